@@ -1,0 +1,1 @@
+//! Index algebra and register layouts of mgpu, as plain data.

@@ -1,0 +1,1 @@
+//! The mgpu dialect: op table, verifier, builder and diagnostics.

@@ -1,0 +1,72 @@
+use serde::{Deserialize, Serialize};
+
+/// The type of a scalar, or of the elements of an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Element {
+    I1,
+    I4,
+    I8,
+    I16,
+    I32,
+    I64,
+    Index,
+    F8E4M3,
+    F8E5M2,
+    F16,
+    BF16,
+    F32,
+    F64,
+}
+
+impl Element {
+    pub const ALL: [Self; 13] = {
+        use Element::*;
+        [I1, I4, I8, I16, I32, I64, Index, F8E4M3, F8E5M2, F16, BF16, F32, F64]
+    };
+
+    /// The spelling in MLIR.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::I1 => "i1",
+            Self::I4 => "i4",
+            Self::I8 => "i8",
+            Self::I16 => "i16",
+            Self::I32 => "i32",
+            Self::I64 => "i64",
+            Self::Index => "index",
+            Self::F8E4M3 => "f8E4M3FN",
+            Self::F8E5M2 => "f8E5M2",
+            Self::F16 => "f16",
+            Self::BF16 => "bf16",
+            Self::F32 => "f32",
+            Self::F64 => "f64",
+        }
+    }
+
+    /// The width of a value.
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::I1 => 1,
+            Self::I4 => 4,
+            Self::I8 | Self::F8E4M3 | Self::F8E5M2 => 8,
+            Self::I16 | Self::F16 | Self::BF16 => 16,
+            Self::I32 | Self::F32 => 32,
+            Self::I64 | Self::Index | Self::F64 => 64,
+        }
+    }
+
+    /// The width in memory: an `i1` takes a byte, and two `i4` share one, the first in its low half.
+    pub fn stored_bits(self) -> u32 {
+        if self == Self::I1 { 8 } else { self.bits() }
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F8E4M3 | Self::F8E5M2 | Self::F16 | Self::BF16 | Self::F32 | Self::F64)
+    }
+}
+
+impl std::fmt::Display for Element {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}

@@ -1,0 +1,45 @@
+//! Compiled mgpu kernels as plain data.
+//!
+//! # Calling convention
+//!
+//! The PTX entry of a [`Variant`] takes only 64-bit parameters, in this order:
+//!
+//! 1. For each [`Param`]: a scalar's bits, zero-extended; or an array's address of element `(0, ..., 0)`, then each
+//!    extent that the type leaves open, then each such stride, in elements.
+//! 2. The [`HIDDEN_PARAMS`].
+//!
+//! Shared memory is one dynamic allocation of [`Variant::shared_bytes`].
+
+mod element;
+mod facts;
+mod fault;
+mod signature;
+
+pub use element::Element;
+pub use facts::{ArrayFacts, Facts, IntFact, ParamFacts};
+pub use fault::{FaultKind, FaultRecord, FaultSite};
+pub use signature::{ArrayParam, Param, Signature, SourceLocation};
+
+use serde::{Deserialize, Serialize};
+
+/// The parameters that follow a kernel's own.
+///
+/// A logical grid that exceeds the hardware's limit on y or z runs as several launches, each with its own origin.
+pub const HIDDEN_PARAMS: [&str; 6] = ["fault_record", "grid_x", "grid_y", "grid_z", "origin_y", "origin_z"];
+
+/// The largest extent of a logical grid, on each axis.
+pub const MAX_GRID_EXTENT: u64 = i32::MAX as u64;
+
+/// One compilation of a kernel, right for all arguments of which its facts hold.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Variant {
+    pub facts: Facts,
+    /// As in PTX: `sm_90a`.
+    pub target: String,
+    /// The name of the PTX entry.
+    pub entry: String,
+    pub ptx: String,
+    pub shared_bytes: u32,
+    /// Indexed by [`FaultRecord::site`], less one.
+    pub fault_sites: Vec<FaultSite>,
+}

@@ -1,0 +1,1 @@
+//! Runs and checks PTX on the CPU.

@@ -1,0 +1,1 @@
+//! Launches compiled mgpu kernels on a GPU.
