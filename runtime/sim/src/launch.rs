@@ -1,0 +1,78 @@
+//! What the caller hands to a run.
+
+/// One launch of a kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch<'a> {
+    /// The name of the `.entry`.
+    pub entry: &'a str,
+    pub grid: [u32; 3],
+    /// The threads of a block, all along x.
+    pub threads: u32,
+    /// The size of the `.extern .shared` array.
+    pub shared_bytes: u32,
+    /// One value for each parameter of the entry.
+    pub params: &'a [u64],
+}
+
+/// How to run a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// Whether to look for races, uninitialised reads and misuse of `ld.global.nc`. The other checks cost nothing and
+    /// are always on.
+    pub checks: bool,
+    /// Picks the order in which warps run. The same seed gives the same run.
+    pub seed: u64,
+    /// How many instructions the warps of one block may run between them.
+    pub step_budget: u64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { checks: true, seed: 0, step_budget: 1 << 28 }
+    }
+}
+
+/// The global memory of a launch: the caller's buffers, at addresses that the caller chooses.
+///
+/// Regions must not overlap, and must end at or below [`Memory::ADDRESS_LIMIT`].
+#[derive(Debug, Default)]
+pub struct Memory<'a> {
+    pub(crate) regions: Vec<Mapping<'a>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Mapping<'a> {
+    pub address: u64,
+    pub bytes: Bytes<'a>,
+    pub checked: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum Bytes<'a> {
+    Writable(&'a mut [u8]),
+    ReadOnly(&'a [u8]),
+}
+
+impl<'a> Memory<'a> {
+    /// Addresses from here on are the simulator's own: module variables, and the generic windows of other spaces.
+    pub const ADDRESS_LIMIT: u64 = 1 << 60;
+
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes `bytes` readable and writable at `address`.
+    pub fn map(&mut self, address: u64, bytes: &'a mut [u8]) {
+        self.regions.push(Mapping { address, bytes: Bytes::Writable(bytes), checked: true });
+    }
+
+    /// Makes `bytes` readable at `address`. A write there is a finding.
+    pub fn map_read_only(&mut self, address: u64, bytes: &'a [u8]) {
+        self.regions.push(Mapping { address, bytes: Bytes::ReadOnly(bytes), checked: false });
+    }
+
+    /// As [`map`](Self::map), but races there are not findings, and atomics there order nothing.
+    pub fn map_unchecked(&mut self, address: u64, bytes: &'a mut [u8]) {
+        self.regions.push(Mapping { address, bytes: Bytes::Writable(bytes), checked: false });
+    }
+}

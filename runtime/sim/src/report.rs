@@ -1,0 +1,109 @@
+//! What a run gives back: findings about the kernel, and errors that keep it from running.
+
+use std::fmt;
+
+/// Why a program cannot be read or launched. A kernel that runs and misbehaves gives a [`Finding`] instead.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SimError {
+    /// The PTX is malformed, or uses something that the simulator lacks.
+    #[error("{location}: error: the simulator refuses line {line} of the PTX: {message}")]
+    Ptx {
+        /// The source position that the PTX gives for that line, or else the line itself.
+        location: Location,
+        /// The line of the PTX, counted from 1.
+        line: u32,
+        /// What is wrong.
+        message: String,
+    },
+    /// The launch does not fit the program or the hardware.
+    #[error("the simulator refuses the launch: {0}")]
+    Launch(String),
+}
+
+/// A position in the kernel's source, from `.loc` and `.file`. Without those, it is a line of the file `<ptx>`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}
+
+/// One lane at one instruction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Site {
+    pub location: Location,
+    /// The line of the PTX, counted from 1.
+    pub ptx_line: u32,
+    pub block: [u32; 3],
+    /// Counted from the start of the block.
+    pub warp: u32,
+    /// Counted from the start of the warp.
+    pub lane: u32,
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [x, y, z] = self.block;
+        write!(f, "block ({x}, {y}, {z}), warp {}, lane {}, PTX line {}", self.warp, self.lane, self.ptx_line)
+    }
+}
+
+/// The rule that a kernel broke.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FindingKind {
+    /// Two accesses conflict and nothing orders them.
+    Race,
+    /// A read of shared memory that nothing has written.
+    Uninitialised,
+    /// An address that is no multiple of the access's size.
+    Misaligned,
+    /// An address outside all memory, or a write to memory that is read-only.
+    Stray,
+    /// `ld.global.nc` of memory that the launch writes.
+    NonCoherent,
+    /// A collective or barrier whose operands break its rules.
+    Collective,
+    /// No lane can go on.
+    Deadlock,
+    /// The kernel ran `trap`, or did something else that ends a launch on the hardware.
+    Trap,
+    /// The kernel did not end within [`Options::step_budget`](crate::Options::step_budget).
+    StepBudget,
+}
+
+/// A mistake in the kernel. Its text starts with `file:line:column: error: `.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finding {
+    pub kind: FindingKind,
+    pub message: String,
+    pub site: Site,
+    /// The other access of a race, or the other parties to a deadlock.
+    pub notes: Vec<(Site, String)>,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: error: {} [{}]", self.site.location, self.message, self.site)?;
+        self.notes.iter().try_for_each(|(site, note)| write!(f, "\n{}: note: {note} [{site}]", site.location))
+    }
+}
+
+/// How a launch ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The first mistake found, at which the launch stopped.
+    pub finding: Option<Finding>,
+    /// What the kernel passed to `vprintf`.
+    pub printed: String,
+}
