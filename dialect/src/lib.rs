@@ -1,1 +1,16 @@
-//! The mgpu dialect: op table, verifier, builder and diagnostics.
+//! The mgpu dialect: a safe layer over MLIR, the op table, the verifier, the builder and diagnostics.
+
+pub mod attributes;
+mod diagnostic;
+mod emit;
+mod function;
+#[allow(unsafe_code)]
+pub mod ir;
+pub mod ops;
+mod source;
+
+pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
+pub use emit::{Emitter, OpBuilder};
+pub use function::{Function, LANES, Semantics, WARP};
+pub use mgpu_artifact::{Element, SourceLocation};
+pub use source::Source;

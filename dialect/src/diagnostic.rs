@@ -1,0 +1,117 @@
+//! Errors, warnings and remarks, as data and as text.
+
+use std::fmt;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use crate::SourceLocation;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Severity {
+    Error,
+    Warning,
+    Remark,
+    Note,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Remark => "remark",
+            Self::Note => "note",
+        })
+    }
+}
+
+/// One message about one place. It prints as `file:line:column: severity: message`, then the source line.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Diagnostic {
+    pub severity: Severity,
+    pub location: SourceLocation,
+    pub message: String,
+    /// A way out.
+    pub help: Option<Box<str>>,
+    /// Other places that matter.
+    pub notes: Box<[Diagnostic]>,
+    /// The text of the line at `location`, where the source is at hand.
+    pub source_line: Option<Box<str>>,
+}
+
+impl Diagnostic {
+    pub fn new(severity: Severity, location: SourceLocation, message: impl Into<String>) -> Self {
+        Self { severity, location, message: message.into(), help: None, notes: Box::default(), source_line: None }
+    }
+
+    #[must_use]
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into().into());
+        self
+    }
+
+    #[must_use]
+    pub fn note(mut self, location: SourceLocation, message: impl Into<String>) -> Self {
+        let note = Self::new(Severity::Note, location, message);
+        self.notes = self.notes.into_vec().into_iter().chain([note]).collect();
+        self
+    }
+
+    /// Suggests the known name that is nearest to a misspelt one.
+    #[must_use]
+    pub fn suggest<'k>(self, found: &str, known: impl IntoIterator<Item = &'k str>) -> Self {
+        match nearest(found, known) {
+            Some(name) => self.help(format!("the nearest known name is `{name}`")),
+            None => self,
+        }
+    }
+
+    fn snippet(&self) -> Option<String> {
+        let line = self.source_line.as_deref()?;
+        let start = line.floor_char_boundary(self.location.column.saturating_sub(1) as usize);
+        let token = line[start..].find([' ', '(', ',', ':']).unwrap_or(line.len() - start);
+        let snippet = Snippet::source(line)
+            .line_start(self.location.line as usize)
+            .annotation(AnnotationKind::Primary.span(start..start + token));
+        Some(Renderer::plain().render(&[Group::with_level(Level::ERROR).element(snippet)]))
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}: {}", self.location, self.severity, self.message)?;
+        if let Some(snippet) = self.snippet() {
+            write!(f, "\n{snippet}")?;
+        }
+        if let Some(help) = &self.help {
+            write!(f, "\n  help: {help}")?;
+        }
+        self.notes.iter().try_for_each(|note| write!(f, "\n{note}"))
+    }
+}
+
+/// Why an input was refused: at least one error, with whatever else was said on the way.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Diagnostics(pub Vec<Diagnostic>);
+
+impl From<Diagnostic> for Diagnostics {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self(vec![diagnostic])
+    }
+}
+
+impl fmt::Display for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rendered: Vec<_> = self.0.iter().map(Diagnostic::to_string).collect();
+        f.write_str(&rendered.join("\n"))
+    }
+}
+
+impl std::error::Error for Diagnostics {}
+
+/// The known name with the fewest edits from `found`.
+pub fn nearest<'k>(found: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
+    let found = &found[..found.floor_char_boundary(64)];
+    known.into_iter().min_by_key(|name| strsim::osa_distance(found, name))
+}

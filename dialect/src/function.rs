@@ -1,0 +1,93 @@
+//! Kernels and helpers, and the attributes that they carry.
+
+use mgpu_artifact::Facts;
+
+use crate::{
+    attributes::Syntax,
+    ir::{Block, Editor, Op},
+};
+
+/// Lanes in a warp.
+pub const WARP: i64 = 32;
+/// Lanes in a warpgroup.
+pub const LANES: i64 = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Semantics {
+    Warpgroup,
+    Lane,
+}
+
+impl Semantics {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Warpgroup => "warpgroup",
+            Self::Lane => "lane",
+        }
+    }
+}
+
+/// A `func.func`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Function<'m>(pub Op<'m>);
+
+impl<'m> Function<'m> {
+    /// `"warpgroup"` or `"lane"`.
+    pub const SEMANTICS: &'static str = "mgpu.semantics";
+    /// CUDA threads in a block.
+    pub const THREADS: &'static str = "mgpu.threads";
+    /// `#mgpu.facts<...>`: what the passes may assume of the arguments.
+    pub const FACTS: &'static str = "mgpu.facts";
+    /// The name of the target, as a string.
+    pub const TARGET: &'static str = "mgpu.target";
+    /// A flag: report no bounds faults, and take every access without `fill` or `clip` to be inside.
+    pub const NO_BOUNDS_CHECKS: &'static str = "mgpu.no_bounds_checks";
+    /// A flag: refuse a layout conversion that no `mgpu.pin` asks for.
+    pub const NO_CONVERSIONS: &'static str = "mgpu.no_conversions";
+    /// The shared memory that the passes have given out so far.
+    pub const SHARED_BYTES: &'static str = "mgpu.shared_bytes";
+
+    pub fn all(editor: &Editor<'m>) -> Vec<Self> {
+        editor.root().body().ops().into_iter().filter(|op| op.name() == "func.func").map(Self).collect()
+    }
+
+    pub fn kernels(editor: &Editor<'m>) -> Vec<Self> {
+        Self::all(editor).into_iter().filter(|function| function.is_kernel()).collect()
+    }
+
+    pub fn is_kernel(self) -> bool {
+        self.0.attribute("sym_visibility").and_then(|a| a.as_string()).is_none_or(|visibility| visibility == "public")
+    }
+
+    pub fn name(self) -> String {
+        self.0.attribute("sym_name").and_then(|name| name.as_string()).unwrap_or_default().into_owned()
+    }
+
+    pub fn body(self) -> Block<'m> {
+        self.0.body()
+    }
+
+    /// Of a verified kernel.
+    pub fn semantics(self) -> Semantics {
+        match self.0.attribute(Self::SEMANTICS).and_then(|name| name.as_string()).as_deref() {
+            Some("lane") => Semantics::Lane,
+            _ => Semantics::Warpgroup,
+        }
+    }
+
+    pub fn threads(self) -> i64 {
+        self.0.attribute(Self::THREADS).and_then(|count| count.as_integer()).unwrap_or(LANES)
+    }
+
+    pub fn facts(self) -> Facts {
+        self.0.attribute(Self::FACTS).and_then(|facts| Facts::from_attribute(facts).ok()).unwrap_or_default()
+    }
+
+    pub fn checks_bounds(self) -> bool {
+        !self.0.has(Self::NO_BOUNDS_CHECKS)
+    }
+
+    pub fn shared_bytes(self) -> i64 {
+        self.0.attribute(Self::SHARED_BYTES).and_then(|bytes| bytes.as_integer()).unwrap_or(0)
+    }
+}

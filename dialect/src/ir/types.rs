@@ -1,0 +1,227 @@
+use mlir_sys::*;
+
+use super::{Attribute, Cx, text};
+use crate::Element;
+
+handle! { Type(MlirType) }
+printed_by!(Type, mlirTypePrint);
+
+/// Where a ref's elements live. The values are NVVM's address spaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Space {
+    Global = 1,
+    Shared = 3,
+}
+
+/// A strided `memref` type as plain data. `None` stands for `?`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RefType {
+    pub element: Element,
+    pub space: Space,
+    pub extents: Vec<Option<i64>>,
+    pub strides: Vec<Option<i64>>,
+    pub offset: Option<i64>,
+    /// Written without a layout.
+    pub row_major: bool,
+}
+
+impl RefType {
+    pub fn dense(element: Element, space: Space, extents: Vec<Option<i64>>) -> Self {
+        let mut strides = vec![Some(1i64); extents.len()];
+        for i in (1..extents.len()).rev() {
+            strides[i - 1] = strides[i].zip(extents[i]).and_then(|(stride, extent)| stride.checked_mul(extent));
+        }
+        Self { element, space, extents, strides, offset: Some(0), row_major: true }
+    }
+
+    /// The type of a view whose strides and offset are all `?`.
+    pub fn strided(element: Element, space: Space, extents: Vec<Option<i64>>) -> Self {
+        Self { element, space, strides: vec![None; extents.len()], extents, offset: None, row_major: false }
+    }
+
+    pub fn rank(&self) -> usize {
+        self.extents.len()
+    }
+
+    pub fn static_shape(&self) -> Option<Vec<i64>> {
+        self.extents.iter().copied().collect()
+    }
+}
+
+const DYNAMIC: i64 = i64::MIN;
+const WORKGROUP: &str = "#gpu.address_space<workgroup>";
+const GLOBAL: &str = "#gpu.address_space<global>";
+
+impl<'m> Cx<'m> {
+    pub fn scalar(self, element: Element) -> Type<'m> {
+        Type::wrap(unsafe {
+            match element {
+                Element::Index => mlirIndexTypeGet(self.raw),
+                Element::F8E4M3 => mlirFloat8E4M3FNTypeGet(self.raw),
+                Element::F8E5M2 => mlirFloat8E5M2TypeGet(self.raw),
+                Element::F16 => mlirF16TypeGet(self.raw),
+                Element::BF16 => mlirBF16TypeGet(self.raw),
+                Element::F32 => mlirF32TypeGet(self.raw),
+                Element::F64 => mlirF64TypeGet(self.raw),
+                integer => mlirIntegerTypeGet(self.raw, integer.bits()),
+            }
+        })
+    }
+
+    /// A vector type; of rank 0 for an empty shape.
+    pub fn vector(self, shape: &[i64], element: Element) -> Type<'m> {
+        assert!(shape.iter().all(|&n| n > 0), "a vector of shape {shape:?}");
+        Type::wrap(unsafe { mlirVectorTypeGet(shape.len() as isize, shape.as_ptr(), self.scalar(element).raw) })
+    }
+
+    /// A vector type, or the scalar type for an empty shape.
+    pub fn tile(self, shape: &[i64], element: Element) -> Type<'m> {
+        if shape.is_empty() { self.scalar(element) } else { self.vector(shape, element) }
+    }
+
+    pub fn memref(self, ty: &RefType) -> Type<'m> {
+        assert!(ty.extents.iter().flatten().all(|&n| n >= 0) && ty.strides.len() == ty.rank(), "a ref of {ty:?}");
+        let raw = |values: &[Option<i64>]| values.iter().map(|n| n.unwrap_or(DYNAMIC)).collect::<Vec<_>>();
+        let (extents, strides, rank) = (raw(&ty.extents), raw(&ty.strides), ty.rank() as isize);
+        unsafe {
+            let layout = match ty.row_major {
+                true => mlirAttributeGetNull(),
+                false => mlirStridedLayoutAttrGet(self.raw, ty.offset.unwrap_or(DYNAMIC), rank, strides.as_ptr()),
+            };
+            let space = match ty.space {
+                Space::Global => mlirAttributeGetNull(),
+                Space::Shared => self.attribute(WORKGROUP).raw,
+            };
+            Type::wrap(mlirMemRefTypeGet(self.scalar(ty.element).raw, rank, extents.as_ptr(), layout, space))
+        }
+    }
+
+    pub fn pointer(self, space: Space) -> Type<'m> {
+        Type::wrap(unsafe { mlirLLVMPointerTypeGet(self.raw, space as u32) })
+    }
+
+    pub fn function_type(self, inputs: &[Type<'m>], results: &[Type<'m>]) -> Type<'m> {
+        let raw = |types: &[Type<'m>]| types.iter().map(|ty| ty.raw).collect::<Vec<_>>();
+        let (inputs, results) = (raw(inputs), raw(results));
+        let (n, m) = (inputs.len() as isize, results.len() as isize);
+        Type::wrap(unsafe { mlirFunctionTypeGet(self.raw, n, inputs.as_ptr(), m, results.as_ptr()) })
+    }
+
+    /// The type with this spelling, which is ours and not a user's.
+    pub fn ty(self, spelling: &str) -> Type<'m> {
+        let terminated = [spelling.as_bytes(), &[0]].concat();
+        Type::non_null(unsafe { mlirTypeParseGet(self.raw, text::to_raw(&terminated[..spelling.len()])) })
+            .unwrap_or_else(|| panic!("`{spelling}` is not a type"))
+    }
+}
+
+impl<'m> Type<'m> {
+    pub fn cx(self) -> Cx<'m> {
+        Cx::wrap(unsafe { mlirTypeGetContext(self.raw) })
+    }
+
+    pub fn as_scalar(self) -> Option<Element> {
+        let raw = self.raw;
+        unsafe {
+            if mlirTypeIsAInteger(raw) {
+                let width = mlirIntegerTypeGetWidth(raw);
+                let element = Element::ALL.into_iter().find(|e| !e.is_float() && e.bits() == width);
+                return element.filter(|_| mlirIntegerTypeIsSignless(raw));
+            }
+            let tests: [(unsafe extern "C" fn(MlirType) -> bool, _); _] = [
+                (mlirTypeIsAIndex, Element::Index),
+                (mlirTypeIsAF32, Element::F32),
+                (mlirTypeIsABF16, Element::BF16),
+                (mlirTypeIsAF16, Element::F16),
+                (mlirTypeIsAF64, Element::F64),
+                (mlirTypeIsAFloat8E4M3FN, Element::F8E4M3),
+                (mlirTypeIsAFloat8E5M2, Element::F8E5M2),
+            ];
+            tests.into_iter().find(|(is, _)| is(raw)).map(|(_, element)| element)
+        }
+    }
+
+    /// Whether this is a vector of fixed size.
+    pub fn is_vector(self) -> bool {
+        unsafe { mlirTypeIsAVector(self.raw) && !mlirVectorTypeIsScalable(self.raw) }
+    }
+
+    pub fn is_memref(self) -> bool {
+        unsafe { mlirTypeIsAMemRef(self.raw) }
+    }
+
+    /// The element of a scalar, vector or memref, if it is one that mgpu has.
+    pub fn element(self) -> Option<Element> {
+        match self.is_vector() || self.is_memref() {
+            true => Self::wrap(unsafe { mlirShapedTypeGetElementType(self.raw) }).as_scalar(),
+            false => self.as_scalar(),
+        }
+    }
+
+    /// The shape of a vector; empty for any other type.
+    pub fn shape(self) -> Vec<i64> {
+        if self.is_vector() { self.dimensions() } else { Vec::new() }
+    }
+
+    /// The elements of a vector, saturating; 1 for any other type.
+    pub fn element_count(self) -> i64 {
+        self.shape().into_iter().fold(1, i64::saturating_mul)
+    }
+
+    /// The same scalar or vector, of another element.
+    pub fn with_element(self, element: Element) -> Self {
+        if self.is_vector() { self.cx().vector(&self.shape(), element) } else { self.cx().scalar(element) }
+    }
+
+    fn dimensions(self) -> Vec<i64> {
+        unsafe {
+            (0..mlirShapedTypeGetRank(self.raw)).map(|i| mlirShapedTypeGetDimSize(self.raw, i as isize)).collect()
+        }
+    }
+
+    /// A strided memref of an element and a memory space that mgpu has.
+    pub fn as_ref(self) -> Option<RefType> {
+        let element = self.element().filter(|_| self.is_memref())?;
+        let space = match Attribute::non_null(unsafe { mlirMemRefTypeGetMemorySpace(self.raw) }) {
+            None => Space::Global,
+            Some(space) if space == self.cx().attribute(WORKGROUP) => Space::Shared,
+            Some(space) if space == self.cx().attribute(GLOBAL) => Space::Global,
+            Some(_) => return None,
+        };
+        let known = |n: i64| (n != DYNAMIC).then_some(n);
+        let extents: Vec<_> = self.dimensions().into_iter().map(known).collect();
+        if unsafe { mlirAffineMapIsIdentity(mlirMemRefTypeGetAffineMap(self.raw)) }
+            && !unsafe { mlirAttributeIsAStridedLayout(mlirMemRefTypeGetLayout(self.raw)) }
+        {
+            return Some(RefType::dense(element, space, extents));
+        }
+        let (mut strides, mut offset) = (vec![0; extents.len()], 0);
+        let strided = unsafe { mlirMemRefTypeGetStridesAndOffset(self.raw, strides.as_mut_ptr(), &mut offset) };
+        let strides = strides.into_iter().map(known).collect();
+        (strided.value != 0).then(|| RefType {
+            element,
+            space,
+            extents,
+            strides,
+            offset: known(offset),
+            row_major: false,
+        })
+    }
+
+    /// The space of an `!llvm.ptr` into global or shared memory.
+    pub fn as_pointer(self) -> Option<Space> {
+        [Space::Global, Space::Shared].into_iter().find(|&space| self == self.cx().pointer(space))
+    }
+
+    /// The inputs and results of a function type.
+    pub fn as_function(self) -> Option<(Vec<Self>, Vec<Self>)> {
+        let raw = self.raw;
+        unsafe {
+            mlirTypeIsAFunction(raw).then(|| {
+                let inputs = (0..mlirFunctionTypeGetNumInputs(raw)).map(|i| mlirFunctionTypeGetInput(raw, i));
+                let results = (0..mlirFunctionTypeGetNumResults(raw)).map(|i| mlirFunctionTypeGetResult(raw, i));
+                (inputs.map(Self::wrap).collect(), results.map(Self::wrap).collect())
+            })
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Output and faults.
+
+use crate::attributes::FaultName;
+
+op! {
+    /// Prints a line, with the next value in place of each `{}` of `format`; `{{` and `}}` stand for braces. Vectors
+    /// have one shape, and give a line for each element, which starts with its coordinates. A warpgroup prints once;
+    /// in lane code each lane prints. At most 16 values.
+    Print = "mgpu.print" {
+        operands { values: Many Data }
+        attributes { format: Required String }
+        results: Zero,
+        regions: 0,
+        level: Both,
+        pure: false,
+        example: r#"
+func.func @show(%x: memref<2x3xf32>) attributes {mgpu.semantics = "warpgroup"} {
+  %block = gpu.block_id x
+  %v = "mgpu.load"(%x) : (memref<2x3xf32>) -> vector<2x3xf32>
+  "mgpu.print"(%block, %v) {format = "block {}: {}"} : (index, vector<2x3xf32>) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Records a fault at this op's location, unless one is recorded already, and carries on. Bounds checks and
+    /// `cf.assert` lower to it. `message` belongs to the kind `assertion`.
+    Fault = "mgpu.fault" {
+        operands { index: One Index, extent: One Index, detail: One Index }
+        attributes { kind: Required FaultName, message: Optional String }
+        results: Zero,
+        regions: 0,
+        level: Lane,
+        pure: false,
+        example: r#"
+func.func @give_up() attributes {mgpu.semantics = "lane"} {
+  %c0 = arith.constant 0 : index
+  "mgpu.fault"(%c0, %c0, %c0) {kind = #mgpu.fault<assertion>, message = "unreachable"} : (index, index, index) -> ()
+  return
+}"#,
+    }
+}

@@ -1,0 +1,95 @@
+//! The op table: every `mgpu` op, declared once, and the upstream ops that a kernel may hold.
+
+#[macro_use]
+mod declare;
+
+mod access;
+mod barrier;
+mod control;
+mod debug;
+mod index;
+mod inline;
+mod reduce;
+mod tile;
+mod upstream;
+
+pub use access::{Alloc, Atomic, Copy, Load, Read, Store, Update, Write};
+pub use barrier::{WarpgroupBarrier, WarpgroupId};
+pub use control::{Join, joins};
+pub use debug::{Fault, Print};
+pub use declare::{AttributeSpec, Count, Effect, Level, OpSpec, OperandKind, OperandSpec};
+pub use index::{Address, Index, Reshape, Stride, View};
+pub use inline::{Inline, Yield};
+pub use reduce::{Reduce, Redux};
+pub use tile::{Concat, Iota, Pin, Saturate, Take};
+pub use upstream::{FloatPredicate, IntPredicate, Upstream};
+
+use crate::ir::Op;
+
+/// The layout that an op works in, as `infer-layouts` chose it. Any op in a warpgroup kernel may carry it.
+pub const LAYOUT: &str = "mgpu.layout";
+/// The layouts of the values that an `scf` op carries, one for each of its [`joins`].
+pub const JOIN_LAYOUTS: &str = "mgpu.layouts";
+
+macro_rules! table {
+    ($($view:ident),* $(,)?) => {
+        /// An op by its kind. Passes match it exhaustively, so that a new op shows what it still needs.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Kind<'m> {
+            $($view($view<'m>),)*
+            Upstream(Upstream),
+        }
+
+        pub const TABLE: &[&OpSpec] = &[$(&$view::SPEC),*];
+
+        impl<'m> Kind<'m> {
+            /// `None` for an op that no kernel may hold.
+            pub fn find(op: Op<'m>) -> Option<Self> {
+                match op.name() {
+                    $($view::NAME => Some(Self::$view($view(op))),)*
+                    name => Upstream::find(name).map(Self::Upstream),
+                }
+            }
+
+            /// The declaration of an `mgpu` op.
+            pub fn spec(self) -> Option<&'static OpSpec> {
+                match self {
+                    $(Self::$view(_) => Some(&$view::SPEC),)*
+                    Self::Upstream(_) => None,
+                }
+            }
+        }
+    };
+}
+
+table! {
+    Index, Reshape, View, Stride, Address,
+    Load, Store, Atomic, Alloc, Copy, Read, Write, Update,
+    Redux, Reduce,
+    Iota, Concat, Take, Pin, Saturate,
+    Inline, Yield,
+    WarpgroupId, WarpgroupBarrier,
+    Print, Fault,
+}
+
+impl<'m> Kind<'m> {
+    /// The kind of a verified op.
+    pub fn of(op: Op<'m>) -> Self {
+        Self::find(op).unwrap_or_else(|| panic!("`{}` got past the verifier", op.name()))
+    }
+
+    pub fn level(self) -> Level {
+        match self {
+            Self::Upstream(upstream) => upstream.level(),
+            _ => self.spec().map_or(Level::Both, |spec| spec.level),
+        }
+    }
+
+    /// Whether the op may be removed when its results are unused.
+    pub fn is_pure(self) -> bool {
+        match self {
+            Self::Upstream(upstream) => upstream.is_pure(),
+            _ => self.spec().is_some_and(|spec| spec.pure),
+        }
+    }
+}

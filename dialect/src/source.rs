@@ -1,0 +1,110 @@
+//! An input file, before MLIR sees it.
+
+use std::sync::Arc;
+
+use crate::{Diagnostic, Severity, SourceLocation};
+
+const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// MLIR's parser recurses once for each open bracket.
+const MAX_NESTING: usize = 256;
+
+/// MLIR text or bytecode, with the name that diagnostics give it.
+#[derive(Clone, Debug)]
+pub struct Source {
+    name: Arc<str>,
+    bytes: Arc<[u8]>,
+}
+
+impl Source {
+    pub fn new(name: &str, bytes: Vec<u8>) -> Self {
+        Self { name: name.into(), bytes: bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes).into() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn is_bytecode(&self) -> bool {
+        self.bytes.starts_with(BYTECODE_MAGIC)
+    }
+
+    /// The location of a byte of the text.
+    pub fn locate(&self, position: usize) -> SourceLocation {
+        let before = &self.bytes[..position];
+        let line_start = before.iter().rposition(|&b| b == b'\n').map_or(0, |i| i + 1);
+        let line = before.iter().filter(|&&b| b == b'\n').count() + 1;
+        SourceLocation { file: self.name.to_string(), line: line as u32, column: (position - line_start + 1) as u32 }
+    }
+
+    /// Gives diagnostics that point into this source their line of text, and those that point nowhere its name.
+    pub fn annotate(&self, diagnostics: &mut [Diagnostic]) {
+        if diagnostics.is_empty() {
+            return;
+        }
+        let lines: Vec<_> = if self.is_bytecode() { Vec::new() } else { self.bytes.split(|&b| b == b'\n').collect() };
+        let annotate = |diagnostic: &mut Diagnostic| {
+            let location = &mut diagnostic.location;
+            if location.file.is_empty() {
+                location.file = self.name.to_string();
+            }
+            if location.file == *self.name {
+                let line = location.line.checked_sub(1).and_then(|number| lines.get(number as usize));
+                diagnostic.source_line = line.map(|line| String::from_utf8_lossy(line).trim_end().into());
+            }
+        };
+        for diagnostic in diagnostics {
+            annotate(diagnostic);
+            diagnostic.notes.iter_mut().for_each(annotate);
+        }
+    }
+
+    /// Refuses text that MLIR's parser would crash on, or read only in part.
+    pub(crate) fn screen(&self) -> Result<(), Diagnostic> {
+        if self.is_bytecode() {
+            return Ok(());
+        }
+        let refuse = |position, message: String| Diagnostic::new(Severity::Error, self.locate(position), message);
+        if let Some(position) = self.bytes.iter().position(|&b| b == 0) {
+            return Err(refuse(position, "the text holds a NUL byte".into()).help("save the file as UTF-8"));
+        }
+        match too_deep(&self.bytes) {
+            Some(position) => Err(refuse(position, format!("brackets nest more than {MAX_NESTING} deep"))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The first bracket past the nesting limit, outside strings and comments.
+fn too_deep(text: &[u8]) -> Option<usize> {
+    let mut open = Vec::new();
+    let mut position = 0;
+    while let Some(&byte) = text.get(position) {
+        match byte {
+            b'/' if text.get(position + 1) == Some(&b'/') => {
+                position += text[position..].iter().position(|&b| b == b'\n' || b == b'\r')?;
+            }
+            b'"' => loop {
+                position += 1;
+                match text.get(position)? {
+                    b'\\' => position += 1,
+                    b'"' | b'\n' => break,
+                    _ => {}
+                }
+            },
+            b'(' | b'[' | b'{' | b'<' if open.len() == MAX_NESTING => return Some(position),
+            b'(' | b'[' | b'{' | b'<' => open.push(byte),
+            // Neither an arrow nor the comparison of an integer set closes anything.
+            b'>' if open.last() == Some(&b'<') && text[position - 1] != b'-' => drop(open.pop()),
+            b')' | b']' | b'}' => while open.pop() == Some(b'<') {},
+            _ => {}
+        }
+        position += 1;
+    }
+    None
+}
