@@ -1,0 +1,25 @@
+//! The order of the passes, and their names.
+
+use mgpu_dialect::ir::Pass;
+
+/// The name that stands for all the passes, in order.
+pub const LOWER_TO_NVVM: &str = "mgpu-lower-to-nvvm";
+
+/// The passes up to `mgpu-merge-indexers`. What they refuse, they refuse whatever the facts are.
+pub(crate) static FRONT: &[&Pass] = &[];
+
+/// The passes from merged indexers to NVVM.
+pub(crate) static BACK: &[&Pass] = &[];
+
+/// Every pass, in the order in which a verified module goes through them.
+pub fn passes() -> impl Iterator<Item = &'static Pass> {
+    FRONT.iter().chain(BACK).copied()
+}
+
+/// The passes that a flag of `mgpu-opt` stands for.
+pub fn find(name: &str) -> Option<Vec<&'static Pass>> {
+    match name {
+        LOWER_TO_NVVM => Some(passes().collect()),
+        _ => passes().find(|pass| pass.name == name).map(|pass| vec![pass]),
+    }
+}
