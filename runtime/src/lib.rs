@@ -1,1 +1,39 @@
-//! Launches compiled mgpu kernels on a GPU.
+//! Launches compiled mgpu kernels on a GPU. It needs only NVIDIA's driver, which it looks for when first asked.
+//!
+//! ```no_run
+//! use mgpu_runtime::artifact::{ArrayArg, Artifact, Element, Grid};
+//! use mgpu_runtime::{Gpu, Stream};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let artifact = Artifact::from_bytes(&std::fs::read("fill.mgpu")?)?;
+//! let kernel = &artifact.kernels()[0];
+//!
+//! let gpu = Gpu::open(0)?;
+//! let buffer = gpu.upload(&[0; 4096])?;
+//! let array = ArrayArg { element: Element::F32, address: buffer.address(), extents: &[1024], strides: &[1] };
+//! let call = kernel.signature.bind(&[array.into()])?;
+//! let variant = &kernel.variants[kernel.select(&call).ok_or("no variant")?];
+//! let function = gpu.load(&kernel.signature, variant)?;
+//! // SAFETY: the array lies within the buffer, which outlives the wait.
+//! unsafe { function.launch(Stream::DEFAULT, Grid::new(&[1])?, &call)? };
+//! gpu.wait(Stream::DEFAULT)?;
+//! # Ok(())
+//! # }
+//! ```
+
+#![expect(unsafe_code, reason = "this crate is the layer that calls the driver")]
+
+mod buffer;
+mod driver;
+mod error;
+mod event;
+mod faults;
+mod function;
+mod gpu;
+
+pub use buffer::Buffer;
+pub use error::Error;
+pub use event::Event;
+pub use function::Function;
+pub use gpu::{Gpu, Stream};
+pub use mgpu_artifact as artifact;

@@ -60,6 +60,25 @@ impl Element {
         if self == Self::I1 { 8 } else { self.bits() }
     }
 
+    /// The bytes that an element takes, rounded up; an array's address is a multiple of this.
+    #[inline]
+    pub fn stored_bytes(self) -> u32 {
+        self.stored_bits().div_ceil(8)
+    }
+
+    /// How many elements the widest access holds.
+    #[inline]
+    pub fn per_16_bytes(self) -> u32 {
+        128 >> self.stored_bits().trailing_zeros()
+    }
+
+    /// Whether an argument of type `given` fits a parameter of this type. Array libraries have no `index`, so it and
+    /// `i64` stand for each other.
+    #[inline]
+    pub fn accepts(self, given: Self) -> bool {
+        self == given || matches!((self, given), (Self::Index, Self::I64) | (Self::I64, Self::Index))
+    }
+
     pub fn is_float(self) -> bool {
         matches!(self, Self::F8E4M3 | Self::F8E5M2 | Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }

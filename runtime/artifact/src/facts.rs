@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use crate::{ArrayParam, Element, Param, Signature};
+
 /// What a variant assumes of its arguments. The default assumes nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Facts {
@@ -39,4 +41,104 @@ pub enum IntFact {
 
 impl IntFact {
     pub const ANY: Self = Self::MultipleOf(1);
+
+    #[inline]
+    pub fn holds(self, value: i64) -> bool {
+        match self {
+            Self::Equals(expected) => value == expected,
+            Self::MultipleOf(divisor) => value as u32 & divisor.wrapping_sub(1) == 0,
+        }
+    }
+
+    /// Both facts, or `required` alone where they contradict each other.
+    pub(crate) fn and(self, required: Self) -> Self {
+        match (self, required) {
+            (Self::MultipleOf(a), Self::MultipleOf(b)) => Self::MultipleOf(a.max(b)),
+            (Self::Equals(value), _) if required.holds(value) => self,
+            _ => required,
+        }
+    }
+
+    fn is_well_formed(&self) -> bool {
+        !matches!(self, Self::MultipleOf(divisor) if !divisor.is_power_of_two())
+    }
+}
+
+impl std::fmt::Display for IntFact {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Equals(value) => write!(f, "{value}"),
+            Self::MultipleOf(divisor) => write!(f, "a multiple of {divisor}"),
+        }
+    }
+}
+
+impl Facts {
+    /// The facts of a usual call, with those that the kernel requires.
+    ///
+    /// Arrays are disjoint, small and aligned to 16 bytes. Their open extents and strides are multiples of the elements
+    /// in 16 bytes, except that an open last stride is 1 unless the type makes another dimension the contiguous one.
+    pub fn typical(signature: &Signature) -> Self {
+        let params = signature.params.iter().map(|param| match param {
+            Param::Scalar(_) => ParamFacts::Scalar(IntFact::ANY),
+            Param::Array(array) => ParamFacts::Array(ArrayFacts::typical(array)),
+        });
+        Self { params: params.collect(), disjoint: true, small: true }.and(&signature.required)
+    }
+
+    /// Adds `required`, which prevails where the two contradict each other.
+    pub(crate) fn and(mut self, required: &Self) -> Self {
+        self.disjoint |= required.disjoint;
+        self.small |= required.small;
+        for pair in self.params.iter_mut().zip(&required.params) {
+            match pair {
+                (ParamFacts::Scalar(own), ParamFacts::Scalar(required)) => *own = own.and(*required),
+                (ParamFacts::Array(own), ParamFacts::Array(required)) => own.add(required),
+                _ => {}
+            }
+        }
+        self
+    }
+
+    /// Whether these are well-formed facts about the parameters of `signature`.
+    pub fn describes(&self, signature: &Signature) -> bool {
+        let describes = |pair| match pair {
+            (&ParamFacts::Scalar(fact), &Param::Scalar(_)) => fact.is_well_formed(),
+            (ParamFacts::Array(facts), Param::Array(array)) => {
+                matches!(facts.alignment, 1 | 2 | 4 | 8 | 16)
+                    && facts.phase < facts.alignment
+                    && facts.extents.len() == array.extents.len()
+                    && facts.strides.len() == array.strides.len()
+                    && facts.extents.iter().chain(&facts.strides).all(IntFact::is_well_formed)
+            }
+            _ => false,
+        };
+        self.params.is_empty()
+            || self.params.len() == signature.params.len() && self.params.iter().zip(&signature.params).all(describes)
+    }
+}
+
+impl ArrayFacts {
+    fn typical(array: &ArrayParam) -> Self {
+        let divisible = IntFact::MultipleOf(array.element.per_16_bytes());
+        let of_open = |fixed: &Option<i64>| if fixed.is_some() { IntFact::ANY } else { divisible };
+        let mut strides: Vec<_> = array.strides.iter().map(of_open).collect();
+        let reversed = array.strides.contains(&Some(-1));
+        if array.strides.last() == Some(&None) && !reversed && !array.strides.contains(&Some(1)) {
+            strides[array.strides.len() - 1] = IntFact::Equals(1);
+        }
+        // A reversed view of an aligned array begins with the last element of a unit.
+        let phase = if reversed && array.element != Element::I4 { 16 - array.element.stored_bytes() } else { 0 };
+        Self { alignment: 16, phase, extents: array.extents.iter().map(of_open).collect(), strides }
+    }
+
+    fn add(&mut self, required: &Self) {
+        if self.alignment < required.alignment || self.phase & required.alignment.wrapping_sub(1) != required.phase {
+            (self.alignment, self.phase) = (required.alignment, required.phase);
+        }
+        let extents = self.extents.iter_mut().zip(&required.extents);
+        for (own, &required) in extents.chain(self.strides.iter_mut().zip(&required.strides)) {
+            *own = own.and(required);
+        }
+    }
 }

@@ -1,3 +1,5 @@
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::SourceLocation;
@@ -40,3 +42,62 @@ pub struct FaultRecord {
     pub extent: i64,
     pub detail: i64,
 }
+
+impl FaultRecord {
+    pub const BYTES: usize = size_of::<Self>();
+
+    /// Reads a record as a kernel left it.
+    pub fn from_bytes(bytes: &[u8; Self::BYTES]) -> Self {
+        let half = |position: usize| u32::from_le_bytes(bytes.as_chunks().0[position]);
+        let word = |position: usize| i64::from_le_bytes(bytes.as_chunks().0[position]);
+        let block = [half(2), half(3), half(4)];
+        Self {
+            claimed: half(0),
+            site: half(1),
+            block,
+            thread: half(5),
+            index: word(3),
+            extent: word(4),
+            detail: word(5),
+        }
+    }
+
+    /// The fault that a kernel with these `sites` recorded, if any.
+    pub fn fault(&self, sites: &[FaultSite]) -> Option<Fault> {
+        let site = sites.get(self.site.checked_sub(1)? as usize).cloned().unwrap_or_else(|| FaultSite {
+            location: SourceLocation { file: "<unknown>".into(), line: 0, column: 0 },
+            kind: FaultKind::Assertion(format!("the fault record names check {}, which the kernel lacks", self.site)),
+        });
+        Some(Fault { site, record: *self })
+    }
+}
+
+/// A check that failed while a kernel ran.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub site: FaultSite,
+    pub record: FaultRecord,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let FaultRecord { block: [x, y, z], thread, index, extent, detail, .. } = self.record;
+        write!(f, "{}: error: ", self.site.location)?;
+        match &self.site.kind {
+            FaultKind::Element => write!(f, "out of bounds: index {index} is outside a dimension of extent {extent}"),
+            FaultKind::View if detail == 0 => {
+                write!(f, "out of bounds: a reshaped view overhangs from index {index} of extent {extent}")
+            }
+            FaultKind::View => write!(
+                f,
+                "out of bounds: tile index {index}, in tiles of {detail} elements, does not start within a dimension of \
+                 extent {extent}"
+            ),
+            FaultKind::LoopStep => write!(f, "the loop's step is {index}; expected a positive step"),
+            FaultKind::Assertion(message) => write!(f, "assertion failed: {message}"),
+        }?;
+        write!(f, ", in block ({x}, {y}, {z}), thread {thread}")
+    }
+}
+
+impl std::error::Error for Fault {}

@@ -10,15 +10,27 @@
 //!
 //! Shared memory is one dynamic allocation of [`Variant::shared_bytes`].
 
+mod arg;
+mod call;
 mod element;
 mod facts;
 mod fault;
+mod file;
+mod grid;
+mod key;
+mod overlap;
+mod scalar;
 mod signature;
 
+pub use arg::{Arg, ArrayArg, MAX_RANK};
+pub use call::{BindError, Call};
 pub use element::Element;
 pub use facts::{ArrayFacts, Facts, IntFact, ParamFacts};
-pub use fault::{FaultKind, FaultRecord, FaultSite};
-pub use signature::{ArrayParam, Param, Signature, SourceLocation};
+pub use fault::{Fault, FaultKind, FaultRecord, FaultSite};
+pub use file::{Artifact, ArtifactError, CompiledKernel};
+pub use grid::{Grid, GridError, GridPart};
+pub use scalar::{Scalar, ScalarError};
+pub use signature::{ArrayParam, Param, Shape, Signature, SourceLocation};
 
 use serde::{Deserialize, Serialize};
 

@@ -1,3 +1,5 @@
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Element, Facts};
@@ -10,8 +12,8 @@ pub struct SourceLocation {
     pub column: u32,
 }
 
-impl std::fmt::Display for SourceLocation {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for SourceLocation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}:{}", self.file, self.line, self.column)
     }
 }
@@ -47,4 +49,44 @@ pub struct ArrayParam {
     pub row_major: bool,
     pub read: bool,
     pub written: bool,
+}
+
+impl Signature {
+    /// How many values a launch passes before the hidden ones.
+    pub fn word_count(&self) -> usize {
+        let words = |param: &Param| match param {
+            Param::Scalar(_) => 1,
+            Param::Array(array) => 1 + array.extents.iter().chain(&array.strides).filter(|v| v.is_none()).count(),
+        };
+        self.params.iter().map(words).sum()
+    }
+}
+
+/// As in MLIR.
+impl fmt::Display for Param {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let array = match self {
+            Self::Scalar(element) => return element.fmt(f),
+            Self::Array(array) => array,
+        };
+        let spell = |value: &Option<i64>| value.map_or("?".into(), |value| value.to_string());
+        let shape: String = array.extents.iter().map(|extent| spell(extent) + "x").collect();
+        write!(f, "memref<{shape}{}", array.element)?;
+        if !array.row_major {
+            let strides: Vec<_> = array.strides.iter().map(spell).collect();
+            write!(f, ", strided<[{}], offset: {}>", strides.join(", "), spell(&array.offset))?;
+        }
+        f.write_str(">")
+    }
+}
+
+/// Shows extents as `8x16`.
+pub struct Shape<'a>(pub &'a [i64]);
+
+impl fmt::Display for Shape<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some((first, rest)) = self.0.split_first() else { return f.write_str("()") };
+        write!(f, "{first}")?;
+        rest.iter().try_for_each(|extent| write!(f, "x{extent}"))
+    }
 }

@@ -1,0 +1,77 @@
+use crate::{HIDDEN_PARAMS, MAX_GRID_EXTENT};
+
+/// The most blocks that the hardware takes on y and on z.
+const HARDWARE_EXTENT: u32 = 65535;
+
+/// The logical grid of a launch: how many blocks run along x, y and z.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grid([u32; 3]);
+
+/// A grid beyond the limits.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum GridError {
+    #[error("the grid has {0} axes; expected 1 to 3")]
+    Axes(usize),
+    #[error("the grid has {0} blocks on one axis; the limit is {MAX_GRID_EXTENT}")]
+    Extent(u64),
+}
+
+impl Grid {
+    /// Takes one to three extents; those left out are 1.
+    #[inline]
+    pub fn new(extents: &[u64]) -> Result<Self, GridError> {
+        if !(1..=3).contains(&extents.len()) {
+            return Err(GridError::Axes(extents.len()));
+        }
+        let mut grid = [1; 3];
+        for (axis, &extent) in grid.iter_mut().zip(extents) {
+            if extent > MAX_GRID_EXTENT {
+                return Err(GridError::Extent(extent));
+            }
+            *axis = extent as u32;
+        }
+        Ok(Self(grid))
+    }
+
+    pub fn extents(self) -> [u32; 3] {
+        self.0
+    }
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.0.contains(&0)
+    }
+
+    /// The hardware launches that together run each block once.
+    #[inline]
+    pub fn parts(self) -> impl Iterator<Item = GridPart> {
+        let [x, y, z] = self.0;
+        let mut next = (!self.is_empty()).then_some([0, 0]);
+        std::iter::from_fn(move || {
+            let origin @ [from_y, from_z] = next?;
+            let blocks = [x, HARDWARE_EXTENT.min(y - from_y), HARDWARE_EXTENT.min(z - from_z)];
+            let (to_y, to_z) = (from_y + blocks[1], from_z + blocks[2]);
+            next = if to_y < y { Some([to_y, from_z]) } else { (to_z < z).then_some([0, to_z]) };
+            Some(GridPart { grid: self, blocks, origin })
+        })
+    }
+}
+
+/// One hardware launch of a [`Grid`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GridPart {
+    grid: Grid,
+    /// The hardware's grid.
+    pub blocks: [u32; 3],
+    /// The logical y and z of its first block.
+    pub origin: [u32; 2],
+}
+
+impl GridPart {
+    /// The values of the [`HIDDEN_PARAMS`].
+    #[inline]
+    pub fn hidden_params(&self, fault_record: u64) -> [u64; HIDDEN_PARAMS.len()] {
+        let [x, y, z] = self.grid.0.map(u64::from);
+        [fault_record, x, y, z, self.origin[0].into(), self.origin[1].into()]
+    }
+}

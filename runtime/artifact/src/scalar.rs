@@ -1,0 +1,191 @@
+use std::fmt;
+
+use crate::Element;
+
+/// A value of an [`Element`] type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scalar {
+    element: Element,
+    bits: u64,
+}
+
+/// A number that is no value of the type asked for.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ScalarError {
+    #[error("{value} does not fit {element}; expected {least} to {most}")]
+    OutOfRange { value: i128, element: Element, least: i128, most: i128 },
+    #[error("{text:?} is not a value of {element}; expected {}", if element.is_float() { "a number" } else { "an integer" })]
+    Malformed { text: String, element: Element },
+}
+
+impl Scalar {
+    /// Takes the low [`Element::bits`] of `bits`.
+    #[inline]
+    pub fn from_bits(element: Element, bits: u64) -> Self {
+        Self { element, bits: bits & (u64::MAX >> (64 - element.bits())) }
+    }
+
+    /// A value of type `index`.
+    #[inline]
+    pub fn index(value: i64) -> Self {
+        Self::from_bits(Element::Index, value as u64)
+    }
+
+    /// Integer types are signless, so `i8` takes -128 to 255; `index` is signed. Float types round.
+    pub fn from_int(element: Element, value: i128) -> Result<Self, ScalarError> {
+        if element == Element::F32 {
+            return Ok((value as f32).into());
+        }
+        if element.is_float() {
+            return Self::from_float(element, value as f64);
+        }
+        let least = -(1i128 << (element.bits() - 1));
+        let most = if element == Element::Index { -least - 1 } else { -2 * least - 1 };
+        if !(least..=most).contains(&value) {
+            return Err(ScalarError::OutOfRange { value, element, least, most });
+        }
+        Ok(Self::from_bits(element, value as u64))
+    }
+
+    /// Rounds once, to nearest even. Too large a value becomes infinity, or NaN in a type that has none.
+    pub fn from_float(element: Element, value: f64) -> Result<Self, ScalarError> {
+        match (element, NarrowFloat::of(element)) {
+            (Element::F64, _) => Ok(value.into()),
+            (Element::F32, _) => Ok((value as f32).into()),
+            (_, Some(format)) => Ok(Self::from_bits(element, format.encode(value))),
+            (_, None) => Err(ScalarError::Malformed { text: format!("{value:?}"), element }),
+        }
+    }
+
+    /// Reads a decimal number; also `inf` and `nan` for a float type, and `true` and `false` for `i1`.
+    pub fn parse(element: Element, text: &str) -> Result<Self, ScalarError> {
+        let malformed = || ScalarError::Malformed { text: text.to_owned(), element };
+        match element {
+            Element::I1 if text.eq_ignore_ascii_case("true") => Ok(true.into()),
+            Element::I1 if text.eq_ignore_ascii_case("false") => Ok(false.into()),
+            Element::F32 => text.parse::<f32>().map(Self::from).map_err(|_| malformed()),
+            _ if element.is_float() => Self::from_float(element, text.parse().map_err(|_| malformed())?),
+            _ => Self::from_int(element, text.parse().map_err(|_| malformed())?),
+        }
+    }
+
+    #[inline]
+    pub fn element(self) -> Element {
+        self.element
+    }
+
+    /// Zero-extended.
+    #[inline]
+    pub fn bits(self) -> u64 {
+        self.bits
+    }
+
+    /// The value, with integers other than `i1` read as signed. Exact but for integers beyond 2^53.
+    pub fn to_f64(self) -> f64 {
+        match (self.element, NarrowFloat::of(self.element)) {
+            (Element::F64, _) => f64::from_bits(self.bits),
+            (Element::F32, _) => f32::from_bits(self.bits as u32).into(),
+            (Element::I1, _) => self.bits as f64,
+            (_, Some(format)) => format.decode(self.bits),
+            (_, None) => self.signed() as f64,
+        }
+    }
+
+    fn signed(self) -> i64 {
+        let spare = 64 - self.element.bits();
+        (self.bits as i64) << spare >> spare
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.element {
+            Element::I1 => fmt::Display::fmt(&(self.bits != 0), f),
+            Element::F64 => fmt::Debug::fmt(&self.to_f64(), f),
+            element if element.is_float() => fmt::Debug::fmt(&(self.to_f64() as f32), f),
+            _ => fmt::Display::fmt(&self.signed(), f),
+        }
+    }
+}
+
+macro_rules! scalar_from {
+    ($($native:ty => $element:ident by $bits:expr),* $(,)?) => {$(
+        impl From<$native> for Scalar {
+            #[inline]
+            fn from(value: $native) -> Self {
+                Self::from_bits(Element::$element, $bits(value).into())
+            }
+        }
+    )*};
+}
+
+scalar_from! {
+    bool => I1 by u8::from,
+    i8 => I8 by i8::cast_unsigned,
+    i16 => I16 by i16::cast_unsigned,
+    i32 => I32 by i32::cast_unsigned,
+    i64 => I64 by i64::cast_unsigned,
+    f32 => F32 by f32::to_bits,
+    f64 => F64 by f64::to_bits,
+}
+
+/// A float of 8 or 16 bits. The crates for these round twice on the way from f64, or saturate.
+struct NarrowFloat {
+    exponent_bits: u32,
+    fraction_bits: u32,
+    has_infinity: bool,
+}
+
+impl NarrowFloat {
+    fn of(element: Element) -> Option<Self> {
+        let (exponent_bits, fraction_bits) = match element {
+            Element::F8E4M3 => (4, 3),
+            Element::F8E5M2 => (5, 2),
+            Element::F16 => (5, 10),
+            Element::BF16 => (8, 7),
+            _ => return None,
+        };
+        Some(Self { exponent_bits, fraction_bits, has_infinity: element != Element::F8E4M3 })
+    }
+
+    fn sign(&self) -> u64 {
+        1 << (self.exponent_bits + self.fraction_bits)
+    }
+
+    /// The code after that of the largest finite value.
+    fn overflow(&self) -> u64 {
+        self.sign() - if self.has_infinity { 1 << self.fraction_bits } else { 1 }
+    }
+
+    /// The distance between neighbours, `binade` doublings above the denormals.
+    fn spacing(&self, binade: u64) -> f64 {
+        let least_exponent = 2 - (1 << (self.exponent_bits - 1)) - i64::from(self.fraction_bits);
+        f64::from_bits(((1023 + least_exponent) as u64 + binade) << 52)
+    }
+
+    fn encode(&self, value: f64) -> u64 {
+        let sign = if value.is_sign_negative() { self.sign() } else { 0 };
+        if value.is_nan() {
+            return sign | self.overflow() | 1 << (self.fraction_bits - 1);
+        }
+        let least_normal = self.spacing(self.fraction_bits.into());
+        let binade = (value.abs().to_bits() >> 52).saturating_sub(least_normal.to_bits() >> 52);
+        let binade = binade.min(1 << self.exponent_bits);
+        // The leading one, and any carry from rounding, add to the exponent field.
+        let steps = (value.abs() / self.spacing(binade)).round_ties_even() as u64;
+        sign | (binade << self.fraction_bits).saturating_add(steps).min(self.overflow())
+    }
+
+    fn decode(&self, bits: u64) -> f64 {
+        let code = bits & (self.sign() - 1);
+        let binade = (code >> self.fraction_bits).saturating_sub(1);
+        let magnitude = if code < self.overflow() {
+            (code - (binade << self.fraction_bits)) as f64 * self.spacing(binade)
+        } else if code == self.overflow() && self.has_infinity {
+            f64::INFINITY
+        } else {
+            f64::NAN
+        };
+        if bits == code { magnitude } else { -magnitude }
+    }
+}

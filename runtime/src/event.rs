@@ -1,0 +1,56 @@
+use std::time::Duration;
+
+use cudarc::driver::sys::CUevent;
+
+use crate::driver::call;
+use crate::{Error, Gpu, Stream};
+
+/// A point in a stream's work, which the GPU stamps with the time when it gets there.
+#[derive(Debug)]
+pub struct Event {
+    gpu: &'static Gpu,
+    handle: CUevent,
+}
+
+// SAFETY: the driver's handles are valid on every thread.
+unsafe impl Send for Event {}
+// SAFETY: as above, and the driver locks what it shares.
+unsafe impl Sync for Event {}
+
+impl Gpu {
+    /// Marks the end of the work now on `stream`.
+    pub fn record(&'static self, stream: Stream) -> Result<Event, Error> {
+        let _current = self.enter()?;
+        let mut handle = std::ptr::null_mut();
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(cuEventCreate(&mut handle, 0)) }?;
+        let event = Event { gpu: self, handle };
+        // SAFETY: the event was just made, and a `Stream` is valid by construction.
+        unsafe { call!(cuEventRecord(handle, stream.0)) }?;
+        Ok(event)
+    }
+}
+
+impl Event {
+    /// Waits for both events, and gives the GPU's time from `start` to this one; zero if `start` came later.
+    pub fn since(&self, start: &Self) -> Result<Duration, Error> {
+        let _current = self.gpu.enter()?;
+        let mut milliseconds = 0.0;
+        // SAFETY: both events are alive, and the pointer is to a local.
+        unsafe {
+            call!(cuEventSynchronize(start.handle))?;
+            call!(cuEventSynchronize(self.handle))?;
+            call!(cuEventElapsedTime(&mut milliseconds, start.handle, self.handle))?;
+        }
+        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        if let Ok(_current) = self.gpu.enter() {
+            // SAFETY: the event is ours; the driver keeps it until a stream that holds it has passed it.
+            let _ = unsafe { call!(cuEventDestroy_v2(self.handle)) };
+        }
+    }
+}

@@ -1,0 +1,208 @@
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::{Mutex, PoisonError};
+
+use cudarc::driver::sys::{CUcontext, CUdevice_attribute, CUstream, CUstreamCaptureMode, CUstreamCaptureStatus};
+
+use crate::driver::{self, call};
+use crate::faults::Records;
+use crate::{Error, Function};
+
+/// A CUDA stream, which its creator keeps and destroys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stream(pub(crate) CUstream);
+
+// SAFETY: the driver's handles are valid on every thread.
+unsafe impl Send for Stream {}
+// SAFETY: as above.
+unsafe impl Sync for Stream {}
+
+impl Stream {
+    /// The legacy default stream.
+    pub const DEFAULT: Self = Self(null_mut());
+
+    /// # Safety
+    /// `handle` must be a `CUstream` or `cudaStream_t` of the primary context of each GPU that it is used with, and
+    /// stay so while it is used.
+    pub unsafe fn from_raw(handle: *mut c_void) -> Self {
+        Self(handle.cast())
+    }
+}
+
+/// A GPU, through its primary context: the one that the CUDA runtime, and so PyTorch and JAX, use too.
+///
+/// It stays open, with all that was loaded on it, until the process ends.
+pub struct Gpu {
+    ordinal: u32,
+    name: String,
+    capability: (u32, u32),
+    pub(crate) shared_bytes: u32,
+    context: CUcontext,
+    pub(crate) functions: Mutex<Vec<&'static Function>>,
+    pub(crate) records: Records,
+}
+
+// SAFETY: the driver's handles are valid on every thread.
+unsafe impl Send for Gpu {}
+// SAFETY: as above, and the driver locks what it shares.
+unsafe impl Sync for Gpu {}
+
+impl Gpu {
+    /// The GPU with this number, as CUDA counts them.
+    pub fn open(ordinal: u32) -> Result<&'static Self, Error> {
+        static OPEN: Mutex<Vec<&Gpu>> = Mutex::new(Vec::new());
+        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(gpu) = open.iter().find(|gpu| gpu.ordinal == ordinal) {
+            return Ok(gpu);
+        }
+        driver::start()?;
+        let gpu = &*Box::leak(Box::new(Self::retain(ordinal)?));
+        tracing::debug!(ordinal, name = ?gpu.name, "opened a GPU");
+        open.push(gpu);
+        Ok(gpu)
+    }
+
+    fn retain(ordinal: u32) -> Result<Self, Error> {
+        use CUdevice_attribute::*;
+        let (mut count, mut device, mut name, mut context) = (0, 0, [0u8; 256], null_mut());
+        // SAFETY: the driver has started, and each pointer is to a local of the size that the call writes.
+        unsafe {
+            call!(cuDeviceGetCount(&mut count))?;
+            if i64::from(ordinal) >= count.into() {
+                return Err(Error::NoDevice(format!("GPU {ordinal} was asked for, and the driver sees {count}")));
+            }
+            call!(cuDeviceGet(&mut device, ordinal as i32))?;
+            call!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
+            call!(cuDevicePrimaryCtxRetain(&mut context, device)).map_err(|e| Error::NoDevice(e.to_string()))?;
+        }
+        let attribute = |which| {
+            let mut value = 0;
+            // SAFETY: the pointer is to a local.
+            unsafe { call!(cuDeviceGetAttribute(&mut value, which, device)) }.map(|()| value as u32)
+        };
+        Ok(Self {
+            ordinal,
+            name: driver::text(&name),
+            capability: (
+                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            ),
+            shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+            context,
+            functions: Mutex::default(),
+            records: Records::default(),
+        })
+    }
+
+    pub fn ordinal(&self) -> u32 {
+        self.ordinal
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The compute capability: `(9, 0)` for an H100.
+    pub fn capability(&self) -> (u32, u32) {
+        self.capability
+    }
+
+    /// Checks that this GPU runs PTX for `target`. Code for `sm_80` runs on later GPUs too; code for `sm_90a` does not.
+    pub fn check_target(&self, target: &str) -> Result<(), Error> {
+        let runs = |number: &str| {
+            let needed = number.trim_end_matches('a').parse::<u32>().map(|number| (number / 10, number % 10));
+            needed.is_ok_and(|needed| self.capability == needed || self.capability > needed && !number.ends_with('a'))
+        };
+        if target.strip_prefix("sm_").is_some_and(runs) {
+            return Ok(());
+        }
+        Err(Error::WrongTarget { gpu: self.name.clone(), capability: self.capability, target: target.to_owned() })
+    }
+
+    /// Waits until `stream` has finished its work, then reports any fault as [`Self::check`] does.
+    pub fn wait(&self, stream: Stream) -> Result<(), Error> {
+        let _current = self.enter()?;
+        // SAFETY: a `Stream` is valid by construction.
+        unsafe { call!(cuStreamSynchronize(stream.0)) }?;
+        self.take_fault()
+    }
+
+    /// Reports a fault that any kernel on this GPU has recorded so far, and forgets it.
+    ///
+    /// Only if there is one does it wait for `stream`, so that the rest of that kernel does not record another.
+    pub fn check(&self, stream: Stream) -> Result<(), Error> {
+        if !self.records.any_set() {
+            return Ok(());
+        }
+        let _current = self.enter()?;
+        let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: a `Stream` is valid by construction, and the pointer is to a local.
+        let asked = unsafe { call!(cuStreamIsCapturing(stream.0, &mut status)) };
+        if asked.is_ok() && status == CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE {
+            let _relaxed = RelaxedCapture::begin()?;
+            return self.wait(stream);
+        }
+        self.take_fault()
+    }
+
+    fn take_fault(&self) -> Result<(), Error> {
+        self.records.take().map_or(Ok(()), |fault| Err(Error::Fault(Box::new(fault))))
+    }
+
+    /// Makes the context current on this thread, until the guard is dropped.
+    #[inline]
+    pub(crate) fn enter(&self) -> Result<Current, Error> {
+        let mut current = null_mut();
+        // SAFETY: the pointer is to a local, and the context is never released.
+        unsafe {
+            call!(cuCtxGetCurrent(&mut current))?;
+            if current == self.context {
+                Ok(Current { pushed: false })
+            } else if current.is_null() && self.ordinal == 0 {
+                // The CUDA runtime would choose the same, so it can stay, and later launches save two calls.
+                call!(cuCtxSetCurrent(self.context)).map(|()| Current { pushed: false })
+            } else {
+                call!(cuCtxPushCurrent_v2(self.context)).map(|()| Current { pushed: true })
+            }
+        }
+    }
+}
+
+impl std::fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Gpu").field("ordinal", &self.ordinal).field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+pub(crate) struct Current {
+    pushed: bool,
+}
+
+impl Drop for Current {
+    #[inline]
+    fn drop(&mut self) {
+        if self.pushed {
+            // SAFETY: this thread pushed a context, and the pointer is to a temporary that outlives the call.
+            let _ = unsafe { call!(cuCtxPopCurrent_v2(&mut null_mut())) };
+        }
+    }
+}
+
+/// While it lives, this thread may allocate without invalidating a graph that is being captured.
+pub(crate) struct RelaxedCapture(CUstreamCaptureMode);
+
+impl RelaxedCapture {
+    pub fn begin() -> Result<Self, Error> {
+        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut mode)) }?;
+        Ok(Self(mode))
+    }
+}
+
+impl Drop for RelaxedCapture {
+    fn drop(&mut self) {
+        // SAFETY: the pointer is to a field, which holds the mode that the driver gave.
+        let _ = unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut self.0)) };
+    }
+}

@@ -1,0 +1,121 @@
+// A stand-in for NVIDIA's driver, with two GPUs whose memory is the host's. It holds callers to the rules on current
+// contexts, shared memory and graph capture. Its one kernel takes an array of 64-bit counters: it adds the blocks of
+// the launch to the first, and records a fault if the second is not zero. Macros select its defects.
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifndef VERSION
+#define VERSION 13000
+#endif
+#ifndef INIT
+#define INIT 0
+#endif
+#ifndef MAJOR
+#define MAJOR 9
+#endif
+
+enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, INVALID_PTX = 218, PTX_VERSION = 222, CAPTURE = 900, RELAXED = 2 };
+
+typedef struct { intptr_t context; unsigned shared; } Module;
+typedef struct { uint32_t claimed, site, block[3], thread; int64_t index, extent, detail; } Record;
+
+static __thread intptr_t contexts[8];
+static __thread int depth, mode;
+static float clock_ms;
+
+#define NEEDS_CONTEXT if (!contexts[depth]) return INVALID_CONTEXT
+#ifdef CAPTURING
+#define IS_CAPTURING 1
+#else
+#define IS_CAPTURING 0
+#endif
+#define UNSAFE_IN_CAPTURE if (IS_CAPTURING && mode != RELAXED) return CAPTURE
+
+int cuInit(unsigned flags) { return INIT; }
+int cuDriverGetVersion(int *version) { *version = VERSION; return 0; }
+int cuGetErrorName(int code, const char **text) { *text = code == 100 ? "CUDA_ERROR_NO_DEVICE" : NULL; return 0; }
+int cuGetErrorString(int code, const char **text) { *text = code == 100 ? "no device" : NULL; return 0; }
+
+int cuDeviceGetCount(int *count) { *count = 2; return 0; }
+int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
+int cuDeviceGetName(char *name, int size, int device) { snprintf(name, size, "Mock %d", device); return 0; }
+int cuDeviceGetAttribute(int *value, int which, int device) {
+  *value = which == 75 ? MAJOR : which == 97 ? 232448 : 0;
+  return 0;
+}
+
+int cuDevicePrimaryCtxRetain(intptr_t *context, int device) { *context = device + 1; return 0; }
+int cuCtxGetCurrent(intptr_t *context) { *context = contexts[depth]; return 0; }
+int cuCtxSetCurrent(intptr_t context) { contexts[depth] = context; return 0; }
+int cuCtxPushCurrent_v2(intptr_t context) {
+  if (depth == 7) return INVALID_VALUE;
+  contexts[++depth] = context;
+  return 0;
+}
+int cuCtxPopCurrent_v2(intptr_t *context) { *context = contexts[depth--]; return 0; }
+
+int cuThreadExchangeStreamCaptureMode(int *other) { int old = mode; mode = *other; *other = old; return 0; }
+int cuStreamIsCapturing(void *stream, int *status) { *status = IS_CAPTURING; return 0; }
+int cuStreamSynchronize(void *stream) { NEEDS_CONTEXT; if (IS_CAPTURING) abort(); return 0; }
+
+int cuMemAlloc_v2(void **memory, size_t size) {
+  NEEDS_CONTEXT;
+  return size ? posix_memalign(memory, 256, size) : INVALID_VALUE;
+}
+int cuMemFree_v2(void *memory) { NEEDS_CONTEXT; free(memory); return 0; }
+int cuMemcpyHtoD_v2(void *to, const void *from, size_t size) { NEEDS_CONTEXT; memcpy(to, from, size); return 0; }
+int cuMemcpyDtoH_v2(void *to, const void *from, size_t size) { NEEDS_CONTEXT; memcpy(to, from, size); return 0; }
+int cuMemHostAlloc(void **memory, size_t size, unsigned flags) {
+  NEEDS_CONTEXT;
+  UNSAFE_IN_CAPTURE;
+  *memory = memset(aligned_alloc(4096, size), 0xff, size);
+  return 0;
+}
+int cuMemHostGetDevicePointer_v2(void **device, void *host, unsigned flags) { *device = host; return 0; }
+
+int cuModuleLoadDataEx(Module **module, const char *ptx, unsigned count, int *options, void **values) {
+  NEEDS_CONTEXT;
+  UNSAFE_IN_CAPTURE;
+  char *log = NULL;
+  size_t size = 0;
+  for (unsigned i = 0; i < count; i++) {
+    if (options[i] == 5) log = values[i];
+    if (options[i] == 6) size = (size_t)values[i];
+  }
+  if (strstr(ptx, ".version 99")) return PTX_VERSION;
+  if (strstr(ptx, "nonsense")) {
+    snprintf(log, size, "line 1; error: unknown instruction");
+    return INVALID_PTX;
+  }
+  *module = malloc(sizeof(Module));
+  **module = (Module){contexts[depth], 48 << 10};
+  return 0;
+}
+int cuModuleUnload(Module *module) { free(module); return 0; }
+int cuModuleGetFunction(Module **function, Module *module, const char *name) { *function = module; return 0; }
+int cuFuncSetAttribute(Module *function, int which, int value) {
+  if (which == 8) function->shared = value;
+  return 0;
+}
+
+#ifndef NO_LAUNCH
+int cuLaunchKernel(Module *function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned ty, unsigned tz,
+                   unsigned shared, void *stream, uint64_t **params, void **extra) {
+  if (contexts[depth] != function->context) return INVALID_CONTEXT;
+  if (!x || !y || !z || y > 65535 || z > 65535 || shared > function->shared || threads != 128) return INVALID_VALUE;
+  int64_t *counters = (int64_t *)*params[0];
+  Record *record = (Record *)*params[1];
+  counters[0] += (int64_t)x * y * z;
+  if (counters[1] && !record->claimed) *record = (Record){1, 1, {0, *params[5], *params[6]}, 0, counters[1], 2, 0};
+  clock_ms += 0.5;
+  return 0;
+}
+#endif
+
+int cuEventCreate(float **event, unsigned flags) { NEEDS_CONTEXT; *event = malloc(sizeof(float)); return 0; }
+int cuEventDestroy_v2(float *event) { free(event); return 0; }
+int cuEventRecord(float *event, void *stream) { *event = clock_ms; return 0; }
+int cuEventSynchronize(float *event) { return 0; }
+int cuEventElapsedTime(float *elapsed, float *start, float *end) { *elapsed = *end - *start; return 0; }

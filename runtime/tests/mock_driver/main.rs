@@ -1,0 +1,209 @@
+//! The runtime against a mock of the driver. A process loads one driver, so each test runs again in a child process.
+
+#![expect(unsafe_code, reason = "a launch is a driver call")]
+
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use mgpu_runtime::artifact::{
+    ArrayArg, ArrayParam, Element, Facts, FaultKind, FaultSite, Grid, Param, Signature, SourceLocation, Variant,
+};
+use mgpu_runtime::{Error, Function, Gpu, Stream};
+
+/// Runs `test` with the mock built with these C flags, or with a driver that does not load.
+fn with_driver(flags: Option<&[&str]>, test: impl FnOnce()) {
+    const CHILD: &str = "MGPU_MOCK_DRIVER";
+    if env::var_os(CHILD).is_some() {
+        return test();
+    }
+    let folder = tempfile::tempdir().unwrap();
+    // An empty file under each name hides any real driver.
+    for name in ["libcuda.so", "libcuda.so.1"] {
+        fs::write(folder.path().join(name), "").unwrap();
+    }
+    if let Some(flags) = flags {
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mock_driver/libcuda.c");
+        let mut compiler = Command::new("cc");
+        compiler.args(["-shared", "-fPIC", source, "-o", "libcuda.so"]).args(flags).current_dir(&folder);
+        assert!(compiler.status().unwrap().success());
+    }
+    let mut child = Command::new(env::current_exe().unwrap());
+    child.args(["--exact", thread::current().name().unwrap()]).env(CHILD, "1").env("LD_LIBRARY_PATH", folder.path());
+    let output = child.output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && said.contains("1 passed"), "{said}");
+}
+
+fn location(line: u32) -> SourceLocation {
+    SourceLocation { file: "k.mlir".into(), line, column: 1 }
+}
+
+fn signature() -> Signature {
+    let (extents, strides) = (vec![Some(2)], vec![Some(1)]);
+    let counters = ArrayParam {
+        element: Element::I64,
+        extents,
+        strides,
+        offset: None,
+        row_major: true,
+        read: true,
+        written: true,
+    };
+    let params = vec![Param::Array(counters)];
+    Signature { name: "k".into(), location: location(1), params, threads: 128, required: Facts::default() }
+}
+
+/// A variant whose one check is on `line`.
+fn variant(line: u32) -> Variant {
+    Variant {
+        facts: Facts::default(),
+        target: "sm_90a".into(),
+        entry: "k".into(),
+        ptx: String::new(),
+        shared_bytes: 100 << 10,
+        fault_sites: vec![FaultSite { location: location(line), kind: FaultKind::Element }],
+    }
+}
+
+fn load(variant: &Variant) -> Result<&'static Function, Error> {
+    Gpu::open(0)?.load(&signature(), variant)
+}
+
+/// Gives the blocks that ran. They fault unless `index` is zero.
+fn launch(function: &Function, grid: &[u64], index: i64) -> Result<i64, Error> {
+    let mut counters = [0, index];
+    let array = ArrayArg { element: Element::I64, address: counters.as_mut_ptr() as u64, extents: &[2], strides: &[1] };
+    // SAFETY: the mock runs on host memory, and has finished when the launch returns.
+    unsafe { function.launch(Stream::DEFAULT, Grid::new(grid).unwrap(), &signature().bind(&[array.into()]).unwrap()) }?;
+    Ok(counters[0])
+}
+
+#[track_caller]
+fn assert_says<T: std::fmt::Debug>(result: Result<T, Error>, expected: &str) -> Error {
+    let error = result.unwrap_err();
+    assert!(error.to_string().contains(expected), "{error}");
+    error
+}
+
+#[test]
+fn no_driver() {
+    with_driver(None, || assert_eq!(Gpu::open(0).unwrap_err(), Error::NoDriver));
+}
+
+#[test]
+fn old_driver() {
+    with_driver(Some(&["-DVERSION=11040"]), || assert!(assert_says(Gpu::open(0), "CUDA 11.4").is_unavailable()));
+}
+
+#[test]
+fn driver_without_an_entry_point() {
+    with_driver(Some(&["-DNO_LAUNCH"]), || assert!(assert_says(Gpu::open(0), "lacks cuLaunchKernel").is_unavailable()));
+}
+
+#[test]
+fn driver_without_a_gpu() {
+    with_driver(Some(&["-DINIT=100"]), || assert!(assert_says(Gpu::open(0), "CUDA_ERROR_NO_DEVICE").is_unavailable()));
+}
+
+#[test]
+fn later_gpu_runs_only_portable_targets() {
+    with_driver(Some(&["-DMAJOR=12"]), || {
+        assert!(assert_says(load(&variant(1)), "capability 12.0 and cannot run code for sm_90a").is_unavailable());
+        let runs =
+            ["sm_80", "sm_120", "sm_120a", "sm_121", "gfx90a"].map(|t| Gpu::open(0).unwrap().check_target(t).is_ok());
+        assert_eq!(runs, [true, true, true, false, false]);
+    });
+}
+
+#[test]
+fn variants_that_do_not_load() {
+    with_driver(Some(&[]), || {
+        let with_ptx = |ptx: &str| load(&Variant { ptx: ptx.into(), ..variant(1) });
+        assert!(!assert_says(with_ptx("nonsense"), "line 1; error: unknown instruction").is_unavailable());
+        assert!(assert_says(with_ptx(".version 99.0"), "too old").is_unavailable());
+        assert_says(with_ptx("\0"), "nul byte");
+        assert_says(load(&Variant { shared_bytes: 300_000, ..variant(1) }), "at most 232448");
+        assert_says(Gpu::open(2), "the driver sees 2");
+    });
+}
+
+#[test]
+fn launches_cover_the_grid_on_each_gpu_and_thread() {
+    with_driver(Some(&[]), || {
+        let functions = [1, 0].map(|ordinal| Gpu::open(ordinal).unwrap().load(&signature(), &variant(1)).unwrap());
+        assert!(std::ptr::eq(functions[1], load(&variant(1)).unwrap()));
+        let run = move || {
+            for function in functions.repeat(10) {
+                assert_eq!(launch(function, &[3, 70_000, 65_536], 0), Ok(3 * 70_000 * 65_536));
+                assert_eq!(launch(function, &[3, 0], 0), Ok(0));
+            }
+        };
+        run();
+        thread::spawn(run).join().unwrap();
+    });
+}
+
+#[test]
+fn a_variant_refuses_a_call_that_breaks_its_facts() {
+    with_driver(Some(&[]), || {
+        let function = load(&Variant { facts: Facts::typical(&signature()), ..variant(1) }).unwrap();
+        let (kernel, grid) = (signature(), Grid::new(&[0]).unwrap());
+        let array = ArrayArg { element: Element::I64, address: 8, extents: &[2], strides: &[1] };
+        // SAFETY: the grid is empty.
+        let launched = unsafe { function.launch(Stream::DEFAULT, grid, &kernel.bind(&[array.into()]).unwrap()) };
+        assert_eq!(launched, Err(Error::WrongVariant("k".into())));
+    });
+}
+
+#[test]
+fn a_fault_is_reported_once_by_whatever_comes_next() {
+    with_driver(Some(&[]), || {
+        let [faulty, other] = [5, 6].map(|line| load(&variant(line)).unwrap());
+        let next: [&dyn Fn() -> Result<(), Error>; 4] = [
+            &|| faulty.gpu().wait(Stream::DEFAULT),
+            &|| faulty.gpu().check(Stream::DEFAULT),
+            &|| launch(faulty, &[1], 0).map(drop),
+            &|| launch(other, &[1], 0).map(drop),
+        ];
+        for (index, next) in (10..).zip(next) {
+            assert_eq!(launch(faulty, &[1], index), Ok(1));
+            assert_says(next(), &format!("k.mlir:5:1: error: out of bounds: index {index} "));
+            assert_eq!(next(), Ok(()));
+        }
+    });
+}
+
+#[test]
+fn launches_find_a_fault_among_many_functions() {
+    with_driver(Some(&[]), || {
+        let functions: Vec<_> = (0..200).map(|line| load(&variant(line)).unwrap()).collect();
+        launch(functions[150], &[1], 9).unwrap();
+        assert_says((0..7).try_for_each(|_| launch(functions[0], &[1], 0).map(drop)), "k.mlir:150:1");
+    });
+}
+
+#[test]
+fn loading_and_launching_keep_a_capture_valid() {
+    with_driver(Some(&["-DCAPTURING"]), || {
+        let function = load(&variant(5)).unwrap();
+        assert_eq!(launch(function, &[4], 9), Ok(4));
+        assert_says(launch(function, &[4], 0), "k.mlir:5:1");
+    });
+}
+
+#[test]
+fn buffers_and_events() {
+    with_driver(Some(&[]), || {
+        let gpu = Gpu::open(1).unwrap();
+        let (buffer, mut bytes) = (gpu.upload(b"abc").unwrap(), [0; 3]);
+        buffer.read(&mut bytes).unwrap();
+        assert_eq!(&bytes, b"abc");
+        assert_eq!(buffer.read(&mut [0; 4]), Err(Error::CopySize { given: 4, held: 3 }));
+        assert_eq!(gpu.upload(&[]).unwrap().size(), 0);
+
+        let start = gpu.record(Stream::DEFAULT).unwrap();
+        launch(gpu.load(&signature(), &variant(1)).unwrap(), &[1], 0).unwrap();
+        assert_eq!(gpu.record(Stream::DEFAULT).unwrap().since(&start), Ok(Duration::from_micros(500)));
+    });
+}
