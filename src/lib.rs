@@ -1,1 +1,54 @@
-//! mgpu.
+//! Compiles kernels of the mgpu MLIR dialect, and runs them on a GPU or in a simulator.
+//!
+//! A [`Module`] comes from MLIR or from an artefact, and holds [`Kernel`]s. A kernel is compiled
+//! when it is first called, for the [`Facts`] of that call; a later call with the same facts compiles nothing.
+//!
+//! | call | arrays | device |
+//! |---|---|---|
+//! | [`Kernel::run`] | [`Array`]s, copied as needed | any [`Device`] |
+//! | [`Kernel::launch`] | addresses in a GPU's memory | that [`Gpu`], on the caller's [`Stream`] |
+//! | [`Kernel::simulate`] | addresses in the host's memory | the simulator |
+//!
+//! ```
+//! use mgpu::{Array, Device, Element, Module, Options};
+//!
+//! let source = r#"
+//!     !view = memref<4xi32, strided<[?], offset: ?>>
+//!     func.func @copy(%x: !view, %y: !view) attributes {mgpu.semantics = "warpgroup"} {
+//!       %v = "mgpu.load"(%x) : (!view) -> vector<4xi32>
+//!       "mgpu.store"(%v, %y) : (vector<4xi32>, !view) -> ()
+//!       return
+//!     }"#;
+//! let kernel = Module::load("copy.mlir", source, &Options::default())?.only_kernel()?;
+//!
+//! let x = Array::from_slice(&[8], &[0, 1, 2, 3, 4, 5, 6, 7])?;
+//! let odd_reversed = x.view(7, &[4], &[-2])?;
+//! let y = Array::zeros(Element::I32, &[4])?;
+//! kernel.run(Device::Auto, &[1], &[(&odd_reversed).into(), (&y).into()])?;
+//! assert_eq!(y.to_vec::<i32>()?, [7, 5, 3, 1]);
+//! # Ok::<(), mgpu::Error>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod array;
+mod error;
+mod job;
+mod kernel;
+mod module;
+mod simulate;
+#[cfg(test)]
+mod tests;
+
+pub use array::{Array, Native};
+pub use error::Error;
+pub use job::{Device, Job, Value};
+pub use kernel::{Kernel, Specialization};
+pub use module::Module;
+
+pub use mgpu_artifact as artifact;
+pub use mgpu_artifact::{Arg, ArrayArg, Element, Facts, Fault, Grid, Param, Scalar, Signature};
+pub use mgpu_dialect::{Diagnostic, Diagnostics, Severity, Source};
+pub use mgpu_passes::{Options, Stage, Target};
+pub use mgpu_runtime::{Buffer, Error as GpuError, Event, Gpu, Stream};
+pub use mgpu_sim::{Finding, FindingKind, Options as SimOptions, SimError};

@@ -4,13 +4,13 @@ use mgpu_artifact::Fault;
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    #[error("no NVIDIA driver was found (libcuda.so.1 could not be loaded); install one, or use the simulator")]
+    #[error("no NVIDIA driver was found (libcuda.so.1 could not be loaded)")]
     NoDriver,
-    #[error("the NVIDIA driver is too old: {0}; update it, or use the simulator")]
+    #[error("the NVIDIA driver is too old: {0}; update it")]
     OldDriver(String),
-    #[error("no GPU can be used: {0}; check `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use the simulator")]
+    #[error("no GPU can be used: {0}; check `nvidia-smi` and CUDA_VISIBLE_DEVICES")]
     NoDevice(String),
-    #[error("{gpu} has compute capability {}.{} and cannot run code for {target}; use the simulator", capability.0, capability.1)]
+    #[error("{gpu} has compute capability {}.{} and cannot run code for {target}", capability.0, capability.1)]
     WrongTarget { gpu: String, capability: (u32, u32), target: String },
     #[error("the driver rejected the PTX of `{entry}`: {cause}\n{log}")]
     RejectedPtx { entry: String, cause: String, log: String },

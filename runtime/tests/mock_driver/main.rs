@@ -2,6 +2,8 @@
 
 #![expect(unsafe_code, reason = "a launch is a driver call")]
 
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::process::Command;
 use std::time::Duration;
 use std::{env, fs, thread};
@@ -205,5 +207,40 @@ fn buffers_and_events() {
         let start = gpu.record(Stream::DEFAULT).unwrap();
         launch(gpu.load(&signature(), &variant(1)).unwrap(), &[1], 0).unwrap();
         assert_eq!(gpu.record(Stream::DEFAULT).unwrap().since(&start), Ok(Duration::from_micros(500)));
+    });
+}
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: it passes every call on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: as for this function.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        // SAFETY: as for this function.
+        unsafe { System.dealloc(memory, layout) }
+    }
+}
+
+#[test]
+fn a_launch_allocates_nothing() {
+    with_driver(Some(&[]), || {
+        let (kernel, function, mut counters) = (signature(), load(&variant(1)).unwrap(), [0i64; 2]);
+        let address = counters.as_mut_ptr() as u64;
+        let array = ArrayArg { element: Element::I64, address, extents: &[2], strides: &[1] };
+        let before = ALLOCATIONS.get();
+        let call = kernel.bind(&[array.into()]).unwrap();
+        // SAFETY: the mock runs on host memory, and has finished when the launch returns.
+        unsafe { function.launch(Stream::DEFAULT, Grid::new(&[7]).unwrap(), &call) }.unwrap();
+        assert_eq!((ALLOCATIONS.get(), counters[0]), (before, 7));
     });
 }

@@ -1,0 +1,71 @@
+//! `mgpu compile`.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use mgpu::{Error, Facts, Kernel, Stage};
+
+use crate::failure::Failure;
+use crate::input::Input;
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Flags {
+    #[command(flatten)]
+    input: Input,
+    /// What to produce
+    #[arg(long, value_enum, default_value_t = Emit::Artifact)]
+    emit: Emit,
+    /// Give the text and remarks of the general variant, not of the one for aligned and disjoint arrays
+    #[arg(long)]
+    general: bool,
+    /// Where to write it; `-` for standard output
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Emit {
+    /// A file for `mgpu run` and the runtime, with both variants of every kernel
+    Artifact,
+    /// PTX assembly
+    Ptx,
+    /// LLVM IR
+    Llvm,
+    /// MLIR in the nvvm and llvm dialects
+    Nvvm,
+}
+
+pub fn compile(flags: &Flags) -> Result<(), Failure> {
+    let module = flags.input.load()?;
+    let facts = |kernel: &Kernel| match flags.general {
+        true => kernel.signature().required.clone(),
+        false => Facts::typical(kernel.signature()),
+    };
+    let text = |comment: &str, of: &dyn Fn(&Kernel) -> Result<String, Error>| {
+        let modules = module.kernels().iter().map(of).collect::<Result<Vec<_>, _>>()?;
+        if modules.len() > 1 {
+            output::say("note: each kernel is a module of its own, and `-----` parts them; pick one with --kernel");
+        }
+        Ok::<_, Error>(modules.join(&format!("\n{comment} -----\n\n")).into_bytes())
+    };
+    let bytes = match flags.emit {
+        Emit::Artifact => module.to_artifact()?.to_bytes(),
+        Emit::Ptx => text("//", &|kernel| Ok(kernel.specialize(&facts(kernel))?.variant().ptx.clone()))?,
+        Emit::Llvm => text(";", &|kernel| kernel.emit(&facts(kernel), Stage::Llvm))?,
+        Emit::Nvvm => text("//", &|kernel| kernel.emit(&facts(kernel), Stage::Nvvm))?,
+    };
+    if flags.input.wants_remarks() {
+        for kernel in module.kernels() {
+            flags.input.show_remarks(&*kernel.specialize(&facts(kernel))?);
+        }
+    }
+    if flags.emit == Emit::Artifact && flags.output == Path::new("-") && std::io::stdout().is_terminal() {
+        let name = flags.input.name().display();
+        output::say(format_args!(
+            "note: {name} compiles; keep the artefact with -o FILE, or see the code with --emit ptx"
+        ));
+        return Ok(());
+    }
+    output::write(&[(&flags.output, &bytes)])
+}

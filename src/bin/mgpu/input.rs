@@ -1,0 +1,88 @@
+//! The file of kernels that every command takes, and how to compile it.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use mgpu::artifact::Artifact;
+use mgpu::{Module, Options, Specialization, Target};
+
+use crate::failure::Failure;
+use crate::output;
+
+const MOST_BYTES: u64 = 256 << 20;
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// MLIR text or bytecode, or an artefact; `-` for standard input
+    file: PathBuf,
+    /// The kernel to take from a file that has several
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+    /// The GPU architecture to compile for
+    #[arg(long, default_value_t)]
+    target: Target,
+    /// Show what the compiler chose for each access and conversion, and why
+    #[arg(long)]
+    remarks: bool,
+    /// Leave out the bounds checks; an access out of bounds then touches other memory
+    #[arg(long)]
+    no_bounds_checks: bool,
+    /// Refuse a kernel that needs a layout conversion that it does not ask for
+    #[arg(long)]
+    no_conversions: bool,
+}
+
+impl Input {
+    pub fn name(&self) -> &Path {
+        if self.is_standard_input() { Path::new("<stdin>") } else { &self.file }
+    }
+
+    fn is_standard_input(&self) -> bool {
+        self.file == Path::new("-")
+    }
+
+    /// The file's kernels, or the one that was named.
+    pub fn load(&self) -> Result<Module, Failure> {
+        let refuse = |problem: String| Failure::in_file(self.name(), problem);
+        let bytes = self.read().map_err(|error| refuse(format!("cannot read the file: {error}")))?;
+        if bytes.len() as u64 > MOST_BYTES {
+            return Err(refuse(format!("the file is larger than the limit of {} MiB; split it", MOST_BYTES >> 20)));
+        }
+        if Artifact::has_magic(&bytes) && (self.remarks || self.no_bounds_checks || self.no_conversions) {
+            let flags = "--remarks, --no-bounds-checks and --no-conversions";
+            return Err(refuse(format!(
+                "an artefact is already compiled; give {flags} to `mgpu compile` with its source"
+            )));
+        }
+        let options = Options {
+            target: self.target,
+            bounds_checks: !self.no_bounds_checks,
+            allow_conversions: !self.no_conversions,
+        };
+        let module = Module::load(&self.name().to_string_lossy(), bytes, &options)?;
+        module.warnings().iter().for_each(output::say);
+        match &self.kernel {
+            Some(name) => Ok(module.with_only(name)?),
+            None => Ok(module),
+        }
+    }
+
+    fn read(&self) -> io::Result<Vec<u8>> {
+        let file: Box<dyn Read> =
+            if self.is_standard_input() { Box::new(io::stdin()) } else { Box::new(File::open(&self.file)?) };
+        let mut bytes = Vec::new();
+        file.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn wants_remarks(&self) -> bool {
+        self.remarks
+    }
+
+    pub fn show_remarks(&self, specialization: &Specialization) {
+        if self.remarks {
+            specialization.remarks().iter().for_each(output::say);
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The `mgpu` command.
+
+mod arguments;
+mod compile;
+mod failure;
+mod input;
+mod npy;
+mod output;
+mod run;
+#[cfg(test)]
+mod tests;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::format::FmtSpan;
+
+use crate::failure::Failure;
+
+/// Compiles and runs kernels of the mgpu MLIR dialect.
+#[derive(Parser)]
+#[command(name = "mgpu", version, after_help = AFTER_HELP)]
+enum Command {
+    /// Compile to an artefact, or to PTX or an earlier stage as text
+    Compile(compile::Flags),
+    /// Run a kernel on a GPU or in the simulator
+    Run(run::RunFlags),
+    /// Time a kernel on a GPU
+    Bench(run::BenchFlags),
+}
+
+impl Command {
+    fn execute(&self) -> Result<(), Failure> {
+        match self {
+            Self::Compile(flags) => compile::compile(flags),
+            Self::Run(flags) => run::run(flags),
+            Self::Bench(flags) => run::bench(flags),
+        }
+    }
+}
+
+const AFTER_HELP: &str = "\
+Exit status: 0 done; 1 input refused; 2 flags that do not parse; 3 the kernel faulted.
+Set MGPU_LOG to `info` or `debug` to see each step and its time.";
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    if std::env::var_os("MGPU_LOG").is_some() {
+        let log = tracing_subscriber::fmt().with_env_filter(EnvFilter::from_env("MGPU_LOG"));
+        log.with_span_events(FmtSpan::CLOSE)
+            .with_ansi(false)
+            .log_internal_errors(false)
+            .with_writer(std::io::stderr)
+            .init();
+    }
+    command.execute().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,129 @@
+//! Arrays in NumPy's `.npy` format.
+
+use std::error::Error;
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+use mgpu::artifact::Shape;
+use mgpu::{Array, Element};
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
+
+/// Ten times what the header of a plain array needs.
+const MOST_HEADER_BYTES: u64 = 4096;
+const MOST_HEADER_BRACKETS: usize = 8;
+
+type Problem = Box<dyn Error>;
+
+pub struct Contents {
+    pub extents: Vec<i64>,
+    /// As [`Array::set_bytes`] takes them.
+    pub bytes: Vec<u8>,
+    pub unsigned: bool,
+}
+
+/// The dtype in which `element` travels. Those that npy lacks travel as their bits.
+fn type_char(element: Element, unsigned: bool) -> TypeChar {
+    match element {
+        Element::I1 => TypeChar::Bool,
+        Element::F16 | Element::F32 | Element::F64 => TypeChar::Float,
+        _ if unsigned || element.is_float() => TypeChar::Uint,
+        _ => TypeChar::Int,
+    }
+}
+
+/// As NumPy names it.
+fn dtype_name(kind: TypeChar, size: u64) -> String {
+    let bits = size.saturating_mul(8);
+    match kind {
+        TypeChar::Bool => "bool".into(),
+        TypeChar::Int => format!("int{bits}"),
+        TypeChar::Uint => format!("uint{bits}"),
+        TypeChar::Float => format!("float{bits}"),
+        TypeChar::Complex => format!("complex{bits}"),
+        other => format!("{}{size}", other.to_str()),
+    }
+}
+
+/// Reads a file that must hold values of `element`.
+pub fn read(path: &Path, element: Element) -> Result<Contents, Problem> {
+    let unreadable = |error| format!("cannot read the file: {error}");
+    let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
+    let mut start = Vec::new();
+    file.by_ref().take(MOST_HEADER_BYTES).read_to_end(&mut start).map_err(unreadable)?;
+    let mut rest = &start[..];
+    let header = read_header(&mut rest)?;
+
+    let DType::Plain(dtype) = header.dtype() else { return Err("it holds records; expected plain numbers".into()) };
+    let (unsigned, size) = (dtype.type_char() == TypeChar::Uint, u64::from(element.stored_bytes()));
+    if (dtype.type_char(), dtype.size_field()) != (type_char(element, unsigned), size) {
+        let found = dtype_name(dtype.type_char(), dtype.size_field());
+        let expected = dtype_name(type_char(element, false), size);
+        return Err(format!("it holds {found}; expected {expected} for {element}").into());
+    }
+
+    let too_large = || format!("its shape {:?} is too large", header.shape());
+    let extents = header.shape().iter().map(|&extent| i64::try_from(extent)).collect::<Result<Vec<_>, _>>();
+    let extents = extents.map_err(|_| too_large())?;
+    let needed =
+        header.shape().iter().try_fold(size, |bytes, &extent| bytes.checked_mul(extent)).ok_or_else(too_large)?;
+    let mut bytes = Vec::new();
+    rest.chain(file).take(needed).read_to_end(&mut bytes).map_err(unreadable)?;
+    if (bytes.len() as u64) < needed {
+        let (found, shape) = (bytes.len(), Shape(&extents));
+        return Err(format!("it is truncated: it has {found} bytes of data, and shape {shape} needs {needed}").into());
+    }
+
+    if dtype.endianness() == Endianness::Big {
+        bytes.chunks_exact_mut(size as usize).for_each(<[u8]>::reverse);
+    }
+    narrow(&mut bytes, element, unsigned)?;
+    if header.order() == Order::Fortran {
+        let reversed: Vec<_> = extents.iter().rev().copied().collect();
+        let stored = Array::zeros(element, &reversed)?;
+        stored.set_bytes(&bytes)?;
+        bytes = stored.view(0, &extents, &stored.strides().iter().rev().copied().collect::<Vec<_>>())?.to_bytes()?;
+    }
+    Ok(Contents { extents, bytes, unsigned })
+}
+
+fn read_header(bytes: &mut &[u8]) -> Result<NpyHeader, Problem> {
+    // The parser recurses on brackets, and takes exponential time over nested ones.
+    let length = bytes.get(8..10).map_or(0, |length| usize::from(length[0]) + 256 * usize::from(length[1]));
+    let brackets = bytes.iter().skip(10).take(length).filter(|byte| b"([{".contains(byte)).count();
+    if bytes.starts_with(b"\x93NUMPY") && brackets > MOST_HEADER_BRACKETS {
+        return Err("its header is nested; expected that of an array of plain numbers".into());
+    }
+    NpyHeader::from_reader(bytes).map_err(|error| format!("it is not a whole .npy file: {error}").into())
+}
+
+/// Brings values that have a byte each in the file into the range of their bits.
+fn narrow(bytes: &mut [u8], element: Element, unsigned: bool) -> Result<(), Problem> {
+    match element {
+        Element::I1 => bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0)),
+        Element::I4 => {
+            for byte in bytes {
+                let value = if unsigned { i128::from(*byte) } else { byte.cast_signed().into() };
+                *byte = mgpu::Scalar::from_int(element, value)?.bits() as u8;
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// A whole file, in row-major order and little-endian.
+pub fn encode(array: &Array, unsigned: bool) -> Result<Vec<u8>, Problem> {
+    let element = array.element();
+    let dtype = format!("<{}{}", type_char(element, unsigned).to_str(), element.stored_bytes());
+    let shape: Vec<_> = array.extents().iter().map(|&extent| extent as u64).collect();
+    let mut file = Vec::new();
+    let options = npyz::WriteOptions::new_header_only().dtype(DType::Plain(dtype.parse()?));
+    options.shape(&shape).writer(&mut file).write_header_only()?;
+    let mut bytes = array.to_bytes()?;
+    if element == Element::I4 && !unsigned {
+        bytes.iter_mut().for_each(|byte| *byte = ((*byte << 4).cast_signed() >> 4).cast_unsigned());
+    }
+    file.append(&mut bytes);
+    Ok(file)
+}

@@ -1,0 +1,162 @@
+//! `mgpu run` and `mgpu bench`.
+
+use std::path::PathBuf;
+
+use mgpu::artifact::Shape;
+use mgpu::{Device, Error, Grid, Job, Kernel, Param, Signature, SimOptions, Value};
+
+use crate::arguments::Arguments;
+use crate::failure::Failure;
+use crate::input::Input;
+use crate::{npy, output};
+
+#[derive(clap::Args)]
+struct Launch {
+    #[command(flatten)]
+    input: Input,
+    /// How many blocks run along each axis
+    #[arg(long, value_name = "X[,Y[,Z]]", default_value = "1", value_parser = parse_grid)]
+    grid: Extents,
+    /// One for each argument: a number, a .npy file, or zeros, count or random, as in random:64x128
+    #[arg(long = "arg", value_name = "VALUE", allow_hyphen_values = true)]
+    args: Vec<PathBuf>,
+    /// Write the PTX of the variant that runs
+    #[arg(long, value_name = "FILE")]
+    dump_ptx: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct RunFlags {
+    #[command(flatten)]
+    launch: Launch,
+    /// `auto` is a GPU if there is one that can run the kernel, and otherwise the simulator
+    #[arg(long, value_name = "auto|gpu|sim", default_value = "auto")]
+    device: Device,
+    /// Write an argument as .npy after a successful run; without this, the arrays that the kernel wrote are printed
+    #[arg(long = "save", value_name = "POSITION=FILE", value_parser = parse_save)]
+    saves: Vec<(usize, PathBuf)>,
+    /// Picks the order in which the simulator runs warps
+    #[arg(long, value_name = "N", default_value_t = SimOptions::default().seed)]
+    sim_seed: u64,
+    /// How many instructions the simulator lets one block run
+    #[arg(long, value_name = "N", default_value_t = SimOptions::default().step_budget)]
+    sim_steps: u64,
+    /// Simulate faster, without looking for races and uninitialised reads
+    #[arg(long)]
+    no_sim_checks: bool,
+}
+
+#[derive(clap::Args)]
+pub struct BenchFlags {
+    #[command(flatten)]
+    launch: Launch,
+    /// How many bursts of launches to time
+    #[arg(long, value_name = "N", default_value_t = 31, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    samples: u32,
+}
+
+#[derive(Clone)]
+struct Extents(Vec<u64>);
+
+fn parse_grid(text: &str) -> Result<Extents, &'static str> {
+    let extents = text.split(',').map(|extent| extent.trim().parse().ok()).collect::<Option<Vec<_>>>();
+    extents.filter(|extents| extents.len() <= 3).map(Extents).ok_or("expected one to three counts, as in 64 or 8,8")
+}
+
+fn parse_save(text: &str) -> Result<(usize, PathBuf), &'static str> {
+    let parts = text.split_once('=').filter(|(_, file)| !file.is_empty());
+    let save = parts.and_then(|(position, file)| Some((position.parse().ok()?, file.into())));
+    save.ok_or("expected an argument's position, from 0, and a file, as in 1=out.npy")
+}
+
+impl Launch {
+    fn load(&self) -> Result<(Kernel, Grid, Arguments), Failure> {
+        let module = self.input.load()?;
+        let kernel = module.only_kernel().map_err(|error| Failure::from(error).with_note("name one with --kernel"))?;
+        let grid = Grid::new(&self.grid.0).map_err(|error| in_kernel(&kernel, error.into()))?;
+        let arguments = Arguments::read(kernel.signature(), &self.args)?;
+        Ok((kernel, grid, arguments))
+    }
+
+    fn prepare<'a>(&self, kernel: &'a Kernel, device: Device, args: &'a Arguments) -> Result<Job<'a>, Failure> {
+        let job = kernel.prepare(device, &args.values).map_err(|error| in_kernel(kernel, error))?;
+        self.input.show_remarks(job.specialization());
+        // Before the run, since the PTX is most wanted when that goes wrong.
+        if let Some(path) = &self.dump_ptx {
+            output::write(&[(path, job.specialization().variant().ptx.as_bytes())])?;
+        }
+        Ok(job)
+    }
+}
+
+fn in_kernel(kernel: &Kernel, error: Error) -> Failure {
+    Failure::at(&kernel.signature().location, error)
+}
+
+pub fn run(flags: &RunFlags) -> Result<(), Failure> {
+    let (kernel, grid, arguments) = flags.launch.load()?;
+    let mut saves = Vec::new();
+    for (position, path) in &flags.saves {
+        let Some(Value::Array(array)) = arguments.values.get(*position) else {
+            let problem =
+                if *position < arguments.values.len() { "is no array" } else { "does not exist (they count from 0)" };
+            return Err(kernel
+                .signature()
+                .refuse(*position, format_args!("{problem}, so --save cannot write it"))
+                .into());
+        };
+        saves.push((path.as_path(), array, arguments.unsigned[*position]));
+    }
+
+    let mut options = SimOptions::default();
+    (options.seed, options.step_budget) = (flags.sim_seed, flags.sim_steps);
+    options.checks &= !flags.no_sim_checks;
+    let job = flags.launch.prepare(&kernel, flags.device, &arguments)?.with_sim_options(options);
+    // Said last, so that standard error starts with the error, if there is one.
+    let choice = (flags.device == Device::Auto).then(|| match (job.gpu(), job.why_no_gpu()) {
+        (Some(gpu), _) => format!("ran on GPU {}, {}", gpu.ordinal(), gpu.name()),
+        (None, Some(reason)) => format!("ran in the simulator, because {reason}"),
+        (None, None) => "ran in the simulator".to_owned(),
+    });
+    let finish = || {
+        job.run(grid).map_err(|error| in_kernel(&kernel, error))?;
+        if saves.is_empty() {
+            return print_written(kernel.signature(), &arguments.values);
+        }
+        let encoded = saves.iter().map(|&(path, array, unsigned)| {
+            npy::encode(array, unsigned).map_err(|problem| Failure::in_file(path, problem)).map(|bytes| (path, bytes))
+        });
+        let encoded = encoded.collect::<Result<Vec<_>, _>>()?;
+        output::write(&encoded.iter().map(|(path, bytes)| (*path, &bytes[..])).collect::<Vec<_>>())
+    };
+    match (finish(), choice) {
+        (done, None) => done,
+        (Err(failure), Some(choice)) => Err(failure.with_note(choice)),
+        (Ok(()), Some(choice)) => {
+            output::say(format_args!("note: {choice}"));
+            Ok(())
+        }
+    }
+}
+
+fn print_written(signature: &Signature, values: &[Value]) -> Result<(), Failure> {
+    for (position, pair) in signature.params.iter().zip(values).enumerate() {
+        if let (Param::Array(param), Value::Array(array)) = pair
+            && param.written
+        {
+            let (element, shape) = (array.element(), Shape(array.extents()));
+            output::print(format!("argument {position}: {element}, shape {shape}\n{array}\n").as_bytes())?;
+        }
+    }
+    Ok(())
+}
+
+pub fn bench(flags: &BenchFlags) -> Result<(), Failure> {
+    let (kernel, grid, arguments) = flags.launch.load()?;
+    let job = flags.launch.prepare(&kernel, Device::Gpu, &arguments)?;
+    let times = job.time(grid, flags.samples as usize).map_err(|error| in_kernel(&kernel, error))?;
+    let [least, median, most] = [0, times.len() / 2, times.len() - 1].map(|rank| times[rank].as_secs_f64() * 1e6);
+    let (name, gpu) = (kernel.signature().name.escape_debug(), job.gpu().map_or("", |gpu| gpu.name()));
+    let spread = format!("{least:.2} to {most:.2} over {} samples", times.len());
+    output::print(format!("{name}: median {median:.2} µs ({spread}) on {gpu}\n").as_bytes())
+}

@@ -1,0 +1,114 @@
+use std::fs;
+
+use clap::Parser;
+use tempfile::TempDir;
+
+use crate::Command;
+use crate::failure::Failure;
+
+struct Folder(TempDir);
+
+impl Folder {
+    /// With `k.mlir`, whose kernel takes `params` and does `body`.
+    fn with_kernel(params: &str, body: &str) -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        let source =
+            format!("func.func @k({params}) attributes {{mgpu.semantics = \"warpgroup\"}} {{\n{body}\nreturn\n}}");
+        folder.write("k.mlir", source.as_bytes());
+        folder
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) {
+        fs::write(self.0.path().join(name), bytes).unwrap();
+    }
+
+    fn read(&self, name: &str) -> Option<Vec<u8>> {
+        fs::read(self.0.path().join(name)).ok()
+    }
+
+    /// `@` stands for the folder.
+    fn mgpu(&self, line: &str) -> Result<(), Failure> {
+        let words = line.split(' ').map(|word| word.replace('@', &format!("{}/", self.0.path().display())));
+        Command::try_parse_from(["mgpu".into()].into_iter().chain(words)).unwrap().execute()
+    }
+}
+
+fn npy(dtype: &str, fortran_order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+    let header = format!("{{'descr': '{dtype}', 'fortran_order': {fortran_order}, 'shape': {shape}, }}\n");
+    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
+}
+
+/// Passes `file` to a kernel that does nothing, and gives the dtype, shape and data that are saved.
+fn round_trip(ty: &str, file: &[u8]) -> Result<(String, Vec<u64>, Vec<u8>), Failure> {
+    let folder = Folder::with_kernel(&format!("%x: memref<{ty}>"), "");
+    folder.write("in.npy", file);
+    folder.mgpu("run @k.mlir --device sim --arg @in.npy --save 0=@out.npy")?;
+    let saved = folder.read("out.npy").unwrap();
+    let mut data = &saved[..];
+    let header = npyz::NpyHeader::from_reader(&mut data).unwrap();
+    Ok((header.dtype().descr(), header.shape().to_vec(), data.to_vec()))
+}
+
+#[test]
+fn arrays_keep_their_logical_contents() {
+    let check = |ty, file: Vec<u8>, dtype: &str, shape: &[u64], data: &[u8]| {
+        assert_eq!(round_trip(ty, &file).unwrap(), (format!("'{dtype}'"), shape.to_vec(), data.to_vec()), "{ty}");
+    };
+    let by_columns = npy(">u2", "True", "(2, 2)", &[0, 1, 0, 3, 0, 2, 0, 4]);
+    check("2x2xbf16, strided<[-7, 3], offset: 1>", by_columns, "<u2", &[2, 2], &[1, 0, 2, 0, 3, 0, 4, 0]);
+    check("3xi4", npy("|i1", "False", "(3,)", &[0xf8, 7, 0xff]), "<i1", &[3], &[0xf8, 7, 0xff]);
+    check("3xi4", npy("|u1", "False", "(3,)", &[8, 7, 15]), "<u1", &[3], &[8, 7, 15]);
+    check("?xi1", npy("|b1", "False", "(2,)", &[1, 0]), "<b1", &[2], &[1, 0]);
+    check("index", npy("<i8", "False", "()", &[9; 8]), "<i8", &[], &[9; 8]);
+    check("?x?xf32", npy("<f4", "True", "(0, 3)", &[]), "<f4", &[0, 3], &[]);
+}
+
+#[test]
+fn bad_arrays_are_refused_by_name() {
+    let nested = format!("{}{}", "{".repeat(900), "}".repeat(900));
+    let cases = [
+        ("2xf32", npy("<f8", "False", "(2,)", &[0; 16]), "holds float64; expected float32"),
+        ("2xf32", npy("<f4", "False", "(2,)", &[0; 7]), "truncated"),
+        ("?x?xf32", npy("<f4", "False", "(4294967296, 4294967296)", &[]), "too large"),
+        ("2xf32", npy("<f4", "False", &nested, &[]), "nested"),
+        ("2xf32", b"1, 2".to_vec(), "not a whole .npy file"),
+        ("1xi4", npy("|i1", "False", "(1,)", &[16]), "16 does not fit i4"),
+    ];
+    for (ty, file, expected) in cases {
+        let Failure { message, status } = round_trip(ty, &file).unwrap_err();
+        assert!(
+            status == 1 && ["k.mlir:1:", "in.npy", expected].iter().all(|part| message.contains(part)),
+            "{message}"
+        );
+    }
+}
+
+const PARAMS: &str = "%x: memref<?xi8>, %y: memref<i8>, %i: index";
+const PICK: &str = r#"%at = "mgpu.index"(%x, %i) {dims = #mgpu.dims<at>} : (memref<?xi8>, index) -> memref<i8, strided<[], offset: ?>>
+%v = "mgpu.load"(%at) : (memref<i8, strided<[], offset: ?>>) -> i8
+"mgpu.store"(%v, %y) : (i8, memref<i8>) -> ()"#;
+
+#[test]
+fn an_artifact_runs_on_generated_arrays() {
+    let folder = Folder::with_kernel(PARAMS, PICK);
+    folder.mgpu("compile @k.mlir -o @k.mgpu").unwrap();
+    let saved = |grid| {
+        let args = "--arg count:300 --arg zeros --arg 260";
+        folder.mgpu(&format!("run @k.mgpu --device sim --grid {grid} {args} --save 1=@y.npy")).unwrap();
+        folder.read("y.npy").unwrap().pop()
+    };
+    assert_eq!([saved("1"), saved("1,0")], [Some(4), Some(0)]);
+}
+
+#[test]
+fn nothing_is_saved_after_a_failure() {
+    let folder = Folder::with_kernel(PARAMS, PICK);
+    let run =
+        |rest| folder.mgpu(&format!("run @k.mlir --arg random:8 --arg zeros --save 1=@y.npy {rest}")).unwrap_err();
+    let fault = run("--arg -1");
+    assert!(fault.status == 3 && fault.message.contains("out of bounds"), "{fault:?}");
+    for rest in ["--arg 1 --save 0=@missing/x.npy", "--arg 1 --save 2=@i.npy", "--arg 1.5", "--arg 1 --kernel j"] {
+        assert_eq!(run(rest).status, 1, "{rest}");
+    }
+    assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 1);
+}

@@ -1,0 +1,264 @@
+//! Runs a kernel on [`Array`]s, on either device.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mgpu_artifact::{Arg, Call, Grid, Param, Scalar};
+use mgpu_runtime::{Buffer, Function, Gpu, Stream};
+
+use crate::array::Storage;
+use crate::simulate::{self, Bytes};
+use crate::{Array, Error, Kernel, SimOptions, Specialization};
+
+/// In the simulator, each storage begins at a multiple of this: the same on every run, and far from its neighbours.
+const SIMULATED_SPACING: u64 = 1 << 44;
+
+/// Where a kernel runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Device {
+    /// A GPU if there is one that can run the kernel, and otherwise the simulator.
+    #[default]
+    Auto,
+    /// The first GPU that can run the kernel.
+    Gpu,
+    /// The simulator.
+    Sim,
+}
+
+impl FromStr for Device {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name {
+            "auto" => Ok(Self::Auto),
+            "gpu" => Ok(Self::Gpu),
+            "sim" => Ok(Self::Sim),
+            _ => Err(format!("there is no device {name:?}; expected auto, gpu or sim")),
+        }
+    }
+}
+
+/// An argument in the host's memory.
+#[derive(Clone, Debug)]
+pub enum Value {
+    /// For a scalar parameter.
+    Scalar(Scalar),
+    /// For a `memref` parameter.
+    Array(Array),
+}
+
+impl<T: Into<Scalar>> From<T> for Value {
+    fn from(value: T) -> Self {
+        Self::Scalar(value.into())
+    }
+}
+
+impl From<&Array> for Value {
+    fn from(array: &Array) -> Self {
+        Self::Array(array.clone())
+    }
+}
+
+/// A kernel with its arguments checked, its variant compiled and its device chosen.
+pub struct Job<'a> {
+    kernel: &'a Kernel,
+    memory: HostMemory<'a>,
+    specialization: Arc<Specialization>,
+    function: Option<&'static Function>,
+    why_no_gpu: Option<mgpu_runtime::Error>,
+    sim_options: SimOptions,
+}
+
+impl Kernel {
+    /// Runs the kernel to its end, and leaves its results in the arrays. They may alias one another.
+    pub fn run(&self, device: Device, grid: &[u64], args: &[Value]) -> Result<(), Error> {
+        self.prepare(device, args)?.run(Grid::new(grid)?)
+    }
+
+    /// The first half of [`run`](Self::run), for a caller that wants to see the variant or the device.
+    pub fn prepare<'a>(&'a self, device: Device, args: &'a [Value]) -> Result<Job<'a>, Error> {
+        let memory = HostMemory::of(args);
+        // A storage is aligned alike on both devices, so the simulator's addresses give the GPU's facts too.
+        let specialization = self.select(&self.signature().bind(&memory.args(simulated_address))?)?;
+        let (function, why_no_gpu) = match (device != Device::Sim).then(|| self.load_on_any_gpu(&specialization)) {
+            None => (None, None),
+            Some(Ok(function)) => (Some(function), None),
+            Some(Err(error)) if device == Device::Auto && error.is_unavailable() => (None, Some(error)),
+            Some(Err(error)) => return Err(error.into()),
+        };
+        Ok(Job { kernel: self, memory, specialization, function, why_no_gpu, sim_options: SimOptions::default() })
+    }
+
+    fn load_on_any_gpu(&self, specialization: &Specialization) -> Result<&'static Function, mgpu_runtime::Error> {
+        let first = Gpu::open(0)?;
+        let mut gpus = (0..).map_while(|ordinal| Gpu::open(ordinal).ok());
+        let able = gpus.find(|gpu| gpu.check_target(&specialization.variant().target).is_ok());
+        specialization.function(self.signature(), able.unwrap_or(first))
+    }
+}
+
+fn simulated_address(storage: usize) -> u64 {
+    (storage as u64 + 1) * SIMULATED_SPACING
+}
+
+impl Job<'_> {
+    /// The variant that runs.
+    pub fn specialization(&self) -> &Specialization {
+        &self.specialization
+    }
+
+    /// The GPU that it runs on, or `None` for the simulator.
+    pub fn gpu(&self) -> Option<&'static Gpu> {
+        self.function.map(Function::gpu)
+    }
+
+    /// Why [`Device::Auto`] chose the simulator.
+    pub fn why_no_gpu(&self) -> Option<&mgpu_runtime::Error> {
+        self.why_no_gpu.as_ref()
+    }
+
+    /// Sets how the simulator runs it.
+    pub fn with_sim_options(self, sim_options: SimOptions) -> Self {
+        Self { sim_options, ..self }
+    }
+
+    /// Runs the kernel to its end. After a fault too, the arrays hold what it wrote.
+    pub fn run(&self, grid: Grid) -> Result<(), Error> {
+        let Some(function) = self.function else { return self.simulate(grid) };
+        let uploaded = self.upload(function)?;
+        uploaded.launch(grid)?;
+        let ended = function.gpu().wait(Stream::DEFAULT);
+        if matches!(ended, Ok(()) | Err(mgpu_runtime::Error::Fault(_))) {
+            for (storage, buffer) in self.memory.storages.iter().zip(&uploaded.buffers) {
+                if self.writes(storage) {
+                    buffer.read(&mut storage.lock())?;
+                }
+            }
+        }
+        Ok(ended?)
+    }
+
+    /// Times the kernel on the GPU, after a warm-up, and gives the time of one launch in each of `samples` bursts, in
+    /// ascending order. It runs on copies of the arrays, the same for every launch.
+    pub fn time(&self, grid: Grid, samples: usize) -> Result<Vec<Duration>, Error> {
+        const WARM_UP: Duration = Duration::from_millis(50);
+        const BURST: Duration = Duration::from_millis(1);
+        const MOST_IN_A_BURST: u32 = 200;
+
+        let no_gpu = || mgpu_runtime::Error::NoDevice("the simulator was chosen, and it cannot time a kernel".into());
+        let function = self.function.ok_or_else(|| self.why_no_gpu.clone().unwrap_or_else(no_gpu))?;
+        let (uploaded, gpu) = (self.upload(function)?, function.gpu());
+        let burst = |launches: u32| -> Result<Duration, Error> {
+            // The GPU is busy with this launch while the first timed one is enqueued.
+            uploaded.launch(grid)?;
+            let start = gpu.record(Stream::DEFAULT)?;
+            (0..launches).try_for_each(|_| uploaded.launch(grid))?;
+            let end = gpu.record(Stream::DEFAULT)?;
+            gpu.wait(Stream::DEFAULT)?;
+            Ok(end.since(&start)? / launches)
+        };
+        let (began, mut launches) = (std::time::Instant::now(), 1);
+        while began.elapsed() < WARM_UP {
+            launches = (BURST.div_duration_f64(burst(launches)?) as u32).clamp(1, MOST_IN_A_BURST);
+        }
+        let mut times = (0..samples).map(|_| burst(launches)).collect::<Result<Vec<_>, _>>()?;
+        times.sort();
+        Ok(times)
+    }
+
+    fn writes(&self, storage: &Storage) -> bool {
+        self.kernel.signature().params.iter().zip(self.memory.values).any(|pair| match pair {
+            (Param::Array(param), Value::Array(array)) => param.written && std::ptr::eq(array.storage(), storage),
+            _ => false,
+        })
+    }
+
+    fn upload(&self, function: &'static Function) -> Result<Uploaded<'_>, Error> {
+        let buffers = self.memory.storages.iter().map(|storage| function.gpu().upload(&storage.lock()));
+        let buffers = buffers.collect::<Result<Vec<_>, _>>()?;
+        let call = self.kernel.signature().bind(&self.memory.args(|storage| buffers[storage].address()))?;
+        Ok(Uploaded { function, buffers, call })
+    }
+
+    fn simulate(&self, grid: Grid) -> Result<(), Error> {
+        let args = self.memory.args(simulated_address);
+        let call = self.kernel.signature().bind(&args)?;
+        let mut locked = self.memory.lock();
+        let mut regions = simulate::regions(self.kernel.signature(), &args).into_iter().peekable();
+        let mut mapped = Vec::new();
+        for (storage, bytes) in locked.iter_mut().enumerate() {
+            let (mut rest, mut address) = (&mut bytes[..], simulated_address(storage));
+            while let Some(region) = regions.next_if(|region| region.addresses.start < simulated_address(storage + 1)) {
+                let (start, end) = (region.addresses.start, region.addresses.end);
+                let (bytes, after) = rest[(start - address) as usize..].split_at_mut((end - start) as usize);
+                mapped.push((start, if region.written { Bytes::Written(bytes) } else { Bytes::Read(bytes) }));
+                (rest, address) = (after, end);
+            }
+        }
+        simulate::run(&self.specialization, grid, &call, mapped, &self.sim_options)
+    }
+}
+
+impl fmt::Debug for Job<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("kernel", self.kernel).field("gpu", &self.gpu()).finish_non_exhaustive()
+    }
+}
+
+/// Arguments, and the distinct storages of their arrays.
+struct HostMemory<'a> {
+    values: &'a [Value],
+    storages: Vec<&'a Storage>,
+    /// For each value, the position of its storage; anything for a scalar.
+    homes: Vec<usize>,
+}
+
+impl<'a> HostMemory<'a> {
+    fn of(values: &'a [Value]) -> Self {
+        let mut storages = Vec::<&Storage>::new();
+        let home = |value: &'a Value| {
+            let Value::Array(array) = value else { return 0 };
+            storages.iter().position(|&known| std::ptr::eq(known, array.storage())).unwrap_or_else(|| {
+                storages.push(array.storage());
+                storages.len() - 1
+            })
+        };
+        let homes = values.iter().map(home).collect();
+        Self { values, storages, homes }
+    }
+
+    /// The arguments as a device sees them that holds each storage at `address_of` its position.
+    fn args(&self, address_of: impl Fn(usize) -> u64) -> Vec<Arg<'a>> {
+        let arg = |(value, &home): (&'a Value, &usize)| match value {
+            Value::Scalar(scalar) => Arg::Scalar(*scalar),
+            Value::Array(array) => Arg::Array(array.at(address_of(home))),
+        };
+        self.values.iter().zip(&self.homes).map(arg).collect()
+    }
+
+    /// Locks in order of address, so that two threads that share arrays cannot deadlock.
+    fn lock(&self) -> Vec<std::sync::MutexGuard<'a, Vec<u8>>> {
+        let mut order: Vec<_> = self.storages.iter().copied().enumerate().collect();
+        order.sort_by_key(|&(_, storage)| std::ptr::from_ref(storage));
+        let mut locked: Vec<_> = order.into_iter().map(|(position, storage)| (position, storage.lock())).collect();
+        locked.sort_by_key(|&(position, _)| position);
+        locked.into_iter().map(|(_, guard)| guard).collect()
+    }
+}
+
+/// A call on copies of the arrays in a GPU's memory.
+struct Uploaded<'a> {
+    function: &'static Function,
+    buffers: Vec<Buffer>,
+    call: Call<'a>,
+}
+
+impl Uploaded<'_> {
+    #[expect(unsafe_code, reason = "a driver call")]
+    fn launch(&self, grid: Grid) -> Result<(), Error> {
+        // SAFETY: each array lies within its buffer, and freeing a buffer waits for the GPU.
+        Ok(unsafe { self.function.launch(Stream::DEFAULT, grid, &self.call) }?)
+    }
+}

@@ -1,0 +1,182 @@
+use std::fmt;
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+
+use mgpu_artifact::{Arg, Call, CompiledKernel, Facts, Grid, Signature, Variant};
+use mgpu_dialect::Diagnostic;
+use mgpu_passes::{Options, Program, Stage};
+use mgpu_runtime::{Function, Gpu, Stream};
+use mgpu_sim::SimError;
+use rustc_hash::FxHashMap;
+
+use crate::Error;
+
+/// A kernel, with the variants of it that have been compiled. Clones share them, across threads too.
+#[derive(Clone)]
+pub struct Kernel(Arc<Shared>);
+
+struct Shared {
+    signature: Signature,
+    origin: Origin,
+}
+
+enum Origin {
+    Source {
+        program: Arc<Program>,
+        options: Options,
+        cache: RwLock<Cache>,
+    },
+    /// In order of preference.
+    Artifact(Vec<Arc<Specialization>>),
+}
+
+#[derive(Default)]
+struct Cache {
+    by_facts: FxHashMap<Facts, Arc<Specialization>>,
+    /// The same, by [`Call::key`], which a launch has at hand.
+    by_key: FxHashMap<Box<[u8]>, Arc<Specialization>>,
+}
+
+impl Kernel {
+    pub(crate) fn from_program(signature: Signature, program: Arc<Program>, options: Options) -> Self {
+        Self(Arc::new(Shared { signature, origin: Origin::Source { program, options, cache: RwLock::default() } }))
+    }
+
+    pub(crate) fn from_compiled(CompiledKernel { signature, variants }: CompiledKernel) -> Self {
+        let variants = variants.into_iter().map(|variant| Specialization::new(variant, Vec::new())).collect();
+        Self(Arc::new(Shared { signature, origin: Origin::Artifact(variants) }))
+    }
+
+    /// Its name and parameters.
+    pub fn signature(&self) -> &Signature {
+        &self.0.signature
+    }
+
+    /// The variant for `facts`, which is compiled if it has not been. From an artefact, it is the variant with just
+    /// these facts, or else the general one.
+    pub fn specialize(&self, facts: &Facts) -> Result<Arc<Specialization>, Error> {
+        self.check(facts)?;
+        let (program, options, cache) = match &self.0.origin {
+            Origin::Source { program, options, cache } => (program, options, cache),
+            Origin::Artifact(variants) => {
+                let with = |facts: &Facts| variants.iter().find(|saved| saved.variant.facts == *facts);
+                let found = with(facts).or_else(|| with(&self.signature().required));
+                return found.cloned().ok_or_else(|| self.refuse("has no general variant"));
+            }
+        };
+        if let Some(cached) = cache.read().unwrap_or_else(PoisonError::into_inner).by_facts.get(facts) {
+            return Ok(cached.clone());
+        }
+        // No lock is held, so that a compilation stalls no other thread's launches.
+        let _span = tracing::info_span!("specialize", kernel = ?self.signature().name).entered();
+        tracing::debug!(?facts);
+        let compiled = program.compile(&self.signature().name, facts, options)?;
+        let fresh = Specialization::new(compiled.variant, compiled.remarks);
+        Ok(cache.write().unwrap_or_else(PoisonError::into_inner).by_facts.entry(facts.clone()).or_insert(fresh).clone())
+    }
+
+    /// The variant for `facts` as text, at a stage on its way to PTX.
+    pub fn emit(&self, facts: &Facts, stage: Stage) -> Result<String, Error> {
+        self.check(facts)?;
+        match &self.0.origin {
+            Origin::Source { program, options, .. } => {
+                Ok(program.emit(&self.signature().name, facts, options, stage)?)
+            }
+            Origin::Artifact(_) => Err(self.refuse("comes from an artefact, which holds only PTX; use its source")),
+        }
+    }
+
+    /// Checks the arguments, and enqueues the kernel on `stream` without waiting. The first call with new facts
+    /// compiles a variant. The launch can be captured in a CUDA graph.
+    ///
+    /// A fault is reported by [`Gpu::wait`], by [`Gpu::check`], or by a later launch, which then enqueues nothing.
+    ///
+    /// # Safety
+    /// The arrays must be memory of `gpu`, and stay allocated until the stream has finished with them. The kernel must
+    /// keep within them, as it does unless bounds checks are off or its inline assembly strays.
+    #[expect(unsafe_code, reason = "a driver call")]
+    pub unsafe fn launch(&self, gpu: &'static Gpu, stream: Stream, grid: Grid, args: &[Arg<'_>]) -> Result<(), Error> {
+        let call = self.signature().bind(args)?;
+        let function = self.select(&call)?.function(self.signature(), gpu)?;
+        // SAFETY: the variant was compiled for this signature; the caller vouches for the arrays.
+        Ok(unsafe { function.launch(stream, grid, &call) }?)
+    }
+
+    /// The variant that runs `call`.
+    pub(crate) fn select(&self, call: &Call<'_>) -> Result<Arc<Specialization>, Error> {
+        match &self.0.origin {
+            Origin::Artifact(variants) => {
+                let found = variants.iter().find(|saved| call.satisfies(&saved.variant.facts));
+                found.cloned().ok_or_else(|| self.refuse("has no general variant"))
+            }
+            Origin::Source { cache, .. } => {
+                if let Some(cached) = cache.read().unwrap_or_else(PoisonError::into_inner).by_key.get(call.key()) {
+                    return Ok(cached.clone());
+                }
+                let found = self.specialize(&call.facts())?;
+                cache.write().unwrap_or_else(PoisonError::into_inner).by_key.insert(call.key().into(), found.clone());
+                Ok(found)
+            }
+        }
+    }
+
+    fn check(&self, facts: &Facts) -> Result<(), Error> {
+        let fits = facts.describes(self.signature());
+        if fits { Ok(()) } else { Err(self.refuse("was given facts that do not describe its parameters")) }
+    }
+
+    #[cold]
+    fn refuse(&self, problem: &str) -> Error {
+        let Signature { name, location, .. } = self.signature();
+        Error::Module { file: location.file.clone(), message: format!("`{}` {problem}", name.escape_debug()) }
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Kernel").field(self.signature()).finish()
+    }
+}
+
+/// One compiled variant of a [`Kernel`].
+#[derive(Debug)]
+pub struct Specialization {
+    variant: Variant,
+    remarks: Vec<Diagnostic>,
+    /// One for each GPU that has run it.
+    functions: RwLock<Vec<&'static Function>>,
+    decoded: OnceLock<Result<mgpu_sim::Program, SimError>>,
+}
+
+impl Specialization {
+    fn new(variant: Variant, remarks: Vec<Diagnostic>) -> Arc<Self> {
+        Arc::new(Self { variant, remarks, functions: RwLock::default(), decoded: OnceLock::new() })
+    }
+
+    /// Its PTX, and the facts that it assumes.
+    pub fn variant(&self) -> &Variant {
+        &self.variant
+    }
+
+    /// What the compiler chose, and why. An artefact keeps none.
+    pub fn remarks(&self) -> &[Diagnostic] {
+        &self.remarks
+    }
+
+    pub(crate) fn function(
+        &self,
+        signature: &Signature,
+        gpu: &'static Gpu,
+    ) -> Result<&'static Function, mgpu_runtime::Error> {
+        let is_here = |function: &&&Function| std::ptr::eq(function.gpu(), gpu);
+        if let Some(function) = self.functions.read().unwrap_or_else(PoisonError::into_inner).iter().find(is_here) {
+            return Ok(function);
+        }
+        let function = gpu.load(signature, &self.variant)?;
+        self.functions.write().unwrap_or_else(PoisonError::into_inner).push(function);
+        Ok(function)
+    }
+
+    pub(crate) fn decoded(&self) -> Result<&mgpu_sim::Program, SimError> {
+        self.decoded.get_or_init(|| mgpu_sim::Program::parse(&self.variant.ptx)).as_ref().map_err(Clone::clone)
+    }
+}

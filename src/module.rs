@@ -1,0 +1,99 @@
+use std::sync::Arc;
+use std::thread;
+
+use mgpu_artifact::{Artifact, CompiledKernel, Facts, Signature, Variant};
+use mgpu_dialect::{Diagnostic, Source};
+use mgpu_passes::{Options, Program};
+
+use crate::{Error, Kernel};
+
+/// The kernels of one source or artefact.
+#[derive(Clone, Debug)]
+pub struct Module {
+    name: String,
+    kernels: Vec<Kernel>,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Module {
+    /// Parses and verifies `source`. Each kernel is compiled when it is first launched.
+    pub fn new(source: Source, options: &Options) -> Result<Self, Error> {
+        let name = source.name().to_owned();
+        let program = Arc::new(Program::new(source)?);
+        let kernel = |signature: &Signature| Kernel::from_program(signature.clone(), program.clone(), options.clone());
+        let kernels = program.signatures().iter().map(kernel).collect();
+        Ok(Self { name, kernels, warnings: program.warnings().to_vec() })
+    }
+
+    /// Reads MLIR text, MLIR bytecode or an artefact, to which `options` no longer apply. Errors call it `name`.
+    pub fn load(name: &str, bytes: impl Into<Vec<u8>>, options: &Options) -> Result<Self, Error> {
+        let bytes = bytes.into();
+        if !Artifact::has_magic(&bytes) {
+            return Self::new(Source::new(name, bytes), options);
+        }
+        let artifact =
+            Artifact::from_bytes(&bytes).map_err(|problem| Error::Artifact { file: name.into(), problem })?;
+        let kernels = artifact.into_kernels().into_iter().map(Kernel::from_compiled).collect();
+        Ok(Self { name: name.to_owned(), kernels, warnings: Vec::new() })
+    }
+
+    /// What the verifier found suspect.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+
+    /// In the order of the source.
+    pub fn kernels(&self) -> &[Kernel] {
+        &self.kernels
+    }
+
+    /// The kernel of this name.
+    pub fn kernel(&self, name: &str) -> Result<Kernel, Error> {
+        let found = self.kernels.iter().find(|kernel| kernel.signature().name == name);
+        found.cloned().ok_or_else(|| self.refuse(format!("there is no kernel `{}`", name.escape_debug())))
+    }
+
+    /// The kernel of a module that has just one.
+    pub fn only_kernel(&self) -> Result<Kernel, Error> {
+        match &self.kernels[..] {
+            [only] => Ok(only.clone()),
+            all => Err(self.refuse(format!("there are {} kernels, so one must be named", all.len()))),
+        }
+    }
+
+    /// This module with only the kernel of this name.
+    pub fn with_only(self, name: &str) -> Result<Self, Error> {
+        Ok(Self { kernels: vec![self.kernel(name)?], ..self })
+    }
+
+    fn refuse(&self, problem: String) -> Error {
+        let names: Vec<_> = self.kernels.iter().map(|k| format!("`{}`", k.signature().name.escape_debug())).collect();
+        Error::Module { file: self.name.clone(), message: format!("{problem}; the kernels are {}", names.join(", ")) }
+    }
+
+    /// Compiles two variants of each kernel: one for [`Facts::typical`], and a general one for all other calls.
+    pub fn to_artifact(&self) -> Result<Artifact, Error> {
+        let compile = |facts: fn(&Signature) -> Facts| -> Result<Vec<Variant>, Error> {
+            self.kernels
+                .iter()
+                .map(|kernel| Ok(kernel.specialize(&facts(kernel.signature()))?.variant().clone()))
+                .collect()
+        };
+        let (general, typical) = thread::scope(|scope| {
+            let worker = thread::Builder::new().spawn_scoped(scope, || compile(Facts::typical));
+            let general = compile(|signature| signature.required.clone());
+            let typical = match worker {
+                Ok(worker) => worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                Err(_) => compile(Facts::typical),
+            };
+            (general, typical)
+        });
+        let kernels =
+            self.kernels.iter().zip(general?.into_iter().zip(typical?)).map(|(kernel, (general, typical))| {
+                let mut variants = vec![typical, general];
+                variants.dedup();
+                CompiledKernel { signature: kernel.signature().clone(), variants }
+            });
+        Artifact::new(kernels.collect()).map_err(|problem| Error::Artifact { file: self.name.clone(), problem })
+    }
+}

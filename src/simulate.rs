@@ -1,0 +1,111 @@
+//! Runs a call in the simulator.
+
+use std::io::Write;
+use std::ops::Range;
+
+use mgpu_artifact::{Arg, Call, FaultRecord, Grid, Param, Signature};
+use mgpu_sim::{Launch, Memory};
+
+use crate::{Error, Kernel, SimOptions, Specialization};
+
+/// Above any address of the host.
+const FAULT_RECORD_ADDRESS: u64 = Memory::ADDRESS_LIMIT / 2;
+
+/// A range of addresses that one array covers, or several that overlap.
+pub(crate) struct Region {
+    pub addresses: Range<u64>,
+    pub written: bool,
+}
+
+/// The memory of a [`Region`].
+pub(crate) enum Bytes<'a> {
+    Written(&'a mut [u8]),
+    Read(&'a [u8]),
+}
+
+/// The memory that bound arguments cover, in order of address. Nothing else is mapped, so any access beyond is found.
+pub(crate) fn regions(signature: &Signature, args: &[Arg<'_>]) -> Vec<Region> {
+    let region = |pair: (&Param, &Arg<'_>)| match pair {
+        (Param::Array(param), Arg::Array(array)) => Some(Region { addresses: array.bytes()?, written: param.written }),
+        _ => None,
+    };
+    let mut regions: Vec<_> = signature.params.iter().zip(args).filter_map(region).collect();
+    regions.retain(|region| !region.addresses.is_empty());
+    regions.sort_by_key(|region| region.addresses.start);
+    regions.dedup_by(|next, last| {
+        let overlaps = next.addresses.start < last.addresses.end;
+        if overlaps {
+            last.addresses.end = last.addresses.end.max(next.addresses.end);
+            last.written |= next.written;
+        }
+        overlaps
+    });
+    regions
+}
+
+impl Kernel {
+    /// Like [`launch`](Self::launch), but runs in the simulator on the host's memory, and returns when it has ended.
+    /// The arrays may alias one another. [`run`](Self::run) is the safe way to the same.
+    ///
+    /// # Safety
+    /// Each array, from its lowest to its highest element, must lie in one allocation, which is writable if the kernel
+    /// writes the array or one that overlaps it. No other thread may use that memory meanwhile, but to read what the
+    /// kernel only reads.
+    #[expect(unsafe_code, reason = "bindings hold their arrays as raw pointers")]
+    pub unsafe fn simulate(&self, grid: Grid, args: &[Arg<'_>], options: &SimOptions) -> Result<(), Error> {
+        let call = self.signature().bind(args)?;
+        let memory = regions(self.signature(), args).into_iter().map(|Region { addresses, written }| {
+            let start = std::ptr::with_exposed_provenance_mut::<u8>(addresses.start as usize);
+            let length = (addresses.end - addresses.start) as usize;
+            // SAFETY: regions do not overlap, and the caller vouches for their memory.
+            let bytes = unsafe {
+                match written {
+                    true => Bytes::Written(std::slice::from_raw_parts_mut(start, length)),
+                    false => Bytes::Read(std::slice::from_raw_parts(start, length)),
+                }
+            };
+            (addresses.start, bytes)
+        });
+        run(&*self.select(&call)?, grid, &call, memory.collect(), options)
+    }
+}
+
+pub(crate) fn run(
+    specialization: &Specialization,
+    grid: Grid,
+    call: &Call<'_>,
+    regions: Vec<(u64, Bytes<'_>)>,
+    options: &SimOptions,
+) -> Result<(), Error> {
+    let _span = tracing::info_span!("simulate", kernel = ?call.signature().name).entered();
+    let (program, variant) = (specialization.decoded()?, specialization.variant());
+    let mut record = [0; FaultRecord::BYTES];
+    let mut memory = Memory::new();
+    memory.map_unchecked(FAULT_RECORD_ADDRESS, &mut record);
+    for (address, bytes) in regions {
+        match bytes {
+            Bytes::Written(bytes) => memory.map(address, bytes),
+            Bytes::Read(bytes) => memory.map_read_only(address, bytes),
+        }
+    }
+
+    let ended = grid.parts().try_for_each(|part| {
+        let params = &[call.words(), &part.hidden_params(FAULT_RECORD_ADDRESS)].concat();
+        let (threads, shared_bytes) = (call.signature().threads, variant.shared_bytes);
+        let launch = Launch { entry: &variant.entry, grid: part.blocks, threads, shared_bytes, params };
+        let outcome = program.run(&launch, &mut memory, options)?;
+        // As on a GPU, what a kernel prints goes to standard output, and is lost if that is closed.
+        let _ = std::io::stdout().write_all(outcome.printed.as_bytes());
+        let Some(mut finding) = outcome.finding else { return Ok(()) };
+        for site in finding.notes.iter_mut().map(|(site, _)| site).chain([&mut finding.site]) {
+            site.block[1] += part.origin[0];
+            site.block[2] += part.origin[1];
+        }
+        Err(Error::Finding(Box::new(finding)))
+    });
+    // A fault came before any finding, and its skipped access may be the cause of it.
+    match FaultRecord::from_bytes(&record).fault(&variant.fault_sites) {
+        Some(fault) => Err(Error::Fault(Box::new(fault))),
+        None => ended,
+    }
+}
