@@ -237,6 +237,8 @@ fn a_launch_allocates_nothing() {
         let (kernel, function, mut counters) = (signature(), load(&variant(1)).unwrap(), [0i64; 2]);
         let address = counters.as_mut_ptr() as u64;
         let array = ArrayArg { element: Element::I64, address, extents: &[2], strides: &[1] };
+        // The first one looks up the driver's symbols.
+        launch(function, &[1], 0).unwrap();
         let before = ALLOCATIONS.get();
         let call = kernel.bind(&[array.into()]).unwrap();
         // SAFETY: the mock runs on host memory, and has finished when the launch returns.
