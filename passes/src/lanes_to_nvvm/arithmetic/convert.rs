@@ -1,0 +1,160 @@
+//! Conversions to and from floats. Each rounds once.
+
+use mgpu_dialect::Element::{self, BF16, F8E4M3, F8E5M2, F16, F32, F64, I8, I16, I32, I64};
+
+use super::{columns::Column, expr::Expr, format::Format};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rounding {
+    NearestEven,
+    Downward,
+    Upward,
+    TowardZero,
+    NearestAway,
+}
+
+impl Rounding {
+    /// In the order of upstream's `roundingmode`.
+    pub const ALL: [Self; 5] = [Self::NearestEven, Self::Downward, Self::Upward, Self::TowardZero, Self::NearestAway];
+}
+
+/// To f32, exactly; f64 stays as it is.
+pub fn widen<'e, 'm>(column: &[Expr<'e, 'm>]) -> Column<'e, 'm> {
+    let extend = |x: Expr<'e, 'm>| x.cast("llvm.fpext", F32);
+    match column[0].element {
+        F8E4M3 | F8E5M2 => fp8_to_f16(column).into_iter().map(extend).collect(),
+        F16 => column.iter().copied().map(extend).collect(),
+        BF16 => {
+            // The hardware's conversion would first move the upper element down.
+            let (pairs, rest) = column.as_chunks::<2>();
+            let words = pairs.iter().map(|pair| Expr::pack(pair).bitcast(I32));
+            let halves = words.flat_map(|word| [word << 16, word & 0xffff_0000]).map(|bits| bits.bitcast(F32));
+            halves.chain(rest.iter().copied().map(extend)).collect()
+        }
+        _ => column.to_vec(),
+    }
+}
+
+/// Any float to any other, to the nearest even. What is too large becomes infinity, or NaN in f8E4M3FN.
+pub fn float_to_float<'e, 'm>(column: &[Expr<'e, 'm>], to: Element) -> Column<'e, 'm> {
+    match (column[0].element, to) {
+        (from, _) if from == to => column.to_vec(),
+        (F8E4M3 | F8E5M2, F16) => fp8_to_f16(column),
+        (_, F64) => widen(column).into_iter().map(|x| x.cast("llvm.fpext", F64)).collect(),
+        (_, F32) => widen(column).into_iter().map(|x| x.cast("llvm.fptrunc", F32)).collect(),
+        (_, F8E4M3) => {
+            // 464 lies halfway between 448 and the code that means NaN.
+            let marked: Vec<_> =
+                to_odd_f32(column).into_iter().map(|x| x.unless(x.abs().gt(464.0), f64::NAN)).collect();
+            hardware_narrow(&marked, to)
+        }
+        (_, F8E5M2) => {
+            // 61440 lies halfway between the largest number and infinity, whose code is the next.
+            let wide = to_odd_f32(column);
+            let codes = hardware_narrow(&wide, to).into_iter().zip(wide);
+            codes.map(|(code, x)| (code.bits() + x.abs().ge(61440.0).resize(I8, false)).bitcast(to)).collect()
+        }
+        _ => hardware_narrow(&to_odd_f32(column), to),
+    }
+}
+
+/// To a narrower float, to the nearest even. What is too large becomes the largest finite value.
+pub fn saturate<'e, 'm>(column: &[Expr<'e, 'm>], to: Element) -> Column<'e, 'm> {
+    if to.bits() == 8 {
+        return hardware_narrow(&to_odd_f32(column), to);
+    }
+    let largest = Format::of(to).largest;
+    float_to_float(&widen(column).into_iter().map(|x| x.clamp(-largest, largest)).collect::<Vec<_>>(), to)
+}
+
+/// To a narrower float.
+pub fn round<'e, 'm>(column: &[Expr<'e, 'm>], to: Element, rounding: Rounding) -> Column<'e, 'm> {
+    match rounding {
+        Rounding::NearestEven => float_to_float(column, to),
+        Rounding::NearestAway => {
+            // The lowest bit moves a tie outwards, and moves nothing else past one.
+            let nudge = |x: Expr<'e, 'm>| (x.bits() | 1).bitcast(x.element).unless(x.is_infinite(), x);
+            float_to_float(&widen(column).into_iter().map(nudge).collect::<Vec<_>>(), to)
+        }
+        Rounding::Downward => directed(column, to, |x| x.has_sign()),
+        Rounding::Upward => directed(column, to, |x| !x.has_sign()),
+        Rounding::TowardZero => directed(column, to, |x| x.scope.bits(Element::I1, 0)),
+    }
+}
+
+/// Steps from the nearest value to the neighbour on the wanted side. Codes count outwards from zero.
+fn directed<'e, 'm>(
+    column: &[Expr<'e, 'm>],
+    to: Element,
+    outwards: impl Fn(Expr<'e, 'm>) -> Expr<'e, 'm>,
+) -> Column<'e, 'm> {
+    let exact = widen(column);
+    let nearest = saturate(&exact, to);
+    let reached = float_to_float(&nearest, exact[0].element);
+    let step = |((x, nearest), reached): ((Expr<'e, 'm>, Expr<'e, 'm>), Expr<'e, 'm>)| {
+        let (code, outwards) = (nearest.bits(), outwards(x) | x.is_infinite());
+        let up = outwards & reached.abs().lt(x.abs());
+        let down = !outwards & reached.abs().gt(x.abs());
+        (code + up.resize(code.element, false) - down.resize(code.element, false)).bitcast(to)
+    };
+    exact.into_iter().zip(nearest).zip(reached).map(step).collect()
+}
+
+pub fn integer_to_float<'e, 'm>(column: &[Expr<'e, 'm>], to: Element, signed: bool) -> Column<'e, 'm> {
+    let bits = column[0].element.bits();
+    // Only bf16 has both the range for integers that f32 would round, and fewer digits than f32.
+    if to == BF16 && bits > 16 {
+        let ptx = format!("cvt.rn.bf16.{}{bits} $0, $1;", if signed { 's' } else { 'u' });
+        return column.iter().map(|&x| Expr::assembly(&ptx, &[I16], &[x])[0].bitcast(BF16)).collect();
+    }
+    let (name, through) = (if signed { "llvm.sitofp" } else { "llvm.uitofp" }, if to == F64 { F64 } else { F32 });
+    float_to_float(&column.iter().map(|x| x.cast(name, through)).collect::<Vec<_>>(), to)
+}
+
+/// Rounds towards zero. What does not fit gives some value.
+pub fn float_to_integer<'e, 'm>(column: &[Expr<'e, 'm>], to: Element, signed: bool) -> Column<'e, 'm> {
+    let (name, through) = (if signed { "llvm.fptosi" } else { "llvm.fptoui" }, if to.bits() > 32 { I64 } else { I32 });
+    widen(column).into_iter().map(|x| x.cast(name, through).unary("llvm.freeze").resize(to, signed)).collect()
+}
+
+/// To f32, with the lowest bit set where anything was cut off, so that a second rounding sees no false tie.
+fn to_odd_f32<'e, 'm>(column: &[Expr<'e, 'm>]) -> Column<'e, 'm> {
+    if column[0].element != F64 {
+        return widen(column);
+    }
+    let to_odd = |&x: &Expr<'e, 'm>| {
+        let cut = Expr::intrinsic("d2f.rz", &[x], x.scope.e.cx().scalar(F32));
+        (cut.bits() | cut.cast("llvm.fpext", F64).ne(x).resize(I32, false)).bitcast(F32)
+    };
+    column.iter().map(to_odd).collect()
+}
+
+/// From f32, two at a time; to fp8 this saturates.
+///
+/// `llvm.fptrunc` will not do: LLVM merges it with a conversion from an integer, and then takes a true `i1` for +1.
+fn hardware_narrow<'e, 'm>(column: &[Expr<'e, 'm>], to: Element) -> Column<'e, 'm> {
+    let cx = column[0].scope.e.cx();
+    in_twos(column, |low, high| match to {
+        F16 => Expr::intrinsic("ff2f16x2.rn", &[high, low], cx.vector(&[2], to)).unpack(),
+        BF16 => Expr::intrinsic("ff2bf16x2.rn", &[high, low], cx.vector(&[2], to)).unpack(),
+        _ => Expr::intrinsic(&format!("ff.to.{}x2.rn", fp8_name(to)), &[high, low], cx.scalar(I16)).split(to),
+    })
+}
+
+fn fp8_to_f16<'e, 'm>(column: &[Expr<'e, 'm>]) -> Column<'e, 'm> {
+    let name = format!("{}x2.to.f16x2.rn", fp8_name(column[0].element));
+    let pair = column[0].scope.e.cx().vector(&[2], F16);
+    in_twos(column, |low, high| Expr::intrinsic(&name, &[Expr::pack(&[low, high]).bitcast(I16)], pair).unpack())
+}
+
+fn fp8_name(element: Element) -> &'static str {
+    if element == F8E4M3 { "e4m3" } else { "e5m2" }
+}
+
+/// An odd element at the end is paired with itself.
+fn in_twos<'e, 'm>(
+    column: &[Expr<'e, 'm>],
+    convert: impl Fn(Expr<'e, 'm>, Expr<'e, 'm>) -> Column<'e, 'm>,
+) -> Column<'e, 'm> {
+    column.chunks(2).flat_map(|pair| convert(pair[0], pair[pair.len() - 1])).take(column.len()).collect()
+}

@@ -1,0 +1,164 @@
+//! Float arithmetic whose result is exact or rounded once, and the way of narrow floats through f32.
+
+use mgpu_dialect::{
+    Element::{F32, F64, I32, I64},
+    ir::Op,
+};
+
+use super::{
+    columns::{Column, each, paired},
+    convert::{float_to_float, widen},
+    expr::Expr,
+    format::{Format, power_of_two},
+    math,
+};
+
+/// The `fastmath` flags that are honoured. `nnan` and `ninf` would make poison, and are not.
+#[derive(Clone, Copy, Debug)]
+struct Liberties {
+    contract: bool,
+    reciprocal: bool,
+    approximate: bool,
+}
+
+impl Liberties {
+    fn of(op: Op<'_>) -> Self {
+        let text = op.attribute("fastmath").map(|flags| flags.to_string()).unwrap_or_default();
+        let has = |flag| text.split(['<', ',', ' ', '>']).any(|word| word == flag || word == "fast");
+        Self { contract: has("contract"), reciprocal: has("arcp"), approximate: has("afn") }
+    }
+}
+
+/// An op whose first operand is a float, other than a conversion.
+pub fn lower<'e, 'm>(op: Op<'m>, operands: &[Column<'e, 'm>]) -> Vec<Column<'e, 'm>> {
+    let (element, liberties) = (operands[0][0].element, Liberties::of(op));
+    if element.bits() > 8
+        && let Some(result) = native(op, operands, liberties)
+    {
+        return vec![result];
+    }
+    let widened = |column: &Column<'e, 'm>| match column[0].element.is_float() {
+        // f32 could round the sum onto a tie of fp8.
+        true if is_fma(op) => float_to_float(column, F64),
+        true => widen(column),
+        false => column.clone(),
+    };
+    let wide: Vec<_> = operands.iter().map(widened).collect();
+    let results = match native(op, &wide, liberties).or_else(|| widened_only(op, &wide, liberties)) {
+        Some(result) => vec![result],
+        None => math::lower(op.name(), &wide, liberties.approximate),
+    };
+    let narrowed =
+        |column: Column<'e, 'm>| if column[0].element.is_float() { float_to_float(&column, element) } else { column };
+    results.into_iter().map(narrowed).collect()
+}
+
+fn is_fma(op: Op<'_>) -> bool {
+    matches!(op.name(), "math.fma" | "vector.fma")
+}
+
+/// The ops that the hardware has for every float of 16 bits or more.
+fn native<'e, 'm>(op: Op<'m>, operands: &[Column<'e, 'm>], liberties: Liberties) -> Option<Column<'e, 'm>> {
+    let plain = |name| paired(operands, |x| x[0].same(Expr::op(name, x)));
+    let contractible = |name| match liberties.contract {
+        true => {
+            let flags = op.cx().attribute("#llvm.fastmath<contract>");
+            paired(operands, |x| x[0].same(Expr::op(name, x).attribute("fastmathFlags", flags)))
+        }
+        false => plain(name),
+    };
+    Some(match op.name() {
+        "arith.addf" => contractible("llvm.fadd"),
+        "arith.subf" => contractible("llvm.fsub"),
+        "arith.mulf" => contractible("llvm.fmul"),
+        "arith.negf" => plain("llvm.fneg"),
+        "arith.minimumf" => plain("llvm.intr.minimum"),
+        "arith.maximumf" => plain("llvm.intr.maximum"),
+        "arith.minnumf" => plain("llvm.intr.minnum"),
+        "arith.maxnumf" => plain("llvm.intr.maxnum"),
+        "math.absf" => plain("llvm.intr.fabs"),
+        "math.clampf" => paired(operands, |x| x[0].binary("llvm.intr.minimum", x[2]).binary("llvm.intr.maximum", x[1])),
+        "arith.cmpf" => super::compare(op, operands),
+        _ if is_fma(op) => plain("llvm.intr.fma"),
+        _ => return None,
+    })
+}
+
+/// The exact ops that take f32 or f64.
+fn widened_only<'e, 'm>(op: Op<'m>, operands: &[Column<'e, 'm>], liberties: Liberties) -> Option<Column<'e, 'm>> {
+    let unary = |name| each(operands, |x| x[0].unary(name));
+    let smallest_normal = Format::of(op.operand(0).element()).smallest_normal();
+    Some(match op.name() {
+        "arith.divf" => each(operands, |x| x[0].quotient(x[1], liberties)),
+        "arith.remf" => each(operands, |x| x[0].remainder(x[1])),
+        "math.ceil" => unary("llvm.intr.ceil"),
+        "math.floor" => unary("llvm.intr.floor"),
+        "math.trunc" => unary("llvm.intr.trunc"),
+        "math.roundeven" => unary("llvm.intr.roundeven"),
+        "math.round" => each(operands, |x| x[0].round_ties_away()),
+        "math.isnan" => each(operands, |x| x[0].is_nan()),
+        "math.isinf" => each(operands, |x| x[0].is_infinite()),
+        "math.isfinite" => each(operands, |x| x[0].abs().lt(f64::INFINITY)),
+        "math.isnormal" => each(operands, |x| x[0].abs().lt(f64::INFINITY) & x[0].abs().ge(smallest_normal)),
+        _ => return None,
+    })
+}
+
+/// `math.copysign`, which needs no float instruction and so no widening.
+pub fn copysign<'e, 'm>(operands: &[Column<'e, 'm>]) -> Column<'e, 'm> {
+    let sign = i64::MIN >> (64 - operands[0][0].element.bits());
+    each(operands, |x| ((x[0].bits() & !sign) | (x[1].bits() & sign)).bitcast(x[0].element))
+}
+
+impl Expr<'_, '_> {
+    fn quotient(self, divisor: Self, liberties: Liberties) -> Self {
+        match (liberties.reciprocal, liberties.approximate && self.element == F32) {
+            (true, true) => self * divisor.instruction("rcp.approx.ftz.f"),
+            (true, false) => self * (1.0 / divisor),
+            (false, true) => Self::intrinsic("div.full", &[self, divisor], self.value.ty()),
+            (false, false) => self / divisor,
+        }
+    }
+
+    /// Adds the number just below a half, since a half itself would carry that very number up to 1.
+    fn round_ties_away(self) -> Self {
+        let nearly_half = 0.5 - power_of_two(-Format::of(self.element).fraction - 2);
+        (self + self.literal(nearly_half).copysign(self)).trunc()
+    }
+
+    /// C's `fmod`: the remainder of the significands, as integers, at the divisor's exponent.
+    fn remainder(self, divisor: Self) -> Self {
+        let fraction = Format::of(self.element).fraction;
+        let fields = |x: Self| {
+            let bits = x.abs().bits();
+            let exponent = (bits >> fraction).binary("llvm.intr.smax", 1);
+            ((bits - ((exponent - 1) << fraction)).resize(I64, false), exponent)
+        };
+        let ((a, high), (b, low)) = (fields(self), fields(divisor));
+        let gap = (high - low).binary("llvm.intr.smax", 0).resize(I32, true);
+        let left = Self::assembly(&remainder_loop(63 - fraction), &[I64], &[a, b.unless(b.eq(0), 1), gap])[0];
+        let scale = (low << fraction).bitcast(self.element);
+        let exact = (left.cast("llvm.uitofp", self.element) * power_of_two(-fraction) * scale).copysign(self);
+        let defined = self.abs().lt(f64::INFINITY) & divisor.ne(0.0);
+        defined.select(exact.unless(self.abs().lt(divisor.abs()), self), f64::NAN)
+    }
+}
+
+/// `$0 = ($1 << $3) % $2`, shifting by at most `step` at a time.
+fn remainder_loop(step: i64) -> String {
+    format!(
+        "{{
+        .reg .pred more;
+        .reg .b32 left, step;
+        mov.b32 left, $3;
+        mov.b64 $0, $1;
+        NEXT_BITS:
+        min.u32 step, left, {step};
+        shl.b64 $0, $0, step;
+        rem.u64 $0, $0, $2;
+        sub.u32 left, left, step;
+        setp.ne.u32 more, left, 0;
+        @more bra NEXT_BITS;
+        }}"
+    )
+}

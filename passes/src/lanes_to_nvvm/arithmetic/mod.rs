@@ -1,0 +1,83 @@
+//! Lowers `arith` and `math` to straight-line LLVM code without calls, poison or undefined behaviour.
+//! `docs/numerics.md` says what each op gives.
+
+mod columns;
+mod convert;
+mod expr;
+mod float;
+mod format;
+mod integer;
+mod math;
+
+use columns::{Column, by_words, each};
+use convert::Rounding;
+use expr::Scope;
+use mgpu_dialect::{
+    Element, Emitter,
+    ir::{Cx, Op, Type, Value},
+    ops::Saturate,
+};
+
+/// The element that stands for `element` in LLVM, which has neither `index` nor fp8.
+fn stored_as(element: Element) -> Element {
+    match element {
+        Element::Index => Element::I64,
+        Element::F8E4M3 | Element::F8E5M2 => Element::I8,
+        _ => element,
+    }
+}
+
+pub(super) fn llvm_type(cx: Cx<'_>, element: Element) -> Type<'_> {
+    cx.scalar(stored_as(element))
+}
+
+/// The scalar with these bits, made at the insertion point.
+pub(super) fn constant<'m>(e: &Emitter<'m>, element: Element, bits: u64) -> Value<'m> {
+    Scope::new(e).bits(element, bits).value
+}
+
+/// To f32, exactly; f64 stays as it is.
+pub(super) fn widen_float<'m>(e: &Emitter<'m>, element: Element, value: Value<'m>) -> Value<'m> {
+    convert::widen(&[Scope::new(e).wrap(element, value)])[0].value
+}
+
+/// Lowers an elementwise op, a select of data or `mgpu.saturate`. Operands and results have a scalar for each element.
+pub(super) fn lower<'m>(e: &Emitter<'m>, op: Op<'m>, operands: &[Vec<Value<'m>>]) -> Vec<Vec<Value<'m>>> {
+    let scope = Scope::new(e);
+    let column = |(scalars, old): (&Vec<Value<'m>>, Value<'m>)| {
+        let element = old.element();
+        scalars.iter().map(|&scalar| scope.wrap(element, scalar)).collect()
+    };
+    let columns: Vec<_> = operands.iter().zip(op.operands()).map(column).collect();
+    lower_columns(op, &columns).into_iter().map(|column| column.into_iter().map(|x| x.value).collect()).collect()
+}
+
+fn lower_columns<'e, 'm>(op: Op<'m>, operands: &[Column<'e, 'm>]) -> Vec<Column<'e, 'm>> {
+    let (first, to) = (&operands[0], op.result(0).element());
+    vec![match op.name() {
+        "arith.select" if first.len() == 1 => by_words(&operands[1..], |x| first[0].select(x[0], x[1])),
+        "arith.select" => each(operands, |x| x[0].select(x[1], x[2])),
+        "arith.cmpi" => compare(op, operands),
+        "arith.bitcast" => each(operands, |x| x[0].bitcast(to)),
+        "arith.extsi" | "arith.trunci" | "arith.index_cast" => each(operands, |x| x[0].resize(to, true)),
+        "arith.extui" | "arith.index_castui" => each(operands, |x| x[0].resize(to, false)),
+        "arith.sitofp" => convert::integer_to_float(first, to, true),
+        "arith.uitofp" => convert::integer_to_float(first, to, false),
+        "arith.fptosi" => convert::float_to_integer(first, to, true),
+        "arith.fptoui" => convert::float_to_integer(first, to, false),
+        "arith.extf" => convert::float_to_float(first, to),
+        "arith.truncf" => {
+            let mode = op.attribute("roundingmode").and_then(|mode| mode.as_integer()).unwrap_or(0);
+            convert::round(first, to, Rounding::ALL[mode as usize])
+        }
+        Saturate::NAME => convert::saturate(first, to),
+        "math.copysign" => float::copysign(operands),
+        _ if first[0].element.is_float() => return float::lower(op, operands),
+        name => return integer::lower(name, operands),
+    }]
+}
+
+fn compare<'e, 'm>(op: Op<'m>, operands: &[Column<'e, 'm>]) -> Column<'e, 'm> {
+    let predicate = op.attribute("predicate").and_then(|number| number.as_integer()).expect("a verified comparison");
+    each(operands, |x| x[0].compare(predicate, x[1]))
+}
