@@ -22,7 +22,7 @@ pub struct Options {
     pub checks: bool,
     /// Picks the order in which warps run. The same seed gives the same run.
     pub seed: u64,
-    /// How many instructions the warps of one block may run between them.
+    /// How many instructions warps may run, all together, without any block ending.
     pub step_budget: u64,
 }
 

@@ -1,24 +1,39 @@
-//! Runs PTX on the CPU and checks it.
-#![allow(dead_code)]
+//! Runs PTX on the CPU, and checks it for races, stray accesses and deadlock.
+//!
+//! ```
+//! use mgpu_sim::{Launch, Memory, Options, Program};
+//!
+//! let program = Program::parse(
+//!     ".entry count(.param .u64 out) {
+//!         .reg .b64 address;
+//!         ld.param.b64 address, [out];
+//!         red.global.add.u32 [address], 1;
+//!     }",
+//! )?;
+//! let mut counter = [0; 4];
+//! let mut memory = Memory::new();
+//! memory.map(0x1000, &mut counter);
+//! let launch = Launch { entry: "count", grid: [3, 1, 1], threads: 64, shared_bytes: 0, params: &[0x1000] };
+//! let outcome = program.run(&launch, &mut memory, &Options::default())?;
+//! assert_eq!(outcome.finding, None);
+//! assert_eq!(u32::from_le_bytes(counter), 192);
+//! # Ok::<(), mgpu_sim::SimError>(())
+//! ```
 
+mod check;
+mod decode;
+mod isa;
 mod launch;
+mod machine;
+mod printf;
+mod program;
+mod real;
+mod registers;
 mod report;
+mod space;
+mod syntax;
+mod types;
 
 pub use launch::{Launch, Memory, Options};
+pub use program::Program;
 pub use report::{Finding, FindingKind, Location, Outcome, SimError, Site};
-
-/// A decoded PTX module.
-#[derive(Debug)]
-pub struct Program(());
-
-impl Program {
-    /// Reads and decodes PTX.
-    pub fn parse(_ptx: &str) -> Result<Self, SimError> {
-        Ok(Self(()))
-    }
-
-    /// Runs one launch to its end or its first finding.
-    pub fn run(&self, launch: &Launch<'_>, _memory: &mut Memory<'_>, _options: &Options) -> Result<Outcome, SimError> {
-        Err(SimError::Launch(format!("`{}` cannot run: this build has no interpreter", launch.entry)))
-    }
-}

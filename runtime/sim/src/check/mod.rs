@@ -1,0 +1,9 @@
+//! The checks that need history: which accesses happen before which, and which have touched each byte.
+
+mod clock;
+mod order;
+mod shadow;
+
+pub(crate) use clock::Clock;
+pub(crate) use order::{BlockOrder, DeviceOrder};
+pub(crate) use shadow::{Conflict, Shadow, Touch};

@@ -1,0 +1,76 @@
+//! Lanes wait at a collective until all that its mask names have come.
+
+use std::rc::Rc;
+
+use super::warp::Warp;
+use super::{Checked, Turn};
+use crate::check::Clock;
+use crate::isa::{Collective, CollectiveKind, Op};
+use crate::program::Instruction;
+use crate::registers::{Lanes, WARP_SIZE, each_lane, first_lane, lanes_where};
+use crate::report::FindingKind;
+
+impl Warp {
+    /// The collectives at which lanes wait.
+    fn collectives<'c>(&self, code: &'c [Instruction]) -> impl Iterator<Item = (&'c Collective, Lanes)> {
+        self.parked.iter().filter_map(|path| match &code[path.pc as usize].op {
+            Op::Collective(collective) => Some((&**collective, path.lanes)),
+            _ => None,
+        })
+    }
+
+    /// The lanes that wait for the same thing as `lane` does at `collective`, and those that have yet to come.
+    pub(super) fn party(&self, code: &[Instruction], collective: &Collective, lane: usize) -> (Lanes, Lanes) {
+        let mask = self.registers[collective.mask][lane] as Lanes;
+        let alike = self.collectives(code).filter(|(other, _)| other.kind == collective.kind);
+        let members = alike.fold(0, |members, (other, lanes)| {
+            let masks = &self.registers[other.mask];
+            members | lanes_where(lanes, |lane| masks[lane] as Lanes == mask)
+        });
+        (members, mask & self.live & !members)
+    }
+}
+
+impl Turn<'_, '_> {
+    pub(super) fn join_collective(&mut self, collective: &Collective, pc: u32, lanes: Lanes) -> Checked {
+        let masks = &self.block.warps[self.warp].registers[collective.mask];
+        if let Some(lane) = each_lane(lanes).find(|&lane| masks[lane] >> lane & 1 == 0) {
+            let (name, mask) = (collective.kind.name(), masks[lane] as Lanes);
+            let message = format!("lane {lane} runs `{name}`, but its mask {mask:#010x} does not name it");
+            return Err(self.finding(FindingKind::Collective, pc, lane, message));
+        }
+        self.warp().park(pc, lanes);
+        self.complete_collectives();
+        Ok(())
+    }
+
+    /// Runs each collective whose lanes have all come.
+    pub(super) fn complete_collectives(&mut self) {
+        let code = &self.device.program.code;
+        let warp = &mut self.block.warps[self.warp];
+        let mut considered = 0;
+        loop {
+            let next = warp.collectives(code).find(|(_, lanes)| lanes & !considered != 0);
+            let Some((collective, lanes)) = next else { return };
+            let (members, missing) = warp.party(code, collective, first_lane(lanes & !considered));
+            considered |= members;
+            if missing != 0 {
+                continue;
+            }
+            let mut inputs = [0; WARP_SIZE];
+            warp.collectives(code).for_each(|(part, lanes)| part.gather(&warp.registers, lanes & members, &mut inputs));
+            for path in warp.parked.iter().filter(|path| path.lanes & members != 0) {
+                if let Op::Collective(part) = &code[path.pc as usize].op {
+                    part.deliver(&mut warp.registers, path.lanes & members, members, &inputs);
+                }
+            }
+            warp.unpark(members);
+            // The other collectives exchange registers, and promise nothing about memory.
+            if collective.kind == CollectiveKind::Sync && self.device.options.checks {
+                let mut clock = Clock::default();
+                self.block.order.release(self.warp, members, &mut clock);
+                self.block.order.adopt(self.warp, members, &Rc::new(clock));
+            }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The loop that steps a warp, and control flow.
+
+use super::warp::{Path, Warp};
+use super::{Checked, Turn};
+use crate::isa::{Call, Control, Op, SlotCopy};
+use crate::registers::{Lanes, each_lane, first_lane};
+use crate::report::FindingKind;
+
+/// What becomes of the lanes that ran an instruction.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Flow {
+    Next,
+    /// On to the next instruction, but after others have had a turn.
+    Yield,
+    /// The instruction has put them wherever they belong.
+    Placed,
+}
+
+impl Turn<'_, '_> {
+    pub(super) fn warp(&mut self) -> &mut Warp {
+        &mut self.block.warps[self.warp]
+    }
+
+    /// Runs up to `steps` instructions.
+    pub(super) fn run(&mut self, steps: u64) -> Checked {
+        let code = &self.device.program.code;
+        let end = self.device.deadline.min(self.device.steps + steps);
+        while let Some((Path { mut pc, lanes }, meeting)) = self.warp().take_path(code) {
+            loop {
+                if self.device.steps >= end {
+                    self.warp().resume(pc, lanes);
+                    return self.check_budget(pc, lanes);
+                }
+                self.device.steps += 1;
+                let instruction = &code[pc as usize];
+                let active = instruction.guard.map_or(lanes, |guard| lanes & guard.lanes(&self.warp().registers));
+                pc = match &instruction.op {
+                    _ if active == 0 => pc + 1,
+                    Op::Control(Control::Branch(target)) if active == lanes => *target,
+                    op => match self.execute(op, pc, active)? {
+                        Flow::Next => pc + 1,
+                        Flow::Yield => {
+                            self.warp().resume(pc + 1, lanes);
+                            self.warp().yield_to_others(lanes);
+                            return Ok(());
+                        }
+                        Flow::Placed => {
+                            self.warp().resume(pc + 1, lanes & !active);
+                            break;
+                        }
+                    },
+                };
+                if code[pc as usize].rank >= meeting {
+                    self.warp().resume(pc, lanes);
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_budget(&self, pc: u32, lanes: Lanes) -> Checked {
+        if self.device.steps < self.device.deadline {
+            return Ok(());
+        }
+        let message = format!(
+            "no block ended within the step budget of {} instructions; look for an endless loop, or raise the budget",
+            self.device.options.step_budget
+        );
+        Err(self.finding(FindingKind::StepBudget, pc, first_lane(lanes), message))
+    }
+
+    #[inline]
+    fn execute(&mut self, op: &Op, pc: u32, lanes: Lanes) -> Checked<Flow> {
+        let registers = &mut self.block.warps[self.warp].registers;
+        match op {
+            Op::Compute(compute) => compute(registers, lanes),
+            Op::Hint => {}
+            Op::ActiveMask(result) => each_lane(lanes).for_each(|lane| registers[*result][lane] = lanes.into()),
+            Op::Time(result) => each_lane(lanes).for_each(|lane| registers[*result][lane] = self.device.steps),
+            Op::Sleep => return Ok(Flow::Yield),
+            Op::Access(access) => return self.access(access, pc, lanes),
+            Op::Fence(semantics) if self.device.options.checks => self.block.order.fence(self.warp, lanes, *semantics),
+            Op::Fence(_) => {}
+            Op::Collective(collective) => return self.join_collective(collective, pc, lanes).map(|()| Flow::Placed),
+            Op::Barrier(_) => {
+                self.warp().park(pc, lanes);
+                return self.arrive_if_whole().map(|()| Flow::Placed);
+            }
+            Op::Print { format, arguments, result } => {
+                each_lane(lanes).try_for_each(|lane| self.print(pc, lane, *format, *arguments, *result))?;
+            }
+            Op::Control(control) => return self.control(control, pc, lanes).map(|()| Flow::Placed),
+        }
+        Ok(Flow::Next)
+    }
+
+    fn control(&mut self, control: &Control, pc: u32, lanes: Lanes) -> Checked {
+        match control {
+            Control::Branch(target) => self.warp().resume(*target, lanes),
+            Control::Switch { index, targets } => {
+                for lane in each_lane(lanes) {
+                    let index = self.warp().registers[*index][lane] as u32;
+                    let Some(&target) = targets.get(index as usize) else {
+                        let message = format!("`brx.idx` has {} targets, and no target {index}", targets.len());
+                        return Err(self.finding(FindingKind::Trap, pc, lane, message));
+                    };
+                    self.warp().resume(target, 1 << lane);
+                }
+            }
+            Control::Call(call) => {
+                let Call { target, link, arguments, .. } = &**call;
+                for lane in each_lane(lanes) {
+                    self.warp().registers[*link][lane] = pc.into();
+                    self.copy_slots(arguments, lane);
+                }
+                self.warp().resume(*target, lanes);
+            }
+            Control::Return(link) => {
+                for lane in each_lane(lanes) {
+                    let caller = self.warp().registers[*link][lane] as u32;
+                    let program = self.device.program;
+                    if let Op::Control(Control::Call(call)) = &program.code[caller as usize].op {
+                        self.copy_slots(&call.results, lane);
+                    }
+                    self.warp().resume(caller + 1, 1 << lane);
+                }
+            }
+            Control::Exit => {
+                // No one waits for a lane that has exited.
+                self.warp().live &= !lanes;
+                self.complete_collectives();
+                self.arrive_if_whole()?;
+                if self.warp().live == 0 {
+                    self.complete_barriers();
+                }
+            }
+            Control::Trap => {
+                return Err(self.finding(FindingKind::Trap, pc, first_lane(lanes), "the kernel ran `trap`".into()));
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_slots(&mut self, copies: &[SlotCopy], lane: usize) {
+        let local = self.warp().local(lane);
+        copies.iter().for_each(|copy| local.copy_within(copy.from..copy.from + copy.bytes, copy.to));
+    }
+}

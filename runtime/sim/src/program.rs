@@ -1,0 +1,56 @@
+//! A decoded module.
+
+use std::fmt;
+
+use crate::isa::{Op, Special};
+use crate::launch::{Launch, Memory, Options};
+use crate::registers::{Predicate, Reg};
+use crate::report::{Outcome, SimError};
+use crate::syntax::{Files, Position, Storage, Variable};
+use crate::{decode, machine, syntax};
+
+/// A decoded PTX module. It can be run many times, and from several threads at once.
+pub struct Program {
+    pub(crate) code: Vec<Instruction>,
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) register_count: u32,
+    pub(crate) literals: Vec<(Reg, u64)>,
+    pub(crate) specials: Vec<(Reg, Special)>,
+    pub(crate) storage: Storage,
+    pub(crate) files: Files,
+}
+
+pub(crate) struct Instruction {
+    pub op: Op,
+    pub guard: Option<Predicate>,
+    /// Of a warp's divergent lanes, those at the lowest rank run first, and so catch up with the others.
+    pub rank: u32,
+    pub position: Position,
+}
+
+pub(crate) struct Entry {
+    pub name: String,
+    pub start: u32,
+    pub params: Vec<Variable>,
+    pub required_threads: Option<u64>,
+    pub max_threads: Option<u64>,
+}
+
+impl Program {
+    /// Reads and decodes PTX. An instruction that the simulator lacks is refused here, even if it would never run.
+    pub fn parse(ptx: &str) -> Result<Self, SimError> {
+        decode::decode(syntax::parse(ptx)?)
+    }
+
+    /// Runs one launch to its end or its first finding. The module's variables start afresh each time.
+    pub fn run(&self, launch: &Launch<'_>, memory: &mut Memory<'_>, options: &Options) -> Result<Outcome, SimError> {
+        machine::run(self, launch, memory, options)
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let entries: Vec<_> = self.entries.iter().map(|entry| &entry.name).collect();
+        f.debug_struct("Program").field("entries", &entries).finish_non_exhaustive()
+    }
+}
