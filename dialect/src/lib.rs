@@ -1,6 +1,7 @@
 //! The mgpu dialect: a safe layer over MLIR, the op table, the verifier, the builder and diagnostics.
 
 pub mod attributes;
+pub mod builder;
 mod diagnostic;
 mod emit;
 mod function;

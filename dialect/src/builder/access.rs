@@ -1,0 +1,194 @@
+//! Loads, stores, copies, atomics and shared buffers.
+
+use super::{
+    Builder, Operand, Ref, Value,
+    operand::Sign,
+    site::{Built, Site},
+    types::{Data, Type, known},
+};
+use crate::{
+    Element,
+    attributes::AtomicKind,
+    ir::{RefType, Space},
+    ops,
+};
+
+/// A ref to read from, with what its elements outside read as. See [`Ref::padded`].
+#[derive(Clone, Copy, Debug)]
+pub struct Origin<'b> {
+    view: Ref<'b>,
+    fill: Option<Operand<'b>>,
+}
+
+/// A ref to write to, and whether its elements outside are skipped. See [`Ref::clipped`].
+#[derive(Clone, Copy, Debug)]
+pub struct Destination<'b> {
+    view: Ref<'b>,
+    clip: bool,
+}
+
+impl<'b> From<Ref<'b>> for Origin<'b> {
+    fn from(view: Ref<'b>) -> Self {
+        Self { view, fill: None }
+    }
+}
+
+impl<'b> From<Ref<'b>> for Destination<'b> {
+    fn from(view: Ref<'b>) -> Self {
+        Self { view, clip: false }
+    }
+}
+
+/// How an atomic update combines its value with the memory's.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Atomic<'b> {
+    /// The sum.
+    Add,
+    /// The smaller of signed integers or of floats; NaN if either is.
+    Min,
+    /// The larger of signed integers or of floats; NaN if either is.
+    Max,
+    /// The smaller of unsigned integers.
+    MinUnsigned,
+    /// The larger of unsigned integers.
+    MaxUnsigned,
+    /// Bitwise and.
+    And,
+    /// Bitwise or.
+    Or,
+    /// Bitwise exclusive or.
+    Xor,
+    /// The new value.
+    Exchange,
+    /// The new value, where the memory has the bits of this one.
+    CompareAndSwap(Value<'b>),
+}
+
+impl Atomic<'_> {
+    fn kind(self, element: Element) -> (AtomicKind, Sign) {
+        match self {
+            Self::Add => (AtomicKind::Add, Sign::Either),
+            Self::Min if element.is_float() => (AtomicKind::MinFloat, Sign::Either),
+            Self::Max if element.is_float() => (AtomicKind::MaxFloat, Sign::Either),
+            Self::Min => (AtomicKind::MinSigned, Sign::Signed),
+            Self::Max => (AtomicKind::MaxSigned, Sign::Signed),
+            Self::MinUnsigned => (AtomicKind::MinUnsigned, Sign::Unsigned),
+            Self::MaxUnsigned => (AtomicKind::MaxUnsigned, Sign::Unsigned),
+            Self::And => (AtomicKind::And, Sign::Either),
+            Self::Or => (AtomicKind::Or, Sign::Either),
+            Self::Xor => (AtomicKind::Xor, Sign::Either),
+            Self::Exchange => (AtomicKind::Exchange, Sign::Either),
+            Self::CompareAndSwap(_) => (AtomicKind::CompareAndSwap, Sign::Either),
+        }
+    }
+}
+
+impl Builder {
+    /// A buffer in the block's shared memory, which all its warpgroups share. Its contents start undefined.
+    #[track_caller]
+    pub fn alloc(&self, element: Element, shape: &[i64]) -> Ref<'_> {
+        let ty = RefType::dense(element, Space::Shared, known(shape));
+        Ref(self.make(ty.clone(), |site| site.check_shape(shape).map(|()| site.op(ops::Alloc::NAME, []).value(ty))))
+    }
+}
+
+impl<'b> Site<'b> {
+    /// The type of the value that holds all of `view`.
+    fn contents(&self, view: Ref<'b>) -> Built<Data> {
+        let data = Type::from(self.ref_type(view)?).outline();
+        self.check_shape(&data.shape).map(|()| data)
+    }
+}
+
+impl<'b> Ref<'b> {
+    /// The whole view, as a vector of its static shape; a scalar for rank 0. An element outside is a fault.
+    #[track_caller]
+    pub fn load(self) -> Value<'b> {
+        Origin::from(self).load()
+    }
+
+    /// Writes `value`, broadcast to the view's static shape. An element outside is a fault.
+    #[track_caller]
+    pub fn store(self, value: impl Into<Operand<'b>>) {
+        Destination::from(self).store(value);
+    }
+
+    /// Copies between global and shared memory, and is complete when it ends.
+    #[track_caller]
+    pub fn copy_to(self, to: impl Into<Destination<'b>>) {
+        Origin::from(self).copy_to(to);
+    }
+
+    /// Combines each element of `value` into the view atomically, once, and gives the old contents. The order is
+    /// relaxed, and the scope the whole GPU.
+    #[track_caller]
+    pub fn atomic(self, how: Atomic<'b>, value: impl Into<Operand<'b>>) -> Value<'b> {
+        Destination::from(self).atomic(how, value)
+    }
+
+    /// For the read that follows, elements outside are the scalar `fill`.
+    #[must_use]
+    pub fn padded(self, fill: impl Into<Operand<'b>>) -> Origin<'b> {
+        Origin { view: self, fill: Some(fill.into()) }
+    }
+
+    /// For the write that follows, elements outside are skipped.
+    #[must_use]
+    pub fn clipped(self) -> Destination<'b> {
+        Destination { view: self, clip: true }
+    }
+}
+
+impl<'b> Origin<'b> {
+    fn fill(self, site: &Site<'b>) -> Built<Option<Value<'b>>> {
+        self.fill.map(|fill| site.fit(fill, &Data::scalar(self.view.element()), Sign::Either)).transpose()
+    }
+
+    /// As [`Ref::load`].
+    #[track_caller]
+    pub fn load(self) -> Value<'b> {
+        self.view.builder().make(self.view.0.ty().outline(), |site| {
+            let data = site.contents(self.view)?;
+            Ok(site.op(ops::Load::NAME, [self.view.0].into_iter().chain(self.fill(site)?)).value(data))
+        })
+    }
+
+    /// As [`Ref::copy_to`].
+    #[track_caller]
+    pub fn copy_to(self, to: impl Into<Destination<'b>>) {
+        let to = to.into();
+        self.view.builder().act(|site| {
+            site.ref_type(self.view).and(site.ref_type(to.view))?;
+            let operands = [self.view.0, to.view.0].into_iter().chain(self.fill(site)?);
+            site.op(ops::Copy::NAME, operands).flag("clip", to.clip).effect();
+            Ok(())
+        });
+    }
+}
+
+impl<'b> Destination<'b> {
+    /// As [`Ref::store`].
+    #[track_caller]
+    pub fn store(self, value: impl Into<Operand<'b>>) {
+        self.view.builder().act(|site| {
+            let value = site.fit(value.into(), &site.contents(self.view)?, Sign::Either)?;
+            site.op(ops::Store::NAME, [value, self.view.0]).flag("clip", self.clip).effect();
+            Ok(())
+        });
+    }
+
+    /// As [`Ref::atomic`]. An element that is skipped gives zero.
+    #[track_caller]
+    pub fn atomic(self, how: Atomic<'b>, value: impl Into<Operand<'b>>) -> Value<'b> {
+        self.view.builder().make(self.view.0.ty().outline(), |site| {
+            let data = site.contents(self.view)?;
+            let (kind, sign) = how.kind(data.element);
+            let mut operands = vec![site.fit(value.into(), &data, sign)?, self.view.0];
+            if let Atomic::CompareAndSwap(expected) = how {
+                operands.push(site.fit(expected.into(), &data, sign)?);
+            }
+            Ok(site.op(ops::Atomic::NAME, operands).syntax("kind", kind).flag("clip", self.clip).value(data))
+        })
+    }
+}

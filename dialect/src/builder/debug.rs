@@ -1,0 +1,29 @@
+//! Printing and assertions.
+
+use super::{Builder, Carried, Combine, Value, carried::flatten, site::Built};
+use crate::ops::Print;
+
+impl Builder {
+    /// Prints a line, with the next of `values` in place of each `{}`; `{{` and `}}` stand for braces.
+    ///
+    /// Vectors have one shape, and give a line for each element, which starts with its coordinates. A warpgroup
+    /// prints once; in lane code each lane prints.
+    #[track_caller]
+    pub fn print<'b>(&'b self, format: &str, values: impl Carried<'b>) {
+        self.act(|site| {
+            let values = flatten(&values).into_iter().map(|value| site.data(value).map(|_| value));
+            site.op(Print::NAME, values.collect::<Built<Vec<_>>>()?).syntax("format", format.to_string()).effect();
+            Ok(())
+        });
+    }
+
+    /// Faults with `message` and this location unless every element of `condition` is true. The kernel carries on.
+    #[track_caller]
+    pub fn assert<'b>(&'b self, condition: Value<'b>, message: &str) {
+        let checked = self.make(condition.ty(), |site| site.condition(condition).map(|_| condition));
+        let all = checked.reduce(Combine::And, ..);
+        self.act(|site| {
+            site.check(all).map(|_| site.op("cf.assert", [all]).syntax("msg", message.to_string()).effect())
+        });
+    }
+}
