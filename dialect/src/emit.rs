@@ -20,6 +20,9 @@ pub struct Emitter<'m> {
 }
 
 impl<'m> Emitter<'m> {
+    /// A flag on `llvm.inline_asm`: its result depends on its operands alone, and it does nothing else.
+    pub const PURE: &'static str = "mgpu.pure";
+
     /// Appends to `block`. The emitter may later move anywhere within it.
     pub fn at_end(block: Block<'m>, location: Location<'m>) -> Self {
         let cx = block.parent_op().expect("a block in a region").cx();
@@ -202,6 +205,7 @@ impl<'m> Emitter<'m> {
         let op = self.op("llvm.inline_asm").operands(operands.iter().copied());
         op.attribute("asm_string", self.cx.string(ptx))
             .attribute("constraints", self.cx.string(constraints))
+            .flag(Self::PURE, true)
             .value(result)
     }
 }

@@ -9,7 +9,7 @@ pub const LOWER_TO_NVVM: &str = "mgpu-lower-to-nvvm";
 pub(crate) static FRONT: &[&Pass] = &[];
 
 /// The passes from merged indexers to NVVM.
-pub(crate) static BACK: &[&Pass] = &[];
+pub(crate) static BACK: &[&Pass] = &[&crate::lanes_to_nvvm::PASS];
 
 /// Every pass, in the order in which a verified module goes through them.
 pub fn passes() -> impl Iterator<Item = &'static Pass> {

@@ -8,7 +8,7 @@ use mgpu_dialect::{
 };
 use mgpu_layout::Target;
 
-use crate::pipeline;
+use crate::{lanes_to_nvvm::Entry, pipeline, ptx};
 
 /// MLIR and the passes recurse once for each level of nesting. Only the pages that are touched cost anything.
 const STACK_BYTES: usize = 256 << 20;
@@ -83,8 +83,16 @@ impl Program {
     /// The variant that assumes `facts`. Facts that assume nothing leave the kernel's own in force.
     pub fn compile(&self, kernel: &str, facts: &Facts, options: &Options) -> Result<Compiled, Diagnostics> {
         let (variant, mut remarks) = in_fresh_context(&self.source, |context| {
-            self.lower(context, kernel, facts, options)?;
-            Err(about_file(&self.source, "the pipeline does not reach PTX").into())
+            let mut module = self.lower(context, kernel, facts, options)?;
+            let entry = module.edit(Entry::read).expect("the pipeline ends in an entry");
+            Ok(Variant {
+                facts: facts.clone(),
+                target: options.target.to_string(),
+                entry: entry.name,
+                ptx: ptx::generate(&mut module, options.target)?,
+                shared_bytes: entry.shared_bytes,
+                fault_sites: entry.fault_sites,
+            })
         })?;
         remarks.retain(|remark| !self.warnings.contains(remark));
         Ok(Compiled { variant, remarks })
@@ -93,10 +101,10 @@ impl Program {
     /// What [`Self::compile`] has at `stage`, as text.
     pub fn emit(&self, kernel: &str, facts: &Facts, options: &Options, stage: Stage) -> Result<String, Diagnostics> {
         let (text, _) = in_fresh_context(&self.source, |context| {
-            let module = self.lower(context, kernel, facts, options)?;
+            let mut module = self.lower(context, kernel, facts, options)?;
             match stage {
                 Stage::Nvvm => Ok(module.print(PrintOptions::default())),
-                Stage::Llvm => Err(about_file(&self.source, "the pipeline does not reach LLVM").into()),
+                Stage::Llvm => ptx::llvm_text(&mut module, options.target),
             }
         })?;
         Ok(text)

@@ -48,6 +48,16 @@ impl<'m> Block<'m> {
         Op::non_null(unsafe { mlirBlockGetParentOperation(self.raw) })
     }
 
+    /// Reorders the blocks of one region.
+    pub fn move_after(self, other: Self) {
+        let region = self.region();
+        assert!(self != other && region == other.region());
+        unsafe {
+            mlirBlockDetach(self.raw);
+            mlirRegionInsertOwnedBlockAfter(region.raw, other.raw, self.raw);
+        }
+    }
+
     pub fn region(self) -> Region<'m> {
         Region::wrap(unsafe { mlirBlockGetParentRegion(self.raw) })
     }

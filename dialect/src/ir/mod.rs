@@ -63,6 +63,8 @@ macro_rules! printed_by {
 mod attribute;
 mod block;
 mod context;
+mod llvm;
+mod llvm_dialect;
 mod location;
 mod module;
 mod op;
@@ -74,6 +76,7 @@ mod value;
 pub use attribute::{Attribute, Constant};
 pub use block::{Block, Region};
 pub use context::{Context, Cx};
+pub use llvm::LlvmModule;
 pub use location::Location;
 pub use module::{Editor, Module, PrintOptions};
 pub use op::Op;

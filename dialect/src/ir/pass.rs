@@ -7,7 +7,7 @@ use std::{
 
 use melior::{
     ir::{OperationRef, r#type::TypeId},
-    pass::{ExternalPass, create_external, transform},
+    pass::{ExternalPass, conversion, create_external, transform},
 };
 
 use super::{Context, Editor, Module, Op};
@@ -30,6 +30,8 @@ pub enum UpstreamPass {
     Canonicalize,
     Cse,
     SymbolDce,
+    /// Turns the `nvvm` ops for which LLVM has no intrinsic into inline PTX.
+    NvvmToAssembly,
 }
 
 pub struct PassManager<'c> {
@@ -72,6 +74,7 @@ impl<'c> PassManager<'c> {
             UpstreamPass::Canonicalize => transform::create_canonicalizer(),
             UpstreamPass::Cse => transform::create_cse(),
             UpstreamPass::SymbolDce => transform::create_symbol_dce(),
+            UpstreamPass::NvvmToAssembly => conversion::create_nvvm_to_llvm(),
         });
     }
 

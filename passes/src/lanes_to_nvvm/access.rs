@@ -1,0 +1,190 @@
+//! Loads, stores and atomics.
+//!
+//! LLVM has no predicated access, and a branch round each would make the warp wait for one load before it issues
+//! the next. So those with a predicate are inline PTX.
+
+use mgpu_dialect::{
+    Element,
+    attributes::AtomicKind,
+    ir::{Space, Type, Value},
+    ops::{Read, Update, Write},
+};
+
+use super::{Lowering, instructions::integer_of_width, registers::Piece};
+
+/// The value of LLVM's `monotonic` ordering, which PTX calls relaxed.
+const RELAXED: i64 = 2;
+
+/// An address in the form that an instruction takes.
+struct Location<'m> {
+    pointer: Value<'m>,
+    displacement: i32,
+    space: Space,
+}
+
+impl Location<'_> {
+    /// The state space in PTX, and the constraint of the pointer.
+    fn spelling(&self) -> (&'static str, &'static str) {
+        match self.space {
+            Space::Global => ("global", "l"),
+            Space::Shared => ("shared", "r"),
+        }
+    }
+}
+
+fn size_in_bytes(ty: Type<'_>) -> i64 {
+    ty.element_count() * i64::from(ty.element().expect("a verified access").bits() / 8)
+}
+
+/// The type suffix of an access in PTX, and its data: the first operands of the assembly.
+fn data_spelling(ty: Type<'_>) -> (&'static str, &'static str) {
+    match size_in_bytes(ty) {
+        1 => ("u8", "$0"),
+        2 => ("b16", "$0"),
+        4 => ("b32", "$0"),
+        8 => ("v2.b32", "{$0, $1}"),
+        _ => ("v4.b32", "{$0, $1, $2, $3}"),
+    }
+}
+
+/// An offset as the sum of a value and a constant. ptxas does not find the constant within a 64-bit address, and
+/// would then keep two registers for each access of a tile.
+fn split_constant(offset: Value<'_>, space: Space) -> (Option<Value<'_>>, i32) {
+    let constant = |value: Value<'_>| i32::try_from(value.as_integer()?).ok();
+    if let Some(displacement) = constant(offset) {
+        return (None, displacement);
+    }
+    let split = offset.defining_op().filter(|op| op.name() == "arith.addi").and_then(|sum| {
+        // An `i32` sum that wraps differs from the sum in a wider address.
+        let exact = offset.element() == Element::Index
+            || space == Space::Shared
+            || sum.attribute("overflowFlags").is_some_and(|flags| flags.to_string().contains("nsw"));
+        let (a, b) = (sum.operand(0), sum.operand(1));
+        [(a, b), (b, a)].into_iter().filter(|_| exact).find_map(|(rest, other)| Some((Some(rest), constant(other)?)))
+    });
+    split.unwrap_or((Some(offset), 0))
+}
+
+impl<'m> Lowering<'_, 'm> {
+    fn location_of(&mut self, base: Value<'m>, offset: Value<'m>) -> Location<'m> {
+        let space = base.ty().as_pointer().expect("a verified pointer");
+        let (variable, displacement) = split_constant(offset, space);
+        let (base, variable) = (self.scalar(base), variable.map(|variable| self.scalar(variable)));
+        Location { pointer: variable.map_or(base, |bytes| self.advance(base, bytes)), displacement, space }
+    }
+
+    fn pointer_to(&self, location: &Location<'m>) -> Value<'m> {
+        self.advance_by(location.pointer, location.displacement.into())
+    }
+
+    /// The data of an access in PTX registers, of which the narrowest has 16 bits.
+    fn data_registers(&mut self, data: Value<'m>) -> (Vec<Value<'m>>, &'static str) {
+        let scalars = self.scalars(data);
+        match size_in_bytes(data.ty()) {
+            1 | 2 => (vec![self.resize(scalars[0], Element::I16)], "h"),
+            _ => (scalars, "r"),
+        }
+    }
+
+    pub(super) fn read(&mut self, op: Read<'m>) {
+        let (result, location) = (op.0.result(0), self.location_of(op.base(), op.offset()));
+        let invariant = op.invariant() && location.space == Space::Global;
+        let predicated = op.predicate().zip(op.otherwise()).filter(|&(predicate, _)| self.known(predicate) != Some(1));
+        let scalars = match predicated {
+            Some((predicate, otherwise)) => self.predicated_read(&location, predicate, otherwise, invariant),
+            None => {
+                let alignment = self.e.cx().i64(size_in_bytes(result.ty()));
+                let load = self.e.op("llvm.load").operand(self.pointer_to(&location)).attribute("alignment", alignment);
+                let loaded = load.flag("invariant", invariant).value(result.ty());
+                if result.ty().is_vector() { self.vector_elements(loaded) } else { vec![loaded] }
+            }
+        };
+        self.values.insert(result, scalars.into_iter().map(Piece::Whole).collect());
+    }
+
+    /// The destination starts out as `otherwise`, so that no `selp` has to wait for the load.
+    fn predicated_read(
+        &mut self,
+        location: &Location<'m>,
+        predicate: Value<'m>,
+        otherwise: Value<'m>,
+        invariant: bool,
+    ) -> Vec<Value<'m>> {
+        let ((registers, class), predicate) = (self.data_registers(otherwise), self.scalar(predicate));
+        let (count, register) = (registers.len(), registers[0].ty());
+        let ((space, pointer_class), (suffix, data)) = (location.spelling(), data_spelling(otherwise.ty()));
+        let (cache, displacement) = (if invariant { ".nc" } else { "" }, location.displacement);
+        let text = format!("@${count} ld.{space}{cache}.{suffix} {data}, [${}+{displacement}];", count + 1);
+        let output = format!("={class}");
+        let constraints = [&vec![output.as_str(); count][..], &["b", pointer_class], &["0", "1", "2", "3"][..count]];
+        let operands = [&[predicate, location.pointer], &registers[..]].concat();
+        let load = self.ptx(&text, &constraints.concat(), &operands, !invariant);
+        if count == 1 {
+            return vec![self.resize(load.value(register), otherwise.element())];
+        }
+        let loaded = load.value(self.e.cx().llvm_struct(&vec![register; count]));
+        (0..count as i64).map(|position| self.member(loaded, position, register)).collect()
+    }
+
+    pub(super) fn write(&mut self, op: Write<'m>) {
+        let (ty, location) = (op.value().ty(), self.location_of(op.base(), op.offset()));
+        let Some(predicate) = op.predicate().filter(|&predicate| self.known(predicate) != Some(1)) else {
+            let scalars = self.scalars(op.value());
+            let value = if ty.is_vector() { self.build_vector(&scalars) } else { scalars[0] };
+            return self.store(value, self.pointer_to(&location), size_in_bytes(ty));
+        };
+        let ((registers, class), predicate) = (self.data_registers(op.value()), self.scalar(predicate));
+        let (count, displacement) = (registers.len(), location.displacement);
+        let ((space, pointer_class), (suffix, data)) = (location.spelling(), data_spelling(ty));
+        let text = format!("@${count} st.{space}.{suffix} [${}+{displacement}], {data};", count + 1);
+        let constraints = [&vec![class; count][..], &["b", pointer_class]].concat();
+        self.ptx(&text, &constraints, &[&registers[..], &[predicate, location.pointer]].concat(), true).build();
+    }
+
+    /// LLVM turns what the hardware lacks into a compare-and-swap loop on the enclosing word.
+    pub(super) fn update(&mut self, op: Update<'m>) {
+        let (cx, element) = (self.e.cx(), op.value().element());
+        let location = self.location_of(op.base(), op.offset());
+        let (pointer, value) = (self.pointer_to(&location), self.scalar(op.value()));
+        let expected = op.expected().map(|expected| self.scalar(expected));
+        let atomic = |name| {
+            let scope = if location.space == Space::Global { "device" } else { "block" };
+            let op = self.e.op(name).operand(pointer).attribute("syncscope", cx.string(scope));
+            op.attribute("alignment", cx.i64(size_in_bytes(value.ty())))
+        };
+        let old = match (operation(op.kind(), element), expected) {
+            (Some(operation), _) => {
+                let value = if op.kind() == AtomicKind::Exchange { self.as_bits(value) } else { value };
+                let update = atomic("llvm.atomicrmw").operand(value).attribute("bin_op", cx.i64(operation));
+                update.attribute("ordering", cx.i64(RELAXED)).value(value.ty())
+            }
+            (None, expected) => {
+                let bits = self.ty(integer_of_width(element.bits()));
+                let operands = [expected.expect("a verified `cas`"), value].map(|operand| self.as_bits(operand));
+                let swap = atomic("llvm.cmpxchg").operands(operands).attribute("success_ordering", cx.i64(RELAXED));
+                let swap = swap.attribute("failure_ordering", cx.i64(RELAXED));
+                self.member(swap.value(cx.llvm_struct(&[bits, self.ty(Element::I1)])), 0, bits)
+            }
+        };
+        self.define(op.0.result(0), self.reinterpret(old, value.ty()));
+    }
+}
+
+/// The `bin_op` of `llvm.atomicrmw`.
+fn operation(kind: AtomicKind, element: Element) -> Option<i64> {
+    Some(match kind {
+        AtomicKind::Exchange => 0,
+        AtomicKind::Add if element.is_float() => 11,
+        AtomicKind::Add => 1,
+        AtomicKind::And => 3,
+        AtomicKind::Or => 5,
+        AtomicKind::Xor => 6,
+        AtomicKind::MaxSigned => 7,
+        AtomicKind::MinSigned => 8,
+        AtomicKind::MaxUnsigned => 9,
+        AtomicKind::MinUnsigned => 10,
+        AtomicKind::MaxFloat => 19,
+        AtomicKind::MinFloat => 20,
+        AtomicKind::CompareAndSwap => return None,
+    })
+}

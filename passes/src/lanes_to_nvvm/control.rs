@@ -1,0 +1,155 @@
+//! `scf` ops as blocks and branches.
+
+use mgpu_dialect::{
+    Diagnostic, Element,
+    ir::{Block, Op, Value},
+    ops::{Fault, IntPredicate},
+};
+
+use super::Lowering;
+
+/// The weights of a branch to a fault and of the other way. They move faults to the end of the kernel.
+const COLD: i32 = 1;
+const HOT: i32 = 1 << 20;
+
+/// The values of LLVM's `overflowFlags`.
+const NO_SIGNED_WRAP: i64 = 1;
+const NO_UNSIGNED_WRAP: i64 = 2;
+
+type Edge<'a, 'm> = (Block<'m>, &'a [Value<'m>]);
+
+fn faults(block: Option<Block<'_>>) -> bool {
+    block.is_some_and(|block| block.ops().into_iter().any(|op| Fault::of(op).is_some()))
+}
+
+impl<'m> Lowering<'_, 'm> {
+    /// A new block whose arguments carry the old `values`. It takes its place in the function in [`Self::enter`].
+    fn block_for(&self, values: &[Value<'m>]) -> Block<'m> {
+        self.function.regions()[0].append_block(&self.carried_types(values), self.e.location())
+    }
+
+    /// Goes on in `block`, whose arguments now stand for the old `values`.
+    fn enter(&mut self, block: Block<'m>, values: &[Value<'m>]) {
+        block.move_after(self.e.block());
+        self.e.move_to_end(block);
+        self.receive(values, &block.arguments());
+    }
+
+    fn jump(&mut self, target: Block<'m>, values: &[Value<'m>]) {
+        let carried = self.carry(values);
+        self.e.op("llvm.br").operands(carried).successors([target]).build();
+    }
+
+    fn branch(&self, condition: Value<'m>, yes: Edge<'_, 'm>, no: Edge<'_, 'm>) -> Op<'m> {
+        let sizes = self.e.cx().i32_array(&[1, yes.1.len() as i32, no.1.len() as i32]);
+        let op = self.e.op("llvm.cond_br").operand(condition).operands(yes.1.iter().chain(no.1).copied());
+        op.attribute("operandSegmentSizes", sizes).successors([yes.0, no.0]).build()
+    }
+
+    /// Lowers `old` into `new`, and takes what it yields to `target`.
+    fn arm(&mut self, old: Block<'m>, new: Block<'m>, target: Block<'m>) -> Result<(), Diagnostic> {
+        self.in_branch(|this| {
+            this.enter(new, &old.arguments());
+            let end = this.lower_block(old)?;
+            this.jump(target, &end.operands());
+            Ok(())
+        })
+    }
+
+    pub(super) fn execute_region(&mut self, op: Op<'m>) -> Result<(), Diagnostic> {
+        let end = self.lower_block(op.body())?;
+        for (result, yielded) in op.results().into_iter().zip(end.operands()) {
+            self.values.insert(result, self.pieces(yielded));
+        }
+        Ok(())
+    }
+
+    pub(super) fn conditional(&mut self, op: Op<'m>) -> Result<(), Diagnostic> {
+        let condition = self.scalar(op.operand(0));
+        let join = self.block_for(&op.results());
+        let old = [0, 1].map(|region| op.regions()[region].first_block());
+        let new = old.map(|arm| arm.map_or(join, |_| self.block_for(&[])));
+        let branch = self.branch(condition, (new[0], &[]), (new[1], &[]));
+        if faults(old[0]) != faults(old[1]) {
+            let weights = old.map(|arm| if faults(arm) { COLD } else { HOT });
+            branch.set_attribute("branch_weights", self.e.cx().i32_array(&weights));
+        }
+        for (old, new) in old.into_iter().zip(new) {
+            old.map_or(Ok(()), |old| self.arm(old, new, join))?;
+        }
+        self.enter(join, &op.results());
+        Ok(())
+    }
+
+    pub(super) fn switch(&mut self, op: Op<'m>) -> Result<(), Diagnostic> {
+        let cx = self.e.cx();
+        let selector = self.scalar(op.operand(0));
+        let cases = op.attribute("cases").and_then(|cases| cases.as_integers()).unwrap_or_default();
+        let join = self.block_for(&op.results());
+        // The default comes first, in both ops.
+        let arms: Vec<_> = op.blocks().into_iter().map(|old| (old, self.block_for(&[]))).collect();
+        if cases.is_empty() {
+            self.jump(arms[0].1, &[]);
+        } else {
+            let values: Vec<_> = cases.iter().map(|&case| cx.i64(case)).collect();
+            let switch = self.e.op("llvm.switch").operand(selector).successors(arms.iter().map(|&(_, new)| new));
+            switch
+                .attribute("case_values", cx.dense(cx.vector(&[cases.len() as i64], Element::I64), &values))
+                .attribute("case_operand_segments", cx.i32_array(&vec![0; cases.len()]))
+                .attribute("operandSegmentSizes", cx.i32_array(&[1, 0, 0]))
+                .build();
+        }
+        arms.into_iter().try_for_each(|(old, new)| self.arm(old, new, join))?;
+        self.enter(join, &op.results());
+        Ok(())
+    }
+
+    pub(super) fn while_loop(&mut self, op: Op<'m>) -> Result<(), Diagnostic> {
+        let [before, after] = op.blocks()[..] else { panic!("`scf.while` has two blocks") };
+        let (head, body) = (self.block_for(&before.arguments()), self.block_for(&after.arguments()));
+        let exit = self.block_for(&op.results());
+        self.jump(head, &op.operands());
+        self.enter(head, &before.arguments());
+        let end = self.lower_block(before)?;
+        let (condition, carried) = (self.scalar(end.operand(0)), self.carry(&end.operands()[1..]));
+        self.branch(condition, (body, &carried), (exit, &carried));
+        self.arm(after, body, head)?;
+        self.enter(exit, &op.results());
+        Ok(())
+    }
+
+    /// The loop goes on while `i < upper - step`. The usual `i + step < upper` would wrap: an `i8` loop from 0 to 127
+    /// in steps of 100 would go on at -56.
+    pub(super) fn for_loop(&mut self, op: Op<'m>) -> Result<(), Diagnostic> {
+        let element = op.operand(0).element();
+        let (less, greater_of, least, no_wrap) = match op.has("unsignedCmp") {
+            true => (IntPredicate::Ult, "llvm.intr.umax", 0, NO_UNSIGNED_WRAP),
+            false => (IntPredicate::Slt, "llvm.intr.smax", i64::MIN >> (64 - element.bits()), NO_SIGNED_WRAP),
+        };
+        let [lower, upper, step] = [0, 1, 2].map(|position| self.scalar(op.operand(position)));
+        let clamped = match self.known(op.operand(2)) {
+            // A loop that runs has an upper bound above the least value.
+            Some(1) => upper,
+            _ => self.e.apply(greater_of, [upper, self.e.apply("llvm.add", [self.integer(element, least), step])]),
+        };
+        let last = self.e.apply("llvm.sub", [clamped, step]);
+
+        let (old, location) = (op.body().arguments(), self.e.location());
+        let (body, exit) = (self.block_for(&old), self.block_for(&op.results()));
+        let initial = self.carry(&op.operands()[3..]);
+        self.branch(self.compare(less, lower, upper), (body, &[&[lower], &initial[..]].concat()), (exit, &initial));
+        self.in_branch(|this| {
+            this.enter(body, &old);
+            let end = this.lower_block(op.body())?;
+            let (counter, carried) = (this.scalar(old[0]), this.carry(&end.operands()));
+            this.e.set_location(location);
+            let no_wrap = this.e.cx().integer(Element::I32, no_wrap);
+            let next = this.e.op("llvm.add").operands([counter, step]).attribute("overflowFlags", no_wrap);
+            let again = [&[next.value(counter.ty())], &carried[..]].concat();
+            this.branch(this.compare(less, counter, last), (body, &again), (exit, &carried));
+            Ok::<_, Diagnostic>(())
+        })?;
+        self.enter(exit, &op.results());
+        Ok(())
+    }
+}

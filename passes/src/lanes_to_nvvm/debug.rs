@@ -1,0 +1,116 @@
+//! Faults and printing.
+
+use std::{mem::offset_of, sync::LazyLock};
+
+use mgpu_artifact::{FaultRecord, FaultSite};
+use mgpu_dialect::{
+    Diagnostic, Element,
+    ir::Value,
+    ops::{Fault, Print},
+};
+
+use super::{Lowering, arithmetic, entry::fault_kind, not_flat};
+
+/// A call would cost every kernel a stack frame, and branches would cost compile time at each check. The operands are
+/// the record, the site, the origins on y and z, the index, the extent and the detail.
+static RECORD_FAULT: LazyLock<String> = LazyLock::new(|| {
+    let block = offset_of!(FaultRecord, block);
+    let store = |ty: &str, offset: usize, value: &str| format!("@first st.global.{ty} [$0+{offset}], {value};");
+    [
+        "{ .reg .pred first; .reg .b32 word; .reg .b32 origin;".to_owned(),
+        format!("atom.relaxed.sys.global.cas.b32 word, [$0+{}], 0, 1;", offset_of!(FaultRecord, claimed)),
+        "setp.eq.u32 first, word, 0;".to_owned(),
+        format!("mov.u32 word, %ctaid.x; {}", store("b32", block, "word")),
+        "mov.u32 word, %ctaid.y; cvt.u32.u64 origin, $2; add.u32 word, word, origin;".to_owned(),
+        store("b32", block + 4, "word"),
+        "mov.u32 word, %ctaid.z; cvt.u32.u64 origin, $3; add.u32 word, word, origin;".to_owned(),
+        store("b32", block + 8, "word"),
+        format!("mov.u32 word, %tid.x; {}", store("b32", offset_of!(FaultRecord, thread), "word")),
+        store("b64", offset_of!(FaultRecord, index), "$4"),
+        store("b64", offset_of!(FaultRecord, extent), "$5"),
+        store("b64", offset_of!(FaultRecord, detail), "$6"),
+        format!("@first st.release.sys.global.b32 [$0+{}], $1; }}", offset_of!(FaultRecord, site)),
+    ]
+    .join("\n\t")
+});
+
+/// Every argument of `vprintf` is widened to this size.
+const ARGUMENT_BYTES: i64 = 8;
+
+/// A format of `mgpu.print` in the language of `printf`.
+fn printf_format(format: &str, elements: impl IntoIterator<Item = Element>) -> String {
+    let mut conversions = elements.into_iter().map(|element| match element {
+        // Enough digits to tell any two values apart.
+        Element::F64 => "%.17g",
+        Element::F32 => "%.9g",
+        _ if element.is_float() => "%g",
+        _ => "%lld",
+    });
+    let (mut text, mut characters) = (String::new(), format.chars().peekable());
+    while let Some(character) = characters.next() {
+        match character {
+            '{' if characters.next_if_eq(&'}').is_some() => text.extend(conversions.next()),
+            '{' | '}' => text.push(characters.next_if_eq(&character).unwrap_or(character)),
+            '%' => text.push_str("%%"),
+            '\0' => text.push_str("\\0"),
+            _ => text.push(character),
+        }
+    }
+    text + "\n"
+}
+
+impl<'m> Lowering<'_, 'm> {
+    pub(super) fn fault(&mut self, op: Fault<'m>) {
+        let kind = fault_kind(op.kind(), op.message().unwrap_or_default());
+        let site = FaultSite { location: op.0.source_location(), kind };
+        let position = self.fault_sites.iter().position(|known| *known == site).unwrap_or_else(|| {
+            self.fault_sites.push(site);
+            self.fault_sites.len() - 1
+        });
+        let [index, extent, detail] = [op.index(), op.extent(), op.detail()].map(|value| self.scalar(value));
+        let (record, [origin_y, origin_z]) = (self.parameters.fault_record, self.parameters.origin);
+        let operands = [record, self.i32(position as i64 + 1), origin_y, origin_z, index, extent, detail];
+        self.ptx(&RECORD_FAULT, &["l", "r", "l", "l", "l", "l", "l"], &operands, true).build();
+    }
+
+    pub(super) fn print(&mut self, op: Print<'m>) -> Result<(), Diagnostic> {
+        let (cx, values) = (self.e.cx(), op.values());
+        if values.iter().any(|value| value.ty().is_vector()) {
+            return Err(not_flat(op.0, "`mgpu.print` of a vector"));
+        }
+        let buffer = self.argument_buffer(values.len());
+        for (position, &value) in (0..).zip(&values) {
+            let scalar = self.scalar(value);
+            let widened = self.widen_argument(scalar, value.element());
+            self.store(widened, self.advance_by(buffer, position * ARGUMENT_BYTES), ARGUMENT_BYTES);
+        }
+        let format = self.string_address(&printf_format(&op.format(), values.iter().map(|value| value.element())));
+        let format = self.e.op("llvm.addrspacecast").operand(format).value(buffer.ty());
+        let vprintf = cx.symbol(self.vprintf());
+        self.call("llvm.call", &[format, buffer]).attribute("callee", vprintf).value(self.ty(Element::I32));
+        Ok(())
+    }
+
+    /// Only an `alloca` in the entry block is part of the stack frame.
+    fn argument_buffer(&self, count: usize) -> Value<'m> {
+        let (cx, block, location) = (self.e.cx(), self.e.block(), self.e.location());
+        if let Some(first) = self.function.body().first_op() {
+            self.e.move_before(first);
+        }
+        let alloca = self.e.op("llvm.alloca").operand(self.i32(count.max(1) as i64));
+        let buffer = alloca.attribute("elem_type", self.ty(Element::I64).into()).value(cx.ty("!llvm.ptr"));
+        self.e.move_to_end(block);
+        self.e.set_location(location);
+        buffer
+    }
+
+    fn widen_argument(&self, scalar: Value<'m>, element: Element) -> Value<'m> {
+        match element {
+            Element::I1 => self.resize(scalar, Element::I64),
+            _ if element.is_float() => {
+                self.e.cast("llvm.fpext", arithmetic::widen_float(&self.e, element, scalar), Element::F64)
+            }
+            _ => self.resize_signed(scalar, Element::I64),
+        }
+    }
+}

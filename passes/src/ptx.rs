@@ -1,0 +1,44 @@
+//! From a lowered module to PTX.
+
+use mgpu_dialect::{
+    Diagnostic, Diagnostics, Severity,
+    ir::{LlvmModule, Module, Op, PassManager, UpstreamPass},
+};
+use mgpu_layout::Target;
+
+const LLVM_PASSES: &str = "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
+
+/// The LLVM IR that the code generator would get.
+pub(crate) fn llvm_text(module: &mut Module<'_>, target: Target) -> Result<String, Diagnostics> {
+    translate(module, target)?.into_text(LLVM_PASSES).map_err(|message| refusal(module, &message))
+}
+
+pub(crate) fn generate(module: &mut Module<'_>, target: Target) -> Result<String, Diagnostics> {
+    let llvm = translate(module, target)?;
+    let _span = tracing::debug_span!("generate_ptx").entered();
+    llvm.into_ptx(LLVM_PASSES).map_err(|message| refusal(module, &message))
+}
+
+fn translate(module: &mut Module<'_>, target: Target) -> Result<LlvmModule, Diagnostics> {
+    let _span = tracing::debug_span!("translate_to_llvm").entered();
+    if module.edit(|editor| editor.root().descendants().into_iter().any(may_lack_an_intrinsic)) {
+        let mut manager = PassManager::new(module.context(), false);
+        manager.add_upstream(UpstreamPass::NvvmToAssembly);
+        manager.run(module)?;
+    }
+    LlvmModule::translate(module, target)
+}
+
+/// Most kernels have only the `nvvm` ops that the lowering itself emits, and are spared a pass.
+fn may_lack_an_intrinsic(op: Op<'_>) -> bool {
+    op.name().strip_prefix("nvvm.").is_some_and(|name| {
+        !name.starts_with("read.ptx.sreg.") && !matches!(name, "barrier" | "barrier0" | "shfl.sync" | "redux.sync")
+    })
+}
+
+fn refusal(module: &mut Module<'_>, message: &str) -> Diagnostics {
+    let kernel = module.edit(|editor| editor.root().body().last_op().unwrap_or(editor.root()).source_location());
+    let message = format!("LLVM cannot compile this kernel: {}", message.lines().next().unwrap_or_default());
+    let help = "check that its inline assembly is well formed, and that the target has each of its `nvvm` ops";
+    Diagnostic::new(Severity::Error, kernel, message).help(help).into()
+}
