@@ -25,6 +25,22 @@ impl Registers {
     pub fn new(count: u32) -> Self {
         Self(vec![[JUNK; WARP_SIZE]; count as usize])
     }
+
+    /// Sets `reg` in each of `lanes`.
+    #[inline]
+    pub fn fill(&mut self, reg: Reg, lanes: Lanes, value: impl Fn(usize) -> u64) {
+        fill_row(&mut self[reg], lanes, value);
+    }
+}
+
+#[inline]
+pub(crate) fn fill_row(row: &mut Row, lanes: Lanes, value: impl Fn(usize) -> u64) {
+    if lanes == Lanes::MAX {
+        // A loop of fixed length, which vectorises.
+        row.iter_mut().enumerate().for_each(|(lane, slot)| *slot = value(lane));
+    } else {
+        each_lane(lanes).for_each(|lane| row[lane] = value(lane));
+    }
 }
 
 impl Index<Reg> for Registers {

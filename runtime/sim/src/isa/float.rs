@@ -79,7 +79,9 @@ fn exactly<const N: usize>(d: &mut Decoder<'_, '_>, ty: Type, mode: Mode, f: Exa
 /// The common case, in which the host's own f32 arithmetic gives the same bits.
 fn natively<const N: usize>(d: &mut Decoder<'_, '_>, f: impl Fn([f32; N]) -> f32 + Send + Sync + 'static) -> Decoded {
     lanewise(d.destination(Type::F32)?, d.sources([Type::F32; N])?, move |registers| {
-        let result = f(std::array::from_fn(|at| f32::from_bits(registers[at] as u32)));
+        let mut values = [0.0; N];
+        values.iter_mut().zip(&registers).for_each(|(value, &bits)| *value = f32::from_bits(bits as u32));
+        let result = f(values);
         if result.is_nan() { Format::F32.canonical_nan() } else { result.to_bits().into() }
     })
 }

@@ -16,7 +16,7 @@ mod moves;
 mod special;
 
 use crate::decode::Decoder;
-use crate::registers::{Lanes, Reg, Registers, WARP_SIZE, each_lane};
+use crate::registers::{Lanes, Reg, Registers, each_lane, fill_row};
 
 pub(crate) use access::{Access, Action, Atomic, Scope, Semantics, relax_guesses};
 pub(crate) use barrier::Barrier;
@@ -50,7 +50,11 @@ pub(crate) enum Op {
 type Decoded = Result<Op, String>;
 
 pub(crate) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
+    let unknown = || Err("unknown instruction".into());
     match d.opcode() {
+        // Other families, which share an opcode with those below.
+        "st" | "red" if d.flag("async") || d.flag("bulk") => unknown(),
+        "barrier" if d.flag("cluster") => unknown(),
         "add" | "sub" | "mul" | "fma" | "mad" | "div" if d.has_float_type() => float::arithmetic(d),
         "abs" | "neg" if d.has_float_type() => float::sign(d),
         "min" | "max" if d.has_float_type() => float::min_max(d),
@@ -95,7 +99,9 @@ pub(crate) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
         "bra" | "brx" | "ret" | "exit" | "trap" => control::jump(d),
         "call" => control::call(d),
         "nanosleep" => control::nanosleep(d),
-        _ => Err("unknown instruction".into()),
+        // A launch runs alone, so there is no other grid to wait for or to let start.
+        "griddepcontrol" => d.one_of(&[("wait", ()), ("launch_dependents", ())]).map(|()| Op::Hint),
+        _ => unknown(),
     }
 }
 
@@ -107,14 +113,13 @@ fn lanewise<const N: usize>(
 ) -> Decoded {
     Ok(Op::Compute(Box::new(move |registers, lanes| {
         let rows = sources.map(|source| &registers[source]);
-        let at = |lane: usize| f(std::array::from_fn(|source| rows[source][lane]));
         let mut row = registers[result];
-        if lanes == Lanes::MAX {
-            // A loop of fixed length, which vectorises.
-            (0..WARP_SIZE).for_each(|lane| row[lane] = at(lane));
-        } else {
-            each_lane(lanes).for_each(|lane| row[lane] = at(lane));
-        }
+        fill_row(&mut row, lanes, |lane| {
+            // Without LTO, `array::map` is not inlined here.
+            let mut values = [0; N];
+            values.iter_mut().zip(&rows).for_each(|(value, row)| *value = row[lane]);
+            f(values)
+        });
         registers[result] = row;
     })))
 }

@@ -5,7 +5,7 @@ use super::step::Flow;
 use super::{Checked, Turn};
 use crate::check::Touch;
 use crate::isa::{Access, Action};
-use crate::registers::{Lanes, Reg, each_lane, first_lane};
+use crate::registers::{Lanes, Reg, WARP_SIZE, each_lane, first_lane};
 use crate::report::FindingKind;
 use crate::space::Space;
 use crate::types::Type;
@@ -33,52 +33,52 @@ impl Turn<'_, '_> {
         };
         let first = request(first_lane(lanes));
         let mut is_poll = strong.is_some();
+        let mut values = [0; WARP_SIZE];
         match action {
             // Every warp starts with many of these, and all lanes get the same.
             Action::Load { .. }
                 if address.space == Some(Space::Param) && bases.iter().all(|&base| base == bases[0]) =>
             {
-                let value = self.load(first)?;
-                self.unpack(access, lanes, value);
+                values = [self.load(first)?; WARP_SIZE];
             }
-            Action::Load { used_bytes, .. } => {
+            Action::Load { used_bytes: Some(used), .. } => {
                 for lane in each_lane(lanes) {
-                    let value = match used_bytes {
-                        Some(used) => self.load_used_bytes(request(lane), *used)?,
-                        None => self.load(request(lane))?,
-                    };
-                    self.unpack(access, 1 << lane, value);
+                    values[lane] = self.load_used_bytes(request(lane), *used)?;
                 }
             }
+            Action::Load { .. } => self.update(lanes, request, |request, old| {
+                values[request.lane] = old;
+                old
+            })?,
             Action::Store => {
                 is_poll = false;
-                for lane in each_lane(lanes) {
-                    let value = self.pack(element, registers, lane);
-                    self.update(request(lane), |_| value)?;
-                }
+                let values = self.pack(element, registers);
+                self.update(lanes, request, |request, _| values[request.lane])?;
             }
             Action::Atomic { op, operands, expected } => {
-                for request in each_lane(lanes).map(request) {
-                    if !matches!(request.space, Space::Global | Space::Shared) {
-                        return Err(self.fault(FindingKind::Stray, request, "is in neither global nor shared memory"));
-                    }
-                    let operand = self.pack(element, operands, request.lane);
-                    let expected = (!expected.is_empty()).then(|| self.pack(element, expected, request.lane));
-                    let combine = |old: u128, shift: u32| {
-                        let new = op.apply(element, request.space, (old >> shift) as u64, (operand >> shift) as u64);
+                let mut requests = each_lane(lanes).map(request);
+                if let Some(stray) = requests.find(|request| !matches!(request.space, Space::Global | Space::Shared)) {
+                    return Err(self.fault(FindingKind::Stray, stray, "is in neither global nor shared memory"));
+                }
+                let (operand, compared) = (self.pack(element, operands), self.pack(element, expected));
+                self.update(lanes, request, |Request { lane, space, .. }, old| {
+                    let combine = |shift: u32| {
+                        let new = op.apply(element, space, (old >> shift) as u64, (operand[lane] >> shift) as u64);
                         u128::from(new & element_mask(element)) << shift
                     };
-                    let old = self.update(request, |old| {
-                        let new = match expected {
-                            Some(expected) if old != expected => old,
-                            _ => (0..operands.len() as u32).map(|at| combine(old, at * element.width())).sum(),
-                        };
-                        is_poll &= new == old;
-                        new
-                    })?;
-                    self.unpack(access, 1 << request.lane, old);
-                }
+                    let new = if expected.is_empty() || old == compared[lane] {
+                        (0..operands.len() as u32).map(|at| combine(at * element.width())).sum()
+                    } else {
+                        old
+                    };
+                    is_poll &= new == old;
+                    values[lane] = old;
+                    new
+                })?;
             }
+        }
+        if !matches!(action, Action::Store) {
+            self.unpack(access, lanes, &values);
         }
         if is_poll && self.warp().polls.is_spinning(pc, first.address) {
             self.block.polls_global |= first.space == Space::Global;
@@ -96,22 +96,20 @@ impl Turn<'_, '_> {
         })
     }
 
-    #[inline]
-    fn pack(&mut self, element: Type, sources: &[Reg], lane: usize) -> u128 {
-        let (registers, mask) = (&self.warp().registers, element_mask(element));
-        sources
-            .iter()
-            .rev()
-            .fold(0, |value, &source| value << element.width() | u128::from(registers[source][lane] & mask))
+    fn pack(&mut self, element: Type, sources: &[Reg]) -> [u128; WARP_SIZE] {
+        let (mut values, mask) = ([0; WARP_SIZE], element_mask(element));
+        for (shift, &source) in (0_u32..).step_by(element.width() as usize).zip(sources) {
+            for (value, &bits) in values.iter_mut().zip(&self.warp().registers[source]) {
+                *value |= u128::from(bits & mask).wrapping_shl(shift);
+            }
+        }
+        values
     }
 
-    #[inline]
-    fn unpack(&mut self, access: &Access, lanes: Lanes, mut value: u128) {
+    fn unpack(&mut self, access: &Access, lanes: Lanes, values: &[u128; WARP_SIZE]) {
         let whole = Type { bits: access.element.width(), ..access.element };
-        for &result in &access.registers {
-            let row = &mut self.warp().registers[result];
-            each_lane(lanes).for_each(|lane| row[lane] = whole.extend(value as u64));
-            value >>= whole.bits;
+        for (shift, &result) in (0_u32..).step_by(whole.bits as usize).zip(&access.registers) {
+            self.warp().registers.fill(result, lanes, |lane| whole.extend(values[lane].wrapping_shr(shift) as u64));
         }
     }
 }

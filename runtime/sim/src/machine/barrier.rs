@@ -138,7 +138,7 @@ impl Turn<'_, '_> {
                         && let Some((tally, _, result)) = barrier.tally
                     {
                         let value = tally.result(phase.true_votes, phase.votes);
-                        each_lane(path.lanes).for_each(|lane| warp.registers[result][lane] = value);
+                        warp.registers.fill(result, path.lanes, |_| value);
                     }
                 }
                 if checks {

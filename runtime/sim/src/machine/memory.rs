@@ -1,11 +1,11 @@
-//! Finds the bytes behind an address, and lets one lane read or change them under all checks.
+//! Finds the bytes behind an address, and lets lanes read or change them under all checks.
 
 use super::{Checked, Turn};
 use crate::check::{Conflict, Shadow, Touch};
 use crate::isa::Semantics;
 use crate::launch::{Bytes, Memory};
 use crate::program::Entry;
-use crate::registers::{WARP_SIZE, first_lane};
+use crate::registers::{Lanes, WARP_SIZE, each_lane, first_lane};
 use crate::report::{Finding, FindingKind};
 use crate::space::Space;
 
@@ -101,67 +101,100 @@ pub(super) struct Request {
     pub strong: Option<Semantics>,
 }
 
-/// The bytes of an access, lowest first.
-#[inline]
-fn word(bytes: &[u8]) -> u128 {
-    match *bytes {
-        [a] => a.into(),
-        [a, b] => u16::from_le_bytes([a, b]).into(),
-        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-        [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]).into(),
-        _ => bytes.first_chunk().map_or(0, |&all| u128::from_le_bytes(all)),
-    }
-}
-
 impl Turn<'_, '_> {
     pub(super) fn load(&mut self, request: Request) -> Checked<u128> {
-        self.update(request, |old| old)
+        let mut value = 0;
+        self.update(
+            1 << request.lane,
+            |_| request,
+            |_, old| {
+                value = old;
+                old
+            },
+        )?;
+        Ok(value)
     }
 
-    /// Gives the old value. If the request is one that writes, `change` of that value takes its place.
-    #[inline]
-    pub(super) fn update(&mut self, request: Request, change: impl FnOnce(u128) -> u128) -> Checked<u128> {
-        let Request { pc, lane, space, address, bytes, touch, strong } = request;
-        self.check_alignment(request)?;
+    /// Makes the request of each lane in turn. They may differ only in where they point.
+    ///
+    /// `change` is given the value there, and its result takes that value's place if the request is one that writes.
+    pub(super) fn update(
+        &mut self,
+        mut lanes: Lanes,
+        request: impl Fn(usize) -> Request,
+        mut change: impl FnMut(Request, u128) -> u128,
+    ) -> Checked {
+        while lanes != 0 {
+            lanes = match request(first_lane(lanes)).bytes {
+                1 => self.update_run::<1>(lanes, &request, &mut change),
+                2 => self.update_run::<2>(lanes, &request, &mut change),
+                4 => self.update_run::<4>(lanes, &request, &mut change),
+                8 => self.update_run::<8>(lanes, &request, &mut change),
+                _ => self.update_run::<16>(lanes, &request, &mut change),
+            }?;
+        }
+        Ok(())
+    }
+
+    /// Serves the first lanes, for as long as they point into one region, and gives back the others.
+    fn update_run<const BYTES: usize>(
+        &mut self,
+        mut lanes: Lanes,
+        request: &impl Fn(usize) -> Request,
+        change: &mut impl FnMut(Request, u128) -> u128,
+    ) -> Checked<Lanes> {
+        let first = request(first_lane(lanes));
+        let Request { pc, space, touch, strong, .. } = first;
+        self.check_alignment(first)?;
         let (device, block) = (&mut *self.device, &mut *self.block);
-        let (base, mut memory, shadow) = match space {
+        let (base, mut memory, mut shadow) = match space {
             Space::Global => {
-                let region = device.memory.nearest(address);
+                let region = device.memory.nearest(first.address);
                 (region.address, region.bytes.reborrow(), region.shadow.as_mut())
             }
             Space::Shared => (space.first_address(), Bytes::Writable(&mut block.shared), block.shadow.as_mut()),
-            Space::Local => (0, Bytes::Writable(block.warps[self.warp].local(lane)), None),
+            Space::Local => (0, Bytes::Writable(block.warps[self.warp].local(first.lane)), None),
             Space::Const => (0, Bytes::ReadOnly(&device.program.storage.constant), None),
             Space::Param => (0, Bytes::ReadOnly(&device.memory.params), None),
         };
-        let (offset, size) = (address.wrapping_sub(base) as usize, memory.get().len());
-        let Some(old_bytes) = memory.get().get(offset..).and_then(|rest| rest.get(..bytes)) else {
-            let nearest = format!("the nearest {space} memory is the {size} bytes at {base:#x}");
-            return Err(self.fault(FindingKind::Stray, request, &format!("is out of bounds; {nearest}")));
-        };
-        let old = word(old_bytes);
-        let new = change(old).to_le_bytes();
-        if let Some(shadow) = shadow {
-            let (slot, generic) = (self.warp * WARP_SIZE + lane, space.window() + address);
-            if let Some(semantics) = strong.filter(|_| touch != Touch::StrongWrite) {
-                block.order.observe(&device.order, slot, generic, semantics);
+        for lane in each_lane(if space == Space::Local { 1 << first.lane } else { lanes }) {
+            let next @ Request { address, .. } = request(lane);
+            let offset = address.wrapping_sub(base) as usize;
+            let old = memory.get().get(offset..).and_then(|rest| rest.first_chunk::<BYTES>());
+            let Some(old) = old.filter(|_| next.space == space && address.is_multiple_of(BYTES as u64)) else {
+                if lane != first.lane {
+                    break;
+                }
+                let size = memory.get().len();
+                let problem = format!("is out of bounds; the nearest {space} memory is the {size} bytes at {base:#x}");
+                return Err(self.fault(FindingKind::Stray, first, &problem));
+            };
+            let mut wide = [0; 16];
+            wide[..BYTES].copy_from_slice(old);
+            let new = &change(next, u128::from_le_bytes(wide)).to_le_bytes()[..BYTES];
+            if let Some(shadow) = &mut shadow {
+                let (slot, generic) = (self.warp * WARP_SIZE + lane, space.window() + address);
+                if let Some(semantics) = strong.filter(|_| touch != Touch::StrongWrite) {
+                    block.order.observe(&device.order, slot, generic, semantics);
+                }
+                let accessor = block.order.accessor(&device.order, self.warp, lane, pc, touch);
+                if let Err((at, conflict)) = shadow.access(&accessor, address, old, new) {
+                    return Err(self.conflict(next, at, conflict));
+                }
+                if let Some(semantics) = strong.filter(|_| touch.writes()) {
+                    block.order.publish(&mut device.order, slot, generic, space == Space::Global, semantics);
+                }
             }
-            let accessor = block.order.accessor(&device.order, self.warp, lane, pc, touch);
-            if let Err((at, conflict)) = shadow.access(&accessor, address, old_bytes, &new[..bytes]) {
-                return Err(self.conflict(request, at, conflict));
+            match &mut memory {
+                _ if !touch.writes() => {}
+                Bytes::Writable(memory) => memory[offset..][..BYTES].copy_from_slice(new),
+                Bytes::ReadOnly(_) => {
+                    return Err(self.fault(FindingKind::Stray, next, "is to memory that is read-only"));
+                }
             }
-            if let Some(semantics) = strong.filter(|_| touch.writes()) {
-                block.order.publish(&mut device.order, slot, generic, space == Space::Global, semantics);
-            }
+            lanes &= !(1 << lane);
         }
-        match &mut memory {
-            _ if !touch.writes() => {}
-            Bytes::Writable(memory) => memory[offset..][..bytes].copy_from_slice(&new[..bytes]),
-            Bytes::ReadOnly(_) => {
-                return Err(self.fault(FindingKind::Stray, request, "is to memory that is read-only"));
-            }
-        }
-        Ok(old)
+        Ok(lanes)
     }
 
     #[inline]
@@ -191,7 +224,7 @@ impl Turn<'_, '_> {
     fn conflict(&self, request: Request, at: u64, conflict: Conflict) -> Box<Finding> {
         let (kind, other, problem) = match conflict {
             Conflict::Uninitialised => {
-                let problem = format!("finds uninitialised memory: nothing has written byte {at:#x}");
+                let problem = format!("finds uninitialised memory: no store to byte {at:#x} comes before it");
                 return self.fault(FindingKind::Uninitialised, request, &problem);
             }
             Conflict::Race(other) => {

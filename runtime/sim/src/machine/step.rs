@@ -76,8 +76,8 @@ impl Turn<'_, '_> {
         match op {
             Op::Compute(compute) => compute(registers, lanes),
             Op::Hint => {}
-            Op::ActiveMask(result) => each_lane(lanes).for_each(|lane| registers[*result][lane] = lanes.into()),
-            Op::Time(result) => each_lane(lanes).for_each(|lane| registers[*result][lane] = self.device.steps),
+            Op::ActiveMask(result) => registers.fill(*result, lanes, |_| lanes.into()),
+            Op::Time(result) => registers.fill(*result, lanes, |_| self.device.steps),
             Op::Sleep => return Ok(Flow::Yield),
             Op::Access(access) => return self.access(access, pc, lanes),
             Op::Fence(semantics) if self.device.options.checks => self.block.order.fence(self.warp, lanes, *semantics),

@@ -48,6 +48,22 @@ fn addresses_are_aligned_and_within_memory() {
 }
 
 #[test]
+fn the_lanes_of_one_access_each_go_their_own_way() {
+    let kernel = |offset| {
+        let body = format!(
+            ".local .b32 own; cvta.local.u64 %d0, own; cvt.u64.u32 %d1, sh; cvta.shared.u64 %d1, %d1;
+            setp.lt.u32 %p0, t, 2; setp.eq.u32 %p1, t, 3; setp.eq.u32 %p2, t, 4;
+            selp.b64 %d0, %d0, %d1, %p0; @%p1 add.u64 %d0, g, 64; @%p2 add.u64 %d0, g, {offset};
+            st.b32 [%d0], t; ld.b32 %r0, [%d0]; st.global.b32 [gt], %r0;"
+        );
+        Kernel::new(6, &body)
+    };
+    assert_eq!(kernel(68).words()[..6], [0, 1, 2, 3, 4, 5]);
+    assert_eq!(kernel(70).finding(FindingKind::Misaligned).site.lane, 4);
+    assert_eq!(kernel(4096).finding(FindingKind::Stray).site.lane, 4);
+}
+
+#[test]
 fn read_only_memory_stays_so() {
     let mut memory = Memory::new();
     memory.map_read_only(BUFFER, &[0; 4]);

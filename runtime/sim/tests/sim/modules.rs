@@ -82,6 +82,7 @@ fn refusals_name_the_instruction_and_its_line() {
     for (declarations, body, says) in [
         ("", "add.sat.wide.s32 %r0, t, t;", "`.wide` is unknown"),
         ("", "redux.sync.max.f32 %r0, t, -1;", "expected `.u32` or `.s32`"),
+        ("", "barrier.cluster.arrive;", "unknown instruction"),
         ("", "add.s32 %r0, t;", "too few"),
         ("", "min.f32 %r0, t, t, t;", "expected 3 operands, found 4"),
         ("", "add.s64 %d0, g, t;", "`t` holds 32 bits; expected 64 bits"),
