@@ -12,7 +12,7 @@ pub const WARP: i64 = 32;
 /// Lanes in a warpgroup.
 pub const LANES: i64 = 128;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Semantics {
     Warpgroup,
     Lane,
@@ -61,6 +61,11 @@ impl<'m> Function<'m> {
 
     pub fn name(self) -> String {
         self.0.attribute("sym_name").and_then(|name| name.as_string()).unwrap_or_default().into_owned()
+    }
+
+    /// The name of the function that `op` calls, if it is a call.
+    pub fn callee(op: Op<'m>) -> Option<String> {
+        (op.name() == "func.call").then(|| op.attribute("callee")?.as_symbol())?.map(Into::into)
     }
 
     pub fn body(self) -> Block<'m> {

@@ -9,9 +9,11 @@ mod function;
 pub mod ir;
 pub mod ops;
 mod source;
+mod verify;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
 pub use emit::{Emitter, OpBuilder};
 pub use function::{Function, LANES, Semantics, WARP};
 pub use mgpu_artifact::{Element, SourceLocation};
 pub use source::Source;
+pub use verify::verify;

@@ -1,13 +1,17 @@
 //! An input file, before MLIR sees it.
 
-use std::sync::Arc;
+use std::{
+    io::{self, Read},
+    sync::Arc,
+};
 
 use crate::{Diagnostic, Severity, SourceLocation};
 
 const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// MLIR's parser recurses once for each open bracket.
+const MAX_BYTES: usize = 256 << 20;
+/// MLIR's parser recurses once for each open bracket, and for each operator of an affine expression.
 const MAX_NESTING: usize = 256;
 
 /// MLIR text or bytecode, with the name that diagnostics give it.
@@ -20,6 +24,13 @@ pub struct Source {
 impl Source {
     pub fn new(name: &str, bytes: Vec<u8>) -> Self {
         Self { name: name.into(), bytes: bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes).into() }
+    }
+
+    /// Stops just past the limit on size, so that an endless input is refused like any other that is too long.
+    pub fn read(name: &str, reader: impl Read) -> io::Result<Self> {
+        let mut bytes = Vec::new();
+        reader.take((MAX_BYTES + BYTE_ORDER_MARK.len() + 1) as u64).read_to_end(&mut bytes)?;
+        Ok(Self::new(name, bytes))
     }
 
     pub fn name(&self) -> &str {
@@ -66,22 +77,30 @@ impl Source {
 
     /// Refuses text that MLIR's parser would crash on, or read only in part.
     pub(crate) fn screen(&self) -> Result<(), Diagnostic> {
+        let refuse = |position, message: String| Diagnostic::new(Severity::Error, self.locate(position), message);
+        if self.bytes.len() > MAX_BYTES {
+            let error = refuse(0, format!("the input is longer than the limit of {} MiB", MAX_BYTES >> 20));
+            return Err(error.help("pass large constants as arguments, and split the module"));
+        }
         if self.is_bytecode() {
             return Ok(());
         }
-        let refuse = |position, message: String| Diagnostic::new(Severity::Error, self.locate(position), message);
         if let Some(position) = self.bytes.iter().position(|&b| b == 0) {
             return Err(refuse(position, "the text holds a NUL byte".into()).help("save the file as UTF-8"));
         }
         match too_deep(&self.bytes) {
-            Some(position) => Err(refuse(position, format!("brackets nest more than {MAX_NESTING} deep"))),
+            Some(position) => {
+                Err(refuse(position, format!("brackets or expressions nest more than {MAX_NESTING} deep")))
+            }
             None => Ok(()),
         }
     }
 }
 
-/// The first bracket past the nesting limit, outside strings and comments.
+/// The first bracket or operator past the nesting limit, outside strings and comments.
 fn too_deep(text: &[u8]) -> Option<usize> {
+    // Stands for any operator within parentheses, and stays open up to the next comma.
+    const OPERATOR: u8 = b'+';
     let mut open = Vec::new();
     let mut position = 0;
     while let Some(&byte) = text.get(position) {
@@ -97,14 +116,24 @@ fn too_deep(text: &[u8]) -> Option<usize> {
                     _ => {}
                 }
             },
-            b'(' | b'[' | b'{' | b'<' if open.len() == MAX_NESTING => return Some(position),
             b'(' | b'[' | b'{' | b'<' => open.push(byte),
             // Neither an arrow nor the comparison of an integer set closes anything.
             b'>' if open.last() == Some(&b'<') && text[position - 1] != b'-' => drop(open.pop()),
-            b')' | b']' | b'}' => while open.pop() == Some(b'<') {},
+            b')' | b']' | b'}' => while matches!(open.pop(), Some(b'<' | OPERATOR)) {},
+            b',' => while open.pop_if(|last| *last == OPERATOR).is_some() {},
+            _ if matches!(open.last(), Some(&(b'(' | OPERATOR))) && is_operator(&text[position..]) => {
+                open.push(OPERATOR)
+            }
             _ => {}
+        }
+        if open.len() > MAX_NESTING {
+            return Some(position);
         }
         position += 1;
     }
     None
+}
+
+fn is_operator(text: &[u8]) -> bool {
+    ["+", "-", "*", "mod", "floordiv", "ceildiv"].iter().any(|operator| text.starts_with(operator.as_bytes()))
 }

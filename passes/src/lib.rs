@@ -1,9 +1,11 @@
 //! The passes that lower mgpu to PTX.
 
+mod inline_helpers;
 mod lanes_to_nvvm;
 pub mod pipeline;
 mod program;
 mod ptx;
+mod validate_inline;
 
 pub use mgpu_layout::Target;
 pub use program::{Compiled, Options, Program, Stage};

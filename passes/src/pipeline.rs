@@ -2,11 +2,13 @@
 
 use mgpu_dialect::ir::Pass;
 
+use crate::{inline_helpers, validate_inline};
+
 /// The name that stands for all the passes, in order.
 pub const LOWER_TO_NVVM: &str = "mgpu-lower-to-nvvm";
 
 /// The passes up to `mgpu-merge-indexers`. What they refuse, they refuse whatever the facts are.
-pub(crate) static FRONT: &[&Pass] = &[];
+pub(crate) static FRONT: &[&Pass] = &[&validate_inline::PASS, &inline_helpers::PASS];
 
 /// The passes from merged indexers to NVVM.
 pub(crate) static BACK: &[&Pass] = &[&crate::lanes_to_nvvm::PASS];

@@ -41,6 +41,7 @@ impl<'c> Module<'c> {
             if said.is_empty() {
                 said.push(Diagnostic::new(Severity::Error, source.locate(0), "this is not MLIR text or bytecode"));
             }
+            said.iter_mut().for_each(|error| crate::verify::explain_parse_error(error, source));
             return Err(refuse(said));
         };
         let mut module = Self { melior, context };

@@ -23,6 +23,24 @@ func.func @show(%x: memref<2x3xf32>) attributes {mgpu.semantics = "warpgroup"} {
     }
 }
 
+impl Print<'_> {
+    pub const MAX_VALUES: usize = 16;
+
+    /// The text before, between and after the placeholders of a format; `None` if it has a lone brace.
+    pub fn pieces(format: &str) -> Option<Vec<String>> {
+        let (mut pieces, mut piece, mut characters) = (Vec::new(), String::new(), format.chars().peekable());
+        while let Some(character) = characters.next() {
+            match character {
+                '{' if characters.next_if_eq(&'}').is_some() => pieces.push(std::mem::take(&mut piece)),
+                '{' | '}' => piece.push(characters.next_if_eq(&character)?),
+                _ => piece.push(character),
+            }
+        }
+        pieces.push(piece);
+        Some(pieces)
+    }
+}
+
 op! {
     /// Records a fault at this op's location, unless one is recorded already, and carries on. Bounds checks and
     /// `cf.assert` lower to it. `message` belongs to the kind `assertion`.

@@ -1,0 +1,122 @@
+//! The signature and attributes of kernels and helpers.
+
+use mgpu_artifact::{Facts, IntFact, ParamFacts};
+use mgpu_layout::Target;
+
+use super::{Verdict, names};
+use crate::{
+    Element, Function, LANES, Semantics, WARP,
+    ir::{Attribute, Space, Type},
+    nearest,
+};
+
+pub(super) const ATTRIBUTES: &[&str] = &[
+    Function::SEMANTICS,
+    Function::THREADS,
+    Function::FACTS,
+    Function::TARGET,
+    Function::NO_BOUNDS_CHECKS,
+    Function::NO_CONVERSIONS,
+    Function::SHARED_BYTES,
+];
+
+pub(super) fn check(function: Function<'_>) -> Verdict {
+    let (op, name) = (function.0, function.name());
+    names::check_attributes(op)?;
+    check_argument_attributes(function)?;
+    require!(op, !op.blocks().is_empty(), "`@{name}` has no body"; "helpers are inlined, so each must be defined here");
+    if let Some(found) = op.attribute(Function::SEMANTICS) {
+        let known = [Semantics::Warpgroup, Semantics::Lane].map(Semantics::name);
+        let text = found.as_string().unwrap_or_default();
+        require!(op, known.contains(&&*text), "`mgpu.semantics` must be \"warpgroup\" or \"lane\", found {found}";
+            format!("the nearest known name is `{}`", nearest(&text, known).filter(|_| !text.is_empty()).unwrap_or(known[0])));
+    }
+    if function.is_kernel() {
+        return check_kernel(function);
+    }
+    match ATTRIBUTES.iter().find(|&&attribute| attribute != Function::SEMANTICS && op.has(attribute)) {
+        Some(attribute) => Err(op
+            .error(format!("`{attribute}` belongs on a kernel, and `@{name}` is a helper"))
+            .help("remove `private` to make it a kernel")),
+        None => Ok(()),
+    }
+}
+
+fn check_argument_attributes(function: Function<'_>) -> Verdict {
+    let lists = ["arg_attrs", "res_attrs"].into_iter().filter_map(|list| function.0.attribute(list)?.as_array());
+    for (name, _) in lists.flatten().filter_map(Attribute::as_dictionary).flatten() {
+        require!(function.0, names::is_foreign(name), "unknown attribute `{name}` on an argument or a result";
+            "mgpu has attributes only on functions and ops");
+    }
+    Ok(())
+}
+
+fn check_kernel(kernel: Function<'_>) -> Verdict {
+    let (op, name) = (kernel.0, kernel.name());
+    require!(op, op.has(Function::SEMANTICS), "kernel `@{name}` needs `mgpu.semantics = \"warpgroup\"` or `\"lane\"`";
+        "every public function is a kernel; mark a helper `private`");
+    let signature = op.attribute("function_type").and_then(|ty| ty.as_type()?.as_function());
+    let (arguments, results) = signature.unwrap_or_default();
+    require!(op, results.is_empty(), "a kernel has no results, and `@{name}` has {}", results.len();
+        "store them through a memref argument, or mark a helper `private`");
+    for (position, ty) in arguments.iter().enumerate() {
+        let fits = ty.as_scalar().is_some() || ty.as_ref().is_some_and(|memref| memref.space == Space::Global);
+        require!(
+            op,
+            fits,
+            "argument {position} of a kernel must be a scalar or a memref in global memory, found `{ty}`"
+        );
+    }
+    if let Some(found) = op.attribute(Function::THREADS) {
+        let (unit, most) = if kernel.semantics() == Semantics::Lane { (WARP, 1024) } else { (LANES, 512) };
+        require!(
+            op,
+            found.as_integer().is_some_and(|count| count % unit == 0 && (unit..=most).contains(&count)),
+            "`mgpu.threads` must be a multiple of {unit} up to {most} under {} semantics, found {found}",
+            kernel.semantics().name()
+        );
+    }
+    if let Some(target) = names::read::<String>(op, Function::TARGET)? {
+        target.parse::<Target>().map_err(|unknown| op.error(unknown))?;
+    }
+    if let Some(bytes) = names::read::<usize>(op, Function::SHARED_BYTES)? {
+        require!(op, i32::try_from(bytes).is_ok(), "`mgpu.shared_bytes` is {bytes}, which no shared memory holds");
+    }
+    names::read::<()>(op, Function::NO_BOUNDS_CHECKS)?;
+    names::read::<()>(op, Function::NO_CONVERSIONS)?;
+    let facts = names::read::<Facts>(op, Function::FACTS)?.unwrap_or_default().params;
+    require!(
+        op,
+        facts.is_empty() || facts.len() == arguments.len(),
+        "`mgpu.facts` must describe all {} arguments or none, found {}",
+        arguments.len(),
+        facts.len()
+    );
+    for (position, (facts, &ty)) in facts.iter().zip(&arguments).enumerate() {
+        if let Some(reason) = disagreement(facts, ty) {
+            return Err(op.error(format!("`mgpu.facts` does not fit argument {position}, `{ty}`: {reason}")));
+        }
+    }
+    Ok(())
+}
+
+fn disagreement(facts: &ParamFacts, ty: Type<'_>) -> Option<&'static str> {
+    let restated = |facts: &[IntFact], fixed: &[Option<i64>]| {
+        facts.iter().zip(fixed).any(|(&fact, fixed)| fixed.is_some() && fact != IntFact::ANY)
+    };
+    match (facts, ty.as_ref()) {
+        (ParamFacts::Scalar(_), Some(_)) => Some("a memref takes `array<...>`"),
+        (ParamFacts::Array(_), None) => Some("a scalar takes `scalar<...>`"),
+        (&ParamFacts::Scalar(fact), None) => (fact != IntFact::ANY && ty.as_scalar() != Some(Element::Index))
+            .then_some("only an `index` has a fact other than `?`"),
+        (ParamFacts::Array(array), Some(memref)) => {
+            if array.extents.len() != memref.rank() || array.strides.len() != memref.rank() {
+                Some("it takes an extent and a stride for each dimension")
+            } else if restated(&array.extents, &memref.extents) || restated(&array.strides, &memref.strides) {
+                Some("the fact is `?` where the type fixes the value")
+            } else {
+                array.extents.iter().any(|fact| matches!(fact, IntFact::Equals(..0))).then_some("an extent is negative")
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! What depends on who executes an op: a warpgroup together, or each lane. A helper is checked for each that calls it.
+
+use mgpu_layout::MAX_REGISTERS_PER_VALUE;
+use rustc_hash::FxHashSet;
+
+use super::{Errors, Verdict, calls::CallGraph, types};
+use crate::{
+    Function, LANES, Semantics,
+    ir::{Block, Op, Type, Value},
+    ops::{Kind, Level},
+};
+
+/// Narrow elements may be unpacked, each into a register of its own.
+const MAX_ELEMENTS_PER_LANE: i64 = 2048;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Executor {
+    semantics: Semantics,
+    whole_warpgroups: bool,
+}
+
+pub(super) fn check(graph: &CallGraph<'_>, errors: &mut Errors) {
+    let mut seen = FxHashSet::default();
+    let mut walk = Walk { errors, sized: FxHashSet::default(), refused: FxHashSet::default() };
+    for (position, node) in graph.nodes.iter().enumerate().filter(|(_, node)| node.function.is_kernel()) {
+        let kernel = node.function;
+        let executor = Executor { semantics: kernel.semantics(), whole_warpgroups: kernel.threads() % LANES == 0 };
+        let mut pending = vec![(position, None)];
+        while let Some((position, call)) = pending.pop() {
+            let node = &graph.nodes[position];
+            if let Some(call) = call
+                && let Err(error) = check_declared(call, node.function, executor.semantics)
+            {
+                walk.errors.push(error);
+            } else if seen.insert((position, executor)) {
+                walk.op(node.function.0, executor, call);
+                pending.extend(node.calls.iter().rev().map(|call| (call.callee, Some(call.op))));
+            }
+        }
+    }
+}
+
+fn check_declared(call: Op<'_>, helper: Function<'_>, semantics: Semantics) -> Verdict {
+    require!(
+        call,
+        !helper.0.has(Function::SEMANTICS) || helper.semantics() == semantics,
+        "`@{}` is declared with {} semantics, and is called under {} semantics",
+        helper.name(),
+        helper.semantics().name(),
+        semantics.name()
+    );
+    Ok(())
+}
+
+struct Walk<'e, 'm> {
+    errors: &'e mut Errors,
+    /// A type is looked at once in each kind of code.
+    sized: FxHashSet<(Type<'m>, Semantics)>,
+    refused: FxHashSet<Op<'m>>,
+}
+
+impl<'m> Walk<'_, 'm> {
+    /// `call` is how the function around `op` was reached.
+    fn op(&mut self, op: Op<'m>, executor: Executor, call: Option<Op<'m>>) {
+        let kind = Kind::find(op);
+        let inner = match kind {
+            Some(Kind::Inline(_)) => Executor { semantics: Semantics::Lane, ..executor },
+            _ => executor,
+        };
+        let blocks = op.blocks();
+        let verdict = kind
+            .map_or(Ok(()), |kind| check_level(op, kind, executor))
+            .and_then(|()| self.values(op, op.results(), executor.semantics))
+            .and_then(|()| self.values(op, blocks.iter().copied().flat_map(Block::arguments), inner.semantics));
+        if let Err(error) = verdict
+            && self.refused.insert(op)
+        {
+            self.errors.push(match call {
+                Some(call) => error.note(call.source_location(), "called from here"),
+                None => error,
+            });
+        }
+        blocks.into_iter().flat_map(Block::ops).for_each(|op| self.op(op, inner, call));
+    }
+
+    fn values(&mut self, op: Op<'m>, values: impl IntoIterator<Item = Value<'m>>, semantics: Semantics) -> Verdict {
+        for ty in values.into_iter().map(Value::ty).filter(|&ty| self.sized.insert((ty, semantics))) {
+            let count = ty.element_count() as u64;
+            if semantics == Semantics::Lane {
+                check_registers(op, ty, count as i64)?;
+                continue;
+            }
+            check_registers(op, ty, count.div_ceil(LANES as u64) as i64)?;
+            require!(op, !types::is_llvm(ty) || ty.as_pointer().is_some(), "`{ty}` is a type of lane code";
+                "use it within `mgpu.inline`");
+        }
+        Ok(())
+    }
+}
+
+fn check_level(op: Op<'_>, kind: Kind<'_>, executor: Executor) -> Verdict {
+    let name = op.name();
+    match executor.semantics {
+        Semantics::Warpgroup => require!(op, kind.level() != Level::Lane,
+            "`{name}` is lane-level, and this is warpgroup code";
+            "put it within `mgpu.inline`, or give the kernel `mgpu.semantics = \"lane\"`"),
+        Semantics::Lane => require!(op, kind.level() != Level::Warpgroup,
+            "`{name}` is warpgroup-level, and this is lane code";
+            "it belongs in a kernel with `mgpu.semantics = \"warpgroup\"`, outside `mgpu.inline`"),
+    }
+    require!(op, executor.whole_warpgroups || !matches!(kind, Kind::WarpgroupBarrier(_)),
+        "`{name}` needs a block of whole warpgroups";
+        format!("make `mgpu.threads` a multiple of {LANES}, or use `gpu.barrier`"));
+    Ok(())
+}
+
+/// Refuses a vector of which each lane would hold `elements`, if they are too many.
+pub(super) fn check_registers(op: Op<'_>, ty: Type<'_>, elements: i64) -> Verdict {
+    let Some(element) = ty.element().filter(|_| ty.is_vector()) else { return Ok(()) };
+    let registers = (elements as u128 * u128::from(element.bits())).div_ceil(32);
+    let at_least = if ty.element_count() == i64::MAX { "over " } else { "" };
+    require!(op, registers <= MAX_REGISTERS_PER_VALUE as u128 && elements <= MAX_ELEMENTS_PER_LANE,
+        "`{ty}` is too large for the registers: each lane would hold {at_least}{elements} elements in {registers} \
+         registers, and the limits are {MAX_ELEMENTS_PER_LANE} and {MAX_REGISTERS_PER_VALUE}";
+        "work on smaller tiles in an `scf.for`");
+    Ok(())
+}

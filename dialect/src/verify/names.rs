@@ -1,0 +1,142 @@
+//! Names that are not known, and the nearest ones that are.
+
+use super::{Verdict, function};
+use crate::{
+    Diagnostic, Source,
+    attributes::{LayoutName, Syntax, SyntaxError},
+    ir::Op,
+    nearest,
+    ops::{JOIN_LAYOUTS, Kind, LAYOUT, PURE, TABLE, Upstream},
+};
+
+/// Attributes of upstream's own, for suggestions. MLIR keeps a misspelt one without a word.
+const UPSTREAM_ATTRIBUTES: &[&str] =
+    &["fastmath", "overflowFlags", "roundingmode", "isExact", "unsignedCmp", "has_side_effects", "upper_bound", "kind"];
+
+/// Upstream ops that have a counterpart of another name.
+const COUNTERPARTS: &[(&[&str], &str)] = &[
+    (&["memref.load", "vector.load", "vector.maskedload", "vector.transfer_read", "vector.gather"], "mgpu.load"),
+    (&["memref.store", "vector.store", "vector.maskedstore", "vector.transfer_write", "vector.scatter"], "mgpu.store"),
+    (&["memref.alloc", "memref.alloca"], "mgpu.alloc"),
+    (&["memref.subview", "memref.reinterpret_cast"], "mgpu.index"),
+    (&["memref.reshape", "memref.expand_shape", "memref.collapse_shape"], "mgpu.reshape"),
+    (&["memref.atomic_rmw"], "mgpu.atomic"),
+    (&["gpu.subgroup_reduce", "gpu.all_reduce"], "mgpu.redux"),
+    (&["gpu.printf", "vector.print"], "mgpu.print"),
+    (&["cf.br", "cf.cond_br"], "scf.if"),
+    (&["scf.parallel", "scf.forall", "affine.for"], "scf.for"),
+];
+
+pub(super) fn unknown_op(op: Op<'_>) -> Diagnostic {
+    let name = op.name();
+    let message = match op.cx().is_registered(name) {
+        true => format!("a kernel cannot hold `{name}`"),
+        false => format!("unknown op `{name}`"),
+    };
+    op.error(format!("{message}; {}", suggest_op(name)))
+}
+
+fn suggest_op(name: &str) -> String {
+    match COUNTERPARTS.iter().find(|(upstream, _)| upstream.contains(&name)) {
+        Some((_, ours)) => format!("use `{ours}`"),
+        None => {
+            let known = TABLE.iter().map(|spec| spec.name).chain(Upstream::NAMES.iter().copied()).chain(["func.func"]);
+            format!("the nearest known name is `{}`", nearest(name, known).unwrap_or_default())
+        }
+    }
+}
+
+pub(super) fn malformed(op: Op<'_>, attribute: &str, error: &SyntaxError) -> Diagnostic {
+    op.error(format!("attribute `{attribute}` of `{}`: {}", op.name(), error.0))
+}
+
+/// The value of an attribute that may be absent.
+pub(super) fn read<T: Syntax>(op: Op<'_>, attribute: &str) -> Result<Option<T>, Diagnostic> {
+    op.attribute(attribute).map(T::from_attribute).transpose().map_err(|error| malformed(op, attribute, &error))
+}
+
+/// Our ops have only the attributes that they declare. Others may also carry those of a frontend, under its prefix.
+pub(super) fn check_attributes(op: Op<'_>) -> Verdict {
+    let attributes = op.discardable_attributes();
+    if attributes.is_empty() {
+        return Ok(());
+    }
+    let kind = Kind::find(op);
+    let spec = kind.and_then(Kind::spec);
+    let mut known = match kind {
+        Some(Kind::Upstream(Upstream::Assembly)) => vec![LAYOUT, JOIN_LAYOUTS, PURE],
+        Some(_) => vec![LAYOUT, JOIN_LAYOUTS],
+        None if op.name() == "func.func" => function::ATTRIBUTES.to_vec(),
+        None => Vec::new(),
+    };
+    known.extend(spec.iter().flat_map(|spec| spec.attributes).map(|attribute| attribute.name));
+    for (name, _) in attributes {
+        if known.contains(&name) || (spec.is_none() && is_foreign(name)) {
+            continue;
+        }
+        let message = format!("unknown attribute `{name}` on `{}`", op.name());
+        let upstream = UPSTREAM_ATTRIBUTES.iter().filter(|_| kind.is_some() && spec.is_none());
+        // `threads` is nearer to `mgpu.threads` than its count of edits says.
+        let unprefixed = known.iter().copied().find(|known| known.strip_prefix("mgpu.") == Some(name));
+        let declared = known.iter().filter(|known| spec.is_none() || known.contains('.') == name.contains('.'));
+        let error = match unprefixed.or_else(|| nearest(name, declared.chain(upstream).copied())) {
+            _ if function::ATTRIBUTES.contains(&name) => op.error(format!("{message}; it belongs on a kernel")),
+            Some(nearest) => op.error(format!("{message}; the nearest known name is `{nearest}`")),
+            None => op.error(message),
+        };
+        return Err(match spec {
+            None if !name.contains('.') => error.help("a frontend's own attributes need a prefix, as in `my.note`"),
+            _ => error,
+        });
+    }
+    read::<LayoutName>(op, LAYOUT)?;
+    read::<Vec<LayoutName>>(op, JOIN_LAYOUTS)?;
+    read::<()>(op, PURE).map(drop)
+}
+
+/// Whether the name has a prefix that is neither ours nor a slip of ours.
+pub(super) fn is_foreign(name: &str) -> bool {
+    name.split_once('.').is_some_and(|(prefix, rest)| {
+        let ours = function::ATTRIBUTES.iter().any(|known| known.strip_prefix("mgpu.") == Some(rest));
+        prefix != "mgpu" && !(ours && prefix.len() < 8 && strsim::osa_distance(prefix, "mgpu") <= 1)
+    })
+}
+
+/// Puts into the terms of mgpu what MLIR refuses while it parses, before [`super::verify`] can look.
+pub(crate) fn explain_parse_error(error: &mut Diagnostic, source: &Source) {
+    let said = error.message.clone();
+    let quoted_after = |head: &str| said.split_once(head)?.1.split('\'').next();
+    if let Some(name) = quoted_after("custom op '").or_else(|| quoted_after("unregistered operation '"))
+        && ["is unknown", "not found for custom op", "does not allow unknown"].iter().any(|s| said.contains(s))
+    {
+        error.message = match TABLE.iter().any(|spec| spec.name == name) {
+            true => format!("`{name}` is written in the generic form: `\"{name}\"(operands) : (types) -> type`"),
+            false => format!("unknown op `{name}`; {}", suggest_op(name)),
+        };
+        error.notes = Box::default();
+    } else if let Some(callee) = quoted_after("'func.call' op '")
+        && said.ends_with("does not reference a valid function")
+    {
+        if defines(source, callee) {
+            error.message = call_in_region(callee);
+            error.help = Some(CALL_IN_REGION_HELP.into());
+        } else {
+            error.message = format!("call to `@{callee}`, which is not a function of this module");
+            error.help = source.is_bytecode().then(|| format!("if it is: {}", call_in_region(callee)).into());
+        }
+    }
+}
+
+pub(super) const CALL_IN_REGION_HELP: &str = "write the helper's ops into the region, or call it outside";
+
+pub(super) fn call_in_region(callee: &str) -> String {
+    format!("the call to `@{callee}` is not allowed: MLIR cannot resolve a call inside the region of an `mgpu` op")
+}
+
+/// MLIR has discarded the module by now, so only the text can tell.
+fn defines(source: &Source, function: &str) -> bool {
+    let text: String = String::from_utf8_lossy(source.bytes()).split_whitespace().collect();
+    let declared = |head| text.contains(&format!("{head}@{function}("));
+    ["func.func", "private", "public", "nested"].into_iter().any(declared)
+        || text.contains(&format!("sym_name=\"{function}\""))
+}

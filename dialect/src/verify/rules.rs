@@ -1,0 +1,104 @@
+//! Each op's own rules, given that it has the operands, attributes and blocks that it declares.
+
+use super::{Verdict, access, index, names, tile, upstream};
+use crate::{
+    Element,
+    attributes::{FaultName, LayoutName},
+    ir::{Op, Type, Value},
+    ops::{Fault, JOIN_LAYOUTS, Kind, Print, Yield, joins},
+};
+
+pub(super) fn check(op: Op<'_>, kind: Kind<'_>) -> Verdict {
+    match kind {
+        Kind::Index(view) => index::index(view),
+        Kind::Reshape(view) => index::reshape(view),
+        Kind::View(view) => index::view(view),
+        Kind::Stride(stride) => index::stride(stride),
+        Kind::Address(address) => index::address(address),
+        Kind::Load(load) => access::load(load),
+        Kind::Store(store) => access::store(store),
+        Kind::Atomic(atomic) => access::atomic(atomic),
+        Kind::Alloc(alloc) => access::alloc(alloc),
+        Kind::Copy(copy) => access::copy(copy),
+        Kind::Read(read) => access::read(read),
+        Kind::Write(write) => access::write(write),
+        Kind::Update(update) => access::update(update),
+        Kind::Redux(redux) => tile::redux(redux),
+        Kind::Reduce(reduce) => tile::reduce(reduce),
+        Kind::Iota(iota) => tile::iota(iota),
+        Kind::Concat(concat) => tile::concat(concat),
+        Kind::Take(take) => tile::take(take),
+        Kind::Pin(pin) => tile::pin(pin),
+        Kind::Saturate(saturate) => tile::saturate(saturate),
+        Kind::Yield(end) => terminator(end),
+        Kind::WarpgroupId(_) => result_is(op, op.cx().scalar(Element::Index)),
+        Kind::Print(line) => print(line),
+        Kind::Fault(record) => fault(record),
+        Kind::Inline(_) | Kind::WarpgroupBarrier(_) => Ok(()),
+        Kind::Upstream(kind) => upstream::check(op, kind),
+    }?;
+    if let Some(layouts) = names::read::<Vec<LayoutName>>(op, JOIN_LAYOUTS)? {
+        let carried = joins(op).len();
+        require!(
+            op,
+            layouts.len() == carried,
+            "`{JOIN_LAYOUTS}` needs a layout for each of the {carried} values that `{}` carries, found {}",
+            op.name(),
+            layouts.len()
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn has_type<'m>(op: Op<'m>, what: &str, value: Value<'m>, expected: Type<'m>) -> Verdict {
+    require!(op, value.ty() == expected, "{what} of `{}` must be `{expected}`, found `{}`", op.name(), value.ty());
+    Ok(())
+}
+
+pub(super) fn result_is<'m>(op: Op<'m>, expected: Type<'m>) -> Verdict {
+    has_type(op, "the result", op.result(0), expected)
+}
+
+fn terminator(Yield(op): Yield<'_>) -> Verdict {
+    // A block that ends in the wrong terminator is reported with its op.
+    require!(op, op.next().is_none(), "`mgpu.yield` must be the last op in the region of an `mgpu` op");
+    Ok(())
+}
+
+fn print(line: Print<'_>) -> Verdict {
+    let (op, values) = (line.0, line.values());
+    let pieces = Print::pieces(&line.format()).ok_or_else(|| {
+        op.error("the format of `mgpu.print` has a lone brace")
+            .help("`{}` takes a value; `{{` and `}}` stand for braces")
+    })?;
+    require!(
+        op,
+        pieces.len() - 1 == values.len(),
+        "the format of `mgpu.print` has {} placeholders for {} values",
+        pieces.len() - 1,
+        values.len()
+    );
+    require!(op, values.len() <= Print::MAX_VALUES,
+        "`mgpu.print` takes at most {} values, found {}", Print::MAX_VALUES, values.len(); "print several lines");
+    let vectors: Vec<_> = values.into_iter().map(Value::ty).filter(|ty| !ty.shape().is_empty()).collect();
+    for pair in vectors.windows(2) {
+        require!(
+            op,
+            pair[0].shape() == pair[1].shape(),
+            "the vectors of `mgpu.print` must have one shape, found `{}` and `{}`",
+            pair[0],
+            pair[1]
+        );
+    }
+    Ok(())
+}
+
+fn fault(record: Fault<'_>) -> Verdict {
+    require!(
+        record.0,
+        record.message().is_none() || record.kind() == FaultName::Assertion,
+        "`message` belongs to the kind `assertion`, found `{}`",
+        record.kind().name()
+    );
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! The types that a kernel may hold.
+
+use mgpu_layout::MAX_RANK;
+
+use super::Verdict;
+use crate::{
+    Element,
+    ir::{Op, RefType, Type, Value},
+};
+
+pub(super) fn check(op: Op<'_>, ty: Type<'_>) -> Verdict {
+    let rank = match ty.as_ref() {
+        Some(memref) => {
+            require!(op, !memref.row_major || byte_count(&memref).is_some(), "`{ty}` is larger than any memory");
+            memref.rank()
+        }
+        None if ty.element().is_some() && !ty.is_memref() => ty.shape().len(),
+        None if is_llvm(ty) => 0,
+        None => return Err(op.error(format!("unsupported type `{ty}`")).help(way_out(ty))),
+    };
+    require!(op, rank <= MAX_RANK, "`{ty}` has rank {rank}; the limit is {MAX_RANK}"; "merge some dimensions");
+    Ok(())
+}
+
+/// A pointer, a struct or an array, as assembly takes and gives them.
+pub(super) fn is_llvm(ty: Type<'_>) -> bool {
+    ty.element().is_none() && {
+        let spelling = ty.to_string();
+        ["!llvm.ptr", "!llvm.struct<", "!llvm.array<"].iter().any(|head| spelling.starts_with(head))
+    }
+}
+
+/// The bytes that the static dimensions of a dense ref span, leaving out empty ones.
+pub(super) fn byte_count(memref: &RefType) -> Option<i64> {
+    let count = memref.extents.iter().flatten().try_fold(1i64, |count, &extent| count.checked_mul(extent.max(1)))?;
+    i64::try_from((count as u128 * u128::from(memref.element.stored_bits())).div_ceil(8)).ok()
+}
+
+/// The type of an operand that is declared as a ref.
+pub(super) fn ref_type(operand: Value<'_>) -> RefType {
+    operand.ty().as_ref().expect("the declaration was checked")
+}
+
+fn way_out(ty: Type<'_>) -> String {
+    let spelling = ty.to_string();
+    if spelling.starts_with("tensor<") {
+        "hold values in a `vector`, and memory in a `memref`".into()
+    } else if spelling.starts_with("memref<*") {
+        "give the memref a rank; its extents may be `?`".into()
+    } else if spelling.starts_with("vector<") && !ty.is_vector() {
+        "vectors have a fixed size; scalable ones are not supported".into()
+    } else if ty.is_memref() && ty.element().is_some() {
+        "a memref has a strided layout, and no memory space or `#gpu.address_space<workgroup>`".into()
+    } else {
+        format!("integers are signless, and the element types are {}", Element::ALL.map(Element::name).join(", "))
+    }
+}

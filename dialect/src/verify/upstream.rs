@@ -1,0 +1,65 @@
+//! What MLIR accepts of the upstream ops, and mgpu does not.
+
+use super::{Verdict, index, names, tile, types::ref_type};
+use crate::{
+    Function,
+    attributes::{Combining, read},
+    ir::{Attribute, Op, Value},
+    ops::{OperandKind, Upstream},
+};
+
+pub(super) fn check(op: Op<'_>, kind: Upstream) -> Verdict {
+    use Upstream::*;
+    let name = op.name();
+    let passes_any = kind.is_control_flow() || matches!(kind, Poison | Select | Terminator | Call | Assembly | Llvm);
+    if !passes_any && !matches!(kind, Dim | TransposeRef | CastRef | AlignedPointer) {
+        for ty in op.operands().into_iter().chain(op.results()).map(Value::ty) {
+            require!(op, OperandKind::Data.admits(ty), "`{name}` works on scalars and vectors, found `{ty}`");
+        }
+    }
+    match kind {
+        Constant => require!(op, op.attribute("value").and_then(Attribute::as_constant).is_some(),
+            "a constant must be a number or `dense<...>`"; "write out sparse elements and resources"),
+        For => {
+            if let Some(step) = op.operand(2).as_integer() {
+                require!(op, step > 0, "the step of `scf.for` must be positive, found {step}";
+                    "count upwards, and compute the position from the count");
+            }
+        }
+        Call => require!(op, !op.ancestors().any(|outer| outer.name().starts_with("mgpu.")),
+            "{}", names::call_in_region(&Function::callee(op).unwrap_or_default()); names::CALL_IN_REGION_HELP),
+        Dim => {
+            if let Some(dim) = op.operand(1).as_integer() {
+                require!(
+                    op,
+                    (0..ref_type(op.operand(0)).rank() as i64).contains(&dim),
+                    "`{}` has no dimension {dim}",
+                    op.operand(0).ty()
+                );
+            }
+        }
+        CastRef => index::cast(op)?,
+        Reduction | MultiReduction | Scan | Contract => check_reduction(op)?,
+        Assembly => require!(op, op.cx().is_registered(name), "unknown op `{name}`"),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn check_reduction(op: Op<'_>) -> Verdict {
+    let result = op.result(0).element();
+    if let Some(kind) = read::<Combining>(op, "kind") {
+        tile::check_kind(op, kind, result)?;
+    }
+    for element in op.operands().into_iter().map(Value::element) {
+        require!(op, element.is_float() == result.is_float(), "`{}` cannot accumulate {element} in {result}", op.name();
+            "convert the operands first");
+    }
+    let mut axes = op.attribute("reduction_dims").and_then(Attribute::as_integers).unwrap_or_default();
+    axes.extend(op.attribute("reduction_dim").and_then(Attribute::as_integer));
+    for (position, axis) in axes.iter().enumerate() {
+        tile::check_axis(op, op.operand(0).ty(), *axis)?;
+        require!(op, !axes[..position].contains(axis), "`{}` names dimension {axis} twice", op.name());
+    }
+    Ok(())
+}

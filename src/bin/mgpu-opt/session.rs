@@ -1,0 +1,102 @@
+//! Takes one source through the passes.
+
+use std::time::{Duration, Instant};
+
+use mgpu_dialect::{
+    Diagnostic, Diagnostics, Severity, Source,
+    ir::{Context, Editor, Module, Pass, PassManager},
+};
+
+use crate::{expectations, flags::Flags, report, steps::Step};
+
+static VERIFY: Pass = Pass { name: "verify", summary: "Verify the module", run: verify_unless_lowered };
+
+/// A module of `llvm.func` is past the mgpu dialect, and is left to MLIR's verifier.
+fn verify_unless_lowered(editor: &Editor<'_>) -> Result<(), Diagnostics> {
+    let ops = editor.root().body().ops();
+    let lowered = ops.iter().any(|op| op.name() == "llvm.func") && ops.iter().all(|op| op.name().starts_with("llvm."));
+    if lowered { Ok(()) } else { mgpu_dialect::verify(editor) }
+}
+
+pub struct Session<'f> {
+    flags: &'f Flags,
+    /// The total of each kind of step, in the order of first use.
+    times: Vec<(&'static str, Duration)>,
+}
+
+impl<'f> Session<'f> {
+    pub fn new(flags: &'f Flags) -> Self {
+        Self { flags, times: Vec::new() }
+    }
+
+    /// Reports the diagnostics, and gives the output unless the source fails. One that is refused just as it expects
+    /// does not fail, and has no output.
+    pub fn process(&mut self, source: &Source) -> Option<Vec<u8>> {
+        let context = Context::new();
+        let (mut output, mut said) = match self.transform(&context, source) {
+            Ok(output) => (Some(output), context.take_diagnostics()),
+            Err(Diagnostics(said)) => (None, said),
+        };
+        said.retain(|diagnostic| self.flags.remarks || diagnostic.severity != Severity::Remark);
+        source.annotate(&mut said);
+        if self.flags.verify_diagnostics {
+            said = expectations::mismatches(source, &said, self.flags.remarks);
+            source.annotate(&mut said);
+            output = said.is_empty().then(|| output.unwrap_or_default());
+        }
+        said.iter().for_each(report::<&Diagnostic>);
+        output
+    }
+
+    fn transform(&mut self, context: &Context, source: &Source) -> Result<Vec<u8>, Diagnostics> {
+        let (flags, options) = (self.flags, self.flags.print_options());
+        let mut module = self.timed("parse", || Module::parse(context, source))?;
+        self.run(Step::Ours(&VERIFY), &mut module)?;
+        for &step in &flags.steps {
+            self.run(step, &mut module)?;
+            if flags.mlir_print_ir_after_all {
+                report(format_args!("// -----// IR Dump After {} //----- //\n{}", step.name(), module.print(options)));
+            }
+            self.run(Step::Ours(&VERIFY), &mut module).map_err(|mut refusal| {
+                if let Some(last) = refusal.0.pop() {
+                    let location = last.location.clone();
+                    refusal.0.push(last.note(location, format!("in the output of --{}", step.name())));
+                }
+                refusal
+            })?;
+        }
+        Ok(self.timed("print", || match flags.emit_bytecode {
+            true => module.bytecode(),
+            false => format!("{}\n", module.print(options).trim_end()).into_bytes(),
+        }))
+    }
+
+    fn run(&mut self, step: Step, module: &mut Module<'_>) -> Result<(), Diagnostics> {
+        // Our verifier changes nothing for MLIR's to look at.
+        let mut manager = PassManager::new(module.context(), step.name() != VERIFY.name);
+        step.add_to(&mut manager);
+        self.timed(step.name(), || manager.run(module))
+    }
+
+    fn timed<R>(&mut self, name: &'static str, work: impl FnOnce() -> R) -> R {
+        let start = Instant::now();
+        let result = work();
+        match self.times.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, total)) => *total += start.elapsed(),
+            None => self.times.push((name, start.elapsed())),
+        }
+        result
+    }
+
+    pub fn report_times(&self) {
+        let total: Duration = self.times.iter().map(|&(_, time)| time).sum();
+        report("===--- Execution time report ---===\n  ----Wall Time----  ----Name----");
+        for (name, time) in self.times.iter().copied().chain([("Total", total)]) {
+            report(format_args!(
+                "  {:8.4} ({:5.1}%)  {name}",
+                time.as_secs_f64(),
+                100.0 * time.div_duration_f64(total)
+            ));
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The passes that can be asked for by name, and `--pass-pipeline`.
+
+use mgpu_dialect::{
+    ir::{Pass, PassManager, UpstreamPass},
+    nearest,
+};
+use mgpu_passes::pipeline;
+
+/// One pass to run.
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    Ours(&'static Pass),
+    Upstream(&'static str, UpstreamPass),
+}
+
+const UPSTREAM: [(&str, UpstreamPass, &str); 3] = [
+    ("canonicalize", UpstreamPass::Canonicalize, "Fold and simplify ops, as upstream MLIR does"),
+    ("cse", UpstreamPass::Cse, "Share common subexpressions, as upstream MLIR does"),
+    ("symbol-dce", UpstreamPass::SymbolDce, "Remove the helpers that no kernel calls"),
+];
+
+/// The name and summary of everything that [`find`] knows.
+pub fn catalogue() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let ours = pipeline::passes().map(|pass| (pass.name, pass.summary));
+    let whole = (pipeline::LOWER_TO_NVVM, "Run all of the passes above, in order");
+    ours.chain([whole]).chain(UPSTREAM.map(|(name, _, summary)| (name, summary)))
+}
+
+pub fn find(name: &str) -> Result<Vec<Step>, String> {
+    let upstream =
+        UPSTREAM.iter().find(|known| known.0 == name).map(|&(name, pass, _)| vec![Step::Upstream(name, pass)]);
+    upstream.or_else(|| Some(pipeline::find(name)?.into_iter().map(Step::Ours).collect())).ok_or_else(|| {
+        let nearest = nearest(name, catalogue().map(|(name, _)| name)).unwrap_or_default();
+        format!("unknown pass `{name}`; the nearest known name is `{nearest}`")
+    })
+}
+
+impl Step {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ours(pass) => pass.name,
+            Self::Upstream(name, _) => name,
+        }
+    }
+
+    pub fn add_to(self, manager: &mut PassManager<'_>) {
+        match self {
+            Self::Ours(pass) => manager.add(pass),
+            Self::Upstream(_, pass) => manager.add_upstream(pass),
+        }
+    }
+}
+
+/// Reads `builtin.module(a, func.func(b, c))`. A module holds nothing but functions, so the nesting flattens.
+pub fn parse_pipeline(text: &str) -> Result<Vec<Step>, String> {
+    let list = nested_in("builtin.module", text).ok_or("expected `builtin.module(PASS, ...)`")?;
+    let mut steps = Vec::new();
+    for item in items(list) {
+        for pass in nested_in("func.func", item).map_or_else(|| vec![item], items) {
+            steps.extend(find(bare_name(pass)?)?);
+        }
+    }
+    Ok(steps)
+}
+
+fn nested_in<'t>(anchor: &str, text: &'t str) -> Option<&'t str> {
+    let text = text.trim();
+    let rest = text.strip_prefix(anchor).or_else(|| text.strip_prefix("any"))?;
+    rest.trim_start().strip_prefix('(')?.strip_suffix(')')
+}
+
+/// Splits at the commas outside brackets.
+fn items(list: &str) -> Vec<&str> {
+    let mut depth = 0;
+    let separates = |c| {
+        depth += i32::from(matches!(c, '(' | '{')) - i32::from(matches!(c, ')' | '}'));
+        c == ',' && depth == 0
+    };
+    if list.trim().is_empty() { Vec::new() } else { list.split(separates).collect() }
+}
+
+fn bare_name(pass: &str) -> Result<&str, String> {
+    let pass = pass.trim();
+    if pass.contains(['(', ')']) {
+        return Err(format!("cannot read `{pass}`; passes nest only as `builtin.module(func.func(...))`"));
+    }
+    match pass.split_once('{') {
+        Some((name, options)) if options.trim() != "}" => Err(format!("the pass `{name}` takes no options")),
+        Some((name, _)) => Ok(name.trim_end()),
+        None => Ok(pass),
+    }
+}
