@@ -22,6 +22,9 @@ pub struct Source {
 }
 
 impl Source {
+    /// What the C API's parser, which takes no file name, calls every file.
+    pub(crate) const UNNAMED: &str = "-";
+
     pub fn new(name: &str, bytes: Vec<u8>) -> Self {
         Self { name: name.into(), bytes: bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes).into() }
     }
@@ -61,7 +64,7 @@ impl Source {
         let lines: Vec<_> = if self.is_bytecode() { Vec::new() } else { self.bytes.split(|&b| b == b'\n').collect() };
         let annotate = |diagnostic: &mut Diagnostic| {
             let location = &mut diagnostic.location;
-            if location.file.is_empty() {
+            if location.file.is_empty() || location.file == Self::UNNAMED {
                 location.file = self.name.to_string();
             }
             if location.file == *self.name {

@@ -1,7 +1,7 @@
 use mlir_sys::*;
 
 use super::{Attribute, Cx, text};
-use crate::SourceLocation;
+use crate::{Source, SourceLocation};
 
 handle! { Location(MlirLocation) }
 printed_by!(Location, mlirLocationPrint);
@@ -68,6 +68,6 @@ impl<'m> Location<'m> {
     pub(super) fn named(self, file: &str) -> Option<Self> {
         let position = unsafe { mlirLocationIsAFileLineColRange(self.raw) }.then(|| self.resolve())?;
         let cx = Cx::wrap(unsafe { mlirLocationGetContext(self.raw) });
-        position.file.is_empty().then(|| cx.location(file, position.line, position.column))
+        (position.file == Source::UNNAMED).then(|| cx.location(file, position.line, position.column))
     }
 }

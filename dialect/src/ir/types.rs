@@ -213,17 +213,6 @@ impl<'m> Type<'m> {
         [Space::Global, Space::Shared].into_iter().find(|&space| self == self.cx().pointer(space))
     }
 
-    /// The fields of an `!llvm.struct`.
-    pub fn as_struct(self) -> Option<Vec<Self>> {
-        let raw = self.raw;
-        unsafe {
-            (mlirTypeIsALLVMStructType(raw) && !mlirLLVMStructTypeIsOpaque(raw)).then(|| {
-                let positions = 0..mlirLLVMStructTypeGetNumElementTypes(raw);
-                positions.map(|i| Self::wrap(mlirLLVMStructTypeGetElementType(raw, i))).collect()
-            })
-        }
-    }
-
     /// The address space of any `!llvm.ptr`.
     pub fn address_space(self) -> Option<u32> {
         unsafe { mlirTypeIsALLVMPointerType(self.raw).then(|| mlirLLVMPointerTypeGetAddressSpace(self.raw)) }

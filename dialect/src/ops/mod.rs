@@ -31,9 +31,6 @@ pub const LAYOUT: &str = "mgpu.layout";
 /// The layouts of the values that an `scf` op carries, one for each of its [`joins`].
 pub const JOIN_LAYOUTS: &str = "mgpu.layouts";
 
-/// A flag on assembly: it has no side effects and touches no memory.
-pub const PURE: &str = "mgpu.pure";
-
 macro_rules! table {
     ($($view:ident),* $(,)?) => {
         /// An op by its kind. Passes match it exhaustively, so that a new op shows what it still needs.

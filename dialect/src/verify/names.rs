@@ -2,11 +2,11 @@
 
 use super::{Verdict, function};
 use crate::{
-    Diagnostic, Source,
+    Diagnostic, Emitter, Source,
     attributes::{LayoutName, Syntax, SyntaxError},
     ir::Op,
     nearest,
-    ops::{JOIN_LAYOUTS, Kind, LAYOUT, PURE, TABLE, Upstream},
+    ops::{JOIN_LAYOUTS, Kind, LAYOUT, TABLE, Upstream},
 };
 
 /// Attributes of upstream's own, for suggestions. MLIR keeps a misspelt one without a word.
@@ -64,7 +64,7 @@ pub(super) fn check_attributes(op: Op<'_>) -> Verdict {
     let kind = Kind::find(op);
     let spec = kind.and_then(Kind::spec);
     let mut known = match kind {
-        Some(Kind::Upstream(Upstream::Assembly)) => vec![LAYOUT, JOIN_LAYOUTS, PURE],
+        Some(Kind::Upstream(Upstream::Assembly)) => vec![LAYOUT, JOIN_LAYOUTS, Emitter::PURE],
         Some(_) => vec![LAYOUT, JOIN_LAYOUTS],
         None if op.name() == "func.func" => function::ATTRIBUTES.to_vec(),
         None => Vec::new(),
@@ -91,7 +91,7 @@ pub(super) fn check_attributes(op: Op<'_>) -> Verdict {
     }
     read::<LayoutName>(op, LAYOUT)?;
     read::<Vec<LayoutName>>(op, JOIN_LAYOUTS)?;
-    read::<()>(op, PURE).map(drop)
+    read::<()>(op, Emitter::PURE).map(drop)
 }
 
 /// Whether the name has a prefix that is neither ours nor a slip of ours.

@@ -70,7 +70,7 @@ pub(super) fn check(op: Op<'_>) -> Result<(), Diagnostic> {
 
 fn output_types(op: Op<'_>, outputs: usize) -> Result<Vec<Type<'_>>, Diagnostic> {
     let types = match op.result_types()[..] {
-        [ty] => ty.as_struct().filter(|fields| fields.len() > 1).unwrap_or_else(|| vec![ty]),
+        [ty] => ty.as_llvm_struct().filter(|fields| fields.len() > 1).unwrap_or_else(|| vec![ty]),
         _ => Vec::new(),
     };
     if types.len() != outputs {
@@ -104,7 +104,8 @@ fn fits(letter: &str, ty: Type<'_>) -> bool {
         "h" => ty.as_scalar() == Some(Element::I8) || bits == Some(16),
         "f" => ty.as_scalar() == Some(Element::F32),
         "d" => ty.as_scalar() == Some(Element::F64),
-        "r" => bits == Some(32) || ty.as_pointer() == Some(Space::Shared),
+        // Only generic and global pointers have 64 bits.
+        "r" => bits == Some(32) || ty.address_space().is_some_and(|space| space > Space::Global as u32),
         "l" | "N" => bits == Some(64) || ty.address_space().is_some(),
         _ => bits == Some(128),
     }
