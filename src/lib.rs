@@ -1,6 +1,6 @@
 //! Compiles kernels of the mgpu MLIR dialect, and runs them on a GPU or in a simulator.
 //!
-//! A [`Module`] comes from MLIR or from an artefact, and holds [`Kernel`]s. A kernel is compiled
+//! A [`Module`] comes from MLIR, the [`builder`] or an artefact, and holds [`Kernel`]s. A kernel is compiled
 //! when it is first called, for the [`Facts`] of that call; a later call with the same facts compiles nothing.
 //!
 //! | call | arrays | device |
@@ -48,7 +48,7 @@ pub use module::Module;
 
 pub use mgpu_artifact as artifact;
 pub use mgpu_artifact::{Arg, ArrayArg, Element, Facts, Fault, Grid, Param, Scalar, Signature};
-pub use mgpu_dialect::{Diagnostic, Diagnostics, Severity, Source};
+pub use mgpu_dialect::{Diagnostic, Diagnostics, Severity, Source, builder};
 pub use mgpu_passes::{Options, Stage, Target};
 pub use mgpu_runtime::{Buffer, Error as GpuError, Event, Gpu, Stream};
 pub use mgpu_sim::{Finding, FindingKind, Options as SimOptions, SimError};

@@ -1,0 +1,74 @@
+//! The kernels of `examples/`.
+
+use mgpu::Element;
+
+use crate::harness::{array, compile, fault, noise, ok, run, values, zeros};
+
+tests![
+    every_other_takes_any_length_and_alignment,
+    every_other_faults_in_a_block_too_many,
+    row_sum_does_not_wrap,
+    warp_max_is_signed,
+    reverse_bits_stops_at_the_end;
+    gpu: row_sum_reaches_past_four_gibibytes,
+];
+
+pub const EVERY_OTHER: &str = include_str!("../../examples/every_other.mlir");
+pub const ROW_SUM: &str = include_str!("../../examples/row_sum.mlir");
+pub const WARP_MAX: &str = include_str!("../../examples/warp_max.mlir");
+pub const REVERSE_BITS: &str = include_str!("../../examples/reverse_bits.mlir");
+
+fn every_other_takes_any_length_and_alignment() {
+    let kernel = compile(EVERY_OTHER);
+    for length in [1, 7, 2047, 2048, 4099] {
+        let (x, half) = (array(&[length], |n| n as f32), (length + 1) / 2);
+        let whole = array(&[half + 1], |_| -1f32);
+        let y = ok(whole.view(0, &[half], &[1]));
+        run(&kernel, &[(half as u64).div_ceil(1024)], args![&x, &y]);
+        let expected: Vec<_> = (0..half).map(|n| 2.0 * n as f32).chain([-1.0]).collect();
+        assert_eq!(values::<f32>(&whole), expected, "length {length}");
+    }
+    let (x, y) = (ok(array(&[3001], |n| n as f32).view(1, &[3000], &[1])), zeros(Element::F32, &[1500]));
+    run(&kernel, &[2], args![&x, &y]);
+    assert_eq!(values::<f32>(&y), (0..1500).map(|n| (2 * n + 1) as f32).collect::<Vec<_>>());
+}
+
+fn every_other_faults_in_a_block_too_many() {
+    let (x, y) = (array(&[2000], |n| n as f32), zeros(Element::F32, &[1000]));
+    let fault = fault(&compile(EVERY_OTHER), &[2], args![&x, &y]);
+    assert_eq!((fault.record.block, fault.record.index, fault.record.extent), ([1, 0, 0], 1, 1000), "{fault}");
+    assert_eq!(values::<f32>(&y)[999], 1998.0);
+}
+
+fn row_sum_does_not_wrap() {
+    let x = array(&[5, 4096], |n| [i8::MIN, i8::MAX].get(n as usize / 4096).copied().unwrap_or(noise(n) as i8));
+    let y = zeros(Element::I64, &[5]);
+    run(&compile(ROW_SUM), &[5], args![&x, &y]);
+    let sum = |row: &[i8]| row.iter().map(|&byte| i64::from(byte)).sum();
+    assert_eq!(values::<i64>(&y), values(&x).chunks(4096).map(sum).collect::<Vec<i64>>());
+}
+
+fn row_sum_reaches_past_four_gibibytes() {
+    const ROWS: i64 = (1 << 20) + 2;
+    let (x, y) = (zeros(Element::I8, &[ROWS, 4096]), zeros(Element::I64, &[ROWS]));
+    ok(ok(x.view((ROWS - 1) * 4096, &[4096], &[1])).set_bytes(&[3; 4096]));
+    run(&compile(ROW_SUM), &[ROWS as u64], args![&x, &y]);
+    let filled: Vec<_> = (0..).zip(values::<i64>(&y)).filter(|&(_, sum)| sum != 0).collect();
+    assert_eq!(filled, [(ROWS - 1, 3 * 4096)]);
+}
+
+fn warp_max_is_signed() {
+    let x = array(&[4, 32], |n| if n < 32 { -5 - n as i16 } else { noise(n) as i16 });
+    let y = zeros(Element::I16, &[4]);
+    run(&compile(WARP_MAX), &[4], args![&x, &y]);
+    let expected: Vec<i16> = values(&x).chunks(32).filter_map(|row| row.iter().copied().max()).collect();
+    assert_eq!(values::<i16>(&y), expected);
+}
+
+fn reverse_bits_stops_at_the_end() {
+    let whole = array(&[302], |n| noise(n) as u32);
+    let mut expected = values::<u32>(&whole);
+    expected[..301].iter_mut().for_each(|word| *word = word.reverse_bits());
+    run(&compile(REVERSE_BITS), &[2], args![&ok(whole.view(0, &[301], &[1]))]);
+    assert_eq!(values::<u32>(&whole), expected);
+}

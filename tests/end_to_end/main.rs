@@ -1,0 +1,20 @@
+//! Whole kernels, compiled and run.
+//!
+//! | setting | meaning |
+//! |---|---|
+//! | `MGPU_TEST_DEVICE` | `sim` (the default) or `gpu` |
+//! | `MGPU_TEST_COMMAND` | the `mgpu` binary, if it is not where cargo built it |
+//!
+//! The binary reads nothing from the source tree, so it can be copied to a machine with a GPU. Keep it so: use
+//! `include_str!` and inline snapshots.
+//!
+//! A test is a plain function, named in the `tests!` list of its module.
+
+#[macro_use]
+mod harness;
+
+mod examples;
+
+fn main() -> std::process::ExitCode {
+    harness::main(&[examples::TESTS])
+}
