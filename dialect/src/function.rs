@@ -1,6 +1,7 @@
 //! Kernels and helpers, and the attributes that they carry.
 
 use mgpu_artifact::Facts;
+use mgpu_layout::Target;
 
 use crate::{
     attributes::Syntax,
@@ -86,6 +87,10 @@ impl<'m> Function<'m> {
 
     pub fn facts(self) -> Facts {
         self.0.attribute(Self::FACTS).and_then(|facts| Facts::from_attribute(facts).ok()).unwrap_or_default()
+    }
+
+    pub fn target(self) -> Target {
+        self.0.attribute(Self::TARGET).and_then(|name| name.as_string()?.parse().ok()).unwrap_or_default()
     }
 
     pub fn checks_bounds(self) -> bool {

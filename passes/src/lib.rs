@@ -2,6 +2,7 @@
 
 mod inline_helpers;
 mod lanes_to_nvvm;
+mod legalize_redux;
 pub mod pipeline;
 mod program;
 mod ptx;

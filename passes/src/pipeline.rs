@@ -11,7 +11,7 @@ pub const LOWER_TO_NVVM: &str = "mgpu-lower-to-nvvm";
 pub(crate) static FRONT: &[&Pass] = &[&validate_inline::PASS, &inline_helpers::PASS];
 
 /// The passes from merged indexers to NVVM.
-pub(crate) static BACK: &[&Pass] = &[&crate::lanes_to_nvvm::PASS];
+pub(crate) static BACK: &[&Pass] = &[&crate::legalize_redux::PASS, &crate::lanes_to_nvvm::PASS];
 
 /// Every pass, in the order in which a verified module goes through them.
 pub fn passes() -> impl Iterator<Item = &'static Pass> {
