@@ -51,7 +51,10 @@ impl Site<'_> {
 
     fn check_layout_count(&self, what: &str, values: usize, layouts: usize) -> Built<()> {
         if values != layouts {
-            return self.refuse(format!("there are {values} {what} and {layouts} layouts"), "give one layout for each");
+            return self.refuse(
+                format!("the {what} number {values}, and their layouts {layouts}"),
+                "give one layout for each",
+            );
         }
         Ok(())
     }

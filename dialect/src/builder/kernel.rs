@@ -197,6 +197,8 @@ impl Builder {
         let mut mistakes = self.tape.into_inner().mistakes;
         if !module.satisfies_mlir() {
             mistakes.extend(context.take_diagnostics());
+        } else if let Err(Diagnostics(found)) = module.edit(crate::verify) {
+            mistakes.extend(found);
         }
         if !mistakes.is_empty() {
             return Err(Diagnostics(mistakes));

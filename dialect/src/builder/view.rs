@@ -65,7 +65,7 @@ type Dimension = (Option<i64>, Option<i64>);
 impl<'b> Site<'b> {
     pub fn check_tile(&self, extent: i64) -> Built<()> {
         if extent <= 0 {
-            let message = format!("a tile's extent is static and positive, found {}", Shape(&[extent]));
+            let message = format!("a tile has the shape {}; expected a static, positive extent", Shape(&[extent]));
             return self.refuse(message, "use `slice` for a length that is known only at run time");
         }
         Ok(())

@@ -1,0 +1,5 @@
+//! The crate's one test binary.
+
+mod builder_misuse;
+mod builder_output;
+mod builder_random;
