@@ -48,10 +48,11 @@ impl<'e, 'm> Angle<'e, 'm> {
         Self { quadrant: self.quadrant + 1, ..self }
     }
 
-    /// What rounding took from `rest`.
+    /// What rounding took from `rest`; or zero if `rest` is small, since the difference would then round too.
     pub fn lost(self) -> Expr<'e, 'm> {
         let [_, second, third] = half_pi_parts(self.rest);
-        self.multiple.fma(-third, self.multiple.fma(-second, self.coarse - self.rest))
+        let lost = self.multiple.fma(-third, self.multiple.fma(-second, self.coarse - self.rest));
+        self.rest.abs().gt(0.25).select(lost, 0.0)
     }
 }
 
