@@ -1,9 +1,19 @@
 //! The passes that lower mgpu to PTX.
 
+mod allocate_shared;
+mod analysis;
+mod dead_code;
+mod expand_copies;
+mod infer_layouts;
 mod inline_helpers;
+mod insert_barriers;
+mod ints;
 mod lanes_to_nvvm;
 mod legalize_redux;
+mod lower_to_lanes;
+mod merge_indexers;
 pub mod pipeline;
+mod prerequisites;
 mod program;
 mod ptx;
 mod validate_inline;

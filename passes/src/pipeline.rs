@@ -2,16 +2,27 @@
 
 use mgpu_dialect::ir::Pass;
 
-use crate::{inline_helpers, validate_inline};
+use crate::{
+    allocate_shared, expand_copies, infer_layouts, inline_helpers, insert_barriers, lanes_to_nvvm, legalize_redux,
+    lower_to_lanes, merge_indexers, validate_inline,
+};
 
 /// The name that stands for all the passes, in order.
 pub const LOWER_TO_NVVM: &str = "mgpu-lower-to-nvvm";
 
 /// The passes up to `mgpu-merge-indexers`. What they refuse, they refuse whatever the facts are.
-pub(crate) static FRONT: &[&Pass] = &[&validate_inline::PASS, &inline_helpers::PASS];
+pub(crate) static FRONT: &[&Pass] =
+    &[&validate_inline::PASS, &inline_helpers::PASS, &expand_copies::PASS, &merge_indexers::PASS];
 
 /// The passes from merged indexers to NVVM.
-pub(crate) static BACK: &[&Pass] = &[&crate::legalize_redux::PASS, &crate::lanes_to_nvvm::PASS];
+pub(crate) static BACK: &[&Pass] = &[
+    &infer_layouts::PASS,
+    &allocate_shared::PASS,
+    &insert_barriers::PASS,
+    &lower_to_lanes::PASS,
+    &legalize_redux::PASS,
+    &lanes_to_nvvm::PASS,
+];
 
 /// Every pass, in the order in which a verified module goes through them.
 pub fn passes() -> impl Iterator<Item = &'static Pass> {

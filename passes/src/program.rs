@@ -8,7 +8,7 @@ use mgpu_dialect::{
 };
 use mgpu_layout::Target;
 
-use crate::{lanes_to_nvvm::Entry, pipeline, ptx};
+use crate::{analysis::argument_effects, lanes_to_nvvm::Entry, pipeline, ptx};
 
 /// MLIR and the passes recurse once for each level of nesting. Only the pages that are touched cost anything.
 const STACK_BYTES: usize = 256 << 20;
@@ -199,7 +199,8 @@ fn specialise(editor: &Editor<'_>, name: &str, facts: &Facts, options: &Options)
 }
 
 fn signature(kernel: Function<'_>) -> Signature {
-    let params = kernel.body().arguments().into_iter().map(|argument| match argument.ty().as_ref() {
+    let arguments = kernel.body().arguments().into_iter().zip(argument_effects(kernel));
+    let params = arguments.map(|(argument, effect)| match argument.ty().as_ref() {
         None => Param::Scalar(argument.element()),
         Some(ty) => Param::Array(ArrayParam {
             element: ty.element,
@@ -207,8 +208,8 @@ fn signature(kernel: Function<'_>) -> Signature {
             strides: ty.strides,
             offset: ty.offset,
             row_major: ty.row_major,
-            read: true,
-            written: true,
+            read: effect.reads,
+            written: effect.writes,
         }),
     });
     Signature {

@@ -1,13 +1,23 @@
 //! The index algebra and the register and shared layouts of mgpu, as plain data. Nothing here needs MLIR.
 
+mod access;
 mod arithmetic;
+mod chain;
+mod conversion;
 mod indexer;
+mod known;
 mod register;
 mod shared;
+mod staging;
 mod target;
 
+pub use access::{Chunk, Geometry, Width, WidthLimit};
 pub use arithmetic::{Arithmetic, Host, IntOp};
+pub use chain::{Chain, Step, reshape_groups};
+pub use conversion::{Axis, Mapping, Plan};
 pub use indexer::{Dim, Indexer, Misplaced, Witness};
+pub use known::{Abstract, Known};
 pub use register::{LaneBit, Layout, LayoutError, Registers, flatten, unflatten};
 pub use shared::{Swizzle, wavefronts};
-pub use target::{MAX_RANK, MAX_REGISTERS_PER_VALUE, Target};
+pub use staging::Staging;
+pub use target::{Limits, MAX_RANK, MAX_REGISTERS_PER_VALUE, Target};

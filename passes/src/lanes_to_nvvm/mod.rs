@@ -169,8 +169,8 @@ impl<'m> Lowering<'_, 'm> {
             Dim => self.extent(op)?,
             Assembly | Llvm => self.pass_through(op)?,
             Terminator | Call | Assert | TransposeRef | CastRef | AlignedPointer | Broadcast | ShapeCast
-            | Transpose | Step | Extract | Insert | ExtractSlice | InsertSlice | ShuffleVectors | Interleave
-            | Deinterleave | ConstantMask | Reduction | MultiReduction | Scan | Contract => {
+            | Transpose | Step | Extract | Insert | ExtractSlice | InsertSlice | Reduction | MultiReduction | Scan
+            | Contract => {
                 return Err(not_flat(op, format_args!("`{}`", op.name())));
             }
         }

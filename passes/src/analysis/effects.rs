@@ -1,0 +1,105 @@
+//! Which memory an op reads and writes, from the effects that its declaration gives.
+
+use mgpu_dialect::{
+    Function,
+    ir::{Op, Space, Value},
+    ops::{Effect, Inline, Kind, Upstream, joins},
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::is_argument;
+
+/// An op's effect on the memory behind a ref or a pointer.
+#[derive(Clone, Copy, Debug)]
+pub struct Touch<'m> {
+    pub through: Value<'m>,
+    pub effect: Effect,
+}
+
+/// What `op` touches itself, apart from the ops in its regions.
+pub fn touches<'m>(op: Op<'m>) -> Vec<Touch<'m>> {
+    let kind = Kind::of(op);
+    let anything = |through| Touch { through, effect: Effect::UPDATES };
+    match kind {
+        // Assembly may get an address in ways that cannot be followed.
+        Kind::Inline(inline) if has_assembly(inline) => {
+            inline.operands().into_iter().filter(|v| v.ty().is_memref()).map(anything).collect()
+        }
+        Kind::Upstream(Upstream::AlignedPointer) => vec![anything(op.operand(0))],
+        Kind::Upstream(Upstream::Assembly | Upstream::Llvm) => {
+            op.operands().into_iter().filter(|v| v.ty().as_pointer().is_some()).map(anything).collect()
+        }
+        _ => {
+            let declared = kind.spec().map(|spec| spec.effects(&op.operands())).unwrap_or_default();
+            declared.into_iter().map(|(through, effect)| Touch { through, effect }).collect()
+        }
+    }
+}
+
+fn has_assembly(inline: Inline<'_>) -> bool {
+    inline.0.descendants().into_iter().any(|op| Kind::of(op) == Kind::Upstream(Upstream::Assembly))
+}
+
+/// Traces refs and pointers back to the kernel arguments and shared buffers that they may lie in.
+pub struct Origins<'m> {
+    /// What each ref or pointer is directly made from.
+    parents: FxHashMap<Value<'m>, Vec<Value<'m>>>,
+    roots: Vec<Value<'m>>,
+}
+
+fn space_of(value: Value<'_>) -> Option<Space> {
+    value.ty().as_pointer().or_else(|| value.ty().as_ref().map(|ty| ty.space))
+}
+
+impl<'m> Origins<'m> {
+    pub fn of_kernel(kernel: Function<'m>) -> Self {
+        let is_memory = |value: &Value<'m>| space_of(*value).is_some();
+        let mut parents = FxHashMap::default();
+        let mut roots: Vec<_> = kernel.body().arguments().into_iter().filter(is_memory).collect();
+        for op in kernel.body().descendants() {
+            match Kind::of(op) {
+                Kind::Alloc(_) => roots.push(op.result(0)),
+                Kind::Inline(_) => {
+                    parents.extend(op.body().arguments().into_iter().zip(op.operands().into_iter().map(|v| vec![v])))
+                }
+                Kind::Upstream(upstream) if upstream.is_control_flow() => {
+                    for join in joins(op).into_iter().filter(|join| is_memory(&join.targets[0])) {
+                        parents.extend(join.targets.iter().map(|&target| (target, join.source_values().collect())));
+                    }
+                }
+                _ => {
+                    let made = op.results().into_iter().filter(is_memory);
+                    parents.extend(made.map(|result| (result, op.operands().into_iter().filter(is_memory).collect())));
+                }
+            }
+        }
+        Self { parents, roots }
+    }
+
+    /// A pointer made from a number may lie in any root of its space.
+    pub fn roots(&self, value: Value<'m>) -> Vec<Value<'m>> {
+        let (mut found, mut seen, mut pending) = (Vec::new(), FxHashSet::default(), vec![value]);
+        while let Some(value) = pending.pop() {
+            match self.parents.get(&value) {
+                _ if !seen.insert(value) => {}
+                None if value.ty().is_memref() => found.push(value),
+                Some(parents) if !parents.is_empty() => pending.extend(parents),
+                _ => pending.extend(self.roots.iter().filter(|&&root| space_of(root) == space_of(value))),
+            }
+        }
+        found
+    }
+}
+
+/// What the kernel may do to each of its arguments.
+pub fn argument_effects(kernel: Function<'_>) -> Vec<Effect> {
+    let origins = Origins::of_kernel(kernel);
+    let mut effects = vec![Effect::NONE; kernel.body().arguments().len()];
+    for touch in kernel.body().descendants().into_iter().flat_map(touches) {
+        for root in origins.roots(touch.through).into_iter().filter(|&root| is_argument(root)) {
+            effects[root.position()].reads |= touch.effect.reads;
+            effects[root.position()].writes |= touch.effect.writes;
+        }
+    }
+    effects
+}

@@ -1,0 +1,75 @@
+//! A ref after `merge-indexers`: a root and one indexer.
+
+use mgpu_dialect::{
+    Element,
+    ir::{Op, Space, Value},
+    ops::{Kind, View},
+};
+use mgpu_layout::{Abstract, Arithmetic, Chain, Geometry, Indexer, Known};
+
+use super::Ranges;
+use crate::ints::Int;
+
+#[derive(Clone, Debug)]
+pub struct MergedView<'m> {
+    /// A kernel argument, an `mgpu.alloc` or a pointer.
+    pub root: Value<'m>,
+    pub indexer: Indexer<Int<'m>>,
+    pub element: Element,
+    pub space: Space,
+    /// Empty where an extent is `?`: such a view has an address, but is never loaded.
+    pub shape: Vec<i64>,
+}
+
+/// The view of a load, a store or an atomic.
+pub fn accessed_view(op: Op<'_>) -> Option<Value<'_>> {
+    match Kind::of(op) {
+        Kind::Load(load) => Some(load.view()),
+        Kind::Store(store) => Some(store.view()),
+        Kind::Atomic(atomic) => Some(atomic.view()),
+        _ => None,
+    }
+}
+
+impl<'m> MergedView<'m> {
+    pub fn of(value: Value<'m>) -> Self {
+        let ty = value.ty().as_ref().expect("a ref");
+        let shape = ty.static_shape().unwrap_or_default();
+        let (root, indexer) = match value.defining_op().and_then(View::of) {
+            Some(view) => {
+                let mut operands = view.values().into_iter();
+                let mut next = || Int::Value(operands.next().expect("an operand for each `?`"));
+                (view.root(), view.indexer().map(|fixed, _| fixed.map_or_else(&mut next, Int::Constant)))
+            }
+            None => (value, Chain::whole(&shape.iter().map(|&extent| extent.into()).collect::<Vec<_>>()).indexer),
+        };
+        Self { root, indexer, element: ty.element, space: ty.space, shape }
+    }
+
+    pub fn known(&self, ranges: &Ranges<'m>) -> Indexer<Known> {
+        self.indexer.map(|int, _| int.known(ranges))
+    }
+
+    pub fn geometry(&self, ranges: &Ranges<'m>) -> Geometry {
+        let mut chain = Chain::resume(self.known(ranges));
+        let strides: Vec<_> = (0..self.indexer.start.len()).map(|axis| ranges.stride(self.root, axis)).collect();
+        chain.flatten(&Abstract, &strides);
+        let element_bits = i64::from(self.element.stored_bits());
+        // Only the lowest bits of the address matter, and they survive the wrapping.
+        let base = Abstract.div(Abstract.mul(ranges.address(self.root), 8), element_bits).with_range_of(Known::ANY);
+        let dims = &chain.indexer.dims;
+        Geometry {
+            shape: self.shape.clone(),
+            element_bits,
+            address: Abstract.add(base, chain.indexer.start[0]),
+            strides: dims.iter().map(|dim| dim.step).collect(),
+            gathered: dims.iter().map(|dim| dim.positions.is_some()).collect(),
+        }
+    }
+
+    /// Each gathered dimension, with its vector of positions.
+    pub fn gathers(&self) -> Vec<(usize, Value<'m>)> {
+        let gather = |(d, dim): (usize, &mgpu_layout::Dim<Int<'m>>)| Some((d, dim.positions?.as_value()?));
+        self.indexer.dims.iter().enumerate().filter_map(gather).collect()
+    }
+}

@@ -1,0 +1,167 @@
+//! Whether two accesses of one warpgroup could touch the same bytes from different lanes.
+
+use mgpu_dialect::{
+    Function,
+    attributes::AtomicKind,
+    ir::{Op, Space, Value},
+    ops::{Atomic, Kind},
+};
+use mgpu_layout::{Abstract, Arithmetic, Indexer, Known, Layout};
+
+use crate::{
+    analysis::{MergedView, Origins, Ranges, accessed_view, chosen_layout, touches},
+    ints::Int,
+};
+
+#[derive(Clone)]
+pub struct Access<'m> {
+    /// A kernel argument or a shared buffer.
+    root: Value<'m>,
+    space: Space,
+    writes: bool,
+    /// An atomic whose order among others of its kind cannot be seen.
+    commutes: Option<AtomicKind>,
+    footprint: Option<Footprint<'m>>,
+}
+
+/// Which lane touches which element of the root.
+#[derive(Clone)]
+struct Footprint<'m> {
+    layout: Layout,
+    known: Indexer<Known>,
+    /// `None` where the value may have changed since.
+    start: Vec<Option<Int<'m>>>,
+    /// Other lanes than an element's owner touch it too.
+    shared_by_lanes: bool,
+}
+
+impl<'m> Access<'m> {
+    pub fn is_exact(&self) -> bool {
+        self.footprint.is_some()
+    }
+
+    pub fn blurred(&self) -> Self {
+        Self { footprint: None, commutes: None, ..*self }
+    }
+
+    /// Whether all that races with `other` races with this.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.root == other.root && !self.is_exact() && self.commutes.is_none() && (self.writes || !other.writes)
+    }
+
+    /// The access as seen from a later trip of `the_loop`, in which the loop's own values are different.
+    pub fn in_another_trip(&self, the_loop: Op<'m>) -> Self {
+        let is_inside = |value: Value<'m>| {
+            let holder = value.block().and_then(|block| block.parent_op());
+            holder.is_some_and(|op| op == the_loop || op.ancestors().any(|outer| outer == the_loop))
+        };
+        let mut access = self.clone();
+        for start in access.footprint.iter_mut().flat_map(|footprint| &mut footprint.start) {
+            *start = start.filter(|start| !start.as_value().is_some_and(is_inside));
+        }
+        access
+    }
+}
+
+impl Footprint<'_> {
+    /// The coordinates that it may reach along an axis of the root.
+    fn reach(&self, axis: usize) -> Known {
+        let along = self.known.dims.iter().filter(|dim| dim.axis == axis);
+        along.fold(self.known.start[axis], |reach, dim| {
+            let positions = dim.positions.unwrap_or(Known::between(0, dim.extent.max() - 1));
+            Abstract.add(reach, Abstract.mul(positions, dim.step))
+        })
+    }
+
+    fn is_apart_from(&self, other: &Self) -> bool {
+        let apart = |axis| Abstract.equal(self.reach(axis), other.reach(axis)).constant() == Some(0);
+        (0..self.known.start.len()).any(apart)
+    }
+
+    /// Whether each element that both touch is touched by one and the same lane.
+    ///
+    /// Tiles 3 and 7 of an array, both in one layout, are: along each dimension their starts differ by a multiple of
+    /// the distance after which the lanes repeat.
+    fn keeps_lanes_with(&self, other: &Self) -> bool {
+        let (dims, others) = (&self.known.dims, &other.known.dims);
+        let alike = |d: usize| {
+            let (dim, axis) = (dims[d], dims[d].axis);
+            let Some(step) = dim.step.constant().filter(|&step| step != 0) else { return false };
+            let same_start = self.start[axis].is_some() && self.start[axis] == other.start[axis];
+            let distance = Abstract.sub(self.known.start[axis], other.known.start[axis]);
+            let repeats =
+                |weight: &i64| step.checked_mul(2 * weight).is_some_and(|period| distance.divisor() % period == 0);
+            (others[d].axis, others[d].step) == (axis, dim.step)
+                && dim.positions.or(others[d].positions).is_none()
+                && dims[..d].iter().all(|earlier| earlier.axis != axis)
+                && (same_start || self.layout.weights(d).last().is_none_or(repeats))
+        };
+        !self.shared_by_lanes && !other.shared_by_lanes && self.layout == other.layout && (0..dims.len()).all(alike)
+    }
+}
+
+pub struct Hazards<'m> {
+    origins: Origins<'m>,
+    ranges: Ranges<'m>,
+    disjoint: bool,
+}
+
+impl<'m> Hazards<'m> {
+    pub fn of_kernel(kernel: Function<'m>) -> Self {
+        Self {
+            origins: Origins::of_kernel(kernel),
+            ranges: Ranges::of_kernel(kernel),
+            disjoint: kernel.facts().disjoint,
+        }
+    }
+
+    /// Those of `op` and of the lane code within it.
+    pub fn accesses(&self, op: Op<'m>) -> Vec<Access<'m>> {
+        let unordered = |atomic: &Atomic<'m>| {
+            !atomic.0.result(0).is_used() && !matches!(atomic.kind(), AtomicKind::Exchange | AtomicKind::CompareAndSwap)
+        };
+        let commutes = Atomic::of(op).filter(unordered).map(Atomic::kind);
+        let mut accesses = Vec::new();
+        for touch in [op].into_iter().chain(op.descendants()).flat_map(touches) {
+            for root in self.origins.roots(touch.through) {
+                let space = root.ty().as_ref().expect("a ref").space;
+                accesses.push(Access {
+                    root,
+                    space,
+                    writes: touch.effect.writes,
+                    commutes,
+                    footprint: self.footprint(op, root),
+                });
+            }
+        }
+        accesses
+    }
+
+    fn footprint(&self, op: Op<'m>, root: Value<'m>) -> Option<Footprint<'m>> {
+        // Neighbours of fewer than eight bits share a byte, whoever holds them.
+        let view = accessed_view(op)
+            .map(MergedView::of)
+            .filter(|view| view.root == root && view.element.stored_bits() >= 8)?;
+        let layout = chosen_layout(op, &view.shape);
+        Some(Footprint {
+            known: view.known(&self.ranges),
+            start: view.indexer.start.iter().copied().map(Some).collect(),
+            shared_by_lanes: layout.copy_mask() != 0 && matches!(Kind::of(op), Kind::Load(_)),
+            layout,
+        })
+    }
+
+    pub fn may_race(&self, a: &Access<'m>, b: &Access<'m>) -> bool {
+        if !(a.writes || b.writes) || a.space != b.space || (a.commutes.is_some() && a.commutes == b.commutes) {
+            return false;
+        }
+        if a.root != b.root {
+            return a.space == Space::Global && !self.disjoint;
+        }
+        // A written argument never overlaps itself, so different coordinates are different bytes.
+        a.footprint
+            .as_ref()
+            .zip(b.footprint.as_ref())
+            .is_none_or(|(a, b)| !a.is_apart_from(b) && !a.keeps_lanes_with(b))
+    }
+}

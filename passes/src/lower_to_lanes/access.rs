@@ -1,0 +1,215 @@
+//! Loads, stores and atomics through views.
+//!
+//! One uniform branch separates a view that lies wholly inside, which is accessed without masks, from the rest, which
+//! is masked if the op has a `fill` or `clip`, and a fault if not.
+
+use mgpu_dialect::{
+    attributes::FaultName,
+    ir::{Op, Space, Type, Value},
+    ops::{Atomic, Load, Store, Update},
+};
+use mgpu_layout::{Arithmetic, Chunk, Layout, Width, WidthLimit};
+
+use super::{
+    Lowering,
+    address::Addressing,
+    tile::Tile,
+    transfer::{Place, in_register_order},
+};
+use crate::{
+    analysis::{MergedView, is_argument},
+    ints::Int,
+};
+
+/// One op's access to a view.
+struct Access<'m> {
+    addressing: Addressing<'m>,
+    layout: Layout,
+    /// Elements outside are filled or clipped.
+    guarded: bool,
+    /// Copies of an element take no part.
+    owners_only: bool,
+    /// Where the view is wholly inside, and where it is not.
+    width: Width,
+    edge_width: Width,
+}
+
+/// How one side of the branch places each chunk.
+type Placer<'p, 'm> = &'p dyn Fn(&Chunk) -> Place<'m>;
+
+impl<'m> Lowering<'_, 'm> {
+    fn access(&self, op: Op<'m>, view: &MergedView<'m>, layout: &Layout, guarded: bool) -> Access<'m> {
+        let addressing = self.addressing(view, layout);
+        let mut geometry = view.geometry(&self.ranges.borrow());
+        if Atomic::of(op).is_some() {
+            geometry = geometry.one_at_a_time();
+        }
+        let mut width = geometry.width_in(layout);
+        if let Some(swizzle) = addressing.swizzle() {
+            width = width.within(swizzle.unit() * 8 / geometry.element_bits, WidthLimit::Layout);
+        }
+        let edge_width = addressing.indexer.dims.get(width.dim).map_or(width, |dim| {
+            let whole_extent = dim.end == dim.extent;
+            let bounds = [Some(dim.first), Some(dim.end).filter(|_| !whole_extent)].into_iter().flatten();
+            bounds.fold(width, |width, bound| width.within(self.wide.known(bound).divisor(), WidthLimit::Extent))
+        });
+        let access = Access {
+            addressing,
+            layout: layout.clone(),
+            guarded,
+            owners_only: Load::of(op).is_none(),
+            width,
+            edge_width,
+        };
+        if !view.shape.is_empty() && Atomic::of(op).is_none() {
+            self.remark_on_width(op, &access, geometry.element_bits);
+        }
+        access
+    }
+
+    fn remark_on_width(&self, op: Op<'m>, access: &Access<'m>, element_bits: i64) {
+        let size = |width: Width| match width.elements * element_bits {
+            4 => "half a byte".into(),
+            8 => "1 byte".into(),
+            bits => format!("{} bytes", bits / 8),
+        };
+        let (verb, Width { dim, limit, .. }) = (if access.owners_only { "stores" } else { "loads" }, access.width);
+        let mut message = format!("{verb} {} at a time along dimension {dim}, {limit}", size(access.width));
+        if access.guarded && access.edge_width != access.width {
+            message += &format!("; {} where the view overhangs", size(access.edge_width));
+        }
+        self.editor.report(op.remark(message));
+    }
+
+    /// Emits `transfer` for a whole view, and for an overhanging one. After a fault the results are zero.
+    fn checked(
+        &self,
+        access: &Access<'m>,
+        results: &[Type<'m>],
+        transfer: impl Fn(Width, Placer<'_, 'm>) -> Vec<Value<'m>>,
+    ) -> Vec<Value<'m>> {
+        let (a, indexer, checks) = (&self.wide, &access.addressing.indexer, self.kernel.checks_bounds());
+        let misplaced = indexer.misplaced;
+        let placed = if checks { a.not(misplaced.is) } else { 1.into() };
+        let reachable = a.and(placed, indexer.present);
+        let whole = a.all(indexer.dims.iter().filter(|dim| dim.positions.is_none()).map(|dim| dim.is_whole(a)));
+        let unmasked = || {
+            if checks && !access.guarded {
+                self.check_positions(access);
+            }
+            transfer(access.width, &|chunk| self.place_chunk(access, chunk, None))
+        };
+        let masked = || transfer(access.edge_width, &|chunk| self.place_chunk(access, chunk, Some(reachable)));
+        let report_misplaced =
+            || self.fault(FaultName::View, [misplaced.witness.index, misplaced.witness.extent, misplaced.tile]);
+        if !access.guarded {
+            return self.branch(if checks { a.and(reachable, whole) } else { 1.into() }, results, unmasked, || {
+                let report_element =
+                    || self.fault(FaultName::Element, [indexer.outside.index, indexer.outside.extent, 0.into()]);
+                self.branch(placed, &[], || none(report_element), || none(report_misplaced));
+                results.iter().map(|&ty| self.zero(ty)).collect()
+            });
+        }
+        // A single element needs no second copy of the code.
+        let worth_a_branch = !access.layout.shape().is_empty() || reachable == 1.into();
+        self.branch(if worth_a_branch { a.and(reachable, whole) } else { 0.into() }, results, unmasked, || {
+            self.when(a.not(placed), report_misplaced);
+            masked()
+        })
+    }
+
+    /// Faults on the first gathered position of this lane that is outside.
+    fn check_positions(&self, access: &Access<'m>) {
+        let (a, layout) = (&self.wide, &access.layout);
+        for (d, dim) in access.addressing.indexer.dims.iter().enumerate() {
+            let Some(positions) = &access.addressing.positions[d] else { continue };
+            let (mut any, mut culprit) = (Int::from(0), positions[0]);
+            let origin = self.coordinate(layout, &vec![0; layout.shape().len()])[d];
+            for (&position, &offset) in positions.iter().zip(layout.registers().along(d)).rev() {
+                let real = self.narrow.less(origin, layout.shape()[d] - offset);
+                let outside = a.and(real, a.not(a.within(position, dim.first, dim.end)));
+                (any, culprit) = (a.or(any, outside), a.select(outside, position, culprit));
+            }
+            self.when(any, || self.fault(FaultName::Element, [culprit, dim.end, 0.into()]));
+        }
+    }
+
+    /// With `mask`, a chunk is enabled only where that holds and the chunk is inside the view.
+    fn place_chunk(&self, access: &Access<'m>, chunk: &Chunk, mask: Option<Int<'m>>) -> Place<'m> {
+        let (a, Access { addressing, layout, .. }) = (&self.narrow, access);
+        let mut enabled =
+            a.and(mask.unwrap_or(1.into()), if access.owners_only { self.owns(layout) } else { 1.into() });
+        let coordinate = self.coordinate(layout, &chunk.offset);
+        for (d, (dim, &c)) in addressing.indexer.dims.iter().zip(&coordinate).enumerate() {
+            let real = || a.less(c, layout.shape()[d]);
+            let inside = match addressing.position(d, &chunk.offset) {
+                Some(position) if access.guarded || self.kernel.checks_bounds() => {
+                    a.and(real(), self.wide.within(position, dim.first, dim.end))
+                }
+                None if mask.is_some() => a.within(c, a.adopt(dim.first), a.adopt(dim.end)),
+                _ => real(),
+            };
+            enabled = a.and(enabled, inside);
+        }
+        self.place(addressing, &chunk.offset, enabled)
+    }
+
+    pub(super) fn load(&self, load: Load<'m>, layout: &Layout) -> Tile<'m> {
+        let view = MergedView::of(load.view());
+        let access = self.access(load.0, &view, layout, load.fill().is_some());
+        let (element, count) = (Self::stored_element(view.element), layout.register_count());
+        let fill = load.fill().map(|fill| vec![self.storable(self.scalar(fill)); count as usize]);
+        let is_invariant = view.space == Space::Global && self.is_never_written(view.root);
+        // Both sides yield the elements in the order of memory, so that nothing waits for a load inside the branch.
+        let chunks = access.width.chunks(layout);
+        let loaded = self.checked(&access, &[self.e.cx().vector(&[count], element)], |width, place| {
+            let own_chunks = width.chunks(layout);
+            let elements = self.read_chunks(element, &own_chunks, fill.as_deref(), is_invariant, place);
+            let registers = in_register_order(&elements, &own_chunks);
+            vec![
+                self.e
+                    .pack(&chunks.iter().flat_map(|chunk| &chunk.registers).map(|&r| registers[r]).collect::<Vec<_>>()),
+            ]
+        });
+        let registers = self.e.pack(&in_register_order(&self.e.unpack(loaded[0]), &chunks));
+        Tile { layout: layout.clone(), value: self.restored(registers, view.element) }
+    }
+
+    fn is_never_written(&self, root: Value<'m>) -> bool {
+        let nothing_is = self.effects.iter().all(|effect| !effect.writes);
+        nothing_is || is_argument(root) && self.kernel.facts().disjoint && !self.effects[root.position()].writes
+    }
+
+    pub(super) fn store(&self, store: Store<'m>, layout: &Layout) -> Vec<Tile<'m>> {
+        let registers = self.e.unpack(self.storable(self.tile(store.value(), layout).value));
+        let access = self.access(store.0, &MergedView::of(store.view()), layout, store.clip());
+        self.checked(&access, &[], |width, place| none(|| self.write_chunks(&registers, &width.chunks(layout), place)));
+        Vec::new()
+    }
+
+    pub(super) fn atomic(&self, atomic: Atomic<'m>, layout: &Layout) -> Tile<'m> {
+        let view = MergedView::of(atomic.view());
+        let registers = |old| self.registers(&self.tile(old, layout));
+        let (values, expected) = (registers(atomic.value()), atomic.expected().map(registers));
+        let access = self.access(atomic.0, &view, layout, atomic.clip());
+        let ty = self.scalar_type(view.element);
+        let old = self.checked(&access, &vec![ty; values.len()], |width, place| {
+            let update = |chunk: Chunk| {
+                let (Place { base, offset, enabled, .. }, r) = (place(&chunk), chunk.registers[0]);
+                let update = || {
+                    Update::emit(self.e, values[r], base, offset, expected.as_ref().map(|all| all[r]), atomic.kind())
+                };
+                self.branch(enabled, &[ty], || vec![update().value(ty)], || vec![self.zero(ty)])[0]
+            };
+            width.chunks(layout).into_iter().map(update).collect()
+        });
+        let tile = self.tile_of(layout, &old);
+        if atomic.0.result(0).is_used() { self.copied_from_owners(&tile) } else { tile }
+    }
+}
+
+/// Runs an arm of a branch that has no results.
+fn none<'m>(arm: impl FnOnce()) -> Vec<Value<'m>> {
+    arm();
+    Vec::new()
+}

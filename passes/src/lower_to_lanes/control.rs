@@ -1,0 +1,76 @@
+//! `scf` ops, which carry registers in place of tiles.
+
+use mgpu_dialect::{
+    Element, Semantics,
+    attributes::FaultName,
+    ir::{Op, Value},
+    ops::{IntPredicate, JOIN_LAYOUTS, Kind, LAYOUT, Upstream, joins},
+};
+use mgpu_layout::Layout;
+use rustc_hash::FxHashMap;
+
+use super::{Lowering, tile::Tile};
+use crate::{analysis::join_layouts, ints::Int};
+
+impl<'m> Lowering<'_, 'm> {
+    pub(super) fn control_flow(&self, op: Op<'m>) {
+        let joins = joins(op);
+        let layouts = match self.semantics.get() {
+            Semantics::Warpgroup => join_layouts(op, &joins),
+            Semantics::Lane => joins.iter().map(|join| self.everywhere(&join.targets[0].shape())).collect(),
+        };
+        let (mut of_target, mut of_source) = (FxHashMap::default(), FxHashMap::default());
+        for (join, layout) in joins.iter().zip(&layouts) {
+            of_target.extend(join.targets.iter().map(|&target| (target, layout)));
+            of_source.extend(join.sources.iter().map(|&source| (source, layout)));
+        }
+        let scalar = self.everywhere(&[]);
+        let target_layout = |old: Value<'m>| -> &Layout { of_target.get(&old).copied().unwrap_or(&scalar) };
+        let target_type = |old: Value<'m>| self.register_type(old.ty(), target_layout(old));
+        let define = |olds: Vec<Value<'m>>, news: Vec<Value<'m>>| {
+            olds.into_iter()
+                .zip(news)
+                .for_each(|(old, value)| self.define(old, Tile { layout: target_layout(old).clone(), value }));
+        };
+        let operands = |user: Op<'m>| -> Vec<Value<'m>> {
+            let operand = |(i, old)| self.tile(old, of_source.get(&(user, i)).copied().unwrap_or(&scalar)).value;
+            user.operands().into_iter().enumerate().map(operand).collect()
+        };
+
+        let mut entering = operands(op);
+        if Kind::of(op) == Kind::Upstream(Upstream::For) {
+            self.check_step(op, &mut entering);
+        }
+        let new = self.e.like(op).without(LAYOUT).without(JOIN_LAYOUTS).operands(entering);
+        let new = new.results(op.results().into_iter().map(target_type)).build();
+        for (old, region) in op.regions().into_iter().zip(new.regions()) {
+            let Some(old) = old.first_block() else { continue };
+            let types: Vec<_> = old.arguments().into_iter().map(target_type).collect();
+            let block = region.append_block(&types, op.location());
+            self.e.within(block, || {
+                define(old.arguments(), block.arguments());
+                let terminator = self.lower_body(old);
+                let leaving = operands(terminator);
+                self.e.like(terminator).operands(leaving).build();
+            });
+        }
+        define(op.results(), new.results());
+    }
+
+    /// A loop whose step is not positive faults, and runs no trips.
+    fn check_step(&self, op: Op<'m>, operands: &mut [Value<'m>]) {
+        if self.wide.known(Int::Value(op.operand(2))).min() > 0 {
+            return;
+        }
+        let [low, high, step] = [operands[0], operands[1], operands[2]];
+        let unsigned = op.has("unsignedCmp");
+        let at_most = if unsigned { IntPredicate::Ule } else { IntPredicate::Sle };
+        let bad = self.e.compare(at_most, step, self.zero(step.ty()));
+        self.e.when(bad, || {
+            let step = self.e.cast("arith.index_cast", step, Element::Index);
+            self.fault(FaultName::LoopStep, [Int::Value(step), 0.into(), 0.into()]);
+        });
+        operands[1] = self.e.select(bad, low, high);
+        operands[2] = self.e.select(bad, self.e.integer(step.element(), 1), step);
+    }
+}

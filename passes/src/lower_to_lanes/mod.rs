@@ -1,0 +1,218 @@
+//! Rewrites a kernel as flat lane code: scalars and vectors of rank 1, raw accesses, and explicit checks.
+//!
+//! Lane code goes the same way as warpgroup code, with layouts that have no lane bits. So there is one lowering of each
+//! op for both semantics, and for the bodies of `mgpu.inline`.
+
+mod access;
+mod address;
+mod combine;
+mod contract;
+mod control;
+mod debug;
+mod inline;
+mod rearrange;
+mod reduce;
+mod scan;
+mod scratch;
+mod shape;
+mod tile;
+mod transfer;
+
+use std::cell::{Cell, RefCell};
+
+use mgpu_dialect::{
+    Diagnostic, Diagnostics, Element, Emitter, Function, Semantics,
+    ir::{Block, Editor, Op, Pass, Type, Value},
+    ops::{Effect, JOIN_LAYOUTS, Kind, LAYOUT, Upstream},
+};
+use mgpu_layout::Layout;
+use rustc_hash::FxHashMap;
+
+use self::{scratch::Scratch, tile::Tile};
+use crate::{
+    analysis::{Derived, Ranges, Rule, argument_effects, chosen_layout},
+    dead_code::remove_dead_code,
+    ints::{Int, Ints, Memo},
+    prerequisites,
+};
+
+pub static PASS: Pass = Pass {
+    name: "mgpu-lower-to-lanes",
+    summary: "Rewrite tiles as each lane's registers, and views as addresses and bounds checks",
+    run,
+};
+
+fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
+    prerequisites::allocate_shared(editor)?;
+    // Nothing in the IR shows whether that was done, and it adds no barrier twice.
+    (crate::insert_barriers::PASS.run)(editor)?;
+    Function::kernels(editor).into_iter().try_for_each(|kernel| lower_kernel(editor, kernel))
+}
+
+fn lower_kernel<'m>(editor: &Editor<'m>, old: Function<'m>) -> Result<(), Diagnostics> {
+    let cx = editor.cx();
+    let new = Function(Emitter::before(old.0).like(old.0).build());
+    new.0.set_attribute(Function::SEMANTICS, cx.string(Semantics::Lane.name()));
+    let body = new.0.regions()[0].append_block(&[], old.0.location());
+    let emitter = Emitter::at_end(body, old.0.location());
+    let ranges = RefCell::new(Ranges::of_kernel(old));
+    let lowering = Lowering {
+        editor,
+        kernel: old,
+        e: &emitter,
+        wide: Ints::new(&emitter, &ranges, Element::Index),
+        narrow: Ints::new(&emitter, &ranges, Element::I32),
+        ranges: &ranges,
+        derived: Derived::among(&old.body().descendants()),
+        effects: argument_effects(old),
+        semantics: Cell::new(old.semantics()),
+        user: Cell::new(old.0),
+        thread: Cell::new(0.into()),
+        values: RefCell::default(),
+        converted: Memo::default(),
+        queries: Memo::default(),
+        scratch: Scratch::default(),
+        errors: RefCell::default(),
+    };
+    for argument in old.body().arguments() {
+        lowering.bind(argument, body.add_argument(argument.ty(), argument.location()));
+    }
+    lowering.find_thread();
+    lowering.lower_block(old.body());
+    let budget = lowering.place_scratch(new);
+    editor.erase(old.0);
+    remove_dead_code(editor, body);
+    let errors: Vec<_> = lowering.errors.take().into_iter().chain(budget.err()).collect();
+    if errors.is_empty() { Ok(()) } else { Err(Diagnostics(errors)) }
+}
+
+struct Lowering<'e, 'm> {
+    editor: &'e Editor<'m>,
+    /// The old function.
+    kernel: Function<'m>,
+    e: &'e Emitter<'m>,
+    /// For offsets in global memory, and users' indices.
+    wide: Ints<'e, 'm>,
+    /// For lanes, coordinates within a tile, and offsets in shared memory.
+    narrow: Ints<'e, 'm>,
+    ranges: &'e RefCell<Ranges<'m>>,
+    derived: Derived<'m>,
+    /// Of the kernel on each argument.
+    effects: Vec<Effect>,
+    /// Of the code being lowered.
+    semantics: Cell<Semantics>,
+    /// The op being lowered, to which remarks go.
+    user: Cell<Op<'m>>,
+    /// Within the block.
+    thread: Cell<Int<'m>>,
+    /// The new form of each old value.
+    values: RefCell<FxHashMap<Value<'m>, Tile<'m>>>,
+    /// Old values in other layouts than their own.
+    converted: Memo<'m, (Value<'m>, Layout), Tile<'m>>,
+    /// The strides of roots by axis, and their addresses.
+    queries: Memo<'m, (Value<'m>, Option<usize>), Value<'m>>,
+    scratch: Scratch<'m>,
+    errors: RefCell<Vec<Diagnostic>>,
+}
+
+impl<'m> Lowering<'_, 'm> {
+    fn lower_block(&self, block: Block<'m>) {
+        block.ops().into_iter().for_each(|op| self.lower_op(op));
+    }
+
+    /// Lowers all but the terminator, and returns that.
+    fn lower_body(&self, block: Block<'m>) -> Op<'m> {
+        let mut ops = block.ops();
+        let terminator = ops.pop().expect("a terminator");
+        ops.into_iter().for_each(|op| self.lower_op(op));
+        self.attend(terminator);
+        terminator
+    }
+
+    fn attend(&self, op: Op<'m>) {
+        self.user.set(op);
+        self.e.set_location(op.location());
+    }
+
+    fn lower_op(&self, op: Op<'m>) {
+        self.attend(op);
+        match Kind::of(op) {
+            _ if self.derived.defines(op) => {}
+            Kind::View(_) => {}
+            Kind::Upstream(upstream) if upstream.is_control_flow() => self.control_flow(op),
+            _ => {
+                let rule = Rule::of(op);
+                let frame = match self.semantics.get() {
+                    Semantics::Warpgroup => chosen_layout(op, &rule.shape),
+                    Semantics::Lane => Layout::replicated(&rule.shape, 0),
+                };
+                for (old, tile) in op.results().into_iter().zip(self.compute(op, &rule, &frame)) {
+                    self.define(old, tile);
+                }
+            }
+        }
+    }
+
+    /// The results of `op`, when it works in `frame`.
+    fn compute(&self, op: Op<'m>, rule: &Rule<'m>, frame: &Layout) -> Vec<Tile<'m>> {
+        use Upstream::*;
+        let one = |tile| vec![tile];
+        match Kind::of(op) {
+            Kind::Load(load) => one(self.load(load, frame)),
+            Kind::Store(store) => self.store(store, frame),
+            Kind::Atomic(atomic) => one(self.atomic(atomic, frame)),
+            Kind::Address(address) => one(self.scalar_tile(self.address(address))),
+            Kind::Reduce(reduce) => self.reduce_with_combiner(reduce, frame),
+            Kind::Iota(iota) => one(self.iota(op.result(0), iota.dim(), frame)),
+            Kind::Concat(concat) => one(self.concat(concat, frame)),
+            Kind::Take(take) => one(self.take(take, frame)),
+            Kind::Pin(pin) => one(self.pin(pin)),
+            Kind::Inline(inline) => self.inline(inline),
+            Kind::Print(print) => self.print(print, frame),
+            Kind::Saturate(_) | Kind::Redux(_) | Kind::Read(_) | Kind::Write(_) | Kind::Update(_) | Kind::Fault(_) => {
+                self.copy_op(op, frame)
+            }
+            Kind::Alloc(_) | Kind::Stride(_) | Kind::WarpgroupId(_) | Kind::WarpgroupBarrier(_) => {
+                self.copy_op(op, frame)
+            }
+            Kind::Upstream(upstream) => match upstream {
+                Constant => one(self.constant(op, frame)),
+                Poison | Select | Elementwise | Terminator | BlockId | GridDim | BlockDim | ThreadId | LaneId
+                | Shuffle | Barrier | Dim | Assembly | Llvm => self.copy_op(op, frame),
+                AlignedPointer => one(self.scalar_tile(self.aligned_pointer(op.operand(0)))),
+                Assert => self.assert(op),
+                Step => one(self.iota(op.result(0), 0, frame)),
+                Broadcast | ShapeCast | Transpose | ExtractSlice | Extract => one(self.extract(op, rule, frame)),
+                Insert | InsertSlice => one(self.insert(op, rule, frame)),
+                Bitcast => one(self.bitcast(op, rule, frame)),
+                FromElements => one(self.assemble(op, frame)),
+                ToElements => self.disassemble(op.operand(0)),
+                Reduction | MultiReduction => one(self.reduce_by_kind(op, frame)),
+                Scan => self.scan(op, frame),
+                Contract => one(self.contract(op, frame)),
+                For | If | While | IndexSwitch | ExecuteRegion => unreachable!("control flow has no frame"),
+                Call | TransposeRef | CastRef => unreachable!("`{}` is gone by now", op.name()),
+            },
+            Kind::Index(_) | Kind::Reshape(_) | Kind::Copy(_) | Kind::View(_) | Kind::Yield(_) => {
+                unreachable!("`{}` is not lowered on its own", op.name())
+            }
+        }
+    }
+
+    /// An op that each lane does to its own registers, just as it is.
+    fn copy_op(&self, op: Op<'m>, frame: &Layout) -> Vec<Tile<'m>> {
+        // Only assembly and raw accesses mix shapes, and those are lane code.
+        let layout = |value: Value<'m>| match value.shape() {
+            shape if shape == frame.shape() => frame.clone(),
+            shape => self.everywhere(&shape),
+        };
+        let operands: Vec<_> = op.operands().into_iter().map(|old| self.tile(old, &layout(old)).value).collect();
+        let types: Vec<_> = op.results().into_iter().map(|old| self.register_type(old.ty(), &layout(old))).collect();
+        let new = self.e.like(op).without(LAYOUT).without(JOIN_LAYOUTS).operands(operands).results(types).build();
+        op.results().into_iter().zip(new.results()).map(|(old, value)| Tile { layout: layout(old), value }).collect()
+    }
+
+    fn scalar_type(&self, element: Element) -> Type<'m> {
+        self.e.cx().scalar(element)
+    }
+}
