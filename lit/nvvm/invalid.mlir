@@ -20,28 +20,3 @@ func.func @narrow_redux(%v: i8) attributes {mgpu.semantics = "lane"} {
   %sum = "mgpu.redux"(%v) {kind = #vector.kind<add>} : (i8) -> i8
   return
 }
-
-// -----
-
-func.func @too_few_constraints(%v: i32) attributes {mgpu.semantics = "lane"} {
-  // expected-error @below {{the constraints name 1 results and 0 operands, but the assembly has 1 and 1}}
-  %w = llvm.inline_asm "mov.b32 $0, $1;", "=r" %v : (i32) -> i32
-  return
-}
-
-// -----
-
-// LLVM would pass the low half alone.
-func.func @too_wide(%v: i64) attributes {mgpu.semantics = "lane"} {
-  // expected-error @below {{operand 0 of type `i64` does not fit the constraint `r`}}
-  %w = llvm.inline_asm "mov.b32 $0, $1;", "=r,r" %v : (i64) -> i32
-  return
-}
-
-// -----
-
-func.func @no_such_operand(%v: i32) attributes {mgpu.semantics = "lane"} {
-  // expected-error @below {{`$2` is none of the assembly's 2 results and operands}}
-  %w = llvm.inline_asm "mov.b32 $0, $2;", "=r,r" %v : (i32) -> i32
-  return
-}

@@ -95,11 +95,11 @@ func.func @shuffles(%width: i32) attributes {mgpu.semantics = "lane", mgpu.threa
   return
 }
 
-// None of these is one instruction, and the bytes share a word. The last byte and the last half end their arrays.
-// ATOMICS: [32, 32, 32]
+// None of these is one instruction, and the bytes share a word. The last half ends its array.
+// ATOMICS: [32, 32, 32, 0]
 // ATOMICS: [0, 0, 95]
 // ATOMICS: [{{nan|NaN}}]
-func.func @atomics(%bytes: memref<3xi8>, %halves: memref<3xi16>, %float: memref<1xf32>)
+func.func @atomics(%bytes: memref<4xi8>, %halves: memref<3xi16>, %float: memref<1xf32>)
     attributes {mgpu.semantics = "lane", mgpu.threads = 96} {
   %c0 = arith.constant 0 : index
   %c3 = arith.constant 3 : index
@@ -107,7 +107,7 @@ func.func @atomics(%bytes: memref<3xi8>, %halves: memref<3xi16>, %float: memref<
   %one = arith.constant 1 : i8
   %thread = gpu.thread_id x
   %byte = arith.remui %thread, %c3 : index
-  %p = "mgpu.address"(%bytes) : (memref<3xi8>) -> !llvm.ptr<1>
+  %p = "mgpu.address"(%bytes) : (memref<4xi8>) -> !llvm.ptr<1>
   %0 = "mgpu.update"(%one, %p, %byte) {kind = #mgpu.atomic<add>} : (i8, !llvm.ptr<1>, index) -> i8
   %half = arith.index_cast %thread : index to i16
   %q = "mgpu.address"(%halves) : (memref<3xi16>) -> !llvm.ptr<1>

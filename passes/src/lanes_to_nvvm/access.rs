@@ -22,13 +22,11 @@ struct Location<'m> {
     space: Space,
 }
 
-impl Location<'_> {
-    /// The state space in PTX, and the constraint of the pointer.
-    fn spelling(&self) -> (&'static str, &'static str) {
-        match self.space {
-            Space::Global => ("global", "l"),
-            Space::Shared => ("shared", "r"),
-        }
+/// The state space in PTX, and the constraint of a pointer into it.
+fn spelling(space: Space) -> (&'static str, &'static str) {
+    match space {
+        Space::Global => ("global", "l"),
+        Space::Shared => ("shared", "r"),
     }
 }
 
@@ -112,7 +110,7 @@ impl<'m> Lowering<'_, 'm> {
     ) -> Vec<Value<'m>> {
         let ((registers, class), predicate) = (self.data_registers(otherwise), self.scalar(predicate));
         let (count, register) = (registers.len(), registers[0].ty());
-        let ((space, pointer_class), (suffix, data)) = (location.spelling(), data_spelling(otherwise.ty()));
+        let ((space, pointer_class), (suffix, data)) = (spelling(location.space), data_spelling(otherwise.ty()));
         let (cache, displacement) = (if invariant { ".nc" } else { "" }, location.displacement);
         let text = format!("@${count} ld.{space}{cache}.{suffix} {data}, [${}+{displacement}];", count + 1);
         let output = format!("={class}");
@@ -135,18 +133,22 @@ impl<'m> Lowering<'_, 'm> {
         };
         let ((registers, class), predicate) = (self.data_registers(op.value()), self.scalar(predicate));
         let (count, displacement) = (registers.len(), location.displacement);
-        let ((space, pointer_class), (suffix, data)) = (location.spelling(), data_spelling(ty));
+        let ((space, pointer_class), (suffix, data)) = (spelling(location.space), data_spelling(ty));
         let text = format!("@${count} st.{space}.{suffix} [${}+{displacement}], {data};", count + 1);
         let constraints = [&vec![class; count][..], &["b", pointer_class]].concat();
         self.ptx(&text, &constraints, &[&registers[..], &[predicate, location.pointer]].concat(), true).build();
     }
 
-    /// LLVM turns what the hardware lacks into a compare-and-swap loop on the enclosing word.
+    /// LLVM turns what the hardware lacks into a compare-and-swap loop, on the enclosing word for a byte.
     pub(super) fn update(&mut self, op: Update<'m>) {
         let (cx, element) = (self.e.cx(), op.value().element());
         let location = self.location_of(op.base(), op.offset());
         let (pointer, value) = (self.pointer_to(&location), self.scalar(op.value()));
         let expected = op.expected().map(|expected| self.scalar(expected));
+        if element.bits() == 16 && !(element.is_float() && op.kind() == AtomicKind::Add) {
+            let old = self.update_half(op.kind(), pointer, location.space, value, expected);
+            return self.define(op.0.result(0), old);
+        }
         let atomic = |name| {
             let scope = if location.space == Space::Global { "device" } else { "block" };
             let op = self.e.op(name).operand(pointer).attribute("syncscope", cx.string(scope));
@@ -167,6 +169,43 @@ impl<'m> Lowering<'_, 'm> {
             }
         };
         self.define(op.0.result(0), self.reinterpret(old, value.ty()));
+    }
+
+    /// The hardware can swap 16 bits, where LLVM would swap the enclosing word and so touch the neighbour.
+    fn update_half(
+        &self,
+        kind: AtomicKind,
+        pointer: Value<'m>,
+        space: Space,
+        value: Value<'m>,
+        expected: Option<Value<'m>>,
+    ) -> Value<'m> {
+        let (name, pointer_class) = spelling(space);
+        let order = format!("relaxed.{}.{name}", if space == Space::Global { "gpu" } else { "cta" });
+        let combine = |instruction: &str| {
+            let sources = if kind == AtomicKind::Exchange { "$2" } else { "seen, $2" };
+            format!(
+                "{{ .reg .pred lost; .reg .b16 seen; .reg .b16 new; ld.{order}.b16 $0, [$1];\n\
+                 again: mov.b16 seen, $0; {instruction} new, {sources};\n\t\
+                 atom.{order}.cas.b16 $0, [$1], seen, new; setp.ne.b16 lost, $0, seen; @lost bra again; }}"
+            )
+        };
+        let text = match kind {
+            AtomicKind::Add => combine("add.s16"),
+            AtomicKind::MinSigned => combine("min.s16"),
+            AtomicKind::MinUnsigned => combine("min.u16"),
+            AtomicKind::MaxSigned => combine("max.s16"),
+            AtomicKind::MaxUnsigned => combine("max.u16"),
+            AtomicKind::MinFloat => combine(&format!("min.NaN.{}", value.element())),
+            AtomicKind::MaxFloat => combine(&format!("max.NaN.{}", value.element())),
+            AtomicKind::And => combine("and.b16"),
+            AtomicKind::Or => combine("or.b16"),
+            AtomicKind::Xor => combine("xor.b16"),
+            AtomicKind::Exchange => combine("mov.b16"),
+            AtomicKind::CompareAndSwap => format!("atom.{order}.cas.b16 $0, [$1], $3, $2;"),
+        };
+        let operands: Vec<_> = [pointer, value].into_iter().chain(expected).collect();
+        self.ptx(&text, &["=&h", pointer_class, "h", "h"][..=operands.len()], &operands, true).value(value.ty())
     }
 }
 

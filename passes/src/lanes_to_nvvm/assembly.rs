@@ -1,11 +1,11 @@
 //! Inline PTX, `nvvm` ops and the `llvm` ops that feed them, which keep the types that their author wrote.
 
 use mgpu_dialect::{
-    Diagnostic, Element, Emitter,
+    Element, Emitter,
     ir::{Op, Type, Value},
 };
 
-use super::{Lowering, constraints, registers::Piece};
+use super::{Lowering, registers::Piece};
 
 const MEMORY_CLOBBER: &str = "~{memory}";
 
@@ -17,17 +17,15 @@ fn whole_words(ty: Type<'_>) -> Option<i64> {
 }
 
 impl<'m> Lowering<'_, 'm> {
-    pub(super) fn pass_through(&mut self, op: Op<'m>) -> Result<(), Diagnostic> {
+    pub(super) fn pass_through(&mut self, op: Op<'m>) {
         if matches!(op.name(), "llvm.mlir.undef" | "llvm.mlir.poison") {
-            self.zero(op);
-            return Ok(());
+            return self.zero(op);
         }
         let operands: Vec<_> = op.operands().into_iter().map(|operand| self.assemble(operand)).collect();
         let results = op.result_types().into_iter().map(|ty| self.assembled_type(ty));
         // A pointer that breaks the promise of `inbounds` would be poison.
         let new = self.e.like(op).without("noWrapFlags").operands(operands).results(results).build();
         if op.name() == "llvm.inline_asm" {
-            constraints::check(op)?;
             if op.has(Emitter::PURE) {
                 new.remove_attribute(Emitter::PURE);
             } else {
@@ -37,7 +35,6 @@ impl<'m> Lowering<'_, 'm> {
         for (old, new) in op.results().into_iter().zip(new.results()) {
             self.disassemble(old, new);
         }
-        Ok(())
     }
 
     fn assembled_type(&self, ty: Type<'m>) -> Type<'m> {

@@ -3,7 +3,6 @@
 mod access;
 mod arithmetic;
 mod assembly;
-mod constraints;
 mod control;
 mod debug;
 mod entry;
@@ -167,7 +166,7 @@ impl<'m> Lowering<'_, 'm> {
             Shuffle => self.shuffle(op),
             Barrier => self.block_barrier(),
             Dim => self.extent(op)?,
-            Assembly | Llvm => self.pass_through(op)?,
+            Assembly | Llvm => self.pass_through(op),
             Terminator | Call | Assert | TransposeRef | CastRef | AlignedPointer | Broadcast | ShapeCast
             | Transpose | Step | Extract | Insert | ExtractSlice | InsertSlice | Reduction | MultiReduction | Scan
             | Contract => {
