@@ -107,7 +107,7 @@ impl<'m> Merger<'_, 'm> {
                 old.replace_uses_with(new);
             }
         }
-        self.editor.erase(old);
+        self.retired.push(old);
         Ok(())
     }
 

@@ -37,11 +37,12 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
         let emitter = Emitter::before(kernel.body().first_op().expect("a terminator"));
         let ranges = RefCell::new(Ranges::of_kernel(kernel));
         let ints = Ints::new(&emitter, &ranges, Element::Index);
-        let (refs, views, queries) = Default::default();
-        let mut merger = Merger { editor, kernel, e: &emitter, ints, ranges: &ranges, refs, views, queries };
+        let (refs, views, queries, retired) = Default::default();
+        let mut merger = Merger { editor, kernel, e: &emitter, ints, ranges: &ranges, refs, views, queries, retired };
         let ops = kernel.body().ops();
         kernel.body().arguments().into_iter().filter(|v| v.ty().is_memref()).for_each(|root| merger.open_root(root));
         ops.into_iter().try_for_each(|op| merger.merge_op(op))?;
+        merger.retired.into_iter().for_each(|op| editor.erase(op));
         remove_dead_code(editor, kernel.body());
     }
     Ok(())
@@ -77,6 +78,8 @@ struct Merger<'e, 'm> {
     /// By the ref, and whether the view has a witness.
     views: Memo<'m, (Value<'m>, bool), Value<'m>>,
     queries: Memo<'m, (Value<'m>, Query), Value<'m>>,
+    /// Ops that made refs. They go once all their users are rewritten, which an error prevents.
+    retired: Vec<Op<'m>>,
 }
 
 impl<'m> Merger<'_, 'm> {
@@ -154,7 +157,7 @@ impl<'m> Merger<'_, 'm> {
         };
         merged.ty = op.result(0).ty();
         self.refs.insert(op.result(0), merged);
-        self.editor.erase(op);
+        self.retired.push(op);
         Ok(())
     }
 
