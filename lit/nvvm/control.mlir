@@ -1,25 +1,25 @@
 // RUN: mgpu-opt %s --mgpu-lanes-to-nvvm | FileCheck %s
 
-// The test at the end of a loop is made before the step is added, since the sum may wrap.
-// CHECK-LABEL: llvm.func @mgpu_near_the_top
-// CHECK: %[[CLAMPED:.*]] = llvm.intr.smax
-// CHECK: %[[LAST:.*]] = llvm.sub %[[CLAMPED]]
-// CHECK: ^[[BODY:bb[0-9]+]](%[[I:.*]]: i8):
-// CHECK: %[[MORE:.*]] = llvm.icmp "slt" %[[I]], %[[LAST]]
+// ptxas unrolls a loop only if it tests the counter after the step is added.
+// CHECK-LABEL: llvm.func @mgpu_constant_step
+// CHECK: ^[[BODY:bb[0-9]+]](%[[I:.*]]: i64):
+// CHECK: %[[NEXT:.*]] = llvm.add %[[I]]
+// CHECK: %[[MORE:.*]] = llvm.icmp "ne" %[[NEXT]]
 // CHECK: llvm.cond_br %[[MORE]], ^[[BODY]]
-func.func @near_the_top(%lower: i8, %upper: i8) attributes {mgpu.semantics = "lane"} {
-  %step = arith.constant 100 : i8
-  scf.for %i = %lower to %upper step %step : i8 {
+func.func @constant_step(%lower: index, %upper: index) attributes {mgpu.semantics = "lane"} {
+  %step = arith.constant 100 : index
+  scf.for %i = %lower to %upper step %step {
     gpu.barrier
   }
   return
 }
 
+// A step that is not known costs no division.
 // CHECK-LABEL: llvm.func @mgpu_unsigned
+// CHECK-NOT: div
 // CHECK: llvm.intr.umax
 // CHECK-COUNT-2: llvm.icmp "ult"
-func.func @unsigned(%lower: i32, %upper: i32) attributes {mgpu.semantics = "lane"} {
-  %step = arith.constant 3 : i32
+func.func @unsigned(%lower: i32, %upper: i32, %step: i32) attributes {mgpu.semantics = "lane"} {
   scf.for unsigned %i = %lower to %upper step %step : i32 {
     gpu.barrier
   }

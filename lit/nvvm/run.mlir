@@ -7,7 +7,8 @@
 // RUN: %{run} edge --arg zeros | FileCheck %s --check-prefix EDGE
 // RUN: not %{run} fault --grid 2,3,4 2>&1 | FileCheck %s --check-prefix FAULT
 
-// LOOPS: trips 2 0, sum 6, case 20
+// The counter of the first and of the third loop would wrap after its last trip.
+// LOOPS: trips 2 0 3, sum 6, case 20
 func.func @loops(%most: i8, %least: i8) attributes {mgpu.semantics = "lane", mgpu.threads = 32} {
   %zero = arith.constant 0 : i8
   %one = arith.constant 1 : i8
@@ -20,6 +21,10 @@ func.func @loops(%most: i8, %least: i8) attributes {mgpu.semantics = "lane", mgp
     scf.yield %next : i8
   }
   %no_trips = scf.for %i = %least to %least step %one iter_args(%n = %zero) -> i8 : i8 {
+    %next = arith.addi %n, %one : i8
+    scf.yield %next : i8
+  }
+  %three_trips = scf.for %i = %least to %most step %most iter_args(%n = %zero) -> i8 : i8 {
     %next = arith.addi %n, %one : i8
     scf.yield %next : i8
   }
@@ -43,7 +48,8 @@ func.func @loops(%most: i8, %least: i8) attributes {mgpu.semantics = "lane", mgp
   default {
     scf.yield %zero : i8
   }
-  "mgpu.print"(%two_trips, %no_trips, %sum, %case) {format = "trips {} {}, sum {}, case {}"} : (i8, i8, index, i8) -> ()
+  "mgpu.print"(%two_trips, %no_trips, %three_trips, %sum, %case) {format = "trips {} {} {}, sum {}, case {}"}
+      : (i8, i8, i8, index, i8) -> ()
   return
 }
 

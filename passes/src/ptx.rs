@@ -6,6 +6,8 @@ use mgpu_dialect::{
 };
 use mgpu_layout::Target;
 
+/// ptxas does the real optimisation. These three save the code generator about the time that they take, while
+/// `default<O2>` nearly doubles LLVM's time for the same number of machine instructions.
 const LLVM_PASSES: &str = "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
 
 /// The LLVM IR that the code generator would get.

@@ -100,7 +100,8 @@ impl<'m> Lowering<'_, 'm> {
         self.values.insert(result, scalars.into_iter().map(Piece::Whole).collect());
     }
 
-    /// The destination starts out as `otherwise`, so that no `selp` has to wait for the load.
+    /// The destination starts out as `otherwise`, so that no `selp` has to wait for the load. Even an invariant load has
+    /// side effects here, or LLVM could hoist it out of a branch that guards its address.
     fn predicated_read(
         &mut self,
         location: &Location<'m>,
@@ -116,7 +117,7 @@ impl<'m> Lowering<'_, 'm> {
         let output = format!("={class}");
         let constraints = [&vec![output.as_str(); count][..], &["b", pointer_class], &["0", "1", "2", "3"][..count]];
         let operands = [&[predicate, location.pointer], &registers[..]].concat();
-        let load = self.ptx(&text, &constraints.concat(), &operands, !invariant);
+        let load = self.ptx(&text, &constraints.concat(), &operands);
         if count == 1 {
             return vec![self.resize(load.value(register), otherwise.element())];
         }
@@ -136,7 +137,7 @@ impl<'m> Lowering<'_, 'm> {
         let ((space, pointer_class), (suffix, data)) = (spelling(location.space), data_spelling(ty));
         let text = format!("@${count} st.{space}.{suffix} [${}+{displacement}], {data};", count + 1);
         let constraints = [&vec![class; count][..], &["b", pointer_class]].concat();
-        self.ptx(&text, &constraints, &[&registers[..], &[predicate, location.pointer]].concat(), true).build();
+        self.ptx(&text, &constraints, &[&registers[..], &[predicate, location.pointer]].concat()).build();
     }
 
     /// LLVM turns what the hardware lacks into a compare-and-swap loop, on the enclosing word for a byte.
@@ -205,7 +206,7 @@ impl<'m> Lowering<'_, 'm> {
             AtomicKind::CompareAndSwap => format!("atom.{order}.cas.b16 $0, [$1], $3, $2;"),
         };
         let operands: Vec<_> = [pointer, value].into_iter().chain(expected).collect();
-        self.ptx(&text, &["=&h", pointer_class, "h", "h"][..=operands.len()], &operands, true).value(value.ty())
+        self.ptx(&text, &["=&h", pointer_class, "h", "h"][..=operands.len()], &operands).value(value.ty())
     }
 }
 

@@ -12,9 +12,14 @@ use super::Lowering;
 const COLD: i32 = 1;
 const HOT: i32 = 1 << 20;
 
-/// The values of LLVM's `overflowFlags`.
-const NO_SIGNED_WRAP: i64 = 1;
-const NO_UNSIGNED_WRAP: i64 = 2;
+/// When a loop goes on. The usual `next < upper` is wrong where the sum wraps: an `i8` loop from 0 to 127 in steps
+/// of 100 would go on at -56.
+enum Latch<'m> {
+    /// The first value past the end, wrapped or not. ptxas unrolls this form, but it takes a division by the step.
+    NextIsNot(Value<'m>),
+    /// The upper bound less the step, saturated.
+    CounterIsBelow(Value<'m>),
+}
 
 type Edge<'a, 'm> = (Block<'m>, &'a [Value<'m>]);
 
@@ -118,21 +123,10 @@ impl<'m> Lowering<'_, 'm> {
         Ok(())
     }
 
-    /// The loop goes on while `i < upper - step`. The usual `i + step < upper` would wrap: an `i8` loop from 0 to 127
-    /// in steps of 100 would go on at -56.
     pub(super) fn for_loop(&mut self, op: Op<'m>) -> Result<(), Diagnostic> {
-        let element = op.operand(0).element();
-        let (less, greater_of, least, no_wrap) = match op.has("unsignedCmp") {
-            true => (IntPredicate::Ult, "llvm.intr.umax", 0, NO_UNSIGNED_WRAP),
-            false => (IntPredicate::Slt, "llvm.intr.smax", i64::MIN >> (64 - element.bits()), NO_SIGNED_WRAP),
-        };
-        let [lower, upper, step] = [0, 1, 2].map(|position| self.scalar(op.operand(position)));
-        let clamped = match self.known(op.operand(2)) {
-            // A loop that runs has an upper bound above the least value.
-            Some(1) => upper,
-            _ => self.e.apply(greater_of, [upper, self.e.apply("llvm.add", [self.integer(element, least), step])]),
-        };
-        let last = self.e.apply("llvm.sub", [clamped, step]);
+        let less = if op.has("unsignedCmp") { IntPredicate::Ult } else { IntPredicate::Slt };
+        let bounds @ [lower, upper, step] = [0, 1, 2].map(|position| self.scalar(op.operand(position)));
+        let latch = self.latch(bounds, self.known(op.operand(2)), less);
 
         let (old, location) = (op.body().arguments(), self.e.location());
         let (body, exit) = (self.block_for(&old), self.block_for(&op.results()));
@@ -143,13 +137,36 @@ impl<'m> Lowering<'_, 'm> {
             let end = this.lower_block(op.body())?;
             let (counter, carried) = (this.scalar(old[0]), this.carry(&end.operands()));
             this.e.set_location(location);
-            let no_wrap = this.e.cx().integer(Element::I32, no_wrap);
-            let next = this.e.op("llvm.add").operands([counter, step]).attribute("overflowFlags", no_wrap);
-            let again = [&[next.value(counter.ty())], &carried[..]].concat();
-            this.branch(this.compare(less, counter, last), (body, &again), (exit, &carried));
+            let next = this.e.apply("llvm.add", [counter, step]);
+            let goes_on = match latch {
+                Latch::NextIsNot(end) => this.compare(IntPredicate::Ne, next, end),
+                Latch::CounterIsBelow(last) => this.compare(less, counter, last),
+            };
+            this.branch(goes_on, (body, &[&[next], &carried[..]].concat()), (exit, &carried));
             Ok::<_, Diagnostic>(())
         })?;
         self.enter(exit, &op.results());
         Ok(())
+    }
+
+    /// For a loop that runs at least once.
+    fn latch(&self, [lower, upper, step]: [Value<'m>; 3], known_step: Option<u64>, less: IntPredicate) -> Latch<'m> {
+        let (e, element) = (&self.e, step.element());
+        match known_step {
+            Some(1) => Latch::NextIsNot(upper),
+            Some(2..) => {
+                let reach = e.apply("llvm.sub", [e.apply("llvm.sub", [upper, lower]), self.integer(element, 1)]);
+                let to_last = e.apply("llvm.mul", [e.apply("llvm.udiv", [reach, step]), step]);
+                Latch::NextIsNot(e.apply("llvm.add", [e.apply("llvm.add", [lower, to_last]), step]))
+            }
+            Some(0) | None => {
+                let (greater_of, least) = match less {
+                    IntPredicate::Ult => ("llvm.intr.umax", 0),
+                    _ => ("llvm.intr.smax", i64::MIN >> (64 - element.bits())),
+                };
+                let clamped = e.apply(greater_of, [upper, e.apply("llvm.add", [self.integer(element, least), step])]);
+                Latch::CounterIsBelow(e.apply("llvm.sub", [clamped, step]))
+            }
+        }
     }
 }

@@ -11,15 +11,15 @@ use mgpu_dialect::{
 
 use super::{Lowering, arithmetic, entry::fault_kind, not_flat};
 
-/// A call would cost every kernel a stack frame, and branches would cost compile time at each check. The operands are
+/// A call would cost every kernel a stack frame, and LLVM instructions would cost compile time at each check. The operands are
 /// the record, the site, the origins on y and z, the index, the extent and the detail.
 static RECORD_FAULT: LazyLock<String> = LazyLock::new(|| {
     let block = offset_of!(FaultRecord, block);
-    let store = |ty: &str, offset: usize, value: &str| format!("@first st.global.{ty} [$0+{offset}], {value};");
+    let store = |ty: &str, offset: usize, value: &str| format!("st.global.{ty} [$0+{offset}], {value};");
     [
-        "{ .reg .pred first; .reg .b32 word; .reg .b32 origin;".to_owned(),
+        "{ .reg .pred late; .reg .b32 word; .reg .b32 origin;".to_owned(),
         format!("atom.relaxed.sys.global.cas.b32 word, [$0+{}], 0, 1;", offset_of!(FaultRecord, claimed)),
-        "setp.eq.u32 first, word, 0;".to_owned(),
+        "setp.ne.u32 late, word, 0; @late bra done;".to_owned(),
         format!("mov.u32 word, %ctaid.x; {}", store("b32", block, "word")),
         "mov.u32 word, %ctaid.y; cvt.u32.u64 origin, $2; add.u32 word, word, origin;".to_owned(),
         store("b32", block + 4, "word"),
@@ -29,7 +29,7 @@ static RECORD_FAULT: LazyLock<String> = LazyLock::new(|| {
         store("b64", offset_of!(FaultRecord, index), "$4"),
         store("b64", offset_of!(FaultRecord, extent), "$5"),
         store("b64", offset_of!(FaultRecord, detail), "$6"),
-        format!("@first st.release.sys.global.b32 [$0+{}], $1; }}", offset_of!(FaultRecord, site)),
+        format!("st.release.sys.global.b32 [$0+{}], $1; done: }}", offset_of!(FaultRecord, site)),
     ]
     .join("\n\t")
 });
@@ -70,7 +70,7 @@ impl<'m> Lowering<'_, 'm> {
         let [index, extent, detail] = [op.index(), op.extent(), op.detail()].map(|value| self.scalar(value));
         let (record, [origin_y, origin_z]) = (self.parameters.fault_record, self.parameters.origin);
         let operands = [record, self.i32(position as i64 + 1), origin_y, origin_z, index, extent, detail];
-        self.ptx(&RECORD_FAULT, &["l", "r", "l", "l", "l", "l", "l"], &operands, true).build();
+        self.ptx(&RECORD_FAULT, &["l", "r", "l", "l", "l", "l", "l"], &operands).build();
     }
 
     pub(super) fn print(&mut self, op: Print<'m>) -> Result<(), Diagnostic> {

@@ -1,7 +1,7 @@
 //! The LLVM instructions that several families of ops use.
 
 use mgpu_dialect::{
-    Element,
+    Element, OpBuilder,
     ir::{Type, Value},
     ops::IntPredicate,
 };
@@ -101,31 +101,25 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// A call of `llvm.call` or `llvm.call_intrinsic`, which still lacks its callee and results.
-    pub(super) fn call(&self, name: &str, arguments: &[Value<'m>]) -> mgpu_dialect::OpBuilder<'_, 'm> {
+    pub(super) fn call(&self, name: &str, arguments: &[Value<'m>]) -> OpBuilder<'_, 'm> {
         let cx = self.e.cx();
         let op = self.e.op(name).operands(arguments.iter().copied());
         op.attribute("operandSegmentSizes", cx.i32_array(&[arguments.len() as i32, 0]))
             .attribute("op_bundle_sizes", cx.i32_array(&[]))
     }
 
-    pub(super) fn intrinsic(&self, name: &str, arguments: &[Value<'m>]) -> mgpu_dialect::OpBuilder<'_, 'm> {
+    pub(super) fn intrinsic(&self, name: &str, arguments: &[Value<'m>]) -> OpBuilder<'_, 'm> {
         self.call("llvm.call_intrinsic", arguments).attribute("intrin", self.e.cx().string(name))
     }
 
-    /// Inline PTX, which still lacks its result. With `effects`, it keeps its place among memory accesses.
-    pub(super) fn ptx(
-        &self,
-        text: &str,
-        constraints: &[&str],
-        operands: &[Value<'m>],
-        effects: bool,
-    ) -> mgpu_dialect::OpBuilder<'_, 'm> {
+    /// Inline PTX, which still lacks its result. It keeps its place among memory accesses, and within its branch.
+    pub(super) fn ptx(&self, text: &str, constraints: &[&str], operands: &[Value<'m>]) -> OpBuilder<'_, 'm> {
         let cx = self.e.cx();
-        let constraints: Vec<_> = constraints.iter().copied().chain(effects.then_some("~{memory}")).collect();
+        let constraints: Vec<_> = constraints.iter().copied().chain(["~{memory}"]).collect();
         let op = self.e.op("llvm.inline_asm").operands(operands.iter().copied());
         op.attribute("asm_string", cx.string(text))
             .attribute("constraints", cx.string(constraints.join(",")))
-            .flag("has_side_effects", effects)
+            .flag("has_side_effects", true)
     }
 }
 
