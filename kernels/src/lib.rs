@@ -1,0 +1,1 @@
+//! Kernels written with the public builder of mgpu.
