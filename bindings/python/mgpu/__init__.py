@@ -1,0 +1,23 @@
+"""Compiles kernels of the mgpu MLIR dialect, and calls them on PyTorch, JAX, CuPy or NumPy arrays."""
+
+from mgpu import kernels
+from mgpu._errors import ArgumentError, CompileError, CompileWarning, Diagnostic, Error, Fault, GpuError
+from mgpu._native import Kernel, Module, __version__, check, compile, load, synchronize
+
+__all__ = [
+    "ArgumentError",
+    "CompileError",
+    "CompileWarning",
+    "Diagnostic",
+    "Error",
+    "Fault",
+    "GpuError",
+    "Kernel",
+    "Module",
+    "__version__",
+    "check",
+    "compile",
+    "kernels",
+    "load",
+    "synchronize",
+]

@@ -1,0 +1,62 @@
+from collections.abc import Sequence
+from os import PathLike
+from typing import Protocol, SupportsIndex, TypeAlias, final, type_check_only
+
+from mgpu._errors import Diagnostic
+
+@type_check_only
+class _HasCudaStream(Protocol):
+    def __cuda_stream__(self) -> tuple[int, int]: ...
+
+_Stream: TypeAlias = int | _HasCudaStream
+
+__version__: str
+
+@final
+class Kernel:
+    """A kernel, with the variants of it that have been compiled."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def variants(self) -> int:
+        """How many variants have been compiled, or how many its artefact holds."""
+
+    def __call__(
+        self, *args: object, grid: SupportsIndex | Sequence[SupportsIndex], stream: _Stream | None = None
+    ) -> None:
+        """Enqueues the kernel on the arrays' GPU and does not wait. On host arrays, runs it in the simulator."""
+
+    def ptx(self, *args: object) -> str:
+        """The PTX of the variant that a call with these arguments runs."""
+
+    def remarks(self, *args: object) -> tuple[Diagnostic, ...]:
+        """What the compiler chose for that variant, and why."""
+
+@final
+class Module:
+    """The kernels of one source or artefact."""
+
+    @property
+    def kernel(self) -> Kernel:
+        """The kernel of a module that has just one."""
+
+    @property
+    def kernels(self) -> tuple[Kernel, ...]: ...
+    def __getitem__(self, name: str, /) -> Kernel: ...
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes an artefact, with a typical and a general variant of each kernel."""
+
+def compile(
+    source: str | bytes, *, name: str = "<string>", bounds_checks: bool = True, allow_conversions: bool = True
+) -> Module:
+    """Verifies MLIR text or bytecode, or reads an artefact. Each kernel is compiled when it is first called."""
+
+def load(path: str | PathLike[str], *, bounds_checks: bool = True, allow_conversions: bool = True) -> Module:
+    """Like `compile`, from a file."""
+
+def synchronize() -> None:
+    """Waits for all work on each GPU that mgpu has used, and raises a `Fault` if a kernel recorded one."""
+
+def check() -> None:
+    """Raises a `Fault` if a kernel has recorded one so far. It waits only then."""
