@@ -3,6 +3,7 @@
 use std::{process::ExitCode, sync::LazyLock};
 
 use libtest_mimic::{Arguments, Trial};
+use mgpu::builder::{Builder, Semantics};
 use mgpu::{Array, Device, Element, Error, Fault, Gpu, Kernel, Module, Native, Options, Target, Value};
 
 pub struct Test {
@@ -75,6 +76,19 @@ pub fn ok<T>(result: Result<T, impl std::fmt::Display>) -> T {
 #[track_caller]
 pub fn compile(text: &str) -> Kernel {
     ok(ok(Module::load("test.mlir", text, &Options::default())).only_kernel())
+}
+
+/// The kernel that `write` builds.
+#[track_caller]
+pub fn build(semantics: Semantics, write: impl FnOnce(&Builder)) -> Kernel {
+    let b = Builder::new("test", semantics);
+    write(&b);
+    finish(b)
+}
+
+#[track_caller]
+pub fn finish(b: Builder) -> Kernel {
+    ok(ok(Module::new(ok(b.finish()), &Options::default())).only_kernel())
 }
 
 /// Runs a kernel that must end well. Its results are in the arrays.

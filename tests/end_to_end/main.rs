@@ -13,8 +13,20 @@
 #[macro_use]
 mod harness;
 
+mod builder_control;
+mod builder_lanes;
+mod builder_refs;
+mod builder_values;
+mod command;
 mod examples;
 
 fn main() -> std::process::ExitCode {
-    harness::main(&[examples::TESTS])
+    harness::main(&[
+        builder_control::TESTS,
+        builder_lanes::TESTS,
+        builder_refs::TESTS,
+        builder_values::TESTS,
+        command::TESTS,
+        examples::TESTS,
+    ])
 }

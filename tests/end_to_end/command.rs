@@ -1,0 +1,200 @@
+//! The `mgpu` command, as a process.
+
+use std::{fs, process::Command};
+
+use insta::assert_snapshot;
+use mgpu::Device;
+use mgpu::builder::{Axis, Builder, Element, Semantics};
+use tempfile::TempDir;
+
+use crate::examples::{EVERY_OTHER, REVERSE_BITS, ROW_SUM, WARP_MAX};
+use crate::harness::{DEVICE, ok};
+
+tests![
+    the_command_in_each_example_works,
+    written_arrays_are_printed,
+    auto_says_which_device_it_chose,
+    a_saved_array_is_an_argument_again,
+    an_artifact_gives_the_same_as_its_source,
+    a_damaged_artifact_is_refused,
+    refused_input_exits_with_one,
+    bad_flags_exit_with_two,
+    a_fault_exits_with_three_and_saves_nothing,
+    a_built_kernel_prints;
+    gpu: bench_gives_a_median,
+];
+
+const EXAMPLES: [(&str, &str); 4] =
+    [("every_other", EVERY_OTHER), ("row_sum", ROW_SUM), ("warp_max", WARP_MAX), ("reverse_bits", REVERSE_BITS)];
+
+/// A working directory that holds `examples/`.
+struct Folder(TempDir);
+
+#[derive(Debug, PartialEq)]
+struct Ended {
+    status: i32,
+    out: String,
+    err: String,
+}
+
+impl Folder {
+    fn new() -> Self {
+        let folder = Self(ok(tempfile::tempdir()));
+        ok(fs::create_dir(folder.0.path().join("examples")));
+        EXAMPLES.iter().for_each(|(name, text)| folder.write(&format!("examples/{name}.mlir"), text));
+        folder
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        ok(fs::write(self.0.path().join(name), bytes));
+    }
+
+    fn read(&self, name: &str) -> Option<Vec<u8>> {
+        fs::read(self.0.path().join(name)).ok()
+    }
+
+    /// A `run` that names no device gets that of the tests.
+    fn mgpu(&self, line: &str) -> Ended {
+        let mut command =
+            Command::new(std::env::var_os("MGPU_TEST_COMMAND").unwrap_or(env!("CARGO_BIN_EXE_mgpu").into()));
+        command.current_dir(&self.0).env_remove("MGPU_LOG").args(line.split_whitespace());
+        if line.starts_with("run") && !line.contains("--device") {
+            command.args(["--device", if *DEVICE == Device::Gpu { "gpu" } else { "sim" }]);
+        }
+        let output = command.output().expect("the mgpu binary; MGPU_TEST_COMMAND names another");
+        let [out, err] = [output.stdout, output.stderr].map(|bytes| ok(String::from_utf8(bytes)));
+        Ended { status: output.status.code().unwrap_or_else(|| panic!("`{line}` was killed: {err}")), out, err }
+    }
+
+    /// The standard output of a command that ends well and in silence.
+    #[track_caller]
+    fn output(&self, line: &str) -> String {
+        let Ended { status, out, err } = self.mgpu(line);
+        assert_eq!((status, &*err), (0, ""), "{line}");
+        out
+    }
+
+    /// The standard error of a command that fails with `expected` and prints nothing.
+    #[track_caller]
+    fn failure(&self, expected: i32, line: &str) -> String {
+        let Ended { status, out, err } = self.mgpu(line);
+        assert_eq!((status, &*out), (expected, ""), "{line}: {err}");
+        err
+    }
+}
+
+fn the_command_in_each_example_works() {
+    let folder = Folder::new();
+    for (name, text) in EXAMPLES {
+        let line = text.lines().find_map(|line| line.strip_prefix("//   mgpu ")).expect("a command in the header");
+        assert!(line.contains(name) && folder.output(line).starts_with("argument "), "{line}");
+    }
+}
+
+fn written_arrays_are_printed() {
+    let folder = Folder::new();
+    assert_snapshot!(folder.output("run examples/every_other.mlir --arg count:9 --arg zeros:5"), @r"
+    argument 1: f32, shape 5
+    [0.0, 2.0, 4.0, 6.0, 8.0]
+    ");
+    assert_snapshot!(folder.output("run examples/warp_max.mlir --grid 2 --arg count:3x32 --arg zeros:3"), @r"
+    argument 1: i16, shape 3
+    [31, 63, 0]
+    ");
+}
+
+fn auto_says_which_device_it_chose() {
+    let Ended { status, err, .. } = Folder::new().mgpu("run examples/reverse_bits.mlir --arg count:8 --device auto");
+    let on_gpu = err.starts_with("note: ran on GPU ");
+    let in_simulator = *DEVICE == Device::Sim && err.starts_with("note: ran in the simulator, because ");
+    assert!(status == 0 && (on_gpu || in_simulator), "{err}");
+}
+
+fn a_saved_array_is_an_argument_again() {
+    let folder = Folder::new();
+    assert_eq!(folder.output("run examples/reverse_bits.mlir --arg count:4 --save 0=once.npy"), "");
+    let saved = folder.read("once.npy").unwrap();
+    assert_eq!(ok(ok(npyz::NpyFile::new(&saved[..])).into_vec::<i32>()), [0, 1, 2, 3].map(i32::reverse_bits));
+    assert!(folder.output("run examples/reverse_bits.mlir --arg once.npy").ends_with("[0, 1, 2, 3]\n"));
+}
+
+fn an_artifact_gives_the_same_as_its_source() {
+    let folder = Folder::new();
+    folder.output("compile examples/every_other.mlir -o k.mgpu");
+    let saved = |file: &str, shapes: &str| {
+        folder.output(&format!("run {file} --grid 2 {shapes} --save 1=y.npy --dump-ptx ran.ptx"));
+        [folder.read("y.npy").unwrap(), folder.read("ran.ptx").unwrap()]
+    };
+    for shapes in ["--arg random:4096 --arg zeros:2048", "--arg random:2999 --arg zeros:1499"] {
+        let ([from_source, _], [from_artifact, ptx]) =
+            (saved("examples/every_other.mlir", shapes), saved("k.mgpu", shapes));
+        assert!(from_source == from_artifact && !from_source.ends_with(&[0; 4]), "{shapes}");
+        let emitted = ["", "--general"]
+            .map(|flag| folder.output(&format!("compile examples/every_other.mlir --emit ptx {flag}")));
+        assert!(emitted.contains(&ok(String::from_utf8(ptx))), "{shapes}");
+    }
+}
+
+fn a_damaged_artifact_is_refused() {
+    let folder = Folder::new();
+    folder.output("compile examples/reverse_bits.mlir -o k.mgpu");
+    let whole = folder.read("k.mgpu").unwrap();
+    folder.write("k.mgpu", &whole[..whole.len() / 2]);
+    let err = folder.failure(1, "run k.mgpu --arg count:8");
+    assert!(err.starts_with("k.mgpu:1:1: error: "), "{err}");
+}
+
+fn refused_input_exits_with_one() {
+    let folder = Folder::new();
+    folder.write("typo.mlir", ROW_SUM.replace("mgpu.load", "mgpu.laod"));
+    assert_snapshot!(folder.failure(1, "compile typo.mlir -o k.mgpu"), @r#"
+    typo.mlir:11:12: error: unknown op `mgpu.laod`; the nearest known name is `mgpu.load`
+       |
+    11 |   %bytes = "mgpu.laod"(%row) : (!row) -> vector<4096xi8>
+       |            ^^^^^^^^^^^
+    "#);
+    assert_eq!(folder.read("k.mgpu"), None);
+    assert_snapshot!(folder.failure(1, "run examples/row_sum.mlir --arg zeros:2x100 --arg zeros:2"), @r"
+    examples/row_sum.mlir:8:1: error: argument 0 of `row_sum` has rank 2 and shape 2x100; the parameter is memref<?x4096xi8>
+    ");
+    assert_snapshot!(folder.failure(1, "run examples/row_sum.mlir --arg zeros:2x4096"), @r"
+    examples/row_sum.mlir:8:1: error: `row_sum` takes 2 arguments (memref<?x4096xi8>, memref<?xi64>), but got 1
+    ");
+    assert_snapshot!(folder.failure(1, "run missing.mlir"), @r"
+    missing.mlir:1:1: error: cannot read the file: No such file or directory (os error 2)
+    ");
+}
+
+fn bad_flags_exit_with_two() {
+    let folder = Folder::new();
+    let file = "examples/row_sum.mlir";
+    for (command, flag) in
+        [("run", "--grid 1,2,3,4"), ("run", "--device tpu"), ("run", "--save y.npy"), ("compile", "--emit sass")]
+    {
+        let err = folder.failure(2, &format!("{command} {file} {flag}"));
+        assert!(flag.split(' ').all(|word| err.contains(word)), "{err}");
+    }
+}
+
+fn a_fault_exits_with_three_and_saves_nothing() {
+    let folder = Folder::new();
+    let err = folder.failure(3, "run examples/warp_max.mlir --grid 3 --arg count:3x32 --arg zeros:2 --save 1=y.npy");
+    assert_snapshot!(err, @r"
+    examples/warp_max.mlir:21:5: error: out of bounds: index 2 is outside a dimension of extent 2, in block (2, 0, 0), thread 0
+    ");
+    assert_eq!(folder.read("y.npy"), None);
+}
+
+fn a_built_kernel_prints() {
+    let b = Builder::new("show", Semantics::Warpgroup);
+    b.print("100% {{block}} {} has {}", (b.block_id(Axis::X), b.scalar(Element::I8) * 2));
+    let folder = Folder::new();
+    folder.write("show.mlir", ok(b.finish()).bytes());
+    assert_snapshot!(folder.output("run show.mlir --arg -21"), @"100% {block} 0 has -42");
+}
+
+fn bench_gives_a_median() {
+    let out =
+        Folder::new().output("bench examples/row_sum.mlir --grid 64 --arg random:64x4096 --arg zeros:64 --samples 3");
+    assert!(out.starts_with("row_sum: median ") && out.contains("over 3 samples"), "{out}");
+}
