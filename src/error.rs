@@ -62,6 +62,8 @@ impl From<mgpu_runtime::Error> for Error {
     fn from(error: mgpu_runtime::Error) -> Self {
         match error {
             mgpu_runtime::Error::Fault(fault) => Self::Fault(fault),
+            mgpu_runtime::Error::Grid(error) => Self::Grid(error),
+            mgpu_runtime::Error::Arguments(error) => Self::Arguments(*error),
             other => Self::Gpu(other),
         }
     }

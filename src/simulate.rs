@@ -89,7 +89,7 @@ pub(crate) fn run(
         }
     }
 
-    let ended = grid.parts().try_for_each(|part| {
+    let ended = grid.parts(call.signature().cluster)?.try_for_each(|part| {
         let params = &[call.words(), &part.hidden_params(FAULT_RECORD_ADDRESS)].concat();
         let (threads, shared_bytes) = (call.signature().threads, variant.shared_bytes);
         let launch = Launch { entry: &variant.entry, grid: part.blocks, threads, shared_bytes, params };

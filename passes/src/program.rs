@@ -93,6 +93,7 @@ impl Program {
                 ptx: ptx::generate(&mut module, options.target)?,
                 shared_bytes: entry.shared_bytes,
                 fault_sites: entry.fault_sites,
+                tensor_maps: Vec::new(),
             })
         })?;
         remarks.retain(|remark| !self.warnings.contains(remark));
@@ -217,6 +218,8 @@ fn signature(kernel: Function<'_>) -> Signature {
         location: kernel.0.source_location(),
         params: params.collect(),
         threads: kernel.threads() as u32,
+        cluster: [1; 3],
+        early_launch: false,
         required: kernel.facts(),
     }
 }

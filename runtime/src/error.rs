@@ -1,4 +1,4 @@
-use mgpu_artifact::Fault;
+use mgpu_artifact::{BindError, Fault, GridError};
 
 /// Why a kernel did not run on a GPU, or did not run to a good end.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -18,6 +18,11 @@ pub enum Error {
     SharedMemory { entry: String, needed: u32, available: u32 },
     #[error("this variant of `{0}` was not compiled for these arguments; launch one that the call satisfies")]
     WrongVariant(String),
+    #[error(transparent)]
+    Grid(#[from] GridError),
+    /// The arguments make a tensor map that the hardware does not accept.
+    #[error(transparent)]
+    Arguments(Box<BindError>),
     #[error("cannot copy {given} bytes to or from a buffer of {held}")]
     CopySize { given: usize, held: usize },
     /// A kernel recorded a fault. The GPU stays usable.

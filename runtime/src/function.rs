@@ -80,7 +80,7 @@ impl Function {
         }
         let _current = self.gpu.enter()?;
         let (threads, shared) = (self.threads, self.variant.shared_bytes);
-        for part in grid.parts() {
+        for part in grid.parts(call.signature().cluster)? {
             let hidden = part.hidden_params(self.record.address);
             let mut params = SmallVec::<[*mut c_void; 64]>::new();
             params.extend(call.words().iter().chain(&hidden).map(|word| ptr::from_ref(word).cast_mut().cast()));

@@ -1,4 +1,4 @@
-//! `#mgpu.facts<disjoint, small, scalar<times<4>>, array<align<16, 0>, extents<times<4>>, strides<1>>>`
+//! `#mgpu.facts<disjoint, small, forward, scalar<times<4>>, array<align<16, 0>, extents<times<4>>, strides<1>>>`
 //!
 //! There is one `scalar` or `array` for each argument, or none at all. A bare number is an exact value.
 
@@ -14,8 +14,9 @@ impl Syntax for Facts {
             match term.as_word() {
                 Some(("disjoint", [])) => facts.disjoint = true,
                 Some(("small", [])) => facts.small = true,
+                Some(("forward", [])) => facts.forward = true,
                 _ => facts.params.push(read_param(&term).ok_or_else(|| {
-                    SyntaxError::expected("`disjoint`, `small`, `scalar<...>` or `array<...>`", &term)
+                    SyntaxError::expected("`disjoint`, `small`, `forward`, `scalar<...>` or `array<...>`", &term)
                 })?),
             }
         }
@@ -23,7 +24,7 @@ impl Syntax for Facts {
     }
 
     fn to_attribute<'m>(&self, cx: Cx<'m>) -> Attribute<'m> {
-        let flags = [("disjoint", self.disjoint), ("small", self.small)];
+        let flags = [("disjoint", self.disjoint), ("small", self.small), ("forward", self.forward)];
         let flags = flags.into_iter().filter(|&(_, set)| set).map(|(name, _)| Term::word(name, []));
         Term::word("facts", flags.chain(self.params.iter().map(write_param))).to_attribute(cx)
     }

@@ -36,6 +36,7 @@ pub struct Call<'s> {
     key: SmallVec<[u8; INLINE_WORDS]>,
     disjoint: bool,
     small: bool,
+    forward: bool,
 }
 
 /// The memory of an array that is not empty.
@@ -50,8 +51,14 @@ impl Signature {
     /// Checks `args` against the parameters, and packs them.
     pub fn bind(&self, args: &[Arg<'_>]) -> Result<Call<'_>, BindError> {
         self.check_count(args.len())?;
-        let mut call =
-            Call { signature: self, words: SmallVec::new(), key: SmallVec::new(), disjoint: true, small: true };
+        let mut call = Call {
+            signature: self,
+            words: SmallVec::new(),
+            key: SmallVec::new(),
+            disjoint: true,
+            small: true,
+            forward: true,
+        };
         let mut footprints = SmallVec::<[Footprint<'_>; 16]>::new();
         for (position, (param, arg)) in self.params.iter().zip(args).enumerate() {
             match (param, arg) {
@@ -71,7 +78,7 @@ impl Signature {
             }
         }
         call.disjoint = self.are_disjoint(&footprints)?;
-        call.key.push(key::flags(call.disjoint, call.small));
+        call.key.push(key::flags(call.disjoint, call.small, call.forward));
         match call.first_broken(&self.required) {
             None => Ok(call),
             Some(broken) => Err(broken.refusal(self)),
@@ -217,6 +224,8 @@ impl<'s> Call<'s> {
             }
             let (low, high) = array.reach().ok_or_else(too_large)?;
             bytes = array.bytes_of((low, high)).ok_or_else(too_large)?;
+            self.forward &=
+                (0..rank).all(|axis| strides[axis] > 0 || array.extents[axis] == 1 || param.strides[axis].is_some());
             self.small &= high.abs_diff(low) < SMALL;
             let overlaps = if param.written { overlap::within(array) } else { Some(false) };
             if overlaps != Some(false) {
@@ -242,6 +251,9 @@ impl<'s> Call<'s> {
         }
         if facts.small && !self.small {
             return Some(Broken::Small);
+        }
+        if facts.forward && !self.forward {
+            return Some(Broken::Forward);
         }
         let mut words = self.words.iter().copied();
         let mut next = || words.next().unwrap_or(0);
@@ -318,6 +330,7 @@ fn passed_strides(
 enum Broken {
     Disjoint,
     Small,
+    Forward,
     /// The facts describe another signature.
     Foreign,
     Scalar {
@@ -346,6 +359,7 @@ impl Broken {
         let (position, found, demand) = match self {
             Self::Disjoint => return signature.refuse_all("requires that written arrays share no memory with others"),
             Self::Small => return signature.refuse_all("requires arrays that each span fewer than 2^31 elements"),
+            Self::Forward => return signature.refuse_all("requires that no `?` stride is negative or zero"),
             Self::Foreign => return signature.refuse_all("requires facts that do not describe its parameters"),
             Self::Scalar { position, value, fact } => (position, format!("is {value}"), fact.to_string()),
             Self::Address { position, address, alignment, phase } => {

@@ -12,6 +12,9 @@ pub struct Facts {
     /// In every array the extents, the strides' magnitudes and the distance in elements between any two elements
     /// are below 2^31.
     pub small: bool,
+    /// In every array that is not empty, the open strides of dimensions longer than 1 are positive.
+    #[serde(default)]
+    pub forward: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -76,20 +79,26 @@ impl std::fmt::Display for IntFact {
 impl Facts {
     /// The facts of a usual call, with those that the kernel requires.
     ///
-    /// Arrays are disjoint, small and aligned to 16 bytes. Their open extents and strides are multiples of the elements
-    /// in 16 bytes, except that an open last stride is 1 unless the type makes another dimension the contiguous one.
+    /// Arrays are disjoint, small, forward and aligned to 16 bytes. Their open extents and strides are multiples of
+    /// the elements in 16 bytes, except that an open last stride is 1 unless the type makes another dimension the
+    /// contiguous one.
     pub fn typical(signature: &Signature) -> Self {
         let params = signature.params.iter().map(|param| match param {
             Param::Scalar(_) => ParamFacts::Scalar(IntFact::ANY),
             Param::Array(array) => ParamFacts::Array(ArrayFacts::typical(array)),
         });
-        Self { params: params.collect(), disjoint: true, small: true }.and(&signature.required)
+        Self { params: params.collect(), disjoint: true, small: true, forward: true }.and(&signature.required)
     }
 
     /// Adds `required`, which prevails where the two contradict each other.
     pub(crate) fn and(mut self, required: &Self) -> Self {
         self.disjoint |= required.disjoint;
         self.small |= required.small;
+        let goes_back = |param: &ParamFacts| match param {
+            ParamFacts::Array(array) => array.strides.iter().any(|stride| matches!(stride, IntFact::Equals(..=0))),
+            ParamFacts::Scalar(_) => false,
+        };
+        self.forward = required.forward || self.forward && !required.params.iter().any(goes_back);
         for pair in self.params.iter_mut().zip(&required.params) {
             match pair {
                 (ParamFacts::Scalar(own), ParamFacts::Scalar(required)) => *own = own.and(*required),

@@ -124,6 +124,10 @@ impl CompiledKernel {
             Some("has a malformed parameter")
         } else if !(1..=1024).contains(&signature.threads) {
             Some("has a block of no threads, or of more than 1024")
+        } else if signature.cluster.contains(&0) || signature.cluster.map(u128::from).iter().product::<u128>() > 16 {
+            Some("has a cluster of no blocks, or of more than 16")
+        } else if !variants.iter().flat_map(|variant| &variant.tensor_maps).all(|map| map.describes(signature)) {
+            Some("has a malformed tensor map")
         } else if !signature.required.describes(signature) || !variants.iter().all(|v| v.facts.describes(signature)) {
             Some("has facts that do not describe its parameters")
         } else if !variants.iter().any(|variant| variant.facts == signature.required) {

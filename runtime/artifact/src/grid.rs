@@ -14,6 +14,8 @@ pub enum GridError {
     Axes(usize),
     #[error("the grid has {0} blocks on one axis; the limit is {MAX_GRID_EXTENT}")]
     Extent(u64),
+    #[error("the grid {grid:?} is no multiple of the kernel's cluster {cluster:?}; round it up on each axis")]
+    Cluster { grid: [u32; 3], cluster: [u32; 3] },
 }
 
 impl Grid {
@@ -42,18 +44,24 @@ impl Grid {
         self.0.contains(&0)
     }
 
-    /// The hardware launches that together run each block once.
+    /// The hardware launches that together run each block once, in whole clusters of the given shape.
     #[inline]
-    pub fn parts(self) -> impl Iterator<Item = GridPart> {
+    pub fn parts(self, cluster: [u32; 3]) -> Result<impl Iterator<Item = GridPart>, GridError> {
+        let divides =
+            |axis: usize| (1..=HARDWARE_EXTENT).contains(&cluster[axis]) && self.0[axis].is_multiple_of(cluster[axis]);
+        if !(0..3).all(divides) {
+            return Err(GridError::Cluster { grid: self.0, cluster });
+        }
+        let [_, most_y, most_z] = cluster.map(|blocks| HARDWARE_EXTENT - HARDWARE_EXTENT % blocks);
         let [x, y, z] = self.0;
         let mut next = (!self.is_empty()).then_some([0, 0]);
-        std::iter::from_fn(move || {
+        Ok(std::iter::from_fn(move || {
             let origin @ [from_y, from_z] = next?;
-            let blocks = [x, HARDWARE_EXTENT.min(y - from_y), HARDWARE_EXTENT.min(z - from_z)];
+            let blocks = [x, most_y.min(y - from_y), most_z.min(z - from_z)];
             let (to_y, to_z) = (from_y + blocks[1], from_z + blocks[2]);
             next = if to_y < y { Some([to_y, from_z]) } else { (to_z < z).then_some([0, to_z]) };
             Some(GridPart { grid: self, blocks, origin })
-        })
+        }))
     }
 }
 

@@ -12,6 +12,7 @@ const REVERSED: u8 = 0x20;
 
 const DISJOINT: u8 = 1;
 const SMALL: u8 = 2;
+const FORWARD: u8 = 4;
 
 #[inline]
 fn divisor(value: u64, most: u32) -> u8 {
@@ -49,8 +50,8 @@ pub fn stride(element: Element, stride: i64) -> u8 {
 
 /// The last byte of a key.
 #[inline]
-pub fn flags(disjoint: bool, small: bool) -> u8 {
-    u8::from(disjoint) * DISJOINT + u8::from(small) * SMALL
+pub fn flags(disjoint: bool, small: bool, forward: bool) -> u8 {
+    u8::from(disjoint) * DISJOINT + u8::from(small) * SMALL + u8::from(forward) * FORWARD
 }
 
 pub fn facts(signature: &Signature, key: &[u8]) -> Facts {
@@ -71,7 +72,8 @@ pub fn facts(signature: &Signature, key: &[u8]) -> Facts {
         params.push(ParamFacts::Array(ArrayFacts { alignment, phase, extents, strides }));
     }
     let flags = next();
-    Facts { params, disjoint: flags & DISJOINT != 0, small: flags & SMALL != 0 }.and(&signature.required)
+    Facts { params, disjoint: flags & DISJOINT != 0, small: flags & SMALL != 0, forward: flags & FORWARD != 0 }
+        .and(&signature.required)
 }
 
 fn int_fact(code: u8) -> IntFact {

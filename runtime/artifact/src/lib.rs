@@ -2,11 +2,13 @@
 //!
 //! # Calling convention
 //!
-//! The PTX entry of a [`Variant`] takes only 64-bit parameters, in this order:
+//! The PTX entry of a [`Variant`] takes these parameters, of which all but the tensor maps have 64 bits:
 //!
 //! 1. For each [`Param`]: a scalar's bits, zero-extended; or an array's address of element `(0, ..., 0)`, then each
 //!    extent that the type leaves open, then each such stride, in elements.
 //! 2. The [`HIDDEN_PARAMS`].
+//! 3. For each of [`Variant::tensor_maps`], a `.param .align 64 .b8 name[128]`, whose generic address the kernel takes
+//!    with `cvta.param`.
 //!
 //! Shared memory is one dynamic allocation of [`Variant::shared_bytes`].
 
@@ -16,11 +18,13 @@ mod element;
 mod facts;
 mod fault;
 mod file;
+mod formula;
 mod grid;
 mod key;
 mod overlap;
 mod scalar;
 mod signature;
+mod tensor_map;
 
 pub use arg::{Arg, ArrayArg, MAX_RANK};
 pub use call::{BindError, Call};
@@ -28,9 +32,11 @@ pub use element::Element;
 pub use facts::{ArrayFacts, Facts, IntFact, ParamFacts};
 pub use fault::{Fault, FaultKind, FaultRecord, FaultSite};
 pub use file::{Artifact, ArtifactError, CompiledKernel};
+pub use formula::{Formula, FormulaOp};
 pub use grid::{Grid, GridError, GridPart};
 pub use scalar::{Scalar, ScalarError};
 pub use signature::{ArrayParam, Param, Shape, Signature, SourceLocation};
+pub use tensor_map::{TensorMap, TensorMapDim, TensorMapRecipe};
 
 use serde::{Deserialize, Serialize};
 
@@ -54,4 +60,6 @@ pub struct Variant {
     pub shared_bytes: u32,
     /// Indexed by [`FaultRecord::site`], less one.
     pub fault_sites: Vec<FaultSite>,
+    #[serde(default)]
+    pub tensor_maps: Vec<TensorMapRecipe>,
 }

@@ -26,8 +26,18 @@ pub struct Signature {
     pub params: Vec<Param>,
     /// CUDA threads in a block.
     pub threads: u32,
+    /// Blocks in a cluster, along x, y and z. The grid must be a multiple of it.
+    #[serde(default = "one_block")]
+    pub cluster: [u32; 3],
+    /// The kernel may start before the one ahead of it in its stream has ended, and waits for that one itself.
+    #[serde(default)]
+    pub early_launch: bool,
     /// What the kernel's author demands of every launch. Mostly nothing.
     pub required: Facts,
+}
+
+fn one_block() -> [u32; 3] {
+    [1; 3]
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,11 +64,16 @@ pub struct ArrayParam {
 impl Signature {
     /// How many values a launch passes before the hidden ones.
     pub fn word_count(&self) -> usize {
+        self.first_word(self.params.len())
+    }
+
+    /// How many values a launch passes before those of the parameter at `position`.
+    pub fn first_word(&self, position: usize) -> usize {
         let words = |param: &Param| match param {
             Param::Scalar(_) => 1,
             Param::Array(array) => 1 + array.extents.iter().chain(&array.strides).filter(|v| v.is_none()).count(),
         };
-        self.params.iter().map(words).sum()
+        self.params.iter().take(position).map(words).sum()
     }
 }
 

@@ -53,7 +53,15 @@ fn signature() -> Signature {
         written: true,
     };
     let params = vec![Param::Array(counters)];
-    Signature { name: "k".into(), location: location(1), params, threads: 128, required: Facts::default() }
+    Signature {
+        name: "k".into(),
+        location: location(1),
+        params,
+        threads: 128,
+        cluster: [1; 3],
+        early_launch: false,
+        required: Facts::default(),
+    }
 }
 
 /// A variant whose one check is on `line`.
@@ -64,6 +72,7 @@ fn variant(line: u32) -> Variant {
         entry: "k".into(),
         ptx: String::new(),
         shared_bytes: 100 << 10,
+        tensor_maps: Vec::new(),
         fault_sites: vec![FaultSite { location: location(line), kind: FaultKind::Element }],
     }
 }

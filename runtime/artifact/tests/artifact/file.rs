@@ -10,6 +10,7 @@ fn kernel() -> CompiledKernel {
         entry: "k".into(),
         ptx: "// größe\n".into(),
         shared_bytes: 16,
+        tensor_maps: Vec::new(),
         fault_sites: vec![FaultSite { location: location(), kind: FaultKind::Assertion("\"x\"".into()) }],
     };
     CompiledKernel { variants: vec![variant(Facts::typical(&signature)), variant(Facts::default())], signature }

@@ -5,7 +5,7 @@ use crate::location;
 #[test]
 fn a_grid_splits_at_the_hardware_limit() {
     let grid = Grid::new(&[100_000, 70_000, 65_536]).unwrap();
-    let parts: Vec<_> = grid.parts().map(|part| (part.blocks, part.origin)).collect();
+    let parts: Vec<_> = grid.parts([1; 3]).unwrap().map(|part| (part.blocks, part.origin)).collect();
     let expected = [
         ([100_000, 65_535, 65_535], [0, 0]),
         ([100_000, 4_465, 65_535], [65_535, 0]),
@@ -13,9 +13,9 @@ fn a_grid_splits_at_the_hardware_limit() {
         ([100_000, 4_465, 1], [65_535, 65_535]),
     ];
     assert_eq!(parts, expected);
-    assert_eq!(grid.parts().nth(1).unwrap().hidden_params(9), [9, 100_000, 70_000, 65_536, 65_535, 0]);
-    assert_eq!(Grid::new(&[1, 65_535]).unwrap().parts().count(), 1);
-    assert_eq!(Grid::new(&[5, 0]).unwrap().parts().count(), 0);
+    assert_eq!(grid.parts([1; 3]).unwrap().nth(1).unwrap().hidden_params(9), [9, 100_000, 70_000, 65_536, 65_535, 0]);
+    assert_eq!(Grid::new(&[1, 65_535]).unwrap().parts([1; 3]).unwrap().count(), 1);
+    assert_eq!(Grid::new(&[5, 0]).unwrap().parts([1; 3]).unwrap().count(), 0);
     assert_eq!(Grid::new(&[1 << 31]), Err(GridError::Extent(1 << 31)));
     assert_eq!(Grid::new(&[1; 4]), Err(GridError::Axes(4)));
 }

@@ -23,7 +23,15 @@ fn location() -> SourceLocation {
 
 fn signature(params: impl IntoIterator<Item = ArrayParam>) -> Signature {
     let params = params.into_iter().map(Param::Array).collect();
-    Signature { name: "k".into(), location: location(), params, threads: 128, required: Facts::default() }
+    Signature {
+        name: "k".into(),
+        location: location(),
+        params,
+        threads: 128,
+        cluster: [1; 3],
+        early_launch: false,
+        required: Facts::default(),
+    }
 }
 
 /// A read-only f32 array that leaves everything open.
