@@ -15,10 +15,15 @@ pub struct Test {
 /// Declares a module's `TESTS`: `tests![a, b]`, or `tests![a, b; gpu: c]` where `c` cannot run in the simulator.
 macro_rules! tests {
     ($($test:ident),* $(,)? $(; gpu: $($gpu_test:ident),* $(,)?)?) => {
-        pub const TESTS: &[$crate::harness::Test] = &[$(tests!(@one $test false),)* $($(tests!(@one $gpu_test true),)*)?];
+        pub const TESTS: &[$crate::harness::Test] =
+            &[$(tests!(@one $test false),)* $($(tests!(@one $gpu_test true),)*)?];
     };
     (@one $test:ident $needs_gpu:literal) => {
-        $crate::harness::Test { path: concat!(module_path!(), "::", stringify!($test)), body: $test, needs_gpu: $needs_gpu }
+        $crate::harness::Test {
+            path: concat!(module_path!(), "::", stringify!($test)),
+            body: $test,
+            needs_gpu: $needs_gpu,
+        }
     };
 }
 

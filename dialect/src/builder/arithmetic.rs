@@ -234,7 +234,8 @@ macro_rules! unsigned_operators {
 
             #[track_caller]
             fn $method(self, other: T) -> Value<'b> {
-                self.0.apply(Elementwise::named($spelling).integer($name, Sign::Unsigned), &[self.0.into(), other.into()])
+                let function = Elementwise::named($spelling).integer($name, Sign::Unsigned);
+                self.0.apply(function, &[self.0.into(), other.into()])
             }
         }
     )*};

@@ -20,7 +20,8 @@ macro_rules! functions {
             $(#[doc = $doc])+
             #[track_caller]
             pub fn $method(self $(, $other: impl Into<Operand<'b>>)*) -> Self {
-                self.apply(Elementwise::named(stringify!($method))$(.$kind($($how),+))+, &[self.into() $(, $other.into())*])
+                let function = Elementwise::named(stringify!($method))$(.$kind($($how),+))+;
+                self.apply(function, &[self.into() $(, $other.into())*])
             }
         )*}
     };
