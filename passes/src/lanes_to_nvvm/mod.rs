@@ -200,7 +200,11 @@ impl<'m> Lowering<'_, 'm> {
     fn elementwise(&mut self, op: Op<'m>) {
         let operands: Vec<_> = op.operands().into_iter().map(|operand| self.scalars(operand)).collect();
         for (result, scalars) in op.results().into_iter().zip(arithmetic::lower(&self.e, op, &operands)) {
-            self.values.insert(result, scalars.into_iter().map(Piece::Whole).collect());
+            let piece = |scalar| match arithmetic::origin_of_byte(scalar) {
+                Some((word, shift)) => Piece::Field { word, shift },
+                None => Piece::Whole(scalar),
+            };
+            self.values.insert(result, scalars.into_iter().map(piece).collect());
         }
     }
 

@@ -18,7 +18,7 @@ pub fn paired<'e, 'm>(
     formula: impl Fn(&[Expr<'e, 'm>]) -> Expr<'e, 'm>,
 ) -> Column<'e, 'm> {
     let count = if operands[0][0].element.bits() == 16 { 2 } else { 1 };
-    grouped(operands, count, |vectors| formula(vectors).unpack(), &formula)
+    grouped(operands, count, Expr::pack, |vectors| formula(vectors).unpack(), &formula)
 }
 
 /// As [`each`], for a formula that treats all bits alike: narrow elements go in a 32-bit word at a time.
@@ -28,23 +28,21 @@ pub fn by_words<'e, 'm>(
 ) -> Column<'e, 'm> {
     let element = operands[0][0].element;
     let count = if matches!(element.bits(), 8 | 16) { 32 / element.bits() as usize } else { 1 };
-    let on_words = |vectors: &[Expr<'e, 'm>]| {
-        formula(&vectors.iter().map(|vector| vector.bitcast(Element::I32)).collect::<Vec<_>>()).split(element)
-    };
-    grouped(operands, count, on_words, &formula)
+    grouped(operands, count, |group| Expr::join(group, Element::I32), |words| formula(words).split(element), &formula)
 }
 
-/// Gives `whole` vectors of `count` neighbours, and `single` the elements that are left.
+/// Gives `whole` what `gather` makes of `count` neighbours, and `single` the elements that are left.
 fn grouped<'e, 'm>(
     operands: &[Column<'e, 'm>],
     count: usize,
+    gather: fn(&[Expr<'e, 'm>]) -> Expr<'e, 'm>,
     whole: impl Fn(&[Expr<'e, 'm>]) -> Column<'e, 'm>,
     single: impl Fn(&[Expr<'e, 'm>]) -> Expr<'e, 'm>,
 ) -> Column<'e, 'm> {
     let packed = if count == 1 { 0 } else { operands[0].len() / count * count };
     let (vectors, rest): (Vec<_>, Vec<_>) = operands
         .iter()
-        .map(|column| (column[..packed].chunks(count).map(Expr::pack).collect(), column[packed..].to_vec()))
+        .map(|column| (column[..packed].chunks(count).map(gather).collect(), column[packed..].to_vec()))
         .unzip();
     [each(&vectors, whole).concat(), each(&rest, single)].concat()
 }

@@ -1,6 +1,6 @@
 //! Conversions to and from floats. Each rounds once.
 
-use mgpu_dialect::Element::{self, BF16, F8E4M3, F8E5M2, F16, F32, F64, I8, I16, I32, I64};
+use mgpu_dialect::Element::{self, BF16, F8E4M3, F8E5M2, F16, F32, F64, I16, I32, I64};
 
 use super::{columns::Column, expr::Expr, format::Format};
 
@@ -27,7 +27,7 @@ pub fn widen<'e, 'm>(column: &[Expr<'e, 'm>]) -> Column<'e, 'm> {
         BF16 => {
             // The hardware's conversion would first move the upper element down.
             let (pairs, rest) = column.as_chunks::<2>();
-            let words = pairs.iter().map(|pair| Expr::pack(pair).bitcast(I32));
+            let words = pairs.iter().map(|pair| Expr::join(pair, I32));
             let halves = words.flat_map(|word| [word << 16, word & 0xffff_0000]).map(|bits| bits.bitcast(F32));
             halves.chain(rest.iter().copied().map(extend)).collect()
         }
@@ -50,9 +50,11 @@ pub fn float_to_float<'e, 'm>(column: &[Expr<'e, 'm>], to: Element) -> Column<'e
         }
         (_, F8E5M2) => {
             // 61440 lies halfway between the largest number and infinity, whose code is the next.
-            let wide = to_odd_f32(column);
-            let codes = hardware_narrow(&wide, to).into_iter().zip(wide);
-            codes.map(|(code, x)| (code.bits() + x.abs().ge(61440.0).resize(I8, false)).bitcast(to)).collect()
+            in_twos(&to_odd_f32(column), |low, high| {
+                let codes = Expr::join(&hardware_narrow(&[low, high], to), I16);
+                let codes = codes.unless(low.abs().ge(61440.0), codes + 1);
+                codes.unless(high.abs().ge(61440.0), codes + 0x100).split(to)
+            })
         }
         _ => hardware_narrow(&to_odd_f32(column), to),
     }
@@ -108,7 +110,15 @@ pub fn integer_to_float<'e, 'm>(column: &[Expr<'e, 'm>], to: Element, signed: bo
         return column.iter().map(|&x| Expr::assembly(&ptx, &[I16], &[x])[0].bitcast(BF16)).collect();
     }
     let (name, through) = (if signed { "llvm.sitofp" } else { "llvm.uitofp" }, if to == F64 { F64 } else { F32 });
-    float_to_float(&column.iter().map(|x| x.cast(name, through)).collect::<Vec<_>>(), to)
+    let convert = |x: &Expr<'e, 'm>| match through {
+        // The lowest bit of 1.5 * 2^23 is worth 1. Two additions are quicker than the unit that converts short integers.
+        F32 if (2..=16).contains(&bits) => {
+            let shifter = x.scope.bits(F32, 0x4b40_0000);
+            (x.resize(I32, signed) + shifter.bits()).bitcast(F32) - shifter
+        }
+        _ => x.cast(name, through),
+    };
+    float_to_float(&column.iter().map(convert).collect::<Vec<_>>(), to)
 }
 
 /// Rounds towards zero. What does not fit gives some value.
@@ -144,7 +154,7 @@ fn hardware_narrow<'e, 'm>(column: &[Expr<'e, 'm>], to: Element) -> Column<'e, '
 fn fp8_to_f16<'e, 'm>(column: &[Expr<'e, 'm>]) -> Column<'e, 'm> {
     let name = format!("{}x2.to.f16x2.rn", fp8_name(column[0].element));
     let pair = column[0].scope.e.cx().vector(&[2], F16);
-    in_twos(column, |low, high| Expr::intrinsic(&name, &[Expr::pack(&[low, high]).bitcast(I16)], pair).unpack())
+    in_twos(column, |low, high| Expr::intrinsic(&name, &[Expr::join(&[low, high], I16)], pair).unpack())
 }
 
 fn fp8_name(element: Element) -> &'static str {

@@ -174,12 +174,6 @@ impl<'e, 'm> Expr<'e, 'm> {
         (0..self.value.ty().element_count()).map(|i| self.scalar(self.element, at(i))).collect()
     }
 
-    /// The elements whose bits make up this integer, the lowest first.
-    pub fn split(self, element: Element) -> Vec<Self> {
-        let ty = self.scope.e.cx().vector(&[(self.element.bits() / element.bits()).into()], stored_as(element));
-        self.scope.wrap(element, Self::op("llvm.bitcast", &[self]).value(ty)).unpack()
-    }
-
     /// Compares by upstream's number of a predicate, which is also LLVM's.
     pub fn compare(self, predicate: i64, other: impl Operand<'e, 'm>) -> Self {
         let name = if self.element.is_float() { "llvm.fcmp" } else { "llvm.icmp" };

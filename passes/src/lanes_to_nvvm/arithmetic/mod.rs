@@ -8,6 +8,7 @@ mod float;
 mod format;
 mod integer;
 mod math;
+mod words;
 
 use columns::{Column, by_words, each};
 use convert::Rounding;
@@ -17,6 +18,7 @@ use mgpu_dialect::{
     ir::{Cx, Op, Type, Value},
     ops::Saturate,
 };
+pub(super) use words::origin_of_byte;
 
 /// The element that stands for `element` in LLVM, which has neither `index` nor fp8.
 fn stored_as(element: Element) -> Element {

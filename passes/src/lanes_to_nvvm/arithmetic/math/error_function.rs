@@ -17,7 +17,8 @@ impl Expr<'_, '_> {
         let x = self.clamp(0.0, if self.is_single() { 10.2 } else { 27.3 });
         let square = x * x;
         let bell = Scaled::exp(-square, Some((-x).fma(x, square)));
-        let p = ((x - 3.0) / (x + 3.0)).polynomial(&ERFC);
+        let q = if x.is_single() { (x - 3.0) * (x + 3.0).rough_reciprocal() } else { (x - 3.0) / (x + 3.0) };
+        let p = q.polynomial(&ERFC);
         // (1 + p) / (1 + 2x) as `ratio + rest`: three more roundings would not fit in the bound.
         let reciprocal = x.fma(2.0, 1.0).rough_reciprocal();
         let ratio = p.fma(reciprocal, reciprocal);

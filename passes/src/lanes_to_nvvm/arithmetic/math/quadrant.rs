@@ -87,6 +87,7 @@ fn shrink(element: Element, count: usize) -> String {
         @!test bra ALL_MODERATE;
         mov.b32 left, {count};
         NEXT_ANGLE:
+        .pragma \"nounroll\";
         {widen} angle, $0;
         mov.b32 quadrant, 0;
         abs.f64 size, angle;
