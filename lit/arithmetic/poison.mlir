@@ -18,5 +18,6 @@ func.func @flags(%a: i32, %b: i32, %x: f32) attributes {mgpu.semantics = "lane",
   %quotient = arith.divui %a, %b : i32
   %product = arith.mulf %x, %x fastmath<fast> : f32
   %integer = arith.fptosi %product : f32 to i32
+  "mgpu.print"(%sum, %shifted, %quotient, %integer) {format = "{} {} {} {}"} : (i32, i32, i32, i32) -> ()
   return
 }

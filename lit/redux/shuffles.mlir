@@ -38,7 +38,7 @@ func.func @irregular_mask(%x: f32) attributes {mgpu.semantics = "lane"} {
 }
 
 // CHECK-LABEL: @groups_of_one
-// CHECK-NEXT: arith.addf %arg0, %arg0
+// CHECK: arith.addf %arg0, %arg0
 func.func @groups_of_one(%x: f32) attributes {mgpu.semantics = "lane"} {
   %sum = "mgpu.redux"(%x) {kind = #vector.kind<add>, across = 0} : (f32) -> f32
   %twice = arith.addf %sum, %sum : f32

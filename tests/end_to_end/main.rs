@@ -19,6 +19,7 @@ mod builder_refs;
 mod builder_values;
 mod command;
 mod examples;
+mod numerics;
 
 fn main() -> std::process::ExitCode {
     harness::main(&[
@@ -28,5 +29,10 @@ fn main() -> std::process::ExitCode {
         builder_values::TESTS,
         command::TESTS,
         examples::TESTS,
+        numerics::conversions::TESTS,
+        numerics::floats::TESTS,
+        numerics::functions::TESTS,
+        numerics::integers::TESTS,
+        numerics::redux::TESTS,
     ])
 }
