@@ -5,12 +5,16 @@ use std::{
     sync::Arc,
 };
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use crate::{Diagnostic, Severity, SourceLocation};
 
 const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 const MAX_BYTES: usize = 256 << 20;
+/// A longer line is slow to lay out, and no help to read.
+const MAX_SHOWN_LINE: usize = 4096;
 /// MLIR's parser recurses once for each open bracket, and for each operator of an affine expression.
 const MAX_NESTING: usize = 256;
 
@@ -58,17 +62,22 @@ impl Source {
 
     /// Gives diagnostics that point into this source their line of text, and those that point nowhere its name.
     pub fn annotate(&self, diagnostics: &mut [Diagnostic]) {
-        if diagnostics.is_empty() {
-            return;
-        }
-        let lines: Vec<_> = if self.is_bytecode() { Vec::new() } else { self.bytes.split(|&b| b == b'\n').collect() };
+        let all = diagnostics.iter().flat_map(|diagnostic| [diagnostic].into_iter().chain(&diagnostic.notes));
+        let wanted: FxHashSet<_> = all.map(|diagnostic| diagnostic.location.line).collect();
+        let last =
+            wanted.iter().copied().max().filter(|_| !self.is_bytecode() && self.bytes.len() <= MAX_BYTES).unwrap_or(0);
+        let numbered = (1..=last).zip(self.bytes.split(|&b| b == b'\n'));
+        let lines: FxHashMap<_, _> =
+            numbered.filter(|(number, line)| wanted.contains(number) && line.len() <= MAX_SHOWN_LINE).collect();
         let annotate = |diagnostic: &mut Diagnostic| {
             let location = &mut diagnostic.location;
             if location.file.is_empty() || location.file == Self::UNNAMED {
                 location.file = self.name.to_string();
             }
-            if location.file == *self.name {
-                let line = location.line.checked_sub(1).and_then(|number| lines.get(number as usize));
+            if location.file == *self.name && location.line == 0 {
+                (location.line, location.column) = (1, 1);
+            } else if location.file == *self.name {
+                let line = lines.get(&location.line);
                 diagnostic.source_line = line.map(|line| String::from_utf8_lossy(line).trim_end().into());
             }
         };

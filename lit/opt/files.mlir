@@ -18,7 +18,7 @@ func.func @k() attributes {mgpu.semantics = "lane"} {
 
 // A lowered module is input too.
 // RUN: mgpu-opt %s --mgpu-lower-to-nvvm | mgpu-opt --cse | FileCheck %s --check-prefix=LOWERED
-// LOWERED: llvm.func @k
+// LOWERED: llvm.func {{.*}}nvvm.kernel
 
 // RUN: head -c 60 %t/bytecode | not mgpu-opt 2>&1 | FileCheck %s --check-prefix=TRUNCATED
 // TRUNCATED: <stdin>:1:1: error:

@@ -9,21 +9,23 @@ func.func @vectors(%x: memref<4x8xf32>, %a: f32, %b: f32, %i: index) attributes 
   %zeros = arith.constant dense<0.0> : vector<2xf32>
   %first = vector.insert %a, %zeros[0] : f32 into vector<2xf32>
   %pair = vector.insert %b, %first[1] : f32 into vector<2xf32>
-  %c9 = arith.constant -1 : index
-  %outside = vector.extract %pair[%c9] : f32 from vector<2xf32>
-  %mixed = vector.shuffle %pair, %zeros [0, 2, 1, 3] : vector<2xf32>, vector<2xf32>
+  %negative = arith.constant -1 : index
+  %outside = vector.extract %pair[%negative] : f32 from vector<2xf32>
+  %chosen = vector.extract %v[%i] : vector<8xf32> from vector<4x8xf32>
   %row = vector.extract_strided_slice %v {offsets = [1], sizes = [1], strides = [1]} : vector<4x8xf32> to vector<1x8xf32>
   %acc = vector.broadcast %a : f32 to vector<8xf32>
   %sum = vector.multi_reduction <add>, %row, %acc [0] : vector<1x8xf32> to vector<8xf32>
   %column = vector.transpose %row, [1, 0] : vector<1x8xf32> to vector<8x1xf32>
   %one = vector.broadcast %b : f32 to vector<1xf32>
   %least = vector.reduction <minnumf>, %one, %a : vector<1xf32> into f32
-  %mask = vector.constant_mask [3] : vector<8xi1>
+  %steps = vector.step : vector<8xindex>
+  %three = arith.constant dense<3> : vector<8xindex>
+  %mask = arith.cmpi ult, %steps, %three : vector<8xindex>
   %masked = arith.select %mask, %sum, %acc : vector<8xi1>, vector<8xf32>
   %point = vector.broadcast %least : f32 to vector<f32>
   %back = vector.extract %point[] : f32 from vector<f32>
   "mgpu.print"(%outside, %back, %pair) {format = "{} {} {}"} : (f32, f32, vector<2xf32>) -> ()
-  "mgpu.print"(%mixed) {format = "{}"} : (vector<4xf32>) -> ()
+  "mgpu.print"(%chosen) {format = "{}"} : (vector<8xf32>) -> ()
   "mgpu.print"(%masked) {format = "{}"} : (vector<8xf32>) -> ()
   "mgpu.print"(%column) {format = "{}"} : (vector<8x1xf32>) -> ()
   return
@@ -76,13 +78,11 @@ func.func @regions(%x: memref<128xf32>) attributes {mgpu.semantics = "warpgroup"
     %splat = vector.broadcast %two : f32 to vector<2xf32>
     "mgpu.print"(%own, %splat) {format = "{} {}"} : (vector<2xf32>, vector<2xf32>) -> ()
     %none = llvm.mlir.undef : !llvm.struct<(i32, i32)>
-    %pair = llvm.mlir.constant([7 : i32, 8 : i32]) : !llvm.struct<(i32, i32)>
     %seven = llvm.mlir.constant(7 : i32) : i32
     %filled = llvm.insertvalue %seven, %none[0] : !llvm.struct<(i32, i32)>
     %first = llvm.extractvalue %filled[0] : !llvm.struct<(i32, i32)>
     %second = llvm.extractvalue %filled[1] : !llvm.struct<(i32, i32)>
-    %third = llvm.extractvalue %pair[1] : !llvm.struct<(i32, i32)>
-    "mgpu.print"(%first, %second, %third) {format = "{} {} {}"} : (i32, i32, i32) -> ()
+    "mgpu.print"(%first, %second) {format = "{} {}"} : (i32, i32) -> ()
     "mgpu.yield"() : () -> ()
   }) {arg_layouts = [], result_layouts = []} : () -> ()
   return

@@ -29,7 +29,6 @@ pub struct Pass {
 pub enum UpstreamPass {
     Canonicalize,
     Cse,
-    SymbolDce,
     /// Turns the `nvvm` ops for which LLVM has no intrinsic into inline PTX.
     NvvmToAssembly,
 }
@@ -73,7 +72,6 @@ impl<'c> PassManager<'c> {
         self.melior.add_pass(match pass {
             UpstreamPass::Canonicalize => transform::create_canonicalizer(),
             UpstreamPass::Cse => transform::create_cse(),
-            UpstreamPass::SymbolDce => transform::create_symbol_dce(),
             UpstreamPass::NvvmToAssembly => conversion::create_nvvm_to_llvm(),
         });
     }

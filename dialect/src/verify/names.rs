@@ -22,6 +22,8 @@ const COUNTERPARTS: &[(&[&str], &str)] = &[
     (&["memref.reshape", "memref.expand_shape", "memref.collapse_shape"], "mgpu.reshape"),
     (&["memref.atomic_rmw"], "mgpu.atomic"),
     (&["gpu.subgroup_reduce", "gpu.all_reduce"], "mgpu.redux"),
+    (&["vector.shuffle", "vector.interleave", "vector.deinterleave"], "mgpu.take"),
+    (&["vector.constant_mask", "vector.create_mask"], "mgpu.iota"),
     (&["gpu.printf", "vector.print"], "mgpu.print"),
     (&["cf.br", "cf.cond_br"], "scf.if"),
     (&["scf.parallel", "scf.forall", "affine.for"], "scf.for"),

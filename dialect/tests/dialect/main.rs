@@ -3,3 +3,4 @@
 mod builder_misuse;
 mod builder_output;
 mod builder_random;
+mod op_table;

@@ -46,15 +46,10 @@ fn printf_format(format: &str, elements: impl IntoIterator<Item = Element>) -> S
         _ if element.is_float() => "%g",
         _ => "%lld",
     });
-    let (mut text, mut characters) = (String::new(), format.chars().peekable());
-    while let Some(character) = characters.next() {
-        match character {
-            '{' if characters.next_if_eq(&'}').is_some() => text.extend(conversions.next()),
-            '{' | '}' => text.push(characters.next_if_eq(&character).unwrap_or(character)),
-            '%' => text.push_str("%%"),
-            '\0' => text.push_str("\\0"),
-            _ => text.push(character),
-        }
+    let mut text = String::new();
+    for piece in Print::pieces(format).expect("a verified format") {
+        text += &piece.replace('%', "%%").replace('\0', "\\0");
+        text.extend(conversions.next());
     }
     text + "\n"
 }

@@ -4,6 +4,7 @@ mod expectations;
 mod flags;
 mod session;
 mod steps;
+mod symbol_dce;
 
 use std::{
     fmt::Display,

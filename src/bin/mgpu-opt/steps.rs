@@ -6,6 +6,8 @@ use mgpu_dialect::{
 };
 use mgpu_passes::pipeline;
 
+use crate::symbol_dce;
+
 /// One pass to run.
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
@@ -13,20 +15,24 @@ pub enum Step {
     Upstream(&'static str, UpstreamPass),
 }
 
-const UPSTREAM: [(&str, UpstreamPass, &str); 3] = [
+const UPSTREAM: [(&str, UpstreamPass, &str); 2] = [
     ("canonicalize", UpstreamPass::Canonicalize, "Fold and simplify ops, as upstream MLIR does"),
     ("cse", UpstreamPass::Cse, "Share common subexpressions, as upstream MLIR does"),
-    ("symbol-dce", UpstreamPass::SymbolDce, "Remove the helpers that no kernel calls"),
 ];
 
 /// The name and summary of everything that [`find`] knows.
 pub fn catalogue() -> impl Iterator<Item = (&'static str, &'static str)> {
     let ours = pipeline::passes().map(|pass| (pass.name, pass.summary));
     let whole = (pipeline::LOWER_TO_NVVM, "Run all of the passes above, in order");
-    ours.chain([whole]).chain(UPSTREAM.map(|(name, _, summary)| (name, summary)))
+    ours.chain([whole])
+        .chain(UPSTREAM.map(|(name, _, summary)| (name, summary)))
+        .chain([(symbol_dce::PASS.name, symbol_dce::PASS.summary)])
 }
 
 pub fn find(name: &str) -> Result<Vec<Step>, String> {
+    if name == symbol_dce::PASS.name {
+        return Ok(vec![Step::Ours(&symbol_dce::PASS)]);
+    }
     let upstream =
         UPSTREAM.iter().find(|known| known.0 == name).map(|&(name, pass, _)| vec![Step::Upstream(name, pass)]);
     upstream.or_else(|| Some(pipeline::find(name)?.into_iter().map(Step::Ours).collect())).ok_or_else(|| {
