@@ -173,6 +173,11 @@ impl Array {
         Ok(())
     }
 
+    /// Its layout, at its address in the host's memory, from which a caller can tell how arrays overlap.
+    pub fn as_arg(&self) -> ArrayArg<'_> {
+        self.at(self.storage.lock().as_ptr().addr() as u64)
+    }
+
     pub(crate) fn storage(&self) -> &Storage {
         &self.storage
     }

@@ -1,1 +1,68 @@
-//! Kernels written with the public builder of mgpu.
+//! Kernels written with the public builder of mgpu, and a registry that reaches each by name.
+//!
+//! An [`Entry`] takes arrays of any strides, outputs included, and named options. It gives a [`Plan`]: the launches
+//! that do the work, whose kernels are built once and kept.
+//!
+//! ```
+//! use mgpu::{Array, Device, Element};
+//!
+//! let x = Array::from_slice(&[2, 3], &[1, 2, 3, 4, 5, 6])?;
+//! let y = Array::from_slice(&[3], &[10, 20, 30])?;
+//! let out = Array::zeros(Element::I32, &[2, 3])?;
+//! mgpu_kernels::entry("binary")?.run(Device::Auto, &[&x, &y, &out], &[("op", "add".into())])?;
+//! assert_eq!(out.to_vec::<i32>()?, [11, 22, 33, 14, 25, 36]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod argmax;
+mod cumsum;
+mod elementwise;
+mod entry;
+mod error;
+mod norm;
+mod number;
+mod option;
+mod paged_gather;
+mod plan;
+mod quantize;
+mod recipe;
+mod reduce;
+mod request;
+mod rope;
+mod row;
+mod softmax;
+mod sweep;
+mod tiling;
+mod view;
+
+pub use entry::{ArraySpec, Entry};
+pub use error::Error;
+pub use option::{Domain, OptionSpec, Setting};
+pub use plan::{Launch, Plan};
+
+/// Every entry of the library.
+pub static ENTRIES: &[&Entry] = &[
+    &elementwise::COPY,
+    &elementwise::TRANSPOSE,
+    &elementwise::UNARY,
+    &elementwise::BINARY,
+    &rope::ROPE,
+    &paged_gather::PAGED_GATHER,
+    &reduce::REDUCE,
+    &argmax::ARGMAX,
+    &cumsum::CUMSUM,
+    &softmax::SOFTMAX,
+    &norm::RMS_NORM,
+    &norm::LAYER_NORM,
+    &quantize::QUANTIZE_FP8,
+];
+
+/// The entry of this name.
+pub fn entry(name: &str) -> Result<&'static Entry, Error> {
+    ENTRIES.iter().copied().find(|entry| entry.name() == name).ok_or_else(|| {
+        let known: Vec<_> = ENTRIES.iter().map(|entry| entry.name()).collect();
+        Error::Refused(format!("there is no kernel {name:?}; the kernels are {}", known.join(", ")))
+    })
+}

@@ -1,0 +1,55 @@
+//! The cumulative sum along any axis.
+
+use mgpu::builder::*;
+
+use crate::entry::{input, output};
+use crate::number::{FLOATS, INTEGERS, NUMBERS, bytes, total_type};
+use crate::recipe::Recipe;
+use crate::request::Request;
+use crate::sweep::{AXIS, Sweep, along_axis};
+use crate::tiling::{TILE_COLUMNS, TILE_ROWS};
+use crate::view::{ArrayType, View, simplify_leading};
+use crate::{Entry, Error};
+
+pub(crate) static CUMSUM: Entry = Entry {
+    name: "cumsum",
+    summary: "out = the running sum of x along an axis, taken in the wider of the two types, and in f32 at least",
+    arrays: &[input("x"), output("out")],
+    options: &[&AXIS, &TILE_ROWS, &TILE_COLUMNS],
+    plan,
+};
+
+fn plan(request: &mut Request<'_>) -> Result<(), Error> {
+    let [x, out] = request.views();
+    x.require_element(NUMBERS)?;
+    out.require_element(if x.element.is_float() { FLOATS } else { INTEGERS })?;
+    out.require_shape(x.extents())?;
+    let mut views = [along_axis(request, &x)?, along_axis(request, &out)?];
+    simplify_leading(&mut views, x.rank() - 1);
+    let sweep = Sweep::choose(&views[0], 2 * bytes(total_type(x.element, out.element))).tuned(request);
+    request.launch(Cumsum { arrays: views.each_ref().map(View::ty), sweep }, sweep.grid(&views[0]), views, &[])
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Cumsum {
+    arrays: [ArrayType; 2],
+    sweep: Sweep,
+}
+
+impl Recipe for Cumsum {
+    fn build(&self) -> Builder {
+        let Sweep { rows, columns, .. } = self.sweep;
+        let b = Builder::new("cumsum", Semantics::Warpgroup);
+        let [x, out] = self.arrays.map(|ty| ty.declare(&b));
+        let here = self.sweep.rows_of(x);
+        let (x, out, total) = (x.view(here.clone()), out.view(here), total_type(x.element(), out.element()));
+
+        b.fold(x.tiles(1, columns), b.full(total, &[rows, 1], 0), |number, before| {
+            let part = [all(), tile(number, columns)];
+            let terms = x.view(part).padded(0).load().cast(total);
+            out.view(part).clipped().store((before + terms.scan(Combine::Add, 1)).cast(out.element()));
+            before + terms.sum(keep(1))
+        });
+        b
+    }
+}

@@ -1,0 +1,109 @@
+//! Named options, and the values that each takes.
+
+use std::fmt;
+
+/// The value given for an option.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Setting<'a> {
+    /// Also a truth value, as 0 or 1.
+    Integer(i64),
+    /// A real number.
+    Float(f64),
+    /// One of the names of a [`Domain::Names`].
+    Name(&'a str),
+}
+
+impl From<i64> for Setting<'_> {
+    fn from(number: i64) -> Self {
+        Self::Integer(number)
+    }
+}
+
+impl From<f64> for Setting<'_> {
+    fn from(number: f64) -> Self {
+        Self::Float(number)
+    }
+}
+
+impl<'a> From<&'a str> for Setting<'a> {
+    fn from(name: &'a str) -> Self {
+        Self::Name(name)
+    }
+}
+
+impl fmt::Display for Setting<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Integer(number) => write!(f, "{number}"),
+            Self::Float(number) => write!(f, "{number:?}"),
+            Self::Name(name) => write!(f, "{name:?}"),
+        }
+    }
+}
+
+/// The values that an option takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Domain {
+    /// The integers from the first to the second.
+    Integers(i64, i64),
+    /// The finite numbers that are not negative.
+    NonNegative,
+    /// These names.
+    Names(&'static [&'static str]),
+}
+
+impl Domain {
+    pub(crate) fn contains(self, setting: Setting<'_>) -> bool {
+        match (self, setting) {
+            (Self::Integers(least, most), Setting::Integer(number)) => (least..=most).contains(&number),
+            (Self::NonNegative, Setting::Integer(number)) => number >= 0,
+            (Self::NonNegative, Setting::Float(number)) => number.is_finite() && number >= 0.0,
+            (Self::Names(names), Setting::Name(name)) => names.contains(&name),
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for Domain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Integers(least, most) => write!(f, "an integer from {least} to {most}"),
+            Self::NonNegative => f.write_str("a finite number from 0"),
+            Self::Names(names) => write!(f, "one of {}", names.join(", ")),
+        }
+    }
+}
+
+/// An option of an [`Entry`](crate::Entry).
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct OptionSpec {
+    /// As it is written in a call.
+    pub name: &'static str,
+    /// What it does, and what holds without it.
+    pub summary: &'static str,
+    /// The values that it takes.
+    pub domain: Domain,
+}
+
+/// Every entry has it.
+pub(crate) static BOUNDS_CHECKS: OptionSpec =
+    OptionSpec { name: "bounds_checks", summary: "0 compiles without bounds checks", domain: Domain::Integers(0, 1) };
+
+/// Declares [`Domain::Names`] and an enum together, so that they cannot disagree.
+macro_rules! choices {
+    ($choice:ident { $($variant:ident = $name:literal),* $(,)? }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        enum $choice {
+            $($variant),*
+        }
+
+        impl $choice {
+            const ALL: &[Self] = &[$(Self::$variant),*];
+            const DOMAIN: $crate::Domain = $crate::Domain::Names(&[$($name),*]);
+        }
+    };
+}
+
+pub(crate) use choices;

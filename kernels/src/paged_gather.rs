@@ -1,0 +1,61 @@
+//! Collects the pages of a KV cache that a table names.
+
+use mgpu::artifact::MAX_RANK;
+use mgpu::builder::*;
+
+use crate::entry::{input, output};
+use crate::recipe::Recipe;
+use crate::request::Request;
+use crate::tiling::{TILE_COLUMNS, TILE_ROWS, Tiling};
+use crate::view::{ArrayType, View, simplify};
+use crate::{Entry, Error};
+
+/// Twice a plain copy's, because each block first waits for its entry of the table.
+const BYTES_PER_LANE: i64 = 64;
+
+pub(crate) static PAGED_GATHER: Entry = Entry {
+    name: "paged_gather",
+    summary: "out = cache[table]: the pages that an integer table of any shape names; \
+              a negative entry gives zeros, and one past the last page is a fault",
+    arrays: &[input("cache"), input("table"), output("out")],
+    options: &[&TILE_ROWS, &TILE_COLUMNS],
+    plan,
+};
+
+fn plan(request: &mut Request<'_>) -> Result<(), Error> {
+    let [cache, table, out] = request.views();
+    cache.require_rank(1, MAX_RANK)?;
+    table.require_element(&[Element::I32, Element::I64])?;
+    out.require_element(&[cache.element])?;
+    out.require_shape(&[table.extents(), &cache.extents()[1..]].concat())?;
+
+    let mut entries = [out.with_dims(out.dims().take(table.rank())), table];
+    simplify(&mut entries);
+    let mut pages = [out.with_dims(out.dims().skip(table.rank())), cache.with_dims(cache.dims().skip(1))];
+    let tiling = Tiling::choose(request, &mut pages, BYTES_PER_LANE);
+    let mut out = entries[0].with_dims(entries[0].dims().chain(pages[0].dims()));
+    out.offset += pages[0].offset;
+    let views = [pages[1].with_dims([cache.dim(0)].into_iter().chain(pages[1].dims())), entries[1], out];
+    request.launch(PagedGather { arrays: views.each_ref().map(View::ty), tiling }, tiling.grid(&out), views, &[])
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct PagedGather {
+    arrays: [ArrayType; 3],
+    tiling: Tiling,
+}
+
+impl Recipe for PagedGather {
+    fn build(&self) -> Builder {
+        let b = Builder::new("paged_gather", Semantics::Warpgroup);
+        let [cache, table, out] = self.arrays.map(|ty| ty.declare(&b));
+        self.tiling.with_tile(out, |here| {
+            let (entry, within_page) = here.split_at(table.shape().len());
+            let page = table.view(entry.to_vec()).load().cast(Element::Index);
+            b.assert(page.lt(cache.extent(0)), "an entry of the table is past the cache's last page");
+            let part = cache.view([at(page)]).view(within_page.to_vec()).padded(0).load();
+            out.view(here.to_vec()).clipped().store(part);
+        });
+        b
+    }
+}

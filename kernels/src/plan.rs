@@ -1,0 +1,59 @@
+//! The launches that carry out one call.
+
+use std::sync::Arc;
+
+use mgpu::{Arg, Array, Device, Grid, Kernel, Scalar, Source, Value};
+
+use crate::Error;
+use crate::recipe::Built;
+use crate::view::View;
+
+/// What one call of an [`Entry`](crate::Entry) comes to. It holds the addresses of that call's arrays.
+#[derive(Debug)]
+pub struct Plan(pub(crate) Vec<Launch>);
+
+impl Plan {
+    /// To be run in order, on one stream. There are none where the output is empty.
+    pub fn launches(&self) -> &[Launch] {
+        &self.0
+    }
+}
+
+/// A kernel with its grid and arguments, ready for [`Kernel::launch`] or [`Kernel::simulate`].
+#[derive(Debug)]
+pub struct Launch {
+    pub(crate) built: Arc<Built>,
+    pub(crate) grid: Grid,
+    pub(crate) views: Vec<View>,
+    pub(crate) scalars: Vec<Scalar>,
+}
+
+impl Launch {
+    /// The kernel, which all calls of one kind share.
+    pub fn kernel(&self) -> &Kernel {
+        &self.built.kernel
+    }
+
+    /// The kernel as MLIR.
+    pub fn source(&self) -> &Source {
+        &self.built.source
+    }
+
+    /// The blocks to run.
+    pub fn grid(&self) -> Grid {
+        self.grid
+    }
+
+    /// The kernel's arguments: views that lie within the call's arrays, and then scalars.
+    pub fn args(&self) -> Vec<Arg<'_>> {
+        let views = self.views.iter().map(|view| Arg::Array(view.as_arg()));
+        views.chain(self.scalars.iter().copied().map(Arg::Scalar)).collect()
+    }
+
+    pub(crate) fn run(&self, device: Device, arrays: &[&Array]) -> Result<(), Error> {
+        let view = |view: &View| arrays[view.array].view(view.offset, view.extents(), view.strides()).map(Value::Array);
+        let values = self.views.iter().map(view).chain(self.scalars.iter().map(|&scalar| Ok(Value::Scalar(scalar))));
+        let values = values.collect::<Result<Vec<_>, _>>()?;
+        Ok(self.kernel().prepare(device, &values)?.run(self.grid)?)
+    }
+}

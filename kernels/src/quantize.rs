@@ -1,0 +1,56 @@
+//! Quantisation to fp8, with a scale for each row.
+
+use mgpu::builder::*;
+
+use crate::entry::{input, output};
+use crate::number::widened;
+use crate::recipe::Recipe;
+use crate::request::Request;
+use crate::row::{ROW_OPTIONS, RowTiling};
+use crate::view::ArrayType;
+use crate::{Entry, Error};
+
+/// Gives a row of zeros a scale whose reciprocal is finite.
+const LEAST_MAGNITUDE: f64 = 1e-30;
+
+pub(crate) static QUANTIZE_FP8: Entry = Entry {
+    name: "quantize_fp8",
+    summary: "scale = max(abs(x)) / the largest number of the fp8 type of out, along the last dimension; \
+              out = x * (1 / scale), saturated",
+    arrays: &[input("x"), output("out"), output("scale")],
+    options: ROW_OPTIONS,
+    plan,
+};
+
+fn plan(request: &mut Request<'_>) -> Result<(), Error> {
+    let mut views @ [x, out, scale] = request.views();
+    x.require_element(&[Element::F16, Element::BF16, Element::F32])?;
+    out.require_element(&[Element::F8E4M3, Element::F8E5M2])?;
+    out.require_shape(x.extents())?;
+    scale.require_element(&[Element::F32])?;
+    scale.require_shape(&x.extents()[..x.rank().saturating_sub(1)])?;
+    let tiling = RowTiling::choose(request, &mut views)?;
+    let recipe = Quantize { arrays: [tiling.ty(&views[0]), tiling.ty(&views[1]), views[2].ty()], tiling };
+    request.launch(recipe, tiling.grid(&views[0]), views, &[])
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Quantize {
+    arrays: [ArrayType; 3],
+    tiling: RowTiling,
+}
+
+impl Recipe for Quantize {
+    fn build(&self) -> Builder {
+        let b = self.tiling.builder("quantize_fp8");
+        let [x, out, scales] = self.arrays.map(|ty| ty.declare(&b));
+        let rows = self.tiling.rows_of(x, 0.0);
+
+        let magnitude = widened(rows.reduce(Combine::Max, x.element(), |part| part.x.abs()));
+        let scale = magnitude.max(LEAST_MAGNITUDE) / if out.element() == Element::F8E4M3 { 448.0 } else { 57344.0 };
+        let inverse = 1.0 / scale;
+        rows.store(out, |part| (widened(part.x) * inverse).saturate(out.element()));
+        rows.store_per_row(scales, scale);
+        b
+    }
+}

@@ -1,0 +1,44 @@
+//! Builds each kernel once.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use mgpu::builder::Builder;
+use mgpu::{Kernel, Module, Options, Source};
+
+/// All that decides the code of a kernel.
+pub(crate) trait Recipe: Eq + Hash + Send + Sync + 'static {
+    /// Arrays are declared before scalars.
+    fn build(&self) -> Builder;
+}
+
+#[derive(Debug)]
+pub(crate) struct Built {
+    pub kernel: Kernel,
+    pub source: Source,
+}
+
+type Shelf<R> = HashMap<(R, Options), Arc<Built>>;
+
+/// A [`Shelf`] for each type of recipe that has been used.
+static SHELVES: RwLock<Vec<Box<dyn Any + Send + Sync>>> = RwLock::new(Vec::new());
+
+pub(crate) fn built<R: Recipe>(recipe: R, options: Options) -> Result<Arc<Built>, mgpu::Error> {
+    let key = (recipe, options);
+    let shelves = SHELVES.read().unwrap_or_else(PoisonError::into_inner);
+    if let Some(built) = shelves.iter().find_map(|shelf| shelf.downcast_ref::<Shelf<R>>()?.get(&key)) {
+        return Ok(built.clone());
+    }
+    // Building stalls no other thread's calls.
+    drop(shelves);
+    let source = key.0.build().finish()?;
+    let built = Arc::new(Built { kernel: Module::new(source.clone(), &key.1)?.only_kernel()?, source });
+    let mut shelves = SHELVES.write().unwrap_or_else(PoisonError::into_inner);
+    match shelves.iter_mut().find_map(|shelf| shelf.downcast_mut::<Shelf<R>>()) {
+        Some(shelf) => return Ok(shelf.entry(key).or_insert(built).clone()),
+        None => shelves.push(Box::new(Shelf::from([(key, built.clone())]))),
+    }
+    Ok(built)
+}

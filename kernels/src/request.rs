@@ -1,0 +1,118 @@
+//! One call, as an entry sees it while it plans.
+
+use mgpu::artifact::Shape;
+use mgpu::{ArrayArg, Element, Grid, Options, Scalar};
+
+use crate::error::require;
+use crate::option::BOUNDS_CHECKS;
+use crate::recipe::{Recipe, built};
+use crate::view::View;
+use crate::{Domain, Entry, Error, Launch, OptionSpec, Plan, Setting};
+
+/// Its count of arrays and its options have been checked against the entry.
+pub(crate) struct Request<'a> {
+    entry: &'a Entry,
+    arrays: &'a [ArrayArg<'a>],
+    options: &'a [(&'a str, Setting<'a>)],
+    launches: Vec<Launch>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(entry: &'a Entry, arrays: &'a [ArrayArg<'a>], options: &'a [(&'a str, Setting<'a>)]) -> Self {
+        Self { entry, arrays, options, launches: Vec::new() }
+    }
+
+    pub fn into_plan(self) -> Plan {
+        Plan(self.launches)
+    }
+
+    /// The first `N` arrays, none of which is optional.
+    pub fn views<const N: usize>(&self) -> [View; N] {
+        std::array::from_fn(|position| self.view(position).expect("the arrays were counted"))
+    }
+
+    pub fn view(&self, position: usize) -> Option<View> {
+        Some(View::of(position, self.entry.arrays[position].name, self.arrays.get(position)?))
+    }
+
+    fn setting(&self, option: &OptionSpec) -> Option<Setting<'a>> {
+        self.options.iter().find(|(name, _)| *name == option.name).map(|&(_, setting)| setting)
+    }
+
+    pub fn integer(&self, option: &OptionSpec) -> Option<i64> {
+        match self.setting(option)? {
+            Setting::Integer(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    pub fn float(&self, option: &OptionSpec) -> Option<f64> {
+        match self.setting(option)? {
+            Setting::Integer(number) => Some(number as f64),
+            Setting::Float(number) => Some(number),
+            Setting::Name(_) => None,
+        }
+    }
+
+    /// The member of `all` that stands where the option's value stands among its names.
+    pub fn choice<T: Copy>(&self, option: &OptionSpec, all: &[T]) -> Result<T, Error> {
+        let position = match (option.domain, self.setting(option)) {
+            (Domain::Names(names), Some(Setting::Name(name))) => names.iter().position(|&known| known == name),
+            _ => None,
+        };
+        let missing = || Error::Refused(format!("`{}` is missing; expected {}", option.name, option.domain));
+        position.map(|position| all[position]).ok_or_else(missing)
+    }
+
+    /// Adds a launch, unless its grid is empty.
+    pub fn launch(
+        &mut self,
+        recipe: impl Recipe,
+        grid: [i64; 3],
+        views: impl Into<Vec<View>>,
+        scalars: &[Scalar],
+    ) -> Result<(), Error> {
+        let (grid, views) = (Grid::new(&grid.map(i64::cast_unsigned)).map_err(mgpu::Error::from)?, views.into());
+        if grid.is_empty() {
+            return Ok(());
+        }
+        for written in views.iter().filter(|view| self.entry.arrays[view.array].written) {
+            for other in views.iter().filter(|other| other.array != written.array) {
+                require!(
+                    !written.collides_with(other),
+                    "`{}` overlaps `{}` but not element for element; give it memory of its own",
+                    written.name,
+                    other.name
+                );
+            }
+        }
+        let options = Options { bounds_checks: self.integer(&BOUNDS_CHECKS) != Some(0), ..Options::default() };
+        self.launches.push(Launch { built: built(recipe, options)?, grid, views, scalars: scalars.to_vec() });
+        Ok(())
+    }
+}
+
+impl View {
+    pub fn require_shape(&self, shape: &[i64]) -> Result<(), Error> {
+        let name = self.name;
+        require!(self.extents() == shape, "`{name}` has shape {}; expected {}", Shape(self.extents()), Shape(shape));
+        Ok(())
+    }
+
+    pub fn require_element(&self, allowed: &[Element]) -> Result<(), Error> {
+        require!(
+            allowed.contains(&self.element),
+            "`{}` holds {}; expected {}",
+            self.name,
+            self.element,
+            allowed.iter().map(|element| element.name()).collect::<Vec<_>>().join(" or ")
+        );
+        Ok(())
+    }
+
+    pub fn require_rank(&self, least: usize, most: usize) -> Result<(), Error> {
+        let (name, rank) = (self.name, self.rank());
+        require!((least..=most).contains(&rank), "`{name}` has {rank} dimensions; expected {least} to {most}");
+        Ok(())
+    }
+}

@@ -1,0 +1,81 @@
+//! Kernels that go along one axis once, a tile at a time.
+
+use mgpu::artifact::MAX_RANK;
+use mgpu::builder::*;
+
+use crate::error::require;
+use crate::number::bytes;
+use crate::request::Request;
+use crate::tiling::{LANES, TILE_COLUMNS, TILE_ROWS, batch_count, batch_position, rounded_up, rows_within, tiles};
+use crate::view::View;
+use crate::{Domain, Error, OptionSpec};
+
+/// Four of the widest accesses.
+const BYTES_PER_LANE: i64 = 64;
+/// Of a lane's registers.
+const MOST_WORKING_BYTES: i64 = 256;
+/// What a block reads in one piece, where the axis is not the contiguous one.
+const SEGMENT_BYTES: i64 = 256;
+const WARPS: i64 = 4;
+/// With so many rows, a warp for each still fills the chip, and no warp waits for another.
+const MANY_ROWS: i64 = 4096;
+
+pub(crate) static AXIS: OptionSpec = OptionSpec {
+    name: "axis",
+    summary: "the dimension to go along, counted from the end if negative; the last by default",
+    domain: Domain::Integers(-(MAX_RANK as i64), MAX_RANK as i64 - 1),
+};
+
+/// `x` with the dimension that [`AXIS`] names moved to the end.
+pub(crate) fn along_axis(request: &Request<'_>, x: &View) -> Result<View, Error> {
+    x.require_rank(1, MAX_RANK)?;
+    let (axis, rank) = (request.integer(&AXIS).unwrap_or(-1), x.rank() as i64);
+    require!((-rank..rank).contains(&axis), "`axis` is {axis}; expected {} to {} for `{}`", -rank, rank - 1, x.name);
+    Ok(x.moved(axis.rem_euclid(rank) as usize, x.rank() - 1))
+}
+
+/// A block takes `rows` rows, and goes along them `columns` at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Sweep {
+    pub rows: i64,
+    pub columns: i64,
+    /// Neighbours in memory belong to different rows, as in the column sums of a row-major matrix. Combining lanes is
+    /// then dear, and is best left until after the loop.
+    pub crosswise: bool,
+}
+
+impl Sweep {
+    /// For an `x` of rank 2 or more, of whose elements each takes `working_bytes` of registers.
+    pub fn choose(x: &View, working_bytes: i64) -> Self {
+        let [(height, row_stride), (width, column_stride)] = [2, 1].map(|back| x.dim(x.rank() - back));
+        let crosswise = row_stride != 0 && row_stride.unsigned_abs() < column_stride.unsigned_abs();
+        let elements = |room: i64| LANES * (BYTES_PER_LANE / bytes(x.element)).min(room / working_bytes);
+        if crosswise {
+            let rows = rounded_up(height).min(SEGMENT_BYTES / bytes(x.element));
+            return Self {
+                rows,
+                columns: rounded_up(width).min(rows_within(elements(MOST_WORKING_BYTES / 2), rows)),
+                crosswise,
+            };
+        }
+        let elements = elements(MOST_WORKING_BYTES);
+        let columns = rounded_up(width).min(if height < MANY_ROWS { elements } else { elements / WARPS });
+        Self { rows: rows_within(elements, columns), columns, crosswise }
+    }
+
+    pub fn tuned(self, request: &Request<'_>) -> Self {
+        let rows = request.integer(&TILE_ROWS).unwrap_or(self.rows);
+        Self { rows, columns: request.integer(&TILE_COLUMNS).unwrap_or(self.columns), ..self }
+    }
+
+    pub fn grid(self, x: &View) -> [i64; 3] {
+        [tiles(x.extents()[x.rank() - 2], self.rows), 1, batch_count(x, 2)]
+    }
+
+    /// The indexers of this block's rows of `x`.
+    pub fn rows_of(self, x: Ref<'_>) -> Vec<Indexer<'_>> {
+        let mut here = batch_position(x, 2);
+        here.push(tile(x.builder().block_tile(Axis::X), self.rows));
+        here
+    }
+}

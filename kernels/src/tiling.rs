@@ -1,0 +1,126 @@
+//! Covers arrays of any rank with tiles of their last two dimensions, one for each block.
+
+use mgpu::builder::*;
+
+use crate::number::bytes;
+use crate::request::Request;
+use crate::view::{View, simplify};
+use crate::{Domain, OptionSpec};
+
+/// In a warpgroup.
+pub(crate) const LANES: i64 = 128;
+
+pub(crate) static TILE_ROWS: OptionSpec = OptionSpec {
+    name: "tile_rows",
+    summary: "tuning: the rows that a warpgroup takes at a time",
+    domain: Domain::Integers(1, 1 << 16),
+};
+pub(crate) static TILE_COLUMNS: OptionSpec = OptionSpec {
+    name: "tile_columns",
+    summary: "tuning: the columns that a warpgroup takes at a time",
+    domain: Domain::Integers(1, 1 << 16),
+};
+pub(crate) static BAND: OptionSpec = OptionSpec {
+    name: "band",
+    summary: "tuning: how many blocks in a row go down the tiles before they move across",
+    domain: Domain::Integers(1, 1 << 10),
+};
+
+/// Rounds up to three significant bits, so that few kernels serve all extents: 96, 768 and 5120 stay as they are.
+pub(crate) fn rounded_up(extent: i64) -> i64 {
+    let extent = extent.max(1).cast_unsigned();
+    extent.next_multiple_of(1 << extent.ilog2().saturating_sub(2)).cast_signed()
+}
+
+/// How many rows of `columns` fit in `elements`: a power of two, and at least one.
+pub(crate) fn rows_within(elements: i64, columns: i64) -> i64 {
+    1 << (elements / columns).max(1).ilog2()
+}
+
+pub(crate) fn tiles(extent: i64, tile: i64) -> i64 {
+    (extent + tile - 1) / tile
+}
+
+/// The grid's third axis runs through all dimensions but the last `inner`.
+pub(crate) fn batch_count(view: &View, inner: usize) -> i64 {
+    view.extents()[..view.rank() - inner].iter().product()
+}
+
+/// This block's position in all dimensions of `array` but the last `inner`. See [`batch_count`].
+pub(crate) fn batch_position<'b>(array: Ref<'b>, inner: usize) -> Vec<Indexer<'b>> {
+    // The grid's extents fit 32 bits, in which division is far cheaper.
+    let mut rest = array.builder().block_id(Axis::Z).cast(Element::I32);
+    let mut position = Vec::new();
+    for axis in (0..array.shape().len() - inner).rev() {
+        let extent = array.extent(axis).cast(Element::I32);
+        let own = if axis == 0 { rest } else { rest.unsigned() % extent };
+        position.insert(0, at(own.unsigned().cast(Element::Index)));
+        rest = rest.unsigned() / extent;
+    }
+    position
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Tiling {
+    rows: i64,
+    columns: i64,
+    band: i64,
+}
+
+impl Tiling {
+    /// Rearranges `views`, which have one shape, and picks their tile. The first is the output.
+    ///
+    /// Its densest dimension becomes the columns. If an input's densest is another, that becomes the rows and the tile
+    /// is about square, so that both sides move whole lines. Otherwise the tile is as flat as the shape allows.
+    pub fn choose(request: &Request<'_>, views: &mut [View], bytes_per_lane: i64) -> Self {
+        simplify(views);
+        views.iter_mut().for_each(|view| *view = view.with_rank_at_least(2));
+        let last = views[0].rank() - 1;
+        let densest = |view: &View| {
+            let moving = (0..=last).filter(|&axis| view.strides()[axis] != 0);
+            moving.min_by_key(|&axis| view.strides()[axis].unsigned_abs()).filter(|_| view.strides()[last] != 0)
+        };
+        let crossing = views.iter().filter_map(densest).find(|&axis| axis != last);
+        if let Some(axis) = crossing {
+            views.iter_mut().for_each(|view| *view = view.moved(axis, last - 1));
+        }
+
+        let size = views.iter().map(|view| bytes(view.element)).max().unwrap_or(1);
+        let [height, width] = [last - 1, last].map(|axis| views[0].extents()[axis]);
+        let (rows, columns) = if crossing.is_some() {
+            let side = if size <= 2 { 64 } else { 32 };
+            let rows = rounded_up(height).min(rows_within(side * side, rounded_up(width).min(side)));
+            (rows, rounded_up(width).min(rows_within(side * side, rows)))
+        } else if height == 1 {
+            (1, LANES * bytes_per_lane / size)
+        } else {
+            let elements = LANES * bytes_per_lane / size;
+            let columns = rounded_up(width).min(elements);
+            (rows_within(elements, columns), columns)
+        };
+        Self {
+            rows: request.integer(&TILE_ROWS).unwrap_or(rows),
+            columns: request.integer(&TILE_COLUMNS).unwrap_or(columns),
+            band: request.integer(&BAND).unwrap_or(if crossing.is_some() && height >= 64 * rows { 16 } else { 1 }),
+        }
+    }
+
+    pub fn grid(self, out: &View) -> [i64; 3] {
+        let [height, width] = [2, 1].map(|back| out.extents()[out.rank() - back]);
+        [tiles(width, self.columns) * self.band, tiles(height, self.rows * self.band), batch_count(out, 2)]
+    }
+
+    /// Runs `body` with the indexers of this block's tile of `out`.
+    pub fn with_tile<'b>(self, out: Ref<'b>, body: impl FnOnce(&[Indexer<'b>])) {
+        let b = out.builder();
+        let (x, y) = (b.block_id(Axis::X), b.block_id(Axis::Y));
+        let (row, column) = (y * self.band + x.unsigned() % self.band, x.unsigned() / self.band);
+        let (row, column) = if self.band == 1 { (y, x) } else { (row, column) };
+        let mut here = batch_position(out, 2);
+        here.extend([tile(b.tile_number(row), self.rows), tile(b.tile_number(column), self.columns)]);
+        if self.band == 1 {
+            return body(&here);
+        }
+        b.when((row * self.rows).lt(out.extent(here.len() - 2)), || body(&here));
+    }
+}
