@@ -256,12 +256,12 @@ impl Layout {
         Self { shape: shape.to_vec(), bits }
     }
 
-    /// The layout of a tile that nothing else decides.
+    /// The layout of a tile that nothing else decides: the longest runs that cost no more registers.
     pub fn default_for(shape: &[i64]) -> Self {
         let order: Vec<_> = (0..shape.len()).rev().collect();
-        let per_lane = shape.iter().fold(1, |n: i64, &m| n.saturating_mul(m)) >> Self::WARPGROUP_BITS;
-        let run = [4, 2].into_iter().find(|&run| run <= per_lane && shape.last().is_some_and(|n| n % run == 0));
-        Self::coalesced(shape, &order, run.unwrap_or(1), 1)
+        let runs = [4, 2, 1].into_iter().filter(|&run| shape.last().is_none_or(|extent| extent % run == 0));
+        let layouts = runs.map(|run| Self::coalesced(shape, &order, run, 1));
+        layouts.min_by_key(Self::register_count).expect("a run of one always fits")
     }
 }
 

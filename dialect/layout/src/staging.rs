@@ -8,7 +8,8 @@ pub struct Staging {
     /// In bytes, for each source dimension; zero for a fixed one.
     strides: Vec<i64>,
     pub bytes: i64,
-    pub swizzle: Option<Swizzle>,
+    /// The second is for where writers and readers need different periods.
+    swizzles: [Option<Swizzle>; 2],
     /// Over the source layout.
     pub write: Width,
     /// Over the target layout.
@@ -40,26 +41,48 @@ impl Staging {
                 (0..32).map(|lane| staging.unswizzled(&Host, &source(layout.lane_origin(&Host, lane)))).collect()
             };
             let sides = [
-                (offsets(from, &|at| at), staging.write.elements, from.register_count()),
-                (
-                    offsets(to, &|at| mapping.source(&Host, from.shape(), to.shape(), &at)),
-                    staging.read.elements,
-                    to.register_count(),
-                ),
+                (offsets(from, &|at| at), from.register_count()),
+                (offsets(to, &|at| mapping.source(&Host, from.shape(), to.shape(), &at)), to.register_count()),
             ];
-            let cost = |swizzle: Option<Swizzle>| -> i64 {
-                let side = |(offsets, elements, registers): &(Vec<i64>, i64, i64)| {
-                    let moved: Vec<_> = offsets.iter().map(|&at| swizzle.map_or(at, |s| s.apply(&Host, at))).collect();
-                    registers / elements * (1 + wavefronts(&moved, elements * element_bytes))
-                };
-                sides.iter().map(side).sum()
-            };
-            let widest = staging.write.elements.max(staging.read.elements) * element_bytes;
-            staging.swizzle = Swizzle::cheapest(widest, staging.bytes, cost);
-            (cost(staging.swizzle), staging)
+            staging.with_fewest_conflicts(&sides, element_bytes)
         };
         let innermost = (0..rank).rev().filter(|&dim| !fixed[dim] && from.shape()[dim] > 1).map(Some);
         innermost.map(candidate).min_by_key(|&(cost, _)| cost).unwrap_or_else(|| candidate(None)).1
+    }
+
+    /// Swizzles the buffer, and narrows its accesses where only a finer swizzle can clear the conflicts. `sides` has
+    /// the offsets of the first warp and the number of registers, for the writers and for the readers.
+    fn with_fewest_conflicts(mut self, sides: &[(Vec<i64>, i64); 2], element_bytes: i64) -> (i64, Self) {
+        let mut tried = Vec::new();
+        loop {
+            let widths = [self.write.elements, self.read.elements];
+            let cost = |passes: &dyn Fn(&[i64], i64) -> i64| -> i64 {
+                sides
+                    .iter()
+                    .zip(widths)
+                    .map(|((at, registers), n)| registers / n * (1 + passes(at, n * element_bytes)))
+                    .sum()
+            };
+            let cost_with = |swizzles| {
+                cost(&|offsets, width| {
+                    wavefronts(&offsets.iter().map(|&at| swizzled(&Host, swizzles, at)).collect::<Vec<_>>(), width)
+                })
+            };
+            let (least, widest) = (cost(&|_, width| (width / 4).max(1)), widths[0].max(widths[1]) * element_bytes);
+            self.swizzles = [None; 2];
+            for i in 0..2 {
+                let first = self.swizzles[0];
+                if cost_with(self.swizzles) > least {
+                    self.swizzles[i] = Swizzle::cheapest(widest, self.bytes, |swizzle| cost_with([first, swizzle]));
+                }
+            }
+            tried.push((cost_with(self.swizzles), self.clone()));
+            if cost_with(self.swizzles) <= least || widest <= element_bytes.max(4) {
+                return tried.into_iter().min_by_key(|&(cost, _)| cost).expect("one was tried");
+            }
+            [self.write, self.read] =
+                [self.write, self.read].map(|w| w.within(widest / 2 / element_bytes, WidthLimit::Layout));
+        }
     }
 
     fn with_innermost(from: &Layout, innermost: Option<usize>, fixed: &[bool], element_bytes: i64) -> Self {
@@ -71,7 +94,7 @@ impl Staging {
             bytes *= shape[dim];
         }
         let write = innermost.map_or(Width::SINGLE, |dim| run_width(from, dim, element_bytes));
-        Self { strides, bytes, swizzle: None, write, read: Width::SINGLE }
+        Self { strides, bytes, swizzles: [None; 2], write, read: Width::SINGLE }
     }
 
     fn unswizzled<A: Arithmetic>(&self, a: &A, source: &[A::Int]) -> A::Int {
@@ -80,9 +103,12 @@ impl Staging {
 
     /// The byte offset of the source element at a coordinate.
     pub fn offset<A: Arithmetic>(&self, a: &A, source: &[A::Int]) -> A::Int {
-        let offset = self.unswizzled(a, source);
-        self.swizzle.map_or(offset, |swizzle| swizzle.apply(a, offset))
+        swizzled(a, self.swizzles, self.unswizzled(a, source))
     }
+}
+
+fn swizzled<A: Arithmetic>(a: &A, swizzles: [Option<Swizzle>; 2], offset: A::Int) -> A::Int {
+    swizzles.into_iter().flatten().fold(offset, |offset, swizzle| swizzle.apply(a, offset))
 }
 
 fn run_width(layout: &Layout, dim: usize, element_bytes: i64) -> Width {
