@@ -36,6 +36,7 @@ mod error;
 mod job;
 mod kernel;
 mod module;
+pub mod npy;
 mod simulate;
 #[cfg(test)]
 mod tests;

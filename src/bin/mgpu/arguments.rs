@@ -3,9 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use mgpu::artifact::{ArrayParam, BindError};
-use mgpu::{Array, ArrayArg, Element, Error, Param, Scalar, Signature, Value};
-
-use crate::npy;
+use mgpu::{Array, ArrayArg, Element, Error, Param, Scalar, Signature, Value, npy};
 
 pub struct Arguments {
     pub values: Vec<Value>,

@@ -4,7 +4,6 @@ mod arguments;
 mod compile;
 mod failure;
 mod input;
-mod npy;
 mod output;
 mod run;
 #[cfg(test)]

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use mgpu::artifact::Shape;
-use mgpu::{Device, Error, Grid, Job, Kernel, Param, Signature, SimOptions, Value};
+use mgpu::{Device, Error, Grid, Job, Kernel, Param, Signature, SimOptions, Value, npy};
 
 use crate::arguments::Arguments;
 use crate::failure::Failure;
 use crate::input::Input;
-use crate::{npy, output};
+use crate::output;
 
 #[derive(clap::Args)]
 struct Launch {

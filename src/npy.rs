@@ -1,13 +1,14 @@
-//! Arrays in NumPy's `.npy` format.
+//! Arrays in NumPy's `.npy` format. Types that it lacks travel as unsigned integers that hold their bits.
 
 use std::error::Error;
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
-use mgpu::artifact::Shape;
-use mgpu::{Array, Element};
+use mgpu_artifact::{Element, Scalar, Shape};
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
+
+use crate::Array;
 
 /// Ten times what the header of a plain array needs.
 const MOST_HEADER_BYTES: u64 = 4096;
@@ -15,10 +16,15 @@ const MOST_HEADER_BRACKETS: usize = 8;
 
 type Problem = Box<dyn Error>;
 
+/// What a file holds.
+#[derive(Debug)]
+#[non_exhaustive]
 pub struct Contents {
+    /// Its shape.
     pub extents: Vec<i64>,
     /// As [`Array::set_bytes`] takes them.
     pub bytes: Vec<u8>,
+    /// Whether its dtype is an unsigned integer.
     pub unsigned: bool,
 }
 
@@ -104,7 +110,7 @@ fn narrow(bytes: &mut [u8], element: Element, unsigned: bool) -> Result<(), Prob
         Element::I4 => {
             for byte in bytes {
                 let value = if unsigned { i128::from(*byte) } else { byte.cast_signed().into() };
-                *byte = mgpu::Scalar::from_int(element, value)?.bits() as u8;
+                *byte = Scalar::from_int(element, value)?.bits() as u8;
             }
         }
         _ => {}
@@ -112,7 +118,7 @@ fn narrow(bytes: &mut [u8], element: Element, unsigned: bool) -> Result<(), Prob
     Ok(())
 }
 
-/// A whole file, in row-major order and little-endian.
+/// A whole file, in row-major order and little-endian. Integers get an `unsigned` dtype or a signed one.
 pub fn encode(array: &Array, unsigned: bool) -> Result<Vec<u8>, Problem> {
     let element = array.element();
     let dtype = format!("<{}{}", type_char(element, unsigned).to_str(), element.stored_bytes());

@@ -1,0 +1,17 @@
+//! Each entry against a plain reference. `MGPU_TEST_DEVICE` is `sim` (the default) or `gpu`.
+
+#[macro_use]
+#[path = "../../../tests/end_to_end/harness.rs"]
+#[expect(dead_code, unused_macros, reason = "shared with tests that launch kernels by hand")]
+mod harness;
+
+mod command;
+mod data;
+mod movement;
+mod reductions;
+mod registry;
+mod rows;
+
+fn main() -> std::process::ExitCode {
+    harness::main(&[command::TESTS, movement::TESTS, reductions::TESTS, registry::TESTS, rows::TESTS])
+}

@@ -1,0 +1,100 @@
+use mgpu::Element::{self, BF16, F8E4M3, F8E5M2, F16, F32, F64};
+use mgpu::Scalar;
+
+use crate::data::{assert_close, by_row, call, filled, numbers, permuted, poisoned, random};
+use crate::harness::ok;
+
+tests![
+    softmax_takes_any_width,
+    softmax_takes_masked_rows_in_place,
+    rms_norm_takes_any_width,
+    layer_norm_takes_any_width,
+    layer_norm_survives_a_large_mean,
+    quantisation_fills_the_range_of_each_row,
+];
+
+/// Several rows to a block, one, part of one for each warpgroup, and a row too long for registers.
+const CASES: [(Element, [i64; 2]); 6] =
+    [(F32, [35, 96]), (BF16, [5, 768]), (F64, [3, 101]), (F16, [2, 9000]), (BF16, [1, 32768]), (BF16, [1, 50257])];
+
+fn softmax(row: &[f64]) -> Vec<f64> {
+    let largest = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    let sum: f64 = row.iter().map(|x| (x - largest).exp()).sum();
+    row.iter().map(|x| (x - largest).exp() / sum).collect()
+}
+
+fn mean(terms: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = terms.len() as f64;
+    terms.sum::<f64>() / count
+}
+
+fn layer_norm(row: &[f64], weight: &[f64], bias: &[f64]) -> Vec<f64> {
+    let centre = mean(row.iter().copied());
+    let deviation = (mean(row.iter().map(|x| (x - centre).powi(2))) + 1e-5).sqrt();
+    (0..row.len()).map(|i| (row[i] - centre) / deviation * weight[i] + bias[i]).collect()
+}
+
+fn softmax_takes_any_width() {
+    for (element, shape) in CASES {
+        let (x, out) = (random(element, &shape), poisoned(element, &shape));
+        call("softmax", &[&x, &out], &[]);
+        assert_close(&out, &by_row(&x, softmax), if element == F16 { 6e-8 } else { 0.0 });
+    }
+}
+
+fn softmax_takes_masked_rows_in_place() {
+    let value = |number: u64| [f64::from(f32::MIN), f64::NEG_INFINITY, 1e30, 2.0][(number % 4).min(number / 60) as usize];
+    let x = permuted(&ok(filled(F32, &[2, 3, 2, 40], value).view(0, &[2, 3, 40], &[240, 80, 1])), &[1, 0, 2]);
+    let expected = by_row(&x, softmax);
+    call("softmax", &[&x, &x], &[]);
+    assert_close(&x, &expected, 0.0);
+}
+
+fn rms_norm_takes_any_width() {
+    for (element, shape) in CASES {
+        let (x, weight, out) = (random(element, &shape), random(element, &shape[1..]), poisoned(element, &shape));
+        call("rms_norm", &[&x, &weight, &out], &[("eps", 0.5.into())]);
+        let reference = |row: &[f64]| {
+            let root = (mean(row.iter().map(|x| x * x)) + 0.5).sqrt();
+            row.iter().zip(numbers(&weight)).map(|(x, weight)| x / root * weight).collect()
+        };
+        assert_close(&out, &by_row(&x, reference), 1e-7);
+    }
+}
+
+fn layer_norm_takes_any_width() {
+    for (element, shape) in CASES {
+        let (x, out) = (random(element, &shape), poisoned(element, &shape));
+        let (weight, bias) = (random(element, &shape[1..]), filled(F32, &shape[1..], |number| (number % 7) as f64));
+        call("layer_norm", &[&x, &weight, &bias, &out], &[]);
+        assert_close(&out, &by_row(&x, |row| layer_norm(row, &numbers(&weight), &numbers(&bias))), 1e-5);
+    }
+}
+
+fn layer_norm_survives_a_large_mean() {
+    let (x, out) = (filled(F32, &[100], |number| 1e4 + (number % 5) as f64), poisoned(F32, &[100]));
+    let ones = filled(F32, &[100], |_| 1.0);
+    call("layer_norm", &[&x, &ones, &ones, &out], &[]);
+    assert_close(&out, &layer_norm(&numbers(&x), &[1.0; 100], &[1.0; 100]), 1e-3);
+}
+
+fn quantisation_fills_the_range_of_each_row() {
+    let zeros = filled(F32, &[2, 96], |_| 0.0);
+    for (x, to, largest) in [
+        (random(BF16, &[5, 768]), F8E4M3, 448.0f32),
+        (random(F16, &[2, 9000]), F8E5M2, 57344.0),
+        (random(BF16, &[1, 50257]), F8E4M3, 448.0),
+        (zeros, F8E4M3, 448.0),
+    ] {
+        let (out, scales) = (poisoned(to, x.extents()), poisoned(F32, &x.extents()[..1]));
+        call("quantize_fp8", &[&x, &out, &scales], &[]);
+        let scale = |row: &[f64]| row.iter().fold(1e-30f32, |most, x| most.max(x.abs() as f32)) / largest;
+        let quantise = |row: &[f64]| {
+            let inverse = 1.0 / scale(row);
+            let scaled = row.iter().map(|&x| (x as f32 * inverse).clamp(-largest, largest));
+            scaled.map(|x| ok(Scalar::from_float(to, x.into())).to_f64()).collect()
+        };
+        assert_close(&scales, &by_row(&x, |row| vec![scale(row).into()]), 0.0);
+        assert_close(&out, &by_row(&x, quantise), 0.0);
+    }
+}
