@@ -74,6 +74,19 @@ impl Kernel {
         Ok(cache.write().unwrap_or_else(PoisonError::into_inner).by_facts.entry(facts.clone()).or_insert(fresh).clone())
     }
 
+    /// The variant that a call with `args` runs, which is compiled if it has not been.
+    pub fn specialize_for(&self, args: &[Arg<'_>]) -> Result<Arc<Specialization>, Error> {
+        self.select(&self.signature().bind(args)?)
+    }
+
+    /// How many variants have been compiled, or how many its artefact holds.
+    pub fn variant_count(&self) -> usize {
+        match &self.0.origin {
+            Origin::Source { cache, .. } => cache.read().unwrap_or_else(PoisonError::into_inner).by_facts.len(),
+            Origin::Artifact(variants) => variants.len(),
+        }
+    }
+
     /// The variant for `facts` as text, at a stage on its way to PTX.
     pub fn emit(&self, facts: &Facts, stage: Stage) -> Result<String, Error> {
         self.check(facts)?;

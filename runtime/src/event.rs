@@ -1,8 +1,9 @@
 use std::time::Duration;
 
-use cudarc::driver::sys::CUevent;
+use cudarc::driver::sys::{CUevent, CUresult};
 
 use crate::driver::call;
+use crate::gpu::RelaxedCapture;
 use crate::{Error, Gpu, Stream};
 
 /// A point in a stream's work, which the GPU stamps with the time when it gets there.
@@ -32,6 +33,17 @@ impl Gpu {
 }
 
 impl Event {
+    /// Whether the GPU has got there. It does not wait.
+    pub fn is_reached(&self) -> Result<bool, Error> {
+        let _current = self.gpu.enter()?;
+        let _relaxed = RelaxedCapture::begin()?;
+        // SAFETY: the event is alive.
+        match unsafe { call!(cuEventQuery(self.handle)) } {
+            Err(Error::Driver { code, .. }) if code == CUresult::CUDA_ERROR_NOT_READY as u32 => Ok(false),
+            other => other.map(|()| true),
+        }
+    }
+
     /// Waits for both events, and gives the GPU's time from `start` to this one; zero if `start` came later.
     pub fn since(&self, start: &Self) -> Result<Duration, Error> {
         let _current = self.gpu.enter()?;

@@ -127,18 +127,37 @@ impl Gpu {
         self.take_fault()
     }
 
+    /// Like [`Self::wait`], for all streams.
+    pub fn wait_for_all(&self) -> Result<(), Error> {
+        let _current = self.enter()?;
+        // SAFETY: the call takes no pointers.
+        unsafe { call!(cuCtxSynchronize()) }?;
+        self.take_fault()
+    }
+
+    /// Whether a kernel has recorded a fault that has not been reported. It makes no driver call.
+    pub fn has_fault(&self) -> bool {
+        self.records.any_set()
+    }
+
+    /// Whether work on `stream` now goes into a CUDA graph.
+    pub fn is_capturing(&self, stream: Stream) -> Result<bool, Error> {
+        let _current = self.enter()?;
+        let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: a `Stream` is valid by construction, and the pointer is to a local.
+        unsafe { call!(cuStreamIsCapturing(stream.0, &mut status)) }?;
+        Ok(status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
     /// Reports a fault that any kernel on this GPU has recorded so far, and forgets it.
     ///
     /// Only if there is one does it wait for `stream`, so that the rest of that kernel does not record another.
     pub fn check(&self, stream: Stream) -> Result<(), Error> {
-        if !self.records.any_set() {
+        if !self.has_fault() {
             return Ok(());
         }
         let _current = self.enter()?;
-        let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        // SAFETY: a `Stream` is valid by construction, and the pointer is to a local.
-        let asked = unsafe { call!(cuStreamIsCapturing(stream.0, &mut status)) };
-        if asked.is_ok() && status == CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE {
+        if self.is_capturing(stream) == Ok(false) {
             let _relaxed = RelaxedCapture::begin()?;
             return self.wait(stream);
         }

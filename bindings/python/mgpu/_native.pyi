@@ -1,4 +1,3 @@
-from collections.abc import Sequence
 from os import PathLike
 from typing import Protocol, SupportsIndex, TypeAlias, final, type_check_only
 
@@ -23,7 +22,7 @@ class Kernel:
         """How many variants have been compiled, or how many its artefact holds."""
 
     def __call__(
-        self, *args: object, grid: SupportsIndex | Sequence[SupportsIndex], stream: _Stream | None = None
+        self, *args: object, grid: SupportsIndex | tuple[SupportsIndex, ...] | list[int], stream: _Stream | None = None
     ) -> None:
         """Enqueues the kernel on the arrays' GPU and does not wait. On host arrays, runs it in the simulator."""
 
@@ -60,3 +59,9 @@ def synchronize() -> None:
 
 def check() -> None:
     """Raises a `Fault` if a kernel has recorded one so far. It waits only then."""
+
+@type_check_only
+class _Entry(Protocol):
+    def __call__(self, *arrays: object, stream: _Stream | None = None, **options: float | str | None) -> None: ...
+
+def library() -> list[tuple[str, _Entry]]: ...

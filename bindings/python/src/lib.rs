@@ -1,1 +1,30 @@
-//! The extension module of the Python package mgpu.
+//! The extension module of the Python package mgpu. `mgpu/_native.pyi` documents what it offers.
+
+#![expect(unsafe_code, reason = "array libraries lend their memory and streams as raw pointers")]
+
+mod array;
+mod call;
+mod dlpack;
+mod error;
+mod gpus;
+mod kernel;
+mod library;
+mod module;
+mod ndarray;
+mod producer;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::gpus::{check, synchronize};
+    #[pymodule_export]
+    use crate::kernel::Kernel;
+    #[pymodule_export]
+    use crate::library::library;
+    #[pymodule_export]
+    use crate::module::{Module, compile, load};
+
+    #[pymodule_export]
+    #[expect(non_upper_case_globals, reason = "Python's name")]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,119 @@
+//! What a launch needs to know of an array, whichever library made it.
+
+use std::fmt;
+
+use mgpu::artifact::{ArrayParam, MAX_RANK};
+use mgpu::{ArrayArg, Element};
+use pyo3::PyErr;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Device {
+    Host,
+    Gpu(u32),
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host => f.write_str("the host"),
+            Self::Gpu(ordinal) => write!(f, "GPU {ordinal}"),
+        }
+    }
+}
+
+/// Why an object cannot be an argument.
+pub enum Refusal {
+    /// It goes on from "argument 2 of `kernel`".
+    Because(String),
+    /// The object's library raised this.
+    Raised(PyErr),
+}
+
+impl From<PyErr> for Refusal {
+    fn from(error: PyErr) -> Self {
+        Self::Raised(error)
+    }
+}
+
+impl Refusal {
+    #[cold]
+    pub fn element(name: impl fmt::Display) -> Self {
+        Self::Because(format!("has elements of type {name}, which mgpu lacks"))
+    }
+}
+
+pub struct Array {
+    pub element: Element,
+    /// Kernels have signless integers, so only the library asks.
+    pub unsigned: bool,
+    pub read_only: bool,
+    pub device: Device,
+    pub address: u64,
+    rank: usize,
+    extents: [i64; MAX_RANK],
+    strides: [i64; MAX_RANK],
+}
+
+impl Array {
+    /// A writable array, whose extents and strides are still to be set.
+    #[inline]
+    pub fn new(
+        (element, unsigned): (Element, bool),
+        device: Device,
+        address: u64,
+        rank: usize,
+    ) -> Result<Self, Refusal> {
+        if rank > MAX_RANK {
+            return Err(Refusal::Because(format!("has rank {rank}, above the limit of {MAX_RANK}")));
+        }
+        let (extents, strides) = ([0; MAX_RANK], [0; MAX_RANK]);
+        Ok(Self { element, unsigned, read_only: false, device, address, rank, extents, strides })
+    }
+
+    /// The extents, and the strides in elements.
+    #[inline]
+    pub fn layout_mut(&mut self) -> (&mut [i64], &mut [i64]) {
+        (&mut self.extents[..self.rank], &mut self.strides[..self.rank])
+    }
+
+    #[inline]
+    pub fn as_arg(&self) -> ArrayArg<'_> {
+        let (extents, strides) = (&self.extents[..self.rank], &self.strides[..self.rank]);
+        ArrayArg { element: self.element, address: self.address, extents, strides }
+    }
+
+    #[inline]
+    pub fn check_memory(&self, written: bool) -> Result<(), Refusal> {
+        if written && self.read_only {
+            return Err(Refusal::Because("is read-only, and the kernel writes it: pass a writable array".into()));
+        }
+        if self.address == 0 && !self.as_arg().is_empty() {
+            return Err(Refusal::Because("has no memory of its own: pass a plain array".into()));
+        }
+        Ok(())
+    }
+
+    /// Checks what a signature cannot, and reads bytes as pairs of `i4` where the parameter asks for those.
+    #[inline]
+    pub fn fit(&mut self, param: &ArrayParam) -> Result<(), Refusal> {
+        self.check_memory(param.written)?;
+        if (param.element, self.element) == (Element::I4, Element::I8) { self.unpack(param) } else { Ok(()) }
+    }
+
+    fn unpack(&mut self, param: &ArrayParam) -> Result<(), Refusal> {
+        self.element = Element::I4;
+        let is_empty = self.as_arg().is_empty();
+        let ([.., extent], [outer @ .., stride]) = self.layout_mut() else { return Ok(()) };
+        if *extent > 1 && *stride != 1 && !is_empty {
+            let rule = "i4 elements are packed along the last dimension, so it must be contiguous";
+            return Err(Refusal::Because(format!("has a last stride of {stride}: {rule}")));
+        }
+        (*extent, *stride) = (extent.saturating_mul(2), 1);
+        // An odd extent leaves the high half of the last byte unused.
+        if param.extents.last() == Some(&Some(*extent - 1)) {
+            *extent -= 1;
+        }
+        outer.iter_mut().for_each(|stride| *stride = stride.saturating_mul(2));
+        Ok(())
+    }
+}

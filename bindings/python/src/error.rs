@@ -1,0 +1,111 @@
+//! Turns errors and diagnostics into the classes of `mgpu/_errors.py`.
+
+use mgpu::artifact::SourceLocation;
+use mgpu::{Diagnostic, Severity};
+use pyo3::import_exception;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::array::Refusal;
+
+import_exception!(mgpu._errors, ArgumentError);
+import_exception!(mgpu._errors, CompileError);
+import_exception!(mgpu._errors, CompileWarning);
+import_exception!(mgpu._errors, Error);
+import_exception!(mgpu._errors, Fault);
+import_exception!(mgpu._errors, GpuError);
+
+pub trait Raise {
+    fn raise(self, py: Python<'_>) -> PyErr;
+}
+
+impl Raise for mgpu::Error {
+    #[cold]
+    fn raise(self, py: Python<'_>) -> PyErr {
+        exception(py, self).unwrap_or_else(|failure| failure)
+    }
+}
+
+impl Raise for mgpu::GpuError {
+    fn raise(self, py: Python<'_>) -> PyErr {
+        mgpu::Error::from(self).raise(py)
+    }
+}
+
+fn exception(py: Python<'_>, error: mgpu::Error) -> PyResult<PyErr> {
+    use mgpu::Error as E;
+    let text = error.to_string();
+    let about_file = |file: String, message: String| {
+        [Diagnostic::new(Severity::Error, SourceLocation { file, line: 1, column: 1 }, message)]
+    };
+    match error {
+        E::Compile(found) => compile_error(py, text, &found.0),
+        E::Artifact { file, problem } => compile_error(py, text, &about_file(file, problem.to_string())),
+        E::Module { file, message } => compile_error(py, text, &about_file(file, message)),
+        E::Arguments(_) | E::Scalar(_) | E::Array(_) | E::Grid(_) => Ok(ArgumentError::new_err(text)),
+        E::Fault(found) => {
+            let SourceLocation { file, line, column } = &found.site.location;
+            fault(py, text, (file, *line, *column), found.record.block, found.record.thread)
+        }
+        E::Finding(found) => {
+            let (site, at) = (&found.site, &found.site.location);
+            fault(py, text, (&at.file, at.line, at.column), site.block, site.warp * 32 + site.lane)
+        }
+        E::Gpu(_) => Ok(GpuError::new_err(text)),
+        _ => Ok(Error::new_err(text)),
+    }
+}
+
+fn compile_error(py: Python<'_>, text: String, found: &[Diagnostic]) -> PyResult<PyErr> {
+    let error = CompileError::new_err(text);
+    error.value(py).setattr("diagnostics", diagnostics(py, found)?)?;
+    Ok(error)
+}
+
+fn fault(py: Python<'_>, text: String, at: (&str, u32, u32), [x, y, z]: [u32; 3], thread: u32) -> PyResult<PyErr> {
+    let error = Fault::new_err(text);
+    let value = error.value(py);
+    value.setattr("file", at.0)?;
+    value.setattr("line", at.1)?;
+    value.setattr("column", at.2)?;
+    value.setattr("block", (x, y, z))?;
+    value.setattr("thread", thread)?;
+    Ok(error)
+}
+
+/// `word` makes a whole message of a problem that goes on from "argument 2 of `kernel`".
+#[cold]
+pub fn refuse(py: Python<'_>, refusal: Refusal, word: impl FnOnce(&str) -> String) -> PyErr {
+    match refusal {
+        Refusal::Because(problem) => ArgumentError::new_err(word(&problem)),
+        Refusal::Raised(cause) => {
+            let is_ours = cause.is_instance_of::<Error>(py);
+            if is_ours || !cause.is_instance_of::<pyo3::exceptions::PyException>(py) {
+                return cause;
+            }
+            // PyTorch appends a C++ backtrace.
+            let text = cause.to_string();
+            let error =
+                ArgumentError::new_err(word(&format!("cannot be read ({})", text.lines().next().unwrap_or(""))));
+            error.set_cause(py, Some(cause));
+            error
+        }
+    }
+}
+
+pub fn warn(py: Python<'_>, found: &Diagnostic) -> PyResult<()> {
+    let warning = CompileWarning::new_err(found.to_string()).into_value(py);
+    warning.setattr(py, "diagnostic", diagnostic(py, found)?)?;
+    py.import("warnings")?.call_method1("warn", (warning,)).map(drop)
+}
+
+pub fn diagnostics<'py>(py: Python<'py>, found: &[Diagnostic]) -> PyResult<Bound<'py, PyTuple>> {
+    PyTuple::new(py, found.iter().map(|found| diagnostic(py, found)).collect::<PyResult<Vec<_>>>()?)
+}
+
+fn diagnostic<'py>(py: Python<'py>, found: &Diagnostic) -> PyResult<Bound<'py, PyAny>> {
+    let Diagnostic { severity, location: SourceLocation { file, line, column }, message, help, notes, .. } = found;
+    let (help, notes) = (help.as_deref(), diagnostics(py, notes)?);
+    let fields = (severity.to_string(), file, line, column, message, help, notes, found.to_string());
+    py.import("mgpu._errors")?.call_method1("Diagnostic", fields)
+}

@@ -1,0 +1,62 @@
+//! The GPUs in use, their faults, and the arrays that their kernels still need.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use mgpu::{Event, Gpu, GpuError, Stream};
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+
+use crate::error::Raise;
+
+static USED: Mutex<Vec<&Gpu>> = Mutex::new(Vec::new());
+/// In the order of their launches.
+static LOANS: Mutex<VecDeque<(Event, Vec<Py<PyCapsule>>)>> = Mutex::new(VecDeque::new());
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[inline]
+pub fn open(ordinal: u32) -> Result<&'static Gpu, GpuError> {
+    let mut used = lock(&USED);
+    if let Some(gpu) = used.iter().find(|gpu| gpu.ordinal() == ordinal) {
+        return Ok(gpu);
+    }
+    let gpu = Gpu::open(ordinal)?;
+    used.push(gpu);
+    Ok(gpu)
+}
+
+/// Keeps arrays allocated until the work now on `stream` has finished, and that has been noticed.
+pub fn keep_until_finished(gpu: &'static Gpu, stream: Stream, capsules: Vec<Py<PyCapsule>>) -> Result<(), GpuError> {
+    let event = gpu.record(stream)?;
+    lock(&LOANS).push_back((event, capsules));
+    release_finished();
+    Ok(())
+}
+
+fn release_finished() {
+    // The lock is not held while a capsule is dropped, which may run Python code.
+    let next = || lock(&LOANS).pop_front_if(|(event, _)| event.is_reached() != Ok(false));
+    while next().is_some() {}
+}
+
+fn wait_for(py: Python<'_>, is_wanted: fn(&Gpu) -> bool) -> PyResult<()> {
+    let gpus: Vec<_> = lock(&USED).iter().copied().filter(|gpu| is_wanted(gpu)).collect();
+    let waited = py.detach(|| gpus.into_iter().try_for_each(Gpu::wait_for_all));
+    release_finished();
+    waited.map_err(|error| error.raise(py))
+}
+
+/// Waits for all work on each GPU that mgpu has used, and raises a `Fault` if a kernel recorded one.
+#[pyfunction]
+pub fn synchronize(py: Python<'_>) -> PyResult<()> {
+    wait_for(py, |_| true)
+}
+
+/// Raises a `Fault` if a kernel has recorded one so far. It waits only then.
+#[pyfunction]
+pub fn check(py: Python<'_>) -> PyResult<()> {
+    wait_for(py, Gpu::has_fault)
+}

@@ -1,0 +1,141 @@
+use std::sync::Arc;
+
+use mgpu::{Arg, Element, Grid, Param, Scalar, Specialization};
+use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
+
+use crate::array::{Array, Refusal};
+use crate::call::{self, Few, Site};
+use crate::error::{self, ArgumentError, Raise};
+use crate::producer::Producer;
+
+/// A kernel, with the variants of it that have been compiled.
+#[pyclass(frozen, module = "mgpu")]
+pub struct Kernel(pub mgpu::Kernel);
+
+#[pymethods]
+impl Kernel {
+    #[getter]
+    fn name(&self) -> &str {
+        &self.0.signature().name
+    }
+
+    /// How many variants have been compiled, or how many its artefact holds.
+    #[getter]
+    fn variants(&self) -> usize {
+        self.0.variant_count()
+    }
+
+    #[pyo3(signature = (*args, grid, stream = None))]
+    fn __call__<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        grid: &Bound<'py, PyAny>,
+        stream: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<()> {
+        let grid = read_grid(grid)?;
+        self.with_args(args, stream, |site, values| {
+            // SAFETY: these are the gathered arrays, each checked against its parameter.
+            site.run(args.py(), |runner| unsafe { runner.run(&self.0, grid, values) })
+        })
+    }
+
+    /// The PTX of the variant that a call with these arguments runs.
+    #[pyo3(signature = (*args))]
+    fn ptx(&self, args: &Bound<'_, PyTuple>) -> PyResult<String> {
+        Ok(self.specialize(args)?.variant().ptx.clone())
+    }
+
+    /// What the compiler chose for that variant, and why.
+    #[pyo3(signature = (*args))]
+    fn remarks<'py>(&self, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyTuple>> {
+        error::diagnostics(args.py(), self.specialize(args)?.remarks())
+    }
+
+    fn __repr__(&self) -> String {
+        let params: Vec<_> = self.0.signature().params.iter().map(Param::to_string).collect();
+        format!("<mgpu.Kernel {}({})>", self.name().escape_debug(), params.join(", "))
+    }
+}
+
+impl Kernel {
+    fn specialize(&self, args: &Bound<'_, PyTuple>) -> PyResult<Arc<Specialization>> {
+        let py = args.py();
+        self.with_args(args, None, |_, values| {
+            py.detach(|| self.0.specialize_for(values)).map_err(|error| error.raise(py))
+        })
+    }
+
+    /// Reads each argument as its parameter asks.
+    #[inline]
+    fn with_args<'py, T>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        stream: Option<&Bound<'py, PyAny>>,
+        then: impl FnOnce(Site, &[Arg<'_>]) -> PyResult<T>,
+    ) -> PyResult<T> {
+        let (py, signature) = (args.py(), self.0.signature());
+        signature.check_count(args.len()).map_err(|error| ArgumentError::new_err(error.to_string()))?;
+        let refuse =
+            |position, refusal| error::refuse(py, refusal, |problem| signature.refuse(position, problem).to_string());
+
+        let objects = args.iter_borrowed().enumerate();
+        let objects = objects.filter(|&(position, _)| matches!(signature.params[position], Param::Array(_)));
+        let mut arrays = Few::<Array>::new();
+        let site = call::gather(py, objects, stream, &mut arrays, refuse)?;
+
+        let (mut arrays, mut values) = (arrays.iter_mut(), Few::new());
+        for (position, (param, object)) in signature.params.iter().zip(args.iter_borrowed()).enumerate() {
+            match param {
+                Param::Scalar(element) => {
+                    values.push(read_scalar(&object, *element).map_err(|refusal| refuse(position, refusal))?.into());
+                }
+                Param::Array(param) => {
+                    let array = arrays.next().expect("one was gathered for each array parameter");
+                    array.fit(param).map_err(|refusal| refuse(position, refusal))?;
+                    values.push(array.as_arg().into());
+                }
+            }
+        }
+        then(site, &values)
+    }
+}
+
+#[inline]
+fn read_scalar(object: &Bound<'_, PyAny>, element: Element) -> Result<Scalar, Refusal> {
+    let is_int = object.is_instance_of::<PyInt>();
+    // An array of one element would convert, but wait for its GPU to do so.
+    if !is_int && !object.is_instance_of::<PyFloat>() && Producer::of(object)?.is_some() {
+        return Err(Refusal::Because("is an array".into()));
+    }
+    let scalar = if element.is_float() && !is_int {
+        object.extract().ok().map(|value| Scalar::from_float(element, value))
+    } else {
+        let value = object.extract::<i64>().map(i128::from).or_else(|_| object.extract());
+        let value = value.or_else(|_| object.extract::<bool>().map(i128::from));
+        value.ok().map(|value| Scalar::from_int(element, value))
+    };
+    match scalar {
+        Some(scalar) => scalar.map_err(|error| Refusal::Because(format!("is out of range: {error}"))),
+        None if is_int => Err(Refusal::Because("is an integer of more than 128 bits".into())),
+        None => {
+            let expected = if element.is_float() { "a real number" } else { "an integer" };
+            Err(Refusal::Because(format!("is of type `{}`, where {expected} belongs", object.get_type().name()?)))
+        }
+    }
+}
+
+#[inline]
+fn read_grid(grid: &Bound<'_, PyAny>) -> PyResult<Grid> {
+    let extents: PyResult<Few<u64>> = if let Ok(axes) = grid.cast::<PyTuple>() {
+        axes.iter_borrowed().map(|extent| extent.extract()).collect()
+    } else if let Ok(axes) = grid.cast::<PyList>() {
+        axes.iter().map(|extent| extent.extract()).collect()
+    } else {
+        grid.extract().map(|extent| Few::from_slice(&[extent]))
+    };
+    let extents = extents.map_err(|_| {
+        ArgumentError::new_err(format!("the grid is {grid:?}; expected a count of blocks, or a tuple of 1 to 3 counts"))
+    })?;
+    Grid::new(&extents).map_err(|error| ArgumentError::new_err(error.to_string()))
+}

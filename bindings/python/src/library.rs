@@ -1,0 +1,107 @@
+//! The entries of the kernel library, each as a callable object.
+
+use mgpu_kernels::{ENTRIES, Setting};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyFloat, PyString, PyTuple};
+
+use crate::array::{Array, Refusal};
+use crate::call::{self, Few};
+use crate::error::{self, ArgumentError};
+
+// It has no documentation of its own, which would hide that of each entry.
+#[pyclass(frozen, module = "mgpu.kernels")]
+pub struct Entry(&'static mgpu_kernels::Entry);
+
+#[pyfunction]
+pub fn library() -> Vec<(&'static str, Entry)> {
+    ENTRIES.iter().map(|&entry| (entry.name(), Entry(entry))).collect()
+}
+
+#[pymethods]
+impl Entry {
+    #[pyo3(signature = (*arrays, stream = None, **options))]
+    fn __call__<'py>(
+        &self,
+        arrays: &Bound<'py, PyTuple>,
+        stream: Option<&Bound<'py, PyAny>>,
+        options: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<()> {
+        let (py, name, specs) = (arrays.py(), self.0.name(), self.0.arrays());
+        let refuse = |position: usize, refusal| {
+            error::refuse(py, refusal, |problem| match specs.get(position) {
+                Some(spec) => format!("{name}: `{}` {problem}", spec.name),
+                None => format!("{name}: argument {position} {problem}"),
+            })
+        };
+        let mut gathered = Few::<Array>::new();
+        let site = call::gather(py, arrays.iter_borrowed().enumerate(), stream, &mut gathered, refuse)?;
+        for (position, (array, spec)) in gathered.iter().zip(specs).enumerate() {
+            let checked = array.check_memory(spec.written).and_then(|()| self.check_sign(array, &gathered));
+            checked.map_err(|refusal| refuse(position, refusal))?;
+        }
+
+        let given: Few<_> = options.into_iter().flatten().filter(|(_, value)| !value.is_none()).collect();
+        let settings = given.iter().map(|(option, value)| self.setting(option.cast::<PyString>()?.to_str()?, value));
+        let settings = settings.collect::<PyResult<Few<_>>>()?;
+        let args: Few<_> = gathered.iter().map(Array::as_arg).collect();
+        site.run(py, |runner| {
+            for launch in self.0.plan(&args, &settings)?.launches() {
+                // SAFETY: a plan's views lie within the gathered arrays, and it writes only those declared written.
+                unsafe { runner.run(launch.kernel(), launch.grid(), &launch.args()) }?;
+            }
+            Ok::<_, mgpu_kernels::Error>(())
+        })
+    }
+
+    #[getter]
+    fn __doc__(&self) -> String {
+        let options = self.0.options().map(|spec| format!("\n{}: {} ({})", spec.name, spec.summary, spec.domain));
+        format!("{}\n\n{}\n{}", self.signature(), self.0.summary(), options.collect::<String>())
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<mgpu.kernels.{}>", self.signature())
+    }
+}
+
+impl Entry {
+    fn signature(&self) -> String {
+        let arrays: Vec<_> = self.0.arrays().iter().map(|spec| spec.name).collect();
+        format!("{}({}, *, stream=None, **options)", self.0.name(), arrays.join(", "))
+    }
+
+    /// The library reads integers as signed, so unsigned ones may only be moved to an output of their own type.
+    fn check_sign(&self, array: &Array, all: &[Array]) -> Result<(), Refusal> {
+        let is_moved = || {
+            let mut outputs = all.iter().zip(self.0.arrays()).filter(|(_, spec)| spec.written);
+            outputs.all(|(output, _)| output.unsigned && output.element == array.element)
+                && self.0.options().all(|option| option.name != "op")
+        };
+        if array.unsigned && !is_moved() {
+            let problem = "is unsigned, and the library computes with signed integers: view it as those if they fit";
+            return Err(Refusal::Because(problem.into()));
+        }
+        Ok(())
+    }
+
+    fn setting<'a>(&self, option: &'a str, value: &'a Bound<'_, PyAny>) -> PyResult<(&'a str, Setting<'a>)> {
+        let setting = match value.cast::<PyString>() {
+            Ok(name) => name.to_str().map(Setting::Name),
+            Err(_) if value.is_instance_of::<PyFloat>() => value.extract().map(Setting::Float),
+            Err(_) => value.extract().map(Setting::Integer).or_else(|_| value.extract().map(Setting::Float)),
+        };
+        let name = self.0.name();
+        let refuse =
+            |_| ArgumentError::new_err(format!("{name}: `{option}` is {value:?}; expected a number or a name"));
+        Ok((option, setting.map_err(refuse)?))
+    }
+}
+
+impl error::Raise for mgpu_kernels::Error {
+    fn raise(self, py: Python<'_>) -> PyErr {
+        match self {
+            Self::Kernel(error) => error.raise(py),
+            other => ArgumentError::new_err(other.to_string()),
+        }
+    }
+}

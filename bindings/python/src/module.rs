@@ -1,0 +1,72 @@
+use std::path::PathBuf;
+
+use mgpu::Options;
+use pyo3::exceptions::{PyKeyError, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyString, PyTuple};
+
+use crate::error::{self, Raise};
+use crate::kernel::Kernel;
+
+/// The kernels of one source or artefact.
+#[pyclass(frozen, mapping, module = "mgpu")]
+pub struct Module(mgpu::Module);
+
+#[pymethods]
+impl Module {
+    /// The kernel of a module that has just one.
+    #[getter]
+    fn kernel(&self) -> PyResult<Kernel> {
+        self.0.only_kernel().map(Kernel).map_err(|error| error::Error::new_err(error.to_string()))
+    }
+
+    #[getter]
+    fn kernels<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.kernels().iter().cloned().map(Kernel))
+    }
+
+    fn __getitem__(&self, name: &str) -> PyResult<Kernel> {
+        self.0.kernel(name).map(Kernel).map_err(|error| PyKeyError::new_err(error.to_string()))
+    }
+
+    /// Writes an artefact, with a typical and a general variant of each kernel.
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        let artifact = py.detach(|| self.0.to_artifact()).map_err(|error| error.raise(py))?;
+        // Through `pathlib`, whose errors name the file.
+        path.into_pyobject(py)?.call_method1("write_bytes", (PyBytes::new(py, &artifact.to_bytes()),)).map(drop)
+    }
+}
+
+/// Verifies MLIR text or bytecode, or reads an artefact. Each kernel is compiled when it is first called.
+#[pyfunction]
+#[pyo3(signature = (source, *, name = "<string>", bounds_checks = true, allow_conversions = true))]
+pub fn compile(
+    source: &Bound<'_, PyAny>,
+    name: &str,
+    bounds_checks: bool,
+    allow_conversions: bool,
+) -> PyResult<Module> {
+    let py = source.py();
+    let bytes = match (source.cast::<PyString>(), source.cast::<PyBytes>()) {
+        (Ok(text), _) => text.to_str()?.as_bytes(),
+        (_, Ok(bytes)) => bytes.as_bytes(),
+        _ => {
+            let found = source.get_type().name()?;
+            return Err(PyTypeError::new_err(format!(
+                "the source is a `{found}`; expected str or bytes, or use `load`"
+            )));
+        }
+    };
+    let options = Options { bounds_checks, allow_conversions, ..Options::default() };
+    let module = py.detach(|| mgpu::Module::load(name, bytes, &options)).map_err(|error| error.raise(py))?;
+    module.warnings().iter().try_for_each(|warning| error::warn(py, warning))?;
+    Ok(Module(module))
+}
+
+/// Like `compile`, from a file.
+#[pyfunction]
+#[pyo3(signature = (path, *, bounds_checks = true, allow_conversions = true))]
+pub fn load(py: Python<'_>, path: PathBuf, bounds_checks: bool, allow_conversions: bool) -> PyResult<Module> {
+    let name = path.display().to_string();
+    compile(&path.into_pyobject(py)?.call_method0("read_bytes")?, &name, bounds_checks, allow_conversions)
+}
