@@ -45,6 +45,12 @@ impl<'m> Function<'m> {
     pub const NO_BOUNDS_CHECKS: &'static str = "mgpu.no_bounds_checks";
     /// A flag: refuse a layout conversion that no `mgpu.pin` asks for.
     pub const NO_CONVERSIONS: &'static str = "mgpu.no_conversions";
+    /// A flag: refuse a copy that cannot use the copy engine.
+    pub const NO_COPY_FALLBACK: &'static str = "mgpu.no_copy_fallback";
+    /// `array<i32: X, Y, Z>`: the blocks of a cluster.
+    pub const CLUSTER: &'static str = "mgpu.cluster";
+    /// The registers that each lane starts with, in a kernel that redistributes them.
+    pub const REGISTERS: &'static str = "mgpu.registers";
     /// The shared memory that the passes have given out so far.
     pub const SHARED_BYTES: &'static str = "mgpu.shared_bytes";
 
@@ -83,6 +89,14 @@ impl<'m> Function<'m> {
 
     pub fn threads(self) -> i64 {
         self.0.attribute(Self::THREADS).and_then(|count| count.as_integer()).unwrap_or(LANES)
+    }
+
+    pub fn cluster(self) -> [i64; 3] {
+        self.0.attribute(Self::CLUSTER).and_then(|shape| shape.as_integers()?.try_into().ok()).unwrap_or([1; 3])
+    }
+
+    pub fn cluster_size(self) -> i64 {
+        self.cluster().into_iter().product()
     }
 
     pub fn facts(self) -> Facts {

@@ -3,12 +3,12 @@
 mod allocate_shared;
 mod analysis;
 mod dead_code;
-mod expand_copies;
 mod infer_layouts;
 mod inline_helpers;
 mod insert_barriers;
 mod ints;
 mod lanes_to_nvvm;
+mod launch_formula;
 mod legalize_redux;
 mod lower_to_lanes;
 mod merge_indexers;
@@ -16,6 +16,7 @@ pub mod pipeline;
 mod prerequisites;
 mod program;
 mod ptx;
+mod select_hardware;
 mod validate_inline;
 
 pub use mgpu_layout::Target;

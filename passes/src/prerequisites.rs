@@ -20,24 +20,42 @@ pub fn merge_indexers(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     if editor.root().descendants().into_iter().all(is_merged) {
         return Ok(());
     }
-    (crate::expand_copies::PASS.run)(editor)?;
+    (crate::select_hardware::PASS.run)(editor)?;
     (crate::merge_indexers::PASS.run)(editor)
 }
 
 fn is_merged(op: Op<'_>) -> bool {
-    let is_root = |value: Value<'_>| is_argument(value) || value.defining_op().and_then(Alloc::of).is_some();
+    let is_root = |value: Value<'_>| {
+        is_argument(value) || matches!(value.defining_op().and_then(Kind::find), Some(Kind::Alloc(_) | Kind::Peer(_)))
+    };
     let is_view = |value: Value<'_>| value.defining_op().and_then(View::of).is_some();
     let mut refs = op.operands().into_iter().filter(|operand| operand.ty().is_memref());
     match Kind::find(op) {
-        Some(Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) | Kind::Address(_) | Kind::Inline(_)) => {
-            refs.all(|operand| is_root(operand) || is_view(operand))
+        Some(
+            Kind::Load(_)
+            | Kind::Store(_)
+            | Kind::Atomic(_)
+            | Kind::Address(_)
+            | Kind::Inline(_)
+            | Kind::TmaLoad(_)
+            | Kind::TmaStore(_)
+            | Kind::TmaPrefetch(_)
+            | Kind::Signal(_)
+            | Kind::Await(_),
+        ) => refs.all(|operand| is_root(operand) || is_view(operand)),
+        Some(Kind::View(_) | Kind::Alloc(_) | Kind::Peer(_) | Kind::Upstream(Upstream::AlignedPointer)) => {
+            refs.all(is_root)
         }
-        Some(Kind::View(_) | Kind::Upstream(Upstream::AlignedPointer)) => refs.all(is_root),
-        Some(Kind::Stride(_)) => refs.all(is_argument),
+        Some(Kind::Wgmma(_)) => refs.all(|operand| {
+            let root = operand.defining_op().and_then(View::of).map_or(operand, View::root);
+            root.defining_op().and_then(Alloc::of).is_some_and(|buffer| buffer.tiling().is_some())
+        }),
+        Some(Kind::Stride(_) | Kind::TensorMap(_)) => refs.all(is_argument),
         Some(Kind::Upstream(Upstream::Dim)) => {
             let rank = op.operand(0).ty().as_ref().map_or(0, |ty| ty.rank() as i64);
             refs.all(is_argument) && op.operand(1).as_integer().is_some_and(|dim| (0..rank).contains(&dim))
         }
+        Some(Kind::SetRegisters(_)) => op.ancestors().any(|outer| outer.has(Function::REGISTERS)),
         _ => refs.next().is_none(),
     }
 }

@@ -5,6 +5,7 @@ use mgpu_dialect::{
     Diagnostic, Diagnostics, Function, Severity, Source,
     attributes::Syntax,
     ir::{Context, Editor, Module, Pass, PassManager, PrintOptions},
+    ops::AwaitPreviousKernel,
 };
 use mgpu_layout::Target;
 
@@ -20,11 +21,13 @@ pub struct Options {
     pub bounds_checks: bool,
     /// Without this, a layout conversion that no `mgpu.pin` asks for is refused.
     pub allow_conversions: bool,
+    /// Without this, a copy that the copy engine cannot make is refused.
+    pub allow_copy_fallback: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { target: Target::default(), bounds_checks: true, allow_conversions: true }
+        Self { target: Target::default(), bounds_checks: true, allow_conversions: true, allow_copy_fallback: true }
     }
 }
 
@@ -93,7 +96,7 @@ impl Program {
                 ptx: ptx::generate(&mut module, options.target)?,
                 shared_bytes: entry.shared_bytes,
                 fault_sites: entry.fault_sites,
-                tensor_maps: Vec::new(),
+                tensor_maps: entry.tensor_maps,
             })
         })?;
         remarks.retain(|remark| !self.warnings.contains(remark));
@@ -193,6 +196,9 @@ fn specialise(editor: &Editor<'_>, name: &str, facts: &Facts, options: &Options)
         if !options.bounds_checks {
             kernel.0.set_attribute(Function::NO_BOUNDS_CHECKS, cx.unit());
         }
+        if !options.allow_copy_fallback {
+            kernel.0.set_attribute(Function::NO_COPY_FALLBACK, cx.unit());
+        }
         if !options.allow_conversions {
             kernel.0.set_attribute(Function::NO_CONVERSIONS, cx.unit());
         }
@@ -218,8 +224,8 @@ fn signature(kernel: Function<'_>) -> Signature {
         location: kernel.0.source_location(),
         params: params.collect(),
         threads: kernel.threads() as u32,
-        cluster: [1; 3],
-        early_launch: false,
+        cluster: kernel.cluster().map(|blocks| blocks as u32),
+        early_launch: kernel.0.descendants().into_iter().any(|op| AwaitPreviousKernel::of(op).is_some()),
         required: kernel.facts(),
     }
 }

@@ -23,6 +23,18 @@ pub enum Step<I> {
     },
 }
 
+impl<I: Copy> Step<I> {
+    pub fn map<J>(self, mut convert: impl FnMut(I) -> J) -> Step<J> {
+        match self {
+            Self::At(position) => Step::At(convert(position)),
+            Self::Slice { start, step, length } => {
+                Step::Slice { start: convert(start), step: convert(step), length: convert(length) }
+            }
+            Self::Tile { number, extent } => Step::Tile { number: convert(number), extent },
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Link<I> {
     start: I,

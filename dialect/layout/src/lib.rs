@@ -10,6 +10,8 @@ mod register;
 mod shared;
 mod staging;
 mod target;
+mod tiling;
+mod tma;
 
 pub use access::{Chunk, Geometry, Width, WidthLimit};
 pub use arithmetic::{Arithmetic, Host, IntOp};
@@ -21,3 +23,5 @@ pub use register::{LaneBit, Layout, LayoutError, Registers, flatten, unflatten};
 pub use shared::{Swizzle, wavefronts};
 pub use staging::Staging;
 pub use target::{Limits, MAX_RANK, MAX_REGISTERS_PER_VALUE, Target};
+pub use tiling::{MatrixDescriptor, Tiling};
+pub use tma::{TMA_UNIT_BYTES, TensorDim, TmaCopy, TmaPlan, box_corners};

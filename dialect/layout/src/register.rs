@@ -96,6 +96,13 @@ impl Layout {
         Self::new(shape, &bits.map(|(dim, weight)| Some(LaneBit { dim, weight })))
     }
 
+    /// Of the left operand of the tensor cores, whose lanes hold a word at a time.
+    pub fn wgmma_operand(shape: &[i64], element_bits: i64) -> Self {
+        let per_word = 32 / element_bits;
+        let bits = [(1, per_word), (1, 2 * per_word), (0, 1), (0, 2), (0, 4), (0, 16), (0, 32)];
+        Self { shape: shape.to_vec(), bits: bits.map(|(dim, weight)| Some(LaneBit { dim, weight })).to_vec() }
+    }
+
     /// The offsets of `#mgpu.wgmma`'s registers in the hardware's order, which is not row-major.
     pub fn wgmma_order(rows: i64, columns: i64) -> impl Iterator<Item = [i64; 2]> {
         let per_block = columns / 2;

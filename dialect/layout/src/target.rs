@@ -24,6 +24,8 @@ pub struct Limits {
     pub shared_bytes: i64,
     pub registers_per_lane: i64,
     pub registers_per_block: i64,
+    /// The blocks of a cluster that any such GPU can run.
+    pub cluster_size: i64,
     /// `redux.sync` on 32-bit integers.
     pub integer_redux: bool,
 }
@@ -39,6 +41,7 @@ impl Target {
                 shared_bytes: 227 << 10,
                 registers_per_lane: 255,
                 registers_per_block: 64 << 10,
+                cluster_size: 8,
                 integer_redux: true,
             },
         }

@@ -100,6 +100,10 @@ impl<'m> Cx<'m> {
         Type::wrap(unsafe { mlirLLVMPointerTypeGet(self.raw, space as u32) })
     }
 
+    pub fn barriers(self, count: i64) -> Type<'m> {
+        self.ty(&format!("!mgpu.barriers<{count}>"))
+    }
+
     pub fn function_type(self, inputs: &[Type<'m>], results: &[Type<'m>]) -> Type<'m> {
         let raw = |types: &[Type<'m>]| types.iter().map(|ty| ty.raw).collect::<Vec<_>>();
         let (inputs, results) = (raw(inputs), raw(results));
@@ -216,6 +220,16 @@ impl<'m> Type<'m> {
     /// The address space of any `!llvm.ptr`.
     pub fn address_space(self) -> Option<u32> {
         unsafe { mlirTypeIsALLVMPointerType(self.raw).then(|| mlirLLVMPointerTypeGetAddressSpace(self.raw)) }
+    }
+
+    /// The `N` of `!mgpu.barriers<N>`.
+    pub fn as_barriers(self) -> Option<i64> {
+        let spelling = unsafe {
+            let is_ours =
+                mlirTypeIsAOpaque(self.raw) && text::name(mlirOpaqueTypeGetDialectNamespace(self.raw)) == "mgpu";
+            is_ours.then(|| text::name(mlirOpaqueTypeGetData(self.raw)))?
+        };
+        spelling.strip_prefix("barriers<")?.strip_suffix('>')?.parse().ok()
     }
 
     /// The inputs and results of a function type.

@@ -71,11 +71,15 @@ func.func @histogram(%x: memref<256xi32>, %bins: memref<16xi32>) attributes {mgp
 }
 
 op! {
-    /// A buffer in the block's shared memory, of static shape and without a layout. `allocate-shared` sets its
-    /// `offset` in bytes and its `swizzle`.
+    /// A buffer in the block's shared memory, of static shape and without a layout. With `over`, another buffer, the
+    /// two start at one address, and a write to either leaves the other undefined.
+    ///
+    /// `tiling` pins how it is stored: 0 for row-major order, or 16, 32, 64 or 128 for panels of that many bytes of
+    /// each row, with the hardware's swizzle of that width. `allocate-shared` sets `offset`, in bytes, and for a
+    /// buffer without a tiling a `swizzle` against bank conflicts.
     Alloc = "mgpu.alloc" {
-        operands {}
-        attributes { offset: Optional usize, swizzle: Optional Swizzle }
+        operands { over: Optional Ref }
+        attributes { tiling: Optional usize, offset: Optional usize, swizzle: Optional Swizzle }
         results: One,
         regions: 0,
         level: Both,
@@ -92,32 +96,13 @@ func.func @staged(%x: memref<128xf32>) attributes {mgpu.semantics = "warpgroup"}
 }
 
 op! {
-    /// A load and a store between global and shared memory, complete when the op ends.
-    Copy = "mgpu.copy" {
-        operands { from: One Ref => READS, to: One Ref => WRITES, fill: Optional Scalar }
-        attributes { clip: Flag () }
-        results: Zero,
-        regions: 0,
-        level: Both,
-        pure: false,
-        example: r#"
-!shared = memref<64x64xf16, #gpu.address_space<workgroup>>
-func.func @through_shared(%x: memref<64x64xf16>, %y: memref<64x64xf16>) attributes {mgpu.semantics = "warpgroup"} {
-  %buffer = "mgpu.alloc"() : () -> !shared
-  "mgpu.copy"(%x, %buffer) : (memref<64x64xf16>, !shared) -> ()
-  "mgpu.copy"(%buffer, %y) : (!shared, memref<64x64xf16>) -> ()
-  return
-}"#,
-    }
-}
-
-op! {
     /// One unchecked load of 1, 2, 4, 8 or 16 bytes, at `offset` bytes from `base` and aligned to its size. Its type is
     /// `i8`, `i16`, `i32`, or a vector of two or four `i32`. Where `predicate` is false nothing is read, and the result
-    /// is `otherwise`; the two come together. `invariant` says that nothing writes this memory during the launch.
+    /// is `otherwise`; the two come together. `invariant` says that nothing writes this memory during the launch, and
+    /// `peer` that the address is one in the shared memory of the whole cluster; it needs a predicate.
     Read = "mgpu.read" {
         operands { base: One Pointer => READS, offset: One Offset, predicate: Optional I1, otherwise: Optional Data }
-        attributes { invariant: Flag () }
+        attributes { invariant: Flag (), peer: Flag () }
         results: One,
         regions: 0,
         level: Lane,
@@ -137,7 +122,7 @@ op! {
     /// One unchecked store, with the types and alignment of `mgpu.read`. Where `predicate` is false nothing is written.
     Write = "mgpu.write" {
         operands { value: One Data, base: One Pointer => WRITES, offset: One Offset, predicate: Optional I1 }
-        attributes {}
+        attributes { peer: Flag () }
         results: Zero,
         regions: 0,
         level: Lane,

@@ -1,4 +1,4 @@
-//! The warpgroups of a block, and waiting within one.
+//! The warpgroups of a block, and how they wait for one another.
 
 op! {
     /// The number of this warpgroup within its block, as an `index`.
@@ -33,6 +33,118 @@ op! {
         example: r#"
 func.func @wait() attributes {mgpu.semantics = "lane", mgpu.threads = 256} {
   "mgpu.warpgroup_barrier"() : () -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// An array of up to 32 barriers in shared memory, of type `!mgpu.barriers<N>`. It is set up once, when the kernel
+    /// starts, wherever the op stands. A barrier completes a phase, and begins the next, after `arrivals` arrivals of
+    /// warpgroups and `warp_arrivals` of single warps. With `primed`, the first wait on each barrier passes at once.
+    ///
+    /// The array may be passed to helpers, but not through `scf` ops or selects.
+    Barriers = "mgpu.barriers" {
+        operands {}
+        attributes { arrivals: Required usize, warp_arrivals: Optional usize, primed: Flag (), offset: Optional usize }
+        results: One,
+        regions: 0,
+        level: Both,
+        pure: true,
+        example: r#"
+func.func @meet() attributes {mgpu.semantics = "warpgroup", mgpu.threads = 256} {
+  %c0 = arith.constant 0 : index
+  %both = "mgpu.barriers"() {arrivals = 2} : () -> !mgpu.barriers<1>
+  "mgpu.arrive"(%both, %c0) : (!mgpu.barriers<1>, index) -> ()
+  "mgpu.wait"(%both, %c0) : (!mgpu.barriers<1>, index) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// One arrival on barrier `index`: of the warpgroup, or in lane code of the warp, all of whose lanes must get here.
+    /// Whoever waits for this phase sees all that the warpgroup did before. With `block`, the barrier is that of the
+    /// block with this rank in the cluster (x counts fastest), and what is ordered is the end of earlier reads only.
+    Arrive = "mgpu.arrive" {
+        operands { barriers: One Barriers, index: One Index, block: Optional Index }
+        attributes {}
+        results: Zero,
+        regions: 0,
+        level: Both,
+        pure: false,
+        example: r#"
+func.func @greet_both() attributes {mgpu.semantics = "warpgroup", mgpu.cluster = array<i32: 2, 1, 1>} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %ready = "mgpu.barriers"() {arrivals = 2} : () -> !mgpu.barriers<1>
+  "mgpu.arrive"(%ready, %c0, %c0) : (!mgpu.barriers<1>, index, index) -> ()
+  "mgpu.arrive"(%ready, %c0, %c1) : (!mgpu.barriers<1>, index, index) -> ()
+  "mgpu.wait"(%ready, %c0) : (!mgpu.barriers<1>, index) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Waits until barrier `index` completes the first phase that this warpgroup has not yet waited for. So whoever
+    /// waits on a barrier waits for each of its phases, and the barrier must not run more than one phase ahead.
+    Wait = "mgpu.wait" {
+        operands { barriers: One Barriers, index: One Index }
+        attributes {}
+        results: Zero,
+        regions: 0,
+        level: Both,
+        pure: false,
+        example: r#"
+func.func @pass() attributes {mgpu.semantics = "warpgroup"} {
+  %c1 = arith.constant 1 : index
+  %free = "mgpu.barriers"() {arrivals = 1, primed} : () -> !mgpu.barriers<2>
+  "mgpu.wait"(%free, %c1) : (!mgpu.barriers<2>, index) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Makes ordinary writes visible to the copy engine and the tensor cores: those to shared memory, or with `global`
+    /// all. `insert-barriers` places these in warpgroup code.
+    ProxyFence = "mgpu.proxy_fence" {
+        operands {}
+        attributes { global: Flag () }
+        results: Zero,
+        regions: 0,
+        level: Both,
+        pure: false,
+        example: r#"
+func.func @fence() attributes {mgpu.semantics = "lane"} {
+  "mgpu.proxy_fence"() : () -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Lets each lane of this warpgroup use `count` registers from here on: 24 to 256, in steps of 8. Each warpgroup
+    /// may do so once, outside loops, in a branch that its number alone decides. Budgets that the block cannot meet,
+    /// and that would therefore hang, are refused.
+    SetRegisters = "mgpu.set_registers" {
+        operands {}
+        attributes { count: Required usize }
+        results: Zero,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+func.func @share() attributes {mgpu.semantics = "warpgroup", mgpu.threads = 384} {
+  %c0 = arith.constant 0 : index
+  %id = "mgpu.warpgroup_id"() : () -> index
+  %produces = arith.cmpi eq, %id, %c0 : index
+  scf.if %produces {
+    "mgpu.set_registers"() {count = 40} : () -> ()
+  } else {
+    "mgpu.set_registers"() {count = 232} : () -> ()
+  }
   return
 }"#,
     }

@@ -52,6 +52,8 @@ pub enum OperandKind {
     Offset,
     I1,
     I32,
+    Barriers,
+    RefOrVector,
     Any,
 }
 
@@ -69,6 +71,8 @@ impl OperandKind {
             Self::Offset => matches!(ty.as_scalar(), Some(Index | I32)),
             Self::I1 => ty.as_scalar() == Some(I1),
             Self::I32 => ty.as_scalar() == Some(I32),
+            Self::Barriers => ty.as_barriers().is_some(),
+            Self::RefOrVector => Self::Ref.admits(ty) || Self::Vector.admits(ty),
             Self::Any => true,
         }
     }
@@ -109,7 +113,7 @@ impl OpSpec {
     /// The operands that are refs or pointers, each with what the op does to its memory.
     pub fn effects<'m>(&self, operands: &[Value<'m>]) -> Vec<(Value<'m>, Effect)> {
         let effects = operands.iter().zip(self.operands).map(|(&operand, spec)| (operand, spec.effect));
-        effects.filter(|&(_, effect)| effect != Effect::NONE).collect()
+        effects.filter(|&(operand, effect)| effect != Effect::NONE && !operand.ty().is_vector()).collect()
     }
 }
 

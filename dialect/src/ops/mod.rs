@@ -6,23 +6,31 @@ mod declare;
 mod access;
 mod barrier;
 mod control;
+mod copy;
 mod debug;
+mod grid;
 mod index;
 mod inline;
 mod reduce;
 mod tile;
 mod upstream;
+mod wgmma;
 
-pub use access::{Alloc, Atomic, Copy, Load, Read, Store, Update, Write};
-pub use barrier::{WarpgroupBarrier, WarpgroupId};
+pub use access::{Alloc, Atomic, Load, Read, Store, Update, Write};
+pub use barrier::{Arrive, Barriers, ProxyFence, SetRegisters, Wait, WarpgroupBarrier, WarpgroupId};
 pub use control::{Join, joins};
+pub use copy::{
+    AsyncLoad, AsyncStore, CommitStores, Copy, Prefetch, TensorMap, TmaLoad, TmaPrefetch, TmaStore, WaitStores,
+};
 pub use debug::{Fault, Print};
 pub use declare::{AttributeSpec, Count, Effect, Level, OpSpec, OperandKind, OperandSpec};
+pub use grid::{AdmitNextKernel, Await, AwaitPreviousKernel, ClusterBarrier, Peer, Signal};
 pub use index::{Address, Index, Reshape, Stride, View};
 pub use inline::{Inline, Yield};
 pub use reduce::{Reduce, Redux};
 pub use tile::{Concat, Iota, Pin, Saturate, Take};
 pub use upstream::{FloatPredicate, IntPredicate, Upstream};
+pub use wgmma::{Wgmma, WgmmaWait};
 
 use crate::ir::Op;
 
@@ -30,6 +38,11 @@ use crate::ir::Op;
 pub const LAYOUT: &str = "mgpu.layout";
 /// The layouts of the values that an `scf` op carries, one for each of its [`joins`].
 pub const JOIN_LAYOUTS: &str = "mgpu.layouts";
+
+/// A flag on `vector.contract`: operands of type `f32` may be cut to tf32.
+pub const TF32: &str = "mgpu.tf32";
+/// A flag on `vector.contract`: sums of fp8 products may stay in the tensor cores' short accumulator for all of K.
+pub const FAST_ACCUMULATION: &str = "mgpu.fast_accumulation";
 
 macro_rules! table {
     ($($view:ident),* $(,)?) => {
@@ -64,11 +77,14 @@ macro_rules! table {
 
 table! {
     Index, Reshape, View, Stride, Address,
-    Load, Store, Atomic, Alloc, Copy, Read, Write, Update,
+    Load, Store, Atomic, Alloc, Read, Write, Update,
+    Copy, AsyncLoad, AsyncStore, WaitStores, Prefetch, TensorMap, TmaLoad, TmaStore, TmaPrefetch, CommitStores,
+    Wgmma, WgmmaWait,
     Redux, Reduce,
     Iota, Concat, Take, Pin, Saturate,
     Inline, Yield,
-    WarpgroupId, WarpgroupBarrier,
+    WarpgroupId, WarpgroupBarrier, Barriers, Arrive, Wait, ProxyFence, SetRegisters,
+    ClusterBarrier, Peer, Signal, Await, AwaitPreviousKernel, AdmitNextKernel,
     Print, Fault,
 }
 

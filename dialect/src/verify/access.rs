@@ -53,24 +53,29 @@ pub(super) fn alloc(alloc: Alloc<'_>) -> Verdict {
 }
 
 pub(super) fn copy(copy: Copy<'_>) -> Verdict {
-    let (op, from, to) = (copy.0, copy.from(), copy.to());
+    check_transfer(copy.0, copy.from(), copy.to())?;
+    check_fill(copy.0, copy.fill(), copy.from())
+}
+
+pub(super) fn check_transfer<'m>(op: Op<'m>, from: Value<'m>, to: Value<'m>) -> Verdict {
     require!(op, ref_type(from).space != ref_type(to).space,
-        "`mgpu.copy` goes between global and shared memory, found `{}` and `{}`", from.ty(), to.ty();
+        "`{}` goes between global and shared memory, found `{}` and `{}`", op.name(), from.ty(), to.ty();
         "within one memory, use `mgpu.load` and `mgpu.store`");
     require!(
         op,
         static_shape(op, from)? == static_shape(op, to)? && from.element() == to.element(),
-        "the views of `mgpu.copy` must have one shape and element type, found `{}` and `{}`",
+        "the views of `{}` must have one shape and element type, found `{}` and `{}`",
+        op.name(),
         from.ty(),
         to.ty()
     );
-    check_shared_size(op, to)?;
-    check_fill(op, copy.fill(), from)
+    check_shared_size(op, to)
 }
 
 pub(super) fn read(read: Read<'_>) -> Verdict {
     let (op, ty) = (read.0, read.0.result(0).ty());
     check_raw(op, ty)?;
+    check_peer(op, read.base(), read.predicate())?;
     require!(
         op,
         read.predicate().is_some() == read.otherwise().is_some(),
@@ -80,10 +85,20 @@ pub(super) fn read(read: Read<'_>) -> Verdict {
 }
 
 pub(super) fn write(write: Write<'_>) -> Verdict {
+    check_peer(write.0, write.base(), write.predicate())?;
     check_raw(write.0, write.value().ty())
 }
 
-fn static_shape(op: Op<'_>, view: Value<'_>) -> Result<Vec<i64>, Diagnostic> {
+fn check_peer<'m>(op: Op<'m>, base: Value<'m>, predicate: Option<Value<'m>>) -> Verdict {
+    require!(
+        op,
+        !op.has("peer") || predicate.is_some() && base.ty().as_pointer() == Some(Space::Shared),
+        "`peer` needs a pointer into shared memory, and a predicate"
+    );
+    Ok(())
+}
+
+pub(super) fn static_shape(op: Op<'_>, view: Value<'_>) -> Result<Vec<i64>, Diagnostic> {
     ref_type(view).static_shape().ok_or_else(|| {
         op.error(format!("`{}` needs a static shape, found `{}`", op.name(), view.ty()))
             .help("take a tile or a slice of static extent with `mgpu.index`")
@@ -99,7 +114,7 @@ fn fits_view<'m>(op: Op<'m>, what: &str, value: Value<'m>, view: Value<'m>) -> V
     }
 }
 
-fn check_fill<'m>(op: Op<'m>, fill: Option<Value<'m>>, view: Value<'m>) -> Verdict {
+pub(super) fn check_fill<'m>(op: Op<'m>, fill: Option<Value<'m>>, view: Value<'m>) -> Verdict {
     fill.map_or(Ok(()), |fill| has_type(op, "the fill", fill, op.cx().scalar(view.element())))
 }
 

@@ -17,6 +17,9 @@ pub(super) const ATTRIBUTES: &[&str] = &[
     Function::TARGET,
     Function::NO_BOUNDS_CHECKS,
     Function::NO_CONVERSIONS,
+    Function::NO_COPY_FALLBACK,
+    Function::CLUSTER,
+    Function::REGISTERS,
     Function::SHARED_BYTES,
 ];
 
@@ -82,6 +85,21 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
     if let Some(bytes) = names::read::<usize>(op, Function::SHARED_BYTES)? {
         require!(op, i32::try_from(bytes).is_ok(), "`mgpu.shared_bytes` is {bytes}, which no shared memory holds");
     }
+    if let Some(found) = op.attribute(Function::CLUSTER) {
+        let most = kernel.target().limits().cluster_size;
+        let fits = |shape: Vec<i64>| {
+            shape.len() == 3 && shape.iter().all(|n| (1..=most).contains(n)) && kernel.cluster_size() <= most
+        };
+        require!(
+            op,
+            found.as_integers().is_some_and(fits),
+            "`mgpu.cluster` must be `array<i32: X, Y, Z>` with 1 to {most} blocks in all, found {found}"
+        );
+    }
+    if let Some(count) = names::read::<usize>(op, Function::REGISTERS)? {
+        require!(op, (24..=255).contains(&count), "`mgpu.registers` must be 24 to 255, found {count}");
+    }
+    names::read::<()>(op, Function::NO_COPY_FALLBACK)?;
     names::read::<()>(op, Function::NO_BOUNDS_CHECKS)?;
     names::read::<()>(op, Function::NO_CONVERSIONS)?;
     let facts = names::read::<Facts>(op, Function::FACTS)?.unwrap_or_default().params;

@@ -15,6 +15,7 @@ macro_rules! require {
 mod access;
 mod calls;
 mod function;
+mod hopper;
 mod index;
 mod level;
 mod names;

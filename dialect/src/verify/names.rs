@@ -6,7 +6,7 @@ use crate::{
     attributes::{LayoutName, Syntax, SyntaxError},
     ir::Op,
     nearest,
-    ops::{JOIN_LAYOUTS, Kind, LAYOUT, TABLE, Upstream},
+    ops::{FAST_ACCUMULATION, JOIN_LAYOUTS, Kind, LAYOUT, TABLE, TF32, Upstream},
 };
 
 /// Attributes of upstream's own, for suggestions. MLIR keeps a misspelt one without a word.
@@ -67,6 +67,7 @@ pub(super) fn check_attributes(op: Op<'_>) -> Verdict {
     let spec = kind.and_then(Kind::spec);
     let mut known = match kind {
         Some(Kind::Upstream(Upstream::Assembly)) => vec![LAYOUT, JOIN_LAYOUTS, Emitter::PURE],
+        Some(Kind::Upstream(Upstream::Contract)) => vec![LAYOUT, JOIN_LAYOUTS, TF32, FAST_ACCUMULATION],
         Some(_) => vec![LAYOUT, JOIN_LAYOUTS],
         None if op.name() == "func.func" => function::ATTRIBUTES.to_vec(),
         None => Vec::new(),

@@ -1,14 +1,14 @@
 //! Each op's own rules, given that it has the operands, attributes and blocks that it declares.
 
-use super::{Verdict, access, index, names, tile, upstream};
+use super::{Verdict, access, hopper, index, names, tile, upstream};
 use crate::{
     Element,
     attributes::{FaultName, LayoutName},
-    ir::{Op, Type, Value},
+    ir::{Op, Space, Type, Value},
     ops::{Fault, JOIN_LAYOUTS, Kind, Print, Yield, joins},
 };
 
-pub(super) fn check(op: Op<'_>, kind: Kind<'_>) -> Verdict {
+pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
     match kind {
         Kind::Index(view) => index::index(view),
         Kind::Reshape(view) => index::reshape(view),
@@ -18,7 +18,7 @@ pub(super) fn check(op: Op<'_>, kind: Kind<'_>) -> Verdict {
         Kind::Load(load) => access::load(load),
         Kind::Store(store) => access::store(store),
         Kind::Atomic(atomic) => access::atomic(atomic),
-        Kind::Alloc(alloc) => access::alloc(alloc),
+        Kind::Alloc(alloc) => access::alloc(alloc).and_then(|()| hopper::tiling(alloc)),
         Kind::Copy(copy) => access::copy(copy),
         Kind::Read(read) => access::read(read),
         Kind::Write(write) => access::write(write),
@@ -34,7 +34,35 @@ pub(super) fn check(op: Op<'_>, kind: Kind<'_>) -> Verdict {
         Kind::WarpgroupId(_) => result_is(op, op.cx().scalar(Element::Index)),
         Kind::Print(line) => print(line),
         Kind::Fault(record) => fault(record),
-        Kind::Inline(_) | Kind::WarpgroupBarrier(_) => Ok(()),
+        Kind::AsyncLoad(load) => hopper::async_load(load),
+        Kind::AsyncStore(store) => hopper::async_store(store),
+        Kind::WaitStores(wait) => hopper::pending(op, wait.pending()),
+        Kind::Prefetch(_) => hopper::prefetch(op),
+        Kind::TensorMap(map) => hopper::tensor_map(map),
+        Kind::TmaLoad(load) => hopper::directed(op, Space::Global)
+            .and(hopper::multicast(op, load.multicast()))
+            .and(hopper::placement(op, load.map(), &load.coordinates(), &load.axes())),
+        Kind::TmaStore(store) => hopper::directed(op, Space::Shared)
+            .and(hopper::reduction(op, store.reduce()))
+            .and(hopper::placement(op, store.map(), &store.coordinates(), &store.axes())),
+        Kind::TmaPrefetch(hint) => {
+            hopper::prefetch(op).and(hopper::placement(op, hint.map(), &hint.coordinates(), &hint.axes()))
+        }
+        Kind::Wgmma(wgmma) => hopper::wgmma(wgmma),
+        Kind::WgmmaWait(wait) => hopper::wgmma_wait(wait),
+        Kind::Barriers(barriers) => hopper::barriers(barriers),
+        Kind::SetRegisters(set) => hopper::set_registers(set),
+        Kind::Peer(peer) => hopper::peer(peer),
+        Kind::Signal(_) | Kind::Await(_) => hopper::semaphore(op),
+        Kind::Inline(_)
+        | Kind::WarpgroupBarrier(_)
+        | Kind::Arrive(_)
+        | Kind::Wait(_)
+        | Kind::ProxyFence(_)
+        | Kind::CommitStores(_)
+        | Kind::ClusterBarrier(_)
+        | Kind::AwaitPreviousKernel(_)
+        | Kind::AdmitNextKernel(_) => Ok(()),
         Kind::Upstream(kind) => upstream::check(op, kind),
     }?;
     if let Some(layouts) = names::read::<Vec<LayoutName>>(op, JOIN_LAYOUTS)? {

@@ -185,6 +185,8 @@ fn describe(kind: OperandKind) -> &'static str {
         OperandKind::Offset => "`index` or `i32`",
         OperandKind::I1 => "`i1`",
         OperandKind::I32 => "`i32`",
+        OperandKind::Barriers => "`!mgpu.barriers<N>`",
+        OperandKind::RefOrVector => "a memref or a vector",
         OperandKind::Any => "a value",
     }
 }

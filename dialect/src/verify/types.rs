@@ -2,7 +2,7 @@
 
 use mgpu_layout::MAX_RANK;
 
-use super::Verdict;
+use super::{Verdict, hopper::MAX_BARRIERS};
 use crate::{
     Element,
     ir::{Op, RefType, Type, Value},
@@ -15,7 +15,7 @@ pub(super) fn check(op: Op<'_>, ty: Type<'_>) -> Verdict {
             memref.rank()
         }
         None if ty.element().is_some() && !ty.is_memref() => ty.shape().len(),
-        None if is_llvm(ty) => 0,
+        None if is_llvm(ty) || ty.as_barriers().is_some_and(|count| (1..=MAX_BARRIERS).contains(&count)) => 0,
         None => return Err(op.error(format!("unsupported type `{ty}`")).help(way_out(ty))),
     };
     require!(op, rank <= MAX_RANK, "`{ty}` has rank {rank}; the limit is {MAX_RANK}"; "merge some dimensions");
@@ -45,6 +45,8 @@ fn way_out(ty: Type<'_>) -> String {
     let spelling = ty.to_string();
     if spelling.starts_with("tensor<") {
         "hold values in a `vector`, and memory in a `memref`".into()
+    } else if spelling.starts_with("!mgpu.") {
+        format!("the one type of the dialect is `!mgpu.barriers<N>`, with N from 1 to {MAX_BARRIERS}")
     } else if spelling.starts_with("memref<*") {
         "give the memref a rank; its extents may be `?`".into()
     } else if spelling.starts_with("vector<") && !ty.is_vector() {

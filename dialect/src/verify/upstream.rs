@@ -17,6 +17,9 @@ pub(super) fn check(op: Op<'_>, kind: Upstream) -> Verdict {
             require!(op, OperandKind::Data.admits(ty), "`{name}` works on scalars and vectors, found `{ty}`");
         }
     }
+    let has_barriers = op.operands().into_iter().chain(op.results()).any(|value| value.ty().as_barriers().is_some());
+    require!(op, !has_barriers || matches!(kind, Call | Terminator), "barriers cannot pass through `{name}`";
+        "keep them in one array, and choose the index instead");
     match kind {
         Constant => require!(op, op.attribute("value").and_then(Attribute::as_constant).is_some(),
             "a constant must be a number or `dense<...>`"; "write out sparse elements and resources"),

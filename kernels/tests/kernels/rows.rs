@@ -43,7 +43,8 @@ fn softmax_takes_any_width() {
 }
 
 fn softmax_takes_masked_rows_in_place() {
-    let value = |number: u64| [f64::from(f32::MIN), f64::NEG_INFINITY, 1e30, 2.0][(number % 4).min(number / 60) as usize];
+    let value =
+        |number: u64| [f64::from(f32::MIN), f64::NEG_INFINITY, 1e30, 2.0][(number % 4).min(number / 60) as usize];
     let x = permuted(&ok(filled(F32, &[2, 3, 2, 40], value).view(0, &[2, 3, 40], &[240, 80, 1])), &[1, 0, 2]);
     let expected = by_row(&x, softmax);
     call("softmax", &[&x, &x], &[]);

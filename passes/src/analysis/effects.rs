@@ -25,6 +25,9 @@ pub fn touches<'m>(op: Op<'m>) -> Vec<Touch<'m>> {
         Kind::Inline(inline) if has_assembly(inline) => {
             inline.operands().into_iter().filter(|v| v.ty().is_memref()).map(anything).collect()
         }
+        Kind::TensorMap(map) if op.result(0).uses().iter().any(|(user, _)| !user.name().starts_with("mgpu.tma_")) => {
+            vec![anything(map.root())]
+        }
         Kind::Upstream(Upstream::AlignedPointer) => vec![anything(op.operand(0))],
         Kind::Upstream(Upstream::Assembly | Upstream::Llvm) => {
             op.operands().into_iter().filter(|v| v.ty().as_pointer().is_some()).map(anything).collect()

@@ -166,6 +166,16 @@ impl<'m> Rule<'m> {
             Kind::Pin(pin) => {
                 rule(Vec::new(), &|_| fixed(&pin.layout(), pin.value()), &|_| fixed(&pin.layout(), pin.value()))
             }
+            Kind::Wgmma(_) | Kind::WgmmaWait(_) => {
+                let input = |i: usize| match kind {
+                    Kind::Wgmma(_) if i == 0 => Relation::Fixed(Some(Layout::wgmma_operand(
+                        &operands[0].shape(),
+                        operands[0].element().bits().into(),
+                    ))),
+                    _ => fixed(&LayoutName::Wgmma, operands[i]),
+                };
+                rule(Vec::new(), &input, &|i| fixed(&LayoutName::Wgmma, results[i]))
+            }
             Kind::Inline(inline) => {
                 let (inputs, outputs) = (inline.arg_layouts(), inline.result_layouts());
                 rule(Vec::new(), &|i| fixed(&inputs[i], operands[i]), &|i| fixed(&outputs[i], results[i]))

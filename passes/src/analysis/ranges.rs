@@ -19,14 +19,25 @@ pub struct Ranges<'m> {
     known: FxHashMap<Value<'m>, Known>,
     facts: Facts,
     threads: i64,
+    warpgroups: Known,
     unsettled: bool,
     optimistic: bool,
 }
 
 impl<'m> Ranges<'m> {
     pub fn of_kernel(kernel: Function<'m>) -> Self {
+        Self::among(kernel, Known::between(0, (kernel.threads() - 1) / LANES))
+    }
+
+    /// As one warpgroup sees it.
+    pub fn of_warpgroup(kernel: Function<'m>, warpgroup: i64) -> Self {
+        Self::among(kernel, warpgroup.into())
+    }
+
+    fn among(kernel: Function<'m>, warpgroups: Known) -> Self {
         let (facts, threads) = (kernel.facts(), kernel.threads());
-        let mut ranges = Self { known: FxHashMap::default(), facts, threads, unsettled: true, optimistic: true };
+        let mut ranges =
+            Self { known: FxHashMap::default(), facts, threads, warpgroups, unsettled: true, optimistic: true };
         for (argument, facts) in kernel.body().arguments().into_iter().zip(ranges.facts.params.clone()) {
             if let (ParamFacts::Scalar(fact), Some(Element::Index)) = (facts, argument.ty().as_scalar()) {
                 ranges.set(argument, refined(Known::ANY, fact));
@@ -83,7 +94,7 @@ impl<'m> Ranges<'m> {
             (Some(facts), _) if u64::from(facts.alignment) > natural => {
                 Known::ANY.congruent(facts.phase.into(), facts.alignment.into())
             }
-            (_, Some(Kind::Alloc(_))) => Known::ANY.congruent(0, SHARED_ALIGNMENT as u64),
+            (_, Some(Kind::Alloc(_) | Kind::Peer(_))) => Known::ANY.congruent(0, SHARED_ALIGNMENT as u64),
             _ => Known::ANY.congruent(0, natural),
         }
     }
@@ -205,7 +216,7 @@ impl<'m> Ranges<'m> {
             Kind::Upstream(Upstream::BlockDim) => on_x(self.threads, 1).into(),
             Kind::Upstream(Upstream::ThreadId) => Known::between(0, on_x(self.threads - 1, 0)),
             Kind::Upstream(Upstream::LaneId) => Known::between(0, WARP - 1),
-            Kind::WarpgroupId(_) => Known::between(0, (self.threads - 1) / LANES),
+            Kind::WarpgroupId(_) => self.warpgroups,
             Kind::Upstream(Upstream::Dim) => {
                 let rank = op.operand(0).ty().as_ref()?.rank();
                 self.extent(op.operand(0), usize::try_from(operand(1).constant()?).ok().filter(|&dim| dim < rank)?)

@@ -3,12 +3,13 @@
 use mgpu_dialect::{
     Function,
     attributes::AtomicKind,
-    ir::{Op, Space, Value},
-    ops::{Atomic, Kind},
+    ir::{Op, Value},
+    ops::{Alloc, Atomic, Kind, TmaStore, Wgmma},
 };
 use mgpu_layout::{Abstract, Arithmetic, Indexer, Known, Layout};
 
 use crate::{
+    allocate_shared::footprint,
     analysis::{MergedView, Origins, Ranges, accessed_view, chosen_layout, touches},
     ints::Int,
 };
@@ -16,9 +17,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Access<'m> {
     /// A kernel argument or a shared buffer.
-    root: Value<'m>,
-    space: Space,
-    writes: bool,
+    pub root: Value<'m>,
+    pub writes: bool,
     /// An atomic whose order among others of its kind cannot be seen.
     commutes: Option<AtomicKind>,
     footprint: Option<Footprint<'m>>,
@@ -100,7 +100,13 @@ impl Footprint<'_> {
     }
 }
 
+/// Whether the op only starts its accesses. No barrier orders them with later ones: a wait does.
+pub fn is_asynchronous(op: Op<'_>) -> bool {
+    matches!(Kind::of(op), Kind::TmaLoad(_) | Kind::TmaStore(_) | Kind::Wgmma(_))
+}
+
 pub struct Hazards<'m> {
+    pub asynchronous: Vec<Op<'m>>,
     origins: Origins<'m>,
     ranges: Ranges<'m>,
     disjoint: bool,
@@ -109,6 +115,7 @@ pub struct Hazards<'m> {
 impl<'m> Hazards<'m> {
     pub fn of_kernel(kernel: Function<'m>) -> Self {
         Self {
+            asynchronous: kernel.0.descendants().into_iter().filter(|&op| is_asynchronous(op)).collect(),
             origins: Origins::of_kernel(kernel),
             ranges: Ranges::of_kernel(kernel),
             disjoint: kernel.facts().disjoint,
@@ -124,10 +131,8 @@ impl<'m> Hazards<'m> {
         let mut accesses = Vec::new();
         for touch in [op].into_iter().chain(op.descendants()).flat_map(touches) {
             for root in self.origins.roots(touch.through) {
-                let space = root.ty().as_ref().expect("a ref").space;
                 accesses.push(Access {
                     root,
-                    space,
                     writes: touch.effect.writes,
                     commutes,
                     footprint: self.footprint(op, root),
@@ -151,12 +156,34 @@ impl<'m> Hazards<'m> {
         })
     }
 
+    pub fn may_alias(&self, a: Value<'m>, b: Value<'m>) -> bool {
+        let place =
+            |buffer: Op<'m>| Some(Alloc(buffer).offset()? as i64).map(|start| (start, start + footprint(buffer)));
+        match (a.defining_op(), b.defining_op()) {
+            _ if a == b => true,
+            (None, None) => !self.disjoint,
+            (Some(a), Some(b)) => place(a).zip(place(b)).is_some_and(|(a, b)| a.0 < b.1 && b.0 < a.1),
+            _ => false,
+        }
+    }
+
+    /// What a wait has seen the end of, but only in some of the warps: to the others it is as if just done.
+    pub fn completed_by(&self, wait: Op<'m>) -> Vec<Access<'m>> {
+        let (name, reads_only) = match Kind::of(wait) {
+            Kind::WgmmaWait(_) => (Wgmma::NAME, true),
+            Kind::WaitStores(wait) => (TmaStore::NAME, wait.sources()),
+            _ => return Vec::new(),
+        };
+        let started = self.asynchronous.iter().filter(|op| op.name() == name).flat_map(|&op| self.accesses(op));
+        started.filter(|access| !(reads_only && access.writes)).collect()
+    }
+
     pub fn may_race(&self, a: &Access<'m>, b: &Access<'m>) -> bool {
-        if !(a.writes || b.writes) || a.space != b.space || (a.commutes.is_some() && a.commutes == b.commutes) {
+        if !(a.writes || b.writes) || (a.commutes.is_some() && a.commutes == b.commutes) {
             return false;
         }
         if a.root != b.root {
-            return a.space == Space::Global && !self.disjoint;
+            return self.may_alias(a.root, b.root);
         }
         // A written argument never overlaps itself, so different coordinates are different bytes.
         a.footprint

@@ -1,5 +1,6 @@
 //! Keeps program order within a warpgroup: a barrier goes between any two accesses that could otherwise race.
 
+mod fences;
 mod hazard;
 
 use std::rc::Rc;
@@ -10,12 +11,12 @@ use mgpu_dialect::{
     ops::{Kind, Upstream, WarpgroupBarrier},
 };
 
-use self::hazard::{Access, Hazards};
+use self::hazard::{Access, Hazards, is_asynchronous};
 use crate::prerequisites;
 
 pub static PASS: Pass = Pass {
     name: "mgpu-insert-barriers",
-    summary: "Place the barriers that program order needs, from the effects of the ops",
+    summary: "Place the barriers and proxy fences that program order needs, from the effects of the ops",
     run,
 };
 
@@ -25,13 +26,21 @@ const MAX_REMEMBERED: usize = 64;
 fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     prerequisites::merge_indexers(editor)?;
     for kernel in Function::kernels(editor).into_iter().filter(|kernel| kernel.semantics() == Semantics::Warpgroup) {
-        walk(&Hazards::of_kernel(kernel), kernel.body(), Flow::default());
+        let hazards = Hazards::of_kernel(kernel);
+        fences::place_fences(kernel, &hazards);
+        walk(&hazards, kernel.body(), Flow::default());
     }
     Ok(())
 }
 
 #[derive(Clone, Default)]
 struct Accesses<'m>(Vec<Rc<Access<'m>>>);
+
+impl<'m> From<Vec<Access<'m>>> for Accesses<'m> {
+    fn from(accesses: Vec<Access<'m>>) -> Self {
+        Self(accesses.into_iter().map(Rc::new).collect())
+    }
+}
 
 impl<'m> Accesses<'m> {
     fn extend(&mut self, more: &Self) {
@@ -82,7 +91,15 @@ impl Flow<'_> {
 fn walk<'m>(hazards: &Hazards<'m>, block: Block<'m>, mut flow: Flow<'m>) -> Flow<'m> {
     for op in block.ops() {
         match Kind::of(op) {
-            Kind::WarpgroupBarrier(_) | Kind::Upstream(Upstream::Barrier) => flow.pass_barrier(),
+            Kind::WarpgroupBarrier(_) | Kind::ClusterBarrier(_) | Kind::Upstream(Upstream::Barrier) => {
+                flow.pass_barrier()
+            }
+            Kind::WgmmaWait(_) | Kind::WaitStores(_) => flow.pending.extend(&hazards.completed_by(op).into()),
+            // It starts with a barrier of its own.
+            Kind::Signal(_) => {
+                flow.pass_barrier();
+                flow.pending.extend(&hazards.accesses(op).into());
+            }
             Kind::Upstream(Upstream::For | Upstream::While) => flow = walk_loop(hazards, op, flow),
             Kind::Upstream(upstream) if upstream.is_control_flow() => {
                 let skipped = (op.blocks().len() < op.regions().len()).then(|| flow.clone());
@@ -90,11 +107,13 @@ fn walk<'m>(hazards: &Hazards<'m>, block: Block<'m>, mut flow: Flow<'m>) -> Flow
                 flow = arms.chain(skipped).reduce(Flow::union).expect("an arm");
             }
             _ => {
-                let accesses = Accesses(hazards.accesses(op).into_iter().map(Rc::new).collect());
+                let accesses = hazards.accesses(op).into();
                 if flow.pending.race_with(&accesses, hazards) {
                     flow.place_barrier(op);
                 }
-                flow.pending.extend(&accesses);
+                if !is_asynchronous(op) {
+                    flow.pending.extend(&accesses);
+                }
                 if !flow.shielded {
                     flow.exposed.extend(&accesses);
                 }

@@ -20,6 +20,13 @@ struct Location<'m> {
     pointer: Value<'m>,
     displacement: i32,
     space: Space,
+    peer: bool,
+}
+
+impl Location<'_> {
+    fn spelling(&self) -> (&'static str, &'static str) {
+        if self.peer { ("shared::cluster", "r") } else { spelling(self.space) }
+    }
 }
 
 /// The state space in PTX, and the constraint of a pointer into it.
@@ -68,7 +75,7 @@ impl<'m> Lowering<'_, 'm> {
         let space = base.ty().as_pointer().expect("a verified pointer");
         let (variable, displacement) = split_constant(offset, space);
         let (base, variable) = (self.scalar(base), variable.map(|variable| self.scalar(variable)));
-        Location { pointer: variable.map_or(base, |bytes| self.advance(base, bytes)), displacement, space }
+        Location { pointer: variable.map_or(base, |bytes| self.advance(base, bytes)), displacement, space, peer: false }
     }
 
     fn pointer_to(&self, location: &Location<'m>) -> Value<'m> {
@@ -85,9 +92,11 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     pub(super) fn read(&mut self, op: Read<'m>) {
-        let (result, location) = (op.0.result(0), self.location_of(op.base(), op.offset()));
+        let (result, location) =
+            (op.0.result(0), Location { peer: op.peer(), ..self.location_of(op.base(), op.offset()) });
         let invariant = op.invariant() && location.space == Space::Global;
-        let predicated = op.predicate().zip(op.otherwise()).filter(|&(predicate, _)| self.known(predicate) != Some(1));
+        let predicated =
+            op.predicate().zip(op.otherwise()).filter(|&(predicate, _)| op.peer() || self.known(predicate) != Some(1));
         let scalars = match predicated {
             Some((predicate, otherwise)) => self.predicated_read(&location, predicate, otherwise, invariant),
             None => {
@@ -111,7 +120,7 @@ impl<'m> Lowering<'_, 'm> {
     ) -> Vec<Value<'m>> {
         let ((registers, class), predicate) = (self.data_registers(otherwise), self.scalar(predicate));
         let (count, register) = (registers.len(), registers[0].ty());
-        let ((space, pointer_class), (suffix, data)) = (spelling(location.space), data_spelling(otherwise.ty()));
+        let ((space, pointer_class), (suffix, data)) = (location.spelling(), data_spelling(otherwise.ty()));
         let (cache, displacement) = (if invariant { ".nc" } else { "" }, location.displacement);
         let text = format!("@${count} ld.{space}{cache}.{suffix} {data}, [${}+{displacement}];", count + 1);
         let output = format!("={class}");
@@ -126,15 +135,16 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     pub(super) fn write(&mut self, op: Write<'m>) {
-        let (ty, location) = (op.value().ty(), self.location_of(op.base(), op.offset()));
-        let Some(predicate) = op.predicate().filter(|&predicate| self.known(predicate) != Some(1)) else {
+        let (ty, location) =
+            (op.value().ty(), Location { peer: op.peer(), ..self.location_of(op.base(), op.offset()) });
+        let Some(predicate) = op.predicate().filter(|&predicate| op.peer() || self.known(predicate) != Some(1)) else {
             let scalars = self.scalars(op.value());
             let value = if ty.is_vector() { self.build_vector(&scalars) } else { scalars[0] };
             return self.store(value, self.pointer_to(&location), size_in_bytes(ty));
         };
         let ((registers, class), predicate) = (self.data_registers(op.value()), self.scalar(predicate));
         let (count, displacement) = (registers.len(), location.displacement);
-        let ((space, pointer_class), (suffix, data)) = (spelling(location.space), data_spelling(ty));
+        let ((space, pointer_class), (suffix, data)) = (location.spelling(), data_spelling(ty));
         let text = format!("@${count} st.{space}.{suffix} [${}+{displacement}], {data};", count + 1);
         let constraints = [&vec![class; count][..], &["b", pointer_class]].concat();
         self.ptx(&text, &constraints, &[&registers[..], &[predicate, location.pointer]].concat()).build();

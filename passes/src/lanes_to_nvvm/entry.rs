@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use mgpu_artifact::{FaultKind, FaultSite, HIDDEN_PARAMS, SourceLocation};
+use mgpu_artifact::{FaultKind, FaultSite, HIDDEN_PARAMS, SourceLocation, TensorMapRecipe};
 use mgpu_dialect::{
     Diagnostic, Element, Emitter, Function, OpBuilder,
     attributes::{FaultName, Syntax},
@@ -31,6 +31,7 @@ pub(crate) struct Entry {
     pub name: String,
     pub shared_bytes: u32,
     pub fault_sites: Vec<FaultSite>,
+    pub tensor_maps: Vec<TensorMapRecipe>,
 }
 
 impl Entry {
@@ -39,6 +40,7 @@ impl Entry {
         let function = editor.root().body().ops().into_iter().find(|op| op.has(FAULT_SITES))?;
         Some(Self {
             name: Function(function).name(),
+            tensor_maps: super::tensor_map::read_recipes(function)?,
             shared_bytes: Function(function).shared_bytes().try_into().ok()?,
             fault_sites: function
                 .attribute(FAULT_SITES)?
@@ -142,8 +144,12 @@ impl<'s, 'm> Lowering<'s, 'm> {
         }
         let [fault_record, x, y, z, origin_y, origin_z] =
             HIDDEN_PARAMS.map(|name| if name == "fault_record" { pointer() } else { number() });
-        let types: Vec<_> = block.arguments().into_iter().map(Value::ty).collect();
-        function.set_attribute("function_type", cx.llvm_procedure_type(&types).into());
+        if kernel.cluster_size() > 1 {
+            function.set_attribute("nvvm.cluster_dim", cx.i32_array(&kernel.cluster().map(|blocks| blocks as i32)));
+        }
+        if let Some(count) = kernel.0.attribute(Function::REGISTERS).and_then(Attribute::as_integer) {
+            function.set_attribute("nvvm.maxnreg", cx.integer(Element::I32, count));
+        }
 
         let ops = kernel.0.descendants();
         let mut lowering = Self {
@@ -158,6 +164,7 @@ impl<'s, 'm> Lowering<'s, 'm> {
             warpgroup: None,
             barriers_are_aligned: threads::barriers_are_aligned(&ops),
             fault_sites: Vec::new(),
+            tensor_maps: Vec::new(),
         };
         for (argument, bits) in scalars {
             lowering.define(argument, lowering.low_bits_as(bits, argument.element()));
@@ -169,6 +176,9 @@ impl<'s, 'm> Lowering<'s, 'm> {
     pub(super) fn finish(self) {
         let cx = self.e.cx();
         self.e.op("llvm.return").build();
+        let types: Vec<_> = self.function.body().arguments().into_iter().map(Value::ty).collect();
+        self.function.set_attribute("function_type", cx.llvm_procedure_type(&types).into());
+        self.declare_tensor_maps();
         let sites: Vec<_> = self.fault_sites.iter().map(|site| write_site(cx, site)).collect();
         self.function.set_attribute(FAULT_SITES, cx.array(&sites));
         self.function.set_attribute(Function::SHARED_BYTES, cx.i64(self.kernel.shared_bytes()));

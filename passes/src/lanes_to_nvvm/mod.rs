@@ -9,9 +9,10 @@ mod entry;
 mod instructions;
 mod lines;
 mod registers;
+mod tensor_map;
 mod threads;
 
-use mgpu_artifact::FaultSite;
+use mgpu_artifact::{FaultSite, TensorMapRecipe};
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Element, Emitter, Function, Semantics,
     ir::{Block, Constant, Editor, Op, Pass, Value},
@@ -66,6 +67,8 @@ struct Lowering<'s, 'm> {
     /// Whether all threads meet at one and the same `gpu.barrier` each time.
     barriers_are_aligned: bool,
     fault_sites: Vec<FaultSite>,
+    /// Each with its parameter.
+    tensor_maps: Vec<(TensorMapRecipe, Value<'m>)>,
 }
 
 impl<'m> Lowering<'_, 'm> {
@@ -115,7 +118,29 @@ impl<'m> Lowering<'_, 'm> {
             Kind::WarpgroupBarrier(_) => self.warpgroup_barrier(),
             Kind::Print(print) => self.print(print)?,
             Kind::Fault(fault) => self.fault(fault),
-            Kind::Index(_)
+            Kind::TensorMap(map) => self.tensor_map(map)?,
+            Kind::AsyncLoad(_)
+            | Kind::AsyncStore(_)
+            | Kind::WaitStores(_)
+            | Kind::Prefetch(_)
+            | Kind::TmaLoad(_)
+            | Kind::TmaStore(_)
+            | Kind::TmaPrefetch(_)
+            | Kind::CommitStores(_)
+            | Kind::Wgmma(_)
+            | Kind::WgmmaWait(_)
+            | Kind::Barriers(_)
+            | Kind::Arrive(_)
+            | Kind::Wait(_)
+            | Kind::ProxyFence(_)
+            | Kind::SetRegisters(_)
+            | Kind::ClusterBarrier(_)
+            | Kind::Peer(_)
+            | Kind::Signal(_)
+            | Kind::Await(_)
+            | Kind::AwaitPreviousKernel(_)
+            | Kind::AdmitNextKernel(_)
+            | Kind::Index(_)
             | Kind::Reshape(_)
             | Kind::View(_)
             | Kind::Load(_)

@@ -13,6 +13,8 @@ use mgpu_layout::{Arithmetic, Chunk, Layout, Width, WidthLimit};
 use super::{
     Lowering,
     address::Addressing,
+    matrices::matrix_chunks,
+    none,
     tile::Tile,
     transfer::{Place, in_register_order},
 };
@@ -32,6 +34,24 @@ struct Access<'m> {
     /// Where the view is wholly inside, and where it is not.
     width: Width,
     edge_width: Width,
+    /// Where `ldmatrix` or `stmatrix` can move a whole view.
+    matrices: Option<Vec<Chunk>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Side {
+    Whole,
+    Edge,
+}
+
+impl Access<'_> {
+    fn chunks(&self, side: Side) -> Vec<Chunk> {
+        (if side == Side::Whole { self.width } else { self.edge_width }).chunks(&self.layout)
+    }
+
+    fn matrices(&self, side: Side) -> Option<&[Chunk]> {
+        self.matrices.as_deref().filter(|_| side == Side::Whole)
+    }
 }
 
 /// How one side of the branch places each chunk.
@@ -53,7 +73,10 @@ impl<'m> Lowering<'_, 'm> {
             let bounds = [Some(dim.first), Some(dim.end).filter(|_| !whole_extent)].into_iter().flatten();
             bounds.fold(width, |width, bound| width.within(self.wide.known(bound).divisor(), WidthLimit::Extent))
         });
+        let in_own_rows = view.space == Space::Shared && !addressing.peer && view.gathers().is_empty();
+        let in_own_rows = in_own_rows && addressing.swizzle().is_none_or(|swizzle| swizzle.unit() >= 16);
         let access = Access {
+            matrices: in_own_rows.then(|| matrix_chunks(layout, geometry.width(), geometry.element_bits)).flatten(),
             addressing,
             layout: layout.clone(),
             guarded,
@@ -75,6 +98,9 @@ impl<'m> Lowering<'_, 'm> {
         };
         let (verb, Width { dim, limit, .. }) = (if access.owners_only { "stores" } else { "loads" }, access.width);
         let mut message = format!("{verb} {} at a time along dimension {dim}, {limit}", size(access.width));
+        if access.matrices.is_some() {
+            message = format!("{verb} 16 bytes at a time along dimension {dim}, as matrices");
+        }
         if access.guarded && access.edge_width != access.width {
             message += &format!("; {} where the view overhangs", size(access.edge_width));
         }
@@ -86,35 +112,27 @@ impl<'m> Lowering<'_, 'm> {
         &self,
         access: &Access<'m>,
         results: &[Type<'m>],
-        transfer: impl Fn(Width, Placer<'_, 'm>) -> Vec<Value<'m>>,
+        transfer: impl Fn(Side, Placer<'_, 'm>) -> Vec<Value<'m>>,
     ) -> Vec<Value<'m>> {
-        let (a, indexer, checks) = (&self.wide, &access.addressing.indexer, self.kernel.checks_bounds());
-        let misplaced = indexer.misplaced;
-        let placed = if checks { a.not(misplaced.is) } else { 1.into() };
-        let reachable = a.and(placed, indexer.present);
-        let whole = a.all(indexer.dims.iter().filter(|dim| dim.positions.is_none()).map(|dim| dim.is_whole(a)));
+        let (a, indexer) = (&self.wide, &access.addressing.indexer);
+        let (reachable, whole) = (self.reachable(indexer), self.whole(indexer));
         let unmasked = || {
-            if checks && !access.guarded {
+            if self.kernel.checks_bounds() && !access.guarded {
                 self.check_positions(access);
             }
-            transfer(access.width, &|chunk| self.place_chunk(access, chunk, None))
+            transfer(Side::Whole, &|chunk| self.place_chunk(access, chunk, None))
         };
-        let masked = || transfer(access.edge_width, &|chunk| self.place_chunk(access, chunk, Some(reachable)));
-        let report_misplaced =
-            || self.fault(FaultName::View, [misplaced.witness.index, misplaced.witness.extent, misplaced.tile]);
         if !access.guarded {
-            return self.branch(if checks { a.and(reachable, whole) } else { 1.into() }, results, unmasked, || {
-                let report_element =
-                    || self.fault(FaultName::Element, [indexer.outside.index, indexer.outside.extent, 0.into()]);
-                self.branch(placed, &[], || none(report_element), || none(report_misplaced));
+            return self.branch(self.allows(indexer, false), results, unmasked, || {
+                self.report(indexer, false);
                 results.iter().map(|&ty| self.zero(ty)).collect()
             });
         }
         // A single element needs no second copy of the code.
         let worth_a_branch = !access.layout.shape().is_empty() || reachable == 1.into();
         self.branch(if worth_a_branch { a.and(reachable, whole) } else { 0.into() }, results, unmasked, || {
-            self.when(a.not(placed), report_misplaced);
-            masked()
+            self.when(a.not(self.allows(indexer, true)), || self.report(indexer, true));
+            transfer(Side::Edge, &|chunk| self.place_chunk(access, chunk, Some(reachable)))
         })
     }
 
@@ -162,9 +180,12 @@ impl<'m> Lowering<'_, 'm> {
         let is_invariant = view.space == Space::Global && self.is_never_written(view.root);
         // Both sides yield the elements in the order of memory, so that nothing waits for a load inside the branch.
         let chunks = access.width.chunks(layout);
-        let loaded = self.checked(&access, &[self.e.cx().vector(&[count], element)], |width, place| {
-            let own_chunks = width.chunks(layout);
-            let elements = self.read_chunks(element, &own_chunks, fill.as_deref(), is_invariant, place);
+        let loaded = self.checked(&access, &[self.e.cx().vector(&[count], element)], |side, place| {
+            let own_chunks = access.chunks(side);
+            let elements = match access.matrices(side) {
+                Some(matrices) => self.load_matrices(&access.addressing, layout, matrices, element),
+                None => self.read_chunks(element, &own_chunks, fill.as_deref(), is_invariant, place),
+            };
             let registers = in_register_order(&elements, &own_chunks);
             vec![
                 self.e
@@ -177,13 +198,19 @@ impl<'m> Lowering<'_, 'm> {
 
     fn is_never_written(&self, root: Value<'m>) -> bool {
         let nothing_is = self.effects.iter().all(|effect| !effect.writes);
-        nothing_is || is_argument(root) && self.kernel.facts().disjoint && !self.effects[root.position()].writes
+        let this_is_not = is_argument(root) && self.kernel.facts().disjoint && !self.effects[root.position()].writes;
+        (nothing_is || this_is_not) && !self.sync.starts_early.get()
     }
 
     pub(super) fn store(&self, store: Store<'m>, layout: &Layout) -> Vec<Tile<'m>> {
         let registers = self.e.unpack(self.storable(self.tile(store.value(), layout).value));
         let access = self.access(store.0, &MergedView::of(store.view()), layout, store.clip());
-        self.checked(&access, &[], |width, place| none(|| self.write_chunks(&registers, &width.chunks(layout), place)));
+        self.checked(&access, &[], |side, place| {
+            none(|| match access.matrices(side) {
+                Some(matrices) => self.store_matrices(&access.addressing, layout, matrices, &registers),
+                None => self.write_chunks(&registers, &access.chunks(side), place),
+            })
+        });
         Vec::new()
     }
 
@@ -193,7 +220,7 @@ impl<'m> Lowering<'_, 'm> {
         let (values, expected) = (registers(atomic.value()), atomic.expected().map(registers));
         let access = self.access(atomic.0, &view, layout, atomic.clip());
         let ty = self.scalar_type(view.element);
-        let old = self.checked(&access, &vec![ty; values.len()], |width, place| {
+        let old = self.checked(&access, &vec![ty; values.len()], |side, place| {
             let update = |chunk: Chunk| {
                 let (Place { base, offset, enabled, .. }, r) = (place(&chunk), chunk.registers[0]);
                 let update = || {
@@ -201,15 +228,9 @@ impl<'m> Lowering<'_, 'm> {
                 };
                 self.branch(enabled, &[ty], || vec![update().value(ty)], || vec![self.zero(ty)])[0]
             };
-            width.chunks(layout).into_iter().map(update).collect()
+            access.chunks(side).into_iter().map(update).collect()
         });
         let tile = self.tile_of(layout, &old);
         if atomic.0.result(0).is_used() { self.copied_from_owners(&tile) } else { tile }
     }
-}
-
-/// Runs an arm of a branch that has no results.
-fn none<'m>(arm: impl FnOnce()) -> Vec<Value<'m>> {
-    arm();
-    Vec::new()
 }

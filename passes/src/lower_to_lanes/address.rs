@@ -4,9 +4,9 @@ use mgpu_dialect::{
     Element,
     attributes::Swizzle,
     ir::{Space, Value},
-    ops::{Address, Alloc, Stride},
+    ops::{Address, Alloc, Peer, Stride},
 };
-use mgpu_layout::{Arithmetic, Chain, Indexer, Layout};
+use mgpu_layout::{Arithmetic, Chain, Indexer, Layout, Tiling};
 
 use super::{Lowering, transfer::Place};
 use crate::{
@@ -20,6 +20,9 @@ pub struct Addressing<'m> {
     space: Space,
     element_bits: i64,
     swizzle: Option<Swizzle>,
+    /// Of a buffer in panels, with the indexer over its own axes.
+    panels: Option<(Tiling, Indexer<Int<'m>>)>,
+    pub peer: bool,
     layout: Layout,
     /// Over the root as one dense dimension.
     pub indexer: Indexer<Int<'m>>,
@@ -40,9 +43,9 @@ impl<'m> Addressing<'m> {
 }
 
 impl<'e, 'm> Lowering<'e, 'm> {
-    fn base(&self, root: Value<'m>, space: Space) -> Value<'m> {
+    pub(super) fn base(&self, root: Value<'m>, space: Space) -> Value<'m> {
         let new = self.scalar(root);
-        match root.ty().is_memref() {
+        match new.ty().is_memref() {
             true => self
                 .queries
                 .get_or(self.e, (new, None), || Address::emit(self.e, new).value(self.e.cx().pointer(space))),
@@ -62,6 +65,8 @@ impl<'e, 'm> Lowering<'e, 'm> {
 
     pub(super) fn addressing(&self, view: &MergedView<'m>, layout: &Layout) -> Addressing<'m> {
         let mut chain = Chain::resume(view.indexer.map(|old, _| self.int(old)));
+        let panels =
+            self.tiling_of(view).filter(|tiling| tiling.panel != 0).map(|tiling| (tiling, chain.indexer.clone()));
         let strides: Vec<_> = (0..view.indexer.start.len()).map(|axis| self.stride(view.root, axis)).collect();
         chain.flatten(&self.wide, &strides);
         let mut positions = vec![None; layout.shape().len()];
@@ -74,6 +79,8 @@ impl<'e, 'm> Lowering<'e, 'm> {
             space: view.space,
             element_bits: view.element.stored_bits().into(),
             swizzle: view.root.defining_op().and_then(Alloc::of).and_then(Alloc::swizzle),
+            panels,
+            peer: view.root.defining_op().and_then(Peer::of).is_some(),
             layout: layout.clone(),
             indexer: chain.indexer,
             positions,
@@ -88,10 +95,36 @@ impl<'e, 'm> Lowering<'e, 'm> {
     /// The place of the register at `offset`. The part that all registers share is summed first, so that what remains
     /// is mostly a constant, which the instruction takes for free.
     pub(super) fn place(&self, addressing: &Addressing<'m>, offset: &[i64], enabled: Int<'m>) -> Place<'m> {
-        let Addressing { base, space, element_bits, swizzle, layout, indexer, .. } = addressing;
+        self.place_from(addressing, &self.coordinate(&addressing.layout, &vec![0; offset.len()]), offset, enabled)
+    }
+
+    /// The place of the element `offset` from `origin`.
+    pub(super) fn place_from(
+        &self,
+        addressing: &Addressing<'m>,
+        origin: &[Int<'m>],
+        offset: &[i64],
+        enabled: Int<'m>,
+    ) -> Place<'m> {
+        let Addressing { base, space, element_bits, swizzle, indexer, peer, .. } = addressing;
         let a = self.ints_for(*space);
+        if let Some((tiling, indexer)) = &addressing.panels {
+            let mut at: Vec<_> = indexer.start.iter().map(|&start| a.adopt(start)).collect();
+            for (d, dim) in indexer.dims.iter().enumerate() {
+                let position = addressing
+                    .position(d, offset)
+                    .map_or_else(|| a.add(origin[d], offset[d]), |position| a.adopt(position));
+                at[dim.axis] = a.add(at[dim.axis], a.mul(position, a.adopt(dim.step)));
+            }
+            return Place {
+                base: *base,
+                offset: a.value(tiling.offset(a, &at)),
+                shift: 0.into(),
+                enabled,
+                peer: *peer,
+            };
+        }
         let unit = (element_bits / 8).max(1);
-        let origin = self.coordinate(layout, &vec![0; offset.len()]);
         let (mut shared, mut own) = (a.mul(a.adopt(indexer.start[0]), unit), Int::from(0));
         for (d, dim) in indexer.dims.iter().enumerate().take(offset.len()) {
             let step = a.mul(a.adopt(dim.step), unit);
@@ -108,12 +141,12 @@ impl<'e, 'm> Lowering<'e, 'm> {
             bytes = Int::Value(self.e.apply("arith.shrsi", [a.value(bytes), a.value(1.into())]));
         }
         let offset = a.value(swizzle.map_or(bytes, |swizzle| swizzle.apply(a, bytes)));
-        Place { base: *base, offset, shift, enabled }
+        Place { base: *base, offset, shift, enabled, peer: *peer }
     }
 
-    pub(super) fn address(&self, address: Address<'m>) -> Value<'m> {
-        let view = MergedView::of(address.source());
-        let place = self.place(&self.addressing(&view, &self.everywhere(&[])), &[], 1.into());
+    /// A pointer to element `(0, ..., 0)`.
+    pub(super) fn first_element(&self, view: &MergedView<'m>) -> Value<'m> {
+        let place = self.place(&self.addressing(view, &self.everywhere(&[])), &[], 1.into());
         if place.offset.as_integer() == Some(0) {
             return place.base;
         }

@@ -41,20 +41,40 @@ impl<'m> Lowering<'_, 'm> {
         if Kind::of(op) == Kind::Upstream(Upstream::For) {
             self.check_step(op, &mut entering);
         }
-        let new = self.e.like(op).without(LAYOUT).without(JOIN_LAYOUTS).operands(entering);
-        let new = new.results(op.results().into_iter().map(target_type)).build();
+        // The phases of the barriers that the op waits on travel after its own values.
+        let awaited = self.awaited_within(op);
+        let phases = || awaited.iter().map(|array| self.sync.phases.borrow()[array]).collect::<Vec<_>>();
+        let set_phases = |values: &[Value<'m>]| {
+            self.sync.phases.borrow_mut().extend(awaited.iter().copied().zip(values.iter().copied()))
+        };
+        let (before, loops) = (phases(), matches!(Kind::of(op), Kind::Upstream(Upstream::For | Upstream::While)));
+        let carried = if loops { before.as_slice() } else { &[] };
+        let new =
+            self.e.like(op).without(LAYOUT).without(JOIN_LAYOUTS).operands(entering).operands(carried.iter().copied());
+        let new =
+            new.results(op.results().into_iter().map(target_type).chain(before.iter().map(|phase| phase.ty()))).build();
         for (old, region) in op.regions().into_iter().zip(new.regions()) {
-            let Some(old) = old.first_block() else { continue };
-            let types: Vec<_> = old.arguments().into_iter().map(target_type).collect();
+            let Some(old) = old.first_block() else {
+                if !before.is_empty() {
+                    self.e.within(region.append_block(&[], op.location()), || {
+                        self.e.op("scf.yield").operands(before.clone()).build()
+                    });
+                }
+                continue;
+            };
+            let types: Vec<_> =
+                old.arguments().into_iter().map(target_type).chain(carried.iter().map(|phase| phase.ty())).collect();
             let block = region.append_block(&types, op.location());
             self.e.within(block, || {
                 define(old.arguments(), block.arguments());
+                set_phases(&if loops { block.arguments().split_off(old.arguments().len()) } else { before.clone() });
                 let terminator = self.lower_body(old);
                 let leaving = operands(terminator);
-                self.e.like(terminator).operands(leaving).build();
+                self.e.like(terminator).operands(leaving).operands(phases()).build();
             });
         }
         define(op.results(), new.results());
+        set_phases(&new.results()[op.result_count()..]);
     }
 
     /// A loop whose step is not positive faults, and runs no trips.

@@ -5,18 +5,25 @@
 
 mod access;
 mod address;
+mod assembly;
+mod barrier;
+mod bounds;
 mod combine;
 mod contract;
 mod control;
 mod debug;
+mod grid;
 mod inline;
+mod matrices;
 mod rearrange;
 mod reduce;
 mod scan;
 mod scratch;
 mod shape;
 mod tile;
+mod tma;
 mod transfer;
+mod wgmma;
 
 use std::cell::{Cell, RefCell};
 
@@ -28,9 +35,13 @@ use mgpu_dialect::{
 use mgpu_layout::Layout;
 use rustc_hash::FxHashMap;
 
-use self::{scratch::Scratch, tile::Tile};
+use self::{
+    barrier::{CLUSTER_BARRIER, Synchronisation},
+    scratch::Scratch,
+    tile::Tile,
+};
 use crate::{
-    analysis::{Derived, Ranges, Rule, argument_effects, chosen_layout},
+    analysis::{Derived, MergedView, Ranges, Rule, argument_effects, chosen_layout},
     dead_code::remove_dead_code,
     ints::{Int, Ints, Memo},
     prerequisites,
@@ -72,13 +83,17 @@ fn lower_kernel<'m>(editor: &Editor<'m>, old: Function<'m>) -> Result<(), Diagno
         converted: Memo::default(),
         queries: Memo::default(),
         scratch: Scratch::default(),
+        sync: Synchronisation::default(),
         errors: RefCell::default(),
     };
     for argument in old.body().arguments() {
         lowering.bind(argument, body.add_argument(argument.ty(), argument.location()));
     }
     lowering.find_thread();
-    lowering.lower_block(old.body());
+    lowering.prologue();
+    let end = lowering.lower_body(old.body());
+    lowering.epilogue();
+    emitter.like(end).build();
     let budget = lowering.place_scratch(new);
     editor.erase(old.0);
     remove_dead_code(editor, body);
@@ -112,14 +127,11 @@ struct Lowering<'e, 'm> {
     /// The strides of roots by axis, and their addresses.
     queries: Memo<'m, (Value<'m>, Option<usize>), Value<'m>>,
     scratch: Scratch<'m>,
+    sync: Synchronisation<'m>,
     errors: RefCell<Vec<Diagnostic>>,
 }
 
 impl<'m> Lowering<'_, 'm> {
-    fn lower_block(&self, block: Block<'m>) {
-        block.ops().into_iter().for_each(|op| self.lower_op(op));
-    }
-
     /// Lowers all but the terminator, and returns that.
     fn lower_body(&self, block: Block<'m>) -> Op<'m> {
         let mut ops = block.ops();
@@ -138,7 +150,7 @@ impl<'m> Lowering<'_, 'm> {
         self.attend(op);
         match Kind::of(op) {
             _ if self.derived.defines(op) => {}
-            Kind::View(_) => {}
+            Kind::View(_) | Kind::Barriers(_) => {}
             Kind::Upstream(upstream) if upstream.is_control_flow() => self.control_flow(op),
             _ => {
                 let rule = Rule::of(op);
@@ -157,11 +169,12 @@ impl<'m> Lowering<'_, 'm> {
     fn compute(&self, op: Op<'m>, rule: &Rule<'m>, frame: &Layout) -> Vec<Tile<'m>> {
         use Upstream::*;
         let one = |tile| vec![tile];
+        let instruction = |text| none(|| self.instruction(text, &[]));
         match Kind::of(op) {
             Kind::Load(load) => one(self.load(load, frame)),
             Kind::Store(store) => self.store(store, frame),
             Kind::Atomic(atomic) => one(self.atomic(atomic, frame)),
-            Kind::Address(address) => one(self.scalar_tile(self.address(address))),
+            Kind::Address(address) => one(self.scalar_tile(self.first_element(&MergedView::of(address.source())))),
             Kind::Reduce(reduce) => self.reduce_with_combiner(reduce, frame),
             Kind::Iota(iota) => one(self.iota(op.result(0), iota.dim(), frame)),
             Kind::Concat(concat) => one(self.concat(concat, frame)),
@@ -172,9 +185,29 @@ impl<'m> Lowering<'_, 'm> {
             Kind::Saturate(_) | Kind::Redux(_) | Kind::Read(_) | Kind::Write(_) | Kind::Update(_) | Kind::Fault(_) => {
                 self.copy_op(op, frame)
             }
-            Kind::Alloc(_) | Kind::Stride(_) | Kind::WarpgroupId(_) | Kind::WarpgroupBarrier(_) => {
-                self.copy_op(op, frame)
-            }
+            Kind::Wgmma(wgmma) => one(self.wgmma(wgmma)),
+            Kind::WgmmaWait(wait) => self.wgmma_wait(wait),
+            Kind::Peer(peer) => one(self.scalar_tile(self.peer(peer))),
+            Kind::TmaLoad(load) => none(|| self.tma_load(load)),
+            Kind::TmaStore(store) => none(|| self.tma_store(store)),
+            Kind::TmaPrefetch(prefetch) => none(|| self.tma_prefetch(prefetch)),
+            Kind::CommitStores(_) => none(|| self.commit_stores()),
+            Kind::WaitStores(wait) => none(|| self.wait_for_stores(wait.pending(), wait.sources())),
+            Kind::Arrive(arrive) => none(|| self.arrive(arrive)),
+            Kind::Wait(wait) => none(|| self.wait(wait)),
+            Kind::Signal(signal) => none(|| self.signal(signal)),
+            Kind::Await(wait) => none(|| self.await_semaphore(wait)),
+            Kind::SetRegisters(set) => none(|| self.set_registers(set)),
+            Kind::ProxyFence(fence) if fence.global() => instruction("fence.proxy.async;"),
+            Kind::ProxyFence(_) => instruction("fence.proxy.async.shared::cta;"),
+            Kind::ClusterBarrier(_) => instruction(CLUSTER_BARRIER),
+            Kind::AwaitPreviousKernel(_) => instruction("griddepcontrol.wait;"),
+            Kind::AdmitNextKernel(_) => instruction("griddepcontrol.launch_dependents;"),
+            Kind::Alloc(_)
+            | Kind::TensorMap(_)
+            | Kind::Stride(_)
+            | Kind::WarpgroupId(_)
+            | Kind::WarpgroupBarrier(_) => self.copy_op(op, frame),
             Kind::Upstream(upstream) => match upstream {
                 Constant => one(self.constant(op, frame)),
                 Poison | Select | Elementwise | Terminator | BlockId | GridDim | BlockDim | ThreadId | LaneId
@@ -193,7 +226,15 @@ impl<'m> Lowering<'_, 'm> {
                 For | If | While | IndexSwitch | ExecuteRegion => unreachable!("control flow has no frame"),
                 Call | TransposeRef | CastRef => unreachable!("`{}` is gone by now", op.name()),
             },
-            Kind::Index(_) | Kind::Reshape(_) | Kind::Copy(_) | Kind::View(_) | Kind::Yield(_) => {
+            Kind::Index(_)
+            | Kind::Reshape(_)
+            | Kind::Copy(_)
+            | Kind::AsyncLoad(_)
+            | Kind::AsyncStore(_)
+            | Kind::Prefetch(_)
+            | Kind::Barriers(_)
+            | Kind::View(_)
+            | Kind::Yield(_) => {
                 unreachable!("`{}` is not lowered on its own", op.name())
             }
         }
@@ -215,4 +256,10 @@ impl<'m> Lowering<'_, 'm> {
     fn scalar_type(&self, element: Element) -> Type<'m> {
         self.e.cx().scalar(element)
     }
+}
+
+/// Runs what has no results, where some are asked for.
+fn none<T>(run: impl FnOnce()) -> Vec<T> {
+    run();
+    Vec::new()
 }

@@ -114,7 +114,7 @@ impl<'m> Lowering<'_, 'm> {
 
     pub(super) fn scratch_place(&self, region: Region<'m>, offset: Int<'m>, enabled: Int<'m>) -> Place<'m> {
         let offset = self.narrow.value(self.narrow.add(offset, region.start));
-        Place { base: region.base, offset, shift: 0.into(), enabled }
+        Place { base: region.base, offset, shift: 0.into(), enabled, peer: false }
     }
 
     /// The owners write the elements for which `needed` holds, and then each lane reads what it wants.

@@ -83,7 +83,7 @@ impl<'m> Lowering<'_, 'm> {
             function.into_iter().find(|op| op.name() == "func.func").expect("a function around the insertion point");
         let top = Emitter::before(function.body().first_op().expect("the thread's number"));
         top.set_location(self.e.location());
-        let alloc = Alloc::emit(&top, None, None).result(self.buffer_type(0)).build();
+        let alloc = Alloc::emit(&top, None, None, None, None).result(self.buffer_type(0)).build();
         let base = Address::emit(&top, alloc.result(0)).value(top.cx().pointer(Space::Shared));
         let pitch = top
             .op("arith.constant")
@@ -105,7 +105,7 @@ impl<'m> Lowering<'_, 'm> {
             pitch.defining_op().expect("a constant").set_attribute("value", cx.integer(Element::I32, bytes));
             alloc.result(0).set_type(self.buffer_type(bytes * (self.kernel.threads() / LANES)));
             alloc.set_attribute("offset", cx.i64(total));
-            total += footprint(Alloc(alloc));
+            total += footprint(alloc);
         }
         new.0.set_attribute(Function::SHARED_BYTES, cx.i64(total));
         check_budget(new, total)

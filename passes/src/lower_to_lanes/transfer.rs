@@ -20,6 +20,8 @@ pub struct Place<'m> {
     /// For a lone `i4`: 0 or 4, the position of its bits in the byte.
     pub shift: Int<'m>,
     pub enabled: Int<'m>,
+    /// In another block's shared memory.
+    pub peer: bool,
 }
 
 impl<'m> Lowering<'_, 'm> {
@@ -102,13 +104,14 @@ impl<'m> Lowering<'_, 'm> {
             let bits = run[0].registers.len() as u32 * element.bits();
             let ty = self.raw_type(bits);
             let mut read = |chunk| {
-                let Place { base, offset, shift, enabled } = place(chunk);
+                let Place { base, offset, shift, enabled, peer } = place(chunk);
                 let fallback = otherwise.as_mut().and_then(Iterator::next).unwrap_or_else(|| self.zero(ty));
-                let predicate = (enabled != 1.into()).then(|| self.wide.condition(enabled));
+                let predicate = (peer || enabled != 1.into()).then(|| self.wide.condition(enabled));
                 if enabled == 0.into() {
                     return fallback;
                 }
-                let raw = Read::emit(self.e, base, offset, predicate, predicate.map(|_| fallback), invariant).value(ty);
+                let raw =
+                    Read::emit(self.e, base, offset, predicate, predicate.map(|_| fallback), invariant, peer).value(ty);
                 if bits > 4 {
                     raw
                 } else {
@@ -126,7 +129,7 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn write_chunks(&self, registers: &[Value<'m>], chunks: &[Chunk], place: impl Fn(&Chunk) -> Place<'m>) {
         let elements: Vec<_> = chunks.iter().flat_map(|chunk| &chunk.registers).map(|&r| registers[r]).collect();
         for (chunk, raw) in chunks.iter().zip(self.to_raw(&elements, chunks)) {
-            let Place { base, offset, shift, enabled } = place(chunk);
+            let Place { base, offset, shift, enabled, peer } = place(chunk);
             if chunk.registers.len() == 1 && elements[0].element() == Element::I4 {
                 // The other half of the byte may be another lane's.
                 self.when(enabled, || {
@@ -140,8 +143,15 @@ impl<'m> Lowering<'_, 'm> {
                     }
                 });
             } else if enabled != 0.into() {
-                Write::emit(self.e, raw, base, offset, (enabled != 1.into()).then(|| self.wide.condition(enabled)))
-                    .build();
+                Write::emit(
+                    self.e,
+                    raw,
+                    base,
+                    offset,
+                    (peer || enabled != 1.into()).then(|| self.wide.condition(enabled)),
+                    peer,
+                )
+                .build();
             }
         }
     }

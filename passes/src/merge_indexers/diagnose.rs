@@ -4,12 +4,38 @@ use mgpu_artifact::Facts;
 use mgpu_dialect::{
     Diagnostic,
     ir::{Op, Value},
-    ops::{Kind, Upstream},
+    ops::{Alloc, Kind, Upstream},
 };
 use mgpu_layout::{Arithmetic, Chain, Witness};
 
 use super::Merger;
 use crate::ints::Int;
+
+/// What an overlay or a peer is made of, and what a peer is used for. Helpers hide this from the verifier.
+pub(super) fn check_buffer<'m>(op: Op<'m>, kind: Kind<'m>) -> Result<(), Diagnostic> {
+    if op.get_operand(0).is_some_and(|buffer| buffer.defining_op().and_then(Alloc::of).is_none()) {
+        return Err(op.error(format!("`{}` takes a whole `mgpu.alloc`, and no view of one", op.name())));
+    }
+    let mut views = Vec::from_iter(matches!(kind, Kind::Peer(_)).then(|| op.result(0)));
+    while let Some(view) = views.pop() {
+        for (user, _) in view.uses() {
+            match Kind::of(user) {
+                Kind::Index(_) | Kind::View(_) | Kind::Upstream(Upstream::TransposeRef | Upstream::CastRef) => {
+                    views.push(user.result(0))
+                }
+                Kind::Load(_) | Kind::Store(_) if view.element().stored_bits() >= 8 => {}
+                Kind::Copy(_) | Kind::Upstream(Upstream::Dim) => {}
+                _ => {
+                    return Err(user.error(format!(
+                        "`{}` cannot take a peer's buffer, of which whole bytes can only be loaded and stored",
+                        user.name()
+                    )));
+                }
+            }
+        }
+    }
+    Ok(())
+}
 
 impl<'m> Merger<'_, 'm> {
     pub(super) fn refuse_certain_fault(

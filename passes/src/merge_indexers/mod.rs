@@ -19,7 +19,7 @@ use mgpu_layout::{Arithmetic, Chain, Step};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    analysis::{MergedView, Ranges},
+    analysis::{MergedView, Ranges, is_argument},
     dead_code::remove_dead_code,
     ints::{Int, Ints, Memo},
     prerequisites,
@@ -148,7 +148,8 @@ impl<'m> Merger<'_, 'm> {
                 Merged { ty: op.result(0).ty(), root, chain: Chain::resume(indexer) }
             }
             Kind::Upstream(Upstream::Select) if op.result(0).ty().is_memref() => self.select(op)?,
-            Kind::Alloc(_) => {
+            kind @ (Kind::Alloc(_) | Kind::Peer(_)) => {
+                diagnose::check_buffer(op, kind)?;
                 self.e.move_before(op.next().expect("a terminator"));
                 self.open_root(op.result(0));
                 return Ok(());
@@ -168,9 +169,20 @@ impl<'m> Merger<'_, 'm> {
             Kind::Store(store) => self.access(op, 1, store.clip()),
             Kind::Atomic(atomic) => self.access(op, 1, atomic.clip()),
             Kind::Copy(copy) => self.access(op, 0, copy.fill().is_some()).and(self.access(op, 1, copy.clip())),
-            Kind::Address(address) => {
-                op.set_operand(0, self.view(op, address.source(), false));
+            Kind::AsyncLoad(load) => self.access(op, 0, load.fill().is_some()).and(self.access(op, 1, false)),
+            Kind::TmaLoad(load) => self.access(op, 0, load.fills()).and(self.access(op, 1, false)),
+            Kind::AsyncStore(_) | Kind::TmaStore(_) => {
+                self.access(op, 0, false).and(self.access(op, 1, op.has("clip")))
+            }
+            Kind::Wgmma(_) | Kind::Signal(_) | Kind::Await(_) => (0..op.operand_count())
+                .filter(|&i| op.operand(i).ty().is_memref())
+                .try_for_each(|i| self.access(op, i, false)),
+            Kind::Address(_) | Kind::Prefetch(_) | Kind::TmaPrefetch(_) => {
+                op.set_operand(0, self.view(op, op.operand(0), false));
                 Ok(())
+            }
+            Kind::TensorMap(map) if !is_argument(map.root()) => {
+                Err(op.error("the root of a tensor map must be a kernel argument"))
             }
             Kind::Upstream(Upstream::AlignedPointer) => {
                 let root = Some(self.refs[&op.operand(0)].root).filter(|root| root.ty().is_memref());

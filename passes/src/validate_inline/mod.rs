@@ -7,7 +7,7 @@ mod uniformity;
 use mgpu_dialect::{
     Diagnostic, Diagnostics,
     ir::{Constant, Editor, Op, Pass, Value},
-    ops::Inline,
+    ops::{Inline, Kind},
 };
 use rustc_hash::FxHashSet;
 
@@ -45,7 +45,9 @@ fn collect_errors<'m>(
 fn check_captures(inline: Inline<'_>) -> Result<(), Diagnostic> {
     let mut own: FxHashSet<_> = inline.0.body().arguments().into_iter().collect();
     for op in inline.0.descendants() {
-        let mut operands = op.operands().into_iter().enumerate();
+        // After `merge-indexers`, a view in the body names the root of the ref that was passed in.
+        let names_root = |position: usize| position == 0 && matches!(Kind::of(op), Kind::View(_));
+        let mut operands = op.operands().into_iter().enumerate().filter(|&(position, _)| !names_root(position));
         if let Some((position, value)) = operands.find(|(_, value)| !own.contains(value) && !may_be_captured(*value)) {
             let (what, help) = match value.ty() {
                 ty if ty.is_vector() => ("tile", "pass it as an operand of `mgpu.inline`, with a layout"),
@@ -67,5 +69,6 @@ fn check_captures(inline: Inline<'_>) -> Result<(), Diagnostic> {
 fn may_be_captured(value: Value<'_>) -> bool {
     let constant = value.defining_op().filter(|op| op.name() == "arith.constant");
     value.ty().as_scalar().is_some()
+        || value.ty().as_barriers().is_some()
         || matches!(constant.and_then(|op| op.attribute("value")?.as_constant()), Some(Constant::Splat(_)))
 }

@@ -31,6 +31,9 @@ pub struct Input {
     /// Refuse a kernel that needs a layout conversion that it does not ask for
     #[arg(long)]
     no_conversions: bool,
+    /// Refuse a copy that the copy engine cannot make
+    #[arg(long)]
+    no_copy_fallback: bool,
 }
 
 impl Input {
@@ -49,8 +52,10 @@ impl Input {
         if bytes.len() as u64 > MOST_BYTES {
             return Err(refuse(format!("the file is larger than the limit of {} MiB; split it", MOST_BYTES >> 20)));
         }
-        if Artifact::has_magic(&bytes) && (self.remarks || self.no_bounds_checks || self.no_conversions) {
-            let flags = "--remarks, --no-bounds-checks and --no-conversions";
+        if Artifact::has_magic(&bytes)
+            && (self.remarks || self.no_bounds_checks || self.no_conversions || self.no_copy_fallback)
+        {
+            let flags = "--remarks, --no-bounds-checks, --no-conversions and --no-copy-fallback";
             return Err(refuse(format!(
                 "an artefact is already compiled; give {flags} to `mgpu compile` with its source"
             )));
@@ -59,6 +64,7 @@ impl Input {
             target: self.target,
             bounds_checks: !self.no_bounds_checks,
             allow_conversions: !self.no_conversions,
+            allow_copy_fallback: !self.no_copy_fallback,
         };
         let module = Module::load(&self.name().to_string_lossy(), bytes, &options)?;
         module.warnings().iter().for_each(output::say);

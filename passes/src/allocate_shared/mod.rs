@@ -1,13 +1,18 @@
 //! Gives each `mgpu.alloc` its place in shared memory, and the swizzle that suits its accesses.
 
+mod lifetime;
+
+use std::{cell::LazyCell, ops::RangeInclusive};
+
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Function, Semantics,
     attributes::Syntax,
     ir::{Editor, Op, Pass},
     ops::{Alloc, Inline, Kind, View},
 };
-use mgpu_layout::{Host, Swizzle, wavefronts};
+use mgpu_layout::{Host, Swizzle, Tiling, wavefronts};
 
+use self::lifetime::{ALWAYS, Lifetimes};
 use crate::{
     analysis::{MergedView, Ranges, SHARED_ALIGNMENT, accessed_view, chosen_layout},
     prerequisites,
@@ -19,18 +24,16 @@ pub static PASS: Pass = Pass {
     run,
 };
 
+pub const BARRIER_BYTES: i64 = 8;
+
 fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     prerequisites::merge_indexers(editor)?;
     for kernel in Function::kernels(editor) {
-        let buffers: Vec<_> = kernel.0.descendants().into_iter().filter_map(Alloc::of).collect();
-        let total = buffers.iter().fold(0i64, |total, &buffer| total.saturating_add(footprint(buffer)));
+        let total = place(kernel);
         check_budget(kernel, total)?;
         kernel.0.set_attribute(Function::SHARED_BYTES, editor.cx().i64(total));
-        let ranges = std::cell::LazyCell::new(|| Ranges::of_kernel(kernel));
-        let mut offset = 0;
-        for buffer in buffers {
-            buffer.0.set_attribute("offset", editor.cx().i64(offset));
-            offset += footprint(buffer);
+        let ranges = LazyCell::new(|| Ranges::of_kernel(kernel));
+        for buffer in kernel.0.descendants().into_iter().filter_map(Alloc::of) {
             buffer.0.remove_attribute("swizzle");
             if let Some(swizzle) = best_swizzle(kernel, buffer, &ranges) {
                 buffer.0.set_attribute("swizzle", swizzle.to_attribute(editor.cx()));
@@ -40,15 +43,73 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     Ok(())
 }
 
-fn bytes(buffer: Alloc<'_>) -> i64 {
-    let ty = buffer.0.result(0).ty().as_ref().expect("a verified buffer");
+/// Buffers that start at one address: one, and those laid over it.
+struct Slot<'m> {
+    buffers: Vec<Op<'m>>,
+    bytes: i64,
+    alignment: i64,
+    lifetime: RangeInclusive<usize>,
+}
+
+fn buffers(kernel: Function<'_>) -> Vec<Op<'_>> {
+    kernel
+        .0
+        .descendants()
+        .into_iter()
+        .filter(|&op| matches!(Kind::of(op), Kind::Alloc(_) | Kind::Barriers(_)))
+        .collect()
+}
+
+/// Puts each slot, the most demanding first, at the lowest offset that is free throughout its life. Gives the total.
+fn place<'m>(kernel: Function<'m>) -> i64 {
+    let buffers = buffers(kernel);
+    let lifetimes = LazyCell::new(|| Lifetimes::of_kernel(kernel));
+    let mut slots: Vec<Slot<'m>> = Vec::new();
+    for &buffer in &buffers {
+        let panel = Alloc::of(buffer).and_then(Alloc::tiling).unwrap_or(0) as i64;
+        let (bytes, alignment) = (footprint(buffer), Tiling::alignment_of(panel));
+        let lifetime = if buffers.len() > 1 { lifetimes.of(buffer) } else { ALWAYS };
+        let under = buffer.get_operand(0).and_then(|under| under.defining_op());
+        match under.and_then(|under| slots.iter_mut().find(|slot| slot.buffers.contains(&under))) {
+            Some(slot) => {
+                slot.buffers.push(buffer);
+                (slot.bytes, slot.alignment) = (slot.bytes.max(bytes), slot.alignment.max(alignment));
+                slot.lifetime = *slot.lifetime.start().min(lifetime.start())..=*slot.lifetime.end().max(lifetime.end());
+            }
+            None => slots.push(Slot { buffers: vec![buffer], bytes, alignment, lifetime }),
+        }
+    }
+    slots.sort_by_key(|slot| (-slot.alignment, -slot.bytes));
+    let (mut placed, mut total) = (Vec::<(i64, &Slot<'m>)>::new(), 0);
+    for slot in &slots {
+        let meets = |other: &Slot<'m>| {
+            other.lifetime.start() <= slot.lifetime.end() && slot.lifetime.start() <= other.lifetime.end()
+        };
+        let offset = placed.iter().filter(|(_, other)| meets(other)).fold(0, |offset, &(start, other)| {
+            match offset + slot.bytes <= start {
+                true => offset,
+                false => offset.max(((start + other.bytes) as u64).next_multiple_of(slot.alignment as u64) as i64),
+            }
+        });
+        slot.buffers.iter().for_each(|buffer| buffer.set_attribute("offset", buffer.cx().i64(offset)));
+        placed.insert(placed.partition_point(|&(start, _)| start <= offset), (offset, slot));
+        total = total.max(offset + slot.bytes);
+    }
+    total
+}
+
+/// Of an `mgpu.alloc` or an `mgpu.barriers`.
+fn bytes(buffer: Op<'_>) -> i64 {
+    let Some(ty) = buffer.result(0).ty().as_ref() else {
+        return BARRIER_BYTES * buffer.result(0).ty().as_barriers().expect("verified barriers");
+    };
     let bits =
         ty.extents.iter().flatten().fold(ty.element.stored_bits().into(), |bits: i64, &n| bits.saturating_mul(n));
     (bits as u64).div_ceil(8) as i64
 }
 
 /// Whole lines, since a swizzle moves bytes within one.
-pub fn footprint(buffer: Alloc<'_>) -> i64 {
+pub fn footprint(buffer: Op<'_>) -> i64 {
     (bytes(buffer) as u64).next_multiple_of(SHARED_ALIGNMENT as u64) as i64
 }
 
@@ -58,10 +119,10 @@ pub fn check_budget(kernel: Function<'_>, total: i64) -> Result<(), Diagnostic> 
         return Ok(());
     }
     let error = kernel.0.error(format!("this kernel needs {total} bytes of shared memory, and a block has {limit}"));
-    let mut buffers: Vec<_> = kernel.0.descendants().into_iter().filter_map(Alloc::of).collect();
+    let mut buffers = buffers(kernel);
     buffers.sort_by_key(|&buffer| -bytes(buffer));
-    let note = |error: Diagnostic, buffer: Alloc<'_>| {
-        error.note(buffer.0.source_location(), format!("{} bytes here", bytes(buffer)))
+    let note = |error: Diagnostic, buffer: Op<'_>| {
+        error.note(buffer.source_location(), format!("{} bytes here", bytes(buffer)))
     };
     Err(buffers.into_iter().take(16).fold(error.help("use smaller tiles"), note))
 }
@@ -74,6 +135,7 @@ fn accesses(buffer: Alloc<'_>) -> Option<Vec<Op<'_>>> {
             match View::of(user) {
                 Some(view) => pending.push(view.0.result(0)),
                 None if accessed_view(user).is_some() => found.push(user),
+                None if Alloc::of(user).is_some() => {}
                 None => return None,
             }
         }
@@ -82,7 +144,8 @@ fn accesses(buffer: Alloc<'_>) -> Option<Vec<Op<'_>>> {
 }
 
 fn best_swizzle<'m>(kernel: Function<'m>, buffer: Alloc<'m>, ranges: &Ranges<'m>) -> Option<Swizzle> {
-    let accesses = accesses(buffer).filter(|_| kernel.semantics() == Semantics::Warpgroup)?;
+    let accesses =
+        accesses(buffer).filter(|_| kernel.semantics() == Semantics::Warpgroup && buffer.tiling().is_none())?;
     if accesses
         .iter()
         .any(|op| matches!(Kind::of(*op), Kind::Atomic(_)) || op.ancestors().any(|op| Inline::of(op).is_some()))
@@ -98,7 +161,7 @@ fn best_swizzle<'m>(kernel: Function<'m>, buffer: Alloc<'m>, ranges: &Ranges<'m>
     };
     let patterns: Vec<(Vec<i64>, i64, i64)> = accesses.into_iter().map(pattern).collect();
     let widest = patterns.iter().map(|&(_, width, _)| width).max()?;
-    Swizzle::cheapest(widest, bytes(buffer), |swizzle| {
+    Swizzle::cheapest(widest, bytes(buffer.0), |swizzle| {
         let passes = |(offsets, width, count): &(Vec<i64>, i64, i64)| {
             let moved: Vec<_> =
                 offsets.iter().map(|&at| swizzle.map_or(at, |swizzle| swizzle.apply(&Host, at))).collect();

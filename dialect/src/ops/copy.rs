@@ -1,0 +1,231 @@
+//! Copies between global and shared memory, and the copy engine's ops that `select-hardware` makes of them.
+
+use crate::attributes::AtomicKind;
+
+op! {
+    /// A load and a store between global and shared memory, complete when the op ends.
+    Copy = "mgpu.copy" {
+        operands { from: One Ref => READS, to: One Ref => WRITES, fill: Optional Scalar }
+        attributes { clip: Flag () }
+        results: Zero,
+        regions: 0,
+        level: Both,
+        pure: false,
+        example: r#"
+!shared = memref<64x64xf16, #gpu.address_space<workgroup>>
+func.func @through_shared(%x: memref<64x64xf16>, %y: memref<64x64xf16>) attributes {mgpu.semantics = "warpgroup"} {
+  %buffer = "mgpu.alloc"() : () -> !shared
+  "mgpu.copy"(%x, %buffer) : (memref<64x64xf16>, !shared) -> ()
+  "mgpu.copy"(%buffer, %y) : (!shared, memref<64x64xf16>) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Starts a copy from global to shared memory. When it is complete, that is one arrival on barrier `index`.
+    /// Neither view may be touched until a wait has seen it. Any views will do: what the copy engine cannot copy goes
+    /// by ordinary accesses, with a remark.
+    ///
+    /// `multicast` names an axis of the cluster, from 0 to 2. All blocks along it then make the same copy, and each
+    /// fetches only a part for all of them; so the target must be free in all of them.
+    AsyncLoad = "mgpu.async_load" {
+        operands { from: One Ref => READS, to: One Ref => WRITES, barriers: One Barriers, index: One Index, fill: Optional Scalar }
+        attributes { multicast: Optional usize }
+        results: Zero,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+!shared = memref<64x64xf16, #gpu.address_space<workgroup>>
+func.func @fetch(%x: memref<64x64xf16>) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %buffer = "mgpu.alloc"() : () -> !shared
+  %full = "mgpu.barriers"() {arrivals = 1} : () -> !mgpu.barriers<1>
+  "mgpu.async_load"(%x, %buffer, %full, %c0) : (memref<64x64xf16>, !shared, !mgpu.barriers<1>, index) -> ()
+  "mgpu.wait"(%full, %c0) : (!mgpu.barriers<1>, index) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Starts a copy from shared to global memory; with `reduce`, one that combines each element into the target
+    /// atomically, by any kind but `exchange` and `cas`. `mgpu.wait_stores` waits for it, and so does the kernel's end.
+    AsyncStore = "mgpu.async_store" {
+        operands { from: One Ref => READS, to: One Ref => WRITES }
+        attributes { clip: Flag (), reduce: Optional AtomicKind }
+        results: Zero,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+!shared = memref<8x64xf32, #gpu.address_space<workgroup>>
+func.func @add_ones(%y: memref<8x64xf32>) attributes {mgpu.semantics = "warpgroup"} {
+  %ones = arith.constant dense<1.0> : vector<8x64xf32>
+  %buffer = "mgpu.alloc"() : () -> !shared
+  "mgpu.store"(%ones, %buffer) : (vector<8x64xf32>, !shared) -> ()
+  "mgpu.async_store"(%buffer, %y) {reduce = #mgpu.atomic<add>} : (!shared, memref<8x64xf32>) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Waits until all but the latest `pending` asynchronous stores of this warpgroup are complete; with `sources`,
+    /// only until their shared memory may be written again.
+    WaitStores = "mgpu.wait_stores" {
+        operands {}
+        attributes { pending: Required usize, sources: Flag () }
+        results: Zero,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+func.func @drain() attributes {mgpu.semantics = "warpgroup"} {
+  "mgpu.wait_stores"() {pending = 0} : () -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// A hint to bring a view of global memory into the L2 cache. It never faults, and does nothing where the copy
+    /// engine could not copy the view.
+    Prefetch = "mgpu.prefetch" {
+        operands { view: One Ref }
+        attributes {}
+        results: Zero,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+func.func @soon(%x: memref<64x64xf16>) attributes {mgpu.semantics = "warpgroup"} {
+  "mgpu.prefetch"(%x) : (memref<64x64xf16>) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// The address, as an `i64`, of a descriptor of a tensor within the kernel argument `root`, which the runtime builds
+    /// for each launch. `numbers` are its offset from the first element, and then an extent and a stride for each entry of
+    /// `box_extents`, innermost first; all are in elements, and are computed from the kernel's arguments alone.
+    TensorMap = "mgpu.tensor_map" {
+        operands { root: One Ref, numbers: Many Index }
+        attributes { box_extents: Required Vec<usize>, swizzle_bytes: Required usize }
+        results: One,
+        regions: 0,
+        level: Both,
+        pure: true,
+        example: r#"
+func.func @describe(%x: memref<1024xf32>) attributes {mgpu.semantics = "lane"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = arith.constant 1024 : index
+  %map = "mgpu.tensor_map"(%x, %c0, %n, %c1) {box_extents = [256], swizzle_bytes = 0}
+      : (memref<1024xf32>, index, index, index) -> i64
+  llvm.inline_asm "prefetch.tensormap [$0];", "l" %map : (i64) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// The copy engine's part of `mgpu.async_load`: it adds its bytes to those that the barrier expects, and does not
+    /// arrive. `coordinates` place `from` in the tensor of `map`, and `axes` gives each view dimension's place among
+    /// them. Its maker vouches that the hardware can do it.
+    TmaLoad = "mgpu.tma_load" {
+        operands {
+            from: One Ref => READS, to: One Ref => WRITES, barriers: One Barriers, index: One Index, map: One Scalar,
+            coordinates: Many Index,
+        }
+        attributes { axes: Required Vec<usize>, fills: Flag (), multicast: Optional usize }
+        results: Zero,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+!shared = memref<256xf32, #gpu.address_space<workgroup>>
+func.func @fetch(%x: memref<256xf32>) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = arith.constant 256 : index
+  %buffer = "mgpu.alloc"() {tiling = 0} : () -> !shared
+  %full = "mgpu.barriers"() {arrivals = 1} : () -> !mgpu.barriers<1>
+  %map = "mgpu.tensor_map"(%x, %c0, %n, %c1) {box_extents = [256], swizzle_bytes = 0}
+      : (memref<256xf32>, index, index, index) -> i64
+  "mgpu.tma_load"(%x, %buffer, %full, %c0, %map, %c0) {axes = [0]}
+      : (memref<256xf32>, !shared, !mgpu.barriers<1>, index, i64, index) -> ()
+  "mgpu.arrive"(%full, %c0) : (!mgpu.barriers<1>, index) -> ()
+  "mgpu.wait"(%full, %c0) : (!mgpu.barriers<1>, index) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// The copy engine's part of `mgpu.async_store`, described as for `mgpu.tma_load`.
+    TmaStore = "mgpu.tma_store" {
+        operands { from: One Ref => READS, to: One Ref => WRITES, map: One Scalar, coordinates: Many Index }
+        attributes { axes: Required Vec<usize>, clip: Flag (), reduce: Optional AtomicKind }
+        results: Zero,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+!shared = memref<256xf32, #gpu.address_space<workgroup>>
+func.func @ones(%y: memref<256xf32>) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = arith.constant 256 : index
+  %ones = arith.constant dense<1.0> : vector<256xf32>
+  %buffer = "mgpu.alloc"() {tiling = 0} : () -> !shared
+  "mgpu.store"(%ones, %buffer) : (vector<256xf32>, !shared) -> ()
+  %map = "mgpu.tensor_map"(%y, %c0, %n, %c1) {box_extents = [256], swizzle_bytes = 0}
+      : (memref<256xf32>, index, index, index) -> i64
+  "mgpu.tma_store"(%buffer, %y, %map, %c0) {axes = [0]} : (!shared, memref<256xf32>, i64, index) -> ()
+  "mgpu.commit_stores"() : () -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// The copy engine's part of `mgpu.prefetch`, described as for `mgpu.tma_load`.
+    TmaPrefetch = "mgpu.tma_prefetch" {
+        operands { view: One Ref, map: One Scalar, coordinates: Many Index }
+        attributes { axes: Required Vec<usize> }
+        results: Zero,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+func.func @soon(%x: memref<256xf32>) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = arith.constant 256 : index
+  %map = "mgpu.tensor_map"(%x, %c0, %n, %c1) {box_extents = [256], swizzle_bytes = 0}
+      : (memref<256xf32>, index, index, index) -> i64
+  "mgpu.tma_prefetch"(%x, %map, %c0) {axes = [0]} : (memref<256xf32>, i64, index) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Makes the `mgpu.tma_store` ops since the last one count as one store for `mgpu.wait_stores`.
+    CommitStores = "mgpu.commit_stores" {
+        operands {}
+        attributes {}
+        results: Zero,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+func.func @nothing() attributes {mgpu.semantics = "warpgroup"} {
+  "mgpu.commit_stores"() : () -> ()
+  return
+}"#,
+    }
+}

@@ -1,0 +1,124 @@
+//! Working with other blocks and other kernels.
+
+op! {
+    /// Waits for all threads of the cluster, and orders their memory accesses. The kernel's `mgpu.cluster` gives the
+    /// cluster's shape in blocks: at most eight, and the grid is a multiple of it.
+    ClusterBarrier = "mgpu.cluster_barrier" {
+        operands {}
+        attributes {}
+        results: Zero,
+        regions: 0,
+        level: Both,
+        pure: false,
+        example: r#"
+func.func @pairs() attributes {mgpu.semantics = "warpgroup", mgpu.cluster = array<i32: 2, 1, 1>} {
+  "mgpu.cluster_barrier"() : () -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// The same `mgpu.alloc` in the block with rank `block` of this cluster (x counts fastest). Views of it can be
+    /// loaded and stored, and nothing else. No block of the cluster ends before all have.
+    Peer = "mgpu.peer" {
+        operands { buffer: One Ref, block: One Index }
+        attributes {}
+        results: One,
+        regions: 0,
+        level: Both,
+        pure: true,
+        example: r#"
+!shared = memref<128xf32, #gpu.address_space<workgroup>>
+func.func @from_the_first(%x: memref<128xf32>) attributes {mgpu.semantics = "warpgroup", mgpu.cluster = array<i32: 2, 1, 1>} {
+  %c0 = arith.constant 0 : index
+  %ones = arith.constant dense<1.0> : vector<128xf32>
+  %own = "mgpu.alloc"() : () -> !shared
+  "mgpu.store"(%ones, %own) : (vector<128xf32>, !shared) -> ()
+  "mgpu.cluster_barrier"() : () -> ()
+  %first = "mgpu.peer"(%own, %c0) : (!shared, index) -> !shared
+  %v = "mgpu.load"(%first) : (!shared) -> vector<128xf32>
+  "mgpu.store"(%v, %x) : (vector<128xf32>, memref<128xf32>) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Adds `amount` to a semaphore: one `i32` in global memory. Whoever awaits the sum sees all that this warpgroup
+    /// did before.
+    Signal = "mgpu.signal" {
+        operands { semaphore: One Ref => UPDATES, amount: One I32 }
+        attributes {}
+        results: Zero,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+func.func @done(%count: memref<i32>) attributes {mgpu.semantics = "warpgroup"} {
+  %one = arith.constant 1 : i32
+  "mgpu.signal"(%count, %one) : (memref<i32>, i32) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Waits until a semaphore holds `least` or more, as signed numbers. The blocks that signal it must be able to run
+    /// meanwhile: they have lower numbers, or the whole grid fits on the GPU at once.
+    Await = "mgpu.await" {
+        operands { semaphore: One Ref => READS, least: One I32 }
+        attributes {}
+        results: Zero,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+func.func @in_turn(%turn: memref<i32>) attributes {mgpu.semantics = "warpgroup"} {
+  %one = arith.constant 1 : i32
+  %block = gpu.block_id x
+  %mine = arith.index_cast %block : index to i32
+  "mgpu.await"(%turn, %mine) : (memref<i32>, i32) -> ()
+  "mgpu.signal"(%turn, %one) : (memref<i32>, i32) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Waits until the kernel before this one in the stream has ended. A kernel that holds this op may start earlier
+    /// than that, so each warpgroup must pass it before touching memory that the earlier kernel uses.
+    AwaitPreviousKernel = "mgpu.await_previous_kernel" {
+        operands {}
+        attributes {}
+        results: Zero,
+        regions: 0,
+        level: Both,
+        pure: false,
+        example: r#"
+func.func @early(%x: memref<f32>) attributes {mgpu.semantics = "warpgroup"} {
+  %one = arith.constant 1.0 : f32
+  "mgpu.await_previous_kernel"() : () -> ()
+  "mgpu.store"(%one, %x) : (f32, memref<f32>) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Lets the next kernel in the stream start, once every block has passed this op or ended, if that kernel holds an
+    /// `mgpu.await_previous_kernel`.
+    AdmitNextKernel = "mgpu.admit_next_kernel" {
+        operands {}
+        attributes {}
+        results: Zero,
+        regions: 0,
+        level: Both,
+        pure: false,
+        example: r#"
+func.func @generous() attributes {mgpu.semantics = "warpgroup"} {
+  "mgpu.admit_next_kernel"() : () -> ()
+  return
+}"#,
+    }
+}

@@ -1,0 +1,51 @@
+//! The tensor cores.
+
+op! {
+    /// Starts `accumulator + a * b` on the tensor cores, for `a` of M x K, `b` of K x N and an accumulator of M x N.
+    /// `b` is a view of shared memory, and `a` is one too, or a vector. M is a multiple of 64, N of 8, and K of as many
+    /// elements as fill 32 bytes.
+    ///
+    /// The operands are both `f16`, both `bf16`, both `f32` (read as tf32) or of either fp8 type, with an accumulator of
+    /// `f32`; or both `i8`, signed unless marked, with one of `i32`. Sums of fp8 products keep only about 14 bits.
+    ///
+    /// The result is in flight: it may only be the accumulator of another `mgpu.wgmma`, pass through `scf` ops, or go to
+    /// `mgpu.wgmma_wait`. The operands must not be written until then. Any views will do: one that the hardware cannot
+    /// read in place is copied first, with a remark.
+    Wgmma = "mgpu.wgmma" {
+        operands { a: One RefOrVector => READS, b: One Ref => READS, accumulator: One Vector }
+        attributes { a_unsigned: Flag (), b_unsigned: Flag () }
+        results: One,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+!shared = memref<64x64xf16, #gpu.address_space<workgroup>>
+func.func @square(%x: memref<64x64xf16>, %y: memref<64x64xf32>) attributes {mgpu.semantics = "warpgroup"} {
+  %zeros = arith.constant dense<0.0> : vector<64x64xf32>
+  %a = "mgpu.alloc"() : () -> !shared
+  "mgpu.copy"(%x, %a) : (memref<64x64xf16>, !shared) -> ()
+  %flying = "mgpu.wgmma"(%a, %a, %zeros) : (!shared, !shared, vector<64x64xf32>) -> vector<64x64xf32>
+  %product = "mgpu.wgmma_wait"(%flying) {pending = 0} : (vector<64x64xf32>) -> vector<64x64xf32>
+  "mgpu.store"(%product, %y) : (vector<64x64xf32>, memref<64x64xf32>) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Waits until all but the latest `pending` `mgpu.wgmma` ops of this warpgroup are complete, and gives back
+    /// `accumulators`, which must be among the complete ones, as ordinary values.
+    WgmmaWait = "mgpu.wgmma_wait" {
+        operands { accumulators: Many Vector }
+        attributes { pending: Required usize }
+        results: Many,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+func.func @all_but_one() attributes {mgpu.semantics = "warpgroup"} {
+  "mgpu.wgmma_wait"() {pending = 1} : () -> ()
+  return
+}"#,
+    }
+}

@@ -1,0 +1,212 @@
+//! The rules of barriers, asynchronous copies, clusters and the tensor cores.
+
+use mgpu_layout::Tiling;
+
+use super::{
+    Verdict,
+    access::{check_fill, check_transfer, static_shape},
+    rules::{has_type, result_is},
+    types::ref_type,
+};
+use crate::{
+    Element,
+    attributes::AtomicKind,
+    ir::{Op, Space, Value},
+    ops::{Alloc, AsyncLoad, AsyncStore, Barriers, Peer, SetRegisters, TensorMap, Wgmma, WgmmaWait},
+};
+
+/// Each warpgroup keeps a bit for the phase of each.
+pub(super) const MAX_BARRIERS: i64 = 32;
+const MAX_ARRIVALS: usize = 1 << 16;
+/// Of the count in a wait.
+const MAX_PENDING: usize = 63;
+
+pub(super) fn barriers(barriers: Barriers<'_>) -> Verdict {
+    let (op, ty) = (barriers.0, barriers.0.result(0).ty());
+    require!(op, ty.as_barriers().is_some(), "the result of `mgpu.barriers` must be `!mgpu.barriers<N>`, found `{ty}`");
+    let counts = [barriers.arrivals(), barriers.warp_arrivals().unwrap_or(0)];
+    require!(
+        op,
+        counts != [0, 0] && counts.iter().all(|&count| count <= MAX_ARRIVALS),
+        "a barrier needs 1 to {MAX_ARRIVALS} arrivals, found {}",
+        counts[0].max(counts[1])
+    );
+    Ok(())
+}
+
+pub(super) fn set_registers(set: SetRegisters<'_>) -> Verdict {
+    let count = set.count();
+    require!(
+        set.0,
+        (24..=256).contains(&count) && count.is_multiple_of(8),
+        "a lane can have 24 to 256 registers, in steps of 8, found {count}"
+    );
+    Ok(())
+}
+
+pub(super) fn tiling(alloc: Alloc<'_>) -> Verdict {
+    let (op, buffer) = (alloc.0, alloc.0.result(0));
+    if let Some(over) = alloc.over() {
+        in_space(op, "the buffer overlaid", over, Space::Shared)?;
+    }
+    let Some(panel) = alloc.tiling().filter(|&panel| panel != 0) else { return Ok(()) };
+    let tiling = Tiling::new(&static_shape(op, buffer)?, buffer.element().stored_bits().into(), panel as i64);
+    require!(op, tiling.is_some(), "`{}` cannot be stored in panels of {panel} bytes", buffer.ty();
+        "panels have 16, 32, 64 or 128 bytes; rows must consist of whole panels, and come in multiples of eight");
+    Ok(())
+}
+
+pub(super) fn in_space(op: Op<'_>, what: &str, view: Value<'_>, space: Space) -> Verdict {
+    let name = if space == Space::Global { "global" } else { "shared" };
+    require!(
+        op,
+        ref_type(view).space == space,
+        "{what} of `{}` must be in {name} memory, found `{}`",
+        op.name(),
+        view.ty()
+    );
+    Ok(())
+}
+
+pub(super) fn peer(peer: Peer<'_>) -> Verdict {
+    in_space(peer.0, "the buffer", peer.buffer(), Space::Shared)?;
+    result_is(peer.0, peer.buffer().ty())
+}
+
+pub(super) fn semaphore(op: Op<'_>) -> Verdict {
+    let semaphore = op.operand(0);
+    in_space(op, "the semaphore", semaphore, Space::Global)?;
+    require!(op, ref_type(semaphore).rank() == 0 && semaphore.element() == Element::I32,
+        "a semaphore is one `i32`, found `{}`", semaphore.ty(); "pick an element with the indexer `at`");
+    Ok(())
+}
+
+/// The first two operands of a copy whose source is in `from`.
+pub(super) fn directed(op: Op<'_>, from: Space) -> Verdict {
+    in_space(op, "the source", op.operand(0), from)?;
+    check_transfer(op, op.operand(0), op.operand(1))
+}
+
+pub(super) fn async_load(load: AsyncLoad<'_>) -> Verdict {
+    directed(load.0, Space::Global)?;
+    multicast(load.0, load.multicast())?;
+    check_fill(load.0, load.fill(), load.from())
+}
+
+pub(super) fn multicast(op: Op<'_>, axis: Option<usize>) -> Verdict {
+    require!(op, axis.is_none_or(|axis| axis < 3), "`multicast` names an axis of the cluster: 0, 1 or 2");
+    Ok(())
+}
+
+pub(super) fn async_store(store: AsyncStore<'_>) -> Verdict {
+    directed(store.0, Space::Shared)?;
+    reduction(store.0, store.reduce())
+}
+
+pub(super) fn reduction(op: Op<'_>, kind: Option<AtomicKind>) -> Verdict {
+    let (Some(kind), element) = (kind, op.operand(0).element()) else { return Ok(()) };
+    require!(
+        op,
+        kind.applies_to(element) && !matches!(kind, AtomicKind::Exchange | AtomicKind::CompareAndSwap),
+        "a store cannot reduce {element} by `{}`",
+        kind.name()
+    );
+    Ok(())
+}
+
+pub(super) fn prefetch(op: Op<'_>) -> Verdict {
+    in_space(op, "the view", op.operand(0), Space::Global)?;
+    static_shape(op, op.operand(0)).map(drop)
+}
+
+pub(super) fn pending(op: Op<'_>, count: usize) -> Verdict {
+    require!(op, count <= MAX_PENDING, "at most {MAX_PENDING} may stay pending, found {count}");
+    Ok(())
+}
+
+pub(super) fn tensor_map(map: TensorMap<'_>) -> Verdict {
+    let (op, extents) = (map.0, map.box_extents());
+    in_space(op, "the root", map.root(), Space::Global)?;
+    require!(
+        op,
+        (1..=5).contains(&extents.len()) && extents.iter().all(|extent| (1..=256).contains(extent)),
+        "a box has 1 to 5 extents of 1 to 256, found {extents:?}"
+    );
+    require!(
+        op,
+        map.numbers().len() == 1 + 2 * extents.len(),
+        "`mgpu.tensor_map` takes an offset, and an extent and a stride for each of {} dimensions",
+        extents.len()
+    );
+    require!(
+        op,
+        [0, 32, 64, 128].contains(&map.swizzle_bytes()) && map.root().element().stored_bits() >= 8,
+        "a tensor map has elements of whole bytes, and a swizzle of 0, 32, 64 or 128 bytes"
+    );
+    result_is(op, op.cx().scalar(Element::I64))
+}
+
+/// That the map, the coordinates and `axes` of a `tma` op agree with its view.
+pub(super) fn placement<'m>(op: Op<'m>, map: Value<'m>, coordinates: &[Value<'m>], axes: &[usize]) -> Verdict {
+    let shape = static_shape(op, op.operand(0))?;
+    let extents = map
+        .defining_op()
+        .and_then(TensorMap::of)
+        .and_then(|map| crate::attributes::read::<Vec<usize>>(map.0, "box_extents"));
+    let covers = |extents: Vec<usize>| {
+        let divides =
+            |(&axis, &extent): (&usize, &i64)| extents.get(axis).is_some_and(|&n| n > 0 && extent % n as i64 == 0);
+        extents.len() == coordinates.len() && axes.len() == shape.len() && axes.iter().zip(&shape).all(divides)
+    };
+    require!(
+        op,
+        extents.is_some_and(covers),
+        "`{}` needs an `mgpu.tensor_map` whose boxes divide the view, and a coordinate for each of its dimensions",
+        op.name()
+    );
+    Ok(())
+}
+
+pub(super) fn wgmma(wgmma: Wgmma<'_>) -> Verdict {
+    use Element::*;
+    let (op, a, b, accumulator) = (wgmma.0, wgmma.a(), wgmma.b(), wgmma.accumulator());
+    let shape = |operand: Value<'_>, name| match operand.ty().is_vector() {
+        true => Ok(operand.shape()),
+        false => in_space(op, name, operand, Space::Shared).and_then(|()| static_shape(op, operand)),
+    };
+    let (left, right) = (shape(a, "`a`")?, shape(b, "`b`")?);
+    let (&[m, k], &[depth, n]) = (left.as_slice(), right.as_slice()) else {
+        return Err(op.error(format!("the operands of `mgpu.wgmma` have rank 2, found `{}` and `{}`", a.ty(), b.ty())));
+    };
+    let sum = match (a.element(), b.element()) {
+        (F16, F16) | (BF16, BF16) | (F32, F32) | (F8E4M3 | F8E5M2, F8E4M3 | F8E5M2) => F32,
+        (I8, I8) => I32,
+        (a, b) => {
+            return Err(op.error(format!("the tensor cores cannot multiply {a} by {b}")).help("use `vector.contract`"));
+        }
+    };
+    require!(op, k == depth, "`a` has {k} columns, and `b` has {depth} rows");
+    for (name, extent, unit) in [("M", m, 64), ("N", n, 8), ("K", k, 256 / i64::from(a.element().bits()))] {
+        require!(op, extent > 0 && extent % unit == 0, "{name} is {extent}; expected a multiple of {unit}";
+            "pad the operands, or use `vector.contract`, which takes any shape");
+    }
+    require!(op, sum == I32 || !(wgmma.a_unsigned() || wgmma.b_unsigned()), "only `i8` operands can be unsigned");
+    has_type(op, "the accumulator", accumulator, op.cx().vector(&[m, n], sum))?;
+    result_is(op, accumulator.ty())
+}
+
+pub(super) fn wgmma_wait(wait: WgmmaWait<'_>) -> Verdict {
+    let (op, accumulators) = (wait.0, wait.accumulators());
+    pending(op, wait.pending())?;
+    require!(
+        op,
+        accumulators.iter().map(|value| value.ty()).eq(op.result_types()),
+        "the results of `mgpu.wgmma_wait` must have the types of its operands"
+    );
+    for value in accumulators {
+        let is_accumulator = matches!(value.element(), Element::F32 | Element::I32)
+            && mgpu_layout::Layout::wgmma(&value.shape()).is_ok();
+        require!(op, is_accumulator, "`{}` is no accumulator of `mgpu.wgmma`", value.ty());
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! When each buffer is in use, so that those that never are at once can share memory.
+
+use std::ops::RangeInclusive;
+
+use mgpu_dialect::{
+    Function, LANES, Semantics,
+    ir::Op,
+    ops::{Alloc, Kind, Upstream},
+};
+use rustc_hash::FxHashMap;
+
+pub const ALWAYS: RangeInclusive<usize> = 0..=usize::MAX;
+
+/// The place of each op in the text, and of the last op within it.
+pub struct Lifetimes<'m> {
+    spans: FxHashMap<Op<'m>, (usize, usize)>,
+}
+
+impl<'m> Lifetimes<'m> {
+    /// Where others than one warpgroup in program order touch shared memory, every buffer is always in use.
+    pub fn of_kernel(kernel: Function<'m>) -> Self {
+        let mut spans = FxHashMap::default();
+        if kernel.semantics() == Semantics::Warpgroup && kernel.threads() == LANES && kernel.cluster_size() == 1 {
+            for (place, op) in kernel.0.descendants().into_iter().enumerate().rev() {
+                let last = op.blocks().last().and_then(|block| block.last_op());
+                spans.insert(op, (place, last.map_or(place, |last| spans.get(&last).map_or(place, |&(_, end)| end))));
+            }
+        }
+        Self { spans }
+    }
+
+    pub fn of(&self, buffer: Op<'m>) -> RangeInclusive<usize> {
+        Alloc::of(buffer).and_then(|buffer| self.follow(buffer)).unwrap_or(ALWAYS)
+    }
+
+    fn follow(&self, Alloc(buffer): Alloc<'m>) -> Option<RangeInclusive<usize>> {
+        let (mut first, mut last, mut views) = (usize::MAX, self.spans.get(&buffer)?.0, vec![buffer.result(0)]);
+        while let Some(view) = views.pop() {
+            for (user, _) in view.uses() {
+                let end = match Kind::of(user) {
+                    Kind::View(_) => {
+                        views.push(user.result(0));
+                        continue;
+                    }
+                    Kind::Alloc(_) => continue,
+                    Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) => user,
+                    _ => completion(user)?,
+                };
+                // Contents last from one trip to the next of each loop that the buffer was made outside of.
+                let within = user.ancestors().take_while(|outer| Some(*outer) != buffer.parent());
+                let repeated = within
+                    .filter(|&outer| matches!(Kind::of(outer), Kind::Upstream(Upstream::For | Upstream::While)))
+                    .last();
+                first = first.min(self.spans[&repeated.unwrap_or(user)].0);
+                last = last.max(self.spans[&repeated.unwrap_or(end)].1);
+            }
+        }
+        Some(first.min(last)..=last)
+    }
+}
+
+/// The later op in its block by which an asynchronous op is certain to be complete.
+fn completion(op: Op<'_>) -> Option<Op<'_>> {
+    let kind = Kind::of(op);
+    std::iter::successors(op.next(), |op| op.next()).find(|&later| match (kind, Kind::of(later)) {
+        (Kind::Wgmma(_), Kind::WgmmaWait(wait)) => wait.pending() == 0,
+        (Kind::TmaStore(_), Kind::WaitStores(wait)) => wait.pending() == 0,
+        (Kind::TmaLoad(load), Kind::Wait(wait)) => (load.barriers(), load.index()) == (wait.barriers(), wait.index()),
+        _ => false,
+    })
+}

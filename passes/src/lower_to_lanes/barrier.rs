@@ -1,0 +1,164 @@
+//! Barriers in shared memory, and what else a kernel must set up at its start and see to at its end.
+//!
+//! The hardware counts warps: each arrives for itself, so an arrival needs no barrier of the warpgroup first. It also
+//! keeps the four warps of a producer within one phase of each other.
+
+use std::cell::{Cell, RefCell};
+
+use mgpu_dialect::{
+    Element, Function, LANES, WARP,
+    attributes::{FaultName, read},
+    ir::{Op, RefType, Space, Value},
+    ops::{Address, Alloc, Arrive, Barriers, Kind, SetRegisters, Wait},
+};
+use mgpu_layout::{Arithmetic, Known};
+use rustc_hash::FxHashMap;
+
+use super::{Lowering, assembly::ELECT};
+use crate::{allocate_shared::BARRIER_BYTES, ints::Int};
+
+const WARPS: usize = (LANES / WARP) as usize;
+pub const CLUSTER_BARRIER: &str = "barrier.cluster.arrive; barrier.cluster.wait;";
+
+#[derive(Default)]
+pub struct Synchronisation<'m> {
+    /// For each array of barriers, an `i32` whose bits are the parities to wait for next.
+    pub phases: RefCell<FxHashMap<Value<'m>, Value<'m>>>,
+    /// Whether this is the first warp of its warpgroup, which works the copy engine.
+    leads: Cell<Option<Int<'m>>>,
+    /// The kernel before this one may still be writing.
+    pub starts_early: Cell<bool>,
+    stores: Cell<bool>,
+    reaches_peers: Cell<bool>,
+}
+
+impl<'m> Lowering<'_, 'm> {
+    pub(super) fn prologue(&self) {
+        let (a, sync, mut arrays) = (&self.narrow, &self.sync, Vec::new());
+        let mut copies = false;
+        for op in self.kernel.0.descendants() {
+            let kind = Kind::of(op);
+            copies |= matches!(kind, Kind::TmaLoad(_) | Kind::TmaStore(_) | Kind::TmaPrefetch(_));
+            sync.stores.set(sync.stores.get() || matches!(kind, Kind::TmaStore(_)));
+            match kind {
+                Kind::Barriers(barriers) => arrays.push((barriers, self.place_barriers(barriers))),
+                Kind::AwaitPreviousKernel(_) => sync.starts_early.set(true),
+                Kind::Peer(_) => sync.reaches_peers.set(true),
+                Kind::Arrive(arrive) if arrive.block().is_some() => sync.reaches_peers.set(true),
+                Kind::TmaLoad(load) if load.multicast().is_some() => sync.reaches_peers.set(true),
+                _ => {}
+            }
+        }
+        if copies {
+            // The shuffle shows ptxas that the branch is uniform, which the copy engine's instructions need.
+            let warp = self.shuffle(a.value(a.and(a.div(self.thread.get(), WARP), WARPS as i64 - 1)), "idx", 0.into());
+            sync.leads.set(Some(a.equal(Int::Value(warp), 0)));
+        }
+        let in_cluster = sync.reaches_peers.get() && self.kernel.cluster_size() > 1;
+        sync.reaches_peers.set(in_cluster);
+        if !arrays.is_empty() {
+            self.when(a.equal(self.thread.get(), 0), || {
+                for &(barriers, address) in &arrays {
+                    let arrivals = WARPS * barriers.arrivals() + barriers.warp_arrivals().unwrap_or(0);
+                    let init = |i| format!("mbarrier.init.shared::cta.b64 [$0+{}], {arrivals};", i * BARRIER_BYTES);
+                    self.instruction(&(0..count(barriers.0.result(0))).map(init).collect::<String>(), &[address]);
+                }
+                self.instruction("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;", &[]);
+            });
+        }
+        if in_cluster {
+            self.instruction(CLUSTER_BARRIER, &[]);
+        } else if !arrays.is_empty() {
+            self.e.op("gpu.barrier").build();
+        }
+    }
+
+    fn place_barriers(&self, barriers: Barriers<'m>) -> Value<'m> {
+        let (e, old) = (self.e, barriers.0.result(0));
+        let ty = RefType::dense(Element::I64, Space::Shared, vec![Some(count(old))]);
+        let buffer = Alloc::emit(e, None, None, barriers.offset(), None).value(e.cx().memref(&ty));
+        let address = self.address_bits(Address::emit(e, buffer).value(e.cx().pointer(Space::Shared)), Element::I32);
+        self.bind(old, address);
+        // A wait for parity 1 passes on a fresh barrier, as if for the phase before the first.
+        self.sync.phases.borrow_mut().insert(old, e.i32(-i64::from(barriers.primed())));
+        address
+    }
+
+    /// Shared memory must outlast the stores that read it, and the peers that reach into it.
+    pub(super) fn epilogue(&self) {
+        if self.sync.stores.get() {
+            self.wait_for_stores(0, true);
+        }
+        if self.sync.reaches_peers.get() {
+            self.instruction(CLUSTER_BARRIER, &[]);
+        }
+    }
+
+    /// Runs `then` in the first warp of the warpgroup, where `condition` holds. It is for PTX that starts with `ELECT`.
+    pub(super) fn in_leading_warp(&self, condition: Int<'m>, then: impl FnOnce()) {
+        self.when(self.narrow.and(self.sync.leads.get().unwrap_or(0.into()), condition), then);
+    }
+
+    /// A number below `limit`, as an `i32`. Any other is a fault, and counts as zero.
+    pub(super) fn checked_below(&self, old: Value<'m>, limit: i64) -> Int<'m> {
+        let (a, number) = (&self.wide, self.int(Int::Value(old)));
+        let inside = if self.kernel.checks_bounds() { a.less_unsigned(number, limit) } else { 1.into() };
+        self.when(a.not(inside), || self.fault(FaultName::Element, [number, limit.into(), 0.into()]));
+        let number = self.narrow.adopt(a.select(inside, number, 0));
+        if let Some(value) = number.as_value() {
+            self.ranges.borrow_mut().set(value, Known::between(0, limit - 1));
+        }
+        number
+    }
+
+    /// The position of a barrier in its array, and its address.
+    pub(super) fn barrier(&self, barriers: Value<'m>, index: Value<'m>) -> (Int<'m>, Value<'m>) {
+        let (a, index) = (&self.narrow, self.checked_below(index, count(barriers)));
+        (index, a.value(a.add(Int::Value(self.scalar(barriers)), a.mul(index, BARRIER_BYTES))))
+    }
+
+    pub(super) fn arrive(&self, arrive: Arrive<'m>) {
+        let (_, address) = self.barrier(arrive.barriers(), arrive.index());
+        let rank = arrive.block().map(|block| self.narrow.value(self.checked_below(block, self.kernel.cluster_size())));
+        let (text, operands) = match rank.filter(|_| self.kernel.cluster_size() > 1) {
+            Some(rank) => (
+                ".reg .b32 remote; mapa.shared::cluster.u32 remote, $0, $1; @elected mbarrier.arrive.shared::cluster.b64 _, [remote];",
+                vec![address, rank],
+            ),
+            None => ("@elected mbarrier.arrive.shared::cta.b64 _, [$0];", vec![address]),
+        };
+        self.instruction(&format!("bar.warp.sync -1; {ELECT} {text}"), &operands);
+    }
+
+    pub(super) fn wait(&self, wait: Wait<'m>) {
+        let (a, (index, address)) = (&self.narrow, self.barrier(wait.barriers(), wait.index()));
+        let phases = Int::Value(self.sync.phases.borrow()[&wait.barriers()]);
+        let text = ".reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra again;";
+        self.instruction(text, &[address, a.value(a.and(a.shr(phases, index), 1))]);
+        self.sync.phases.borrow_mut().insert(wait.barriers(), a.value(a.xor(phases, a.shl(1, index))));
+    }
+
+    pub(super) fn set_registers(&self, set: SetRegisters<'m>) {
+        let initial =
+            read::<usize>(self.kernel.0, Function::REGISTERS).expect("`select-hardware` has checked the budgets");
+        let change = if set.count() < initial { "dec" } else { "inc" };
+        self.instruction(&format!("setmaxnreg.{change}.sync.aligned.u32 {};", set.count()), &[]);
+    }
+
+    /// The arrays whose phases an op with regions may change, and so must carry.
+    pub(super) fn awaited_within(&self, op: Op<'m>) -> Vec<Value<'m>> {
+        let mut arrays = Vec::new();
+        if !self.sync.phases.borrow().is_empty() {
+            for wait in op.descendants().into_iter().filter_map(Wait::of) {
+                if !arrays.contains(&wait.barriers()) {
+                    arrays.push(wait.barriers());
+                }
+            }
+        }
+        arrays
+    }
+}
+
+fn count(barriers: Value<'_>) -> i64 {
+    barriers.ty().as_barriers().expect("verified barriers")
+}

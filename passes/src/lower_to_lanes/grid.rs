@@ -1,0 +1,43 @@
+//! Peers and semaphores.
+
+use mgpu_dialect::{
+    Element,
+    ir::{Op, Space, Value},
+    ops::{Await, Peer, Signal},
+};
+use mgpu_layout::Arithmetic;
+
+use super::Lowering;
+use crate::{analysis::MergedView, ints::Int};
+
+impl<'m> Lowering<'_, 'm> {
+    /// The buffer's address in the shared memory of the whole cluster.
+    pub(super) fn peer(&self, peer: Peer<'m>) -> Value<'m> {
+        let own = self.address_bits(self.base(peer.buffer(), Space::Shared), Element::I32);
+        let rank = self.narrow.value(self.checked_below(peer.block(), self.kernel.cluster_size()));
+        let remote = self.e.pure_asm("mapa.shared::cluster.u32 $0, $1, $2;", "=r,r,r", &[own, rank], own.ty());
+        self.e.op("llvm.inttoptr").operand(remote).value(self.e.cx().pointer(Space::Shared))
+    }
+
+    /// Runs `then` with the semaphore's address, if it is inside.
+    fn with_semaphore(&self, op: Op<'m>, condition: Int<'m>, then: impl FnOnce(Value<'m>)) {
+        let view = MergedView::of(op.operand(0));
+        let inside = self.check_view(&view, false);
+        self.when(self.wide.and(inside, condition), || {
+            then(self.address_bits(self.first_element(&view), Element::I64))
+        });
+    }
+
+    pub(super) fn signal(&self, signal: Signal<'m>) {
+        self.wait_for_warpgroup();
+        self.with_semaphore(signal.0, self.owns(&self.everywhere(&[])), |address| {
+            self.instruction("red.release.gpu.global.add.s32 [$0], $1;", &[address, self.scalar(signal.amount())]);
+        });
+    }
+
+    pub(super) fn await_semaphore(&self, wait: Await<'m>) {
+        let text = ".reg .pred early; .reg .b32 seen; \
+                    again: ld.acquire.gpu.global.b32 seen, [$0]; setp.lt.s32 early, seen, $1; @early bra again;";
+        self.with_semaphore(wait.0, 1.into(), |address| self.instruction(text, &[address, self.scalar(wait.least())]));
+    }
+}

@@ -1,0 +1,72 @@
+//! `ldmatrix` and `stmatrix`. Where four neighbouring lanes hold 16 neighbouring bytes, as in the layouts of the
+//! tensor cores, one instruction moves four words of each lane, with each lane giving the address of one such row.
+
+use mgpu_dialect::{Element, ir::Value};
+use mgpu_layout::{Arithmetic, Chunk, LaneBit, Layout, Width};
+
+use super::{Lowering, address::Addressing};
+use crate::ints::Int;
+
+const MATRICES: usize = 4;
+
+/// The chunks of a word each, if the instructions can move them. `widest` is what memory alone allows.
+pub fn matrix_chunks(layout: &Layout, widest: Width, element_bits: i64) -> Option<Vec<Chunk>> {
+    let (dim, per_word) = (widest.dim, 32 / element_bits);
+    let quad = [1, 2].map(|words| Some(LaneBit { dim, weight: words * per_word }));
+    if per_word == 0 || widest.elements != 4 * per_word || widest.reversed || !layout.bits().starts_with(&quad) {
+        return None;
+    }
+    let registers = layout.registers();
+    let unpadded =
+        |d: usize| registers.along(d).last().is_some_and(|last| last + layout.lane_span(d) < layout.shape()[d]);
+    let chunks = Width { elements: per_word, ..widest }.chunks(layout);
+    let fits =
+        layout.copy_mask() == 0 && (0..layout.shape().len()).all(unpadded) && chunks.len().is_multiple_of(MATRICES);
+    fits.then_some(chunks)
+}
+
+impl<'m> Lowering<'_, 'm> {
+    /// Lanes `8 m` to `8 m + 7` give the rows of chunk `m`: where lanes 0, 4, 8 and so on have it.
+    fn row_address(&self, addressing: &Addressing<'m>, layout: &Layout, chunks: &[Chunk]) -> Value<'m> {
+        let (a, lane) = (&self.narrow, self.lane(layout));
+        let holder = a.or(a.and(lane, layout.lanes() - 32), a.shl(a.and(lane, 7), 2));
+        let (low, high) = (self.has_bit(layout, 3), self.has_bit(layout, 4));
+        let first = &chunks[0].offset;
+        let along = |(d, origin): (usize, Int<'m>)| {
+            let [_, one, two, three] = [0, 1, 2, 3].map(|m| chunks[m].offset[d] - first[d]);
+            a.add(origin, a.select(high, a.select(low, three, two), a.select(low, one, 0)))
+        };
+        let origin: Vec<_> = layout.lane_origin(a, holder).into_iter().enumerate().map(along).collect();
+        let place = self.place_from(addressing, &origin, first, 1.into());
+        self.e.apply("arith.addi", [self.address_bits(place.base, Element::I32), place.offset])
+    }
+
+    /// The elements of the chunks, in their order.
+    pub(super) fn load_matrices(
+        &self,
+        addressing: &Addressing<'m>,
+        layout: &Layout,
+        chunks: &[Chunk],
+        element: Element,
+    ) -> Vec<Value<'m>> {
+        let text = "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {$0, $1, $2, $3}, [$4];";
+        let load = |four| self.ptx(text, &[Element::I32; MATRICES], &[self.row_address(addressing, layout, four)], &[]);
+        let words: Vec<_> = chunks.chunks(MATRICES).flat_map(load).collect();
+        self.e.unpack(self.reinterpret(self.e.pack(&words), element))
+    }
+
+    pub(super) fn store_matrices(
+        &self,
+        addressing: &Addressing<'m>,
+        layout: &Layout,
+        chunks: &[Chunk],
+        registers: &[Value<'m>],
+    ) {
+        for four in chunks.chunks(MATRICES) {
+            let elements: Vec<_> = four.iter().flat_map(|chunk| &chunk.registers).map(|&r| registers[r]).collect();
+            let mut operands = self.e.unpack(self.reinterpret(self.e.pack(&elements), Element::I32));
+            operands.push(self.row_address(addressing, layout, four));
+            self.instruction("stmatrix.sync.aligned.m8n8.x4.shared.b16 [$4], {$0, $1, $2, $3};", &operands);
+        }
+    }
+}

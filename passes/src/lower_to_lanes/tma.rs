@@ -1,0 +1,183 @@
+//! The copy engine's instructions, which one lane of the warpgroup issues.
+
+use mgpu_dialect::{
+    Element,
+    attributes::AtomicKind,
+    ir::{Space, Value},
+    ops::{Alloc, TensorMap, TmaLoad, TmaPrefetch, TmaStore},
+};
+use mgpu_layout::{Arithmetic, Tiling, box_corners};
+
+use super::{Lowering, assembly::ELECT};
+use crate::{analysis::MergedView, ints::Int};
+
+/// No box that starts here reaches the tensor, and it is aligned for every element type.
+const FAR_OUTSIDE: i64 = -1 << 20;
+
+/// A view of global memory, as boxes of a tensor map.
+struct Boxes<'m> {
+    map: Value<'m>,
+    /// Of the view's first element.
+    coordinates: Vec<Int<'m>>,
+    axes: Vec<usize>,
+    corners: Vec<Vec<Int<'m>>>,
+    /// Whether the view has any element inside. If so, its coordinates fit 32 bits.
+    touches: Int<'m>,
+}
+
+impl<'m> Boxes<'m> {
+    /// `[$1, {$2, $3}]`, for operands from `first` on.
+    fn spelling(&self, first: usize) -> String {
+        let coordinates: Vec<_> = (1..=self.coordinates.len()).map(|i| format!("${}", first + i)).collect();
+        format!("[${first}, {{{}}}]", coordinates.join(", "))
+    }
+
+    fn rank(&self) -> usize {
+        self.coordinates.len()
+    }
+}
+
+impl<'m> Lowering<'_, 'm> {
+    fn boxes(&self, view: &MergedView<'m>, map: Value<'m>, coordinates: Vec<Value<'m>>, axes: Vec<usize>) -> Boxes<'m> {
+        let (a, indexer) = (&self.wide, view.indexer.map(|old, _| self.int(old)));
+        let extents = map.defining_op().and_then(TensorMap::of).expect("a verified map").box_extents();
+        let box_shape: Vec<_> = axes.iter().map(|&axis| extents[axis] as i64).collect();
+        let corners =
+            box_corners(&view.shape, &box_shape).into_iter().map(|corner| corner.into_iter().map(Int::from).collect());
+        Boxes {
+            map: self.scalar(map),
+            coordinates: coordinates.into_iter().map(|old| self.narrow.adopt(self.int(Int::Value(old)))).collect(),
+            axes,
+            corners: corners.collect(),
+            touches: a.all(indexer.dims.iter().map(|dim| a.less(dim.first, dim.end)).chain([indexer.present])),
+        }
+    }
+
+    /// The map, and then the coordinates of one box.
+    fn box_operands(&self, boxes: &Boxes<'m>, corner: &[Int<'m>]) -> Vec<Value<'m>> {
+        let mut coordinates = boxes.coordinates.clone();
+        boxes.axes.iter().zip(corner).for_each(|(&axis, &c)| coordinates[axis] = self.narrow.add(coordinates[axis], c));
+        [boxes.map].into_iter().chain(coordinates.into_iter().map(|c| self.narrow.value(c))).collect()
+    }
+
+    /// The tiling of the buffer that a view is of.
+    pub(super) fn tiling_of(&self, view: &MergedView<'m>) -> Option<Tiling> {
+        let buffer = view.root.defining_op().and_then(Alloc::of)?;
+        Tiling::new(
+            &view.root.ty().as_ref()?.static_shape()?,
+            view.element.stored_bits().into(),
+            buffer.tiling().unwrap_or(0) as i64,
+        )
+    }
+
+    /// The address that the hardware is given for the element of a shared view at `corner`.
+    pub(super) fn hardware_address(&self, view: &MergedView<'m>, corner: &[Int<'m>]) -> Int<'m> {
+        let (a, tiling) = (&self.narrow, self.tiling_of(view).expect("a buffer that `select-hardware` has accepted"));
+        let mut start: Vec<_> = view.indexer.start.iter().map(|&old| a.adopt(self.int(old))).collect();
+        view.indexer.dims.iter().zip(corner).for_each(|(dim, &c)| start[dim.axis] = a.add(start[dim.axis], c));
+        let base = self.address_bits(self.base(view.root, Space::Shared), Element::I32);
+        a.add(Int::Value(base), tiling.unswizzled(a, &start))
+    }
+
+    pub(super) fn tma_load(&self, load: TmaLoad<'m>) {
+        let (a, from, to) = (&self.narrow, MergedView::of(load.from()), MergedView::of(load.to()));
+        let allowed = a.and(self.check_view(&from, load.fills()), self.check_view(&to, false));
+        let (_, barrier) = self.barrier(load.barriers(), load.index());
+        self.in_leading_warp(allowed, || {
+            let mut boxes = self.boxes(&from, load.map(), load.coordinates(), load.axes());
+            // One coordinate outside is enough to make the whole box zeros, and the others may have wrapped.
+            boxes.coordinates[0] = a.select(boxes.touches, boxes.coordinates[0], FAR_OUTSIDE);
+            let bytes = from.shape.iter().product::<i64>() * i64::from(from.element.stored_bits() / 8);
+            self.instruction(&format!("{ELECT} @elected mbarrier.expect_tx.shared::cta.b64 [$0], {bytes};"), &[barrier]);
+            let mask = load.multicast().map(|axis| self.share_among_peers(&mut boxes, axis));
+            let (suffix, last) = match mask {
+                Some(_) => (".multicast::cluster", format!(", ${}", 3 + boxes.rank())),
+                None => ("", String::new()),
+            };
+            let (rank, source) = (boxes.rank(), boxes.spelling(2));
+            let text = format!(
+                "{ELECT} @elected cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes{suffix} \
+                 [$0], {source}, [$1]{last};"
+            );
+            for corner in &boxes.corners {
+                let shared = [a.value(self.hardware_address(&to, corner)), barrier];
+                self.instruction(&text, &[&shared[..], &self.box_operands(&boxes, corner), mask.as_slice()].concat());
+            }
+        });
+    }
+
+    /// Leaves this block its share of the boxes, and gives the mask of the blocks along `axis` of the cluster.
+    fn share_among_peers(&self, boxes: &mut Boxes<'m>, axis: usize) -> Value<'m> {
+        let (a, cluster) = (&self.narrow, self.kernel.cluster());
+        let (peers, stride) = (cluster[axis], cluster[..axis].iter().product::<i64>());
+        let rank =
+            Int::Value(self.e.pure_asm("mov.u32 $0, %cluster_ctarank;", "=r", &[], self.scalar_type(Element::I32)));
+        let own = a.rem(a.div(rank, stride), peers);
+        let choose = |shares: &[Vec<Int<'m>>]| -> Vec<Int<'m>> {
+            let along = |d: usize| {
+                (1..)
+                    .zip(&shares[1..])
+                    .fold(shares[0][d], |other, (peer, corner)| a.select(a.equal(own, peer), corner[d], other))
+            };
+            (0..shares[0].len()).map(along).collect()
+        };
+        boxes.corners = boxes.corners.chunks(peers as usize).map(choose).collect();
+        let first_row: i64 = (0..peers).map(|peer| 1 << (peer * stride)).sum();
+        self.e.cast("arith.trunci", a.value(a.shl(first_row, a.sub(rank, a.mul(own, stride)))), Element::I16)
+    }
+
+    pub(super) fn tma_store(&self, store: TmaStore<'m>) {
+        let (a, from, to) = (&self.narrow, MergedView::of(store.from()), MergedView::of(store.to()));
+        let allowed = a.and(self.check_view(&from, false), self.check_view(&to, store.clip()));
+        let boxes = self.boxes(&to, store.map(), store.coordinates(), store.axes());
+        let (name, kind) = match store.reduce() {
+            None => ("cp.async", String::new()),
+            Some(kind @ (AtomicKind::Add | AtomicKind::And | AtomicKind::Or | AtomicKind::Xor)) => {
+                ("cp.reduce.async", format!(".{}", kind.name()))
+            }
+            Some(kind) => {
+                return self
+                    .errors
+                    .borrow_mut()
+                    .push(store.0.error(format!("`mgpu.tma_store` cannot reduce by `{}`", kind.name())));
+            }
+        };
+        let (rank, target) = (boxes.rank(), boxes.spelling(1));
+        let text = format!(
+            "{ELECT} @elected {name}.bulk.tensor.{rank}d.global.shared::cta{kind}.tile.bulk_group {target}, [$0];"
+        );
+        self.in_leading_warp(a.and(allowed, boxes.touches), || {
+            for corner in &boxes.corners {
+                self.instruction(
+                    &text,
+                    &[vec![a.value(self.hardware_address(&from, corner))], self.box_operands(&boxes, corner)].concat(),
+                );
+            }
+        });
+    }
+
+    pub(super) fn tma_prefetch(&self, prefetch: TmaPrefetch<'m>) {
+        let boxes =
+            self.boxes(&MergedView::of(prefetch.view()), prefetch.map(), prefetch.coordinates(), prefetch.axes());
+        let text = format!(
+            "{ELECT} @elected cp.async.bulk.prefetch.tensor.{}d.L2.global {};",
+            boxes.rank(),
+            boxes.spelling(0)
+        );
+        self.in_leading_warp(boxes.touches, || {
+            boxes.corners.iter().for_each(|corner| self.instruction(&text, &self.box_operands(&boxes, corner)));
+        });
+    }
+
+    pub(super) fn commit_stores(&self) {
+        self.in_leading_warp(1.into(), || {
+            self.instruction(&format!("{ELECT} @elected cp.async.bulk.commit_group;"), &[])
+        });
+    }
+
+    pub(super) fn wait_for_stores(&self, pending: usize, sources: bool) {
+        let text =
+            format!("{ELECT} @elected cp.async.bulk.wait_group{} {pending};", if sources { ".read" } else { "" });
+        self.in_leading_warp(1.into(), || self.instruction(&text, &[]));
+    }
+}

@@ -1,0 +1,163 @@
+//! The tensor cores' instructions.
+//!
+//! One `mgpu.wgmma` is one piece of assembly, from its fence to its commit, so that LLVM can move no arithmetic on the
+//! accumulator in between. ptxas would serialise the multiplies if it did.
+
+use std::fmt::Write;
+
+use mgpu_dialect::{
+    Element,
+    ir::{Constant, Value},
+    ops::{Wgmma, WgmmaWait},
+};
+use mgpu_layout::{Arithmetic, Host, Layout, MatrixDescriptor, Tiling};
+
+use super::{Lowering, tile::Tile};
+use crate::{analysis::MergedView, ints::Int};
+
+const ROWS: i64 = 64;
+const MAX_COLUMNS: i64 = 256;
+const K_BYTES: i64 = 32;
+
+/// An operand in shared memory.
+struct Matrix<'m> {
+    /// Of its first element.
+    descriptor: Value<'m>,
+    fields: MatrixDescriptor,
+    tiling: Tiling,
+    axes: [usize; 2],
+    /// Its first column, where that is not at the start of a panel.
+    first_column: i64,
+}
+
+impl Matrix<'_> {
+    /// What to add to the descriptor to start at `corner`.
+    fn advance(&self, corner: [i64; 2]) -> i64 {
+        let mut at = vec![0; self.tiling.shape.len()];
+        *at.last_mut().expect("a matrix") = self.first_column;
+        let before = self.tiling.unswizzled(&Host, &at);
+        self.axes.iter().zip(corner).for_each(|(&axis, c)| at[axis] += c);
+        (self.tiling.unswizzled(&Host, &at) - before) / 16
+    }
+}
+
+fn type_name(element: Element, unsigned: bool) -> &'static str {
+    match element {
+        Element::F32 => "tf32",
+        Element::F8E4M3 => "e4m3",
+        Element::F8E5M2 => "e5m2",
+        Element::I8 if unsigned => "u8",
+        Element::I8 => "s8",
+        other => other.name(),
+    }
+}
+
+/// The first column and the width of each instruction. For integers, widths above 24 are multiples of 16.
+fn column_runs(columns: i64, integers: bool) -> Vec<(i64, i64)> {
+    let (mut runs, mut first) = (Vec::new(), 0);
+    while first < columns {
+        let most = (columns - first).min(MAX_COLUMNS);
+        runs.push((first, if integers && most > 24 { most / 16 * 16 } else { most }));
+        first += runs[runs.len() - 1].1;
+    }
+    runs
+}
+
+fn operand_list(numbers: impl IntoIterator<Item = usize>) -> String {
+    format!("{{{}}}", numbers.into_iter().map(|number| format!("${number}")).collect::<Vec<_>>().join(", "))
+}
+
+impl<'m> Lowering<'_, 'm> {
+    /// After a fault the product is taken from the start of the buffer, since a branch here would serialise it.
+    fn matrix(&self, old: Value<'m>, k: usize) -> Matrix<'m> {
+        let (a, view) = (&self.narrow, MergedView::of(old));
+        let (tiling, known) = (self.tiling_of(&view).expect("a buffer"), view.known(&self.ranges.borrow()));
+        let fields = tiling.descriptor(&known, k).expect("an operand that `select-hardware` has accepted");
+        let inside = self.check_view(&view, false);
+        let base = self.address_bits(self.base(view.root, view.space), Element::I32);
+        let address = a.select(inside, self.hardware_address(&view, &[]), Int::Value(base));
+        let low = a.or(a.and(a.shr(address, 4), 0x3fff), fields.bits() as u32 as i64);
+        let low = self.e.cast("arith.extui", a.value(low), Element::I64);
+        let descriptor =
+            self.e.apply("arith.ori", [low, self.e.integer(Element::I64, (fields.bits() >> 32 << 32) as i64)]);
+        let first_column = known.start.last().and_then(|column| column.constant()).unwrap_or(0);
+        Matrix { descriptor, fields, tiling, axes: [known.dims[0].axis, known.dims[1].axis], first_column }
+    }
+
+    pub(super) fn wgmma(&self, wgmma: Wgmma<'m>) -> Tile<'m> {
+        let (a, b, start) = (wgmma.a(), wgmma.b(), wgmma.accumulator());
+        let (element, sum, shape) = (a.element(), start.element(), start.shape());
+        let layout = Layout::wgmma(&shape).expect("a verified accumulator");
+        let (registers, count) = (layout.registers(), layout.register_count() as usize);
+        let (depth, step) = (MergedView::of(b).shape[0], K_BYTES * 8 / i64::from(element.bits()));
+        let constant = start
+            .defining_op()
+            .filter(|op| op.name() == "arith.constant")
+            .and_then(|op| op.attribute("value")?.as_constant());
+        let from_zero = constant == Some(Constant::Splat(0));
+        let initial = if from_zero { Vec::new() } else { self.registers(&self.tile(start, &layout)) };
+
+        // The inputs: the descriptor of `b`, then that of `a` or its words.
+        let right = self.matrix(b, 0);
+        let left = a.ty().is_memref().then(|| self.matrix(a, 1));
+        let fragments = Layout::wgmma_operand(&[shape[0], depth], element.bits().into());
+        let mut inputs = vec![right.descriptor];
+        match &left {
+            Some(left) => inputs.push(left.descriptor),
+            None => inputs.extend(self.e.unpack(self.reinterpret(self.tile(a, &fragments).value, Element::I32))),
+        }
+
+        let types = [type_name(element, wgmma.a_unsigned()), type_name(b.element(), wgmma.b_unsigned())].join(".");
+        let sum_name = if sum.is_float() { "f32" } else { "s32" };
+        let mut text =
+            String::from(".reg .b64 a, b; .reg .pred keep, drop; setp.eq.u32 keep, 0, 0; setp.ne.u32 drop, 0, 0;\n");
+        text += "wgmma.fence.sync.aligned;\n";
+        for k in (0..depth).step_by(step as usize) {
+            for row in (0..shape[0]).step_by(ROWS as usize) {
+                let source = match &left {
+                    Some(left) => {
+                        writeln!(text, "add.s64 a, ${}, {};", count + 1, left.advance([row, k])).expect("a string");
+                        "a".into()
+                    }
+                    None => {
+                        let register =
+                            |(down, across)| fragments.registers().find(&[row + down, k + across]).expect("a fragment");
+                        let word = |corner| count + 1 + register(corner) * element.bits() as usize / 32;
+                        operand_list([(0, 0), (8, 0), (0, step / 2), (8, step / 2)].map(word))
+                    }
+                };
+                for (column, width) in column_runs(shape[1], !sum.is_float()) {
+                    let register = |[r, c]: [i64; 2]| registers.find(&[row + r, column + c]).expect("a register");
+                    let target = operand_list(Layout::wgmma_order(ROWS, width).map(register));
+                    let mut flags = String::from(if from_zero && k == 0 { "drop" } else { "keep" });
+                    flags += if sum.is_float() { ", 1, 1" } else { "" };
+                    for matrix in left.iter().chain([&right]).filter(|_| element.bits() == 16) {
+                        flags += if matrix.fields.transposed { ", 1" } else { ", 0" };
+                    }
+                    writeln!(text, "add.s64 b, ${count}, {};", right.advance([k, column])).expect("a string");
+                    writeln!(text, "wgmma.mma_async.sync.aligned.m64n{width}k{step}.{sum_name}.{types} {target}, {source}, b, {flags};")
+                        .expect("a string");
+                }
+            }
+        }
+        text += "wgmma.commit_group.sync.aligned;";
+        self.tile_of(&layout, &self.ptx(&text, &vec![sum; count], &inputs, &initial))
+    }
+
+    /// The accumulators pass through the wait, so that nothing that uses them can move above it.
+    pub(super) fn wgmma_wait(&self, wait: WgmmaWait<'m>) -> Vec<Tile<'m>> {
+        let tile = |old: Value<'m>| self.tile(old, &Layout::wgmma(&old.shape()).expect("a verified accumulator"));
+        let tiles: Vec<_> = wait.accumulators().into_iter().map(tile).collect();
+        let registers: Vec<_> = tiles.iter().flat_map(|tile| self.registers(tile)).collect();
+        let elements: Vec<_> = registers.iter().map(|register| register.element()).collect();
+        let text = format!("wgmma.wait_group.sync.aligned {};", wait.pending());
+        let mut settled = self.ptx(&text, &elements, &[], &registers).into_iter();
+        let rebuild = |tile: &Tile<'m>| {
+            self.tile_of(
+                &tile.layout,
+                &settled.by_ref().take(tile.layout.register_count() as usize).collect::<Vec<_>>(),
+            )
+        };
+        tiles.iter().map(rebuild).collect()
+    }
+}

@@ -1,0 +1,152 @@
+//! `vector.contract` of two matrices as `mgpu.wgmma`, wherever the types allow.
+
+use mgpu_dialect::{
+    Element,
+    attributes::{Combining, read},
+    ir::{Op, Value},
+    ops::{FAST_ACCUMULATION, Kind, Store, TF32, Upstream, Wgmma, WgmmaWait},
+};
+
+use super::Selector;
+
+/// The steps of K after which a sum of fp8 products moves into `f32`.
+const FP8_STEPS: i64 = 128;
+
+/// One factor, as the M x K or the K x N matrix.
+#[derive(Clone, Copy)]
+struct Factor<'m> {
+    value: Value<'m>,
+    /// The vector is the transpose of the matrix.
+    transposed: bool,
+    unsigned: bool,
+}
+
+impl<'m> Factor<'m> {
+    /// Products of extended values are exact either way, so the narrow ones will do.
+    fn narrowed(self) -> Self {
+        match self.value.defining_op().filter(|op| matches!(op.name(), "arith.extf" | "arith.extsi" | "arith.extui")) {
+            Some(op) => Self { value: op.operand(0), unsigned: op.name() == "arith.extui", ..self },
+            None => self,
+        }
+    }
+
+    fn shape(self) -> [i64; 2] {
+        let shape = self.value.shape();
+        if self.transposed { [shape[1], shape[0]] } else { [shape[0], shape[1]] }
+    }
+}
+
+fn factors(op: Op<'_>) -> Option<[Factor<'_>; 2]> {
+    use Element::*;
+    let maps: Vec<_> =
+        op.attribute("indexing_maps")?.as_array()?.into_iter().map(|map| map.as_projection()).collect::<Option<_>>()?;
+    let [m, n] = maps[2][..] else { return None };
+    let left = usize::from(!maps[0].contains(&m));
+    let k = *maps[left].iter().find(|&&iterator| iterator != m && iterator != n)?;
+    let factor = |side: usize, rows, columns| {
+        let transposed = maps[side] == [columns, rows];
+        (transposed || maps[side] == [rows, columns]).then(|| Factor {
+            value: op.operand(side),
+            transposed,
+            unsigned: false,
+        })
+    };
+    let written = [factor(left, m, k)?, factor(1 - left, k, n)?];
+    let sum = op.result(0).element();
+    let suit = |[a, b]: &[Factor<'_>; 2]| match (a.value.element(), b.value.element()) {
+        (F16, F16) | (BF16, BF16) | (F8E4M3 | F8E5M2, F8E4M3 | F8E5M2) => sum != F64,
+        (F32, F32) => sum == F32 && op.has(TF32),
+        (I8, I8) => matches!(sum, I8 | I16 | I32),
+        _ => false,
+    };
+    // Extending fp8 asks for the precision of the wider type.
+    let narrowed = Some(written.map(Factor::narrowed)).filter(|[a, _]| !matches!(a.value.element(), F8E4M3 | F8E5M2));
+    narrowed
+        .into_iter()
+        .chain([written])
+        .find(suit)
+        .filter(|_| read(op, "kind").unwrap_or(Combining::Add) == Combining::Add)
+}
+
+fn padded(extent: i64, unit: i64) -> i64 {
+    (extent + unit - 1) / unit * unit
+}
+
+impl<'m> Selector<'_, 'm> {
+    pub(super) fn expand_contractions(&self) {
+        let is_candidate =
+            |&op: &Op<'m>| Kind::of(op) == Kind::Upstream(Upstream::Contract) && self.is_warpgroup_code(op);
+        for op in self.kernel.0.descendants().into_iter().filter(is_candidate) {
+            if let Some([a, b]) = factors(op) {
+                self.e.move_before(op);
+                self.editor.replace(op, &[self.multiply(op, a, b)]);
+            }
+        }
+    }
+
+    fn multiply(&self, op: Op<'m>, a: Factor<'m>, b: Factor<'m>) -> Value<'m> {
+        let (e, cx, element, result) = (self.e, self.e.cx(), a.value.element(), op.result(0));
+        let ([m, k], [_, n]) = (a.shape(), b.shape());
+        let (rows, columns, depth) = (padded(m, 64), padded(n, 8), padded(k, 256 / i64::from(element.bits())));
+        let (left, right) = (self.stage_factor(a, [rows, depth], 1), self.stage_factor(b, [depth, columns], 0));
+
+        let (sum, widen, narrow) = match element.is_float() {
+            true => (Element::F32, "arith.extf", "arith.truncf"),
+            false => (Element::I32, "arith.extsi", "arith.trunci"),
+        };
+        let ty = cx.vector(&[rows, columns], sum);
+        let zeros = e.splat(ty, cx.bits(sum, 0));
+        let corner = |numbers: [i64; 2]| cx.array(&numbers.map(|number| cx.i64(number)));
+        let mut total = e.cast(widen, op.operand(2), sum);
+        if [m, n] != [rows, columns] {
+            let insert = e.op("vector.insert_strided_slice").operands([total, zeros]);
+            total = insert.attribute("offsets", corner([0, 0])).attribute("strides", corner([1, 1])).value(ty);
+        }
+        let product = |left, right, start| {
+            let flying = Wgmma::emit(e, left, right, start, a.unsigned, b.unsigned).value(ty);
+            WgmmaWait::emit(e, &[flying], 0).value(ty)
+        };
+        if element.is_float() && element.bits() == 8 && !op.has(FAST_ACCUMULATION) {
+            for first in (0..depth).step_by(FP8_STEPS as usize) {
+                let steps = FP8_STEPS.min(depth - first);
+                let part = product(
+                    self.slice(left, &[0, first], &[rows, steps]),
+                    self.slice(right, &[first, 0], &[steps, columns]),
+                    zeros,
+                );
+                total = e.apply("arith.addf", [total, part]);
+            }
+        } else {
+            total = product(left, right, total);
+        }
+        if [m, n] != [rows, columns] {
+            let extract = e.op("vector.extract_strided_slice").operand(total).attribute("offsets", corner([0, 0]));
+            total = extract
+                .attribute("sizes", corner([m, n]))
+                .attribute("strides", corner([1, 1]))
+                .value(cx.vector(&[m, n], sum));
+        }
+        e.cast(narrow, total, result.element())
+    }
+
+    /// The factor in shared memory, with zeros after its end along `k`. What else pads it is never looked at.
+    fn stage_factor(&self, factor: Factor<'m>, padded: [i64; 2], k: usize) -> Value<'m> {
+        let (e, cx, element, shape) = (self.e, self.e.cx(), factor.value.element(), factor.shape());
+        // 16-bit types can stay in the order that they have; all others need K last.
+        let matrix =
+            self.private_matrix(element, padded, if element.bits() == 16 { factor.transposed } else { k == 0 });
+        let mut value = factor.value;
+        if factor.transposed {
+            let transpose = e.op("vector.transpose").operand(value).attribute("permutation", cx.i64_array(&[1, 0]));
+            value = transpose.value(cx.vector(&shape, element));
+        }
+        Store::emit(e, value, self.slice(matrix, &[0, 0], &shape), false).build();
+        if padded[k] > shape[k] {
+            let (mut starts, mut extents) = ([0, 0], shape);
+            (starts[k], extents[k]) = (shape[k], padded[k] - shape[k]);
+            let zeros = e.splat(cx.vector(&extents, element), cx.bits(element, 0));
+            Store::emit(e, zeros, self.slice(matrix, &starts, &extents), false).build();
+        }
+        matrix
+    }
+}
