@@ -8,7 +8,7 @@ use crate::number::{FLOATS, INTEGERS, NUMBERS, bytes, identity, total_type};
 use crate::option::choices;
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::sweep::{AXIS, Sweep, along_axis};
+use crate::sweep::{AXIS, LOADS, Sweep, along_axis};
 use crate::tiling::{TILE_COLUMNS, TILE_ROWS, tiles};
 use crate::view::{ArrayType, UNIT, View, simplify_leading};
 use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
@@ -114,11 +114,18 @@ impl Recipe for Reduce {
         let (x, out, part) = (x.view(here.clone()), out.view(here), b.block_id(Axis::Y));
 
         let numbers = steps(part, (x.extent(1) + (columns - 1)).unsigned() / columns, b.grid_dim(Axis::Y));
-        let start = b.full(total, &[rows, if crosswise { columns } else { 1 }], identity(how, total));
-        let totals = b.fold(numbers, start, |number, totals| {
+        // Crosswise, a step combines only what one lane holds: the columns that lie `open` apart.
+        let open = if !crosswise {
+            1
+        } else if columns % LOADS == 0 {
+            columns / LOADS
+        } else {
+            columns
+        };
+        let totals = b.fold(numbers, b.full(total, &[rows, open], identity(how, total)), |number, totals| {
             let next = x.view([all(), tile(b.tile_number(number), columns)]);
-            let terms = next.padded(identity(how, x.element())).load().cast(total);
-            totals.combine(how, if crosswise { terms } else { terms.reduce(how, keep(1)) })
+            let terms = next.padded(identity(how, x.element())).load().reshape(&[rows, columns / open, open]);
+            totals.combine(how, terms.cast(total).reduce(how, 1))
         });
         out.view([all(), at(part)]).clipped().store(totals.reduce(how, 1).cast(out.element()));
         b

@@ -8,10 +8,10 @@ use crate::number::{FLOATS, bytes, widened};
 use crate::recipe::Recipe;
 use crate::request::Request;
 use crate::tiling::{LANES, TILE_ROWS, rounded_up, rows_within, tiles};
-use crate::view::{ArrayType, View};
+use crate::view::ArrayType;
 use crate::{Entry, Error};
 
-const BYTES_PER_LANE: i64 = 32;
+const BYTES_PER_LANE: i64 = 64;
 
 pub(crate) static ROPE: Entry = Entry {
     name: "rope",
@@ -38,10 +38,10 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let rows = request.integer(&TILE_ROWS).unwrap_or(rows_within(elements, 2 * pairs));
     let tile_heads = rounded_up(heads).min(rows);
     let views = [x, cos, sin, out];
-    let recipe =
-        Rope { arrays: views.each_ref().map(View::ty), tile: [rows_within(rows, tile_heads), tile_heads, pairs] };
-    let per_token = tiles(heads, tile_heads) * tiles(width / 2, pairs);
-    let grid = [per_token * tiles(tokens, recipe.tile[0]), batch, 1];
+    let widths = [width, width / 2, width / 2, width];
+    let arrays = std::array::from_fn(|i| ArrayType { last_extent: Some(widths[i]), ..views[i].ty() });
+    let recipe = Rope { arrays, tile: [rows_within(rows, tile_heads), tile_heads, pairs] };
+    let grid = [tiles(heads, tile_heads), tiles(tokens, recipe.tile[0]), batch];
     request.launch(recipe, grid, views, &[])
 }
 
@@ -57,23 +57,18 @@ impl Recipe for Rope {
         let b = Builder::new("rope", Semantics::Warpgroup);
         let [x, cos, sin, out] = self.arrays.map(|ty| ty.declare(&b));
         let [tokens, heads, pairs] = self.tile;
-        let count = |axis, extent: i64| ((x.extent(axis) + (extent - 1)).unsigned() / extent).cast(Element::I32);
-        let (block, pair_tiles, head_tiles) =
-            (b.block_id(Axis::X).cast(Element::I32), count(3, 2 * pairs), count(2, heads));
-        let row = block.unsigned() / pair_tiles;
-        let [token, head, pair] =
-            [row.unsigned() / head_tiles, row.unsigned() % head_tiles, block.unsigned() % pair_tiles]
-                .map(|number| b.tile_number(number.unsigned().cast(Element::Index)));
-        let here = [at(b.block_id(Axis::Y)), tile(token, tokens), tile(head, heads), tile(pair, 2 * pairs)];
+        let (token, head) = (tile(b.block_tile(Axis::Y), tokens), tile(b.block_tile(Axis::X), heads));
 
-        let v = widened(x.view(here).padded(0).load()).reshape(&[tokens, heads, pairs, 2]);
-        let [even, odd] = [0, 1].map(|half| v.slice(&[0, 0, 0, half], &[tokens, heads, pairs, 1]));
-        let [cos, sin] = [cos, sin].map(|table| {
-            let part = table.view([tile(token, tokens), tile(pair, pairs)]).padded(0).load();
-            part.cast(v.element()).reshape(&[tokens, 1, pairs, 1])
+        b.for_each(cos.tiles(1, pairs), |number| {
+            let here = [at(b.block_id(Axis::Z)), token, head, tile(number, 2 * pairs)];
+            let v = x.view(here).padded(0).load();
+            let angles = [cos, sin].map(|table| table.view([token, tile(number, pairs)]).padded(0).load());
+            let v = widened(v).reshape(&[tokens, heads, pairs, 2]);
+            let [even, odd] = [0, 1].map(|half| v.slice(&[0, 0, 0, half], &[tokens, heads, pairs, 1]));
+            let [cos, sin] = angles.map(|part| part.cast(v.element()).reshape(&[tokens, 1, pairs, 1]));
+            let rotated = b.concat(&[even.mul_add(cos, -(odd * sin)), even.mul_add(sin, odd * cos)], 3);
+            out.view(here).clipped().store(rotated.cast(out.element()).reshape(&[tokens, heads, 2 * pairs]));
         });
-        let rotated = b.concat(&[even.mul_add(cos, -(odd * sin)), even.mul_add(sin, odd * cos)], 3);
-        out.view(here).clipped().store(rotated.cast(out.element()).reshape(&[tokens, heads, 2 * pairs]));
         b
     }
 }

@@ -10,8 +10,9 @@ use crate::tiling::{LANES, TILE_COLUMNS, TILE_ROWS, batch_count, batch_position,
 use crate::view::View;
 use crate::{Domain, Error, OptionSpec};
 
-/// Four of the widest accesses.
-const BYTES_PER_LANE: i64 = 64;
+/// Of the widest kind, by each lane for each tile.
+pub(crate) const LOADS: i64 = 4;
+const BYTES_PER_LANE: i64 = 16 * LOADS;
 /// Of a lane's registers.
 const MOST_WORKING_BYTES: i64 = 256;
 /// What a block reads in one piece, where the axis is not the contiguous one.
