@@ -78,10 +78,10 @@ impl Component<'_, '_> {
         let (graph, mut labels) = (self.graph, Labels::default());
         for &seed in seeds {
             let mut queue = VecDeque::new();
-            if !labels.contains_key(&seed) {
-                labels.insert(seed, graph[seed].preferred());
+            labels.entry(seed).or_insert_with(|| {
                 queue.push_back(seed);
-            }
+                graph[seed].preferred()
+            });
             while let Some(node) = queue.pop_front() {
                 let forwards = graph.edges_directed(node, Outgoing).map(|e| (e.target(), e.weight(), true));
                 let backwards = graph.edges_directed(node, Incoming).map(|e| (e.source(), e.weight(), false));
