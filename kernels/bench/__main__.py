@@ -1,0 +1,132 @@
+"""Checks each kernel of the library against a reference, then times it and its peers on a GPU."""
+
+import argparse
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import report
+import results
+from results import Result
+from worker import Worker, WorkerError
+
+HERE = Path(__file__).resolve().parent
+RESULTS = HERE / "results.json"
+# Each holds a CUDA context and one row's tensors while they all compile.
+MOST_WORKERS = 15
+BEGAN = time.monotonic()
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="kernels/bench", description=__doc__)
+    parser.add_argument("rows", nargs="?", default="", help="a regular expression that selects rows by name")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--tune", action="store_true", help="time mgpu's own tuning options, without peers")
+    mode.add_argument("--check", action="store_true", help="only check, at small sizes; without a GPU, on the CPU")
+    mode.add_argument(
+        "--render", action="store_true", help="only write the table and the chart, after adding --results"
+    )
+    parser.add_argument("--results", type=Path, default=RESULTS, metavar="FILE", help="another JSON file to update")
+    parser.add_argument("--workers", type=int, default=min(MOST_WORKERS, len(os.sched_getaffinity(0))), metavar="N")
+    parser.add_argument("--patience", type=float, default=600, metavar="SECONDS", help="for compiling, and for a row")
+    flags = parser.parse_args()
+    try:
+        re.compile(flags.rows)
+    except re.error as error:
+        parser.error(f"{flags.rows!r} is no regular expression: {error}")
+    if flags.workers < 1:
+        parser.error("--workers must be at least 1")
+    return flags
+
+
+def say(message: str) -> None:
+    print(f"[{time.monotonic() - BEGAN:4.0f} s] {message}", flush=True)
+
+
+def summary(name: str, result: Result, tune: bool) -> str:
+    times = result["microseconds"]
+    listed = [f"{column} {times[column]:.1f}" for column in (sorted(times, key=times.__getitem__) if tune else times)]
+    figures = [report.number(results.gigabytes_per_second(result), 0, " GB/s")]
+    figures += [] if tune else [report.number(results.speedup(result), 3, "x")]
+    line = " | ".join(filter(None, [*figures, *listed])).replace("tile_", "") or "checked"
+    return "\n    FAILED ".join([f"{name}: {line}", *result["errors"]])
+
+
+def measure(flags: argparse.Namespace, stack: ExitStack) -> Iterator[tuple[str, Result | None]]:
+    """All workers compile at once. Then one at a time has the GPU, for one row with all its contenders."""
+
+    def start(pattern: str, share: int, shares: int) -> Worker:
+        worker = Worker()
+        stack.callback(worker.stop)
+        worker.ask("take", pattern, share, shares, flags.tune, flags.check)
+        worker.ask("warm_up")
+        return worker
+
+    workers = [start(flags.rows, share, flags.workers) for share in range(flags.workers)]
+    shares: list[list[str]] = [worker.answer(flags.patience) for worker in workers]
+    queue = [(own[i], worker) for i in range(len(shares[0])) for own, worker in zip(shares, workers) if i < len(own)]
+    if not queue:
+        raise WorkerError(f"no row's name matches {flags.rows!r}")
+    say(f"compiling {len(queue)} rows")
+    lost, deadline = set(), time.monotonic() + flags.patience
+    for worker in workers:
+        try:
+            worker.answer(deadline - time.monotonic())
+        except WorkerError as error:
+            say(f"a worker failed while it compiled: {error}")
+            worker.stop()
+            lost.add(worker)
+    say("compiled")
+
+    def run(name: str, worker: Worker) -> Result | None:
+        try:
+            if worker in lost:
+                worker = start(f"^{re.escape(name)}$", 0, 1)
+                worker.answer(flags.patience)
+                worker.answer(flags.patience)
+            worker.ask("run", name)
+            result: Result = worker.answer(flags.patience)
+        except WorkerError as error:
+            say(f"{name}: FAILED {error}")
+            worker.stop()
+            lost.add(worker)
+            return None
+        return result
+
+    # A row whose worker is lost must wait for a new one, so it goes last.
+    while queue:
+        name, worker = queue.pop(next((i for i, (_, worker) in enumerate(queue) if worker not in lost), 0))
+        yield name, run(name, worker)
+
+
+def render(flags: argparse.Namespace) -> None:
+    results.update(RESULTS, results.read(flags.results))
+    report.write(list(results.read(RESULTS).values()), HERE.parent.parent / "docs")
+
+
+def main(flags: argparse.Namespace) -> bool:
+    if flags.render:
+        render(flags)
+        return True
+    all_well, records = True, not flags.tune and not flags.check
+    with ExitStack() as stack:
+        for name, result in measure(flags, stack):
+            all_well &= result is not None and not result["errors"]
+            if result is not None:
+                say(summary(name, result, flags.tune))
+                if records or flags.results != RESULTS:
+                    results.update(flags.results, {name: result})
+    if records and flags.results == RESULTS:
+        render(flags)
+    return all_well
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(0 if main(parse()) else 1)
+    except (WorkerError, OSError, ValueError) as error:
+        sys.exit(f"kernels/bench: {error}")

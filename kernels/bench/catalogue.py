@@ -1,0 +1,52 @@
+# mypy: disable-error-code="import-not-found,untyped-decorator"
+"""The rows that one process has taken. A new family of rows is a module with a `rows` function, named here."""
+
+import re
+import traceback
+
+import launches
+import movement
+import normalisation
+import reductions
+import torch
+import warps
+from results import Result
+from row import Bench
+from trial import Trial
+
+FAMILIES = [movement.rows, reductions.rows, normalisation.rows, warps.rows, launches.rows]
+
+trials: dict[str, Trial] = {}
+
+
+def take(pattern: str, share: int, shares: int, tune: bool, small: bool) -> list[str]:
+    """Takes every `shares`-th row that matches, and gives their names."""
+    on_gpu = torch.cuda.is_available()
+    if not on_gpu and not small:
+        raise RuntimeError("PyTorch finds no GPU; --check and --render need none")
+    bench = Bench("cuda" if on_gpu else "cpu", small)
+    if on_gpu:
+        # The default stream cannot be captured.
+        torch.cuda.set_stream(torch.cuda.Stream())
+    chosen = [
+        row for rows in FAMILIES for row in rows(bench) if re.search(pattern, row.name) and (row.sweep or not tune)
+    ]
+    trials.update({row.name: Trial(bench, row, tune) for row in chosen[share::shares]})
+    return list(trials)
+
+
+def warm_up() -> None:
+    for trial in trials.values():
+        try:
+            trial.warm_up()
+        except Exception:  # noqa: BLE001
+            # The row compiles what it still lacks when it runs, or reports the failure then.
+            traceback.print_exc(limit=-3)
+        torch.cuda.empty_cache()
+
+
+def run(name: str) -> Result:
+    try:
+        return trials.pop(name).run()
+    finally:
+        torch.cuda.empty_cache()

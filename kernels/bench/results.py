@@ -1,0 +1,49 @@
+"""The measurements, as JSON."""
+
+import json
+from pathlib import Path
+from typing import TypedDict
+
+OURS = "mgpu"
+UNCHECKED = "unchecked"
+
+
+class Result(TypedDict):
+    title: str
+    # The device and the peers' versions.
+    setting: str
+    # The least that must move through memory, for a row that is bound by it.
+    bytes: int | None
+    # The best of each column's contenders.
+    microseconds: dict[str, float]
+    # What kept a contender out.
+    errors: list[str]
+
+
+def read(path: Path) -> dict[str, Result]:
+    results: dict[str, Result] = json.loads(path.read_text("utf-8"))
+    return results
+
+
+def update(path: Path, fresh: dict[str, Result]) -> None:
+    """Replaces only these rows, and leaves a whole file even if the process is killed."""
+    results = (read(path) if path.exists() else {}) | fresh
+    staged = path.with_suffix(".part")
+    staged.write_text(json.dumps(results, indent=1, ensure_ascii=False) + "\n", "utf-8")
+    staged.replace(path)
+
+
+def best_peer(result: Result) -> tuple[float, str] | None:
+    peers = [(time, column) for column, time in result["microseconds"].items() if column not in (OURS, UNCHECKED)]
+    return min(peers, default=None)
+
+
+def speedup(result: Result) -> float | None:
+    """Of mgpu over the best peer."""
+    ours, peer = result["microseconds"].get(OURS), best_peer(result)
+    return peer[0] / ours if ours and peer else None
+
+
+def gigabytes_per_second(result: Result) -> float | None:
+    ours = result["microseconds"].get(OURS)
+    return result["bytes"] / ours / 1e3 if ours and result["bytes"] else None

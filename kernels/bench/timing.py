@@ -1,0 +1,62 @@
+# mypy: disable-error-code="import-not-found,untyped-decorator"
+"""Times several contenders by one method, in turns."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+
+import torch
+
+ROUNDS = 11
+HOST_LAUNCHES = 200
+
+# One launch for each set of tensors.
+Launches = Sequence[Callable[[], object]]
+
+
+def turns(count: int) -> list[int]:
+    """Each round starts with another contender, so that none always inherits the same caches and clocks."""
+    return [(start + offset) % count for start in range(ROUNDS) for offset in range(count)]
+
+
+def capture(launches: Launches, repeats: int) -> torch.cuda.CUDAGraph:
+    """The current stream must not be the default one."""
+    graph = torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    graph.capture_begin()
+    try:
+        for _ in range(repeats):
+            # While results are alive they cannot share memory, so those that a contender allocates rotate too.
+            results = [launch() for launch in launches]
+            del results
+    finally:
+        graph.capture_end()
+    return graph
+
+
+def on_device(graphs: Sequence[torch.cuda.CUDAGraph], launches_in_each: int) -> list[float]:
+    """The median microseconds of one launch of each. Nothing waits until the end, so the GPU is never idle."""
+    for graph in graphs:
+        graph.replay()
+    bursts: list[list[tuple[torch.cuda.Event, torch.cuda.Event]]] = [[] for _ in graphs]
+    for contender in turns(len(graphs)):
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        start.record()
+        graphs[contender].replay()
+        end.record()
+        bursts[contender].append((start, end))
+    torch.cuda.synchronize()
+    return [statistics.median(start.elapsed_time(end) for start, end in own) * 1e3 / launches_in_each for own in bursts]
+
+
+def on_host(contenders: Sequence[Launches]) -> list[float]:
+    """The median microseconds until one launch of each returns."""
+    bursts: list[list[float]] = [[] for _ in contenders]
+    for contender in turns(len(contenders)):
+        launches = list(contenders[contender]) * (HOST_LAUNCHES // len(contenders[contender]))
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for launch in launches:
+            launch()
+        bursts[contender].append((time.perf_counter() - start) * 1e6 / len(launches))
+    return [statistics.median(own) for own in bursts]
