@@ -74,7 +74,7 @@ provide() {
     wanted+=(mlir-22-tools llvm-22-tools python3-dev python3-venv)
     if ! cmp --silent scripts/requirements.txt .tools/requirements.txt; then
       lacks_tools=true
-      plan+=("ptxas, ruff and mypy, with pip, into .tools/")
+      plan+=("ptxas, ruff, mypy, maturin, pytest and NumPy, with pip, into .tools/")
     fi
   fi
   if has dpkg-query; then

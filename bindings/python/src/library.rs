@@ -8,6 +8,9 @@ use crate::array::{Array, Refusal};
 use crate::call::{self, Few};
 use crate::error::{self, ArgumentError};
 
+/// The entries that move their first array's bits to their last, where the two have one type.
+const MOVERS: [&str; 3] = ["copy", "transpose", "paged_gather"];
+
 // It has no documentation of its own, which would hide that of each entry.
 #[pyclass(frozen, module = "mgpu.kernels")]
 pub struct Entry(&'static mgpu_kernels::Entry);
@@ -73,9 +76,8 @@ impl Entry {
     /// The library reads integers as signed, so unsigned ones may only be moved to an output of their own type.
     fn check_sign(&self, array: &Array, all: &[Array]) -> Result<(), Refusal> {
         let is_moved = || {
-            let mut outputs = all.iter().zip(self.0.arrays()).filter(|(_, spec)| spec.written);
-            outputs.all(|(output, _)| output.unsigned && output.element == array.element)
-                && self.0.options().all(|option| option.name != "op")
+            let mut ends = all.first().into_iter().chain(all.last());
+            MOVERS.contains(&self.0.name()) && ends.all(|end| end.unsigned && end.element == array.element)
         };
         if array.unsigned && !is_moved() {
             let problem = "is unsigned, and the library computes with signed integers: view it as those if they fit";

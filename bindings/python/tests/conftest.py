@@ -5,9 +5,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-import pytest
-
 import mgpu
+import pytest
 
 # Otherwise JAX takes most of the GPU's memory for itself.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

@@ -2,11 +2,10 @@
 
 from typing import Any
 
+import mgpu
 import numpy as np
 import pytest
 from programs import blocks, copy, shift, whole
-
-import mgpu
 
 
 @pytest.mark.parametrize("part", [np.s_[:], np.s_[1:], np.s_[::-1], np.s_[5::3], np.s_[-2::-2], np.s_[:0]])

@@ -3,11 +3,10 @@
 import sys
 from typing import Any
 
+import mgpu
 import numpy as np
 import pytest
 from programs import shift
-
-import mgpu
 
 
 class Versioned:

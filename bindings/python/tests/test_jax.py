@@ -2,11 +2,10 @@
 
 from typing import Any
 
+import mgpu
 import numpy as np
 import pytest
 from programs import blocks, copy, shift, whole
-
-import mgpu
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,10 @@ import pickle
 import threading
 from pathlib import Path
 
+import mgpu
 import numpy as np
 import pytest
 from programs import TILE, blocks, shift_source, vector_source
-
-import mgpu
 
 
 def floats(length: int) -> np.ndarray:

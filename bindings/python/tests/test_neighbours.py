@@ -6,9 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import pytest
-
 import mgpu
+import pytest
 from mgpu import _native
 
 ALL_THREE_COMPILE = """

@@ -3,12 +3,11 @@
 import sys
 from typing import Any
 
+import mgpu
 import ml_dtypes
 import numpy as np
 import pytest
 from programs import PICK_LINE, TILE, blocks, copy, pick, shift, whole
-
-import mgpu
 
 
 def floats(*shape: int) -> np.ndarray:

@@ -2,10 +2,9 @@
 
 from typing import Any
 
+import mgpu
 import pytest
 from programs import PICK_LINE, blocks, copy, pick, shift, shift_source, whole
-
-import mgpu
 
 # About half a second of a GPU's clock, in which a stream that holds it cannot finish.
 STALL = 10**9
