@@ -33,7 +33,8 @@ op! {
     /// and in order; between them, static dimensions are split and merged. Merging needs strides that provably make
     /// the dimensions one run.
     ///
-    /// Where the source overhangs so that its inside is no box in the new shape, an access is out of bounds.
+    /// Dimensions that are split or merged may overhang only by whole steps of the first of them, in both shapes. Any
+    /// other overhang makes an access out of bounds, even with `fill` or `clip`.
     Reshape = "mgpu.reshape" {
         operands { source: One Ref }
         attributes {}

@@ -25,11 +25,8 @@ fn numbers<I: Copy>(indexer: &Indexer<I>) -> Vec<(I, bool)> {
 impl<'m> Merger<'_, 'm> {
     /// The pointer and the travelling numbers of a ref.
     fn pack(&self, user: Op<'m>, value: Value<'m>) -> Result<(Value<'m>, Vec<Value<'m>>), Diagnostic> {
+        self.refuse_gathered(user, value)?;
         let merged = self.flattened(self.refs[&value].clone());
-        if merged.chain.indexer.dims.iter().any(|dim| dim.positions.is_some()) {
-            let error = user.error(format!("a gathered view cannot pass through `{}`", user.name()));
-            return Err(error.help("pass the ref and the positions, and gather afterwards"));
-        }
         let travelling = numbers(&pattern(merged.ty)).into_iter().zip(numbers(&merged.chain.indexer));
         let values = travelling
             .filter(|((fixed, _), _)| fixed.is_none())

@@ -59,6 +59,15 @@ impl<'m> Merger<'_, 'm> {
         Ok(())
     }
 
+    /// Positions are a tile, spread over the lanes, so they cannot travel with a ref.
+    pub(super) fn refuse_gathered(&self, user: Op<'m>, view: Value<'m>) -> Result<(), Diagnostic> {
+        if self.refs[&view].chain.indexer.dims.iter().all(|dim| dim.positions.is_none()) {
+            return Ok(());
+        }
+        let error = user.error(format!("a gathered view cannot pass through `{}`", user.name()));
+        Err(error.help("pass the ref and the positions, and gather afterwards"))
+    }
+
     fn take(&self, earlier: Value<'m>, positions: Value<'m>, inside: Value<'m>) -> Value<'m> {
         let taken = Take::emit(self.e, earlier, positions).value(positions.ty());
         self.e.select(inside, taken, self.spread(positions, NOWHERE.into()))

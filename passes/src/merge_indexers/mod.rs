@@ -109,6 +109,11 @@ impl<'m> Merger<'_, 'm> {
         })
     }
 
+    fn stride(&self, merged: &Merged<'m>, d: usize) -> Int<'m> {
+        let dim = merged.chain.indexer.dims[d];
+        self.ints.mul(dim.step, self.root_stride(merged.root, dim.axis))
+    }
+
     /// The same ref over a pointer, so that it no longer matters which root it has.
     fn flattened(&self, mut merged: Merged<'m>) -> Merged<'m> {
         let root = merged.root;
@@ -178,6 +183,9 @@ impl<'m> Merger<'_, 'm> {
                 .filter(|&i| op.operand(i).ty().is_memref())
                 .try_for_each(|i| self.access(op, i, false)),
             Kind::Address(_) | Kind::Prefetch(_) | Kind::TmaPrefetch(_) => {
+                if matches!(kind, Kind::Address(_)) {
+                    self.refuse_gathered(op, op.operand(0))?;
+                }
                 op.set_operand(0, self.view(op, op.operand(0), false));
                 Ok(())
             }
@@ -200,18 +208,23 @@ impl<'m> Merger<'_, 'm> {
             }
             Kind::Stride(stride) => {
                 let merged = &self.refs[&stride.source()];
-                let dim = merged.chain.indexer.dims[stride.dim()];
-                self.replace(op, self.ints.mul(dim.step, self.root_stride(merged.root, dim.axis)));
+                let claimed = merged.ref_type().strides[stride.dim()];
+                self.replace(op, claimed.map_or_else(|| self.stride(merged, stride.dim()), Int::Constant));
                 Ok(())
             }
             Kind::Inline(_) => {
                 for (position, (inner, outer)) in op.body().arguments().into_iter().zip(op.operands()).enumerate() {
                     if let Some(merged) = self.refs.get(&outer).cloned() {
+                        self.refuse_gathered(op, outer)?;
                         op.set_operand(position, self.view(op, outer, false));
                         self.refs.insert(inner, merged);
                     }
                 }
-                self.merge_block(op.body())
+                // The body may not capture an address that was taken outside.
+                let outer = std::mem::take(&mut self.queries);
+                let merged = self.merge_block(op.body());
+                self.queries = outer;
+                merged
             }
             Kind::Upstream(Upstream::Terminator) => self.pass_on(op).map(|operands| op.set_operands(&operands)),
             Kind::Upstream(upstream) if upstream.is_control_flow() => self.merge_control_flow(op),
@@ -232,7 +245,7 @@ impl<'m> Merger<'_, 'm> {
         let mut operands = index.indices().into_iter();
         let mut operand = || operands.next().expect("a verified operand");
         let mut d = 0;
-        for kind in index.dims().0 {
+        for (kind, claimed) in index.dims().0.into_iter().zip(merged.ref_type().strides) {
             let step = match kind {
                 DimKind::All => None,
                 DimKind::At => Some(Step::At(self.ints.lift(operand()))),
@@ -251,6 +264,15 @@ impl<'m> Merger<'_, 'm> {
                     None
                 }
             };
+            // A reshape may give a dimension of extent 1 any stride. That starts to matter once the element moves off
+            // position 0, since later links trust the type.
+            if let (Some(Step::Slice { start, .. }), Some(claimed)) = (step, claimed)
+                && start != 0.into()
+                && self.stride(&merged, d) != claimed.into()
+            {
+                merged = self.flattened(merged);
+                merged.chain.indexer.dims[d].step = claimed.into();
+            }
             match step {
                 Some(step) if merged.chain.indexer.dims[d].positions.is_some() => {
                     self.step_gathered(index.0, &mut merged.chain, d, step)?

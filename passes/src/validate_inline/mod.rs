@@ -7,7 +7,7 @@ mod uniformity;
 use mgpu_dialect::{
     Diagnostic, Diagnostics,
     ir::{Constant, Editor, Op, Pass, Value},
-    ops::{Inline, Kind},
+    ops::{Inline, View},
 };
 use rustc_hash::FxHashSet;
 
@@ -44,10 +44,11 @@ fn collect_errors<'m>(
 /// A tile has no registers without a layout, and barriers are placed from the refs that are passed in.
 fn check_captures(inline: Inline<'_>) -> Result<(), Diagnostic> {
     let mut own: FxHashSet<_> = inline.0.body().arguments().into_iter().collect();
+    // Once indexers are merged, the views in the body start from the roots of those passed in.
+    let refs = inline.operands().into_iter().filter(|operand| operand.ty().is_memref());
+    own.extend(refs.map(|passed| passed.defining_op().and_then(View::of).map_or(passed, View::root)));
     for op in inline.0.descendants() {
-        // After `merge-indexers`, a view in the body names the root of the ref that was passed in.
-        let names_root = |position: usize| position == 0 && matches!(Kind::of(op), Kind::View(_));
-        let mut operands = op.operands().into_iter().enumerate().filter(|&(position, _)| !names_root(position));
+        let mut operands = op.operands().into_iter().enumerate();
         if let Some((position, value)) = operands.find(|(_, value)| !own.contains(value) && !may_be_captured(*value)) {
             let (what, help) = match value.ty() {
                 ty if ty.is_vector() => ("tile", "pass it as an operand of `mgpu.inline`, with a layout"),
