@@ -39,7 +39,9 @@ impl<I: Copy> Step<I> {
 struct Link<I> {
     start: I,
     step: I,
-    source_extent: I,
+    /// The positions of the source that count as within it.
+    source_first: I,
+    source_end: I,
 }
 
 #[derive(Clone, Debug)]
@@ -60,7 +62,8 @@ impl<I: Copy + PartialEq + From<i64>> Chain<I> {
 
     /// Continues a chain whose links are forgotten: its inside stands in for their extents.
     pub fn resume(indexer: Indexer<I>) -> Self {
-        let link = |dim: &Dim<I>| vec![Link { start: 0.into(), step: 1.into(), source_extent: dim.end }];
+        let link =
+            |dim: &Dim<I>| vec![Link { start: 0.into(), step: 1.into(), source_first: dim.first, source_end: dim.end }];
         Self { links: indexer.dims.iter().map(link).collect(), indexer }
     }
 
@@ -87,7 +90,7 @@ impl<I: Copy + PartialEq + From<i64>> Chain<I> {
                 if self.links[d].len() == REMEMBERED_LINKS {
                     self.links[d].remove(0);
                 }
-                self.links[d].push(Link { start, step, source_extent: dim.extent });
+                self.links[d].push(Link { start, step, source_first: 0.into(), source_end: dim.extent });
             }
             Step::Tile { number, extent } => {
                 // Counting tiles, not elements, so that a huge number cannot wrap into range.
@@ -174,7 +177,8 @@ impl<I: Copy + PartialEq + From<i64>> Chain<I> {
         let mut trail = vec![Witness { index: position, extent: self.indexer.dims[d].extent }];
         for link in self.links[d].iter().rev() {
             let index = a.add(link.start, a.mul(trail[trail.len() - 1].index, link.step));
-            trail.push(Witness { index, extent: link.source_extent });
+            let [index, extent] = [index, link.source_end].map(|n| a.sub(n, link.source_first));
+            trail.push(Witness { index, extent });
         }
         let skipped = usize::from(!may_leave_this_view && trail.len() > 1);
         let leaves = |outer, inner: Witness<I>| either(a, a.less_unsigned(inner.index, inner.extent), outer, inner);

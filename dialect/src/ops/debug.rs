@@ -5,7 +5,7 @@ use crate::attributes::FaultName;
 op! {
     /// Prints a line, with the next value in place of each `{}` of `format`; `{{` and `}}` stand for braces. Vectors
     /// have one shape, and give a line for each element, which starts with its coordinates. A warpgroup prints once;
-    /// in lane code each lane prints. At most 16 values.
+    /// in lane code each lane prints. At most 24 values, coordinates included.
     Print = "mgpu.print" {
         operands { values: Many Data }
         attributes { format: Required String }
@@ -24,7 +24,7 @@ func.func @show(%x: memref<2x3xf32>) attributes {mgpu.semantics = "warpgroup"} {
 }
 
 impl Print<'_> {
-    pub const MAX_VALUES: usize = 16;
+    pub const MAX_VALUES: usize = 24;
 
     /// The text before, between and after the placeholders of a format; `None` if it has a lone brace.
     pub fn pieces(format: &str) -> Option<Vec<String>> {

@@ -106,8 +106,9 @@ fn print(line: Print<'_>) -> Verdict {
         pieces.len() - 1,
         values.len()
     );
-    require!(op, values.len() <= Print::MAX_VALUES,
-        "`mgpu.print` takes at most {} values, found {}", Print::MAX_VALUES, values.len(); "print several lines");
+    let count = values.len() + values.iter().map(|value| value.shape().len()).max().unwrap_or(0);
+    require!(op, count <= Print::MAX_VALUES,
+        "`mgpu.print` takes at most {} values and coordinates, found {count}", Print::MAX_VALUES; "print several lines");
     let vectors: Vec<_> = values.into_iter().map(Value::ty).filter(|ty| !ty.shape().is_empty()).collect();
     for pair in vectors.windows(2) {
         require!(

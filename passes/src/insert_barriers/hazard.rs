@@ -143,10 +143,11 @@ impl<'m> Hazards<'m> {
     }
 
     fn footprint(&self, op: Op<'m>, root: Value<'m>) -> Option<Footprint<'m>> {
-        // Neighbours of fewer than eight bits share a byte, whoever holds them.
+        // Neighbours of fewer than eight bits share a byte, whoever holds them, and an atomic on a byte rewrites its word.
+        let fewest_bits = if Atomic::of(op).is_some() { 16 } else { 8 };
         let view = accessed_view(op)
             .map(MergedView::of)
-            .filter(|view| view.root == root && view.element.stored_bits() >= 8)?;
+            .filter(|view| view.root == root && view.element.stored_bits() >= fewest_bits)?;
         let layout = chosen_layout(op, &view.shape);
         Some(Footprint {
             known: view.known(&self.ranges),

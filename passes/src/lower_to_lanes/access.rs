@@ -148,7 +148,9 @@ impl<'m> Lowering<'_, 'm> {
                 let outside = a.and(real, a.not(a.within(position, dim.first, dim.end)));
                 (any, culprit) = (a.or(any, outside), a.select(outside, position, culprit));
             }
-            self.when(any, || self.fault(FaultName::Element, [culprit, dim.end, 0.into()]));
+            self.when(any, || {
+                self.fault(FaultName::Element, [a.sub(culprit, dim.first), a.sub(dim.end, dim.first), 0.into()])
+            });
         }
     }
 

@@ -131,14 +131,13 @@ impl<'m> Lowering<'_, 'm> {
         for (chunk, raw) in chunks.iter().zip(self.to_raw(&elements, chunks)) {
             let Place { base, offset, shift, enabled, peer } = place(chunk);
             if chunk.registers.len() == 1 && elements[0].element() == Element::I4 {
-                // The other half of the byte may be another lane's.
+                // The other half of the byte may be another lane's. No bit is cleared only to be set again, since
+                // another warpgroup may have stored the same value and be reading it.
                 self.when(enabled, || {
                     let shifted = |value| self.e.apply("arith.shli", [value, self.byte(shift)]);
-                    let others = self.e.apply(
-                        "arith.xori",
-                        [shifted(self.e.integer(Element::I8, 15)), self.e.integer(Element::I8, -1)],
-                    );
-                    for (kind, value) in [(AtomicKind::And, others), (AtomicKind::Or, shifted(raw))] {
+                    let flipped = |value, bits| self.e.apply("arith.xori", [value, self.e.integer(Element::I8, bits)]);
+                    let kept = flipped(shifted(flipped(raw, 15)), -1);
+                    for (kind, value) in [(AtomicKind::And, kept), (AtomicKind::Or, shifted(raw))] {
                         Update::emit(self.e, value, base, offset, None, kind).value(raw.ty());
                     }
                 });
