@@ -20,7 +20,8 @@ tests![
     refused_input_exits_with_one,
     bad_flags_exit_with_two,
     a_fault_exits_with_three_and_saves_nothing,
-    a_built_kernel_prints;
+    a_built_kernel_prints,
+    a_tile_prints_each_element_once;
     gpu: bench_gives_a_median,
 ];
 
@@ -191,6 +192,21 @@ fn a_built_kernel_prints() {
     let folder = Folder::new();
     folder.write("show.mlir", ok(b.finish()).bytes());
     assert_snapshot!(folder.output("run show.mlir --arg -21"), @"100% {block} 0 has -42");
+}
+
+fn a_tile_prints_each_element_once() {
+    let source = r#"
+func.func @show(%x: memref<2x3xi8>, %scale: f32) attributes {mgpu.semantics = "warpgroup"} {
+  %v = "mgpu.load"(%x) : (memref<2x3xi8>) -> vector<2x3xi8>
+  "mgpu.print"(%v, %scale) {format = "{} by {}"} : (vector<2x3xi8>, f32) -> ()
+  return
+}"#;
+    let folder = Folder::new();
+    folder.write("show.mlir", source);
+    let output = folder.output("run show.mlir --arg count --arg 0.5");
+    let mut lines: Vec<_> = output.lines().collect();
+    lines.sort_unstable();
+    assert_eq!(lines, (0..6).map(|n| format!("[{}, {}] {n} by 0.5", n / 3, n % 3)).collect::<Vec<_>>());
 }
 
 fn bench_gives_a_median() {

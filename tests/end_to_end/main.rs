@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `MGPU_TEST_DEVICE` | `sim` (the default) or `gpu` |
 //! | `MGPU_TEST_COMMAND` | the `mgpu` binary, if it is not where cargo built it |
+//! | `MGPU_TEST_SEEDS` | the random kernels to run: `N` for the first N, or `A..B` |
 //!
 //! The binary reads nothing from the source tree, so it can be copied to a machine with a GPU. Keep it so: use
 //! `include_str!` and inline snapshots.
@@ -13,26 +14,37 @@
 #[macro_use]
 mod harness;
 
+mod atomics;
 mod builder_control;
 mod builder_lanes;
 mod builder_refs;
 mod builder_values;
 mod command;
 mod examples;
+mod faults;
+mod generated;
 mod numerics;
+mod script;
+mod tiles;
+mod views;
 
 fn main() -> std::process::ExitCode {
     harness::main(&[
+        atomics::TESTS,
         builder_control::TESTS,
         builder_lanes::TESTS,
         builder_refs::TESTS,
         builder_values::TESTS,
         command::TESTS,
         examples::TESTS,
+        faults::TESTS,
+        generated::TESTS,
         numerics::conversions::TESTS,
         numerics::floats::TESTS,
         numerics::functions::TESTS,
         numerics::integers::TESTS,
         numerics::redux::TESTS,
+        tiles::TESTS,
+        views::TESTS,
     ])
 }

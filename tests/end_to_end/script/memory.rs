@@ -1,0 +1,265 @@
+//! Arguments, buffers, views and accesses.
+
+use mgpu::Element;
+
+use super::{
+    Machine, OPEN, Script, Tensor, Type, Value, list,
+    numbers::{combined, narrowed},
+};
+use crate::harness::noise;
+
+/// The address of an element that is outside.
+const OUTSIDE: i64 = -1;
+const SHARED: &str = ", #gpu.address_space<workgroup>";
+
+/// An allocation in global memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Storage {
+    pub element: Element,
+    pub(super) base: i64,
+    pub(super) count: i64,
+}
+
+#[derive(Debug)]
+pub(super) enum Param {
+    Index(i64),
+    Array { storage: Storage, offset: i64, extents: Vec<i64>, strides: Vec<i64> },
+}
+
+/// What the type of an argument says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Typed {
+    Fully,
+    ExtentsOnly,
+    RankOnly,
+}
+
+/// An entry of `#mgpu.dims`, with its operands.
+#[derive(Clone, Copy, Debug)]
+pub enum Pick {
+    All,
+    At(Value),
+    /// A start, a step and a length.
+    Slice(Value, Value, i64),
+    /// The same, with the extent `?`.
+    Window(Value, Value, Value),
+    Tile(Value, i64),
+    Gather(Value),
+}
+
+impl Pick {
+    /// The positions in the source that it takes, exactly.
+    fn positions(self, m: &Machine, extent: i64) -> Vec<i128> {
+        let n = |value: Value| i128::from(m[value].scalar());
+        let run = |start: i128, step: i128, length: i128| (0..length).map(|j| start + j * step).collect();
+        match self {
+            Self::All => run(0, 1, extent.into()),
+            Self::At(position) => vec![n(position)],
+            Self::Slice(start, step, length) => run(n(start), n(step), length.into()),
+            Self::Window(start, step, length) => run(n(start), n(step), n(length)),
+            Self::Tile(number, length) => run(n(number) * i128::from(length), 1, length.into()),
+            Self::Gather(positions) => m[positions].data.iter().map(|&position| position.into()).collect(),
+        }
+    }
+}
+
+impl Machine {
+    /// The addresses that an access touches: none after a fault.
+    fn reach(&mut self, view: Value, guarded: bool) -> Vec<Option<usize>> {
+        let faults = self[view].misplaced || !guarded && self[view].data.contains(&OUTSIDE);
+        self.faulted |= faults;
+        self[view].data.iter().map(|&address| usize::try_from(address).ok().filter(|_| !faults)).collect()
+    }
+
+    fn load(&mut self, view: Value, fill: Option<Value>) -> Tensor {
+        let (addresses, fill) = (self.reach(view, fill.is_some()), fill.map_or(0, |fill| self[fill].scalar()));
+        Tensor::new(&self[view].shape, addresses.into_iter().map(|address| address.map_or(fill, |at| self.memory[at])))
+    }
+
+    /// Sets element `i` of the view to `new(i, old)`, and gives the old contents.
+    fn update(&mut self, view: Value, clip: bool, new: impl Fn(&Self, usize, i64) -> i64) -> Tensor {
+        let mut old = self[view].clone();
+        for (i, address) in self.reach(view, clip).into_iter().enumerate() {
+            old.data[i] = address.map_or(0, |at| self.memory[at]);
+            address.into_iter().for_each(|at| self.memory[at] = new(self, i, old.data[i]));
+        }
+        old
+    }
+}
+
+fn dense_strides(extents: &[i64]) -> Vec<i64> {
+    (0..extents.len()).map(|dim| extents[dim + 1..].iter().product()).collect()
+}
+
+fn flag(name: &str, set: bool) -> &str {
+    if set { name } else { "" }
+}
+
+impl Script {
+    /// It holds noise: any bits for an integer, and -4 to 4 for a float.
+    pub fn storage(&self, element: Element, count: i64) -> Storage {
+        let storage = Storage { element, base: self.reserve(element, count), count };
+        self.storages.borrow_mut().push(storage);
+        storage
+    }
+
+    fn reserve(&self, element: Element, count: i64) -> i64 {
+        let mut memory = self.memory.borrow_mut();
+        let base = memory.len() as i64;
+        let number =
+            |n| if element.is_float() { (noise(n) % 9) as i64 - 4 } else { narrowed(element, noise(n) as i64) };
+        memory.extend((base..base + count).map(number));
+        base
+    }
+
+    /// An argument whose first element lies `offset` elements into `storage`.
+    pub fn argument(&self, storage: Storage, offset: i64, extents: &[i64], strides: &[i64], typed: Typed) -> Value {
+        let shape = if typed == Typed::RankOnly { vec![OPEN; extents.len()] } else { extents.to_vec() };
+        let mut ty = Self::view_type(storage.element, &shape, false);
+        if typed == Typed::Fully {
+            let layout = format!(", strided<[{}], offset: ?>", list(strides));
+            ty.suffix = Some(if offset == 0 && strides == dense_strides(extents) { String::new() } else { layout });
+        }
+        let (value, extents, strides) = (self.fresh(ty), extents.to_vec(), strides.to_vec());
+        self.params.borrow_mut().push((value, Param::Array { storage, offset, extents, strides }));
+        value
+    }
+
+    /// A dense argument with a storage of its own.
+    pub fn array(&self, element: Element, extents: &[i64]) -> Value {
+        let storage = self.storage(element, extents.iter().product());
+        self.argument(storage, 0, extents, &dense_strides(extents), Typed::Fully)
+    }
+
+    /// A tile of noise.
+    pub fn input(&self, element: Element, shape: &[i64]) -> Value {
+        self.load(self.array(element, shape), None)
+    }
+
+    /// A dense array that no other lane, warpgroup or block uses.
+    pub fn own_array(&self, element: Element, shape: &[i64]) -> Value {
+        match self.blocks * self.actors() {
+            1 => self.array(element, shape),
+            actors => self.row(self.array(element, &[&[actors], shape].concat()), self.actor_in_grid()),
+        }
+    }
+
+    /// Stores `value` where the check will see it.
+    pub fn output(&self, value: Value) {
+        self.store(value, self.own_array(self.element(value), &self.shape(value)), false);
+    }
+
+    /// A shared buffer that no other lane or warpgroup uses.
+    pub fn own_buffer(&self, element: Element, shape: &[i64]) -> Value {
+        let whole = if self.actors() == 1 { shape.to_vec() } else { [&[self.actors()], shape].concat() };
+        let addresses = (self.reserve(element, whole.iter().product())..).take(whole.iter().product::<i64>() as usize);
+        let addresses = Tensor::new(&whole, addresses);
+        let ty = Type { element, shape: whole, suffix: Some(SHARED.into()) };
+        let buffer = self.generic_op(("mgpu.alloc", ""), &[], ty, move |_| addresses.clone());
+        if self.actors() == 1 { buffer } else { self.row(buffer, self.actor()) }
+    }
+
+    pub fn is_shared(&self, view: Value) -> bool {
+        self.ty(view).suffix.is_some_and(|suffix| suffix.ends_with(SHARED))
+    }
+
+    fn view_type(element: Element, shape: &[i64], shared: bool) -> Type {
+        let layout = format!(", strided<[{}], offset: ?>", list(vec!["?"; shape.len()]));
+        Type { element, shape: shape.to_vec(), suffix: Some(layout + flag(SHARED, shared)) }
+    }
+
+    /// The type of `value` with another shape; for a ref, with unknown strides.
+    pub(super) fn reshaped_type(&self, value: Value, shape: &[i64]) -> Type {
+        match self.ty(value) {
+            Type { element, suffix: None, .. } => Type::data(element, shape),
+            Type { element, .. } => Self::view_type(element, shape, self.is_shared(value)),
+        }
+    }
+
+    /// Dimensions that `picks` leaves out are taken whole.
+    pub fn view(&self, source: Value, picks: &[Pick]) -> Value {
+        let (from, mut picks) = (self.shape(source), picks.to_vec());
+        picks.resize(from.len(), Pick::All);
+        let (mut names, mut operands, mut shape) = (Vec::new(), vec![source], Vec::new());
+        for (&pick, &extent) in picks.iter().zip(&from) {
+            let (name, own, extent) = match pick {
+                Pick::All => ("all", vec![], Some(extent)),
+                Pick::At(position) => ("at", vec![position], None),
+                Pick::Slice(start, step, length) => ("slice", vec![start, step], Some(length)),
+                Pick::Window(start, step, length) => ("slice", vec![start, step, length], Some(OPEN)),
+                Pick::Tile(number, extent) => ("tile", vec![number], Some(extent)),
+                Pick::Gather(positions) => ("gather", vec![positions], Some(self.shape(positions)[0])),
+            };
+            names.push(name);
+            operands.extend(own);
+            shape.extend(extent);
+        }
+        let dims = format!("{{dims = #mgpu.dims<{}>}}", list(names));
+        self.generic_op(("mgpu.index", &dims), &operands, self.reshaped_type(source, &shape), move |m| {
+            let from = &m[source];
+            let along: Vec<_> =
+                picks.iter().zip(&from.shape).map(|(pick, &extent)| pick.positions(m, extent)).collect();
+            let counts: Vec<_> = along.iter().map(|positions| positions.len() as i64).collect();
+            let mut view = Tensor::from_fn(&counts, |at| {
+                let position =
+                    |(&j, positions): (&i64, &Vec<i128>)| positions[j as usize].try_into().unwrap_or(OUTSIDE);
+                from.get(&at.iter().zip(&along).map(position).collect::<Vec<_>>()).unwrap_or(OUTSIDE)
+            });
+            let strays = |d: usize| along[d][0] != 0 && !(0..from.shape[d].into()).contains(&along[d][0]);
+            view.misplaced =
+                from.misplaced || (0..picks.len()).any(|d| matches!(picks[d], Pick::Tile(..)) && strays(d));
+            view.shape = (0..picks.len()).filter(|&d| !matches!(picks[d], Pick::At(_))).map(|d| counts[d]).collect();
+            view
+        })
+    }
+
+    pub fn row(&self, source: Value, position: Value) -> Value {
+        self.view(source, &[Pick::At(position)])
+    }
+
+    /// The same ref, with a type that says nothing of its strides.
+    pub fn loosened(&self, view: Value) -> Value {
+        let ty = self.reshaped_type(view, &self.shape(view));
+        self.generic_op(("memref.cast", ""), &[view], ty, move |m| m[view].clone())
+    }
+
+    pub fn dim(&self, view: Value, dim: Value) -> Value {
+        self.generic_op(("memref.dim", ""), &[view, dim], Type::data(Element::Index, &[]), move |m| {
+            Tensor::new(&[], [m[view].shape[m[dim].scalar() as usize]])
+        })
+    }
+
+    pub fn load(&self, view: Value, fill: Option<i64>) -> Value {
+        let Type { element, shape, .. } = self.ty(view);
+        let fill = fill.map(|n| self.splat(element, &[], n));
+        let operands: Vec<_> = [view].into_iter().chain(fill).collect();
+        self.generic_op(("mgpu.load", ""), &operands, Type::data(element, &shape), move |m| m.load(view, fill))
+    }
+
+    pub fn store(&self, value: Value, view: Value, clip: bool) {
+        let text = self.generic("mgpu.store", &[value, view], flag("{clip}", clip), &[]);
+        self.statement(&[], &text, move |m| drop(m.update(view, clip, |m, i, _| m[value].data[i])));
+    }
+
+    pub fn copy(&self, from: Value, to: Value, fill: Option<i64>, clip: bool) {
+        let fill = fill.map(|n| self.splat(self.element(from), &[], n));
+        let operands: Vec<_> = [from, to].into_iter().chain(fill).collect();
+        self.statement(&[], &self.generic("mgpu.copy", &operands, flag("{clip}", clip), &[]), move |m| {
+            let value = m.load(from, fill);
+            m.update(to, clip, |_, i, _| value.data[i]);
+        });
+    }
+
+    pub fn atomic(&self, kind: &'static str, value: Value, view: Value, expected: Option<Value>, clip: bool) -> Value {
+        let (element, attributes) =
+            (self.element(value), format!("{{kind = #mgpu.atomic<{kind}>{}}}", flag(", clip", clip)));
+        let operands: Vec<_> = [value, view].into_iter().chain(expected).collect();
+        self.generic_op(("mgpu.atomic", &attributes), &operands, self.ty(value), move |m| {
+            m.update(view, clip, |m, i, old| match expected {
+                Some(expected) if m[expected].data[i] == old => m[value].data[i],
+                Some(_) => old,
+                None => narrowed(element, combined(kind, element, old, m[value].data[i])),
+            })
+        })
+    }
+}

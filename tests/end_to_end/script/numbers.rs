@@ -1,0 +1,174 @@
+//! Constants, the numbers of a launch, and arithmetic.
+
+use mgpu::Element;
+
+use super::{Script, Tensor, Type, Value, list, memory::Param};
+
+/// An integer as its width reads it, signed; a float rounded to its precision, to nearest even.
+pub fn narrowed(element: Element, n: i64) -> i64 {
+    let digits: u32 = match element {
+        Element::F8E5M2 => 3,
+        Element::F8E4M3 => 4,
+        Element::BF16 => 8,
+        Element::F16 => 11,
+        Element::F32 => 24,
+        Element::F64 => 53,
+        _ => return n << (64 - element.bits()) >> (64 - element.bits()),
+    };
+    let unit = 1i64 << (64 - n.unsigned_abs().leading_zeros()).saturating_sub(digits);
+    (n as f64 / unit as f64).round_ties_even() as i64 * unit
+}
+
+fn unsigned(element: Element, n: i64) -> u64 {
+    n as u64 & u64::MAX >> (64 - element.bits())
+}
+
+/// An op of `arith`, a kind of reduction or a kind of atomic, before the result is narrowed.
+pub fn combined(name: &str, element: Element, a: i64, b: i64) -> i64 {
+    let (x, y) = (unsigned(element, a), unsigned(element, b));
+    match name {
+        "add" | "addi" | "addf" => a.wrapping_add(b),
+        "subi" => a.wrapping_sub(b),
+        "mul" | "muli" => a.wrapping_mul(b),
+        "and" | "andi" => a & b,
+        "or" | "ori" => a | b,
+        "xor" | "xori" => a ^ b,
+        "minsi" | "minf" | "minimumf" | "minnumf" => a.min(b),
+        "maxsi" | "maxf" | "maximumf" | "maxnumf" => a.max(b),
+        "minui" => x.min(y) as i64,
+        "maxui" => x.max(y) as i64,
+        "divsi" => a / b,
+        "divui" => (x / y) as i64,
+        "ceildivui" => x.div_ceil(y) as i64,
+        "floordivsi" => a.div_euclid(b),
+        "remsi" => a % b,
+        "remui" => (x % y) as i64,
+        "shli" => a << b,
+        "shrsi" => a >> b,
+        "shrui" => (x >> b) as i64,
+        "exchange" => b,
+        "eq" => (a == b).into(),
+        "ne" => (a != b).into(),
+        "slt" => (a < b).into(),
+        "sge" => (a >= b).into(),
+        "sgt" => (a > b).into(),
+        "ult" => (x < y).into(),
+        "ule" => (x <= y).into(),
+        _ => panic!("the evaluator has no `{name}`"),
+    }
+}
+
+fn literal(element: Element, n: i64) -> String {
+    match element {
+        Element::I1 => (n != 0).to_string(),
+        _ if element.is_float() => format!("{n}.0"),
+        _ => n.to_string(),
+    }
+}
+
+impl Script {
+    /// A scalar, or a vector full of it.
+    pub fn splat(&self, element: Element, shape: &[i64], n: i64) -> Value {
+        let (ty, n) = (Type::data(element, shape), narrowed(element, n));
+        let text = match shape {
+            [] if element == Element::I1 => literal(element, n),
+            [] => format!("{} : {ty}", literal(element, n)),
+            _ => format!("dense<{}> : {ty}", literal(element, n)),
+        };
+        let tensor = Tensor::from_fn(shape, |_| n);
+        let value = self.op(ty, &format!("arith.constant {text}"), move |_| tensor.clone());
+        self.constants.borrow_mut().push((value, n));
+        value
+    }
+
+    pub fn index(&self, n: i64) -> Value {
+        self.splat(Element::Index, &[], n)
+    }
+
+    /// A constant of the type of `value`.
+    pub fn like(&self, value: Value, n: i64) -> Value {
+        self.splat(self.element(value), &self.shape(value), n)
+    }
+
+    /// A constant of rank 1.
+    pub fn table(&self, element: Element, numbers: &[i64]) -> Value {
+        let tensor = Tensor::new(&[numbers.len() as i64], numbers.iter().map(|&n| narrowed(element, n)));
+        let (ty, numbers) =
+            (Type::data(element, &tensor.shape), list(tensor.data.iter().map(|&n| literal(element, n))));
+        self.op(ty.clone(), &format!("arith.constant dense<[{numbers}]> : {ty}"), move |_| tensor.clone())
+    }
+
+    /// An `index` that is an argument of the kernel.
+    pub fn unknown(&self, n: i64) -> Value {
+        let value = self.fresh(Type::data(Element::Index, &[]));
+        self.params.borrow_mut().push((value, Param::Index(n)));
+        value
+    }
+
+    pub fn thread(&self) -> Value {
+        self.op(Type::data(Element::Index, &[]), "gpu.thread_id x", |m| Tensor::new(&[], [m.thread]))
+    }
+
+    /// The number of this lane or warpgroup within its block.
+    pub fn actor(&self) -> Value {
+        if self.per_lane {
+            return self.thread();
+        }
+        let ty = Type::data(Element::Index, &[]);
+        self.generic_op(("mgpu.warpgroup_id", ""), &[], ty, |m| Tensor::new(&[], [m.thread / 128]))
+    }
+
+    /// The same within the grid.
+    pub fn actor_in_grid(&self) -> Value {
+        let block = self.op(Type::data(Element::Index, &[]), "gpu.block_id x", |m| Tensor::new(&[], [m.block]));
+        self.arith("addi", self.arith("muli", block, self.index(self.actors())), self.actor())
+    }
+
+    pub fn arith(&self, name: &'static str, a: Value, b: Value) -> Value {
+        self.elementwise(&format!("arith.{name}"), name, [a, b], self.element(a))
+    }
+
+    pub fn compare(&self, predicate: &'static str, a: Value, b: Value) -> Value {
+        self.elementwise(&format!("arith.cmpi {predicate},"), predicate, [a, b], Element::I1)
+    }
+
+    fn elementwise(&self, head: &str, name: &'static str, [a, b]: [Value; 2], to: Element) -> Value {
+        let from = self.ty(a);
+        self.op(Type::data(to, &from.shape), &format!("{head} {a}, {b} : {from}"), move |m| {
+            let pairs = m[a].data.iter().zip(&m[b].data);
+            Tensor::new(&from.shape, pairs.map(|(&a, &b)| narrowed(to, combined(name, from.element, a, b))))
+        })
+    }
+
+    /// With a scalar condition it chooses between refs too.
+    pub fn select(&self, condition: Value, yes: Value, no: Value) -> Value {
+        self.generic_op(("arith.select", ""), &[condition, yes, no], self.ty(yes), move |m| {
+            let chosen = |holds: i64| &m[if holds != 0 { yes } else { no }];
+            match m[condition].shape[..] {
+                [] => chosen(m[condition].scalar()).clone(),
+                _ => Tensor::from_fn(&m[yes].shape, |at| chosen(m[condition].at(at)).at(at)),
+            }
+        })
+    }
+
+    /// Integers are read as `signed` or not. Floats come from and go to `i32`.
+    pub fn cast(&self, value: Value, to: Element, signed: bool) -> Value {
+        let from = self.element(value);
+        let (name, signed) = match (from, to) {
+            _ if from == to => return value,
+            (Element::I32, _) if to.is_float() => ("sitofp", true),
+            (_, Element::I32) if from.is_float() => ("fptosi", true),
+            _ if from.is_float() || to.is_float() => {
+                return self.cast(self.cast(value, Element::I32, signed), to, signed);
+            }
+            (Element::Index, _) | (_, Element::Index) => (if signed { "index_cast" } else { "index_castui" }, signed),
+            _ if from.bits() > to.bits() => ("trunci", signed),
+            _ => (if signed { "extsi" } else { "extui" }, signed),
+        };
+        let ty = Type::data(to, &self.shape(value));
+        self.op(ty.clone(), &format!("arith.{name} {value} : {} to {ty}", self.ty(value)), move |m| {
+            let cast = |&n: &i64| narrowed(to, if signed { n } else { unsigned(from, n) as i64 });
+            Tensor::new(&ty.shape, m[value].data.iter().map(cast))
+        })
+    }
+}

@@ -1,0 +1,43 @@
+//! A dense table of numbers.
+
+#[derive(Clone, Debug, Default)]
+pub struct Tensor {
+    pub shape: Vec<i64>,
+    /// In row-major order.
+    pub data: Vec<i64>,
+    /// Of a view: it goes through a tile that starts outside.
+    pub misplaced: bool,
+}
+
+pub fn coordinates(shape: &[i64]) -> impl Iterator<Item = Vec<i64>> {
+    let coordinate = |n: i64| (0..shape.len()).map(|d| n / shape[d + 1..].iter().product::<i64>() % shape[d]).collect();
+    (0..shape.iter().product()).map(coordinate)
+}
+
+impl Tensor {
+    pub fn new(shape: &[i64], data: impl IntoIterator<Item = i64>) -> Self {
+        Self { shape: shape.to_vec(), data: data.into_iter().collect(), misplaced: false }
+    }
+
+    pub fn from_fn(shape: &[i64], mut element: impl FnMut(&[i64]) -> i64) -> Self {
+        Self::new(shape, coordinates(shape).map(|at| element(&at)))
+    }
+
+    pub fn scalar(&self) -> i64 {
+        self.data[0]
+    }
+
+    pub fn position(&self, at: &[i64]) -> Option<usize> {
+        let digit = |n, (&c, &extent): (&i64, &i64)| (0..extent).contains(&c).then(|| n * extent + c);
+        at.iter().zip(&self.shape).try_fold(0, digit).map(|n| n as usize)
+    }
+
+    pub fn get(&self, at: &[i64]) -> Option<i64> {
+        self.position(at).map(|position| self.data[position])
+    }
+
+    #[track_caller]
+    pub fn at(&self, at: &[i64]) -> i64 {
+        self.get(at).expect("a script keeps within its vectors")
+    }
+}
