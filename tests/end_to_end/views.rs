@@ -234,7 +234,7 @@ fn a_lane_copies_more_than_its_registers_hold() {
         }
         Vec::new()
     });
-    s.check_by(Route::After("mgpu-expand-copies"));
+    s.check_by(Route::After("mgpu-select-hardware"));
 }
 
 /// Each has scratch memory and barriers of its own, and may take another branch.

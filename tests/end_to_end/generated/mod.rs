@@ -20,13 +20,14 @@ tests![random_kernels_match_the_evaluator];
 
 const DEFAULT_SEEDS: Range<u64> = 0..24;
 
-const THIRD_ROUTES: [Route; 8] = [
+const THIRD_ROUTES: [Route; 9] = [
     Route::General,
     Route::After("mgpu-merge-indexers"),
     Route::General,
     Route::After("mgpu-lower-to-lanes"),
     Route::After("mgpu-infer-layouts"),
     Route::General,
+    Route::After("mgpu-select-hardware"),
     Route::After("mgpu-allocate-shared"),
     Route::After("mgpu-insert-barriers"),
 ];
