@@ -114,6 +114,13 @@ impl Kernel {
         Ok(unsafe { function.launch(stream, grid, &call) }?)
     }
 
+    /// How many clusters `gpu` can run at once with these arguments, which is what a persistent kernel should be launched
+    /// with. Without clusters, each block counts as one. It compiles the variant that a launch would.
+    pub fn resident_clusters(&self, gpu: &'static Gpu, args: &[Arg<'_>]) -> Result<u32, Error> {
+        let call = self.signature().bind(args)?;
+        Ok(self.select(&call)?.function(self.signature(), gpu)?.resident_clusters()?)
+    }
+
     /// The variant that runs `call`.
     pub(crate) fn select(&self, call: &Call<'_>) -> Result<Arc<Specialization>, Error> {
         match &self.0.origin {

@@ -26,10 +26,12 @@ entry_points! {
     cuFuncSetAttribute,
     cuGetErrorName, cuGetErrorString,
     cuInit,
-    cuLaunchKernel,
+    cuLaunchKernelEx,
     cuMemAlloc_v2, cuMemFree_v2, cuMemHostAlloc, cuMemHostGetDevicePointer_v2, cuMemcpyDtoH_v2, cuMemcpyHtoD_v2,
     cuModuleGetFunction, cuModuleLoadDataEx, cuModuleUnload,
+    cuOccupancyMaxActiveBlocksPerMultiprocessor, cuOccupancyMaxActiveClusters,
     cuStreamIsCapturing, cuStreamSynchronize,
+    cuTensorMapEncodeTiled,
     cuThreadExchangeStreamCaptureMode,
 }
 

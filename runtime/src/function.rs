@@ -2,16 +2,22 @@ use std::ffi::{CString, c_void};
 use std::ptr::{self, null_mut};
 use std::sync::PoisonError;
 
-use cudarc::driver::sys::{CUfunction, CUfunction_attribute, CUjit_option, CUmodule, CUresult};
+use cudarc::driver::sys::{
+    CUfunction, CUfunction_attribute, CUjit_option, CUlaunchAttribute, CUlaunchAttributeID, CUlaunchAttributeValue,
+    CUlaunchConfig, CUmodule, CUresult, CUtensorMap,
+};
 use mgpu_artifact::{Call, Grid, Signature, Variant};
 use smallvec::SmallVec;
 
 use crate::driver::{self, call};
 use crate::faults::Record;
 use crate::gpu::RelaxedCapture;
+use crate::tensor_map::Encoder;
 use crate::{Error, Gpu, Stream};
 
 const LOG_BYTES: usize = 16 << 10;
+/// A kernel must opt in to larger clusters.
+const PORTABLE_CLUSTER_BLOCKS: u32 = 8;
 
 /// A variant, loaded on a GPU.
 ///
@@ -20,22 +26,32 @@ pub struct Function {
     gpu: &'static Gpu,
     handle: CUfunction,
     variant: Variant,
+    geometry: Geometry,
+    record: Record,
+    tensor_maps: Vec<Encoder>,
+}
+
+/// What a function keeps of its signature.
+#[derive(Clone, Copy, PartialEq)]
+struct Geometry {
     threads: u32,
     words: usize,
-    record: Record,
+    cluster: [u32; 3],
+    early_launch: bool,
 }
 
 // SAFETY: the driver's handles are valid on every thread.
 unsafe impl Send for Function {}
-// SAFETY: as above, and a launch changes nothing in the function.
+// SAFETY: as above, and a launch changes only what the function keeps under a lock.
 unsafe impl Sync for Function {}
 
 impl Gpu {
     /// Has the driver compile `variant`, unless an equal one is loaded. It may be called while a graph is captured.
     pub fn load(&'static self, signature: &Signature, variant: &Variant) -> Result<&'static Function, Error> {
-        let (threads, words) = (signature.threads, signature.word_count());
+        let Signature { threads, cluster, early_launch, .. } = *signature;
+        let geometry = Geometry { threads, words: signature.word_count(), cluster, early_launch };
         let functions = || self.functions.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_equal = |f: &&Function| (f.threads, f.words) == (threads, words) && f.variant == *variant;
+        let is_equal = |f: &&Function| f.geometry == geometry && f.variant == *variant;
         if let Some(function) = functions().iter().copied().find(is_equal) {
             return Ok(function);
         }
@@ -49,10 +65,11 @@ impl Gpu {
         let _current = self.enter()?;
         let _relaxed = RelaxedCapture::begin()?;
         let module = Module::load(variant)?;
-        let handle = module.entry(variant)?;
+        let handle = module.entry(variant, cluster)?;
         let record = self.records.add(&variant.fault_sites)?;
         std::mem::forget(module);
-        let function = Function { gpu: self, handle, variant: variant.clone(), threads, words, record };
+        let tensor_maps = variant.tensor_maps.iter().map(Encoder::new).collect();
+        let function = Function { gpu: self, handle, variant: variant.clone(), geometry, record, tensor_maps };
         let function = &*Box::leak(Box::new(function));
         functions().push(function);
         Ok(function)
@@ -65,6 +82,26 @@ impl Function {
         self.gpu
     }
 
+    /// How many clusters the GPU can run at once, which is what a persistent kernel should be launched with. Without
+    /// clusters, each block counts as one.
+    pub fn resident_clusters(&self) -> Result<u32, Error> {
+        let _current = self.gpu.enter()?;
+        let (Geometry { threads, cluster, .. }, mut count) = (self.geometry, 0);
+        if cluster == [1; 3] {
+            let shared = self.variant.shared_bytes as usize;
+            // SAFETY: the function is loaded, and the pointer is to a local.
+            unsafe {
+                call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut count, self.handle, threads as i32, shared))
+            }?;
+            return Ok(count as u32 * self.gpu.multiprocessors());
+        }
+        let mut attributes = [cluster_attribute(cluster)];
+        let config = self.config(Stream::DEFAULT, cluster, &mut attributes);
+        // SAFETY: the function is loaded, and the pointers are to locals, as is that in the configuration.
+        unsafe { call!(cuOccupancyMaxActiveClusters(&mut count, self.handle, &config)) }?;
+        Ok(count as u32)
+    }
+
     /// Enqueues the kernel on `stream`, and does not wait. If an earlier launch is seen to have faulted, that is
     /// reported instead, and nothing is enqueued.
     ///
@@ -72,26 +109,64 @@ impl Function {
     /// The arrays of `call` must be memory of this GPU, and stay allocated until the stream has finished with them.
     /// The PTX must match the signature and keep within the arrays, as the compiler's does with bounds checks on.
     pub unsafe fn launch(&self, stream: Stream, grid: Grid, call: &Call<'_>) -> Result<(), Error> {
-        if call.words().len() != self.words || !call.satisfies(&self.variant.facts) {
+        if call.words().len() != self.geometry.words || !call.satisfies(&self.variant.facts) {
             return Err(Error::WrongVariant(self.variant.entry.clone()));
         }
         if self.record.is_set() || self.gpu.records.some_set() {
             self.gpu.check(stream)?;
         }
         let _current = self.gpu.enter()?;
-        let (threads, shared) = (self.threads, self.variant.shared_bytes);
-        for part in grid.parts(call.signature().cluster)? {
+        let Geometry { cluster, early_launch, .. } = self.geometry;
+        let mut maps = SmallVec::<[CUtensorMap; 8]>::new();
+        for encoder in self.tensor_maps.iter().filter(|_| !grid.is_empty()) {
+            maps.push(encoder.encode(call, self.record.address)?);
+        }
+        let mut attributes = SmallVec::<[CUlaunchAttribute; 2]>::new();
+        attributes.extend((cluster != [1; 3]).then(|| cluster_attribute(cluster)));
+        attributes.extend(early_launch.then(early_launch_attribute));
+        for part in grid.parts(cluster)? {
             let hidden = part.hidden_params(self.record.address);
             let mut params = SmallVec::<[*mut c_void; 64]>::new();
             params.extend(call.words().iter().chain(&hidden).map(|word| ptr::from_ref(word).cast_mut().cast()));
-            let ([x, y, z], params) = (part.blocks, params.as_mut_ptr());
-            // SAFETY: there is a pointer for each parameter, which the driver only reads, and before it returns. The
-            // caller vouches for the arrays.
-            unsafe {
-                call!(cuLaunchKernel(self.handle, x, y, z, threads, 1, 1, shared, stream.0, params, null_mut()))
-            }?;
+            params.extend(maps.iter_mut().map(|map| ptr::from_mut(map).cast()));
+            let config = self.config(stream, part.blocks, &mut attributes);
+            // SAFETY: there is a pointer for each parameter, which the driver only reads, and before it returns; so too
+            // the attributes. The caller vouches for the arrays.
+            unsafe { call!(cuLaunchKernelEx(&config, self.handle, params.as_mut_ptr(), null_mut())) }?;
         }
         Ok(())
+    }
+
+    #[inline]
+    fn config(&self, stream: Stream, [x, y, z]: [u32; 3], attributes: &mut [CUlaunchAttribute]) -> CUlaunchConfig {
+        CUlaunchConfig {
+            gridDimX: x,
+            gridDimY: y,
+            gridDimZ: z,
+            blockDimX: self.geometry.threads,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: self.variant.shared_bytes,
+            hStream: stream.0,
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: attributes.len() as u32,
+        }
+    }
+}
+
+fn cluster_attribute([x, y, z]: [u32; 3]) -> CUlaunchAttribute {
+    let mut value = CUlaunchAttributeValue { pad: [0; 64] };
+    (value.clusterDim.x, value.clusterDim.y, value.clusterDim.z) = (x, y, z);
+    CUlaunchAttribute { id: CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, pad: [0; 4], value }
+}
+
+fn early_launch_attribute() -> CUlaunchAttribute {
+    let mut value = CUlaunchAttributeValue { pad: [0; 64] };
+    value.programmaticStreamSerializationAllowed = 1;
+    CUlaunchAttribute {
+        id: CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+        pad: [0; 4],
+        value,
     }
 }
 
@@ -130,7 +205,7 @@ impl Module {
         }
     }
 
-    fn entry(&self, variant: &Variant) -> Result<CUfunction, Error> {
+    fn entry(&self, variant: &Variant, cluster: [u32; 3]) -> Result<CUfunction, Error> {
         let name = c_string(variant, &variant.entry)?;
         let mut function = null_mut();
         let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
@@ -138,6 +213,13 @@ impl Module {
         unsafe {
             call!(cuModuleGetFunction(&mut function, self.0, name.as_ptr()))?;
             call!(cuFuncSetAttribute(function, limit, variant.shared_bytes as i32))?;
+            if cluster.into_iter().fold(1, u32::saturating_mul) > PORTABLE_CLUSTER_BLOCKS {
+                call!(cuFuncSetAttribute(
+                    function,
+                    CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
+                    1
+                ))?;
+            }
         }
         Ok(function)
     }

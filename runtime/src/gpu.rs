@@ -36,6 +36,7 @@ pub struct Gpu {
     ordinal: u32,
     name: String,
     capability: (u32, u32),
+    multiprocessors: u32,
     pub(crate) shared_bytes: u32,
     context: CUcontext,
     pub(crate) functions: Mutex<Vec<&'static Function>>,
@@ -87,6 +88,7 @@ impl Gpu {
                 attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
                 attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
             ),
+            multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
             context,
             functions: Mutex::default(),
@@ -105,6 +107,11 @@ impl Gpu {
     /// The compute capability: `(9, 0)` for an H100.
     pub fn capability(&self) -> (u32, u32) {
         self.capability
+    }
+
+    /// 132 on an H100 SXM. [`Function::resident_clusters`] says how much of a kernel they hold at once.
+    pub fn multiprocessors(&self) -> u32 {
+        self.multiprocessors
     }
 
     /// Checks that this GPU runs PTX for `target`. Code for `sm_80` runs on later GPUs too; code for `sm_90a` does not.

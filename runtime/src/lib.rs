@@ -30,6 +30,7 @@ mod event;
 mod faults;
 mod function;
 mod gpu;
+mod tensor_map;
 
 pub use buffer::Buffer;
 pub use error::Error;

@@ -18,7 +18,8 @@ pub struct TensorMapRecipe {
     pub param: usize,
     /// The size of what the offset, the extents and the strides count: 1, 2, 4 or 8.
     pub element_bytes: u32,
-    /// The type in which a reducing store computes. Unless it has `element_bytes`, elements are unsigned integers.
+    /// The type in which a reducing store computes; integers are signed. If it does not have `element_bytes`, as `i8`
+    /// mostly does not, elements are unsigned integers. The hardware adds 64-bit integers only as unsigned ones.
     pub element: Element,
     /// In elements, from the array's first.
     pub offset: Formula,

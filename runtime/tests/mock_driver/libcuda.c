@@ -1,6 +1,7 @@
 // A stand-in for NVIDIA's driver, with two GPUs whose memory is the host's. It holds callers to the rules on current
 // contexts, shared memory and graph capture. Its one kernel takes an array of 64-bit counters: it adds the blocks of
-// the launch to the first, and records a fault if the second is not zero. Macros select its defects.
+// the launch to the first, and records a fault if the second is not zero. It adds what a cluster, an early launch
+// or a tensor map tells it too. Macros select its defects.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,7 +19,9 @@
 
 enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, INVALID_PTX = 218, PTX_VERSION = 222, CAPTURE = 900, RELAXED = 2 };
 
-typedef struct { intptr_t context; unsigned shared; } Module;
+typedef struct { intptr_t context; unsigned shared, has_map; } Module;
+typedef struct { int id, pad; unsigned value[16]; } Attribute;
+typedef struct { unsigned grid[3], block[3], shared; void *stream; Attribute *attributes; unsigned count; } Config;
 typedef struct { uint32_t claimed, site, block[3], thread; int64_t index, extent, detail; } Record;
 
 static __thread intptr_t contexts[8];
@@ -42,7 +45,7 @@ int cuDeviceGetCount(int *count) { *count = 2; return 0; }
 int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
 int cuDeviceGetName(char *name, int size, int device) { snprintf(name, size, "Mock %d", device); return 0; }
 int cuDeviceGetAttribute(int *value, int which, int device) {
-  *value = which == 75 ? MAJOR : which == 97 ? 232448 : 0;
+  *value = which == 75 ? MAJOR : which == 97 ? 232448 : which == 16 ? 132 : 0;
   return 0;
 }
 
@@ -58,6 +61,7 @@ int cuCtxPopCurrent_v2(intptr_t *context) { *context = contexts[depth--]; return
 
 int cuThreadExchangeStreamCaptureMode(int *other) { int old = mode; mode = *other; *other = old; return 0; }
 int cuStreamIsCapturing(void *stream, int *status) { *status = IS_CAPTURING; return 0; }
+int cuCtxSynchronize(void) { NEEDS_CONTEXT; if (IS_CAPTURING) abort(); return 0; }
 int cuStreamSynchronize(void *stream) { NEEDS_CONTEXT; if (IS_CAPTURING) abort(); return 0; }
 
 int cuMemAlloc_v2(void **memory, size_t size) {
@@ -90,7 +94,7 @@ int cuModuleLoadDataEx(Module **module, const char *ptx, unsigned count, int *op
     return INVALID_PTX;
   }
   *module = malloc(sizeof(Module));
-  **module = (Module){contexts[depth], 48 << 10};
+  **module = (Module){contexts[depth], 48 << 10, strstr(ptx, "[128]") != NULL};
   return 0;
 }
 int cuModuleUnload(Module *module) { free(module); return 0; }
@@ -100,14 +104,41 @@ int cuFuncSetAttribute(Module *function, int which, int value) {
   return 0;
 }
 
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *count, Module *function, int threads, size_t shared) {
+  NEEDS_CONTEXT;
+  *count = 232448 / shared;
+  return 0;
+}
+int cuOccupancyMaxActiveClusters(int *count, Module *function, Config *config) {
+  NEEDS_CONTEXT;
+  if (config->count != 1 || config->attributes->id != 4) return INVALID_VALUE;
+  *count = 132 * (232448 / config->shared) / config->attributes->value[0];
+  return 0;
+}
+
+// A map holds how many have been encoded, and its innermost extent, in the digits of one number.
+int cuTensorMapEncodeTiled(uint64_t *map, int type, unsigned rank, uint64_t address, uint64_t *extents,
+                           uint64_t *strides, unsigned *box, unsigned *steps, int interleave, int swizzle,
+                           int promotion, int fill) {
+  static int encodings;
+  NEEDS_CONTEXT;
+  if ((uintptr_t)map % 64 || address % 16 || !extents[0] || rank != 2 || strides[0] % 16) return INVALID_VALUE;
+  *map = 1000 * ++encodings + 10 * extents[0];
+  return 0;
+}
+
 #ifndef NO_LAUNCH
-int cuLaunchKernel(Module *function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned ty, unsigned tz,
-                   unsigned shared, void *stream, uint64_t **params, void **extra) {
+int cuLaunchKernelEx(Config *config, Module *function, uint64_t **params, void **extra) {
+  unsigned x = config->grid[0], y = config->grid[1], z = config->grid[2];
   if (contexts[depth] != function->context) return INVALID_CONTEXT;
-  if (!x || !y || !z || y > 65535 || z > 65535 || shared > function->shared || threads != 128) return INVALID_VALUE;
+  if (!x || !y || !z || y > 65535 || z > 65535) return INVALID_VALUE;
+  if (config->shared > function->shared || config->block[0] != 128) return INVALID_VALUE;
   int64_t *counters = (int64_t *)*params[0];
   Record *record = (Record *)*params[1];
-  counters[0] += (int64_t)x * y * z;
+  counters[0] += (int64_t)x * y * z + (function->has_map ? *params[7] : 0);
+  for (Attribute *next = config->attributes; next < config->attributes + config->count; next++) {
+    counters[0] += next->value[0] * (next->id == 4 ? 100 : next->id == 6 ? 1000 : 0);
+  }
   if (counters[1] && !record->claimed) *record = (Record){1, 1, {0, *params[5], *params[6]}, 0, counters[1], 2, 0};
   clock_ms += 0.5;
   return 0;

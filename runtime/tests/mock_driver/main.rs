@@ -9,7 +9,8 @@ use std::time::Duration;
 use std::{env, fs, thread};
 
 use mgpu_runtime::artifact::{
-    ArrayArg, ArrayParam, Element, Facts, FaultKind, FaultSite, Grid, Param, Signature, SourceLocation, Variant,
+    ArrayArg, ArrayParam, Element, Facts, FaultKind, FaultSite, Formula, Grid, Param, Signature, SourceLocation,
+    TensorMapDim, TensorMapRecipe, Variant,
 };
 use mgpu_runtime::{Error, Function, Gpu, Stream};
 
@@ -216,6 +217,53 @@ fn buffers_and_events() {
         let start = gpu.record(Stream::DEFAULT).unwrap();
         launch(gpu.load(&signature(), &variant(1)).unwrap(), &[1], 0).unwrap();
         assert_eq!(gpu.record(Stream::DEFAULT).unwrap().since(&start), Ok(Duration::from_micros(500)));
+    });
+}
+
+/// As [`launch`], of `kernel`, on counters that are aligned to 16 bytes.
+fn launch_as(kernel: &Signature, function: &Function, blocks: u64, counters: &mut u128) -> Result<u128, Error> {
+    *counters = 0;
+    let array =
+        ArrayArg { element: Element::I64, address: std::ptr::from_mut(counters) as u64, extents: &[2], strides: &[1] };
+    // SAFETY: the mock runs on host memory, and has finished when the launch returns.
+    unsafe { function.launch(Stream::DEFAULT, Grid::new(&[blocks]).unwrap(), &kernel.bind(&[array.into()]).unwrap()) }?;
+    Ok(*counters)
+}
+
+#[test]
+fn clusters_and_early_launch_reach_the_driver() {
+    with_driver(Some(&[]), || {
+        let kernel = Signature { cluster: [4, 1, 1], early_launch: true, ..signature() };
+        let (plain, gpu) = (load(&variant(1)).unwrap(), Gpu::open(0).unwrap());
+        let clustered = gpu.load(&kernel, &variant(1)).unwrap();
+        assert_eq!(launch_as(&kernel, clustered, 8, &mut 0), Ok(1408));
+        assert_says(launch_as(&kernel, clustered, 6, &mut 0), "no multiple of the kernel's cluster [4, 1, 1]");
+        assert_eq!(
+            (gpu.multiprocessors(), plain.resident_clusters(), clustered.resident_clusters()),
+            (132, Ok(264), Ok(66))
+        );
+    });
+}
+
+#[test]
+fn a_tensor_map_is_encoded_when_it_changes() {
+    with_driver(Some(&["-DCAPTURING"]), || {
+        let with_map = |offset, extent| {
+            let dim = |extent| TensorMapDim {
+                extent: Formula::Constant(extent),
+                stride: Formula::Constant(7),
+                box_extent: 2,
+            };
+            let (offset, dims) = (Formula::Constant(offset), vec![dim(extent), dim(1)]);
+            let recipe =
+                TensorMapRecipe { param: 0, element_bytes: 8, element: Element::I64, offset, dims, swizzle_bytes: 0 };
+            load(&Variant { ptx: "map[128]".into(), tensor_maps: vec![recipe], ..variant(1) }).unwrap()
+        };
+        let (kernel, mut counters) = (signature(), [0; 2]);
+        let seen = [0, 0, 1].map(|which| launch_as(&kernel, with_map(0, 2), 1, &mut counters[which]).unwrap());
+        assert_eq!(seen, [1021, 1021, 2021]);
+        assert_eq!(launch_as(&kernel, with_map(1, 0), 1, &mut 0), Ok(3011));
+        assert_says(launch_as(&kernel, with_map(1, 2), 1, &mut 0), "not aligned to 16 bytes");
     });
 }
 

@@ -51,6 +51,16 @@ fn small_and_disjoint_follow_the_arrays() {
 }
 
 #[test]
+fn forward_follows_the_open_strides_that_lead_somewhere() {
+    let mut kernel = signature([open(2)]);
+    let forward = |extents, strides| kernel.bind(&[floats(4096, extents, strides)]).unwrap().facts().forward;
+    assert!(forward(&[4, 4], &[8, 1]) && forward(&[1, 4], &[-8, 1]));
+    assert!(!forward(&[4, 4], &[-8, 1]) && !forward(&[4, 4], &[0, 1]));
+    kernel.required.forward = true;
+    assert!(kernel.bind(&[floats(4096, &[4, 4], &[-8, 1])]).unwrap_err().message.contains("negative or zero"));
+}
+
+#[test]
 fn typical_facts_are_those_of_a_usual_call() {
     let columns = ArrayParam { strides: vec![Some(1), None], ..open(2) };
     let reversed = ArrayParam { strides: vec![Some(-1)], ..open(1) };
@@ -99,7 +109,8 @@ proptest! {
         let [ParamFacts::Array(array)] = &facts.params[..] else { panic!("{facts:?}") };
         let (at, extent, stride) = calls[1];
         let aligned = 4 * at as u32 % array.alignment == array.phase;
-        let expected = aligned && holds(array.extents[0], extent) && holds(array.strides[0], stride);
+        let forward = stride > 0 || !facts.forward;
+        let expected = aligned && forward && holds(array.extents[0], extent) && holds(array.strides[0], stride);
         prop_assert_eq!(bind(calls[1]).satisfies(&facts), expected);
     }
 }

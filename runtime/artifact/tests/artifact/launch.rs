@@ -21,6 +21,14 @@ fn a_grid_splits_at_the_hardware_limit() {
 }
 
 #[test]
+fn a_grid_splits_into_whole_clusters() {
+    let grid = Grid::new(&[2, 70_000]).unwrap();
+    let parts: Vec<_> = grid.parts([2, 4, 1]).unwrap().map(|part| (part.blocks[1], part.origin[0])).collect();
+    assert_eq!(parts, [(65_532, 0), (4_468, 65_532)]);
+    assert!([[4, 1, 1], [1, 3, 1], [0, 1, 1]].into_iter().all(|cluster| grid.parts(cluster).is_err()));
+}
+
+#[test]
 fn a_fault_gives_line_block_index_and_extent() {
     let sites = [FaultKind::LoopStep, FaultKind::Element].map(|kind| FaultSite { location: location(), kind });
     let bytes = [[1u32, 2, 3, 4, 5, 6].map(u32::to_le_bytes).concat(), [-7i64, 8, 0].map(i64::to_le_bytes).concat()];

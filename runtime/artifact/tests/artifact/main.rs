@@ -3,6 +3,7 @@ mod facts;
 mod file;
 mod launch;
 mod scalar;
+mod tensor_map;
 
 use mgpu_artifact::{Arg, ArrayArg, ArrayParam, Element, Facts, Param, Signature, SourceLocation};
 use proptest::test_runner::{Config, RngSeed};

@@ -1,0 +1,79 @@
+//! Encodes the tensor maps of a launch.
+//!
+//! They travel by value among the kernel's parameters, so there is nothing to allocate or to keep alive for a graph.
+
+use std::ptr;
+use std::sync::{Mutex, PoisonError};
+
+use cudarc::driver::sys::{
+    CUtensorMap, CUtensorMapDataType, CUtensorMapFloatOOBfill, CUtensorMapInterleave, CUtensorMapL2promotion,
+    CUtensorMapSwizzle,
+};
+use mgpu_artifact::{Call, Element, TensorMap, TensorMapRecipe};
+
+use crate::Error;
+use crate::driver::call;
+
+/// A recipe, with the last map that it gave.
+pub struct Encoder {
+    recipe: TensorMapRecipe,
+    last: Mutex<Option<(TensorMap, CUtensorMap)>>,
+}
+
+impl Encoder {
+    pub fn new(recipe: &TensorMapRecipe) -> Self {
+        Self { recipe: recipe.clone(), last: Mutex::new(None) }
+    }
+
+    /// The GPU's context must be current. The map of an empty tensor points at `spare`.
+    pub fn encode(&self, call: &Call<'_>, spare: u64) -> Result<CUtensorMap, Error> {
+        let map = self.recipe.evaluate(call, spare).map_err(|error| Error::Arguments(Box::new(error)))?;
+        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        match *last {
+            Some((known, encoded)) if known == map => Ok(encoded),
+            _ => Ok(last.insert((map, self.ask_driver(&map)?)).1),
+        }
+    }
+
+    fn ask_driver(&self, map: &TensorMap) -> Result<CUtensorMap, Error> {
+        use CUtensorMapDataType::*;
+        use CUtensorMapSwizzle::*;
+        let element = match (self.recipe.element, self.recipe.element_bytes) {
+            (Element::F16, 2) => CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
+            (Element::BF16, 2) => CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
+            (Element::F32, 4) => CU_TENSOR_MAP_DATA_TYPE_FLOAT32,
+            (Element::F64, 8) => CU_TENSOR_MAP_DATA_TYPE_FLOAT64,
+            (Element::I32, 4) => CU_TENSOR_MAP_DATA_TYPE_INT32,
+            (Element::I64 | Element::Index, 8) => CU_TENSOR_MAP_DATA_TYPE_INT64,
+            (_, 1) => CU_TENSOR_MAP_DATA_TYPE_UINT8,
+            (_, 2) => CU_TENSOR_MAP_DATA_TYPE_UINT16,
+            (_, 4) => CU_TENSOR_MAP_DATA_TYPE_UINT32,
+            _ => CU_TENSOR_MAP_DATA_TYPE_UINT64,
+        };
+        let swizzle = match self.recipe.swizzle_bytes {
+            32 => CU_TENSOR_MAP_SWIZZLE_32B,
+            64 => CU_TENSOR_MAP_SWIZZLE_64B,
+            128 => CU_TENSOR_MAP_SWIZZLE_128B,
+            _ => CU_TENSOR_MAP_SWIZZLE_NONE,
+        };
+        let (mut encoded, steps) = (CUtensorMap { opaque: [0; 16] }, map.box_extents.map(|_| 1));
+        // SAFETY: each array holds at least as many values as the rank asks for, and the address is only recorded.
+        unsafe {
+            call!(cuTensorMapEncodeTiled(
+                &mut encoded,
+                element,
+                map.rank as u32,
+                ptr::without_provenance_mut(map.address as usize),
+                map.extents.as_ptr(),
+                map.strides[1..].as_ptr(),
+                map.box_extents.as_ptr(),
+                steps.as_ptr(),
+                CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
+                swizzle,
+                CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+            ))
+        }?;
+        Ok(encoded)
+    }
+}
