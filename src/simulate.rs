@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::ops::Range;
 
-use mgpu_artifact::{Arg, Call, FaultRecord, Grid, Param, Signature};
-use mgpu_sim::{Launch, Memory};
+use mgpu_artifact::{Arg, Call, Element, FaultRecord, Grid, Param, Signature, TensorMapRecipe};
+use mgpu_sim::{Launch, Memory, TensorDim, TensorElement, TensorMap};
 
 use crate::{Error, Kernel, SimOptions, Specialization};
 
@@ -70,6 +70,29 @@ impl Kernel {
     }
 }
 
+fn tensor_map(recipe: &TensorMapRecipe, call: &Call<'_>) -> Result<TensorMap, Error> {
+    // Nothing is mapped there, so a copy that does reach into an empty tensor is found.
+    let map = recipe.evaluate(call, 0)?;
+    let element = match (recipe.element, recipe.element_bytes) {
+        (Element::F16, 2) => TensorElement::F16,
+        (Element::BF16, 2) => TensorElement::BF16,
+        (Element::F32, 4) => TensorElement::F32,
+        (Element::F64, 8) => TensorElement::F64,
+        (Element::I32, 4) => TensorElement::S32,
+        (Element::I64 | Element::Index, 8) => TensorElement::S64,
+        (_, 1) => TensorElement::U8,
+        (_, 2) => TensorElement::U16,
+        (_, 4) => TensorElement::U32,
+        _ => TensorElement::U64,
+    };
+    let dims = (0..map.rank).map(|axis| TensorDim {
+        extent: map.extents[axis],
+        stride_bytes: map.strides[axis],
+        box_extent: map.box_extents[axis],
+    });
+    Ok(TensorMap { address: map.address, element, dims: dims.collect(), swizzle_bytes: recipe.swizzle_bytes })
+}
+
 pub(crate) fn run(
     specialization: &Specialization,
     grid: Grid,
@@ -89,10 +112,13 @@ pub(crate) fn run(
         }
     }
 
-    let ended = grid.parts(call.signature().cluster)?.try_for_each(|part| {
+    let Signature { threads, cluster, .. } = *call.signature();
+    let recipes = variant.tensor_maps.iter().filter(|_| !grid.is_empty());
+    let tensor_maps = &recipes.map(|recipe| tensor_map(recipe, call)).collect::<Result<Vec<_>, _>>()?;
+    let ended = grid.parts(cluster)?.try_for_each(|part| {
         let params = &[call.words(), &part.hidden_params(FAULT_RECORD_ADDRESS)].concat();
-        let (threads, shared_bytes) = (call.signature().threads, variant.shared_bytes);
-        let launch = Launch { entry: &variant.entry, grid: part.blocks, threads, shared_bytes, params };
+        let (entry, shared_bytes) = (&variant.entry, variant.shared_bytes);
+        let launch = Launch { entry, grid: part.blocks, cluster, threads, shared_bytes, params, tensor_maps };
         let outcome = program.run(&launch, &mut memory, options)?;
         // As on a GPU, what a kernel prints goes to standard output, and is lost if that is closed.
         let _ = std::io::stdout().write_all(outcome.printed.as_bytes());

@@ -41,7 +41,14 @@ fn main() -> Result<(), Box<dyn Error>> {
             let mut buffers = params.map(|_| vec![1; 4 << 20]);
             let mut memory = Memory::new();
             params.iter().zip(&mut buffers).for_each(|(&address, buffer)| memory.map(address, buffer));
-            let launch = Launch { entry, grid: [blocks, 1, 1], threads: 128, shared_bytes: 512, params: &params };
+            let launch = Launch {
+                entry,
+                grid: [blocks, 1, 1],
+                threads: 128,
+                shared_bytes: 512,
+                params: &params,
+                ..Launch::default()
+            };
             let start = Instant::now();
             if let Some(finding) = program.run(&launch, &mut memory, &Options { checks, ..Options::default() })?.finding
             {

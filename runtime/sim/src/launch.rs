@@ -1,17 +1,30 @@
 //! What the caller hands to a run.
 
+use crate::TensorMap;
+
 /// One launch of a kernel.
 #[derive(Clone, Copy, Debug)]
 pub struct Launch<'a> {
     /// The name of the `.entry`.
     pub entry: &'a str,
     pub grid: [u32; 3],
+    /// The blocks of a cluster, of which the grid must be a multiple.
+    pub cluster: [u32; 3],
     /// The threads of a block, all along x.
     pub threads: u32,
     /// The size of the `.extern .shared` array.
     pub shared_bytes: u32,
-    /// One value for each parameter of the entry.
+    /// One value for each parameter of the entry, but for the last ones.
     pub params: &'a [u64],
+    /// One for each of those, which have 128 bytes.
+    pub tensor_maps: &'a [TensorMap],
+}
+
+/// One block of one thread.
+impl Default for Launch<'_> {
+    fn default() -> Self {
+        Self { entry: "", grid: [1; 3], cluster: [1; 3], threads: 1, shared_bytes: 0, params: &[], tensor_maps: &[] }
+    }
 }
 
 /// How to run a launch.

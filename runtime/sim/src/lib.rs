@@ -13,7 +13,7 @@
 //! let mut counter = [0; 4];
 //! let mut memory = Memory::new();
 //! memory.map(0x1000, &mut counter);
-//! let launch = Launch { entry: "count", grid: [3, 1, 1], threads: 64, shared_bytes: 0, params: &[0x1000] };
+//! let launch = Launch { entry: "count", grid: [3, 1, 1], threads: 64, params: &[0x1000], ..Launch::default() };
 //! let outcome = program.run(&launch, &mut memory, &Options::default())?;
 //! assert_eq!(outcome.finding, None);
 //! assert_eq!(u32::from_le_bytes(counter), 192);
@@ -32,8 +32,10 @@ mod registers;
 mod report;
 mod space;
 mod syntax;
+mod tensor;
 mod types;
 
 pub use launch::{Launch, Memory, Options};
 pub use program::Program;
 pub use report::{Finding, FindingKind, Location, Outcome, SimError, Site};
+pub use tensor::{TensorDim, TensorElement, TensorMap};

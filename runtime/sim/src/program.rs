@@ -6,7 +6,7 @@ use crate::isa::{Op, Special};
 use crate::launch::{Launch, Memory, Options};
 use crate::registers::{Predicate, Reg};
 use crate::report::{Outcome, SimError};
-use crate::syntax::{Files, Position, Storage, Variable};
+use crate::syntax::{Bounds, Files, Position, Storage, Variable};
 use crate::{decode, machine, syntax};
 
 /// A decoded PTX module. It can be run many times, and from several threads at once.
@@ -18,6 +18,8 @@ pub struct Program {
     pub(crate) specials: Vec<(Reg, Special)>,
     pub(crate) storage: Storage,
     pub(crate) files: Files,
+    /// Whether it has a `wgmma`.
+    pub(crate) multiplies: bool,
 }
 
 pub(crate) struct Instruction {
@@ -26,14 +28,23 @@ pub(crate) struct Instruction {
     /// Of a warp's divergent lanes, those at the lowest rank run first, and so catch up with the others.
     pub rank: u32,
     pub position: Position,
+    /// Only where a `wgmma` might hold some of them.
+    pub uses: Option<Box<Uses>>,
+}
+
+/// The declared registers that an instruction names.
+#[derive(Default)]
+pub(crate) struct Uses {
+    pub reads: Vec<Reg>,
+    pub writes: Vec<Reg>,
+    pub is_move: bool,
 }
 
 pub(crate) struct Entry {
     pub name: String,
     pub start: u32,
     pub params: Vec<Variable>,
-    pub required_threads: Option<u64>,
-    pub max_threads: Option<u64>,
+    pub bounds: Bounds,
 }
 
 impl Program {

@@ -72,6 +72,8 @@ pub enum FindingKind {
     NonCoherent,
     /// A collective or barrier whose operands break its rules.
     Collective,
+    /// An mbarrier, an asynchronous copy or a `wgmma` that is used against its rules.
+    Asynchronous,
     /// No lane can go on.
     Deadlock,
     /// The kernel ran `trap`, or did something else that ends a launch on the hardware.

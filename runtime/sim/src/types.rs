@@ -22,6 +22,7 @@ pub(crate) struct Type {
 
 impl Type {
     pub const PRED: Self = Self::scalar(Class::Predicate, 1);
+    pub const B16: Self = Self::scalar(Class::Bits, 16);
     pub const B32: Self = Self::scalar(Class::Bits, 32);
     pub const B64: Self = Self::scalar(Class::Bits, 64);
     pub const F32: Self = Self::scalar(Class::Float(Format::F32), 32);

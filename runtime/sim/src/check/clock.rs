@@ -1,56 +1,87 @@
 //! Vector clocks.
 //!
-//! An actor is anything that accesses memory in an order of its own, and has 32 slots in its block's part of a clock:
-//! a warp has one for each lane. A slot holds the latest of the actor's epochs that is known to be past, or 0.
+//! A slot stands for anything that accesses memory in an order of its own: each thread of a cluster, and after those,
+//! each stream of asynchronous work. It holds the latest of that one's epochs that is known to be past, or 0.
 
 use std::rc::Rc;
 
-/// What one thread, barrier or location of a block knows to be past.
+/// What one thread, barrier or location of a cluster knows to be past.
 #[derive(Clone, Default)]
 pub(crate) struct Clock {
     own: Vec<u32>,
     others: GridClock,
+    /// The part of `own` that precedes a proxy fence on shared memory, and one on global memory.
+    fenced: [Vec<u32>; 2],
+    /// For each warp, the epoch up to which its reads are past, though its writes may not be.
+    reads: Vec<u32>,
 }
 
 impl Clock {
     #[inline]
-    pub(super) fn own(&self, slot: usize) -> u32 {
+    pub fn own(&self, slot: usize) -> u32 {
         self.own.get(slot).copied().unwrap_or(0)
     }
 
-    pub(super) fn other(&self, block: u32, slot: usize) -> u32 {
-        self.others.block(block).get(slot).copied().unwrap_or(0)
+    pub(super) fn fenced(&self, is_global: bool, slot: usize) -> u32 {
+        self.fenced[usize::from(is_global)].get(slot).copied().unwrap_or(0)
     }
 
-    pub(super) fn raise(&mut self, slot: usize, epoch: u32) {
-        if self.own.len() <= slot {
-            self.own.resize((slot + 1).next_multiple_of(128), 0);
-        }
-        self.own[slot] = self.own[slot].max(epoch);
+    #[inline]
+    pub(super) fn reads(&self, warp: usize) -> u32 {
+        self.reads.get(warp).copied().unwrap_or(0)
+    }
+
+    pub(super) fn other(&self, cluster: u32, slot: usize) -> u32 {
+        self.others.cluster(cluster).get(slot).copied().unwrap_or(0)
+    }
+
+    pub fn raise(&mut self, slot: usize, epoch: u32) {
+        raise_one(&mut self.own, slot, epoch);
+    }
+
+    pub(super) fn raise_reads(&mut self, warp: usize, epoch: u32) {
+        raise_one(&mut self.reads, warp, epoch);
+    }
+
+    /// Puts all that is past, and `slots` up to `epoch`, before a proxy fence.
+    pub(super) fn fence_proxy(&mut self, is_global: bool, slots: impl Iterator<Item = usize>, epoch: u32) {
+        let fenced = &mut self.fenced[usize::from(is_global)];
+        raise_all(fenced, &self.own);
+        slots.for_each(|slot| raise_one(fenced, slot, epoch));
     }
 
     pub(super) fn join(&mut self, other: &Self) {
         raise_all(&mut self.own, &other.own);
+        raise_all(&mut self.reads, &other.reads);
+        self.fenced.iter_mut().zip(&other.fenced).for_each(|(own, other)| raise_all(own, other));
         self.others = self.others.join(&other.others);
     }
 
-    /// Joins what came from other blocks into a clock of `block`.
-    pub(super) fn import(&mut self, block: u32, clock: &GridClock) {
-        raise_all(&mut self.own, clock.block(block));
+    /// Joins what came from other clusters into a clock of `cluster`.
+    pub(super) fn import(&mut self, cluster: u32, clock: &GridClock) {
+        raise_all(&mut self.own, clock.cluster(cluster));
         self.others = self.others.join(clock);
     }
 
-    /// This clock of `block`, in the form that other blocks can read.
-    pub(super) fn export(&self, block: u32) -> GridClock {
+    /// This clock of `cluster`, in the form that other clusters can read.
+    pub(super) fn export(&self, cluster: u32) -> GridClock {
         let single = (0..LEVELS).fold(Node::Leaf(self.own.clone()), |node, level| {
             let mut children = Box::<[GridClock; 16]>::default();
-            children[digit(block, level)] = GridClock(Some(Rc::new(node)));
+            children[digit(cluster, level)] = GridClock(Some(Rc::new(node)));
             Node::Branch(children)
         });
         self.others.join(&GridClock(Some(Rc::new(single))))
     }
 }
 
+fn raise_one(epochs: &mut Vec<u32>, at: usize, epoch: u32) {
+    if epochs.len() <= at {
+        epochs.resize((at + 1).next_multiple_of(128), 0);
+    }
+    epochs[at] = epochs[at].max(epoch);
+}
+
+#[inline]
 fn raise_all(epochs: &mut Vec<u32>, others: &[u32]) {
     if epochs.len() < others.len() {
         epochs.resize(others.len(), 0);
@@ -58,9 +89,9 @@ fn raise_all(epochs: &mut Vec<u32>, others: &[u32]) {
     epochs.iter_mut().zip(others).for_each(|(epoch, &other)| *epoch = other.max(*epoch));
 }
 
-/// The epochs of many blocks, as a trie whose copies share their nodes.
+/// The epochs of many clusters, as a trie whose copies share their nodes.
 ///
-/// When each block of a grid releases through one counter, the counter's clock grows to the size of the grid. Sharing
+/// When each cluster of a grid releases through one counter, the counter's clock grows to the size of the grid. Sharing
 /// makes a join cost only as much as the two clocks differ.
 #[derive(Clone, Default)]
 pub(super) struct GridClock(Option<Rc<Node>>);
@@ -72,14 +103,14 @@ enum Node {
 
 const LEVELS: u32 = u32::BITS / 4;
 
-fn digit(block: u32, level: u32) -> usize {
-    (block >> (4 * level) & 15) as usize
+fn digit(cluster: u32, level: u32) -> usize {
+    (cluster >> (4 * level) & 15) as usize
 }
 
 impl GridClock {
-    fn block(&self, block: u32) -> &[u32] {
+    fn cluster(&self, cluster: u32) -> &[u32] {
         let leaf = (0..LEVELS).rev().try_fold(self, |clock, level| match clock.0.as_deref()? {
-            Node::Branch(children) => Some(&children[digit(block, level)]),
+            Node::Branch(children) => Some(&children[digit(cluster, level)]),
             Node::Leaf(_) => None,
         });
         if let Some(Node::Leaf(epochs)) = leaf.and_then(|leaf| leaf.0.as_deref()) { epochs } else { &[] }

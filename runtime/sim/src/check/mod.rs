@@ -5,5 +5,5 @@ mod order;
 mod shadow;
 
 pub(crate) use clock::Clock;
-pub(crate) use order::{BlockOrder, DeviceOrder};
-pub(crate) use shadow::{Conflict, Shadow, Touch};
+pub(crate) use order::{ClusterOrder, DeviceOrder};
+pub(crate) use shadow::{Conflict, Record, Shadow, Stamp, Touch, Unit};

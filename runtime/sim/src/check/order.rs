@@ -1,33 +1,34 @@
 //! Happens-before, as barriers, fences and strong accesses build it.
 //!
-//! All synchronisation is a [`BlockOrder::release`] into some [`Clock`], and later an acquire from that clock.
+//! All synchronisation is a [`ClusterOrder::release`] into some [`Clock`], and later an acquire from that clock.
 
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::clock::{Clock, GridClock};
-use super::shadow::{Accessor, Record, Touch};
+use super::shadow::{Accessor, Record, Stamp, Touch, Unit};
 use crate::isa::{Scope, Semantics};
-use crate::registers::{Lanes, WARP_SIZE, each_lane};
+use crate::registers::{Lanes, WARP_SIZE, each_lane, first_lane, lanes_where};
 
-/// What the blocks of a launch share.
+/// What the clusters of a launch share.
 #[derive(Default)]
 pub(crate) struct DeviceOrder {
     /// What has been released through each global address.
     released: FxHashMap<u64, GridClock>,
-    /// The blocks whose accesses may yet be ordered before others: those running, and those that have released.
+    /// The clusters whose accesses may yet be ordered before others: those running, and those that have released.
     reachable: FxHashSet<u32>,
 }
 
 #[derive(Default)]
-pub(crate) struct BlockOrder {
-    block: u32,
-    /// For each actor. It stamps accesses, and grows at each release, so that later accesses are not released too.
+pub(crate) struct ClusterOrder {
+    cluster: u32,
+    /// For each warp. It stamps accesses, and grows at each release, so that later accesses are not released too.
     epochs: Vec<u32>,
-    /// For each slot.
+    /// For each of the first slots.
     threads: Vec<Thread>,
-    /// What this block has released through each generic address.
+    added_slots: usize,
+    /// What this cluster has released through each generic address.
     released: FxHashMap<u64, Rc<Clock>>,
     has_exported: bool,
 }
@@ -42,10 +43,10 @@ struct Thread {
 #[derive(Default)]
 struct Fences {
     /// At the last fence of any scope, and at the last of device scope.
-    block: Option<Moment>,
+    cluster: Option<Moment>,
     device: Option<Moment>,
     /// What relaxed reads have met since.
-    seen_in_block: Vec<Rc<Clock>>,
+    seen_in_cluster: Vec<Rc<Clock>>,
     seen_in_device: GridClock,
 }
 
@@ -68,59 +69,75 @@ impl Thread {
     fn known_mut(&mut self) -> &mut Clock {
         Rc::make_mut(self.known.get_or_insert_default())
     }
+
+    /// Keeps `released` for the next fence to acquire.
+    fn see(&mut self, released: &Rc<Clock>) {
+        let seen = &mut self.fences.get_or_insert_default().seen_in_cluster;
+        match seen.as_mut_slice() {
+            [.., last] if Rc::ptr_eq(last, released) => {}
+            [_, _, _, last] => Rc::make_mut(last).join(released),
+            _ => seen.push(Rc::clone(released)),
+        }
+    }
 }
 
-impl BlockOrder {
-    pub fn start(&mut self, device: &mut DeviceOrder, block: u32, actors: usize) {
-        (self.block, self.has_exported) = (block, false);
+impl ClusterOrder {
+    pub fn start(&mut self, device: &mut DeviceOrder, cluster: u32, warps: usize) {
+        (self.cluster, self.has_exported) = (cluster, false);
         self.epochs.clear();
-        self.epochs.resize(actors, 1);
+        self.epochs.resize(warps, 1);
         self.threads.clear();
-        self.threads.resize_with(actors * WARP_SIZE, Thread::default);
+        self.threads.resize_with(warps * WARP_SIZE, Thread::default);
+        self.added_slots = 0;
         self.released.clear();
-        device.reachable.insert(block);
+        device.reachable.insert(cluster);
     }
 
     pub fn finish(&self, device: &mut DeviceOrder) {
         if !self.has_exported {
-            device.reachable.remove(&self.block);
+            device.reachable.remove(&self.cluster);
         }
     }
 
+    /// Gives the first of `count` new slots, for asynchronous work. It is never that of a thread of the first warp.
+    pub fn add_slots(&mut self, count: usize) -> usize {
+        self.added_slots += count;
+        self.threads.len().max(WARP_SIZE) + self.added_slots - count
+    }
+
+    /// Of an access by a lane, or by the asynchronous work with this stamp that the lane issues.
+    #[inline]
+    pub fn record(&self, warp: usize, lane: usize, pc: u32, touch: Touch, stamp: Option<Stamp>) -> Record {
+        let own = || Stamp { unit: Unit::Thread, slot: warp * WARP_SIZE + lane, epoch: self.epochs[warp] };
+        let Stamp { unit, slot, epoch } = stamp.unwrap_or_else(own);
+        let first_slot = (slot - lane) as u32;
+        Record { cluster: self.cluster, warp: warp as u16, unit, touch, first_slot, lanes: 1 << lane, epoch, pc }
+    }
+
+    /// Unless it is given what is `known`, it knows what the record's lane does.
     #[inline]
     pub fn accessor<'o>(
         &'o self,
         device: &'o DeviceOrder,
-        actor: usize,
-        lane: usize,
-        pc: u32,
-        touch: Touch,
+        record: Record,
+        known: Option<&'o Clock>,
+        is_global: bool,
     ) -> Accessor<'o> {
-        Accessor {
-            record: Record {
-                block: self.block,
-                actor: actor as u8,
-                lanes: 1 << lane,
-                epoch: self.epochs[actor],
-                pc,
-                touch,
-            },
-            known: self.threads[actor * WARP_SIZE + lane].known.as_deref(),
-            reachable: &device.reachable,
-        }
+        let thread = &self.threads[usize::from(record.warp) * WARP_SIZE + first_lane(record.lanes)];
+        Accessor { record, known: known.or(thread.known.as_deref()), reachable: &device.reachable, is_global }
     }
 
-    fn end_epoch(&mut self, actor: usize) -> u32 {
-        let epoch = self.epochs[actor];
-        self.epochs[actor] = epoch.saturating_add(1);
+    pub fn end_epoch(&mut self, warp: usize) -> u32 {
+        let epoch = self.epochs[warp];
+        self.epochs[warp] = epoch.saturating_add(1);
         epoch
     }
 
     /// Adds to `clock` all that `lanes` have done and know.
-    pub fn release(&mut self, actor: usize, lanes: Lanes, clock: &mut Clock) {
-        let epoch = self.end_epoch(actor);
+    pub fn release(&mut self, warp: usize, lanes: Lanes, clock: &mut Clock) {
+        let epoch = self.end_epoch(warp);
         let mut joined = None;
-        for slot in each_lane(lanes).map(|lane| actor * WARP_SIZE + lane) {
+        for slot in each_lane(lanes).map(|lane| warp * WARP_SIZE + lane) {
             if let Some(known) = &self.threads[slot].known
                 && joined.replace(Rc::as_ptr(known)) != Some(Rc::as_ptr(known))
             {
@@ -131,26 +148,89 @@ impl BlockOrder {
     }
 
     /// Lets `lanes` know what `clock` does. They have released into it and done nothing since, so it replaces theirs.
-    pub fn adopt(&mut self, actor: usize, lanes: Lanes, clock: &Rc<Clock>) {
-        each_lane(lanes).for_each(|lane| self.threads[actor * WARP_SIZE + lane].known = Some(Rc::clone(clock)));
+    pub fn adopt(&mut self, warp: usize, lanes: Lanes, clock: &Rc<Clock>) {
+        each_lane(lanes).for_each(|lane| self.threads[warp * WARP_SIZE + lane].known = Some(Rc::clone(clock)));
     }
 
-    pub fn fence(&mut self, actor: usize, lanes: Lanes, semantics: Semantics) {
-        let epoch = self.end_epoch(actor);
+    /// Changes what `lanes` know. Those that shared a clock still do, and `change` is told which they are.
+    fn learn(&mut self, warp: usize, mut lanes: Lanes, change: impl Fn(&mut Clock, Lanes)) {
+        while lanes != 0 {
+            let threads = &self.threads[warp * WARP_SIZE..];
+            let (known, place) =
+                (&threads[first_lane(lanes)].known, |known: &Option<_>| known.as_ref().map(Rc::as_ptr));
+            let alike = lanes_where(lanes, |lane| place(&threads[lane].known) == place(known));
+            let mut clock = known.as_deref().cloned().unwrap_or_default();
+            change(&mut clock, alike);
+            self.adopt(warp, alike, &Rc::new(clock));
+            lanes &= !alike;
+        }
+    }
+
+    /// An arrival at a barrier. A relaxed one releases only what precedes each lane's last fence.
+    pub fn signal(&mut self, warp: usize, lanes: Lanes, releases: bool, clock: &mut Clock) {
+        if releases {
+            return self.release(warp, lanes, clock);
+        }
+        for slot in each_lane(lanes).map(|lane| warp * WARP_SIZE + lane) {
+            if let Some(moment) = self.threads[slot].fences.as_ref().and_then(|fences| fences.cluster.as_ref()) {
+                clock.join(&moment.clock(slot));
+            }
+        }
+    }
+
+    /// The end of a wait at a barrier. A relaxed one acquires only at each lane's next fence.
+    pub fn receive(&mut self, warp: usize, lanes: Lanes, acquires: bool, clock: &Rc<Clock>) {
+        if acquires {
+            self.learn(warp, lanes, |known, _| known.join(clock));
+        } else {
+            each_lane(lanes).for_each(|lane| self.threads[warp * WARP_SIZE + lane].see(clock));
+        }
+    }
+
+    /// The end of one lane's wait for its own copies.
+    pub fn await_stamp(&mut self, warp: usize, lane: usize, Stamp { slot, epoch, .. }: Stamp) {
+        let thread = &mut self.threads[warp * WARP_SIZE + lane];
+        if thread.known.as_ref().is_none_or(|known| known.own(slot) < epoch) {
+            thread.known_mut().raise(slot, epoch);
+        }
+    }
+
+    /// The end of a warp's wait for a multiplication, which warps from `first_warp` on issued in these `epochs`.
+    ///
+    /// What they had read by then is past too: one thread may free a buffer that its warpgroup loaded a factor from.
+    pub fn await_product(&mut self, warp: usize, stamp: Stamp, first_warp: usize, epochs: &[u32]) {
+        self.learn(warp, Lanes::MAX, |known, _| {
+            known.raise(stamp.slot, stamp.epoch);
+            (first_warp..).zip(epochs).for_each(|(issuer, &epoch)| known.raise_reads(issuer, epoch));
+        });
+    }
+
+    /// `fence.proxy.async`, on shared memory, on global memory, or on both.
+    pub fn fence_proxy(&mut self, warp: usize, lanes: Lanes, spaces: [bool; 2]) {
+        let epoch = self.end_epoch(warp);
+        self.learn(warp, lanes, |known, lanes| {
+            for is_global in [false, true].into_iter().filter(|&is_global| spaces[usize::from(is_global)]) {
+                known.fence_proxy(is_global, each_lane(lanes).map(|lane| warp * WARP_SIZE + lane), epoch);
+            }
+        });
+    }
+
+    pub fn fence(&mut self, warp: usize, lanes: Lanes, semantics: Semantics) {
+        let epoch = self.end_epoch(warp);
         for lane in each_lane(lanes) {
-            let thread = &mut self.threads[actor * WARP_SIZE + lane];
+            let thread = &mut self.threads[warp * WARP_SIZE + lane];
             let mut fences = thread.fences.take().unwrap_or_default();
             let is_device = semantics.scope == Scope::Device;
             if semantics.acquires {
-                fences.seen_in_block.drain(..).for_each(|seen| thread.known_mut().join(&seen));
+                fences.seen_in_cluster.drain(..).for_each(|seen| thread.known_mut().join(&seen));
                 if is_device && !fences.seen_in_device.is_empty() {
-                    thread.known_mut().import(self.block, &std::mem::take(&mut fences.seen_in_device));
+                    thread.known_mut().import(self.cluster, &std::mem::take(&mut fences.seen_in_device));
                 }
             }
             if semantics.releases {
-                fences.block = Some(Moment { known: thread.known.clone(), epoch });
+                fences.cluster = Some(Moment { known: thread.known.clone(), epoch });
                 if is_device {
-                    fences.device.clone_from(&fences.block);
+                    fences.device.clone_from(&fences.cluster);
                 }
             }
             thread.fences = Some(fences);
@@ -164,17 +244,12 @@ impl BlockOrder {
             if semantics.acquires {
                 thread.known_mut().join(released);
             } else {
-                let seen = &mut thread.fences.get_or_insert_default().seen_in_block;
-                match seen.as_mut_slice() {
-                    [.., last] if Rc::ptr_eq(last, released) => {}
-                    [_, _, _, last] => Rc::make_mut(last).join(released),
-                    _ => seen.push(Rc::clone(released)),
-                }
+                thread.see(released);
             }
         }
         if let Some(released) = device.released.get(&address).filter(|_| semantics.scope == Scope::Device) {
             if semantics.acquires {
-                thread.known_mut().import(self.block, released);
+                thread.known_mut().import(self.cluster, released);
             } else {
                 let seen = &mut thread.fences.get_or_insert_default().seen_in_device;
                 *seen = seen.join(released);
@@ -182,7 +257,7 @@ impl BlockOrder {
         }
     }
 
-    /// A strong write of a generic address. Other blocks can acquire from it only if it `is_global`.
+    /// A strong write of a generic address. Other clusters can acquire from it only if it `is_global`.
     pub fn publish(
         &mut self,
         device: &mut DeviceOrder,
@@ -195,7 +270,7 @@ impl BlockOrder {
             .releases
             .then(|| Moment { known: self.threads[slot].known.clone(), epoch: self.end_epoch(slot / WARP_SIZE) });
         let fences = self.threads[slot].fences.as_deref();
-        if let Some(moment) = now.as_ref().or(fences.and_then(|fences| fences.block.as_ref())) {
+        if let Some(moment) = now.as_ref().or(fences.and_then(|fences| fences.cluster.as_ref())) {
             Rc::make_mut(self.released.entry(address).or_default()).join(&moment.clock(slot));
         }
         if is_global
@@ -203,7 +278,7 @@ impl BlockOrder {
             && let Some(moment) = now.as_ref().or(fences.and_then(|fences| fences.device.as_ref()))
         {
             let released = device.released.entry(address).or_default();
-            *released = released.join(&moment.clock(slot).export(self.block));
+            *released = released.join(&moment.clock(slot).export(self.cluster));
             self.has_exported = true;
         }
     }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::Clock;
-use crate::registers::{Lanes, WARP_SIZE, each_lane, first_lane};
+use crate::registers::{Lanes, each_lane, first_lane};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Touch {
@@ -36,15 +36,59 @@ impl Touch {
     }
 }
 
-/// Accesses by some lanes of one actor, at one instruction and in one epoch.
+/// What makes an access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unit {
+    Thread,
+    /// `cp.async`.
+    Copy,
+    /// The copy engine.
+    Bulk,
+    /// The tensor cores.
+    Matrix,
+}
+
+impl Unit {
+    fn is_async_proxy(self) -> bool {
+        matches!(self, Self::Bulk | Self::Matrix)
+    }
+}
+
+/// The place of some asynchronous work in the clocks: whoever knows this epoch of this slot knows that it has ended.
+#[derive(Clone, Copy)]
+pub(crate) struct Stamp {
+    pub unit: Unit,
+    pub slot: usize,
+    pub epoch: u32,
+}
+
+/// Accesses that some lanes of one warp made or issued, at one instruction and in one epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Record {
-    pub block: u32,
-    pub actor: u8,
+    pub cluster: u32,
+    /// Counted through the cluster.
+    pub warp: u16,
+    pub unit: Unit,
     pub touch: Touch,
+    /// The slot that lane 0 has, or would have.
+    pub(super) first_slot: u32,
     pub lanes: Lanes,
     pub epoch: u32,
     pub pc: u32,
+}
+
+impl Record {
+    #[inline]
+    pub fn slot(&self, lane: usize) -> usize {
+        self.first_slot as usize + lane
+    }
+
+    /// Whether the two were made in the same way and, lane for lane, in the same slots.
+    #[inline]
+    fn is_like(&self, other: &Self) -> bool {
+        (self.cluster, self.first_slot, self.unit, self.touch)
+            == (other.cluster, other.first_slot, other.unit, other.touch)
+    }
 }
 
 /// One lane in the act of an access.
@@ -52,26 +96,47 @@ pub(crate) struct Accessor<'o> {
     pub(super) record: Record,
     pub(super) known: Option<&'o Clock>,
     pub(super) reachable: &'o FxHashSet<u32>,
+    pub(super) is_global: bool,
 }
 
 impl Accessor<'_> {
     #[inline]
     fn is_past(&self, record: &Record, lane: usize) -> bool {
-        let slot = usize::from(record.actor) * WARP_SIZE + lane;
-        if record.block != self.record.block {
-            return self.known.is_some_and(|known| known.other(record.block, slot) >= record.epoch);
+        if record.cluster != self.record.cluster {
+            return self.known.is_some_and(|known| known.other(record.cluster, record.slot(lane)) >= record.epoch);
         }
-        (record.actor, 1 << lane) == (self.record.actor, self.record.lanes)
-            || self.known.is_some_and(|known| known.own(slot) >= record.epoch)
+        let by_thread = record.unit == Unit::Thread;
+        by_thread && (record.warp, 1 << lane) == (self.record.warp, self.record.lanes)
+            || self.known.is_some_and(|known| {
+                known.own(record.slot(lane)) >= record.epoch
+                    || by_thread && !record.touch.writes() && known.reads(record.warp.into()) >= record.epoch
+            })
+    }
+
+    /// Whether no proxy fence is missing between the two. Fences are not followed from one cluster to another.
+    #[inline]
+    fn is_fenced(&self, record: &Record, lane: usize) -> bool {
+        let needs_fence = self.record.unit.is_async_proxy() && !record.unit.is_async_proxy() && record.touch.writes();
+        !needs_fence
+            || record.cluster != self.record.cluster
+            || self.known.is_some_and(|known| known.fenced(self.is_global, record.slot(lane)) >= record.epoch)
+    }
+
+    #[inline]
+    fn follows_lane(&self, record: &Record, lane: usize) -> Result<(), Conflict> {
+        if !self.is_past(record, lane) {
+            Err(Conflict::Race(Record { lanes: 1 << lane, ..*record }))
+        } else if !self.is_fenced(record, lane) {
+            Err(Conflict::Unfenced(Record { lanes: 1 << lane, ..*record }))
+        } else {
+            Ok(())
+        }
     }
 
     /// Fails with a lane of `record` whose access is not ordered before this one.
     #[inline]
     fn follows(&self, record: &Record) -> Result<(), Conflict> {
-        match each_lane(record.lanes).find(|&lane| !self.is_past(record, lane)) {
-            Some(lane) => Err(Conflict::Race(Record { lanes: 1 << lane, ..*record })),
-            None => Ok(()),
-        }
+        each_lane(record.lanes).try_for_each(|lane| self.follows_lane(record, lane))
     }
 
     /// As [`Self::follows`], but strong accesses do not race with each other.
@@ -83,6 +148,8 @@ impl Accessor<'_> {
 
 pub(crate) enum Conflict {
     Race(Record),
+    /// An ordinary write precedes an access through the asynchronous proxy, but with no proxy fence between.
+    Unfenced(Record),
     /// One of the two accesses is a write, and the other is `ld.global.nc`.
     NonCoherent(Record),
     Uninitialised,
@@ -98,7 +165,7 @@ enum Records {
     Many(Box<Vec<Record>>),
 }
 
-/// How many records of other blocks a cell keeps. Forgetting one can hide a race, but never invents one.
+/// How many records of other clusters a cell keeps. Forgetting one can hide a race, but never invents one.
 const FOREIGN_RECORDS: usize = 4;
 
 impl Records {
@@ -118,6 +185,7 @@ impl Records {
         match self {
             Self::None => *self = Self::One(new),
             Self::One(old) if continues(old) => old.lanes |= new.lanes,
+            Self::One(old) if old.is_like(&new) && old.lanes == new.lanes && new.touch != Touch::Write => *old = new,
             // Whatever races with the old one races with the new one too. A plain write must stay: see `Cell::read`.
             Self::One(old) if old.touch == new.touch && new.touch != Touch::Write && accessor.follows(old).is_ok() => {
                 *old = new
@@ -130,17 +198,17 @@ impl Records {
         }
     }
 
-    /// Adds a record, and keeps the list in proportion to the size of a block.
+    /// Adds a record, and keeps the list in proportion to the size of a cluster.
     fn insert(records: &mut Vec<Record>, accessor: &Accessor<'_>) {
         let mut new = accessor.record;
         let mut foreign = [0; 6];
         records.retain_mut(|old| {
-            if old.block != new.block {
+            if old.cluster != new.cluster {
                 foreign[old.touch as usize] += 1;
                 return foreign[old.touch as usize] <= FOREIGN_RECORDS
-                    || old.touch == Touch::Write && accessor.reachable.contains(&old.block);
+                    || old.touch == Touch::Write && accessor.reachable.contains(&old.cluster);
             }
-            if (old.actor, old.touch) == (new.actor, new.touch) {
+            if old.is_like(&new) {
                 // A lane's first plain write of a value counts, and otherwise its last access.
                 if new.touch == Touch::Write {
                     new.lanes &= !old.lanes;
@@ -176,9 +244,9 @@ impl Cell {
         // The plain writes all stored the same value, so it is enough to follow one of them.
         let mut plain = writes.iter().filter(|write| write.touch == Touch::Write);
         if let Some(first) = plain.clone().next()
-            && !plain.any(|write| each_lane(write.lanes).any(|lane| accessor.is_past(write, lane)))
+            && !plain.any(|write| each_lane(write.lanes).any(|lane| accessor.follows_lane(write, lane).is_ok()))
         {
-            return Err(Conflict::Race(Record { lanes: 1 << first_lane(first.lanes), ..*first }));
+            return accessor.follows_lane(first, first_lane(first.lanes));
         }
         writes.iter().filter(|write| write.touch != Touch::Write).try_for_each(|write| accessor.agrees_with(write))?;
         if self.non_coherent_read().is_none() {
@@ -252,6 +320,24 @@ impl Shadow {
         self.pages.iter_mut().for_each(|page| page.cells.clear());
     }
 
+    /// As [`Self::access`], for any number of bytes up to the address's alignment.
+    #[inline]
+    pub fn access_run(
+        &mut self,
+        accessor: &Accessor<'_>,
+        address: u64,
+        old: &[u8],
+        new: &[u8],
+    ) -> Result<(), (u64, Conflict)> {
+        let mut done = 0;
+        while done < old.len() {
+            let part = done..done + (1 << (old.len() - done).ilog2());
+            self.access(accessor, address + done as u64, &old[part.clone()], &new[part.clone()])?;
+            done = part.end;
+        }
+        Ok(())
+    }
+
     /// Checks and records an aligned access, whose size is a power of two, that turns the bytes `old` into `new`.
     ///
     /// A conflict comes with the address of its first byte.
@@ -269,7 +355,10 @@ impl Shadow {
             page.refine(old.len().trailing_zeros());
         }
         let touch = accessor.record.touch;
-        let needs_value = !self.starts_initialised && !matches!(touch, Touch::Write | Touch::StrongWrite);
+        // The tensor cores read whole tiles, padding included.
+        let needs_value = !self.starts_initialised
+            && !matches!(touch, Touch::Write | Touch::StrongWrite)
+            && accessor.record.unit != Unit::Matrix;
         let cells = &mut page.cells[(offset % PAGE_BYTES) >> page.grain..][..old.len() >> page.grain];
         for (at, cell) in cells.iter_mut().enumerate() {
             let bytes = at << page.grain..(at + 1) << page.grain;

@@ -14,10 +14,11 @@ pub(crate) use operands::{Address, Decoder};
 pub(crate) fn decode(module: Module<'_>) -> Result<Program, SimError> {
     let mut rows = names::Rows::default();
     let mut code = Vec::with_capacity(module.statements.len());
+    let multiplies = module.statements.iter().any(|statement| statement.opcode == "wgmma");
     for (number, function) in module.functions.iter().enumerate() {
         for statement in &module.statements[function.body.start as usize..function.body.end as usize] {
             let decoder = Decoder::new(&module, &mut rows, number, statement);
-            code.push(instruction(decoder, statement).map_err(|reason| {
+            code.push(instruction(decoder, statement, multiplies).map_err(|reason| {
                 let name = [&[statement.opcode], &statement.modifiers[..]].concat().join(".");
                 module.files.refuse(statement.position, format!("`{name}`: {reason}"))
             })?);
@@ -29,8 +30,7 @@ pub(crate) fn decode(module: Module<'_>) -> Result<Program, SimError> {
         name: function.name.into(),
         start: function.body.start,
         params: function.params,
-        required_threads: function.required_threads,
-        max_threads: function.max_threads,
+        bounds: function.bounds,
     });
     Ok(Program {
         code,
@@ -40,12 +40,18 @@ pub(crate) fn decode(module: Module<'_>) -> Result<Program, SimError> {
         specials: rows.specials.into_iter().map(|(special, reg)| (reg, special)).collect(),
         storage: module.storage,
         files: module.files,
+        multiplies,
     })
 }
 
-fn instruction<'m, 'a>(mut decoder: Decoder<'m, 'a>, statement: &'m Statement<'a>) -> Result<Instruction, String> {
+fn instruction<'m, 'a>(
+    mut decoder: Decoder<'m, 'a>,
+    statement: &'m Statement<'a>,
+    multiplies: bool,
+) -> Result<Instruction, String> {
     let guard = statement.guard.as_ref().map(|guard| decoder.predicate_of(guard)).transpose()?;
     let op = isa::decode(&mut decoder)?;
-    decoder.finish()?;
-    Ok(Instruction { op, guard, rank: 0, position: statement.position })
+    let uses = decoder.finish()?;
+    let uses = (multiplies && statement.opcode != "wgmma").then(|| Box::new(uses));
+    Ok(Instruction { op, guard, rank: 0, position: statement.position, uses })
 }

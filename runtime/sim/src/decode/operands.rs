@@ -2,6 +2,7 @@
 
 use super::names::{Named, Rows};
 use crate::isa::Special;
+use crate::program::Uses;
 use crate::registers::{Predicate, Reg};
 use crate::space::Space;
 use crate::syntax::{Function, Literal, Module, Operand, Statement, Variable};
@@ -35,6 +36,7 @@ pub(crate) struct Decoder<'m, 'a> {
     statement: &'m Statement<'a>,
     modifiers: Vec<&'a str>,
     operands: &'m [Operand<'a>],
+    uses: Uses,
 }
 
 impl<'m, 'a> Decoder<'m, 'a> {
@@ -51,13 +53,14 @@ impl<'m, 'a> Decoder<'m, 'a> {
             statement,
             modifiers: statement.modifiers.clone(),
             operands: &statement.operands,
+            uses: Uses { is_move: statement.opcode == "mov", ..Uses::default() },
         }
     }
 
-    pub(super) fn finish(self) -> Result<(), String> {
+    pub(super) fn finish(self) -> Result<Uses, String> {
         match (self.modifiers.first(), self.operands.len()) {
             (Some(modifier), _) => Err(format!("`.{modifier}` is unknown or out of place")),
-            (None, 0) => Ok(()),
+            (None, 0) => Ok(self.uses),
             (None, extra) => {
                 let found = self.statement.operands.len();
                 Err(format!("expected {} operands, found {found}", found - extra))
@@ -86,6 +89,10 @@ impl<'m, 'a> Decoder<'m, 'a> {
         let (position, value) = self.modifiers.iter().enumerate().find_map(|(at, word)| Some((at, read(word)?)))?;
         self.modifiers.remove(position);
         Some(value)
+    }
+
+    pub fn has_modifier(&self, name: &str) -> bool {
+        self.modifiers.contains(&name)
     }
 
     pub fn flag(&mut self, name: &str) -> bool {
@@ -121,12 +128,30 @@ impl<'m, 'a> Decoder<'m, 'a> {
         self.operands
     }
 
+    pub fn is_vector_next(&self) -> bool {
+        matches!(self.operands, [Operand::Vector(_), ..])
+    }
+
     pub fn operand(&mut self) -> Result<&'m Operand<'a>, String> {
         self.operands.split_off_first().ok_or_else(|| format!("{} operands are too few", self.statement.operands.len()))
     }
 
     pub fn literal(&mut self, bits: u64) -> Reg {
         self.rows.literal(bits)
+    }
+
+    pub fn special(&mut self, special: Special) -> Reg {
+        self.rows.special(special)
+    }
+
+    /// A row that holds the address of `variable`, which for shared memory depends on the block.
+    fn address_row(&mut self, variable: Variable, offset: i64) -> Reg {
+        let address = variable.address.wrapping_add_signed(offset);
+        if variable.space == Space::Shared {
+            self.special(Special::SharedAddress(address as u32))
+        } else {
+            self.literal(address)
+        }
     }
 
     /// The register for results that nothing reads.
@@ -148,6 +173,10 @@ impl<'m, 'a> Decoder<'m, 'a> {
     }
 
     fn register(&mut self, name: &'a str, ty: Type) -> Result<Reg, String> {
+        self.declared(name, ty).inspect(|&reg| self.uses.reads.push(reg))
+    }
+
+    fn declared(&mut self, name: &'a str, ty: Type) -> Result<Reg, String> {
         let describe = |ty: Type| if ty == Type::PRED { "a predicate".into() } else { format!("{} bits", ty.width()) };
         match self.resolve(name)? {
             Named::Register(reg, found)
@@ -161,7 +190,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
     }
 
     fn written(&mut self, name: &'a str, ty: Type) -> Result<Reg, String> {
-        if name == "_" { Ok(self.sink()) } else { self.register(name, ty) }
+        if name == "_" { Ok(self.sink()) } else { self.declared(name, ty).inspect(|&reg| self.uses.writes.push(reg)) }
     }
 
     pub fn destination_of(&mut self, operand: &Operand<'a>, ty: Type) -> Result<Reg, String> {
@@ -186,7 +215,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
             _ if ty.bits > 64 => self.register(plain_name(operand)?, ty),
             Operand::Literal(literal) => Ok(self.literal(literal.bits(ty)?)),
             Operand::Name { name, component, offset } => match (self.resolve(name), Special::named(name, component)) {
-                (Ok(Named::Variable(variable)), _) => Ok(self.literal(variable.address.wrapping_add_signed(offset))),
+                (Ok(Named::Variable(variable)), _) => Ok(self.address_row(variable, offset)),
                 (Err(_), Some(special)) if offset == 0 => Ok(self.rows.special(special)),
                 _ => self.register(plain_name(operand)?, ty),
             },
@@ -242,6 +271,23 @@ impl<'m, 'a> Decoder<'m, 'a> {
     /// The address for an instruction that names `space`.
     pub fn address(&mut self, space: Option<Space>) -> Result<Address, String> {
         let Operand::Address(parts) = self.operand()? else { return Err("expected an address in brackets".into()) };
+        self.address_of(parts, space)
+    }
+
+    /// `[map, {x, y}]`, with `rank` coordinates.
+    pub fn tensor_address(&mut self, rank: usize) -> Result<(Address, Vec<Reg>), String> {
+        if let Operand::Address(parts) = self.operand()?
+            && let [_, Operand::Vector(coordinates)] = &parts[..]
+            && coordinates.len() == rank
+        {
+            let coordinates =
+                coordinates.iter().map(|operand| self.source_of(operand, Type::B32)).collect::<Result<_, _>>()?;
+            return Ok((self.address_of(&parts[..1], None)?, coordinates));
+        }
+        Err(format!("expected a tensor map and {rank} coordinates, in brackets"))
+    }
+
+    fn address_of(&mut self, parts: &[Operand<'a>], space: Option<Space>) -> Result<Address, String> {
         let (name, offset) = match parts[..] {
             [Operand::Literal(Literal::Integer(offset))] => {
                 return Ok(Address { space, base: self.literal(0), offset });
@@ -252,8 +298,9 @@ impl<'m, 'a> Decoder<'m, 'a> {
         if let Named::Variable(variable) = self.resolve(name)? {
             return match (space.unwrap_or(variable.space), variable.space) {
                 (named, found) if named == found || (named, found) == (Space::Param, Space::Local) => {
-                    Ok(Address { space: Some(found), base: self.literal(variable.address), offset })
+                    Ok(Address { space: Some(found), base: self.address_row(variable, 0), offset })
                 }
+                (Space::Cluster, Space::Shared) => Ok(Address { space, base: self.address_row(variable, 0), offset }),
                 (named, found) => Err(format!("`{name}` is in {found} memory, not {named} memory")),
             };
         }

@@ -11,12 +11,13 @@ use crate::types::Type;
 /// The threads with which an operation synchronises.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Scope {
-    Block,
+    /// Also a block's: the checks do not tell the two apart.
+    Cluster,
     Device,
 }
 
 const SCOPES: [(&str, Scope); 4] =
-    [("cta", Scope::Block), ("cluster", Scope::Block), ("gpu", Scope::Device), ("sys", Scope::Device)];
+    [("cta", Scope::Cluster), ("cluster", Scope::Cluster), ("gpu", Scope::Device), ("sys", Scope::Device)];
 
 /// What a fence or a strong access does to the order of other accesses.
 #[derive(Clone, Copy, Debug)]
@@ -140,7 +141,7 @@ fn is_cache_hint(modifier: &str) -> bool {
 }
 
 /// Takes all cache hints, and the policy that is then the last operand.
-fn skip_cache_hints(d: &mut Decoder<'_, '_>) -> Result<(), String> {
+pub(super) fn skip_cache_hints(d: &mut Decoder<'_, '_>) -> Result<(), String> {
     while d.modifier(|modifier| is_cache_hint(modifier).then_some(())).is_some() {}
     if d.flag("L2::cache_hint") && !d.remaining().is_empty() {
         d.source(Type::B64)?;
@@ -221,19 +222,28 @@ pub(crate) fn relax_guesses<'o>(ops: impl DoubleEndedIterator<Item = &'o mut Op>
 
 pub(super) fn fence(d: &mut Decoder<'_, '_>) -> Decoded {
     if d.flag("proxy") {
-        // No instruction here goes through another proxy, so there is nothing to order.
-        d.one_of(&[("async", ()), ("alias", ())])?;
-        d.choice(&Space::MODIFIERS);
-        return Ok(Op::Hint);
+        return proxy_fence(d);
     }
+    // These narrow a fence to some accesses. It is taken to order the others too.
+    d.choice(&[("mbarrier_init", ()), ("sync_restrict::shared::cta", ()), ("sync_restrict::shared::cluster", ())]);
     let semantics = if d.flag("sc") { None } else { d.choice(&Semantics::MODIFIERS[1..]) };
     let scope = if d.opcode() == "membar" && d.flag("gl") { Scope::Device } else { d.one_of(&SCOPES)? };
     Ok(Op::Fence(Semantics { scope, ..semantics.unwrap_or(Semantics::BOTH) }))
 }
 
+fn proxy_fence(d: &mut Decoder<'_, '_>) -> Decoded {
+    // No two addresses are aliases here.
+    if d.one_of(&[("async", false), ("alias", true)])? {
+        return Ok(Op::Hint);
+    }
+    let global = d.flag("global");
+    let shared = !global && d.choice(&Space::SHARED_MODIFIERS).is_some();
+    Ok(Op::ProxyFence([!global, !shared]))
+}
+
 pub(super) fn cache_hint(d: &mut Decoder<'_, '_>) -> Decoded {
     let space = d.choice(&Space::MODIFIERS);
-    d.choice(&[("L1", ()), ("L2", ())]);
+    d.choice(&[("L1", ()), ("L2", ()), ("tensormap", ())]);
     skip_cache_hints(d)?;
     let op = if d.opcode() == "createpolicy" {
         d.one_of(&[("fractional", ()), ("range", ()), ("cvt", ())])?;

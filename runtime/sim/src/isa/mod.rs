@@ -10,8 +10,11 @@ mod collective;
 mod compare;
 mod control;
 mod convert;
+mod copy;
 mod float;
 mod integer;
+mod matrix;
+mod mbarrier;
 mod moves;
 mod special;
 
@@ -22,6 +25,9 @@ pub(crate) use access::{Access, Action, Atomic, Scope, Semantics, relax_guesses}
 pub(crate) use barrier::Barrier;
 pub(crate) use collective::{Collective, CollectiveKind};
 pub(crate) use control::{Call, Control, SlotCopy};
+pub(crate) use copy::{BulkCopy, Direction, FarSide, GroupKind, Grouping, MAX_PENDING_GROUPS, SmallCopy};
+pub(crate) use matrix::{Aligned, DEPTH_BYTES, Factor, FactorSource, MatrixMove, Multiply};
+pub(crate) use mbarrier::{ClusterBarrier, Mbarrier, MbarrierAction};
 pub(crate) use special::{MULTIPROCESSORS, Special, Thread};
 
 type Compute = Box<dyn Fn(&mut Registers, Lanes) + Send + Sync>;
@@ -36,8 +42,16 @@ pub(crate) enum Op {
     Sleep,
     Access(Box<Access>),
     Fence(Semantics),
+    /// Whether it covers shared memory, and whether global memory.
+    ProxyFence([bool; 2]),
     Collective(Box<Collective>),
     Barrier(Box<Barrier>),
+    ClusterBarrier(ClusterBarrier),
+    Mbarrier(Box<Mbarrier>),
+    SmallCopy(Box<SmallCopy>),
+    BulkCopy(Box<BulkCopy>),
+    Grouping(Grouping),
+    Aligned(Box<Aligned>),
     /// A call of `vprintf`, by the local addresses of its parameters and result.
     Print {
         format: u64,
@@ -54,7 +68,6 @@ pub(crate) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
     match d.opcode() {
         // Other families, which share an opcode with those below.
         "st" | "red" if d.flag("async") || d.flag("bulk") => unknown(),
-        "barrier" if d.flag("cluster") => unknown(),
         "add" | "sub" | "mul" | "fma" | "mad" | "div" if d.has_float_type() => float::arithmetic(d),
         "abs" | "neg" if d.has_float_type() => float::sign(d),
         "min" | "max" if d.has_float_type() => float::min_max(d),
@@ -88,6 +101,7 @@ pub(crate) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
         "mov" => moves::mov(d),
         "cvta" => moves::cvta(d),
         "isspacep" => moves::isspacep(d),
+        "mapa" | "getctarank" => moves::peer_address(d),
         "ld" | "ldu" | "st" => access::load_store(d),
         "atom" | "red" => access::atomic(d),
         "fence" | "membar" => access::fence(d),
@@ -95,7 +109,13 @@ pub(crate) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
         "bar" if d.flag("warp") => collective::decode(d),
         "shfl" | "vote" | "match" | "redux" | "elect" => collective::decode(d),
         "activemask" => collective::activemask(d),
+        "barrier" if d.flag("cluster") => mbarrier::cluster_barrier(d),
         "bar" | "barrier" => barrier::decode(d),
+        "mbarrier" => mbarrier::decode(d),
+        "cp" => copy::decode(d),
+        "ldmatrix" | "stmatrix" => matrix::matrix_move(d),
+        "wgmma" => matrix::wgmma(d),
+        "setmaxnreg" => matrix::setmaxnreg(d),
         "bra" | "brx" | "ret" | "exit" | "trap" => control::jump(d),
         "call" => control::call(d),
         "nanosleep" => control::nanosleep(d),

@@ -1,6 +1,6 @@
 //! Moves between registers, and between kinds of address.
 
-use super::{Decoded, Op, lanewise, lanewise_many};
+use super::{Decoded, Op, Special, lanewise, lanewise_many};
 use crate::decode::Decoder;
 use crate::registers::Reg;
 use crate::space::Space;
@@ -71,7 +71,20 @@ pub(super) fn cvta(d: &mut Decoder<'_, '_>) -> Decoded {
 
 pub(super) fn isspacep(d: &mut Decoder<'_, '_>) -> Decoded {
     let space = d.one_of(&Space::MODIFIERS)?;
-    lanewise(d.destination(Type::PRED)?, d.sources([Type::B64])?, move |[address]| {
-        (Space::of_generic(address).0 == space).into()
+    let (result, source, rank) = (d.destination(Type::PRED)?, d.source(Type::B64)?, d.special(Special::Rank));
+    lanewise(result, [source, rank], move |[address, rank]| match (Space::of_generic(address).0, space) {
+        (Space::Cluster, Space::Shared) => (Space::rank_of(address) as u64 == rank).into(),
+        (found, _) => (found == space).into(),
+    })
+}
+
+/// `mapa` and `getctarank`.
+pub(super) fn peer_address(d: &mut Decoder<'_, '_>) -> Decoded {
+    let ty = if d.flag("shared::cluster") { d.ty("u32 u64")? } else { d.ty("u64")? };
+    if d.opcode() == "getctarank" {
+        return lanewise(d.destination(Type::B32)?, d.sources([ty])?, |[address]| Space::rank_of(address) as u64);
+    }
+    lanewise(d.destination(ty)?, d.sources([ty, Type::B32])?, |[address, rank]| {
+        Space::in_block(address, rank as u32 as usize)
     })
 }

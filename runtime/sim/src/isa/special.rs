@@ -1,6 +1,7 @@
 //! Special registers that stay the same for the life of a thread.
 
 use crate::registers::WARP_SIZE;
+use crate::space::Space;
 
 /// As on an H100.
 pub(crate) const MULTIPROCESSORS: u32 = 132;
@@ -12,6 +13,15 @@ pub(crate) enum Special {
     Threads,
     Block(usize),
     Blocks(usize),
+    Cluster(usize),
+    Clusters(usize),
+    BlockInCluster(usize),
+    BlocksInCluster(usize),
+    Rank,
+    Ranks,
+    HasClusters,
+    /// That of a variable, in the thread's own block.
+    SharedAddress(u32),
     Lane,
     Warp,
     Multiprocessor,
@@ -28,12 +38,14 @@ pub(crate) struct Thread {
     pub threads: u32,
     pub block: [u32; 3],
     pub grid: [u32; 3],
+    pub cluster: [u32; 3],
+    pub rank: u32,
+    pub has_clusters: bool,
     pub dynamic_shared: u32,
     pub static_shared: u32,
 }
 
 impl Special {
-    /// A launch without clusters has clusters of one block.
     pub fn named(name: &str, component: Option<&str>) -> Option<Self> {
         let axis = match component {
             Some(component) => Some(["x", "y", "z"].iter().position(|&axis| axis == component)?),
@@ -42,10 +54,17 @@ impl Special {
         Some(match (name.strip_prefix('%')?, axis) {
             ("tid", Some(0)) => Self::Thread,
             ("ntid", Some(0)) => Self::Threads,
-            ("tid" | "cluster_ctaid", Some(_)) | ("cluster_ctarank" | "is_explicit_cluster", None) => Self::Fixed(0),
-            ("ntid" | "cluster_nctaid", Some(_)) | ("cluster_nctarank" | "gridid", None) => Self::Fixed(1),
-            ("ctaid" | "clusterid", Some(axis)) => Self::Block(axis),
-            ("nctaid" | "nclusterid", Some(axis)) => Self::Blocks(axis),
+            ("tid", Some(_)) => Self::Fixed(0),
+            ("ntid", Some(_)) | ("gridid", None) => Self::Fixed(1),
+            ("ctaid", Some(axis)) => Self::Block(axis),
+            ("nctaid", Some(axis)) => Self::Blocks(axis),
+            ("clusterid", Some(axis)) => Self::Cluster(axis),
+            ("nclusterid", Some(axis)) => Self::Clusters(axis),
+            ("cluster_ctaid", Some(axis)) => Self::BlockInCluster(axis),
+            ("cluster_nctaid", Some(axis)) => Self::BlocksInCluster(axis),
+            ("cluster_ctarank", None) => Self::Rank,
+            ("cluster_nctarank", None) => Self::Ranks,
+            ("is_explicit_cluster", None) => Self::HasClusters,
             ("laneid", None) => Self::Lane,
             ("warpid", None) => Self::Warp,
             ("nwarpid", None) => Self::Fixed(64),
@@ -71,6 +90,14 @@ impl Special {
             Self::Threads => of.threads,
             Self::Block(axis) => of.block[axis],
             Self::Blocks(axis) => of.grid[axis],
+            Self::Cluster(axis) => of.block[axis] / of.cluster[axis],
+            Self::Clusters(axis) => of.grid[axis] / of.cluster[axis],
+            Self::BlockInCluster(axis) => of.block[axis] % of.cluster[axis],
+            Self::BlocksInCluster(axis) => of.cluster[axis],
+            Self::Rank => of.rank,
+            Self::Ranks => of.cluster.iter().product(),
+            Self::HasClusters => of.has_clusters.into(),
+            Self::SharedAddress(address) => address.wrapping_add(Space::in_block(0, of.rank as usize) as u32),
             Self::Lane => lane,
             Self::Warp => of.thread / WARP_SIZE as u32,
             Self::Multiprocessor => of.block[0] % MULTIPROCESSORS,

@@ -32,6 +32,9 @@ impl Turn<'_, '_> {
             Request { pc, lane, space, address, bytes, touch, strong }
         };
         let first = request(first_lane(lanes));
+        if self.cluster.blocks.len() > 1 && matches!(address.space, None | Some(Space::Cluster)) {
+            each_lane(lanes).try_for_each(|lane| self.visit(request(lane), None))?;
+        }
         let mut is_poll = strong.is_some();
         let mut values = [0; WARP_SIZE];
         match action {
@@ -57,7 +60,9 @@ impl Turn<'_, '_> {
             }
             Action::Atomic { op, operands, expected } => {
                 let mut requests = each_lane(lanes).map(request);
-                if let Some(stray) = requests.find(|request| !matches!(request.space, Space::Global | Space::Shared)) {
+                if let Some(stray) =
+                    requests.find(|request| !matches!(request.space, Space::Global | Space::Shared | Space::Cluster))
+                {
                     return Err(self.fault(FindingKind::Stray, stray, "is in neither global nor shared memory"));
                 }
                 let (operand, compared) = (self.pack(element, operands), self.pack(element, expected));
@@ -81,7 +86,8 @@ impl Turn<'_, '_> {
             self.unpack(access, lanes, &values);
         }
         if is_poll && self.warp().polls.is_spinning(pc, first.address) {
-            self.block.polls_global |= first.space == Space::Global;
+            self.cluster.polls_global |= first.space == Space::Global;
+            self.cluster.time_out_waits(&self.device.program.code);
             return Ok(Flow::Yield);
         }
         Ok(Flow::Next)

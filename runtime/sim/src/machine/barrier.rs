@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use super::block::Block;
+use super::cluster::Cluster;
+use super::warp::Warp;
 use super::{Checked, Turn};
 use crate::check::Clock;
 use crate::isa::{Barrier, Op};
@@ -34,8 +35,8 @@ impl Barriers {
 }
 
 impl Phase {
-    pub fn needed(&self, block: &Block) -> usize {
-        self.expected.unwrap_or_else(|| block.warps.iter().filter(|warp| warp.live != 0).count())
+    pub fn needed(&self, warps: &[Warp]) -> usize {
+        self.expected.unwrap_or_else(|| warps.iter().filter(|warp| warp.live != 0).count())
     }
 }
 
@@ -46,7 +47,7 @@ impl Turn<'_, '_> {
     /// Lets the warp arrive if all its live lanes wait at a barrier.
     pub(super) fn arrive_if_whole(&mut self) -> Checked {
         let code = &self.device.program.code;
-        let warp = &self.block.warps[self.warp];
+        let warp = &self.cluster.warps[self.warp];
         let barriers = warp.parked.iter().filter_map(|path| match &code[path.pc as usize].op {
             Op::Barrier(barrier) => Some((&**barrier, *path)),
             _ => None,
@@ -67,7 +68,7 @@ impl Turn<'_, '_> {
                 let message =
                     "the lanes of a warp diverge at a barrier: all must reach the same one, with the same operands";
                 let mut finding = self.finding(FindingKind::Collective, path.pc, lane, message.into());
-                let other = self.device.site(self.block.number, self.warp, first_lane(leader.lanes), leader.pc);
+                let other = self.device.site(self.cluster.number, self.warp, first_lane(leader.lanes), leader.pc);
                 finding.notes.push((other, "other lanes wait here".into()));
                 return Err(finding);
             }
@@ -78,8 +79,9 @@ impl Turn<'_, '_> {
     }
 
     fn arrive(&mut self, (name, threads): Operands, waits: bool, true_votes: Lanes) -> Result<(), String> {
-        let Block { warps, barriers: Barriers(phases), order, .. } = &mut *self.block;
-        let (name, all) = (name as usize, warps.len());
+        let Cluster { warps, blocks, order, .. } = &mut *self.cluster;
+        let block = &mut blocks[self.rank];
+        let (name, all, Barriers(phases)) = (name as usize, block.warps.len(), &mut block.barriers);
         if name >= BARRIERS {
             return Err(format!("a block has barriers 0 to {}, and no barrier {name}", BARRIERS - 1));
         }
@@ -121,17 +123,19 @@ impl Turn<'_, '_> {
 
     /// Frees the warps at each barrier that has all its arrivals.
     pub(super) fn complete_barriers(&mut self) {
-        let (block, checks) = (&mut *self.block, self.device.options.checks);
-        while let Some(at) = block.barriers.0.iter().position(|phase| phase.arrived >= phase.needed(block)) {
+        let Cluster { warps, blocks, order, .. } = &mut *self.cluster;
+        let (block, checks) = (&mut blocks[self.rank], self.device.options.checks);
+        let warps = &mut warps[block.warps.clone()];
+        while let Some(at) = block.barriers.0.iter().position(|phase| phase.arrived >= phase.needed(warps)) {
             let mut phase = block.barriers.0.swap_remove(at);
-            for (number, warp) in block.warps.iter().enumerate() {
+            for (number, warp) in block.warps.clone().zip(&*warps) {
                 if checks && phase.expected.is_none() && warp.live == 0 {
-                    block.order.release(number, warp.present, &mut phase.clock);
+                    order.release(number, warp.present, &mut phase.clock);
                 }
             }
             let clock = Rc::new(phase.clock);
             for (number, warp) in
-                block.warps.iter_mut().enumerate().filter(|(_, warp)| warp.waits_at == Some(phase.name))
+                block.warps.clone().zip(&mut *warps).filter(|(_, warp)| warp.waits_at == Some(phase.name))
             {
                 for path in &warp.parked {
                     if let Op::Barrier(barrier) = &self.device.program.code[path.pc as usize].op
@@ -142,7 +146,7 @@ impl Turn<'_, '_> {
                     }
                 }
                 if checks {
-                    block.order.adopt(number, warp.live, &clock);
+                    order.adopt(number, warp.live, &clock);
                 }
                 warp.waits_at = None;
                 warp.unpark(warp.live);

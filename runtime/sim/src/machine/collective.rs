@@ -33,7 +33,7 @@ impl Warp {
 
 impl Turn<'_, '_> {
     pub(super) fn join_collective(&mut self, collective: &Collective, pc: u32, lanes: Lanes) -> Checked {
-        let masks = &self.block.warps[self.warp].registers[collective.mask];
+        let masks = &self.cluster.warps[self.warp].registers[collective.mask];
         if let Some(lane) = each_lane(lanes).find(|&lane| masks[lane] >> lane & 1 == 0) {
             let (name, mask) = (collective.kind.name(), masks[lane] as Lanes);
             let message = format!("lane {lane} runs `{name}`, but its mask {mask:#010x} does not name it");
@@ -47,7 +47,7 @@ impl Turn<'_, '_> {
     /// Runs each collective whose lanes have all come.
     pub(super) fn complete_collectives(&mut self) {
         let code = &self.device.program.code;
-        let warp = &mut self.block.warps[self.warp];
+        let warp = &mut self.cluster.warps[self.warp];
         let mut considered = 0;
         loop {
             let next = warp.collectives(code).find(|(_, lanes)| lanes & !considered != 0);
@@ -68,8 +68,8 @@ impl Turn<'_, '_> {
             // The other collectives exchange registers, and promise nothing about memory.
             if collective.kind == CollectiveKind::Sync && self.device.options.checks {
                 let mut clock = Clock::default();
-                self.block.order.release(self.warp, members, &mut clock);
-                self.block.order.adopt(self.warp, members, &Rc::new(clock));
+                self.cluster.order.release(self.warp, members, &mut clock);
+                self.cluster.order.adopt(self.warp, members, &Rc::new(clock));
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Finds the bytes behind an address, and lets lanes read or change them under all checks.
 
 use super::{Checked, Turn};
-use crate::check::{Conflict, Shadow, Touch};
+use crate::check::{Conflict, Record, Shadow, Touch, Unit};
 use crate::isa::Semantics;
 use crate::launch::{Bytes, Memory};
 use crate::program::Entry;
@@ -9,7 +9,7 @@ use crate::registers::{Lanes, WARP_SIZE, each_lane, first_lane};
 use crate::report::{Finding, FindingKind};
 use crate::space::Space;
 
-struct Region<'r> {
+pub(super) struct Region<'r> {
     address: u64,
     bytes: Bytes<'r>,
     /// None where races are not looked for.
@@ -17,6 +17,11 @@ struct Region<'r> {
 }
 
 impl Region<'_> {
+    #[inline]
+    pub fn parts(&mut self) -> (u64, Bytes<'_>, Option<&mut Shadow>) {
+        (self.address, self.bytes.reborrow(), self.shadow.as_mut())
+    }
+
     fn end(&self) -> u64 {
         self.address.saturating_add(self.bytes.get().len() as u64)
     }
@@ -24,7 +29,7 @@ impl Region<'_> {
 
 impl Bytes<'_> {
     #[inline]
-    fn get(&self) -> &[u8] {
+    pub(super) fn get(&self) -> &[u8] {
         match self {
             Self::Writable(bytes) => bytes,
             Self::ReadOnly(bytes) => bytes,
@@ -83,7 +88,7 @@ impl<'r> DeviceMemory<'r> {
 
     /// The last region that starts at or below `address`, or else the first.
     #[inline]
-    fn nearest(&mut self, address: u64) -> &mut Region<'r> {
+    pub fn nearest(&mut self, address: u64) -> &mut Region<'r> {
         let at = self.regions.partition_point(|region| region.address <= address);
         &mut self.regions[at.saturating_sub(1)]
     }
@@ -146,14 +151,15 @@ impl Turn<'_, '_> {
         let first = request(first_lane(lanes));
         let Request { pc, space, touch, strong, .. } = first;
         self.check_alignment(first)?;
-        let (device, block) = (&mut *self.device, &mut *self.block);
+        let (device, cluster) = (&mut *self.device, &mut *self.cluster);
         let (base, mut memory, mut shadow) = match space {
-            Space::Global => {
-                let region = device.memory.nearest(first.address);
-                (region.address, region.bytes.reborrow(), region.shadow.as_mut())
+            Space::Global => device.memory.nearest(first.address).parts(),
+            Space::Shared | Space::Cluster => {
+                let owner = cluster.owner(self.rank, space, first.address);
+                let block = &mut cluster.blocks[owner];
+                (block.base, Bytes::Writable(&mut block.shared), block.shadow.as_mut())
             }
-            Space::Shared => (space.first_address(), Bytes::Writable(&mut block.shared), block.shadow.as_mut()),
-            Space::Local => (0, Bytes::Writable(block.warps[self.warp].local(first.lane)), None),
+            Space::Local => (0, Bytes::Writable(cluster.warps[self.warp].local(first.lane)), None),
             Space::Const => (0, Bytes::ReadOnly(&device.program.storage.constant), None),
             Space::Param => (0, Bytes::ReadOnly(&device.memory.params), None),
         };
@@ -166,8 +172,7 @@ impl Turn<'_, '_> {
                     break;
                 }
                 let size = memory.get().len();
-                let problem = format!("is out of bounds; the nearest {space} memory is the {size} bytes at {base:#x}");
-                return Err(self.fault(FindingKind::Stray, first, &problem));
+                return Err(self.out_of_bounds(first, base, size));
             };
             let mut wide = [0; 16];
             wide[..BYTES].copy_from_slice(old);
@@ -175,14 +180,15 @@ impl Turn<'_, '_> {
             if let Some(shadow) = &mut shadow {
                 let (slot, generic) = (self.warp * WARP_SIZE + lane, space.window() + address);
                 if let Some(semantics) = strong.filter(|_| touch != Touch::StrongWrite) {
-                    block.order.observe(&device.order, slot, generic, semantics);
+                    cluster.order.observe(&device.order, slot, generic, semantics);
                 }
-                let accessor = block.order.accessor(&device.order, self.warp, lane, pc, touch);
+                let record = cluster.order.record(self.warp, lane, pc, touch, None);
+                let accessor = cluster.order.accessor(&device.order, record, None, space == Space::Global);
                 if let Err((at, conflict)) = shadow.access(&accessor, address, old, new) {
-                    return Err(self.conflict(next, at, conflict));
+                    return Err(self.conflict(next, Unit::Thread, at, conflict));
                 }
                 if let Some(semantics) = strong.filter(|_| touch.writes()) {
-                    block.order.publish(&mut device.order, slot, generic, space == Space::Global, semantics);
+                    cluster.order.publish(&mut device.order, slot, generic, space == Space::Global, semantics);
                 }
             }
             match &mut memory {
@@ -221,33 +227,60 @@ impl Turn<'_, '_> {
     }
 
     #[cold]
-    fn conflict(&self, request: Request, at: u64, conflict: Conflict) -> Box<Finding> {
-        let (kind, other, problem) = match conflict {
+    pub(super) fn out_of_bounds(&self, request: Request, base: u64, size: usize) -> Box<Finding> {
+        let problem =
+            format!("is out of bounds; the nearest {} memory is the {size} bytes at {base:#x}", request.space);
+        self.fault(FindingKind::Stray, request, &problem)
+    }
+
+    #[cold]
+    pub(super) fn conflict(&self, request: Request, unit: Unit, at: u64, conflict: Conflict) -> Box<Finding> {
+        let by = unit_name(unit).map(|name| format!("by {name} ")).unwrap_or_default();
+        let (kind, other, whose, reason) = match conflict {
             Conflict::Uninitialised => {
-                let problem = format!("finds uninitialised memory: no store to byte {at:#x} comes before it");
+                let problem = format!("{by}finds uninitialised memory: no store to byte {at:#x} comes before it");
                 return self.fault(FindingKind::Uninitialised, request, &problem);
             }
-            Conflict::Race(other) => {
-                let (name, by) =
-                    (other.touch.name(), if other.block == self.block.number { "thread" } else { "block" });
-                (
-                    FindingKind::Race,
-                    other,
-                    format!("is in a race with another {by}'s {name} of byte {at:#x}: nothing orders the two"),
-                )
+            Conflict::Race(other) if other.unit == Unit::Thread => {
+                (FindingKind::Race, other, self.describe(&other), "nothing orders the two")
             }
+            Conflict::Race(other) => {
+                (FindingKind::Race, other, self.describe(&other), "no wait for that comes before it")
+            }
+            Conflict::Unfenced(other) => (
+                FindingKind::Race,
+                other,
+                format!("an ordinary {}", other.touch.name()),
+                "no `fence.proxy.async` comes between the two",
+            ),
             Conflict::NonCoherent(other) => {
                 let rule = "`ld.global.nc` is only for memory that the launch never writes";
-                (
-                    FindingKind::NonCoherent,
-                    other,
-                    format!("is in a race with an earlier {} of byte {at:#x}: {rule}", other.touch.name()),
-                )
+                (FindingKind::NonCoherent, other, format!("an earlier {}", other.touch.name()), rule)
             }
         };
-        let mut finding = self.fault(kind, request, &problem);
-        let site = self.device.site(other.block, other.actor.into(), first_lane(other.lanes), other.pc);
+        let problem = format!("{by}is in a race with {whose} of byte {at:#x}: {reason}");
+        self.with_access(self.fault(kind, request, &problem), &other)
+    }
+
+    /// As in "another thread's read".
+    pub(super) fn describe(&self, other: &Record) -> String {
+        let is_near =
+            other.cluster == self.cluster.number && usize::from(other.warp) / self.device.block_warps() == self.rank;
+        let whose = unit_name(other.unit).unwrap_or(if is_near { "another thread" } else { "another block" });
+        format!("{whose}'s {}", other.touch.name())
+    }
+
+    pub(super) fn with_access(&self, mut finding: Box<Finding>, other: &Record) -> Box<Finding> {
+        let site = self.device.site(other.cluster, other.warp.into(), first_lane(other.lanes), other.pc);
         finding.notes.push((site, format!("that {} is here", other.touch.name())));
         finding
+    }
+}
+
+fn unit_name(unit: Unit) -> Option<&'static str> {
+    match unit {
+        Unit::Thread => None,
+        Unit::Copy | Unit::Bulk => Some("an asynchronous copy"),
+        Unit::Matrix => Some("a `wgmma`"),
     }
 }

@@ -2,9 +2,11 @@
 
 use super::warp::{Path, Warp};
 use super::{Checked, Turn};
+use crate::decode::Address;
 use crate::isa::{Call, Control, Op, SlotCopy};
 use crate::registers::{Lanes, each_lane, first_lane};
 use crate::report::FindingKind;
+use crate::space::Space;
 
 /// What becomes of the lanes that ran an instruction.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,7 +20,12 @@ pub(super) enum Flow {
 
 impl Turn<'_, '_> {
     pub(super) fn warp(&mut self) -> &mut Warp {
-        &mut self.block.warps[self.warp]
+        &mut self.cluster.warps[self.warp]
+    }
+
+    /// Where `address` points for `lane`.
+    pub(super) fn resolve(&self, address: Address, lane: usize) -> (Space, u64) {
+        address.resolve(self.cluster.warps[self.warp].registers[address.base][lane])
     }
 
     /// Runs up to `steps` instructions.
@@ -34,6 +41,9 @@ impl Turn<'_, '_> {
                 self.device.steps += 1;
                 let instruction = &code[pc as usize];
                 let active = instruction.guard.map_or(lanes, |guard| lanes & guard.lanes(&self.warp().registers));
+                if let Some(uses) = instruction.uses.as_ref().filter(|_| active != 0 && self.device.options.checks) {
+                    self.watch_registers(uses, pc, first_lane(active))?;
+                }
                 pc = match &instruction.op {
                     _ if active == 0 => pc + 1,
                     Op::Control(Control::Branch(target)) if active == lanes => *target,
@@ -72,7 +82,10 @@ impl Turn<'_, '_> {
 
     #[inline]
     fn execute(&mut self, op: &Op, pc: u32, lanes: Lanes) -> Checked<Flow> {
-        let registers = &mut self.block.warps[self.warp].registers;
+        let Warp { registers, failed_waits, .. } = &mut self.cluster.warps[self.warp];
+        if matches!(op, Op::Access(_) | Op::Barrier(_) | Op::SmallCopy(_) | Op::BulkCopy(_) | Op::Aligned(_)) {
+            *failed_waits = 0;
+        }
         match op {
             Op::Compute(compute) => compute(registers, lanes),
             Op::Hint => {}
@@ -80,8 +93,19 @@ impl Turn<'_, '_> {
             Op::Time(result) => registers.fill(*result, lanes, |_| self.device.steps),
             Op::Sleep => return Ok(Flow::Yield),
             Op::Access(access) => return self.access(access, pc, lanes),
-            Op::Fence(semantics) if self.device.options.checks => self.block.order.fence(self.warp, lanes, *semantics),
-            Op::Fence(_) => {}
+            Op::Fence(semantics) if self.device.options.checks => {
+                self.cluster.order.fence(self.warp, lanes, *semantics)
+            }
+            Op::ProxyFence(spaces) if self.device.options.checks => {
+                self.cluster.order.fence_proxy(self.warp, lanes, *spaces)
+            }
+            Op::Grouping(grouping) if self.device.options.checks => self.group_copies(*grouping, lanes),
+            Op::Fence(_) | Op::ProxyFence(_) | Op::Grouping(_) => {}
+            Op::Mbarrier(op) => return self.mbarrier(op, pc, lanes),
+            Op::SmallCopy(copy) => self.small_copy(copy, pc, lanes)?,
+            Op::BulkCopy(copy) => each_lane(lanes).try_for_each(|lane| self.bulk_copy(copy, pc, lane))?,
+            Op::Aligned(op) => return self.join_aligned(op, pc, lanes).map(|()| Flow::Placed),
+            Op::ClusterBarrier(barrier) => return self.cluster_barrier(*barrier, pc, lanes).map(|()| Flow::Placed),
             Op::Collective(collective) => return self.join_collective(collective, pc, lanes).map(|()| Flow::Placed),
             Op::Barrier(_) => {
                 self.warp().park(pc, lanes);
@@ -133,7 +157,9 @@ impl Turn<'_, '_> {
                 self.arrive_if_whole()?;
                 if self.warp().live == 0 {
                     self.complete_barriers();
+                    self.check_departure(pc, first_lane(lanes))?;
                 }
+                self.complete_cluster_barrier();
             }
             Control::Trap => {
                 return Err(self.finding(FindingKind::Trap, pc, first_lane(lanes), "the kernel ran `trap`".into()));

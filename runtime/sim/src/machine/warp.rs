@@ -1,5 +1,8 @@
 //! A warp: its registers, and where each of its lanes stands.
 
+use super::copy::Copies;
+use super::products::Products;
+use crate::isa::Op;
 use crate::program::{Instruction, Program};
 use crate::registers::{JUNK, Lanes, Registers, WARP_SIZE};
 
@@ -26,6 +29,17 @@ pub(super) struct Warp {
     /// Lanes that spin, and run again only once the others have had their turn.
     yielded: Lanes,
     pub polls: Polls,
+    /// How many waits at mbarriers have failed since the warp last did something that others can see.
+    pub failed_waits: u32,
+    /// The lanes that have arrived in the present phase of the cluster's barrier.
+    pub arrived_in_cluster: Lanes,
+    /// Those whose phase has completed, and that have yet to wait for it.
+    pub passes_in_cluster: Lanes,
+    /// By kind of group, once there are any.
+    pub copies: [Option<Box<Copies>>; 2],
+    pub products: Products,
+    /// What `setmaxnreg` has left each thread.
+    pub register_count: Option<u32>,
 }
 
 fn merge(paths: &mut Vec<Path>, new: Path) {
@@ -50,12 +64,20 @@ impl Warp {
             waits_at: None,
             yielded: 0,
             polls: Polls::default(),
+            failed_waits: 0,
+            arrived_in_cluster: 0,
+            passes_in_cluster: 0,
+            copies: [None, None],
+            products: Products::default(),
+            register_count: None,
         }
     }
 
     /// Registers and local memory keep what the last block left, as on the hardware.
     pub fn start(&mut self, pc: u32) {
         (self.live, self.yielded, self.polls) = (self.present, 0, Polls::default());
+        (self.failed_waits, self.arrived_in_cluster, self.passes_in_cluster) = (0, 0, 0);
+        (self.copies, self.products, self.register_count) = Default::default();
         self.resume(pc, self.present);
     }
 
@@ -74,6 +96,16 @@ impl Warp {
 
     pub fn park(&mut self, pc: u32, lanes: Lanes) {
         merge(&mut self.parked, Path { pc, lanes });
+    }
+
+    /// The lanes that are parked at an instruction of some kind.
+    pub fn parked_at(&self, code: &[Instruction], is_kind: impl Fn(&Op) -> bool) -> Lanes {
+        self.parked.iter().filter(|path| is_kind(&code[path.pc as usize].op)).fold(0, |lanes, path| lanes | path.lanes)
+    }
+
+    /// The instruction at which all 32 lanes are parked.
+    pub fn whole_at(&self) -> Option<u32> {
+        self.parked.first().filter(|path| path.lanes == Lanes::MAX).map(|path| path.pc)
     }
 
     /// Sends parked `lanes` on to their next instruction.

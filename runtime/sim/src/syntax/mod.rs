@@ -100,8 +100,18 @@ pub(crate) struct Function<'a> {
     pub results: Vec<Variable>,
     /// Positions in [`Module::statements`]. The last is always a `ret`.
     pub body: std::ops::Range<u32>,
+    pub bounds: Bounds,
+}
+
+/// What the directives of an entry say of its launches.
+#[derive(Debug, Default)]
+pub(crate) struct Bounds {
     pub required_threads: Option<u64>,
     pub max_threads: Option<u64>,
+    pub min_blocks: Option<u64>,
+    pub max_registers: Option<u64>,
+    pub cluster: Option<[u32; 3]>,
+    pub max_cluster_blocks: Option<u64>,
 }
 
 #[derive(Debug, Default)]

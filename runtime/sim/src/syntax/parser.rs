@@ -228,7 +228,7 @@ impl<'a> Parser<'a> {
         let used = match space {
             Space::Global => storage.global.len() as u64,
             Space::Const => storage.constant.len() as u64,
-            Space::Shared => storage.static_shared_bytes,
+            Space::Shared | Space::Cluster => storage.static_shared_bytes,
             Space::Local => storage.local_bytes,
             Space::Param => self.param_bytes,
         };
@@ -251,7 +251,7 @@ impl<'a> Parser<'a> {
                 image.resize(end as usize, 0);
                 image[start as usize..][..initial.len()].copy_from_slice(&initial);
             }
-            Space::Shared => storage.static_shared_bytes = end,
+            Space::Shared | Space::Cluster => storage.static_shared_bytes = end,
             Space::Local => storage.local_bytes = end,
             Space::Param => self.param_bytes = end,
         }
@@ -320,10 +320,16 @@ impl<'a> Parser<'a> {
         while let Token::Dotted(directive) = self.tokens.peek() {
             self.tokens.at += 1;
             match directive {
-                "reqntid" => function.required_threads = Some(self.product()?),
-                "maxntid" => function.max_threads = Some(self.product()?),
-                "minnctapersm" | "maxnctapersm" | "maxnreg" => drop(self.product()?),
-                "noreturn" => {}
+                "reqntid" => function.bounds.required_threads = Some(self.product()?),
+                "maxntid" => function.bounds.max_threads = Some(self.product()?),
+                "minnctapersm" | "maxnctapersm" => function.bounds.min_blocks = Some(self.product()?),
+                "maxnreg" => function.bounds.max_registers = Some(self.product()?),
+                "maxclusterrank" => function.bounds.max_cluster_blocks = Some(self.product()?),
+                "reqnctapercluster" => {
+                    let extents = self.separated(|parser| parser.tokens.count())?;
+                    function.bounds.cluster = Some(std::array::from_fn(|axis| *extents.get(axis).unwrap_or(&1)));
+                }
+                "noreturn" | "explicitcluster" => {}
                 "pragma" => self.pragma()?,
                 _ => return Err(format!("unknown directive `.{directive}`")),
             }

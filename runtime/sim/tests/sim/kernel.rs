@@ -1,25 +1,30 @@
 //! Wraps a few lines of PTX in a kernel and runs it.
 
-use mgpu_sim::{Finding, FindingKind, Launch, Memory, Options, Outcome, Program};
+use mgpu_sim::{Finding, FindingKind, Launch, Memory, Options, Outcome, Program, TensorMap};
 
 pub const BUFFER: u64 = 0x10_0000;
 
 /// A body may use the registers `%p0`, `%h0`, `%r0` and `%d0` and on, and these: `t`, the thread; `blk`, the block;
-/// `g`, a global buffer of zeros; `s`, 4 KiB of shared memory; `gt` and `sh`, word `t` of each.
+/// `g`, a global buffer of zeros; `s`, 4 KiB of shared memory; `gt` and `sh`, word `t` of each; `bar`, an address for an
+/// mbarrier; `map`, that of a tensor map if there is one.
 pub struct Kernel {
     program: Program,
     threads: u32,
     blocks: u32,
+    cluster: u32,
+    shared_bytes: u32,
+    maps: Vec<TensorMap>,
+    input: Vec<u8>,
 }
 
 pub fn module(declarations: &str, body: &str) -> String {
     format!(
         ".version 8.3 .target sm_90a .address_size 64
-        .extern .shared .align 16 .b8 smem[]; {declarations}
+        .extern .shared .align 1024 .b8 smem[]; {declarations}
         .visible .entry k(.param .u64 buffer) {{
-            .reg .pred %p<8>; .reg .b16 %h<8>; .reg .b32 %r<8>, t, blk, s, sh; .reg .b64 %d<8>, g, gt;
+            .reg .pred %p<8>; .reg .b16 %h<8>; .reg .b32 %r<8>, t, blk, s, sh, bar; .reg .b64 %d<8>, g, gt, map;
             ld.param.b64 g, [buffer]; mov.u32 t, %tid.x; mov.u32 blk, %ctaid.x; mov.u32 s, smem;
-            mad.wide.u32 gt, t, 4, g; mad.lo.u32 sh, t, 4, s;
+            mad.wide.u32 gt, t, 4, g; mad.lo.u32 sh, t, 4, s; add.u32 bar, s, 4080;
             {body}
             ret;
         }}
@@ -33,8 +38,39 @@ impl Kernel {
     }
 
     pub fn with_declarations(threads: u32, declarations: &str, body: &str) -> Self {
-        let program = Program::parse(&module(declarations, body)).unwrap_or_else(|error| panic!("{error}\nin {body}"));
-        Self { program, threads, blocks: 1 }
+        Self::from_ptx(threads, &module(declarations, body))
+    }
+
+    /// The entry has `directives`, and takes the tensor maps `map0` and on.
+    pub fn with_entry(threads: u32, directives: &str, maps: Vec<TensorMap>, body: &str) -> Self {
+        let params: String = (0..maps.len()).map(|n| format!(", .param .align 64 .b8 map{n}[128]")).collect();
+        let prologue = if maps.is_empty() { "" } else { "cvta.param.u64 map, map0;" };
+        let ptx =
+            module("", &format!("{prologue} {body}")).replace("buffer)", &format!("buffer{params}) {directives}"));
+        Self { maps, ..Self::from_ptx(threads, &ptx) }
+    }
+
+    fn from_ptx(threads: u32, ptx: &str) -> Self {
+        let program = Program::parse(ptx).unwrap_or_else(|error| panic!("{error}\nin {ptx}"));
+        Self { program, threads, blocks: 1, cluster: 1, shared_bytes: 4096, maps: Vec::new(), input: vec![0; 4096] }
+    }
+
+    pub fn cluster(self, cluster: u32) -> Self {
+        Self { cluster, blocks: self.blocks.max(cluster), ..self }
+    }
+
+    pub fn shared_bytes(self, shared_bytes: u32) -> Self {
+        Self { shared_bytes, ..self }
+    }
+
+    /// What the buffer starts with.
+    pub fn input(self, input: Vec<u8>) -> Self {
+        Self { input, ..self }
+    }
+
+    /// Each word of the buffer starts as its position plus one.
+    pub fn counting(self) -> Self {
+        self.input((1..=1024).flat_map(u32::to_le_bytes).collect())
     }
 
     pub fn blocks(self, blocks: u32) -> Self {
@@ -46,8 +82,10 @@ impl Kernel {
             entry: "k",
             grid: [self.blocks, 1, 1],
             threads: self.threads,
-            shared_bytes: 4096,
+            cluster: [self.cluster, 1, 1],
+            shared_bytes: self.shared_bytes,
             params: &[BUFFER],
+            tensor_maps: &self.maps,
         };
         self.program.run(&launch, memory, options).unwrap()
     }
@@ -61,7 +99,7 @@ impl Kernel {
     /// How it ends under several schedules.
     fn runs(&self) -> impl Iterator<Item = (Outcome, Vec<u32>)> {
         (0..6).map(|seed| {
-            let mut buffer = [0; 4096];
+            let mut buffer = self.input.clone();
             let outcome = self.run(&mut buffer, &Options { seed, step_budget: 1 << 20, ..Options::default() });
             (outcome, buffer.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect())
         })
@@ -87,7 +125,34 @@ impl Kernel {
         }
         findings[0].clone().unwrap()
     }
+
+    #[track_caller]
+    pub fn says(&self, kind: FindingKind, text: &str) {
+        let finding = self.finding(kind).to_string();
+        assert!(finding.contains(text), "{finding}");
+    }
+
+    /// No schedule may let it pass. Which rule it breaks first can depend on the schedule.
+    #[track_caller]
+    pub fn always_fails(&self) {
+        for (outcome, _) in self.runs() {
+            assert!(outcome.finding.is_some_and(|finding| finding.kind != FindingKind::StepBudget));
+        }
+    }
 }
+
+/// Sets `%p7` in thread 0, which initialises the mbarrier at `bar`.
+pub fn init(arrivals: u32) -> String {
+    format!("setp.eq.u32 %p7, t, 0; @%p7 mbarrier.init.shared.b64 [bar], {arrivals}; bar.sync 0;")
+}
+
+pub fn wait(address: &str, parity: &str) -> String {
+    format!(
+        "{{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [{address}], {parity}; @!done bra again; }}"
+    )
+}
+
+pub const CLUSTER_SYNC: &str = "barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;";
 
 /// Runs `body` on each triple, which it finds in registers 1 to 3 of every width. Its result is the first register 0
 /// that it names.

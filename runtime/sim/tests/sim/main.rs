@@ -1,9 +1,14 @@
 //! The simulator, on small pieces of PTX.
 
 mod addresses;
+mod clusters;
 mod collectives;
+mod copies;
 mod floats;
 mod integers;
 mod kernel;
+mod matrices;
+mod mbarriers;
 mod modules;
+mod pipeline;
 mod races;

@@ -74,15 +74,17 @@ fn printing_follows_c() {
 
 #[test]
 fn refusals_name_the_instruction_and_its_line() {
-    let error = Program::parse(&module("", ".loc 1 4 2\nwgmma.fence.sync.aligned;")).unwrap_err();
+    let error = Program::parse(&module("", ".loc 1 4 2\ntcgen05.fence::after_thread_sync;")).unwrap_err();
     assert_eq!(
         error.to_string(),
-        "kernel.mlir:4:2: error: the simulator refuses line 8 of the PTX: `wgmma.fence.sync.aligned`: unknown instruction"
+        "kernel.mlir:4:2: error: the simulator refuses line 8 of the PTX: `tcgen05.fence::after_thread_sync`: unknown instruction"
     );
     for (declarations, body, says) in [
         ("", "add.sat.wide.s32 %r0, t, t;", "`.wide` is unknown"),
         ("", "redux.sync.max.f32 %r0, t, -1;", "expected `.u32` or `.s32`"),
-        ("", "barrier.cluster.arrive;", "unknown instruction"),
+        ("", "st.async.b32 [s], t;", "unknown instruction"),
+        ("", "setmaxnreg.inc.sync.aligned.u32 100;", "a multiple of 8"),
+        ("", "wgmma.mma_async.sync.aligned.m64n40k32.s32.s8.s8;", "N is a multiple of 16"),
         ("", "add.s32 %r0, t;", "too few"),
         ("", "min.f32 %r0, t, t, t;", "expected 3 operands, found 4"),
         ("", "add.s64 %d0, g, t;", "`t` holds 32 bits; expected 64 bits"),
@@ -105,7 +107,7 @@ fn damaged_ptx_is_refused_or_runs() {
         ld.global.v2.b32 {%r0, %r1}, [g+8]; setp.lt.f32 %p0|%p1, %r0, 1.5e-3; @!%p0 bra skip; atom.cas.b32 t, [g], 1, 2;
         skip: shfl.sync.up.b32 %r0, t, 1, 0, -1; bar.sync 1, 32;";
     let ptx = module(".const .b8 c[2] = {1, 2};", body);
-    let launch = Launch { entry: "k", grid: [1; 3], threads: 32, shared_bytes: 0, params: &[0] };
+    let launch = Launch { entry: "k", threads: 32, params: &[0], ..Launch::default() };
     let damaged =
         (0..ptx.len()).flat_map(|at| ["", "9", "é", "\"", "{"].map(|text| [&ptx[..at], text, &ptx[at + 1..]].concat()));
     let (mut refused, mut ran) = (0, 0);
@@ -124,7 +126,7 @@ fn damaged_ptx_is_refused_or_runs() {
 #[test]
 fn launches_must_fit() {
     let program = Program::parse(".entry k(.param .u64 a) .reqntid 64 { trap; }").unwrap();
-    let fits = Launch { entry: "k", grid: [1, 0, 1], threads: 64, shared_bytes: 0, params: &[0] };
+    let fits = Launch { entry: "k", grid: [1, 0, 1], threads: 64, params: &[0], ..Launch::default() };
     let run = |launch: Launch<'_>, memory: &mut Memory<'_>| program.run(&launch, memory, &Options::default());
     assert_eq!(run(fits, &mut Memory::new()).unwrap().finding, None);
     for launch in [
@@ -132,6 +134,8 @@ fn launches_must_fit() {
         Launch { threads: 32, ..fits },
         Launch { params: &[], ..fits },
         Launch { shared_bytes: 228 << 10, ..fits },
+        Launch { cluster: [2, 1, 1], ..fits },
+        Launch { cluster: [1, 17, 1], ..fits },
         Launch { grid: [1, 65536, 1], ..fits },
     ] {
         assert!(matches!(run(launch, &mut Memory::new()), Err(SimError::Launch(_))), "{launch:?}");

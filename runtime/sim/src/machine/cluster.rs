@@ -1,0 +1,143 @@
+//! A cluster: the state of its blocks, and the turns that their warps take.
+//!
+//! A launch without clusters has clusters of one block.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::barrier::Barriers;
+use super::mbarrier::Mbarriers;
+use super::peers::Meeting;
+use super::warp::Warp;
+use super::{Checked, Device, Turn, deadlock};
+use crate::check::{ClusterOrder, Record, Shadow};
+use crate::isa::Thread;
+use crate::registers::{Lanes, WARP_SIZE};
+use crate::space::Space;
+
+/// What shared memory holds before it is written: a NaN in every format, so that multiplying it shows.
+const UNWRITTEN: u8 = 0xff;
+
+pub(super) struct Cluster {
+    /// Counted with x fastest.
+    pub number: u32,
+    /// By rank.
+    pub blocks: Vec<Block>,
+    /// Those of one block after another.
+    pub warps: Vec<Warp>,
+    pub order: ClusterOrder,
+    pub mbarriers: Mbarriers,
+    pub meeting: Meeting,
+    /// Set by a warp that keeps finding global memory unchanged, and so may be waiting for another cluster.
+    pub polls_global: bool,
+    /// The warp whose turn it is, if it can run.
+    next: usize,
+}
+
+pub(super) struct Block {
+    /// Its part of [`Cluster::warps`].
+    pub warps: Range<usize>,
+    /// The shared address of the first byte of `shared`.
+    pub base: u64,
+    pub shared: Vec<u8>,
+    /// None if checks are off.
+    pub shadow: Option<Shadow>,
+    pub barriers: Barriers,
+    /// By slot, the latest access to `shared` by a peer or the copy engine. The block must outlive each.
+    pub visits: FxHashMap<usize, Record>,
+    /// What warpgroups have given up with `setmaxnreg`, for each of their threads.
+    pub spare_registers: u32,
+}
+
+pub(super) enum Progress {
+    Finished,
+    Polling,
+}
+
+impl Cluster {
+    /// The storage for a cluster, which one cluster after another can [`start`](Self::start) in.
+    pub fn new(device: &Device<'_>) -> Self {
+        let (storage, threads) = (&device.program.storage, device.launch.threads as usize);
+        let bytes = match device.launch.shared_bytes {
+            0 => storage.static_shared_bytes,
+            dynamic => storage.dynamic_shared_address() - Space::Shared.first_address() + u64::from(dynamic),
+        } as usize;
+        let (mut blocks, mut warps) = (Vec::new(), Vec::new());
+        for rank in 0..device.cluster_size() {
+            let (first_warp, base) = (warps.len(), Space::in_block(Space::Shared.first_address(), rank));
+            let lanes = |first: usize| Lanes::MAX >> (first + WARP_SIZE).saturating_sub(threads);
+            warps.extend((0..threads).step_by(WARP_SIZE).map(|first| Warp::new(device.program, lanes(first))));
+            blocks.push(Block {
+                warps: first_warp..warps.len(),
+                base,
+                shared: vec![UNWRITTEN; bytes],
+                shadow: device.options.checks.then(|| Shadow::new(base, bytes, false)),
+                barriers: Barriers::default(),
+                visits: FxHashMap::default(),
+                spare_registers: 0,
+            });
+        }
+        let (order, mbarriers, meeting) = Default::default();
+        Self { number: 0, blocks, warps, order, mbarriers, meeting, polls_global: false, next: 0 }
+    }
+
+    pub fn start(&mut self, device: &mut Device<'_>, number: u32) {
+        (self.number, self.next) = (number, 0);
+        (self.mbarriers, self.meeting) = Default::default();
+        for (rank, block) in self.blocks.iter_mut().enumerate() {
+            let common = Thread {
+                thread: 0,
+                threads: device.launch.threads,
+                block: device.coordinates(number, rank),
+                grid: device.launch.grid,
+                cluster: device.launch.cluster,
+                rank: rank as u32,
+                has_clusters: device.cluster_size() > 1 || device.entry.bounds.cluster.is_some(),
+                dynamic_shared: device.launch.shared_bytes,
+                static_shared: device.program.storage.static_shared_bytes as u32,
+            };
+            for (first, warp) in (0..).step_by(WARP_SIZE).zip(&mut self.warps[block.warps.clone()]) {
+                warp.start(device.entry.start);
+                for &(reg, special) in &device.program.specials {
+                    let value = |lane| special.value(&Thread { thread: first + lane as u32, ..common }).into();
+                    warp.registers[reg] = std::array::from_fn(value);
+                }
+            }
+            (block.barriers, block.visits, block.spare_registers) = Default::default();
+            block.shadow.iter_mut().for_each(Shadow::clear);
+            if device.program.multiplies {
+                block.shared.fill(UNWRITTEN);
+            }
+        }
+        if device.options.checks {
+            self.order.start(&mut device.order, number, self.warps.len());
+        }
+    }
+
+    pub fn run(&mut self, device: &mut Device<'_>) -> Checked<Progress> {
+        let warps = self.warps.len();
+        while !std::mem::take(&mut self.polls_global) {
+            self.deliver_signals(device)?;
+            let (skipped, steps) = device.scheduler.next_turn(warps);
+            let mut candidates = (0..warps).map(|later| (self.next + skipped + later) % warps);
+            if let Some(warp) = candidates.find(|&warp| self.warps[warp].can_run()) {
+                self.next = warp + 1;
+                Turn::new(device, self, warp).run(steps)?;
+            } else if !self.time_out_waits(&device.program.code) {
+                if let Some(finding) = deadlock::describe(device, self) {
+                    return Err(Box::new(finding));
+                }
+                self.order.finish(&mut device.order);
+                return Ok(Progress::Finished);
+            }
+        }
+        Ok(Progress::Polling)
+    }
+
+    /// The rank of the block in which an address of `space` lies, or should, for a thread of block `own`.
+    #[inline]
+    pub fn owner(&self, own: usize, space: Space, address: u64) -> usize {
+        if space == Space::Cluster { Space::rank_of(address).min(self.blocks.len() - 1) } else { own }
+    }
+}
