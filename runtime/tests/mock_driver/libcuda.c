@@ -147,6 +147,7 @@ int cuLaunchKernelEx(Config *config, Module *function, uint64_t **params, void *
 
 int cuEventCreate(float **event, unsigned flags) { NEEDS_CONTEXT; *event = malloc(sizeof(float)); return 0; }
 int cuEventDestroy_v2(float *event) { free(event); return 0; }
+int cuEventQuery(float *event) { return 0; }
 int cuEventRecord(float *event, void *stream) { *event = clock_ms; return 0; }
 int cuEventSynchronize(float *event) { return 0; }
 int cuEventElapsedTime(float *elapsed, float *start, float *end) { *elapsed = *end - *start; return 0; }

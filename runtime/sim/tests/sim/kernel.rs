@@ -19,7 +19,7 @@ pub struct Kernel {
 
 pub fn module(declarations: &str, body: &str) -> String {
     format!(
-        ".version 8.3 .target sm_90a .address_size 64
+        ".version 8.6 .target sm_90a .address_size 64
         .extern .shared .align 1024 .b8 smem[]; {declarations}
         .visible .entry k(.param .u64 buffer) {{
             .reg .pred %p<8>; .reg .b16 %h<8>; .reg .b32 %r<8>, t, blk, s, sh, bar; .reg .b64 %d<8>, g, gt, map;
