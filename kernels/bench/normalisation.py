@@ -119,7 +119,8 @@ def rows(bench: Bench) -> Iterator[Row]:
         inputs=partial(inputs, height, width, 0),
         formula=quantize,
         ours=mgpu.kernels.quantize_fp8,
-        peers=triton_peers(triton_quantize, *configurations),
+        # Triton's interpreter drops the carry when it rounds to fp8.
+        peers=triton_peers(triton_quantize, *configurations) if bench.device == "cuda" else {},
         # One step of e4m3 at the top of its range.
         tolerance=33 / 448,
         sweep=sweep,
