@@ -34,6 +34,17 @@ impl LayoutName {
         }
     }
 
+    /// For each register as the body of an `mgpu.inline` numbers them, that of `layout`, which this resolves to.
+    pub fn register_order(&self, layout: &Layout) -> Vec<usize> {
+        let registers = layout.registers();
+        match (self, layout.shape()) {
+            (Self::Wgmma, &[rows, columns]) => {
+                Layout::wgmma_order(rows, columns).map(|offset| registers.find(&offset).expect("a register")).collect()
+            }
+            _ => (0..registers.count()).collect(),
+        }
+    }
+
     fn from_term(term: &Term) -> Result<Self, SyntaxError> {
         const NAMES: [&str; 5] = ["uniform", "ref", "strided", "wgmma", "lanes"];
         match term.as_word() {

@@ -16,17 +16,6 @@ fn resolve(name: &LayoutName, shape: &[i64]) -> Layout {
     layout.reshaped(shape).unwrap_or(layout)
 }
 
-/// For each register as the body numbers them, that of the layout.
-fn register_order(name: &LayoutName, layout: &Layout) -> Vec<usize> {
-    let registers = layout.registers();
-    match (name, layout.shape()) {
-        (LayoutName::Wgmma, &[rows, columns]) => {
-            Layout::wgmma_order(rows, columns).map(|offset| registers.find(&offset).expect("a register")).collect()
-        }
-        _ => (0..registers.count()).collect(),
-    }
-}
-
 impl<'m> Lowering<'_, 'm> {
     fn tile_in_named_layout(&self, old: Value<'m>, name: &LayoutName) -> Tile<'m> {
         match resolve(name, &old.shape()) {
@@ -52,7 +41,7 @@ impl<'m> Lowering<'_, 'm> {
             name => {
                 let tile = self.tile_in_named_layout(outer, &name);
                 let registers = self.registers(&tile);
-                let ordered: Vec<_> = register_order(&name, &tile.layout).into_iter().map(|r| registers[r]).collect();
+                let ordered: Vec<_> = name.register_order(&tile.layout).into_iter().map(|r| registers[r]).collect();
                 Some((inner, self.e.pack(&ordered)))
             }
         };
@@ -73,7 +62,7 @@ impl<'m> Lowering<'_, 'm> {
             }
             let (layout, ordered) = (resolve(&name, &result.shape()), self.e.unpack(value));
             let mut registers = ordered.clone();
-            register_order(&name, &layout).into_iter().zip(ordered).for_each(|(r, value)| registers[r] = value);
+            name.register_order(&layout).into_iter().zip(ordered).for_each(|(r, value)| registers[r] = value);
             self.unflattened(self.tile_of(&layout, &registers), &result.shape())
         };
         op.results().into_iter().zip(yielded).zip(inline.result_layouts()).map(leave).collect()

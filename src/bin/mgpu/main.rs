@@ -4,6 +4,7 @@ mod arguments;
 mod compile;
 mod failure;
 mod input;
+mod layout;
 mod output;
 mod run;
 #[cfg(test)]
@@ -27,6 +28,8 @@ enum Command {
     Run(run::RunFlags),
     /// Time a kernel on a GPU
     Bench(run::BenchFlags),
+    /// Show which lane and register, or which bank, holds each element of a tile
+    Layout(layout::Flags),
 }
 
 impl Command {
@@ -35,6 +38,7 @@ impl Command {
             Self::Compile(flags) => compile::compile(flags),
             Self::Run(flags) => run::run(flags),
             Self::Bench(flags) => run::bench(flags),
+            Self::Layout(flags) => layout::show(flags),
         }
     }
 }
