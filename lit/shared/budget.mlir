@@ -1,0 +1,12 @@
+// A kernel that needs more shared memory than a block has would only fail at its launch, with no line to look at.
+// RUN: mgpu-opt %s --mgpu-allocate-shared --verify-diagnostics -o /dev/null
+
+!buffer = memref<32768xf32, #gpu.address_space<workgroup>>
+// expected-error @+1 {{this kernel needs 262144 bytes of shared memory, and a block has 232448}}
+func.func @k() attributes {mgpu.semantics = "lane"} {
+  // expected-note @+1 {{131072 bytes here}}
+  %a = "mgpu.alloc"() : () -> !buffer
+  // expected-note @+1 {{131072 bytes here}}
+  %b = "mgpu.alloc"() : () -> !buffer
+  return
+}
