@@ -23,6 +23,7 @@ mod command;
 mod examples;
 mod faults;
 mod generated;
+mod hopper;
 mod numerics;
 mod script;
 mod tiles;
@@ -39,6 +40,12 @@ fn main() -> std::process::ExitCode {
         examples::TESTS,
         faults::TESTS,
         generated::TESTS,
+        hopper::barriers::TESTS,
+        hopper::clusters::TESTS,
+        hopper::contractions::TESTS,
+        hopper::copies::TESTS,
+        hopper::shared::TESTS,
+        hopper::wgmma::TESTS,
         numerics::conversions::TESTS,
         numerics::floats::TESTS,
         numerics::functions::TESTS,
