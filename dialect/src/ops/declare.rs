@@ -163,6 +163,7 @@ macro_rules! op {
             }
 
             /// The op with its operands and attributes. Its result types are still to be given.
+            #[allow(clippy::too_many_arguments)]
             pub fn emit<'e>(
                 emitter: &'e $crate::Emitter<'m>,
                 $($operand: op!(@operand_type $count),)*
