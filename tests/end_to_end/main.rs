@@ -16,7 +16,9 @@ mod harness;
 
 mod atomics;
 mod builder_control;
+mod builder_hopper;
 mod builder_lanes;
+mod builder_pipeline;
 mod builder_refs;
 mod builder_values;
 mod command;
@@ -33,7 +35,9 @@ fn main() -> std::process::ExitCode {
     harness::main(&[
         atomics::TESTS,
         builder_control::TESTS,
+        builder_hopper::TESTS,
         builder_lanes::TESTS,
+        builder_pipeline::TESTS,
         builder_refs::TESTS,
         builder_values::TESTS,
         command::TESTS,

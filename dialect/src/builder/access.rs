@@ -1,30 +1,25 @@
 //! Loads, stores, copies, atomics and shared buffers.
 
 use super::{
-    Builder, Operand, Ref, Value,
+    Builder, Operand, Placement, Ref, Value,
     operand::Sign,
     site::{Built, Site},
-    types::{Data, Type, known},
+    types::{Data, Type},
 };
-use crate::{
-    Element,
-    attributes::AtomicKind,
-    ir::{RefType, Space},
-    ops,
-};
+use crate::{Element, attributes::AtomicKind, ops};
 
 /// A ref to read from, with what its elements outside read as. See [`Ref::padded`].
 #[derive(Clone, Copy, Debug)]
 pub struct Origin<'b> {
-    view: Ref<'b>,
+    pub(super) view: Ref<'b>,
     fill: Option<Operand<'b>>,
 }
 
 /// A ref to write to, and whether its elements outside are skipped. See [`Ref::clipped`].
 #[derive(Clone, Copy, Debug)]
 pub struct Destination<'b> {
-    view: Ref<'b>,
-    clip: bool,
+    pub(super) view: Ref<'b>,
+    pub(super) clip: bool,
 }
 
 impl<'b> From<Ref<'b>> for Origin<'b> {
@@ -66,7 +61,7 @@ pub enum Atomic<'b> {
 }
 
 impl Atomic<'_> {
-    fn kind(self, element: Element) -> (AtomicKind, Sign) {
+    pub(super) fn kind(self, element: Element) -> (AtomicKind, Sign) {
         match self {
             Self::Add => (AtomicKind::Add, Sign::Either),
             Self::Min if element.is_float() => (AtomicKind::MinFloat, Sign::Either),
@@ -88,8 +83,7 @@ impl Builder {
     /// A buffer in the block's shared memory, which all its warpgroups share. Its contents start undefined.
     #[track_caller]
     pub fn alloc(&self, element: Element, shape: &[i64]) -> Ref<'_> {
-        let ty = RefType::dense(element, Space::Shared, known(shape));
-        Ref(self.make(ty.clone(), |site| site.check_shape(shape).map(|()| site.op(ops::Alloc::NAME, []).value(ty))))
+        self.alloc_with(element, shape, Placement::default())
     }
 }
 
@@ -141,7 +135,7 @@ impl<'b> Ref<'b> {
 }
 
 impl<'b> Origin<'b> {
-    fn fill(self, site: &Site<'b>) -> Built<Option<Value<'b>>> {
+    pub(super) fn fill(self, site: &Site<'b>) -> Built<Option<Value<'b>>> {
         self.fill.map(|fill| site.fit(fill, &Data::scalar(self.view.element()), Sign::Either)).transpose()
     }
 

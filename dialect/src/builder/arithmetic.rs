@@ -129,7 +129,7 @@ impl<'b> Value<'b> {
 
 /// An integer that the next operation reads as unsigned: `x.unsigned() >> 4`. It has `/`, `%` and `>>`.
 #[derive(Clone, Copy, Debug)]
-pub struct Unsigned<'b>(Value<'b>);
+pub struct Unsigned<'b>(pub(super) Value<'b>);
 
 impl<'b> Unsigned<'b> {
     /// As [`Value::cast`], with the integers on both sides unsigned.

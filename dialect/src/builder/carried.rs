@@ -7,7 +7,8 @@ use super::{
 };
 use crate::ir::RefType;
 
-/// What a region takes or gives: a [`Value`], a [`Ref`], a [`TileNumber`], `()`, or tuples, arrays and `Vec`s of these.
+/// What a region takes or gives: a [`Value`], a [`Ref`], a [`TileNumber`], an
+/// [`Accumulator`](super::Accumulator), either side of a pipeline, `()`, or tuples, arrays and `Vec`s of these.
 pub trait Carried<'b>: sealed::Parts<'b> {}
 
 impl<'b, T: sealed::Parts<'b>> Carried<'b> for T {}
@@ -21,9 +22,9 @@ mod sealed {
     }
 }
 
-use sealed::Parts;
+pub(super) use sealed::Parts;
 
-type Replace<'r, 'b> = &'r mut dyn FnMut(Value<'b>) -> Value<'b>;
+pub(super) type Replace<'r, 'b> = &'r mut dyn FnMut(Value<'b>) -> Value<'b>;
 
 impl<'b> Parts<'b> for () {
     fn map_handles(&self, _: Replace<'_, 'b>) {}

@@ -2,6 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
+    collections::BTreeSet,
     fmt,
 };
 
@@ -33,11 +34,14 @@ pub enum Axis {
 pub struct Builder {
     pub(super) name: String,
     semantics: Semantics,
-    threads: Option<u32>,
+    pub(super) threads: Option<u32>,
+    pub(super) cluster: Option<[u8; 3]>,
     location: SourceLocation,
     /// A frontend's location, which stands in for the Rust caller's.
-    located: RefCell<Option<SourceLocation>>,
+    pub(super) located: RefCell<Option<SourceLocation>>,
     pub(super) approximating: Cell<bool>,
+    /// The flags that each `vector.contract` gets.
+    pub(super) product_flags: RefCell<BTreeSet<&'static str>>,
     pub(super) tape: RefCell<Tape>,
 }
 
@@ -55,9 +59,11 @@ impl Builder {
             name: name.into(),
             semantics,
             threads: None,
+            cluster: None,
             location: caller(),
             located: RefCell::default(),
             approximating: Cell::default(),
+            product_flags: RefCell::default(),
             tape: RefCell::new(Tape::new()),
         }
     }
@@ -66,6 +72,12 @@ impl Builder {
     #[must_use]
     pub fn with_threads(self, threads: u32) -> Self {
         Self { threads: Some(threads), ..self }
+    }
+
+    /// Groups the blocks into clusters of this shape along X, Y and Z: at most eight blocks. The grid is a multiple of it.
+    #[must_use]
+    pub fn with_cluster(self, blocks: [u8; 3]) -> Self {
+        Self { cluster: Some(blocks), ..self }
     }
 
     /// Sets where the kernel itself is reported to be, in place of the call of [`Self::new`].
@@ -220,6 +232,9 @@ impl Builder {
             .build();
         if let Some(threads) = self.threads {
             function.set_attribute(Function::THREADS, cx.i64(threads.into()));
+        }
+        if let Some([x, y, z]) = self.cluster {
+            function.set_attribute(Function::CLUSTER, cx.attribute(&format!("array<i32: {x}, {y}, {z}>")));
         }
         emitter.move_to_end(tape.replay(&emitter, function.regions()[0]));
         emitter.op("func.return").build();

@@ -27,34 +27,45 @@
 
 mod access;
 mod arithmetic;
+mod barrier;
 mod carried;
 mod cast;
 mod control;
+mod copy;
 mod debug;
+mod grid;
 mod inline;
 mod kernel;
 mod lane;
 mod math;
 mod operand;
+mod pipeline;
 mod reduce;
+mod roles;
 mod shape;
 mod site;
 mod tape;
 mod types;
 mod value;
 mod view;
+mod wgmma;
 
 pub use access::{Atomic, Destination, Origin};
 pub use arithmetic::Unsigned;
+pub use barrier::{Arrivals, Barrier, Barriers};
 pub use carried::Carried;
 pub use control::{Steps, steps};
+pub use copy::{Placement, Tiling};
 pub use inline::Layout;
 pub use kernel::{Axis, Builder};
 pub use lane::Shuffle;
 pub use operand::Operand;
+pub use pipeline::Stages;
 pub use reduce::{Axes, Combine, keep};
+pub use roles::{Consumer, Producer, Roles, Run};
 pub use types::DYNAMIC;
 pub use value::{Ref, TileNumber, Value};
 pub use view::{Indexer, all, at, gather, slice, tile};
+pub use wgmma::{Accumulator, Factor};
 
 pub use crate::{Element, Semantics, SourceLocation};

@@ -246,6 +246,7 @@ impl<'b> Value<'b> {
             };
             let roles: Vec<_> = extents.iter().map(role).collect();
             let op = site.op("vector.contract", [self, other, accumulator]).syntax("kind", Combining::Add);
+            let op = self.builder.product_flags.borrow().iter().fold(op, |op, flag| op.flag(flag, true));
             let op = op.spelt("indexing_maps", format!("[{}]", maps.join(", ")));
             Ok(op.spelt("iterator_types", format!("[{}]", roles.join(", "))).value(sum.shaped(&shape)))
         })

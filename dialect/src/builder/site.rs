@@ -179,6 +179,10 @@ impl<'b> Draft<'_, 'b> {
         self.attribute(name, move |cx| value.to_attribute(cx))
     }
 
+    pub fn optional(self, name: &'static str, value: Option<impl Syntax + Send + 'static>) -> Self {
+        value.into_iter().fold(self, |op, value| op.syntax(name, value))
+    }
+
     /// An attribute by its spelling, which holds no text of the user's.
     pub fn spelt(self, name: &'static str, spelling: impl Into<String>) -> Self {
         let spelling = spelling.into();
