@@ -1,7 +1,7 @@
 //! What the registry knows of a kernel, and the checks that all have in common.
 
 use mgpu::artifact::{MAX_RANK, Shape};
-use mgpu::{Array, ArrayArg, Device};
+use mgpu::{Array, ArrayArg, Device, Gpu};
 
 use crate::error::require;
 use crate::option::BOUNDS_CHECKS;
@@ -64,11 +64,18 @@ impl Entry {
 
     /// Checks a call, and gives the launches that carry it out. It is cheap enough to do for every call: a kernel is
     /// built only when no earlier call has needed it.
-    pub fn plan(&self, arrays: &[ArrayArg<'_>], options: &[(&str, Setting<'_>)]) -> Result<Plan, Error> {
+    ///
+    /// Grids are sized for `gpu`, or without one for the simulator. They are right on any device.
+    pub fn plan(
+        &self,
+        gpu: Option<&Gpu>,
+        arrays: &[ArrayArg<'_>],
+        options: &[(&str, Setting<'_>)],
+    ) -> Result<Plan, Error> {
         let plan = || {
             self.check_arrays(arrays)?;
             self.check_options(options)?;
-            let mut request = Request::new(self, arrays, options);
+            let mut request = Request::new(self, gpu, arrays, options);
             (self.plan)(&mut request)?;
             Ok(request.into_plan())
         };
@@ -80,7 +87,8 @@ impl Entry {
 
     /// Runs a call to its end, on arrays in the host's memory.
     pub fn run(&self, device: Device, arrays: &[&Array], options: &[(&str, Setting<'_>)]) -> Result<(), Error> {
-        let plan = self.plan(&arrays.iter().map(|array| array.as_arg()).collect::<Vec<_>>(), options)?;
+        let gpu = (device != Device::Sim).then(|| Gpu::open(0).ok()).flatten();
+        let plan = self.plan(gpu, &arrays.iter().map(|array| array.as_arg()).collect::<Vec<_>>(), options)?;
         plan.launches().iter().try_for_each(|launch| launch.run(device, arrays))
     }
 

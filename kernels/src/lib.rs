@@ -21,6 +21,7 @@ mod cumsum;
 mod elementwise;
 mod entry;
 mod error;
+pub mod matmul;
 mod norm;
 mod number;
 mod option;
@@ -57,6 +58,10 @@ pub static ENTRIES: &[&Entry] = &[
     &norm::RMS_NORM,
     &norm::LAYER_NORM,
     &quantize::QUANTIZE_FP8,
+    &matmul::entries::MATMUL,
+    &matmul::entries::SCALED_MATMUL,
+    &matmul::entries::INT4_MATMUL,
+    &matmul::entries::GROUPED_MATMUL,
 ];
 
 /// The entry of this name.

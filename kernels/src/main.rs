@@ -91,7 +91,7 @@ impl Call {
 
     fn show(&self, text: impl Fn(&Launch) -> Result<String, mgpu::Error>) -> Outcome<String> {
         let (entry, arrays) = self.read()?;
-        let plan = entry.plan(&arrays.iter().map(Array::as_arg).collect::<Vec<_>>(), &self.options())?;
+        let plan = entry.plan(None, &arrays.iter().map(Array::as_arg).collect::<Vec<_>>(), &self.options())?;
         let show = |launch: &Launch| Ok(format!("// grid {:?}\n{}\n", launch.grid().extents(), text(launch)?));
         plan.launches().iter().map(show).collect()
     }

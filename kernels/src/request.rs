@@ -1,7 +1,7 @@
 //! One call, as an entry sees it while it plans.
 
 use mgpu::artifact::Shape;
-use mgpu::{ArrayArg, Element, Grid, Options, Scalar};
+use mgpu::{ArrayArg, Element, Gpu, Grid, Options, Scalar};
 
 use crate::error::require;
 use crate::option::BOUNDS_CHECKS;
@@ -9,21 +9,34 @@ use crate::recipe::{Recipe, built};
 use crate::view::View;
 use crate::{Domain, Entry, Error, Launch, OptionSpec, Plan, Setting};
 
+/// Few, so that even a small problem sends a persistent block round its loop.
+const SIMULATED_MULTIPROCESSORS: u32 = 4;
+
 /// Its count of arrays and its options have been checked against the entry.
 pub(crate) struct Request<'a> {
     entry: &'a Entry,
+    gpu: Option<&'a Gpu>,
     arrays: &'a [ArrayArg<'a>],
     options: &'a [(&'a str, Setting<'a>)],
     launches: Vec<Launch>,
 }
 
 impl<'a> Request<'a> {
-    pub fn new(entry: &'a Entry, arrays: &'a [ArrayArg<'a>], options: &'a [(&'a str, Setting<'a>)]) -> Self {
-        Self { entry, arrays, options, launches: Vec::new() }
+    pub fn new(
+        entry: &'a Entry,
+        gpu: Option<&'a Gpu>,
+        arrays: &'a [ArrayArg<'a>],
+        options: &'a [(&'a str, Setting<'a>)],
+    ) -> Self {
+        Self { entry, gpu, arrays, options, launches: Vec::new() }
     }
 
     pub fn into_plan(self) -> Plan {
         Plan(self.launches)
+    }
+
+    pub fn multiprocessors(&self) -> u32 {
+        self.gpu.map_or(SIMULATED_MULTIPROCESSORS, Gpu::multiprocessors)
     }
 
     /// The first `N` arrays, none of which is optional.

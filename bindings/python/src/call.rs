@@ -183,6 +183,13 @@ pub enum Runner {
 }
 
 impl Runner {
+    pub fn gpu(self) -> Option<&'static Gpu> {
+        match self {
+            Self::Simulator => None,
+            Self::Gpu(gpu, _) => Some(gpu),
+        }
+    }
+
     /// # Safety
     /// The arrays must lie within those that were gathered for this, and none that the kernel writes may be read-only.
     #[inline]

@@ -48,7 +48,7 @@ impl Entry {
         let settings = settings.collect::<PyResult<Few<_>>>()?;
         let args: Few<_> = gathered.iter().map(Array::as_arg).collect();
         site.run(py, |runner| {
-            for launch in self.0.plan(&args, &settings)?.launches() {
+            for launch in self.0.plan(runner.gpu(), &args, &settings)?.launches() {
                 // SAFETY: a plan's views lie within the gathered arrays, and it writes only those declared written.
                 unsafe { runner.run(launch.kernel(), launch.grid(), &launch.args()) }?;
             }

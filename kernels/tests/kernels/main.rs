@@ -7,11 +7,12 @@ mod harness;
 
 mod command;
 mod data;
+mod matmul;
 mod movement;
 mod reductions;
 mod registry;
 mod rows;
 
 fn main() -> std::process::ExitCode {
-    harness::main(&[command::TESTS, movement::TESTS, reductions::TESTS, registry::TESTS, rows::TESTS])
+    harness::main(&[command::TESTS, matmul::TESTS, movement::TESTS, reductions::TESTS, registry::TESTS, rows::TESTS])
 }

@@ -7,7 +7,7 @@ use crate::harness::{ok, zeros};
 tests![calls_that_do_not_fit_are_refused, a_new_length_builds_nothing, dense_kernels_use_the_fast_instructions];
 
 fn plan(name: &str, arrays: &[&Array], options: &[(&str, Setting<'_>)]) -> Result<Plan, Error> {
-    entry(name)?.plan(&arrays.iter().map(|array| array.as_arg()).collect::<Vec<_>>(), options)
+    entry(name)?.plan(None, &arrays.iter().map(|array| array.as_arg()).collect::<Vec<_>>(), options)
 }
 
 fn calls_that_do_not_fit_are_refused() {

@@ -1,0 +1,249 @@
+//! How a product is cut up: the choices, their limits, and the defaults by shape.
+
+use mgpu::builder::{Builder, Roles, Semantics};
+use mgpu::{Element, Target};
+
+use crate::error::require;
+use crate::number::bytes;
+use crate::request::Request;
+use crate::{Domain, Error, OptionSpec};
+
+/// The rows of one instruction of the tensor cores, and of each piece of the epilogue.
+pub(super) const PIECE_ROWS: i64 = 64;
+/// Left for barriers and alignment.
+const RESERVED_BYTES: i64 = 2048;
+/// The registers of a lane that sums may take, by the number of consumers.
+const SUM_REGISTERS: [i64; 3] = [208, 208, 128];
+
+/// The choices that decide a product's speed, and never its result beyond the order of its sums.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Config {
+    /// The rows of a block's tile: a multiple of 64 for each consumer that shares it.
+    pub tile_m: i64,
+    /// Its columns: a multiple of 8, up to 256.
+    pub tile_n: i64,
+    /// How much of K a step takes: a multiple of 32.
+    pub tile_k: i64,
+    /// The steps that shared memory holds. What they leave of it holds results on their way out.
+    pub stages: i64,
+    /// The warpgroups that multiply: 1 to 3.
+    pub consumers: i64,
+    /// The blocks, one above another, that share their loads of the second factor: 1, 2 or 4.
+    pub cluster: i64,
+    /// How many clusters' rows a band of the tile order has.
+    pub band: i64,
+    /// Each consumer takes whole tiles in turn, so that one's epilogue overlaps another's products.
+    pub ping_pong: bool,
+    /// Computes the transpose, so that `tile_m` runs along N and `tile_n` along M. That suits a small M.
+    pub transposed: bool,
+    /// Lets the kernel start while the one before it ends.
+    pub early_launch: bool,
+}
+
+impl Default for Config {
+    /// For large products of 16-bit factors.
+    fn default() -> Self {
+        Self {
+            tile_m: 128,
+            tile_n: 256,
+            tile_k: 64,
+            stages: 4,
+            consumers: 2,
+            cluster: 2,
+            band: 8,
+            ping_pong: false,
+            transposed: false,
+            early_launch: true,
+        }
+    }
+}
+
+/// What decides the registers and shared memory that a configuration takes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Footprint {
+    pub factor: Element,
+    pub out: Element,
+    pub int4: bool,
+    /// Each step's fp8 products are summed apart, and then added.
+    pub promoted: bool,
+}
+
+macro_rules! knobs {
+    ($($option:ident = $field:ident, $least:literal..=$most:literal, $summary:literal;)*) => {
+        $(pub(super) static $option: OptionSpec =
+            OptionSpec { name: stringify!($field), summary: $summary, domain: Domain::Integers($least, $most) };)*
+
+        impl Config {
+            /// With the options that the call gives.
+            pub(super) fn overridden(mut self, request: &Request<'_>) -> Self {
+                $(request.integer(&$option).inspect(|&number| self.$field = Knob::from_number(number));)*
+                self
+            }
+
+            fn check_ranges(&self) -> Result<(), Error> {
+                $(let (name, number) = ($option.name, i64::from(self.$field));
+                require!(($least..=$most).contains(&number), "`{name}` is {number}; expected {}", $option.domain);)*
+                Ok(())
+            }
+        }
+    };
+}
+
+trait Knob {
+    fn from_number(number: i64) -> Self;
+}
+
+impl Knob for i64 {
+    fn from_number(number: i64) -> Self {
+        number
+    }
+}
+
+impl Knob for bool {
+    fn from_number(number: i64) -> Self {
+        number != 0
+    }
+}
+
+knobs! {
+    TILE_M = tile_m, 64..=384, "rows of a block's tile; this and the following are chosen by shape";
+    TILE_N = tile_n, 8..=256, "columns of a block's tile";
+    TILE_K = tile_k, 32..=256, "how much of K a step takes";
+    STAGES = stages, 2..=10, "steps that shared memory holds";
+    CONSUMERS = consumers, 1..=3, "warpgroups that multiply";
+    CLUSTER = cluster, 1..=4, "blocks that share their loads of the second factor";
+    BAND = band, 1..=1024, "clusters' rows in a band of the tile order";
+    PING_PONG = ping_pong, 0..=1, "1 gives each consumer whole tiles, in turn";
+    TRANSPOSED = transposed, 0..=1, "1 computes the transpose, with tile_m along N and tile_n along M";
+    EARLY_LAUNCH = early_launch, 0..=1, "0 waits for the previous kernel before starting";
+}
+
+impl Config {
+    /// An empty kernel with this configuration's warpgroups and cluster.
+    #[track_caller]
+    pub fn builder(&self, name: &str) -> Builder {
+        let b = Builder::new(name, Semantics::Warpgroup).with_threads(128 * (self.consumers.clamp(1, 3) as u32 + 1));
+        if self.cluster > 1 { b.with_cluster([self.cluster as u8, 1, 1]) } else { b }
+    }
+
+    /// The grid along X for an `out` of `m` x `n`: the fewest blocks that take no more rounds than one on each
+    /// multiprocessor would. Any other multiple of the cluster is right too.
+    pub fn blocks(&self, m: u64, n: u64, multiprocessors: u32) -> u64 {
+        let (tiles, cluster) = (self.cluster_tiles(m, n), self.cluster.max(1) as u64);
+        tiles.div_ceil(self.rounds(tiles, multiprocessors).max(1)) * cluster
+    }
+
+    pub(super) fn cluster_tiles(&self, m: u64, n: u64) -> u64 {
+        let (m, n) = if self.transposed { (n, m) } else { (m, n) };
+        let [down, across] = [self.tile_m.saturating_mul(self.cluster), self.tile_n].map(|size| size.max(1) as u64);
+        m.div_ceil(down).saturating_mul(n.div_ceil(across))
+    }
+
+    fn rounds(&self, tiles: u64, multiprocessors: u32) -> u64 {
+        tiles.div_ceil((u64::from(multiprocessors) / self.cluster.max(1) as u64).max(1))
+    }
+
+    /// The default for an `out` of `m` x `n`, apart from its stages.
+    pub(super) fn by_shape([m, n]: [i64; 2], footprint: Footprint, may_transpose: bool, multiprocessors: u32) -> Self {
+        let large = Self { tile_k: 128 / bytes(footprint.factor), ..Self::default() };
+        if may_transpose && m <= PIECE_ROWS {
+            // Reading the second factor is all the work, so as many blocks as possible each stream a narrow strip.
+            let tile_n = (m as u64).next_power_of_two().max(16) as i64;
+            return Self { tile_m: 64, tile_n, tile_k: 128, consumers: 1, cluster: 1, transposed: true, ..large };
+        }
+        // A smaller tile loads more for each product, which takes about this many percent of the time.
+        let tiles = [(128, 256, 100), (128, 192, 104), (128, 128, 112), (64, 128, 150), (64, 64, 200)];
+        let candidates = tiles.map(|(tile_m, tile_n, percent)| {
+            let rows = if footprint.int4 { n } else { m };
+            let (consumers, cluster) = (tile_m / PIECE_ROWS, if rows > tile_m { 2 } else { 1 });
+            let config = Self { tile_m, tile_n, consumers, cluster, transposed: footprint.int4, ..large };
+            let rounds = config.rounds(config.cluster_tiles(m as u64, n as u64), multiprocessors);
+            (rounds.saturating_mul((tile_m * tile_n * percent) as u64), config)
+        });
+        candidates.into_iter().min_by_key(|&(time, _)| time).expect("a candidate").1
+    }
+
+    /// As many stages as leave room for two pieces of each consumer's results.
+    pub(super) fn most_stages(&self, footprint: Footprint) -> i64 {
+        ((shared_bytes() - 2 * self.slot_bytes(footprint)) / self.stage_bytes(footprint)).clamp(2, 8)
+    }
+
+    pub(super) fn consumer_rows(&self) -> i64 {
+        if self.ping_pong { self.tile_m } else { self.tile_m / self.consumers }
+    }
+
+    /// The largest power of two, up to 64, that divides the tile's columns.
+    pub(super) fn piece_columns(&self) -> i64 {
+        1 << self.tile_n.trailing_zeros().min(6)
+    }
+
+    /// The columns whose fp8 products are summed in the tensor cores at one time.
+    pub(super) fn partial_columns(&self) -> i64 {
+        if self.tile_n == 256 { 128 } else { self.tile_n }
+    }
+
+    fn sum_registers(&self, footprint: Footprint) -> i64 {
+        let others =
+            if footprint.promoted { self.partial_columns() } else { i64::from(footprint.int4) * self.tile_k / 2 };
+        self.consumer_rows() * (self.tile_n + others) / 128
+    }
+
+    /// Whether what the epilogue loads can wait in registers during the products.
+    pub(super) fn has_spare_registers(&self, footprint: Footprint) -> bool {
+        self.sum_registers(footprint) + 64 <= SUM_REGISTERS[self.consumers as usize - 1]
+    }
+
+    pub(super) fn roles(&self) -> Roles {
+        let roles = if self.ping_pong { Roles::default().taking_turns() } else { Roles::default() };
+        match self.consumers {
+            1 => roles,
+            2 => roles.registers(40, 232),
+            _ => roles.registers(56, 152),
+        }
+    }
+
+    fn stage_bytes(&self, footprint: Footprint) -> i64 {
+        let size = bytes(footprint.factor);
+        let row = if footprint.int4 { self.tile_k / 2 + size } else { self.tile_k * size };
+        self.tile_m * row + self.tile_n * self.tile_k * size
+    }
+
+    /// Of one piece of results for each consumer.
+    fn slot_bytes(&self, footprint: Footprint) -> i64 {
+        self.consumers * PIECE_ROWS * self.piece_columns() * bytes(footprint.out)
+    }
+
+    /// Gives how many pieces of results each consumer can have on their way out.
+    pub(super) fn check(&self, footprint: Footprint) -> Result<i64, Error> {
+        self.check_ranges()?;
+        let Self { tile_m, tile_n, tile_k, stages, consumers, cluster, .. } = *self;
+        let rows = PIECE_ROWS * if self.ping_pong { 1 } else { consumers };
+        require!(tile_m % rows == 0, "`tile_m` is {tile_m}; expected a multiple of {rows}, with {consumers} consumers");
+        require!(tile_n % 8 == 0, "`tile_n` is {tile_n}; expected a multiple of 8");
+        require!(tile_k % 32 == 0, "`tile_k` is {tile_k}; expected a multiple of 32");
+        require!(cluster != 3, "`cluster` is 3; expected 1, 2 or 4");
+        require!(
+            !footprint.promoted || tile_k <= 128,
+            "`tile_k` is {tile_k}; expected up to 128, or fast accumulation"
+        );
+
+        let (registers, most) = (self.sum_registers(footprint), SUM_REGISTERS[consumers as usize - 1]);
+        require!(registers <= most, "the sums take {registers} registers, and {most} are free; use a smaller tile");
+        let (staged, slot) = (stages * self.stage_bytes(footprint), self.slot_bytes(footprint));
+        let pieces = self.consumer_rows() / PIECE_ROWS * tile_n / self.piece_columns();
+        // Slots are used in turn, from one tile into the next, so their number divides that of the pieces.
+        (1..=pieces).rev().find(|slots| pieces % slots == 0 && staged + slots * slot <= shared_bytes()).ok_or_else(
+            || {
+                let (needed, most) = (staged + slot, shared_bytes());
+                Error::Refused(format!(
+                    "{stages} stages take {needed} bytes of shared memory, and {most} are free; use fewer"
+                ))
+            },
+        )
+    }
+}
+
+fn shared_bytes() -> i64 {
+    Target::default().limits().shared_bytes - RESERVED_BYTES
+}

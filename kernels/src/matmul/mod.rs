@@ -1,0 +1,25 @@
+//! The matrix product behind the registry's, for kernels with an epilogue of their own, and its autotuner.
+//!
+//! ```
+//! use mgpu::builder::*;
+//! use mgpu_kernels::matmul::{Config, Matmul, Matrix};
+//!
+//! // out = a @ b + c
+//! let config = Config::default();
+//! let builder = config.builder("residual");
+//! let [a, b, c, out] = [(); 4].map(|()| builder.array(Element::BF16, &[DYNAMIC, DYNAMIC]));
+//! Matmul::new(Matrix::row_major(a), Matrix::row_major(b), Matrix::row_major(out))
+//!     .build(&config, |place| move |sum| sum + c.view(place).padded(0).load().cast(Element::F32))?;
+//! let kernel = mgpu::Module::new(builder.finish()?, &mgpu::Options::default())?.only_kernel()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod activation;
+mod config;
+pub(crate) mod entries;
+mod kernel;
+mod tune;
+
+pub use config::Config;
+pub use kernel::{Matmul, Matrix};
+pub use tune::{Choice, Tuner};
