@@ -7,6 +7,7 @@ import traceback
 import launches
 import movement
 import normalisation
+import products
 import reductions
 import torch
 import warps
@@ -14,7 +15,7 @@ from results import Result
 from row import Bench
 from trial import Trial
 
-FAMILIES = [movement.rows, reductions.rows, normalisation.rows, warps.rows, launches.rows]
+FAMILIES = [movement.rows, reductions.rows, normalisation.rows, products.rows, warps.rows, launches.rows]
 
 trials: dict[str, Trial] = {}
 

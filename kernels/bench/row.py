@@ -5,13 +5,22 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
 Knobs = dict[str, int]
 # Takes the inputs and then the outputs, and fills the outputs.
 Kernel = Callable[..., object]
+
+
+class SelfTimed(Protocol):
+    """A peer that a CUDA graph cannot capture."""
+
+    def __call__(self, *inputs: torch.Tensor) -> torch.Tensor: ...
+
+    def microseconds(self, sets: Sequence[Sequence[torch.Tensor]]) -> float:
+        """Of one launch, in rotation through these sets of inputs."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,7 @@ class Row:
     ours: Kernel
     # Further contenders, by the column in which the best of them is reported.
     peers: Mapping[str, Sequence[Kernel]] = field(default_factory=dict)
+    self_timed: Mapping[str, Sequence[SelfTimed]] = field(default_factory=dict)
     # What eager PyTorch runs, where it has something better than the formula.
     eager: Callable[..., Any] | None = None
     # Whether eager PyTorch and torch.compile take part.

@@ -4,7 +4,7 @@
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -29,6 +29,8 @@ class Contender:
     bind: Callable[[Sequence[Tensor], Sequence[Tensor]], Callable[[], object]]
     # Whether a launch returns tensors of its own, and leaves the outputs alone.
     allocates: bool = False
+    # Its own measure, from sets of inputs to microseconds.
+    timer: Callable[[Sequence[Sequence[Tensor]]], float] | None = None
 
 
 def as_tensors(result: Any) -> Sequence[Tensor]:
@@ -76,6 +78,8 @@ class Trial:
             compiled = torch.compile(row.formula, backend=self.inductor, dynamic=False, fullgraph=True)
             self.contenders.append(self.of_torch("torch.compile", compiled))
         self.contenders += [self.peer(column, kernel) for column, kernels in row.peers.items() for kernel in kernels]
+        for column, peers in row.self_timed.items():
+            self.contenders += [replace(self.of_torch(column, peer), timer=peer.microseconds) for peer in peers]
 
     def ours(self, column: str, **knobs: int) -> Contender:
         return Contender(column, lambda xs, outs: partial(self.row.ours, *self.row.arguments(*xs, *outs), **knobs))
@@ -135,11 +139,15 @@ class Trial:
         sets = [(self.row.inputs(), poisoned(expected)) for _ in range(SETS)]
         if self.row.on_host:
             return timing.on_host([[contender.bind(*tensors) for tensors in sets] for contender in self.contenders])
-        repeats, graphs = 2 if traffic < SHORT_BYTES else 1, []
+        repeats, graphs, own = 2 if traffic < SHORT_BYTES else 1, [], []
         for contender in list(self.contenders):
             with self.attempt(contender):
-                graphs.append(timing.capture([contender.bind(*tensors) for tensors in sets], repeats))
-        return timing.on_device(graphs, SETS * repeats)
+                if contender.timer:
+                    own.append(contender.timer([inputs for inputs, _ in sets]))
+                else:
+                    graphs.append(timing.capture([contender.bind(*tensors) for tensors in sets], repeats))
+        # Those with their own timer come last.
+        return timing.on_device(graphs, SETS * repeats) + own
 
     def run(self) -> Result:
         """Checks every contender and, at full size, times those that are right."""
