@@ -8,6 +8,7 @@ use crate::harness::{array, compile, fault, run, values, zeros};
 tests![
     a_fault_gives_line_block_index_and_extent,
     the_innermost_view_that_is_left_is_named,
+    a_view_that_was_carried_counts_from_its_inside,
     a_tile_past_the_end_faults_even_with_a_fill,
     a_gathered_position_outside_is_named,
     a_reshape_that_cuts_a_row_faults,
@@ -70,6 +71,14 @@ fn the_innermost_view_that_is_left_is_named() {
     assert_says(fault_of(&kernel, 1, [5, 5]), 12, "index 5 is outside a dimension of extent 5");
     assert_says(fault_of(&kernel, 1, [5, -1]), 12, "index -1 is outside a dimension of extent 5");
     assert_says(fault_of(&kernel, 1, [50, 30]), 12, "index 31 is outside a dimension of extent 20");
+}
+
+fn a_view_that_was_carried_counts_from_its_inside() {
+    let body = r#"
+  %carried = scf.execute_region -> !eight { scf.yield %view : !eight }
+  %v = "mgpu.load"(%carried) : (!eight) -> vector<8xi32>"#;
+    let fault = fault_of(&kernel("warpgroup", &[SLICE, body].concat()), 1, [-3, 1]);
+    assert_says(fault, 12, "index -3 is outside a dimension of extent 5");
 }
 
 fn a_tile_past_the_end_faults_even_with_a_fill() {
