@@ -37,7 +37,7 @@ impl Target {
         match self {
             Self::Sm90a => &Limits {
                 name: "sm_90a",
-                ptx_version: 83,
+                ptx_version: 84,
                 shared_bytes: 227 << 10,
                 registers_per_lane: 255,
                 registers_per_block: 64 << 10,
