@@ -7,16 +7,22 @@ use mgpu_dialect::{
 };
 use mgpu_layout::{Geometry, Layout, Plan};
 use petgraph::graph::{DiGraph, NodeIndex};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::{Derived, MergedView, Ranges, Relation, Rule, accessed_view, reduced_axes};
+use crate::analysis::{Derived, MergedView, Ranges, Relation, Rule, accessed_view, in_flight, reduced_axes};
 
 pub type Graph<'m> = DiGraph<Node<'m>, Use>;
 
 #[derive(Clone, Copy)]
 pub enum Site<'m> {
     Op(Op<'m>),
-    Join { op: Op<'m>, position: usize, count: usize },
+    /// One that `flies` carries a product in flight, which no conversion may read.
+    Join {
+        op: Op<'m>,
+        position: usize,
+        count: usize,
+        flies: bool,
+    },
 }
 
 pub enum Work {
@@ -96,6 +102,7 @@ pub fn build<'m>(kernel: Function<'m>) -> Graph<'m> {
     let mut ops = kernel.body().descendants();
     ops.retain(|op| !op.ancestors().any(|outer| outer.name().starts_with("mgpu.")));
     let (ranges, derived) = (Ranges::of_kernel(kernel), Derived::among(&ops));
+    let flying: FxHashSet<_> = in_flight(kernel).into_iter().map(|(value, _)| value).collect();
     let mut graph = Graph::new();
     let mut makers: FxHashMap<Value<'m>, (NodeIndex, Relation)> = FxHashMap::default();
     let mut uses = Vec::new();
@@ -105,13 +112,20 @@ pub fn build<'m>(kernel: Function<'m>) -> Graph<'m> {
             Kind::Upstream(upstream) if upstream.is_control_flow() => {
                 let joins = joins(op);
                 for (position, join) in joins.iter().enumerate().filter(|(_, join)| join.targets[0].ty().is_vector()) {
-                    let site = Site::Join { op, position, count: joins.len() };
+                    let flies = flying.contains(&join.targets[0]);
+                    let site = Site::Join { op, position, count: joins.len(), flies };
+                    let relation = match flies {
+                        true => Relation::Fixed(Layout::wgmma(&join.targets[0].shape()).ok()),
+                        false => Relation::Same,
+                    };
                     let node =
                         Node { site, shape: join.targets[0].shape(), work: Work::Other, frequency: frequency(op) };
                     let node = graph.add_node(node);
-                    makers.extend(join.targets.iter().map(|&target| (target, (node, Relation::Same))));
+                    makers.extend(join.targets.iter().map(|&target| (target, (node, relation.clone()))));
                     uses.extend(
-                        join.sources.iter().map(|&(user, i)| (user.operand(i), node, Relation::Same, frequency(user))),
+                        join.sources
+                            .iter()
+                            .map(|&(user, i)| (user.operand(i), node, relation.clone(), frequency(user))),
                     );
                 }
             }

@@ -33,7 +33,8 @@ fn run<'m>(editor: &Editor<'m>) -> Result<(), Diagnostics> {
             match node.site {
                 Site::Op(op) if name == LayoutName::Uniform => op.remove_attribute(LAYOUT),
                 Site::Op(op) => op.set_attribute(LAYOUT, name.to_attribute(editor.cx())),
-                Site::Join { op, position, count } => {
+                Site::Join { op, position, count, flies } => {
+                    let name = if flies { LayoutName::Wgmma } else { name };
                     joins.entry(op).or_insert_with(|| vec![LayoutName::Uniform; count])[position] = name;
                 }
             }
