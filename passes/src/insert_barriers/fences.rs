@@ -71,6 +71,12 @@ impl<'m> Placer<'_, 'm> {
                 | Kind::Signal(_)
                 | Kind::Upstream(Upstream::Barrier) => writes.retain(|write| !write.fenced),
                 Kind::Upstream(Upstream::For | Upstream::While) => {
+                    // What was written before the loop is seen to once, and not in each trip.
+                    if op.descendants().into_iter().any(|inner| self.needs(inner, &writes)) {
+                        self.settle(op, &mut writes);
+                    } else if op.descendants().into_iter().any(releases) {
+                        self.fence(op, &mut writes);
+                    }
                     let (blocks, mut trip) = (op.blocks(), writes.clone());
                     let mut leaving = Vec::new();
                     for &block in &blocks {
