@@ -19,7 +19,15 @@ pub fn is_launch_constant(value: Value<'_>) -> bool {
 }
 
 pub fn launch_formula(value: Value<'_>) -> Option<Formula> {
-    Builder { nodes: MAX_NODES }.build(value)
+    Builder { nodes: MAX_NODES }.build(value).filter(|formula| depth(formula) <= Formula::MAX_DEPTH)
+}
+
+fn depth(formula: &Formula) -> usize {
+    1 + match formula {
+        Formula::Constant(_) | Formula::Word(_) => 0,
+        Formula::Apply(_, a, b) => depth(a).max(depth(b)),
+        Formula::Select(condition, a, b) => depth(condition).max(depth(a)).max(depth(b)),
+    }
 }
 
 /// The parameters of the calling convention that an argument takes: its own, then each open extent and stride.
@@ -85,6 +93,11 @@ impl Builder {
                     "muli" => Mul,
                     "divui" => DivUnsigned,
                     "remui" => RemUnsigned,
+                    "ceildivui" => CeilDivUnsigned,
+                    "divsi" => Div,
+                    "remsi" => Rem,
+                    "floordivsi" => FloorDiv,
+                    "ceildivsi" => CeilDiv,
                     "minsi" => Min,
                     "maxsi" => Max,
                     "minui" => MinUnsigned,

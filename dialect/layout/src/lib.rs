@@ -24,4 +24,4 @@ pub use shared::{Swizzle, wavefronts};
 pub use staging::Staging;
 pub use target::{Limits, MAX_RANK, MAX_REGISTERS_PER_VALUE, Target};
 pub use tiling::{MatrixDescriptor, Tiling};
-pub use tma::{TMA_UNIT_BYTES, TensorDim, TmaCopy, TmaPlan, box_corners};
+pub use tma::{MAX_BOXES, TMA_UNIT_BYTES, TensorDim, TmaCopy, TmaPlan, box_corners};

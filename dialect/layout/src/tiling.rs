@@ -114,7 +114,10 @@ impl Tiling {
             return Err("K is not its last dimension in memory, which only 16-bit types may have");
         }
         let column = Abstract.mul(view.start[rank - 1], self.element_bytes);
-        let within_panel = !transposed && column.constant().is_some() && column.divisor() >= 32;
+        // From within a panel, a view that overhangs would reach past the buffer even after it is moved to its start.
+        let last_start = self.shape[rank - 1] - view.dims[k].extent.max();
+        let is_inside = view.start[rank - 1].constant().is_some_and(|first| (0..=last_start).contains(&first));
+        let within_panel = !transposed && is_inside && column.divisor() >= 32;
         if view.start[rank - 2].divisor() < ROW_GROUP || column.divisor() < self.panel && !within_panel {
             return Err("it is not known to start at a multiple of eight rows and of a panel's columns");
         }

@@ -10,7 +10,7 @@ const MAX_BOX_EXTENT: i64 = 256;
 pub const TMA_UNIT_BYTES: i64 = 16;
 const MAX_STRIDE_BYTES: i64 = (1 << 40) - 1;
 /// Each box is an instruction, so more are slower than ordinary accesses.
-const MAX_BOXES: usize = 64;
+pub const MAX_BOXES: usize = 256;
 
 /// One dimension of the tensor that a view of global memory lies in. Distances are in elements.
 #[derive(Clone, Copy, Debug)]
@@ -80,7 +80,7 @@ impl TmaCopy<'_> {
             match extent % box_shape[d] {
                 0 => {}
                 _ if is_panel => return Err("its rows are no whole number of the buffer's panels"),
-                rest => return Ok(TmaPlan::Split { dim: d, at: extent - rest }),
+                rest => return self.split(d, extent - rest),
             }
             // A box is dense in shared memory, so it goes on into the next dimension only from a complete one.
             let complete = is_panel || self.tiling.panel == 0 && box_shape[d] == self.tiling.shape[axis];
@@ -97,6 +97,13 @@ impl TmaCopy<'_> {
         let box_shape = shared_out.unwrap_or(box_shape);
         let order = order.into_iter().map(|t| (t, self.tensor[t].view_dim.map_or(1, |d| box_shape[d]))).collect();
         Ok(TmaPlan::Boxes { order, multicast })
+    }
+
+    /// A split is of use only if the engine can take the larger side.
+    fn split(&self, dim: usize, at: i64) -> Result<TmaPlan, &'static str> {
+        let mut shape = self.shape.to_vec();
+        shape[dim] = at;
+        TmaCopy { shape: &shape, ..*self }.plan().map(|_| TmaPlan::Split { dim, at })
     }
 
     fn check_tensor(&self, order: &[usize]) -> Result<(), &'static str> {
@@ -134,7 +141,8 @@ impl TmaCopy<'_> {
     }
 
     fn check_boxes(&self, box_shape: &[i64]) -> Result<(), &'static str> {
-        if self.shape.iter().zip(box_shape).map(|(extent, size)| extent / size).product::<i64>() > MAX_BOXES as i64 {
+        let counts = self.shape.iter().zip(box_shape).map(|(extent, size)| extent / size);
+        if counts.fold(1, i64::saturating_mul) > MAX_BOXES as i64 {
             return Err("it would take too many boxes");
         }
         let aligned = |corner: Vec<i64>| {

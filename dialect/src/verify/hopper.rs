@@ -1,6 +1,6 @@
 //! The rules of barriers, asynchronous copies, clusters and the tensor cores.
 
-use mgpu_layout::Tiling;
+use mgpu_layout::{MAX_BOXES, Tiling};
 
 use super::{
     Verdict,
@@ -149,21 +149,25 @@ pub(super) fn tensor_map(map: TensorMap<'_>) -> Verdict {
 /// That the map, the coordinates and `axes` of a `tma` op agree with its view.
 pub(super) fn placement<'m>(op: Op<'m>, map: Value<'m>, coordinates: &[Value<'m>], axes: &[usize]) -> Verdict {
     let shape = static_shape(op, op.operand(0))?;
-    let extents = map
-        .defining_op()
-        .and_then(TensorMap::of)
-        .and_then(|map| crate::attributes::read::<Vec<usize>>(map.0, "box_extents"));
-    let covers = |extents: Vec<usize>| {
+    let map = map.defining_op().and_then(TensorMap::of);
+    let extents = map.and_then(|map| crate::attributes::read::<Vec<usize>>(map.0, "box_extents")).unwrap_or_default();
+    let covers = {
         let divides =
             |(&axis, &extent): (&usize, &i64)| extents.get(axis).is_some_and(|&n| n > 0 && extent % n as i64 == 0);
         extents.len() == coordinates.len() && axes.len() == shape.len() && axes.iter().zip(&shape).all(divides)
     };
     require!(
         op,
-        extents.is_some_and(covers),
+        covers && !extents.is_empty(),
         "`{}` needs an `mgpu.tensor_map` whose boxes divide the view, and a coordinate for each of its dimensions",
         op.name()
     );
+    let counts = axes.iter().zip(&shape).map(|(&axis, extent)| extent / extents[axis] as i64);
+    let boxes = counts.fold(1, i64::saturating_mul);
+    require!(op, boxes <= MAX_BOXES as i64, "`{}` takes at most {MAX_BOXES} boxes, found {boxes}", op.name());
+    let root = map.and_then(|map| map.0.get_operand(0)).and_then(|root| root.ty().element());
+    let element = op.operand(0).element();
+    require!(op, root == Some(element), "the tensor map of `{}` must be of {element}, as the view is", op.name());
     Ok(())
 }
 

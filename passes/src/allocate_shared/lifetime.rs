@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use mgpu_dialect::{
     Function, LANES, Semantics,
     ir::Op,
-    ops::{Alloc, Kind, Upstream},
+    ops::{Alloc, Barriers, Kind, Upstream},
 };
 use rustc_hash::FxHashMap;
 
@@ -14,23 +14,26 @@ pub const ALWAYS: RangeInclusive<usize> = 0..=usize::MAX;
 /// The place of each op in the text, and of the last op within it.
 pub struct Lifetimes<'m> {
     spans: FxHashMap<Op<'m>, (usize, usize)>,
+    /// One warpgroup, in program order, is all that touches shared memory.
+    alone: bool,
 }
 
 impl<'m> Lifetimes<'m> {
-    /// Where others than one warpgroup in program order touch shared memory, every buffer is always in use.
     pub fn of_kernel(kernel: Function<'m>) -> Self {
         let mut spans = FxHashMap::default();
-        if kernel.semantics() == Semantics::Warpgroup && kernel.threads() == LANES && kernel.cluster_size() == 1 {
+        if kernel.semantics() == Semantics::Warpgroup {
             for (place, op) in kernel.0.descendants().into_iter().enumerate().rev() {
                 let last = op.blocks().last().and_then(|block| block.last_op());
                 spans.insert(op, (place, last.map_or(place, |last| spans.get(&last).map_or(place, |&(_, end)| end))));
             }
         }
-        Self { spans }
+        Self { spans, alone: kernel.threads() == LANES && kernel.cluster_size() == 1 }
     }
 
+    /// A buffer that others may touch is always in use.
     pub fn of(&self, buffer: Op<'m>) -> RangeInclusive<usize> {
-        Alloc::of(buffer).and_then(|buffer| self.follow(buffer)).unwrap_or(ALWAYS)
+        let own = Alloc::of(buffer).filter(|buffer| self.alone || buffer.private());
+        own.and_then(|buffer| self.follow(buffer)).unwrap_or(ALWAYS)
     }
 
     fn follow(&self, Alloc(buffer): Alloc<'m>) -> Option<RangeInclusive<usize>> {
@@ -65,7 +68,11 @@ fn completion(op: Op<'_>) -> Option<Op<'_>> {
     std::iter::successors(op.next(), |op| op.next()).find(|&later| match (kind, Kind::of(later)) {
         (Kind::Wgmma(_), Kind::WgmmaWait(wait)) => wait.pending() == 0,
         (Kind::TmaStore(_), Kind::WaitStores(wait)) => wait.pending() == 0,
-        (Kind::TmaLoad(load), Kind::Wait(wait)) => (load.barriers(), load.index()) == (wait.barriers(), wait.index()),
+        // On a primed barrier, the next wait may be the one that passes at once.
+        (Kind::TmaLoad(load), Kind::Wait(wait)) => {
+            (load.barriers(), load.index()) == (wait.barriers(), wait.index())
+                && load.barriers().defining_op().and_then(Barriers::of).is_some_and(|barriers| !barriers.primed())
+        }
         _ => false,
     })
 }

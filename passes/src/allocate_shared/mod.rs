@@ -5,7 +5,7 @@ mod lifetime;
 use std::{cell::LazyCell, ops::RangeInclusive};
 
 use mgpu_dialect::{
-    Diagnostic, Diagnostics, Function, Semantics,
+    Diagnostic, Diagnostics, Function, LANES, Semantics,
     attributes::Syntax,
     ir::{Editor, Op, Pass},
     ops::{Alloc, Inline, Kind, View},
@@ -60,7 +60,18 @@ fn buffers(kernel: Function<'_>) -> Vec<Op<'_>> {
         .collect()
 }
 
-/// Puts each slot, the most demanding first, at the lowest offset that is free throughout its life. Gives the total.
+fn is_private(buffer: Op<'_>) -> bool {
+    Alloc::of(buffer).is_some_and(Alloc::private)
+}
+
+/// From one warpgroup's private buffers to those of the next. It keeps the alignment of the widest swizzle.
+pub fn private_pitch(kernel: Function<'_>) -> i64 {
+    let end = |buffer| Alloc(buffer).offset().unwrap_or(0) as u64 + footprint(buffer) as u64;
+    let last = buffers(kernel).into_iter().filter(|&buffer| is_private(buffer)).map(end).max().unwrap_or(0);
+    last.next_multiple_of(Tiling::alignment_of(Tiling::PANELS[0]) as u64) as i64
+}
+
+/// The private buffers of each warpgroup come first, and then the others. Gives the total.
 fn place<'m>(kernel: Function<'m>) -> i64 {
     let buffers = buffers(kernel);
     let lifetimes = LazyCell::new(|| Lifetimes::of_kernel(kernel));
@@ -80,17 +91,29 @@ fn place<'m>(kernel: Function<'m>) -> i64 {
         }
     }
     slots.sort_by_key(|slot| (-slot.alignment, -slot.bytes));
-    let (mut placed, mut total) = (Vec::<(i64, &Slot<'m>)>::new(), 0);
-    for slot in &slots {
+    let warpgroups = (kernel.threads() + LANES - 1) / LANES;
+    if warpgroups == 1 {
+        return pack(&slots, 0);
+    }
+    let (private, common): (Vec<_>, _) = slots.into_iter().partition(|slot| is_private(slot.buffers[0]));
+    pack(&private, 0);
+    pack(&common, warpgroups * private_pitch(kernel))
+}
+
+/// Puts each slot in turn at the lowest offset from `floor` on that is free throughout its life. Gives their end.
+fn pack<'m>(slots: &[Slot<'m>], floor: i64) -> i64 {
+    let (mut placed, mut total) = (Vec::<(i64, &Slot<'m>)>::new(), floor);
+    for slot in slots {
         let meets = |other: &Slot<'m>| {
             other.lifetime.start() <= slot.lifetime.end() && slot.lifetime.start() <= other.lifetime.end()
         };
-        let offset = placed.iter().filter(|(_, other)| meets(other)).fold(0, |offset, &(start, other)| {
-            match offset + slot.bytes <= start {
-                true => offset,
-                false => offset.max(((start + other.bytes) as u64).next_multiple_of(slot.alignment as u64) as i64),
-            }
-        });
+        let offset =
+            placed.iter().filter(|(_, other)| meets(other)).fold(floor, |offset, &(start, other)| {
+                match offset + slot.bytes <= start {
+                    true => offset,
+                    false => offset.max(((start + other.bytes) as u64).next_multiple_of(slot.alignment as u64) as i64),
+                }
+            });
         slot.buffers.iter().for_each(|buffer| buffer.set_attribute("offset", buffer.cx().i64(offset)));
         placed.insert(placed.partition_point(|&(start, _)| start <= offset), (offset, slot));
         total = total.max(offset + slot.bytes);

@@ -74,6 +74,7 @@ impl<'m> Lowering<'_, 'm> {
             bounds.fold(width, |width, bound| width.within(self.wide.known(bound).divisor(), WidthLimit::Extent))
         });
         let in_own_rows = view.space == Space::Shared && !addressing.peer && view.gathers().is_empty();
+        let in_own_rows = in_own_rows && width.elements * geometry.element_bits == 32;
         let in_own_rows = in_own_rows && addressing.swizzle().is_none_or(|swizzle| swizzle.unit() >= 16);
         let access = Access {
             matrices: in_own_rows.then(|| matrix_chunks(layout, geometry.width(), geometry.element_bits)).flatten(),
@@ -201,7 +202,7 @@ impl<'m> Lowering<'_, 'm> {
     fn is_never_written(&self, root: Value<'m>) -> bool {
         let nothing_is = self.effects.iter().all(|effect| !effect.writes);
         let this_is_not = is_argument(root) && self.kernel.facts().disjoint && !self.effects[root.position()].writes;
-        (nothing_is || this_is_not) && !self.sync.starts_early.get()
+        (nothing_is || this_is_not) && !self.sync.overlaps_kernels.get()
     }
 
     pub(super) fn store(&self, store: Store<'m>, layout: &Layout) -> Vec<Tile<'m>> {

@@ -1,7 +1,7 @@
 //! From a view and a register to an address.
 
 use mgpu_dialect::{
-    Element,
+    Element, LANES,
     attributes::Swizzle,
     ir::{Space, Value},
     ops::{Address, Alloc, Peer, Stride},
@@ -10,6 +10,7 @@ use mgpu_layout::{Arithmetic, Chain, Indexer, Layout, Tiling};
 
 use super::{Lowering, transfer::Place};
 use crate::{
+    allocate_shared::private_pitch,
     analysis::MergedView,
     ints::{Int, Ints},
 };
@@ -45,12 +46,21 @@ impl<'m> Addressing<'m> {
 impl<'e, 'm> Lowering<'e, 'm> {
     pub(super) fn base(&self, root: Value<'m>, space: Space) -> Value<'m> {
         let new = self.scalar(root);
-        match new.ty().is_memref() {
-            true => self
-                .queries
-                .get_or(self.e, (new, None), || Address::emit(self.e, new).value(self.e.cx().pointer(space))),
-            false => new,
-        }
+        let address = || {
+            let first = Address::emit(self.e, new).value(self.e.cx().pointer(space));
+            match root.defining_op().and_then(Alloc::of).is_some_and(Alloc::private) && self.kernel.threads() > LANES {
+                true => self
+                    .advanced(first, self.narrow.value(self.narrow.mul(self.warpgroup(), private_pitch(self.kernel)))),
+                false => first,
+            }
+        };
+        if new.ty().is_memref() { self.queries.get_or(self.e, (new, None), address) } else { new }
+    }
+
+    /// Of a private buffer, that of the first warpgroup.
+    pub(super) fn buffer(&self, alloc: Alloc<'m>) -> Value<'m> {
+        let over = alloc.over().map(|under| self.scalar(under));
+        Alloc::emit(self.e, over, false, alloc.tiling(), alloc.offset(), alloc.swizzle()).value(alloc.0.result(0).ty())
     }
 
     fn stride(&self, root: Value<'m>, axis: usize) -> Int<'m> {
@@ -147,13 +157,17 @@ impl<'e, 'm> Lowering<'e, 'm> {
     /// A pointer to element `(0, ..., 0)`.
     pub(super) fn first_element(&self, view: &MergedView<'m>) -> Value<'m> {
         let place = self.place(&self.addressing(view, &self.everywhere(&[])), &[], 1.into());
-        if place.offset.as_integer() == Some(0) {
-            return place.base;
+        self.advanced(place.base, place.offset)
+    }
+
+    fn advanced(&self, pointer: Value<'m>, bytes: Value<'m>) -> Value<'m> {
+        if bytes.as_integer() == Some(0) {
+            return pointer;
         }
         let cx = self.e.cx();
-        let step = self.e.op("llvm.getelementptr").operands([place.base, self.storable(place.offset)]);
+        let step = self.e.op("llvm.getelementptr").operands([pointer, self.storable(bytes)]);
         let step = step.attribute("rawConstantIndices", cx.i32_array(&[i32::MIN]));
-        step.attribute("elem_type", cx.scalar(Element::I8).into()).value(place.base.ty())
+        step.attribute("elem_type", cx.scalar(Element::I8).into()).value(pointer.ty())
     }
 
     /// Upstream's aligned pointer lies the type's offset before the first element.

@@ -26,8 +26,9 @@ pub struct Synchronisation<'m> {
     pub phases: RefCell<FxHashMap<Value<'m>, Value<'m>>>,
     /// Whether this is the first warp of its warpgroup, which works the copy engine.
     leads: Cell<Option<Int<'m>>>,
-    /// The kernel before this one may still be writing.
-    pub starts_early: Cell<bool>,
+    /// Another kernel may still be writing.
+    pub overlaps_kernels: Cell<bool>,
+    pub has_peers: Cell<bool>,
     stores: Cell<bool>,
     reaches_peers: Cell<bool>,
 }
@@ -42,8 +43,8 @@ impl<'m> Lowering<'_, 'm> {
             sync.stores.set(sync.stores.get() || matches!(kind, Kind::TmaStore(_)));
             match kind {
                 Kind::Barriers(barriers) => arrays.push((barriers, self.place_barriers(barriers))),
-                Kind::AwaitPreviousKernel(_) => sync.starts_early.set(true),
-                Kind::Peer(_) => sync.reaches_peers.set(true),
+                Kind::AwaitPreviousKernel(_) | Kind::Await(_) => sync.overlaps_kernels.set(true),
+                Kind::Peer(_) => sync.has_peers.set(true),
                 Kind::Arrive(arrive) if arrive.block().is_some() => sync.reaches_peers.set(true),
                 Kind::TmaLoad(load) if load.multicast().is_some() => sync.reaches_peers.set(true),
                 _ => {}
@@ -54,7 +55,7 @@ impl<'m> Lowering<'_, 'm> {
             let warp = self.shuffle(a.value(a.and(a.div(self.thread.get(), WARP), WARPS as i64 - 1)), "idx", 0.into());
             sync.leads.set(Some(a.equal(Int::Value(warp), 0)));
         }
-        let in_cluster = sync.reaches_peers.get() && self.kernel.cluster_size() > 1;
+        let in_cluster = (sync.reaches_peers.get() || sync.has_peers.get()) && self.kernel.cluster_size() > 1;
         sync.reaches_peers.set(in_cluster);
         if !arrays.is_empty() {
             self.when(a.equal(self.thread.get(), 0), || {
@@ -76,7 +77,7 @@ impl<'m> Lowering<'_, 'm> {
     fn place_barriers(&self, barriers: Barriers<'m>) -> Value<'m> {
         let (e, old) = (self.e, barriers.0.result(0));
         let ty = RefType::dense(Element::I64, Space::Shared, vec![Some(count(old))]);
-        let buffer = Alloc::emit(e, None, None, barriers.offset(), None).value(e.cx().memref(&ty));
+        let buffer = Alloc::emit(e, None, false, None, barriers.offset(), None).value(e.cx().memref(&ty));
         let address = self.address_bits(Address::emit(e, buffer).value(e.cx().pointer(Space::Shared)), Element::I32);
         self.bind(old, address);
         // A wait for parity 1 passes on a fresh barrier, as if for the phase before the first.

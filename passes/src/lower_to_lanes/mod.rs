@@ -198,16 +198,15 @@ impl<'m> Lowering<'_, 'm> {
             Kind::Signal(signal) => none(|| self.signal(signal)),
             Kind::Await(wait) => none(|| self.await_semaphore(wait)),
             Kind::SetRegisters(set) => none(|| self.set_registers(set)),
-            Kind::ProxyFence(fence) if fence.global() => instruction("fence.proxy.async;"),
+            Kind::ProxyFence(fence) if fence.global() || self.sync.has_peers.get() => instruction("fence.proxy.async;"),
             Kind::ProxyFence(_) => instruction("fence.proxy.async.shared::cta;"),
             Kind::ClusterBarrier(_) => instruction(CLUSTER_BARRIER),
             Kind::AwaitPreviousKernel(_) => instruction("griddepcontrol.wait;"),
             Kind::AdmitNextKernel(_) => instruction("griddepcontrol.launch_dependents;"),
-            Kind::Alloc(_)
-            | Kind::TensorMap(_)
-            | Kind::Stride(_)
-            | Kind::WarpgroupId(_)
-            | Kind::WarpgroupBarrier(_) => self.copy_op(op, frame),
+            Kind::Alloc(alloc) => one(self.scalar_tile(self.buffer(alloc))),
+            Kind::TensorMap(_) | Kind::Stride(_) | Kind::WarpgroupId(_) | Kind::WarpgroupBarrier(_) => {
+                self.copy_op(op, frame)
+            }
             Kind::Upstream(upstream) => match upstream {
                 Constant => one(self.constant(op, frame)),
                 Poison | Select | Elementwise | Terminator | BlockId | GridDim | BlockDim | ThreadId | LaneId

@@ -83,7 +83,7 @@ impl<'m> Lowering<'_, 'm> {
             function.into_iter().find(|op| op.name() == "func.func").expect("a function around the insertion point");
         let top = Emitter::before(function.body().first_op().expect("the thread's number"));
         top.set_location(self.e.location());
-        let alloc = Alloc::emit(&top, None, None, None, None).result(self.buffer_type(0)).build();
+        let alloc = Alloc::emit(&top, None, false, None, None, None).result(self.buffer_type(0)).build();
         let base = Address::emit(&top, alloc.result(0)).value(top.cx().pointer(Space::Shared));
         let pitch = top
             .op("arith.constant")

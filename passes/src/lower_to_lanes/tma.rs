@@ -70,9 +70,21 @@ impl<'m> Lowering<'_, 'm> {
         )
     }
 
+    /// For a view that `select-hardware` has not seen.
+    pub(super) fn refuse_view(&self, reason: &str) {
+        let op = self.user.get();
+        let message = format!("`{}` cannot take this shared view, because {reason}", op.name());
+        if self.errors.borrow().last().is_none_or(|last| last.message != message) {
+            self.errors.borrow_mut().push(op.error(message));
+        }
+    }
+
     /// The address that the hardware is given for the element of a shared view at `corner`.
     pub(super) fn hardware_address(&self, view: &MergedView<'m>, corner: &[Int<'m>]) -> Int<'m> {
-        let (a, tiling) = (&self.narrow, self.tiling_of(view).expect("a buffer that `select-hardware` has accepted"));
+        let (a, Some(tiling)) = (&self.narrow, self.tiling_of(view)) else {
+            self.refuse_view("it is a peer's, or has been reshaped or passed through control flow");
+            return 0.into();
+        };
         let mut start: Vec<_> = view.indexer.start.iter().map(|&old| a.adopt(self.int(old))).collect();
         view.indexer.dims.iter().zip(corner).for_each(|(dim, &c)| start[dim.axis] = a.add(start[dim.axis], c));
         let base = self.address_bits(self.base(view.root, Space::Shared), Element::I32);

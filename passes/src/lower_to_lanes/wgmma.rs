@@ -26,7 +26,7 @@ struct Matrix<'m> {
     fields: MatrixDescriptor,
     tiling: Tiling,
     axes: [usize; 2],
-    /// Its first column, where that is not at the start of a panel.
+    /// Its first column within a panel.
     first_column: i64,
 }
 
@@ -69,10 +69,11 @@ fn operand_list(numbers: impl IntoIterator<Item = usize>) -> String {
 
 impl<'m> Lowering<'_, 'm> {
     /// After a fault the product is taken from the start of the buffer, since a branch here would serialise it.
-    fn matrix(&self, old: Value<'m>, k: usize) -> Matrix<'m> {
+    fn matrix(&self, old: Value<'m>, k: usize) -> Result<Matrix<'m>, &'static str> {
         let (a, view) = (&self.narrow, MergedView::of(old));
-        let (tiling, known) = (self.tiling_of(&view).expect("a buffer"), view.known(&self.ranges.borrow()));
-        let fields = tiling.descriptor(&known, k).expect("an operand that `select-hardware` has accepted");
+        let (tiling, known) =
+            (self.tiling_of(&view).ok_or("it is no plain view of a buffer")?, view.known(&self.ranges.borrow()));
+        let fields = tiling.descriptor(&known, k)?;
         let inside = self.check_view(&view, false);
         let base = self.address_bits(self.base(view.root, view.space), Element::I32);
         let address = a.select(inside, self.hardware_address(&view, &[]), Int::Value(base));
@@ -81,7 +82,8 @@ impl<'m> Lowering<'_, 'm> {
         let descriptor =
             self.e.apply("arith.ori", [low, self.e.integer(Element::I64, (fields.bits() >> 32 << 32) as i64)]);
         let first_column = known.start.last().and_then(|column| column.constant()).unwrap_or(0);
-        Matrix { descriptor, fields, tiling, axes: [known.dims[0].axis, known.dims[1].axis], first_column }
+        let first_column = first_column.rem_euclid(tiling.panel / tiling.element_bytes);
+        Ok(Matrix { descriptor, fields, tiling, axes: [known.dims[0].axis, known.dims[1].axis], first_column })
     }
 
     pub(super) fn wgmma(&self, wgmma: Wgmma<'m>) -> Tile<'m> {
@@ -98,8 +100,13 @@ impl<'m> Lowering<'_, 'm> {
         let initial = if from_zero { Vec::new() } else { self.registers(&self.tile(start, &layout)) };
 
         // The inputs: the descriptor of `b`, then that of `a` or its words.
-        let right = self.matrix(b, 0);
-        let left = a.ty().is_memref().then(|| self.matrix(a, 1));
+        let (right, left) = match (self.matrix(b, 0), a.ty().is_memref().then(|| self.matrix(a, 1)).transpose()) {
+            (Ok(right), Ok(left)) => (right, left),
+            (Err(reason), _) | (_, Err(reason)) => {
+                self.refuse_view(reason);
+                return self.tile(start, &layout);
+            }
+        };
         let fragments = Layout::wgmma_operand(&[shape[0], depth], element.bits().into());
         let mut inputs = vec![right.descriptor];
         match &left {

@@ -16,6 +16,11 @@ pub(super) fn check_buffer<'m>(op: Op<'m>, kind: Kind<'m>) -> Result<(), Diagnos
     if op.get_operand(0).is_some_and(|buffer| buffer.defining_op().and_then(Alloc::of).is_none()) {
         return Err(op.error(format!("`{}` takes a whole `mgpu.alloc`, and no view of one", op.name())));
     }
+    if let Some(under) = op.get_operand(0).and_then(|buffer| buffer.defining_op()).map(Alloc)
+        && under.private() != Alloc::of(op).is_some_and(Alloc::private)
+    {
+        return Err(op.error("a private buffer has no peers, and shares its memory only with private ones"));
+    }
     let mut views = Vec::from_iter(matches!(kind, Kind::Peer(_)).then(|| op.result(0)));
     while let Some(view) = views.pop() {
         for (user, _) in view.uses() {

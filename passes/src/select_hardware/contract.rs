@@ -1,11 +1,12 @@
 //! `vector.contract` of two matrices as `mgpu.wgmma`, wherever the types allow.
 
 use mgpu_dialect::{
-    Element,
+    Element, LANES,
     attributes::{Combining, read},
     ir::{Op, Value},
     ops::{FAST_ACCUMULATION, Kind, Store, TF32, Upstream, Wgmma, WgmmaWait},
 };
+use mgpu_layout::MAX_REGISTERS_PER_VALUE;
 
 use super::Selector;
 
@@ -68,8 +69,11 @@ fn factors(op: Op<'_>) -> Option<[Factor<'_>; 2]> {
         .filter(|_| read(op, "kind").unwrap_or(Combining::Add) == Combining::Add)
 }
 
-fn padded(extent: i64, unit: i64) -> i64 {
-    (extent + unit - 1) / unit * unit
+/// M, N and K.
+fn padded_shape(a: Factor<'_>, b: Factor<'_>) -> [i64; 3] {
+    let ([m, k], [_, n]) = (a.shape(), b.shape());
+    [(m, 64), (n, 8), (k, 256 / i64::from(a.value.element().bits()))]
+        .map(|(extent, unit)| (extent + unit - 1) / unit * unit)
 }
 
 impl<'m> Selector<'_, 'm> {
@@ -77,17 +81,26 @@ impl<'m> Selector<'_, 'm> {
         let is_candidate =
             |&op: &Op<'m>| Kind::of(op) == Kind::Upstream(Upstream::Contract) && self.is_warpgroup_code(op);
         for op in self.kernel.0.descendants().into_iter().filter(is_candidate) {
-            if let Some([a, b]) = factors(op) {
+            if let Some([a, b]) = factors(op).filter(|&[a, b]| self.can_be_padded(a, b)) {
                 self.e.move_before(op);
                 self.editor.replace(op, &[self.multiply(op, a, b)]);
             }
         }
     }
 
+    /// A thin product may fit where its padded operands or its padded accumulator would not.
+    fn can_be_padded(&self, a: Factor<'m>, b: Factor<'m>) -> bool {
+        let (limits, [rows, columns, depth]) = (self.kernel.target().limits(), padded_shape(a, b));
+        let bytes = (rows + columns) * depth * i64::from(a.value.element().bits() / 8);
+        let registers = rows * columns / LANES;
+        let is_mostly_padding = rows * columns > 2 * a.shape()[0] * b.shape()[1];
+        bytes * self.warpgroups() <= limits.shared_bytes
+            && registers <= if is_mostly_padding { limits.registers_per_lane } else { MAX_REGISTERS_PER_VALUE }
+    }
+
     fn multiply(&self, op: Op<'m>, a: Factor<'m>, b: Factor<'m>) -> Value<'m> {
         let (e, cx, element, result) = (self.e, self.e.cx(), a.value.element(), op.result(0));
-        let ([m, k], [_, n]) = (a.shape(), b.shape());
-        let (rows, columns, depth) = (padded(m, 64), padded(n, 8), padded(k, 256 / i64::from(element.bits())));
+        let ([m, _], [_, n], [rows, columns, depth]) = (a.shape(), b.shape(), padded_shape(a, b));
         let (left, right) = (self.stage_factor(a, [rows, depth], 1), self.stage_factor(b, [depth, columns], 0));
 
         let (sum, widen, narrow) = match element.is_float() {

@@ -96,7 +96,7 @@ impl<'m> Selector<'_, 'm> {
             return Err("it has no such reduction for this type");
         }
         let global = copy.to.filter(|_| stores).unwrap_or(copy.from);
-        let tensor = Tensor::of(global, global_guarded, self.kernel.facts().forward, &ranges)?;
+        let tensor = Tensor::of(global, global_guarded, &self.kernel.facts(), &ranges)?;
         let peers = copy.multicast.map_or(1, |axis| self.kernel.cluster()[axis]);
         let request = TmaCopy {
             shape: &shape,
@@ -157,7 +157,10 @@ impl<'m> Selector<'_, 'm> {
                 });
             }
         };
-        let (map, coordinates) = self.describe(&tensor, &order, tiling.swizzle_bytes());
+        let (map, coordinates) = match self.describe(&tensor, &order, tiling.swizzle_bytes()) {
+            Ok(described) => described,
+            Err(reason) => return self.fall_back(copy, reason),
+        };
         let place =
             |d| order.iter().position(|&(t, _)| tensor.dims[t].view_dim == Some(d)).expect("a dimension of the view");
         let axes = (0..shape.len()).map(place).collect();

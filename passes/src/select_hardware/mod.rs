@@ -6,6 +6,7 @@
 mod contract;
 mod copy;
 mod flight;
+mod lengths;
 mod multiply;
 mod pieces;
 mod registers;
@@ -42,6 +43,7 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
             continue;
         }
         registers::check_budgets(kernel)?;
+        lengths::resolve_lengths(editor, kernel);
         let emitter = Emitter::before(kernel.body().first_op().expect("a terminator"));
         let ranges = RefCell::new(Ranges::of_kernel(kernel));
         let ints = Ints::new(&emitter, &ranges, Element::Index);
@@ -112,9 +114,9 @@ impl<'m> Selector<'_, 'm> {
     /// A matrix in shared memory for this warpgroup alone. With `transposed`, its columns are the buffer's rows.
     fn private_matrix(&self, element: Element, [rows, columns]: [i64; 2], transposed: bool) -> Value<'m> {
         let (cx, stored) = (self.e.cx(), if transposed { [columns, rows] } else { [rows, columns] });
-        let ty = RefType::dense(element, Space::Shared, [self.warpgroups(), stored[0], stored[1]].map(Some).to_vec());
-        let buffer = Alloc::emit(self.e, None, None, None, None).value(cx.memref(&ty));
-        let own = self.view(buffer, vec![DimKind::At, DimKind::All, DimKind::All], &[self.warpgroup()], &stored);
+        let ty = RefType::dense(element, Space::Shared, stored.map(Some).to_vec());
+        let buffer = Alloc::emit(self.e, None, true, None, None, None).value(cx.memref(&ty));
+        let own = self.view(buffer, vec![DimKind::All; 2], &[], &stored);
         if !transposed {
             return own;
         }

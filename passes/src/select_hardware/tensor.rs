@@ -4,6 +4,7 @@
 //! is the tensor, with their steps folded into its strides. The others only place the view in it. So for tile `i` of
 //! `x[1::2]` the tensor is `x[1::2]`, and the coordinate `i * extent`.
 
+use mgpu_artifact::Facts;
 use mgpu_dialect::{
     Element,
     ir::Value,
@@ -15,7 +16,7 @@ use super::{Selector, trace::Trace};
 use crate::{
     analysis::{Ranges, is_argument},
     ints::Int,
-    launch_formula::is_launch_constant,
+    launch_formula::{is_launch_constant, launch_formula},
 };
 
 /// One axis of a tensor, in the root's coordinates.
@@ -63,7 +64,7 @@ pub struct Tensor<'m> {
 
 impl<'m> Tensor<'m> {
     /// `guarded` says that the view may overhang.
-    pub fn of(view: Value<'m>, guarded: bool, forward: bool, ranges: &Ranges<'m>) -> Result<Self, &'static str> {
+    pub fn of(view: Value<'m>, guarded: bool, facts: &Facts, ranges: &Ranges<'m>) -> Result<Self, &'static str> {
         let trace = Trace::of(view).filter(|trace| is_argument(trace.root));
         let trace = trace.ok_or("the global view is gathered or reshaped, or has passed through control flow")?;
         let size = i64::from(view.element().stored_bits() / 8);
@@ -71,7 +72,7 @@ impl<'m> Tensor<'m> {
         for (axis, links) in trace.links.iter().enumerate() {
             let known: Vec<_> = links.iter().map(|link| link.map(|int| int.known(ranges))).collect();
             let mut root_stride = ranges.stride(trace.root, axis);
-            if forward && root_stride.constant().is_none() {
+            if facts.forward && root_stride.constant().is_none() {
                 root_stride = root_stride.with_range_of(Known::between(1, root_stride.max()));
             }
             let is_fixed = |link: &Step<Int<'m>>| {
@@ -91,13 +92,20 @@ impl<'m> Tensor<'m> {
             let cut = possible.clone().find(is_aligned).or_else(|| possible.next());
             let cut = cut.ok_or("a step or an edge of the global view is not the same for the whole launch")?;
 
-            let Window { start, step, extent, coordinate, first } = at(cut);
+            let Window { start, step, mut extent, coordinate, first } = at(cut);
+            let at_most =
+                |known: Known, most: i64| known.with_range_of(Known::between(known.min(), known.max().min(most)));
+            if !step.admits(0) {
+                extent = at_most(extent, ranges.extent(trace.root, axis).max());
+            }
+            // A stride counts only where there are two elements, and is then the distance between them.
+            let stride = at_most(Abstract.mul(step, root_stride), if facts.small { i32::MAX.into() } else { i64::MAX });
             let goes_back = |link: &Step<Known>| matches!(link, Step::Slice { start, .. } if start.min() < 0);
             address = Abstract.add(address, Abstract.mul(Abstract.mul(start, root_stride), size));
             cuts.push(cut);
             dims.push(TensorDim {
                 extent,
-                stride: Abstract.mul(step, root_stride),
+                stride,
                 coordinate,
                 view_dim: trace.axes.iter().position(|&other| other == axis),
                 may_start_outside: guarded && (first != 0.into() || known[cut..].iter().any(goes_back)),
@@ -115,7 +123,7 @@ impl<'m> Selector<'_, 'm> {
         tensor: &Tensor<'m>,
         order: &[(usize, i64)],
         swizzle_bytes: i64,
-    ) -> (Value<'m>, Vec<Value<'m>>) {
+    ) -> Result<(Value<'m>, Vec<Value<'m>>), &'static str> {
         let (a, e, root) = (&self.ints, self.e, tensor.trace.root);
         let query = |value: Value<'m>, known| {
             self.ranges.borrow_mut().set(value, known);
@@ -136,8 +144,11 @@ impl<'m> Selector<'_, 'm> {
             coordinates.push(a.value(window.coordinate));
         }
         let numbers: Vec<_> = [offset].into_iter().chain(numbers).map(|number| a.value(number)).collect();
+        if numbers.iter().any(|&number| launch_formula(number).is_none()) {
+            return Err("its chain of views is too long for a launch to follow");
+        }
         let box_extents = order.iter().map(|&(_, extent)| extent as usize).collect();
         let map = TensorMap::emit(e, root, &numbers, box_extents, swizzle_bytes as usize);
-        (map.value(e.cx().scalar(Element::I64)), coordinates)
+        Ok((map.value(e.cx().scalar(Element::I64)), coordinates))
     }
 }

@@ -19,6 +19,12 @@ pub enum FormulaOp {
     Mul,
     DivUnsigned,
     RemUnsigned,
+    CeilDivUnsigned,
+    /// Rounds towards zero.
+    Div,
+    Rem,
+    FloorDiv,
+    CeilDiv,
     Min,
     Max,
     MinUnsigned,
@@ -35,12 +41,19 @@ pub enum FormulaOp {
 impl FormulaOp {
     pub fn apply(self, a: i64, b: i64) -> i64 {
         let (x, y) = (a as u64, b as u64);
+        let (quotient, rest) = if b == 0 { (0, 0) } else { (a.wrapping_div(b), a.wrapping_rem(b)) };
         match self {
             Self::Add => a.wrapping_add(b),
             Self::Sub => a.wrapping_sub(b),
             Self::Mul => a.wrapping_mul(b),
             Self::DivUnsigned => x.checked_div(y).unwrap_or(0) as i64,
             Self::RemUnsigned => x.checked_rem(y).unwrap_or(0) as i64,
+            Self::CeilDivUnsigned if y == 0 => 0,
+            Self::CeilDivUnsigned => x.div_ceil(y) as i64,
+            Self::Div => quotient,
+            Self::Rem => rest,
+            Self::FloorDiv => quotient - i64::from(rest != 0 && (rest < 0) != (b < 0)),
+            Self::CeilDiv => quotient + i64::from(rest != 0 && (rest < 0) == (b < 0)),
             Self::Min => a.min(b),
             Self::Max => a.max(b),
             Self::MinUnsigned => x.min(y) as i64,

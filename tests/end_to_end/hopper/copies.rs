@@ -27,6 +27,7 @@ tests![
     other_fills,
     faults_are_skipped,
     lengths_from_views,
+    long_chains,
     random_chains,
     reducing_stores,
     prefetches,
@@ -191,6 +192,7 @@ fn outer_steps() {
     check(I16, &[40, 64], &[Index(&[Slice(Fixed(3), 11, 4), span(8, 32)])], PLAIN, Engine);
     check(I16, &[40, 64], &[odd_rows, Index(&[Tile(Varying(2), 8), span(0, 64)])], GUARDED, Engine);
     check(I16, &[40, 64], &[odd_rows, Index(&[Slice(Fixed(1), 3, 8), span(0, 64)])], GUARDED, Engine);
+    check(F64, &[260, 2], &[Index(&[Slice(Fixed(1), 128, 3), span(0, 2)])], PLAIN, Engine);
     check(I16, &[40, 64], &[Index(&[Slice(Varying(1), 2, 8), span(0, 64)])], PLAIN, Ordinary);
     check(I16, &[40, 64], &[Index(&[Slice(Fixed(39), -1, 8), span(0, 64)])], PLAIN, Ordinary);
     check(I16, &[40, 64], &[Index(&[span(0, 8), Slice(Fixed(0), 2, 32)])], PLAIN, Ordinary);
@@ -329,6 +331,15 @@ fn lengths_from_views() {
         let source = numbers(&x);
         let expected = (0..256).map(|i| if i < 128 { source[(17 + i / 32 * 2) * 32 + i % 32] } else { 0 });
         assert_holds(&y, &expected.collect::<Vec<_>>(), divide);
+    }
+}
+
+/// The edges of the longer ones take more arithmetic than a launch will do.
+fn long_chains() {
+    let link = Index(&[Open(Given(1), Fixed(1), Given(30)), All]);
+    let tile = Index(&[Tile(Varying(3), 8), span(0, 32)]);
+    for (links, path) in [(2, Either), (5, Either), (12, Ordinary)] {
+        check(F32, &[40, 32], &[vec![link; links], vec![Index(&[span(0, 30), All]), tile]].concat(), GUARDED, path);
     }
 }
 
