@@ -143,7 +143,7 @@ impl<'m> Hazards<'m> {
     }
 
     fn footprint(&self, op: Op<'m>, root: Value<'m>) -> Option<Footprint<'m>> {
-        // Neighbours of fewer than eight bits share a byte, whoever holds them, and an atomic on a byte rewrites its word.
+        // Neighbours of fewer than eight bits share a byte, and an atomic on a byte rewrites its word.
         let fewest_bits = if Atomic::of(op).is_some() { 16 } else { 8 };
         let view = accessed_view(op)
             .map(MergedView::of)

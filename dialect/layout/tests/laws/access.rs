@@ -34,7 +34,8 @@ proptest! {
 
         for (chunk, lane) in chunks.iter().flat_map(|chunk| (0..128).map(move |lane| (chunk, lane))) {
             let address_of = |offset: &[i64]| {
-                element(&layout, lane, offset).map(|at| address + at.iter().zip(&strides).map(|(c, s)| c * s).sum::<i64>())
+                let at = element(&layout, lane, offset)?;
+                Some(address + at.iter().zip(&strides).map(|(c, stride)| c * stride).sum::<i64>())
             };
             let (first, count) = (address_of(&chunk.offset), chunk.registers.len() as i64);
             prop_assert!(count * bits <= 128 && first.is_none_or(|first| first % count == 0));

@@ -1,6 +1,6 @@
 //! A merged indexer means what its chain means, when that is applied one view at a time in 128 bits.
 
-use mgpu_layout::{Chain, Host, Indexer, Step, Witness, reshape_groups};
+use mgpu_layout::{Chain, Host, Indexer, Misplaced, Step, Witness, reshape_groups};
 use proptest::{collection::vec, prelude::*};
 
 use crate::{
@@ -22,7 +22,8 @@ fn links(number: impl Strategy<Value = i64> + 'static) -> impl Strategy<Value = 
     let length = prop_oneof![4 => 0..12i64, 1 => number.clone()];
     let step = prop_oneof![
         1 => number.clone().prop_map(Step::At),
-        5 => (number.clone(), number.clone(), length).prop_map(|(start, step, length)| Step::Slice { start, step, length }),
+        5 => (number.clone(), number.clone(), length)
+            .prop_map(|(start, step, length)| Step::Slice { start, step, length }),
         2 => (prop_oneof![0..2i64, number], 1..9i64).prop_map(|(number, extent)| Step::Tile { number, extent }),
     ];
     let index = (0..6usize, step).prop_map(|(d, step)| Link::Index(d, step));
@@ -119,7 +120,7 @@ proptest! {
         root in vec(prop_oneof![0..40i64, number().prop_map(|n| n & i64::MAX)], 1..3), links in links(number()),
     ) {
         let (Chain { indexer, .. }, applied, extents) = apply(&root, &links);
-        let (is, Witness { index, extent }, tile) = (indexer.misplaced.is, indexer.misplaced.witness, indexer.misplaced.tile);
+        let Misplaced { is, witness: Witness { index, extent }, tile } = indexer.misplaced;
         prop_assert_eq!((is == 1).then_some((index, extent, tile)), misplaced_tile(&applied));
         prop_assert_eq!(indexer.dims.iter().map(|dim| dim.extent).collect::<Vec<_>>(), extents);
         prop_assert!(indexer.dims.iter().all(|dim| 0 <= dim.first && dim.first <= dim.end && dim.end <= dim.extent));
@@ -164,7 +165,8 @@ proptest! {
         let inside: Vec<_> = coordinates(&to).into_iter().filter(|at| expected(at).is_some()).collect();
         if chain.indexer.misplaced.is == 1 {
             let row: i64 = to.iter().skip_while(|&&extent| extent == 1).skip(1).product();
-            let whole_rows = inside.len() as i64 % row == 0 && inside.first().is_none_or(|at| row_major(&to, at) % row == 0);
+            let first = inside.first().map_or(0, |at| row_major(&to, at));
+            let whole_rows = inside.len() as i64 % row == 0 && first % row == 0;
             prop_assert!(!whole_rows, "{:?} of {:?} as {:?}", from, root, to);
             return Ok(());
         }

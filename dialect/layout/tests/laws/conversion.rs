@@ -79,7 +79,8 @@ proptest! {
             let Some(source) = case.source(&all, &target) else { continue };
             let holds = |&r: &usize| {
                 let offset = registers.offset(r);
-                (lane / reach * reach..).take(reach as usize).any(|lane| element(&case.from, lane, &offset).as_ref() == Some(&source))
+                let mut lanes = (lane / reach * reach..).take(reach as usize);
+                lanes.any(|lane| element(&case.from, lane, &offset).as_ref() == Some(&source))
             };
             prop_assert!(candidates[register].iter().any(holds), "lane {}, element {:?}", lane, target);
         }
@@ -110,7 +111,8 @@ proptest! {
             }
             places
         };
-        let memory: HashMap<_, _> = places(from, staging.write, &|at| is_needed(&at).then_some(at)).into_iter().collect();
+        let written = places(from, staging.write, &|at| is_needed(&at).then_some(at));
+        let memory: HashMap<_, _> = written.into_iter().collect();
         prop_assert!(memory.keys().all(|offset| (0..(staging.bytes + 127) / 128 * 128).contains(offset)));
         for (offset, at) in places(to, staging.read, &|at| case.source(&all, &at)) {
             prop_assert_eq!(memory.get(&offset), Some(&at));
