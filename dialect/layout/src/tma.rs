@@ -158,15 +158,17 @@ impl TmaCopy<'_> {
 
     /// Boxes of which each block of a multicast can take an equal number, if there are such.
     fn shared_out(&self, box_shape: &[i64], outer: &[usize]) -> Option<Vec<i64>> {
-        let cut = |&d: &usize| {
+        let cut = |(depth, &d): (usize, &usize)| {
             let mut smaller = box_shape.to_vec();
             smaller[d] /= self.peers;
+            // A box is dense in shared memory, so it ends with the dimension that is cut.
+            outer[depth + 1..].iter().for_each(|&further| smaller[further] = 1);
             (box_shape[d] % self.peers == 0 && self.check_boxes(&smaller).is_ok()).then_some(smaller)
         };
         match box_corners(self.shape, box_shape).len() as i64 % self.peers {
             _ if self.peers == 1 => None,
             0 => Some(box_shape.to_vec()),
-            _ => outer.iter().rev().find_map(cut),
+            _ => outer.iter().enumerate().rev().find_map(cut),
         }
     }
 }

@@ -68,8 +68,8 @@ fn completion(op: Op<'_>) -> Option<Op<'_>> {
     std::iter::successors(op.next(), |op| op.next()).find(|&later| match (kind, Kind::of(later)) {
         (Kind::Wgmma(_), Kind::WgmmaWait(wait)) => wait.pending() == 0,
         (Kind::TmaStore(_), Kind::WaitStores(wait)) => wait.pending() == 0,
-        // On a primed barrier, the next wait may be the one that passes at once.
-        (Kind::TmaLoad(load), Kind::Wait(wait)) => {
+        // On a primed barrier, the next wait may be the one that passes at once. A peer may multicast at any time.
+        (Kind::TmaLoad(load), Kind::Wait(wait)) if load.multicast().is_none() => {
             (load.barriers(), load.index()) == (wait.barriers(), wait.index())
                 && load.barriers().defining_op().and_then(Barriers::of).is_some_and(|barriers| !barriers.primed())
         }

@@ -3,6 +3,7 @@
 mod access;
 mod chain;
 mod conversion;
+mod hardware;
 mod known;
 mod register;
 mod samples;
