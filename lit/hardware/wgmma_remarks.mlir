@@ -29,6 +29,15 @@ func.func @k(%i: index, %p: i1) attributes {mgpu.semantics = "warpgroup"} {
   // expected-remark @+1 {{copies `b` and waits for the product, because it is not known to start at a multiple of eight rows}}
   "mgpu.wgmma"(%odd, %any, %zeros) : (!view, !view, !sum) -> !sum
 
+  %panels = "mgpu.alloc"() : () -> !s
+  scf.for %trip = %c1 to %i step %c1 {
+    %fresh = "mgpu.load"(%plain) : (!s) -> !a
+    // expected-remark @+1 {{is waited for in each trip, because the next overwrites the registers of `a`}}
+    "mgpu.wgmma"(%fresh, %panels, %zeros) : (!a, !s, !sum) -> !sum
+    "mgpu.wgmma"(%a, %panels, %zeros) : (!a, !s, !sum) -> !sum
+    "mgpu.wgmma_wait"() {pending = 2} : () -> ()
+  }
+
   %bytes = "mgpu.alloc"() {tiling = 64} : () -> !bytes
   %counts = arith.constant dense<0> : vector<64x64xi32>
   // expected-remark @+1 {{copies `b` and waits for the product, because K is not its last dimension in memory}}

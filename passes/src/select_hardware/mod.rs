@@ -73,6 +73,7 @@ impl<'m> Selector<'_, 'm> {
             self.editor.erase(op);
         } else if let Kind::Wgmma(wgmma) = Kind::of(op) {
             self.stage_operands(wgmma);
+            self.protect_registers(wgmma);
         }
         Ok(())
     }

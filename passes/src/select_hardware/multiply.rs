@@ -1,6 +1,9 @@
-//! Operands of `mgpu.wgmma` that the tensor cores cannot read where they are.
+//! Operands of `mgpu.wgmma` that the tensor cores cannot read where they are, or not for long enough.
 
-use mgpu_dialect::ops::{Wgmma, WgmmaWait};
+use mgpu_dialect::{
+    ir::Op,
+    ops::{Kind, Upstream, Wgmma, WgmmaWait},
+};
 
 use super::{Selector, copy::Transfer, shape_of};
 
@@ -24,5 +27,30 @@ impl<'m> Selector<'_, 'm> {
             self.e.set_location(op.location());
             WgmmaWait::emit(self.e, &[], 0).build();
         }
+    }
+
+    /// Each trip of a loop computes a vector `a` into the same registers, which a product in flight still reads.
+    pub(super) fn protect_registers(&self, wgmma: Wgmma<'m>) {
+        let is_loop = |op: &Op<'m>| matches!(Kind::of(*op), Kind::Upstream(Upstream::For | Upstream::While));
+        let home = wgmma.a().block().and_then(|block| block.parent_op()).filter(|_| wgmma.a().ty().is_vector());
+        let around = std::iter::successors(home, |op| op.parent()).take_while(|&op| op != self.kernel.0).find(is_loop);
+        let Some(repeat) = around else { return };
+        let (mut trip, mut later) = (repeat.descendants(), 0);
+        let place = trip.iter().position(|&op| op == wgmma.0).expect("a value is used within its loop");
+        trip.rotate_left(place);
+        for &op in &trip[1..] {
+            match Kind::of(op) {
+                Kind::WgmmaWait(wait) if wait.pending() <= later => return,
+                Kind::Wgmma(_) => later += 1,
+                _ => {}
+            }
+        }
+        self.editor
+            .report(wgmma.0.remark("is waited for in each trip, because the next overwrites the registers of `a`"));
+        let end = |op: Op<'m>| op.block().and_then(|block| block.last_op()).expect("a terminator");
+        let outermost = [wgmma.0].into_iter().chain(wgmma.0.ancestors()).find(|op| op.parent() == Some(repeat));
+        self.e.move_before(end(outermost.expect("an op of the loop's body")));
+        self.e.set_location(wgmma.0.location());
+        WgmmaWait::emit(self.e, &[], 0).build();
     }
 }

@@ -173,11 +173,11 @@ fn in_flight_across_a_loop() {
             k.copy(k.view(rows, &[Key::All, Key::Tile(trip, 32)]), left);
             k.copy(k.view(right, &[Key::Tile(trip, 32)]), slot);
             let flying = k.wgmma(if a_in_registers { k.load(left) } else { left }, slot, sum, "");
-            k.op("wgmma_wait", &[], if a_in_registers { "pending = 0" } else { "pending = 1" });
+            k.op("wgmma_wait", &[], "pending = 1");
             flying
         });
         k.store(k.settled(flying), k.view(k.array(&c), &[Key::Tile(k.warpgroup(), 64)]));
-        k.run_fast();
+        assert_eq!(k.run_fast().remarks.contains("is waited for in each trip"), a_in_registers);
         let mut b = numbers(&b);
         b[trips as usize * 32 * 32..].fill(0);
         assert_holds(&c, &product(&numbers(&a), &b, [128, 32, 160]), trips);
