@@ -1,10 +1,11 @@
-//! The kernels of `examples/`.
+//! The kernels of `examples/`, and of the op table.
 
-use mgpu::Element;
+use mgpu::{Element, Facts};
 
 use crate::harness::{array, compile, fault, noise, ok, run, values, zeros};
 
 tests![
+    the_example_of_every_op_compiles,
     every_other_takes_any_length_and_alignment,
     every_other_faults_in_a_block_too_many,
     row_sum_does_not_wrap,
@@ -17,6 +18,15 @@ pub const EVERY_OTHER: &str = include_str!("../../examples/every_other.mlir");
 pub const ROW_SUM: &str = include_str!("../../examples/row_sum.mlir");
 pub const WARP_MAX: &str = include_str!("../../examples/warp_max.mlir");
 pub const REVERSE_BITS: &str = include_str!("../../examples/reverse_bits.mlir");
+
+fn the_example_of_every_op_compiles() {
+    for spec in mgpu_dialect::ops::TABLE {
+        let kernel = compile(spec.example);
+        for facts in [Facts::default(), Facts::typical(kernel.signature())] {
+            assert!(ok(kernel.specialize(&facts)).variant().ptx.contains(".entry"), "{}", spec.name);
+        }
+    }
+}
 
 fn every_other_takes_any_length_and_alignment() {
     let kernel = compile(EVERY_OTHER);
