@@ -166,7 +166,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         formula=lambda x, y: (x + y).contiguous(),
         ours=add,
         peers=triton_peers(partial(strided, view=(0, 1, side)), *SQUARE),
-        sweep=combinations(tile_rows=[32, 64, 128], tile_columns=[32, 64], band=[1, 16, 128]),
+        sweep=combinations(tile_rows=[32, 64, 128], tile_columns=[32, 64]),
     )
     yield row(
         name="transpose",
@@ -175,7 +175,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         formula=lambda x: x.T.contiguous(),
         ours=mgpu.kernels.transpose,
         peers=triton_peers(partial(strided, view=(0, 1, side)), *SQUARE),
-        sweep=combinations(tile_rows=[64, 128], tile_columns=[64, 128], band=[1, 4, 16, 128]),
+        sweep=combinations(tile_rows=[64, 128], tile_columns=[64, 128]),
     )
 
     batch, tokens = bench.size(16, 2), bench.size(4096, 3)

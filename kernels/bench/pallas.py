@@ -4,15 +4,15 @@
 import importlib.util
 import os
 import statistics
-import time
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import torch
 from row import SelfTimed
-from timing import ROUNDS
 from torch import Tensor
+
+BURSTS = 5
 
 
 class Matmul:
@@ -41,17 +41,11 @@ class Matmul:
         return torch.from_dlpack(self.program(self.imported([inputs]))[0].block_until_ready())
 
     def microseconds(self, sets: Sequence[Sequence[Tensor]]) -> float:
-        """By the host's clock: three passes through the sets less one, which cancels the time to start and to wait."""
-        program, pairs = self.program, self.imported(sets)
+        """By JAX's own profiler, which sums the kernels of a burst and leaves out the gaps between them."""
+        from jax.experimental.mosaic.gpu import profiler
 
-        def seconds(passes: int) -> float:
-            start = time.perf_counter()
-            results = [program(pairs) for _ in range(passes)]
-            results[-1][-1].block_until_ready()
-            return time.perf_counter() - start
-
-        seconds(3)
-        return statistics.median(seconds(3) - seconds(1) for _ in range(ROUNDS)) * 1e6 / (2 * len(sets))
+        measured, pairs = profiler.measure(self.program), self.imported(sets)
+        return float(statistics.median(measured(pairs)[1] for _ in range(BURSTS))) * 1e3 / len(sets)
 
 
 def matmuls() -> list[SelfTimed]:

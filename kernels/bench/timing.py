@@ -9,6 +9,8 @@ import torch
 
 ROUNDS = 11
 HOST_LAUNCHES = 200
+# About 30 ms. Products without a pause reach the power limit, and the clocks then swing by more than contenders differ.
+REST_CYCLES = 60_000_000
 
 # One launch for each set of tensors.
 Launches = Sequence[Callable[[], object]]
@@ -34,13 +36,15 @@ def capture(launches: Launches, repeats: int) -> torch.cuda.CUDAGraph:
     return graph
 
 
-def on_device(graphs: Sequence[torch.cuda.CUDAGraph], launches_in_each: int) -> list[float]:
+def on_device(graphs: Sequence[torch.cuda.CUDAGraph], launches_in_each: int, rests: bool) -> list[float]:
     """The median microseconds of one launch of each. Nothing waits until the end, so the GPU is never idle."""
     for graph in graphs:
         graph.replay()
     bursts: list[list[tuple[torch.cuda.Event, torch.cuda.Event]]] = [[] for _ in graphs]
     for contender in turns(len(graphs)):
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        if rests:
+            torch.cuda._sleep(REST_CYCLES)
         start.record()
         graphs[contender].replay()
         end.record()

@@ -147,7 +147,7 @@ class Trial:
                 else:
                     graphs.append(timing.capture([contender.bind(*tensors) for tensors in sets], repeats))
         # Those with their own timer come last.
-        return timing.on_device(graphs, SETS * repeats) + own
+        return timing.on_device(graphs, SETS * repeats, rests=self.row.part_read is None) + own
 
     def run(self) -> Result:
         """Checks every contender and, at full size, times those that are right."""

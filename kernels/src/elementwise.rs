@@ -10,7 +10,7 @@ use crate::number::{FLOATS, NUMBERS, widened};
 use crate::option::choices;
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::tiling::{BAND, TILE_COLUMNS, TILE_ROWS, Tiling};
+use crate::tiling::{TILE_COLUMNS, TILE_ROWS, Tiling};
 use crate::view::{ArrayType, View};
 use crate::{Entry, Error, OptionSpec};
 
@@ -21,7 +21,7 @@ pub(crate) static COPY: Entry = Entry {
     name: "copy",
     summary: "out = x, broadcast to the shape of out and cast to its type",
     arrays: &[input("x"), output("out")],
-    options: &[&TILE_ROWS, &TILE_COLUMNS, &BAND],
+    options: &[&TILE_ROWS, &TILE_COLUMNS],
     plan: |request| {
         let [x, out] = request.views();
         plan(request, Function::Identity, vec![out, x])
@@ -32,7 +32,7 @@ pub(crate) static TRANSPOSE: Entry = Entry {
     name: "transpose",
     summary: "out = x with its last two dimensions exchanged, cast to the type of out",
     arrays: &[input("x"), output("out")],
-    options: &[&TILE_ROWS, &TILE_COLUMNS, &BAND],
+    options: &[&TILE_ROWS, &TILE_COLUMNS],
     plan: |request| {
         let [x, out] = request.views();
         x.require_rank(2, MAX_RANK)?;
@@ -46,7 +46,7 @@ pub(crate) static UNARY: Entry = Entry {
     name: "unary",
     summary: "out = op(x), with x broadcast to the shape of out",
     arrays: &[input("x"), output("out")],
-    options: &[&UNARY_OP, &TILE_ROWS, &TILE_COLUMNS, &BAND],
+    options: &[&UNARY_OP, &TILE_ROWS, &TILE_COLUMNS],
     plan: |request| {
         let ([x, out], op) = (request.views(), request.choice(&UNARY_OP, Unary::ALL)?);
         x.require_element(if matches!(op, Unary::Neg | Unary::Abs | Unary::Relu) { NUMBERS } else { FLOATS })?;
@@ -59,7 +59,7 @@ pub(crate) static BINARY: Entry = Entry {
     name: "binary",
     summary: "out = op(x, y), with x and y broadcast to the shape of out",
     arrays: &[input("x"), input("y"), output("out")],
-    options: &[&BINARY_OP, &TILE_ROWS, &TILE_COLUMNS, &BAND],
+    options: &[&BINARY_OP, &TILE_ROWS, &TILE_COLUMNS],
     plan: |request| {
         let ([x, y, out], op) = (request.views(), request.choice(&BINARY_OP, Binary::ALL)?);
         x.require_element(if op == Binary::Div { FLOATS } else { NUMBERS })?;
@@ -150,11 +150,10 @@ impl Recipe for Elementwise {
     fn build(&self) -> Builder {
         let b = Builder::new("elementwise", Semantics::Warpgroup);
         let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(&b)).collect();
-        self.tiling.with_tile(arrays[0], |here| {
-            let tiles: Vec<_> = arrays.iter().map(|array| array.view(here.to_vec())).collect();
-            let inputs: Vec<_> = tiles[1..].iter().map(|input| input.padded(0).load()).collect();
-            tiles[0].clipped().store(self.function.apply(&inputs).cast(tiles[0].element()));
-        });
+        let here = self.tiling.tile_of(arrays[0]);
+        let tiles: Vec<_> = arrays.iter().map(|array| array.view(here.clone())).collect();
+        let inputs: Vec<_> = tiles[1..].iter().map(|input| input.padded(0).load()).collect();
+        tiles[0].clipped().store(self.function.apply(&inputs).cast(tiles[0].element()));
         b
     }
 }

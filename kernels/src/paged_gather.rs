@@ -49,13 +49,12 @@ impl Recipe for PagedGather {
     fn build(&self) -> Builder {
         let b = Builder::new("paged_gather", Semantics::Warpgroup);
         let [cache, table, out] = self.arrays.map(|ty| ty.declare(&b));
-        self.tiling.with_tile(out, |here| {
-            let (entry, within_page) = here.split_at(table.shape().len());
-            let page = table.view(entry.to_vec()).load().cast(Element::Index);
-            b.assert(page.lt(cache.extent(0)), "an entry of the table is past the cache's last page");
-            let part = cache.view([at(page)]).view(within_page.to_vec()).padded(0).load();
-            out.view(here.to_vec()).clipped().store(part);
-        });
+        let here = self.tiling.tile_of(out);
+        let (entry, within_page) = here.split_at(table.shape().len());
+        let page = table.view(entry.to_vec()).load().cast(Element::Index);
+        b.assert(page.lt(cache.extent(0)), "an entry of the table is past the cache's last page");
+        let part = cache.view([at(page)]).view(within_page.to_vec()).padded(0).load();
+        out.view(here.to_vec()).clipped().store(part);
         b
     }
 }

@@ -17,9 +17,6 @@ const BYTES_PER_LANE: i64 = 16 * LOADS;
 const MOST_WORKING_BYTES: i64 = 256;
 /// What a block reads in one piece, where the axis is not the contiguous one.
 const SEGMENT_BYTES: i64 = 256;
-const WARPS: i64 = 4;
-/// With so many rows, a warp for each still fills the chip, and no warp waits for another.
-const MANY_ROWS: i64 = 4096;
 
 pub(crate) static AXIS: OptionSpec = OptionSpec {
     name: "axis",
@@ -60,7 +57,7 @@ impl Sweep {
             };
         }
         let elements = elements(MOST_WORKING_BYTES);
-        let columns = rounded_up(width).min(if height < MANY_ROWS { elements } else { elements / WARPS });
+        let columns = rounded_up(width).min(elements);
         Self { rows: rows_within(elements, columns), columns, crosswise }
     }
 

@@ -20,11 +20,6 @@ pub(crate) static TILE_COLUMNS: OptionSpec = OptionSpec {
     summary: "tuning: the columns that a warpgroup takes at a time",
     domain: Domain::Integers(1, 1 << 16),
 };
-pub(crate) static BAND: OptionSpec = OptionSpec {
-    name: "band",
-    summary: "tuning: how many blocks in a row go down the tiles before they move across",
-    domain: Domain::Integers(1, 1 << 10),
-};
 
 /// Rounds up to three significant bits, so that few kernels serve all extents: 96, 768 and 5120 stay as they are.
 pub(crate) fn rounded_up(extent: i64) -> i64 {
@@ -64,7 +59,6 @@ pub(crate) fn batch_position<'b>(array: Ref<'b>, inner: usize) -> Vec<Indexer<'b
 pub(crate) struct Tiling {
     rows: i64,
     columns: i64,
-    band: i64,
 }
 
 impl Tiling {
@@ -88,7 +82,11 @@ impl Tiling {
         let size = views.iter().map(|view| bytes(view.element)).max().unwrap_or(1);
         let [height, width] = [last - 1, last].map(|axis| views[0].extents()[axis]);
         let (rows, columns) = if crossing.is_some() {
-            let side = if size <= 2 { 64 } else { 32 };
+            let side = match size {
+                ..=2 => 128,
+                4 => 64,
+                _ => 32,
+            };
             let rows = rounded_up(height).min(rows_within(side * side, rounded_up(width).min(side)));
             (rows, rounded_up(width).min(rows_within(side * side, rows)))
         } else if height == 1 {
@@ -101,26 +99,18 @@ impl Tiling {
         Self {
             rows: request.integer(&TILE_ROWS).unwrap_or(rows),
             columns: request.integer(&TILE_COLUMNS).unwrap_or(columns),
-            band: request.integer(&BAND).unwrap_or(if crossing.is_some() && height >= 64 * rows { 16 } else { 1 }),
         }
     }
 
     pub fn grid(self, out: &View) -> [i64; 3] {
         let [height, width] = [2, 1].map(|back| out.extents()[out.rank() - back]);
-        [tiles(width, self.columns) * self.band, tiles(height, self.rows * self.band), batch_count(out, 2)]
+        [tiles(width, self.columns), tiles(height, self.rows), batch_count(out, 2)]
     }
 
-    /// Runs `body` with the indexers of this block's tile of `out`.
-    pub fn with_tile<'b>(self, out: Ref<'b>, body: impl FnOnce(&[Indexer<'b>])) {
-        let b = out.builder();
-        let (x, y) = (b.block_id(Axis::X), b.block_id(Axis::Y));
-        let (row, column) = (y * self.band + x.unsigned() % self.band, x.unsigned() / self.band);
-        let (row, column) = if self.band == 1 { (y, x) } else { (row, column) };
-        let mut here = batch_position(out, 2);
-        here.extend([tile(b.tile_number(row), self.rows), tile(b.tile_number(column), self.columns)]);
-        if self.band == 1 {
-            return body(&here);
-        }
-        b.when((row * self.rows).lt(out.extent(here.len() - 2)), || body(&here));
+    /// The indexers of this block's tile of `out`.
+    pub fn tile_of(self, out: Ref<'_>) -> Vec<Indexer<'_>> {
+        let (b, mut here) = (out.builder(), batch_position(out, 2));
+        here.extend([tile(b.block_tile(Axis::Y), self.rows), tile(b.block_tile(Axis::X), self.columns)]);
+        here
     }
 }

@@ -43,7 +43,7 @@ def test_unsigned_integers_are_only_moved() -> None:
         ((X, X.copy(), 3), {}, "argument 2 is of type `int`"),
         ((X, np.broadcast_to(X, X.shape)), {}, "`out` is read-only"),
         ((X, X.copy()), {"bnad": 1}, "there is no option"),
-        ((X, X.copy()), {"band": [1]}, r"`band` is \[1\]"),
+        ((X, X.copy()), {"tile_rows": [1]}, r"`tile_rows` is \[1\]"),
     ],
 )
 def test_wrong_calls(arrays: Any, options: Any, message: str) -> None:

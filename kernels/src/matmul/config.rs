@@ -157,11 +157,16 @@ impl Config {
         let candidates = tiles.map(|(tile_m, tile_n, percent)| {
             let rows = if footprint.int4 { n } else { m };
             let (consumers, cluster) = (tile_m / PIECE_ROWS, if rows > tile_m { 2 } else { 1 });
+            // Promoted sums of 256 columns go in two halves, one after the other.
+            let percent = if footprint.promoted && tile_n == 256 { 112 } else { percent };
             let config = Self { tile_m, tile_n, consumers, cluster, transposed: footprint.int4, ..large };
             let rounds = config.rounds(config.cluster_tiles(m as u64, n as u64), multiprocessors);
             (rounds.saturating_mul((tile_m * tile_n * percent) as u64), config)
         });
-        candidates.into_iter().min_by_key(|&(time, _)| time).expect("a candidate").1
+        let best = candidates.into_iter().min_by_key(|&(time, _)| time).expect("a candidate").1;
+        // In a single round, what sharing loads saves is less than starting and ending a cluster costs.
+        let once = best.rounds(best.cluster_tiles(m as u64, n as u64), multiprocessors) == 1;
+        if once { Self { cluster: 1, band: 16, ..best } } else { best }
     }
 
     /// As many stages as leave room for two pieces of each consumer's results.

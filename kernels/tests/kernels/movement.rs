@@ -44,11 +44,9 @@ fn copy_writes_only_its_view() {
 }
 
 fn transposes_are_exact() {
-    for (element, [batch, rows, columns], band) in
-        [(BF16, [1, 136, 200], 3), (I8, [2, 65, 67], 1), (F32, [1, 700, 3], 1)]
-    {
+    for (element, [batch, rows, columns]) in [(BF16, [1, 136, 200]), (I8, [2, 65, 67]), (F32, [1, 700, 3])] {
         let (x, out) = (random(element, &[batch, rows, columns]), poisoned(element, &[batch, columns, rows]));
-        call("transpose", &[&x, &out], &[("band", band.into())]);
+        call("transpose", &[&x, &out], &[]);
         assert_eq!(numbers(&out), numbers(&permuted(&x, &[0, 2, 1])), "{x:?}");
     }
 }

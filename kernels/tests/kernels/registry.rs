@@ -21,7 +21,7 @@ fn calls_that_do_not_fit_are_refused() {
     refused("copy", &[x], &[], "copy: expected the arrays x, out; found 1");
     refused("copy", &[x, vector], &[], "`x` has shape 4x4, which does not broadcast to 4");
     refused("copy", &[x, y], &[("tile", 1.into())], "no option \"tile\"");
-    refused("copy", &[x, y], &[("band", 0.into())], "`band` is 0; expected an integer from 1");
+    refused("copy", &[x, y], &[("tile_rows", 0.into())], "`tile_rows` is 0; expected an integer from 1");
     refused("binary", &[x, x, y], &[], "`op` is missing; expected one of add, ");
     refused("binary", &[x, bytes, y], &[("op", "add".into())], "`y` holds i8; expected f32");
     refused("transpose", &[x, x], &[], "`out` overlaps `x`");
