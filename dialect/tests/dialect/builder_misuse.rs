@@ -147,3 +147,18 @@ fn regions_nest_to_a_limit() {
     mgpu_dialect::ir::Module::parse(&Default::default(), &b.finish().unwrap()).unwrap();
     assert_snapshot!(mistakes(|b| nest(b, 200)));
 }
+
+#[test]
+fn wrong_pipelines() {
+    assert_snapshot!(mistakes(|b| {
+        let (x, stages) = (b.array(F32, &[128]), |count| Stages::new(count).buffer(F32, &[128]));
+        b.pipeline(&stages(1).delay_release(), 4, |_| [x], (), |_, _, ()| ());
+        b.pipeline(&stages(2), 4, |_| [x, x], (), |_, _, ()| ());
+        b.pipeline(&Stages::new(2).multicast_buffer(F32, &[128], Axis::X), 4, |_| [x], (), |_, _, ()| ());
+        let produce = |mut producer| {
+            b.for_each(steps(0, 2, 1), |_| Producer::load(&mut producer, 4, |_| [x]));
+            producer
+        };
+        b.specialized_pipeline(&stages(2), Roles::default(), produce, |consumer| consumer);
+    }));
+}
