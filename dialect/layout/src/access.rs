@@ -186,6 +186,7 @@ impl Geometry {
             (true, false) => distinct(LINE_BYTES),
             (true, true) => distinct(LINE_BYTES) + 3 * (distinct(SECTOR_BYTES) - (bytes + 31) / SECTOR_BYTES).max(0),
         };
-        accesses * (12 + traffic)
+        // In shared memory, no more than `Plan::estimate` gives the accesses of a conversion.
+        accesses * (if in_global_memory { 12 } else { 6 } + traffic)
     }
 }
