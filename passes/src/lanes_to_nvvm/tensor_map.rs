@@ -1,7 +1,7 @@
 //! Tensor maps: parameters after the hidden ones, which the runtime fills from recipes.
 
 use mgpu_artifact::{TensorMapDim, TensorMapRecipe};
-use mgpu_dialect::{Diagnostic, Element, ir::Op, ops::TensorMap};
+use mgpu_dialect::{Diagnostic, Element, Emitter, ir::Op, ops::TensorMap};
 
 use super::Lowering;
 use crate::{analysis::is_argument, launch_formula::launch_formula};
@@ -60,5 +60,19 @@ impl<'m> Lowering<'_, 'm> {
         let mut attributes = vec![cx.attribute("{}"); self.function.body().arguments().len() - recipes.len()];
         attributes.extend(vec![cx.attribute(PARAMETER); recipes.len()]);
         self.function.set_attribute("arg_attrs", cx.array(&attributes));
+        self.prefetch_tensor_maps();
+    }
+
+    /// Otherwise the first copy through each map waits for memory twice.
+    fn prefetch_tensor_maps(&self) {
+        const PTX: &str = "{ .reg .b32 thread; .reg .pred first; mov.u32 thread, %tid.x; setp.eq.u32 first, thread, 0; \
+                           @first prefetch.tensormap [$0]; }";
+        let e = Emitter::before(self.function.body().first_op().expect("a return"));
+        for &(_, parameter) in &self.tensor_maps {
+            let op =
+                e.op("llvm.inline_asm").operand(e.op("llvm.ptrtoint").operand(parameter).value(self.ty(Element::I64)));
+            let op = op.attribute("asm_string", e.cx().string(PTX)).attribute("constraints", e.cx().string("l"));
+            op.flag("has_side_effects", true).build();
+        }
     }
 }

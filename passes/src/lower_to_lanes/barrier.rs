@@ -68,7 +68,8 @@ impl<'m> Lowering<'_, 'm> {
             });
         }
         if in_cluster {
-            self.instruction(CLUSTER_BARRIER, &[]);
+            // Only the barriers have been written, and they have their own fence. A release would add one for all memory.
+            self.instruction("barrier.cluster.arrive.relaxed; barrier.cluster.wait;", &[]);
         } else if !arrays.is_empty() {
             self.e.op("gpu.barrier").build();
         }
