@@ -199,10 +199,11 @@ impl Config {
         self.sum_registers(footprint) + 64 <= SUM_REGISTERS[self.consumers as usize - 1]
     }
 
-    pub(super) fn roles(&self) -> Roles {
+    pub(super) fn roles(&self, footprint: Footprint) -> Roles {
         let roles = if self.ping_pong { Roles::default().taking_turns() } else { Roles::default() };
         match self.consumers {
             1 => roles,
+            2 if self.has_spare_registers(footprint) => roles.registers(56, 224),
             2 => roles.registers(40, 232),
             _ => roles.registers(56, 152),
         }

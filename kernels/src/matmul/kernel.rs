@@ -180,7 +180,7 @@ impl<'b> Kernel<'b, '_> {
             };
             self.for_each_tile(consumer, |tile, consumer| consumer.in_turn(count, |run| work(tile, run)))
         };
-        b.specialized_pipeline(&self.stages(), config.roles(), produce, consume);
+        b.specialized_pipeline(&self.stages(), config.roles(self.footprint), produce, consume);
     }
 
     /// From the product's rows and columns to those of `out`.
