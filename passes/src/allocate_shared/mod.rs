@@ -28,7 +28,7 @@ pub const BARRIER_BYTES: i64 = 8;
 
 fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     prerequisites::merge_indexers(editor)?;
-    for kernel in Function::kernels(editor) {
+    for kernel in Function::kernels(editor).into_iter().filter(|&kernel| !is_settled(kernel)) {
         let total = place(kernel);
         check_budget(kernel, total)?;
         kernel.0.set_attribute(Function::SHARED_BYTES, editor.cx().i64(total));
@@ -41,6 +41,13 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
         }
     }
     Ok(())
+}
+
+/// Lane code that was lowered before has the alignment and the pitch of its buffers built into its addresses.
+fn is_settled(kernel: Function<'_>) -> bool {
+    kernel.semantics() == Semantics::Lane
+        && kernel.0.has(Function::SHARED_BYTES)
+        && buffers(kernel).iter().all(|buffer| buffer.has("offset"))
 }
 
 /// Buffers that start at one address: one, and those laid over it.

@@ -57,10 +57,10 @@ impl<'e, 'm> Lowering<'e, 'm> {
         if new.ty().is_memref() { self.queries.get_or(self.e, (new, None), address) } else { new }
     }
 
-    /// Of a private buffer, that of the first warpgroup.
+    /// Plain memory, since flat code computes each address itself. Of a private buffer, that of the first warpgroup.
     pub(super) fn buffer(&self, alloc: Alloc<'m>) -> Value<'m> {
         let over = alloc.over().map(|under| self.scalar(under));
-        Alloc::emit(self.e, over, false, alloc.tiling(), alloc.offset(), alloc.swizzle()).value(alloc.0.result(0).ty())
+        Alloc::emit(self.e, over, false, None, alloc.offset(), None).value(alloc.0.result(0).ty())
     }
 
     fn stride(&self, root: Value<'m>, axis: usize) -> Int<'m> {
