@@ -161,7 +161,8 @@ fn normal_below(x: f64) -> f64 {
 }
 
 fn bias_and_activations() {
-    let (gelu, relu): (fn(f64) -> f64, fn(f64) -> f64) = (|x| x * normal_below(x), |x| x.max(0.0));
+    let gelu: fn(f64) -> f64 = |x| x * normal_below(x);
+    let relu = |x: f64| x.max(0.0);
     let by_tanh = |x: f64| 0.5 * x * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh());
     for (name, function, m, element) in
         [("gelu", gelu, 66, F16), ("gelu", gelu, 9, F32), ("gelu_tanh", by_tanh, 9, F16), ("relu", relu, 66, BF16)]
