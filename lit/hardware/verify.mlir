@@ -9,9 +9,9 @@
 func.func private @barriers(%b: !b, %p: i1) {
   // expected-error @+1 {{the result of `mgpu.barriers` must be `!mgpu.barriers<N>`, found `i64`}}
   "mgpu.barriers"() {arrivals = 1} : () -> i64
-  // expected-error @+1 {{a barrier needs 1 to 65536 arrivals, found 0}}
+  // expected-error @+1 {{a barrier needs 1 to 4096 arrivals, found 0}}
   "mgpu.barriers"() {arrivals = 0} : () -> !b
-  // expected-error @+1 {{a barrier needs 1 to 65536 arrivals, found 65537}}
+  // expected-error @+1 {{a barrier needs 1 to 4096 arrivals, found 65537}}
   "mgpu.barriers"() {arrivals = 1, warp_arrivals = 65537} : () -> !b
   // expected-error @+1 {{with N from 1 to 32}}
   "mgpu.barriers"() {arrivals = 1} : () -> !mgpu.barriers<33>

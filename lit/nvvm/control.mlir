@@ -32,7 +32,7 @@ func.func @unsigned(%lower: i32, %upper: i32, %step: i32) attributes {mgpu.seman
 // CHECK-NOT: poison
 // CHECK: llvm.cond_br %{{.*}} weights([1, 1048576])
 // CHECK-NOT: llvm.call
-// CHECK: atom.relaxed.sys.global.cas.b32
+// CHECK: atom.relaxed.gpu.global.cas.b32
 func.func @checked(%extent: index) attributes {mgpu.semantics = "lane"} {
   %at = ub.poison : index
   %outside = arith.cmpi uge, %at, %extent : index

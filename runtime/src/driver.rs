@@ -7,8 +7,8 @@ use cudarc::driver::sys::{self, CUresult};
 
 use crate::Error;
 
-/// As `cuDriverGetVersion` gives it: CUDA 12.0, the first with `sm_90a`.
-const OLDEST_VERSION: i32 = 12000;
+/// As `cuDriverGetVersion` gives it: CUDA 12.4, the first with the PTX version that the compiler emits.
+const OLDEST_VERSION: i32 = 12040;
 
 /// cudarc panics on a symbol that the library lacks, so [`call!`] reaches only those that [`start`] has looked for.
 macro_rules! entry_points {

@@ -47,11 +47,22 @@ class Module:
         """Writes an artefact, with a typical and a general variant of each kernel."""
 
 def compile(
-    source: str | bytes, *, name: str = "<string>", bounds_checks: bool = True, allow_conversions: bool = True
+    source: str | bytes,
+    *,
+    name: str = "<string>",
+    bounds_checks: bool = True,
+    allow_conversions: bool = True,
+    allow_copy_fallback: bool = True,
 ) -> Module:
     """Verifies MLIR text or bytecode, or reads an artefact. Each kernel is compiled when it is first called."""
 
-def load(path: str | PathLike[str], *, bounds_checks: bool = True, allow_conversions: bool = True) -> Module:
+def load(
+    path: str | PathLike[str],
+    *,
+    bounds_checks: bool = True,
+    allow_conversions: bool = True,
+    allow_copy_fallback: bool = True,
+) -> Module:
     """Like `compile`, from a file."""
 
 def synchronize() -> None:

@@ -39,12 +39,13 @@ impl Module {
 
 /// Verifies MLIR text or bytecode, or reads an artefact. Each kernel is compiled when it is first called.
 #[pyfunction]
-#[pyo3(signature = (source, *, name = "<string>", bounds_checks = true, allow_conversions = true))]
+#[pyo3(signature = (source, *, name = "<string>", bounds_checks = true, allow_conversions = true, allow_copy_fallback = true))]
 pub fn compile(
     source: &Bound<'_, PyAny>,
     name: &str,
     bounds_checks: bool,
     allow_conversions: bool,
+    allow_copy_fallback: bool,
 ) -> PyResult<Module> {
     let py = source.py();
     let bytes = match (source.cast::<PyString>(), source.cast::<PyBytes>()) {
@@ -57,7 +58,7 @@ pub fn compile(
             )));
         }
     };
-    let options = Options { bounds_checks, allow_conversions, ..Options::default() };
+    let options = Options { bounds_checks, allow_conversions, allow_copy_fallback, ..Options::default() };
     let module = py.detach(|| mgpu::Module::load(name, bytes, &options)).map_err(|error| error.raise(py))?;
     module.warnings().iter().try_for_each(|warning| error::warn(py, warning))?;
     Ok(Module(module))
@@ -65,8 +66,20 @@ pub fn compile(
 
 /// Like `compile`, from a file.
 #[pyfunction]
-#[pyo3(signature = (path, *, bounds_checks = true, allow_conversions = true))]
-pub fn load(py: Python<'_>, path: PathBuf, bounds_checks: bool, allow_conversions: bool) -> PyResult<Module> {
+#[pyo3(signature = (path, *, bounds_checks = true, allow_conversions = true, allow_copy_fallback = true))]
+pub fn load(
+    py: Python<'_>,
+    path: PathBuf,
+    bounds_checks: bool,
+    allow_conversions: bool,
+    allow_copy_fallback: bool,
+) -> PyResult<Module> {
     let name = path.display().to_string();
-    compile(&path.into_pyobject(py)?.call_method0("read_bytes")?, &name, bounds_checks, allow_conversions)
+    compile(
+        &path.into_pyobject(py)?.call_method0("read_bytes")?,
+        &name,
+        bounds_checks,
+        allow_conversions,
+        allow_copy_fallback,
+    )
 }

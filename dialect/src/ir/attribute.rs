@@ -85,6 +85,17 @@ impl<'m> Cx<'m> {
         Attribute::wrap(unsafe { mlirArrayAttrGet(self.raw, raw.len() as isize, raw.as_ptr()) })
     }
 
+    /// The affine map from `inputs` dimensions to those that `results` names.
+    pub fn projection(self, inputs: usize, results: &[usize]) -> Attribute<'m> {
+        let names =
+            |dims: &mut dyn Iterator<Item = usize>| dims.map(|d| format!("d{d}")).collect::<Vec<_>>().join(", ");
+        self.attribute(&format!(
+            "affine_map<({}) -> ({})>",
+            names(&mut (0..inputs)),
+            names(&mut results.iter().copied())
+        ))
+    }
+
     pub fn i32_array(self, values: &[i32]) -> Attribute<'m> {
         Attribute::wrap(unsafe { mlirDenseI32ArrayGet(self.raw, values.len() as isize, values.as_ptr()) })
     }

@@ -17,7 +17,8 @@ use crate::{
 
 /// Each warpgroup keeps a bit for the phase of each.
 pub(super) const MAX_BARRIERS: i64 = 32;
-const MAX_ARRIVALS: usize = 1 << 16;
+/// The hardware counts up to 2^20 lanes.
+const MAX_ARRIVALS: usize = 4096;
 /// Of the count in a wait.
 const MAX_PENDING: usize = 63;
 

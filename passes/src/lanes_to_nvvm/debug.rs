@@ -18,7 +18,7 @@ static RECORD_FAULT: LazyLock<String> = LazyLock::new(|| {
     let store = |ty: &str, offset: usize, value: &str| format!("st.global.{ty} [$0+{offset}], {value};");
     [
         "{ .reg .pred late; .reg .b32 word; .reg .b32 origin;".to_owned(),
-        format!("atom.relaxed.sys.global.cas.b32 word, [$0+{}], 0, 1;", offset_of!(FaultRecord, claimed)),
+        format!("atom.relaxed.gpu.global.cas.b32 word, [$0+{}], 0, 1;", offset_of!(FaultRecord, claimed)),
         "setp.ne.u32 late, word, 0; @late bra done;".to_owned(),
         format!("mov.u32 word, %ctaid.x; {}", store("b32", block, "word")),
         "mov.u32 word, %ctaid.y; cvt.u32.u64 origin, $2; add.u32 word, word, origin;".to_owned(),

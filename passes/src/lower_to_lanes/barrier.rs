@@ -1,7 +1,7 @@
 //! Barriers in shared memory, and what else a kernel must set up at its start and see to at its end.
 //!
-//! The hardware counts warps: each arrives for itself, so an arrival needs no barrier of the warpgroup first. It also
-//! keeps the four warps of a producer within one phase of each other.
+//! The hardware counts lanes, and each warp arrives for its own. So an arrival needs no barrier of the warpgroup first,
+//! and the four warps of a producer stay within one phase of each other.
 
 use std::cell::{Cell, RefCell};
 
@@ -15,7 +15,7 @@ use mgpu_layout::{Arithmetic, Known};
 use rustc_hash::FxHashMap;
 
 use super::{Lowering, assembly::ELECT};
-use crate::{allocate_shared::BARRIER_BYTES, ints::Int};
+use crate::{allocate_shared::BARRIER_BYTES, analysis::accessed_view, ints::Int};
 
 const WARPS: usize = (LANES / WARP) as usize;
 pub const CLUSTER_BARRIER: &str = "barrier.cluster.arrive; barrier.cluster.wait;";
@@ -29,6 +29,9 @@ pub struct Synchronisation<'m> {
     /// Another kernel may still be writing.
     pub overlaps_kernels: Cell<bool>,
     pub has_peers: Cell<bool>,
+    /// The arrivals that follow ordinary accesses to shared memory. One lane for the warp would be as right, but
+    /// `compute-sanitizer` does not see that it orders the accesses of the others, and reports races.
+    lane_by_lane: RefCell<Vec<Arrive<'m>>>,
     stores: Cell<bool>,
     reaches_peers: Cell<bool>,
 }
@@ -37,8 +40,18 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn prologue(&self) {
         let (a, sync, mut arrays) = (&self.narrow, &self.sync, Vec::new());
         let mut copies = false;
+        let mut has_accessed = false;
         for op in self.kernel.0.descendants() {
             let kind = Kind::of(op);
+            match kind {
+                Kind::Wait(_) => has_accessed = false,
+                Kind::Arrive(arrive) if has_accessed => sync.lane_by_lane.borrow_mut().push(arrive),
+                _ => {
+                    has_accessed |= accessed_view(op)
+                        .and_then(|view| view.ty().as_ref())
+                        .is_some_and(|ty| ty.space == Space::Shared)
+                }
+            }
             copies |= matches!(kind, Kind::TmaLoad(_) | Kind::TmaStore(_) | Kind::TmaPrefetch(_));
             sync.stores.set(sync.stores.get() || matches!(kind, Kind::TmaStore(_)));
             match kind {
@@ -60,7 +73,8 @@ impl<'m> Lowering<'_, 'm> {
         if !arrays.is_empty() {
             self.when(a.equal(self.thread.get(), 0), || {
                 for &(barriers, address) in &arrays {
-                    let arrivals = WARPS * barriers.arrivals() + barriers.warp_arrivals().unwrap_or(0);
+                    let arrivals =
+                        WARP as usize * (WARPS * barriers.arrivals() + barriers.warp_arrivals().unwrap_or(0));
                     let init = |i| format!("mbarrier.init.shared::cta.b64 [$0+{}], {arrivals};", i * BARRIER_BYTES);
                     self.instruction(&(0..count(barriers.0.result(0))).map(init).collect::<String>(), &[address]);
                 }
@@ -122,14 +136,22 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn arrive(&self, arrive: Arrive<'m>) {
         let (_, address) = self.barrier(arrive.barriers(), arrive.index());
         let rank = arrive.block().map(|block| self.narrow.value(self.checked_below(block, self.kernel.cluster_size())));
-        let (text, operands) = match rank.filter(|_| self.kernel.cluster_size() > 1) {
-            Some(rank) => (
-                ".reg .b32 remote; mapa.shared::cluster.u32 remote, $0, $1; @elected mbarrier.arrive.shared::cluster.b64 _, [remote];",
-                vec![address, rank],
-            ),
-            None => ("@elected mbarrier.arrive.shared::cta.b64 _, [$0];", vec![address]),
+        let (before, count) = match self.sync.lane_by_lane.borrow().contains(&arrive) {
+            true => (String::new(), 1),
+            false => (format!("bar.warp.sync -1; {ELECT} @elected"), WARP),
         };
-        self.instruction(&format!("bar.warp.sync -1; {ELECT} {text}"), &operands);
+        match rank.filter(|_| self.kernel.cluster_size() > 1) {
+            Some(rank) => {
+                let find = ".reg .b32 remote; mapa.shared::cluster.u32 remote, $0, $1;";
+                self.instruction(
+                    &format!("{find} {before} mbarrier.arrive.shared::cluster.b64 _, [remote], {count};"),
+                    &[address, rank],
+                );
+            }
+            None => {
+                self.instruction(&format!("{before} mbarrier.arrive.shared::cta.b64 _, [$0], {count};"), &[address])
+            }
+        }
     }
 
     pub(super) fn wait(&self, wait: Wait<'m>) {

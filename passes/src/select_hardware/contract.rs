@@ -12,6 +12,8 @@ use super::Selector;
 
 /// The steps of K after which a sum of fp8 products moves into `f32`.
 const FP8_STEPS: i64 = 128;
+/// Each product of a batch has code of its own.
+const MAX_BATCH: i64 = 16;
 
 /// One factor, as the M x K or the K x N matrix.
 #[derive(Clone, Copy)]
@@ -37,10 +39,13 @@ impl<'m> Factor<'m> {
     }
 }
 
+fn maps(op: Op<'_>) -> Option<Vec<Vec<usize>>> {
+    op.attribute("indexing_maps")?.as_array()?.into_iter().map(|map| map.as_projection()).collect()
+}
+
 fn factors(op: Op<'_>) -> Option<[Factor<'_>; 2]> {
     use Element::*;
-    let maps: Vec<_> =
-        op.attribute("indexing_maps")?.as_array()?.into_iter().map(|map| map.as_projection()).collect::<Option<_>>()?;
+    let maps = maps(op)?;
     let [m, n] = maps[2][..] else { return None };
     let left = usize::from(!maps[0].contains(&m));
     let k = *maps[left].iter().find(|&&iterator| iterator != m && iterator != n)?;
@@ -81,11 +86,45 @@ impl<'m> Selector<'_, 'm> {
         let is_candidate =
             |&op: &Op<'m>| Kind::of(op) == Kind::Upstream(Upstream::Contract) && self.is_warpgroup_code(op);
         for op in self.kernel.0.descendants().into_iter().filter(is_candidate) {
-            if let Some([a, b]) = factors(op).filter(|&[a, b]| self.can_be_padded(a, b)) {
-                self.e.move_before(op);
-                self.editor.replace(op, &[self.multiply(op, a, b)]);
-            }
+            self.expand_contraction(op);
         }
+    }
+
+    fn expand_contraction(&self, op: Op<'m>) {
+        self.e.move_before(op);
+        if let Some([a, b]) = factors(op).filter(|&[a, b]| self.can_be_padded(a, b)) {
+            self.editor.replace(op, &[self.multiply(op, a, b)]);
+        } else if let Some(parts) = self.split_batch(op) {
+            parts.into_iter().for_each(|part| self.expand_contraction(part));
+        }
+    }
+
+    /// Replaces a product of narrow types whose operands and result all start with one dimension, the batch, by a
+    /// product for each position in it.
+    fn split_batch(&self, op: Op<'m>) -> Option<Vec<Op<'m>>> {
+        let (e, cx, maps, shape) = (self.e, self.e.cx(), maps(op)?, op.result(0).shape());
+        let batch = *maps[2].first().filter(|&batch| maps.iter().all(|map| map.len() > 2 && map[0] == *batch))?;
+        let is_narrow = op.operand(0).element().bits() <= 16 || op.has(TF32);
+        if !is_narrow || shape.iter().rev().skip(2).product::<i64>() > MAX_BATCH {
+            return None;
+        }
+        let mut iterators = op.attribute("iterator_types")?.as_array()?;
+        iterators.remove(batch);
+        let rest = |map: &Vec<usize>| map[1..].iter().map(|&i| i - usize::from(i > batch)).collect::<Vec<_>>();
+        let maps: Vec<_> = maps.iter().map(|map| cx.projection(iterators.len(), &rest(map))).collect();
+        let (mut parts, mut total) = (Vec::new(), op.operand(2));
+        for position in 0..shape[0] {
+            let at = |name| e.op(name).attribute("static_position", cx.i64_array(&[position]));
+            let part_type = |whole: Value<'m>| cx.vector(&whole.shape()[1..], whole.element());
+            let operands =
+                op.operands().into_iter().map(|whole| at("vector.extract").operand(whole).value(part_type(whole)));
+            let part = e.like(op).operands(operands).attribute("indexing_maps", cx.array(&maps));
+            let part = part.attribute("iterator_types", cx.array(&iterators)).result(part_type(total)).build();
+            total = at("vector.insert").operands([part.result(0), total]).value(total.ty());
+            parts.push(part);
+        }
+        self.editor.replace(op, &[total]);
+        Some(parts)
     }
 
     /// A thin product may fit where its padded operands or its padded accumulator would not.

@@ -121,11 +121,7 @@ impl<'m> Selector<'_, 'm> {
         if !transposed {
             return own;
         }
-        let swap = self
-            .e
-            .op("memref.transpose")
-            .operand(own)
-            .attribute("permutation", cx.attribute("affine_map<(i, j) -> (j, i)>"));
+        let swap = self.e.op("memref.transpose").operand(own).attribute("permutation", cx.projection(2, &[1, 0]));
         swap.value(cx.memref(&RefType::strided(element, Space::Shared, vec![Some(rows), Some(columns)])))
     }
 }

@@ -2,7 +2,8 @@
 
 use mgpu_dialect::{
     Diagnostic,
-    ir::Op,
+    attributes::DimKind,
+    ir::{Op, RefType, Value},
     ops::{Alloc, Kind, Upstream},
 };
 use mgpu_layout::Tiling;
@@ -30,11 +31,22 @@ fn uses(buffer: Alloc<'_>) -> Result<Vec<(Op<'_>, usize)>, Op<'_>> {
     Ok(found)
 }
 
+/// Whether no type, and no other buffer, rests on the order in which a buffer is stored.
+fn hides_its_order(buffer: Value<'_>) -> bool {
+    buffer.uses().into_iter().all(|(user, _)| match Kind::of(user) {
+        Kind::Index(_) => {
+            user.result(0).ty().as_ref().is_some_and(|ty| ty.offset.is_none() && ty.strides.iter().all(Option::is_none))
+        }
+        Kind::TmaLoad(_) | Kind::TmaStore(_) => false,
+        _ => !user.result_types().iter().any(|ty| ty.is_memref()),
+    })
+}
+
 impl<'m> Selector<'_, 'm> {
     pub(super) fn choose_tilings(&self) -> Result<(), Diagnostic> {
         for buffer in self.kernel.0.descendants().into_iter().filter_map(Alloc::of) {
             match (buffer.tiling(), uses(buffer)) {
-                (None, Ok(uses)) => self.choose_tiling(buffer, &uses),
+                (None, Ok(uses)) => self.choose_storage(buffer, &uses),
                 (Some(1..), Err(user)) => {
                     let error = user.error(format!(
                         "`{}` needs a buffer in row-major order, and this one has a tiling",
@@ -48,7 +60,38 @@ impl<'m> Selector<'_, 'm> {
         Ok(())
     }
 
-    fn choose_tiling(&self, buffer: Alloc<'m>, uses: &[(Op<'m>, usize)]) {
+    /// Where the hardware can take none of the uses, it may take them with the last two dimensions exchanged, as for
+    /// copies of a column-major array.
+    fn choose_storage(&self, buffer: Alloc<'m>, uses: &[(Op<'m>, usize)]) {
+        let (e, old) = (self.e, buffer.0.result(0));
+        let mut ty = old.ty().as_ref().expect("a verified buffer");
+        let rank = ty.rank();
+        if uses.is_empty()
+            || self.choose_tiling(buffer, uses)
+            || rank < 2
+            || buffer.over().is_some()
+            || !hides_its_order(old)
+        {
+            return;
+        }
+        e.move_before(buffer.0);
+        let view_type = e.cx().memref(&RefType::strided(ty.element, ty.space, ty.extents.clone()));
+        ty.extents.swap(rank - 2, rank - 1);
+        let turned =
+            Alloc(e.like(buffer.0).result(e.cx().memref(&RefType::dense(ty.element, ty.space, ty.extents))).build());
+        let mut order: Vec<_> = (0..rank).collect();
+        order.swap(rank - 2, rank - 1);
+        let stored = self.view(turned.0.result(0), vec![DimKind::All; rank], &[], &shape_of(turned.0.result(0)));
+        let view = e.op("memref.transpose").operand(stored);
+        let view = view.attribute("permutation", e.cx().projection(rank, &order)).value(view_type);
+        old.replace_uses_with(view);
+        if !self.choose_tiling(turned, uses) {
+            view.replace_uses_with(old);
+        }
+    }
+
+    /// Gives whether the hardware can take any of the uses.
+    fn choose_tiling(&self, buffer: Alloc<'m>, uses: &[(Op<'m>, usize)]) -> bool {
         let value = buffer.0.result(0);
         let served = |panel: i64, &(user, position): &(Op<'m>, usize)| match Transfer::of(user) {
             Some(copy) => usize::from(self.is_warpgroup_code(user) && self.plan_copy(&copy, Some(panel)).is_ok()),
@@ -63,6 +106,7 @@ impl<'m> Selector<'_, 'm> {
         if let Some((1.., panel)) = scored.rev().max_by_key(|&(score, _)| score) {
             buffer.0.set_attribute("tiling", self.e.cx().i64(panel));
         }
+        buffer.tiling().is_some()
     }
 
     /// Whether operand `position` of a `wgmma` can be read where it is. `panel` overrides the buffer's tiling.

@@ -15,6 +15,7 @@ tests![
     tf32_only_on_request,
     fp8_sums_are_promoted,
     too_thin_to_pad,
+    batches,
     many_in_each_of_several_warpgroups,
 ];
 
@@ -126,4 +127,20 @@ fn many_in_each_of_several_warpgroups() {
     let times = |step: i64| depths.iter().filter(|&&depth| step < depth).count() as i64;
     let weighted = Vec::from_iter((0..).zip(numbers(&b)).map(|(i, n)| n * times(i / 8)));
     assert_holds(&c, &product(&numbers(&a), &weighted, [256, 8, 128]), "five products");
+}
+
+fn batches() {
+    let [batch, m, n, depth] = [3, 20, 9, 17];
+    let (a, b, out) =
+        (factors(F16, &[batch, m, depth], 0), factors(F16, &[batch, depth, n], 1), blank(F32, &[batch, m, n]));
+    let k = Text::default();
+    let operands = [k.load(k.array(&a)), k.load(k.array(&b)), k.splat(F32, &[batch, m, n], 0)];
+    let maps = ["m, k", "k, n", "m, n"].map(|map| format!("affine_map<(m, b, n, k) -> (b, {map})>")).join(", ");
+    let kinds = ["parallel", "parallel", "parallel", "reduction"].map(|kind| format!("#vector.iterator_type<{kind}>"));
+    let attributes = format!("indexing_maps = [{maps}], iterator_types = [{}]", kinds.join(", "));
+    k.store(k.value("vector.contract", &operands, &attributes, k.ty(operands[2])), k.array(&out));
+    assert!(k.run().ptx.contains(WGMMA));
+    let (a, b) = (numbers(&a), numbers(&b));
+    let pairs = a.chunks((m * depth) as usize).zip(b.chunks((depth * n) as usize));
+    assert_holds(&out, &pairs.flat_map(|(a, b)| product(a, b, [m, n, depth])).collect::<Vec<_>>(), "three products");
 }

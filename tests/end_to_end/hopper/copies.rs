@@ -18,6 +18,7 @@ tests![
     outer_steps,
     dropped_and_permuted_dimensions,
     long_boxes,
+    a_column_major_array_turns_its_buffer,
     starts_at_run_time,
     windows,
     halos,
@@ -209,7 +210,7 @@ fn dropped_and_permuted_dimensions() {
     check(F32, &extents, &[Permute(&[1, 0, 2]), Index(&[span(1, 8), span(0, 3), span(0, 32)])], PLAIN, Engine);
     let columns_first = [Permute(&[0, 2, 1]), Index(&[At(Fixed(1)), span(0, 32), span(0, 8)])];
     check(F32, &extents, &columns_first, permuted(&[1, 0]), Engine);
-    check(F32, &extents, &columns_first, PLAIN, Ordinary);
+    check(F32, &extents, &columns_first, PLAIN, Engine);
     check(
         I8,
         &[2, 2, 3, 2, 32],
@@ -413,4 +414,13 @@ fn general_variant() {
         assert_eq!((outcome.ptx.contains(TMA), outcome.fault.is_some()), (usual, false));
         assert_holds(&y, &numbers(&x), strides);
     }
+}
+
+fn a_column_major_array_turns_its_buffer() {
+    let (stored, out, k) = (marks(I16, &[48, 64]), blank(I16, &[64, 48]), Text::default());
+    let buffer = k.alloc(I16, &[64, 48], None);
+    k.copy(k.permute(k.array(&stored), &[1, 0]), buffer);
+    k.store(k.load(buffer), k.array(&out));
+    k.run_fast();
+    assert_holds(&out, &super::data::transposed(&numbers(&stored), [48, 64]), "the transpose");
 }

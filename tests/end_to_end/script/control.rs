@@ -22,7 +22,7 @@ fn tensors(m: &Machine, values: &[Value]) -> Vec<Tensor> {
     values.iter().map(|&value| m[value].clone()).collect()
 }
 
-/// A layout of the contract.
+/// A layout of the dialect.
 #[derive(Clone, Copy, Debug)]
 pub enum Held {
     Strided(i64),

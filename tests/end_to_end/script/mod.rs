@@ -1,4 +1,4 @@
-//! Writes a kernel as MLIR text and, beside each op, what the contract says that it does. [`Script::check`] runs both.
+//! Writes a kernel as MLIR text and, beside each op, what the dialect says that it does. [`Script::check`] runs both.
 //!
 //! The evaluator shares no code with the compiler. A view is a table of addresses, and a float is a whole number.
 
