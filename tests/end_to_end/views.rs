@@ -10,6 +10,7 @@ tests![
     huge_positions_do_not_wrap_into_range,
     arguments_with_any_strides,
     rank_eight,
+    short_rows_move_together,
     empty_arrays_give_the_fill_and_take_nothing,
     views_pass_through_control_flow_and_helpers,
     reshapes_split_and_merge,
@@ -76,6 +77,24 @@ fn arguments_with_any_strides() {
             s.store(s.load(tile(x, 1), Some(-2)), tile(y, 0), false);
         }
         s.check_by(route);
+    }
+}
+
+fn short_rows_move_together() {
+    for (element, shape) in [(F32, [3, 250, 2]), (I8, [2, 520, 4]), (I16, [5, 6, 2]), (I4, [1, 64, 2])] {
+        let s = Script::warpgroup();
+        let (x, y) = (s.array(element, &shape), s.array(element, &shape));
+        s.output(s.load(x, None));
+        for first in [0, 8, shape[1] - 4] {
+            let rows = |whole| {
+                s.view(
+                    whole,
+                    &[Tile(s.index(0), shape[0]), Slice(s.unknown(first), s.index(1), 16), Tile(s.index(0), shape[2])],
+                )
+            };
+            s.store(s.load(rows(x), Some(1)), rows(y), true);
+        }
+        s.check();
     }
 }
 

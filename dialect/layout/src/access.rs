@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use crate::{Abstract, Arithmetic, Host, Known, Layout};
+use crate::{Abstract, Arithmetic, Host, Known, Layout, ShortRows};
 
 /// The widest access of one lane.
-const WIDEST_BITS: i64 = 128;
+pub(crate) const WIDEST_BITS: i64 = 128;
 const SECTOR_BYTES: i64 = 32;
 const LINE_BYTES: i64 = 128;
 
@@ -152,7 +152,10 @@ impl Geometry {
         let stride =
             order.first().and_then(|&dim| self.strides[dim].constant()).map_or(1, |s| s.saturating_abs().max(1));
         let per_sector = SECTOR_BYTES * 8 / self.element_bits;
-        Layout::coalesced(&self.shape, &order, width.elements, (2 * per_sector / stride).max(1))
+        match self.short_rows() {
+            Some(ShortRows { rows, .. }) => Layout::coalesced(&self.shape, &order[1..], rows, 1),
+            None => Layout::coalesced(&self.shape, &order, width.elements, (2 * per_sector / stride).max(1)),
+        }
     }
 
     /// Where the lanes of the first warp lie, in bytes from the first element, taking unknown strides as far apart.
@@ -171,7 +174,10 @@ impl Geometry {
     ///
     /// A load that wastes part of a sector finds the rest in the L1 cache later. A store pays for it in full.
     pub fn cost(&self, layout: &Layout, in_global_memory: bool, stores: bool) -> i64 {
-        let width = self.width_in(layout);
+        let mut width = self.width_in(layout);
+        if let Some(short) = self.short_rows_in(layout).filter(|_| in_global_memory) {
+            width.elements = short.elements();
+        }
         let accesses = (layout.register_count() + width.elements - 1) / width.elements;
         let offsets = self.warp_offsets(layout);
         let distinct = |unit: i64| {

@@ -8,7 +8,7 @@ use mgpu_dialect::{
     ir::{Op, Space, Type, Value},
     ops::{Atomic, Load, Store, Update},
 };
-use mgpu_layout::{Arithmetic, Chunk, Layout, Width, WidthLimit};
+use mgpu_layout::{Arithmetic, Chunk, Layout, ShortRows, Width, WidthLimit};
 
 use super::{
     Lowering,
@@ -36,6 +36,8 @@ struct Access<'m> {
     edge_width: Width,
     /// Where `ldmatrix` or `stmatrix` can move a whole view.
     matrices: Option<Vec<Chunk>>,
+    /// Where one access can take several rows of a whole view.
+    short_rows: Option<ShortRows>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,7 +48,11 @@ enum Side {
 
 impl Access<'_> {
     fn chunks(&self, side: Side) -> Vec<Chunk> {
-        (if side == Side::Whole { self.width } else { self.edge_width }).chunks(&self.layout)
+        match (side, self.short_rows) {
+            (Side::Whole, Some(short)) => short.chunks(&self.layout),
+            (Side::Whole, None) => self.width.chunks(&self.layout),
+            (Side::Edge, _) => self.edge_width.chunks(&self.layout),
+        }
     }
 
     fn matrices(&self, side: Side) -> Option<&[Chunk]> {
@@ -77,6 +83,7 @@ impl<'m> Lowering<'_, 'm> {
         let in_own_rows = in_own_rows && width.elements * geometry.element_bits == 32;
         let in_own_rows = in_own_rows && addressing.swizzle().is_none_or(|swizzle| swizzle.unit() >= 16);
         let access = Access {
+            short_rows: geometry.short_rows_in(layout).filter(|_| view.space == Space::Global),
             matrices: in_own_rows.then(|| matrix_chunks(layout, geometry.width(), geometry.element_bits)).flatten(),
             addressing,
             layout: layout.clone(),
@@ -99,10 +106,15 @@ impl<'m> Lowering<'_, 'm> {
         };
         let (verb, Width { dim, limit, .. }) = (if access.owners_only { "stores" } else { "loads" }, access.width);
         let mut message = format!("{verb} {} at a time along dimension {dim}, {limit}", size(access.width));
+        if let Some(short) = access.short_rows {
+            let size = size(Width { elements: short.elements(), ..access.width });
+            message =
+                format!("{verb} {size} at a time, from {} short rows along dimension {}", short.rows, short.outer);
+        }
         if access.matrices.is_some() {
             message = format!("{verb} 16 bytes at a time along dimension {dim}, as matrices");
         }
-        if access.guarded && access.edge_width != access.width {
+        if access.guarded && (access.edge_width != access.width || access.short_rows.is_some()) {
             message += &format!("; {} where the view overhangs", size(access.edge_width));
         }
         self.editor.report(op.remark(message));
@@ -182,7 +194,7 @@ impl<'m> Lowering<'_, 'm> {
         let fill = load.fill().map(|fill| vec![self.storable(self.scalar(fill)); count as usize]);
         let is_invariant = view.space == Space::Global && self.is_never_written(view.root);
         // Both sides yield the elements in the order of memory, so that nothing waits for a load inside the branch.
-        let chunks = access.width.chunks(layout);
+        let chunks = access.chunks(Side::Whole);
         let loaded = self.checked(&access, &[self.e.cx().vector(&[count], element)], |side, place| {
             let own_chunks = access.chunks(side);
             let elements = match access.matrices(side) {
