@@ -194,3 +194,14 @@ func.func @clipped_target(%x: memref<64xf32>, %p: i1) attributes {mgpu.semantics
   "mgpu.copy"(%x, %part) {clip} : (memref<64xf32>, !part) -> ()
   return
 }
+
+!all = memref<58112xf32, #gpu.address_space<workgroup>>
+func.func @no_room_for_a_barrier(%x: memref<64xf32>) attributes {mgpu.semantics = "warpgroup",
+    mgpu.facts = #mgpu.facts<array<align<16, 0>, extents<?>, strides<?>>>} {
+  %all = "mgpu.alloc"() : () -> !all
+  %c0 = arith.constant 0 : index
+  %part = "mgpu.index"(%all, %c0) {dims = #mgpu.dims<tile>} : (!all, index) -> !part
+  // expected-remark @+1 {{because shared memory has no room left for its barrier}}
+  "mgpu.copy"(%x, %part) : (memref<64xf32>, !part) -> ()
+  return
+}

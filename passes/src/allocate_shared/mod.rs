@@ -58,7 +58,7 @@ struct Slot<'m> {
     lifetime: RangeInclusive<usize>,
 }
 
-fn buffers(kernel: Function<'_>) -> Vec<Op<'_>> {
+pub fn buffers(kernel: Function<'_>) -> Vec<Op<'_>> {
     kernel
         .0
         .descendants()

@@ -9,6 +9,7 @@ use mgpu_dialect::{
 use mgpu_layout::{Abstract, Arithmetic, Chain, Known, Tiling, TmaCopy, TmaPlan};
 
 use super::{Selector, shape_of, tensor::Tensor, trace::SharedView};
+use crate::analysis::SHARED_ALIGNMENT;
 
 /// A copy of any kind, or a part of one.
 #[derive(Clone, Copy)]
@@ -117,6 +118,12 @@ impl<'m> Selector<'_, 'm> {
             return Ok(());
         }
         let waits = matches!(kind, Kind::Copy(_)) && self.plan_copy(copy, None).is_ok();
+        if waits && !copy.stores() {
+            if (0..SHARED_ALIGNMENT).contains(&self.spare_bytes.get()) {
+                return self.fall_back(copy, "shared memory has no room left for its barrier");
+            }
+            self.spare_bytes.update(|bytes| bytes - SHARED_ALIGNMENT);
+        }
         let barrier = match kind {
             Kind::AsyncLoad(load) => Some((load.barriers(), load.index())),
             _ if waits && !copy.stores() => Some((

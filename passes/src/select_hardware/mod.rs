@@ -14,7 +14,7 @@ mod tensor;
 mod tilings;
 mod trace;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Element, Emitter, Function, LANES, Semantics,
@@ -23,7 +23,13 @@ use mgpu_dialect::{
     ops::{Alloc, Index, Inline, Kind, Upstream, WarpgroupId},
 };
 
-use crate::{analysis::Ranges, dead_code::remove_dead_code, ints::Ints, prerequisites};
+use crate::{
+    allocate_shared::{buffers, footprint},
+    analysis::Ranges,
+    dead_code::remove_dead_code,
+    ints::Ints,
+    prerequisites,
+};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-select-hardware",
@@ -47,7 +53,9 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
         let emitter = Emitter::before(kernel.body().first_op().expect("a terminator"));
         let ranges = RefCell::new(Ranges::of_kernel(kernel));
         let ints = Ints::new(&emitter, &ranges, Element::Index);
-        let selector = Selector { editor, kernel, e: &emitter, ints, ranges: &ranges };
+        let taken = buffers(kernel).into_iter().map(footprint).fold(0, i64::saturating_add);
+        let spare_bytes = Cell::new(kernel.target().limits().shared_bytes - taken);
+        let selector = Selector { editor, kernel, e: &emitter, ints, ranges: &ranges, spare_bytes };
         selector.expand_contractions();
         flight::check_accumulators(kernel)?;
         selector.choose_tilings()?;
@@ -63,6 +71,8 @@ struct Selector<'e, 'm> {
     e: &'e Emitter<'m>,
     ints: Ints<'e, 'm>,
     ranges: &'e RefCell<Ranges<'m>>,
+    /// The shared memory left beside the author's buffers; negative where those only fit by sharing.
+    spare_bytes: Cell<i64>,
 }
 
 impl<'m> Selector<'_, 'm> {
