@@ -5,9 +5,11 @@ use std::ops::RangeInclusive;
 use mgpu_dialect::{
     Function, LANES, Semantics,
     ir::Op,
-    ops::{Alloc, Barriers, Kind, Upstream},
+    ops::{Alloc, Barriers, Kind},
 };
 use rustc_hash::FxHashMap;
+
+use crate::analysis::is_loop;
 
 pub const ALWAYS: RangeInclusive<usize> = 0..=usize::MAX;
 
@@ -51,9 +53,7 @@ impl<'m> Lifetimes<'m> {
                 };
                 // Contents last from one trip to the next of each loop that the buffer was made outside of.
                 let within = user.ancestors().take_while(|outer| Some(*outer) != buffer.parent());
-                let repeated = within
-                    .filter(|&outer| matches!(Kind::of(outer), Kind::Upstream(Upstream::For | Upstream::While)))
-                    .last();
+                let repeated = within.filter(|&outer| is_loop(outer)).last();
                 first = first.min(self.spans[&repeated.unwrap_or(user)].0);
                 last = last.max(self.spans[&repeated.unwrap_or(end)].1);
             }

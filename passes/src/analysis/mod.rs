@@ -3,11 +3,13 @@
 mod effects;
 mod flight;
 mod layouts;
+mod loops;
 mod ranges;
 mod view;
 
 pub use effects::{Origins, argument_effects, touches};
 pub use flight::in_flight;
 pub use layouts::{Derived, Relation, Rule, chosen_layout, join_layouts, reduced_axes, slice_offsets};
+pub use loops::is_loop;
 pub use ranges::{Ranges, SHARED_ALIGNMENT, is_argument};
 pub use view::{MergedView, accessed_view};

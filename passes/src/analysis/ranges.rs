@@ -9,6 +9,8 @@ use mgpu_dialect::{
 use mgpu_layout::{Abstract, Arithmetic, IntOp, Known};
 use rustc_hash::FxHashMap;
 
+use super::is_loop;
+
 /// Shared buffers start at a multiple of this many bytes.
 pub const SHARED_ALIGNMENT: i64 = 128;
 
@@ -110,7 +112,7 @@ impl<'m> Ranges<'m> {
                 continue;
             }
             let joins = joins(op);
-            let loops = matches!(kind, Kind::Upstream(Upstream::For | Upstream::While));
+            let loops = is_loop(op);
             match kind {
                 Kind::Upstream(Upstream::For) => self.count(op),
                 Kind::Inline(_) => {

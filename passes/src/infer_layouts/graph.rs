@@ -9,7 +9,7 @@ use mgpu_layout::{Geometry, Layout, Plan};
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::{Derived, MergedView, Ranges, Relation, Rule, accessed_view, in_flight, reduced_axes};
+use crate::analysis::{Derived, MergedView, Ranges, Relation, Rule, accessed_view, in_flight, is_loop, reduced_axes};
 
 pub type Graph<'m> = DiGraph<Node<'m>, Use>;
 
@@ -92,9 +92,7 @@ impl Use {
 
 /// Eight trips for each loop around `op`.
 fn frequency(op: Op<'_>) -> i64 {
-    let loops = op
-        .ancestors()
-        .filter(|outer| matches!(Kind::find(*outer), Some(Kind::Upstream(Upstream::For | Upstream::While))));
+    let loops = op.ancestors().filter(|&outer| is_loop(outer));
     8i64.pow(loops.take(4).count() as u32)
 }
 

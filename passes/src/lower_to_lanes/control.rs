@@ -10,7 +10,10 @@ use mgpu_layout::Layout;
 use rustc_hash::FxHashMap;
 
 use super::{Lowering, tile::Tile};
-use crate::{analysis::join_layouts, ints::Int};
+use crate::{
+    analysis::{is_loop, join_layouts},
+    ints::Int,
+};
 
 impl<'m> Lowering<'_, 'm> {
     pub(super) fn control_flow(&self, op: Op<'m>) {
@@ -47,7 +50,7 @@ impl<'m> Lowering<'_, 'm> {
         let set_phases = |values: &[Value<'m>]| {
             self.sync.phases.borrow_mut().extend(awaited.iter().copied().zip(values.iter().copied()))
         };
-        let (before, loops) = (phases(), matches!(Kind::of(op), Kind::Upstream(Upstream::For | Upstream::While)));
+        let (before, loops) = (phases(), is_loop(op));
         let carried = if loops { before.as_slice() } else { &[] };
         let new =
             self.e.like(op).without(LAYOUT).without(JOIN_LAYOUTS).operands(entering).operands(carried.iter().copied());

@@ -7,14 +7,14 @@ use std::cell::{Cell, RefCell};
 use mgpu_dialect::{
     Diagnostic, Element, Emitter, Function, LANES,
     ir::{Op, RefType, Space, Value},
-    ops::{Address, Alloc, Kind, Upstream, WarpgroupBarrier},
+    ops::{Address, Alloc, WarpgroupBarrier},
 };
 use mgpu_layout::{Arithmetic, Known};
 
 use super::Lowering;
 use crate::{
     allocate_shared::{check_budget, footprint},
-    analysis::SHARED_ALIGNMENT,
+    analysis::{SHARED_ALIGNMENT, is_loop},
     ints::Int,
 };
 
@@ -66,8 +66,7 @@ impl<'m> Lowering<'_, 'm> {
         } else {
             self.scratch.pool.set(Some(buffer))
         }
-        let repeats = |op: Op<'m>| matches!(Kind::find(op), Some(Kind::Upstream(Upstream::For | Upstream::While)));
-        if reused.is_some() || self.user.get().ancestors().any(repeats) {
+        if reused.is_some() || self.user.get().ancestors().any(is_loop) {
             self.wait_for_warpgroup();
         }
         Region { base: buffer.base, start: self.narrow.mul(self.warpgroup(), Int::Value(buffer.pitch)) }

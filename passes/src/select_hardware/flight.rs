@@ -8,7 +8,7 @@ use mgpu_dialect::{
     ops::{Kind, Upstream, Wgmma, WgmmaWait},
 };
 
-use crate::analysis::in_flight;
+use crate::analysis::{in_flight, is_loop};
 
 pub fn check_accumulators(kernel: Function<'_>) -> Result<(), Diagnostic> {
     for (value, Wgmma(start)) in in_flight(kernel) {
@@ -51,7 +51,7 @@ fn needs_a_copy<'m>(wgmma: Op<'m>, value: Value<'m>) -> bool {
         successors(Some(op), |op| op.parent().filter(|_| op.block() != value.block())).collect()
     };
     let own = path(wgmma);
-    let repeats = own.iter().any(|&op| matches!(Kind::of(op), Kind::Upstream(Upstream::For | Upstream::While)));
+    let repeats = own.iter().any(|&op| is_loop(op));
     let later = |op: Op<'m>| own.iter().any(|&outer| successors(outer.next(), |op| op.next()).any(|next| next == op));
     repeats || value.uses().into_iter().any(|(user, _)| path(user).into_iter().any(later))
 }

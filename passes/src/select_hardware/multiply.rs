@@ -2,10 +2,11 @@
 
 use mgpu_dialect::{
     ir::Op,
-    ops::{Kind, Upstream, Wgmma, WgmmaWait},
+    ops::{Kind, Wgmma, WgmmaWait},
 };
 
 use super::{Selector, copy::Transfer, shape_of};
+use crate::analysis::is_loop;
 
 impl<'m> Selector<'_, 'm> {
     pub(super) fn stage_operands(&self, wgmma: Wgmma<'m>) {
@@ -31,9 +32,9 @@ impl<'m> Selector<'_, 'm> {
 
     /// Each trip of a loop computes a vector `a` into the same registers, which a product in flight still reads.
     pub(super) fn protect_registers(&self, wgmma: Wgmma<'m>) {
-        let is_loop = |op: &Op<'m>| matches!(Kind::of(*op), Kind::Upstream(Upstream::For | Upstream::While));
         let home = wgmma.a().block().and_then(|block| block.parent_op()).filter(|_| wgmma.a().ty().is_vector());
-        let around = std::iter::successors(home, |op| op.parent()).take_while(|&op| op != self.kernel.0).find(is_loop);
+        let around =
+            std::iter::successors(home, |op| op.parent()).take_while(|&op| op != self.kernel.0).find(|&op| is_loop(op));
         let Some(repeat) = around else { return };
         let (mut trip, mut later) = (repeat.descendants(), 0);
         let place = trip.iter().position(|&op| op == wgmma.0).expect("a value is used within its loop");
