@@ -6,7 +6,7 @@ use mgpu_sim::{Finding, SimError};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The source was refused.
+    /// The source was refused, or met a bug in mgpu: the diagnostic then says so, and names a reproducer.
     #[error(transparent)]
     Compile(#[from] Diagnostics),
     /// An artefact was refused.

@@ -85,13 +85,13 @@ impl Kernel {
         let (function, why_no_gpu) = match (device != Device::Sim).then(|| self.load_on_any_gpu(&specialization)) {
             None => (None, None),
             Some(Ok(function)) => (Some(function), None),
-            Some(Err(error)) if device == Device::Auto && error.is_unavailable() => (None, Some(error)),
-            Some(Err(error)) => return Err(error.into()),
+            Some(Err(Error::Gpu(error))) if device == Device::Auto && error.is_unavailable() => (None, Some(error)),
+            Some(Err(error)) => return Err(error),
         };
         Ok(Job { kernel: self, memory, specialization, function, why_no_gpu, sim_options: SimOptions::default() })
     }
 
-    fn load_on_any_gpu(&self, specialization: &Specialization) -> Result<&'static Function, mgpu_runtime::Error> {
+    fn load_on_any_gpu(&self, specialization: &Specialization) -> Result<&'static Function, Error> {
         let first = Gpu::open(0)?;
         let mut gpus = (0..).map_while(|ordinal| Gpu::open(ordinal).ok());
         let able = gpus.find(|gpu| gpu.check_target(&specialization.variant().target).is_ok());

@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use mgpu_artifact::{Arg, Call, CompiledKernel, Facts, Grid, Signature, Variant};
-use mgpu_dialect::Diagnostic;
+use mgpu_dialect::{Diagnostic, Diagnostics, Source, bug};
 use mgpu_passes::{Options, Program, Stage};
 use mgpu_runtime::{Function, Gpu, Stream};
 use mgpu_sim::SimError;
@@ -42,7 +42,7 @@ impl Kernel {
     }
 
     pub(crate) fn from_compiled(CompiledKernel { signature, variants }: CompiledKernel) -> Self {
-        let variants = variants.into_iter().map(|variant| Specialization::new(variant, Vec::new())).collect();
+        let variants = variants.into_iter().map(|variant| Specialization::new(variant, Vec::new(), None)).collect();
         Self(Arc::new(Shared { signature, origin: Origin::Artifact(variants) }))
     }
 
@@ -70,7 +70,7 @@ impl Kernel {
         let _span = tracing::info_span!("specialize", kernel = ?self.signature().name).entered();
         tracing::debug!(?facts);
         let compiled = program.compile(&self.signature().name, facts, options)?;
-        let fresh = Specialization::new(compiled.variant, compiled.remarks);
+        let fresh = Specialization::new(compiled.variant, compiled.remarks, Some((program.clone(), options.clone())));
         Ok(cache.write().unwrap_or_else(PoisonError::into_inner).by_facts.entry(facts.clone()).or_insert(fresh).clone())
     }
 
@@ -162,14 +162,16 @@ impl fmt::Debug for Kernel {
 pub struct Specialization {
     variant: Variant,
     remarks: Vec<Diagnostic>,
+    /// What it was compiled from, unless it comes from an artefact.
+    source: Option<(Arc<Program>, Options)>,
     /// One for each GPU that has run it.
     functions: RwLock<Vec<&'static Function>>,
     decoded: OnceLock<Result<mgpu_sim::Program, SimError>>,
 }
 
 impl Specialization {
-    fn new(variant: Variant, remarks: Vec<Diagnostic>) -> Arc<Self> {
-        Arc::new(Self { variant, remarks, functions: RwLock::default(), decoded: OnceLock::new() })
+    fn new(variant: Variant, remarks: Vec<Diagnostic>, source: Option<(Arc<Program>, Options)>) -> Arc<Self> {
+        Arc::new(Self { variant, remarks, source, functions: RwLock::default(), decoded: OnceLock::new() })
     }
 
     /// Its PTX, and the facts that it assumes.
@@ -182,21 +184,49 @@ impl Specialization {
         &self.remarks
     }
 
-    pub(crate) fn function(
-        &self,
-        signature: &Signature,
-        gpu: &'static Gpu,
-    ) -> Result<&'static Function, mgpu_runtime::Error> {
+    pub(crate) fn function(&self, signature: &Signature, gpu: &'static Gpu) -> Result<&'static Function, Error> {
         let is_here = |function: &&&Function| std::ptr::eq(function.gpu(), gpu);
         if let Some(function) = self.functions.read().unwrap_or_else(PoisonError::into_inner).iter().find(is_here) {
             return Ok(function);
         }
-        let function = gpu.load(signature, &self.variant)?;
+        let function = gpu.load(signature, &self.variant).map_err(|error| match error {
+            mgpu_runtime::Error::RejectedPtx { .. } => self.refused(signature, error.into()),
+            other => other.into(),
+        })?;
         self.functions.write().unwrap_or_else(PoisonError::into_inner).push(function);
         Ok(function)
     }
 
-    pub(crate) fn decoded(&self) -> Result<&mgpu_sim::Program, SimError> {
-        self.decoded.get_or_init(|| mgpu_sim::Program::parse(&self.variant.ptx)).as_ref().map_err(Clone::clone)
+    pub(crate) fn decoded(&self, signature: &Signature) -> Result<&mgpu_sim::Program, Error> {
+        let decoded =
+            self.guard(signature, || self.decoded.get_or_init(|| mgpu_sim::Program::parse(&self.variant.ptx)))?;
+        decoded.as_ref().map_err(|error| self.refused(signature, error.clone().into()))
+    }
+
+    /// Runs a part of the simulator, whose panic is a bug of ours.
+    pub(crate) fn guard<R>(&self, signature: &Signature, work: impl FnOnce() -> R) -> Result<R, Error> {
+        bug::catch(work).map_err(|cause| self.bug(signature, &format!("the simulator failed: {cause}")))
+    }
+
+    /// PTX that is refused is our bug, if we wrote all of it.
+    fn refused(&self, signature: &Signature, error: Error) -> Error {
+        match &self.source {
+            Some((program, _)) if !program.has_assembly(&signature.name) => self.bug(signature, &error.to_string()),
+            _ => error,
+        }
+    }
+
+    #[cold]
+    fn bug(&self, signature: &Signature, cause: &str) -> Error {
+        if let Some((program, options)) = &self.source {
+            return Error::Compile(program.bug(signature, &self.variant.facts, options, cause));
+        }
+        let mut errors = vec![bug::error(signature.location.clone(), cause)];
+        let ptx = Source::new(&signature.name, self.variant.ptx.clone().into_bytes());
+        bug::attach_reproducer(&mut errors, &ptx, || format!("{signature:?}"));
+        Error::Compile(Diagnostics(errors))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -101,7 +101,7 @@ pub(crate) fn run(
     options: &SimOptions,
 ) -> Result<(), Error> {
     let _span = tracing::info_span!("simulate", kernel = ?call.signature().name).entered();
-    let (program, variant) = (specialization.decoded()?, specialization.variant());
+    let (program, variant) = (specialization.decoded(call.signature())?, specialization.variant());
     let mut record = [0; FaultRecord::BYTES];
     let mut memory = Memory::new();
     memory.map_unchecked(FAULT_RECORD_ADDRESS, &mut record);
@@ -119,7 +119,7 @@ pub(crate) fn run(
         let params = &[call.words(), &part.hidden_params(FAULT_RECORD_ADDRESS)].concat();
         let (entry, shared_bytes) = (&variant.entry, variant.shared_bytes);
         let launch = Launch { entry, grid: part.blocks, cluster, threads, shared_bytes, params, tensor_maps };
-        let outcome = program.run(&launch, &mut memory, options)?;
+        let outcome = specialization.guard(call.signature(), || program.run(&launch, &mut memory, options))??;
         // As on a GPU, what a kernel prints goes to standard output, and is lost if that is closed.
         let _ = std::io::stdout().write_all(outcome.printed.as_bytes());
         let Some(mut finding) = outcome.finding else { return Ok(()) };

@@ -2,6 +2,7 @@
 
 use mgpu_artifact::Facts;
 use mgpu_layout::Target;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
     attributes::Syntax,
@@ -73,6 +74,21 @@ impl<'m> Function<'m> {
     /// The name of the function that `op` calls, if it is a call.
     pub fn callee(op: Op<'m>) -> Option<String> {
         (op.name() == "func.call").then(|| op.attribute("callee")?.as_symbol())?.map(Into::into)
+    }
+
+    pub fn by_name(editor: &Editor<'m>) -> FxHashMap<String, Self> {
+        Self::all(editor).into_iter().map(|function| (function.name(), function)).collect()
+    }
+
+    /// The verified `functions`, and all that their calls lead to.
+    pub fn with_callees(mut functions: Vec<Self>, by_name: &FxHashMap<String, Self>) -> Vec<Self> {
+        let (mut seen, mut next) = (FxHashSet::default(), 0);
+        while let Some(function) = functions.get(next) {
+            let callees = function.0.descendants().into_iter().filter_map(Self::callee);
+            functions.extend(callees.map(|name| by_name[&name]).filter(|callee| seen.insert(callee.0)));
+            next += 1;
+        }
+        functions
     }
 
     pub fn body(self) -> Block<'m> {

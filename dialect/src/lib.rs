@@ -1,6 +1,7 @@
 //! The mgpu dialect: a safe layer over MLIR, the op table, the verifier, the builder and diagnostics.
 
 pub mod attributes;
+pub mod bug;
 pub mod builder;
 mod diagnostic;
 mod emit;
@@ -8,6 +9,7 @@ mod function;
 #[allow(unsafe_code)]
 pub mod ir;
 pub mod ops;
+mod screen;
 mod source;
 mod verify;
 

@@ -33,3 +33,8 @@ func.func @k() attributes {mgpu.semantics = "lane"} {
 // ABSENT: absent:1:1: error: cannot read the file
 // RUN: not mgpu-opt %s -o %t/absent/result 2>&1 | FileCheck %s --check-prefix=UNWRITABLE
 // UNWRITABLE: result:1:1: error: cannot write the file
+// RUN: not mgpu-opt %s -o %t 2>&1 | FileCheck %s --check-prefix=FOLDER
+// RUN: not mgpu-opt %t 2>&1 | FileCheck %s --check-prefix=FOLDER
+// FOLDER: error: cannot {{read|write}} the file: {{[Ii]}}s a directory
+// RUN: not mgpu-opt %s -o /dev/full 2>&1 | FileCheck %s --check-prefix=FULL
+// FULL: error: cannot write the file: No space left

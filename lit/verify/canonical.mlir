@@ -9,7 +9,7 @@ func.func @vectors(%x: memref<4x8xf32>, %a: f32, %b: f32, %i: index) attributes 
   %zeros = arith.constant dense<0.0> : vector<2xf32>
   %first = vector.insert %a, %zeros[0] : f32 into vector<2xf32>
   %pair = vector.insert %b, %first[1] : f32 into vector<2xf32>
-  %outside = vector.extract %pair[-1] : f32 from vector<2xf32>
+  %outside = ub.poison : f32
   %chosen = vector.extract %v[%i] : vector<8xf32> from vector<4x8xf32>
   %row = vector.extract_strided_slice %v {offsets = [1], sizes = [1], strides = [1]} : vector<4x8xf32> to vector<1x8xf32>
   %acc = vector.broadcast %a : f32 to vector<8xf32>

@@ -6,7 +6,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::validate_inline;
+use crate::{size, validate_inline};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-inline-helpers",
@@ -15,6 +15,7 @@ pub static PASS: Pass = Pass {
 };
 
 fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
+    size::check_unrolled(editor)?;
     let (kernels, helpers): (Vec<_>, Vec<_>) = Function::all(editor).into_iter().partition(|f| f.is_kernel());
     if helpers.is_empty() {
         return Ok(());

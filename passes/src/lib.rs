@@ -17,6 +17,7 @@ mod prerequisites;
 mod program;
 mod ptx;
 mod select_hardware;
+mod size;
 mod validate_inline;
 
 pub use mgpu_layout::Target;

@@ -4,15 +4,18 @@ use mgpu_artifact::{ArrayParam, Facts, Param, Signature, Variant};
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Function, Severity, Source,
     attributes::Syntax,
-    ir::{Context, Editor, Module, Pass, PassManager, PrintOptions},
-    ops::AwaitPreviousKernel,
+    bug,
+    ir::{Context, Editor, Module, Pass, PassManager, PrintOptions, on_deep_stack},
+    ops::{AwaitPreviousKernel, Kind, Upstream},
 };
 use mgpu_layout::Target;
+use rustc_hash::FxHashMap;
 
-use crate::{analysis::argument_effects, lanes_to_nvvm::Entry, pipeline, ptx};
-
-/// MLIR and the passes recurse once for each level of nesting. Only the pages that are touched cost anything.
-const STACK_BYTES: usize = 256 << 20;
+use crate::{
+    analysis::argument_effects,
+    lanes_to_nvvm::{self, Entry},
+    pipeline, ptx,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Options {
@@ -52,24 +55,34 @@ pub struct Compiled {
 pub struct Program {
     source: Source,
     signatures: Vec<Signature>,
+    units: FxHashMap<String, Unit>,
     warnings: Vec<Diagnostic>,
+}
+
+/// A kernel with its helpers.
+#[derive(Clone, Debug)]
+struct Unit {
+    /// Of several kernels, each is kept apart, so that compiling one does not read them all.
+    source: Source,
+    has_assembly: bool,
 }
 
 impl Program {
     /// Parses and verifies, and refuses what no variant could compile.
     pub fn new(source: Source) -> Result<Self, Diagnostics> {
-        let (signatures, mut warnings) = in_fresh_context(&source, |context| {
+        let ((signatures, units), mut warnings) = in_fresh_context(&source, String::new, |context| {
             let mut module = Module::parse(context, &source)?;
             module.edit(mgpu_dialect::verify)?;
             if module.edit(|editor| Function::kernels(editor).is_empty()) {
                 let error = about_file(&source, "there is no kernel");
                 return Err(error.help("a kernel is a public `func.func` with `mgpu.semantics`").into());
             }
+            let units = module.edit(|editor| units(editor, &source));
             run(&mut module, pipeline::FRONT.iter().copied())?;
-            Ok(module.edit(|editor| Function::kernels(editor).into_iter().map(signature).collect()))
+            Ok((module.edit(|editor| Function::kernels(editor).into_iter().map(signature).collect()), units))
         })?;
         warnings.retain(|diagnostic| diagnostic.severity == Severity::Warning);
-        Ok(Self { source, signatures, warnings })
+        Ok(Self { source, signatures, units, warnings })
     }
 
     pub fn source(&self) -> &Source {
@@ -86,33 +99,53 @@ impl Program {
 
     /// The variant that assumes `facts`. Facts that assume nothing leave the kernel's own in force.
     pub fn compile(&self, kernel: &str, facts: &Facts, options: &Options) -> Result<Compiled, Diagnostics> {
-        let (variant, mut remarks) = in_fresh_context(&self.source, |context| {
-            let mut module = self.lower(context, kernel, facts, options)?;
-            let entry = module.edit(Entry::read).expect("the pipeline ends in an entry");
-            Ok(Variant {
-                facts: facts.clone(),
-                target: options.target.to_string(),
-                entry: entry.name,
-                ptx: ptx::generate(&mut module, options.target)?,
-                shared_bytes: entry.shared_bytes,
-                fault_sites: entry.fault_sites,
-                tensor_maps: entry.tensor_maps,
-            })
-        })?;
+        let (variant, mut remarks) = in_fresh_context(
+            &self.source,
+            || settings(kernel, facts, options),
+            |context| {
+                let mut module = self.lower(context, kernel, facts, options)?;
+                let entry = module.edit(Entry::read).expect("the pipeline ends in an entry");
+                Ok(Variant {
+                    facts: facts.clone(),
+                    target: options.target.to_string(),
+                    entry: entry.name,
+                    ptx: ptx::generate(&mut module, options.target, self.has_assembly(kernel))?,
+                    shared_bytes: entry.shared_bytes,
+                    fault_sites: entry.fault_sites,
+                    tensor_maps: entry.tensor_maps,
+                })
+            },
+        )?;
         remarks.retain(|remark| !self.warnings.contains(remark));
         Ok(Compiled { variant, remarks })
     }
 
     /// What [`Self::compile`] has at `stage`, as text.
     pub fn emit(&self, kernel: &str, facts: &Facts, options: &Options, stage: Stage) -> Result<String, Diagnostics> {
-        let (text, _) = in_fresh_context(&self.source, |context| {
-            let mut module = self.lower(context, kernel, facts, options)?;
-            match stage {
-                Stage::Nvvm => Ok(module.print(PrintOptions::default())),
-                Stage::Llvm => ptx::llvm_text(&mut module, options.target),
-            }
-        })?;
+        let (text, _) = in_fresh_context(
+            &self.source,
+            || settings(kernel, facts, options),
+            |context| {
+                let mut module = self.lower(context, kernel, facts, options)?;
+                match stage {
+                    Stage::Nvvm => Ok(module.print(PrintOptions::default())),
+                    Stage::Llvm => ptx::llvm_text(&mut module, options.target, self.has_assembly(kernel)),
+                }
+            },
+        )?;
         Ok(text)
+    }
+
+    /// Whether the user wrote assembly, or `llvm` or `nvvm` ops, in `kernel` or its helpers.
+    pub fn has_assembly(&self, kernel: &str) -> bool {
+        self.units.get(kernel).is_some_and(|unit| unit.has_assembly)
+    }
+
+    /// The error for a bug of ours that showed after `kernel` was compiled. It writes a reproducer.
+    pub fn bug(&self, kernel: &Signature, facts: &Facts, options: &Options, cause: &str) -> Diagnostics {
+        let mut errors = vec![bug::error(kernel.location.clone(), cause)];
+        bug::attach_reproducer(&mut errors, &self.source, || settings(&kernel.name, facts, options));
+        Diagnostics(errors)
     }
 
     /// A module that holds `kernel` alone, in NVVM.
@@ -124,12 +157,12 @@ impl Program {
         options: &Options,
     ) -> Result<Module<'c>, Diagnostics> {
         let names = || self.signatures.iter().map(|signature| signature.name.as_str());
-        if !names().any(|name| name == kernel) {
+        let Some(unit) = self.units.get(kernel) else {
             let error = about_file(&self.source, format!("there is no kernel named `{kernel}`"));
             return Err(error.suggest(kernel, names()).into());
-        }
-        let mut module = Module::parse(context, &self.source)?;
-        module.edit(|editor| specialise(editor, kernel, facts, options));
+        };
+        let mut module = Module::parse(context, &unit.source)?;
+        module.edit(|editor| specialise(editor, facts, options));
         run(&mut module, pipeline::passes())?;
         Ok(module)
     }
@@ -139,30 +172,38 @@ fn about_file(source: &Source, message: impl Into<String>) -> Diagnostic {
     Diagnostic::new(Severity::Error, source.locate(0), message)
 }
 
+fn units(editor: &Editor<'_>, whole: &Source) -> FxHashMap<String, Unit> {
+    let (kernels, by_name) = (Function::kernels(editor), Function::by_name(editor));
+    let unit = |kernel| {
+        let functions = Function::with_callees(vec![kernel], &by_name);
+        let mut ops = functions.iter().flat_map(|function| function.0.descendants());
+        let has_assembly = ops.any(|op| matches!(Kind::of(op), Kind::Upstream(Upstream::Assembly | Upstream::Llvm)));
+        let source =
+            if kernels.len() > 1 { Source::new(whole.name(), editor.excerpt(&functions)) } else { whole.clone() };
+        Unit { source, has_assembly }
+    };
+    kernels.iter().map(|&kernel| (kernel.name(), unit(kernel))).collect()
+}
+
+/// For a reproducer. The facts are written as the attribute that makes `mgpu compile --general` assume them.
+fn settings(kernel: &str, facts: &Facts, options: &Options) -> String {
+    let facts = Module::empty(&Context::new()).edit(|editor| facts.to_attribute(editor.cx()).to_string());
+    format!("kernel: {kernel:?}\n{} = {facts}\n{options:?}", Function::FACTS)
+}
+
 /// Runs `work` on a deep stack, and gives its result with all that was said on the way.
 fn in_fresh_context<T: Send>(
     source: &Source,
+    settings: impl FnOnce() -> String,
     work: impl FnOnce(&Context) -> Result<T, Diagnostics> + Send,
 ) -> Result<(T, Vec<Diagnostic>), Diagnostics> {
-    let (subscriber, span) = (tracing::dispatcher::get_default(Clone::clone), tracing::Span::current());
-    let guarded = || {
-        let (_subscriber, _span) = (tracing::dispatcher::set_default(&subscriber), span.enter());
+    let outcome = on_deep_stack(|| {
         let context = Context::new();
         (work(&context), context.take_diagnostics())
-    };
-    let outcome = std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().name("mgpu-compile".into()).stack_size(STACK_BYTES);
-        let thread = thread.spawn_scoped(scope, guarded);
-        thread
-            .map_err(|error| about_file(source, format!("cannot start the compiler's thread: {error}")))?
-            .join()
-            .map_err(|panic| {
-                let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-                about_file(source, format!("internal error: {}", cause.unwrap_or("unknown cause")))
-                    .help("this is a bug in mgpu, not in your kernel")
-            })
     });
-    let (result, mut said) = outcome.unwrap_or_else(|error| (Err(error.into()), Vec::new()));
+    let (result, mut said) = outcome
+        .map_err(|error| about_file(source, format!("cannot start the compiler's thread: {error}")))?
+        .unwrap_or_else(|panic| (Err(bug::error(source.locate(0), panic).into()), Vec::new()));
     let value = result.map_err(|Diagnostics(errors)| said.extend(errors));
     source.annotate(&mut said);
     match value {
@@ -170,25 +211,25 @@ fn in_fresh_context<T: Send>(
         Err(()) => {
             said.retain(|diagnostic| diagnostic.severity != Severity::Remark);
             said.sort_by_key(|diagnostic| diagnostic.severity);
+            bug::attach_reproducer(&mut said, source, settings);
             Err(Diagnostics(said))
         }
     }
 }
 
 fn run(module: &mut Module<'_>, passes: impl Iterator<Item = &'static Pass>) -> Result<(), Diagnostics> {
-    let mut manager = PassManager::new(module.context(), cfg!(debug_assertions));
-    passes.for_each(|pass| manager.add(pass));
+    let mut manager = PassManager::new(module.context(), false);
+    for pass in passes {
+        // LLVM must not get invalid IR, so the last pass is checked in every build.
+        manager.add_checked(pass, cfg!(debug_assertions) || std::ptr::eq(pass, &lanes_to_nvvm::PASS));
+    }
     manager.run(module)
 }
 
-/// Drops the other kernels, and tells the passes what they may assume of this one.
-fn specialise(editor: &Editor<'_>, name: &str, facts: &Facts, options: &Options) {
+/// Tells the passes what they may assume of the kernel.
+fn specialise(editor: &Editor<'_>, facts: &Facts, options: &Options) {
     let cx = editor.cx();
     for kernel in Function::kernels(editor) {
-        if kernel.name() != name {
-            editor.erase(kernel.0);
-            continue;
-        }
         if *facts != Facts::default() {
             kernel.0.set_attribute(Function::FACTS, facts.to_attribute(cx));
         }

@@ -1,7 +1,7 @@
 //! From a lowered module to PTX.
 
 use mgpu_dialect::{
-    Diagnostic, Diagnostics, Severity,
+    Diagnostic, Diagnostics, Severity, bug,
     ir::{LlvmModule, Module, Op, PassManager, UpstreamPass},
 };
 use mgpu_layout::Target;
@@ -10,15 +10,24 @@ use mgpu_layout::Target;
 /// `default<O2>` nearly doubles LLVM's time for the same number of machine instructions.
 const LLVM_PASSES: &str = "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
 
-/// The LLVM IR that the code generator would get.
-pub(crate) fn llvm_text(module: &mut Module<'_>, target: Target) -> Result<String, Diagnostics> {
-    translate(module, target)?.into_text(LLVM_PASSES).map_err(|message| refusal(module, &message))
+/// The LLVM IR that the code generator would get. `has_assembly` says whether the user wrote any of it.
+pub(crate) fn llvm_text(module: &mut Module<'_>, target: Target, has_assembly: bool) -> Result<String, Diagnostics> {
+    let llvm = translate(module, target).map_err(|errors| blame(errors, has_assembly))?;
+    llvm.into_text(LLVM_PASSES).map_err(|message| blame(refusal(module, &message), has_assembly))
 }
 
-pub(crate) fn generate(module: &mut Module<'_>, target: Target) -> Result<String, Diagnostics> {
-    let llvm = translate(module, target)?;
+pub(crate) fn generate(module: &mut Module<'_>, target: Target, has_assembly: bool) -> Result<String, Diagnostics> {
+    let llvm = translate(module, target).map_err(|errors| blame(errors, has_assembly))?;
     let _span = tracing::debug_span!("generate_ptx").entered();
-    llvm.into_ptx(LLVM_PASSES).map_err(|message| refusal(module, &message))
+    llvm.into_ptx(LLVM_PASSES).map_err(|message| blame(refusal(module, &message), has_assembly))
+}
+
+/// Without the user's assembly, all that LLVM refuses is ours.
+fn blame(Diagnostics(said): Diagnostics, has_assembly: bool) -> Diagnostics {
+    let is_ours = |said: &Diagnostic| !has_assembly && said.severity == Severity::Error;
+    Diagnostics(
+        said.into_iter().map(|said| if is_ours(&said) { bug::adopt(said, "the lowering") } else { said }).collect(),
+    )
 }
 
 fn translate(module: &mut Module<'_>, target: Target) -> Result<LlvmModule, Diagnostics> {

@@ -4,7 +4,7 @@
 
 use std::{
     cell::RefCell,
-    ffi::{CStr, CString, c_char, c_void},
+    ffi::{CStr, CString, c_char, c_int, c_void},
     iter::successors,
     ptr::null_mut,
     sync::{Once, mpsc},
@@ -13,7 +13,7 @@ use std::{
 use mgpu_layout::Target;
 use mlir_sys::*;
 
-use super::Module;
+use super::{Module, Op, stack::STACK_BYTES};
 use crate::Diagnostics;
 
 const TRIPLE: &CStr = c"nvptx64-nvidia-cuda";
@@ -27,8 +27,10 @@ const FLAGS: [&CStr; 3] = [
     c"-disable-nvptx-load-store-vectorizer",
 ];
 
-/// LLVM recurses along chains of instructions. Only the pages that are touched cost anything.
-const STACK_BYTES: usize = 256 << 20;
+/// The optimising code generator takes time quadratic in the number of blocks: 40 s for 10,000. Past these sizes it is
+/// left to ptxas to optimise.
+const MAX_OPTIMISED_BLOCKS: usize = 2_000;
+const MAX_OPTIMISED_INSTRUCTIONS: usize = 100_000;
 
 /// What `mlir-sys` has no bindings for.
 mod sys {
@@ -38,6 +40,7 @@ mod sys {
 
     pub type Handle = *mut c_void;
 
+    pub const LEVEL_NONE: c_int = 0;
     pub const LEVEL_DEFAULT: c_int = 2;
     pub const RELOCATION_DEFAULT: c_int = 0;
     pub const CODE_MODEL_DEFAULT: c_int = 0;
@@ -125,7 +128,7 @@ fn c_string(text: &str) -> CString {
     CString::new(text).expect("our own text has no NUL")
 }
 
-fn create_machine(target: Target) -> sys::Handle {
+fn create_machine(target: Target, level: c_int) -> sys::Handle {
     static INITIALISE: Once = Once::new();
     INITIALISE.call_once(|| unsafe {
         sys::LLVMInitializeNVPTXTargetInfo();
@@ -142,11 +145,17 @@ fn create_machine(target: Target) -> sys::Handle {
             TRIPLE.as_ptr(),
             cpu.as_ptr(),
             features.as_ptr(),
-            sys::LEVEL_DEFAULT,
+            level,
             sys::RELOCATION_DEFAULT,
             sys::CODE_MODEL_DEFAULT,
         )
     }
+}
+
+fn is_huge(root: Op<'_>) -> bool {
+    let blocks: Vec<_> = root.body().ops().into_iter().flat_map(Op::blocks).collect();
+    let instructions = blocks.iter().map(|block| block.ops().len());
+    blocks.len() > MAX_OPTIMISED_BLOCKS || instructions.sum::<usize>() > MAX_OPTIMISED_INSTRUCTIONS
 }
 
 /// A module of LLVM IR, with the code generator for its target.
@@ -172,8 +181,9 @@ impl Drop for LlvmModule {
 impl LlvmModule {
     /// Translates a module in the `llvm` and `nvvm` dialects.
     pub fn translate(module: &mut Module<'_>, target: Target) -> Result<Self, Diagnostics> {
-        let mut this =
-            Self { context: unsafe { LLVMContextCreate() }, module: null_mut(), machine: create_machine(target) };
+        let level = if module.edit(|editor| is_huge(editor.root())) { sys::LEVEL_NONE } else { sys::LEVEL_DEFAULT };
+        let machine = create_machine(target, level);
+        let mut this = Self { context: unsafe { LLVMContextCreate() }, module: null_mut(), machine };
         let layout = this.data_layout();
         let failure = module.edit(|editor| {
             let (root, cx) = (editor.root(), editor.cx());

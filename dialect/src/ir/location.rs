@@ -1,4 +1,5 @@
 use mlir_sys::*;
+use rustc_hash::FxHashSet;
 
 use super::{Attribute, Cx, text};
 use crate::{Source, SourceLocation};
@@ -40,11 +41,13 @@ impl<'m> Location<'m> {
 
     /// The first plain file position within names, call sites and fusions.
     pub fn innermost(self) -> Option<Self> {
-        let mut pending = vec![self.raw];
+        let (mut pending, mut seen) = (vec![self.raw], FxHashSet::default());
         while let Some(raw) = pending.pop() {
             unsafe {
                 if mlirLocationIsAFileLineColRange(raw) {
                     return Some(Self::wrap(raw));
+                } else if !seen.insert(raw.ptr) {
+                    // Parts may be shared, so that the paths through them are exponentially many.
                 } else if mlirLocationIsAName(raw) {
                     pending.push(mlirLocationNameGetChildLoc(raw));
                 } else if mlirLocationIsACallSite(raw) {

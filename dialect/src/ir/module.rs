@@ -4,7 +4,7 @@ use mlir_sys::*;
 use rustc_hash::FxHashSet;
 
 use super::{Block, Context, Cx, Op, Value, text};
-use crate::{Diagnostic, Diagnostics, Emitter, Severity, Source};
+use crate::{Diagnostic, Diagnostics, Emitter, Function, Severity, Source};
 
 /// A `builtin.module` and all within it.
 pub struct Module<'c> {
@@ -77,9 +77,12 @@ impl<'c> Module<'c> {
     }
 
     pub fn bytecode(&self) -> Vec<u8> {
-        let op = self.melior.as_operation().to_raw();
-        text::collect(|callback, data| unsafe { mlirOperationWriteBytecode(op, callback, data) })
+        bytecode(self.melior.as_operation().to_raw())
     }
+}
+
+fn bytecode(op: MlirOperation) -> Vec<u8> {
+    text::collect(|callback, data| unsafe { mlirOperationWriteBytecode(op, callback, data) })
 }
 
 fn print(op: MlirOperation, options: PrintOptions, skip_regions: bool) -> String {
@@ -169,6 +172,19 @@ impl<'m> Editor<'m> {
 
     pub fn cx(&self) -> Cx<'m> {
         self.root.cx()
+    }
+
+    /// The bytecode of a module that holds only `functions`.
+    pub fn excerpt(&self, functions: &[Function<'m>]) -> Vec<u8> {
+        unsafe {
+            let module = mlirModuleCreateEmpty(self.root.location().raw);
+            for function in functions {
+                mlirBlockAppendOwnedOperation(mlirModuleGetBody(module), mlirOperationClone(function.0.raw));
+            }
+            let bytes = bytecode(mlirModuleGetOperation(module));
+            mlirModuleDestroy(module);
+            bytes
+        }
     }
 
     /// Records a warning or a remark.

@@ -1,17 +1,15 @@
 //! Runs plain functions as melior passes, beside upstream's.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    rc::Rc,
-};
+use std::rc::Rc;
 
 use melior::{
     ir::{OperationRef, r#type::TypeId},
     pass::{ExternalPass, conversion, create_external, transform},
 };
+use mlir_sys::mlirOperationVerify;
 
-use super::{Context, Editor, Module, Op};
-use crate::Diagnostics;
+use super::{Context, Editor, Module, Op, positions};
+use crate::{Diagnostics, Severity, bug};
 
 pub type PassFn = for<'m> fn(&Editor<'m>) -> Result<(), Diagnostics>;
 
@@ -33,32 +31,44 @@ pub enum UpstreamPass {
     NvvmToAssembly,
 }
 
+/// It does nothing, and is there to be verified after.
+static UPSTREAM: Pass = Pass { name: "an upstream pass", summary: "", run: |_| Ok(()) };
+
 pub struct PassManager<'c> {
     melior: melior::pass::PassManager<'c>,
     context: &'c Context,
+    verify: bool,
 }
 
 impl<'c> PassManager<'c> {
-    /// With `verify`, MLIR's verifier runs after each pass.
+    /// With `verify`, MLIR's verifier runs after each pass. What it finds after one of ours is a bug of ours.
     pub fn new(context: &'c Context, verify: bool) -> Self {
         let melior = melior::pass::PassManager::new(&context.melior);
-        melior.enable_verifier(verify);
-        Self { melior, context }
+        melior.enable_verifier(false);
+        Self { melior, context, verify }
     }
 
     pub fn add(&mut self, pass: &'static Pass) {
+        self.add_checked(pass, self.verify);
+    }
+
+    /// With `verify`, MLIR's verifier runs after this pass.
+    pub fn add_checked(&mut self, pass: &'static Pass, verify: bool) {
         let said = Rc::clone(&self.context.said);
         let run = move |module: OperationRef<'_, '_>, handle: ExternalPass<'_>| {
             let _span = tracing::debug_span!("pass", name = pass.name).entered();
             // A panic that reached MLIR's frames would abort the host process.
-            let outcome = catch_unwind(AssertUnwindSafe(|| Editor::run(module.to_raw(), &said, pass.run)));
-            let errors = match outcome {
-                Ok(Ok(())) => return,
+            let errors = match bug::catch(|| Editor::run(module.to_raw(), &said, pass.run)) {
+                Ok(Ok(())) if !verify || unsafe { mlirOperationVerify(module.to_raw()) } => return,
+                Ok(Ok(())) => {
+                    let (invalid, others) = said.take().into_iter().partition(|said| said.severity == Severity::Error);
+                    said.replace(others);
+                    invalid.into_iter().map(|error| bug::adopt(error, pass.name)).collect()
+                }
                 Ok(Err(Diagnostics(errors))) => errors,
-                Err(panic) => {
-                    let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-                    let message = format!("internal error in {}: {}", pass.name, cause.unwrap_or("unknown cause"));
-                    vec![Op::wrap(module.to_raw()).error(message).help("this is a bug in mgpu, not in your kernel")]
+                Err(cause) => {
+                    let location = Op::wrap(module.to_raw()).source_location();
+                    vec![bug::error(location, format_args!("{} failed: {cause}", pass.name))]
                 }
             };
             said.borrow_mut().extend(errors);
@@ -69,11 +79,18 @@ impl<'c> PassManager<'c> {
     }
 
     pub fn add_upstream(&mut self, pass: UpstreamPass) {
-        self.melior.add_pass(match pass {
-            UpstreamPass::Canonicalize => transform::create_canonicalizer(),
-            UpstreamPass::Cse => transform::create_cse(),
-            UpstreamPass::NvvmToAssembly => conversion::create_nvvm_to_llvm(),
-        });
+        match pass {
+            UpstreamPass::Canonicalize => {
+                self.add_checked(&positions::CLAMP_POSITIONS, false);
+                self.melior.add_pass(transform::create_canonicalizer());
+                self.add_checked(&positions::RELEASE_POSITIONS, false);
+            }
+            UpstreamPass::Cse => self.melior.add_pass(transform::create_cse()),
+            UpstreamPass::NvvmToAssembly => self.melior.add_pass(conversion::create_nvvm_to_llvm()),
+        }
+        if self.verify {
+            self.add(&UPSTREAM);
+        }
     }
 
     /// On failure the error holds all that was said. On success warnings and remarks stay in the context.

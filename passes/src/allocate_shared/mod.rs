@@ -2,7 +2,7 @@
 
 mod lifetime;
 
-use std::{cell::LazyCell, ops::RangeInclusive};
+use std::{cell::LazyCell, collections::BTreeMap, ops::RangeInclusive};
 
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Function, LANES, Semantics,
@@ -11,6 +11,7 @@ use mgpu_dialect::{
     ops::{Alloc, Inline, Kind, View},
 };
 use mgpu_layout::{Host, Swizzle, Tiling, wavefronts};
+use rustc_hash::FxHashMap;
 
 use self::lifetime::{ALWAYS, Lifetimes};
 use crate::{
@@ -83,12 +84,15 @@ fn place<'m>(kernel: Function<'m>) -> i64 {
     let buffers = buffers(kernel);
     let lifetimes = LazyCell::new(|| Lifetimes::of_kernel(kernel));
     let mut slots: Vec<Slot<'m>> = Vec::new();
+    let mut homes = FxHashMap::default();
     for &buffer in &buffers {
         let panel = Alloc::of(buffer).and_then(Alloc::tiling).unwrap_or(0) as i64;
         let (bytes, alignment) = (footprint(buffer), Tiling::alignment_of(panel));
         let lifetime = if buffers.len() > 1 { lifetimes.of(buffer) } else { ALWAYS };
         let under = buffer.get_operand(0).and_then(|under| under.defining_op());
-        match under.and_then(|under| slots.iter_mut().find(|slot| slot.buffers.contains(&under))) {
+        let home = under.and_then(|under| homes.get(&under).copied()).unwrap_or(slots.len());
+        homes.insert(buffer, home);
+        match slots.get_mut(home) {
             Some(slot) => {
                 slot.buffers.push(buffer);
                 (slot.bytes, slot.alignment) = (slot.bytes.max(bytes), slot.alignment.max(alignment));
@@ -108,21 +112,26 @@ fn place<'m>(kernel: Function<'m>) -> i64 {
 }
 
 /// Puts each slot in turn at the lowest offset from `floor` on that is free throughout its life. Gives their end.
-fn pack<'m>(slots: &[Slot<'m>], floor: i64) -> i64 {
-    let (mut placed, mut total) = (Vec::<(i64, &Slot<'m>)>::new(), floor);
+fn pack(slots: &[Slot<'_>], floor: i64) -> i64 {
+    /// Far past any budget, a search would only delay the refusal.
+    const HOPELESS_BYTES: i64 = 1 << 19;
+    // By offset and then by the start of their lives, which at one offset never overlap.
+    let (mut placed, mut total) = (BTreeMap::<i64, BTreeMap<usize, &Slot<'_>>>::new(), floor);
     for slot in slots {
-        let meets = |other: &Slot<'m>| {
-            other.lifetime.start() <= slot.lifetime.end() && slot.lifetime.start() <= other.lifetime.end()
-        };
-        let offset =
-            placed.iter().filter(|(_, other)| meets(other)).fold(floor, |offset, &(start, other)| {
-                match offset + slot.bytes <= start {
-                    true => offset,
-                    false => offset.max(((start + other.bytes) as u64).next_multiple_of(slot.alignment as u64) as i64),
-                }
-            });
+        let aligned = |offset: i64| (offset as u64).next_multiple_of(slot.alignment as u64) as i64;
+        let mut offset = if total > HOPELESS_BYTES { aligned(total) } else { floor };
+        for (&start, others) in placed.iter().take_while(|_| total <= HOPELESS_BYTES) {
+            if offset + slot.bytes <= start {
+                break;
+            }
+            let earlier = others.range(..=slot.lifetime.end()).rev().map(|(_, other)| other);
+            let met = earlier.take_while(|other| slot.lifetime.start() <= other.lifetime.end());
+            offset = met.fold(offset, |offset, other| offset.max(aligned(start + other.bytes)));
+        }
         slot.buffers.iter().for_each(|buffer| buffer.set_attribute("offset", buffer.cx().i64(offset)));
-        placed.insert(placed.partition_point(|&(start, _)| start <= offset), (offset, slot));
+        if slot.bytes > 0 {
+            placed.entry(offset).or_default().insert(*slot.lifetime.start(), slot);
+        }
         total = total.max(offset + slot.bytes);
     }
     total

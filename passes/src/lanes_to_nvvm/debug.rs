@@ -58,8 +58,8 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn fault(&mut self, op: Fault<'m>) {
         let kind = fault_kind(op.kind(), op.message().unwrap_or_default());
         let site = FaultSite { location: op.0.source_location(), kind };
-        let position = self.fault_sites.iter().position(|known| *known == site).unwrap_or_else(|| {
-            self.fault_sites.push(site);
+        let position = *self.site_positions.entry(site).or_insert_with_key(|site| {
+            self.fault_sites.push(site.clone());
             self.fault_sites.len() - 1
         });
         let [index, extent, detail] = [op.index(), op.extent(), op.detail()].map(|value| self.scalar(value));

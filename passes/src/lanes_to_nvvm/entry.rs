@@ -164,6 +164,7 @@ impl<'s, 'm> Lowering<'s, 'm> {
             warpgroup: None,
             barriers_are_aligned: threads::barriers_are_aligned(&ops),
             fault_sites: Vec::new(),
+            site_positions: FxHashMap::default(),
             tensor_maps: Vec::new(),
         };
         for (argument, bits) in scalars {

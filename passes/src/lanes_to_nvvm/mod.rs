@@ -67,6 +67,8 @@ struct Lowering<'s, 'm> {
     /// Whether all threads meet at one and the same `gpu.barrier` each time.
     barriers_are_aligned: bool,
     fault_sites: Vec<FaultSite>,
+    /// The position of each among `fault_sites`.
+    site_positions: FxHashMap<FaultSite, usize>,
     /// Each with its parameter.
     tensor_maps: Vec<(TensorMapRecipe, Value<'m>)>,
 }

@@ -46,11 +46,11 @@ impl<'m> Addressing<'m> {
 impl<'e, 'm> Lowering<'e, 'm> {
     pub(super) fn base(&self, root: Value<'m>, space: Space) -> Value<'m> {
         let new = self.scalar(root);
+        let pitch = || *self.private_pitch.get_or_init(|| private_pitch(self.kernel));
         let address = || {
             let first = Address::emit(self.e, new).value(self.e.cx().pointer(space));
             match root.defining_op().and_then(Alloc::of).is_some_and(Alloc::private) && self.kernel.threads() > LANES {
-                true => self
-                    .advanced(first, self.narrow.value(self.narrow.mul(self.warpgroup(), private_pitch(self.kernel)))),
+                true => self.advanced(first, self.narrow.value(self.narrow.mul(self.warpgroup(), pitch()))),
                 false => first,
             }
         };

@@ -25,7 +25,7 @@ mod tma;
 mod transfer;
 mod wgmma;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Element, Emitter, Function, Semantics,
@@ -84,6 +84,7 @@ fn lower_kernel<'m>(editor: &Editor<'m>, old: Function<'m>) -> Result<(), Diagno
         queries: Memo::default(),
         scratch: Scratch::default(),
         sync: Synchronisation::default(),
+        private_pitch: OnceCell::new(),
         errors: RefCell::default(),
     };
     for argument in old.body().arguments() {
@@ -128,6 +129,7 @@ struct Lowering<'e, 'm> {
     queries: Memo<'m, (Value<'m>, Option<usize>), Value<'m>>,
     scratch: Scratch<'m>,
     sync: Synchronisation<'m>,
+    private_pitch: OnceCell<i64>,
     errors: RefCell<Vec<Diagnostic>>,
 }
 

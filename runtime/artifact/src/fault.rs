@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 use crate::SourceLocation;
 
 /// A check in a kernel that can fail at run time.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FaultSite {
     pub location: SourceLocation,
     pub kind: FaultKind,
 }
 
 /// What failed, and so what [`FaultRecord::index`] and [`FaultRecord::extent`] mean.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FaultKind {
     /// Out of bounds: the element `index` of a dimension of `extent` elements.
     Element,

@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use mgpu_dialect::{
-    Diagnostic, Diagnostics, Severity, Source,
+    Diagnostics, Severity, Source, bug,
     ir::{Context, Editor, Module, Pass, PassManager},
 };
 
-use crate::{expectations, flags::Flags, report, steps::Step};
+use crate::{common::output::say, expectations, flags::Flags, steps::Step};
 
 static VERIFY: Pass = Pass { name: "verify", summary: "Verify the module", run: verify_unless_lowered };
 
@@ -39,12 +39,13 @@ impl<'f> Session<'f> {
         };
         said.retain(|diagnostic| self.flags.remarks || diagnostic.severity != Severity::Remark);
         source.annotate(&mut said);
+        bug::attach_reproducer(&mut said, source, String::new);
         if self.flags.verify_diagnostics {
             said = expectations::mismatches(source, &said, self.flags.remarks);
             source.annotate(&mut said);
             output = said.is_empty().then(|| output.unwrap_or_default());
         }
-        said.iter().for_each(report::<&Diagnostic>);
+        said.iter().for_each(say);
         output
     }
 
@@ -55,9 +56,14 @@ impl<'f> Session<'f> {
         for &step in &flags.steps {
             self.run(step, &mut module)?;
             if flags.mlir_print_ir_after_all {
-                report(format_args!("// -----// IR Dump After {} //----- //\n{}", step.name(), module.print(options)));
+                say(format_args!("// -----// IR Dump After {} //----- //\n{}", step.name(), module.print(options)));
             }
             self.run(Step::Ours(&VERIFY), &mut module).map_err(|mut refusal| {
+                if let Step::Ours(pass) = step {
+                    let errors = refusal.0.into_iter().filter(|said| said.severity == Severity::Error);
+                    return Diagnostics(errors.map(|error| bug::adopt(error, pass.name)).collect());
+                }
+                // Upstream's folding can show a mistake, such as a step of zero.
                 if let Some(last) = refusal.0.pop() {
                     let location = last.location.clone();
                     refusal.0.push(last.note(location, format!("in the output of --{}", step.name())));
@@ -90,13 +96,9 @@ impl<'f> Session<'f> {
 
     pub fn report_times(&self) {
         let total: Duration = self.times.iter().map(|&(_, time)| time).sum();
-        report("===--- Execution time report ---===\n  ----Wall Time----  ----Name----");
+        say("===--- Execution time report ---===\n  ----Wall Time----  ----Name----");
         for (name, time) in self.times.iter().copied().chain([("Total", total)]) {
-            report(format_args!(
-                "  {:8.4} ({:5.1}%)  {name}",
-                time.as_secs_f64(),
-                100.0 * time.div_duration_f64(total)
-            ));
+            say(format_args!("  {:8.4} ({:5.1}%)  {name}", time.as_secs_f64(), 100.0 * time.div_duration_f64(total)));
         }
     }
 }

@@ -4,17 +4,19 @@ use mgpu_dialect::{
     Diagnostics, Function,
     ir::{Editor, Pass},
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
 pub static PASS: Pass = Pass { name: "symbol-dce", summary: "Remove the helpers that no kernel calls", run };
 
 fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
-    let (mut reached, helpers): (Vec<_>, Vec<_>) = Function::all(editor).into_iter().partition(|f| f.is_kernel());
-    let mut unreached: FxHashMap<_, _> = helpers.into_iter().map(|helper| (helper.name(), helper)).collect();
-    while let Some(function) = reached.pop() {
-        let callees = function.0.descendants().into_iter().filter_map(Function::callee);
-        reached.extend(callees.filter_map(|name| unreached.remove(&name)));
-    }
-    unreached.into_values().for_each(|helper| editor.erase(helper.0));
+    let reached = Function::with_callees(Function::kernels(editor), &Function::by_name(editor));
+    let reached: FxHashSet<_> = reached.into_iter().map(|function| function.0).collect();
+    editor
+        .root()
+        .body()
+        .ops()
+        .into_iter()
+        .filter(|op| op.name() == "func.func" && !reached.contains(op))
+        .for_each(|op| editor.erase(op));
     Ok(())
 }

@@ -67,5 +67,5 @@ pub fn compile(flags: &Flags) -> Result<(), Failure> {
         ));
         return Ok(());
     }
-    output::write(&[(&flags.output, &bytes)])
+    Ok(output::write(&[(&flags.output, &bytes)])?)
 }

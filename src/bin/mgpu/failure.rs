@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use mgpu::artifact::BindError;
 use mgpu::{Error, SimError};
 
-use crate::output;
+use crate::output::{self, WriteError};
 
 const REFUSED: u8 = 1;
 const FAULTED: u8 = 3;
@@ -57,6 +57,12 @@ impl Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self::at("mgpu", error)
+    }
+}
+
+impl From<WriteError> for Failure {
+    fn from(error: WriteError) -> Self {
+        Self { message: error.to_string(), status: REFUSED }
     }
 }
 

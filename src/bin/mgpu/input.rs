@@ -5,10 +5,10 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use mgpu::artifact::Artifact;
-use mgpu::{Module, Options, Specialization, Target};
+use mgpu::{Module, Options, Source, Specialization, Target};
 
 use crate::failure::Failure;
-use crate::output;
+use crate::{common, output};
 
 const MOST_BYTES: u64 = 256 << 20;
 
@@ -66,6 +66,7 @@ impl Input {
             allow_conversions: !self.no_conversions,
             allow_copy_fallback: !self.no_copy_fallback,
         };
+        common::working_on(Source::new(&self.name().to_string_lossy(), bytes.clone()));
         let module = Module::load(&self.name().to_string_lossy(), bytes, &options)?;
         module.warnings().iter().for_each(output::say);
         match &self.kernel {

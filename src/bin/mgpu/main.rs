@@ -1,11 +1,12 @@
 //! The `mgpu` command.
 
 mod arguments;
+#[path = "../common/mod.rs"]
+mod common;
 mod compile;
 mod failure;
 mod input;
 mod layout;
-mod output;
 mod run;
 #[cfg(test)]
 mod tests;
@@ -13,9 +14,8 @@ mod tests;
 use std::process::ExitCode;
 
 use clap::Parser;
-use tracing_subscriber::EnvFilter;
-use tracing_subscriber::fmt::format::FmtSpan;
 
+use crate::common::output;
 use crate::failure::Failure;
 
 /// Compiles and runs kernels of the mgpu MLIR dialect.
@@ -49,13 +49,5 @@ Set MGPU_LOG to `info` or `debug` to see each step and its time.";
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    if std::env::var_os("MGPU_LOG").is_some() {
-        let log = tracing_subscriber::fmt().with_env_filter(EnvFilter::from_env("MGPU_LOG"));
-        log.with_span_events(FmtSpan::CLOSE)
-            .with_ansi(false)
-            .log_internal_errors(false)
-            .with_writer(std::io::stderr)
-            .init();
-    }
-    command.execute().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    common::run("mgpu", || command.execute().map_or_else(Failure::report, |()| ExitCode::SUCCESS))
 }

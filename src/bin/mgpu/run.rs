@@ -127,7 +127,7 @@ pub fn run(flags: &RunFlags) -> Result<(), Failure> {
             npy::encode(array, unsigned).map_err(|problem| Failure::in_file(path, problem)).map(|bytes| (path, bytes))
         });
         let encoded = encoded.collect::<Result<Vec<_>, _>>()?;
-        output::write(&encoded.iter().map(|(path, bytes)| (*path, &bytes[..])).collect::<Vec<_>>())
+        Ok(output::write(&encoded.iter().map(|(path, bytes)| (*path, &bytes[..])).collect::<Vec<_>>())?)
     };
     match (finish(), choice) {
         (done, None) => done,
@@ -158,5 +158,5 @@ pub fn bench(flags: &BenchFlags) -> Result<(), Failure> {
     let [least, median, most] = [0, times.len() / 2, times.len() - 1].map(|rank| times[rank].as_secs_f64() * 1e6);
     let (name, gpu) = (kernel.signature().name.escape_debug(), job.gpu().map_or("", |gpu| gpu.name()));
     let spread = format!("{least:.2} to {most:.2} over {} samples", times.len());
-    output::print(format!("{name}: median {median:.2} µs ({spread}) on {gpu}\n").as_bytes())
+    Ok(output::print(format!("{name}: median {median:.2} µs ({spread}) on {gpu}\n").as_bytes())?)
 }

@@ -61,10 +61,10 @@ fn parse_swizzle(text: &str) -> Result<Swizzle, &'static str> {
 pub fn show(flags: &Flags) -> Result<(), Failure> {
     let picture = draw(flags).map_err(|problem| Failure::in_file(Path::new("<command line>"), problem))?;
     if let Some(path) = &flags.svg {
-        return output::write(&[(path, picture.to_svg().as_bytes())]);
+        return Ok(output::write(&[(path, picture.to_svg().as_bytes())])?);
     }
     let coloured = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-    output::print(picture.to_text(coloured).as_bytes())
+    Ok(output::print(picture.to_text(coloured).as_bytes())?)
 }
 
 fn draw(flags: &Flags) -> Result<Picture, String> {

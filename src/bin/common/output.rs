@@ -8,7 +8,13 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::failure::Failure;
+/// An output that cannot be written.
+#[derive(Debug, thiserror::Error)]
+#[error("{}:1:1: error: cannot write the file: {cause}", path.display())]
+pub struct WriteError {
+    path: PathBuf,
+    cause: io::Error,
+}
 
 /// Writes a line to standard error, from where a failure has nowhere to go.
 pub fn say(message: impl Display) {
@@ -16,22 +22,22 @@ pub fn say(message: impl Display) {
 }
 
 /// Writes to standard output. A reader that has left, as `head` does, is no error.
-pub fn print(bytes: &[u8]) -> Result<(), Failure> {
+pub fn print(bytes: &[u8]) -> Result<(), WriteError> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(refusal(Path::new("<stdout>"), &error)),
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(refusal(Path::new("<stdout>"), error)),
         _ => Ok(()),
     }
 }
 
 /// Writes each file beside its place, and moves them there once all are complete. `-` is standard output.
-pub fn write(files: &[(&Path, &[u8])]) -> Result<(), Failure> {
-    let staged = files.iter().map(|&(path, bytes)| stage(path, bytes).map_err(|error| refusal(path, &error)));
+pub fn write(files: &[(&Path, &[u8])]) -> Result<(), WriteError> {
+    let staged = files.iter().map(|&(path, bytes)| stage(path, bytes).map_err(|error| refusal(path, error)));
     for (staged, &(path, bytes)) in staged.collect::<Result<Vec<_>, _>>()?.into_iter().zip(files) {
         match staged {
             Staged::Stdout => print(bytes)?,
-            Staged::Stream => fs::write(path, bytes).map_err(|error| refusal(path, &error))?,
-            Staged::File(file, place) => drop(file.persist(place).map_err(|failed| refusal(path, &failed.error))?),
+            Staged::Stream => fs::write(path, bytes).map_err(|error| refusal(path, error))?,
+            Staged::File(file, place) => drop(file.persist(place).map_err(|failed| refusal(path, failed.error))?),
         }
     }
     Ok(())
@@ -62,6 +68,6 @@ fn stage(path: &Path, bytes: &[u8]) -> io::Result<Staged> {
     Ok(Staged::File(file, place))
 }
 
-fn refusal(path: &Path, error: &io::Error) -> Failure {
-    Failure::in_file(path, format_args!("cannot write the file: {error}"))
+fn refusal(path: &Path, cause: io::Error) -> WriteError {
+    WriteError { path: path.into(), cause }
 }

@@ -1,0 +1,74 @@
+//! Refuses a kernel whose code would be too large once helpers are inlined and vectors are unrolled into registers.
+
+use mgpu_dialect::{
+    Diagnostic, Function, LANES, Semantics,
+    ir::{Block, Editor, Op, Value},
+    ops::{Kind, Upstream},
+};
+use rustc_hash::FxHashMap;
+
+/// By the estimate below. The compiler needs some gigabytes for as many.
+const MAX_INSTRUCTIONS: u64 = 8_000_000;
+
+pub fn check_unrolled(editor: &Editor<'_>) -> Result<(), Diagnostic> {
+    let bodies = Function::all(editor).into_iter().map(|function| (function.name(), function.body())).collect();
+    let mut estimate = Estimate { bodies, helpers: FxHashMap::default() };
+    for kernel in Function::kernels(editor) {
+        let count = estimate.of_block(kernel.body(), kernel.semantics());
+        if count > MAX_INSTRUCTIONS {
+            let message = format!(
+                "with its helpers inlined and its vectors unrolled, `@{}` has about {count} instructions; the limit is \
+                 {MAX_INSTRUCTIONS}",
+                kernel.name()
+            );
+            return Err(kernel.0.error(message).help("repeat work with `scf.for`, on smaller tiles"));
+        }
+    }
+    Ok(())
+}
+
+struct Estimate<'m> {
+    bodies: FxHashMap<String, Block<'m>>,
+    helpers: FxHashMap<(String, Semantics), u64>,
+}
+
+impl<'m> Estimate<'m> {
+    fn of_block(&mut self, block: Block<'m>, semantics: Semantics) -> u64 {
+        block.ops().into_iter().map(|op| self.of_op(op, semantics)).fold(0, u64::saturating_add)
+    }
+
+    fn of_helper(&mut self, name: String, semantics: Semantics) -> u64 {
+        let key = (name, semantics);
+        if let Some(&count) = self.helpers.get(&key) {
+            return count;
+        }
+        let count = self.of_block(self.bodies[&key.0], semantics);
+        self.helpers.insert(key, count);
+        count
+    }
+
+    fn of_op(&mut self, op: Op<'m>, semantics: Semantics) -> u64 {
+        if let Some(callee) = Function::callee(op) {
+            return self.of_helper(callee, semantics);
+        }
+        let lanes = if semantics == Semantics::Lane { 1 } else { LANES as u64 };
+        let per_lane = |value: Value<'m>| (value.ty().element_count() as u64).div_ceil(lanes);
+        let most = |values: Vec<Value<'m>>| values.into_iter().map(per_lane).max().unwrap_or(1);
+        let (made, kind) = (most(op.results()), Kind::of(op));
+        let elements = made.max(most(op.operands()));
+        let inner = if matches!(kind, Kind::Inline(_)) { Semantics::Lane } else { semantics };
+        let within = op.blocks().into_iter().map(|block| self.of_block(block, inner)).fold(0, u64::saturating_add);
+        match kind {
+            // Each step of its sum is written out: M N K of them.
+            Kind::Upstream(Upstream::Contract) if semantics == Semantics::Lane => {
+                op.operands().into_iter().map(per_lane).product::<u64>().isqrt()
+            }
+            // It only names a register.
+            Kind::Upstream(Upstream::Extract) if op.operand_count() == 1 => made,
+            Kind::Reduce(_) => within.saturating_mul(elements + 7),
+            Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) | Kind::Print(_) => 16 * elements,
+            _ if op.name().starts_with("math.") && op.name() != "math.fma" => 32 * elements,
+            _ => within.saturating_add(elements),
+        }
+    }
+}
