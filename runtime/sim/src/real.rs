@@ -226,6 +226,16 @@ impl Format {
         }
     }
 
+    /// Gives zero where the result, rounded as if exponents had no limit, is below the smallest normal number.
+    ///
+    /// So 2^-126 * (1 - 2^-24) is zero in f32, though [`Self::round`] takes it up to 2^-126.
+    pub fn round_flushing(self, real: Real, rounding: Rounding) -> u64 {
+        let bits = self.round(real, rounding);
+        let Real::Finite(finite) = real else { return bits };
+        let doubled = self.round(Real::Finite(Finite { exponent: finite.exponent + 1, ..finite }), rounding);
+        if self.magnitude(doubled) < 2 << self.fraction_bits { bits & self.sign() } else { bits }
+    }
+
     /// Overflow gives the code that follows the largest number, which is infinity where there is one.
     pub fn round(self, real: Real, rounding: Rounding) -> u64 {
         let sign = |negative| if negative { self.sign() } else { 0 };

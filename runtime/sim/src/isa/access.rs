@@ -4,6 +4,7 @@ use super::float::{Mode, sum};
 use super::moves::halves;
 use super::{Decoded, Op, lanewise};
 use crate::decode::{Address, Decoder};
+use crate::real::Format;
 use crate::registers::Reg;
 use crate::space::Space;
 use crate::types::Type;
@@ -75,11 +76,26 @@ pub(crate) enum Atomic {
 }
 
 impl Atomic {
-    /// The new value of one element.
+    /// The new value of one element. In global memory, a thread's sum of f32 flushes subnormal numbers.
     pub fn apply(self, ty: Type, space: Space, old: u64, operand: u64) -> u64 {
+        self.combine(ty, space, ty == Type::F32 && space == Space::Global, old, operand)
+    }
+
+    /// The same for the copy engine, which flushes nothing.
+    pub fn apply_in_bulk(self, ty: Type, space: Space, old: u64, operand: u64) -> u64 {
+        self.combine(ty, space, false, old, operand)
+    }
+
+    fn combine(self, ty: Type, space: Space, ftz: bool, old: u64, operand: u64) -> u64 {
         if let Some(format) = ty.format() {
-            let mode = Mode { ftz: ty == Type::F32 && space == Space::Global, ..Mode::plain(format) };
-            return ty.each([old, operand], |pair| match self {
+            // Global memory passes on a NaN of f64 as it is, even a signalling one.
+            if (format, space) == (Format::F64, Space::Global)
+                && let Some(nan) = [operand, old].into_iter().find(|&bits| format.is_nan(bits))
+            {
+                return nan;
+            }
+            let mode = Mode { ftz, ..Mode::plain(format) };
+            return ty.each([operand, old], |pair| match self {
                 Self::Add => mode.apply(pair, sum),
                 _ => mode.extreme(pair, self == Self::Max, false),
             });

@@ -101,11 +101,16 @@ pub(super) fn fns(d: &mut Decoder<'_, '_>) -> Decoded {
     })
 }
 
+/// The start or length of a field. The manual takes the lowest byte, but for 64 bits the hardware takes the word.
+fn field_bound(ty: Type, operand: u64) -> u64 {
+    if ty.bits == 64 { B32.truncate(operand) } else { operand & 0xff }.min(64)
+}
+
 pub(super) fn bfe(d: &mut Decoder<'_, '_>) -> Decoded {
     let ty = d.ty("u32 u64 s32 s64")?;
     lanewise(d.destination(ty)?, d.sources([ty, B32, B32])?, move |[a, start, length]| {
-        let field = (ty.value(a) >> (start & 0xff).min(64)) as u64;
-        match (length & 0xff).min(64) {
+        let field = (ty.value(a) >> field_bound(ty, start)) as u64;
+        match field_bound(ty, length) {
             0 => 0,
             length => Type { bits: length as u32, ..ty }.extend(field),
         }
@@ -114,9 +119,9 @@ pub(super) fn bfe(d: &mut Decoder<'_, '_>) -> Decoded {
 
 pub(super) fn bfi(d: &mut Decoder<'_, '_>) -> Decoded {
     let ty = d.ty("b32 b64")?;
-    lanewise(d.destination(ty)?, d.sources([ty, ty, B32, B32])?, |[field, into, start, length]| {
-        let start = start as u32 & 0xff;
-        let mask = low_bits(length & 0xff).unbounded_shl(start);
+    lanewise(d.destination(ty)?, d.sources([ty, ty, B32, B32])?, move |[field, into, start, length]| {
+        let start = field_bound(ty, start) as u32;
+        let mask = low_bits(field_bound(ty, length)).unbounded_shl(start);
         into & !mask | field.unbounded_shl(start) & mask
     })
 }

@@ -61,6 +61,12 @@ pub(super) fn cvt(d: &mut Decoder<'_, '_>) -> Decoded {
                 lanewise(result, d.sources([from])?, move |[a]| {
                     conversion.apply(a >> from.bits) << to.bits | conversion.apply(a)
                 })
+            } else if conversion.mode.rounding == Rounding::NearestAway {
+                // The hardware only cuts a NaN short, which can make it infinite. `.satfinite` then steps down.
+                lanewise(result, d.sources([from])?, move |[a]| match source.is_nan(a) {
+                    true => ((a >> 13) - u64::from(conversion.stays_finite)) << 13,
+                    false => conversion.apply(a) << 13,
+                })
             } else if format == Format::TF32 {
                 lanewise(result, d.sources([from])?, move |[a]| conversion.apply(a) << 13)
             } else if (format, source) == (Format::F32, Format::BF16) && conversion.mode == Mode::plain(format) {
@@ -102,7 +108,8 @@ impl BetweenFloats {
         Ok(Self {
             mode: Mode { format: to, rounding, ftz: ftz && to == Format::F32, sat, relu },
             from,
-            flushes_input: ftz && from == Format::F32,
+            // On the way to f16 the hardware ignores `.ftz`.
+            flushes_input: ftz && from == Format::F32 && to != Format::F16,
             to_integer: if to == from { d.choice(&TO_INTEGER) } else { None },
             stays_finite,
         })
@@ -110,6 +117,8 @@ impl BetweenFloats {
 
     fn apply(self, bits: u64) -> u64 {
         let to = self.mode.format;
+        // The hardware flushes by arithmetic, which loses the payload of a NaN.
+        let bits = if self.flushes_input && self.from.is_nan(bits) { self.from.canonical_nan() } else { bits };
         self.mode.finish(match self.from.value(self.from.flush(bits, self.flushes_input)) {
             x if x.is_nan() && [to, self.from].contains(&Format::F64) => to.nan_from(self.from, bits),
             x if x.is_nan() => to.canonical_nan(),

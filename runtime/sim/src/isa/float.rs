@@ -38,15 +38,17 @@ impl Mode {
         }
     }
 
-    /// Only f64 carries the payload of a NaN through arithmetic.
+    /// Only f64 carries the payload of a NaN through arithmetic. The first operand's comes last.
     fn nan(self, operands: &[u64]) -> u64 {
-        let carried = operands.iter().find(|&&bits| self.format == Format::F64 && self.format.is_nan(bits));
+        let mut candidates = operands[1..].iter().chain(&operands[..1]);
+        let carried = candidates.find(|&&bits| self.format == Format::F64 && self.format.is_nan(bits));
         carried.map_or(self.format.canonical_nan(), |&bits| self.format.nan_from(self.format, bits))
     }
 
     pub fn apply<const N: usize>(self, operands: [u64; N], f: Exact<N>) -> u64 {
         self.finish(match f(operands.map(|bits| self.format.value(self.format.flush(bits, self.ftz))), self.rounding) {
             Real::Nan => self.nan(&operands),
+            real if self.ftz => self.format.round_flushing(real, self.rounding),
             real => self.format.round(real, self.rounding),
         })
     }
@@ -112,7 +114,10 @@ pub(super) fn arithmetic(d: &mut Decoder<'_, '_>) -> Decoded {
         ("add", _) => exactly(d, ty, mode, sum),
         ("sub", _) => exactly(d, ty, mode, |[a, b], rounding| sum([a, -b], rounding)),
         ("mul", _) => exactly(d, ty, mode, |[a, b], _| Real::product(a, b)),
-        ("div", _) => exactly(d, ty, mode, |[a, b], _| Real::quotient(a, b)),
+        // Here the first operand's NaN wins.
+        ("div", _) => lanewise(d.destination(ty)?, d.sources([ty; 2])?, move |[a, b]| {
+            mode.apply([b, a], |[b, a], _| Real::quotient(a, b))
+        }),
         _ => exactly(d, ty, mode, |[a, b, c], rounding| Real::fused(a, b, c, rounding)),
     }
 }

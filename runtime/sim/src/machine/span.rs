@@ -69,7 +69,7 @@ impl Turn<'_, '_> {
 fn reduce(op: Atomic, ty: Type, space: Space, old: &[u8], data: &mut [u8]) {
     let bits = |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
     for (old, new) in old.chunks(ty.bytes()).zip(data.chunks_mut(ty.bytes())) {
-        let result = op.apply(ty, space, bits(old), bits(new));
+        let result = op.apply_in_bulk(ty, space, bits(old), bits(new));
         new.copy_from_slice(&result.to_le_bytes()[..old.len()]);
     }
 }
