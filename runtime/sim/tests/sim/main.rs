@@ -5,6 +5,7 @@ mod clusters;
 mod collectives;
 mod copies;
 mod floats;
+mod hardware;
 mod integers;
 mod kernel;
 mod matrices;
