@@ -1,5 +1,6 @@
 //! What the passes need to know of a kernel.
 
+mod arrivals;
 mod effects;
 mod flight;
 mod layouts;
@@ -7,6 +8,7 @@ mod loops;
 mod ranges;
 mod view;
 
+pub use arrivals::settled_arrivals;
 pub use effects::{Origins, argument_effects, touches};
 pub use flight::in_flight;
 pub use layouts::{Derived, Relation, Rule, chosen_layout, join_layouts, reduced_axes, slice_offsets};

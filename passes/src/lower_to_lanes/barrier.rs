@@ -12,10 +12,14 @@ use mgpu_dialect::{
     ops::{Address, Alloc, Arrive, Barriers, Kind, SetRegisters, Wait},
 };
 use mgpu_layout::{Arithmetic, Known};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Lowering, assembly::ELECT};
-use crate::{allocate_shared::BARRIER_BYTES, analysis::accessed_view, ints::Int};
+use crate::{
+    allocate_shared::BARRIER_BYTES,
+    analysis::{accessed_view, settled_arrivals},
+    ints::Int,
+};
 
 const WARPS: usize = (LANES / WARP) as usize;
 pub const CLUSTER_BARRIER: &str = "barrier.cluster.arrive; barrier.cluster.wait;";
@@ -32,6 +36,8 @@ pub struct Synchronisation<'m> {
     /// The arrivals that follow ordinary accesses to shared memory. One lane for the warp would be as right, but
     /// `compute-sanitizer` does not see that it orders the accesses of the others, and reports races.
     lane_by_lane: RefCell<Vec<Arrive<'m>>>,
+    /// The arrivals and the waits for products that earlier ops have left nothing to wait for.
+    pub settled: RefCell<FxHashSet<Op<'m>>>,
     stores: Cell<bool>,
     reaches_peers: Cell<bool>,
 }
@@ -39,6 +45,7 @@ pub struct Synchronisation<'m> {
 impl<'m> Lowering<'_, 'm> {
     pub(super) fn prologue(&self) {
         let (a, sync, mut arrays) = (&self.narrow, &self.sync, Vec::new());
+        sync.settled.replace(settled_arrivals(self.kernel));
         let mut copies = false;
         let mut has_accessed = false;
         for op in self.kernel.0.descendants() {
@@ -78,7 +85,10 @@ impl<'m> Lowering<'_, 'm> {
                     let init = |i| format!("mbarrier.init.shared::cta.b64 [$0+{}], {arrivals};", i * BARRIER_BYTES);
                     self.instruction(&(0..count(barriers.0.result(0))).map(init).collect::<String>(), &[address]);
                 }
-                self.instruction("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;", &[]);
+                // The copy engine reaches a barrier through the generic proxy, so it needs no proxy fence.
+                if in_cluster {
+                    self.instruction("fence.mbarrier_init.release.cluster;", &[]);
+                }
             });
         }
         if in_cluster {
@@ -138,6 +148,7 @@ impl<'m> Lowering<'_, 'm> {
         let rank = arrive.block().map(|block| self.narrow.value(self.checked_below(block, self.kernel.cluster_size())));
         let (before, count) = match self.sync.lane_by_lane.borrow().contains(&arrive) {
             true => (String::new(), 1),
+            false if self.sync.settled.borrow().contains(&arrive.0) => (format!("{ELECT} @elected"), WARP),
             false => (format!("bar.warp.sync -1; {ELECT} @elected"), WARP),
         };
         match rank.filter(|_| self.kernel.cluster_size() > 1) {

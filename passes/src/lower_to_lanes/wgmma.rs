@@ -7,8 +7,8 @@ use std::fmt::Write;
 
 use mgpu_dialect::{
     Element,
-    ir::{Constant, Value},
-    ops::{Wgmma, WgmmaWait},
+    ir::{Constant, Op, Value},
+    ops::{Kind, Wgmma, WgmmaWait},
 };
 use mgpu_layout::{Arithmetic, Host, Layout, MatrixDescriptor, Tiling};
 
@@ -65,6 +65,14 @@ fn column_runs(columns: i64, integers: bool) -> Vec<(i64, i64)> {
 
 fn operand_list(numbers: impl IntoIterator<Item = usize>) -> String {
     format!("{{{}}}", numbers.into_iter().map(|number| format!("${number}")).collect::<Vec<_>>().join(", "))
+}
+
+/// The next wait in the block, if this one leaves it nothing to do. A pipeline ends with a wait that often does.
+fn implied_by(wait: WgmmaWait<'_>) -> Option<Op<'_>> {
+    let matters = |op: Op<'_>| matches!(Kind::of(op), Kind::Wgmma(_) | Kind::WgmmaWait(_) | Kind::Inline(_));
+    let mut later = std::iter::successors(wait.0.next(), |op| op.next());
+    let next = later.find(|&op| matters(op) || op.descendants().into_iter().any(matters))?;
+    WgmmaWait::of(next).is_some_and(|next| next.pending() >= wait.pending()).then_some(next)
 }
 
 impl<'m> Lowering<'_, 'm> {
@@ -157,7 +165,11 @@ impl<'m> Lowering<'_, 'm> {
         let tiles: Vec<_> = wait.accumulators().into_iter().map(tile).collect();
         let registers: Vec<_> = tiles.iter().flat_map(|tile| self.registers(tile)).collect();
         let elements: Vec<_> = registers.iter().map(|register| register.element()).collect();
-        let text = format!("wgmma.wait_group.sync.aligned {};", wait.pending());
+        self.sync.settled.borrow_mut().extend(implied_by(wait));
+        let text = match self.sync.settled.borrow().contains(&wait.0) {
+            true => String::new(),
+            false => format!("wgmma.wait_group.sync.aligned {};", wait.pending()),
+        };
         let mut settled = self.ptx(&text, &elements, &[], &registers).into_iter();
         let rebuild = |tile: &Tile<'m>| {
             self.tile_of(
