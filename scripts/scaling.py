@@ -71,6 +71,20 @@ def shared(i: int) -> list[str]:
     ]
 
 
+def copies(i: int) -> list[str]:
+    """Through the copy engine, in and out."""
+    return [
+        f"%i{i} = arith.constant {i} : index",
+        tile(f"%from{i}", "%x", f"%i{i}"),
+        tile(f"%to{i}", "%y", f"%i{i}"),
+        f'%b{i} = "mgpu.alloc"() : () -> !shared',
+        f'"mgpu.copy"(%from{i}, %b{i}, %zero) : (!tile, !shared, f32) -> ()',
+        f'%l{i} = "mgpu.load"(%b{i}) : (!shared) -> !v',
+        f"%v{i + 1} = arith.addf %v{i}, %l{i} : !v",
+        f'"mgpu.copy"(%b{i}, %to{i}) {{clip}} : (!shared, !tile) -> ()',
+    ]
+
+
 def reductions(i: int) -> list[str]:
     return [
         f"%s{i} = vector.reduction <add>, %v{i} : !v into f32",
@@ -109,7 +123,7 @@ def kernel(name: str, step: Step, ops: int) -> Iterator[str]:
     yield "return }"
 
 
-STEPS = {step.__name__: step for step in (arithmetic, accesses, views, shared, reductions, control)}
+STEPS = {step.__name__: step for step in (arithmetic, accesses, views, shared, copies, reductions, control)}
 KINDS = [*STEPS, "kernels"]
 
 

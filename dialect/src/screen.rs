@@ -80,6 +80,12 @@ fn is_operator(text: &[u8]) -> bool {
 }
 
 fn check_word(word: &[u8]) -> Result<(), String> {
+    // For `%a#N`, MLIR makes room for N values before it looks for `%a`.
+    if let [b'#', digits @ ..] = word
+        && digits.iter().take_while(|b| b.is_ascii_digit()).count() > 6
+    {
+        return Err("no op has a million results".into());
+    }
     if SIGILS.contains(&word[0]) {
         return Ok(());
     }

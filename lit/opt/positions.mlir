@@ -25,6 +25,18 @@ func.func @outside(%x: memref<4x4xf32>, %a: f32) attributes {mgpu.semantics = "l
   return
 }
 
+// CHECK-LABEL: @dimension
+func.func @dimension(%x: memref<?xf32>) attributes {mgpu.semantics = "lane"} {
+  %c1 = arith.constant 1 : index
+  %c9 = arith.constant 9 : index
+  %negative = arith.subi %c1, %c9 : index
+  %large = arith.addi %c1, %c9 : index
+  %a = memref.dim %x, %negative : memref<?xf32>
+  %b = memref.dim %x, %large : memref<?xf32>
+  "mgpu.print"(%a, %b) {format = "{} {}"} : (index, index) -> ()
+  return
+}
+
 // Positions inside fold as they do upstream, and those known only at run time stay as they are.
 // CHECK-LABEL: @inside
 // CHECK-SAME: %[[I:[^:]*]]: index)

@@ -240,6 +240,8 @@ impl<'m> Attribute<'m> {
         };
         Some(match unsafe { mlirDenseElementsAttrIsSplat(self.raw) } {
             true => Constant::Splat(at(0)),
+            // MLIR takes a count that overflows for a small one.
+            false if self.ty().element_count() == i64::MAX => return None,
             false => Constant::Elements((0..self.ty().element_count()).map(at).collect()),
         })
     }

@@ -1,4 +1,4 @@
-//! Keeps the positions of `vector.extract` and `vector.insert` inside their vectors while upstream's canonicalizer runs.
+//! Keeps the positions of `vector.extract`, `vector.insert` and `memref.dim` inside while upstream's canonicalizer runs.
 //!
 //! A position outside gives some value. MLIR 22's folders crash or never end on one that is, or folds to, a constant.
 
@@ -21,6 +21,10 @@ fn clamp(editor: &Editor<'_>) -> Result<(), Diagnostics> {
         match op.name() {
             "vector.extract" => clamp_op(op, 0),
             "vector.insert" => clamp_op(op, 1),
+            "memref.dim" => {
+                let rank = op.operand(0).ty().as_ref().map_or(1, |ty| ty.rank());
+                clamp_operand(op, 1, rank as i64);
+            }
             _ => {}
         }
     }
@@ -31,14 +35,19 @@ fn clamp(editor: &Editor<'_>) -> Result<(), Diagnostics> {
 fn clamp_op(op: Op<'_>, vector: usize) {
     let positions = op.attribute(POSITIONS).and_then(|positions| positions.as_integers()).unwrap_or_default();
     let extents = positions.iter().zip(op.operand(vector).shape()).filter(|&(&position, _)| position == DYNAMIC);
-    let e = Emitter::before(op);
-    for (operand, (_, extent)) in (vector + 1..).zip(extents) {
-        let clamp = e.op("arith.minui").operands([op.operand(operand), e.index(extent - 1)]).flag(CLAMP, true);
-        op.set_operand(operand, clamp.value(op.operand(operand).ty()));
-    }
+    (vector + 1..).zip(extents).for_each(|(operand, (_, extent))| clamp_operand(op, operand, extent));
     // -1 is upstream's way to write a position outside.
     let inside: Vec<_> = positions.iter().map(|&position| if position == -1 { 0 } else { position }).collect();
     op.set_attribute(POSITIONS, op.cx().i64_array(&inside));
+}
+
+fn clamp_operand(op: Op<'_>, operand: usize, count: i64) {
+    let position = op.operand(operand);
+    if position.as_integer().is_none_or(|known| !(0..count).contains(&known)) {
+        let e = Emitter::before(op);
+        let last = e.index(count - 1);
+        op.set_operand(operand, e.op("arith.minui").operands([position, last]).flag(CLAMP, true).value(position.ty()));
+    }
 }
 
 fn release(editor: &Editor<'_>) -> Result<(), Diagnostics> {

@@ -10,6 +10,9 @@ use crate::{
     nearest,
 };
 
+/// Half of the hardware's 32 KiB of parameters. Tensor maps may take the other half.
+const MAX_PARAMETER_WORDS: usize = 2000;
+
 pub(super) const ATTRIBUTES: &[&str] = &[
     Function::SEMANTICS,
     Function::THREADS,
@@ -70,6 +73,10 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
             "argument {position} of a kernel must be a scalar or a memref in global memory, found `{ty}`"
         );
     }
+    let words: usize = arguments.iter().map(|ty| 1 + ty.as_ref().map_or(0, |memref| 2 * memref.rank())).sum();
+    require!(op, words <= MAX_PARAMETER_WORDS,
+        "the arguments of `@{name}` take up to {words} words; the limit is {MAX_PARAMETER_WORDS}";
+        "a scalar takes one word, and a memref one and two for each dimension; pass scalars in a memref");
     if let Some(found) = op.attribute(Function::THREADS) {
         let (unit, most) = if kernel.semantics() == Semantics::Lane { (WARP, 1024) } else { (LANES, 512) };
         require!(

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Narrow elements may be unpacked, each into a register of its own.
-const MAX_ELEMENTS_PER_LANE: i64 = 2048;
+pub(super) const MAX_ELEMENTS_PER_LANE: i64 = 2048;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Executor {
@@ -37,6 +37,13 @@ pub(super) fn check(graph: &CallGraph<'_>, errors: &mut Errors) {
                 pending.extend(node.calls.iter().rev().map(|call| (call.callee, Some(call.op))));
             }
         }
+    }
+    // Upstream's passes fold the vectors of a helper that nothing calls, too.
+    let reached: FxHashSet<_> = seen.into_iter().map(|(position, _)| position).collect();
+    let unreached = graph.nodes.iter().enumerate().filter(|(position, _)| !reached.contains(position));
+    for op in unreached.flat_map(|(_, node)| node.function.0.descendants()) {
+        let per_lane = |ty: Type<'_>| (ty.element_count() as u64).div_ceil(LANES as u64) as i64;
+        errors.record(op.result_types().into_iter().try_for_each(|ty| check_registers(op, ty, per_lane(ty))));
     }
 }
 

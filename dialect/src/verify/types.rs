@@ -2,7 +2,7 @@
 
 use mgpu_layout::MAX_RANK;
 
-use super::{Verdict, hopper::MAX_BARRIERS};
+use super::{Verdict, hopper::MAX_BARRIERS, level::MAX_ELEMENTS_PER_LANE};
 use crate::{
     Element,
     ir::{Op, RefType, Type, Value},
@@ -15,7 +15,13 @@ pub(super) fn check(op: Op<'_>, ty: Type<'_>) -> Verdict {
             memref.rank()
         }
         None if ty.element().is_some() && !ty.is_memref() => ty.shape().len(),
-        None if is_llvm(ty) || ty.as_barriers().is_some_and(|count| (1..=MAX_BARRIERS).contains(&count)) => 0,
+        None if is_llvm(ty) => {
+            require!(op, longest_array(&ty.to_string()) <= MAX_ELEMENTS_PER_LANE,
+                "`{ty}` is too large for the registers; the limit is {MAX_ELEMENTS_PER_LANE} elements";
+                "keep the array in memory");
+            0
+        }
+        None if ty.as_barriers().is_some_and(|count| (1..=MAX_BARRIERS).contains(&count)) => 0,
         None => return Err(op.error(format!("unsupported type `{ty}`")).help(way_out(ty))),
     };
     require!(op, rank <= MAX_RANK, "`{ty}` has rank {rank}; the limit is {MAX_RANK}"; "merge some dimensions");
@@ -28,6 +34,24 @@ pub(super) fn is_llvm(ty: Type<'_>) -> bool {
         let spelling = ty.to_string();
         ["!llvm.ptr", "!llvm.struct<", "!llvm.array<"].iter().any(|head| spelling.starts_with(head))
     }
+}
+
+/// The most elements that arrays within one another come to, in the spelling of an LLVM type.
+fn longest_array(spelling: &str) -> i64 {
+    let (mut counts, mut longest) = (vec![1i64], 1);
+    for (position, bracket) in spelling.match_indices(['<', '>']) {
+        if bracket == ">" {
+            counts.pop();
+            continue;
+        }
+        let (digits, _) = spelling[position + 1..].split_once(|c: char| !c.is_ascii_digit()).unwrap_or_default();
+        let is_length = !digits.is_empty() && !spelling[..position].ends_with("ptr");
+        let length = if is_length { digits.parse().unwrap_or(i64::MAX) } else { 1 };
+        let count = counts.last().unwrap_or(&1).saturating_mul(length);
+        counts.push(count);
+        longest = longest.max(count);
+    }
+    longest
 }
 
 /// The bytes that the static dimensions of a dense ref span, leaving out empty ones.

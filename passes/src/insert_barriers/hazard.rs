@@ -1,5 +1,7 @@
 //! Whether two accesses of one warpgroup could touch the same bytes from different lanes.
 
+use std::cell::RefCell;
+
 use mgpu_dialect::{
     Function,
     attributes::AtomicKind,
@@ -7,7 +9,9 @@ use mgpu_dialect::{
     ops::{Alloc, Atomic, Kind, TmaStore, Wgmma},
 };
 use mgpu_layout::{Abstract, Arithmetic, Indexer, Known, Layout};
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::MAX_REMEMBERED;
 use crate::{
     allocate_shared::footprint,
     analysis::{MergedView, Origins, Ranges, accessed_view, chosen_layout, touches},
@@ -105,11 +109,18 @@ pub fn is_asynchronous(op: Op<'_>) -> bool {
     matches!(Kind::of(op), Kind::TmaLoad(_) | Kind::TmaStore(_) | Kind::Wgmma(_))
 }
 
+/// The bytes of shared memory that a buffer has been given.
+fn place(buffer: Op<'_>) -> Option<(i64, i64)> {
+    Some(Alloc(buffer).offset()? as i64).map(|start| (start, start + footprint(buffer)))
+}
+
 pub struct Hazards<'m> {
     pub asynchronous: Vec<Op<'m>>,
     origins: Origins<'m>,
     ranges: Ranges<'m>,
     disjoint: bool,
+    /// What each kind of wait completes.
+    completed: RefCell<FxHashMap<(&'static str, bool), Vec<Access<'m>>>>,
 }
 
 impl<'m> Hazards<'m> {
@@ -119,6 +130,7 @@ impl<'m> Hazards<'m> {
             origins: Origins::of_kernel(kernel),
             ranges: Ranges::of_kernel(kernel),
             disjoint: kernel.facts().disjoint,
+            completed: RefCell::default(),
         }
     }
 
@@ -158,8 +170,6 @@ impl<'m> Hazards<'m> {
     }
 
     pub fn may_alias(&self, a: Value<'m>, b: Value<'m>) -> bool {
-        let place =
-            |buffer: Op<'m>| Some(Alloc(buffer).offset()? as i64).map(|start| (start, start + footprint(buffer)));
         match (a.defining_op(), b.defining_op()) {
             _ if a == b => true,
             (None, None) => !self.disjoint,
@@ -175,8 +185,19 @@ impl<'m> Hazards<'m> {
             Kind::WaitStores(wait) => (TmaStore::NAME, wait.sources()),
             _ => return Vec::new(),
         };
-        let started = self.asynchronous.iter().filter(|op| op.name() == name).flat_map(|&op| self.accesses(op));
-        started.filter(|access| !(reads_only && access.writes)).collect()
+        let gather = || {
+            let started = self.asynchronous.iter().filter(|op| op.name() == name).flat_map(|&op| self.accesses(op));
+            let all: Vec<_> = started.filter(|access| !(reads_only && access.writes)).collect();
+            if all.len() <= MAX_REMEMBERED {
+                return all;
+            }
+            // Of the buffers in one place, one stands for all.
+            let mut seen = FxHashSet::default();
+            let key =
+                |access: &Access<'m>| (access.root.defining_op().and_then(place).ok_or(access.root), access.writes);
+            all.iter().filter(|access| seen.insert(key(access))).map(Access::blurred).collect()
+        };
+        self.completed.borrow_mut().entry((name, reads_only)).or_insert_with(gather).clone()
     }
 
     pub fn may_race(&self, a: &Access<'m>, b: &Access<'m>) -> bool {

@@ -69,7 +69,7 @@ impl<'m> Selector<'_, 'm> {
             Some(view) => {
                 let view = SharedView::of(view, &ranges);
                 let view = view
-                    .ok_or("the shared view is gathered, reshaped or a peer's, or has passed through control flow")?;
+                    .ok_or("the shared view is gathered, reshaped or a peer's, or has passed through control flow or too many views")?;
                 (view.tiling(panel.unwrap_or(view.buffer.tiling().unwrap_or(0) as i64)), view.indexer)
             }
             None => {

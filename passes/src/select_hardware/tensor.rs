@@ -66,7 +66,8 @@ impl<'m> Tensor<'m> {
     /// `guarded` says that the view may overhang.
     pub fn of(view: Value<'m>, guarded: bool, facts: &Facts, ranges: &Ranges<'m>) -> Result<Self, &'static str> {
         let trace = Trace::of(view).filter(|trace| is_argument(trace.root));
-        let trace = trace.ok_or("the global view is gathered or reshaped, or has passed through control flow")?;
+        let trace = trace
+            .ok_or("the global view is gathered or reshaped, or has passed through control flow or too many views")?;
         let size = i64::from(view.element().stored_bits() / 8);
         let (mut cuts, mut dims, mut address) = (Vec::new(), Vec::new(), ranges.address(trace.root));
         for (axis, links) in trace.links.iter().enumerate() {

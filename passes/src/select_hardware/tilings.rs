@@ -117,7 +117,8 @@ impl<'m> Selector<'_, 'm> {
         panel: Option<i64>,
     ) -> Result<(), &'static str> {
         let view = SharedView::of(wgmma.operand(position), &self.ranges.borrow());
-        let view = view.ok_or("it is gathered, reshaped or a peer's, or has passed through control flow")?;
+        let view =
+            view.ok_or("it is gathered, reshaped or a peer's, or has passed through control flow or too many views")?;
         let tiling = view
             .tiling(panel.unwrap_or(view.buffer.tiling().unwrap_or(0) as i64))
             .expect("whole bytes, in panels that fit");

@@ -13,6 +13,9 @@ use crate::{
     ints::Int,
 };
 
+/// Each copy follows its own chain, so long ones would take quadratic time.
+const MAX_LINKS: usize = 256;
+
 pub struct Trace<'m> {
     pub root: Value<'m>,
     /// For each axis of the root, what was done to it.
@@ -22,11 +25,11 @@ pub struct Trace<'m> {
 }
 
 impl<'m> Trace<'m> {
-    /// `None` where the chain holds anything but indexing and transposes.
+    /// `None` where the chain holds anything but indexing and transposes, or is too long.
     pub fn of(view: Value<'m>) -> Option<Self> {
         let (mut ops, mut root) = (Vec::new(), view);
         while !is_argument(root) && root.defining_op().and_then(Alloc::of).is_none() {
-            ops.push(root.defining_op()?);
+            ops.push(root.defining_op().filter(|_| ops.len() < MAX_LINKS)?);
             root = root.defining_op()?.get_operand(0)?;
         }
         let rank = root.ty().as_ref()?.rank();
