@@ -9,10 +9,19 @@ mod command;
 mod data;
 mod matmul;
 mod movement;
+mod omissions;
 mod reductions;
 mod registry;
 mod rows;
 
 fn main() -> std::process::ExitCode {
-    harness::main(&[command::TESTS, matmul::TESTS, movement::TESTS, reductions::TESTS, registry::TESTS, rows::TESTS])
+    harness::main(&[
+        command::TESTS,
+        matmul::TESTS,
+        movement::TESTS,
+        omissions::TESTS,
+        reductions::TESTS,
+        registry::TESTS,
+        rows::TESTS,
+    ])
 }

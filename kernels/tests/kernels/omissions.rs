@@ -1,0 +1,157 @@
+//! Takes each barrier, fence and wait out of the PTX of matmul and softmax in turn. Where the simulator finds
+//! nothing wrong, it lacks a check, or the compiler emits an instruction for nothing.
+
+use std::ops::Range;
+
+use mgpu::Element::{self, BF16, F8E4M3, F32, I8};
+use mgpu::artifact::{Artifact, CompiledKernel, Variant};
+use mgpu::{Arg, Array, Device, Error, FindingKind, Module, Options, SimOptions, Value};
+use mgpu_kernels::{Launch, Setting, entry};
+
+use crate::data::{permuted, random};
+use crate::harness::{ok, zeros};
+
+tests![
+    matmul_with_bias,
+    matmul_in_clusters,
+    matmul_in_turns,
+    matmul_of_fp8,
+    matmul_of_int4,
+    matmul_without_the_copy_engine,
+    softmax_in_registers,
+    softmax_in_a_loop
+];
+
+type Settings<'s> = &'s [(&'s str, i64)];
+
+/// How the names of the instructions that order accesses begin.
+const ORDERING: &[&str] = &[
+    "bar.",
+    "barrier.",
+    "fence.",
+    "membar.",
+    "mbarrier.arrive",
+    "mbarrier.expect_tx",
+    "mbarrier.test_wait",
+    "mbarrier.try_wait",
+    "wgmma.fence",
+    "wgmma.commit_group",
+    "wgmma.wait_group",
+    "cp.async.bulk.commit_group",
+    "cp.async.bulk.wait_group",
+];
+
+const SCHEDULES: u64 = 4;
+
+/// Each such instruction, with its guard and its semicolon.
+fn ordering_instructions(ptx: &str) -> Vec<Range<usize>> {
+    let statement = regex_lite::Regex::new(r"(?m)(?:@!?[%\w]+\s+)?([a-z]\w*\.[\w.:]+)[^;\n]*;").unwrap();
+    let orders = |name: &str| ORDERING.iter().any(|start| name.starts_with(start));
+    statement.captures_iter(ptx).filter(|found| orders(&found[1])).map(|found| found.get(0).unwrap().range()).collect()
+}
+
+/// What stands in for an instruction. The loop around a wait must end at once.
+fn omitted(instruction: &str) -> String {
+    match instruction.split_once("_wait.").and_then(|(_, rest)| rest.split([' ', ',']).nth(1)) {
+        Some(done) => format!("setp.eq.u32 {done}, 0, 0;"),
+        None => String::new(),
+    }
+}
+
+fn simulate(launch: &Launch, variant: Variant, values: &[Value]) -> Result<(), Error> {
+    let mut signature = launch.kernel().signature().clone();
+    signature.required = variant.facts.clone();
+    let artifact = ok(Artifact::new(vec![CompiledKernel { signature, variants: vec![variant] }]));
+    let kernel = ok(ok(Module::load("changed", artifact.to_bytes(), &Options::default())).only_kernel());
+    (0..SCHEDULES).try_for_each(|seed| {
+        let options = SimOptions { seed, ..SimOptions::default() };
+        ok(kernel.prepare(Device::Sim, values)).with_sim_options(options).run(launch.grid())
+    })
+}
+
+/// How many instructions were taken out, and those whose absence gave no finding.
+fn omit_each(name: &str, arrays: &[Array], options: Settings<'_>) -> (usize, Vec<String>) {
+    let settings: Vec<(_, Setting<'_>)> = options.iter().map(|&(name, number)| (name, number.into())).collect();
+    let plan = ok(ok(entry(name)).plan(None, &arrays.iter().map(Array::as_arg).collect::<Vec<_>>(), &settings));
+    let [launch] = plan.launches() else { panic!("expected one launch") };
+    let value = |arg| match arg {
+        Arg::Array(view) => {
+            let whole = arrays.iter().find(|array| array.as_arg().address == view.address).unwrap();
+            Value::Array(ok(whole.view(0, view.extents, view.strides)))
+        }
+        Arg::Scalar(scalar) => Value::Scalar(scalar),
+    };
+    let values: Vec<_> = launch.args().into_iter().map(value).collect();
+    let whole = ok(launch.kernel().prepare(Device::Sim, &values)).specialization().variant().clone();
+    ok(simulate(launch, whole.clone(), &values));
+
+    let (places, mut missed) = (ordering_instructions(&whole.ptx), Vec::new());
+    for place in &places {
+        let (mut variant, instruction) = (whole.clone(), &whole.ptx[place.clone()]);
+        variant.ptx.replace_range(place.clone(), &omitted(instruction));
+        match simulate(launch, variant, &values) {
+            Err(Error::Finding(finding)) => assert_ne!(finding.kind, FindingKind::StepBudget),
+            Err(other) => panic!("without `{instruction}`: {other}"),
+            Ok(()) => missed.push(instruction.to_owned()),
+        }
+    }
+    (places.len(), missed)
+}
+
+/// With the shapes below, each block has three tiles or more, and goes round its ring more than once.
+const SHORT_RING: Settings<'_> = &[("tile_n", 128), ("tile_k", 64), ("stages", 2), ("transposed", 0), ("blocks", 1)];
+const ONE_CONSUMER: Settings<'_> = &[("tile_m", 64), ("consumers", 1), ("cluster", 1), ("ping_pong", 0)];
+
+fn matmul([m, n, k]: [i64; 3], bias: bool, options: Settings<'_>) -> (usize, Vec<String>) {
+    let mut arrays = vec![random(BF16, &[m, k]), random(BF16, &[k, n]), zeros(BF16, &[m, n])];
+    arrays.extend(bias.then(|| random(BF16, &[n])));
+    omit_each("matmul", &arrays, &[options, SHORT_RING].concat())
+}
+
+fn matmul_with_bias() {
+    assert_eq!(matmul([192, 128, 192], true, ONE_CONSUMER), (24, vec![]));
+}
+
+fn matmul_in_clusters() {
+    let options = [("tile_m", 128), ("consumers", 2), ("cluster", 2), ("ping_pong", 0)];
+    assert_eq!(matmul([768, 128, 192], false, &options), (30, vec![]));
+}
+
+fn matmul_in_turns() {
+    let options = [("tile_m", 64), ("consumers", 2), ("cluster", 1), ("ping_pong", 1)];
+    assert_eq!(matmul([320, 128, 192], false, &options), (24, vec![]));
+}
+
+fn matmul_of_fp8() {
+    let (a, b) = (random(F8E4M3, &[192, 192]), permuted(&random(F8E4M3, &[128, 192]), &[1, 0]));
+    let arrays = [a, b, random(F32, &[1]), random(F32, &[]), zeros(BF16, &[192, 128])];
+    assert_eq!(omit_each("scaled_matmul", &arrays, &[ONE_CONSUMER, SHORT_RING].concat()), (22, vec![]));
+}
+
+fn matmul_of_int4() {
+    let weights = permuted(&random(I8, &[192, 96]), &[1, 0]);
+    let arrays = [random(BF16, &[128, 192]), weights, random(BF16, &[3, 192]), zeros(BF16, &[128, 192])];
+    let options = [("group_size", 64), ("tile_n", 128), ("tile_k", 64), ("stages", 2), ("blocks", 1)];
+    assert_eq!(omit_each("int4_matmul", &arrays, &[ONE_CONSUMER, &options].concat()), (24, vec![]));
+}
+
+/// Each arrival must publish all that precedes it, since the compiler cannot know what the waiters rely on. These do
+/// not rely on the first of a stage's two fills alone, nor on the ordinary stores of the last tile's result.
+fn matmul_without_the_copy_engine() {
+    let (count, missed) = matmul([192, 127, 191], false, ONE_CONSUMER);
+    assert_eq!(missed, ["fence.proxy.async.shared::cta;", "bar.warp.sync -1;", "bar.warp.sync -1;"]);
+    assert_eq!(count, 17);
+}
+
+fn softmax(element: Element, width: i64, options: Settings<'_>) -> (usize, Vec<String>) {
+    omit_each("softmax", &[random(element, &[2, width]), zeros(element, &[2, width])], options)
+}
+
+fn softmax_in_registers() {
+    assert_eq!(softmax(F32, 4096, &[("warpgroups", 1)]), (2, vec![]));
+    assert_eq!(softmax(F32, 8192, &[("warpgroups", 2)]), (4, vec![]));
+}
+
+fn softmax_in_a_loop() {
+    assert_eq!(softmax(BF16, 3000, &[("warpgroups", 2), ("tile_columns", 512)]), (4, vec![]));
+}
