@@ -1,0 +1,6 @@
+//! What each target does with an input, and what must hold of it.
+
+pub mod artifact;
+pub mod attribute;
+pub mod ir;
+pub mod ptx;

@@ -1,0 +1,3 @@
+#![no_main]
+
+mgpu_fuzz::target!(ir, mgpu_fuzz::kernel::change);
