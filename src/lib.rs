@@ -32,11 +32,13 @@
 #![warn(missing_docs)]
 
 mod array;
+pub mod array_file;
 mod error;
 mod job;
 mod kernel;
 mod module;
 pub mod npy;
+mod safetensors;
 mod simulate;
 #[cfg(test)]
 mod tests;

@@ -14,7 +14,7 @@ use crate::Array;
 const MOST_HEADER_BYTES: u64 = 4096;
 const MOST_HEADER_BRACKETS: usize = 8;
 
-type Problem = Box<dyn Error>;
+pub(crate) type Problem = Box<dyn Error>;
 
 /// What a file holds.
 #[derive(Debug)]
@@ -62,7 +62,9 @@ pub fn read(path: &Path, element: Element) -> Result<Contents, Problem> {
 
     let DType::Plain(dtype) = header.dtype() else { return Err("it holds records; expected plain numbers".into()) };
     let (unsigned, size) = (dtype.type_char() == TypeChar::Uint, u64::from(element.stored_bytes()));
-    if (dtype.type_char(), dtype.size_field()) != (type_char(element, unsigned), size) {
+    // NumPy saves the bfloat16 and float8_e4m3fn of ml_dtypes, and so of JAX, as raw bytes.
+    let is_raw = dtype.type_char() == TypeChar::RawData && type_char(element, false) == TypeChar::Uint;
+    if !(is_raw || dtype.type_char() == type_char(element, unsigned)) || dtype.size_field() != size {
         let found = dtype_name(dtype.type_char(), dtype.size_field());
         let expected = dtype_name(type_char(element, false), size);
         return Err(format!("it holds {found}; expected {expected} for {element}").into());
@@ -95,16 +97,25 @@ pub fn read(path: &Path, element: Element) -> Result<Contents, Problem> {
 
 fn read_header(bytes: &mut &[u8]) -> Result<NpyHeader, Problem> {
     // The parser recurses on brackets, and takes exponential time over nested ones.
-    let length = bytes.get(8..10).map_or(0, |length| usize::from(length[0]) + 256 * usize::from(length[1]));
-    let brackets = bytes.iter().skip(10).take(length).filter(|byte| b"([{".contains(byte)).count();
-    if bytes.starts_with(b"\x93NUMPY") && brackets > MOST_HEADER_BRACKETS {
-        return Err("its header is nested; expected that of an array of plain numbers".into());
+    if let Some([major, _, rest @ ..]) = bytes.strip_prefix(b"\x93NUMPY")
+        && let Some((length, text)) = rest.split_at_checked(if *major == 1 { 2 } else { 4 })
+    {
+        let length = length.iter().rfold(0, |length, &byte| length << 8 | usize::from(byte));
+        if length as u64 > MOST_HEADER_BYTES {
+            return Err(format!("its header has {length} bytes; expected that of an array of plain numbers").into());
+        }
+        if text.iter().take(length).filter(|byte| b"([{".contains(byte)).count() > MOST_HEADER_BRACKETS {
+            return Err("its header is nested; expected that of an array of plain numbers".into());
+        }
+    }
+    if bytes.starts_with(b"PK") {
+        return Err("it is a zip archive, as .npz and .pt are; expected one .npy file, or a .safetensors file".into());
     }
     NpyHeader::from_reader(bytes).map_err(|error| format!("it is not a whole .npy file: {error}").into())
 }
 
 /// Brings values that have a byte each in the file into the range of their bits.
-fn narrow(bytes: &mut [u8], element: Element, unsigned: bool) -> Result<(), Problem> {
+pub(crate) fn narrow(bytes: &mut [u8], element: Element, unsigned: bool) -> Result<(), Problem> {
     match element {
         Element::I1 => bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0)),
         Element::I4 => {
@@ -126,10 +137,15 @@ pub fn encode(array: &Array, unsigned: bool) -> Result<Vec<u8>, Problem> {
     let mut file = Vec::new();
     let options = npyz::WriteOptions::new_header_only().dtype(DType::Plain(dtype.parse()?));
     options.shape(&shape).writer(&mut file).write_header_only()?;
+    file.append(&mut widened(array, unsigned)?);
+    Ok(file)
+}
+
+/// The elements as a file holds them: the reverse of [`narrow`].
+pub(crate) fn widened(array: &Array, unsigned: bool) -> Result<Vec<u8>, Problem> {
     let mut bytes = array.to_bytes()?;
-    if element == Element::I4 && !unsigned {
+    if array.element() == Element::I4 && !unsigned {
         bytes.iter_mut().for_each(|byte| *byte = ((*byte << 4).cast_signed() >> 4).cast_unsigned());
     }
-    file.append(&mut bytes);
-    Ok(file)
+    Ok(bytes)
 }

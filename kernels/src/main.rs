@@ -2,12 +2,12 @@
 
 use std::error::Error;
 use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
 use mgpu::artifact::Shape;
-use mgpu::{Array, Device, Element, npy};
+use mgpu::{Array, Device, Element, array_file};
 use mgpu_kernels::{ENTRIES, Entry, Launch, Setting};
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
@@ -29,7 +29,7 @@ enum Command {
         /// `auto` is a GPU if there is one that can run the kernel, and otherwise the simulator
         #[arg(long, value_name = "auto|gpu|sim", default_value = "auto")]
         device: Device,
-        /// Write an array as .npy after a successful run; without this, the outputs are printed
+        /// Write an array as .npy or .safetensors[:NAME] after a successful run; without this, the outputs are printed
         #[arg(long = "save", value_name = "ARRAY=FILE", value_parser = parse_pair)]
         saves: Vec<(String, String)>,
     },
@@ -41,7 +41,7 @@ const AFTER_HELP: &str = "Exit status: 0 done; 1 input refused; 2 flags that do 
 struct Call {
     /// One that `list` shows
     kernel: String,
-    /// Each array, outputs too: TYPE:FILE.npy, or for zeros TYPE:SHAPE[:STRIDES], as in bf16:64x128 or f32:8x8:1,8
+    /// Each array, outputs too: TYPE:FILE.npy, TYPE:FILE.safetensors[:NAME], or for zeros TYPE:SHAPE[:STRIDES], as in bf16:64x128 or f32:8x8:1,8
     #[arg(value_name = "ARRAY")]
     arrays: Vec<String>,
     /// An option of the kernel, as in op=add
@@ -59,15 +59,15 @@ fn parse_array(text: &str) -> Outcome<Array> {
     let element = Element::ALL.into_iter().find(|element| element.name() == name);
     let element =
         element.ok_or_else(|| format!("expected a type from {}", Element::ALL.map(Element::name).join(", ")))?;
-    if rest.ends_with(".npy") {
-        let file = npy::read(Path::new(rest), element)?;
+    if array_file::is_named(Path::new(rest)) {
+        let file = array_file::read(Path::new(rest), element)?;
         let array = Array::zeros(element, &file.extents)?;
         array.set_bytes(&file.bytes)?;
         return Ok(array);
     }
     let numbers = |list: &str, separator| {
         let numbers = list.split_terminator(separator).map(str::parse).collect::<Result<Vec<i64>, _>>();
-        numbers.map_err(|_| "expected a .npy file, a shape such as 64x128, or a shape and strides such as 64x128:1,64")
+        numbers.map_err(|_| "expected a .npy or .safetensors file, a shape such as 64x128, or a shape and strides such as 64x128:1,64")
     };
     Ok(match rest.split_once(':') {
         None => Array::zeros(element, &numbers(rest, 'x')?)?,
@@ -96,17 +96,18 @@ impl Call {
         plan.launches().iter().map(show).collect()
     }
 
-    fn run(&self, device: Device, saves: &[(String, String)]) -> Outcome<String> {
+    fn run<'a>(&self, device: Device, saves: &'a [(String, String)]) -> Outcome<String> {
         let (entry, arrays) = self.read()?;
         let named = || entry.arrays().iter().zip(&arrays);
-        let find = |(name, file): &(String, String)| {
-            let found = named().find(|(spec, _)| spec.name == name).map(|(_, array)| (array, PathBuf::from(file)));
+        let find = |(name, file): &'a (String, String)| {
+            let found = named().find(|(spec, _)| spec.name == name).map(|(_, array)| (Path::new(file), array, false));
             found.ok_or_else(|| format!("--save: this call has no array {name:?}; `mgpu-kernels list` has their names"))
         };
         let saves = saves.iter().map(find).collect::<Result<Vec<_>, _>>()?;
         entry.run(device, &arrays.iter().collect::<Vec<_>>(), &self.options())?;
-        for (array, path) in &saves {
-            let written = std::fs::write(path, npy::encode(array, false)?);
+        let files = array_file::encode(&saves).map_err(|(path, problem)| format!("{}: {problem}", path.display()))?;
+        for (path, bytes) in files {
+            let written = std::fs::write(path, bytes);
             written.map_err(|error| format!("{}: cannot write the file: {error}", path.display()))?;
         }
         let shown = named().filter(|(spec, _)| saves.is_empty() && spec.written && !spec.optional);

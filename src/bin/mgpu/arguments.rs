@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use mgpu::artifact::{ArrayParam, BindError};
-use mgpu::{Array, ArrayArg, Element, Error, Param, Scalar, Signature, Value, npy};
+use mgpu::{Array, ArrayArg, Element, Error, Param, Scalar, Signature, Value, array_file};
 
 pub struct Arguments {
     pub values: Vec<Value>,
@@ -38,10 +38,10 @@ impl Argument<'_> {
     }
 
     fn scalar(&self, element: Element) -> Result<Scalar, BindError> {
-        if self.given.extension().is_none_or(|extension| extension != "npy") {
+        if !array_file::is_named(self.given) {
             return Scalar::parse(element, &self.given.to_string_lossy()).map_err(|error| self.refuse(error));
         }
-        let file = npy::read(self.given, element).map_err(|problem| self.refuse(problem))?;
+        let file = array_file::read(self.given, element).map_err(|problem| self.refuse(problem))?;
         if !file.extents.is_empty() {
             return Err(self.refuse("it is an array; expected a number, or a file of rank 0"));
         }
@@ -57,9 +57,9 @@ impl Argument<'_> {
             return Ok((array, false));
         }
         if text.parse::<f64>().is_ok() && !self.given.exists() {
-            return Err(self.refuse("it is a number; expected a .npy file, or zeros, count or random"));
+            return Err(self.refuse("it is a number; expected a .npy or .safetensors file, or zeros, count or random"));
         }
-        let file = npy::read(self.given, param.element).map_err(|problem| self.refuse(problem))?;
+        let file = array_file::read(self.given, param.element).map_err(|problem| self.refuse(problem))?;
         let array = self.place(param, &file.extents)?;
         array.set_bytes(&file.bytes).map_err(|error| self.refuse(error))?;
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use mgpu::artifact::Shape;
-use mgpu::{Device, Error, Grid, Job, Kernel, Param, Signature, SimOptions, Value, npy};
+use mgpu::{Device, Error, Grid, Job, Kernel, Param, Signature, SimOptions, Value, array_file};
 
 use crate::arguments::Arguments;
 use crate::failure::Failure;
@@ -17,7 +17,7 @@ struct Launch {
     /// How many blocks run along each axis
     #[arg(long, value_name = "X[,Y[,Z]]", default_value = "1", value_parser = parse_grid)]
     grid: Extents,
-    /// One for each argument: a number, a .npy file, or zeros, count or random, as in random:64x128
+    /// One for each argument: a number, FILE.npy, FILE.safetensors[:NAME], or zeros, count or random, as in random:64x128
     #[arg(long = "arg", value_name = "VALUE", allow_hyphen_values = true)]
     args: Vec<PathBuf>,
     /// Write the PTX of the variant that runs
@@ -32,7 +32,7 @@ pub struct RunFlags {
     /// `auto` is a GPU if there is one that can run the kernel, and otherwise the simulator
     #[arg(long, value_name = "auto|gpu|sim", default_value = "auto")]
     device: Device,
-    /// Write an argument as .npy after a successful run; without this, the arrays that the kernel wrote are printed
+    /// Write an argument as .npy or .safetensors[:NAME] after a successful run; without this, the arrays that the kernel wrote are printed
     #[arg(long = "save", value_name = "POSITION=FILE", value_parser = parse_save)]
     saves: Vec<(usize, PathBuf)>,
     /// Picks the order in which the simulator runs warps
@@ -123,10 +123,7 @@ pub fn run(flags: &RunFlags) -> Result<(), Failure> {
         if saves.is_empty() {
             return print_written(kernel.signature(), &arguments.values);
         }
-        let encoded = saves.iter().map(|&(path, array, unsigned)| {
-            npy::encode(array, unsigned).map_err(|problem| Failure::in_file(path, problem)).map(|bytes| (path, bytes))
-        });
-        let encoded = encoded.collect::<Result<Vec<_>, _>>()?;
+        let encoded = array_file::encode(&saves).map_err(|(path, problem)| Failure::in_file(path, problem))?;
         Ok(output::write(&encoded.iter().map(|(path, bytes)| (*path, &bytes[..])).collect::<Vec<_>>())?)
     };
     match (finish(), choice) {

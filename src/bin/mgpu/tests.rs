@@ -61,6 +61,11 @@ fn arrays_keep_their_logical_contents() {
     check("?xi1", npy("|b1", "False", "(2,)", &[1, 0]), "<b1", &[2], &[1, 0]);
     check("index", npy("<i8", "False", "()", &[9; 8]), "<i8", &[], &[9; 8]);
     check("?x?xf32", npy("<f4", "True", "(0, 3)", &[]), "<f4", &[0, 3], &[]);
+    check("1xbf16", npy("<V2", "False", "(1,)", &[0x80, 0x3f]), "<u2", &[1], &[0x80, 0x3f]);
+    for version in [2, 3] {
+        let old = npy(">i2", "False", "(1,)", &[1, 2]);
+        check("1xi16", [&old[..6], &[version, 0], &old[8..10], &[0, 0], &old[10..]].concat(), "<i2", &[1], &[2, 1]);
+    }
 }
 
 #[test]
@@ -72,6 +77,8 @@ fn bad_arrays_are_refused_by_name() {
         ("?x?xf32", npy("<f4", "False", "(4294967296, 4294967296)", &[]), "too large"),
         ("2xf32", npy("<f4", "False", &nested, &[]), "nested"),
         ("2xf32", b"1, 2".to_vec(), "not a whole .npy file"),
+        ("2xf32", b"\x93NUMPY\x02\x00\x10\x00\xff\xff{".to_vec(), "its header has 4294901776 bytes"),
+        ("2xf32", b"PK\x03\x04".to_vec(), "zip archive"),
         ("1xi4", npy("|i1", "False", "(1,)", &[16]), "16 does not fit i4"),
     ];
     for (ty, file, expected) in cases {
@@ -111,4 +118,73 @@ fn nothing_is_saved_after_a_failure() {
         assert_eq!(run(rest).status, 1, "{rest}");
     }
     assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 1);
+}
+
+/// Each tensor is its name, dtype, shape and data.
+fn safetensors(tensors: &[(&str, &str, &str, &[u8])]) -> Vec<u8> {
+    let (mut entries, mut data) = (Vec::new(), Vec::new());
+    for (name, dtype, shape, bytes) in tensors {
+        let (start, end) = (data.len(), data.len() + bytes.len());
+        entries.push(format!(r#""{name}":{{"dtype":"{dtype}","shape":{shape},"data_offsets":[{start},{end}]}}"#));
+        data.extend(*bytes);
+    }
+    let mut header = format!("{{{}}}", entries.join(",")).into_bytes();
+    header.resize(header.len().next_multiple_of(8), b' ');
+    [&(header.len() as u64).to_le_bytes()[..], &header, &data].concat()
+}
+
+#[test]
+fn tensors_keep_their_dtypes() {
+    let cases = [
+        ("2x2xbf16, strided<[-7, 3], offset: 1>", "BF16", "[2,2]", &[1, 2, 3, 4, 5, 6, 7, 8][..], "BF16"),
+        ("1xbf16", "U16", "[1]", &[0x80, 0x3f], "BF16"),
+        ("?xf8E4M3FN", "F8_E4M3", "[2]", &[0x38, 0xff], "F8_E4M3"),
+        ("?xf8E5M2", "F8_E5M2", "[2]", &[0x3c, 0x7c], "F8_E5M2"),
+        ("2xi4", "I8", "[2]", &[0xf8, 7], "I8"),
+        ("1xi32", "U32", "[1]", &[0xff; 4], "U32"),
+        ("2xi1", "BOOL", "[2]", &[0, 1], "BOOL"),
+        ("index", "I64", "[]", &[9; 8], "I64"),
+        ("?x?xf32", "F32", "[0,3]", &[], "F32"),
+    ];
+    for (ty, dtype, shape, data, saved) in cases {
+        let folder = Folder::with_kernel(&format!("%x: memref<{ty}>"), "");
+        folder.write("in.safetensors", &safetensors(&[("w", dtype, shape, data)]));
+        folder.mgpu("run @k.mlir --device sim --arg @in.safetensors --save 0=@out.safetensors").unwrap();
+        assert_eq!(folder.read("out.safetensors"), Some(safetensors(&[("out", saved, shape, data)])), "{ty}");
+    }
+}
+
+#[test]
+fn tensors_are_picked_and_saved_by_name() {
+    let folder = Folder::with_kernel(PARAMS, PICK);
+    let index = 2i64.to_le_bytes();
+    let weights = safetensors(&[("i", "I64", "[]", &index), ("层.x:0", "I8", "[3]", &[5, 6, 7])]);
+    folder.write("a:b.safetensors", &weights);
+    folder.write("cut.safetensors", &weights[..weights.len() - 1]);
+    folder.write("text.safetensors", b"version https://git-lfs");
+    let run = |x: &str, saves: &str| {
+        folder.mgpu(&format!("run @k.mlir --device sim --arg @{x} --arg zeros --arg @a:b.safetensors:i {saves}"))
+    };
+    let x = "a:b.safetensors:层.x:0";
+    for _ in 0..2 {
+        run(x, "--save 0=@out.safetensors:x --save 1=@out.safetensors:y").unwrap();
+        let expected = safetensors(&[("x", "I8", "[3]", &[5, 6, 7]), ("y", "I8", "[]", &[7])]);
+        assert_eq!(folder.read("out.safetensors"), Some(expected));
+    }
+
+    let refusals = [
+        ("a:b.safetensors", "--save 1=@y.npy", "holds 2 tensors, so name one as FILE:NAME; they are `i`, `层.x:0`"),
+        ("a:b.safetensors:x", "--save 1=@y.npy", "no tensor `x`; its tensors are `i`, `层.x:0`"),
+        ("a:b.safetensors:i", "--save 1=@y.npy", "it holds I64; expected I8 for i8"),
+        ("cut.safetensors:i", "--save 1=@y.npy", "it has 10 bytes of data, and its tensors need 11"),
+        ("text.safetensors", "--save 1=@y.npy", "not a whole safetensors file"),
+        (x, "--save 1=@a:b.safetensors:i", "would lose its tensor `层.x:0`"),
+        (x, "--save 0=@y.safetensors --save 1=@y.safetensors", "the name `y` is taken"),
+        (x, "--save 0=@y.npy --save 1=@./y.npy", "several arrays"),
+    ];
+    for (x, saves, expected) in refusals {
+        let Failure { message, status } = run(x, saves).unwrap_err();
+        assert!(status == 1 && message.contains(expected), "{message}");
+    }
+    assert_eq!(folder.read("a:b.safetensors"), Some(weights));
 }
