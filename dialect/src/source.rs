@@ -27,7 +27,11 @@ impl Source {
     /// What the C API's parser, which takes no file name, calls every file.
     pub(crate) const UNNAMED: &str = "-";
 
-    pub fn new(name: &str, bytes: Vec<u8>) -> Self {
+    pub fn new(name: &str, mut bytes: Vec<u8>) -> Self {
+        // MLIR reads lines that end in CR alone, but does not count them.
+        if !bytes.starts_with(BYTECODE_MAGIC) && !bytes.contains(&b'\n') {
+            bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        }
         let mut bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes);
         if bytes.starts_with(BYTECODE_MAGIC) {
             // Bytecode has no comments, so those of a reproducer are left out.
@@ -76,6 +80,12 @@ impl Source {
         Some(&self.bytes[start..end]).filter(|line| line.len() <= MAX_SHOWN_LINE)
     }
 
+    /// The character at a location in the text; none where the bytes there are not UTF-8.
+    pub(crate) fn character_at(&self, location: &SourceLocation) -> Option<char> {
+        let line = self.line(location.line.max(1))?;
+        line.get(location.column.checked_sub(1)? as usize..)?.utf8_chunks().next()?.valid().chars().next()
+    }
+
     /// Gives diagnostics that point into this source their line of text, and those that point nowhere its name.
     pub fn annotate(&self, diagnostics: &mut [Diagnostic]) {
         let annotate = |diagnostic: &mut Diagnostic| {
@@ -87,7 +97,7 @@ impl Source {
                 (location.line, location.column) = (1, 1);
             } else if location.file == *self.name {
                 let line = self.line(location.line);
-                diagnostic.source_line = line.map(|line| String::from_utf8_lossy(line).trim_end().into());
+                diagnostic.source_line = line.map(|line| shown(line).trim_end().into());
             }
         };
         for diagnostic in diagnostics {
@@ -106,9 +116,17 @@ impl Source {
         if self.is_bytecode() {
             return Ok(());
         }
+        if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = *self.bytes {
+            return Err(refuse(0, "the text is UTF-16".into()).help("save the file as UTF-8"));
+        }
         if let Some(position) = self.bytes.iter().position(|&b| b == 0) {
             return Err(refuse(position, "the text holds a NUL byte".into()).help("save the file as UTF-8"));
         }
         screen(&self.bytes).map_err(|(position, problem)| refuse(position, problem))
     }
+}
+
+/// Columns count bytes, so each byte that is not UTF-8 must stay one.
+fn shown(line: &[u8]) -> String {
+    line.utf8_chunks().map(|chunk| chunk.valid().to_owned() + &"?".repeat(chunk.invalid().len())).collect()
 }

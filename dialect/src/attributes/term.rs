@@ -20,7 +20,9 @@ impl Term {
     }
 
     pub fn parse(text: &str) -> Result<Self, SyntaxError> {
-        let mut rest = text;
+        // MLIR hands over the text between the brackets as it was written.
+        let bare: Vec<_> = text.lines().map(|line| line.split_once("//").map_or(line, |(code, _)| code)).collect();
+        let mut rest = &*bare.join(" ");
         match Self::take(&mut rest, 0) {
             Some(term) if rest.trim().is_empty() => Ok(term),
             _ => Err(SyntaxError::expected("words and numbers in the form `name<a, b>`", text)),

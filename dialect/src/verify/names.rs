@@ -127,6 +127,12 @@ pub(crate) fn explain_parse_error(error: &mut Diagnostic, source: &Source) {
             error.message = format!("call to `@{callee}`, which is not a function of this module");
             error.help = source.is_bytecode().then(|| format!("if it is: {}", call_in_region(callee)).into());
         }
+    } else if said == "unexpected character"
+        && let Some(character) = source.character_at(&error.location)
+    {
+        // Those that come with pasted text are invisible, or look like the right ones.
+        error.message = format!("{said} U+{:04X}", u32::from(character));
+        error.help = Some("outside comments and strings, MLIR is printable ASCII".into());
     }
 }
 
