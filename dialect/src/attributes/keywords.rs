@@ -65,6 +65,15 @@ keywords! {
 spelt_within!(AtomicKind, "atomic");
 
 impl AtomicKind {
+    /// Whether a store by the copy engine can reduce `element` so.
+    pub fn suits_copy_engine(self, element: Element) -> bool {
+        match self {
+            Self::Add => matches!(element, Element::F16 | Element::BF16 | Element::F32 | Element::I32),
+            Self::And | Self::Or | Self::Xor => element == Element::I32,
+            _ => false,
+        }
+    }
+
     pub fn applies_to(self, element: Element) -> bool {
         let wide_enough = element.bits() >= if element.is_float() { 16 } else { 8 };
         wide_enough

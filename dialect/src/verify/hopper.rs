@@ -104,7 +104,7 @@ pub(super) fn async_store(store: AsyncStore<'_>) -> Verdict {
     reduction(store.0, store.reduce())
 }
 
-pub(super) fn reduction(op: Op<'_>, kind: Option<AtomicKind>) -> Verdict {
+fn reduction(op: Op<'_>, kind: Option<AtomicKind>) -> Verdict {
     let (Some(kind), element) = (kind, op.operand(0).element()) else { return Ok(()) };
     require!(
         op,
@@ -112,6 +112,13 @@ pub(super) fn reduction(op: Op<'_>, kind: Option<AtomicKind>) -> Verdict {
         "a store cannot reduce {element} by `{}`",
         kind.name()
     );
+    Ok(())
+}
+
+pub(super) fn tma_reduction(op: Op<'_>, kind: Option<AtomicKind>) -> Verdict {
+    let (Some(kind), element) = (kind, op.operand(0).element()) else { return Ok(()) };
+    require!(op, kind.suits_copy_engine(element), "`mgpu.tma_store` cannot reduce by `{}` in {element}", kind.name();
+        "use `mgpu.async_store`, which takes every reduction");
     Ok(())
 }
 

@@ -43,7 +43,7 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
             .and(hopper::multicast(op, load.multicast()))
             .and(hopper::placement(op, load.map(), &load.coordinates(), &load.axes())),
         Kind::TmaStore(store) => hopper::directed(op, Space::Shared)
-            .and(hopper::reduction(op, store.reduce()))
+            .and(hopper::tma_reduction(op, store.reduce()))
             .and(hopper::placement(op, store.map(), &store.coordinates(), &store.axes())),
         Kind::TmaPrefetch(hint) => {
             hopper::prefetch(op).and(hopper::placement(op, hint.map(), &hint.coordinates(), &hint.axes()))

@@ -2,7 +2,6 @@
 
 use mgpu_dialect::{
     Element,
-    attributes::AtomicKind,
     ir::{Space, Value},
     ops::{Alloc, TensorMap, TmaLoad, TmaPrefetch, TmaStore},
 };
@@ -144,15 +143,7 @@ impl<'m> Lowering<'_, 'm> {
         let boxes = self.boxes(&to, store.map(), store.coordinates(), store.axes());
         let (name, kind) = match store.reduce() {
             None => ("cp.async", String::new()),
-            Some(kind @ (AtomicKind::Add | AtomicKind::And | AtomicKind::Or | AtomicKind::Xor)) => {
-                ("cp.reduce.async", format!(".{}", kind.name()))
-            }
-            Some(kind) => {
-                return self
-                    .errors
-                    .borrow_mut()
-                    .push(store.0.error(format!("`mgpu.tma_store` cannot reduce by `{}`", kind.name())));
-            }
+            Some(kind) => ("cp.reduce.async", format!(".{}", kind.name())),
         };
         let (rank, target) = (boxes.rank(), boxes.spelling(1));
         let text = format!(

@@ -47,6 +47,12 @@ impl<'m> Merger<'_, 'm> {
         Merged { ty, root, chain: Chain::resume(indexer) }
     }
 
+    /// What stands in for a poison ref: one with no element inside, so that its pointer is never followed.
+    pub(super) fn nowhere(&self, ty: Type<'m>) -> Merged<'m> {
+        let indexer = pattern(ty).map(|fixed, _| Int::Constant(fixed.unwrap_or(0)));
+        Merged { ty, root: self.e.op("ub.poison").value(self.pointer_for(ty)), chain: Chain::resume(indexer) }
+    }
+
     fn pointer_for(&self, ty: Type<'m>) -> Type<'m> {
         ty.as_ref().map_or(ty, |ty| self.e.cx().pointer(ty.space))
     }

@@ -153,6 +153,7 @@ impl<'m> Merger<'_, 'm> {
                 Merged { ty: op.result(0).ty(), root, chain: Chain::resume(indexer) }
             }
             Kind::Upstream(Upstream::Select) if op.result(0).ty().is_memref() => self.select(op)?,
+            Kind::Upstream(Upstream::Poison) if op.result(0).ty().is_memref() => self.nowhere(op.result(0).ty()),
             kind @ (Kind::Alloc(_) | Kind::Peer(_)) => {
                 diagnose::check_buffer(op, kind)?;
                 self.e.move_before(op.next().expect("a terminator"));

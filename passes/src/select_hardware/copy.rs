@@ -1,7 +1,7 @@
 //! Copies: by the copy engine where it can make them, and otherwise by ordinary accesses that complete in the same way.
 
 use mgpu_dialect::{
-    Diagnostic, Element, Function,
+    Diagnostic, Function,
     attributes::AtomicKind,
     ir::{Constant, Op, Space, Value},
     ops::{Arrive, Barriers, CommitStores, Kind, TmaLoad, TmaPrefetch, TmaStore, Wait, WaitStores},
@@ -88,12 +88,7 @@ impl<'m> Selector<'_, 'm> {
         if !stores && copy.fill.is_some_and(|fill| bits(fill) != Some(Constant::Splat(0))) {
             return Err("the fill is not a constant zero");
         }
-        let reduces = match copy.reduce {
-            Some(AtomicKind::Add) => matches!(element, Element::F16 | Element::BF16 | Element::F32 | Element::I32),
-            Some(AtomicKind::And | AtomicKind::Or | AtomicKind::Xor) => element == Element::I32,
-            other => other.is_none(),
-        };
-        if !reduces {
+        if copy.reduce.is_some_and(|kind| !kind.suits_copy_engine(element)) {
             return Err("it has no such reduction for this type");
         }
         let global = copy.to.filter(|_| stores).unwrap_or(copy.from);

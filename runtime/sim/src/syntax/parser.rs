@@ -190,6 +190,10 @@ impl<'a> Parser<'a> {
             Token::Dotted("func") => self.function(false),
             Token::Dotted("shared") => {
                 let (_, alignment) = self.element()?;
+                let limit = Space::Shared.capacity();
+                if alignment > limit {
+                    return Err(format!("a shared array is aligned to {alignment} bytes, and a block has {limit}"));
+                }
                 let storage = &mut self.module.storage;
                 storage.dynamic_shared_alignment = storage.dynamic_shared_alignment.max(alignment);
                 let name = self.tokens.name()?;

@@ -93,6 +93,7 @@ fn refusals_name_the_instruction_and_its_line() {
         ("", "twice: twice:", "declared twice"),
         ("", &format!("mov.b32 t, {};", "(".repeat(100_000)), "nests more than"),
         (".global .b64 huge[1000000000000];", "", "the limit is"),
+        (".extern .shared .align 2147483648 .b8 far[];", "", "aligned to 2147483648 bytes"),
         (".extern .func __nv_expf();", "call __nv_expf, ();", "`__nv_expf` has no body"),
         (".func f() { call f; }", "", "recursion"),
     ] {
