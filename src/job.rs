@@ -10,7 +10,7 @@ use mgpu_runtime::{Buffer, Function, Gpu, Stream};
 
 use crate::array::Storage;
 use crate::simulate::{self, Bytes};
-use crate::{Array, Error, Kernel, SimOptions, Specialization};
+use crate::{Array, Error, Kernel, LineCounts, SimOptions, Specialization};
 
 /// In the simulator, each storage begins at a multiple of this: the same on every run, and far from its neighbours.
 const SIMULATED_SPACING: u64 = 1 << 44;
@@ -126,7 +126,7 @@ impl Job<'_> {
 
     /// Runs the kernel to its end. After a fault too, the arrays hold what it wrote.
     pub fn run(&self, grid: Grid) -> Result<(), Error> {
-        let Some(function) = self.function else { return self.simulate(grid) };
+        let Some(function) = self.function else { return self.simulate(grid, &|_| {}).map(drop) };
         let uploaded = self.upload(function)?;
         uploaded.launch(grid)?;
         let ended = function.gpu().wait(Stream::DEFAULT);
@@ -182,7 +182,9 @@ impl Job<'_> {
         Ok(Uploaded { function, buffers, call })
     }
 
-    fn simulate(&self, grid: Grid) -> Result<(), Error> {
+    /// As [`run`](Self::run), but always in the simulator. Whenever some blocks end, `progress` is told how many, on
+    /// any thread. Gives the cost of each line's accesses, if [`SimOptions::counts`] asks for it.
+    pub fn simulate(&self, grid: Grid, progress: &(dyn Fn(u64) + Sync)) -> Result<Vec<LineCounts>, Error> {
         let args = self.memory.args(simulated_address);
         let call = self.kernel.signature().bind(&args)?;
         let mut locked = self.memory.lock();
@@ -197,7 +199,7 @@ impl Job<'_> {
                 (rest, address) = (after, end);
             }
         }
-        simulate::run(&self.specialization, grid, &call, mapped, &self.sim_options)
+        simulate::run(&self.specialization, grid, &call, mapped, &self.sim_options, progress)
     }
 }
 

@@ -54,4 +54,4 @@ pub use mgpu_artifact::{Arg, ArrayArg, Element, Facts, Fault, Grid, Param, Scala
 pub use mgpu_dialect::{Diagnostic, Diagnostics, Severity, Source, builder};
 pub use mgpu_passes::{Options, Stage, Target};
 pub use mgpu_runtime::{Buffer, Error as GpuError, Event, Gpu, Stream};
-pub use mgpu_sim::{Finding, FindingKind, Options as SimOptions, SimError};
+pub use mgpu_sim::{AccessCost, Finding, FindingKind, LineCounts, Options as SimOptions, SimError};

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::ops::Range;
 
 use mgpu_artifact::{Arg, Call, Element, FaultRecord, Grid, Param, Signature, TensorMapRecipe};
-use mgpu_sim::{Launch, Memory, TensorDim, TensorElement, TensorMap};
+use mgpu_sim::{Launch, LineCounts, Memory, TensorDim, TensorElement, TensorMap};
 
 use crate::{Error, Kernel, SimOptions, Specialization};
 
@@ -66,7 +66,7 @@ impl Kernel {
             };
             (addresses.start, bytes)
         });
-        run(&*self.select(&call)?, grid, &call, memory.collect(), options)
+        run(&*self.select(&call)?, grid, &call, memory.collect(), options, &|_| {}).map(drop)
     }
 }
 
@@ -99,7 +99,8 @@ pub(crate) fn run(
     call: &Call<'_>,
     regions: Vec<(u64, Bytes<'_>)>,
     options: &SimOptions,
-) -> Result<(), Error> {
+    progress: &(dyn Fn(u64) + Sync),
+) -> Result<Vec<LineCounts>, Error> {
     let _span = tracing::info_span!("simulate", kernel = ?call.signature().name).entered();
     let (program, variant) = (specialization.decoded(call.signature())?, specialization.variant());
     let mut record = [0; FaultRecord::BYTES];
@@ -115,11 +116,14 @@ pub(crate) fn run(
     let Signature { threads, cluster, .. } = *call.signature();
     let recipes = variant.tensor_maps.iter().filter(|_| !grid.is_empty());
     let tensor_maps = &recipes.map(|recipe| tensor_map(recipe, call)).collect::<Result<Vec<_>, _>>()?;
+    let mut counts = Vec::new();
     let ended = grid.parts(cluster)?.try_for_each(|part| {
         let params = &[call.words(), &part.hidden_params(FAULT_RECORD_ADDRESS)].concat();
         let (entry, shared_bytes) = (&variant.entry, variant.shared_bytes);
         let launch = Launch { entry, grid: part.blocks, cluster, threads, shared_bytes, params, tensor_maps };
-        let outcome = specialization.guard(call.signature(), || program.run(&launch, &mut memory, options))??;
+        let run = || program.run_with_progress(&launch, &mut memory, options, progress);
+        let outcome = specialization.guard(call.signature(), run)??;
+        counts.extend(outcome.counts);
         // As on a GPU, what a kernel prints goes to standard output, and is lost if that is closed.
         let _ = std::io::stdout().write_all(outcome.printed.as_bytes());
         let Some(mut finding) = outcome.finding else { return Ok(()) };
@@ -132,6 +136,6 @@ pub(crate) fn run(
     // A fault came before any finding, and its skipped access may be the cause of it.
     match FaultRecord::from_bytes(&record).fault(&variant.fault_sites) {
         Some(fault) => Err(Error::Fault(Box::new(fault))),
-        None => ended,
+        None => ended.map(|()| mgpu_sim::sum_by_line(counts)),
     }
 }

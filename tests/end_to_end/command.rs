@@ -20,6 +20,8 @@ tests![
     refused_input_exits_with_one,
     bad_flags_exit_with_two,
     a_fault_exits_with_three_and_saves_nothing,
+    a_finding_exits_with_three,
+    the_simulator_counts_by_line,
     a_built_kernel_prints,
     a_tile_prints_each_element_once;
     gpu: bench_gives_a_median,
@@ -184,6 +186,25 @@ fn a_fault_exits_with_three_and_saves_nothing() {
     examples/warp_max.mlir:21:5: error: out of bounds: index 2 is outside a dimension of extent 2, in block (2, 0, 0), thread 0
     ");
     assert_eq!(folder.read("y.npy"), None);
+}
+
+fn a_finding_exits_with_three() {
+    let line = "run examples/reverse_bits.mlir --device sim --arg count:8 --sim-steps 3";
+    let err = Folder::new().failure(3, line);
+    assert!(err.starts_with("examples/reverse_bits.mlir:") && err.contains("step budget"), "{err}");
+    assert!(err.contains("block (0, 0, 0), warp 0, lane 0"), "{err}");
+}
+
+fn the_simulator_counts_by_line() {
+    let line = "run examples/every_other.mlir --arg count:2048 --arg zeros:1024 --sim-counts --device";
+    let Ended { status, err, .. } = Folder::new().mgpu(&format!("{line} sim"));
+    let rows: Vec<Vec<_>> = err.lines().skip(1).map(|row| row.split_whitespace().collect()).collect();
+    // The load uses half of each sector, and the store all.
+    let sectors: Vec<_> =
+        rows.iter().map(|row| row[4].parse::<u32>().unwrap() - row[5].parse::<u32>().unwrap()).collect();
+    assert_eq!((status, &sectors[..], rows[1][5]), (0, &[128, 128][..], "0"), "{err}");
+    assert!(rows[0][5] != "0" && rows[0][6].starts_with("examples/every_other.mlir:"), "{err}");
+    assert!(Folder::new().failure(1, &format!("{line} gpu")).contains("--sim-counts"));
 }
 
 fn a_built_kernel_prints() {

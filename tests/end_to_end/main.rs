@@ -24,6 +24,7 @@ mod builder_values;
 mod command;
 mod examples;
 mod faults;
+mod findings;
 mod generated;
 mod hopper;
 mod numerics;
@@ -43,6 +44,7 @@ fn main() -> std::process::ExitCode {
         command::TESTS,
         examples::TESTS,
         faults::TESTS,
+        findings::TESTS,
         generated::TESTS,
         hopper::barriers::TESTS,
         hopper::clusters::TESTS,

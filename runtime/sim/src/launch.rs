@@ -30,18 +30,21 @@ impl Default for Launch<'_> {
 /// How to run a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Options {
-    /// Whether to look for races, uninitialised reads and misuse of `ld.global.nc`. The other checks cost nothing and
-    /// are always on.
+    /// Whether to look for races, uninitialised reads, misuse of `ld.global.nc` and threads that exit instead of
+    /// reaching a collective. The other checks are always on. Without these, a launch uses all cores.
     pub checks: bool,
     /// Picks the order in which warps run. The same seed gives the same run.
     pub seed: u64,
-    /// How many instructions warps may run, all together, without any block ending.
+    /// How many steps may pass without any block ending. A warp's instruction is one, and each lane that accesses
+    /// memory or synchronises adds another, so that the budget bounds the time.
     pub step_budget: u64,
+    /// Whether to count bank conflicts and uncoalesced sectors.
+    pub counts: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { checks: true, seed: 0, step_budget: 1 << 28 }
+        Self { checks: true, seed: 0, step_budget: 1 << 28, counts: false }
     }
 }
 

@@ -37,5 +37,5 @@ mod types;
 
 pub use launch::{Launch, Memory, Options};
 pub use program::Program;
-pub use report::{Finding, FindingKind, Location, Outcome, SimError, Site};
+pub use report::{AccessCost, Finding, FindingKind, LineCounts, Location, Outcome, SimError, Site, sum_by_line};
 pub use tensor::{TensorDim, TensorElement, TensorMap};

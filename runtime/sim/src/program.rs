@@ -55,7 +55,18 @@ impl Program {
 
     /// Runs one launch to its end or its first finding. The module's variables start afresh each time.
     pub fn run(&self, launch: &Launch<'_>, memory: &mut Memory<'_>, options: &Options) -> Result<Outcome, SimError> {
-        machine::run(self, launch, memory, options)
+        self.run_with_progress(launch, memory, options, &|_| {})
+    }
+
+    /// As [`run`](Self::run). Whenever some blocks end, `progress` is told how many, on the thread that ran them.
+    pub fn run_with_progress(
+        &self,
+        launch: &Launch<'_>,
+        memory: &mut Memory<'_>,
+        options: &Options,
+        progress: &(dyn Fn(u64) + Sync),
+    ) -> Result<Outcome, SimError> {
+        machine::run(self, launch, memory, options, progress)
     }
 }
 

@@ -19,6 +19,7 @@ pub(crate) const JUNK: u64 = 0xdead_beef_dead_beef;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Reg(pub u32);
 
+#[derive(Hash)]
 pub(crate) struct Registers(Vec<Row>);
 
 impl Registers {

@@ -108,4 +108,58 @@ pub struct Outcome {
     pub finding: Option<Finding>,
     /// What the kernel passed to `vprintf`.
     pub printed: String,
+    /// In order of file and line. Empty without [`Options::counts`](crate::Options::counts).
+    pub counts: Vec<LineCounts>,
+}
+
+/// What the accesses of one source line cost.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LineCounts {
+    pub file: String,
+    pub line: u32,
+    /// In passes over the banks. Each one beyond the least is a bank conflict.
+    pub shared: AccessCost,
+    /// In sectors of 32 bytes. Each one beyond the least is uncoalesced.
+    pub global: AccessCost,
+}
+
+/// The cost of some accesses, in the unit of their memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AccessCost {
+    /// How many times a warp made an access.
+    pub requests: u64,
+    /// What they cost.
+    pub taken: u64,
+    /// What they would cost at the best addresses.
+    pub least: u64,
+}
+
+impl AccessCost {
+    /// The bank conflicts, or the uncoalesced sectors.
+    pub fn excess(&self) -> u64 {
+        self.taken.saturating_sub(self.least)
+    }
+
+    pub(crate) fn add(&mut self, other: Self) {
+        self.requests += other.requests;
+        self.taken += other.taken;
+        self.least += other.least;
+    }
+}
+
+/// Gives one entry for each line, in order of file and line.
+pub fn sum_by_line(counts: impl IntoIterator<Item = LineCounts>) -> Vec<LineCounts> {
+    let mut counts: Vec<_> = counts.into_iter().collect();
+    counts.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
+    counts.dedup_by(|next, sum| {
+        let is_same = (&next.file, next.line) == (&sum.file, sum.line);
+        if is_same {
+            sum.shared.add(next.shared);
+            sum.global.add(next.global);
+        }
+        is_same
+    });
+    counts
 }

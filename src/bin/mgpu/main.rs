@@ -10,6 +10,7 @@ mod layout;
 mod run;
 #[cfg(test)]
 mod tests;
+mod watch;
 
 use std::process::ExitCode;
 

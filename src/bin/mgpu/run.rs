@@ -1,6 +1,6 @@
 //! `mgpu run` and `mgpu bench`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use mgpu::artifact::Shape;
 use mgpu::{Device, Error, Grid, Job, Kernel, Param, Signature, SimOptions, Value, array_file};
@@ -8,7 +8,7 @@ use mgpu::{Device, Error, Grid, Job, Kernel, Param, Signature, SimOptions, Value
 use crate::arguments::Arguments;
 use crate::failure::Failure;
 use crate::input::Input;
-use crate::output;
+use crate::{output, watch};
 
 #[derive(clap::Args)]
 struct Launch {
@@ -38,12 +38,15 @@ pub struct RunFlags {
     /// Picks the order in which the simulator runs warps
     #[arg(long, value_name = "N", default_value_t = SimOptions::default().seed)]
     sim_seed: u64,
-    /// How many instructions the simulator lets one block run
+    /// How many steps the simulator lets one block take
     #[arg(long, value_name = "N", default_value_t = SimOptions::default().step_budget)]
     sim_steps: u64,
-    /// Simulate faster, without looking for races and uninitialised reads
+    /// Simulate faster and on all cores, without looking for races and uninitialised reads
     #[arg(long)]
     no_sim_checks: bool,
+    /// Run in the simulator, and print the bank conflicts and uncoalesced sectors of each source line
+    #[arg(long)]
+    sim_counts: bool,
 }
 
 #[derive(clap::Args)]
@@ -111,7 +114,16 @@ pub fn run(flags: &RunFlags) -> Result<(), Failure> {
     let mut options = SimOptions::default();
     (options.seed, options.step_budget) = (flags.sim_seed, flags.sim_steps);
     options.checks &= !flags.no_sim_checks;
-    let job = flags.launch.prepare(&kernel, flags.device, &arguments)?.with_sim_options(options);
+    options.counts = flags.sim_counts;
+    let device = match flags.device {
+        Device::Gpu if flags.sim_counts => {
+            let problem = "only the simulator gives --sim-counts; leave out --device gpu";
+            return Err(Failure::in_file(Path::new(&*kernel.signature().location.file), problem));
+        }
+        _ if flags.sim_counts => Device::Sim,
+        device => device,
+    };
+    let job = flags.launch.prepare(&kernel, device, &arguments)?.with_sim_options(options);
     // Said last, so that standard error starts with the error, if there is one.
     let choice = (flags.device == Device::Auto).then(|| match (job.gpu(), job.why_no_gpu()) {
         (Some(gpu), _) => format!("ran on GPU {}, {}", gpu.ordinal(), gpu.name()),
@@ -119,7 +131,16 @@ pub fn run(flags: &RunFlags) -> Result<(), Failure> {
         (None, None) => "ran in the simulator".to_owned(),
     });
     let finish = || {
-        job.run(grid).map_err(|error| in_kernel(&kernel, error))?;
+        let blocks = flags.launch.grid.0.iter().copied().fold(1, u64::saturating_mul);
+        let ended = match job.gpu() {
+            Some(_) => job.run(grid).map(|()| Vec::new()),
+            None => watch::with_progress(blocks, |progress| job.simulate(grid, progress)),
+        };
+        let counts = ended.map_err(|error| in_kernel(&kernel, error))?;
+        if flags.sim_counts {
+            // Standard output may be taken by a saved array.
+            output::say(watch::table(&counts));
+        }
         if saves.is_empty() {
             return print_written(kernel.signature(), &arguments.values);
         }

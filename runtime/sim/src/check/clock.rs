@@ -3,7 +3,7 @@
 //! A slot stands for anything that accesses memory in an order of its own: each thread of a cluster, and after those,
 //! each stream of asynchronous work. It holds the latest of that one's epochs that is known to be past, or 0.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// What one thread, barrier or location of a cluster knows to be past.
 #[derive(Clone, Default)]
@@ -67,10 +67,10 @@ impl Clock {
     pub(super) fn export(&self, cluster: u32) -> GridClock {
         let single = (0..LEVELS).fold(Node::Leaf(self.own.clone()), |node, level| {
             let mut children = Box::<[GridClock; 16]>::default();
-            children[digit(cluster, level)] = GridClock(Some(Rc::new(node)));
+            children[digit(cluster, level)] = GridClock(Some(Arc::new(node)));
             Node::Branch(children)
         });
-        self.others.join(&GridClock(Some(Rc::new(single))))
+        self.others.join(&GridClock(Some(Arc::new(single))))
     }
 }
 
@@ -94,7 +94,7 @@ fn raise_all(epochs: &mut Vec<u32>, others: &[u32]) {
 /// When each cluster of a grid releases through one counter, the counter's clock grows to the size of the grid. Sharing
 /// makes a join cost only as much as the two clocks differ.
 #[derive(Clone, Default)]
-pub(super) struct GridClock(Option<Rc<Node>>);
+pub(super) struct GridClock(Option<Arc<Node>>);
 
 enum Node {
     Branch(Box<[GridClock; 16]>),
@@ -121,7 +121,7 @@ impl GridClock {
     }
 
     fn is(&self, other: &Self) -> bool {
-        self.0.as_ref().map(Rc::as_ptr) == other.0.as_ref().map(Rc::as_ptr)
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
 
     /// Gives one of the two, and not a copy, wherever that one holds the result.
@@ -148,6 +148,6 @@ impl GridClock {
             (Some(_), _) => return self.clone(),
             (None, _) => return other.clone(),
         };
-        Self(Some(Rc::new(node)))
+        Self(Some(Arc::new(node)))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! All synchronisation is a [`ClusterOrder::release`] into some [`Clock`], and later an acquire from that clock.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -29,13 +29,13 @@ pub(crate) struct ClusterOrder {
     threads: Vec<Thread>,
     added_slots: usize,
     /// What this cluster has released through each generic address.
-    released: FxHashMap<u64, Rc<Clock>>,
+    released: FxHashMap<u64, Arc<Clock>>,
     has_exported: bool,
 }
 
 #[derive(Default)]
 struct Thread {
-    known: Option<Rc<Clock>>,
+    known: Option<Arc<Clock>>,
     fences: Option<Box<Fences>>,
 }
 
@@ -46,14 +46,14 @@ struct Fences {
     cluster: Option<Moment>,
     device: Option<Moment>,
     /// What relaxed reads have met since.
-    seen_in_cluster: Vec<Rc<Clock>>,
+    seen_in_cluster: Vec<Arc<Clock>>,
     seen_in_device: GridClock,
 }
 
 /// What a thread knew at the end of one of its epochs.
 #[derive(Clone)]
 struct Moment {
-    known: Option<Rc<Clock>>,
+    known: Option<Arc<Clock>>,
     epoch: u32,
 }
 
@@ -67,16 +67,16 @@ impl Moment {
 
 impl Thread {
     fn known_mut(&mut self) -> &mut Clock {
-        Rc::make_mut(self.known.get_or_insert_default())
+        Arc::make_mut(self.known.get_or_insert_default())
     }
 
     /// Keeps `released` for the next fence to acquire.
-    fn see(&mut self, released: &Rc<Clock>) {
+    fn see(&mut self, released: &Arc<Clock>) {
         let seen = &mut self.fences.get_or_insert_default().seen_in_cluster;
         match seen.as_mut_slice() {
-            [.., last] if Rc::ptr_eq(last, released) => {}
-            [_, _, _, last] => Rc::make_mut(last).join(released),
-            _ => seen.push(Rc::clone(released)),
+            [.., last] if Arc::ptr_eq(last, released) => {}
+            [_, _, _, last] => Arc::make_mut(last).join(released),
+            _ => seen.push(Arc::clone(released)),
         }
     }
 }
@@ -139,7 +139,7 @@ impl ClusterOrder {
         let mut joined = None;
         for slot in each_lane(lanes).map(|lane| warp * WARP_SIZE + lane) {
             if let Some(known) = &self.threads[slot].known
-                && joined.replace(Rc::as_ptr(known)) != Some(Rc::as_ptr(known))
+                && joined.replace(Arc::as_ptr(known)) != Some(Arc::as_ptr(known))
             {
                 clock.join(known);
             }
@@ -148,8 +148,8 @@ impl ClusterOrder {
     }
 
     /// Lets `lanes` know what `clock` does. They have released into it and done nothing since, so it replaces theirs.
-    pub fn adopt(&mut self, warp: usize, lanes: Lanes, clock: &Rc<Clock>) {
-        each_lane(lanes).for_each(|lane| self.threads[warp * WARP_SIZE + lane].known = Some(Rc::clone(clock)));
+    pub fn adopt(&mut self, warp: usize, lanes: Lanes, clock: &Arc<Clock>) {
+        each_lane(lanes).for_each(|lane| self.threads[warp * WARP_SIZE + lane].known = Some(Arc::clone(clock)));
     }
 
     /// Changes what `lanes` know. Those that shared a clock still do, and `change` is told which they are.
@@ -157,11 +157,11 @@ impl ClusterOrder {
         while lanes != 0 {
             let threads = &self.threads[warp * WARP_SIZE..];
             let (known, place) =
-                (&threads[first_lane(lanes)].known, |known: &Option<_>| known.as_ref().map(Rc::as_ptr));
+                (&threads[first_lane(lanes)].known, |known: &Option<_>| known.as_ref().map(Arc::as_ptr));
             let alike = lanes_where(lanes, |lane| place(&threads[lane].known) == place(known));
             let mut clock = known.as_deref().cloned().unwrap_or_default();
             change(&mut clock, alike);
-            self.adopt(warp, alike, &Rc::new(clock));
+            self.adopt(warp, alike, &Arc::new(clock));
             lanes &= !alike;
         }
     }
@@ -179,7 +179,7 @@ impl ClusterOrder {
     }
 
     /// The end of a wait at a barrier. A relaxed one acquires only at each lane's next fence.
-    pub fn receive(&mut self, warp: usize, lanes: Lanes, acquires: bool, clock: &Rc<Clock>) {
+    pub fn receive(&mut self, warp: usize, lanes: Lanes, acquires: bool, clock: &Arc<Clock>) {
         if acquires {
             self.learn(warp, lanes, |known, _| known.join(clock));
         } else {
@@ -271,7 +271,7 @@ impl ClusterOrder {
             .then(|| Moment { known: self.threads[slot].known.clone(), epoch: self.end_epoch(slot / WARP_SIZE) });
         let fences = self.threads[slot].fences.as_deref();
         if let Some(moment) = now.as_ref().or(fences.and_then(|fences| fences.cluster.as_ref())) {
-            Rc::make_mut(self.released.entry(address).or_default()).join(&moment.clock(slot));
+            Arc::make_mut(self.released.entry(address).or_default()).join(&moment.clock(slot));
         }
         if is_global
             && semantics.scope == Scope::Device

@@ -12,16 +12,18 @@ pub(crate) enum Touch {
     StrongRead,
     Write,
     StrongWrite,
+    /// An atomic that stores some bits of a byte.
+    BitsWrite,
     Atomic,
 }
 
 impl Touch {
     pub fn writes(self) -> bool {
-        matches!(self, Self::Write | Self::StrongWrite | Self::Atomic)
+        matches!(self, Self::Write | Self::StrongWrite | Self::BitsWrite | Self::Atomic)
     }
 
     fn is_strong(self) -> bool {
-        matches!(self, Self::StrongRead | Self::StrongWrite | Self::Atomic)
+        matches!(self, Self::StrongRead | Self::StrongWrite | Self::BitsWrite | Self::Atomic)
     }
 
     pub fn name(self) -> &'static str {
@@ -29,7 +31,7 @@ impl Touch {
             Self::Read => "read",
             Self::NonCoherentRead => "non-coherent read",
             Self::StrongRead => "volatile or atomic read",
-            Self::Write => "write",
+            Self::Write | Self::BitsWrite => "write",
             Self::StrongWrite => "volatile or atomic write",
             Self::Atomic => "atomic update",
         }
@@ -201,7 +203,7 @@ impl Records {
     /// Adds a record, and keeps the list in proportion to the size of a cluster.
     fn insert(records: &mut Vec<Record>, accessor: &Accessor<'_>) {
         let mut new = accessor.record;
-        let mut foreign = [0; 6];
+        let mut foreign = [0; Touch::Atomic as usize + 1];
         records.retain_mut(|old| {
             if old.cluster != new.cluster {
                 foreign[old.touch as usize] += 1;
@@ -241,14 +243,19 @@ impl Cell {
             self.reads = Records::One(accessor.record);
             return writes.first().map_or(Ok(()), |write| Err(Conflict::NonCoherent(*write)));
         }
-        // The plain writes all stored the same value, so it is enough to follow one of them.
-        let mut plain = writes.iter().filter(|write| write.touch == Touch::Write);
-        if let Some(first) = plain.clone().next()
-            && !plain.any(|write| each_lane(write.lanes).any(|lane| accessor.follows_lane(write, lane).is_ok()))
-        {
-            return accessor.follows_lane(first, first_lane(first.lanes));
+        // The plain writes all stored the same value, so it is enough to follow one of them. So did those of bits.
+        let mut seen = [false; 2];
+        for write in writes {
+            let is_bits = write.touch == Touch::BitsWrite;
+            if write.touch != Touch::Write && (!is_bits || accessor.record.touch.is_strong()) {
+                accessor.agrees_with(write)?;
+            } else if !std::mem::replace(&mut seen[usize::from(is_bits)], true) {
+                let mut alike = writes.iter().filter(|other| other.touch == write.touch);
+                if !alike.any(|other| each_lane(other.lanes).any(|lane| accessor.follows_lane(other, lane).is_ok())) {
+                    return accessor.follows_lane(write, first_lane(write.lanes));
+                }
+            }
         }
-        writes.iter().filter(|write| write.touch != Touch::Write).try_for_each(|write| accessor.agrees_with(write))?;
         if self.non_coherent_read().is_none() {
             self.reads.add(accessor);
         }
@@ -275,8 +282,11 @@ impl Cell {
             writes.iter().chain(self.reads.as_slice()).try_for_each(|record| accessor.agrees_with(record))?;
             if touch == Touch::Write {
                 *self = Self::default();
+            } else if touch == Touch::BitsWrite {
+                let kept = writes.iter().copied().filter(|write| write.touch != touch);
+                self.writes = Records::Many(Box::new(kept.collect()));
             }
-        } else if touch != Touch::Write && writes.iter().any(|write| write.touch == Touch::Write) {
+        } else if touch == Touch::StrongWrite && writes.iter().any(|write| write.touch == Touch::Write) {
             return Ok(());
         }
         self.writes.add(accessor);
@@ -357,7 +367,7 @@ impl Shadow {
         let touch = accessor.record.touch;
         // The tensor cores read whole tiles, padding included.
         let needs_value = !self.starts_initialised
-            && !matches!(touch, Touch::Write | Touch::StrongWrite)
+            && !matches!(touch, Touch::Write | Touch::StrongWrite | Touch::BitsWrite)
             && accessor.record.unit != Unit::Matrix;
         let cells = &mut page.cells[(offset % PAGE_BYTES) >> page.grain..][..old.len() >> page.grain];
         for (at, cell) in cells.iter_mut().enumerate() {

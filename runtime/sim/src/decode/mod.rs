@@ -24,7 +24,7 @@ pub(crate) fn decode(module: Module<'_>) -> Result<Program, SimError> {
             })?);
         }
     }
-    isa::relax_guesses(code.iter_mut().map(|instruction| &mut instruction.op));
+    isa::mark_idioms(code.iter_mut().map(|instruction| &mut instruction.op));
     rank::assign(&module, &mut code)?;
     let entries = module.functions.into_iter().filter(|function| function.is_entry).map(|function| Entry {
         name: function.name.into(),

@@ -45,6 +45,17 @@ pub(crate) struct Access {
     pub registers: Vec<Reg>,
     /// None for an ordinary access.
     pub strong: Option<Semantics>,
+    pub idiom: Option<Idiom>,
+}
+
+/// What a compiler means by an access, as its neighbours show.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Idiom {
+    /// A load whose next access is an `atom.cas` of the same address. LLVM starts its compare-and-swap loops so. The
+    /// value is only a guess, which the swap checks, so it may race.
+    Guess,
+    /// An `and` and then an `or` of one address, which together store less than a byte.
+    StoreOfBits,
 }
 
 pub(crate) enum Action {
@@ -184,7 +195,7 @@ pub(super) fn load_store(d: &mut Decoder<'_, '_>) -> Decoded {
         (Action::Store, shape.registers(d, false)?, address)
     };
     skip_cache_hints(d)?;
-    Ok(Op::Access(Box::new(Access { action, address, element: shape.element(), registers, strong })))
+    Ok(Op::Access(Box::new(Access { action, address, element: shape.element(), registers, strong, idiom: None })))
 }
 
 pub(super) fn atomic(d: &mut Decoder<'_, '_>) -> Decoded {
@@ -218,21 +229,26 @@ pub(super) fn atomic(d: &mut Decoder<'_, '_>) -> Decoded {
     skip_cache_hints(d)?;
     let registers = results.unwrap_or_else(|| vec![d.sink(); operands.len()]);
     let action = Action::Atomic { op, operands, expected };
-    Ok(Op::Access(Box::new(Access { action, address, element: shape.element(), registers, strong })))
+    Ok(Op::Access(Box::new(Access { action, address, element: shape.element(), registers, strong, idiom: None })))
 }
 
-/// Makes a relaxed load of each plain one whose next access is an `atom.cas` of the same address.
-///
-/// LLVM starts its compare-and-swap loops so. The value is only a guess, which the swap checks, so it may race.
-pub(crate) fn relax_guesses<'o>(ops: impl DoubleEndedIterator<Item = &'o mut Op>) {
-    let mut swapped = None;
-    for op in ops.rev() {
-        let Op::Access(access) = op else { continue };
-        let place = Some((access.address, access.element.bytes() * access.registers.len()));
-        if matches!(access.action, Action::Load { non_coherent: false, .. }) && place == swapped {
-            access.strong.get_or_insert(Semantics::RELAXED);
+/// Takes instructions in the order of the text.
+pub(crate) fn mark_idioms<'o>(ops: impl Iterator<Item = &'o mut Op>) {
+    let mut accesses = ops.filter_map(|op| if let Op::Access(access) = op { Some(access) } else { None }).peekable();
+    let place = |access: &Access| (access.address, access.element.bytes() * access.registers.len());
+    while let Some(access) = accesses.next() {
+        let Some(next) = accesses.peek_mut().filter(|next| place(next) == place(access)) else { continue };
+        match (&access.action, &next.action) {
+            (Action::Load { non_coherent: false, .. }, Action::Atomic { expected, .. }) if !expected.is_empty() => {
+                access.strong.get_or_insert(Semantics::RELAXED);
+                access.idiom = Some(Idiom::Guess);
+            }
+            // LLVM makes an `or` of an `and` that clears nothing.
+            (Action::Atomic { op: Atomic::And | Atomic::Or, .. }, Action::Atomic { op: Atomic::Or, .. }) => {
+                (access.idiom, next.idiom) = (Some(Idiom::StoreOfBits), Some(Idiom::StoreOfBits));
+            }
+            _ => {}
         }
-        swapped = place.filter(|_| matches!(&access.action, Action::Atomic { expected, .. } if !expected.is_empty()));
     }
 }
 

@@ -21,7 +21,7 @@ mod special;
 use crate::decode::Decoder;
 use crate::registers::{Lanes, Reg, Registers, each_lane, fill_row};
 
-pub(crate) use access::{Access, Action, Atomic, Scope, Semantics, relax_guesses};
+pub(crate) use access::{Access, Action, Atomic, Idiom, Scope, Semantics, mark_idioms};
 pub(crate) use barrier::Barrier;
 pub(crate) use collective::{Collective, CollectiveKind};
 pub(crate) use control::{Call, Control, SlotCopy};

@@ -4,7 +4,7 @@ use super::memory::Request;
 use super::step::Flow;
 use super::{Checked, Turn};
 use crate::check::Touch;
-use crate::isa::{Access, Action};
+use crate::isa::{Access, Action, Atomic};
 use crate::registers::{Lanes, Reg, WARP_SIZE, each_lane, first_lane};
 use crate::report::FindingKind;
 use crate::space::Space;
@@ -17,7 +17,7 @@ fn element_mask(element: Type) -> u64 {
 
 impl Turn<'_, '_> {
     pub(super) fn access(&mut self, access: &Access, pc: u32, lanes: Lanes) -> Checked<Flow> {
-        let Access { ref action, address, element, ref registers, strong } = *access;
+        let Access { ref action, address, element, ref registers, strong, .. } = *access;
         let touch = match (action, strong) {
             (Action::Load { non_coherent: true, .. }, _) => Touch::NonCoherentRead,
             (Action::Load { .. }, None) => Touch::Read,
@@ -35,6 +35,8 @@ impl Turn<'_, '_> {
         if self.cluster.blocks.len() > 1 && matches!(address.space, None | Some(Space::Cluster)) {
             each_lane(lanes).try_for_each(|lane| self.visit(request(lane), None))?;
         }
+        self.count(lanes, request, false);
+        self.device.spend(lanes.count_ones());
         let mut is_poll = strong.is_some();
         let mut values = [0; WARP_SIZE];
         match action {
@@ -49,6 +51,12 @@ impl Turn<'_, '_> {
                     values[lane] = self.load_used_bytes(request(lane), *used)?;
                 }
             }
+            Action::Load { .. } if access.may_be_narrow() => each_lane(lanes).try_for_each(|lane| {
+                self.update_word(access, request(lane), 0, |_, old| {
+                    values[lane] = old;
+                    old
+                })
+            })?,
             Action::Load { .. } => self.update(lanes, request, |request, old| {
                 values[request.lane] = old;
                 old
@@ -66,7 +74,7 @@ impl Turn<'_, '_> {
                     return Err(self.fault(FindingKind::Stray, stray, "is in neither global nor shared memory"));
                 }
                 let (operand, compared) = (self.pack(element, operands), self.pack(element, expected));
-                self.update(lanes, request, |Request { lane, space, .. }, old| {
+                let mut change = |Request { lane, space, .. }, old: u128| {
                     let combine = |shift: u32| {
                         let new = op.apply(element, space, (old >> shift) as u64, (operand[lane] >> shift) as u64);
                         u128::from(new & element_mask(element)) << shift
@@ -79,14 +87,26 @@ impl Turn<'_, '_> {
                     is_poll &= new == old;
                     values[lane] = old;
                     new
-                })?;
+                };
+                if access.may_be_narrow() {
+                    for lane in each_lane(lanes) {
+                        let neutral = if *op == Atomic::And { u128::MAX } else { compared[lane] };
+                        self.update_word(access, request(lane), (operand[lane] ^ neutral) as u32, &mut change)?;
+                    }
+                } else {
+                    self.update(lanes, request, change)?;
+                }
             }
         }
         if !matches!(action, Action::Store) {
             self.unpack(access, lanes, &values);
         }
+        if touch.writes() && !is_poll {
+            self.device.spins.note_change();
+        }
         if is_poll && self.warp().polls.is_spinning(pc, first.address) {
-            self.cluster.polls_global |= first.space == Space::Global;
+            self.note_spin(pc);
+            self.cluster.gives_way |= first.space == Space::Global;
             self.cluster.time_out_waits(&self.device.program.code);
             return Ok(Flow::Yield);
         }

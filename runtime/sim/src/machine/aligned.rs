@@ -32,7 +32,7 @@ impl Turn<'_, '_> {
             Aligned::Move(matrices) => self.move_matrices(matrices, pc)?,
             Aligned::Fence => self.warp().products.fence(),
             Aligned::Commit => self.warp().products.commit(),
-            Aligned::Wait(pending) => self.await_products(*pending),
+            Aligned::Wait(pending) => self.await_products(*pending)?,
             Aligned::Multiply(multiply) if is_whole => {
                 self.multiply(multiply, pc)?;
                 self.cluster.warps[warps].iter_mut().for_each(|warp| warp.unpark(Lanes::MAX));
@@ -73,7 +73,10 @@ impl Turn<'_, '_> {
                 if matches!(space, Space::Shared | Space::Cluster) { address } else { space.window() + address };
             Request { pc, lane, space: Space::Shared, address, bytes: 16, touch, strong: None }
         };
-        self.update(Lanes::MAX >> (WARP_SIZE - 8 * op.registers.len()), request, |Request { lane, .. }, old| {
+        let lanes = Lanes::MAX >> (WARP_SIZE - 8 * op.registers.len());
+        self.count(lanes, request, true);
+        self.device.spend(lanes.count_ones());
+        self.update(lanes, request, |Request { lane, .. }, old| {
             if !op.stores {
                 rows[lane] = old;
             }

@@ -1,6 +1,6 @@
 //! The named barriers of a block. They count whole warps, each of which arrives once all its live lanes have.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::cluster::Cluster;
 use super::warp::Warp;
@@ -11,6 +11,7 @@ use crate::registers::{Lanes, WARP_SIZE, each_lane, first_lane};
 use crate::report::FindingKind;
 
 const BARRIERS: usize = 16;
+const MAX_WARPS: usize = 32;
 
 /// The barriers at which some warp has arrived.
 #[derive(Default)]
@@ -23,6 +24,8 @@ pub(super) struct Phase {
     /// The warps to wait for; none for all that have not exited.
     expected: Option<usize>,
     pub arrived: usize,
+    /// By warp of the block, the lanes that have arrived.
+    lanes: [Lanes; MAX_WARPS],
     clock: Clock,
     votes: u32,
     true_votes: u32,
@@ -75,7 +78,8 @@ impl Turn<'_, '_> {
             true_votes |= barrier.tally.map_or(0, |(_, vote, _)| vote.lanes(&warp.registers) & path.lanes);
         }
         self.arrive(agreed, first.waits, true_votes)
-            .map_err(|message| self.finding(FindingKind::Collective, leader.pc, first_lane(leader.lanes), message))
+            .map_err(|message| self.finding(FindingKind::Collective, leader.pc, first_lane(leader.lanes), message))?;
+        self.complete_barriers()
     }
 
     fn arrive(&mut self, (name, threads): Operands, waits: bool, true_votes: Lanes) -> Result<(), String> {
@@ -106,6 +110,7 @@ impl Turn<'_, '_> {
             ));
         }
         phase.arrived += 1;
+        phase.lanes[self.warp - block.warps.start] |= warp.live;
         phase.votes += warp.live.count_ones();
         phase.true_votes += true_votes.count_ones();
         if self.device.options.checks {
@@ -117,23 +122,28 @@ impl Turn<'_, '_> {
         } else {
             warp.unpark(warp.live);
         }
-        self.complete_barriers();
         Ok(())
     }
 
     /// Frees the warps at each barrier that has all its arrivals.
-    pub(super) fn complete_barriers(&mut self) {
+    pub(super) fn complete_barriers(&mut self) -> Checked {
         let Cluster { warps, blocks, order, .. } = &mut *self.cluster;
         let (block, checks) = (&mut blocks[self.rank], self.device.options.checks);
         let warps = &mut warps[block.warps.clone()];
         while let Some(at) = block.barriers.0.iter().position(|phase| phase.arrived >= phase.needed(warps)) {
-            let mut phase = block.barriers.0.swap_remove(at);
-            for (number, warp) in block.warps.clone().zip(&*warps) {
-                if checks && phase.expected.is_none() && warp.live == 0 {
-                    order.release(number, warp.present, &mut phase.clock);
-                }
+            let phase = block.barriers.0.swap_remove(at);
+            let is_for_all = phase.expected.is_none_or(|expected| expected == warps.len());
+            let deserters = |at: usize| warps[at].present & !warps[at].live & !phase.lanes[at];
+            if checks
+                && is_for_all
+                && let Some(absent) = (0..warps.len()).find(|&at| deserters(at) != 0)
+                && let Some(waiter) = warps.iter().position(|warp| warp.waits_at == Some(phase.name))
+            {
+                let (first, path, lanes) = (block.warps.start, warps[waiter].parked[0], deserters(absent));
+                let waiter = (first + waiter, first_lane(path.lanes), path.pc);
+                return Err(self.desertion("a barrier of the whole block", waiter, first + absent, lanes));
             }
-            let clock = Rc::new(phase.clock);
+            let clock = Arc::new(phase.clock);
             for (number, warp) in
                 block.warps.clone().zip(&mut *warps).filter(|(_, warp)| warp.waits_at == Some(phase.name))
             {
@@ -152,5 +162,6 @@ impl Turn<'_, '_> {
                 warp.unpark(warp.live);
             }
         }
+        Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! The copy engine. It moves pieces of 16 bytes between a run of shared memory and a run or a box of other memory.
 
 use super::memory::Request;
-use super::span::Agent;
+use super::transit::Transfer;
 use super::{Checked, Turn};
 use crate::check::Touch;
 use crate::decode::Address;
@@ -44,18 +44,22 @@ impl Turn<'_, '_> {
         let reduction = copy.reduction.map(|op| (op, plan.element));
         let near = |start: Request, at: usize| {
             let address = swizzle(start.address + (at * PIECE_BYTES) as u64, plan.swizzle_bytes, 0);
-            Request { address, ..start }
+            Request { address, bytes: PIECE_BYTES, ..start }
         };
-        let far = |piece: &Piece, touch| Request { space: plan.space, address: piece.address, touch, ..shared };
+        let far = |piece: &Piece, touch| Request {
+            space: plan.space,
+            address: piece.address,
+            bytes: PIECE_BYTES,
+            touch,
+            ..shared
+        };
 
         let Direction::Load { barrier, multicast } = copy.direction else {
             let [reader, writer] = [false, true].map(|writes| self.copy_stamp(GroupKind::Bulk, lane, writes));
             self.visit(shared, Some(reader))?;
             // The hardware writes a whole piece even where the tensor ends within it.
             for (at, piece) in plan.pieces.iter().enumerate().filter(|(_, piece)| piece.inside != 0) {
-                let mut data = [0; PIECE_BYTES];
-                self.span(near(shared, at), &Agent::new(reader), &mut data)?;
-                self.span(far(piece, write), &Agent { reduction, ..Agent::new(writer) }, &mut data)?;
+                self.transfer(Transfer::new((near(shared, at), reader), (far(piece, write), writer), reduction))?;
             }
             return Ok(());
         };
@@ -70,17 +74,18 @@ impl Turn<'_, '_> {
             if let Some(source) = plan.pieces.first().filter(|_| plan.space == Space::Shared) {
                 self.visit(far(source, Touch::Read), Some(stamp))?;
             }
-            targets.insert(
-                if rank == self.rank { 0 } else { targets.len() },
-                (start, Agent { reduction, ..Agent::new(stamp) }),
-            );
+            targets.insert(if rank == self.rank { 0 } else { targets.len() }, (start, stamp));
         }
         for (at, piece) in plan.pieces.iter().enumerate() {
-            let mut data = [0; PIECE_BYTES];
-            if piece.inside != 0 {
-                self.span(far(piece, Touch::Read), &targets[0].1, &mut data[..piece.inside])?;
+            let source = (Request { bytes: piece.inside, ..far(piece, Touch::Read) }, targets[0].1);
+            let mut transfer = Transfer::new(source, targets[0], reduction);
+            // A multicast reads once, and its first target may be the last to end.
+            if targets.len() > 1 {
+                self.read_source(&mut transfer)?;
             }
-            targets.iter().try_for_each(|(start, agent)| self.span(near(*start, at), agent, &mut { data }))?;
+            for &(start, stamp) in &targets {
+                self.transfer(Transfer { write: (near(start, at), stamp), ..transfer })?;
+            }
         }
         Ok(())
     }

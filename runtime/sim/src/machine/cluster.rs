@@ -9,10 +9,12 @@ use rustc_hash::FxHashMap;
 use super::barrier::Barriers;
 use super::mbarrier::Mbarriers;
 use super::peers::Meeting;
+use super::transit::Transit;
 use super::warp::Warp;
 use super::{Checked, Device, Turn, deadlock};
 use crate::check::{ClusterOrder, Record, Shadow};
 use crate::isa::Thread;
+use crate::launch::Bytes;
 use crate::registers::{Lanes, WARP_SIZE};
 use crate::space::Space;
 
@@ -29,8 +31,10 @@ pub(super) struct Cluster {
     pub order: ClusterOrder,
     pub mbarriers: Mbarriers,
     pub meeting: Meeting,
-    /// Set by a warp that keeps finding global memory unchanged, and so may be waiting for another cluster.
-    pub polls_global: bool,
+    pub transit: Transit,
+    /// Set by a warp that may be waiting for another cluster, since it keeps finding global memory unchanged, and by
+    /// one that is at the end of its head start.
+    pub gives_way: bool,
     /// The warp whose turn it is, if it can run.
     next: usize,
 }
@@ -52,7 +56,15 @@ pub(super) struct Block {
 
 pub(super) enum Progress {
     Finished,
-    Polling,
+    GaveWay,
+}
+
+impl Block {
+    /// Its shared memory, with the address of the first byte.
+    #[inline]
+    pub fn parts(&mut self) -> (u64, Bytes<'_>, Option<&mut Shadow>) {
+        (self.base, Bytes::Writable(&mut self.shared), self.shadow.as_mut())
+    }
 }
 
 impl Cluster {
@@ -78,8 +90,8 @@ impl Cluster {
                 spare_registers: 0,
             });
         }
-        let (order, mbarriers, meeting) = Default::default();
-        Self { number: 0, blocks, warps, order, mbarriers, meeting, polls_global: false, next: 0 }
+        let (order, mbarriers, meeting, transit) = Default::default();
+        Self { number: 0, blocks, warps, order, mbarriers, meeting, transit, gives_way: false, next: 0 }
     }
 
     pub fn start(&mut self, device: &mut Device<'_>, number: u32) {
@@ -117,22 +129,29 @@ impl Cluster {
 
     pub fn run(&mut self, device: &mut Device<'_>) -> Checked<Progress> {
         let warps = self.warps.len();
-        while !std::mem::take(&mut self.polls_global) {
+        while !std::mem::take(&mut self.gives_way) {
             self.deliver_signals(device)?;
             let (skipped, steps) = device.scheduler.next_turn(warps);
             let mut candidates = (0..warps).map(|later| (self.next + skipped + later) % warps);
             if let Some(warp) = candidates.find(|&warp| self.warps[warp].can_run()) {
                 self.next = warp + 1;
-                Turn::new(device, self, warp).run(steps)?;
+                let is_busy = !self.transit.is_empty() || !self.warps[warp].late.is_empty();
+                let mut turn = Turn::new(device, self, warp);
+                if is_busy && turn.device.scheduler.ends_early() {
+                    turn.end_all_work()?;
+                }
+                turn.run(steps)?;
             } else if !self.time_out_waits(&device.program.code) {
+                Turn::new(device, self, 0).end_all_work()?;
                 if let Some(finding) = deadlock::describe(device, self) {
                     return Err(Box::new(finding));
                 }
                 self.order.finish(&mut device.order);
+                (device.progress)(self.blocks.len() as u64);
                 return Ok(Progress::Finished);
             }
         }
-        Ok(Progress::Polling)
+        Ok(Progress::GaveWay)
     }
 
     /// The rank of the block in which an address of `space` lies, or should, for a thread of block `own`.

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 
 use super::memory::Request;
-use super::span::Agent;
+use super::transit::Transfer;
 use super::{Checked, Turn};
 use crate::check::{Stamp, Touch, Unit};
 use crate::isa::{GroupKind, Grouping, MAX_PENDING_GROUPS, SmallCopy};
-use crate::registers::{Lanes, WARP_SIZE, each_lane};
+use crate::registers::{Lanes, WARP_SIZE, each_lane, lanes_where};
 use crate::report::FindingKind;
 
 /// The copies of one kind that the lanes of a warp have issued.
@@ -46,7 +46,11 @@ impl Turn<'_, '_> {
         stamp
     }
 
-    pub(super) fn group_copies(&mut self, Grouping { kind, commits, waits, reads_only }: Grouping, lanes: Lanes) {
+    pub(super) fn group_copies(
+        &mut self,
+        Grouping { kind, commits, waits, reads_only }: Grouping,
+        lanes: Lanes,
+    ) -> Checked {
         for lane in each_lane(lanes) {
             if commits {
                 let epoch = self.seal_copies(kind, lane).epoch;
@@ -57,32 +61,42 @@ impl Turn<'_, '_> {
             if let Some(&epoch) = waits.and_then(|pending| self.copies(kind).groups[lane].get(pending)) {
                 for writes in [false, !reads_only] {
                     let stamp = Stamp { epoch, ..self.copy_stamp(kind, lane, writes) };
-                    self.cluster.order.await_stamp(self.warp, lane, stamp);
+                    if self.device.options.checks {
+                        self.cluster.order.await_stamp(self.warp, lane, stamp);
+                    } else {
+                        self.end_transfers(stamp.slot, epoch)?;
+                    }
                 }
             }
         }
+        Ok(())
     }
 
     pub(super) fn small_copy(&mut self, copy: &SmallCopy, pc: u32, lanes: Lanes) -> Checked {
         let ignored = copy.reads_nothing.map_or(0, |predicate| predicate.lanes(&self.warp().registers));
-        for lane in each_lane(lanes) {
-            let [from, to] = [(copy.from, Touch::Read), (copy.to, Touch::Write)].map(|(address, touch)| {
-                let (space, address) = self.resolve(address, lane);
+        let [from, to] = [(copy.from, Touch::Read), (copy.to, Touch::Write)].map(|(address, touch)| {
+            let bases = self.warp().registers[address.base];
+            move |lane: usize| {
+                let (space, address) = address.resolve(bases[lane]);
                 Request { pc, lane, space, address, bytes: copy.bytes, touch, strong: None }
-            });
-            let read = if ignored >> lane & 1 == 1 { 0 } else { self.warp().registers[copy.read_bytes][lane] as u32 };
-            let (agent, mut data) = (Agent::new(self.copy_stamp(GroupKind::Small, lane, true)), [0; 16]);
-            let data = &mut data[..copy.bytes];
-            let Some(source) = data.get_mut(..read as usize) else {
+            }
+        });
+        let sizes = self.warp().registers[copy.read_bytes];
+        let reading = lanes_where(lanes & !ignored, |lane| sizes[lane] as u32 != 0);
+        self.count(reading, from, false);
+        self.count(lanes, to, false);
+        for lane in each_lane(lanes) {
+            let read = if reading >> lane & 1 == 0 { 0 } else { sizes[lane] as u32 as usize };
+            if read > copy.bytes {
                 let message = format!("a `cp.async` of {} bytes cannot read {read}", copy.bytes);
                 return Err(self.finding(FindingKind::Asynchronous, pc, lane, message));
-            };
-            if read != 0 {
-                self.check_alignment(from)?;
-                self.span(from, &agent, source)?;
             }
-            self.check_alignment(to)?;
-            self.span(to, &agent, data)?;
+            if read != 0 {
+                self.check_alignment(from(lane))?;
+            }
+            self.check_alignment(to(lane))?;
+            let stamp = self.copy_stamp(GroupKind::Small, lane, true);
+            self.transfer(Transfer::new((Request { bytes: read, ..from(lane) }, stamp), (to(lane), stamp), None))?;
         }
         Ok(())
     }

@@ -86,7 +86,7 @@ fn members<T>(items: &[T], keep: impl Fn(usize, &T) -> bool) -> u32 {
 }
 
 /// A set as `0-3, 7`.
-fn ranges(set: u32) -> String {
+pub(super) fn ranges(set: u32) -> String {
     let (firsts, lasts) = (each_lane(set & !(set << 1)), each_lane(set & !(set >> 1)));
     let range = |(first, last)| if first == last { format!("{first}") } else { format!("{first}-{last}") };
     firsts.zip(lasts).map(range).collect::<Vec<_>>().join(", ")

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::cluster::Cluster;
 use super::memory::Request;
@@ -48,7 +48,7 @@ pub(super) struct State {
     slot: usize,
     past_epochs: u32,
     clock: Clock,
-    completed: Rc<Clock>,
+    completed: Arc<Clock>,
 }
 
 /// What a copy does to its barrier when it ends.
@@ -110,16 +110,17 @@ impl Cluster {
                 continue;
             };
             from = address;
-            let added = match effect {
-                Effect::Bytes(bytes) => state.add(0, -bytes),
+            let (added, slot, epoch) = match effect {
+                Effect::Bytes(bytes) => (state.add(0, -bytes), state.slot, u32::MAX),
                 Effect::Arrival(stamp) => {
                     state.clock.raise(stamp.slot, stamp.epoch);
-                    state.add(1, 0)
+                    (state.add(1, 0), stamp.slot, stamp.epoch)
                 }
             };
             let request = barrier_request(pc, lane, (Space::Cluster, address));
             let mut turn = Turn::new(device, self, warp);
             added.map_err(|problem| turn.misuse(request, &problem))?;
+            turn.end_transfers(slot, epoch)?;
             turn.advance_phase(request)?;
         }
         Ok(())
@@ -337,7 +338,7 @@ impl Turn<'_, '_> {
         state.past_epochs += 1;
         if self.device.options.checks {
             state.clock.raise(state.slot, state.past_epochs);
-            state.completed = Rc::new(state.clock.clone());
+            state.completed = Arc::new(state.clock.clone());
         }
         let code = &self.device.program.code;
         for warp in &mut self.cluster.warps[self.cluster.blocks[Space::rank_of(request.address)].warps.clone()] {
@@ -370,7 +371,7 @@ impl Turn<'_, '_> {
                 return Err(self.misuse(request, &problem));
             }
         }
-        let completed = Rc::clone(&state.completed);
+        let completed = Arc::clone(&state.completed);
         if self.device.options.checks {
             self.cluster.order.receive(self.warp, lanes, acquires, &completed);
             self.touch_barrier(request, lanes)?;

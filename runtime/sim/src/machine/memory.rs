@@ -1,98 +1,12 @@
 //! Finds the bytes behind an address, and lets lanes read or change them under all checks.
 
 use super::{Checked, Turn};
-use crate::check::{Conflict, Record, Shadow, Touch, Unit};
+use crate::check::{Conflict, Record, Touch, Unit};
 use crate::isa::Semantics;
-use crate::launch::{Bytes, Memory};
-use crate::program::Entry;
+use crate::launch::Bytes;
 use crate::registers::{Lanes, WARP_SIZE, each_lane, first_lane};
 use crate::report::{Finding, FindingKind};
 use crate::space::Space;
-
-pub(super) struct Region<'r> {
-    address: u64,
-    bytes: Bytes<'r>,
-    /// None where races are not looked for.
-    shadow: Option<Shadow>,
-}
-
-impl Region<'_> {
-    #[inline]
-    pub fn parts(&mut self) -> (u64, Bytes<'_>, Option<&mut Shadow>) {
-        (self.address, self.bytes.reborrow(), self.shadow.as_mut())
-    }
-
-    fn end(&self) -> u64 {
-        self.address.saturating_add(self.bytes.get().len() as u64)
-    }
-}
-
-impl Bytes<'_> {
-    #[inline]
-    pub(super) fn get(&self) -> &[u8] {
-        match self {
-            Self::Writable(bytes) => bytes,
-            Self::ReadOnly(bytes) => bytes,
-        }
-    }
-
-    #[inline]
-    fn reborrow(&mut self) -> Bytes<'_> {
-        match self {
-            Self::Writable(bytes) => Bytes::Writable(bytes),
-            Self::ReadOnly(bytes) => Bytes::ReadOnly(bytes),
-        }
-    }
-}
-
-/// Global memory and the entry's parameters.
-pub(super) struct DeviceMemory<'r> {
-    /// In order of address.
-    regions: Vec<Region<'r>>,
-    params: Vec<u8>,
-}
-
-impl<'r> DeviceMemory<'r> {
-    pub fn new(
-        memory: &'r mut Memory<'_>,
-        variables: &'r mut [u8],
-        entry: &Entry,
-        params: &[u64],
-        checks: bool,
-    ) -> Result<Self, String> {
-        let region = |address, bytes: Bytes<'r>, checked: bool| Region {
-            shadow: (checks && checked).then(|| Shadow::new(address, bytes.get().len(), true)),
-            address,
-            bytes,
-        };
-        let mappings = memory.regions.iter_mut().filter(|mapping| !mapping.bytes.get().is_empty());
-        let mut regions: Vec<_> =
-            mappings.map(|mapping| region(mapping.address, mapping.bytes.reborrow(), mapping.checked)).collect();
-        regions.sort_by_key(|region| region.address);
-        regions.push(region(Space::Global.first_address(), Bytes::Writable(variables), true));
-        if let Some([low, high]) = regions.array_windows().find(|[low, high]| low.end() > high.address) {
-            return Err(format!(
-                "the region from {:#x} to {:#x} runs into what starts at {:#x}",
-                low.address,
-                low.end(),
-                high.address
-            ));
-        }
-        let mut bytes = Vec::new();
-        for (param, value) in entry.params.iter().zip(params) {
-            bytes.resize(param.address as usize, 0);
-            bytes.extend(&value.to_le_bytes()[..param.bytes as usize]);
-        }
-        Ok(Self { regions, params: bytes })
-    }
-
-    /// The last region that starts at or below `address`, or else the first.
-    #[inline]
-    pub fn nearest(&mut self, address: u64) -> &mut Region<'r> {
-        let at = self.regions.partition_point(|region| region.address <= address);
-        &mut self.regions[at.saturating_sub(1)]
-    }
-}
 
 /// An access by one lane, of 1, 2, 4, 8 or 16 bytes.
 #[derive(Clone, Copy)]
@@ -152,12 +66,12 @@ impl Turn<'_, '_> {
         let Request { pc, space, touch, strong, .. } = first;
         self.check_alignment(first)?;
         let (device, cluster) = (&mut *self.device, &mut *self.cluster);
+        let mut lock = None;
         let (base, mut memory, mut shadow) = match space {
-            Space::Global => device.memory.nearest(first.address).parts(),
+            Space::Global => device.memory.nearest(first.address).parts(first.address, &mut lock),
             Space::Shared | Space::Cluster => {
                 let owner = cluster.owner(self.rank, space, first.address);
-                let block = &mut cluster.blocks[owner];
-                (block.base, Bytes::Writable(&mut block.shared), block.shadow.as_mut())
+                cluster.blocks[owner].parts()
             }
             Space::Local => (0, Bytes::Writable(cluster.warps[self.warp].local(first.lane)), None),
             Space::Const => (0, Bytes::ReadOnly(&device.program.storage.constant), None),
@@ -228,6 +142,8 @@ impl Turn<'_, '_> {
 
     #[cold]
     pub(super) fn out_of_bounds(&self, request: Request, base: u64, size: usize) -> Box<Finding> {
+        let is_global = request.space == Space::Global;
+        let (base, size) = if is_global { self.device.memory.nearest_bounds(request.address) } else { (base, size) };
         let problem =
             format!("is out of bounds; the nearest {} memory is the {size} bytes at {base:#x}", request.space);
         self.fault(FindingKind::Stray, request, &problem)

@@ -1,4 +1,4 @@
-//! Runs a launch. This file schedules clusters; `cluster` schedules their warps, and `warp` a warp's divergent lanes.
+//! Runs a launch. `grid` schedules clusters, `cluster` their warps, and `warp` a warp's divergent lanes.
 
 mod access;
 mod aligned;
@@ -7,20 +7,26 @@ mod bulk;
 mod cluster;
 mod collective;
 mod copy;
+mod counts;
 mod deadlock;
+mod grid;
+mod idle;
+mod late;
 mod mbarrier;
 mod memory;
+mod narrow;
 mod peers;
 mod print;
 mod products;
+mod region;
 mod scheduler;
 mod span;
 mod step;
+mod transit;
 mod warp;
 mod wgmma;
 
 use crate::check::DeviceOrder;
-use crate::isa::MULTIPROCESSORS;
 use crate::launch::{Launch, Memory, Options};
 use crate::program::{Entry, Program};
 use crate::registers::WARP_SIZE;
@@ -28,8 +34,10 @@ use crate::report::{Finding, FindingKind, Outcome, SimError, Site};
 use crate::space::Space;
 use crate::syntax::Variable;
 
-use cluster::{Cluster, Progress};
-use memory::DeviceMemory;
+use cluster::Cluster;
+use counts::Counts;
+use grid::Queue;
+use region::{DeviceMemory, SharedMapping};
 use scheduler::Scheduler;
 
 const MAX_CLUSTER_BLOCKS: u64 = 16;
@@ -39,7 +47,7 @@ const TENSOR_MAP_ALIGNMENT: u64 = 64;
 /// A finding stops the launch.
 type Checked<T = ()> = Result<T, Box<Finding>>;
 
-/// What all blocks of a launch share.
+/// What all blocks of a launch share. Each core that gives head starts has one of its own, over the same memory.
 struct Device<'r> {
     program: &'r Program,
     entry: &'r Entry,
@@ -53,6 +61,11 @@ struct Device<'r> {
     steps: u64,
     /// The step by which some block must have ended.
     deadline: u64,
+    /// Whether clusters must stop before they do anything whose order others can see.
+    gives_head_starts: bool,
+    spins: idle::Spins,
+    counts: Counts,
+    progress: &'r (dyn Fn(u64) + Sync),
 }
 
 pub(crate) fn run(
@@ -60,25 +73,41 @@ pub(crate) fn run(
     launch: &Launch<'_>,
     memory: &mut Memory<'_>,
     options: &Options,
+    progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Outcome, SimError> {
     let entry = find_entry(program, launch).map_err(SimError::Launch)?;
     let clusters = count_clusters(entry, launch).map_err(SimError::Launch)?;
     let mut global_variables = program.storage.global.clone();
-    let mut device = Device {
+    let mappings = region::mappings(memory, &mut global_variables).map_err(SimError::Launch)?;
+    let device = |regions, gives_head_starts| Device {
         program,
         entry,
         launch: *launch,
         options: *options,
-        memory: DeviceMemory::new(memory, &mut global_variables, entry, launch.params, options.checks)
-            .map_err(SimError::Launch)?,
+        memory: DeviceMemory::new(regions, entry, launch.params),
         order: DeviceOrder::default(),
         scheduler: Scheduler::new(options.seed),
         printed: Vec::new(),
         steps: 0,
         deadline: options.step_budget,
+        gives_head_starts,
+        spins: idle::Spins::default(),
+        counts: vec![Default::default(); if options.counts { program.code.len() } else { 0 }],
+        progress,
     };
-    let finding = device.run(clusters).err().map(|finding| *finding);
-    Ok(Outcome { finding, printed: String::from_utf8_lossy(&device.printed).into_owned() })
+    let shared: Vec<_>;
+    let (mut device, cores) = if options.checks {
+        (device(mappings.into_iter().map(|mapping| mapping.into_region()).collect(), false), Vec::new())
+    } else {
+        shared = mappings.into_iter().map(SharedMapping::new).collect();
+        let regions = || shared.iter().map(SharedMapping::region).collect();
+        let cores = std::thread::available_parallelism().map_or(1, usize::from).min(clusters as usize);
+        (device(regions(), false), (0..cores).map(|_| device(regions(), true)).collect())
+    };
+    let mut queue = Queue::new(clusters, cores);
+    let finding = device.run(&mut queue).err().map(|finding| *finding);
+    let counts = counts::by_line(program, queue.cores.iter().chain([&device]).map(|core| &core.counts));
+    Ok(Outcome { finding, printed: String::from_utf8_lossy(&device.printed).into_owned(), counts })
 }
 
 fn find_entry<'p>(program: &'p Program, launch: &Launch<'_>) -> Result<&'p Entry, String> {
@@ -136,33 +165,9 @@ fn count_clusters(entry: &Entry, &Launch { grid, cluster, .. }: &Launch<'_>) -> 
 }
 
 impl Device<'_> {
-    /// Runs clusters one at a time and in order. More become resident only while all that are poll global memory.
-    fn run(&mut self, clusters: u32) -> Checked {
-        let most_resident = MULTIPROCESSORS as usize * (64 / self.block_warps()).min(32) / self.cluster_size();
-        let mut waiting = 0..clusters;
-        let (mut resident, mut spare) = (Vec::new(), Vec::new());
-        let mut wanted = 1;
-        loop {
-            for number in waiting.by_ref().take(wanted - resident.len()) {
-                let mut cluster = spare.pop().unwrap_or_else(|| Cluster::new(self));
-                cluster.start(self, number);
-                resident.push(cluster);
-            }
-            let before = resident.len();
-            if before == 0 {
-                return Ok(());
-            }
-            for mut cluster in std::mem::take(&mut resident) {
-                match cluster.run(self)? {
-                    Progress::Polling => resident.push(cluster),
-                    Progress::Finished => {
-                        self.deadline = self.steps.saturating_add(self.options.step_budget);
-                        spare.push(cluster);
-                    }
-                }
-            }
-            wanted = if resident.len() == before { (2 * before).min(most_resident) } else { resident.len().max(1) };
-        }
+    /// Takes steps from the budget for work that is slow to simulate, and leaves the time as it is.
+    fn spend(&mut self, steps: u32) {
+        self.deadline = self.deadline.saturating_sub(steps.into());
     }
 
     fn block_warps(&self) -> usize {

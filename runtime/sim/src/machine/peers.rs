@@ -1,6 +1,6 @@
 //! What the blocks of a cluster do together: their barrier, and the rule that shared memory outlives its visitors.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::memory::Request;
 use super::{Checked, Turn};
@@ -15,7 +15,7 @@ pub(super) struct Meeting {
     has_arrivals: bool,
     clock: Clock,
     /// None until the barrier first completes.
-    completed: Option<Rc<Clock>>,
+    completed: Option<Arc<Clock>>,
 }
 
 impl Turn<'_, '_> {
@@ -52,7 +52,7 @@ impl Turn<'_, '_> {
             }
         }
         cluster.meeting.has_arrivals = false;
-        cluster.meeting.completed = Some(Rc::new(cluster.meeting.clock.clone()));
+        cluster.meeting.completed = Some(Arc::new(cluster.meeting.clock.clone()));
         (0..cluster.warps.len()).for_each(|warp| self.pass_cluster_barrier(warp));
     }
 

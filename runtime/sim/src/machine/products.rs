@@ -97,19 +97,17 @@ impl Turn<'_, '_> {
 
     /// Lets a multiplication take its registers in all warps of the warpgroup, and gives the stamp of its reads.
     pub(super) fn issue_product(&mut self, op: &Multiply, pc: u32) -> Checked<Stamp> {
-        let warps = self.warpgroup();
+        let (warps, checks) = (self.warpgroup(), self.device.options.checks);
         let Products { slot, issued, .. } = self.warp().products;
         let slot = slot.unwrap_or_else(|| self.cluster.order.add_slots(1));
         let number = issued.number.saturating_add(1);
-        if self.device.options.checks {
-            let epochs = std::array::from_fn(|part| self.cluster.order.end_epoch(warps.start + part));
-            for warp in warps {
-                Turn::new(self.device, self.cluster, warp).take_registers(op, pc, number)?;
-                let products = &mut self.cluster.warps[warp].products;
-                (products.slot, products.issued) = (Some(slot), Issue { number, epochs });
-            }
-        } else {
-            self.cluster.warps[warps].iter_mut().for_each(|warp| warp.products.slot = Some(slot));
+        let mut epochs = [0; WARPGROUP_WARPS];
+        for (epoch, warp) in epochs.iter_mut().zip(warps.clone()).filter(|_| checks) {
+            *epoch = self.cluster.order.end_epoch(warp);
+            Turn::new(self.device, self.cluster, warp).take_registers(op, pc, number)?;
+        }
+        for warp in &mut self.cluster.warps[warps] {
+            (warp.products.slot, warp.products.issued) = (Some(slot), Issue { number, epochs });
         }
         Ok(Stamp { unit: Unit::Matrix, slot, epoch: number })
     }
@@ -152,15 +150,19 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn await_products(&mut self, pending: usize) {
+    pub(super) fn await_products(&mut self, pending: usize) -> Checked {
         let first_warp = self.warpgroup().start;
         let products = &mut self.cluster.warps[self.warp].products;
         if let Some(&Issue { number, epochs }) = products.groups.get(pending)
             && let Some(slot) = products.slot.filter(|_| number > products.retired)
         {
             products.retired = number;
+            if !self.device.options.checks {
+                return self.end_products(number);
+            }
             let stamp = Stamp { unit: Unit::Matrix, slot, epoch: number };
             self.cluster.order.await_product(self.warp, stamp, first_warp, &epochs);
         }
+        Ok(())
     }
 }

@@ -10,13 +10,18 @@ impl Scheduler {
         Self { state: (seed != 0).then_some(seed) }
     }
 
+    /// One that does not depend on which clusters ran before.
+    pub fn for_cluster(seed: u64, cluster: u32) -> Self {
+        Self { state: (seed != 0).then(|| seed ^ u64::from(cluster).wrapping_mul(0x9e37_79b9_7f4a_7c15)) }
+    }
+
     /// How many warps to pass over, and how many steps the next one may take.
     pub fn next_turn(&mut self, warps: usize) -> (usize, u64) {
         let Some(state) = self.advance() else { return (0, 1 << 14) };
         ((state >> 48) as usize % warps, 1 + (state >> 38 & 0x3ff >> (state >> 35 & 7)))
     }
 
-    /// Whether a copy ends now, though no one waits for it yet.
+    /// Whether asynchronous work ends now, though no one waits for it yet.
     pub fn ends_early(&mut self) -> bool {
         self.advance().is_some_and(|state| state >> 62 == 0)
     }

@@ -1,7 +1,7 @@
 //! Accesses by the units that work asynchronously.
 //!
-//! Data moves when an operation is issued. It is the operation's end that comes late: its accesses carry a stamp that
-//! only the right wait releases, so the checks find whatever touches the same bytes before that.
+//! An operation's accesses carry a stamp that only the right wait releases, so the checks find whatever touches the
+//! same bytes before that.
 
 use super::memory::Request;
 use super::{Checked, Turn};
@@ -31,12 +31,13 @@ impl Turn<'_, '_> {
     pub(super) fn span(&mut self, request: Request, agent: &Agent<'_>, data: &mut [u8]) -> Checked {
         let request @ Request { pc, lane, space, address, touch, .. } = Request { bytes: data.len(), ..request };
         let (device, cluster) = (&mut *self.device, &mut *self.cluster);
+        device.spend(1);
+        let mut lock = None;
         let (base, mut memory, shadow) = if space == Space::Global {
-            device.memory.nearest(address).parts()
+            device.memory.nearest(address).parts(address, &mut lock)
         } else {
             let owner = cluster.owner(self.rank, space, address);
-            let block = &mut cluster.blocks[owner];
-            (block.base, Bytes::Writable(&mut block.shared), block.shadow.as_mut())
+            cluster.blocks[owner].parts()
         };
         let offset = address.wrapping_sub(base) as usize;
         let Some(old) = memory.get().get(offset..).and_then(|rest| rest.get(..data.len())) else {

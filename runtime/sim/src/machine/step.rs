@@ -41,8 +41,16 @@ impl Turn<'_, '_> {
                 self.device.steps += 1;
                 let instruction = &code[pc as usize];
                 let active = instruction.guard.map_or(lanes, |guard| lanes & guard.lanes(&self.warp().registers));
-                if let Some(uses) = instruction.uses.as_ref().filter(|_| active != 0 && self.device.options.checks) {
-                    self.watch_registers(uses, pc, first_lane(active))?;
+                if self.device.gives_head_starts && active != 0 && self.needs_order(&instruction.op, active) {
+                    self.warp().resume(pc, lanes);
+                    self.cluster.gives_way = true;
+                    return Ok(());
+                }
+                match &instruction.uses {
+                    Some(_) if active == 0 => {}
+                    Some(uses) if self.device.options.checks => self.watch_registers(uses, pc, first_lane(active))?,
+                    Some(uses) if !self.warp().late.is_empty() => self.follow_promises(uses, active)?,
+                    _ => {}
                 }
                 pc = match &instruction.op {
                     _ if active == 0 => pc + 1,
@@ -74,7 +82,7 @@ impl Turn<'_, '_> {
             return Ok(());
         }
         let message = format!(
-            "no block ended within the step budget of {} instructions; look for an endless loop, or raise the budget",
+            "no block ended within the step budget of {}; look for an endless loop, or raise the budget",
             self.device.options.step_budget
         );
         Err(self.finding(FindingKind::StepBudget, pc, first_lane(lanes), message))
@@ -85,6 +93,9 @@ impl Turn<'_, '_> {
         let Warp { registers, failed_waits, .. } = &mut self.cluster.warps[self.warp];
         if matches!(op, Op::Access(_) | Op::Barrier(_) | Op::SmallCopy(_) | Op::BulkCopy(_) | Op::Aligned(_)) {
             *failed_waits = 0;
+        }
+        if matches!(op, Op::Barrier(_) | Op::Collective(_) | Op::ClusterBarrier(_) | Op::Mbarrier(_)) {
+            self.device.spend(lanes.count_ones());
         }
         match op {
             Op::Compute(compute) => compute(registers, lanes),
@@ -99,8 +110,8 @@ impl Turn<'_, '_> {
             Op::ProxyFence(spaces) if self.device.options.checks => {
                 self.cluster.order.fence_proxy(self.warp, lanes, *spaces)
             }
-            Op::Grouping(grouping) if self.device.options.checks => self.group_copies(*grouping, lanes),
-            Op::Fence(_) | Op::ProxyFence(_) | Op::Grouping(_) => {}
+            Op::Fence(_) | Op::ProxyFence(_) => {}
+            Op::Grouping(grouping) => self.group_copies(*grouping, lanes)?,
             Op::Mbarrier(op) => return self.mbarrier(op, pc, lanes),
             Op::SmallCopy(copy) => self.small_copy(copy, pc, lanes)?,
             Op::BulkCopy(copy) => each_lane(lanes).try_for_each(|lane| self.bulk_copy(copy, pc, lane))?,
@@ -151,12 +162,13 @@ impl Turn<'_, '_> {
                 }
             }
             Control::Exit => {
-                // No one waits for a lane that has exited.
+                // The hardware waits for no lane that has exited.
                 self.warp().live &= !lanes;
-                self.complete_collectives();
+                self.warp().exit = Path { pc, lanes };
+                self.complete_collectives()?;
                 self.arrive_if_whole()?;
                 if self.warp().live == 0 {
-                    self.complete_barriers();
+                    self.complete_barriers()?;
                     self.check_departure(pc, first_lane(lanes))?;
                 }
                 self.complete_cluster_barrier();

@@ -1,6 +1,8 @@
 //! A warp: its registers, and where each of its lanes stands.
 
 use super::copy::Copies;
+use super::idle::LastSpin;
+use super::late::LateProducts;
 use super::products::Products;
 use crate::isa::Op;
 use crate::program::{Instruction, Program};
@@ -21,6 +23,8 @@ pub(super) struct Warp {
     pub present: Lanes,
     /// Those that have not exited.
     pub live: Lanes,
+    /// The lanes that exited last, and where.
+    pub exit: Path,
     ready: Vec<Path>,
     /// At a collective or a barrier.
     pub parked: Vec<Path>,
@@ -29,6 +33,7 @@ pub(super) struct Warp {
     /// Lanes that spin, and run again only once the others have had their turn.
     yielded: Lanes,
     pub polls: Polls,
+    pub last_spin: LastSpin,
     /// How many waits at mbarriers have failed since the warp last did something that others can see.
     pub failed_waits: u32,
     /// The lanes that have arrived in the present phase of the cluster's barrier.
@@ -38,6 +43,7 @@ pub(super) struct Warp {
     /// By kind of group, once there are any.
     pub copies: [Option<Box<Copies>>; 2],
     pub products: Products,
+    pub late: LateProducts,
     /// What `setmaxnreg` has left each thread.
     pub register_count: Option<u32>,
 }
@@ -59,16 +65,19 @@ impl Warp {
             local: vec![JUNK as u8; program.storage.local_bytes as usize * WARP_SIZE],
             present,
             live: 0,
+            exit: Path { pc: 0, lanes: 0 },
             ready: Vec::new(),
             parked: Vec::new(),
             waits_at: None,
             yielded: 0,
             polls: Polls::default(),
+            last_spin: LastSpin::default(),
             failed_waits: 0,
             arrived_in_cluster: 0,
             passes_in_cluster: 0,
             copies: [None, None],
             products: Products::default(),
+            late: LateProducts::default(),
             register_count: None,
         }
     }

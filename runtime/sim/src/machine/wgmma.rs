@@ -53,11 +53,15 @@ impl Descriptor {
 type Line = [u8; DEPTH_BYTES];
 
 impl Turn<'_, '_> {
-    /// Runs a multiplication for the whole warpgroup.
+    /// Issues a multiplication for the whole warpgroup.
     pub(super) fn multiply(&mut self, op: &Multiply, pc: u32) -> Checked {
-        let (warps, depth) = (self.warpgroup(), DEPTH_BYTES / op.a.element.bytes());
         self.check_uniform(op, pc)?;
         let stamp = self.issue_product(op, pc)?;
+        if self.device.options.checks { self.compute_product(op, pc, stamp) } else { self.defer_product(op, pc, stamp) }
+    }
+
+    pub(super) fn compute_product(&mut self, op: &Multiply, pc: u32, stamp: Stamp) -> Checked {
+        let (warps, depth) = (self.warpgroup(), DEPTH_BYTES / op.a.element.bytes());
         let (mut a, mut b) = ([[0; DEPTH_BYTES]; ROWS_PER_WARP], vec![[0; DEPTH_BYTES]; op.columns]);
         let mut b_by_depth = Vec::new();
         for (part, warp) in (0..WARPGROUP_WARPS).zip(warps) {

@@ -57,11 +57,23 @@ fn lanes_reconverge_after_loops_and_blocks_out_of_line() {
 }
 
 #[test]
-fn no_one_waits_for_threads_that_have_exited() {
+fn only_the_checks_miss_threads_that_have_exited() {
     let body = "st.shared.b32 [sh], t; setp.ge.u32 %p0, t, 40; @%p0 ret;
         redux.sync.add.u32 %r0, 1, -1; setp.lt.u32 %p1, t, 35; bar.red.popc.u32 %r1, 0, %p1;
         ld.shared.b32 %r2, [s+396]; mad.wide.u32 %d0, t, 16, g; st.global.v4.b32 [%d0], {%r0, %r1, %r2, t};";
-    assert_eq!(Kernel::new(100, body).words()[4 * 39..][..4], [8, 35, 99, 39]);
+    assert_eq!(Kernel::new(100, body).unchecked(0).1[4 * 39..][..3], [8, 35, 99]);
+    Kernel::new(64, body).says(FindingKind::Collective, "`redux.sync` with mask 0xffffffff: lanes 8-31 of warp 1 exit");
+}
+
+#[test]
+fn all_threads_reach_a_barrier_of_the_block_or_none() {
+    let kernel =
+        |some: u32, rest: &str| Kernel::new(64, &format!("setp.lt.u32 %p0, t, {some}; @%p0 barrier.sync 0; {rest}"));
+    for rest in ["", "barrier.sync 0;"] {
+        kernel(32, rest).says(FindingKind::Collective, "lanes 0-31 of warp 1 exit without reaching it");
+        kernel(48, rest).says(FindingKind::Collective, "lanes 16-31 of warp 1 exit without reaching it");
+    }
+    assert_eq!(kernel(32, "@!%p0 barrier.sync 0; st.global.b32 [gt], 1;").words()[..64], [1; 64]);
 }
 
 #[test]
@@ -112,4 +124,16 @@ fn barriers_keep_their_rules() {
 fn traps_and_endless_loops_end_the_launch() {
     assert_eq!(Kernel::new(64, "setp.eq.u32 %p0, t, 33; @%p0 trap;").finding(FindingKind::Trap).site.warp, 1);
     Kernel::new(32, "again: bra again;").finding(FindingKind::StepBudget);
+}
+
+#[test]
+fn polling_ends_the_launch_early_only_if_it_has_no_limit() {
+    let finding = |step: u32| {
+        let body = format!(
+            "mov.b32 %r1, 0; again: ld.volatile.global.b32 %r0, [g]; add.u32 %r1, %r1, {step}; add.u32 %r0, %r0, %r1;
+            setp.lt.u32 %p0, %r0, 200000; @%p0 bra again;"
+        );
+        Kernel::new(1, &body).run(&mut [0; 4], &mgpu_sim::Options::default()).finding.map(|finding| finding.kind)
+    };
+    assert_eq!([finding(0), finding(1)], [Some(FindingKind::StepBudget), None]);
 }

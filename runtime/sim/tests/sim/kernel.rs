@@ -98,17 +98,24 @@ impl Kernel {
 
     /// How it ends under several schedules.
     fn runs(&self) -> impl Iterator<Item = (Outcome, Vec<u32>)> {
-        (0..6).map(|seed| {
-            let mut buffer = self.input.clone();
-            let outcome = self.run(&mut buffer, &Options { seed, step_budget: 1 << 20, ..Options::default() });
-            (outcome, buffer.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect())
-        })
+        (0..6).map(|seed| self.run_on_input(seed, true))
     }
 
-    /// The words of the buffer. No schedule may raise a finding or give others.
+    /// How it ends with checks off.
+    pub fn unchecked(&self, seed: u64) -> (Outcome, Vec<u32>) {
+        self.run_on_input(seed, false)
+    }
+
+    fn run_on_input(&self, seed: u64, checks: bool) -> (Outcome, Vec<u32>) {
+        let mut buffer = self.input.clone();
+        let outcome = self.run(&mut buffer, &Options { checks, seed, step_budget: 1 << 23, ..Options::default() });
+        (outcome, buffer.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect())
+    }
+
+    /// The words of the buffer. No schedule may raise a finding or give others, with checks on or off.
     #[track_caller]
     pub fn words(&self) -> Vec<u32> {
-        let runs: Vec<_> = self.runs().collect();
+        let runs: Vec<_> = self.runs().chain((0..3).map(|seed| self.unchecked(seed))).collect();
         for (outcome, words) in &runs {
             assert_eq!(outcome.finding.as_ref().map(Finding::to_string), None);
             assert_eq!(words, &runs[0].1);

@@ -193,3 +193,23 @@ fn a_seed_picks_one_schedule() {
     assert_eq!(tickets(1), tickets(1));
     assert_ne!(tickets(1), tickets(2));
 }
+
+#[test]
+fn an_atomic_on_a_byte_leaves_the_rest_of_its_word_to_others() {
+    let add = "ld.global.b32 %r0, [g+4];
+        again: add.u32 %r1, %r0, 1; and.b32 %r1, %r1, 255; and.b32 %r2, %r0, -256; or.b32 %r1, %r1, %r2;
+        atom.global.cas.b32 %r2, [g+4], %r0, %r1; setp.ne.u32 %p0, %r2, %r0; mov.b32 %r0, %r2; @%p0 bra again;";
+    let kernel = |byte| Kernel::new(64, &format!("setp.eq.u32 %p1, t, 40; @%p1 st.global.b8 [g+{byte}], 200; {add}"));
+    let mut ragged = [0; 6];
+    assert_eq!(kernel(5).run(&mut ragged, &Options::default()).finding, None);
+    assert_eq!(ragged[4..], [64, 200]);
+    kernel(4).finding(FindingKind::Race);
+    assert_eq!(kernel(0).run(&mut [0; 4], &Options::default()).finding.unwrap().kind, FindingKind::Stray);
+
+    let (clear, set) = ("red.shared.and.b32 [s], 0xfffff0ff;", "red.shared.or.b32 [s], 0x500;");
+    let show = "ld.shared.u8 %r0, [s+1]; and.b32 %r0, %r0, 15; st.global.b32 [g], %r0;";
+    assert_eq!(Kernel::new(1, &format!("{clear} {set} {show}")).words()[0], 5);
+    let elsewhere = format!("setp.eq.u32 %p0, t, 0; @%p0 {clear} @%p0 {set} @!%p0 {show}");
+    Kernel::new(2, &elsewhere).finding(FindingKind::Race);
+    Kernel::new(1, &format!("{set} {show}")).finding(FindingKind::Uninitialised);
+}
