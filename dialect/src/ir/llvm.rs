@@ -31,6 +31,8 @@ const FLAGS: [&CStr; 3] = [
 /// left to ptxas to optimise.
 const MAX_OPTIMISED_BLOCKS: usize = 2_000;
 const MAX_OPTIMISED_INSTRUCTIONS: usize = 100_000;
+/// All that such a module gets. `instcombine` searches every branch on a value at each use of it.
+const LINEAR_PASSES: &str = "function(early-cse,simplifycfg)";
 
 /// What `mlir-sys` has no bindings for.
 mod sys {
@@ -163,6 +165,7 @@ pub struct LlvmModule {
     context: LLVMContextRef,
     module: LLVMModuleRef,
     machine: sys::Handle,
+    is_huge: bool,
 }
 
 // SAFETY: nothing else refers to the context or the machine, and neither is tied to a thread.
@@ -181,9 +184,9 @@ impl Drop for LlvmModule {
 impl LlvmModule {
     /// Translates a module in the `llvm` and `nvvm` dialects.
     pub fn translate(module: &mut Module<'_>, target: Target) -> Result<Self, Diagnostics> {
-        let level = if module.edit(|editor| is_huge(editor.root())) { sys::LEVEL_NONE } else { sys::LEVEL_DEFAULT };
-        let machine = create_machine(target, level);
-        let mut this = Self { context: unsafe { LLVMContextCreate() }, module: null_mut(), machine };
+        let is_huge = module.edit(|editor| is_huge(editor.root()));
+        let machine = create_machine(target, if is_huge { sys::LEVEL_NONE } else { sys::LEVEL_DEFAULT });
+        let mut this = Self { context: unsafe { LLVMContextCreate() }, module: null_mut(), machine, is_huge };
         let layout = this.data_layout();
         let failure = module.edit(|editor| {
             let (root, cx) = (editor.root(), editor.cx());
@@ -277,9 +280,10 @@ impl LlvmModule {
     }
 
     fn optimise(&self, passes: &str) -> Result<(), String> {
+        let passes = c_string(if self.is_huge { LINEAR_PASSES } else { passes });
         unsafe {
             let options = sys::LLVMCreatePassBuilderOptions();
-            let error = sys::LLVMRunPasses(self.module, c_string(passes).as_ptr(), self.machine, options);
+            let error = sys::LLVMRunPasses(self.module, passes.as_ptr(), self.machine, options);
             sys::LLVMDisposePassBuilderOptions(options);
             if error.is_null() {
                 return Ok(());
