@@ -109,6 +109,7 @@ struct Alias {
     added_bytes: usize,
     depth: usize,
     is_location: bool,
+    is_index: bool,
 }
 
 #[derive(Default)]
@@ -123,8 +124,25 @@ impl<'t> Aliases<'t> {
         self.defined.extend(self.defining.take());
     }
 
+    fn is_index(&self, word: &[u8]) -> bool {
+        word == b"index" || self.defined.get(word).is_some_and(|alias| alias.is_index)
+    }
+
     /// `word` comes before `rest`, within `depth` brackets.
     fn meet(&mut self, word: &'t [u8], rest: &[u8], depth: usize) -> Result<(), String> {
+        // MLIR's parser asks the elements for their width, which `index` lacks.
+        if word == b"array"
+            && let Some(inner @ [_, ..]) = without_comments(rest).strip_prefix(b"<").map(without_comments)
+            && self.is_index(first_word(inner))
+        {
+            return Err("an `array<...>` cannot hold `index`; use `i64` or `i32`".into());
+        }
+        if depth == 0
+            && self.is_index(word)
+            && let Some((_, alias)) = &mut self.defining
+        {
+            alias.is_index = true;
+        }
         if !matches!(word[0], b'#' | b'!') {
             let starts_an_op = word == b"module" || word[0].is_ascii_alphabetic() && word.contains(&b'.');
             match &mut self.defining {
