@@ -118,7 +118,8 @@ impl Cluster {
             }
             (block.barriers, block.visits, block.spare_registers) = Default::default();
             block.shadow.iter_mut().for_each(Shadow::clear);
-            if device.program.multiplies {
+            // With checks off a read may see it, and which block had this storage last depends on the host's threads.
+            if device.program.multiplies || !device.options.checks {
                 block.shared.fill(UNWRITTEN);
             }
         }

@@ -23,6 +23,13 @@ fn a_block_can_wait_for_a_much_later_one() {
 }
 
 #[test]
+fn no_block_sees_the_shared_memory_of_another() {
+    let body = "ld.shared.b32 %r0, [s]; st.shared.b32 [s], blk; mad.wide.u32 %d0, blk, 4, g; st.global.b32 [%d0], %r0;";
+    let words = Kernel::new(1, body).blocks(1024).unchecked(0).1;
+    assert_eq!(words, [words[0]; 1024]);
+}
+
+#[test]
 fn the_finding_is_that_of_the_first_block_with_one() {
     let body = "sub.u32 %r0, 400, blk; mul.lo.u32 %r0, %r0, %r0; setp.lt.u32 %p0, blk, 300; @%p0 ret;
         again: sub.u32 %r0, %r0, 1; setp.gt.s32 %p0, %r0, 0; @%p0 bra again; st.global.b32 [g+4096], 0;";
