@@ -2,10 +2,13 @@
 
 use std::{
     fmt::Display,
+    hash::BuildHasher,
     io::{self, Write},
     panic::{AssertUnwindSafe, catch_unwind},
     path::PathBuf,
 };
+
+use rustc_hash::FxBuildHasher;
 
 use crate::{Diagnostic, Severity, Source, SourceLocation};
 
@@ -46,11 +49,14 @@ pub(crate) fn help_naming(reproducer: impl Display) -> String {
     format!("{HELP}; please report it with the reproducer {reproducer}")
 }
 
+/// It is named after its contents, so that a host which meets one bug again and again leaves one file.
 fn write_reproducer(source: &Source, notes: &str) -> io::Result<PathBuf> {
-    let mut file = tempfile::Builder::new().prefix(FILE_PREFIX).suffix(".mlir").tempfile()?;
-    file.write_all(source.bytes())?;
-    file.write_all(trailer(notes).as_bytes())?;
-    Ok(file.keep()?.1)
+    let contents = [source.bytes(), trailer(notes).as_bytes()].concat();
+    let path = std::env::temp_dir().join(format!("{FILE_PREFIX}{:x}.mlir", FxBuildHasher.hash_one(&contents)));
+    let mut file = tempfile::NamedTempFile::new()?;
+    file.write_all(&contents)?;
+    file.persist(&path)?;
+    Ok(path)
 }
 
 /// Where the input ends in a reproducer. Comments follow it, so that its lines keep their numbers.

@@ -56,7 +56,9 @@ fn refused_ptx_with_assembly_is_the_users() {
 fn a_panic_in_the_simulator_is_our_bug() {
     let kernel = kernel(KERNEL);
     let variant = kernel.specialize(&Facts::typical(kernel.signature())).unwrap();
-    let error = variant.guard(kernel.signature(), || panic!("on purpose")).unwrap_err().to_string();
+    let [error, again] =
+        [(); 2].map(|()| variant.guard(kernel.signature(), || panic!("on purpose")).unwrap_err().to_string());
+    assert_eq!(error, again, "one bug leaves one file");
     assert!(error.starts_with("k.mlir:1:1: error: internal error: the simulator failed: on purpose"), "{error}");
     assert!(take_reproducer(&error).starts_with(KERNEL.as_bytes()));
 }
