@@ -33,6 +33,9 @@ mod tiles;
 mod views;
 
 fn main() -> std::process::ExitCode {
+    if generated::worker::serve_if_asked() {
+        return std::process::ExitCode::SUCCESS;
+    }
     harness::main(&[
         atomics::TESTS,
         builder_control::TESTS,
@@ -45,7 +48,10 @@ fn main() -> std::process::ExitCode {
         examples::TESTS,
         faults::TESTS,
         findings::TESTS,
-        generated::TESTS,
+        generated::campaign::TESTS,
+        generated::regressions::TESTS,
+        generated::shrink::TESTS,
+        generated::worker::TESTS,
         hopper::barriers::TESTS,
         hopper::clusters::TESTS,
         hopper::contractions::TESTS,

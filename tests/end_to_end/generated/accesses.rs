@@ -3,7 +3,7 @@
 use mgpu::Element;
 
 use super::Generator;
-use crate::script::{Held, OPEN, Pick, Typed, Value};
+use crate::script::{Held, OPEN, Pick, Storage, Typed, Value};
 
 /// A view, and what the generator knows of it.
 #[derive(Clone)]
@@ -30,12 +30,34 @@ impl Place {
 }
 
 impl Generator<'_> {
-    fn add_place(&self, view: Value, extents: &[i64], writable: bool) {
+    pub(super) fn add_place(&self, view: Value, extents: &[i64], writable: bool) {
         let (extents, gathered) = (extents.to_vec(), vec![false; extents.len()]);
         self.scope.borrow_mut().places.push(Place { view, extents, gathered, whole: true, writable, distinct: true });
     }
 
-    pub(super) fn add_root(&self) {
+    /// This actor's part of an argument, in which the parts lie `span` elements apart.
+    pub(super) fn own_argument(
+        &self,
+        storage: Storage,
+        [offset, span]: [i64; 2],
+        shape: &[i64],
+        strides: &[i64],
+    ) -> Value {
+        let (s, typed) = (self.s, self.among(&[Typed::Fully, Typed::ExtentsOnly, Typed::RankOnly]));
+        self.note_if(typed != Typed::Fully, "argument with dynamic strides");
+        self.note_if(typed == Typed::RankOnly, "argument with dynamic extents");
+        self.note_if(strides.iter().any(|&stride| stride <= 0), "argument with a negative or zero stride");
+        match s.blocks * s.actors() {
+            1 => s.argument(storage, offset, shape, strides, typed),
+            actors => {
+                let all =
+                    s.argument(storage, offset, &[&[actors], shape].concat(), &[&[span], strides].concat(), typed);
+                s.row(all, s.actor_in_grid())
+            }
+        }
+    }
+
+    fn add_root(&self) {
         let (s, shape) = (self.s, self.shape());
         if self.one_in(3) {
             let element = stored(self.element());
@@ -57,7 +79,8 @@ impl Generator<'_> {
         let storage = s.storage(element, actors * span + 18);
         // The second argument aliases the first, with some dimensions reversed.
         let lowest = self.among(&[0, 0, 0, 1, 2, 16]);
-        for _ in 0..1 + usize::from(self.one_in(3)) {
+        for alias in 0..1 + usize::from(self.one_in(3)) {
+            self.note_if(alias > 0, "aliased arguments");
             let offset =
                 lowest + strides.iter().zip(&shape).map(|(stride, extent)| (extent - 1) * -stride.min(&0)).sum::<i64>();
             // An array of `i4` starts at a whole byte.
@@ -65,21 +88,7 @@ impl Generator<'_> {
                 self.add_place(s.array(element, &shape), &shape, false);
                 continue;
             }
-            let typed = self.among(&[Typed::Fully, Typed::ExtentsOnly, Typed::RankOnly]);
-            let view = match actors {
-                1 => s.argument(storage, offset, &shape, &strides, typed),
-                _ => {
-                    let all = s.argument(
-                        storage,
-                        offset,
-                        &[&[actors], &shape[..]].concat(),
-                        &[&[span], &strides[..]].concat(),
-                        typed,
-                    );
-                    s.row(all, s.actor_in_grid())
-                }
-            };
-            self.add_place(view, &shape, writable);
+            self.add_place(self.own_argument(storage, [offset, span], &shape, &strides), &shape, writable);
             strides.iter_mut().for_each(|stride| *stride *= self.among(&[1, -1]));
         }
     }
@@ -141,7 +150,7 @@ impl Generator<'_> {
     }
 
     fn indexed(&self, mut place: Place, must_be_static: bool) -> Place {
-        let (mut picks, mut extents, mut gathered, mut room) = (Vec::new(), Vec::new(), Vec::new(), self.room());
+        let (mut picks, mut extents, mut gathered, mut room) = (Vec::new(), Vec::new(), Vec::new(), self.room);
         for d in 0..place.extents.len() {
             let (pick, extent) = self.pick(&mut place, d, must_be_static, room);
             picks.push(pick);
@@ -178,9 +187,13 @@ impl Generator<'_> {
 
     /// A chain of views of a recent place, with a static shape.
     fn place(&self) -> Place {
+        if self.scope.borrow().places.is_empty() || self.one_in(8) {
+            self.add_root();
+        }
         let places = self.scope.borrow().places.clone();
         let mut place = places[self.below(places.len()).max(self.below(places.len()))].clone();
-        for _ in 0..self.among(&[0, 0, 1, 1, 2, 3]) {
+        for link in 0..self.among(&[0, 0, 1, 1, 2, 3]) {
+            self.note_if(link == 1, "chain of views");
             place = self.linked(place);
         }
         if self.s.shape(place.view).contains(&OPEN) { self.indexed(place, true) } else { place }
@@ -209,7 +222,7 @@ impl Generator<'_> {
         let (view, element, shape) = (place.view, s.element(place.view), &place.extents);
         // Now and then an access that needs a guard has none, and should fault.
         let guarded = if place.whole { self.one_in(4) } else { s.actors() * s.blocks > 1 || !self.one_in(60) };
-        let fill = guarded.then(|| self.between(-3..=3));
+        let fill = guarded.then(|| self.among(&[0, self.between(-3..=3)]));
         let (may_store, is_atomic) = (place.writable && place.distinct, element.bits() >= 16 && !element.is_float());
         match self.below(10) {
             0..=3 if may_store => {

@@ -1,74 +1,51 @@
-//! Random valid kernels against the evaluator. Each runs as written, after `--canonicalize --cse`, and by one more
-//! route: as the general variant, or from the text that some pass leaves.
+//! Random valid kernels, held to the evaluator. `docs/testing.md` says how to run them.
 
 mod accesses;
+pub mod campaign;
+mod copies;
+mod features;
+mod products;
+pub mod regressions;
+pub mod shrink;
+mod teams;
 mod tiles;
+pub mod worker;
 
-use std::{
-    cell::RefCell,
-    ops::{Range, RangeInclusive},
-};
+use std::{cell::RefCell, collections::BTreeSet, ops::RangeInclusive};
 
 use fastrand::Rng;
 use mgpu::Element;
 
 use self::accesses::{Place, stored};
-use crate::harness::ok;
-use crate::script::{Route, Script, Value};
+use crate::script::{Script, Value};
 
-tests![random_kernels_match_the_evaluator];
-
-const DEFAULT_SEEDS: Range<u64> = 0..24;
-
-const THIRD_ROUTES: [Route; 9] = [
-    Route::General,
-    Route::After("mgpu-merge-indexers"),
-    Route::General,
-    Route::After("mgpu-lower-to-lanes"),
-    Route::After("mgpu-infer-layouts"),
-    Route::General,
-    Route::After("mgpu-select-hardware"),
-    Route::After("mgpu-allocate-shared"),
-    Route::After("mgpu-insert-barriers"),
-];
-
-fn seeds() -> Range<u64> {
-    let Ok(setting) = std::env::var("MGPU_TEST_SEEDS") else { return DEFAULT_SEEDS };
-    let (first, end) = setting.split_once("..").unwrap_or(("0", &setting));
-    let number =
-        |text: &str| ok(text.parse().map_err(|_| format!("MGPU_TEST_SEEDS is {setting:?}; expected N or A..B")));
-    number(first)..number(end)
-}
-
-fn random_kernels_match_the_evaluator() {
-    let fails = |&seed: &u64| {
-        let script = generate(seed);
-        let routes = [Route::Specialised, Route::Canonicalised, THIRD_ROUTES[seed as usize % THIRD_ROUTES.len()]];
-        let failure = routes.into_iter().find_map(|route| Some((route, script.compare_by(route).err()?)));
-        let report = |(route, problem): &(Route, String)| {
-            eprintln!("// seed {seed}\n{}{}seed {seed}, {route:?}: {problem}\n", script.arguments(), script.text());
-        };
-        failure.inspect(report).is_some()
-    };
-    let failed: Vec<_> = seeds().filter(fails).collect();
-    assert!(failed.is_empty(), "these seeds fail: {failed:?}; run one with MGPU_TEST_SEEDS=N..N+1");
-}
-
-fn generate(seed: u64) -> Script {
+/// Writes the kernel of `seed` into an empty script, and tells what it has that its text does not show.
+fn generate(seed: u64, s: &mut Script) -> BTreeSet<&'static str> {
     let mut rng = Rng::with_seed(seed);
-    let (per_lane, threads, blocks) = match rng.u32(0..10) {
+    (s.per_lane, s.threads, s.blocks) = match rng.u32(0..16) {
         0 | 1 => (true, 32, 1),
-        2 => (false, 128 * rng.i64(2..=4), 1),
-        3 => (false, 128, 2),
+        2 => (true, 64, rng.i64(1..=2)),
+        3 | 4 => (false, 128 * rng.i64(2..=4), rng.i64(1..=2)),
+        5 => (false, 128, rng.i64(2..=3)),
         _ => (false, 128, 1),
     };
-    let s = Script::new(per_lane, threads, blocks);
-    let generator = Generator { s: &s, rng: RefCell::new(rng), scope: RefCell::default() };
-    generator.add_root();
-    generator.statements(5..=8, 2);
+    let room = match rng.u32(0..32) {
+        _ if s.per_lane => 16,
+        0 if s.actors() == 1 => 4096,
+        0..=6 => 1200,
+        _ => 300,
+    };
+    let (rng, scope, notes) = (RefCell::new(rng), RefCell::default(), RefCell::default());
+    let generator = Generator { s, room, rng, scope, notes };
+    generator.note_if(s.blocks > 1, "several blocks");
+    generator.note_if(!s.per_lane && s.actors() > 1, "several warpgroups");
+    generator.statements(if generator.one_in(10) { 5..=8 } else { 2..=3 }, DEPTH);
     generator.close(Scope::default());
-    s
+    generator.notes.take()
 }
+
+/// How deep control flow may nest.
+const DEPTH: u32 = 2;
 
 /// What may be used at the point where the next op goes.
 #[derive(Clone, Default)]
@@ -81,8 +58,11 @@ struct Scope {
 
 struct Generator<'s> {
     s: &'s Script,
+    /// The elements of the largest tile.
+    room: i64,
     rng: RefCell<Rng>,
     scope: RefCell<Scope>,
+    notes: RefCell<BTreeSet<&'static str>>,
 }
 
 impl Generator<'_> {
@@ -108,24 +88,28 @@ impl Generator<'_> {
         order
     }
 
-    /// The elements of the largest tile.
-    fn room(&self) -> i64 {
-        if self.s.per_lane { 24 } else { 1200 }
+    fn note_if(&self, holds: bool, feature: &'static str) {
+        self.notes.borrow_mut().extend(holds.then_some(feature));
     }
 
     fn shape(&self) -> Vec<i64> {
-        let mut room = self.room();
+        let mut room = self.room;
         let extent = |_| {
             let extent = self.among(&[1, 2, 3, 4, 4, 5, 6, 8, 8, 12, 16, 16, 24, 32, 33, 64, 100, 128, 256, 1024]);
             let extent = if extent > room { 1 << room.ilog2() } else { extent };
             room /= extent;
             extent
         };
-        (0..self.among(&[1, 1, 2, 2, 2, 2, 3, 3, 4])).map(extent).collect()
+        let shape: Vec<_> = (0..self.among(&[1, 1, 2, 2, 2, 2, 3, 3, 4])).map(extent).collect();
+        self.note_if(shape.contains(&1), "shape with a unit extent");
+        self.note_if(shape.iter().any(|&extent| extent > 1 && extent % 2 == 1), "shape with an odd extent");
+        self.note_if(shape.iter().product::<i64>() > 2000, "shape of over 2,000 elements");
+        self.note_if(shape.len() > 2, "shape of rank 3 or 4");
+        shape
     }
 
     fn element(&self) -> Element {
-        if self.one_in(3) { self.among(&Element::ALL) } else { self.integer() }
+        if !self.one_in(3) { self.among(&Element::ALL) } else { self.integer() }
     }
 
     fn integer(&self) -> Element {
@@ -158,11 +142,15 @@ impl Generator<'_> {
 
     fn statements(&self, count: RangeInclusive<i64>, depth: u32) {
         for _ in 0..self.between(count) {
-            match self.below(20) {
-                0 => self.add_root(),
-                1..=8 => self.access(),
-                9 | 10 if depth > 0 => self.control_flow(depth - 1),
-                11 if !self.s.per_lane => self.inline(),
+            match self.below(32) {
+                0..=9 => self.access(),
+                10 | 11 if depth > 0 => self.control_flow(depth - 1),
+                12 if !self.s.per_lane => self.inline(),
+                13..=15 if !self.s.per_lane => self.copies(),
+                16 if !self.s.per_lane => self.contraction(),
+                17 if !self.s.per_lane && self.one_in(2) => self.wgmma(),
+                12..=15 if depth == DEPTH => self.collective(),
+                17..=20 if depth == DEPTH && self.s.actors() > 1 => self.exchange(),
                 _ => self.compute(),
             }
         }
@@ -174,7 +162,7 @@ impl Generator<'_> {
         self.scope.borrow_mut().unseen.clear();
         self.scope.borrow_mut().values.extend(given.iter().chain([&tile]));
         self.scope.borrow_mut().places.push(place.clone());
-        self.statements(1..=3, depth);
+        self.statements(1..=2, depth);
         let next = vec![self.mixed(tile), self.shifted(place)];
         self.close(outer);
         next

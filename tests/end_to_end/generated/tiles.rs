@@ -15,7 +15,7 @@ impl Generator<'_> {
         self.maybe_pinned(known.unwrap_or_else(|| self.s.input(self.element(), &self.shape())))
     }
 
-    fn maybe_pinned(&self, value: Value) -> Value {
+    pub(super) fn maybe_pinned(&self, value: Value) -> Value {
         let shape = self.s.shape(value);
         if self.s.per_lane || shape.is_empty() || !self.one_in(3) {
             return value;
@@ -78,6 +78,7 @@ impl Generator<'_> {
                 };
                 s.reshape(s.slice(enough, &[self.between(0..=s.shape(enough)[0] - count)], &[count]), shape)
             }
+            (None, 3) if self.one_in(4) => s.splat(element, shape, self.between(-4..=4)),
             _ => s.input(element, shape),
         };
         self.maybe_pinned(self.converted(value, element))
@@ -87,13 +88,22 @@ impl Generator<'_> {
     pub(super) fn mixed(&self, value: Value) -> Value {
         let (s, element, shape) = (self.s, self.s.element(value), self.s.shape(value));
         let other = self.fitted(element, &shape);
-        match element.is_float() || element.bits() < 8 || self.one_in(4) {
-            true => s.select(self.fitted(Element::I1, &shape), value, other),
-            false => s.arith(self.among(&["addi", "subi", "xori"]), value, other),
+        match self.below(5) {
+            0 => s.select(self.fitted(Element::I1, &shape), value, other),
+            1 => {
+                let predicates =
+                    if element.is_float() { ["oeq", "une", "olt", "oge"] } else { ["eq", "ule", "slt", "sge"] };
+                s.select(s.compare(self.among(&predicates), value, other), other, value)
+            }
+            _ if element.is_float() => {
+                let result = s.arith(self.among(&["addf", "subf", "mulf"]), value, other);
+                s.arith("minimumf", s.arith("maxnumf", result, s.like(value, -4)), s.like(value, 4))
+            }
+            _ => s.arith(self.among(&["addi", "subi", "xori", "muli"]), value, other),
         }
     }
 
-    fn kind(&self, element: Element) -> &'static str {
+    pub(super) fn kind(&self, element: Element) -> &'static str {
         match element {
             Element::F8E4M3 | Element::F8E5M2 => self.among(&FLOAT_KINDS[..4]),
             _ if element.is_float() => self.among(&[self.among(&FLOAT_KINDS), "add"]),
@@ -102,7 +112,7 @@ impl Generator<'_> {
     }
 
     /// A sum of floats may be large.
-    fn keep_sum(&self, value: Value) {
+    pub(super) fn keep_sum(&self, value: Value) {
         self.keep(if self.s.element(value).is_float() { self.s.cast(value, Element::I32, true) } else { value });
     }
 
@@ -115,7 +125,7 @@ impl Generator<'_> {
         let corner: Vec<_> =
             (0..rank).map(|d| self.among(&[shape[d] - part[d], self.between(0..=shape[d] - part[d])])).collect();
         let position = || shape[..=axis].iter().map(|&extent| self.position(extent)).collect::<Vec<_>>();
-        let result = match self.below(18) {
+        let result = match self.below(20) {
             0 => s.transpose(tile, &self.shuffled(rank)),
             1 => {
                 let factor = self.among(&(1..=count).filter(|n| count % n == 0).collect::<Vec<_>>());
@@ -128,7 +138,7 @@ impl Generator<'_> {
             3 => s.insert(self.fitted(element, &shape[axis + 1..]), tile, &position()),
             4 => s.slice(tile, &corner, &part),
             5 => s.insert_slice(self.fitted(element, &part[axis..]), tile, &corner),
-            6 if 2 * count <= self.room() => {
+            6 if 2 * count <= self.room => {
                 let other = [&shape[..axis], &part[axis..=axis], &shape[axis + 1..]].concat();
                 s.concat(&[self.fitted(element, &other), tile], axis)
             }
@@ -144,7 +154,7 @@ impl Generator<'_> {
             9 if !element.is_float() && element != Element::Index => {
                 let fits = |to: &Element| {
                     let [from, to] = [element, *to].map(|element| i64::from(element.bits()));
-                    shape[rank - 1] * from % to == 0 && count * from / to <= 2 * self.room()
+                    shape[rank - 1] * from % to == 0 && count * from / to <= 2 * self.room
                 };
                 let widths = [Element::I1, Element::I4, Element::I8, Element::I16, Element::I32, Element::I64];
                 s.bitcast(tile, self.among(&widths.into_iter().filter(fits).collect::<Vec<_>>()))
@@ -166,7 +176,7 @@ impl Generator<'_> {
                     .for_each(|result| self.keep(result));
             }
             16 if rank == 2 && element.bits() >= 8 && shape[1] <= 128 => {
-                let columns = self.between(1..=(self.room() / shape[0].max(shape[1])).clamp(1, 9));
+                let columns = self.between(1..=(self.room / shape[0].max(shape[1])).clamp(1, 9));
                 let total = if element.is_float() { Element::F32 } else { self.among(&[element, Element::I64]) };
                 let total = if matches!(element, Element::Index | Element::F64) { element } else { total };
                 let (other, start) =

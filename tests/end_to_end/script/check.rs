@@ -1,7 +1,9 @@
 //! Runs a script on the device and in the evaluator, and compares all of global memory.
 
+use std::mem::swap;
+
 use mgpu::artifact::{Artifact, CompiledKernel};
-use mgpu::{Array, Element, Error, Kernel, Module, Options, Scalar, Source};
+use mgpu::{Array, Element, Error, Grid, Kernel, Module, Options, Scalar, Source};
 use mgpu_dialect::ir::{self, Context, PassManager, PrintOptions, UpstreamPass};
 use mgpu_passes::pipeline;
 
@@ -18,6 +20,42 @@ pub enum Route {
     Canonicalised,
     /// Through the pipeline up to this pass, and then as text from the top again.
     After(&'static str),
+}
+
+/// How a kernel differs from the evaluator.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// A few words that the same bug gives in a smaller kernel too.
+    pub kind: String,
+    pub details: String,
+}
+
+impl Failure {
+    pub fn new(kind: &str, details: impl ToString) -> Self {
+        Self { kind: kind.into(), details: details.to_string() }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let kind = match &error {
+            Error::Finding(finding) => format!("finding {:?}", finding.kind),
+            _ if error.is_fault() => "fault".into(),
+            _ => {
+                let text = error.to_string();
+                let message = text.split_once("error: ").map_or(&text[..], |(_, message)| message);
+                let words = message.split_whitespace().filter(|word| word.chars().all(char::is_alphabetic));
+                format!("refusal: {}", words.take(3).collect::<Vec<_>>().join(" "))
+            }
+        };
+        Self::new(&kind, error)
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}\n{}", self.kind, self.details)
+    }
 }
 
 fn compile(text: &str, route: Route) -> Result<Kernel, Error> {
@@ -66,12 +104,14 @@ impl Script {
     #[track_caller]
     pub fn check_by(&self, route: Route) {
         assert!(!self.evaluate().faulted, "this script faults:\n{}", self.text());
-        ok(self.compare_by(route).map_err(|problem| format!("{}\n{route:?}: {problem}", self.text())));
+        ok(self.judge(&self.text(), route).map_err(|problem| format!("{}\n{route:?}: {problem}", self.text())));
     }
 
-    fn evaluate(&self) -> Machine {
-        let values = vec![Tensor::default(); self.types.borrow().len()];
-        let mut m = Machine { values, memory: self.memory.borrow().clone(), ..Machine::default() };
+    /// The actors of a block take each statement of the outermost level in turn.
+    pub(super) fn evaluate(&self) -> Machine {
+        let count = self.types.borrow().len();
+        let (values, seen) = (vec![Tensor::default(); count], vec![None; count]);
+        let mut m = Machine { values, seen, memory: self.memory.borrow().clone(), ..Machine::default() };
         for (value, param) in self.params.borrow().iter() {
             m.values[value.0] = match param {
                 Param::Index(n) => Tensor::new(&[], [*n]),
@@ -80,16 +120,27 @@ impl Script {
                 }),
             };
         }
-        for actor in 0..self.blocks * self.actors() {
-            (m.block, m.thread) = (actor / self.actors(), actor % self.actors() * self.threads / self.actors());
-            self.code.borrow().steps.iter().for_each(|step| step(&mut m));
+        m.peers = vec![m.values.clone(); self.actors() as usize];
+        for block in 0..self.blocks {
+            for step in &self.code.borrow().steps {
+                for actor in 0..self.actors() {
+                    (m.block, m.thread) = (block, actor * self.threads / self.actors());
+                    swap(&mut m.values, &mut m.peers[actor as usize]);
+                    step(&mut m);
+                    swap(&mut m.values, &mut m.peers[actor as usize]);
+                }
+            }
         }
         m
     }
 
-    /// Where the evaluator faults, the kernel must fault or be refused, and its results are free.
-    pub fn compare_by(&self, route: Route) -> Result<(), String> {
+    /// Holds `text` to what the script does, and gives the PTX that ran. Where the evaluator faults, the kernel must
+    /// fault or be refused, its results are free, and there is no PTX.
+    pub fn judge(&self, text: &str, route: Route) -> Result<Option<String>, Failure> {
         let (expected, storages) = (self.evaluate(), self.storages.borrow());
+        if expected.read_unwritten && !expected.faulted {
+            return Err(Failure::new("invalid script", "it reads shared memory that it has not written"));
+        }
         let filled = |&Storage { element, base, count }: &Storage| {
             let (array, memory) = (ok(Array::zeros(element, &[count])), self.memory.borrow());
             ok(array.fill(|n| to_scalar(element, memory[base as usize + n as usize])));
@@ -104,16 +155,21 @@ impl Script {
             }
         };
         let arguments: Vec<_> = self.params.borrow().iter().map(argument).collect();
-        match compile(&self.text(), route).and_then(|kernel| kernel.run(*DEVICE, &[self.blocks as u64], &arguments)) {
-            Ok(()) if expected.faulted => return Err("the kernel ended well, and should have faulted".into()),
-            Ok(()) => {}
+        let run = |kernel: Kernel| {
+            let job = kernel.prepare(*DEVICE, &arguments)?;
+            let ptx = job.specialization().variant().ptx.clone();
+            job.run(Grid::new(&[self.blocks as u64])?).map(|()| ptx)
+        };
+        let ptx = match compile(text, route).and_then(run) {
+            Ok(_) if expected.faulted => return Err(Failure::new("missing fault", "the kernel ended well")),
+            Ok(ptx) => ptx,
             Err(error @ (Error::Fault(_) | Error::Compile(_)))
                 if expected.faulted && error.to_string().contains("out of bounds") =>
             {
-                return Ok(());
+                return Ok(None);
             }
-            Err(error) => return Err(error.to_string()),
-        }
+            Err(error) => return Err(error.into()),
+        };
         for (storage, array) in storages.iter().zip(&arrays) {
             for (position, &wanted) in (0..storage.count).zip(&expected.memory[storage.base as usize..]) {
                 let (found, element) = (array.get(&[position]).unwrap(), storage.element);
@@ -127,14 +183,13 @@ impl Script {
                     let user = params
                         .iter()
                         .find(|(_, param)| matches!(param, Param::Array { storage: own, .. } if own == storage));
-                    return Err(format!(
-                        "element {position} of the storage of {} is {found}; expected {wanted}",
-                        user.unwrap().0
-                    ));
+                    let user = user.unwrap().0;
+                    let details = format!("element {position} of the storage of {user} is {found}; expected {wanted}");
+                    return Err(Failure::new("mismatch", details));
                 }
             }
         }
-        Ok(())
+        Ok(Some(ptx))
     }
 
     /// The arguments, for a report.

@@ -162,7 +162,9 @@ impl Script {
         let (body, owned) = (self.region(self.types_of(operands), write), operands.to_vec());
         let (name, results) = (format!("@helper{}", body.arguments[0].0), self.types(&body.yielded));
         let (params, code) = (self.declare(&body.arguments), self.body_text(&body, "func.return"));
-        *self.helpers.borrow_mut() += &format!("func.func private {name}({params}) -> ({results}) {{\n{code}}}\n");
+        if self.next_cut().is_none() {
+            *self.helpers.borrow_mut() += &format!("func.func private {name}({params}) -> ({results}) {{\n{code}}}\n");
+        }
         let text = format!("func.call {name}({}) : ({}) -> ({results})", list(operands), self.types(operands));
         self.results(self.types_of(&body.yielded), &text, move |m| body.run(m, tensors(m, &owned)))
     }
@@ -213,7 +215,7 @@ impl Script {
              \"=r,{constraint},r\" {result}_at, {value} : ({pointer}, i32) -> i32",
             self.ty(cell)
         );
-        self.statement(&[], &text, move |m| {
+        self.compound(&[result], &text, move |m| {
             let (address, new) = (m[cell].scalar() as usize, m[value].scalar());
             m.values[result.0] = Tensor::new(&[], [std::mem::replace(&mut m.memory[address], new)]);
         });

@@ -10,6 +10,8 @@ use crate::harness::noise;
 
 /// The address of an element that is outside.
 const OUTSIDE: i64 = -1;
+/// What a buffer holds at first.
+const UNWRITTEN: i64 = 0x7654_3210_0123_4567;
 const SHARED: &str = ", #gpu.address_space<workgroup>";
 
 /// An allocation in global memory.
@@ -71,13 +73,20 @@ impl Machine {
         self[view].data.iter().map(|&address| usize::try_from(address).ok().filter(|_| !faults)).collect()
     }
 
-    fn load(&mut self, view: Value, fill: Option<Value>) -> Tensor {
+    pub(super) fn load(&mut self, view: Value, fill: Option<Value>) -> Tensor {
         let (addresses, fill) = (self.reach(view, fill.is_some()), fill.map_or(0, |fill| self[fill].scalar()));
-        Tensor::new(&self[view].shape, addresses.into_iter().map(|address| address.map_or(fill, |at| self.memory[at])))
+        let shape = self[view].shape.clone();
+        Tensor::new(&shape, addresses.into_iter().map(|address| address.map_or(fill, |at| self.read(at))))
+    }
+
+    fn read(&mut self, address: usize) -> i64 {
+        let is_unwritten = self.memory[address] == UNWRITTEN;
+        self.read_unwritten |= is_unwritten;
+        if is_unwritten { 0 } else { self.memory[address] }
     }
 
     /// Sets element `i` of the view to `new(i, old)`, and gives the old contents.
-    fn update(&mut self, view: Value, clip: bool, new: impl Fn(&Self, usize, i64) -> i64) -> Tensor {
+    pub(super) fn update(&mut self, view: Value, clip: bool, new: impl Fn(&Self, usize, i64) -> i64) -> Tensor {
         let mut old = self[view].clone();
         for (i, address) in self.reach(view, clip).into_iter().enumerate() {
             old.data[i] = address.map_or(0, |at| self.memory[at]);
@@ -87,7 +96,7 @@ impl Machine {
     }
 }
 
-fn dense_strides(extents: &[i64]) -> Vec<i64> {
+pub(super) fn dense_strides(extents: &[i64]) -> Vec<i64> {
     (0..extents.len()).map(|dim| extents[dim + 1..].iter().product()).collect()
 }
 
@@ -98,17 +107,22 @@ fn flag(name: &str, set: bool) -> &str {
 impl Script {
     /// It holds noise: any bits for an integer, and -4 to 4 for a float.
     pub fn storage(&self, element: Element, count: i64) -> Storage {
-        let storage = Storage { element, base: self.reserve(element, count), count };
+        let first = self.noise_drawn.replace(self.noise_drawn.get() + count);
+        let number =
+            |n| if element.is_float() { (noise(n) % 9) as i64 - 4 } else { narrowed(element, noise(n) as i64) };
+        self.storage_of(element, (first..first + count).map(number).collect())
+    }
+
+    pub(super) fn storage_of(&self, element: Element, contents: Vec<i64>) -> Storage {
+        let storage = Storage { element, count: contents.len() as i64, base: self.reserve(contents) };
         self.storages.borrow_mut().push(storage);
         storage
     }
 
-    fn reserve(&self, element: Element, count: i64) -> i64 {
+    fn reserve(&self, contents: Vec<i64>) -> i64 {
         let mut memory = self.memory.borrow_mut();
         let base = memory.len() as i64;
-        let number =
-            |n| if element.is_float() { (noise(n) % 9) as i64 - 4 } else { narrowed(element, noise(n) as i64) };
-        memory.extend((base..base + count).map(number));
+        memory.extend(contents);
         base
     }
 
@@ -151,12 +165,18 @@ impl Script {
 
     /// A shared buffer that no other lane or warpgroup uses.
     pub fn own_buffer(&self, element: Element, shape: &[i64]) -> Value {
-        let whole = if self.actors() == 1 { shape.to_vec() } else { [&[self.actors()], shape].concat() };
-        let addresses = (self.reserve(element, whole.iter().product())..).take(whole.iter().product::<i64>() as usize);
-        let addresses = Tensor::new(&whole, addresses);
-        let ty = Type { element, shape: whole, suffix: Some(SHARED.into()) };
-        let buffer = self.generic_op(("mgpu.alloc", ""), &[], ty, move |_| addresses.clone());
-        if self.actors() == 1 { buffer } else { self.row(buffer, self.actor()) }
+        match self.actors() {
+            1 => self.buffer(element, shape),
+            actors => self.row(self.buffer(element, &[&[actors], shape].concat()), self.actor()),
+        }
+    }
+
+    /// A shared buffer of the whole block.
+    pub fn buffer(&self, element: Element, shape: &[i64]) -> Value {
+        let count = shape.iter().product::<i64>() as usize;
+        let addresses = Tensor::new(shape, (self.reserve(vec![UNWRITTEN; count])..).take(count));
+        let ty = Type { element, shape: shape.to_vec(), suffix: Some(SHARED.into()) };
+        self.generic_op(("mgpu.alloc", ""), &[], ty, move |_| addresses.clone())
     }
 
     pub fn is_shared(&self, view: Value) -> bool {
@@ -255,6 +275,8 @@ impl Script {
             (self.element(value), format!("{{kind = #mgpu.atomic<{kind}>{}}}", flag(", clip", clip)));
         let operands: Vec<_> = [value, view].into_iter().chain(expected).collect();
         self.generic_op(("mgpu.atomic", &attributes), &operands, self.ty(value), move |m| {
+            // For its check that the elements have been written.
+            m.load(view, clip.then_some(value));
             m.update(view, clip, |m, i, old| match expected {
                 Some(expected) if m[expected].data[i] == old => m[value].data[i],
                 Some(_) => old,

@@ -4,16 +4,21 @@
 
 mod check;
 mod control;
+mod cuts;
+mod hardware;
 mod memory;
 mod numbers;
 mod tensor;
 mod vectors;
 
-use std::cell::RefCell;
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+};
 
 use mgpu::Element;
 
-pub use check::Route;
+pub use check::{Failure, Route};
 pub use control::Held;
 pub use memory::{Pick, Storage, Typed};
 use tensor::Tensor;
@@ -53,10 +58,15 @@ impl std::fmt::Display for Type {
 #[derive(Default)]
 struct Machine {
     values: Vec<Tensor>,
+    /// The values of the block's other actors.
+    peers: Vec<Vec<Tensor>>,
+    /// The first content of each value, and whether another ever differed.
+    seen: Vec<Option<(Tensor, bool)>>,
     memory: Vec<i64>,
     block: i64,
     thread: i64,
     faulted: bool,
+    read_unwritten: bool,
 }
 
 impl std::ops::Index<Value> for Machine {
@@ -75,6 +85,7 @@ struct Code {
     steps: Vec<Step>,
 }
 
+#[derive(Default)]
 pub struct Script {
     pub per_lane: bool,
     pub threads: i64,
@@ -85,8 +96,13 @@ pub struct Script {
     storages: RefCell<Vec<Storage>>,
     /// What all storages and buffers hold at first.
     memory: RefCell<Vec<i64>>,
+    noise_drawn: Cell<i64>,
     code: RefCell<Code>,
     helpers: RefCell<String>,
+    /// The results of each statement, in the order of writing.
+    statements: RefCell<Vec<Vec<Value>>>,
+    /// The statements to leave out, with what stands in for each of their results.
+    cuts: BTreeMap<usize, Vec<Option<Tensor>>>,
 }
 
 fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
@@ -101,8 +117,7 @@ impl std::fmt::Display for Value {
 
 impl Script {
     pub fn new(per_lane: bool, threads: i64, blocks: i64) -> Self {
-        let (types, constants, params, storages, memory, code, helpers) = Default::default();
-        Self { per_lane, threads, blocks, types, constants, params, storages, memory, code, helpers }
+        Self { per_lane, threads, blocks, ..Self::default() }
     }
 
     /// One block of one warpgroup.
@@ -147,8 +162,28 @@ impl Script {
     }
 
     fn statement(&self, results: &[Value], text: &str, step: impl Fn(&mut Machine) + 'static) {
+        let head = if results.is_empty() { String::new() } else { format!("{} = ", list(results)) };
+        self.compound(results, &(head + text), step);
+    }
+
+    /// A statement of several ops, whose `text` defines `results`.
+    fn compound(&self, results: &[Value], text: &str, step: impl Fn(&mut Machine) + 'static) {
+        let (cut, results) = (self.next_cut(), results.to_vec());
+        self.statements.borrow_mut().push(results.clone());
+        match cut {
+            Some(contents) => self.stand_in(&results, contents),
+            None => self.append(text, move |m| {
+                step(m);
+                results.iter().for_each(|&result| m.record(result));
+            }),
+        }
+    }
+
+    /// Unlike a statement, this is never cut.
+    fn append(&self, text: &str, step: impl Fn(&mut Machine) + 'static) {
         let mut code = self.code.borrow_mut();
-        code.text += &if results.is_empty() { format!("{text}\n") } else { format!("{} = {text}\n", list(results)) };
+        code.text += text;
+        code.text.push('\n');
         code.steps.push(Box::new(step));
     }
 

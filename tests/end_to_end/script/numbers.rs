@@ -28,8 +28,8 @@ pub fn combined(name: &str, element: Element, a: i64, b: i64) -> i64 {
     let (x, y) = (unsigned(element, a), unsigned(element, b));
     match name {
         "add" | "addi" | "addf" => a.wrapping_add(b),
-        "subi" => a.wrapping_sub(b),
-        "mul" | "muli" => a.wrapping_mul(b),
+        "subi" | "subf" => a.wrapping_sub(b),
+        "mul" | "muli" | "mulf" => a.wrapping_mul(b),
         "and" | "andi" => a & b,
         "or" | "ori" => a | b,
         "xor" | "xori" => a ^ b,
@@ -47,10 +47,10 @@ pub fn combined(name: &str, element: Element, a: i64, b: i64) -> i64 {
         "shrsi" => a >> b,
         "shrui" => (x >> b) as i64,
         "exchange" => b,
-        "eq" => (a == b).into(),
-        "ne" => (a != b).into(),
-        "slt" => (a < b).into(),
-        "sge" => (a >= b).into(),
+        "eq" | "oeq" => (a == b).into(),
+        "ne" | "une" => (a != b).into(),
+        "slt" | "olt" => (a < b).into(),
+        "sge" | "oge" => (a >= b).into(),
         "sgt" => (a > b).into(),
         "ult" => (x < y).into(),
         "ule" => (x <= y).into(),
@@ -58,7 +58,7 @@ pub fn combined(name: &str, element: Element, a: i64, b: i64) -> i64 {
     }
 }
 
-fn literal(element: Element, n: i64) -> String {
+pub(super) fn literal(element: Element, n: i64) -> String {
     match element {
         Element::I1 => (n != 0).to_string(),
         _ if element.is_float() => format!("{n}.0"),
@@ -129,7 +129,8 @@ impl Script {
     }
 
     pub fn compare(&self, predicate: &'static str, a: Value, b: Value) -> Value {
-        self.elementwise(&format!("arith.cmpi {predicate},"), predicate, [a, b], Element::I1)
+        let name = if self.element(a).is_float() { "cmpf" } else { "cmpi" };
+        self.elementwise(&format!("arith.{name} {predicate},"), predicate, [a, b], Element::I1)
     }
 
     fn elementwise(&self, head: &str, name: &'static str, [a, b]: [Value; 2], to: Element) -> Value {
@@ -151,13 +152,16 @@ impl Script {
         })
     }
 
-    /// Integers are read as `signed` or not. Floats come from and go to `i32`.
+    /// Integers are read as `signed` or not. Floats come from and go to `i32`, or a float of another width.
     pub fn cast(&self, value: Value, to: Element, signed: bool) -> Value {
         let from = self.element(value);
         let (name, signed) = match (from, to) {
             _ if from == to => return value,
             (Element::I32, _) if to.is_float() => ("sitofp", true),
             (_, Element::I32) if from.is_float() => ("fptosi", true),
+            _ if from.is_float() && to.is_float() && from.bits() != to.bits() => {
+                (if from.bits() < to.bits() { "extf" } else { "truncf" }, true)
+            }
             _ if from.is_float() || to.is_float() => {
                 return self.cast(self.cast(value, Element::I32, signed), to, signed);
             }

@@ -1,6 +1,6 @@
 //! A dense table of numbers.
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tensor {
     pub shape: Vec<i64>,
     /// In row-major order.
@@ -20,7 +20,18 @@ impl Tensor {
     }
 
     pub fn from_fn(shape: &[i64], mut element: impl FnMut(&[i64]) -> i64) -> Self {
-        Self::new(shape, coordinates(shape).map(|at| element(&at)))
+        let mut at = vec![0; shape.len()];
+        let next = |_| {
+            let n = element(&at);
+            for d in (0..shape.len()).rev() {
+                at[d] = (at[d] + 1) % shape[d];
+                if at[d] > 0 {
+                    break;
+                }
+            }
+            n
+        };
+        Self::new(shape, (0..shape.iter().product()).map(next))
     }
 
     pub fn scalar(&self) -> i64 {

@@ -1,5 +1,7 @@
 //! Ops that move and combine the elements of vectors. Transposing and reshaping apply to refs too.
 
+use std::collections::BTreeMap;
+
 use mgpu::Element;
 
 use super::{
@@ -33,6 +35,29 @@ fn accumulated(kind: &str, element: Element, a: i64, b: i64) -> i64 {
 
 fn rounded(element: Element, tensor: Tensor) -> Tensor {
     Tensor::new(&tensor.shape, tensor.data.iter().map(|&n| narrowed(element, n)))
+}
+
+/// The third operand plus the products of the first two.
+pub(super) fn contracted(maps: [&str; 3], operands: [&Tensor; 3]) -> Tensor {
+    // For each letter: its extent, and its stride in each operand.
+    let mut loops = BTreeMap::new();
+    for (side, (map, operand)) in maps.iter().zip(operands).enumerate() {
+        for (d, letter) in map.chars().enumerate() {
+            loops.entry(letter).or_insert((operand.shape[d] as usize, [0; 3])).1[side] =
+                operand.shape[d + 1..].iter().product::<i64>() as usize;
+        }
+    }
+    fn add(loops: &[(usize, [usize; 3])], a: &[i64], b: &[i64], total: &mut [i64]) {
+        match loops {
+            [] => total[0] = total[0].wrapping_add(a[0].wrapping_mul(b[0])),
+            [(extent, [i, j, k]), inner @ ..] => {
+                (0..*extent).for_each(|n| add(inner, &a[n * i..], &b[n * j..], &mut total[n * k..]))
+            }
+        }
+    }
+    let mut total = operands[2].clone();
+    add(&loops.into_values().collect::<Vec<_>>(), &operands[0].data, &operands[1].data, &mut total.data);
+    total
 }
 
 impl Script {
@@ -225,7 +250,7 @@ impl Script {
              {last} = vector.extract {last}_all[] : {kept} from {kept_text}",
             ty.element
         );
-        self.statement(&[], &text, move |m| {
+        self.compound(&results, &text, move |m| {
             let (mut all, mut totals) = (m[value].clone(), Tensor::from_fn(&kept.shape, |_| m[first].scalar()));
             let mut ends = totals.clone();
             for (i, at) in coordinates(&ty.shape).enumerate() {
@@ -243,26 +268,12 @@ impl Script {
 
     /// `maps` names the dimensions of each operand by letters from `a`, as in `["ac", "cb", "ab"]`.
     pub fn contract(&self, maps: [&'static str; 3], a: Value, b: Value, start: Value) -> Value {
-        let (ty, mut extents) = (self.ty(start), Vec::new());
-        for (letter, extent) in maps[0].bytes().zip(self.shape(a)).chain(maps[1].bytes().zip(self.shape(b))) {
-            extents.resize(extents.len().max(usize::from(letter - b'a') + 1), 0);
-            extents[usize::from(letter - b'a')] = extent;
-        }
-        let letters = || ('a'..).take(extents.len());
+        let (ty, letters) = (self.ty(start), || 'a'..=maps.concat().chars().max().unwrap());
         let spelt = maps.map(|map| format!("affine_map<({}) -> ({})>", list(letters()), list(map.chars())));
         let kinds = letters().map(|letter| if maps[2].contains(letter) { "\"parallel\"" } else { "\"reduction\"" });
         let attributes = format!("indexing_maps = [{}], iterator_types = [{}]", list(spelt), list(kinds));
         let text = format!("vector.contract {{{attributes}}} {a}, {b}, {start} : {} into {ty}", self.types(&[a, b]));
-        self.op(ty.clone(), &text, move |m| {
-            let mut total = m[start].clone();
-            for at in coordinates(&extents) {
-                let [i, j, k] =
-                    maps.map(|map| map.bytes().map(|letter| at[usize::from(letter - b'a')]).collect::<Vec<_>>());
-                let slot = total.position(&k).unwrap();
-                total.data[slot] = total.data[slot].wrapping_add(m[a].at(&i).wrapping_mul(m[b].at(&j)));
-            }
-            rounded(ty.element, total)
-        })
+        self.op(ty.clone(), &text, move |m| rounded(ty.element, contracted(maps, [&m[a], &m[b], &m[start]])))
     }
 
     /// `mgpu.reduce`, whose combiner `write` writes.

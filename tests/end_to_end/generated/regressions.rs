@@ -1,0 +1,3 @@
+//! The bugs that random kernels have found, each in its smallest form.
+
+tests![];
