@@ -1,12 +1,13 @@
 //! Runs plain functions as melior passes, beside upstream's.
 
-use std::rc::Rc;
+use std::{ffi::c_void, rc::Rc, sync::Once};
 
 use melior::{
+    StringRef,
     ir::{OperationRef, r#type::TypeId},
     pass::{ExternalPass, conversion, create_external, transform},
 };
-use mlir_sys::mlirOperationVerify;
+use mlir_sys::{MlirStringRef, mlirOpPassManagerAddPipeline, mlirOperationVerify};
 
 use super::{Context, Editor, Module, Op, positions};
 use crate::{Diagnostics, Severity, bug};
@@ -82,7 +83,7 @@ impl<'c> PassManager<'c> {
         match pass {
             UpstreamPass::Canonicalize => {
                 self.add_checked(&positions::CLAMP_POSITIONS, false);
-                self.melior.add_pass(transform::create_canonicalizer());
+                self.add_canonicalizer();
                 self.add_checked(&positions::RELEASE_POSITIONS, false);
             }
             UpstreamPass::Cse => self.melior.add_pass(transform::create_cse()),
@@ -91,6 +92,19 @@ impl<'c> PassManager<'c> {
         if self.verify {
             self.add(&UPSTREAM);
         }
+    }
+
+    /// MLIR 22 folds a cast from `index` to a narrower integer and back to nothing, so those patterns are left out.
+    fn add_canonicalizer(&mut self) {
+        const PIPELINE: &str = "canonicalize{disable-patterns={\
+            (anonymous namespace)::IndexCastOfIndexCast,(anonymous namespace)::IndexCastUIOfIndexCastUI}}";
+        static REGISTERED: Once = Once::new();
+        extern "C" fn ignore(_: MlirStringRef, _: *mut c_void) {}
+        REGISTERED.call_once(transform::register_canonicalizer);
+        let (manager, text) = (self.melior.as_operation_pass_manager().to_raw(), StringRef::new(PIPELINE).to_raw());
+        // SAFETY: the manager and the text outlive the call, and the callback reads nothing.
+        let parsed = unsafe { mlirOpPassManagerAddPipeline(manager, text, Some(ignore), std::ptr::null_mut()) };
+        assert!(parsed.value != 0, "MLIR refuses `{PIPELINE}`");
     }
 
     /// On failure the error holds all that was said. On success warnings and remarks stay in the context.

@@ -154,7 +154,7 @@ impl Generator<'_> {
             9 if !element.is_float() && element != Element::Index => {
                 let fits = |to: &Element| {
                     let [from, to] = [element, *to].map(|element| i64::from(element.bits()));
-                    shape[rank - 1] * from % to == 0 && count * from / to <= 2 * self.room
+                    shape[rank - 1] * from % to == 0 && count * from / to <= count.max(2 * self.room)
                 };
                 let widths = [Element::I1, Element::I4, Element::I8, Element::I16, Element::I32, Element::I64];
                 s.bitcast(tile, self.among(&widths.into_iter().filter(fits).collect::<Vec<_>>()))
