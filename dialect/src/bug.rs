@@ -62,9 +62,12 @@ fn write_reproducer(source: &Source, notes: &str) -> io::Result<PathBuf> {
 /// Where the input ends in a reproducer. Comments follow it, so that its lines keep their numbers.
 pub(crate) const END_OF_INPUT: &str = "\n// The input ends here. It met a bug in mgpu ";
 
+/// For the reproducers of our own commands. The command line of a program that uses the library may hold secrets.
+pub fn command_line() -> String {
+    format!("command: {:?}", std::env::args_os().collect::<Vec<_>>())
+}
+
 pub(crate) fn trailer(notes: &str) -> String {
-    let command: Vec<_> = std::env::args_os().collect();
-    let notes = format!("command: {command:?}\n{notes}");
     let lines = notes.split(['\n', '\r', '\0']).filter(|line| !line.is_empty());
     lines.fold(format!("{END_OF_INPUT}{}.\n", env!("CARGO_PKG_VERSION")), |text, line| text + "// " + line + "\n")
 }

@@ -38,9 +38,10 @@ fn refusal_of_spoilt_ptx(source: &str) -> Error {
 fn refused_ptx_is_our_bug_with_a_reproducer_that_compiles() {
     let reproducer = String::from_utf8(take_reproducer(&refusal_of_spoilt_ptx(KERNEL).to_string())).unwrap();
     assert!(reproducer.starts_with(KERNEL));
-    for part in [env!("CARGO_PKG_VERSION"), "// command: ", "// kernel: \"k\"", "bounds_checks: true", "nonsense"] {
+    for part in [env!("CARGO_PKG_VERSION"), "// kernel: \"k\"", "bounds_checks: true", "nonsense"] {
         assert!(reproducer.contains(part), "{part} is not in {reproducer}");
     }
+    assert!(!reproducer.contains("// command"), "the host's arguments are its own");
     let facts = reproducer.lines().find_map(|line| line.strip_prefix("// mgpu.facts")).unwrap();
     let again = kernel(&reproducer.replacen("attributes {", &format!("attributes {{mgpu.facts{facts}, "), 1));
     assert_eq!(again.signature().required, Facts::typical(kernel(KERNEL).signature()));

@@ -27,6 +27,7 @@ mod faults;
 mod findings;
 mod generated;
 mod hopper;
+mod large;
 mod numerics;
 mod script;
 mod tiles;
@@ -58,6 +59,7 @@ fn main() -> std::process::ExitCode {
         hopper::copies::TESTS,
         hopper::shared::TESTS,
         hopper::wgmma::TESTS,
+        large::TESTS,
         numerics::conversions::TESTS,
         numerics::floats::TESTS,
         numerics::functions::TESTS,

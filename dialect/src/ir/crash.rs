@@ -30,7 +30,7 @@ pub fn report_crashes(source: &Source) {
     let error = bug::error(source.locate(0), "a crash, or no memory left");
     let report = Report {
         source: source.clone(),
-        trailer: bug::trailer(&error.message),
+        trailer: bug::trailer(&format!("{}\n{}", bug::command_line(), error.message)),
         messages: [error.clone().help(bug::help_naming(path.display())), error].map(|error| format!("{error}\n")),
         path: CString::new(path.into_os_string().into_vec()).expect("the environment holds no NUL"),
     };

@@ -20,7 +20,7 @@ pub fn run(name: &str, command: impl FnOnce() -> ExitCode + Send) -> ExitCode {
         Ok(Err(panic)) => {
             let source = INPUT.get_or_init(|| Source::new(name, Vec::new()));
             let mut errors = [bug::error(source.locate(0), panic)];
-            bug::attach_reproducer(&mut errors, source, String::new);
+            bug::attach_reproducer(&mut errors, source, bug::command_line);
             output::say(&errors[0]);
         }
         Err(error) => output::say(format_args!("{name}: error: cannot start a thread: {error}")),

@@ -39,7 +39,7 @@ impl<'f> Session<'f> {
         };
         said.retain(|diagnostic| self.flags.remarks || diagnostic.severity != Severity::Remark);
         source.annotate(&mut said);
-        bug::attach_reproducer(&mut said, source, String::new);
+        bug::attach_reproducer(&mut said, source, bug::command_line);
         if self.flags.verify_diagnostics {
             said = expectations::mismatches(source, &said, self.flags.remarks);
             source.annotate(&mut said);
