@@ -5,6 +5,7 @@ mod effects;
 mod flight;
 mod layouts;
 mod loops;
+mod matrices;
 mod ranges;
 mod view;
 
@@ -13,5 +14,6 @@ pub use effects::{Origins, argument_effects, touches};
 pub use flight::in_flight;
 pub use layouts::{Derived, Relation, Rule, chosen_layout, join_layouts, reduced_axes, slice_offsets};
 pub use loops::is_loop;
+pub use matrices::{MATRICES, matrix_chunks};
 pub use ranges::{Ranges, SHARED_ALIGNMENT, is_argument};
 pub use view::{MergedView, accessed_view};

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use mgpu_dialect::{
     Function,
     attributes::AtomicKind,
-    ir::{Op, Value},
+    ir::{Op, Space, Value},
     ops::{Alloc, Atomic, Kind, TmaStore, Wgmma},
 };
 use mgpu_layout::{Abstract, Arithmetic, Indexer, Known, Layout};
@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::MAX_REMEMBERED;
 use crate::{
     allocate_shared::footprint,
-    analysis::{MergedView, Origins, Ranges, accessed_view, chosen_layout, touches},
+    analysis::{MergedView, Origins, Ranges, accessed_view, chosen_layout, matrix_chunks, touches},
     ints::Int,
 };
 
@@ -161,10 +161,15 @@ impl<'m> Hazards<'m> {
             .map(MergedView::of)
             .filter(|view| view.root == root && view.element.stored_bits() >= fewest_bits)?;
         let layout = chosen_layout(op, &view.shape);
+        // The lane that gives `ldmatrix` or `stmatrix` the address of a row is not the one that holds its elements.
+        let geometry = view.geometry(&self.ranges);
+        let by_rows = view.space == Space::Shared
+            && Atomic::of(op).is_none()
+            && matrix_chunks(&layout, geometry.width(), geometry.element_bits).is_some();
         Some(Footprint {
             known: view.known(&self.ranges),
             start: view.indexer.start.iter().copied().map(Some).collect(),
-            shared_by_lanes: layout.copy_mask() != 0 && matches!(Kind::of(op), Kind::Load(_)),
+            shared_by_lanes: by_rows || layout.copy_mask() != 0 && matches!(Kind::of(op), Kind::Load(_)),
             layout,
         })
     }

@@ -13,13 +13,12 @@ use mgpu_layout::{Arithmetic, Chunk, Layout, ShortRows, Width, WidthLimit};
 use super::{
     Lowering,
     address::Addressing,
-    matrices::matrix_chunks,
     none,
     tile::Tile,
     transfer::{Place, in_register_order},
 };
 use crate::{
-    analysis::{MergedView, is_argument},
+    analysis::{MergedView, is_argument, matrix_chunks},
     ints::Int,
 };
 

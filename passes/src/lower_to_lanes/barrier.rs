@@ -35,7 +35,7 @@ pub struct Synchronisation<'m> {
     pub has_peers: Cell<bool>,
     /// The arrivals that follow ordinary accesses to shared memory. One lane for the warp would be as right, but
     /// `compute-sanitizer` does not see that it orders the accesses of the others, and reports races.
-    lane_by_lane: RefCell<Vec<Arrive<'m>>>,
+    lane_by_lane: RefCell<FxHashSet<Op<'m>>>,
     /// The arrivals and the waits for products that earlier ops have left nothing to wait for.
     pub settled: RefCell<FxHashSet<Op<'m>>>,
     stores: Cell<bool>,
@@ -52,7 +52,7 @@ impl<'m> Lowering<'_, 'm> {
             let kind = Kind::of(op);
             match kind {
                 Kind::Wait(_) => has_accessed = false,
-                Kind::Arrive(arrive) if has_accessed => sync.lane_by_lane.borrow_mut().push(arrive),
+                Kind::Arrive(_) if has_accessed => sync.lane_by_lane.borrow_mut().extend([op]),
                 _ => {
                     has_accessed |= accessed_view(op)
                         .and_then(|view| view.ty().as_ref())
@@ -146,7 +146,7 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn arrive(&self, arrive: Arrive<'m>) {
         let (_, address) = self.barrier(arrive.barriers(), arrive.index());
         let rank = arrive.block().map(|block| self.narrow.value(self.checked_below(block, self.kernel.cluster_size())));
-        let (before, count) = match self.sync.lane_by_lane.borrow().contains(&arrive) {
+        let (before, count) = match self.sync.lane_by_lane.borrow().contains(&arrive.0) {
             true => (String::new(), 1),
             false if self.sync.settled.borrow().contains(&arrive.0) => (format!("{ELECT} @elected"), WARP),
             false => (format!("bar.warp.sync -1; {ELECT} @elected"), WARP),

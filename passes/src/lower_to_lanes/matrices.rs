@@ -2,28 +2,10 @@
 //! tensor cores, one instruction moves four words of each lane, with each lane giving the address of one such row.
 
 use mgpu_dialect::{Element, ir::Value};
-use mgpu_layout::{Arithmetic, Chunk, LaneBit, Layout, Width};
+use mgpu_layout::{Arithmetic, Chunk, Layout};
 
 use super::{Lowering, address::Addressing};
-use crate::ints::Int;
-
-const MATRICES: usize = 4;
-
-/// The chunks of a word each, if the instructions can move them. `widest` is what memory alone allows.
-pub fn matrix_chunks(layout: &Layout, widest: Width, element_bits: i64) -> Option<Vec<Chunk>> {
-    let (dim, per_word) = (widest.dim, 32 / element_bits);
-    let quad = [1, 2].map(|words| Some(LaneBit { dim, weight: words * per_word }));
-    if per_word == 0 || widest.elements != 4 * per_word || widest.reversed || !layout.bits().starts_with(&quad) {
-        return None;
-    }
-    let registers = layout.registers();
-    let unpadded =
-        |d: usize| registers.along(d).last().is_some_and(|last| last + layout.lane_span(d) < layout.shape()[d]);
-    let chunks = Width { elements: per_word, ..widest }.chunks(layout);
-    let fits =
-        layout.copy_mask() == 0 && (0..layout.shape().len()).all(unpadded) && chunks.len().is_multiple_of(MATRICES);
-    fits.then_some(chunks)
-}
+use crate::{analysis::MATRICES, ints::Int};
 
 impl<'m> Lowering<'_, 'm> {
     /// Lanes `8 m` to `8 m + 7` give the rows of chunk `m`: where lanes 0, 4, 8 and so on have it.

@@ -4,7 +4,7 @@ use mgpu::Element::{I8, I32, Index};
 
 use crate::script::{Route, Script};
 
-tests![canonicalising_keeps_a_narrowing_cast_of_an_index];
+tests![canonicalising_keeps_a_narrowing_cast_of_an_index, a_barrier_parts_an_access_by_matrices_from_others];
 
 fn canonicalising_keeps_a_narrowing_cast_of_an_index() {
     let s = Script::warpgroup();
@@ -14,4 +14,15 @@ fn canonicalising_keeps_a_narrowing_cast_of_an_index() {
         }
     }
     s.check_by(Route::Canonicalised);
+}
+
+/// All three accesses have one layout, but the lanes of `stmatrix` and `ldmatrix` name whole rows.
+fn a_barrier_parts_an_access_by_matrices_from_others() {
+    let s = Script::warpgroup();
+    let in_quads = |value| s.pin(value, "lanes<d1<1>, d1<2>, d0<1>, d0<2>, d0<4>, d0<16>, d0<32>>");
+    let (buffer, tile) = (s.buffer(I32, &[64, 16]), in_quads(s.input(I32, &[64, 16])));
+    s.store(tile, buffer, false);
+    s.output(in_quads(s.load(buffer, None)));
+    s.output(in_quads(s.atomic("add", tile, buffer, None, false)));
+    s.check();
 }
