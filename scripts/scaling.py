@@ -144,14 +144,14 @@ def measure(command: list[str | Path], cpu_limit: int) -> str:
     seconds = usage.ru_utime + usage.ru_stime
     if status == 0:
         return f"{seconds:.2f} s, {usage.ru_maxrss >> 10} MiB"
-    if seconds > cpu_limit - 1:
+    if os.WIFSIGNALED(status) and seconds > cpu_limit / 2:
         return f"over {cpu_limit} s"
     raise SystemExit(f"{command} failed:\n{said}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bin", type=Path, default=Path("target/release"), help="the folder of mgpu and mgpu-opt")
+    parser.add_argument("--bin", type=Path, default=Path("target/release"), help="the folder of mgpu")
     parser.add_argument("--ops", type=int, nargs="+", default=[1_000, 10_000, 100_000])
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     parser.add_argument("--cpu-limit", type=int, default=300, help="seconds for one run")
@@ -160,17 +160,15 @@ def main() -> None:
     if flags.print:
         print("// -----\n".join(module(kind, ops) for kind in flags.kinds for ops in flags.ops), end="")
         return
-    tools = {"NVVM": ["mgpu-opt", "--mgpu-lower-to-nvvm"], "PTX": ["mgpu", "compile", "--emit", "ptx"]}
-    print("| kind | to |", " | ".join(f"{ops:,} ops" for ops in flags.ops), "|")
-    print("|---" * (2 + len(flags.ops)) + "|")
+    print("| kind |", " | ".join(f"{ops:,} ops" for ops in flags.ops), "|")
+    print("|---" * (1 + len(flags.ops)) + "|")
     with tempfile.TemporaryDirectory() as folder:
         for kind in flags.kinds:
             files = [Path(folder) / f"{kind}_{ops}.mlir" for ops in flags.ops]
             for file, ops in zip(files, flags.ops, strict=True):
                 file.write_text(module(kind, ops))
-            for stage, (tool, *arguments) in tools.items():
-                cells = [measure([flags.bin / tool, *arguments, file], flags.cpu_limit) for file in files]
-                print(f"| {kind} | {stage} |", " | ".join(cells), "|", flush=True)
+            cells = [measure([flags.bin / "mgpu", "compile", "--emit", "ptx", file], flags.cpu_limit) for file in files]
+            print(f"| {kind} |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
