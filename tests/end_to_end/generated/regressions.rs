@@ -1,7 +1,9 @@
 //! The bugs that random kernels have found, each in its smallest form.
 
 use mgpu::Element::{I8, I32, Index};
+use mgpu::Facts;
 
+use crate::harness::{array, compile, ok, run, values, zeros};
 use crate::script::{Route, Script};
 
 tests![canonicalising_keeps_a_narrowing_cast_of_an_index, a_barrier_parts_an_access_by_matrices_from_others];
@@ -16,13 +18,25 @@ fn canonicalising_keeps_a_narrowing_cast_of_an_index() {
     s.check_by(Route::Canonicalised);
 }
 
-/// All three accesses have one layout, but the lanes of `stmatrix` and `ldmatrix` name whole rows.
+/// Both accesses of the buffer have one layout, but the lanes of `stmatrix` name whole rows.
 fn a_barrier_parts_an_access_by_matrices_from_others() {
-    let s = Script::warpgroup();
-    let in_quads = |value| s.pin(value, "lanes<d1<1>, d1<2>, d0<1>, d0<2>, d0<4>, d0<16>, d0<32>>");
-    let (buffer, tile) = (s.buffer(I32, &[64, 16]), in_quads(s.input(I32, &[64, 16])));
-    s.store(tile, buffer, false);
-    s.output(in_quads(s.load(buffer, None)));
-    s.output(in_quads(s.atomic("add", tile, buffer, None, false)));
-    s.check();
+    let kernel = compile(
+        r#"!shared = memref<64x16xi32, #gpu.address_space<workgroup>>
+        !tile = vector<64x16xi32>
+        #quads = #mgpu.lanes<d1<1>, d1<2>, d0<1>, d0<2>, d0<4>, d0<16>, d0<32>>
+        func.func @k(%x: memref<64x16xi32>, %y: memref<64x16xi32>) attributes {mgpu.semantics = "warpgroup"} {
+          %buffer = "mgpu.alloc"() : () -> !shared
+          %loaded = "mgpu.load"(%x) : (memref<64x16xi32>) -> !tile
+          %new = "mgpu.pin"(%loaded) {layout = #quads} : (!tile) -> !tile
+          "mgpu.store"(%new, %buffer) : (!tile, !shared) -> ()
+          %old = "mgpu.atomic"(%new, %buffer) {kind = #mgpu.atomic<add>} : (!tile, !shared) -> !tile
+          %held = "mgpu.pin"(%old) {layout = #quads} : (!tile) -> !tile
+          "mgpu.store"(%held, %y) : (!tile, memref<64x16xi32>) -> ()
+          return
+        }"#,
+    );
+    let (x, y) = (array(&[64, 16], |i| i as i32), zeros(I32, &[64, 16]));
+    assert!(ok(kernel.specialize(&Facts::typical(kernel.signature()))).variant().ptx.contains("stmatrix"));
+    run(&kernel, &[1], args![&x, &y]);
+    assert_eq!(values::<i32>(&y), values::<i32>(&x));
 }
