@@ -1,7 +1,7 @@
 //! Copies: by the copy engine where it can make them, and otherwise by ordinary accesses that complete in the same way.
 
 use mgpu_dialect::{
-    Diagnostic, Function,
+    Diagnostic, Emitter, Function,
     attributes::AtomicKind,
     ir::{Constant, Op, Space, Value},
     ops::{Arrive, Barriers, CommitStores, Kind, TmaLoad, TmaPrefetch, TmaStore, Wait, WaitStores},
@@ -113,18 +113,12 @@ impl<'m> Selector<'_, 'm> {
             return Ok(());
         }
         let waits = matches!(kind, Kind::Copy(_)) && self.plan_copy(copy, None).is_ok();
-        if waits && !copy.stores() {
-            if (0..SHARED_ALIGNMENT).contains(&self.spare_bytes.get()) {
-                return self.fall_back(copy, "shared memory has no room left for its barrier");
-            }
-            self.spare_bytes.update(|bytes| bytes - SHARED_ALIGNMENT);
-        }
         let barrier = match kind {
             Kind::AsyncLoad(load) => Some((load.barriers(), load.index())),
-            _ if waits && !copy.stores() => Some((
-                Barriers::emit(e, 1, None, false, None).value(e.cx().barriers(self.warpgroups())),
-                self.warpgroup(),
-            )),
+            _ if waits && !copy.stores() => match self.barriers_of_copies() {
+                Some(barriers) => Some((barriers, self.warpgroup())),
+                None => return self.fall_back(copy, "shared memory has no room left for its barrier"),
+            },
             _ => None,
         };
         self.start_copy(copy, barrier)?;
@@ -140,6 +134,16 @@ impl<'m> Selector<'_, 'm> {
             }
         }
         Ok(())
+    }
+
+    /// One for each warpgroup serves all its `mgpu.copy` ops, since each has ended before the next starts.
+    fn barriers_of_copies(&self) -> Option<Value<'m>> {
+        let make = || {
+            let e = Emitter::before(self.kernel.body().first_op().expect("a terminator"));
+            e.set_location(self.e.location());
+            Barriers::emit(&e, 1, None, false, None).value(e.cx().barriers(self.warpgroups()))
+        };
+        (!(0..SHARED_ALIGNMENT).contains(&self.spare_bytes)).then(|| *self.copy_barriers.get_or_init(make))
     }
 
     fn start_copy(&self, copy: &Transfer<'m>, barrier: Option<(Value<'m>, Value<'m>)>) -> Result<(), Diagnostic> {

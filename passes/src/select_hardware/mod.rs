@@ -14,7 +14,7 @@ mod tensor;
 mod tilings;
 mod trace;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{OnceCell, RefCell};
 
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Element, Emitter, Function, LANES, Semantics,
@@ -54,8 +54,16 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
         let ranges = RefCell::new(Ranges::of_kernel(kernel));
         let ints = Ints::new(&emitter, &ranges, Element::Index);
         let taken = buffers(kernel).into_iter().map(footprint).fold(0, i64::saturating_add);
-        let spare_bytes = Cell::new(kernel.target().limits().shared_bytes - taken);
-        let selector = Selector { editor, kernel, e: &emitter, ints, ranges: &ranges, spare_bytes };
+        let spare_bytes = kernel.target().limits().shared_bytes - taken;
+        let selector = Selector {
+            editor,
+            kernel,
+            e: &emitter,
+            ints,
+            ranges: &ranges,
+            spare_bytes,
+            copy_barriers: OnceCell::new(),
+        };
         selector.expand_contractions();
         flight::check_accumulators(kernel)?;
         selector.choose_tilings()?;
@@ -72,7 +80,8 @@ struct Selector<'e, 'm> {
     ints: Ints<'e, 'm>,
     ranges: &'e RefCell<Ranges<'m>>,
     /// The shared memory left beside the author's buffers; negative where those only fit by sharing.
-    spare_bytes: Cell<i64>,
+    spare_bytes: i64,
+    copy_barriers: OnceCell<Value<'m>>,
 }
 
 impl<'m> Selector<'_, 'm> {
