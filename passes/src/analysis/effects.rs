@@ -29,6 +29,8 @@ pub fn touches<'m>(op: Op<'m>) -> Vec<Touch<'m>> {
             vec![anything(map.root())]
         }
         Kind::Upstream(Upstream::AlignedPointer) => vec![anything(op.operand(0))],
+        // It makes one pointer from another, which `Origins` follows.
+        Kind::Upstream(Upstream::Llvm) if op.result(0).ty().as_pointer().is_some() => Vec::new(),
         Kind::Upstream(Upstream::Assembly | Upstream::Llvm) => {
             op.operands().into_iter().filter(|v| v.ty().as_pointer().is_some()).map(anything).collect()
         }

@@ -6,7 +6,11 @@ use mgpu::Facts;
 use crate::harness::{array, compile, ok, run, values, zeros};
 use crate::script::{Route, Script};
 
-tests![canonicalising_keeps_a_narrowing_cast_of_an_index, a_barrier_parts_an_access_by_matrices_from_others];
+tests![
+    canonicalising_keeps_a_narrowing_cast_of_an_index,
+    a_barrier_parts_an_access_by_matrices_from_others,
+    moving_a_pointer_writes_nothing
+];
 
 fn canonicalising_keeps_a_narrowing_cast_of_an_index() {
     let s = Script::warpgroup();
@@ -39,4 +43,22 @@ fn a_barrier_parts_an_access_by_matrices_from_others() {
     assert!(ok(kernel.specialize(&Facts::typical(kernel.signature()))).variant().ptx.contains("stmatrix"));
     run(&kernel, &[1], args![&x, &y]);
     assert_eq!(values::<i32>(&y), values::<i32>(&x));
+}
+
+/// Lowering moves pointers so. An array that is written could not have a stride of 0.
+fn moving_a_pointer_writes_nothing() {
+    let kernel = compile(
+        r#"!repeated = memref<4xi32, strided<[?], offset: ?>>
+        func.func @k(%x: !repeated, %y: memref<i32>) attributes {mgpu.semantics = "lane"} {
+          %c0 = arith.constant 0 : index
+          %base = "mgpu.address"(%x) : (!repeated) -> !llvm.ptr<1>
+          %moved = llvm.getelementptr %base[0] : (!llvm.ptr<1>) -> !llvm.ptr<1>, i8
+          %v = "mgpu.read"(%moved, %c0) : (!llvm.ptr<1>, index) -> i32
+          "mgpu.store"(%v, %y) : (i32, memref<i32>) -> ()
+          return
+        }"#,
+    );
+    let (x, y) = (ok(array(&[1], |_| 7i32).view(0, &[4], &[0])), zeros(I32, &[]));
+    run(&kernel, &[1], args![&x, &y]);
+    assert_eq!(values::<i32>(&y), [7]);
 }
