@@ -31,8 +31,8 @@ const FLAGS: [&CStr; 3] = [
 /// left to ptxas to optimise.
 const MAX_OPTIMISED_BLOCKS: usize = 2_000;
 const MAX_OPTIMISED_INSTRUCTIONS: usize = 100_000;
-/// All that such a module gets. `instcombine` searches every branch on a value at each use of it.
-const LINEAR_PASSES: &str = "function(early-cse,simplifycfg)";
+/// All that such a module gets. `instcombine` and `early-cse` go through all uses of a condition at each branch on it.
+const LINEAR_PASSES: &str = "function(simplifycfg)";
 
 /// What `mlir-sys` has no bindings for.
 mod sys {
