@@ -6,6 +6,7 @@ use crate::harness::{array, compile, fault, noise, ok, run, values, zeros};
 
 tests![
     the_example_of_every_op_compiles,
+    the_tutorial_shows_the_code_that_runs,
     every_other_takes_any_length_and_alignment,
     every_other_faults_in_a_block_too_many,
     row_sum_does_not_wrap,
@@ -25,6 +26,14 @@ fn the_example_of_every_op_compiles() {
         for facts in [Facts::default(), Facts::typical(kernel.signature())] {
             assert!(ok(kernel.specialize(&facts)).variant().ptx.contains(".entry"), "{}", spec.name);
         }
+    }
+}
+
+fn the_tutorial_shows_the_code_that_runs() {
+    let blocks: Vec<_> = include_str!("../../docs/tutorial.md").split("```rust\n").skip(1).collect();
+    assert!(!blocks.is_empty());
+    for (code, _) in blocks.iter().map(|block| block.split_once("```").expect("a closed block")) {
+        assert!(include_str!("../../examples/tutorial.rs").contains(code), "the example lacks:\n{code}");
     }
 }
 
