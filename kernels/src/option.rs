@@ -91,6 +91,13 @@ pub struct OptionSpec {
 pub(crate) static BOUNDS_CHECKS: OptionSpec =
     OptionSpec { name: "bounds_checks", summary: "0 compiles without bounds checks", domain: Domain::Integers(0, 1) };
 
+/// Every entry has it. The names stand as in [`mgpu::Target::ALL`].
+pub(crate) static TARGET: OptionSpec = OptionSpec {
+    name: "target",
+    summary: "the architecture to plan and compile for; without it, that of the GPU",
+    domain: Domain::Names(&["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"]),
+};
+
 /// Declares [`Domain::Names`] and an enum together, so that they cannot disagree.
 macro_rules! choices {
     ($choice:ident { $($variant:ident = $name:literal),* $(,)? }) => {

@@ -1,10 +1,10 @@
 //! One call, as an entry sees it while it plans.
 
 use mgpu::artifact::Shape;
-use mgpu::{ArrayArg, Element, Gpu, Grid, Options, Scalar};
+use mgpu::{ArrayArg, Element, Gpu, Grid, Options, Scalar, Target};
 
 use crate::error::require;
-use crate::option::BOUNDS_CHECKS;
+use crate::option::{BOUNDS_CHECKS, TARGET};
 use crate::recipe::{Recipe, built};
 use crate::view::View;
 use crate::{Domain, Entry, Error, Launch, OptionSpec, Plan, Setting};
@@ -37,6 +37,11 @@ impl<'a> Request<'a> {
 
     pub fn multiprocessors(&self) -> u32 {
         self.gpu.map_or(SIMULATED_MULTIPROCESSORS, Gpu::multiprocessors)
+    }
+
+    pub fn target(&self) -> Target {
+        let named = self.setting(&TARGET).and_then(|_| self.choice(&TARGET, &Target::ALL).ok());
+        named.or_else(|| Target::for_capability(self.gpu?.capability())).unwrap_or(Target::Sm90a)
     }
 
     /// The first `N` arrays, none of which is optional.
@@ -99,7 +104,8 @@ impl<'a> Request<'a> {
                 );
             }
         }
-        let options = Options { bounds_checks: self.integer(&BOUNDS_CHECKS) != Some(0), ..Options::default() };
+        let bounds_checks = self.integer(&BOUNDS_CHECKS) != Some(0);
+        let options = Options { target: self.target(), bounds_checks, ..Options::default() };
         self.launches.push(Launch { built: built(recipe, options)?, grid, views, scalars: scalars.to_vec() });
         Ok(())
     }

@@ -40,9 +40,17 @@ pub static DEVICE: LazyLock<Device> = LazyLock::new(|| match std::env::var("MGPU
     other => panic!("MGPU_TEST_DEVICE is {other:?}; expected sim or gpu"),
 });
 
+pub static TARGET: LazyLock<Target> =
+    LazyLock::new(|| std::env::var("MGPU_TEST_TARGET").map_or(Target::Sm90a, |name| ok(name.parse())));
+
+/// The default options, for the target under test.
+pub fn options() -> Options {
+    Options { target: *TARGET, ..Options::default() }
+}
+
 /// A GPU that is there but fails is no reason to skip.
 fn gpu_is_missing() -> bool {
-    let able = |gpu: &Gpu| gpu.check_target(&Target::default().to_string());
+    let able = |gpu: &Gpu| gpu.check_target(&TARGET.to_string());
     if (0..).map_while(|ordinal| Gpu::open(ordinal).ok()).any(|gpu| able(gpu).is_ok()) {
         return false;
     }
@@ -80,7 +88,7 @@ pub fn ok<T>(result: Result<T, impl std::fmt::Display>) -> T {
 /// The only kernel of some MLIR text, which messages call `test.mlir`.
 #[track_caller]
 pub fn compile(text: &str) -> Kernel {
-    ok(ok(Module::load("test.mlir", text, &Options::default())).only_kernel())
+    ok(ok(Module::load("test.mlir", text, &options())).only_kernel())
 }
 
 /// The kernel that `write` builds.
@@ -93,7 +101,7 @@ pub fn build(semantics: Semantics, write: impl FnOnce(&Builder)) -> Kernel {
 
 #[track_caller]
 pub fn finish(b: Builder) -> Kernel {
-    ok(ok(Module::new(ok(b.finish()), &Options::default())).only_kernel())
+    ok(ok(Module::new(ok(b.finish()), &options())).only_kernel())
 }
 
 /// Runs a kernel that must end well. Its results are in the arrays.

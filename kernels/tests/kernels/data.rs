@@ -3,11 +3,12 @@
 use mgpu::{Array, Element, Scalar};
 use mgpu_kernels::Setting;
 
-use crate::harness::{DEVICE, noise, ok};
+use crate::harness::{DEVICE, TARGET, noise, ok};
 
 #[track_caller]
 pub fn call(name: &str, arrays: &[&Array], options: &[(&str, Setting<'_>)]) {
-    ok(ok(mgpu_kernels::entry(name)).run(*DEVICE, arrays, options));
+    let options = [options, &[("target", TARGET.limits().name.into())]].concat();
+    ok(ok(mgpu_kernels::entry(name)).run(*DEVICE, arrays, &options));
 }
 
 /// Each element is the `value` of its number in row-major order.

@@ -3,7 +3,7 @@
 use mgpu::{
     Array,
     Element::{self, BF16, F16, F32, F64, I8, I16, I32, I64},
-    Module, Options,
+    Module,
 };
 
 use self::{Link::*, Number::*, Path::*, Pick::*};
@@ -409,8 +409,9 @@ fn general_variant() {
         let (x, y, k) = (ok(storage.view(offset, &[8, 32], &strides)), blank(F16, &[8, 32]), Text::default());
         let tile = |array| k.view(k.open(array), &[k.span(0, 8), k.span(0, 32)]);
         k.copy(k.staged(tile(&x), None), tile(&y));
-        let artifact = ok(ok(Module::load("test.mlir", k.source(), &Options::default())).to_artifact());
-        let outcome = k.run_as(&ok(ok(Module::load("test", artifact.to_bytes(), &Options::default())).only_kernel()));
+        let artifact = ok(ok(Module::load("test.mlir", k.source(), &crate::harness::options())).to_artifact());
+        let outcome =
+            k.run_as(&ok(ok(Module::load("test", artifact.to_bytes(), &crate::harness::options())).only_kernel()));
         assert_eq!((outcome.ptx.contains(TMA), outcome.fault.is_some()), (usual, false));
         assert_holds(&y, &numbers(&x), strides);
     }

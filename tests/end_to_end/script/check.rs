@@ -3,7 +3,7 @@
 use std::mem::swap;
 
 use mgpu::artifact::{Artifact, CompiledKernel};
-use mgpu::{Array, Element, Error, Grid, Kernel, Module, Options, Scalar, Source};
+use mgpu::{Array, Element, Error, Grid, Kernel, Module, Scalar, Source};
 use mgpu_dialect::ir::{self, Context, PassManager, PrintOptions, UpstreamPass};
 use mgpu_passes::pipeline;
 
@@ -59,7 +59,7 @@ impl std::fmt::Display for Failure {
 }
 
 fn compile(text: &str, route: Route) -> Result<Kernel, Error> {
-    let load = |bytes: Vec<u8>| Module::load("script.mlir", bytes, &Options::default())?.only_kernel();
+    let load = |bytes: Vec<u8>| Module::load("script.mlir", bytes, &crate::harness::options())?.only_kernel();
     let rewritten = |add: &dyn Fn(&mut PassManager<'_>)| {
         let context = Context::new();
         let mut module = ir::Module::parse(&context, &Source::new("script.mlir", text.into()))?;
