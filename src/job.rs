@@ -81,21 +81,39 @@ impl Kernel {
     pub fn prepare<'a>(&'a self, device: Device, args: &'a [Value]) -> Result<Job<'a>, Error> {
         let memory = HostMemory::of(args);
         // A storage is aligned alike on both devices, so the simulator's addresses give the GPU's facts too.
-        let specialization = self.select(&self.signature().bind(&memory.args(simulated_address))?)?;
-        let (function, why_no_gpu) = match (device != Device::Sim).then(|| self.load_on_any_gpu(&specialization)) {
-            None => (None, None),
-            Some(Ok(function)) => (Some(function), None),
-            Some(Err(Error::Gpu(error))) if device == Device::Auto && error.is_unavailable() => (None, Some(error)),
-            Some(Err(error)) => return Err(error),
+        let call = self.signature().bind(&memory.args(simulated_address))?;
+        let (specialization, function, why_no_gpu) = match (device != Device::Sim).then(|| self.load_on_any_gpu(&call))
+        {
+            None => (self.select(&call, None)?, None, None),
+            Some(Ok((specialization, function))) => (specialization, Some(function), None),
+            Some(Err(error)) => {
+                // What is wrong with the kernel matters more than a missing GPU.
+                let simulated = self.select(&call, None)?;
+                let reason = match &error {
+                    _ if device == Device::Gpu => None,
+                    Error::Gpu(error) if error.is_unavailable() => Some(error.clone()),
+                    // The kernel needs what the GPU's target lacks.
+                    Error::Compile(_) => Gpu::open(0)?.check_target(&simulated.variant().target).err(),
+                    _ => None,
+                };
+                (simulated, None, Some(reason.ok_or(error)?))
+            }
         };
         Ok(Job { kernel: self, memory, specialization, function, why_no_gpu, sim_options: SimOptions::default() })
     }
 
-    fn load_on_any_gpu(&self, specialization: &Specialization) -> Result<&'static Function, Error> {
-        let first = Gpu::open(0)?;
-        let mut gpus = (0..).map_while(|ordinal| Gpu::open(ordinal).ok());
-        let able = gpus.find(|gpu| gpu.check_target(&specialization.variant().target).is_ok());
-        specialization.function(self.signature(), able.unwrap_or(first))
+    /// Where no GPU can run the call, the error is that of the first.
+    fn load_on_any_gpu(&self, call: &Call<'_>) -> Result<(Arc<Specialization>, &'static Function), Error> {
+        let select = |gpu: &'static Gpu| -> Result<_, Error> {
+            let specialization = self.select(call, Some(gpu))?;
+            gpu.check_target(&specialization.variant().target)?;
+            Ok((specialization, gpu))
+        };
+        let mut others = (1..).map_while(|ordinal| Gpu::open(ordinal).ok());
+        let (specialization, gpu) =
+            select(Gpu::open(0)?).or_else(|error| others.find_map(|gpu| select(gpu).ok()).ok_or(error))?;
+        let function = specialization.function(self.signature(), gpu)?;
+        Ok((specialization, function))
     }
 }
 

@@ -3,12 +3,12 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use mgpu_artifact::{Arg, Call, CompiledKernel, Facts, Grid, Signature, Variant};
 use mgpu_dialect::{Diagnostic, Diagnostics, Source, bug};
-use mgpu_passes::{Options, Program, Stage};
+use mgpu_passes::{Program, Stage};
 use mgpu_runtime::{Function, Gpu, Stream};
 use mgpu_sim::SimError;
 use rustc_hash::FxHashMap;
 
-use crate::Error;
+use crate::{Error, Options, Target};
 
 /// A kernel, with the variants of it that have been compiled. Clones share them, across threads too.
 #[derive(Clone)]
@@ -31,9 +31,9 @@ enum Origin {
 
 #[derive(Default)]
 struct Cache {
-    by_facts: FxHashMap<Facts, Arc<Specialization>>,
+    by_facts: FxHashMap<(Target, Facts), Arc<Specialization>>,
     /// The same, by [`Call::key`], which a launch has at hand.
-    by_key: FxHashMap<Box<[u8]>, Arc<Specialization>>,
+    by_key: FxHashMap<Target, FxHashMap<Box<[u8]>, Arc<Specialization>>>,
 }
 
 impl Kernel {
@@ -54,6 +54,14 @@ impl Kernel {
     /// The variant for `facts`, which is compiled if it has not been. From an artefact, it is the variant with just
     /// these facts, or else the general one.
     pub fn specialize(&self, facts: &Facts) -> Result<Arc<Specialization>, Error> {
+        self.specialize_with(facts, Options::target_ahead)
+    }
+
+    fn specialize_with(
+        &self,
+        facts: &Facts,
+        target: impl FnOnce(&Options) -> Target,
+    ) -> Result<Arc<Specialization>, Error> {
         self.check(facts)?;
         let (program, options, cache) = match &self.0.origin {
             Origin::Source { program, options, cache } => (program, options, cache),
@@ -63,7 +71,9 @@ impl Kernel {
                 return found.cloned().ok_or_else(|| self.refuse("has no general variant"));
             }
         };
-        if let Some(cached) = cache.read().unwrap_or_else(PoisonError::into_inner).by_facts.get(facts) {
+        let options = &options.resolve(target(options));
+        let key = (options.target, facts.clone());
+        if let Some(cached) = cache.read().unwrap_or_else(PoisonError::into_inner).by_facts.get(&key) {
             return Ok(cached.clone());
         }
         // No lock is held, so that a compilation stalls no other thread's launches.
@@ -71,12 +81,12 @@ impl Kernel {
         tracing::debug!(?facts);
         let compiled = program.compile(&self.signature().name, facts, options)?;
         let fresh = Specialization::new(compiled.variant, compiled.remarks, Some((program.clone(), options.clone())));
-        Ok(cache.write().unwrap_or_else(PoisonError::into_inner).by_facts.entry(facts.clone()).or_insert(fresh).clone())
+        Ok(cache.write().unwrap_or_else(PoisonError::into_inner).by_facts.entry(key).or_insert(fresh).clone())
     }
 
-    /// The variant that a call with `args` runs, which is compiled if it has not been.
-    pub fn specialize_for(&self, args: &[Arg<'_>]) -> Result<Arc<Specialization>, Error> {
-        self.select(&self.signature().bind(args)?)
+    /// The variant that a call with `args` runs on `gpu`, or else in the simulator. It is compiled if it has not been.
+    pub fn specialize_for(&self, gpu: Option<&Gpu>, args: &[Arg<'_>]) -> Result<Arc<Specialization>, Error> {
+        self.select(&self.signature().bind(args)?, gpu)
     }
 
     /// How many variants have been compiled, or how many its artefact holds.
@@ -92,7 +102,7 @@ impl Kernel {
         self.check(facts)?;
         match &self.0.origin {
             Origin::Source { program, options, .. } => {
-                Ok(program.emit(&self.signature().name, facts, options, stage)?)
+                Ok(program.emit(&self.signature().name, facts, &options.resolve(options.target_ahead()), stage)?)
             }
             Origin::Artifact(_) => Err(self.refuse("comes from an artefact, which holds only PTX; use its source")),
         }
@@ -109,7 +119,7 @@ impl Kernel {
     #[expect(unsafe_code, reason = "a driver call")]
     pub unsafe fn launch(&self, gpu: &'static Gpu, stream: Stream, grid: Grid, args: &[Arg<'_>]) -> Result<(), Error> {
         let call = self.signature().bind(args)?;
-        let function = self.select(&call)?.function(self.signature(), gpu)?;
+        let function = self.select(&call, Some(gpu))?.function(self.signature(), gpu)?;
         // SAFETY: the variant was compiled for this signature; the caller vouches for the arrays.
         Ok(unsafe { function.launch(stream, grid, &call) }?)
     }
@@ -118,22 +128,25 @@ impl Kernel {
     /// with. Without clusters, each block counts as one. It compiles the variant that a launch would.
     pub fn resident_clusters(&self, gpu: &'static Gpu, args: &[Arg<'_>]) -> Result<u32, Error> {
         let call = self.signature().bind(args)?;
-        Ok(self.select(&call)?.function(self.signature(), gpu)?.resident_clusters()?)
+        Ok(self.select(&call, Some(gpu))?.function(self.signature(), gpu)?.resident_clusters()?)
     }
 
-    /// The variant that runs `call`.
-    pub(crate) fn select(&self, call: &Call<'_>) -> Result<Arc<Specialization>, Error> {
+    /// The variant that runs `call` on `gpu`, or else in the simulator.
+    pub(crate) fn select(&self, call: &Call<'_>, gpu: Option<&Gpu>) -> Result<Arc<Specialization>, Error> {
         match &self.0.origin {
             Origin::Artifact(variants) => {
                 let found = variants.iter().find(|saved| call.satisfies(&saved.variant.facts));
                 found.cloned().ok_or_else(|| self.refuse("has no general variant"))
             }
-            Origin::Source { cache, .. } => {
-                if let Some(cached) = cache.read().unwrap_or_else(PoisonError::into_inner).by_key.get(call.key()) {
-                    return Ok(cached.clone());
+            Origin::Source { options, cache, .. } => {
+                let target = options.target_on(gpu);
+                let lookup = |cache: &Cache| cache.by_key.get(&target)?.get(call.key()).cloned();
+                if let Some(cached) = lookup(&cache.read().unwrap_or_else(PoisonError::into_inner)) {
+                    return Ok(cached);
                 }
-                let found = self.specialize(&call.facts())?;
-                cache.write().unwrap_or_else(PoisonError::into_inner).by_key.insert(call.key().into(), found.clone());
+                let found = self.specialize_with(&call.facts(), |_| target)?;
+                let mut cache = cache.write().unwrap_or_else(PoisonError::into_inner);
+                cache.by_key.entry(target).or_default().insert(call.key().into(), found.clone());
                 Ok(found)
             }
         }
@@ -163,14 +176,18 @@ pub struct Specialization {
     variant: Variant,
     remarks: Vec<Diagnostic>,
     /// What it was compiled from, unless it comes from an artefact.
-    source: Option<(Arc<Program>, Options)>,
+    source: Option<(Arc<Program>, mgpu_passes::Options)>,
     /// One for each GPU that has run it.
     functions: RwLock<Vec<&'static Function>>,
     decoded: OnceLock<Result<mgpu_sim::Program, SimError>>,
 }
 
 impl Specialization {
-    fn new(variant: Variant, remarks: Vec<Diagnostic>, source: Option<(Arc<Program>, Options)>) -> Arc<Self> {
+    fn new(
+        variant: Variant,
+        remarks: Vec<Diagnostic>,
+        source: Option<(Arc<Program>, mgpu_passes::Options)>,
+    ) -> Arc<Self> {
         Arc::new(Self { variant, remarks, source, functions: RwLock::default(), decoded: OnceLock::new() })
     }
 

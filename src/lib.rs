@@ -38,6 +38,7 @@ mod job;
 mod kernel;
 mod module;
 pub mod npy;
+mod options;
 mod safetensors;
 mod simulate;
 #[cfg(test)]
@@ -48,10 +49,11 @@ pub use error::Error;
 pub use job::{Device, Job, Value};
 pub use kernel::{Kernel, Specialization};
 pub use module::Module;
+pub use options::Options;
 
 pub use mgpu_artifact as artifact;
 pub use mgpu_artifact::{Arg, ArrayArg, Element, Facts, Fault, Grid, Param, Scalar, Signature};
 pub use mgpu_dialect::{Diagnostic, Diagnostics, Severity, Source, builder};
-pub use mgpu_passes::{Options, Stage, Target};
+pub use mgpu_passes::{Stage, Target};
 pub use mgpu_runtime::{Buffer, Error as GpuError, Event, Gpu, Stream};
 pub use mgpu_sim::{AccessCost, Finding, FindingKind, LineCounts, Options as SimOptions, SimError};

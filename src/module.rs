@@ -3,9 +3,9 @@ use std::thread;
 
 use mgpu_artifact::{Artifact, CompiledKernel, Facts, Signature, Variant};
 use mgpu_dialect::{Diagnostic, Source};
-use mgpu_passes::{Options, Program};
+use mgpu_passes::Program;
 
-use crate::{Error, Kernel};
+use crate::{Error, Kernel, Options};
 
 /// The kernels of one source or artefact.
 #[derive(Clone, Debug)]

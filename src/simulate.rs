@@ -66,7 +66,7 @@ impl Kernel {
             };
             (addresses.start, bytes)
         });
-        run(&*self.select(&call)?, grid, &call, memory.collect(), options, &|_| {}).map(drop)
+        run(&*self.select(&call, None)?, grid, &call, memory.collect(), options, &|_| {}).map(drop)
     }
 }
 

@@ -105,7 +105,7 @@ impl<'a> Request<'a> {
             }
         }
         let bounds_checks = self.integer(&BOUNDS_CHECKS) != Some(0);
-        let options = Options { target: self.target(), bounds_checks, ..Options::default() };
+        let options = Options::default().with_target(self.target()).with_bounds_checks(bounds_checks);
         self.launches.push(Launch { built: built(recipe, options)?, grid, views, scalars: scalars.to_vec() });
         Ok(())
     }

@@ -21,4 +21,4 @@ mod size;
 mod validate_inline;
 
 pub use mgpu_layout::Target;
-pub use program::{Compiled, Options, Program, Stage};
+pub use program::{Compiled, Options, Program, Stage, specialise};

@@ -20,6 +20,8 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Options {
     pub target: Target,
+    /// Without this, a kernel that has an `mgpu.target` keeps it.
+    pub target_is_forced: bool,
     /// Without them, every access that has no `fill` or `clip` is taken to be inside.
     pub bounds_checks: bool,
     /// Without this, a layout conversion that no `mgpu.pin` asks for is refused.
@@ -30,7 +32,13 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { target: Target::default(), bounds_checks: true, allow_conversions: true, allow_copy_fallback: true }
+        Self {
+            target: Target::default(),
+            target_is_forced: false,
+            bounds_checks: true,
+            allow_conversions: true,
+            allow_copy_fallback: true,
+        }
     }
 }
 
@@ -103,13 +111,13 @@ impl Program {
             &self.source,
             || settings(kernel, facts, options),
             |context| {
-                let mut module = self.lower(context, kernel, facts, options)?;
+                let (mut module, target) = self.lower(context, kernel, facts, options)?;
                 let entry = module.edit(Entry::read).expect("the pipeline ends in an entry");
                 Ok(Variant {
                     facts: facts.clone(),
-                    target: options.target.to_string(),
+                    target: target.to_string(),
                     entry: entry.name,
-                    ptx: ptx::generate(&mut module, options.target, self.has_assembly(kernel))?,
+                    ptx: ptx::generate(&mut module, target, self.has_assembly(kernel))?,
                     shared_bytes: entry.shared_bytes,
                     fault_sites: entry.fault_sites,
                     tensor_maps: entry.tensor_maps,
@@ -126,10 +134,10 @@ impl Program {
             &self.source,
             || settings(kernel, facts, options),
             |context| {
-                let mut module = self.lower(context, kernel, facts, options)?;
+                let (mut module, target) = self.lower(context, kernel, facts, options)?;
                 match stage {
                     Stage::Nvvm => Ok(module.print(PrintOptions::default())),
-                    Stage::Llvm => ptx::llvm_text(&mut module, options.target, self.has_assembly(kernel)),
+                    Stage::Llvm => ptx::llvm_text(&mut module, target, self.has_assembly(kernel)),
                 }
             },
         )?;
@@ -148,14 +156,14 @@ impl Program {
         Diagnostics(errors)
     }
 
-    /// A module that holds `kernel` alone, in NVVM.
+    /// A module that holds `kernel` alone, in NVVM, and the target that it is for.
     fn lower<'c>(
         &self,
         context: &'c Context,
         kernel: &str,
         facts: &Facts,
         options: &Options,
-    ) -> Result<Module<'c>, Diagnostics> {
+    ) -> Result<(Module<'c>, Target), Diagnostics> {
         let names = || self.signatures.iter().map(|signature| signature.name.as_str());
         let Some(unit) = self.units.get(kernel) else {
             let error = about_file(&self.source, format!("there is no kernel named `{kernel}`"));
@@ -163,8 +171,9 @@ impl Program {
         };
         let mut module = Module::parse(context, &unit.source)?;
         module.edit(|editor| specialise(editor, facts, options));
+        let target = module.edit(|editor| Function::kernels(editor)[0].target());
         run(&mut module, pipeline::passes())?;
-        Ok(module)
+        Ok((module, target))
     }
 }
 
@@ -227,13 +236,15 @@ fn run(module: &mut Module<'_>, passes: impl Iterator<Item = &'static Pass>) -> 
 }
 
 /// Tells the passes what they may assume of the kernel.
-fn specialise(editor: &Editor<'_>, facts: &Facts, options: &Options) {
+pub fn specialise(editor: &Editor<'_>, facts: &Facts, options: &Options) {
     let cx = editor.cx();
     for kernel in Function::kernels(editor) {
         if *facts != Facts::default() {
             kernel.0.set_attribute(Function::FACTS, facts.to_attribute(cx));
         }
-        kernel.0.set_attribute(Function::TARGET, cx.string(options.target.limits().name));
+        if options.target_is_forced || !kernel.0.has(Function::TARGET) {
+            kernel.0.set_attribute(Function::TARGET, cx.string(options.target.limits().name));
+        }
         if !options.bounds_checks {
             kernel.0.set_attribute(Function::NO_BOUNDS_CHECKS, cx.unit());
         }

@@ -2,7 +2,9 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 
-use cudarc::driver::sys::{CUcontext, CUdevice_attribute, CUstream, CUstreamCaptureMode, CUstreamCaptureStatus};
+use cudarc::driver::sys::{
+    CUcontext, CUdevice, CUdevice_attribute, CUstream, CUstreamCaptureMode, CUstreamCaptureStatus,
+};
 
 use crate::driver::{self, call};
 use crate::faults::Records;
@@ -76,20 +78,12 @@ impl Gpu {
             call!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
             call!(cuDevicePrimaryCtxRetain(&mut context, device)).map_err(|e| Error::NoDevice(e.to_string()))?;
         }
-        let attribute = |which| {
-            let mut value = 0;
-            // SAFETY: the pointer is to a local.
-            unsafe { call!(cuDeviceGetAttribute(&mut value, which, device)) }.map(|()| value as u32)
-        };
         Ok(Self {
             ordinal,
             name: driver::text(&name),
-            capability: (
-                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-            ),
-            multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
-            shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+            capability: capability(device)?,
+            multiprocessors: attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            shared_bytes: attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
             context,
             functions: Mutex::default(),
             records: Records::default(),
@@ -192,6 +186,35 @@ impl Gpu {
             }
         }
     }
+}
+
+/// The compute capability of each GPU. It starts the driver, but takes none of the memory and time that a context does.
+pub fn capabilities() -> Result<Vec<(u32, u32)>, Error> {
+    driver::start()?;
+    let mut count = 0;
+    // SAFETY: the driver has started, and the pointer is to a local.
+    unsafe { call!(cuDeviceGetCount(&mut count)) }?;
+    let of = |ordinal| {
+        let mut device = 0;
+        // SAFETY: as above.
+        unsafe { call!(cuDeviceGet(&mut device, ordinal)) }?;
+        capability(device)
+    };
+    (0..count).map(of).collect()
+}
+
+fn capability(device: CUdevice) -> Result<(u32, u32), Error> {
+    use CUdevice_attribute::*;
+    Ok((
+        attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+        attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+    ))
+}
+
+fn attribute(device: CUdevice, which: CUdevice_attribute) -> Result<u32, Error> {
+    let mut value = 0;
+    // SAFETY: the pointer is to a local.
+    unsafe { call!(cuDeviceGetAttribute(&mut value, which, device)) }.map(|()| value as u32)
 }
 
 impl std::fmt::Debug for Gpu {

@@ -36,5 +36,5 @@ pub use buffer::Buffer;
 pub use error::Error;
 pub use event::Event;
 pub use function::Function;
-pub use gpu::{Gpu, Stream};
+pub use gpu::{Gpu, Stream, capabilities};
 pub use mgpu_artifact as artifact;

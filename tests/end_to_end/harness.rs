@@ -45,7 +45,7 @@ pub static TARGET: LazyLock<Target> =
 
 /// The default options, for the target under test.
 pub fn options() -> Options {
-    Options { target: *TARGET, ..Options::default() }
+    Options::default().with_target(*TARGET)
 }
 
 /// A GPU that is there but fails is no reason to skip.

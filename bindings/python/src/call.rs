@@ -132,6 +132,11 @@ fn stream_handle(stream: &Bound<'_, PyAny>) -> PyResult<usize> {
 }
 
 impl Site {
+    /// The GPU that holds the arrays, unless the host does.
+    pub fn gpu(&self) -> Result<Option<&'static Gpu>, mgpu::GpuError> {
+        if let Device::Gpu(ordinal) = self.device { gpus::open(ordinal).map(Some) } else { Ok(None) }
+    }
+
     fn stream(&self) -> Stream {
         // SAFETY: the handle is an array library's current stream, or the one that the caller vouches for.
         unsafe { Stream::from_raw(with_exposed_provenance_mut(self.stream)) }

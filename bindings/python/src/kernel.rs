@@ -61,8 +61,9 @@ impl Kernel {
 impl Kernel {
     fn specialize(&self, args: &Bound<'_, PyTuple>) -> PyResult<Arc<Specialization>> {
         let py = args.py();
-        self.with_args(args, None, |_, values| {
-            py.detach(|| self.0.specialize_for(values)).map_err(|error| error.raise(py))
+        self.with_args(args, None, |site, values| {
+            let gpu = site.gpu().map_err(|error| error.raise(py))?;
+            py.detach(|| self.0.specialize_for(gpu, values)).map_err(|error| error.raise(py))
         })
     }
 

@@ -58,7 +58,10 @@ pub fn compile(
             )));
         }
     };
-    let options = Options { bounds_checks, allow_conversions, allow_copy_fallback, ..Options::default() };
+    let options = Options::default()
+        .with_bounds_checks(bounds_checks)
+        .with_conversions(allow_conversions)
+        .with_copy_fallback(allow_copy_fallback);
     let module = py.detach(|| mgpu::Module::load(name, bytes, &options)).map_err(|error| error.raise(py))?;
     module.warnings().iter().try_for_each(|warning| error::warn(py, warning))?;
     Ok(Module(module))

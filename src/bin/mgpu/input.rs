@@ -19,9 +19,9 @@ pub struct Input {
     /// The kernel to take from a file that has several
     #[arg(long, value_name = "NAME")]
     kernel: Option<String>,
-    /// The GPU architecture to compile for
-    #[arg(long, default_value_t)]
-    target: Target,
+    /// The GPU architecture to compile for [default: that of the GPU, or sm_90a without one and in the simulator]
+    #[arg(long)]
+    target: Option<Target>,
     /// Show what the compiler chose for each access and conversion, and why
     #[arg(long)]
     remarks: bool,
@@ -60,12 +60,11 @@ impl Input {
                 "an artefact is already compiled; give {flags} to `mgpu compile` with its source"
             )));
         }
-        let options = Options {
-            target: self.target,
-            bounds_checks: !self.no_bounds_checks,
-            allow_conversions: !self.no_conversions,
-            allow_copy_fallback: !self.no_copy_fallback,
-        };
+        let options = Options::default()
+            .with_target(self.target)
+            .with_bounds_checks(!self.no_bounds_checks)
+            .with_conversions(!self.no_conversions)
+            .with_copy_fallback(!self.no_copy_fallback);
         common::working_on(Source::new(&self.name().to_string_lossy(), bytes.clone()));
         let module = Module::load(&self.name().to_string_lossy(), bytes, &options)?;
         module.warnings().iter().for_each(output::say);
