@@ -13,6 +13,7 @@ pub(crate) const DEPTH_BYTES: usize = 32;
 
 pub(crate) enum Aligned {
     Move(MatrixMove),
+    Product(WarpProduct),
     Fence,
     Commit,
     Wait(usize),
@@ -25,12 +26,17 @@ impl Aligned {
         match self {
             Self::Move(MatrixMove { stores: false, .. }) => "ldmatrix",
             Self::Move(_) => "stmatrix",
+            Self::Product(_) => "mma",
             Self::Fence => "wgmma.fence",
             Self::Commit => "wgmma.commit_group",
             Self::Wait(_) => "wgmma.wait_group",
             Self::Multiply(_) => "wgmma.mma_async",
             Self::Registers { .. } => "setmaxnreg",
         }
+    }
+
+    pub fn needs_warpgroup(&self) -> bool {
+        !matches!(self, Self::Move(_) | Self::Product(_))
     }
 }
 
@@ -52,6 +58,12 @@ pub(crate) struct Multiply {
     pub a: Factor,
     pub b: Factor,
     pub accumulates: Predicate,
+}
+
+/// `mma`: a multiplication of eight columns by one warp, into an accumulator that starts as `addend`.
+pub(crate) struct WarpProduct {
+    pub multiply: Multiply,
+    pub addend: Vec<Reg>,
 }
 
 pub(crate) struct Factor {
@@ -133,13 +145,8 @@ const ELEMENTS: [(&str, Type); 7] = [
     ("u8", Type::scalar(Class::Unsigned, 8)),
 ];
 
-fn multiply(d: &mut Decoder<'_, '_>) -> Result<Multiply, String> {
-    d.require("mma_async")?;
-    let shape = |word: &str| {
-        let (columns, depth) = word.strip_prefix("m64n")?.split_once('k')?;
-        columns.parse::<usize>().ok().zip(depth.parse::<usize>().ok())
-    };
-    let (columns, depth) = d.modifier(shape).ok_or("expected a shape such as `.m64n8k16`")?;
+/// Of the sum, A and B.
+fn product_types(d: &mut Decoder<'_, '_>) -> Result<(Type, Type, Type), String> {
     let (sum, a, b) = (d.ty("f32 f16 s32")?, d.one_of(&ELEMENTS)?, d.one_of(&ELEMENTS)?);
     let is_float = a.format().is_some();
     let factors_match = a == b || (a.bits, b.bits) == (8, 8) && is_float == b.format().is_some();
@@ -147,6 +154,46 @@ fn multiply(d: &mut Decoder<'_, '_>) -> Result<Multiply, String> {
     if !factors_match || !sum_matches {
         return Err("the tensor cores do not combine these types".into());
     }
+    Ok((sum, a, b))
+}
+
+fn factor(source: FactorSource, element: Type) -> Factor {
+    Factor { source, element, negated: false, transposed: false }
+}
+
+pub(super) fn mma(d: &mut Decoder<'_, '_>) -> Decoded {
+    let depth = d.one_of(&[("m16n8k8", 8), ("m16n8k16", 16), ("m16n8k32", 32)])?;
+    if !(d.one_of(&[("row", true), ("col", false)])? && d.flag("col")) {
+        return Err("expected `.row.col`".into());
+    }
+    let (sum, a, b) = product_types(d)?;
+    if d.ty("f32 f16 s32")? != sum {
+        return Err("C and D must have one type".into());
+    }
+    let bytes = depth * a.bytes();
+    if bytes != DEPTH_BYTES && bytes != DEPTH_BYTES / 2 {
+        return Err(format!("K cannot be {depth} for this type"));
+    }
+    let accumulator = registers(d, sum.bytes(), true)?;
+    let a = factor(FactorSource::Registers(registers(d, bytes / 8, false)?), a);
+    let b = factor(FactorSource::Registers(registers(d, bytes / 16, false)?), b);
+    let (addend, saturates) = (d.vector(sum.bytes())?.iter(), sum.is_signed() && d.flag("satfinite"));
+    let word = if sum.bits == 32 { sum } else { Type::B32 };
+    let addend = addend.map(|part| d.source_of(part, word)).collect::<Result<_, _>>()?;
+    let accumulates = Predicate { reg: d.literal(1), negated: false };
+    let multiply = Multiply { columns: 8, accumulator, sum, saturates, a, b, accumulates };
+    aligned(d, Aligned::Product(WarpProduct { multiply, addend }))
+}
+
+fn multiply(d: &mut Decoder<'_, '_>) -> Result<Multiply, String> {
+    d.require("mma_async")?;
+    let shape = |word: &str| {
+        let (columns, depth) = word.strip_prefix("m64n")?.split_once('k')?;
+        columns.parse::<usize>().ok().zip(depth.parse::<usize>().ok())
+    };
+    let (columns, depth) = d.modifier(shape).ok_or("expected a shape such as `.m64n8k16`")?;
+    let (sum, a, b) = product_types(d)?;
+    let is_float = a.format().is_some();
     if depth != DEPTH_BYTES / a.bytes() {
         return Err(format!("K is {} for this type, not {depth}", DEPTH_BYTES / a.bytes()));
     }
@@ -156,7 +203,6 @@ fn multiply(d: &mut Decoder<'_, '_>) -> Result<Multiply, String> {
     }
 
     let accumulator = registers(d, columns * sum.bytes() / 8, true)?;
-    let factor = |source, element| Factor { source, element, negated: false, transposed: false };
     let mut a = match d.is_vector_next() {
         true => factor(FactorSource::Registers(registers(d, 4, false)?), a),
         false => factor(FactorSource::Descriptor(d.source(Type::B64)?), a),

@@ -26,7 +26,7 @@ pub(crate) use barrier::Barrier;
 pub(crate) use collective::{Collective, CollectiveKind};
 pub(crate) use control::{Call, Control, SlotCopy};
 pub(crate) use copy::{BulkCopy, Direction, FarSide, GroupKind, Grouping, MAX_PENDING_GROUPS, SmallCopy};
-pub(crate) use matrix::{Aligned, DEPTH_BYTES, Factor, FactorSource, MatrixMove, Multiply};
+pub(crate) use matrix::{Aligned, DEPTH_BYTES, Factor, FactorSource, MatrixMove, Multiply, WarpProduct};
 pub(crate) use mbarrier::{ClusterBarrier, Mbarrier, MbarrierAction};
 pub(crate) use special::{MULTIPROCESSORS, Special, Thread};
 
@@ -114,6 +114,7 @@ pub(crate) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
         "mbarrier" => mbarrier::decode(d),
         "cp" => copy::decode(d),
         "ldmatrix" | "stmatrix" => matrix::matrix_move(d),
+        "mma" => matrix::mma(d),
         "wgmma" => matrix::wgmma(d),
         "setmaxnreg" => matrix::setmaxnreg(d),
         "bra" | "brx" | "ret" | "exit" | "trap" => control::jump(d),

@@ -22,7 +22,7 @@ impl Turn<'_, '_> {
             return Ok(());
         }
         let warps = self.warpgroup();
-        if !matches!(op, Aligned::Move(_)) && warps.end > self.cluster.blocks[self.rank].warps.end {
+        if op.needs_warpgroup() && warps.end > self.cluster.blocks[self.rank].warps.end {
             let message = format!("`{}` needs a whole warpgroup of 128 threads", op.name());
             return Err(self.finding(FindingKind::Collective, pc, first_lane(lanes), message));
         }
@@ -30,6 +30,7 @@ impl Turn<'_, '_> {
             self.cluster.warps.get(warps.clone()).is_some_and(|all| all.iter().all(|warp| warp.whole_at() == Some(pc)));
         match op {
             Aligned::Move(matrices) => self.move_matrices(matrices, pc)?,
+            Aligned::Product(product) => self.multiply_in_warp(product),
             Aligned::Fence => self.warp().products.fence(),
             Aligned::Commit => self.warp().products.commit(),
             Aligned::Wait(pending) => self.await_products(*pending)?,

@@ -5,9 +5,9 @@ use super::memory::Request;
 use super::span::Agent;
 use super::{Checked, Turn};
 use crate::check::{Clock, Stamp, Touch};
-use crate::isa::{DEPTH_BYTES, Factor, FactorSource, Multiply};
+use crate::isa::{DEPTH_BYTES, Factor, FactorSource, Multiply, WarpProduct};
 use crate::real::{Format, Real, Rounding};
-use crate::registers::{Lanes, Registers, WARP_SIZE};
+use crate::registers::{Lanes, Reg, Registers, WARP_SIZE};
 use crate::report::FindingKind;
 use crate::space::Space;
 use crate::tensor::{PIECE_BYTES, swizzle};
@@ -61,7 +61,7 @@ impl Turn<'_, '_> {
     }
 
     pub(super) fn compute_product(&mut self, op: &Multiply, pc: u32, stamp: Stamp) -> Checked {
-        let (warps, depth) = (self.warpgroup(), DEPTH_BYTES / op.a.element.bytes());
+        let warps = self.warpgroup();
         let (mut a, mut b) = ([[0; DEPTH_BYTES]; ROWS_PER_WARP], vec![[0; DEPTH_BYTES]; op.columns]);
         let mut b_by_depth = Vec::new();
         for (part, warp) in (0..WARPGROUP_WARPS).zip(warps) {
@@ -74,11 +74,22 @@ impl Turn<'_, '_> {
             turn.fetch(&op.a, part * ROWS_PER_WARP, &mut a, stamp, &known, pc)?;
             turn.fetch(&op.b, 0, &mut b, stamp, &known, pc)?;
             if part == 0 {
-                b_by_depth = (0..depth).flat_map(|k| b.iter().map(move |line| value(&op.b, line, k))).collect();
+                b_by_depth = by_depth(&op.b, &b);
             }
             accumulate(op, &a, &b_by_depth, &mut turn.warp().registers);
         }
         Ok(())
+    }
+
+    /// `mma`. Where K is half as deep as a line, the rest is zeros.
+    pub(super) fn multiply_in_warp(&mut self, WarpProduct { multiply: op, addend }: &WarpProduct) {
+        let registers = &mut self.warp().registers;
+        let (mut a, mut b) = ([[0; DEPTH_BYTES]; ROWS_PER_WARP], [[0; DEPTH_BYTES]; 8]);
+        spread(op.a.registers(), registers, &mut a);
+        spread(op.b.registers(), registers, &mut b);
+        let start: Vec<_> = addend.iter().map(|&reg| registers[reg]).collect();
+        op.accumulator.iter().zip(start).for_each(|(&reg, row)| registers[reg] = row);
+        accumulate(op, &a, &by_depth(&op.b, &b), registers);
     }
 
     fn check_uniform(&self, op: &Multiply, pc: u32) -> Checked {
@@ -111,12 +122,7 @@ impl Turn<'_, '_> {
         let descriptor = match &factor.source {
             FactorSource::Descriptor(reg) => Descriptor::decode(registers[*reg][0]),
             FactorSource::Registers(fragment) => {
-                for (at, &reg) in fragment.iter().enumerate() {
-                    for (lane, &bits) in registers[reg].iter().enumerate() {
-                        let line = &mut lines[at % 2 * 8 + lane / 4];
-                        line[at / 2 * 16 + lane % 4 * 4..][..4].copy_from_slice(&(bits as u32).to_le_bytes());
-                    }
-                }
+                spread(fragment, registers, lines);
                 return Ok(());
             }
         };
@@ -146,6 +152,22 @@ impl Turn<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// A register holds 16 bytes of each of eight lines, in four lanes each. Registers go across the lines, then along K.
+fn spread(fragment: &[Reg], registers: &Registers, lines: &mut [Line]) {
+    let groups = lines.len() / 8;
+    for (at, &reg) in fragment.iter().enumerate() {
+        for (lane, &bits) in registers[reg].iter().enumerate() {
+            let line = &mut lines[at % groups * 8 + lane / 4];
+            line[at / groups * 16 + lane % 4 * 4..][..4].copy_from_slice(&(bits as u32).to_le_bytes());
+        }
+    }
+}
+
+fn by_depth(factor: &Factor, lines: &[Line]) -> Vec<f64> {
+    let depth = DEPTH_BYTES / factor.element.bytes();
+    (0..depth).flat_map(|k| lines.iter().map(move |line| value(factor, line, k))).collect()
 }
 
 fn number(ty: Type, bits: u64) -> f64 {
