@@ -10,7 +10,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashSet;
 
-use super::{Origins, argument_effects, is_argument, is_loop, touches};
+use super::{Origins, argument_effects, is_argument, is_asynchronous, is_loop, touches};
 
 /// Those that no access by a single lane precedes, on any path from a barrier.
 pub fn settled_arrivals(kernel: Function<'_>) -> FxHashSet<Op<'_>> {
@@ -39,7 +39,8 @@ impl<'m> Lanes<'m> {
                 Kind::WarpgroupBarrier(_) | Kind::ClusterBarrier(_) | Kind::Upstream(Upstream::Barrier) => {
                     differ = false
                 }
-                Kind::TmaLoad(_) | Kind::TmaStore(_) | Kind::TmaPrefetch(_) | Kind::Wgmma(_) => {}
+                Kind::TmaLoad(_) | Kind::TmaStore(_) | Kind::TmaPrefetch(_) => {}
+                Kind::Wgmma(_) if is_asynchronous(op) => {}
                 Kind::Inline(_) | Kind::Upstream(Upstream::Assembly | Upstream::Llvm) => differ = true,
                 Kind::Upstream(upstream) if upstream.is_control_flow() => {
                     let afterwards = differ || op.blocks().into_iter().any(|inner| self.walk(inner, false, None));

@@ -2,10 +2,20 @@
 
 use mgpu_dialect::{
     Function,
-    ir::Value,
-    ops::{Wgmma, joins},
+    ir::{Op, Value},
+    ops::{Kind, Wgmma, joins},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Whether the op only starts its accesses. No barrier orders them with later ones: a wait does.
+pub fn is_asynchronous(op: Op<'_>) -> bool {
+    match Kind::of(op) {
+        Kind::Wgmma(_) => {
+            op.ancestors().any(|outer| outer.name() == "func.func" && Function(outer).target().limits().wgmma)
+        }
+        kind => matches!(kind, Kind::TmaLoad(_) | Kind::TmaStore(_)),
+    }
+}
 
 /// The results of `mgpu.wgmma` and all that control flow makes of them, each with one product that it may be.
 pub fn in_flight(kernel: Function<'_>) -> Vec<(Value<'_>, Wgmma<'_>)> {

@@ -11,7 +11,7 @@ mod view;
 
 pub use arrivals::settled_arrivals;
 pub use effects::{Origins, argument_effects, touches};
-pub use flight::in_flight;
+pub use flight::{in_flight, is_asynchronous};
 pub use layouts::{Derived, Relation, Rule, chosen_layout, join_layouts, reduced_axes, slice_offsets};
 pub use loops::is_loop;
 pub use matrices::{MATRICES, matrix_chunks};

@@ -7,7 +7,8 @@ use mgpu_dialect::{
     ops::{Kind, ProxyFence, Upstream, WarpgroupBarrier},
 };
 
-use super::hazard::{Hazards, is_asynchronous};
+use super::hazard::Hazards;
+use crate::analysis::is_asynchronous;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Write<'m> {

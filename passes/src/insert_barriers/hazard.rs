@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::MAX_REMEMBERED;
 use crate::{
     allocate_shared::footprint,
-    analysis::{MergedView, Origins, Ranges, accessed_view, chosen_layout, matrix_chunks, touches},
+    analysis::{MergedView, Origins, Ranges, accessed_view, chosen_layout, is_asynchronous, matrix_chunks, touches},
     ints::Int,
 };
 
@@ -102,11 +102,6 @@ impl Footprint<'_> {
         };
         !self.shared_by_lanes && !other.shared_by_lanes && self.layout == other.layout && (0..dims.len()).all(alike)
     }
-}
-
-/// Whether the op only starts its accesses. No barrier orders them with later ones: a wait does.
-pub fn is_asynchronous(op: Op<'_>) -> bool {
-    matches!(Kind::of(op), Kind::TmaLoad(_) | Kind::TmaStore(_) | Kind::Wgmma(_))
 }
 
 /// The bytes of shared memory that a buffer has been given.

@@ -11,8 +11,8 @@ use mgpu_dialect::{
     ops::{Kind, Upstream, WarpgroupBarrier},
 };
 
-use self::hazard::{Access, Hazards, is_asynchronous};
-use crate::prerequisites;
+use self::hazard::{Access, Hazards};
+use crate::{analysis::is_asynchronous, prerequisites};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-insert-barriers",

@@ -17,7 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Lowering, assembly::ELECT};
 use crate::{
     allocate_shared::BARRIER_BYTES,
-    analysis::{accessed_view, settled_arrivals},
+    analysis::{accessed_view, is_asynchronous, settled_arrivals},
     ints::Int,
 };
 
@@ -52,6 +52,7 @@ impl<'m> Lowering<'_, 'm> {
             let kind = Kind::of(op);
             match kind {
                 Kind::Wait(_) => has_accessed = false,
+                Kind::Wgmma(_) => has_accessed |= !is_asynchronous(op),
                 Kind::Arrive(_) if has_accessed => sync.lane_by_lane.borrow_mut().extend([op]),
                 _ => {
                     has_accessed |= accessed_view(op)

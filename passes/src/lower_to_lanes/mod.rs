@@ -15,6 +15,7 @@ mod debug;
 mod grid;
 mod inline;
 mod matrices;
+mod mma;
 mod rearrange;
 mod reduce;
 mod scan;
@@ -187,7 +188,8 @@ impl<'m> Lowering<'_, 'm> {
             Kind::Saturate(_) | Kind::Redux(_) | Kind::Read(_) | Kind::Write(_) | Kind::Update(_) | Kind::Fault(_) => {
                 self.copy_op(op, frame)
             }
-            Kind::Wgmma(wgmma) => one(self.wgmma(wgmma)),
+            Kind::Wgmma(wgmma) if self.kernel.target().limits().wgmma => one(self.wgmma(wgmma)),
+            Kind::Wgmma(wgmma) => one(self.mma(wgmma)),
             Kind::WgmmaWait(wait) => self.wgmma_wait(wait),
             Kind::Peer(peer) => one(self.scalar_tile(self.peer(peer))),
             Kind::TmaLoad(load) => none(|| self.tma_load(load)),

@@ -15,30 +15,46 @@ use mgpu_layout::{Arithmetic, Host, Layout, MatrixDescriptor, Tiling};
 use super::{Lowering, tile::Tile};
 use crate::{analysis::MergedView, ints::Int};
 
-const ROWS: i64 = 64;
+pub const ROWS: i64 = 64;
 const MAX_COLUMNS: i64 = 256;
-const K_BYTES: i64 = 32;
+pub const K_BYTES: i64 = 32;
 
 /// An operand in shared memory.
-struct Matrix<'m> {
-    /// Of its first element.
-    descriptor: Value<'m>,
-    fields: MatrixDescriptor,
-    tiling: Tiling,
-    axes: [usize; 2],
+pub struct Matrix<'m> {
+    /// Of its first element, before the swizzle.
+    pub address: Int<'m>,
+    pub fields: MatrixDescriptor,
+    pub tiling: Tiling,
+    pub axes: [usize; 2],
     /// Its first column within a panel.
-    first_column: i64,
+    pub first_column: i64,
 }
 
 impl Matrix<'_> {
-    /// What to add to the descriptor to start at `corner`.
-    fn advance(&self, corner: [i64; 2]) -> i64 {
+    /// The coordinates of `corner`, from the start of the matrix's first panel.
+    pub fn place(&self, corner: [i64; 2]) -> Vec<i64> {
         let mut at = vec![0; self.tiling.shape.len()];
         *at.last_mut().expect("a matrix") = self.first_column;
-        let before = self.tiling.unswizzled(&Host, &at);
         self.axes.iter().zip(corner).for_each(|(&axis, c)| at[axis] += c);
-        (self.tiling.unswizzled(&Host, &at) - before) / 16
+        at
     }
+
+    /// What to add to the descriptor to start at `corner`.
+    fn advance(&self, corner: [i64; 2]) -> i64 {
+        let [first, wanted] = [[0, 0], corner].map(|corner| self.tiling.unswizzled(&Host, &self.place(corner)));
+        (wanted - first) / 16
+    }
+}
+
+/// Which words of an `a` in registers hold the step of K that starts at `corner`, in the hardware's order.
+pub fn words_at(layout: &Layout, element: Element, [row, k]: [i64; 2]) -> [usize; 4] {
+    let (registers, half) = (layout.registers(), K_BYTES * 4 / i64::from(element.bits()));
+    let register = |(down, across)| registers.find(&[row + down, k + across]).expect("a fragment");
+    [(0, 0), (8, 0), (0, half), (8, half)].map(|corner| register(corner) * element.bits() as usize / 32)
+}
+
+pub fn operand_types(wgmma: Wgmma<'_>) -> String {
+    [type_name(wgmma.a().element(), wgmma.a_unsigned()), type_name(wgmma.b().element(), wgmma.b_unsigned())].join(".")
 }
 
 fn type_name(element: Element, unsigned: bool) -> &'static str {
@@ -63,7 +79,7 @@ fn column_runs(columns: i64, integers: bool) -> Vec<(i64, i64)> {
     runs
 }
 
-fn operand_list(numbers: impl IntoIterator<Item = usize>) -> String {
+pub fn operand_list(numbers: impl IntoIterator<Item = usize>) -> String {
     format!("{{{}}}", numbers.into_iter().map(|number| format!("${number}")).collect::<Vec<_>>().join(", "))
 }
 
@@ -84,14 +100,29 @@ impl<'m> Lowering<'_, 'm> {
         let fields = tiling.descriptor(&known, k)?;
         let inside = self.check_view(&view, false);
         let base = self.address_bits(self.base(view.root, view.space), Element::I32);
-        let address = a.select(inside, self.hardware_address(&view, &[]), Int::Value(base));
-        let low = a.or(a.and(a.shr(address, 4), 0x3fff), fields.bits() as u32 as i64);
-        let low = self.e.cast("arith.extui", a.value(low), Element::I64);
-        let descriptor =
-            self.e.apply("arith.ori", [low, self.e.integer(Element::I64, (fields.bits() >> 32 << 32) as i64)]);
         let first_column = known.start.last().and_then(|column| column.constant()).unwrap_or(0);
         let first_column = first_column.rem_euclid(tiling.panel / tiling.element_bytes);
-        Ok(Matrix { descriptor, fields, tiling, axes: [known.dims[0].axis, known.dims[1].axis], first_column })
+        let fallback = a.add(Int::Value(base), first_column * tiling.element_bytes);
+        let address = a.select(inside, self.hardware_address(&view, &[]), fallback);
+        Ok(Matrix { address, fields, tiling, axes: [known.dims[0].axis, known.dims[1].axis], first_column })
+    }
+
+    /// `a`, unless it is in registers, and `b`. `None` after an error.
+    pub(super) fn matrices(&self, wgmma: Wgmma<'m>) -> Option<(Option<Matrix<'m>>, Matrix<'m>)> {
+        let (right, a) = (self.matrix(wgmma.b(), 0), wgmma.a());
+        let left = a.ty().is_memref().then(|| self.matrix(a, 1)).transpose();
+        right.and_then(|right| Ok((left?, right))).inspect_err(|reason| self.refuse_view(reason)).ok()
+    }
+
+    pub(super) fn words(&self, old: Value<'m>, layout: &Layout) -> Vec<Value<'m>> {
+        self.e.unpack(self.reinterpret(self.tile(old, layout).value, Element::I32))
+    }
+
+    fn descriptor(&self, matrix: &Matrix<'m>) -> Value<'m> {
+        let (a, bits) = (&self.narrow, matrix.fields.bits());
+        let low = a.or(a.and(a.shr(matrix.address, 4), 0x3fff), bits as u32 as i64);
+        let low = self.e.cast("arith.extui", a.value(low), Element::I64);
+        self.e.apply("arith.ori", [low, self.e.integer(Element::I64, (bits >> 32 << 32) as i64)])
     }
 
     pub(super) fn wgmma(&self, wgmma: Wgmma<'m>) -> Tile<'m> {
@@ -108,21 +139,15 @@ impl<'m> Lowering<'_, 'm> {
         let initial = if from_zero { Vec::new() } else { self.registers(&self.tile(start, &layout)) };
 
         // The inputs: the descriptor of `b`, then that of `a` or its words.
-        let (right, left) = match (self.matrix(b, 0), a.ty().is_memref().then(|| self.matrix(a, 1)).transpose()) {
-            (Ok(right), Ok(left)) => (right, left),
-            (Err(reason), _) | (_, Err(reason)) => {
-                self.refuse_view(reason);
-                return self.tile(start, &layout);
-            }
-        };
+        let Some((left, right)) = self.matrices(wgmma) else { return self.tile(start, &layout) };
         let fragments = Layout::wgmma_operand(&[shape[0], depth], element.bits().into());
-        let mut inputs = vec![right.descriptor];
+        let mut inputs = vec![self.descriptor(&right)];
         match &left {
-            Some(left) => inputs.push(left.descriptor),
-            None => inputs.extend(self.e.unpack(self.reinterpret(self.tile(a, &fragments).value, Element::I32))),
+            Some(left) => inputs.push(self.descriptor(left)),
+            None => inputs.extend(self.words(a, &fragments)),
         }
 
-        let types = [type_name(element, wgmma.a_unsigned()), type_name(b.element(), wgmma.b_unsigned())].join(".");
+        let types = operand_types(wgmma);
         let sum_name = if sum.is_float() { "f32" } else { "s32" };
         let mut text =
             String::from(".reg .b64 a, b; .reg .pred keep, drop; setp.eq.u32 keep, 0, 0; setp.ne.u32 drop, 0, 0;\n");
@@ -134,12 +159,7 @@ impl<'m> Lowering<'_, 'm> {
                         writeln!(text, "add.s64 a, ${}, {};", count + 1, left.advance([row, k])).expect("a string");
                         "a".into()
                     }
-                    None => {
-                        let register =
-                            |(down, across)| fragments.registers().find(&[row + down, k + across]).expect("a fragment");
-                        let word = |corner| count + 1 + register(corner) * element.bits() as usize / 32;
-                        operand_list([(0, 0), (8, 0), (0, step / 2), (8, step / 2)].map(word))
-                    }
+                    None => operand_list(words_at(&fragments, element, [row, k]).map(|word| count + 1 + word)),
                 };
                 for (column, width) in column_runs(shape[1], !sum.is_float()) {
                     let register = |[r, c]: [i64; 2]| registers.find(&[row + r, column + c]).expect("a register");
@@ -163,6 +183,9 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn wgmma_wait(&self, wait: WgmmaWait<'m>) -> Vec<Tile<'m>> {
         let tile = |old: Value<'m>| self.tile(old, &Layout::wgmma(&old.shape()).expect("a verified accumulator"));
         let tiles: Vec<_> = wait.accumulators().into_iter().map(tile).collect();
+        if !self.kernel.target().limits().wgmma {
+            return tiles;
+        }
         let registers: Vec<_> = tiles.iter().flat_map(|tile| self.registers(tile)).collect();
         let elements: Vec<_> = registers.iter().map(|register| register.element()).collect();
         self.sync.settled.borrow_mut().extend(implied_by(wait));

@@ -181,7 +181,7 @@ impl<'m> Selector<'_, 'm> {
         e.cast(narrow, total, result.element())
     }
 
-    /// The factor in shared memory, with zeros after its end along `k`. What else pads it is never looked at.
+    /// The factor in shared memory, with zeros after its end along `k`. What else pads it affects no result.
     fn stage_factor(&self, factor: Factor<'m>, padded: [i64; 2], k: usize) -> Value<'m> {
         let (e, cx, element, shape) = (self.e, self.e.cx(), factor.value.element(), factor.shape());
         // 16-bit types can stay in the order that they have; all others need K last.
@@ -193,9 +193,12 @@ impl<'m> Selector<'_, 'm> {
             value = transpose.value(cx.vector(&shape, element));
         }
         Store::emit(e, value, self.slice(matrix, &[0, 0], &shape), false).build();
-        if padded[k] > shape[k] {
-            let (mut starts, mut extents) = ([0, 0], shape);
-            (starts[k], extents[k]) = (shape[k], padded[k] - shape[k]);
+        // `ldmatrix` is an ordinary read, and checkers report those of memory that nothing wrote.
+        let across = (!self.kernel.target().limits().wgmma).then_some(1 - k);
+        let mut filled = shape;
+        for dim in [k].into_iter().chain(across).filter(|&dim| padded[dim] > shape[dim]) {
+            let (mut starts, mut extents) = ([0, 0], filled);
+            (starts[dim], extents[dim], filled[dim]) = (shape[dim], padded[dim] - shape[dim], padded[dim]);
             let zeros = e.splat(cx.vector(&extents, element), cx.bits(element, 0));
             Store::emit(e, zeros, self.slice(matrix, &starts, &extents), false).build();
         }

@@ -92,7 +92,9 @@ impl<'m> Selector<'_, 'm> {
             self.editor.erase(op);
         } else if let Kind::Wgmma(wgmma) = Kind::of(op) {
             self.stage_operands(wgmma);
-            self.protect_registers(wgmma);
+            if self.kernel.target().limits().wgmma {
+                self.protect_registers(wgmma);
+            }
         }
         Ok(())
     }

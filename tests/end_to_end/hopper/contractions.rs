@@ -1,14 +1,19 @@
 //! `vector.contract` on the tensor cores.
 
-use mgpu::Element::{self, *};
+use mgpu::{
+    Element::{self, *},
+    Target,
+};
 
 use super::{
     data::{assert_holds, blank, factors, filled, numbers, product, transposed},
-    text::{Id, Key, Text, WGMMA},
+    text::{Id, Key, Text},
 };
+use crate::harness::TARGET;
 
 tests![
     ragged_shapes,
+    ragged_shapes_without_wgmma,
     transposed_maps,
     narrow_accumulators,
     extended_operands,
@@ -34,7 +39,18 @@ fn contract(k: &Text, operands: [Id; 3], maps: [&str; 3], flag: &str) -> Id {
 
 /// Gives whether the tensor cores did it.
 #[track_caller]
-fn multiply([element, sum]: [Element; 2], [m, n, depth]: [i64; 3], maps: [&str; 3], flag: &str) -> bool {
+fn multiply(elements: [Element; 2], shape: [i64; 3], maps: [&str; 3], flag: &str) -> bool {
+    multiply_on(*TARGET, elements, shape, maps, flag)
+}
+
+#[track_caller]
+fn multiply_on(
+    target: Target,
+    [element, sum]: [Element; 2],
+    [m, n, depth]: [i64; 3],
+    maps: [&str; 3],
+    flag: &str,
+) -> bool {
     let shapes = [[m, depth], [depth, n], [m, n]];
     let matrices = [0, 1, 2].map(|i| numbers(&factors(I8, &shapes[i], i as i64)));
     let mut expected = product(&matrices[0], &matrices[1], [m, n, depth]);
@@ -51,9 +67,9 @@ fn multiply([element, sum]: [Element; 2], [m, n, depth]: [i64; 3], maps: [&str; 
     let (arrays, k) = ([0, 1, 2].map(|i| mapped(i, &matrices[i])), Text::default());
     let refs = [0, 1, 2].map(|i| k.array(&arrays[i]));
     k.store(contract(&k, refs.map(|view| k.load(view)), maps, flag), refs[2]);
-    let ptx = k.run().ptx;
+    let outcome = k.run_on(target);
     assert_holds(&arrays[2], &numbers(&mapped(2, &expected)), (element, sum, [m, n, depth], maps));
-    ptx.contains(WGMMA)
+    outcome.multiplies()
 }
 
 fn ragged_shapes() {
@@ -61,6 +77,11 @@ fn ragged_shapes() {
     assert!(multiply([BF16, F32], [70, 13, 21], USUAL, ""));
     assert!(multiply([I8, I32], [5, 37, 33], USUAL, ""));
     assert!(multiply([F8E5M2, F32], [17, 9, 130], USUAL, ""));
+}
+
+fn ragged_shapes_without_wgmma() {
+    assert!(multiply_on(Target::Sm80, [BF16, F32], [70, 13, 21], USUAL, ""));
+    assert!(multiply_on(Target::Sm80, [I8, I32], [5, 37, 33], USUAL, ""));
 }
 
 fn transposed_maps() {
@@ -83,7 +104,7 @@ fn extended_operands() {
         let k = Text::default();
         let [left, right] = [(&a, casts[0]), (&b, casts[1])].map(|(x, cast)| k.cast(cast, k.load(k.array(x)), sum));
         k.store(contract(&k, [left, right, k.splat(sum, &[16, 8], 0)], USUAL, ""), k.array(&c));
-        assert!(k.run().ptx.contains(WGMMA));
+        assert!(k.run().multiplies());
         let read = |x, cast| Vec::from_iter(numbers(x).iter().map(|&n| if cast == "extui" { n & 255 } else { n }));
         assert_holds(&c, &product(&read(&a, casts[0]), &read(&b, casts[1]), [16, 8, 32]), casts);
     }
@@ -102,7 +123,8 @@ fn fp8_sums_are_promoted() {
         (filled(F8E4M3, &[256, 8], |i| large_then_ones(i / 8)), filled(F32, &[8, 8], |_| 1), Text::default());
     let refs = [&a, &b, &c].map(|array| k.array(array));
     k.store(contract(&k, refs.map(|view| k.load(view)), USUAL, ""), refs[2]);
-    assert_eq!(k.run().ptx.matches("wgmma.wait_group").count(), 2);
+    let outcome = k.run();
+    assert_eq!(outcome.ptx.matches("wgmma.wait_group").count(), if outcome.has_wgmma() { 2 } else { 0 });
     assert_holds(&c, &[65536 + 128 + 1; 64], "promoted");
     assert!(multiply([F8E4M3, F32], [8, 8, 256], USUAL, "mgpu.fast_accumulation, "));
 }
@@ -123,7 +145,7 @@ fn many_in_each_of_several_warpgroups() {
         contract(&k, [k.load(k.view(left, &[rows, steps])), k.load(k.view(right, &[steps])), sum], USUAL, "")
     });
     k.store(sum, k.view(k.array(&c), &[rows]));
-    assert!(k.run().ptx.contains(WGMMA));
+    assert!(k.run().multiplies());
     let times = |step: i64| depths.iter().filter(|&&depth| step < depth).count() as i64;
     let weighted = Vec::from_iter((0..).zip(numbers(&b)).map(|(i, n)| n * times(i / 8)));
     assert_holds(&c, &product(&numbers(&a), &weighted, [256, 8, 128]), "five products");
@@ -139,7 +161,7 @@ fn batches() {
     let kinds = ["parallel", "parallel", "parallel", "reduction"].map(|kind| format!("#vector.iterator_type<{kind}>"));
     let attributes = format!("indexing_maps = [{maps}], iterator_types = [{}]", kinds.join(", "));
     k.store(k.value("vector.contract", &operands, &attributes, k.ty(operands[2])), k.array(&out));
-    assert!(k.run().ptx.contains(WGMMA));
+    assert!(k.run().multiplies());
     let (a, b) = (numbers(&a), numbers(&b));
     let pairs = a.chunks((m * depth) as usize).zip(b.chunks((depth * n) as usize));
     assert_holds(&out, &pairs.flat_map(|(a, b)| product(a, b, [m, n, depth])).collect::<Vec<_>>(), "three products");

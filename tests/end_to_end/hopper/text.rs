@@ -5,12 +5,11 @@ use std::{
     fmt::{self, Write},
 };
 
-use mgpu::{Array, Element, Error, Fault, Grid, Kernel, Scalar, Value};
+use mgpu::{Array, Element, Error, Fault, Grid, Kernel, Module, Options, Scalar, Target, Value};
 
-use crate::harness::{DEVICE, compile, ok};
+use crate::harness::{DEVICE, TARGET, compile, ok};
 
 pub const TMA: &str = "cp.async.bulk.tensor";
-pub const WGMMA: &str = "wgmma.mma_async";
 const SHARED: &str = ", #gpu.address_space<workgroup>";
 
 /// A value of the kernel.
@@ -349,7 +348,13 @@ impl Text {
 
     #[track_caller]
     pub fn run(&self) -> Outcome {
-        let outcome = self.try_run();
+        self.run_on(*TARGET)
+    }
+
+    #[track_caller]
+    pub fn run_on(&self, target: Target) -> Outcome {
+        let module = ok(Module::load("test.mlir", self.source(), &Options { target, ..Options::default() }));
+        let outcome = self.run_as(&ok(module.only_kernel()));
         assert!(outcome.fault.is_none(), "{:?}\n{}", outcome.fault, self.source());
         outcome
     }
@@ -365,6 +370,15 @@ impl Text {
 }
 
 impl Outcome {
+    /// Whether it uses the tensor cores, in the way of its target.
+    pub fn multiplies(&self) -> bool {
+        self.ptx.contains(if self.has_wgmma() { "wgmma.mma_async" } else { "mma.sync.aligned.m16n8" })
+    }
+
+    pub fn has_wgmma(&self) -> bool {
+        self.ptx.contains(".target sm_90a")
+    }
+
     pub fn falls_back(&self) -> bool {
         self.remarks.contains("the copy engine cannot")
     }

@@ -3,12 +3,14 @@
 use mgpu::{
     Array,
     Element::{self, *},
+    Target,
 };
 
 use super::{
     data::{assert_holds, blank, factors, filled, numbers, product, transposed},
-    text::{Id, Key, Text, Type, WGMMA},
+    text::{Id, Key, Text, Type},
 };
+use crate::harness::TARGET;
 
 tests![
     every_type,
@@ -23,6 +25,7 @@ tests![
     in_flight_across_a_loop,
     in_flight_across_branches,
     operands_outside_fault,
+    without_wgmma,
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,15 +56,20 @@ fn operand(k: &Text, matrix: &Array, place: Place) -> Id {
 
 /// One product, added to an accumulator that is not zero. Gives whether both operands were read in place.
 #[track_caller]
-fn multiply(elements: [Element; 2], [m, n, depth]: [i64; 3], places: [Place; 2]) -> bool {
+fn multiply(elements: [Element; 2], shape: [i64; 3], places: [Place; 2]) -> bool {
+    multiply_on(*TARGET, elements, shape, places)
+}
+
+#[track_caller]
+fn multiply_on(target: Target, elements: [Element; 2], [m, n, depth]: [i64; 3], places: [Place; 2]) -> bool {
     let (a, b) = (factors(elements[0], &[m, depth], 1), factors(elements[1], &[depth, n], 2));
     let (c, k) = (factors(sum_of(elements[0]), &[m, n], 3), Text::default());
     let sums = product(&numbers(&a), &numbers(&b), [m, n, depth]);
     let (expected, out) = (Vec::from_iter(sums.iter().zip(numbers(&c)).map(|(sum, c)| sum + c)), k.array(&c));
     k.store(k.settled(k.wgmma(operand(&k, &a, places[0]), operand(&k, &b, places[1]), k.load(out), "")), out);
-    let outcome = k.run();
+    let outcome = k.run_on(target);
     assert_holds(&c, &expected, (elements, [m, n, depth], places));
-    assert!(outcome.ptx.contains(WGMMA));
+    assert!(outcome.multiplies());
     !outcome.remarks.contains("waits for the product")
 }
 
@@ -116,9 +124,9 @@ fn widths(element: Element, widths: &[i64]) {
             let part = k.view(right, &[Key::All, k.span(0, n)]);
             k.store(k.settled(k.wgmma(left, part, k.splat(sum_of(element), &[64, n], 0), "")), k.array(c));
         }
-        let ptx = k.run_fast().ptx;
+        let outcome = k.run_fast();
         for (&n, c) in widths.iter().zip(&results) {
-            assert!(ptx.contains(&format!(".m64n{n}k{depth}.")), "{n}");
+            assert_eq!(outcome.ptx.contains(&format!(".m64n{n}k{depth}.")), outcome.has_wgmma(), "{n}");
             assert_holds(c, &Vec::from_iter(whole.chunks(256).flat_map(|row| &row[..n as usize]).copied()), n);
         }
     }
@@ -177,7 +185,8 @@ fn in_flight_across_a_loop() {
             flying
         });
         k.store(k.settled(flying), k.view(k.array(&c), &[Key::Tile(k.warpgroup(), 64)]));
-        assert_eq!(k.run_fast().remarks.contains("is waited for in each trip"), a_in_registers);
+        let outcome = k.run_fast();
+        assert_eq!(outcome.remarks.contains("is waited for in each trip"), a_in_registers && outcome.has_wgmma());
         let mut b = numbers(&b);
         b[trips as usize * 32 * 32..].fill(0);
         assert_holds(&c, &product(&numbers(&a), &b, [128, 32, 160]), trips);
@@ -212,4 +221,11 @@ fn operands_outside_fault() {
         });
         assert!(k.try_run().fault.expect("a fault").to_string().contains("out of bounds"));
     }
+}
+
+fn without_wgmma() {
+    assert!(multiply_on(Target::Sm80, [F16; 2], [128, 24, 48], [Registers, Rows(None)]));
+    assert!(multiply_on(Target::Sm80, [BF16; 2], [128, 32, 32], [Columns(Some(64)), Columns(Some(16))]));
+    assert!(multiply_on(Target::Sm80, [F32; 2], [64, 16, 64], [Rows(Some(128)), Columns(Some(32))]));
+    assert!(multiply_on(Target::Sm89, [F8E4M3, F8E5M2], [64, 24, 64], [Rows(None), Columns(None)]));
 }
