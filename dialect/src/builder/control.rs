@@ -8,7 +8,8 @@ use super::{
 };
 use crate::Element;
 
-/// What a loop counts through: `index` values from [`steps`], or tile numbers from [`Ref::tiles`].
+/// What a loop counts through: `index` values from [`steps`], or tile numbers from [`Builder::tiles`] and
+/// [`Ref::tiles`].
 #[derive(Clone, Copy, Debug)]
 pub struct Steps<'b, Counter = Value<'b>> {
     bounds: [Operand<'b>; 3],
@@ -28,10 +29,51 @@ impl<'b> Ref<'b> {
     /// The numbers of the tiles of `extent` elements that cover dimension `dim`. The last tile may overhang.
     #[track_caller]
     pub fn tiles(self, dim: usize, extent: i64) -> Steps<'b, TileNumber<'b>> {
-        let whole = self.extent(dim);
-        let extent =
-            self.builder().make(whole.ty(), |site| site.check_tile(extent).and_then(|()| site.index(extent.into())));
-        Steps { bounds: [0.into(), whole.div_ceil(extent).into(), 1.into()], counter: TileNumber }
+        self.builder().tiles(self.extent(dim), extent)
+    }
+}
+
+impl Builder {
+    /// The numbers of the tiles of `extent` elements that cover `length` elements. The last tile may overhang.
+    #[track_caller]
+    pub fn tiles<'b>(&'b self, length: impl Into<Operand<'b>>, extent: i64) -> Steps<'b, TileNumber<'b>> {
+        let [length, extent] = self.length_and_tile(length.into(), extent);
+        Steps { bounds: [0.into(), length.div_ceil(extent).into(), 1.into()], counter: TileNumber }
+    }
+
+    /// Both as an `index`.
+    #[track_caller]
+    fn length_and_tile<'b>(&'b self, length: Operand<'b>, extent: i64) -> [Value<'b>; 2] {
+        let index = || Data::scalar(Element::Index);
+        [
+            self.make(index(), |site| site.index(length)),
+            self.make(index(), |site| site.check_tile(extent).and_then(|()| site.index(extent.into()))),
+        ]
+    }
+}
+
+impl<'b> TileNumber<'b> {
+    /// Which of this tile's `extent` elements lie among the first `length` of their dimension, as a vector of `i1`.
+    ///
+    /// A fill keeps an overhang out of a reduction only until something is computed from it. A mask does so after:
+    ///
+    /// ```
+    /// # use mgpu_dialect::builder::*;
+    /// # let b = Builder::new("total", Semantics::Warpgroup);
+    /// # let x = b.array(Element::F32, &[DYNAMIC]);
+    /// let partial = b.fold(x.tiles(0, 512), b.identity(Combine::Add, Element::F32, &[512]), |number, partial| {
+    ///     let cosines = x.view([tile(number, 512)]).padded(0).load().cos();
+    ///     number.mask(x.extent(0), 512).select(partial + cosines, partial)
+    /// });
+    /// # b.finish().unwrap();
+    /// ```
+    #[track_caller]
+    pub fn mask(self, length: impl Into<Operand<'b>>, extent: i64) -> Value<'b> {
+        let b = self.0.builder;
+        let [length, whole] = b.length_and_tile(length.into(), extent);
+        // Clamping first lets each element be compared in 32 bits.
+        let inside = (length - self.0 * whole).clamp(0, whole).cast(Element::I32);
+        b.iota(Element::I32, &[extent.max(1)], 0).lt(inside)
     }
 }
 

@@ -127,6 +127,20 @@ impl Site<'_> {
     }
 }
 
+impl Builder {
+    /// The value that `how` combines with any other to give that other: what a reduction over a loop starts from.
+    /// For a sum of floats it is -0.
+    #[track_caller]
+    pub fn identity(&self, how: Combine, element: Element, shape: &[i64]) -> Value<'_> {
+        let data = Data::new(element, shape);
+        self.make(data.clone(), |site| {
+            site.check_shape(shape)?;
+            let (kind, _) = site.combining(how, &data)?;
+            Ok(site.splat(&data, move |cx| kind.identity(cx, element)))
+        })
+    }
+}
+
 impl<'b> Value<'b> {
     /// Combines two values, element by element.
     #[track_caller]

@@ -25,7 +25,8 @@ pub struct Value<'b> {
 #[derive(Clone, Copy, Debug)]
 pub struct Ref<'b>(pub(super) Value<'b>);
 
-/// A position counted in tiles. It comes from [`Builder::block_tile`], [`Ref::tiles`] or [`Builder::tile_number`].
+/// A position counted in tiles. It comes from [`Builder::block_tile`], [`Builder::tiles`], [`Ref::tiles`] or
+/// [`Builder::tile_number`].
 ///
 /// It has no arithmetic, and a [`Value`] does not convert to it, so an element offset cannot be passed by accident:
 ///
