@@ -53,6 +53,28 @@ fn dtype_name(kind: TypeChar, size: u64) -> String {
 
 /// Reads a file that must hold values of `element`.
 pub fn read(path: &Path, element: Element) -> Result<Contents, Problem> {
+    read_as(path, |_, _| Ok(element)).map(|(_, contents)| contents)
+}
+
+/// Reads a file of booleans, signed integers or floats into a dense array of its own element type.
+pub fn load(path: &Path) -> Result<Array, Problem> {
+    use Element::*;
+    let (element, contents) = read_as(path, |kind, size| {
+        let fits = |&element: &Element| (type_char(element, false), element.stored_bytes().into()) == (kind, size);
+        [I1, I8, I16, I32, I64, F16, F32, F64].into_iter().find(fits).ok_or_else(|| {
+            format!("it holds {}; expected bool, int8 to int64, or float16 to float64", dtype_name(kind, size)).into()
+        })
+    })?;
+    let array = Array::zeros(element, &contents.extents)?;
+    array.set_bytes(&contents.bytes)?;
+    Ok(array)
+}
+
+/// `choose` is given the dtype's kind and size.
+fn read_as(
+    path: &Path,
+    choose: impl FnOnce(TypeChar, u64) -> Result<Element, Problem>,
+) -> Result<(Element, Contents), Problem> {
     let unreadable = |error| format!("cannot read the file: {error}");
     let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
     let mut start = Vec::new();
@@ -61,6 +83,7 @@ pub fn read(path: &Path, element: Element) -> Result<Contents, Problem> {
     let header = read_header(&mut rest)?;
 
     let DType::Plain(dtype) = header.dtype() else { return Err("it holds records; expected plain numbers".into()) };
+    let element = choose(dtype.type_char(), dtype.size_field())?;
     let (unsigned, size) = (dtype.type_char() == TypeChar::Uint, u64::from(element.stored_bytes()));
     // NumPy saves the bfloat16 and float8_e4m3fn of ml_dtypes, and so of JAX, as raw bytes.
     let is_raw = dtype.type_char() == TypeChar::RawData && type_char(element, false) == TypeChar::Uint;
@@ -92,7 +115,7 @@ pub fn read(path: &Path, element: Element) -> Result<Contents, Problem> {
         stored.set_bytes(&bytes)?;
         bytes = stored.view(0, &extents, &stored.strides().iter().rev().copied().collect::<Vec<_>>())?.to_bytes()?;
     }
-    Ok(Contents { extents, bytes, unsigned })
+    Ok((element, Contents { extents, bytes, unsigned }))
 }
 
 fn read_header(bytes: &mut &[u8]) -> Result<NpyHeader, Problem> {
