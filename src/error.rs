@@ -1,5 +1,8 @@
-use mgpu_artifact::{ArtifactError, BindError, Fault, GridError, ScalarError};
-use mgpu_dialect::Diagnostics;
+use std::io;
+use std::path::PathBuf;
+
+use mgpu_artifact::{ArtifactError, BindError, Fault, GridError, ScalarError, SourceLocation};
+use mgpu_dialect::{Diagnostic, Diagnostics, Severity};
 use mgpu_sim::{Finding, SimError};
 
 /// Anything that keeps a kernel from compiling, or from running to a good end.
@@ -24,6 +27,14 @@ pub enum Error {
         file: String,
         /// What is missing, and a way out.
         message: String,
+    },
+    /// A file cannot be read or written.
+    #[error("{}:1:1: error: {cause}", path.display())]
+    File {
+        /// As it was given.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
     },
     /// The arguments do not fit the kernel.
     #[error(transparent)]
@@ -52,6 +63,43 @@ pub enum Error {
 }
 
 impl Error {
+    /// The error as data, for a frontend that words its own messages. It is empty where the error has no place in a
+    /// source, as for a missing driver.
+    ///
+    /// ```
+    /// let source = r#"func.func @k() attributes {mgpu.semantics = "lane"} {
+    ///   "mgpu.lod"() : () -> () loc("model.py":7:3)
+    ///   return
+    /// }"#;
+    /// let error = mgpu::Module::load("k.mlir", source, &mgpu::Options::default()).unwrap_err();
+    /// let place = &error.diagnostics()[0].location;
+    /// assert_eq!((&*place.file, place.line, place.column), ("model.py", 7, 3));
+    /// ```
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        let start = |file: &str| SourceLocation { file: file.into(), line: 1, column: 1 };
+        let place =
+            |at: &mgpu_sim::Location| SourceLocation { file: at.file.clone(), line: at.line, column: at.column };
+        // The text is `location: error: message`.
+        let at = |location: SourceLocation| {
+            let text = self.to_string();
+            let message = text.strip_prefix(&format!("{location}: error: ")).unwrap_or(&text);
+            Diagnostic::new(Severity::Error, location, message)
+        };
+        vec![match self {
+            Self::Compile(Diagnostics(all)) => return all.clone(),
+            Self::Artifact { file, .. } | Self::Module { file, .. } => at(start(file)),
+            Self::File { path, .. } => at(start(&path.to_string_lossy())),
+            Self::Arguments(error) => at(error.location.clone()),
+            Self::Fault(fault) => at(fault.site.location.clone()),
+            Self::Simulator(SimError::Ptx { location, .. }) => at(place(location)),
+            Self::Finding(found) => {
+                let error = Diagnostic::new(Severity::Error, place(&found.site.location), &found.message);
+                found.notes.iter().fold(error, |error, (site, note)| error.note(place(&site.location), note))
+            }
+            Self::Scalar(_) | Self::Array(_) | Self::Grid(_) | Self::Simulator(_) | Self::Gpu(_) => return Vec::new(),
+        }]
+    }
+
     /// Whether the kernel ran and misbehaved, as opposed to being refused.
     pub fn is_fault(&self) -> bool {
         matches!(self, Self::Fault(_) | Self::Finding(_) | Self::Gpu(mgpu_runtime::Error::Crash(_)))

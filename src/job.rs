@@ -17,6 +17,7 @@ const SIMULATED_SPACING: u64 = 1 << 44;
 
 /// Where a kernel runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Device {
     /// A GPU if there is one that can run the kernel, and otherwise the simulator.
     #[default]
@@ -42,6 +43,7 @@ impl FromStr for Device {
 
 /// An argument in the host's memory.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Value {
     /// For a scalar parameter.
     Scalar(Scalar),

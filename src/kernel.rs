@@ -41,7 +41,7 @@ impl Kernel {
         Self(Arc::new(Shared { signature, origin: Origin::Source { program, options, cache: RwLock::default() } }))
     }
 
-    pub(crate) fn from_compiled(CompiledKernel { signature, variants }: CompiledKernel) -> Self {
+    pub(crate) fn from_compiled(CompiledKernel { signature, variants, .. }: CompiledKernel) -> Self {
         let variants = variants.into_iter().map(|variant| Specialization::new(variant, Vec::new(), None)).collect();
         Self(Arc::new(Shared { signature, origin: Origin::Artifact(variants) }))
     }

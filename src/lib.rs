@@ -28,21 +28,34 @@
 //! assert_eq!(y.to_vec::<i32>()?, [7, 5, 3, 1]);
 //! # Ok::<(), mgpu::Error>(())
 //! ```
+//!
+//! [`Module::save`] compiles ahead of time, and [`Module::open`] reads the result. A frontend that uses melior can run
+//! the passes itself: see [`mlir`].
+//!
+//! Modules and kernels can be shared between threads, and any number may compile at once. Misuse is an [`Error`], whose
+//! [`diagnostics`](Error::diagnostics) carry the frontend's own locations.
+//!
+//! Items that this documentation leaves out serve mgpu's own commands. They are no interface, and may change.
 
 #![warn(missing_docs)]
 
 mod array;
+#[doc(hidden)]
 pub mod array_file;
 mod error;
 mod job;
 mod kernel;
+pub mod mlir;
 mod module;
+#[doc(hidden)]
 pub mod npy;
 mod options;
 mod safetensors;
 mod simulate;
 #[cfg(test)]
 mod tests;
+#[doc(hidden)]
+pub mod whole_file;
 
 pub use array::{Array, Native};
 pub use error::Error;
@@ -51,9 +64,20 @@ pub use kernel::{Kernel, Specialization};
 pub use module::Module;
 pub use options::Options;
 
-pub use mgpu_artifact as artifact;
-pub use mgpu_artifact::{Arg, ArrayArg, Element, Facts, Fault, Grid, Param, Scalar, Signature};
+pub use mgpu_artifact::{Arg, ArrayArg, Element, Facts, Fault, Grid, Param, Scalar, Signature, SourceLocation};
 pub use mgpu_dialect::{Diagnostic, Diagnostics, Severity, Source, builder};
 pub use mgpu_passes::{Stage, Target};
-pub use mgpu_runtime::{Buffer, Error as GpuError, Event, Gpu, Stream};
-pub use mgpu_sim::{AccessCost, Finding, FindingKind, LineCounts, Options as SimOptions, SimError};
+pub use mgpu_runtime::{Buffer, Error as GpuError, Event, Function, Gpu, Stream};
+pub use mgpu_sim::{
+    AccessCost, Finding, FindingKind, LineCounts, Location as SimLocation, Options as SimOptions, SimError, Site,
+};
+
+/// Compiled kernels as plain data, and the parts of a [`Signature`], of [`Facts`], of a [`Fault`] and of an [`Error`].
+pub mod artifact {
+    pub use mgpu_artifact::{
+        ArrayFacts, ArrayParam, Artifact, ArtifactError, BindError, Call, CompiledKernel, FaultKind, FaultRecord,
+        FaultSite, GridError, IntFact, MAX_GRID_EXTENT, MAX_RANK, ParamFacts, ScalarError, Variant,
+    };
+    #[doc(hidden)]
+    pub use mgpu_artifact::{Shape, SourceLocation};
+}

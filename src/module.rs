@@ -1,3 +1,6 @@
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 use std::sync::Arc;
 use std::thread;
 
@@ -5,7 +8,11 @@ use mgpu_artifact::{Artifact, CompiledKernel, Facts, Signature, Variant};
 use mgpu_dialect::{Diagnostic, Source};
 use mgpu_passes::Program;
 
+use crate::whole_file::Staged;
 use crate::{Error, Kernel, Options};
+
+/// Of a file. An endless one is refused like any other that is too long.
+const MOST_BYTES: u64 = 256 << 20;
 
 /// The kernels of one source or artefact.
 #[derive(Clone, Debug)]
@@ -35,6 +42,30 @@ impl Module {
             Artifact::from_bytes(&bytes).map_err(|problem| Error::Artifact { file: name.into(), problem })?;
         let kernels = artifact.into_kernels().into_iter().map(Kernel::from_compiled).collect();
         Ok(Self { name: name.to_owned(), kernels, warnings: Vec::new() })
+    }
+
+    /// As [`load`](Self::load), from a file.
+    pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let bytes = read(path).map_err(|cause| Error::File { path: path.into(), cause })?;
+        Self::load(&path.to_string_lossy(), bytes, options)
+    }
+
+    /// Writes [`to_artifact`](Self::to_artifact) to a file, which is replaced whole or not at all.
+    ///
+    /// ```
+    /// use mgpu::{Module, Options, Target};
+    ///
+    /// let source = r#"func.func @idle() attributes {mgpu.semantics = "lane"} { return }"#;
+    /// let folder = tempfile::tempdir()?;
+    /// let (file, options) = (folder.path().join("idle.mgpu"), Options::default().with_target(Target::Sm80));
+    /// Module::load("idle.mlir", source, &options)?.save(&file)?;
+    /// assert_eq!(Module::open(&file, &options)?.only_kernel()?.signature().name, "idle");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let (path, bytes) = (path.as_ref(), self.to_artifact()?.to_bytes());
+        Staged::new(path, &bytes).and_then(Staged::commit).map_err(|cause| Error::File { path: path.into(), cause })
     }
 
     /// What the verifier found suspect.
@@ -92,8 +123,17 @@ impl Module {
             self.kernels.iter().zip(general?.into_iter().zip(typical?)).map(|(kernel, (general, typical))| {
                 let mut variants = vec![typical, general];
                 variants.dedup();
-                CompiledKernel { signature: kernel.signature().clone(), variants }
+                CompiledKernel::new(kernel.signature().clone(), variants)
             });
         Artifact::new(kernels.collect()).map_err(|problem| Error::Artifact { file: self.name.clone(), problem })
     }
+}
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if File::open(path)?.take(MOST_BYTES + 1).read_to_end(&mut bytes)? as u64 > MOST_BYTES {
+        let problem = format!("it is larger than the limit of {} MiB; split it", MOST_BYTES >> 20);
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
+    }
+    Ok(bytes)
 }

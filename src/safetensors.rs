@@ -32,6 +32,7 @@ fn dtypes(element: Element) -> (Dtype, Option<Dtype>) {
         Element::BF16 => (Dtype::BF16, Some(Dtype::U16)),
         Element::F32 => (Dtype::F32, None),
         Element::F64 => (Dtype::F64, None),
+        other => unreachable!("{other} has no dtype"),
     }
 }
 

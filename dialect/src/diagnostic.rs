@@ -6,11 +6,17 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use crate::SourceLocation;
 
+/// How much a [`Diagnostic`] matters, the most first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Severity {
+    /// The input is refused.
     Error,
+    /// The input compiles, but may not mean what its author meant.
     Warning,
+    /// A choice of the compiler that affects speed.
     Remark,
+    /// Adds to another diagnostic.
     Note,
 }
 
@@ -29,8 +35,11 @@ impl fmt::Display for Severity {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Diagnostic {
+    /// How much it matters.
     pub severity: Severity,
+    /// The frontend's own, where the op carries one.
     pub location: SourceLocation,
+    /// Without the location and the severity.
     pub message: String,
     /// A way out.
     pub help: Option<Box<str>>,
@@ -41,16 +50,19 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
+    /// A diagnostic with no help, notes or source line.
     pub fn new(severity: Severity, location: SourceLocation, message: impl Into<String>) -> Self {
         Self { severity, location, message: message.into(), help: None, notes: Box::default(), source_line: None }
     }
 
+    /// Adds a way out.
     #[must_use]
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into().into());
         self
     }
 
+    /// Adds another place that matters.
     #[must_use]
     pub fn note(mut self, location: SourceLocation, message: impl Into<String>) -> Self {
         let note = Self::new(Severity::Note, location, message);
@@ -60,6 +72,7 @@ impl Diagnostic {
 
     /// Suggests the known name that is nearest to a misspelt one.
     #[must_use]
+    #[doc(hidden)]
     pub fn suggest<'k>(self, found: &str, known: impl IntoIterator<Item = &'k str>) -> Self {
         match nearest(found, known) {
             Some(name) => self.help(format!("the nearest known name is `{name}`")),

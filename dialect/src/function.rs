@@ -14,13 +14,19 @@ pub const WARP: i64 = 32;
 /// Lanes in a warpgroup.
 pub const LANES: i64 = 128;
 
+/// Who executes one op of a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[warn(missing_docs)]
 pub enum Semantics {
+    /// 128 lanes together. A vector is one tile, and the compiler orders the accesses to memory.
     Warpgroup,
+    /// Each CUDA thread, on its own registers.
     Lane,
 }
 
+#[warn(missing_docs)]
 impl Semantics {
+    /// The value of `mgpu.semantics`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Warpgroup => "warpgroup",

@@ -3,6 +3,7 @@
 pub mod attributes;
 pub mod bug;
 pub mod builder;
+#[warn(missing_docs)]
 mod diagnostic;
 mod emit;
 mod function;
@@ -10,6 +11,7 @@ mod function;
 pub mod ir;
 pub mod ops;
 mod screen;
+#[warn(missing_docs)]
 mod source;
 mod verify;
 

@@ -27,6 +27,7 @@ impl Source {
     /// What the C API's parser, which takes no file name, calls every file.
     pub(crate) const UNNAMED: &str = "-";
 
+    /// Nothing is parsed yet.
     pub fn new(name: &str, mut bytes: Vec<u8>) -> Self {
         // MLIR reads lines that end in CR alone, but does not count them.
         if !bytes.starts_with(BYTECODE_MAGIC) && !bytes.contains(&b'\n') {
@@ -48,19 +49,23 @@ impl Source {
         Ok(Self::new(name, bytes))
     }
 
+    /// What diagnostics call it.
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// The text or the bytecode.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
+    /// Whether it is bytecode and not text.
     pub fn is_bytecode(&self) -> bool {
         self.bytes.starts_with(BYTECODE_MAGIC)
     }
 
     /// The location of a byte of the text.
+    #[doc(hidden)]
     pub fn locate(&self, position: usize) -> SourceLocation {
         let before = &self.bytes[..position];
         let line_start = before.iter().rposition(|&b| b == b'\n').map_or(0, |i| i + 1);
@@ -87,6 +92,7 @@ impl Source {
     }
 
     /// Gives diagnostics that point into this source their line of text, and those that point nowhere its name.
+    #[doc(hidden)]
     pub fn annotate(&self, diagnostics: &mut [Diagnostic]) {
         let annotate = |diagnostic: &mut Diagnostic| {
             let location = &mut diagnostic.location;

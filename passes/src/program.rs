@@ -44,6 +44,8 @@ impl Default for Options {
 
 /// A point on the way to PTX.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[warn(missing_docs)]
 pub enum Stage {
     /// MLIR in the `llvm` and `nvvm` dialects.
     Nvvm,
@@ -113,15 +115,12 @@ impl Program {
             |context| {
                 let (mut module, target) = self.lower(context, kernel, facts, options)?;
                 let entry = module.edit(Entry::read).expect("the pipeline ends in an entry");
-                Ok(Variant {
-                    facts: facts.clone(),
-                    target: target.to_string(),
-                    entry: entry.name,
-                    ptx: ptx::generate(&mut module, target, self.has_assembly(kernel))?,
-                    shared_bytes: entry.shared_bytes,
-                    fault_sites: entry.fault_sites,
-                    tensor_maps: entry.tensor_maps,
-                })
+                let ptx = ptx::generate(&mut module, target, self.has_assembly(kernel))?;
+                let mut variant = Variant::new(facts.clone(), target.to_string(), entry.name, ptx);
+                variant.shared_bytes = entry.shared_bytes;
+                variant.fault_sites = entry.fault_sites;
+                variant.tensor_maps = entry.tensor_maps;
+                Ok(variant)
             },
         )?;
         remarks.retain(|remark| !self.warnings.contains(remark));
@@ -271,13 +270,10 @@ fn signature(kernel: Function<'_>) -> Signature {
             written: effect.writes,
         }),
     });
-    Signature {
-        name: kernel.name(),
-        location: kernel.0.source_location(),
-        params: params.collect(),
-        threads: kernel.threads() as u32,
-        cluster: kernel.cluster().map(|blocks| blocks as u32),
-        early_launch: kernel.0.descendants().into_iter().any(|op| AwaitPreviousKernel::of(op).is_some()),
-        required: kernel.facts(),
-    }
+    let mut signature =
+        Signature::new(kernel.name(), kernel.0.source_location(), params.collect(), kernel.threads() as u32);
+    signature.cluster = kernel.cluster().map(|blocks| blocks as u32);
+    signature.early_launch = kernel.0.descendants().into_iter().any(|op| AwaitPreviousKernel::of(op).is_some());
+    signature.required = kernel.facts();
+    signature
 }

@@ -28,6 +28,7 @@ impl Gpu {
 }
 
 impl Buffer {
+    /// That of its first byte, in the GPU's memory.
     pub fn address(&self) -> u64 {
         self.address
     }

@@ -77,6 +77,7 @@ impl Gpu {
 }
 
 impl Function {
+    /// The GPU that it is loaded on.
     #[inline]
     pub fn gpu(&self) -> &'static Gpu {
         self.gpu

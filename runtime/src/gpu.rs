@@ -23,6 +23,8 @@ impl Stream {
     /// The legacy default stream.
     pub const DEFAULT: Self = Self(null_mut());
 
+    /// A stream that another library made.
+    ///
     /// # Safety
     /// `handle` must be a `CUstream` or `cudaStream_t` of the primary context of each GPU that it is used with, and
     /// stay so while it is used.
@@ -90,10 +92,12 @@ impl Gpu {
         })
     }
 
+    /// Its number, as CUDA counts them.
     pub fn ordinal(&self) -> u32 {
         self.ordinal
     }
 
+    /// Its product name.
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -21,6 +21,7 @@
 //! # }
 //! ```
 
+#![warn(missing_docs)]
 #![expect(unsafe_code, reason = "this crate is the layer that calls the driver")]
 
 mod buffer;

@@ -1,7 +1,6 @@
 //! Turns errors and diagnostics into the classes of `mgpu/_errors.py`.
 
-use mgpu::artifact::SourceLocation;
-use mgpu::{Diagnostic, Severity};
+use mgpu::{Diagnostic, SourceLocation};
 use pyo3::import_exception;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -35,13 +34,9 @@ impl Raise for mgpu::GpuError {
 fn exception(py: Python<'_>, error: mgpu::Error) -> PyResult<PyErr> {
     use mgpu::Error as E;
     let text = error.to_string();
-    let about_file = |file: String, message: String| {
-        [Diagnostic::new(Severity::Error, SourceLocation { file, line: 1, column: 1 }, message)]
-    };
     match error {
-        E::Compile(found) => compile_error(py, text, &found.0),
-        E::Artifact { file, problem } => compile_error(py, text, &about_file(file, problem.to_string())),
-        E::Module { file, message } => compile_error(py, text, &about_file(file, message)),
+        E::Compile(_) | E::Artifact { .. } | E::Module { .. } => compile_error(py, text, &error.diagnostics()),
+        E::File { cause, .. } => Ok(std::io::Error::new(cause.kind(), text).into()),
         E::Arguments(_) | E::Scalar(_) | E::Array(_) | E::Grid(_) => Ok(ArgumentError::new_err(text)),
         E::Fault(found) => {
             let SourceLocation { file, line, column } = &found.site.location;

@@ -31,9 +31,7 @@ impl Module {
 
     /// Writes an artefact, with a typical and a general variant of each kernel.
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        let artifact = py.detach(|| self.0.to_artifact()).map_err(|error| error.raise(py))?;
-        // Through `pathlib`, whose errors name the file.
-        path.into_pyobject(py)?.call_method1("write_bytes", (PyBytes::new(py, &artifact.to_bytes()),)).map(drop)
+        py.detach(|| self.0.save(path)).map_err(|error| error.raise(py))
     }
 }
 

@@ -11,6 +11,7 @@ pub const MAX_REGISTERS_PER_VALUE: i64 = 512;
 /// An architecture to compile for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub enum Target {
     /// A100 and A30. Its code also runs on every later GPU that has the shared memory.
     Sm80,
@@ -83,6 +84,7 @@ const SM90A: Limits = Limits {
 /// The hardware has more, but the code of `sm_89` can be tried on other GPUs.
 const SM120: Limits = Limits { name: "sm_120", ptx_version: 87, ..SM89 };
 
+#[warn(missing_docs)]
 impl Target {
     /// Every target, oldest first.
     pub const ALL: [Self; 5] = [Self::Sm80, Self::Sm86, Self::Sm89, Self::Sm90a, Self::Sm120];
@@ -101,6 +103,7 @@ impl Target {
         }
     }
 
+    #[doc(hidden)]
     pub fn limits(self) -> &'static Limits {
         match self {
             Self::Sm80 => &SM80,

@@ -37,12 +37,12 @@ fn read_param(term: &Term) -> Option<ParamFacts> {
             let &[Term::Number(alignment @ (1 | 2 | 4 | 8 | 16)), Term::Number(phase)] = align.named("align")? else {
                 return None;
             };
-            Some(ParamFacts::Array(ArrayFacts {
-                alignment: alignment as u32,
-                phase: (0..alignment).contains(&phase).then_some(phase as u32)?,
-                extents: extents.named("extents")?.iter().map(read_int).collect::<Option<_>>()?,
-                strides: strides.named("strides")?.iter().map(read_int).collect::<Option<_>>()?,
-            }))
+            Some(ParamFacts::Array(ArrayFacts::new(
+                alignment as u32,
+                (0..alignment).contains(&phase).then_some(phase as u32)?,
+                extents.named("extents")?.iter().map(read_int).collect::<Option<_>>()?,
+                strides.named("strides")?.iter().map(read_int).collect::<Option<_>>()?,
+            )))
         }
         _ => None,
     }
@@ -71,7 +71,7 @@ fn write_param(param: &ParamFacts) -> Term {
 fn write_int(fact: &IntFact) -> Term {
     match *fact {
         IntFact::Equals(value) => Term::Number(value),
-        IntFact::ANY => Term::Open,
-        IntFact::MultipleOf(n) => Term::word("times", [Term::Number(n.into())]),
+        IntFact::MultipleOf(n @ 2..) => Term::word("times", [Term::Number(n.into())]),
+        _ => Term::Open,
     }
 }

@@ -20,23 +20,7 @@ impl Default for Context {
 impl Context {
     pub fn new() -> Self {
         let melior = melior::Context::new_with_threading(false);
-        melior.set_allow_unregistered_dialects(true);
-        let dialects: [unsafe extern "C" fn() -> MlirDialectHandle; _] = [
-            mlirGetDialectHandle__arith__,
-            mlirGetDialectHandle__cf__,
-            mlirGetDialectHandle__func__,
-            mlirGetDialectHandle__gpu__,
-            mlirGetDialectHandle__llvm__,
-            mlirGetDialectHandle__math__,
-            mlirGetDialectHandle__memref__,
-            mlirGetDialectHandle__nvvm__,
-            mlirGetDialectHandle__scf__,
-            mlirGetDialectHandle__ub__,
-            mlirGetDialectHandle__vector__,
-        ];
-        for dialect in dialects {
-            unsafe { mlirDialectHandleLoadDialect(dialect(), melior.to_raw()) };
-        }
+        prepare(&melior);
         let said = Rc::new(RefCell::new(Vec::new()));
         let sink = Rc::clone(&said);
         melior.attach_diagnostic_handler(move |diagnostic| {
@@ -52,7 +36,28 @@ impl Context {
     }
 }
 
-fn convert(diagnostic: &melior::diagnostic::Diagnostic<'_>) -> Diagnostic {
+/// Lets a context hold the ops that mgpu accepts and emits.
+pub fn prepare(context: &melior::Context) {
+    context.set_allow_unregistered_dialects(true);
+    let dialects: [unsafe extern "C" fn() -> MlirDialectHandle; _] = [
+        mlirGetDialectHandle__arith__,
+        mlirGetDialectHandle__cf__,
+        mlirGetDialectHandle__func__,
+        mlirGetDialectHandle__gpu__,
+        mlirGetDialectHandle__llvm__,
+        mlirGetDialectHandle__math__,
+        mlirGetDialectHandle__memref__,
+        mlirGetDialectHandle__nvvm__,
+        mlirGetDialectHandle__scf__,
+        mlirGetDialectHandle__ub__,
+        mlirGetDialectHandle__vector__,
+    ];
+    for dialect in dialects {
+        unsafe { mlirDialectHandleLoadDialect(dialect(), context.to_raw()) };
+    }
+}
+
+pub(super) fn convert(diagnostic: &melior::diagnostic::Diagnostic<'_>) -> Diagnostic {
     use melior::diagnostic::DiagnosticSeverity as Mlir;
     let severity = match diagnostic.severity() {
         Mlir::Error => Severity::Error,

@@ -81,11 +81,11 @@ impl<'c> Module<'c> {
     }
 }
 
-fn bytecode(op: MlirOperation) -> Vec<u8> {
+pub(super) fn bytecode(op: MlirOperation) -> Vec<u8> {
     text::collect(|callback, data| unsafe { mlirOperationWriteBytecode(op, callback, data) })
 }
 
-fn print(op: MlirOperation, options: PrintOptions, skip_regions: bool) -> String {
+pub(super) fn print(op: MlirOperation, options: PrintOptions, skip_regions: bool) -> String {
     let bytes = text::collect(|callback, data| unsafe {
         let flags = mlirOpPrintingFlagsCreate();
         mlirOpPrintingFlagsEnableDebugInfo(flags, options.locations, false);
@@ -117,13 +117,13 @@ fn name_locations(op: Op<'_>, file: &str) {
 }
 
 /// Whether an operand list is followed by `<` anywhere.
-fn has_properties(text: &[u8]) -> bool {
+pub(super) fn has_properties(text: &[u8]) -> bool {
     text.split(|&b| b == b')').skip(1).any(|rest| matches!(rest.trim_ascii_start().first(), Some(b'<' | b'/')))
 }
 
 /// Turns `<{clip}>` into `{clip}`. The C API cannot list an unregistered op's properties, so a misspelt one would
 /// pass unseen: they are read from the printed form of a copy that has nothing else.
-fn adopt_properties<'m>(editor: &Editor<'m>, op: Op<'m>) -> Result<(), Diagnostic> {
+pub(super) fn adopt_properties<'m>(editor: &Editor<'m>, op: Op<'m>) -> Result<(), Diagnostic> {
     let printed = unsafe {
         let bare = Op::wrap(mlirOperationClone(op.raw));
         bare.discardable_attributes().into_iter().for_each(|(name, _)| bare.remove_attribute(name));

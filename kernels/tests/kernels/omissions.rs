@@ -61,7 +61,7 @@ fn omitted(instruction: &str) -> String {
 fn simulate(launch: &Launch, variant: Variant, values: &[Value]) -> Result<(), Error> {
     let mut signature = launch.kernel().signature().clone();
     signature.required = variant.facts.clone();
-    let artifact = ok(Artifact::new(vec![CompiledKernel { signature, variants: vec![variant] }]));
+    let artifact = ok(Artifact::new(vec![CompiledKernel::new(signature, vec![variant])]));
     let kernel = ok(ok(Module::load("changed", artifact.to_bytes(), &Options::default())).only_kernel());
     (0..SCHEDULES).try_for_each(|seed| {
         let options = SimOptions { seed, ..SimOptions::default() };
@@ -80,6 +80,7 @@ fn omit_each(name: &str, arrays: &[Array], options: Settings<'_>) -> (usize, Vec
             Value::Array(ok(whole.view(0, view.extents, view.strides)))
         }
         Arg::Scalar(scalar) => Value::Scalar(scalar),
+        other => panic!("{other:?} is no array and no scalar"),
     };
     let values: Vec<_> = launch.args().into_iter().map(value).collect();
     let whole = ok(launch.kernel().prepare(Device::Sim, &values)).specialization().variant().clone();

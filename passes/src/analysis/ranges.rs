@@ -282,6 +282,7 @@ fn refined(known: Known, fact: IntFact) -> Known {
     match fact {
         IntFact::Equals(value) => value.into(),
         IntFact::MultipleOf(divisor) => known.congruent(0, divisor.into()),
+        _ => known,
     }
 }
 

@@ -58,6 +58,7 @@ fn write_site<'m>(cx: Cx<'m>, FaultSite { location, kind }: &FaultSite) -> Attri
         FaultKind::View => (FaultName::View, ""),
         FaultKind::LoopStep => (FaultName::LoopStep, ""),
         FaultKind::Assertion(message) => (FaultName::Assertion, message.as_str()),
+        other => unreachable!("no pass checks for {other:?}"),
     };
     let [line, column] = [location.line, location.column].map(|number| cx.i64(number.into()));
     cx.array(&[name.to_attribute(cx), cx.string(message), cx.string(&location.file), line, column])

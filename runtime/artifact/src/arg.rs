@@ -7,17 +7,22 @@ pub const MAX_RANK: usize = 8;
 
 /// An argument of a launch.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Arg<'a> {
+    /// For a scalar parameter.
     Scalar(Scalar),
+    /// For a `memref` parameter.
     Array(ArrayArg<'a>),
 }
 
 /// An array in the memory of the device that runs the kernel.
 #[derive(Clone, Copy, Debug)]
 pub struct ArrayArg<'a> {
+    /// The type of its elements.
     pub element: Element,
     /// Of element `(0, ..., 0)`, which is not the lowest where a stride is negative.
     pub address: u64,
+    /// Its shape.
     pub extents: &'a [i64],
     /// In elements.
     pub strides: &'a [i64],
@@ -36,6 +41,7 @@ impl<'a> From<ArrayArg<'a>> for Arg<'a> {
 }
 
 impl ArrayArg<'_> {
+    /// Whether an extent is zero.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.extents.contains(&0)

@@ -20,11 +20,13 @@ const SMALL: u64 = 1 << 31;
 /// Arguments that do not fit a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{location}: error: {message}")]
+#[non_exhaustive]
 pub struct BindError {
     /// The kernel's.
     pub location: SourceLocation,
     /// The position of the argument at fault, where it is one.
     pub position: Option<usize>,
+    /// What is wrong, without the location.
     pub message: String,
 }
 
@@ -87,12 +89,14 @@ impl Signature {
 
     /// Checks that the kernel takes `given` arguments.
     #[inline]
+    #[doc(hidden)]
     pub fn check_count(&self, given: usize) -> Result<(), BindError> {
         if given == self.params.len() { Ok(()) } else { Err(self.refuse_count(given)) }
     }
 
     /// The error for the argument at `position`; `problem` goes on from "argument 2 of `kernel`".
     #[cold]
+    #[doc(hidden)]
     pub fn refuse(&self, position: usize, problem: impl fmt::Display) -> BindError {
         let mut message = format!("argument {position} of `{}` {problem}", self.name.escape_debug());
         if let Some(param) = self.params.get(position) {
@@ -133,6 +137,7 @@ impl Signature {
 
     /// Checks what an array's type says of its contents, whatever its place in memory.
     #[inline]
+    #[doc(hidden)]
     pub fn check_array(&self, position: usize, element: Element, extents: &[i64]) -> Result<(), BindError> {
         let Some(Param::Array(param)) = self.params.get(position) else {
             return Err(self.refuse(position, "is an array"));
@@ -154,6 +159,7 @@ impl Signature {
 }
 
 impl<'s> Call<'s> {
+    /// That of the kernel that is called.
     pub fn signature(&self) -> &'s Signature {
         self.signature
     }
@@ -166,6 +172,7 @@ impl<'s> Call<'s> {
 
     /// Stands for [`Self::facts`] in a cache: calls of one kernel with equal keys have equal facts.
     #[inline]
+    #[doc(hidden)]
     pub fn key(&self) -> &[u8] {
         &self.key
     }

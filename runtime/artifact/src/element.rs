@@ -2,23 +2,38 @@ use serde::{Deserialize, Serialize};
 
 /// The type of a scalar, or of the elements of an array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Element {
+    /// `i1`, a boolean.
     I1,
+    /// `i4`. Like all integer types, it is signless.
     I4,
+    /// `i8`.
     I8,
+    /// `i16`.
     I16,
+    /// `i32`.
     I32,
+    /// `i64`.
     I64,
+    /// `index`, of 64 bits.
     Index,
+    /// `f8E4M3FN`, which has no infinity.
     F8E4M3,
+    /// `f8E5M2`.
     F8E5M2,
+    /// `f16`.
     F16,
+    /// `bf16`.
     BF16,
+    /// `f32`.
     F32,
+    /// `f64`.
     F64,
 }
 
 impl Element {
+    /// Every type. A later release may have more.
     pub const ALL: [Self; 13] = {
         use Element::*;
         [I1, I4, I8, I16, I32, I64, Index, F8E4M3, F8E5M2, F16, BF16, F32, F64]
@@ -68,6 +83,7 @@ impl Element {
 
     /// How many elements the widest access holds.
     #[inline]
+    #[doc(hidden)]
     pub fn per_16_bytes(self) -> u32 {
         128 >> self.stored_bits().trailing_zeros()
     }
@@ -79,6 +95,7 @@ impl Element {
         self == given || matches!((self, given), (Self::Index, Self::I64) | (Self::I64, Self::Index))
     }
 
+    /// Whether it is a floating-point type.
     pub fn is_float(self) -> bool {
         matches!(self, Self::F8E4M3 | Self::F8E5M2 | Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }

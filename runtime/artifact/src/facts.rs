@@ -4,6 +4,7 @@ use crate::{ArrayParam, Element, Param, Signature};
 
 /// What a variant assumes of its arguments. The default assumes nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Facts {
     /// One for each parameter, or empty where nothing is assumed of any.
     pub params: Vec<ParamFacts>,
@@ -17,34 +18,45 @@ pub struct Facts {
     pub forward: bool,
 }
 
+/// What a variant assumes of one argument.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ParamFacts {
     /// Only `index` scalars have a fact other than [`IntFact::ANY`].
     Scalar(IntFact),
+    /// Of a `memref` parameter.
     Array(ArrayFacts),
 }
 
+/// What a variant assumes of an array.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ArrayFacts {
     /// The address of element `(0, ..., 0)` is `phase` modulo `alignment`, in bytes. The alignment is a power of two
     /// up to 16. A phase other than zero describes a reversed run, whose first element ends an aligned unit.
     pub alignment: u32,
+    /// See [`alignment`](Self::alignment).
     pub phase: u32,
     /// One for each dimension; [`IntFact::ANY`] where the type fixes the value.
     pub extents: Vec<IntFact>,
+    /// As the extents, in elements.
     pub strides: Vec<IntFact>,
 }
 
+/// What a variant assumes of an integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum IntFact {
+    /// It has this value.
     Equals(i64),
     /// A multiple of this power of two.
     MultipleOf(u32),
 }
 
 impl IntFact {
+    /// True of every integer.
     pub const ANY: Self = Self::MultipleOf(1);
 
+    /// Whether it is true of `value`.
     #[inline]
     pub fn holds(self, value: i64) -> bool {
         match self {
@@ -128,6 +140,11 @@ impl Facts {
 }
 
 impl ArrayFacts {
+    /// Takes the fields in their order.
+    pub fn new(alignment: u32, phase: u32, extents: Vec<IntFact>, strides: Vec<IntFact>) -> Self {
+        Self { alignment, phase, extents, strides }
+    }
+
     fn typical(array: &ArrayParam) -> Self {
         let divisible = IntFact::MultipleOf(array.element.per_16_bytes());
         let of_open = |fixed: &Option<i64>| if fixed.is_some() { IntFact::ANY } else { divisible };

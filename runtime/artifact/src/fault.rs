@@ -7,12 +7,15 @@ use crate::SourceLocation;
 /// A check in a kernel that can fail at run time.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FaultSite {
+    /// That of the op that is checked.
     pub location: SourceLocation,
+    /// What is checked.
     pub kind: FaultKind,
 }
 
 /// What failed, and so what [`FaultRecord::index`] and [`FaultRecord::extent`] mean.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum FaultKind {
     /// Out of bounds: the element `index` of a dimension of `extent` elements.
     Element,
@@ -32,18 +35,24 @@ pub enum FaultKind {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct FaultRecord {
+    /// Not zero once a thread has begun to write the record.
     pub claimed: u32,
     /// One more than the position in the variant's fault sites.
     pub site: u32,
     /// In the logical grid.
     pub block: [u32; 3],
+    /// Counted from the start of the block.
     pub thread: u32,
+    /// The value at fault; see [`FaultKind`].
     pub index: i64,
+    /// What it was checked against.
     pub extent: i64,
+    /// A third number, for the kinds that name one.
     pub detail: i64,
 }
 
 impl FaultRecord {
+    /// Its size in memory.
     pub const BYTES: usize = size_of::<Self>();
 
     /// Reads a record as a kernel left it.
@@ -74,8 +83,11 @@ impl FaultRecord {
 
 /// A check that failed while a kernel ran.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Fault {
+    /// The check.
     pub site: FaultSite,
+    /// Who failed it, and with which values.
     pub record: FaultRecord,
 }
 

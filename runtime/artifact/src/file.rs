@@ -19,7 +19,9 @@ pub struct Artifact {
 
 /// A kernel with its variants.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct CompiledKernel {
+    /// Its name and parameters.
     pub signature: Signature,
     /// In order of preference. One assumes no more than [`Signature::required`].
     pub variants: Vec<Variant>,
@@ -29,14 +31,23 @@ pub struct CompiledKernel {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ArtifactError {
+    /// The bytes do not begin as an artefact does.
     #[error("this is not an mgpu artefact; make one with `mgpu compile`")]
     NotAnArtifact,
+    /// The file has this version of the format, which a later release wrote.
     #[error("the artefact has format version {0}, newer than this mgpu's {VERSION}; update mgpu, or compile it again")]
     Newer(u32),
+    /// The file is cut short, or has been changed.
     #[error("the artefact is damaged: {0}; compile it again")]
     Damaged(String),
+    /// A kernel breaks a rule of the format.
     #[error("the artefact's kernel `{}` {problem}", kernel.escape_debug())]
-    Invalid { kernel: String, problem: &'static str },
+    Invalid {
+        /// Its name.
+        kernel: String,
+        /// The rule.
+        problem: &'static str,
+    },
 }
 
 impl Artifact {
@@ -52,10 +63,12 @@ impl Artifact {
         Ok(Self { kernels })
     }
 
+    /// In the order of their source.
     pub fn kernels(&self) -> &[CompiledKernel] {
         &self.kernels
     }
 
+    /// Takes its kernels.
     pub fn into_kernels(self) -> Vec<CompiledKernel> {
         self.kernels
     }
@@ -65,12 +78,14 @@ impl Artifact {
         bytes.starts_with(&MAGIC[..5])
     }
 
+    /// The contents of its file.
     pub fn to_bytes(&self) -> Vec<u8> {
         let body = serde_json::to_vec(&self.kernels).expect("kernels hold only strings, integers and lists");
         let (length, checksum) = (body.len() as u64, crc32fast::hash(&body));
         [&MAGIC[..], &VERSION.to_le_bytes(), &length.to_le_bytes(), &checksum.to_le_bytes(), &body].concat()
     }
 
+    /// Reads and checks the contents of a file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, ArtifactError> {
         if !Self::has_magic(bytes) {
             return Err(ArtifactError::NotAnArtifact);
@@ -104,6 +119,11 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], ArtifactError> {
 }
 
 impl CompiledKernel {
+    /// [`Artifact::new`] checks that the variants fit the signature.
+    pub fn new(signature: Signature, variants: Vec<Variant>) -> Self {
+        Self { signature, variants }
+    }
+
     /// The position of the first variant that is right for `call`. In an [`Artifact`] there always is one.
     #[inline]
     pub fn select(&self, call: &Call<'_>) -> Option<usize> {

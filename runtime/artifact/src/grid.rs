@@ -9,13 +9,22 @@ pub struct Grid([u32; 3]);
 
 /// A grid beyond the limits.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum GridError {
+    /// It has this many axes.
     #[error("the grid has {0} axes; expected 1 to 3")]
     Axes(usize),
+    /// It has this many blocks on one axis.
     #[error("the grid has {0} blocks on one axis; the limit is {MAX_GRID_EXTENT}")]
     Extent(u64),
+    /// It does not divide into clusters.
     #[error("the grid {grid:?} is no multiple of the kernel's cluster {cluster:?}; round it up on each axis")]
-    Cluster { grid: [u32; 3], cluster: [u32; 3] },
+    Cluster {
+        /// Its extents.
+        grid: [u32; 3],
+        /// The kernel's cluster.
+        cluster: [u32; 3],
+    },
 }
 
 impl Grid {
@@ -35,10 +44,12 @@ impl Grid {
         Ok(Self(grid))
     }
 
+    /// Along x, y and z.
     pub fn extents(self) -> [u32; 3] {
         self.0
     }
 
+    /// Whether it has no blocks, so that a launch does nothing.
     #[inline]
     pub fn is_empty(self) -> bool {
         self.0.contains(&0)
@@ -46,6 +57,7 @@ impl Grid {
 
     /// The hardware launches that together run each block once, in whole clusters of the given shape.
     #[inline]
+    #[doc(hidden)]
     pub fn parts(self, cluster: [u32; 3]) -> Result<impl Iterator<Item = GridPart>, GridError> {
         let divides =
             |axis: usize| (1..=HARDWARE_EXTENT).contains(&cluster[axis]) && self.0[axis].is_multiple_of(cluster[axis]);
@@ -67,6 +79,7 @@ impl Grid {
 
 /// One hardware launch of a [`Grid`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct GridPart {
     grid: Grid,
     /// The hardware's grid.

@@ -7,10 +7,12 @@
 //! 1. For each [`Param`]: a scalar's bits, zero-extended; or an array's address of element `(0, ..., 0)`, then each
 //!    extent that the type leaves open, then each such stride, in elements.
 //! 2. The [`HIDDEN_PARAMS`].
-//! 3. For each of [`Variant::tensor_maps`], a `.param .align 64 .b8 name[128]`, whose generic address the kernel takes
+//! 3. For each tensor map, a `.param .align 64 .b8 name[128]`, whose generic address the kernel takes
 //!    with `cvta.param`.
 //!
 //! Shared memory is one dynamic allocation of [`Variant::shared_bytes`].
+
+#![warn(missing_docs)]
 
 mod arg;
 mod call;
@@ -18,12 +20,14 @@ mod element;
 mod facts;
 mod fault;
 mod file;
+#[doc(hidden)]
 mod formula;
 mod grid;
 mod key;
 mod overlap;
 mod scalar;
 mod signature;
+#[doc(hidden)]
 mod tensor_map;
 
 pub use arg::{Arg, ArrayArg, MAX_RANK};
@@ -32,10 +36,12 @@ pub use element::Element;
 pub use facts::{ArrayFacts, Facts, IntFact, ParamFacts};
 pub use fault::{Fault, FaultKind, FaultRecord, FaultSite};
 pub use file::{Artifact, ArtifactError, CompiledKernel};
+#[doc(hidden)]
 pub use formula::{Formula, FormulaOp};
 pub use grid::{Grid, GridError, GridPart};
 pub use scalar::{Scalar, ScalarError};
 pub use signature::{ArrayParam, Param, Shape, Signature, SourceLocation};
+#[doc(hidden)]
 pub use tensor_map::{TensorMap, TensorMapDim, TensorMapRecipe};
 
 use serde::{Deserialize, Serialize};
@@ -50,16 +56,28 @@ pub const MAX_GRID_EXTENT: u64 = i32::MAX as u64;
 
 /// One compilation of a kernel, right for all arguments of which its facts hold.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Variant {
+    /// What it assumes of the arguments.
     pub facts: Facts,
     /// As in PTX: `sm_90a`.
     pub target: String,
     /// The name of the PTX entry.
     pub entry: String,
+    /// A whole PTX module.
     pub ptx: String,
+    /// The dynamic shared memory of a block.
     pub shared_bytes: u32,
     /// Indexed by [`FaultRecord::site`], less one.
     pub fault_sites: Vec<FaultSite>,
     #[serde(default)]
+    #[doc(hidden)]
     pub tensor_maps: Vec<TensorMapRecipe>,
+}
+
+impl Variant {
+    /// A variant without shared memory, checks or tensor maps.
+    pub fn new(facts: Facts, target: String, entry: String, ptx: String) -> Self {
+        Self { facts, target, entry, ptx, shared_bytes: 0, fault_sites: Vec::new(), tensor_maps: Vec::new() }
+    }
 }

@@ -11,11 +11,28 @@ pub struct Scalar {
 
 /// A number that is no value of the type asked for.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum ScalarError {
+    /// An integer does not fit.
     #[error("{value} does not fit {element}; expected {least} to {most}")]
-    OutOfRange { value: i128, element: Element, least: i128, most: i128 },
+    OutOfRange {
+        /// The integer.
+        value: i128,
+        /// The type.
+        element: Element,
+        /// The least that fits.
+        least: i128,
+        /// The greatest that fits.
+        most: i128,
+    },
+    /// It is no number, or none of the type's kind.
     #[error("{text:?} is not a value of {element}; expected {}", if element.is_float() { "a number" } else { "an integer" })]
-    Malformed { text: String, element: Element },
+    Malformed {
+        /// What was given.
+        text: String,
+        /// The type.
+        element: Element,
+    },
 }
 
 impl Scalar {
@@ -69,6 +86,7 @@ impl Scalar {
         }
     }
 
+    /// Its type.
     #[inline]
     pub fn element(self) -> Element {
         self.element

@@ -7,8 +7,11 @@ use crate::{Element, Facts};
 /// A position in a user's source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SourceLocation {
+    /// The file's name, or whatever the frontend calls its input.
     pub file: String,
+    /// Counted from 1.
     pub line: u32,
+    /// Counted from 1, in bytes.
     pub column: u32,
 }
 
@@ -20,9 +23,13 @@ impl fmt::Display for SourceLocation {
 
 /// What a caller must know of a kernel; the same for all its variants.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Signature {
+    /// The kernel's.
     pub name: String,
+    /// Where it is declared.
     pub location: SourceLocation,
+    /// In the order of a call's arguments.
     pub params: Vec<Param>,
     /// CUDA threads in a block.
     pub threads: u32,
@@ -40,16 +47,21 @@ fn one_block() -> [u32; 3] {
     [1; 3]
 }
 
+/// The type of a kernel's parameter.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Param {
+    /// A number, passed by value.
     Scalar(Element),
+    /// A `memref`.
     Array(ArrayParam),
 }
 
 /// A `memref` parameter. `None` stands for MLIR's `?`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ArrayParam {
+    /// The type of its elements.
     pub element: Element,
+    /// Its shape.
     pub extents: Vec<Option<i64>>,
     /// In elements.
     pub strides: Vec<Option<i64>>,
@@ -57,17 +69,26 @@ pub struct ArrayParam {
     pub offset: Option<i64>,
     /// The type has no layout, so its open strides must be those of a dense row-major array.
     pub row_major: bool,
+    /// Whether the kernel may read it.
     pub read: bool,
+    /// Whether the kernel may write it.
     pub written: bool,
 }
 
 impl Signature {
+    /// Of a kernel that has no clusters, does not start early and requires nothing.
+    pub fn new(name: String, location: SourceLocation, params: Vec<Param>, threads: u32) -> Self {
+        Self { name, location, params, threads, cluster: one_block(), early_launch: false, required: Facts::default() }
+    }
+
     /// How many values a launch passes before the hidden ones.
+    #[doc(hidden)]
     pub fn word_count(&self) -> usize {
         self.first_word(self.params.len())
     }
 
     /// How many values a launch passes before those of the parameter at `position`.
+    #[doc(hidden)]
     pub fn first_word(&self, position: usize) -> usize {
         let words = |param: &Param| match param {
             Param::Scalar(_) => 1,
@@ -96,6 +117,7 @@ impl fmt::Display for Param {
 }
 
 /// Shows extents as `8x16`.
+#[doc(hidden)]
 pub struct Shape<'a>(pub &'a [i64]);
 
 impl fmt::Display for Shape<'_> {

@@ -53,29 +53,21 @@ fn signature() -> Signature {
         read: true,
         written: true,
     };
-    let params = vec![Param::Array(counters)];
-    Signature {
-        name: "k".into(),
-        location: location(1),
-        params,
-        threads: 128,
-        cluster: [1; 3],
-        early_launch: false,
-        required: Facts::default(),
-    }
+    Signature::new("k".into(), location(1), vec![Param::Array(counters)], 128)
 }
 
 /// A variant whose one check is on `line`.
 fn variant(line: u32) -> Variant {
-    Variant {
-        facts: Facts::default(),
-        target: "sm_90a".into(),
-        entry: "k".into(),
-        ptx: String::new(),
-        shared_bytes: 100 << 10,
-        tensor_maps: Vec::new(),
-        fault_sites: vec![FaultSite { location: location(line), kind: FaultKind::Element }],
-    }
+    let mut variant = Variant::new(Facts::default(), "sm_90a".into(), "k".into(), String::new());
+    variant.shared_bytes = 100 << 10;
+    variant.fault_sites = vec![FaultSite { location: location(line), kind: FaultKind::Element }];
+    variant
+}
+
+fn load_changed(change: impl FnOnce(&mut Variant)) -> Result<&'static Function, Error> {
+    let mut variant = variant(1);
+    change(&mut variant);
+    load(&variant)
 }
 
 fn load(variant: &Variant) -> Result<&'static Function, Error> {
@@ -131,11 +123,11 @@ fn later_gpu_runs_only_portable_targets() {
 #[test]
 fn variants_that_do_not_load() {
     with_driver(Some(&[]), || {
-        let with_ptx = |ptx: &str| load(&Variant { ptx: ptx.into(), ..variant(1) });
+        let with_ptx = |ptx: &str| load_changed(|variant| variant.ptx = ptx.into());
         assert!(!assert_says(with_ptx("nonsense"), "line 1; error: unknown instruction").is_unavailable());
         assert!(assert_says(with_ptx(".version 99.0"), "too old").is_unavailable());
         assert_says(with_ptx("\0"), "nul byte");
-        assert_says(load(&Variant { shared_bytes: 300_000, ..variant(1) }), "at most 232448");
+        assert_says(load_changed(|variant| variant.shared_bytes = 300_000), "at most 232448");
         assert_says(Gpu::open(2), "the driver sees 2");
     });
 }
@@ -159,7 +151,7 @@ fn launches_cover_the_grid_on_each_gpu_and_thread() {
 #[test]
 fn a_variant_refuses_a_call_that_breaks_its_facts() {
     with_driver(Some(&[]), || {
-        let function = load(&Variant { facts: Facts::typical(&signature()), ..variant(1) }).unwrap();
+        let function = load_changed(|variant| variant.facts = Facts::typical(&signature())).unwrap();
         let (kernel, grid) = (signature(), Grid::new(&[0]).unwrap());
         let array = ArrayArg { element: Element::I64, address: 8, extents: &[2], strides: &[1] };
         // SAFETY: the grid is empty.
@@ -233,7 +225,8 @@ fn launch_as(kernel: &Signature, function: &Function, blocks: u64, counters: &mu
 #[test]
 fn clusters_and_early_launch_reach_the_driver() {
     with_driver(Some(&[]), || {
-        let kernel = Signature { cluster: [4, 1, 1], early_launch: true, ..signature() };
+        let mut kernel = signature();
+        (kernel.cluster, kernel.early_launch) = ([4, 1, 1], true);
         let (plain, gpu) = (load(&variant(1)).unwrap(), Gpu::open(0).unwrap());
         let clustered = gpu.load(&kernel, &variant(1)).unwrap();
         assert_eq!(launch_as(&kernel, clustered, 8, &mut 0), Ok(1408));
@@ -257,7 +250,7 @@ fn a_tensor_map_is_encoded_when_it_changes() {
             let (offset, dims) = (Formula::Constant(offset), vec![dim(extent), dim(1)]);
             let recipe =
                 TensorMapRecipe { param: 0, element_bytes: 8, element: Element::I64, offset, dims, swizzle_bytes: 0 };
-            load(&Variant { ptx: "map[128]".into(), tensor_maps: vec![recipe], ..variant(1) }).unwrap()
+            load_changed(|variant| (variant.ptx, variant.tensor_maps) = ("map[128]".into(), vec![recipe])).unwrap()
         };
         let (kernel, mut counters) = (signature(), [0; 2]);
         let seen = [0, 0, 1].map(|which| launch_as(&kernel, with_map(0, 2), 1, &mut counters[which]).unwrap());

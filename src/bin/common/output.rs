@@ -1,12 +1,10 @@
 //! Writes files whole or not at all, and the standard streams without a panic.
 
 use std::fmt::Display;
-use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use mgpu::whole_file::Staged;
 
 /// An output that cannot be written.
 #[derive(Debug, thiserror::Error)]
@@ -31,41 +29,18 @@ pub fn print(bytes: &[u8]) -> Result<(), WriteError> {
 }
 
 /// Writes each file beside its place, and moves them there once all are complete. `-` is standard output.
-pub fn write(files: &[(&Path, &[u8])]) -> Result<(), WriteError> {
-    let staged = files.iter().map(|&(path, bytes)| stage(path, bytes).map_err(|error| refusal(path, error)));
-    for (staged, &(path, bytes)) in staged.collect::<Result<Vec<_>, _>>()?.into_iter().zip(files) {
+pub fn write<'a>(files: &[(&'a Path, &'a [u8])]) -> Result<(), WriteError> {
+    let stage = |&(path, bytes): &(&'a Path, &'a [u8])| {
+        let staged = (path != Path::new("-")).then(|| Staged::new(path, bytes));
+        staged.transpose().map_err(|error| refusal(path, error))
+    };
+    for (staged, &(path, bytes)) in files.iter().map(stage).collect::<Result<Vec<_>, _>>()?.into_iter().zip(files) {
         match staged {
-            Staged::Stdout => print(bytes)?,
-            Staged::Stream => fs::write(path, bytes).map_err(|error| refusal(path, error))?,
-            Staged::File(file, place) => drop(file.persist(place).map_err(|failed| refusal(path, failed.error))?),
+            None => print(bytes)?,
+            Some(staged) => staged.commit().map_err(|error| refusal(path, error))?,
         }
     }
     Ok(())
-}
-
-enum Staged {
-    Stdout,
-    /// A device or a pipe, which must be written to and not replaced.
-    Stream,
-    File(NamedTempFile, PathBuf),
-}
-
-fn stage(path: &Path, bytes: &[u8]) -> io::Result<Staged> {
-    if path == Path::new("-") {
-        return Ok(Staged::Stdout);
-    }
-    let (place, permissions) = match fs::metadata(path) {
-        Ok(old) if old.is_dir() => return Err(ErrorKind::IsADirectory.into()),
-        Ok(old) if !old.is_file() => return Ok(Staged::Stream),
-        Ok(old) => (fs::canonicalize(path)?, old.permissions()),
-        Err(_) => (std::path::absolute(path)?, Permissions::from_mode(0o666)),
-    };
-    let folder = place.parent().ok_or(ErrorKind::IsADirectory)?;
-    // The error would name the temporary file, which the user knows nothing of.
-    let mut file =
-        tempfile::Builder::new().permissions(permissions).tempfile_in(folder).map_err(|error| error.kind())?;
-    file.as_file_mut().write_all(bytes)?;
-    Ok(Staged::File(file, place))
 }
 
 fn refusal(path: &Path, cause: io::Error) -> WriteError {

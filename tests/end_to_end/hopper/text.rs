@@ -353,7 +353,7 @@ impl Text {
 
     #[track_caller]
     pub fn run_on(&self, target: Target) -> Outcome {
-        let module = ok(Module::load("test.mlir", self.source(), &Options { target, ..Options::default() }));
+        let module = ok(Module::load("test.mlir", self.source(), &Options::default().with_target(target)));
         let outcome = self.run_as(&ok(module.only_kernel()));
         assert!(outcome.fault.is_none(), "{:?}\n{}", outcome.fault, self.source());
         outcome

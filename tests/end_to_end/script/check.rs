@@ -75,7 +75,7 @@ fn compile(text: &str, route: Route) -> Result<Kernel, Error> {
             let kernel = load(text.into())?;
             let signature = kernel.signature().clone();
             let variants = vec![kernel.specialize(&signature.required)?.variant().clone()];
-            load(ok(Artifact::new(vec![CompiledKernel { signature, variants }])).to_bytes())
+            load(ok(Artifact::new(vec![CompiledKernel::new(signature, variants)])).to_bytes())
         }
         Route::Canonicalised => rewritten(&|manager| {
             [UpstreamPass::Canonicalize, UpstreamPass::Cse].into_iter().for_each(|pass| manager.add_upstream(pass))

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use crate::{floats, matrix, open, seeded, signature, written};
 
 fn array(alignment: u32, phase: u32, extents: &[IntFact], strides: &[IntFact]) -> ParamFacts {
-    ParamFacts::Array(ArrayFacts { alignment, phase, extents: extents.to_vec(), strides: strides.to_vec() })
+    ParamFacts::Array(ArrayFacts::new(alignment, phase, extents.to_vec(), strides.to_vec()))
 }
 
 #[test]
@@ -93,6 +93,7 @@ fn holds(fact: IntFact, value: i64) -> bool {
     match fact {
         Equals(expected) => value == expected,
         MultipleOf(divisor) => value % i64::from(divisor) == 0,
+        other => panic!("{other:?} is new"),
     }
 }
 

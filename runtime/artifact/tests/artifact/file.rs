@@ -4,16 +4,14 @@ use crate::{floats, location, open, signature};
 
 fn kernel() -> CompiledKernel {
     let signature = signature([open(1)]);
-    let variant = |facts| Variant {
-        facts,
-        target: "sm_90a".into(),
-        entry: "k".into(),
-        ptx: "// größe\n".into(),
-        shared_bytes: 16,
-        tensor_maps: Vec::new(),
-        fault_sites: vec![FaultSite { location: location(), kind: FaultKind::Assertion("\"x\"".into()) }],
+    let variant = |facts| {
+        let mut variant = Variant::new(facts, "sm_90a".into(), "k".into(), "// größe\n".into());
+        variant.shared_bytes = 16;
+        variant.fault_sites = vec![FaultSite { location: location(), kind: FaultKind::Assertion("\"x\"".into()) }];
+        variant
     };
-    CompiledKernel { variants: vec![variant(Facts::typical(&signature)), variant(Facts::default())], signature }
+    let variants = vec![variant(Facts::typical(&signature)), variant(Facts::default())];
+    CompiledKernel::new(signature, variants)
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod launch;
 mod scalar;
 mod tensor_map;
 
-use mgpu_artifact::{Arg, ArrayArg, ArrayParam, Element, Facts, Param, Signature, SourceLocation};
+use mgpu_artifact::{Arg, ArrayArg, ArrayParam, Element, Param, Signature, SourceLocation};
 use proptest::test_runner::{Config, RngSeed};
 
 fn seeded(cases: u32) -> Config {
@@ -24,15 +24,7 @@ fn location() -> SourceLocation {
 
 fn signature(params: impl IntoIterator<Item = ArrayParam>) -> Signature {
     let params = params.into_iter().map(Param::Array).collect();
-    Signature {
-        name: "k".into(),
-        location: location(),
-        params,
-        threads: 128,
-        cluster: [1; 3],
-        early_launch: false,
-        required: Facts::default(),
-    }
+    Signature::new("k".into(), location(), params, 128)
 }
 
 /// A read-only f32 array that leaves everything open.

@@ -59,16 +59,9 @@ fn formulas_are_total() {
 fn an_artifact_takes_only_formulas_that_its_file_can_hold() {
     let artifact = |depth| {
         let offset = (1..depth).fold(Word(0), |inner, _| Apply(FormulaOp::Add, inner.into(), Constant(1).into()));
-        let variant = Variant {
-            facts: Facts::default(),
-            target: "sm_90a".into(),
-            entry: "k".into(),
-            ptx: String::new(),
-            shared_bytes: 0,
-            fault_sites: Vec::new(),
-            tensor_maps: vec![TensorMapRecipe { offset, ..recipe() }],
-        };
-        Artifact::new(vec![CompiledKernel { signature: signature([open(2), open(2)]), variants: vec![variant] }])
+        let mut variant = Variant::new(Facts::default(), "sm_90a".into(), "k".into(), String::new());
+        variant.tensor_maps = vec![TensorMapRecipe { offset, ..recipe() }];
+        Artifact::new(vec![CompiledKernel::new(signature([open(2), open(2)]), vec![variant])])
     };
     let deepest = artifact(Formula::MAX_DEPTH).unwrap();
     assert_eq!(Artifact::from_bytes(&deepest.to_bytes()), Ok(deepest));

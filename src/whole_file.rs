@@ -1,0 +1,39 @@
+//! Writes a file whole or not at all.
+
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+/// Contents that are ready to take a file's place. If they are dropped, nothing has changed.
+pub enum Staged<'a> {
+    /// A device or a pipe, which must be written to and not replaced.
+    Stream(&'a Path, &'a [u8]),
+    File(NamedTempFile, PathBuf),
+}
+
+impl<'a> Staged<'a> {
+    pub fn new(path: &'a Path, bytes: &'a [u8]) -> io::Result<Self> {
+        let (place, permissions) = match fs::metadata(path) {
+            Ok(old) if old.is_dir() => return Err(ErrorKind::IsADirectory.into()),
+            Ok(old) if !old.is_file() => return Ok(Self::Stream(path, bytes)),
+            Ok(old) => (fs::canonicalize(path)?, old.permissions()),
+            Err(_) => (std::path::absolute(path)?, Permissions::from_mode(0o666)),
+        };
+        let folder = place.parent().ok_or(ErrorKind::IsADirectory)?;
+        // The error would name the temporary file, which the user knows nothing of.
+        let mut file =
+            tempfile::Builder::new().permissions(permissions).tempfile_in(folder).map_err(|error| error.kind())?;
+        file.as_file_mut().write_all(bytes)?;
+        Ok(Self::File(file, place))
+    }
+
+    pub fn commit(self) -> io::Result<()> {
+        match self {
+            Self::Stream(path, bytes) => fs::write(path, bytes),
+            Self::File(file, place) => file.persist(place).map(drop).map_err(|failed| failed.error),
+        }
+    }
+}
