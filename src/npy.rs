@@ -56,8 +56,19 @@ pub fn read(path: &Path, element: Element) -> Result<Contents, Problem> {
     read_as(path, |_, _| Ok(element)).map(|(_, contents)| contents)
 }
 
-/// Reads a file of booleans, signed integers or floats into a dense array of its own element type.
-pub fn load(path: &Path) -> Result<Array, Problem> {
+impl Array {
+    /// Reads a `.npy` file of booleans, signed integers or floats into a dense array of its own element type.
+    pub fn from_npy(path: impl AsRef<Path>) -> Result<Self, crate::Error> {
+        load(path.as_ref()).map_err(|problem| crate::Error::Array(format!("{}: {problem}", path.as_ref().display())))
+    }
+
+    /// The bytes of a `.npy` file. Integers are signed, and floats that NumPy lacks travel as unsigned integers.
+    pub fn to_npy(&self) -> Result<Vec<u8>, crate::Error> {
+        encode(self, false).map_err(|problem| crate::Error::Array(problem.to_string()))
+    }
+}
+
+fn load(path: &Path) -> Result<Array, Problem> {
     use Element::*;
     let (element, contents) = read_as(path, |kind, size| {
         let fits = |&element: &Element| (type_char(element, false), element.stored_bytes().into()) == (kind, size);
