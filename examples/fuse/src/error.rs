@@ -1,7 +1,8 @@
 //! Errors that point into the expression, whether we or mgpu found them.
 
-use mgpu::Severity;
-use mgpu::builder::SourceLocation;
+use mgpu::{Diagnostic, Severity, SourceLocation};
+
+const FILE: &str = "<expression>";
 
 #[derive(Debug)]
 pub struct Error {
@@ -16,19 +17,18 @@ pub fn refuse<T>(at: usize, message: impl Into<String>) -> Result<T, Error> {
 
 /// An offset as mgpu keeps it: to mgpu, the expression is a file of one line.
 pub fn location(at: usize) -> SourceLocation {
-    SourceLocation { file: "<expression>".into(), line: 1, column: at as u32 + 1 }
+    SourceLocation { file: FILE.into(), line: 1, column: at as u32 + 1 }
 }
 
 impl From<mgpu::Error> for Error {
     fn from(error: mgpu::Error) -> Self {
-        if let mgpu::Error::Compile(diagnostics) = &error
-            && let Some(first) = diagnostics.0.iter().find(|diagnostic| diagnostic.severity == Severity::Error)
-        {
-            // The diagnostic's `help` speaks to the author of a kernel, so our user is spared it.
-            let at = (first.location.column as usize).checked_sub(1);
-            return Self { at, message: first.message.clone() };
+        // A diagnostic's `help` speaks to the author of a kernel, so our user is spared it.
+        match error.diagnostics().into_iter().find(|diagnostic| diagnostic.severity == Severity::Error) {
+            Some(Diagnostic { location, message, .. }) if location.file == FILE => {
+                Self { at: (location.column as usize).checked_sub(1), message }
+            }
+            _ => Self { at: None, message: error.to_string() },
         }
-        Self { at: None, message: error.to_string() }
     }
 }
 

@@ -21,7 +21,7 @@ pub use error::Error;
 
 /// An expression's kernel, and the call of it on the arrays that it was compiled with.
 pub struct Fused {
-    /// The kernel in MLIR. Sizes are its arguments, so it serves any arrays for which the same tiles are chosen.
+    /// The kernel in MLIR. Sizes are its arguments, so the same text serves many.
     pub source: Source,
     pub kernel: Kernel,
     pub args: Vec<Value>,
