@@ -30,6 +30,10 @@ tests![
 const EXAMPLES: [(&str, &str); 4] =
     [("every_other", EVERY_OTHER), ("row_sum", ROW_SUM), ("warp_max", WARP_MAX), ("reverse_bits", REVERSE_BITS)];
 
+pub fn executable() -> std::ffi::OsString {
+    std::env::var_os("MGPU_TEST_COMMAND").unwrap_or(env!("CARGO_BIN_EXE_mgpu").into())
+}
+
 /// A working directory that holds `examples/`.
 struct Folder(TempDir);
 
@@ -58,8 +62,7 @@ impl Folder {
 
     /// A `run` that names no device gets that of the tests.
     fn mgpu(&self, line: &str) -> Ended {
-        let mut command =
-            Command::new(std::env::var_os("MGPU_TEST_COMMAND").unwrap_or(env!("CARGO_BIN_EXE_mgpu").into()));
+        let mut command = Command::new(executable());
         command.current_dir(&self.0).env_remove("MGPU_LOG").args(line.split_whitespace());
         if line.starts_with("run") && !line.contains("--device") {
             command.args(["--device", if *DEVICE == Device::Gpu { "gpu" } else { "sim" }]);

@@ -22,12 +22,15 @@ mod builder_pipeline;
 mod builder_refs;
 mod builder_values;
 mod command;
+mod default_target;
 mod examples;
+mod facade;
 mod faults;
 mod findings;
 mod generated;
 mod hopper;
 mod large;
+mod melior_passes;
 mod numerics;
 mod script;
 mod tiles;
@@ -46,7 +49,9 @@ fn main() -> std::process::ExitCode {
         builder_refs::TESTS,
         builder_values::TESTS,
         command::TESTS,
+        default_target::TESTS,
         examples::TESTS,
+        facade::TESTS,
         faults::TESTS,
         findings::TESTS,
         generated::campaign::TESTS,
@@ -60,6 +65,7 @@ fn main() -> std::process::ExitCode {
         hopper::shared::TESTS,
         hopper::wgmma::TESTS,
         large::TESTS,
+        melior_passes::TESTS,
         numerics::conversions::TESTS,
         numerics::floats::TESTS,
         numerics::functions::TESTS,
