@@ -31,4 +31,5 @@ config.test_format = lit.formats.ShTest()
 config.test_source_root = str(here)
 config.test_exec_root = str(binaries / "lit")
 config.environment["PATH"] = os.pathsep.join([str(binaries), str(llvm), config.environment["PATH"]])
+config.environment["MGPU_CACHE"] = "off"
 config.substitutions.append(("%python", sys.executable))

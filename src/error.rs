@@ -36,6 +36,16 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
+    /// An environment variable has a value that means nothing.
+    #[error("{variable} is {value:?}; expected {expected}")]
+    Environment {
+        /// Its name.
+        variable: &'static str,
+        /// What it holds.
+        value: String,
+        /// What it may hold.
+        expected: &'static str,
+    },
     /// The arguments do not fit the kernel.
     #[error(transparent)]
     Arguments(#[from] BindError),
@@ -96,7 +106,12 @@ impl Error {
                 let error = Diagnostic::new(Severity::Error, place(&found.site.location), &found.message);
                 found.notes.iter().fold(error, |error, (site, note)| error.note(place(&site.location), note))
             }
-            Self::Scalar(_) | Self::Array(_) | Self::Grid(_) | Self::Simulator(_) | Self::Gpu(_) => return Vec::new(),
+            Self::Environment { .. }
+            | Self::Scalar(_)
+            | Self::Array(_)
+            | Self::Grid(_)
+            | Self::Simulator(_)
+            | Self::Gpu(_) => return Vec::new(),
         }]
     }
 

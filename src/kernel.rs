@@ -3,11 +3,12 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use mgpu_artifact::{Arg, Call, CompiledKernel, Facts, Grid, Signature, Variant};
 use mgpu_dialect::{Diagnostic, Diagnostics, Source, bug};
-use mgpu_passes::{Program, Stage};
+use mgpu_passes::Stage;
 use mgpu_runtime::{Function, Gpu, Stream};
 use mgpu_sim::SimError;
 use rustc_hash::FxHashMap;
 
+use crate::cache::CachedProgram;
 use crate::{Error, Options, Target};
 
 /// A kernel, with the variants of it that have been compiled. Clones share them, across threads too.
@@ -17,11 +18,21 @@ pub struct Kernel(Arc<Shared>);
 struct Shared {
     signature: Signature,
     origin: Origin,
+    /// The first kinds of launch, which later ones find without a lock or a count of references.
+    shortcuts: [OnceLock<Shortcut>; SHORTCUTS],
+}
+
+const SHORTCUTS: usize = 8;
+
+/// The function that calls with this [`Call::key`] run on its GPU.
+struct Shortcut {
+    key: Box<[u8]>,
+    function: &'static Function,
 }
 
 enum Origin {
     Source {
-        program: Arc<Program>,
+        program: Arc<CachedProgram>,
         options: Options,
         cache: RwLock<Cache>,
     },
@@ -37,13 +48,17 @@ struct Cache {
 }
 
 impl Kernel {
-    pub(crate) fn from_program(signature: Signature, program: Arc<Program>, options: Options) -> Self {
-        Self(Arc::new(Shared { signature, origin: Origin::Source { program, options, cache: RwLock::default() } }))
+    pub(crate) fn from_program(signature: Signature, program: Arc<CachedProgram>, options: Options) -> Self {
+        Self::new(signature, Origin::Source { program, options, cache: RwLock::default() })
     }
 
     pub(crate) fn from_compiled(CompiledKernel { signature, variants, .. }: CompiledKernel) -> Self {
         let variants = variants.into_iter().map(|variant| Specialization::new(variant, Vec::new(), None)).collect();
-        Self(Arc::new(Shared { signature, origin: Origin::Artifact(variants) }))
+        Self::new(signature, Origin::Artifact(variants))
+    }
+
+    fn new(signature: Signature, origin: Origin) -> Self {
+        Self(Arc::new(Shared { signature, origin, shortcuts: Default::default() }))
     }
 
     /// Its name and parameters.
@@ -101,9 +116,12 @@ impl Kernel {
     pub fn emit(&self, facts: &Facts, stage: Stage) -> Result<String, Error> {
         self.check(facts)?;
         match &self.0.origin {
-            Origin::Source { program, options, .. } => {
-                Ok(program.emit(&self.signature().name, facts, &options.resolve(options.target_ahead()), stage)?)
-            }
+            Origin::Source { program, options, .. } => Ok(program.parsed()?.emit(
+                &self.signature().name,
+                facts,
+                &options.resolve(options.target_ahead()),
+                stage,
+            )?),
             Origin::Artifact(_) => Err(self.refuse("comes from an artefact, which holds only PTX; use its source")),
         }
     }
@@ -119,7 +137,7 @@ impl Kernel {
     #[expect(unsafe_code, reason = "a driver call")]
     pub unsafe fn launch(&self, gpu: &'static Gpu, stream: Stream, grid: Grid, args: &[Arg<'_>]) -> Result<(), Error> {
         let call = self.signature().bind(args)?;
-        let function = self.select(&call, Some(gpu))?.function(self.signature(), gpu)?;
+        let function = self.function(&call, gpu)?;
         // SAFETY: the variant was compiled for this signature; the caller vouches for the arrays.
         Ok(unsafe { function.launch(stream, grid, &call) }?)
     }
@@ -128,7 +146,22 @@ impl Kernel {
     /// with. Without clusters, each block counts as one. It compiles the variant that a launch would.
     pub fn resident_clusters(&self, gpu: &'static Gpu, args: &[Arg<'_>]) -> Result<u32, Error> {
         let call = self.signature().bind(args)?;
-        Ok(self.select(&call, Some(gpu))?.function(self.signature(), gpu)?.resident_clusters()?)
+        Ok(self.function(&call, gpu)?.resident_clusters()?)
+    }
+
+    #[inline]
+    fn function(&self, call: &Call<'_>, gpu: &'static Gpu) -> Result<&'static Function, Error> {
+        let fits = |shortcut: &Shortcut| *shortcut.key == *call.key() && std::ptr::eq(shortcut.function.gpu(), gpu);
+        if let Some(shortcut) = self.0.shortcuts.iter().map_while(OnceLock::get).find(|shortcut| fits(shortcut)) {
+            return Ok(shortcut.function);
+        }
+        let function = self.select(call, Some(gpu))?.function(self.signature(), gpu)?;
+        // An artefact's variants may assume more than a key tells.
+        if let Origin::Source { .. } = self.0.origin {
+            let shortcut = || Shortcut { key: call.key().into(), function };
+            self.0.shortcuts.iter().any(|slot| fits(slot.get_or_init(shortcut)));
+        }
+        Ok(function)
     }
 
     /// The variant that runs `call` on `gpu`, or else in the simulator.
@@ -176,7 +209,7 @@ pub struct Specialization {
     variant: Variant,
     remarks: Vec<Diagnostic>,
     /// What it was compiled from, unless it comes from an artefact.
-    source: Option<(Arc<Program>, mgpu_passes::Options)>,
+    source: Option<(Arc<CachedProgram>, mgpu_passes::Options)>,
     /// One for each GPU that has run it.
     functions: RwLock<Vec<&'static Function>>,
     decoded: OnceLock<Result<mgpu_sim::Program, SimError>>,
@@ -186,7 +219,7 @@ impl Specialization {
     fn new(
         variant: Variant,
         remarks: Vec<Diagnostic>,
-        source: Option<(Arc<Program>, mgpu_passes::Options)>,
+        source: Option<(Arc<CachedProgram>, mgpu_passes::Options)>,
     ) -> Arc<Self> {
         Arc::new(Self { variant, remarks, source, functions: RwLock::default(), decoded: OnceLock::new() })
     }
@@ -228,14 +261,18 @@ impl Specialization {
     /// PTX that is refused is our bug, if we wrote all of it.
     fn refused(&self, signature: &Signature, error: Error) -> Error {
         match &self.source {
-            Some((program, _)) if !program.has_assembly(&signature.name) => self.bug(signature, &error.to_string()),
+            Some((program, _)) if program.parsed().is_ok_and(|program| !program.has_assembly(&signature.name)) => {
+                self.bug(signature, &error.to_string())
+            }
             _ => error,
         }
     }
 
     #[cold]
     fn bug(&self, signature: &Signature, cause: &str) -> Error {
-        if let Some((program, options)) = &self.source {
+        if let Some((program, options)) = &self.source
+            && let Ok(program) = program.parsed()
+        {
             return Error::Compile(program.bug(signature, &self.variant.facts, options, cause));
         }
         let mut errors = vec![bug::error(signature.location.clone(), cause)];

@@ -42,6 +42,7 @@
 mod array;
 #[doc(hidden)]
 pub mod array_file;
+mod cache;
 mod error;
 mod job;
 mod kernel;

@@ -6,8 +6,8 @@ use std::thread;
 
 use mgpu_artifact::{Artifact, CompiledKernel, Facts, Signature, Variant};
 use mgpu_dialect::{Diagnostic, Source};
-use mgpu_passes::Program;
 
+use crate::cache::CachedProgram;
 use crate::whole_file::Staged;
 use crate::{Error, Kernel, Options};
 
@@ -24,12 +24,14 @@ pub struct Module {
 
 impl Module {
     /// Parses and verifies `source`. Each kernel is compiled when it is first launched.
+    ///
+    /// Both steps are skipped where the cache on disk has their results. `MGPU_CACHE=off` switches it off.
     pub fn new(source: Source, options: &Options) -> Result<Self, Error> {
         let name = source.name().to_owned();
-        let program = Arc::new(Program::new(source)?);
-        let kernel = |signature: &Signature| Kernel::from_program(signature.clone(), program.clone(), options.clone());
-        let kernels = program.signatures().iter().map(kernel).collect();
-        Ok(Self { name, kernels, warnings: program.warnings().to_vec() })
+        let program = Arc::new(CachedProgram::new(source)?);
+        let (signatures, warnings) = program.outline()?;
+        let kernel = |signature| Kernel::from_program(signature, program.clone(), options.clone());
+        Ok(Self { name, kernels: signatures.into_iter().map(kernel).collect(), warnings })
     }
 
     /// Reads MLIR text, MLIR bytecode or an artefact, to which `options` no longer apply. Errors call it `name`.

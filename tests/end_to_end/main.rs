@@ -21,6 +21,7 @@ mod builder_lanes;
 mod builder_pipeline;
 mod builder_refs;
 mod builder_values;
+mod cache;
 mod command;
 mod default_target;
 mod examples;
@@ -48,6 +49,7 @@ fn main() -> std::process::ExitCode {
         builder_pipeline::TESTS,
         builder_refs::TESTS,
         builder_values::TESTS,
+        cache::TESTS,
         command::TESTS,
         default_target::TESTS,
         examples::TESTS,

@@ -10,6 +10,8 @@ import pytest
 
 # Otherwise JAX takes most of the GPU's memory for itself.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# No test may touch the user's compile cache, or pass because of it.
+os.environ["MGPU_CACHE"] = "off"
 
 
 def lacks_gpu(reason: str) -> None:

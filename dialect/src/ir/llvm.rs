@@ -182,6 +182,13 @@ impl Drop for LlvmModule {
 }
 
 impl LlvmModule {
+    /// Of the LLVM that is linked: major, minor and patch.
+    pub fn version() -> [u32; 3] {
+        let [mut major, mut minor, mut patch] = [0; 3];
+        unsafe { LLVMGetVersion(&mut major, &mut minor, &mut patch) };
+        [major, minor, patch]
+    }
+
     /// Translates a module in the `llvm` and `nvvm` dialects.
     pub fn translate(module: &mut Module<'_>, target: Target) -> Result<Self, Diagnostics> {
         let is_huge = module.edit(|editor| is_huge(editor.root()));

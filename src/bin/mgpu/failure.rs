@@ -34,6 +34,7 @@ impl Failure {
             Error::Array(_)
             | Error::Scalar(_)
             | Error::Grid(_)
+            | Error::Environment { .. }
             | Error::Gpu(_)
             | Error::Simulator(SimError::Launch(_)) => {
                 format!("{location}: error: {error}")

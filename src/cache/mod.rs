@@ -1,0 +1,82 @@
+//! The compile cache on disk, as `docs/cache.md` describes it.
+
+mod key;
+mod settings;
+mod store;
+mod upkeep;
+
+use std::sync::OnceLock;
+
+use mgpu_artifact::{Facts, Signature};
+use mgpu_dialect::{Diagnostic, Diagnostics, Source};
+use mgpu_passes::{Compiled, Options, Program};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::Error;
+use key::Key;
+use store::Store;
+
+/// A [`Program`] that is parsed only when something is asked of it that the cache lacks.
+#[derive(Debug)]
+pub struct CachedProgram {
+    source: Source,
+    /// With the key of the source, unless the cache is off.
+    store: Option<(Store, Key)>,
+    parsed: OnceLock<Program>,
+}
+
+impl CachedProgram {
+    /// Uses the cache that the environment names now.
+    pub fn new(source: Source) -> Result<Self, Error> {
+        let store = settings::store()?.and_then(|store| Some((store, Key::of_compiler()?.and(&source_id(&source)))));
+        Ok(Self { source, store, parsed: OnceLock::new() })
+    }
+
+    /// The signatures and warnings of a source that verifies.
+    pub fn outline(&self) -> Result<(Vec<Signature>, Vec<Diagnostic>), Diagnostics> {
+        self.cached(|key| key, |program| Ok((program.signatures().to_vec(), program.warnings().to_vec())))
+    }
+
+    pub fn compile(&self, kernel: &str, facts: &Facts, options: &Options) -> Result<Compiled, Diagnostics> {
+        let (variant, remarks) = self.cached(
+            |key| key.and(&(kernel, facts, options)),
+            |program| program.compile(kernel, facts, options).map(|compiled| (compiled.variant, compiled.remarks)),
+        )?;
+        Ok(Compiled { variant, remarks })
+    }
+
+    pub fn parsed(&self) -> Result<&Program, Diagnostics> {
+        if let Some(program) = self.parsed.get() {
+            return Ok(program);
+        }
+        let program = Program::new(self.source.clone())?;
+        Ok(self.parsed.get_or_init(|| program))
+    }
+
+    /// Refusals are not kept, since one may be a passing lack of memory or threads.
+    fn cached<T: Serialize + DeserializeOwned>(
+        &self,
+        narrow: impl FnOnce(Key) -> Key,
+        make: impl FnOnce(&Program) -> Result<T, Diagnostics>,
+    ) -> Result<T, Diagnostics> {
+        let Some((store, key)) = &self.store else { return make(self.parsed()?) };
+        let key = narrow(*key);
+        match store.read(key) {
+            Ok(value) => {
+                tracing::debug!(%key, "cache hit");
+                return Ok(value);
+            }
+            Err(error) => tracing::debug!(%key, %error, "cache miss"),
+        }
+        let value = make(self.parsed()?)?;
+        if let Err(error) = store.write(key, &value) {
+            tracing::warn!(%error, "the cache cannot be written");
+        }
+        Ok(value)
+    }
+}
+
+/// The name counts too, since locations hold it.
+fn source_id(source: &Source) -> (&str, &[u8]) {
+    (source.name(), source.bytes())
+}
