@@ -3,6 +3,7 @@
 mod allocate_shared;
 mod analysis;
 mod dead_code;
+mod import_upstream;
 mod infer_layouts;
 mod inline_helpers;
 mod insert_barriers;
@@ -20,5 +21,6 @@ mod select_hardware;
 mod size;
 mod validate_inline;
 
+pub use import_upstream::admit;
 pub use mgpu_layout::Target;
 pub use program::{Compiled, Options, Program, Stage, specialise};

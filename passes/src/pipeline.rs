@@ -3,16 +3,21 @@
 use mgpu_dialect::ir::Pass;
 
 use crate::{
-    allocate_shared, infer_layouts, inline_helpers, insert_barriers, lanes_to_nvvm, legalize_redux, lower_to_lanes,
-    merge_indexers, select_hardware, validate_inline,
+    allocate_shared, import_upstream, infer_layouts, inline_helpers, insert_barriers, lanes_to_nvvm, legalize_redux,
+    lower_to_lanes, merge_indexers, select_hardware, validate_inline,
 };
 
 /// The name that stands for all the passes, in order.
 pub const LOWER_TO_NVVM: &str = "mgpu-lower-to-nvvm";
 
 /// The passes up to `mgpu-merge-indexers`. What they refuse, they refuse whatever the facts are.
-pub(crate) static FRONT: &[&Pass] =
-    &[&validate_inline::PASS, &inline_helpers::PASS, &select_hardware::PASS, &merge_indexers::PASS];
+pub(crate) static FRONT: &[&Pass] = &[
+    &import_upstream::PASS,
+    &validate_inline::PASS,
+    &inline_helpers::PASS,
+    &select_hardware::PASS,
+    &merge_indexers::PASS,
+];
 
 /// The passes from merged indexers to NVVM.
 pub(crate) static BACK: &[&Pass] = &[

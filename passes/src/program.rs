@@ -82,7 +82,7 @@ impl Program {
     pub fn new(source: Source) -> Result<Self, Diagnostics> {
         let ((signatures, units), mut warnings) = in_fresh_context(&source, String::new, |context| {
             let mut module = Module::parse(context, &source)?;
-            module.edit(mgpu_dialect::verify)?;
+            module.edit(crate::admit)?;
             if module.edit(|editor| Function::kernels(editor).is_empty()) {
                 let error = about_file(&source, "there is no kernel");
                 return Err(error.help("a kernel is a public `func.func` with `mgpu.semantics`").into());

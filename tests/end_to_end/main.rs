@@ -5,6 +5,7 @@
 //! | `MGPU_TEST_DEVICE` | `sim` (the default) or `gpu` |
 //! | `MGPU_TEST_COMMAND` | the `mgpu` binary, if it is not where cargo built it |
 //! | `MGPU_TEST_SEEDS` | the random kernels to run: `N` for the first N, or `A..B` |
+//! | `MGPU_TEST_STOCK` | a folder that keeps the outputs of `mlir-opt`, to be copied to a machine without it |
 //!
 //! The binary reads nothing from the source tree, so it can be copied to a machine with a GPU. Keep it so: use
 //! `include_str!` and inline snapshots.
@@ -34,6 +35,7 @@ mod large;
 mod melior_passes;
 mod numerics;
 mod script;
+mod stock;
 mod tiles;
 mod views;
 
@@ -73,6 +75,8 @@ fn main() -> std::process::ExitCode {
         numerics::functions::TESTS,
         numerics::integers::TESTS,
         numerics::redux::TESTS,
+        stock::ops::TESTS,
+        stock::pipelines::TESTS,
         tiles::TESTS,
         views::TESTS,
     ])

@@ -60,6 +60,7 @@ macro_rules! printed_by {
     };
 }
 
+mod affine;
 mod attribute;
 mod block;
 mod context;
@@ -77,6 +78,7 @@ mod text;
 mod types;
 mod value;
 
+pub use affine::{Affine, AffineOp};
 pub use attribute::{Attribute, Constant};
 pub use block::{Block, Region};
 pub use context::{Context, Cx};

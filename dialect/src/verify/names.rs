@@ -15,18 +15,18 @@ const UPSTREAM_ATTRIBUTES: &[&str] =
 
 /// Upstream ops that have a counterpart of another name.
 const COUNTERPARTS: &[(&[&str], &str)] = &[
-    (&["memref.load", "vector.load", "vector.maskedload", "vector.transfer_read", "vector.gather"], "mgpu.load"),
-    (&["memref.store", "vector.store", "vector.maskedstore", "vector.transfer_write", "vector.scatter"], "mgpu.store"),
-    (&["memref.alloc", "memref.alloca"], "mgpu.alloc"),
-    (&["memref.subview", "memref.reinterpret_cast"], "mgpu.index"),
-    (&["memref.reshape", "memref.expand_shape", "memref.collapse_shape"], "mgpu.reshape"),
+    (&["affine.load", "vector.gather", "vector.expandload"], "mgpu.load"),
+    (&["affine.store", "vector.scatter", "vector.compressstore"], "mgpu.store"),
+    (&["memref.view", "memref.reinterpret_cast"], "mgpu.index"),
+    (&["memref.reshape"], "mgpu.reshape"),
     (&["memref.atomic_rmw"], "mgpu.atomic"),
     (&["gpu.subgroup_reduce", "gpu.all_reduce"], "mgpu.redux"),
     (&["vector.shuffle", "vector.interleave", "vector.deinterleave"], "mgpu.take"),
-    (&["vector.constant_mask", "vector.create_mask"], "mgpu.iota"),
+    (&["vector.outerproduct"], "vector.contract"),
     (&["gpu.printf", "vector.print"], "mgpu.print"),
     (&["cf.br", "cf.cond_br"], "scf.if"),
-    (&["scf.parallel", "scf.forall", "affine.for"], "scf.for"),
+    (&["scf.parallel", "affine.parallel"], "scf.forall"),
+    (&["affine.for"], "scf.for"),
 ];
 
 pub(super) fn unknown_op(op: Op<'_>) -> Diagnostic {
@@ -41,6 +41,10 @@ pub(super) fn unknown_op(op: Op<'_>) -> Diagnostic {
 fn suggest_op(name: &str) -> String {
     match COUNTERPARTS.iter().find(|(upstream, _)| upstream.contains(&name)) {
         Some((_, ours)) => format!("use `{ours}`"),
+        None if ["linalg.", "tensor.", "bufferization."].iter().any(|dialect| name.starts_with(dialect)) => {
+            "tile, vectorize and bufferize it with `mlir-opt` first".into()
+        }
+        None if name.starts_with("transform.") => "leave the schedule out of the output of `mlir-opt`".into(),
         None => {
             let known = TABLE.iter().map(|spec| spec.name).chain(Upstream::NAMES.iter().copied()).chain(["func.func"]);
             format!("the nearest known name is `{}`", nearest(name, known).unwrap_or_default())

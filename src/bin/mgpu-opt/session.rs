@@ -11,11 +11,11 @@ use crate::{common::output::say, expectations, flags::Flags, steps::Step};
 
 static VERIFY: Pass = Pass { name: "verify", summary: "Verify the module", run: verify_unless_lowered };
 
-/// A module of `llvm.func` is past the mgpu dialect, and is left to MLIR's verifier.
+/// Upstream's ops are imported first. A module of `llvm.func` is past the mgpu dialect, and is left to MLIR's verifier.
 fn verify_unless_lowered(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     let ops = editor.root().body().ops();
     let lowered = ops.iter().any(|op| op.name() == "llvm.func") && ops.iter().all(|op| op.name().starts_with("llvm."));
-    if lowered { Ok(()) } else { mgpu_dialect::verify(editor) }
+    if lowered { Ok(()) } else { mgpu_passes::admit(editor) }
 }
 
 pub struct Session<'f> {

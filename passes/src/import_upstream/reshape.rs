@@ -1,0 +1,167 @@
+//! `memref.expand_shape` and `memref.collapse_shape`.
+//!
+//! `mgpu.reshape` takes static extents and strides that are proven. Any other reshape becomes a view of the source's
+//! address, in which no element is inside unless the run-time numbers fit.
+
+use mgpu_dialect::{
+    Diagnostic, Element,
+    ir::{Attribute, Op, RefType, Value},
+    ops::{Address, Alloc, IntPredicate, Reshape, Stride, View},
+};
+use mgpu_layout::{Dim, Indexer};
+
+use super::{
+    Importer, Rewritten,
+    views::{Entry, Link, ref_type},
+};
+use crate::analysis::is_argument;
+
+/// The extent and the stride of a dimension.
+type Axis<'m> = (Value<'m>, Value<'m>);
+
+impl<'m> Importer<'_, 'm> {
+    pub(super) fn reshape(&mut self, op: Op<'m>) -> Rewritten {
+        let groups = op.attribute("reassociation").and_then(Attribute::as_array).unwrap_or_default();
+        let groups = groups.into_iter().map(|group| group.as_integers().unwrap_or_default());
+        let groups: Vec<Vec<_>> = groups.map(|group| group.into_iter().map(|d| d as usize).collect()).collect();
+        let (source, expands) = (self.honest(op.operand(0)), op.name() == "memref.expand_shape");
+        let (from, written, mut to) = (ref_type(source), ref_type(op.operand(0)), ref_type(op.result(0)));
+        // The result's strides follow from the written ones, so they are proven only if those are.
+        if (&from.strides, from.offset) != (&written.strides, written.offset) {
+            to = RefType::strided(to.element, to.space, to.extents);
+        }
+        (to.space, to.row_major) = (from.space, to.row_major && from.row_major);
+        let mut is_static = !from.extents.contains(&Some(0)) && (!groups.is_empty() || !from.extents.contains(&None));
+        for (d, group) in groups.iter().enumerate() {
+            let (old, new) = if expands { (&[d][..], &group[..]) } else { (&group[..], &[d][..]) };
+            if let ([old], [new]) = (old, new)
+                && (from.extents[*old].is_some() || to.extents[*new].is_none())
+            {
+                to.extents[*new] = from.extents[*old];
+                continue;
+            }
+            is_static &= old.iter().all(|&d| from.extents[d].is_some() && (expands || from.strides[d].is_some()))
+                && new.iter().all(|&d| to.extents[d].is_some());
+        }
+        let (view, link) = match is_static {
+            true => (Reshape::emit(&self.e, source).value(self.e.cx().memref(&to)), Link::Reshape(source)),
+            false => self.reshape_at_run_time(op, source, &groups, &to)?,
+        };
+        self.links.insert(view, link);
+        self.replace_ref(op, view)
+    }
+
+    fn reshape_at_run_time(
+        &self,
+        op: Op<'m>,
+        source: Value<'m>,
+        groups: &[Vec<usize>],
+        to: &RefType,
+    ) -> Result<(Value<'m>, Link<'m>), Diagnostic> {
+        let (e, name) = (&self.e, op.name());
+        if to.element.stored_bits() < 8 {
+            return Err(op.error(format!("`{name}` of {} needs static extents and strides", to.element)));
+        }
+        let mut fits = self.conditions_of_lying_inside(source).ok_or_else(|| {
+            op.error(format!("`{name}` with `?` extents or strides takes only views of a kernel's own arguments"))
+                .help("reshape in the kernel, before the ref passes through a call, an `scf` op or an `mgpu` op")
+        })?;
+        let stride = |d| Stride::emit(e, source, d).value(e.cx().scalar(Element::Index));
+        let old: Vec<_> = (0..ref_type(source).rank()).map(|d| (self.extent(source, d), stride(d))).collect();
+        let mut new = Vec::new();
+        if name == "memref.expand_shape" {
+            let sizes = self.mixed(op, "static_output_shape", &mut op.operands().into_iter().skip(1));
+            let size =
+                |d: usize| to.extents[d].map_or_else(|| self.arith("maxsi", sizes[d], e.index(0)), |n| e.index(n));
+            for (&axis, group) in old.iter().zip(groups) {
+                new.extend(self.split(axis, group.iter().map(|&d| size(d)).collect(), &mut fits));
+            }
+        } else {
+            for (d, group) in groups.iter().enumerate() {
+                let (extent, step) =
+                    self.merge(&group.iter().map(|&d| old[d]).collect::<Vec<_>>(), to.strides[d], &mut fits);
+                fits.extend(to.extents[d].map(|claimed| e.compare(IntPredicate::Sle, e.index(claimed), extent)));
+                new.push((to.extents[d].map_or(extent, |claimed| e.index(claimed)), step));
+            }
+        }
+        if groups.is_empty() {
+            fits.extend(old.iter().map(|&(extent, _)| e.compare(IntPredicate::Sgt, extent, e.index(0))));
+            new = vec![(e.index(1), e.index(0)); to.rank()];
+        }
+        let dim =
+            |&(extent, step): &Axis<'m>| Dim { axis: 0, extent, step, first: e.index(0), end: extent, positions: None };
+        let mut indexer = Indexer::new(vec![e.index(0)], new.iter().map(dim).collect(), |n| e.index(n));
+        indexer.present = self.all(fits);
+        let mut operands = Vec::new();
+        let pattern = indexer.map(|value, _| {
+            let constant = value.as_integer().filter(|_| value != indexer.present);
+            operands.extend(constant.is_none().then_some(value));
+            constant
+        });
+        let address = Address::emit(e, source).value(e.cx().pointer(to.space));
+        Ok((View::emit(e, address, &operands, pattern).value(e.cx().memref(to)), Link::Pointer(indexer.present)))
+    }
+
+    fn split(&self, (extent, stride): Axis<'m>, sizes: Vec<Value<'m>>, fits: &mut Vec<Value<'m>>) -> Vec<Axis<'m>> {
+        // Dividing the extent cannot overflow, as multiplying the sizes could.
+        let (mut room, mut step, mut axes) = (extent, stride, Vec::new());
+        for size in sizes.into_iter().rev() {
+            room = self.arith("divui", room, self.arith("maxsi", size, self.e.index(1)));
+            axes.insert(0, (size, step));
+            step = self.arith("muli", step, size);
+        }
+        fits.push(self.e.compare(IntPredicate::Sgt, room, self.e.index(0)));
+        axes
+    }
+
+    fn merge(&self, axes: &[Axis<'m>], claimed: Option<i64>, fits: &mut Vec<Value<'m>>) -> Axis<'m> {
+        let e = &self.e;
+        // The stride of a dimension of extent 1 means nothing.
+        let is_unit = |extent| e.compare(IntPredicate::Sle, extent, e.index(1));
+        let innermost = |outer, &(extent, stride): &Axis<'m>| e.select(is_unit(extent), outer, stride);
+        let step = claimed.map_or_else(|| axes[1..].iter().fold(axes[0].1, innermost), |step| e.index(step));
+        let mut count = e.index(1);
+        for &(extent, stride) in axes.iter().rev() {
+            let follows = e.compare(IntPredicate::Eq, stride, self.arith("muli", count, step));
+            fits.push(e.apply("arith.ori", [is_unit(extent), follows]));
+            count = self.arith("muli", count, extent);
+        }
+        (count, step)
+    }
+
+    /// What must hold for no element of `view` to be outside. `None` where its chain cannot be followed to a root.
+    fn conditions_of_lying_inside(&self, mut view: Value<'m>) -> Option<Vec<Value<'m>>> {
+        let mut conditions = Vec::new();
+        loop {
+            view = match self.links.get(&view) {
+                Some(Link::Index(source, entries)) => {
+                    let fits = |(d, &entry)| self.fits(entry, self.extent(*source, d));
+                    conditions.extend(entries.iter().enumerate().flat_map(fits));
+                    *source
+                }
+                Some(Link::Reshape(source)) => *source,
+                Some(Link::Pointer(fits)) => return Some([conditions, vec![*fits]].concat()),
+                None => {
+                    let is_buffer = view.defining_op().and_then(Alloc::of).is_some();
+                    return (is_buffer || is_argument(view) && self.function.is_kernel()).then_some(conditions);
+                }
+            };
+        }
+    }
+
+    fn fits(&self, entry: Entry<'m>, extent: Value<'m>) -> Vec<Value<'m>> {
+        let (e, zero, one) = (&self.e, self.e.index(0), self.e.index(1));
+        match entry {
+            Entry::All | Entry::Gather(_) => Vec::new(),
+            Entry::At(position) => vec![e.compare(IntPredicate::Ult, position, extent)],
+            Entry::Slice { start, step, length } => {
+                let backwards = e.compare(IntPredicate::Slt, step, zero);
+                let room = e.select(backwards, start, self.arith("subi", self.arith("subi", extent, one), start));
+                let steps = self.arith("divui", room, self.arith("maxui", e.apply("math.absi", [step]), one));
+                let ends_inside = e.compare(IntPredicate::Ule, self.arith("subi", length, one), steps);
+                let stands_still = e.compare(IntPredicate::Eq, step, zero);
+                vec![e.compare(IntPredicate::Ult, start, extent), e.apply("arith.ori", [ends_inside, stands_still])]
+            }
+        }
+    }
+}

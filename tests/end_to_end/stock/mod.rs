@@ -1,0 +1,4 @@
+//! What upstream's pipelines emit.
+
+pub mod ops;
+pub mod pipelines;
