@@ -33,7 +33,7 @@ use mgpu_dialect::ir::foreign::{self, Log};
 /// The version that mgpu is built with. A process can hold only one MLIR.
 pub use mgpu_dialect::ir::melior;
 use mgpu_dialect::nearest;
-use mgpu_passes::{pipeline, specialise};
+use mgpu_passes::{admit, pipeline, specialise};
 
 use crate::{Diagnostic, Error, Facts, Module, Options};
 
@@ -58,7 +58,7 @@ impl Backend {
 
     /// One of [`pass_names`](Self::pass_names), or `mgpu-lower-to-nvvm` for them all. It runs on a `builtin.module`.
     ///
-    /// The pass verifies its input, writes the options into each kernel's attributes, and runs those earlier passes whose
+    /// The pass imports and verifies its input, writes the options into each kernel's attributes, and runs those earlier passes whose
     /// work it needs. If it fails, the context's diagnostic handlers get its errors, and the module must be discarded.
     ///
     /// It knows no call, so it decides the [target](Options::target) as [`Module::save`] does, and assumes only the
@@ -68,6 +68,7 @@ impl Backend {
         let passes = pipeline::find(name).ok_or_else(|| UnknownPass(name.into()))?;
         let options = self.options.resolve(self.options.target_ahead());
         Ok(foreign::create_pass(passes[0], name, self.log.clone(), move |editor| {
+            admit(editor)?;
             specialise(editor, &Facts::default(), &options);
             passes.iter().try_for_each(|pass| (pass.run)(editor))
         }))

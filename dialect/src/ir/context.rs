@@ -56,7 +56,7 @@ pub fn prepare(context: &melior::Context) {
         unsafe { mlirDialectHandleLoadDialect(dialect(), context.to_raw()) };
     }
     // Few inputs have it, so it is loaded when the parser first meets it.
-    unsafe { mlirDialectHandleRegisterDialect(mlirGetDialectHandle__affine__(), melior.to_raw()) };
+    unsafe { mlirDialectHandleRegisterDialect(mlirGetDialectHandle__affine__(), context.to_raw()) };
 }
 
 pub(super) fn convert(diagnostic: &melior::diagnostic::Diagnostic<'_>) -> Diagnostic {

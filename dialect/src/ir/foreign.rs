@@ -86,7 +86,7 @@ fn edit_verified<R: Send>(
     (None, vec![cause])
 }
 
-/// Runs MLIR's verifier, which the frontend may have turned off, and then ours. Leaves the module's text in `input`.
+/// Runs MLIR's verifier, which the frontend may have turned off. Leaves the module's text in `input`.
 fn verify(root: MlirOperation, said: &RefCell<Vec<Diagnostic>>, input: &mut Option<String>) -> Result<(), Diagnostics> {
     let op = Op::wrap(root);
     if op.name() != "builtin.module" {
@@ -104,7 +104,7 @@ fn verify(root: MlirOperation, said: &RefCell<Vec<Diagnostic>>, input: &mut Opti
             ours.try_for_each(|op| module::adopt_properties(editor, op))
         })?;
     }
-    Editor::run(root, said, crate::verify)
+    Ok(())
 }
 
 /// Collects what MLIR says on this thread during `work`, which must not panic. The frontend's handlers expect their own.
