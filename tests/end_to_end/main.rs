@@ -36,6 +36,7 @@ mod melior_passes;
 mod numerics;
 mod script;
 mod stock;
+mod stored;
 mod tiles;
 mod views;
 
@@ -77,6 +78,7 @@ fn main() -> std::process::ExitCode {
         numerics::redux::TESTS,
         stock::ops::TESTS,
         stock::pipelines::TESTS,
+        stored::TESTS,
         tiles::TESTS,
         views::TESTS,
     ])

@@ -1,0 +1,63 @@
+//! Files that the first version wrote, which every later one must run. Add to `stored/`, but change nothing there.
+
+use mgpu::artifact::Artifact;
+use mgpu::{Element, Kernel, Module, Options};
+
+use crate::harness::{array, fault, noise, ok, run, values, zeros};
+
+tests![first_artefact_runs, first_text_runs, first_bytecode_runs, first_artefact_keeps_its_tensor_map];
+
+const ARTIFACT: &[u8] = include_bytes!("stored/v1.mgpu");
+
+fn first_artefact_runs() {
+    check("v1.mgpu", ARTIFACT);
+}
+
+fn first_text_runs() {
+    check("v1.mlir", include_bytes!("stored/v1.mlir"));
+}
+
+fn first_bytecode_runs() {
+    check("v1.mlirbc", include_bytes!("stored/v1.mlirbc"));
+}
+
+/// Otherwise the runs above could pass on the general variants alone.
+fn first_artefact_keeps_its_tensor_map() {
+    let artifact = ok(Artifact::from_bytes(ARTIFACT));
+    let maps: Vec<_> = artifact.kernels()[1].variants.iter().map(|variant| variant.tensor_maps.len()).collect();
+    assert_eq!(maps, [1, 0]);
+
+    let kernel = ok(ok(Module::load("v1.mgpu", ARTIFACT, &Options::default())).kernel("scale"));
+    let (x, y) = (zeros(Element::F32, &[40, 48]), zeros(Element::F32, &[40, 48]));
+    let args = args![&x, &y, 1f32];
+    assert_eq!(ok(kernel.prepare(mgpu::Device::Sim, args)).specialization().variant().tensor_maps.len(), 1);
+}
+
+fn check(name: &str, bytes: &[u8]) {
+    let module = ok(Module::load(name, bytes, &Options::default()));
+    check_every_other(&ok(module.kernel("every_other")));
+
+    // The copy engine takes the first shape, and not the second.
+    for shape in [[40, 48], [33, 35]] {
+        let (x, y) = (array(&shape, |n| n as f32), zeros(Element::F32, &shape));
+        run(&ok(module.kernel("scale")), &[2, 2], args![&x, &y, -0.5f32]);
+        assert_eq!(values::<f32>(&y), values::<f32>(&x).iter().map(|value| value * -0.5).collect::<Vec<_>>());
+    }
+
+    let (x, y) = (array(&[64], |n| noise(n) as i32), zeros(Element::I32, &[64]));
+    run(&ok(module.kernel("warp_max")), &[1], args![&x, &y]);
+    let expected: Vec<_> = values::<i32>(&x).chunks(32).flat_map(|warp| [*warp.iter().max().unwrap(); 32]).collect();
+    assert_eq!(values::<i32>(&y), expected);
+}
+
+fn check_every_other(kernel: &Kernel) {
+    for length in [1500, 1501] {
+        let (x, y) = (array(&[2 * length], |n| n as f32), zeros(Element::F32, &[length]));
+        run(kernel, &[2], args![&x, &y]);
+        assert_eq!(values::<f32>(&y), (0..length).map(|n| (2 * n) as f32).collect::<Vec<_>>());
+
+        let fault = fault(kernel, &[3], args![&x, &y]);
+        assert_eq!((fault.site.location.file.as_str(), fault.site.location.line), ("v1.mlir", 16), "{fault}");
+        assert_eq!((fault.record.block, fault.record.index, fault.record.extent), ([2, 0, 0], 2, length), "{fault}");
+    }
+}
