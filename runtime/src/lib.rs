@@ -31,6 +31,7 @@ mod event;
 mod faults;
 mod function;
 mod gpu;
+mod saved;
 mod tensor_map;
 
 pub use buffer::Buffer;
@@ -39,3 +40,4 @@ pub use event::Event;
 pub use function::Function;
 pub use gpu::{Gpu, Stream, capabilities};
 pub use mgpu_artifact as artifact;
+pub use saved::{OpenError, OpenProblem, SavedKernel};

@@ -9,10 +9,10 @@ use std::time::Duration;
 use std::{env, fs, thread};
 
 use mgpu_runtime::artifact::{
-    ArrayArg, ArrayParam, Element, Facts, FaultKind, FaultSite, Formula, Grid, Param, Signature, SourceLocation,
-    TensorMapDim, TensorMapRecipe, Variant,
+    ArrayArg, ArrayParam, Artifact, CompiledKernel, Element, Facts, FaultKind, FaultSite, Formula, Grid, Param,
+    Signature, SourceLocation, TensorMapDim, TensorMapRecipe, Variant,
 };
-use mgpu_runtime::{Error, Function, Gpu, Stream};
+use mgpu_runtime::{Error, Function, Gpu, SavedKernel, Stream};
 
 /// Runs `test` with the mock built with these C flags, or with a driver that does not load.
 fn with_driver(flags: Option<&[&str]>, test: impl FnOnce()) {
@@ -295,4 +295,44 @@ fn a_launch_allocates_nothing() {
         unsafe { function.launch(Stream::DEFAULT, Grid::new(&[7]).unwrap(), &call) }.unwrap();
         assert_eq!((ALLOCATIONS.get(), counters[0]), (before, 7));
     });
+}
+
+fn saved() -> Vec<u8> {
+    Artifact::new(vec![CompiledKernel::new(signature(), vec![variant(7)])]).unwrap().to_bytes()
+}
+
+#[test]
+fn a_saved_kernel_launches() {
+    with_driver(Some(&[]), || {
+        let (kernel, gpu) = (SavedKernel::from_bytes("k.mgpu", &saved(), "k").unwrap(), Gpu::open(0).unwrap());
+        let mut counters = [0i64; 2];
+        let address = counters.as_mut_ptr() as u64;
+        let launch = |element| {
+            let array = ArrayArg { element, address, extents: &[2], strides: &[1] };
+            // SAFETY: the mock runs on host memory, and has finished when the launch returns.
+            unsafe { kernel.launch(gpu, Stream::DEFAULT, Grid::new(&[3]).unwrap(), &[array.into()]) }
+        };
+        launch(Element::I64).and_then(|()| launch(Element::I64)).unwrap();
+        assert_says(launch(Element::F64), "f64");
+        assert_eq!(counters[0], 6);
+    });
+}
+
+#[test]
+fn a_file_is_refused_by_name() {
+    let (folder, good) = (tempfile::tempdir().unwrap(), saved());
+    let changed = |position: usize| [&good[..position], &[99], &good[position + 1..]].concat();
+    for (name, bytes, kernel, expected) in [
+        ("flipped.mgpu", Some(changed(24)), "k", "damaged: its checksum is wrong"),
+        ("cut.mgpu", Some(good[..40].to_vec()), "k", "damaged: its body has 16 bytes"),
+        ("newer.mgpu", Some(changed(8)), "k", "format version 99, newer"),
+        ("text.mlir", Some(b"module {}".to_vec()), "k", "not an mgpu artefact"),
+        ("good.mgpu", Some(good.clone()), "j", r#"no kernel "j"; the kernels are ["k"]"#),
+        ("absent.mgpu", None, "k", "No such file"),
+    ] {
+        let path = folder.path().join(name);
+        bytes.into_iter().for_each(|bytes| fs::write(&path, bytes).unwrap());
+        let said = SavedKernel::open(&path, kernel).unwrap_err().to_string();
+        assert!(said.starts_with(&format!("{}: ", path.display())) && said.contains(expected), "{said}");
+    }
 }

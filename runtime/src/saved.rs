@@ -1,0 +1,99 @@
+//! The short way from an artefact's file to a launch.
+
+use std::path::Path;
+use std::sync::{PoisonError, RwLock};
+use std::{fs, io, ptr};
+
+use mgpu_artifact::{Arg, Artifact, ArtifactError, CompiledKernel, Grid, Signature};
+
+use crate::{Error, Function, Gpu, Stream};
+
+/// A kernel of an artefact. Each of its variants is loaded on a GPU when a launch there first needs it.
+#[derive(Debug)]
+pub struct SavedKernel {
+    compiled: CompiledKernel,
+    /// Each with the position of its variant.
+    functions: RwLock<Vec<(usize, &'static Function)>>,
+}
+
+/// Why a file gives no [`SavedKernel`].
+#[derive(Debug, thiserror::Error)]
+#[error("{file}: {problem}")]
+#[non_exhaustive]
+pub struct OpenError {
+    /// The file's name.
+    pub file: String,
+    /// What is wrong with it.
+    pub problem: OpenProblem,
+}
+
+/// What is wrong with the file of an [`OpenError`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum OpenProblem {
+    /// It cannot be read.
+    #[error(transparent)]
+    Unreadable(io::Error),
+    /// It is no artefact, or a damaged or newer one.
+    #[error(transparent)]
+    Refused(ArtifactError),
+    /// It has no kernel of the name.
+    #[error("there is no kernel {wanted:?}; the kernels are {present:?}")]
+    NoSuchKernel {
+        /// The name that was asked for.
+        wanted: String,
+        /// The names of the file's kernels.
+        present: Vec<String>,
+    },
+}
+
+impl SavedKernel {
+    /// Reads the kernel of this name from an artefact's file. It needs no GPU.
+    pub fn open(path: impl AsRef<Path>, name: &str) -> Result<Self, OpenError> {
+        let file = path.as_ref().display().to_string();
+        match fs::read(path) {
+            Ok(bytes) => Self::from_bytes(&file, &bytes, name),
+            Err(error) => Err(OpenError { file, problem: OpenProblem::Unreadable(error) }),
+        }
+    }
+
+    /// Like [`open`](Self::open), for bytes such as `include_bytes!` gives. Errors call them `file`.
+    pub fn from_bytes(file: &str, bytes: &[u8], name: &str) -> Result<Self, OpenError> {
+        let refuse = |problem| OpenError { file: file.to_owned(), problem };
+        let artifact = Artifact::from_bytes(bytes).map_err(|error| refuse(OpenProblem::Refused(error)))?;
+        let mut kernels = artifact.into_kernels();
+        let Some(position) = kernels.iter().position(|kernel| kernel.signature.name == name) else {
+            let present = kernels.into_iter().map(|kernel| kernel.signature.name).collect();
+            return Err(refuse(OpenProblem::NoSuchKernel { wanted: name.to_owned(), present }));
+        };
+        Ok(Self { compiled: kernels.swap_remove(position), functions: RwLock::default() })
+    }
+
+    /// Its name and parameters.
+    pub fn signature(&self) -> &Signature {
+        &self.compiled.signature
+    }
+
+    /// Checks the arguments, and enqueues the best variant for them on `stream`, without waiting.
+    ///
+    /// # Safety
+    /// As for [`Function::launch`].
+    pub unsafe fn launch(&self, gpu: &'static Gpu, stream: Stream, grid: Grid, args: &[Arg<'_>]) -> Result<(), Error> {
+        let call = self.signature().bind(args).map_err(|error| Error::Arguments(Box::new(error)))?;
+        let variant = self.compiled.select(&call).ok_or_else(|| Error::WrongVariant(self.signature().name.clone()))?;
+        // SAFETY: the caller's promise.
+        unsafe { self.function(gpu, variant)?.launch(stream, grid, &call) }
+    }
+
+    fn function(&self, gpu: &'static Gpu, variant: usize) -> Result<&'static Function, Error> {
+        let is_wanted = |loaded: &&(usize, &Function)| loaded.0 == variant && ptr::eq(loaded.1.gpu(), gpu);
+        if let Some(&(_, function)) =
+            self.functions.read().unwrap_or_else(PoisonError::into_inner).iter().find(is_wanted)
+        {
+            return Ok(function);
+        }
+        let function = gpu.load(self.signature(), &self.compiled.variants[variant])?;
+        self.functions.write().unwrap_or_else(PoisonError::into_inner).push((variant, function));
+        Ok(function)
+    }
+}
