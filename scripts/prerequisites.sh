@@ -71,7 +71,7 @@ provide() {
     plan+=("Rust $rust_version, with rustup, for this user")
   fi
   if [[ $1 == test ]]; then
-    wanted+=(mlir-22-tools llvm-22-tools python3-dev python3-venv)
+    wanted+=(cbindgen-web mlir-22-tools llvm-22-tools python3-dev python3-venv)
     if ! cmp --silent scripts/requirements.txt .tools/requirements.txt; then
       lacks_tools=true
       plan+=("ptxas, ruff, mypy, maturin, pytest and NumPy, with pip, into .tools/")

@@ -1,0 +1,92 @@
+//! Runs and launches kernels.
+
+use std::ffi::c_void;
+
+use mgpu::{Device, Gpu, Grid, Stream};
+
+use crate::arg::{MgpuArg, with_args};
+use crate::kernel::MgpuKernel;
+use crate::report::{Failure, MgpuReport, MgpuStatus, answer};
+use crate::{host, pointer};
+
+/// `MGPU_DEVICE_AUTO`, `MGPU_DEVICE_GPU` or `MGPU_DEVICE_SIM`.
+pub type MgpuDevice = u32;
+/// GPU 0 if it is there and can run the kernel, and otherwise the simulator.
+pub const MGPU_DEVICE_AUTO: MgpuDevice = 0;
+/// GPU 0.
+pub const MGPU_DEVICE_GPU: MgpuDevice = 1;
+/// The simulator.
+pub const MGPU_DEVICE_SIM: MgpuDevice = 2;
+
+/// How many blocks run along each axis. Where one is 0, none does.
+#[repr(C)]
+pub struct MgpuGrid {
+    pub x: u64,
+    pub y: u64,
+    pub z: u64,
+}
+
+/// Runs a kernel to its end on host arrays, which may alias. After a fault too, they hold what it wrote.
+///
+/// Each array, from its lowest to its highest element, must lie in one allocation, which is writable if the kernel
+/// writes that array or one that overlaps it. Meanwhile, other threads may only read it, and only if it is not written.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mgpu_kernel_run(
+    kernel: *const MgpuKernel,
+    device: MgpuDevice,
+    grid: MgpuGrid,
+    args: *const MgpuArg,
+    count: usize,
+    report: *mut *mut MgpuReport,
+) -> MgpuStatus {
+    // SAFETY: the header's rules, and the promise above.
+    unsafe {
+        answer(report, || {
+            let device = match device {
+                MGPU_DEVICE_AUTO => Device::Auto,
+                MGPU_DEVICE_GPU => Device::Gpu,
+                MGPU_DEVICE_SIM => Device::Sim,
+                _ => return Err(Failure::Misuse(format!("{device} is no MgpuDevice"))),
+            };
+            let (kernel, grid) = (&pointer::required(kernel, "kernel")?.kernel, Grid::new(&[grid.x, grid.y, grid.z])?);
+            with_args(args, count, |args| Ok(host::run(kernel, device, grid, args)?))?;
+            Ok(None)
+        })
+    }
+}
+
+/// Enqueues a kernel on arrays in the memory of the GPU with the number `gpu`, and does not wait. They must stay
+/// allocated until it has ended. `stream` is a `CUstream` or `cudaStream_t` of that GPU's primary context, or NULL.
+///
+/// A fault is reported by `mgpu_wait`, or by a later launch, which then enqueues nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mgpu_kernel_launch(
+    kernel: *const MgpuKernel,
+    gpu: u32,
+    stream: *mut c_void,
+    grid: MgpuGrid,
+    args: *const MgpuArg,
+    count: usize,
+    report: *mut *mut MgpuReport,
+) -> MgpuStatus {
+    // SAFETY: the header's rules, and the promise above.
+    unsafe {
+        answer(report, || {
+            let (kernel, grid) = (&pointer::required(kernel, "kernel")?.kernel, Grid::new(&[grid.x, grid.y, grid.z])?);
+            with_args(args, count, |args| Ok(kernel.launch(Gpu::open(gpu)?, Stream::from_raw(stream), grid, args)?))?;
+            Ok(None)
+        })
+    }
+}
+
+/// Waits until `stream` has finished its work, then reports a fault of any kernel on that GPU, once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mgpu_wait(gpu: u32, stream: *mut c_void, report: *mut *mut MgpuReport) -> MgpuStatus {
+    // SAFETY: the header's rules.
+    unsafe {
+        answer(report, || {
+            Gpu::open(gpu)?.wait(Stream::from_raw(stream))?;
+            Ok(None)
+        })
+    }
+}
