@@ -83,9 +83,9 @@ impl Backend {
     /// Verifies `module` and copies its kernels, which then need neither it nor its context. It may have been through
     /// any of the passes but the last, `mgpu-lanes-to-nvvm`. Errors call it `name` where an op has no file of its own.
     ///
-    /// The only change to `module` is that properties of `mgpu` ops, as in `<{clip}>`, become attributes.
+    /// In `module` itself, upstream's ops are imported, and properties such as `<{clip}>` become attributes.
     pub fn load(&self, name: &str, module: &mut melior::ir::Module<'_>) -> Result<Module, Error> {
-        Module::new(foreign::export(name, module)?, &self.options)
+        Module::new(foreign::export(name, module, admit)?, &self.options)
     }
 }
 

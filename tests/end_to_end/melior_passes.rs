@@ -23,6 +23,7 @@ tests![
     mlirs_verifier_runs_even_where_it_is_turned_off,
     misplaced_and_misspelt_passes_are_errors,
     remarks_are_data,
+    upstream_ops_are_imported,
 ];
 
 /// `y = x + 1`, with a helper, and with `dims` and `clip` as properties.
@@ -171,4 +172,24 @@ fn remarks_are_data() {
     let said = frontend.backend.take_diagnostics();
     assert!(said.iter().any(|said| said.severity == Severity::Remark && said.location.line == 6), "{said:?}");
     assert_eq!(*frontend.heard.borrow(), [""; 0]);
+}
+
+fn upstream_ops_are_imported() {
+    let source = r#"
+        func.func @k(%x: memref<4xi32>, %y: memref<?xi32>) attributes {mgpu.semantics = "warpgroup"} {
+          %c0 = arith.constant 0 : index
+          %pad = arith.constant -1 : i32
+          %from = affine.apply affine_map<(i) -> (i + 2)>(%c0)
+          %v = vector.transfer_read %x[%from], %pad : memref<4xi32>, vector<4xi32>
+          vector.transfer_write %v, %y[%c0] : vector<4xi32>, memref<?xi32>
+          return
+        }"#;
+    let frontend = Frontend::new();
+    for passes in [&[][..], &["mgpu-merge-indexers"]] {
+        let mut module = Module::parse(&frontend.context, source).expect("it parses");
+        let manager = PassManager::new(&frontend.context);
+        passes.iter().for_each(|name| manager.add_pass(ok(frontend.backend.pass(name))));
+        assert!(manager.run(&mut module).is_ok(), "{:?}", frontend.heard);
+        assert_eq!(frontend.output(&mut module), [30, 40, -1]);
+    }
 }

@@ -14,13 +14,14 @@ use melior::{
 use mlir_sys::*;
 
 pub use super::context::prepare;
-use super::{Editor, Location, Op, Pass, PrintOptions, context, module, on_deep_stack};
+use super::{Editor, Location, Op, Pass, PassFn, PrintOptions, context, module, on_deep_stack};
 use crate::{Diagnostic, Diagnostics, Severity, Source, bug};
 
 /// What the passes of one frontend have said.
 pub type Log = Arc<Mutex<Vec<Diagnostic>>>;
 
-/// A pass that verifies its input, and then does `work`. Errors go to the context's handlers, and all goes to `log`.
+/// A pass that does `work` if MLIR's verifier accepts its input; the rest of the checks are for `work` to make. Errors
+/// go to the context's handlers, and all goes to `log`.
 pub fn create_pass(
     identity: &'static Pass,
     name: &str,
@@ -40,10 +41,11 @@ pub fn create_pass(
     create_external(run, TypeId::create(identity), name, name, identity.summary, "", &[])
 }
 
-/// The bytecode of `module`, if it verifies.
-pub fn export(name: &str, module: &mut melior::ir::Module<'_>) -> Result<Source, Diagnostics> {
-    let (bytes, mut said) =
-        edit_verified(module.as_operation().to_raw(), &|editor| Ok(module::bytecode(editor.root().raw)));
+/// The bytecode of `module`, if MLIR's verifier and then `gate` accept it.
+pub fn export(name: &str, module: &mut melior::ir::Module<'_>, gate: PassFn) -> Result<Source, Diagnostics> {
+    let (bytes, mut said) = edit_verified(module.as_operation().to_raw(), &|editor| {
+        gate(editor).map(|()| module::bytecode(editor.root().raw))
+    });
     let unnamed = said.iter_mut().filter(|said| ["", Source::UNNAMED].contains(&&*said.location.file));
     unnamed.for_each(|said| said.location.file = name.into());
     bytes.map(|bytes| Source::new(name, bytes)).ok_or(Diagnostics(said))
