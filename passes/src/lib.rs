@@ -2,6 +2,7 @@
 
 mod allocate_shared;
 mod analysis;
+mod check_target;
 mod dead_code;
 mod import_upstream;
 mod infer_layouts;

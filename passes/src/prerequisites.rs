@@ -37,6 +37,7 @@ fn is_merged(op: Op<'_>) -> bool {
             | Kind::Atomic(_)
             | Kind::Address(_)
             | Kind::Inline(_)
+            | Kind::LaneCopy(_)
             | Kind::TmaLoad(_)
             | Kind::TmaStore(_)
             | Kind::TmaPrefetch(_)

@@ -49,6 +49,8 @@ impl Gpu {
     /// Has the driver compile `variant`, unless an equal one is loaded. It may be called while a graph is captured.
     pub fn load(&'static self, signature: &Signature, variant: &Variant) -> Result<&'static Function, Error> {
         let Signature { threads, cluster, early_launch, .. } = *signature;
+        // Code for other targets does not wait for the kernel before it.
+        let early_launch = early_launch && variant.target == "sm_90a";
         let geometry = Geometry { threads, words: signature.word_count(), cluster, early_launch };
         let functions = || self.functions.lock().unwrap_or_else(PoisonError::into_inner);
         let is_equal = |f: &&Function| f.geometry == geometry && f.variant == *variant;

@@ -229,3 +229,43 @@ func.func @nothing() attributes {mgpu.semantics = "warpgroup"} {
 }"#,
     }
 }
+
+op! {
+    /// The lanes' part of a copy from global to shared memory, on targets without a copy engine: it starts `cp.async`
+    /// where the views allow, and otherwise loads and stores. With `fills`, elements outside `from` read as zero.
+    /// Neither view may be touched until `mgpu.end_copies` has seen to it.
+    LaneCopy = "mgpu.lane_copy" {
+        operands { from: One Ref => READS, to: One Ref => WRITES }
+        attributes { fills: Flag (), clip: Flag () }
+        results: Zero,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+!shared = memref<512xf32, #gpu.address_space<workgroup>>
+func.func @fetch(%x: memref<512xf32>) attributes {mgpu.semantics = "warpgroup"} {
+  %buffer = "mgpu.alloc"() : () -> !shared
+  "mgpu.lane_copy"(%x, %buffer) : (memref<512xf32>, !shared) -> ()
+  "mgpu.end_copies"() : () -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Waits for this warpgroup's `mgpu.lane_copy` ops. With a barrier it does not wait, but keeps the barrier's
+    /// present phase from ending before they have; the warpgroup must then arrive there.
+    EndCopies = "mgpu.end_copies" {
+        operands { barriers: Optional Barriers, index: Optional Index }
+        attributes {}
+        results: Zero,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+func.func @nothing() attributes {mgpu.semantics = "warpgroup"} {
+  "mgpu.end_copies"() : () -> ()
+  return
+}"#,
+    }
+}

@@ -93,7 +93,8 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
         require!(op, i32::try_from(bytes).is_ok(), "`mgpu.shared_bytes` is {bytes}, which no shared memory holds");
     }
     if let Some(found) = op.attribute(Function::CLUSTER) {
-        let most = kernel.target().limits().cluster_size;
+        // A target that has fewer is for the passes to refuse.
+        let most = Target::Sm90a.limits().cluster_size;
         let fits = |shape: Vec<i64>| {
             shape.len() == 3 && shape.iter().all(|n| (1..=most).contains(n)) && kernel.cluster_size() <= most
         };

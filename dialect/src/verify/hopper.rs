@@ -12,7 +12,7 @@ use crate::{
     Element,
     attributes::AtomicKind,
     ir::{Op, Space, Value},
-    ops::{Alloc, AsyncLoad, AsyncStore, Barriers, Peer, SetRegisters, TensorMap, Wgmma, WgmmaWait},
+    ops::{Alloc, AsyncLoad, AsyncStore, Barriers, EndCopies, Peer, SetRegisters, TensorMap, Wgmma, WgmmaWait},
 };
 
 /// Each warpgroup keeps a bit for the phase of each.
@@ -32,6 +32,11 @@ pub(super) fn barriers(barriers: Barriers<'_>) -> Verdict {
         "a barrier needs 1 to {MAX_ARRIVALS} arrivals, found {}",
         counts[0].max(counts[1])
     );
+    Ok(())
+}
+
+pub(super) fn end_copies(end: EndCopies<'_>) -> Verdict {
+    require!(end.0, end.0.operand_count() != 1, "`mgpu.end_copies` takes barriers and an index, or neither");
     Ok(())
 }
 

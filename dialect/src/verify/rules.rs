@@ -48,6 +48,8 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         Kind::TmaPrefetch(hint) => {
             hopper::prefetch(op).and(hopper::placement(op, hint.map(), &hint.coordinates(), &hint.axes()))
         }
+        Kind::LaneCopy(_) => hopper::directed(op, Space::Global),
+        Kind::EndCopies(end) => hopper::end_copies(end),
         Kind::Wgmma(wgmma) => hopper::wgmma(wgmma),
         Kind::WgmmaWait(wait) => hopper::wgmma_wait(wait),
         Kind::Barriers(barriers) => hopper::barriers(barriers),

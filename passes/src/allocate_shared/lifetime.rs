@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use mgpu_dialect::{
     Function, LANES, Semantics,
-    ir::Op,
-    ops::{Alloc, Barriers, Kind},
+    ir::{Op, Value},
+    ops::{Alloc, Barriers, EndCopies, Kind, Wait},
 };
 use rustc_hash::FxHashMap;
 
@@ -55,7 +55,7 @@ impl<'m> Lifetimes<'m> {
                 let within = user.ancestors().take_while(|outer| Some(*outer) != buffer.parent());
                 let repeated = within.filter(|&outer| is_loop(outer)).last();
                 first = first.min(self.spans[&repeated.unwrap_or(user)].0);
-                last = last.max(self.spans[&repeated.unwrap_or(end)].1);
+                last = last.max(self.spans[&repeated.unwrap_or(end)].1).max(self.spans[&end].1);
             }
         }
         Some(first.min(last)..=last)
@@ -65,14 +65,28 @@ impl<'m> Lifetimes<'m> {
 /// The later op in its block by which an asynchronous op is certain to be complete.
 fn completion(op: Op<'_>) -> Option<Op<'_>> {
     let kind = Kind::of(op);
-    std::iter::successors(op.next(), |op| op.next()).find(|&later| match (kind, Kind::of(later)) {
+    if let Kind::LaneCopy(_) = kind {
+        // Its pieces may go round a loop.
+        let end = [op].into_iter().chain(op.parent()).flat_map(later_ops).find_map(EndCopies::of)?;
+        return if end.barriers().is_some() { completion(end.0) } else { Some(end.0) };
+    }
+    later_ops(op).find(|&later| match (kind, Kind::of(later)) {
         (Kind::Wgmma(_), Kind::WgmmaWait(wait)) => wait.pending() == 0,
         (Kind::TmaStore(_), Kind::WaitStores(wait)) => wait.pending() == 0,
         // On a primed barrier, the next wait may be the one that passes at once. A peer may multicast at any time.
         (Kind::TmaLoad(load), Kind::Wait(wait)) if load.multicast().is_none() => {
-            (load.barriers(), load.index()) == (wait.barriers(), wait.index())
-                && load.barriers().defining_op().and_then(Barriers::of).is_some_and(|barriers| !barriers.primed())
+            sees(wait, load.barriers(), load.index())
         }
+        (Kind::EndCopies(_), Kind::Wait(wait)) => sees(wait, op.operand(0), op.operand(1)),
         _ => false,
     })
+}
+
+fn later_ops(op: Op<'_>) -> impl Iterator<Item = Op<'_>> {
+    std::iter::successors(op.next(), |op| op.next())
+}
+
+fn sees<'m>(wait: Wait<'m>, barriers: Value<'m>, index: Value<'m>) -> bool {
+    (barriers, index) == (wait.barriers(), wait.index())
+        && barriers.defining_op().and_then(Barriers::of).is_some_and(|barriers| !barriers.primed())
 }

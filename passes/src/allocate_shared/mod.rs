@@ -7,8 +7,8 @@ use std::{cell::LazyCell, collections::BTreeMap, ops::RangeInclusive};
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Function, LANES, Semantics,
     attributes::Syntax,
-    ir::{Editor, Op, Pass},
-    ops::{Alloc, Inline, Kind, View},
+    ir::{Editor, Op, Pass, Value},
+    ops::{Alloc, Inline, Kind, LaneCopy, View},
 };
 use mgpu_layout::{Host, Swizzle, Tiling, wavefronts};
 use rustc_hash::FxHashMap;
@@ -166,6 +166,10 @@ pub fn check_budget(kernel: Function<'_>, total: i64) -> Result<(), Diagnostic> 
     Err(buffers.into_iter().take(16).fold(error.help("use smaller tiles"), note))
 }
 
+fn shared_view(op: Op<'_>) -> Option<Value<'_>> {
+    accessed_view(op).or(LaneCopy::of(op).map(LaneCopy::to))
+}
+
 /// The accesses to a buffer; `None` if its address is given away, so that it must stay in plain order.
 fn accesses(buffer: Alloc<'_>) -> Option<Vec<Op<'_>>> {
     let (mut found, mut pending) = (Vec::new(), vec![buffer.0.result(0)]);
@@ -173,7 +177,7 @@ fn accesses(buffer: Alloc<'_>) -> Option<Vec<Op<'_>>> {
         for (user, _) in value.uses() {
             match View::of(user) {
                 Some(view) => pending.push(view.0.result(0)),
-                None if accessed_view(user).is_some() => found.push(user),
+                None if shared_view(user).is_some() => found.push(user),
                 None if Alloc::of(user).is_some() => {}
                 None => return None,
             }
@@ -192,7 +196,7 @@ fn best_swizzle<'m>(kernel: Function<'m>, buffer: Alloc<'m>, ranges: &Ranges<'m>
         return None;
     }
     let pattern = |op: Op<'m>| {
-        let view = MergedView::of(accessed_view(op).expect("an access"));
+        let view = MergedView::of(shared_view(op).expect("an access"));
         let (geometry, layout) = (view.geometry(ranges), chosen_layout(op, &view.shape));
         let width = geometry.width_in(&layout).elements;
         let offsets = geometry.warp_offsets(&layout).into_iter().map(i64::abs).collect();

@@ -9,10 +9,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Whether the op only starts its accesses. No barrier orders them with later ones: a wait does.
 pub fn is_asynchronous(op: Op<'_>) -> bool {
+    let limits = || op.ancestors().find(|outer| outer.name() == "func.func").map(|f| Function(f).target().limits());
     match Kind::of(op) {
-        Kind::Wgmma(_) => {
-            op.ancestors().any(|outer| outer.name() == "func.func" && Function(outer).target().limits().wgmma)
-        }
+        Kind::Wgmma(_) => limits().is_some_and(|limits| limits.wgmma),
+        Kind::LaneCopy(_) => limits().is_some_and(|limits| !limits.copy_engine),
         kind => matches!(kind, Kind::TmaLoad(_) | Kind::TmaStore(_)),
     }
 }

@@ -10,7 +10,7 @@ use mgpu_dialect::{
 use mgpu_layout::{LaneBit, Layout};
 use rustc_hash::FxHashMap;
 
-use super::{MergedView, accessed_view};
+use super::MergedView;
 
 /// How the layout of one vector follows from the frame.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -121,14 +121,15 @@ impl<'m> Rule<'m> {
         let into_result = |input: &dyn Fn(usize) -> Relation| rule(result_shape.clone(), input, &same);
         let kind = Kind::of(op);
         match kind {
-            Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) => {
-                let view = MergedView::of(accessed_view(op).expect("an access"));
-                let rank = view.shape.len();
-                let mut rule = rule(view.shape.clone(), &same, &same);
+            Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) | Kind::LaneCopy(_) => {
+                let views: Vec<_> =
+                    operands.iter().filter(|v| v.ty().is_memref()).map(|&v| MergedView::of(v)).collect();
+                let rank = views[0].shape.len();
+                let mut rule = rule(views[0].shape.clone(), &same, &same);
                 let along = |(d, positions)| {
                     (positions, Relation::Moved((0..rank).map(|dim| (dim == d).then_some(0)).collect()))
                 };
-                rule.inputs.extend(view.gathers().into_iter().map(along));
+                rule.inputs.extend(views.iter().flat_map(MergedView::gathers).map(along));
                 rule
             }
             Kind::Reduce(_) | Kind::Upstream(Upstream::Reduction | Upstream::MultiReduction | Upstream::Scan) => {

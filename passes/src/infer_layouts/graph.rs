@@ -3,7 +3,7 @@
 use mgpu_dialect::{
     Function,
     ir::{Op, Space, Value},
-    ops::{Kind, Upstream, joins},
+    ops::{Kind, LaneCopy, Upstream, joins},
 };
 use mgpu_layout::{Geometry, Layout, Plan};
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -149,7 +149,7 @@ pub fn build<'m>(kernel: Function<'m>) -> Graph<'m> {
 }
 
 fn work<'m>(op: Op<'m>, ranges: &Ranges<'m>) -> Work {
-    if let Some(view) = accessed_view(op).map(MergedView::of) {
+    if let Some(view) = accessed_view(op).or(LaneCopy::of(op).map(|copy| copy.from())).map(MergedView::of) {
         let mut geometry = view.geometry(ranges);
         if matches!(Kind::of(op), Kind::Atomic(_)) {
             geometry = geometry.one_at_a_time();
@@ -157,7 +157,7 @@ fn work<'m>(op: Op<'m>, ranges: &Ranges<'m>) -> Work {
         return Work::Access {
             geometry,
             global: view.space == Space::Global,
-            stores: !matches!(Kind::of(op), Kind::Load(_)),
+            stores: !matches!(Kind::of(op), Kind::Load(_) | Kind::LaneCopy(_)),
         };
     }
     match reduced_axes(op) {

@@ -6,7 +6,7 @@ use mgpu_dialect::{
     Function,
     attributes::AtomicKind,
     ir::{Op, Space, Value},
-    ops::{Alloc, Atomic, Kind, TmaStore, Wgmma},
+    ops::{Alloc, Atomic, Kind, LaneCopy, TmaStore, Wgmma},
 };
 use mgpu_layout::{Abstract, Arithmetic, Indexer, Known, Layout};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -183,6 +183,7 @@ impl<'m> Hazards<'m> {
         let (name, reads_only) = match Kind::of(wait) {
             Kind::WgmmaWait(_) => (Wgmma::NAME, true),
             Kind::WaitStores(wait) => (TmaStore::NAME, wait.sources()),
+            Kind::EndCopies(end) if end.barriers().is_none() => (LaneCopy::NAME, false),
             _ => return Vec::new(),
         };
         let gather = || {

@@ -27,7 +27,9 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     prerequisites::merge_indexers(editor)?;
     for kernel in Function::kernels(editor).into_iter().filter(|kernel| kernel.semantics() == Semantics::Warpgroup) {
         let hazards = Hazards::of_kernel(kernel);
-        fences::place_fences(kernel, &hazards);
+        if kernel.target().limits().copy_engine {
+            fences::place_fences(kernel, &hazards);
+        }
         walk(&hazards, kernel.body(), Flow::default());
     }
     Ok(())
@@ -94,7 +96,9 @@ fn walk<'m>(hazards: &Hazards<'m>, block: Block<'m>, mut flow: Flow<'m>) -> Flow
             Kind::WarpgroupBarrier(_) | Kind::ClusterBarrier(_) | Kind::Upstream(Upstream::Barrier) => {
                 flow.pass_barrier()
             }
-            Kind::WgmmaWait(_) | Kind::WaitStores(_) => flow.pending.extend(&hazards.completed_by(op).into()),
+            Kind::WgmmaWait(_) | Kind::WaitStores(_) | Kind::EndCopies(_) => {
+                flow.pending.extend(&hazards.completed_by(op).into())
+            }
             // It starts with a barrier of its own.
             Kind::Signal(_) => {
                 flow.pass_barrier();

@@ -156,7 +156,8 @@ impl<'m> Lowering<'_, 'm> {
         let location = self.location_of(op.base(), op.offset());
         let (pointer, value) = (self.pointer_to(&location), self.scalar(op.value()));
         let expected = op.expected().map(|expected| self.scalar(expected));
-        if element.bits() == 16 && !(element.is_float() && op.kind() == AtomicKind::Add) {
+        let adds = element == Element::F16 || element.is_float() && self.kernel.target().limits().sm90_instructions;
+        if element.bits() == 16 && !(adds && op.kind() == AtomicKind::Add) {
             let old = self.update_half(op.kind(), pointer, location.space, value, expected);
             return self.define(op.0.result(0), old);
         }
@@ -194,7 +195,11 @@ impl<'m> Lowering<'_, 'm> {
         let (name, pointer_class) = spelling(space);
         let order = format!("relaxed.{}.{name}", if space == Space::Global { "gpu" } else { "cta" });
         let combine = |instruction: &str| {
-            let sources = if kind == AtomicKind::Exchange { "$2" } else { "seen, $2" };
+            let sources = match kind {
+                AtomicKind::Exchange => "$2",
+                AtomicKind::Add if value.element().is_float() => "seen, one, $2",
+                _ => "seen, $2",
+            };
             format!(
                 "{{ .reg .pred lost; .reg .b16 seen; .reg .b16 new; ld.{order}.b16 $0, [$1];\n\
                  again: mov.b16 seen, $0; {instruction} new, {sources};\n\t\
@@ -202,6 +207,9 @@ impl<'m> Lowering<'_, 'm> {
             )
         };
         let text = match kind {
+            AtomicKind::Add if value.element().is_float() => {
+                format!("{{ .reg .b16 one; mov.b16 one, 0x3f80; {} }}", combine("fma.rn.bf16"))
+            }
             AtomicKind::Add => combine("add.s16"),
             AtomicKind::MinSigned => combine("min.s16"),
             AtomicKind::MinUnsigned => combine("min.u16"),

@@ -102,9 +102,11 @@ impl<'m> Lowering<'_, 'm> {
     fn widen_argument(&self, scalar: Value<'m>, element: Element) -> Value<'m> {
         match element {
             Element::I1 => self.resize(scalar, Element::I64),
-            _ if element.is_float() => {
-                self.e.cast("llvm.fpext", arithmetic::widen_float(&self.e, element, scalar), Element::F64)
-            }
+            _ if element.is_float() => self.e.cast(
+                "llvm.fpext",
+                arithmetic::widen_float(&self.e, self.kernel.target(), element, scalar),
+                Element::F64,
+            ),
             _ => self.resize_signed(scalar, Element::I64),
         }
     }

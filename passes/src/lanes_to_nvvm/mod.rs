@@ -129,6 +129,8 @@ impl<'m> Lowering<'_, 'm> {
             | Kind::TmaStore(_)
             | Kind::TmaPrefetch(_)
             | Kind::CommitStores(_)
+            | Kind::LaneCopy(_)
+            | Kind::EndCopies(_)
             | Kind::Wgmma(_)
             | Kind::WgmmaWait(_)
             | Kind::Barriers(_)
@@ -226,7 +228,9 @@ impl<'m> Lowering<'_, 'm> {
 
     fn elementwise(&mut self, op: Op<'m>) {
         let operands: Vec<_> = op.operands().into_iter().map(|operand| self.scalars(operand)).collect();
-        for (result, scalars) in op.results().into_iter().zip(arithmetic::lower(&self.e, op, &operands)) {
+        for (result, scalars) in
+            op.results().into_iter().zip(arithmetic::lower(&self.e, self.kernel.target(), op, &operands))
+        {
             let piece = |scalar| match arithmetic::origin_of_byte(scalar) {
                 Some((word, shift)) => Piece::Field { word, shift },
                 None => Piece::Whole(scalar),

@@ -23,16 +23,16 @@ use crate::{
 };
 
 /// One op's access to a view.
-struct Access<'m> {
-    addressing: Addressing<'m>,
-    layout: Layout,
+pub struct Access<'m> {
+    pub addressing: Addressing<'m>,
+    pub layout: Layout,
     /// Elements outside are filled or clipped.
-    guarded: bool,
+    pub guarded: bool,
     /// Copies of an element take no part.
     owners_only: bool,
     /// Where the view is wholly inside, and where it is not.
-    width: Width,
-    edge_width: Width,
+    pub width: Width,
+    pub edge_width: Width,
     /// Where `ldmatrix` or `stmatrix` can move a whole view.
     matrices: Option<Vec<Chunk>>,
     /// Where one access can take several rows of a whole view.
@@ -40,7 +40,7 @@ struct Access<'m> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Side {
+pub enum Side {
     Whole,
     Edge,
 }
@@ -63,7 +63,14 @@ impl Access<'_> {
 type Placer<'p, 'm> = &'p dyn Fn(&Chunk) -> Place<'m>;
 
 impl<'m> Lowering<'_, 'm> {
-    fn access(&self, op: Op<'m>, view: &MergedView<'m>, layout: &Layout, guarded: bool) -> Access<'m> {
+    pub(super) fn access(
+        &self,
+        op: Op<'m>,
+        view: &MergedView<'m>,
+        layout: &Layout,
+        guarded: bool,
+        writes: bool,
+    ) -> Access<'m> {
         let addressing = self.addressing(view, layout);
         let mut geometry = view.geometry(&self.ranges.borrow());
         if Atomic::of(op).is_some() {
@@ -81,23 +88,24 @@ impl<'m> Lowering<'_, 'm> {
         let in_own_rows = view.space == Space::Shared && !addressing.peer && view.gathers().is_empty();
         let in_own_rows = in_own_rows && width.elements * geometry.element_bits == 32;
         let in_own_rows = in_own_rows && addressing.swizzle().is_none_or(|swizzle| swizzle.unit() >= 16);
-        let access = Access {
+        let in_own_rows = in_own_rows && (!writes || self.kernel.target().limits().sm90_instructions);
+        Access {
             short_rows: geometry.short_rows_in(layout).filter(|_| view.space == Space::Global),
             matrices: in_own_rows.then(|| matrix_chunks(layout, geometry.width(), geometry.element_bits)).flatten(),
             addressing,
             layout: layout.clone(),
             guarded,
-            owners_only: Load::of(op).is_none(),
+            owners_only: writes,
             width,
             edge_width,
-        };
-        if !view.shape.is_empty() && Atomic::of(op).is_none() {
-            self.remark_on_width(op, &access, geometry.element_bits);
         }
-        access
     }
 
-    fn remark_on_width(&self, op: Op<'m>, access: &Access<'m>, element_bits: i64) {
+    fn remark_on_width(&self, op: Op<'m>, access: &Access<'m>, view: &MergedView<'m>) {
+        if view.shape.is_empty() {
+            return;
+        }
+        let element_bits = i64::from(view.element.stored_bits());
         let size = |width: Width| match width.elements * element_bits {
             4 => "half a byte".into(),
             8 => "1 byte".into(),
@@ -120,7 +128,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// Emits `transfer` for a whole view, and for an overhanging one. After a fault the results are zero.
-    fn checked(
+    pub(super) fn checked(
         &self,
         access: &Access<'m>,
         results: &[Type<'m>],
@@ -167,7 +175,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// With `mask`, a chunk is enabled only where that holds and the chunk is inside the view.
-    fn place_chunk(&self, access: &Access<'m>, chunk: &Chunk, mask: Option<Int<'m>>) -> Place<'m> {
+    pub(super) fn place_chunk(&self, access: &Access<'m>, chunk: &Chunk, mask: Option<Int<'m>>) -> Place<'m> {
         let (a, Access { addressing, layout, .. }) = (&self.narrow, access);
         let mut enabled =
             a.and(mask.unwrap_or(1.into()), if access.owners_only { self.owns(layout) } else { 1.into() });
@@ -187,10 +195,20 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     pub(super) fn load(&self, load: Load<'m>, layout: &Layout) -> Tile<'m> {
-        let view = MergedView::of(load.view());
-        let access = self.access(load.0, &view, layout, load.fill().is_some());
+        self.load_view(load.0, &MergedView::of(load.view()), load.fill().map(|fill| self.scalar(fill)), layout)
+    }
+
+    pub(super) fn load_view(
+        &self,
+        op: Op<'m>,
+        view: &MergedView<'m>,
+        fill: Option<Value<'m>>,
+        layout: &Layout,
+    ) -> Tile<'m> {
+        let access = self.access(op, view, layout, fill.is_some(), false);
+        self.remark_on_width(op, &access, view);
         let (element, count) = (Self::stored_element(view.element), layout.register_count());
-        let fill = load.fill().map(|fill| vec![self.storable(self.scalar(fill)); count as usize]);
+        let fill = fill.map(|fill| vec![self.storable(fill); count as usize]);
         let is_invariant = view.space == Space::Global && self.is_never_written(view.root);
         // Both sides yield the elements in the order of memory, so that nothing waits for a load inside the branch.
         let chunks = access.chunks(Side::Whole);
@@ -217,22 +235,28 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     pub(super) fn store(&self, store: Store<'m>, layout: &Layout) -> Vec<Tile<'m>> {
-        let registers = self.e.unpack(self.storable(self.tile(store.value(), layout).value));
-        let access = self.access(store.0, &MergedView::of(store.view()), layout, store.clip());
+        let value = self.tile(store.value(), layout).value;
+        self.store_view(store.0, value, &MergedView::of(store.view()), store.clip(), layout);
+        Vec::new()
+    }
+
+    pub(super) fn store_view(&self, op: Op<'m>, value: Value<'m>, view: &MergedView<'m>, clip: bool, layout: &Layout) {
+        let registers = self.e.unpack(self.storable(value));
+        let access = self.access(op, view, layout, clip, true);
+        self.remark_on_width(op, &access, view);
         self.checked(&access, &[], |side, place| {
             none(|| match access.matrices(side) {
                 Some(matrices) => self.store_matrices(&access.addressing, layout, matrices, &registers),
                 None => self.write_chunks(&registers, &access.chunks(side), place),
             })
         });
-        Vec::new()
     }
 
     pub(super) fn atomic(&self, atomic: Atomic<'m>, layout: &Layout) -> Tile<'m> {
         let view = MergedView::of(atomic.view());
         let registers = |old| self.registers(&self.tile(old, layout));
         let (values, expected) = (registers(atomic.value()), atomic.expected().map(registers));
-        let access = self.access(atomic.0, &view, layout, atomic.clip());
+        let access = self.access(atomic.0, &view, layout, atomic.clip(), true);
         let ty = self.scalar_type(view.element);
         let old = self.checked(&access, &vec![ty; values.len()], |side, place| {
             let update = |chunk: Chunk| {

@@ -147,6 +147,9 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn arrive(&self, arrive: Arrive<'m>) {
         let (_, address) = self.barrier(arrive.barriers(), arrive.index());
         let rank = arrive.block().map(|block| self.narrow.value(self.checked_below(block, self.kernel.cluster_size())));
+        if !self.kernel.target().limits().sm90_instructions {
+            return self.instruction("mbarrier.arrive.shared.b64 _, [$0];", &[address]);
+        }
         let (before, count) = match self.sync.lane_by_lane.borrow().contains(&arrive.0) {
             true => (String::new(), 1),
             false if self.sync.settled.borrow().contains(&arrive.0) => (format!("{ELECT} @elected"), WARP),
@@ -169,8 +172,11 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn wait(&self, wait: Wait<'m>) {
         let (a, (index, address)) = (&self.narrow, self.barrier(wait.barriers(), wait.index()));
         let phases = Int::Value(self.sync.phases.borrow()[&wait.barriers()]);
-        let text = ".reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra again;";
-        self.instruction(text, &[address, a.value(a.and(a.shr(phases, index), 1))]);
+        let wait_once = if self.kernel.target().limits().sm90_instructions { "try_wait" } else { "test_wait" };
+        let text = format!(
+            ".reg .pred done; again: mbarrier.{wait_once}.parity.shared::cta.b64 done, [$0], $1; @!done bra again;"
+        );
+        self.instruction(&text, &[address, a.value(a.and(a.shr(phases, index), 1))]);
         self.sync.phases.borrow_mut().insert(wait.barriers(), a.value(a.xor(phases, a.shl(1, index))));
     }
 

@@ -14,6 +14,7 @@ mod control;
 mod debug;
 mod grid;
 mod inline;
+mod lane_copy;
 mod matrices;
 mod mma;
 mod rearrange;
@@ -43,6 +44,7 @@ use self::{
 };
 use crate::{
     analysis::{Derived, MergedView, Ranges, Rule, argument_effects, chosen_layout},
+    check_target::check_target,
     dead_code::remove_dead_code,
     ints::{Int, Ints, Memo},
     prerequisites,
@@ -62,6 +64,7 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
 }
 
 fn lower_kernel<'m>(editor: &Editor<'m>, old: Function<'m>) -> Result<(), Diagnostics> {
+    check_target(old)?;
     let cx = editor.cx();
     let new = Function(Emitter::before(old.0).like(old.0).build());
     new.0.set_attribute(Function::SEMANTICS, cx.string(Semantics::Lane.name()));
@@ -173,7 +176,18 @@ impl<'m> Lowering<'_, 'm> {
         use Upstream::*;
         let one = |tile| vec![tile];
         let instruction = |text| none(|| self.instruction(text, &[]));
+        let limits = self.kernel.target().limits();
         match Kind::of(op) {
+            Kind::ProxyFence(_) if !limits.copy_engine => Vec::new(),
+            Kind::SetRegisters(_) if !limits.moves_registers => Vec::new(),
+            // Without these, kernels never overlap.
+            Kind::AwaitPreviousKernel(_) | Kind::AdmitNextKernel(_) if !limits.sm90_instructions => Vec::new(),
+            Kind::ClusterBarrier(_) if limits.cluster_size == 1 => {
+                self.e.op("gpu.barrier").build();
+                Vec::new()
+            }
+            Kind::LaneCopy(copy) => none(|| self.lane_copy(copy, frame)),
+            Kind::EndCopies(end) => none(|| self.end_copies(end)),
             Kind::Load(load) => one(self.load(load, frame)),
             Kind::Store(store) => self.store(store, frame),
             Kind::Atomic(atomic) => one(self.atomic(atomic, frame)),

@@ -176,6 +176,7 @@ impl<'m> Merger<'_, 'm> {
             Kind::Atomic(atomic) => self.access(op, 1, atomic.clip()),
             Kind::Copy(copy) => self.access(op, 0, copy.fill().is_some()).and(self.access(op, 1, copy.clip())),
             Kind::AsyncLoad(load) => self.access(op, 0, load.fill().is_some()).and(self.access(op, 1, false)),
+            Kind::LaneCopy(copy) => self.access(op, 0, copy.fills()).and(self.access(op, 1, copy.clip())),
             Kind::TmaLoad(load) => self.access(op, 0, load.fills()).and(self.access(op, 1, false)),
             Kind::AsyncStore(_) | Kind::TmaStore(_) => {
                 self.access(op, 0, false).and(self.access(op, 1, op.has("clip")))

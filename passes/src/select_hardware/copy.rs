@@ -4,7 +4,10 @@ use mgpu_dialect::{
     Diagnostic, Emitter, Function,
     attributes::AtomicKind,
     ir::{Constant, Op, Space, Value},
-    ops::{Arrive, Barriers, CommitStores, Kind, TmaLoad, TmaPrefetch, TmaStore, Wait, WaitStores},
+    ops::{
+        Arrive, AsyncLoad, Barriers, CommitStores, EndCopies, Kind, LaneCopy, TmaLoad, TmaPrefetch, TmaStore, Wait,
+        WaitStores,
+    },
 };
 use mgpu_layout::{Abstract, Arithmetic, Chain, Known, Tiling, TmaCopy, TmaPlan};
 
@@ -42,6 +45,14 @@ impl<'m> Transfer<'m> {
 
     fn stores(&self) -> bool {
         self.from.ty().as_ref().is_some_and(|ty| ty.space == Space::Shared)
+    }
+
+    fn check_fill(&self) -> Result<(), &'static str> {
+        let bits = |fill: Value<'m>| {
+            fill.defining_op().filter(|op| op.name() == "arith.constant")?.attribute("value")?.as_constant()
+        };
+        let is_zero = self.fill.is_none_or(|fill| bits(fill) == Some(Constant::Splat(0)));
+        if is_zero { Ok(()) } else { Err("the fill is not a constant zero") }
     }
 
     pub fn shared(&self) -> Option<Value<'m>> {
@@ -82,11 +93,8 @@ impl<'m> Selector<'_, 'm> {
         if shared_guarded && whole != 1.into() {
             return Err("the shared view may overhang");
         }
-        let bits = |fill: Value<'m>| {
-            fill.defining_op().filter(|op| op.name() == "arith.constant")?.attribute("value")?.as_constant()
-        };
-        if !stores && copy.fill.is_some_and(|fill| bits(fill) != Some(Constant::Splat(0))) {
-            return Err("the fill is not a constant zero");
+        if !stores {
+            copy.check_fill()?;
         }
         if copy.reduce.is_some_and(|kind| !kind.suits_copy_engine(element)) {
             return Err("it has no such reduction for this type");
@@ -112,6 +120,9 @@ impl<'m> Selector<'_, 'm> {
             self.copy_in_pieces(copy);
             return Ok(());
         }
+        if !self.kernel.target().limits().copy_engine {
+            return self.copy_by_lanes(copy);
+        }
         let waits = matches!(kind, Kind::Copy(_)) && self.plan_copy(copy, None).is_ok();
         let barrier = match kind {
             Kind::AsyncLoad(load) => Some((load.barriers(), load.index())),
@@ -132,6 +143,31 @@ impl<'m> Selector<'_, 'm> {
             if waits {
                 WaitStores::emit(e, 0, false).build();
             }
+        }
+        Ok(())
+    }
+
+    /// Without a copy engine, only copies into shared memory can be left to run.
+    fn copy_by_lanes(&self, copy: &Transfer<'m>) -> Result<(), Diagnostic> {
+        let e = self.e;
+        if copy.stores() || copy.to.is_none() {
+            let outcome = if copy.stores() { "this copy goes through registers" } else { "this does nothing" };
+            self.editor.report(copy.op.remark(format!("`{}` has no copy engine, so {outcome}", self.kernel.target())));
+            self.copy_in_pieces(copy);
+            return Ok(());
+        }
+        let (barriers, index) = AsyncLoad::of(copy.op).map(|load| (load.barriers(), load.index())).unzip();
+        match copy.check_fill() {
+            Ok(()) => {
+                self.for_each_piece(copy, |from, to| {
+                    LaneCopy::emit(e, from, to, copy.fill.is_some(), copy.clip).build();
+                });
+                EndCopies::emit(e, barriers, index).build();
+            }
+            Err(reason) => self.fall_back(copy, reason)?,
+        }
+        if let Some((barriers, index)) = barriers.zip(index) {
+            Arrive::emit(e, barriers, index, None).build();
         }
         Ok(())
     }
@@ -191,7 +227,8 @@ impl<'m> Selector<'_, 'm> {
     }
 
     fn fall_back(&self, copy: &Transfer<'m>, reason: &str) -> Result<(), Diagnostic> {
-        let message = format!("the copy engine cannot make this copy, because {reason}");
+        let unit = if self.kernel.target().limits().copy_engine { "the copy engine" } else { "`cp.async`" };
+        let message = format!("{unit} cannot make this copy, because {reason}");
         if self.kernel.0.has(Function::NO_COPY_FALLBACK) && copy.to.is_some() {
             return Err(copy.op.error(message).help("the fallback to ordinary accesses is switched off"));
         }

@@ -26,6 +26,7 @@ use mgpu_dialect::{
 use crate::{
     allocate_shared::{buffers, footprint},
     analysis::Ranges,
+    check_target::check_target,
     dead_code::remove_dead_code,
     ints::Ints,
     prerequisites,
@@ -40,6 +41,7 @@ pub static PASS: Pass = Pass {
 fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     prerequisites::inline_helpers(editor)?;
     for kernel in Function::kernels(editor) {
+        check_target(kernel)?;
         let concerned = |op: Op<'_>| match Kind::of(op) {
             Kind::Copy(_) | Kind::AsyncLoad(_) | Kind::AsyncStore(_) | Kind::Prefetch(_) | Kind::Wgmma(_) => true,
             Kind::Alloc(alloc) => alloc.tiling().is_some(),
@@ -89,6 +91,8 @@ impl<'m> Selector<'_, 'm> {
         if let Some(copy) = copy::Transfer::of(op) {
             self.e.move_before(op);
             self.select_copy(&copy)?;
+            self.editor.erase(op);
+        } else if matches!(Kind::of(op), Kind::SetRegisters(_)) && !self.kernel.target().limits().moves_registers {
             self.editor.erase(op);
         } else if let Kind::Wgmma(wgmma) = Kind::of(op) {
             self.stage_operands(wgmma);

@@ -20,6 +20,18 @@ const MAX_UNROLLED: i64 = 2;
 
 impl<'m> Selector<'_, 'm> {
     pub(super) fn copy_in_pieces(&self, copy: &Transfer<'m>) {
+        let e = self.e;
+        self.for_each_piece(copy, |from, to| {
+            let value = Load::emit(e, from, copy.fill).value(e.cx().tile(&shape_of(to), to.element()));
+            match copy.reduce {
+                Some(kind) => Atomic::emit(e, value, to, None, kind, copy.clip).result(value.ty()).build(),
+                None => Store::emit(e, value, to, copy.clip).build(),
+            };
+        });
+    }
+
+    /// `emit` gets the source and the target of a piece.
+    pub(super) fn for_each_piece(&self, copy: &Transfer<'m>, emit: impl Fn(Value<'m>, Value<'m>)) {
         let (e, shape) = (self.e, shape_of(copy.from));
         let Some(to) = copy.to else { return };
         let mut room = match self.is_warpgroup_code(copy.op) {
@@ -32,13 +44,7 @@ impl<'m> Selector<'_, 'm> {
             *extent = (*extent).min(1 << room.max(1).ilog2()).max(1);
             room /= *extent;
         }
-        let transfer = |part: &dyn Fn(Value<'m>) -> Value<'m>, extents: &[i64]| {
-            let value = Load::emit(e, part(copy.from), copy.fill).value(e.cx().tile(extents, to.element()));
-            match copy.reduce {
-                Some(kind) => Atomic::emit(e, value, part(to), None, kind, copy.clip).result(value.ty()).build(),
-                None => Store::emit(e, value, part(to), copy.clip).build(),
-            };
-        };
+        let transfer = |part: &dyn Fn(Value<'m>) -> Value<'m>| emit(part(copy.from), part(to));
         let counts: Vec<_> = shape.iter().zip(&piece).map(|(extent, piece)| (extent + piece - 1) / piece).collect();
         let count: i64 = counts.iter().product();
         if count > MAX_UNROLLED && shape.iter().zip(&piece).all(|(extent, piece)| extent % piece == 0) {
@@ -51,7 +57,7 @@ impl<'m> Selector<'_, 'm> {
                     .into_iter()
                     .map(|n| self.ints.value(n))
                     .collect();
-                transfer(&|whole| self.view(whole, vec![DimKind::Tile; shape.len()], &tiles, &piece), &piece);
+                transfer(&|whole| self.view(whole, vec![DimKind::Tile; shape.len()], &tiles, &piece));
                 e.op("scf.yield").build();
             });
         }
@@ -59,7 +65,7 @@ impl<'m> Selector<'_, 'm> {
             let starts: Vec<_> =
                 unflatten(&Host, &counts, number).iter().zip(&piece).map(|(n, piece)| n * piece).collect();
             let extents: Vec<_> = (0..shape.len()).map(|dim| piece[dim].min(shape[dim] - starts[dim])).collect();
-            transfer(&|whole| self.slice(whole, &starts, &extents), &extents);
+            transfer(&|whole| self.slice(whole, &starts, &extents));
         }
     }
 }

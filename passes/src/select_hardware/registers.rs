@@ -30,7 +30,9 @@ pub fn check_budgets(kernel: Function<'_>) -> Result<(), Diagnostic> {
             format!("the warpgroups' registers, {counts:?}, add up to {total}, and the block has {available}");
         return Err(last.0.error(message).help(format!("a warpgroup that sets none keeps {initial}")));
     }
-    kernel.0.set_attribute(Function::REGISTERS, kernel.0.cx().i64(initial));
+    if limits.moves_registers {
+        kernel.0.set_attribute(Function::REGISTERS, kernel.0.cx().i64(initial));
+    }
     Ok(())
 }
 

@@ -20,7 +20,7 @@ fn uses(buffer: Alloc<'_>) -> Result<Vec<(Op<'_>, usize)>, Op<'_>> {
                     pending.push(user.result(0))
                 }
                 Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) | Kind::Alloc(_) | Kind::Upstream(Upstream::Dim) => {}
-                Kind::TmaLoad(_) | Kind::TmaStore(_) => {}
+                Kind::TmaLoad(_) | Kind::TmaStore(_) | Kind::LaneCopy(_) => {}
                 Kind::Copy(_) | Kind::AsyncLoad(_) | Kind::AsyncStore(_) | Kind::Wgmma(_) => {
                     found.push((user, position))
                 }

@@ -2,7 +2,7 @@
 
 use mgpu_dialect::Element::{self, BF16, F8E4M3, F8E5M2, F16, F32, F64, I16, I32, I64};
 
-use super::{columns::Column, expr::Expr, format::Format};
+use super::{columns::Column, expr::Expr, format::Format, fp8};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rounding {
@@ -106,7 +106,16 @@ pub fn integer_to_float<'e, 'm>(column: &[Expr<'e, 'm>], to: Element, signed: bo
     let bits = column[0].element.bits();
     // Only bf16 has both the range for integers that f32 would round, and fewer digits than f32.
     if to == BF16 && bits > 16 {
-        let ptx = format!("cvt.rn.bf16.{}{bits} $0, $1;", if signed { 's' } else { 'u' });
+        let from = format!("{}{bits}", if signed { 's' } else { 'u' });
+        if !column[0].scope.limits.sm90_instructions {
+            let to_odd = |&x: &Expr<'e, 'm>| {
+                let cut = Expr::assembly(&format!("cvt.rz.f32.{from} $0, $1;"), &[F32], &[x])[0];
+                let back = float_to_integer(&[cut], x.element, signed)[0];
+                (cut.bits() | back.ne(x).resize(I32, false)).bitcast(F32)
+            };
+            return hardware_narrow(&column.iter().map(to_odd).collect::<Vec<_>>(), to);
+        }
+        let ptx = format!("cvt.rn.bf16.{from} $0, $1;");
         return column.iter().map(|&x| Expr::assembly(&ptx, &[I16], &[x])[0].bitcast(BF16)).collect();
     }
     let (name, through) = (if signed { "llvm.sitofp" } else { "llvm.uitofp" }, if to == F64 { F64 } else { F32 });
@@ -143,6 +152,9 @@ fn to_odd_f32<'e, 'm>(column: &[Expr<'e, 'm>]) -> Column<'e, 'm> {
 ///
 /// `llvm.fptrunc` will not do: LLVM merges it with a conversion from an integer, and then takes a true `i1` for +1.
 fn hardware_narrow<'e, 'm>(column: &[Expr<'e, 'm>], to: Element) -> Column<'e, 'm> {
+    if to.bits() == 8 && !column[0].scope.limits.fp8_conversions {
+        return column.iter().map(|&x| fp8::encode(x, to)).collect();
+    }
     let cx = column[0].scope.e.cx();
     in_twos(column, |low, high| match to {
         F16 => Expr::intrinsic("ff2f16x2.rn", &[high, low], cx.vector(&[2], to)).unpack(),
@@ -152,6 +164,9 @@ fn hardware_narrow<'e, 'm>(column: &[Expr<'e, 'm>], to: Element) -> Column<'e, '
 }
 
 fn fp8_to_f16<'e, 'm>(column: &[Expr<'e, 'm>]) -> Column<'e, 'm> {
+    if !column[0].scope.limits.fp8_conversions {
+        return column.iter().copied().map(fp8::decode).collect();
+    }
     let name = format!("{}x2.to.f16x2.rn", fp8_name(column[0].element));
     let pair = column[0].scope.e.cx().vector(&[2], F16);
     in_twos(column, |low, high| Expr::intrinsic(&name, &[Expr::join(&[low, high], I16)], pair).unpack())

@@ -7,6 +7,7 @@ use mgpu_dialect::{
     ir::{Attribute, Type, Value},
     ops::{FloatPredicate, IntPredicate},
 };
+use mgpu_layout::{Limits, Target};
 use rustc_hash::FxHashMap;
 
 use super::{llvm_type, stored_as};
@@ -14,12 +15,13 @@ use super::{llvm_type, stored_as};
 /// A run of straight-line code, within which each constant is made once.
 pub struct Scope<'e, 'm> {
     pub e: &'e Emitter<'m>,
+    pub limits: &'static Limits,
     constants: RefCell<FxHashMap<Attribute<'m>, Value<'m>>>,
 }
 
 impl<'e, 'm> Scope<'e, 'm> {
-    pub fn new(e: &'e Emitter<'m>) -> Self {
-        Self { e, constants: RefCell::default() }
+    pub fn new(e: &'e Emitter<'m>, target: Target) -> Self {
+        Self { e, limits: target.limits(), constants: RefCell::default() }
     }
 
     pub fn wrap(&'e self, element: Element, value: Value<'m>) -> Expr<'e, 'm> {

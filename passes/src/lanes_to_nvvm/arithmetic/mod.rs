@@ -6,6 +6,7 @@ mod convert;
 mod expr;
 mod float;
 mod format;
+mod fp8;
 mod integer;
 mod math;
 mod words;
@@ -18,6 +19,7 @@ use mgpu_dialect::{
     ir::{Cx, Op, Type, Value},
     ops::Saturate,
 };
+use mgpu_layout::Target;
 pub(super) use words::origin_of_byte;
 
 /// The element that stands for `element` in LLVM, which has neither `index` nor fp8.
@@ -35,17 +37,23 @@ pub(super) fn llvm_type(cx: Cx<'_>, element: Element) -> Type<'_> {
 
 /// The scalar with these bits, made at the insertion point.
 pub(super) fn constant<'m>(e: &Emitter<'m>, element: Element, bits: u64) -> Value<'m> {
-    Scope::new(e).bits(element, bits).value
+    let attribute = e.cx().bits(stored_as(element), bits);
+    e.op("llvm.mlir.constant").attribute("value", attribute).value(attribute.ty())
 }
 
 /// To f32, exactly; f64 stays as it is.
-pub(super) fn widen_float<'m>(e: &Emitter<'m>, element: Element, value: Value<'m>) -> Value<'m> {
-    convert::widen(&[Scope::new(e).wrap(element, value)])[0].value
+pub(super) fn widen_float<'m>(e: &Emitter<'m>, target: Target, element: Element, value: Value<'m>) -> Value<'m> {
+    convert::widen(&[Scope::new(e, target).wrap(element, value)])[0].value
 }
 
 /// Lowers an elementwise op, a select of data or `mgpu.saturate`. Operands and results have a scalar for each element.
-pub(super) fn lower<'m>(e: &Emitter<'m>, op: Op<'m>, operands: &[Vec<Value<'m>>]) -> Vec<Vec<Value<'m>>> {
-    let scope = Scope::new(e);
+pub(super) fn lower<'m>(
+    e: &Emitter<'m>,
+    target: Target,
+    op: Op<'m>,
+    operands: &[Vec<Value<'m>>],
+) -> Vec<Vec<Value<'m>>> {
+    let scope = Scope::new(e, target);
     let column = |(scalars, old): (&Vec<Value<'m>>, Value<'m>)| {
         let element = old.element();
         scalars.iter().map(|&scalar| scope.wrap(element, scalar)).collect()

@@ -1,0 +1,87 @@
+//! Refuses what a target lacks and nothing can stand in for.
+
+use mgpu_dialect::{
+    Diagnostic, Function,
+    ir::Op,
+    ops::{Kind, Upstream},
+};
+use mgpu_layout::Target;
+
+/// Parts of the names of instructions and `nvvm` ops, that `sm_90a` alone has.
+const ONLY_SM90A: &[&str] = &["wgmma.", "setmaxnreg.", "setmaxregister"];
+/// The same for all that came with `sm_90`, and stayed.
+const SINCE_SM90: &[&str] = &[
+    ".async.bulk",
+    "st.async",
+    "red.async",
+    "tensormap",
+    "fence.proxy.async",
+    "fence.mbarrier",
+    "mbarrier.try_wait",
+    "expect_tx",
+    "complete_tx",
+    "elect.sync",
+    "stmatrix",
+    "griddepcontrol",
+    ".cluster",
+    "::cluster",
+    "%cluster",
+    "%ncluster",
+    "mapa.",
+    "nvvm.mapa",
+];
+
+pub fn check_target(kernel: Function<'_>) -> Result<(), Diagnostic> {
+    let target = kernel.target();
+    if target == Target::Sm90a {
+        return Ok(());
+    }
+    let ops = kernel.0.descendants();
+    let refusal = |op: Op<'_>, what: String, way_out: &str| {
+        Err(op
+            .error(format!("{what} is not available for `{target}`"))
+            .help(format!("{way_out}, or compile for `sm_90a`")))
+    };
+    if kernel.cluster_size() > target.limits().cluster_size {
+        let user = ops.iter().copied().find(|&op| reaches_other_blocks(op)).unwrap_or(kernel.0);
+        let what = format!("a cluster of {} blocks", kernel.cluster_size());
+        return refusal(user, what, "remove `mgpu.cluster`, and let blocks meet in global memory");
+    }
+    for op in ops {
+        let named = || format!("`{}`", op.name());
+        match Kind::of(op) {
+            Kind::TensorMap(_) | Kind::TmaLoad(_) | Kind::TmaStore(_) | Kind::TmaPrefetch(_) => {
+                return refusal(op, named(), "use `mgpu.async_load`, `mgpu.async_store` or `mgpu.prefetch`");
+            }
+            Kind::Peer(_) => return refusal(op, named(), "use the buffer itself"),
+            Kind::Read(_) | Kind::Write(_) if op.has("peer") => {
+                return refusal(op, format!("{} with `peer`", named()), "remove `peer`");
+            }
+            Kind::Upstream(Upstream::Assembly | Upstream::Llvm) => {
+                if let Some(name) = lacking_name(op, target) {
+                    return refusal(op, format!("`{name}`"), "use the `mgpu` op for it, which suits every target");
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn reaches_other_blocks(op: Op<'_>) -> bool {
+    match Kind::of(op) {
+        Kind::Arrive(arrive) => arrive.block().is_some(),
+        kind => matches!(kind, Kind::ClusterBarrier(_) | Kind::Peer(_)) || op.has("multicast"),
+    }
+}
+
+/// Of an `nvvm` op, or a word of some assembly.
+fn lacking_name(op: Op<'_>, target: Target) -> Option<String> {
+    let text = op.attribute("asm_string").and_then(|text| text.as_string()).unwrap_or(op.name().into());
+    let lines = text.lines().flat_map(|line| line.split("//").next());
+    let code = lines.collect::<Vec<_>>().join(" ");
+    let code = code.split("/*").map(|part| part.split_once("*/").map_or(part, |(_, after)| after));
+    let mut words = code.flat_map(|part| part.split(|c: char| !c.is_ascii_alphanumeric() && !"._:%".contains(c)));
+    let since = if target == Target::Sm120 { &[] } else { SINCE_SM90 };
+    words.find(|word| ONLY_SM90A.iter().chain(since).any(|part| word.contains(part))).map(String::from)
+}

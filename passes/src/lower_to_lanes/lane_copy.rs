@@ -1,0 +1,122 @@
+//! Copies into shared memory by `cp.async`, which takes 4, 8 or 16 aligned bytes of each lane past its registers.
+
+use mgpu_dialect::{
+    Element, Function,
+    ir::Value,
+    ops::{EndCopies, LaneCopy},
+};
+use mgpu_layout::{Arithmetic, Chunk, Layout, Width, WidthLimit};
+
+use super::{
+    Lowering,
+    access::{Access, Side},
+    none,
+    transfer::Place,
+};
+use crate::{analysis::MergedView, ints::Int};
+
+const FEWEST_BYTES: i64 = 4;
+const MOST_BYTES: i64 = 16;
+
+impl<'m> Lowering<'_, 'm> {
+    pub(super) fn lane_copy(&self, copy: LaneCopy<'m>, layout: &Layout) {
+        let (op, from, to) = (copy.0, MergedView::of(copy.from()), MergedView::of(copy.to()));
+        let through_registers = || {
+            let fill = copy.fills().then(|| self.zero(self.scalar_type(from.element)));
+            let tile = self.load_view(op, &from, fill, layout);
+            self.store_view(op, tile.value, &to, copy.clip(), layout);
+        };
+        // There, the copy engine and the tensor cores would need a fence that no lane could place in time.
+        if self.kernel.target().limits().copy_engine {
+            return through_registers();
+        }
+        let (source, target) =
+            (self.access(op, &from, layout, copy.fills(), false), self.access(op, &to, layout, copy.clip(), true));
+        let bits = i64::from(from.element.stored_bits());
+        let width = self.common_width(&source, &target, bits);
+        let (chunks, bytes) = (width.chunks(layout), |chunk: &Chunk| chunk.registers.len() as i64 * bits / 8);
+        let obstacle = match chunks.iter().any(|chunk| bytes(chunk) < FEWEST_BYTES) {
+            true => Some("its two views have no aligned runs of 4 bytes in common"),
+            false => (!to.gathers().is_empty()).then_some("the shared view is gathered"),
+        };
+        if let Some(reason) = obstacle {
+            let message = format!("`cp.async` cannot make this copy, because {reason}");
+            match self.kernel.0.has(Function::NO_COPY_FALLBACK) {
+                true => {
+                    let error = op.error(message).help("the fallback to ordinary accesses is switched off");
+                    self.errors.borrow_mut().push(error);
+                }
+                false => self.editor.report(op.remark(message)),
+            }
+            return through_registers();
+        }
+        self.editor.report(op.remark(format!("copies {} bytes at a time, by `cp.async`", width.elements * bits / 8)));
+        let start = || {
+            self.checked(&source, &[], |side, place| {
+                none(|| {
+                    for chunk in &chunks {
+                        let (from, to) = (place(chunk), self.place_chunk(&target, chunk, None));
+                        let inside = match side {
+                            Side::Whole => bytes(chunk).into(),
+                            Side::Edge => self.bytes_inside(&source, chunk, width.dim, bits),
+                        };
+                        self.start_copy(from, to, bytes(chunk), self.narrow.select(from.enabled, inside, 0));
+                    }
+                })
+            })
+        };
+        let indexer = &target.addressing.indexer;
+        let fits = match copy.clip() {
+            true => self.wide.and(self.reachable(indexer), self.whole(indexer)),
+            false => self.allows(indexer, false),
+        };
+        self.branch(fits, &[], start, || none(through_registers));
+    }
+
+    /// A run may end outside the source, but must not start there.
+    fn common_width(&self, source: &Access<'m>, target: &Access<'m>, bits: i64) -> Width {
+        let (from, to) = (if source.guarded && bits < 8 { source.edge_width } else { source.width }, target.width);
+        if from.dim != to.dim || from.reversed || to.reversed {
+            return Width::SINGLE;
+        }
+        let first = source.addressing.indexer.dims.get(from.dim).filter(|_| source.guarded).map(|dim| dim.first);
+        let width = from.within(to.elements, to.limit);
+        first.map_or(width, |first| width.within(self.wide.known(first).divisor(), WidthLimit::Extent))
+    }
+
+    /// Of a chunk whose first element is inside.
+    fn bytes_inside(&self, source: &Access<'m>, chunk: &Chunk, dim: usize, bits: i64) -> Int<'m> {
+        let (a, count) = (&self.narrow, chunk.registers.len() as i64);
+        if count <= source.edge_width.elements {
+            return (count * bits / 8).into();
+        }
+        let end = a.adopt(source.addressing.indexer.dims[dim].end);
+        let left = a.sub(end, self.coordinate(&source.layout, &chunk.offset)[dim]);
+        a.mul(a.select(a.less(left, count), left, count), bits / 8)
+    }
+
+    /// Zeros follow the `read` bytes.
+    fn start_copy(&self, from: Place<'m>, to: Place<'m>, bytes: i64, read: Int<'m>) {
+        let address = |place: Place<'m>, element| {
+            self.e.apply("arith.addi", [self.address_bits(place.base, element), self.storable(place.offset)])
+        };
+        let mut operands: Vec<Value<'m>> = vec![address(to, Element::I32), address(from, Element::I64)];
+        // Only whole pieces of 16 bytes can go past the L1 cache.
+        let cache = if bytes == MOST_BYTES { "cg" } else { "ca" };
+        let mut text = format!("cp.async.{cache}.shared.global [$0], [$1], {bytes}");
+        if read != bytes.into() {
+            operands.push(self.narrow.value(read));
+            text += ", $2";
+        }
+        self.when(to.enabled, || self.instruction(&(text + ";"), &operands));
+    }
+
+    pub(super) fn end_copies(&self, end: EndCopies<'m>) {
+        match end.barriers().zip(end.index()) {
+            Some((barriers, index)) => {
+                self.instruction("cp.async.mbarrier.arrive.shared.b64 [$0];", &[self.barrier(barriers, index).1])
+            }
+            None => self.instruction("cp.async.wait_all;", &[]),
+        }
+    }
+}
