@@ -47,6 +47,9 @@ struct Call {
     /// An option of the kernel, as in op=add
     #[arg(long = "set", value_name = "OPTION=VALUE", value_parser = parse_pair)]
     options: Vec<(String, String)>,
+    /// The architecture to plan and compile for; without this, that of the GPU that runs the call, or else sm_90a
+    #[arg(long)]
+    target: Option<String>,
 }
 
 fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
@@ -86,7 +89,8 @@ impl Call {
     }
 
     fn options(&self) -> Vec<(&str, Setting<'_>)> {
-        self.options.iter().map(|(name, value)| (name.as_str(), parse_setting(value))).collect()
+        let target = self.target.as_deref().map(|name| ("target", Setting::Name(name)));
+        self.options.iter().map(|(name, value)| (name.as_str(), parse_setting(value))).chain(target).collect()
     }
 
     fn show(&self, text: impl Fn(&Launch) -> Result<String, mgpu::Error>) -> Outcome<String> {

@@ -10,19 +10,25 @@ pub struct Test {
     pub path: &'static str,
     pub body: fn(),
     pub needs_gpu: bool,
+    pub needs_hopper: bool,
 }
 
 /// Declares a module's `TESTS`: `tests![a, b]`, or `tests![a, b; gpu: c]` where `c` cannot run in the simulator.
+/// Those after `; hopper:`, which comes before `; gpu:`, are of what only `sm_90a` has.
 macro_rules! tests {
-    ($($test:ident),* $(,)? $(; gpu: $($gpu_test:ident),* $(,)?)?) => {
-        pub const TESTS: &[$crate::harness::Test] =
-            &[$(tests!(@one $test false),)* $($(tests!(@one $gpu_test true),)*)?];
+    ($($test:ident),* $(,)? $(; hopper: $($hopper_test:ident),* $(,)?)? $(; gpu: $($gpu_test:ident),* $(,)?)?) => {
+        pub const TESTS: &[$crate::harness::Test] = &[
+            $(tests!(@one $test false false),)*
+            $($(tests!(@one $hopper_test false true),)*)?
+            $($(tests!(@one $gpu_test true false),)*)?
+        ];
     };
-    (@one $test:ident $needs_gpu:literal) => {
+    (@one $test:ident $needs_gpu:literal $needs_hopper:literal) => {
         $crate::harness::Test {
             path: concat!(module_path!(), "::", stringify!($test)),
             body: $test,
             needs_gpu: $needs_gpu,
+            needs_hopper: $needs_hopper,
         }
     };
 }
@@ -71,7 +77,7 @@ pub fn main(modules: &[&'static [Test]]) -> ExitCode {
             Ok(())
         };
         Trial::test(test.path.trim_start_matches("end_to_end::"), run)
-            .with_ignored_flag(skip_all || test.needs_gpu && !on_gpu)
+            .with_ignored_flag(skip_all || test.needs_gpu && !on_gpu || test.needs_hopper && *TARGET != Target::Sm90a)
     };
     libtest_mimic::run(&arguments, modules.iter().copied().flatten().map(trial).collect()).exit_code()
 }

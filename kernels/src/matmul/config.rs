@@ -14,6 +14,8 @@ pub(super) const PIECE_ROWS: i64 = 64;
 const RESERVED_BYTES: i64 = 2048;
 /// The registers of a lane that sums may take, by the number of consumers.
 const SUM_REGISTERS: [i64; 3] = [208, 208, 128];
+/// The same where the producer cannot give its registers away.
+const EQUAL_SUM_REGISTERS: [i64; 3] = [208, 128, 96];
 
 /// The choices that decide a product's speed, and never its result beyond the order of its sums.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,10 +41,12 @@ pub struct Config {
     pub transposed: bool,
     /// Lets the kernel start while the one before it ends.
     pub early_launch: bool,
+    /// Whose registers and shared memory it must fit. Compile the kernel for the same.
+    pub target: Target,
 }
 
 impl Default for Config {
-    /// For large products of 16-bit factors.
+    /// For large products of 16-bit factors on `sm_90a`.
     fn default() -> Self {
         Self {
             tile_m: 128,
@@ -55,6 +59,7 @@ impl Default for Config {
             ping_pong: false,
             transposed: false,
             early_launch: true,
+            target: Target::Sm90a,
         }
     }
 }
@@ -120,6 +125,14 @@ knobs! {
 }
 
 impl Config {
+    /// For large products of 16-bit factors on `target`.
+    pub fn for_target(target: Target) -> Self {
+        let (limits, hopper) = (target.limits(), Self { target, ..Self::default() });
+        // Four stages fit either way.
+        let tile_k = if limits.shared_bytes < 160 << 10 { 32 } else { 64 };
+        if limits.wgmma { hopper } else { Self { tile_n: 128, tile_k, cluster: 1, band: 16, ..hopper } }
+    }
+
     /// An empty kernel with this configuration's warpgroups and cluster.
     #[track_caller]
     pub fn builder(&self, name: &str) -> Builder {
@@ -145,8 +158,9 @@ impl Config {
     }
 
     /// The default for an `out` of `m` x `n`, apart from its stages.
-    pub(super) fn by_shape([m, n]: [i64; 2], footprint: Footprint, may_transpose: bool, multiprocessors: u32) -> Self {
-        let large = Self { tile_k: 128 / bytes(footprint.factor), ..Self::default() };
+    pub(super) fn by_shape([m, n]: [i64; 2], footprint: Footprint, may_transpose: bool, request: &Request<'_>) -> Self {
+        let (large, multiprocessors) = (Self::for_target(request.target()), request.multiprocessors());
+        let large = Self { tile_k: large.tile_k * 2 / bytes(footprint.factor), ..large };
         if may_transpose && m <= PIECE_ROWS {
             // Reading the second factor is all the work, so as many blocks as possible each stream a narrow strip.
             let tile_n = (m as u64).next_power_of_two().max(16) as i64;
@@ -156,14 +170,21 @@ impl Config {
         let tiles = [(128, 256, 100), (128, 192, 104), (128, 128, 112), (64, 128, 150), (64, 64, 200)];
         let candidates = tiles.map(|(tile_m, tile_n, percent)| {
             let rows = if footprint.int4 { n } else { m };
-            let (consumers, cluster) = (tile_m / PIECE_ROWS, if rows > tile_m { 2 } else { 1 });
+            let (consumers, cluster) = (tile_m / PIECE_ROWS, if rows > tile_m { large.cluster } else { 1 });
             // Promoted sums of 256 columns go in two halves, one after the other.
             let percent = if footprint.promoted && tile_n == 256 { 112 } else { percent };
             let config = Self { tile_m, tile_n, consumers, cluster, transposed: footprint.int4, ..large };
             let rounds = config.rounds(config.cluster_tiles(m as u64, n as u64), multiprocessors);
             (rounds.saturating_mul((tile_m * tile_n * percent) as u64), config)
         });
-        let best = candidates.into_iter().min_by_key(|&(time, _)| time).expect("a candidate").1;
+        // Where registers cannot move, a product also needs some for its operands.
+        let fits = |config: &Self| config.target.limits().moves_registers || config.has_spare_registers(footprint);
+        let best = candidates
+            .into_iter()
+            .filter(|(_, config)| fits(config))
+            .min_by_key(|&(time, _)| time)
+            .expect("a candidate")
+            .1;
         // In a single round, what sharing loads saves is less than starting and ending a cluster costs.
         let once = best.rounds(best.cluster_tiles(m as u64, n as u64), multiprocessors) == 1;
         if once { Self { cluster: 1, band: 16, ..best } } else { best }
@@ -171,7 +192,7 @@ impl Config {
 
     /// As many stages as leave room for two pieces of each consumer's results.
     pub(super) fn most_stages(&self, footprint: Footprint) -> i64 {
-        ((shared_bytes() - 2 * self.slot_bytes(footprint)) / self.stage_bytes(footprint)).clamp(2, 8)
+        ((self.shared_bytes() - 2 * self.slot_bytes(footprint)) / self.stage_bytes(footprint)).clamp(2, 8)
     }
 
     pub(super) fn consumer_rows(&self) -> i64 {
@@ -196,7 +217,16 @@ impl Config {
 
     /// Whether what the epilogue loads can wait in registers during the products.
     pub(super) fn has_spare_registers(&self, footprint: Footprint) -> bool {
-        self.sum_registers(footprint) + 64 <= SUM_REGISTERS[self.consumers as usize - 1]
+        self.sum_registers(footprint) + 64 <= self.most_sum_registers()
+    }
+
+    fn most_sum_registers(&self) -> i64 {
+        let most = if self.target.limits().moves_registers { SUM_REGISTERS } else { EQUAL_SUM_REGISTERS };
+        most[self.consumers as usize - 1]
+    }
+
+    fn shared_bytes(&self) -> i64 {
+        self.target.limits().shared_bytes - RESERVED_BYTES
     }
 
     pub(super) fn roles(&self, footprint: Footprint) -> Roles {
@@ -228,28 +258,26 @@ impl Config {
         require!(tile_m % rows == 0, "`tile_m` is {tile_m}; expected a multiple of {rows}, with {consumers} consumers");
         require!(tile_n % 8 == 0, "`tile_n` is {tile_n}; expected a multiple of 8");
         require!(tile_k % 32 == 0, "`tile_k` is {tile_k}; expected a multiple of 32");
+        let target = self.target;
+        require!(cluster <= target.limits().cluster_size, "`cluster` is {cluster}; expected 1 for `{target}`");
         require!(cluster != 3, "`cluster` is 3; expected 1, 2 or 4");
         require!(
             !footprint.promoted || tile_k <= 128,
             "`tile_k` is {tile_k}; expected up to 128, or fast accumulation"
         );
 
-        let (registers, most) = (self.sum_registers(footprint), SUM_REGISTERS[consumers as usize - 1]);
+        let (registers, most) = (self.sum_registers(footprint), self.most_sum_registers());
         require!(registers <= most, "the sums take {registers} registers, and {most} are free; use a smaller tile");
         let (staged, slot) = (stages * self.stage_bytes(footprint), self.slot_bytes(footprint));
         let pieces = self.consumer_rows() / PIECE_ROWS * tile_n / self.piece_columns();
         // Slots are used in turn, from one tile into the next, so their number divides that of the pieces.
-        (1..=pieces).rev().find(|slots| pieces % slots == 0 && staged + slots * slot <= shared_bytes()).ok_or_else(
+        (1..=pieces).rev().find(|slots| pieces % slots == 0 && staged + slots * slot <= self.shared_bytes()).ok_or_else(
             || {
-                let (needed, most) = (staged + slot, shared_bytes());
+                let (needed, most) = (staged + slot, self.shared_bytes());
                 Error::Refused(format!(
                     "{stages} stages take {needed} bytes of shared memory, and {most} are free; use fewer"
                 ))
             },
         )
     }
-}
-
-fn shared_bytes() -> i64 {
-    Target::default().limits().shared_bytes - RESERVED_BYTES
 }

@@ -134,7 +134,7 @@ fn plan(request: &mut Request<'_>, kind: Kind, matrices: [View; 3], others: &[Vi
 
     let (int4, promoted) = (matches!(kind, Kind::Int4 { .. }), kind == Kind::Scaled { fast: false });
     let footprint = Footprint { factor: a.element, out: out.element, int4, promoted };
-    let mut config = Config::by_shape([m, n], footprint, kind != Kind::Grouped, multiprocessors);
+    let mut config = Config::by_shape([m, n], footprint, kind != Kind::Grouped, request);
     if let Kind::Int4 { group_size } = kind {
         config.tile_k = config.tile_k.min(1 << group_size.trailing_zeros());
         let tile_k = config.overridden(request).tile_k;

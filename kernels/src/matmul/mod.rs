@@ -5,12 +5,13 @@
 //! use mgpu_kernels::matmul::{Config, Matmul, Matrix};
 //!
 //! // out = a @ b + c
-//! let config = Config::default();
+//! let config = Config::for_target(mgpu::Target::Sm90a);
 //! let builder = config.builder("residual");
 //! let [a, b, c, out] = [(); 4].map(|()| builder.array(Element::BF16, &[DYNAMIC, DYNAMIC]));
 //! Matmul::new(Matrix::row_major(a), Matrix::row_major(b), Matrix::row_major(out))
 //!     .build(&config, |place| move |sum| sum + c.view(place).padded(0).load().cast(Element::F32))?;
-//! let kernel = mgpu::Module::new(builder.finish()?, &mgpu::Options::default())?.only_kernel()?;
+//! let options = mgpu::Options::default().with_target(config.target);
+//! let kernel = mgpu::Module::new(builder.finish()?, &options)?.only_kernel()?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

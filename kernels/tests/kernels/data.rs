@@ -7,7 +7,9 @@ use crate::harness::{DEVICE, TARGET, noise, ok};
 
 #[track_caller]
 pub fn call(name: &str, arrays: &[&Array], options: &[(&str, Setting<'_>)]) {
-    let options = [options, &[("target", TARGET.limits().name.into())]].concat();
+    let suits = |&(name, _): &(&str, Setting<'_>)| name != "cluster" || TARGET.limits().cluster_size > 1;
+    let options: Vec<_> =
+        options.iter().copied().filter(suits).chain([("target", TARGET.limits().name.into())]).collect();
     ok(ok(mgpu_kernels::entry(name)).run(*DEVICE, arrays, &options));
 }
 

@@ -7,7 +7,7 @@ use mgpu_kernels::matmul::{Config, Matmul, Matrix, Tuner};
 use mgpu_kernels::{Error, Plan, Setting, entry};
 
 use crate::data::{assert_close, call, filled, numbers, poisoned};
-use crate::harness::{DEVICE, finish, noise, ok, run, zeros};
+use crate::harness::{DEVICE, TARGET, finish, noise, ok, run, zeros};
 
 tests![
     large_and_ragged,
@@ -178,7 +178,7 @@ fn bias_and_activations() {
 
 fn an_epilogue_of_the_users() {
     let size @ [m, n, k] = [70, 72, 40];
-    let mut config = Config::default();
+    let mut config = Config::for_target(*TARGET);
     config.tile_n = 64;
     let builder = config.builder("residual");
     let [a, b, c, out] = [(); 4].map(|()| builder.array(F16, &[DYNAMIC, DYNAMIC]));

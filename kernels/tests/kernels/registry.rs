@@ -1,13 +1,34 @@
-use mgpu::Array;
 use mgpu::Element::{BF16, F32, I8, I64};
+use mgpu::{Array, Target};
 use mgpu_kernels::{Error, Plan, Setting, entry};
 
 use crate::harness::{ok, zeros};
 
-tests![calls_that_do_not_fit_are_refused, a_new_length_builds_nothing, dense_kernels_use_the_fast_instructions];
+tests![
+    calls_that_do_not_fit_are_refused,
+    a_new_length_builds_nothing,
+    dense_kernels_use_the_fast_instructions,
+    a_named_target_is_planned_for
+];
 
 fn plan(name: &str, arrays: &[&Array], options: &[(&str, Setting<'_>)]) -> Result<Plan, Error> {
     entry(name)?.plan(None, &arrays.iter().map(|array| array.as_arg()).collect::<Vec<_>>(), options)
+}
+
+fn a_named_target_is_planned_for() {
+    let [a, b, out] = &[(); 3].map(|()| zeros(BF16, &[512, 512]));
+    for target in Target::ALL {
+        let named = ("target", target.limits().name.into());
+        let copy = ok(plan("copy", &[a, out], &[named]));
+        assert_eq!(
+            ok(copy.launches()[0].kernel().specialize(&mgpu::Facts::default())).variant().target,
+            target.to_string()
+        );
+        match plan("matmul", &[a, b, out], &[named, ("cluster", 2.into())]) {
+            Ok(_) => assert_eq!(target, Target::Sm90a),
+            Err(error) => assert!(error.to_string().contains(&format!("expected 1 for `{target}`")), "{error}"),
+        }
+    }
 }
 
 fn calls_that_do_not_fit_are_refused() {

@@ -9,9 +9,9 @@ use mgpu::{
 use self::{Link::*, Number::*, Path::*, Pick::*};
 use super::{
     data::{UNTOUCHED, assert_holds, blank, filled, marks, numbers},
-    text::{Id, Key, TMA, Text},
+    text::{Id, Key, Text},
 };
-use crate::harness::ok;
+use crate::harness::{TARGET, ok};
 
 tests![
     every_tiling,
@@ -163,6 +163,10 @@ fn check(element: Element, extents: &[i64], chain: &[Link<'_>], setup: Setup, pa
     let mut stored = vec![UNTOUCHED; source.len()];
     places.iter().flatten().for_each(|&place| stored[place] = source[place]);
     assert_holds(&y, &stored, ("store", what));
+    if !outcome.has_wgmma() {
+        // `cp.async` takes all that the engine does, and more.
+        return assert!(matches!(path, Either | Ordinary) || outcome.copies(), "{what:?}: {}", outcome.remarks);
+    }
     let taken = match [".shared::cluster.global", ".global.shared::cta"].map(|text| outcome.ptx.contains(text)) {
         [true, true] if !outcome.falls_back() => Engine,
         [true, false] => EngineLoads,
@@ -384,7 +388,7 @@ fn reducing_stores() {
         let buffer = k.staged(k.at(k.array(&x), k.block("x")), None);
         let target = k.view(k.array(&y), &[k.span(0, 8)]);
         k.op("async_store", &[buffer, target], &format!("clip, reduce = #mgpu.atomic<{kind}>"));
-        assert_eq!(k.run().ptx.contains("cp.reduce.async.bulk"), by_engine);
+        assert_eq!(k.run().ptx.contains("cp.reduce.async.bulk"), by_engine && TARGET.limits().copy_engine);
         (0..).zip(&mut expected).for_each(|(i, sum)| *sum = (0..3).map(|part| parts[part * 256 + i]).fold(*sum, fold));
         assert_holds(&y, &expected, (element, kind));
     }
@@ -398,7 +402,7 @@ fn prefetches() {
     }
     k.op("prefetch", &[k.view(whole, &[Key::All, Key::Slice(k.index(0), k.index(3), 64)])], "");
     k.store(k.load(whole), k.array(&y));
-    assert!(k.run().ptx.contains("cp.async.bulk.prefetch"));
+    assert_eq!(k.run().ptx.contains("cp.async.bulk.prefetch"), TARGET.limits().copy_engine);
     assert_holds(&y, &numbers(&x), "after prefetches");
 }
 
@@ -412,7 +416,7 @@ fn general_variant() {
         let artifact = ok(ok(Module::load("test.mlir", k.source(), &crate::harness::options())).to_artifact());
         let outcome =
             k.run_as(&ok(ok(Module::load("test", artifact.to_bytes(), &crate::harness::options())).only_kernel()));
-        assert_eq!((outcome.ptx.contains(TMA), outcome.fault.is_some()), (usual, false));
+        assert_eq!((outcome.copies(), outcome.fault.is_some()), (usual, false));
         assert_holds(&y, &numbers(&x), strides);
     }
 }

@@ -379,7 +379,12 @@ impl Outcome {
         self.ptx.contains(".target sm_90a")
     }
 
+    /// Whether it loads into shared memory past the registers, in the way of its target.
+    pub fn copies(&self) -> bool {
+        self.ptx.contains(if self.has_wgmma() { TMA } else { "cp.async.c" })
+    }
+
     pub fn falls_back(&self) -> bool {
-        self.remarks.contains("the copy engine cannot")
+        self.remarks.contains("cannot make this copy")
     }
 }
