@@ -5,9 +5,9 @@ use crate::harness::{array, build, finish, run, values, zeros};
 tests![
     copies_run_asynchronously,
     warps_arrive_one_by_one,
-    blocks_of_a_cluster_read_each_other,
     blocks_take_turns_by_a_semaphore,
-    tf32_is_asked_for,
+    tf32_is_asked_for;
+    hopper: blocks_of_a_cluster_read_each_other,
 ];
 
 fn copies_run_asynchronously() {

@@ -8,8 +8,8 @@ tests![
     a_product_stays_in_flight,
     consumers_share_each_step,
     consumers_take_turns,
-    a_cluster_shares_its_loads,
-    banded_tiles_cover_the_grid,
+    banded_tiles_cover_the_grid;
+    hopper: a_cluster_shares_its_loads,
 ];
 
 /// The steps of each run: none, one, fewer than the three stages, as many, more, and a negative number.

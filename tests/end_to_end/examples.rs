@@ -5,13 +5,13 @@ use mgpu::{Element, Facts};
 use crate::harness::{array, compile, fault, noise, ok, run, values, zeros};
 
 tests![
-    the_example_of_every_op_compiles,
     the_tutorial_shows_the_code_that_runs,
     every_other_takes_any_length_and_alignment,
     every_other_faults_in_a_block_too_many,
     row_sum_does_not_wrap,
     warp_max_is_signed,
     reverse_bits_stops_at_the_end;
+    hopper: the_example_of_every_op_compiles;
     gpu: row_sum_reaches_past_four_gibibytes,
 ];
 

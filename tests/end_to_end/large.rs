@@ -5,7 +5,10 @@ use mgpu::{Element::I32, Facts, Stage};
 
 use crate::harness::{array, build, ok, run, values, zeros};
 
-tests![thousands_of_branches_give_the_right_result, copies_share_their_barrier];
+tests![
+    thousands_of_branches_give_the_right_result;
+    hopper: copies_share_their_barrier,
+];
 
 /// LLVM's optimisations are left out.
 fn thousands_of_branches_give_the_right_result() {

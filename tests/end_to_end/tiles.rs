@@ -7,7 +7,6 @@ use crate::script::{Held, Pick::*, Script, Value};
 
 tests![
     every_pair_of_layouts_converts,
-    a_conversion_larger_than_the_scratch_takes_rounds,
     vector_ops_move_elements,
     reductions_over_any_axes,
     scans_along_any_axis,
@@ -17,7 +16,8 @@ tests![
     welford_gives_mean_and_variance,
     contractions,
     inline_regions_see_the_contracts_layouts,
-    barriers_surround_inline_regions,
+    barriers_surround_inline_regions;
+    hopper: a_conversion_larger_than_the_scratch_takes_rounds,
 ];
 
 /// Of a 3x5x21 tile: with padding, copies, and each dimension across warps.

@@ -53,7 +53,7 @@ impl<'m> Lowering<'_, 'm> {
         self.editor.report(op.remark(format!("copies {} bytes at a time, by `cp.async`", width.elements * bits / 8)));
         let start = || {
             self.checked(&source, &[], |side, place| {
-                none(|| {
+                let start_all = || {
                     for chunk in &chunks {
                         let (from, to) = (place(chunk), self.place_chunk(&target, chunk, None));
                         let inside = match side {
@@ -62,7 +62,10 @@ impl<'m> Lowering<'_, 'm> {
                         };
                         self.start_copy(from, to, bytes(chunk), self.narrow.select(from.enabled, inside, 0));
                     }
-                })
+                };
+                // A copy that faults writes nothing.
+                let is_placed = if side == Side::Edge { self.allows(&source.addressing.indexer, true) } else { 1.into() };
+                none(|| self.when(is_placed, start_all))
             })
         };
         let indexer = &target.addressing.indexer;

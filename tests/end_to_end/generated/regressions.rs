@@ -8,8 +8,8 @@ use crate::script::{Route, Script};
 
 tests![
     canonicalising_keeps_a_narrowing_cast_of_an_index,
-    a_barrier_parts_an_access_by_matrices_from_others,
-    moving_a_pointer_writes_nothing
+    moving_a_pointer_writes_nothing;
+    hopper: a_barrier_parts_an_access_by_matrices_from_others,
 ];
 
 fn canonicalising_keeps_a_narrowing_cast_of_an_index() {

@@ -6,6 +6,7 @@ use super::{
     data::{assert_holds, blank, marks, numbers},
     text::{Id, Key, Text},
 };
+use crate::harness::TARGET;
 
 tests![
     phases_pass_through_control_flow,
@@ -68,7 +69,7 @@ fn rings_of_any_length() {
             });
             k.store(sum, k.at(to, k.warpgroup()));
         });
-        assert_eq!(k.run().falls_back(), columns == 31);
+        assert_eq!(k.run().falls_back(), columns == 31 && TARGET.limits().copy_engine);
         let (tiles, size) = (numbers(&x), 8 * columns);
         let sum = |i: i64| (0..trips).fold(0, |sum, trip| 2 * sum + tiles[(trip * size + i % size) as usize]);
         assert_holds(&y, &(0..2 * size).map(sum).collect::<Vec<_>>(), (trips, columns));
@@ -86,7 +87,7 @@ fn two_copies_on_one_barrier() {
     });
     k.op("wait", &[full, zero], "");
     k.store(k.apply("subf", k.load(a), k.load(b)), k.array(&y));
-    assert!(k.run().falls_back());
+    assert_eq!(k.run().falls_back(), TARGET.limits().copy_engine);
     let x = numbers(&x);
     assert_holds(&y, &Vec::from_iter((0..256).map(|i| x[i / 32 * 64 + i % 32] - x[2 * i])), "the difference");
 }

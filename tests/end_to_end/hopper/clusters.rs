@@ -7,7 +7,12 @@ use super::{
     text::{Id, Key, Text},
 };
 
-tests![multicast_along_each_axis, multicast_in_a_ring, peers, semaphores, awaited_data_is_read_afresh, early_launch];
+tests![
+    semaphores,
+    awaited_data_is_read_afresh,
+    early_launch;
+    hopper: multicast_along_each_axis, multicast_in_a_ring, peers,
+];
 
 fn clustered(cluster: [u64; 3], grid: [u64; 3]) -> Text {
     let [x, y, z] = cluster;
@@ -128,7 +133,8 @@ fn early_launch() {
     k.op("admit_next_kernel", &[], "");
     k.op("await_previous_kernel", &[], "");
     k.store(k.load(k.array(&x)), k.array(&y));
-    let ptx = k.run().ptx;
-    assert!(ptx.contains("griddepcontrol.wait") && !ptx.contains("ld.global.nc"));
+    let outcome = k.run();
+    assert_eq!(outcome.ptx.contains("griddepcontrol.wait"), outcome.has_wgmma());
+    assert!(!outcome.ptx.contains("ld.global.nc"));
     assert_holds(&y, &numbers(&x), "after the previous kernel");
 }

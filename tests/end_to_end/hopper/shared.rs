@@ -6,7 +6,7 @@ use super::{
     data::{assert_holds, blank, factors, marks, numbers, product},
     text::{Key, Text},
 };
-use crate::harness::ok;
+use crate::harness::{TARGET, ok};
 
 tests![
     reads_back_what_was_stored,
@@ -68,7 +68,7 @@ fn stores_stay_pending() {
             k.store(k.load(k.at(from, trip)), buffer);
             k.op("async_store", &[buffer, k.at(to, trip)], "");
         });
-        assert_eq!(k.run().falls_back(), !by_engine);
+        assert_eq!(k.run().falls_back(), !by_engine && TARGET.limits().copy_engine);
         assert_holds(&y, &numbers(&x), columns);
     }
 }
@@ -80,7 +80,7 @@ fn parts_of_buffers() {
         k.store(k.splat(F16, &[16, 128], 0), buffer);
         k.copy(k.array(&x), k.view(buffer, &[k.span(row, 8), Key::Tile(k.varying(1), 64)]));
         k.copy(buffer, k.array(&y));
-        assert_eq!(k.run().falls_back(), !by_engine, "{tiling:?} at row {row}");
+        assert_eq!(k.run().falls_back(), !by_engine && TARGET.limits().copy_engine, "{tiling:?} at row {row}");
         let mut expected = vec![0; 2048];
         (0..).zip(numbers(&x)).for_each(|(i, n)| expected[(row as usize + i / 64) * 128 + 64 + i % 64] = n);
         assert_holds(&y, &expected, (tiling, row));
@@ -129,7 +129,7 @@ fn matrix_instructions() {
         k.store(k.cast("truncf", sum, element), out);
         k.copy(out, k.array(&c));
         let ptx = k.run_fast().ptx;
-        assert!(ptx.contains("ldmatrix") && ptx.contains("stmatrix"), "{ptx}");
+        assert!(ptx.contains("ldmatrix") && ptx.contains("stmatrix") == TARGET.limits().sm90_instructions, "{ptx}");
         assert_holds(&c, &product(&numbers(&a), &numbers(&b), [64, 48, 32]), (element, tiling));
     }
 }

@@ -4,6 +4,7 @@ use std::mem::swap;
 
 use mgpu::artifact::{Artifact, CompiledKernel};
 use mgpu::{Array, Element, Error, Grid, Kernel, Module, Scalar, Source};
+use mgpu_dialect::Function;
 use mgpu_dialect::ir::{self, Context, PassManager, PrintOptions, UpstreamPass};
 use mgpu_passes::pipeline;
 
@@ -64,6 +65,10 @@ fn compile(text: &str, route: Route) -> Result<Kernel, Error> {
         let context = Context::new();
         let mut module = ir::Module::parse(&context, &Source::new("script.mlir", text.into()))?;
         module.edit(mgpu_dialect::verify)?;
+        module.edit(|editor| {
+            let target = editor.cx().string(crate::harness::TARGET.limits().name);
+            Function::kernels(editor).into_iter().for_each(|kernel| kernel.0.set_attribute(Function::TARGET, target));
+        });
         let mut manager = PassManager::new(&context, true);
         add(&mut manager);
         manager.run(&mut module)?;
