@@ -201,7 +201,8 @@ fn check_fp8(size @ [m, n, k]: [i64; 3], elements: [Element; 2], orders: [Order;
 }
 
 fn fp8_in_both_modes() {
-    check_fp8([130, 260, 203], [F8E4M3; 2], [Rows, Columns], WIDE_TILES);
+    let tiles = if TARGET.limits().moves_registers { WIDE_TILES } else { &[] };
+    check_fp8([130, 260, 203], [F8E4M3; 2], [Rows, Columns], tiles);
     check_fp8([70, 72, 203], [F8E4M3, F8E5M2], [Rows, Columns], &[("fast_accumulation", 1)]);
     check_fp8([9, 70, 35], [F8E5M2, F8E4M3], [Columns, TightRows], &[]);
 }

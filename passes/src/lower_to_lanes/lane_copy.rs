@@ -64,7 +64,8 @@ impl<'m> Lowering<'_, 'm> {
                     }
                 };
                 // A copy that faults writes nothing.
-                let is_placed = if side == Side::Edge { self.allows(&source.addressing.indexer, true) } else { 1.into() };
+                let is_placed =
+                    if side == Side::Edge { self.allows(&source.addressing.indexer, true) } else { 1.into() };
                 none(|| self.when(is_placed, start_all))
             })
         };
