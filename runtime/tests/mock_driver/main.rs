@@ -230,7 +230,9 @@ fn clusters_and_early_launch_reach_the_driver() {
         let (plain, gpu) = (load(&variant(1)).unwrap(), Gpu::open(0).unwrap());
         let clustered = gpu.load(&kernel, &variant(1)).unwrap();
         assert_eq!(launch_as(&kernel, clustered, 8, &mut 0), Ok(1408));
-        let older = gpu.load(&kernel, &Variant { target: "sm_80".into(), ..variant(1) }).unwrap();
+        let mut older = variant(1);
+        older.target = "sm_80".into();
+        let older = gpu.load(&kernel, &older).unwrap();
         assert_eq!(launch_as(&kernel, older, 8, &mut 0), Ok(408));
         assert_says(launch_as(&kernel, clustered, 6, &mut 0), "no multiple of the kernel's cluster [4, 1, 1]");
         assert_eq!(

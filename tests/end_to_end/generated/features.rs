@@ -30,8 +30,8 @@ const IN_TEXT: [(&str, &[&str]); 23] = [
 ];
 
 const IN_PTX: [(&str, &[&str]); 4] = [
-    ("PTX: copy engine", &[".bulk.tensor"]),
-    ("PTX: tensor cores", &["wgmma.mma_async"]),
+    ("PTX: copy engine or cp.async", &[".bulk.tensor", "cp.async.c"]),
+    ("PTX: tensor cores", &["wgmma.mma_async", "mma.sync"]),
     ("PTX: shuffle", &["shfl.sync"]),
     ("PTX: ldmatrix or stmatrix", &["ldmatrix", "stmatrix"]),
 ];
