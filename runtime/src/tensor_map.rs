@@ -17,7 +17,14 @@ use crate::driver::call;
 /// A recipe, with the last map that it gave.
 pub struct Encoder {
     recipe: TensorMapRecipe,
-    last: Mutex<Option<(TensorMap, CUtensorMap)>>,
+    last: Mutex<Option<Encoded>>,
+}
+
+struct Encoded {
+    /// The last call's, which decide the map: a call that repeats them evaluates no formula.
+    words: Vec<u64>,
+    map: TensorMap,
+    opaque: CUtensorMap,
 }
 
 impl Encoder {
@@ -25,14 +32,21 @@ impl Encoder {
         Self { recipe: recipe.clone(), last: Mutex::new(None) }
     }
 
-    /// The GPU's context must be current. The map of an empty tensor points at `spare`.
+    /// The GPU's context must be current. The map of an empty tensor points at `spare`, which never changes.
     pub fn encode(&self, call: &Call<'_>, spare: u64) -> Result<CUtensorMap, Error> {
-        let map = self.recipe.evaluate(call, spare).map_err(|error| Error::Arguments(Box::new(error)))?;
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        match *last {
-            Some((known, encoded)) if known == map => Ok(encoded),
-            _ => Ok(last.insert((map, self.ask_driver(&map)?)).1),
+        if let Some(last) = last.as_ref().filter(|last| last.words == call.words()) {
+            return Ok(last.opaque);
         }
+        let map = self.recipe.evaluate(call, spare).map_err(|error| Error::Arguments(Box::new(error)))?;
+        let opaque = match &*last {
+            Some(last) if last.map == map => last.opaque,
+            _ => self.ask_driver(&map)?,
+        };
+        let mut words = last.take().map(|last| last.words).unwrap_or_default();
+        call.words().clone_into(&mut words);
+        *last = Some(Encoded { words, map, opaque });
+        Ok(opaque)
     }
 
     fn ask_driver(&self, map: &TensorMap) -> Result<CUtensorMap, Error> {
