@@ -1,5 +1,5 @@
 from os import PathLike
-from typing import Protocol, SupportsIndex, TypeAlias, final, type_check_only
+from typing import Literal, Protocol, SupportsIndex, TypeAlias, final, type_check_only
 
 from mgpu._errors import Diagnostic
 
@@ -8,6 +8,9 @@ class _HasCudaStream(Protocol):
     def __cuda_stream__(self) -> tuple[int, int]: ...
 
 _Stream: TypeAlias = int | _HasCudaStream
+_Grid: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | list[int]
+# A name, a kind, and whether it may be left out.
+_Parameter: TypeAlias = tuple[str, Literal["input", "output", "bool", "int", "float", "str"], bool]
 
 __version__: str
 
@@ -18,12 +21,12 @@ class Kernel:
     @property
     def name(self) -> str: ...
     @property
+    def _parameters(self) -> list[_Parameter]: ...
+    @property
     def variants(self) -> int:
         """How many variants have been compiled, or how many its artefact holds."""
 
-    def __call__(
-        self, *args: object, grid: SupportsIndex | tuple[SupportsIndex, ...] | list[int], stream: _Stream | None = None
-    ) -> None:
+    def __call__(self, *args: object, grid: _Grid, stream: _Stream | None = None) -> None:
         """Enqueues the kernel on the arrays' GPU and does not wait. On host arrays, runs it in the simulator."""
 
     def ptx(self, *args: object) -> str:
@@ -73,6 +76,8 @@ def check() -> None:
 
 @type_check_only
 class _Entry(Protocol):
+    @property
+    def _parameters(self) -> list[_Parameter]: ...
     def __call__(self, *arrays: object, stream: _Stream | None = None, **options: float | str | None) -> None: ...
 
 def library() -> list[tuple[str, _Entry]]: ...

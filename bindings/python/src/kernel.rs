@@ -9,6 +9,13 @@ use crate::call::{self, Few, Site};
 use crate::error::{self, ArgumentError, Raise};
 use crate::producer::Producer;
 
+/// For `mgpu.torch`: a parameter's name, its kind, and whether it may be left out.
+pub type Parameter = (String, &'static str, bool);
+
+pub fn array_kind(written: bool) -> &'static str {
+    if written { "output" } else { "input" }
+}
+
 /// A kernel, with the variants of it that have been compiled.
 #[pyclass(frozen, module = "mgpu")]
 pub struct Kernel(pub mgpu::Kernel);
@@ -50,6 +57,18 @@ impl Kernel {
     #[pyo3(signature = (*args))]
     fn remarks<'py>(&self, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyTuple>> {
         error::diagnostics(args.py(), self.specialize(args)?.remarks())
+    }
+
+    #[getter]
+    fn _parameters(&self) -> Vec<Parameter> {
+        let kind = |param: &Param| match param {
+            Param::Array(array) => array_kind(array.written),
+            Param::Scalar(Element::I1) => "bool",
+            Param::Scalar(element) if element.is_float() => "float",
+            Param::Scalar(_) => "int",
+        };
+        let params = self.0.signature().params.iter().enumerate();
+        params.map(|(position, param)| (format!("arg{position}"), kind(param), false)).collect()
     }
 
     fn __repr__(&self) -> String {

@@ -1,12 +1,13 @@
 //! The entries of the kernel library, each as a callable object.
 
-use mgpu_kernels::{ENTRIES, Setting};
+use mgpu_kernels::{Domain, ENTRIES, Setting};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyString, PyTuple};
 
 use crate::array::{Array, Refusal};
 use crate::call::{self, Few};
 use crate::error::{self, ArgumentError};
+use crate::kernel::{Parameter, array_kind};
 
 /// The entries that move their first array's bits to their last, where the two have one type.
 const MOVERS: [&str; 3] = ["copy", "transpose", "paged_gather"];
@@ -60,6 +61,17 @@ impl Entry {
     fn __doc__(&self) -> String {
         let options = self.0.options().map(|spec| format!("\n{}: {} ({})", spec.name, spec.summary, spec.domain));
         format!("{}\n\n{}\n{}", self.signature(), self.0.summary(), options.collect::<String>())
+    }
+
+    #[getter]
+    fn _parameters(&self) -> Vec<Parameter> {
+        let kind = |domain| match domain {
+            Domain::Integers(..) => "int",
+            Domain::Names(_) => "str",
+            _ => "float",
+        };
+        let arrays = self.0.arrays().iter().map(|spec| (spec.name.into(), array_kind(spec.written), spec.optional));
+        arrays.chain(self.0.options().map(|spec| (spec.name.into(), kind(spec.domain), true))).collect()
     }
 
     fn __repr__(&self) -> String {

@@ -1,13 +1,15 @@
 """Compiling, saving and loading."""
 
 import pickle
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
 import mgpu
 import numpy as np
 import pytest
-from programs import TILE, blocks, shift_source, vector_source
+from programs import TILE, blocks, shift, shift_source, vector_source
 
 
 def floats(length: int) -> np.ndarray:
@@ -101,3 +103,28 @@ def test_threads_share_a_kernel() -> None:
         thread.join()
     np.testing.assert_array_equal(outputs, [x + by for by in range(4)])
     assert kernel.variants == 1
+
+
+def test_parameters_say_what_is_written() -> None:
+    assert shift()._parameters == [("arg0", "input", False), ("arg1", "output", False), ("arg2", "float", False)]
+    assert {("bias", "input", True), ("activation", "str", True)} < set(mgpu.kernels.matmul._parameters)
+
+
+def test_importing_mgpu_does_not_import_torch() -> None:
+    subprocess.run([sys.executable, "-c", "import sys, mgpu; assert 'torch' not in sys.modules"], check=True)
+
+
+def test_the_cache_gives_warnings_and_remarks_again(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.delenv("MGPU_CACHE")
+    monkeypatch.setenv("MGPU_CACHE_DIR", str(tmp_path))
+    scaled = "%id = gpu.block_id x  %tile = arith.constant 256 : index  %block = arith.muli %id, %tile : index"
+    source = shift_source("f32").replace("%block = gpu.block_id x", scaled)
+    x, said = np.zeros(8, np.float32), []
+    for _ in "miss", "hit":
+        with pytest.warns(mgpu.CompileWarning) as warned:
+            kernel = mgpu.compile(source).kernel
+        remarks = kernel.remarks(x, x, 1)
+        files = {path.name: path.stat().st_ino for path in tmp_path.iterdir()}
+        said.append(([str(warning.message) for warning in warned], remarks, kernel.ptx(x, x, 1), files))
+    assert all(said[0])
+    assert said[0] == said[1]

@@ -1,0 +1,69 @@
+"""Kernels as PyTorch's custom ops, which `torch.compile` can trace. `import mgpu` does not import this module."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, overload
+
+import torch  # type: ignore[import-not-found, unused-ignore]
+
+from mgpu._errors import ArgumentError
+from mgpu._native import Kernel
+
+if TYPE_CHECKING:
+    from mgpu._native import _Entry, _Grid
+
+__all__ = ["custom_op"]
+
+_ARRAYS = ("input", "output")
+# A symbolic integer lets one graph serve all values, such as the sizes of dynamic shapes.
+_TYPES = {"input": "Tensor", "int": "SymInt", "float": "float", "bool": "bool", "str": "str"}
+
+
+@overload
+def custom_op(name: str, kernel: Kernel, *, grid: "_Grid | Callable[..., _Grid]") -> Callable[..., None]: ...
+@overload
+def custom_op(name: str, kernel: "_Entry") -> Callable[..., None]: ...
+def custom_op(
+    name: str, kernel: "Kernel | _Entry", *, grid: "_Grid | Callable[..., _Grid] | None" = None
+) -> Callable[..., None]:
+    """Registers a kernel, or an entry of the library, as the op `name`, which has the form `namespace::op`.
+
+    The op takes the arguments of the kernel, or the arrays and options of the entry, and returns nothing. A kernel
+    needs a `grid`: a fixed one, or a function of the op's arguments, which is called for each launch.
+    """
+    launch = _launcher(kernel, grid)
+    written = [parameter for parameter, kind, _ in kernel._parameters if kind == "output"]
+    if not written:
+        raise ArgumentError(f"{kernel!r} writes no array, so torch.compile would drop every call of it")
+    op = torch.library.custom_op(name, launch, mutates_args=written, schema=_schema(kernel))
+    op.register_fake(lambda *args, **options: None)
+    # PyTorch mishandles a mutated argument that has a default, so arrays that are left out are passed as None.
+    absent = tuple(None for _, kind, _ in kernel._parameters if kind in _ARRAYS)
+
+    def call(*args: object, **options: object) -> None:
+        op(*args, *absent[len(args) :], **options)
+
+    return call
+
+
+def _launcher(kernel: "Kernel | _Entry", grid: "_Grid | Callable[..., _Grid] | None") -> Callable[..., None]:
+    if isinstance(kernel, Kernel):
+        if grid is None:
+            raise ArgumentError(f"{kernel!r} needs a `grid`: a fixed one, or a function of its arguments")
+        return lambda *args: kernel(*args, grid=grid(*args) if callable(grid) else grid)
+    if not hasattr(kernel, "_parameters"):
+        raise ArgumentError(f"{kernel!r} is neither an `mgpu.Kernel` nor an entry of `mgpu.kernels`")
+    if grid is not None:
+        raise ArgumentError(f"{kernel!r} chooses its own grid: leave `grid` out")
+    return lambda *arrays, **options: kernel(*(array for array in arrays if array is not None), **options)
+
+
+def _schema(kernel: "Kernel | _Entry") -> str:
+    positional: list[str] = []
+    options: list[str] = []
+    for position, (name, kind, optional) in enumerate(kernel._parameters):
+        spelt = f"Tensor(a{position}!)" if kind == "output" else _TYPES[kind]
+        if optional and kind not in _ARRAYS:
+            options.append(f"{spelt}? {name}=None")
+        else:
+            positional.append(f"{spelt}{'?' if optional else ''} {name}")
+    return f"({', '.join([*positional, '*', *options] if options else positional)}) -> ()"
