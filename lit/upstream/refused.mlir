@@ -64,7 +64,7 @@ func.func private @misspelt(%x: memref<8xf32>, %n: index, %a: f32) {
 // -----
 
 func.func private @open_buffer(%n: index) {
-  // expected-error @+1 {{`memref.alloc` needs a static shape and no layout}}
+  // expected-error @+1 {{`memref.alloc` needs no layout, and a constant bound on each extent}}
   %b = memref.alloc(%n) : memref<?xf32>
   return
 }

@@ -23,7 +23,7 @@ func.func @leading(%x: memref<?xf32>, %y: memref<?xf32>, %n: index) attributes {
 // The product of the broadcasts would take 4096 registers in each lane.
 // CHECK-LABEL: @product
 // CHECK-NOT: 128x128x32
-// CHECK: vector.contract {{.*}} : vector<128x32xf32>, vector<32x128xf32> into vector<128x128xf32>
+// CHECK: vector.contract {{.*}} : vector<128x32xf16>, vector<32x128xf16> into vector<128x128xf32>
 // CHECK-NOT: 128x128x32
 func.func @product(%a: memref<128x32xf16>, %b: memref<32x128xf16>, %c: memref<128x128xf32>) attributes {mgpu.semantics = "warpgroup"} {
   %c0 = arith.constant 0 : index

@@ -101,6 +101,16 @@ impl<'m> Product<'m> {
         (0..self.rank).filter(|d| !self.sum_dims.contains(d)).collect()
     }
 
+    /// Whether a contraction widens both factors just as their extensions do. That of fp8 asks for more precision.
+    fn widens_itself(&self) -> bool {
+        let from = self.factors[0].value.element();
+        let cast = if from.is_float() { "arith.extf" } else { "arith.extsi" };
+        let alike = |factor: &Factor<'m>| {
+            factor.value.element() == from && factor.extension == Some((cast, self.sum.element()))
+        };
+        matches!(from, Element::F16 | Element::BF16 | Element::I8) && self.factors.iter().all(alike)
+    }
+
     /// Whether both factors have each reduced iterator, and at least one of them each other.
     fn is_contraction(&self) -> bool {
         let holders = |d: &usize| self.factors.iter().filter(|factor| factor.dims().contains(d)).count();
@@ -139,7 +149,7 @@ impl<'m> Importer<'_, 'm> {
         let factors = product.factors.each_ref().map(|factor| {
             let value = self.reshaped("vector.shape_cast", factor.value, &factor.shape());
             let value = masked(value, &factor.dims(), &reduced, self.zero(value.ty()));
-            factor.extension.map_or(value, |(cast, to)| e.cast(cast, value, to))
+            factor.extension.filter(|_| !product.widens_itself()).map_or(value, |(cast, to)| e.cast(cast, value, to))
         });
         let [a, b] = product.factors.each_ref().map(Factor::dims);
         let maps = [&a, &b, &product.sum_dims].map(|dims| cx.projection(product.rank, dims));

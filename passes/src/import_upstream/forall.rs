@@ -40,7 +40,9 @@ impl<'m> Importer<'_, 'm> {
         let ranges: Vec<_> = (0..lows.len()).map(|d| [lows[d], highs[d], steps[d]]).collect();
         let is_nested = op.ancestors().any(|outer| Some(outer) == self.grid_loop);
         let is_mapped = op.attribute("mapping").and_then(Attribute::as_array).is_some_and(|list| !list.is_empty());
-        let places = places(op)?.or_else(|| (!is_mapped && !is_nested).then(|| (0..ranges.len()).rev().collect()));
+        // In a kernel that tells its blocks apart, each has a loop of its own.
+        let is_shared = !is_mapped && !is_nested && !self.knows_its_block;
+        let places = places(op)?.or_else(|| is_shared.then(|| (0..ranges.len()).rev().collect()));
         self.check_executors(op, places.is_some())?;
         let Some(places) = places else {
             self.nest(&ranges, &[], &|counters, _| self.take_body(op, counters));

@@ -14,6 +14,8 @@ mod transfer;
 mod views;
 mod window;
 
+use std::cell::LazyCell;
+
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Element, Emitter, Function, Semantics,
     ir::{Attribute, Editor, Op, Pass, Value},
@@ -65,14 +67,18 @@ fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
     let is_husk = |op: &Op<'_>| op.name() == "builtin.module" && op.descendants().is_empty();
     let scheduled = editor.root().body().ops().into_iter().filter(|op| op.has("transform.with_named_sequence"));
     scheduled.filter(is_husk).for_each(|op| editor.erase(op));
+    let asks_block = |ops: &[Op<'_>]| ops.iter().any(|op| op.name() == "gpu.block_id");
+    let helpers_ask_block = LazyCell::new(|| {
+        Function::all(editor).into_iter().any(|function| !function.is_kernel() && asks_block(&function.0.descendants()))
+    });
     let mut changed = false;
     for function in Function::all(editor) {
         let ops = function.0.descendants();
         if let Some(&first) = ops.iter().find(|&&op| rewrite_of(op).is_some()) {
             checks::check(&ops)?;
             let (honest, links, leading) = Default::default();
-            Importer { editor, function, e: Emitter::before(first), honest, links, leading, grid_loop: None }
-                .run(&ops)?;
+            let (e, knows_its_block) = (Emitter::before(first), asks_block(&ops) || *helpers_ask_block);
+            Importer { editor, function, e, honest, links, leading, knows_its_block, grid_loop: None }.run(&ops)?;
             changed = true;
         }
     }
@@ -89,6 +95,8 @@ struct Importer<'e, 'm> {
     links: FxHashMap<Value<'m>, views::Link<'m>>,
     /// For a mask that enables the first elements of each dimension, their numbers.
     leading: FxHashMap<Value<'m>, Vec<Value<'m>>>,
+    /// Whether the function as it is written, or any helper, has a `gpu.block_id`.
+    knows_its_block: bool,
     /// The loop that shares an `scf.forall` out among the blocks.
     grid_loop: Option<Op<'m>>,
 }

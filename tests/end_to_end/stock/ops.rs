@@ -13,6 +13,7 @@ tests![
     masked_reductions_and_contractions,
     copies_through_a_buffer,
     casts_check_their_extents,
+    unmapped_loops_cover_all,
 ];
 
 /// A kernel of `%x`, `%y` and `%n`, with the constants `%c0` to `%c3` and `%pad`, which is -1.
@@ -166,4 +167,17 @@ fn casts_check_their_extents() {
     let kernel = kernel("?xi32, strided<[?], offset: ?>", "4xi32", body);
     assert_eq!(result(&kernel, &[4], &[4], 0), [0, 1, 2, 3]);
     assert_faults(&kernel, &[3], &[4], 0);
+}
+
+fn unmapped_loops_cover_all() {
+    let increment = "%v = memref.load %y[%row, %i] : !y
+        %more = arith.subi %v, %pad : i32
+        memref.store %more, %y[%row, %i] : !y";
+    let over_blocks = format!("scf.forall (%row, %i) = (0, 1) to (2, %n) step (1, %c2) {{ {increment} }}");
+    let in_each_block = format!("%row = gpu.block_id x\n scf.forall (%i) = (1) to (%n) step (2) {{ {increment} }}");
+    for body in [over_blocks, in_each_block] {
+        let y = array(&[2, 6], |_| 0i32);
+        run(&kernel("1xi32", "2x6xi32", &body), &[2], args![&counting(&[1]), &y, Scalar::index(5)]);
+        assert_eq!(values::<i32>(&y), [0, 1, 0, 1, 0, 0].repeat(2));
+    }
 }

@@ -11,7 +11,17 @@ use mgpu::{Facts, Kernel};
 
 use crate::harness::{array, compile, fault, noise, ok, run, values};
 
-tests![element_wise, a_short_array_is_a_fault, transposes, reductions, matmuls, matmuls_of_tensors];
+tests![
+    element_wise,
+    a_short_array_is_a_fault,
+    transposes,
+    reductions,
+    matmuls,
+    matmuls_of_tensors,
+    fused_with_a_temporary
+];
+
+const SCHEDULE: [&str; 2] = ["--transform-interpreter", "--test-transform-dialect-erase-schedule"];
 
 #[derive(Clone, Copy)]
 struct Recipe {
@@ -69,7 +79,7 @@ module attributes {{transform.with_named_sequence}} {{
 
     fn kernel(self, label: &str, extents: [&str; 3], cleanup: &[&str]) -> Kernel {
         let bufferize = Vec::from_iter(self.bufferize.then_some("--one-shot-bufferize"));
-        let flags = [&["--transform-interpreter", "--test-transform-dialect-erase-schedule"], &bufferize[..], cleanup];
+        let flags = [&SCHEDULE[..], &bufferize[..], cleanup];
         compile(&kept(&format!("{}_{label}.mlir", self.name), || mlir_opt(&self.input(extents), &flags.concat())))
     }
 
@@ -189,4 +199,14 @@ fn matmuls_of_tensors() {
         run(&kernel, &[2, 2], args![&a, &b, &c]);
         assert_eq!(values::<f32>(&c), product(extents).into_iter().map(|sum| sum as f32).collect::<Vec<_>>());
     }
+}
+
+fn fused_with_a_temporary() {
+    let flags = [&SCHEDULE[..], &["--canonicalize", "--lower-vector-mask", "--one-shot-bufferize"]].concat();
+    let kernel = compile(&kept("fused.mlir", || mlir_opt(include_str!("linalg/fused.mlir"), &flags)));
+    let extents @ [m, n, k] = [20, 19, 13];
+    let (a, b, c) = (array(&[m, k], float), array(&[k, n], |i| float(i + 1)), array(&[m, n], |_| f32::NAN));
+    run(&kernel, &[3], args![&a, &b, &c]);
+    let expected = (0..).zip(product(extents)).map(|(i, sum)| (sum - i32::from(small(i + 2))).max(0) as f32);
+    assert_eq!(values::<f32>(&c), expected.collect::<Vec<_>>());
 }
