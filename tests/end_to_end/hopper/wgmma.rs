@@ -227,5 +227,7 @@ fn without_wgmma() {
     assert!(multiply_on(Target::Sm80, [F16; 2], [128, 24, 48], [Registers, Rows(None)]));
     assert!(multiply_on(Target::Sm80, [BF16; 2], [128, 32, 32], [Columns(Some(64)), Columns(Some(16))]));
     assert!(multiply_on(Target::Sm80, [F32; 2], [64, 16, 64], [Rows(Some(128)), Columns(Some(32))]));
-    assert!(multiply_on(Target::Sm89, [F8E4M3, F8E5M2], [64, 24, 64], [Rows(None), Columns(None)]));
+    for target in [Target::Sm80, Target::Sm89] {
+        assert!(multiply_on(target, [F8E4M3, F8E5M2], [64, 24, 64], [Rows(None), Columns(None)]));
+    }
 }

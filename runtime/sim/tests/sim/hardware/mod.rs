@@ -16,7 +16,11 @@ use probe::{Probe, Tolerance};
 const RECORD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sim/hardware/h100.txt");
 
 fn probes() -> impl Iterator<Item = Probe> {
-    arithmetic::probes().chain(warps::probes()).chain(copies::probes()).chain(products::probes())
+    arithmetic::probes()
+        .chain(warps::probes())
+        .chain(copies::probes())
+        .chain(products::probes())
+        .chain(products::warp_probes())
 }
 
 /// Each element of an output.

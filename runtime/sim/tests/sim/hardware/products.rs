@@ -1,4 +1,4 @@
-//! Probes of `wgmma`. Operands fill all of shared memory, so a probe needs no knowledge of where a descriptor leads.
+//! Probes of `wgmma` and `mma`. Operands fill all of shared memory, so a probe needs no knowledge of where a descriptor leads.
 
 use super::numbers::{Kind, Random};
 use super::probe::{Probe, Tolerance, expand};
@@ -82,6 +82,72 @@ pub fn probes() -> impl Iterator<Item = Probe> {
     probes.into_iter()
 }
 
+pub fn warp_probes() -> impl Iterator<Item = Probe> {
+    let all = [
+        "{8,16} {f32.f16.f16.f32,f16.f16.f16.f16,f32.bf16.bf16.f32}",
+        "8 f32.tf32.tf32.f32",
+        "32 f32.{e4m3,e5m2}.{e4m3,e5m2}.f32",
+        "{16,32} {,satfinite.}s32.{s8,u8}.{s8,u8}.s32",
+    ];
+    let forms = all.into_iter().flat_map(expand);
+    forms.flat_map(|form| [Data::Integers, Data::Extremes].map(|data| warp_probe(&form, data)))
+}
+
+/// Each thread finds C, A and B in 16 bytes each, and D replaces C. `form` is K and the types.
+fn warp_probe(form: &str, data: Data) -> Probe {
+    let (depth, types) = form.split_once(' ').unwrap();
+    let (opcode, depth) = (format!("m16n8k{depth}.row.col.{types}"), depth.parse::<usize>().unwrap());
+    let name = format!("mma {opcode} of {data:?}");
+    let kinds: Vec<_> = types.split('.').filter_map(Kind::named).collect();
+    let buffer = data.fill(&kinds, [FRAGMENTS; 3], &mut Random::for_probe(&name));
+    let list = |first: usize, count: usize| {
+        format!("{{{}}}", (first..first + count).map(|n| format!("%r{n}")).collect::<Vec<_>>().join(", "))
+    };
+    let load = |role: usize| format!("ld.global.v4.b32 {}, [%d0+{}];", list(4 * role, 4), role * FRAGMENTS);
+    let (sums, bytes) = (kinds[0].bytes(), depth * kinds[1].bytes());
+    let operands = [list(12, sums), list(4, bytes / 8), list(8, bytes / 16), list(0, sums)].join(", ");
+    let body = format!(
+        "mad.wide.u32 %d0, %t, 16, %g; {} mma.sync.aligned.{opcode} {operands}; st.global.v{sums}.b32 [%d0], {};",
+        [0, 1, 2].map(load).concat(),
+        list(12, sums)
+    );
+    Probe::new(name, body, buffer, FRAGMENTS)
+}
+
+impl Data {
+    /// An element of the sum, A or B, as `role` is 0, 1 or 2.
+    fn element(self, role: usize, kind: Kind, random: &mut Random) -> u64 {
+        let (sign, small) = (random.below(2) * kind.sign(), kind.integer(random.below(7) as i64 - 3));
+        match (self, kind.fraction_and_bias()) {
+            (Data::Extremes, None) if role == 0 => kind.sign().wrapping_add(random.below(1 << 17)) - (1 << 16),
+            (Data::Extremes, None) => random.bits(),
+            (Data::Extremes, Some((fraction, bias))) if random.below(100) == 0 => match kind.bits - fraction {
+                // e4m3 has no infinity, and one NaN.
+                5 => sign | 0x7f,
+                _ => sign | (2 * bias + 1) << fraction | random.pick(&[0, 0, 1, 1 << (fraction - 1)]),
+            },
+            (Data::Subnormals, _) if role == 0 => 0,
+            (Data::Subnormals, Some((fraction, _))) if role == 1 => sign | random.below(4) << (fraction - 2),
+            (Data::Fractions, Some((fraction, bias))) => {
+                sign | (bias - 1 - random.below(4)) << fraction | random.below(1 << fraction)
+            }
+            _ => small,
+        }
+    }
+
+    /// So many bytes of the sum, of A and of B.
+    fn fill(self, kinds: &[Kind], sizes: [usize; 3], random: &mut Random) -> Vec<u8> {
+        let mut buffer = Vec::new();
+        for (role, bytes) in sizes.into_iter().enumerate() {
+            let size = kinds[role].bytes();
+            for _ in 0..bytes / size {
+                buffer.extend(&self.element(role, kinds[role], random).to_le_bytes()[..size]);
+            }
+        }
+        buffer
+    }
+}
+
 impl Product<'_> {
     fn name(self) -> String {
         let Self { types, columns, swizzle, start, transposed, a_in_registers, accumulates, signs, data } = self;
@@ -104,38 +170,12 @@ impl Product<'_> {
         (self.start.0 / 16) | (leading / 16) << 16 | (1024 / 16) << 32 | self.start.1 << 49 | mode << 62
     }
 
-    /// An element of the sum, A or B, as `role` is 0, 1 or 2.
-    fn element(self, role: usize, kind: Kind, random: &mut Random) -> u64 {
-        let (sign, small) = (random.below(2) * kind.sign(), kind.integer(random.below(7) as i64 - 3));
-        match (self.data, kind.fraction_and_bias()) {
-            (Data::Extremes, None) if role == 0 => kind.sign().wrapping_add(random.below(1 << 17)) - (1 << 16),
-            (Data::Extremes, None) => random.bits(),
-            (Data::Extremes, Some((fraction, bias))) if random.below(100) == 0 => match kind.bits - fraction {
-                // e4m3 has no infinity, and one NaN.
-                5 => sign | 0x7f,
-                _ => sign | (2 * bias + 1) << fraction | random.pick(&[0, 0, 1, 1 << (fraction - 1)]),
-            },
-            (Data::Subnormals, _) if role == 0 => 0,
-            (Data::Subnormals, Some((fraction, _))) if role == 1 => sign | random.below(4) << (fraction - 2),
-            (Data::Fractions, Some((fraction, bias))) => {
-                sign | (bias - 1 - random.below(4)) << fraction | random.below(1 << fraction)
-            }
-            _ => small,
-        }
-    }
-
     fn probe(self) -> Probe {
         let (name, types) = (self.name(), self.types);
         let kinds: Vec<_> = types.split('.').filter_map(Kind::named).collect();
         let (count, depth) = (self.columns * kinds[0].bytes() / 8, 32 / kinds[1].bytes());
         let (observed, mut random) = (512 * count, Random::for_probe(&name));
-        let mut buffer = Vec::new();
-        for (role, bytes) in [(0, observed), (1, FRAGMENTS + B_START), (2, IMAGE - B_START)] {
-            let size = kinds[role].bytes();
-            for _ in 0..bytes / size {
-                buffer.extend(&self.element(role, kinds[role], &mut random).to_le_bytes()[..size]);
-            }
-        }
+        let buffer = self.data.fill(&kinds, [observed, FRAGMENTS + B_START, IMAGE - B_START], &mut random);
 
         let fragment = "{%r0, %r1, %r2, %r3}";
         let each_sum =
