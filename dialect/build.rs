@@ -1,0 +1,5 @@
+//! Waits for `mgpu-llvm`, which says why.
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+}
