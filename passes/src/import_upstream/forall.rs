@@ -38,7 +38,7 @@ impl<'m> Importer<'_, 'm> {
             return Err(op.error(format!("the step of `scf.forall` must be positive, found {step}")));
         }
         let ranges: Vec<_> = (0..lows.len()).map(|d| [lows[d], highs[d], steps[d]]).collect();
-        let is_nested = op.ancestors().any(|outer| Some(outer) == self.grid_loop);
+        let is_nested = self.inner_foralls.contains(&op);
         let is_mapped = op.attribute("mapping").and_then(Attribute::as_array).is_some_and(|list| !list.is_empty());
         // In a kernel that tells its blocks apart, each has a loop of its own.
         let is_shared = !is_mapped && !is_nested && !self.knows_its_block;

@@ -78,7 +78,11 @@ fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
             checks::check(&ops)?;
             let (honest, links, leading) = Default::default();
             let (e, knows_its_block) = (Emitter::before(first), asks_block(&ops) || *helpers_ask_block);
-            Importer { editor, function, e, honest, links, leading, knows_its_block, grid_loop: None }.run(&ops)?;
+            let is_forall = |op: Op<'_>| op.name() == "scf.forall";
+            let inner_foralls =
+                ops.iter().copied().filter(|&op| is_forall(op) && op.ancestors().any(is_forall)).collect();
+            Importer { editor, function, e, honest, links, leading, knows_its_block, inner_foralls, grid_loop: None }
+                .run(&ops)?;
             changed = true;
         }
     }
@@ -97,6 +101,8 @@ struct Importer<'e, 'm> {
     leading: FxHashMap<Value<'m>, Vec<Value<'m>>>,
     /// Whether the function as it is written, or any helper, has a `gpu.block_id`.
     knows_its_block: bool,
+    /// Each `scf.forall` that is written within another.
+    inner_foralls: FxHashSet<Op<'m>>,
     /// The loop that shares an `scf.forall` out among the blocks.
     grid_loop: Option<Op<'m>>,
 }

@@ -21,7 +21,8 @@ impl<'m> Importer<'_, 'm> {
         }
         let starts = operands.by_ref().take(ref_type(source).rank()).collect();
         let padding = if writes { None } else { operands.next() };
-        let mask = operands.next().or(outer);
+        let masks: Vec<_> = operands.chain(outer).collect();
+        let mask = (!masks.is_empty()).then(|| self.all(masks));
 
         let (shape, in_bounds) = (vector.shape(), integers(op, "in_bounds"));
         let map = op.attribute("permutation_map").and_then(Attribute::as_affine_map).unwrap_or_default();
@@ -44,7 +45,7 @@ impl<'m> Importer<'_, 'm> {
         let is_poison = padding.defining_op().is_some_and(|maker| maker.name() == "ub.poison");
         let padding = if is_poison { self.zero(padding.ty()) } else { padding };
         let mut value = self.spread(self.read(&window, &self.classify(mask), padding), &positions, &shape);
-        if let Some((mask, passthru)) = mask.zip(passthru) {
+        if let Some((mask, passthru)) = outer.zip(passthru) {
             let mask = if positions.is_empty() { self.e.unpack(mask)[0] } else { mask };
             value = self.e.select(self.spread(mask, &positions, &shape), value, passthru);
         }

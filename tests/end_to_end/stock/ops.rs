@@ -10,10 +10,12 @@ tests![
     reshapes_at_run_time,
     transfers_pad_permute_and_broadcast,
     any_mask_touches_only_what_it_enables,
+    a_transfer_heeds_both_of_its_masks,
     masked_reductions_and_contractions,
     copies_through_a_buffer,
     casts_check_their_extents,
     unmapped_loops_cover_all,
+    an_unmapped_loop_within_threads_is_plain,
 ];
 
 /// A kernel of `%x`, `%y` and `%n`, with the constants `%c0` to `%c3` and `%pad`, which is -1.
@@ -120,6 +122,17 @@ fn any_mask_touches_only_what_it_enables() {
     assert_faults(&kernel, &[2, 3], &[5, 3], 1);
 }
 
+fn a_transfer_heeds_both_of_its_masks() {
+    let body = "%outer = vector.create_mask %n : vector<4xi1>
+        %own = arith.constant dense<[true, false, true, true]> : vector<4xi1>
+        %other = arith.constant dense<77> : vector<4xi32>
+        %v = vector.mask %outer, %other { vector.transfer_read %x[%c0], %pad, %own : !x, vector<4xi32> }
+          : vector<4xi1> -> vector<4xi32>
+        vector.transfer_write %v, %y[%c0, %c0] : vector<4xi32>, !y
+        vector.mask %outer { vector.transfer_write %v, %y[%c1, %c0], %own : vector<4xi32>, !y } : vector<4xi1>";
+    assert_eq!(result(&kernel("4xi32", "2x4xi32", body), &[4], &[2, 4], 3), [0, -1, 2, 77, 0, -9, 2, -9]);
+}
+
 fn masked_reductions_and_contractions() {
     let contract = |mask| {
         format!(
@@ -180,4 +193,14 @@ fn unmapped_loops_cover_all() {
         run(&kernel("1xi32", "2x6xi32", &body), &[2], args![&counting(&[1]), &y, Scalar::index(5)]);
         assert_eq!(values::<i32>(&y), [0, 1, 0, 1, 0, 0].repeat(2));
     }
+}
+
+fn an_unmapped_loop_within_threads_is_plain() {
+    let body = "scf.forall (%i) in (2) {
+          scf.forall (%j) in (%n) {
+            %v = memref.load %x[%j, %i] : !x
+            memref.store %v, %y[%i, %j] : !y
+          }
+        } {mapping = [#gpu.thread<x>]}";
+    assert_eq!(result(&kernel("3x2xi32", "2x3xi32", body), &[3, 2], &[2, 3], 3), [0, 2, 4, 1, 3, 5]);
 }
