@@ -60,7 +60,7 @@ fn finds(kind: FindingKind, text: &str, blocks: u64) {
     let kernel = compile(text);
     for seed in 0..3 {
         let args = args![&zeros(Element::I32, &[128])];
-        let options = SimOptions { seed, step_budget: 1 << 20, ..SimOptions::default() };
+        let options = SimOptions::default().with_seed(seed).with_step_budget(1 << 20);
         let ended = ok(kernel.prepare(Device::Sim, args)).with_sim_options(options).run(ok(Grid::new(&[blocks])));
         let Err(Error::Finding(finding)) = ended else { panic!("expected a finding, found {ended:?} in {text}") };
         assert_eq!(finding.kind, kind, "{finding}");

@@ -49,7 +49,7 @@ fn run(ptx: &str) -> Option<()> {
     let mut bytes = vec![0; 1 << 15];
     let mut memory = Memory::new();
     memory.map(ADDRESS, &mut bytes);
-    let options = Options { step_budget: 600, ..Options::default() };
+    let options = Options::default().with_step_budget(600);
     let outcome = program.run(&launch, &mut memory, &options).ok()?;
     drop(outcome.finding.map(|finding| finding.to_string()));
     Some(())

@@ -64,7 +64,7 @@ fn simulate(launch: &Launch, variant: Variant, values: &[Value]) -> Result<(), E
     let artifact = ok(Artifact::new(vec![CompiledKernel::new(signature, vec![variant])]));
     let kernel = ok(ok(Module::load("changed", artifact.to_bytes(), &Options::default())).only_kernel());
     (0..SCHEDULES).try_for_each(|seed| {
-        let options = SimOptions { seed, ..SimOptions::default() };
+        let options = SimOptions::default().with_seed(seed);
         ok(kernel.prepare(Device::Sim, values)).with_sim_options(options).run(launch.grid())
     })
 }

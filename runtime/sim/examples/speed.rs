@@ -50,8 +50,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 ..Launch::default()
             };
             let start = Instant::now();
-            if let Some(finding) = program.run(&launch, &mut memory, &Options { checks, ..Options::default() })?.finding
-            {
+            if let Some(finding) = program.run(&launch, &mut memory, &Options::default().with_checks(checks))?.finding {
                 return Err(finding.to_string().into());
             }
             println!("{entry}, checks {}: {:.2?}", if checks { "on" } else { "off" }, start.elapsed());

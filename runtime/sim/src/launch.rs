@@ -29,6 +29,7 @@ impl Default for Launch<'_> {
 
 /// How to run a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Options {
     /// Whether to look for races, uninitialised reads, misuse of `ld.global.nc` and threads that exit instead of
     /// reaching a collective. The other checks are always on. Without these, a launch uses all cores.
@@ -45,6 +46,32 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self { checks: true, seed: 0, step_budget: 1 << 28, counts: false }
+    }
+}
+
+impl Options {
+    /// Sets [`Self::checks`].
+    #[must_use]
+    pub fn with_checks(self, checks: bool) -> Self {
+        Self { checks, ..self }
+    }
+
+    /// Sets [`Self::seed`].
+    #[must_use]
+    pub fn with_seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Sets [`Self::step_budget`].
+    #[must_use]
+    pub fn with_step_budget(self, step_budget: u64) -> Self {
+        Self { step_budget, ..self }
+    }
+
+    /// Sets [`Self::counts`].
+    #[must_use]
+    pub fn with_counts(self, counts: bool) -> Self {
+        Self { counts, ..self }
     }
 }
 

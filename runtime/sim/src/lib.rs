@@ -29,6 +29,7 @@ mod printf;
 mod program;
 mod real;
 mod registers;
+#[warn(missing_docs)]
 mod report;
 mod space;
 mod syntax;

@@ -23,9 +23,13 @@ pub enum SimError {
 
 /// A position in the kernel's source, from `.loc` and `.file`. Without those, it is a line of the file `<ptx>`.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Location {
+    /// As the source named it.
     pub file: String,
+    /// Counted from 1.
     pub line: u32,
+    /// Counted from 1.
     pub column: u32,
 }
 
@@ -39,9 +43,11 @@ impl fmt::Display for Location {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Site {
+    /// Of the op that the instruction came from.
     pub location: Location,
     /// The line of the PTX, counted from 1.
     pub ptx_line: u32,
+    /// Its position in the grid.
     pub block: [u32; 3],
     /// Counted from the start of the block.
     pub warp: u32,
@@ -86,8 +92,11 @@ pub enum FindingKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Finding {
+    /// The rule that was broken.
     pub kind: FindingKind,
+    /// What happened, without the place.
     pub message: String,
+    /// Who broke it, and where.
     pub site: Site,
     /// The other access of a race, or the other parties to a deadlock.
     pub notes: Vec<(Site, String)>,
@@ -116,7 +125,9 @@ pub struct Outcome {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LineCounts {
+    /// As the source named it.
     pub file: String,
+    /// Counted from 1.
     pub line: u32,
     /// In passes over the banks. Each one beyond the least is a bank conflict.
     pub shared: AccessCost,

@@ -4,7 +4,9 @@ use mgpu_sim::{LineCounts, Options};
 
 use crate::kernel::Kernel;
 
-const COUNTING: Options = Options { checks: false, seed: 0, step_budget: 1 << 20, counts: true };
+fn counting() -> Options {
+    Options::default().with_checks(false).with_step_budget(1 << 20).with_counts(true)
+}
 
 /// Of `access`, which finds `%r0` and `%d0` at `stride` times `index` in shared and in global memory.
 fn cost(index: &str, stride: u32, access: &str) -> LineCounts {
@@ -13,7 +15,7 @@ fn cost(index: &str, stride: u32, access: &str) -> LineCounts {
         .loc 1 9 1
         {access};"
     );
-    let outcome = Kernel::new(32, &body).run(&mut [0; 4096], &COUNTING);
+    let outcome = Kernel::new(32, &body).run(&mut [0; 4096], &counting());
     assert_eq!((outcome.finding, outcome.counts.len()), (None, 1));
     outcome.counts[0].clone()
 }
@@ -77,7 +79,7 @@ fn a_line_sums_its_instructions_warps_and_blocks() {
         .loc 1 4 1\n st.shared.b32 [sh], t;";
     let kernel = Kernel::new(64, body).blocks(50);
     for checks in [false, true] {
-        let counts = kernel.run(&mut [0; 256], &Options { checks, ..COUNTING }).counts;
+        let counts = kernel.run(&mut [0; 256], &counting().with_checks(checks)).counts;
         let rows: Vec<_> = counts.iter().map(|n| (n.line, n.global.requests, n.global.taken, n.shared.taken)).collect();
         assert_eq!(rows, [(3, 200, 500, 0), (4, 0, 0, 100)]);
     }

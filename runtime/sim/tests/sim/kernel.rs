@@ -108,7 +108,8 @@ impl Kernel {
 
     fn run_on_input(&self, seed: u64, checks: bool) -> (Outcome, Vec<u32>) {
         let mut buffer = self.input.clone();
-        let outcome = self.run(&mut buffer, &Options { checks, seed, step_budget: 1 << 23, ..Options::default() });
+        let outcome =
+            self.run(&mut buffer, &Options::default().with_checks(checks).with_seed(seed).with_step_budget(1 << 23));
         (outcome, buffer.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect())
     }
 

@@ -97,7 +97,7 @@ fn the_pipeline_is_exact_and_raises_nothing() {
         let expected: f32 = (0..k).map(|depth| element(at / n * k + depth) * element((m + at % n) * k + depth)).sum();
         assert_eq!(f32::from_bits(word), expected, "at {at}");
     }
-    assert_eq!(kernel.run(&mut unchecked, &Options { checks: false, ..Options::default() }).finding, None);
+    assert_eq!(kernel.run(&mut unchecked, &Options::default().with_checks(false)).finding, None);
     assert!(words.iter().flat_map(|word| word.to_le_bytes()).eq(unchecked));
 }
 

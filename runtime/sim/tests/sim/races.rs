@@ -176,7 +176,7 @@ fn non_coherent_loads_are_for_memory_that_stays_unwritten() {
 fn checks_can_be_off_for_a_region_or_a_run() {
     let (kernel, mut buffer) = (Kernel::new(64, "st.global.b32 [g], t;"), [0; 4]);
     assert!(kernel.run(&mut buffer, &Options::default()).finding.is_some());
-    assert_eq!(kernel.run(&mut buffer, &Options { checks: false, ..Options::default() }).finding, None);
+    assert_eq!(kernel.run(&mut buffer, &Options::default().with_checks(false)).finding, None);
     let mut memory = Memory::new();
     memory.map_unchecked(BUFFER, &mut buffer);
     assert_eq!(kernel.launch(&mut memory, &Options::default()).finding, None);
@@ -187,7 +187,7 @@ fn a_seed_picks_one_schedule() {
     let kernel = Kernel::new(256, "atom.global.add.u32 %r0, [g], 1; st.global.b32 [gt+4], %r0;");
     let tickets = |seed| {
         let mut buffer = [0; 1028];
-        kernel.run(&mut buffer, &Options { seed, ..Options::default() });
+        kernel.run(&mut buffer, &Options::default().with_seed(seed));
         buffer
     };
     assert_eq!(tickets(1), tickets(1));

@@ -51,7 +51,7 @@ fn blocks_print_in_order_and_each_reports_its_end() {
     );
     let (program, launch) = (program.unwrap(), Launch { entry: "k", grid: [300, 1, 1], ..Launch::default() });
     for checks in [false, true] {
-        let (ended, options) = (AtomicU64::new(0), Options { checks, ..Options::default() });
+        let (ended, options) = (AtomicU64::new(0), Options::default().with_checks(checks));
         let progress = |blocks| _ = ended.fetch_add(blocks, Ordering::Relaxed);
         let outcome = program.run_with_progress(&launch, &mut Memory::new(), &options, &progress).unwrap();
         assert_eq!(outcome.printed, (0..300).map(|block| format!("{block} ")).collect::<String>());

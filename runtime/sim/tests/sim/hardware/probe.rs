@@ -74,7 +74,7 @@ impl Probe {
             tensor_maps: map.as_slice(),
         };
         // The threads of a probe of several clusters share nothing.
-        let options = Options { checks: self.blocks == self.cluster, ..Options::default() };
+        let options = Options::default().with_checks(self.blocks == self.cluster);
         let outcome = program.run(&launch, &mut memory, &options).map_err(|error| error.to_string())?;
         buffer.truncate(self.observed);
         outcome.finding.map_or(Ok(buffer), |finding| Err(finding.to_string()))
