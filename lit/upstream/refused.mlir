@@ -96,3 +96,19 @@ func.func @not_vectorised(%x: memref<8xf32>, %a: f32) attributes {mgpu.semantics
   "linalg.fill"(%a, %x) : (f32, memref<8xf32>) -> ()
   return
 }
+
+// -----
+
+// Each block would see only its own trips in the buffer.
+func.func @after_the_grid() attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %one = arith.constant 1 : i32
+  %buffer = memref.alloc() : memref<4xi32>
+  scf.forall (%k) in (4) {
+    memref.store %one, %buffer[%k] : memref<4xi32>
+  }
+  // expected-error @+1 {{a buffer cannot be accessed after the `scf.forall` that is mapped to blocks}}
+  %first = memref.load %buffer[%c0] : memref<4xi32>
+  "mgpu.print"(%first) {format = "{}"} : (i32) -> ()
+  return
+}

@@ -135,18 +135,26 @@ impl<'m> Importer<'_, 'm> {
         let is_global = |value: Value<'m>| {
             value.ty().as_ref().map_or(value.ty().address_space().is_some(), |ty| ty.space == Space::Global)
         };
-        let touches_global = |op: Op<'m>| match Kind::find(op) {
-            Some(Kind::Upstream(Upstream::Call)) => op.operands().into_iter().any(is_global),
+        let touches = |op: Op<'m>, counts: &dyn Fn(Value<'m>) -> bool| match Kind::find(op) {
+            Some(Kind::Upstream(Upstream::Call)) => op.operands().into_iter().any(counts),
             Some(Kind::Upstream(Upstream::Assembly)) => true,
             kind => {
                 let effects = kind.and_then(Kind::spec).map(|spec| spec.effects(&op.operands()));
-                effects.into_iter().flatten().any(|(through, _)| is_global(through))
+                effects.into_iter().flatten().any(|(through, _)| counts(through))
             }
         };
-        let mut outside = self.function.0.descendants().into_iter().filter(|op| op.ancestors().all(|o| o != grid_loop));
-        outside.find(|&op| touches_global(op)).map_or(Ok(()), |op| {
-            let error = op.error("global memory cannot be accessed outside the `scf.forall` that is mapped to blocks");
+        let outside = || self.function.0.descendants().into_iter().filter(|op| op.ancestors().all(|o| o != grid_loop));
+        let refuse = |op: Op<'m>, what: &str| {
+            let error = op.error(format!("{what} the `scf.forall` that is mapped to blocks"));
             Err(error.help(NO_ORDER).note(grid_loop.source_location(), "this is the `scf.forall`"))
-        })
+        };
+        if let Some(op) = outside().find(|&op| touches(op, &is_global)) {
+            return refuse(op, "global memory cannot be accessed outside");
+        }
+        // A buffer would hold only what this block's share of the trips left in it.
+        let mut later = outside().skip_while(|&op| op != grid_loop);
+        later
+            .find(|&op| touches(op, &|value| value.ty().is_memref()))
+            .map_or(Ok(()), |op| refuse(op, "a buffer cannot be accessed after"))
     }
 }
