@@ -86,7 +86,8 @@ const SM120: Limits = Limits { name: "sm_120", ptx_version: 87, ..SM89 };
 
 #[warn(missing_docs)]
 impl Target {
-    /// Every target, oldest first.
+    /// Oldest first. No interface, since its length is part of its type.
+    #[doc(hidden)]
     pub const ALL: [Self; 5] = [Self::Sm80, Self::Sm86, Self::Sm89, Self::Sm90a, Self::Sm120];
 
     /// The best target for a GPU of this compute capability, whose code it runs and whose shared memory it has.

@@ -33,7 +33,8 @@ pub enum Element {
 }
 
 impl Element {
-    /// Every type. A later release may have more.
+    /// No interface, since its length is part of its type.
+    #[doc(hidden)]
     pub const ALL: [Self; 13] = {
         use Element::*;
         [I1, I4, I8, I16, I32, I64, Index, F8E4M3, F8E5M2, F16, BF16, F32, F64]
