@@ -1,7 +1,6 @@
 //! The C API: conversions between C's data and that of `mgpu`. cbindgen makes `include/mgpu.h` of its items.
 
 #![expect(unsafe_code, reason = "C passes raw pointers")]
-#![expect(clippy::missing_safety_doc, reason = "the top of the header gives the rules for all pointers")]
 
 mod arg;
 mod bytes;

@@ -95,6 +95,7 @@ module attributes {{transform.with_named_sequence}} {{
 fn kept(file: &str, make: impl FnOnce() -> String) -> String {
     let Some(path) = env::var_os("MGPU_TEST_STOCK").map(|folder| Path::new(&folder).join(file)) else { return make() };
     if !path.exists() {
+        ok(fs::create_dir_all(path.parent().expect("a folder")));
         ok(fs::write(&path, make()));
     }
     ok(fs::read_to_string(path))
