@@ -4,6 +4,8 @@
 import re
 import traceback
 
+import attention
+import card
 import launches
 import movement
 import normalisation
@@ -15,7 +17,15 @@ from results import Result
 from row import Bench
 from trial import Trial
 
-FAMILIES = [movement.rows, reductions.rows, normalisation.rows, products.rows, warps.rows, launches.rows]
+FAMILIES = [
+    attention.rows,
+    products.rows,
+    movement.rows,
+    reductions.rows,
+    normalisation.rows,
+    warps.rows,
+    launches.rows,
+]
 
 trials: dict[str, Trial] = {}
 
@@ -29,6 +39,9 @@ def take(pattern: str, share: int, shares: int, tune: bool, small: bool) -> list
     if on_gpu:
         # The default stream cannot be captured.
         torch.cuda.set_stream(torch.cuda.Stream())
+        # These are slow the first time, and later the other workers would wait.
+        card.peak_rates()
+        card.setting()
     chosen = [
         row for rows in FAMILIES for row in rows(bench) if re.search(pattern, row.name) and (row.sweep or not tune)
     ]

@@ -123,8 +123,9 @@ def rows(bench: Bench) -> Iterator[Row]:
             formula=torch.mm,
             ours=mgpu.kernels.matmul,
             peers=peers(narrow=m == 16),
-            self_timed={"Pallas": pallas.matmuls() if whole_tiles else []},
+            foreign={"Pallas": pallas.matmuls() if whole_tiles else []},
             part_read=1.0 if m == 16 else None,
+            operations=2 * m * n * k,
             sweep=sweep,
         )
     yield product(
@@ -135,6 +136,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         ours=mgpu.kernels.matmul,
         arguments=lambda x, b, out: (x[::2], b, out),
         peers=peers(step=2),
+        operations=2 * 4096**3,
     )
     yield product(
         name="matmul_gelu",
@@ -144,6 +146,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         ours=partial(mgpu.kernels.matmul, activation="gelu"),
         arguments=lambda a, b, bias, out: (a, b, out, bias),
         peers=peers(),
+        operations=2 * 4096**3,
         # The reference rounds twice.
         tolerance=2e-2,
         sweep=[*LONG, tile(128, 128, ping_pong=1), tile(64, 256, ping_pong=1, band=16)],
@@ -161,5 +164,6 @@ def rows(bench: Bench) -> Iterator[Row]:
             formula=partial(scaled, fast=fast),
             ours=partial(mgpu.kernels.scaled_matmul, fast_accumulation=int(fast)),
             tolerance=2e-2,
+            operations=2 * 8192**3,
             sweep=LONG if fast else PROMOTED,
         )

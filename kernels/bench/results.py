@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 OURS = "mgpu"
 UNCHECKED = "unchecked"
@@ -14,6 +14,10 @@ class Result(TypedDict):
     setting: str
     # The least that must move through memory, for a row that is bound by it.
     bytes: int | None
+    # What the tensor cores must do.
+    operations: NotRequired[int]
+    # The microseconds that the bytes or the operations take at the card's peak rates.
+    ceiling: NotRequired[float | None]
     # The best of each column's contenders.
     microseconds: dict[str, float]
     # What kept a contender out.

@@ -8,19 +8,32 @@ from functools import partial
 from typing import Any, Protocol
 
 import torch
+from timing import Burst
 
 Knobs = dict[str, int]
 # Takes the inputs and then the outputs, and fills the outputs.
 Kernel = Callable[..., object]
 
 
-class SelfTimed(Protocol):
-    """A peer that a CUDA graph cannot capture."""
+class Foreign(Protocol):
+    """A peer with a stream of its own, which a CUDA graph cannot capture. `sets` has the inputs of each launch."""
 
-    def __call__(self, *inputs: torch.Tensor) -> torch.Tensor: ...
+    def result(self, inputs: Sequence[torch.Tensor], launches: int) -> torch.Tensor:
+        """Of a burst of that many launches, so that the burst is compiled."""
 
-    def microseconds(self, sets: Sequence[Sequence[torch.Tensor]]) -> float:
-        """Of one launch, in rotation through these sets of inputs."""
+    def burst(self, sets: Sequence[Sequence[torch.Tensor]]) -> Burst: ...
+
+    def profiled(self, sets: Sequence[Sequence[torch.Tensor]]) -> float:
+        """The microseconds of one launch by CUPTI, which leaves out the gaps between kernels."""
+
+
+@dataclass(frozen=True)
+class Library:
+    """A peer that allocates its result, in any layout."""
+
+    function: Callable[..., torch.Tensor]
+    # Gives the inputs the layout that it prefers, outside the timing.
+    arrange: Callable[..., Sequence[torch.Tensor]] = lambda *inputs: inputs
 
 
 @dataclass(frozen=True)
@@ -51,7 +64,10 @@ class Row:
     ours: Kernel
     # Further contenders, by the column in which the best of them is reported.
     peers: Mapping[str, Sequence[Kernel]] = field(default_factory=dict)
-    self_timed: Mapping[str, Sequence[SelfTimed]] = field(default_factory=dict)
+    libraries: Mapping[str, Sequence[Library]] = field(default_factory=dict)
+    foreign: Mapping[str, Sequence[Foreign]] = field(default_factory=dict)
+    # A reference in higher precision. With it, the formula need only give the outputs' shapes and types.
+    reference: Callable[..., Any] | None = None
     # What eager PyTorch runs, where it has something better than the formula.
     eager: Callable[..., Any] | None = None
     # Whether eager PyTorch and torch.compile take part.
@@ -62,6 +78,8 @@ class Row:
     tolerance: float = 0.0
     # The part of the inputs' bytes that must be read. Without it the row has no bandwidth.
     part_read: float | None = 1.0
+    # What the tensor cores must do, in the type of the first input. A multiply-add counts as two.
+    operations: int = 0
     also_unchecked: bool = False
     # Times the host's part of a launch, and not the GPU's.
     on_host: bool = False

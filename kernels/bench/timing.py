@@ -4,10 +4,12 @@
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import torch
 
 ROUNDS = 11
+RESTED_ROUNDS = 7
 HOST_LAUNCHES = 200
 # About 30 ms. Products without a pause reach the power limit, and the clocks then swing by more than contenders differ.
 REST_CYCLES = 60_000_000
@@ -16,12 +18,20 @@ REST_CYCLES = 60_000_000
 Launches = Sequence[Callable[[], object]]
 
 
-def turns(count: int) -> list[int]:
+@dataclass(frozen=True)
+class Burst:
+    """Several launches of one contender."""
+
+    start: Callable[[], object]
+    stream: torch.cuda.Stream
+
+
+def turns(count: int, rounds: int = ROUNDS) -> list[int]:
     """Each round starts with another contender, so that none always inherits the same caches and clocks."""
-    return [(start + offset) % count for start in range(ROUNDS) for offset in range(count)]
+    return [(start + offset) % count for start in range(rounds) for offset in range(count)]
 
 
-def capture(launches: Launches, repeats: int) -> torch.cuda.CUDAGraph:
+def capture(launches: Launches, repeats: int) -> Burst:
     """The current stream must not be the default one."""
     graph = torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
@@ -33,24 +43,30 @@ def capture(launches: Launches, repeats: int) -> torch.cuda.CUDAGraph:
             del results
     finally:
         graph.capture_end()
-    return graph
+    return Burst(graph.replay, torch.cuda.current_stream())
 
 
-def on_device(graphs: Sequence[torch.cuda.CUDAGraph], launches_in_each: int, rests: bool) -> list[float]:
-    """The median microseconds of one launch of each. Nothing waits until the end, so the GPU is never idle."""
-    for graph in graphs:
-        graph.replay()
-    bursts: list[list[tuple[torch.cuda.Event, torch.cuda.Event]]] = [[] for _ in graphs]
-    for contender in turns(len(graphs)):
+def on_device(bursts: Sequence[Burst], rests: bool) -> list[float]:
+    """The median microseconds of each burst. Nothing waits until the end, so the GPU is never idle."""
+    for burst in bursts:
+        burst.start()
+        torch.cuda.synchronize()
+    events: list[list[tuple[torch.cuda.Event, torch.cuda.Event]]] = [[] for _ in bursts]
+    previous = torch.cuda.current_stream()
+    for contender in turns(len(bursts), RESTED_ROUNDS if rests else ROUNDS):
+        burst = bursts[contender]
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        if rests:
-            torch.cuda._sleep(REST_CYCLES)
-        start.record()
-        graphs[contender].replay()
-        end.record()
-        bursts[contender].append((start, end))
+        burst.stream.wait_stream(previous)
+        with torch.cuda.stream(burst.stream):
+            if rests:
+                torch.cuda._sleep(REST_CYCLES)
+            start.record()
+            burst.start()
+            end.record()
+        events[contender].append((start, end))
+        previous = burst.stream
     torch.cuda.synchronize()
-    return [statistics.median(start.elapsed_time(end) for start, end in own) * 1e3 / launches_in_each for own in bursts]
+    return [statistics.median(start.elapsed_time(end) for start, end in own) * 1e3 for own in events]
 
 
 def on_host(contenders: Sequence[Launches]) -> list[float]:

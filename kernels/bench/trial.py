@@ -4,22 +4,24 @@
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import card
 import mgpu
 import timing
 import torch
-import triton
 from results import OURS, UNCHECKED, Result
-from row import Bench, Kernel, Row
+from row import Bench, Foreign, Kernel, Library, Row
 from torch import Tensor
 
 # Sets of tensors in rotation. Every row that is bound by memory has sets far larger than the L2 cache.
 SETS = 4
 # Below this many bytes a launch is short, and a burst goes through the sets twice.
 SHORT_BYTES = 1 << 30
+# From this many operations on, one launch is a burst.
+LONG_OPERATIONS = 1 << 42
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,9 @@ class Contender:
     bind: Callable[[Sequence[Tensor], Sequence[Tensor]], Callable[[], object]]
     # Whether a launch returns tensors of its own, and leaves the outputs alone.
     allocates: bool = False
-    # Its own measure, from sets of inputs to microseconds.
-    timer: Callable[[Sequence[Sequence[Tensor]]], float] | None = None
+    # Whether those tensors may have any strides.
+    any_layout: bool = False
+    foreign: Foreign | None = None
 
 
 def as_tensors(result: Any) -> Sequence[Tensor]:
@@ -45,8 +48,9 @@ def poisoned(expected: Sequence[Tensor]) -> list[Tensor]:
     return outputs
 
 
-def compare(found: Tensor, expected: Tensor, tolerance: float) -> None:
-    if (found.shape, found.dtype) != (expected.shape, expected.dtype) or not found.is_contiguous():
+def compare(found: Tensor, output: Tensor, expected: Tensor, tolerance: float) -> None:
+    """`found` must have the form of `output` and the values of `expected`."""
+    if (found.shape, found.dtype) != (output.shape, output.dtype) or not found.is_contiguous():
         raise ValueError(f"gave {found.dtype}, shape {found.shape} and strides {found.stride()}")
     if tolerance == 0:
         if not torch.equal(found, expected):
@@ -78,8 +82,8 @@ class Trial:
             compiled = torch.compile(row.formula, backend=self.inductor, dynamic=False, fullgraph=True)
             self.contenders.append(self.of_torch("torch.compile", compiled))
         self.contenders += [self.peer(column, kernel) for column, kernels in row.peers.items() for kernel in kernels]
-        for column, peers in row.self_timed.items():
-            self.contenders += [replace(self.of_torch(column, peer), timer=peer.microseconds) for peer in peers]
+        self.contenders += [self.library(column, peer) for column, peers in row.libraries.items() for peer in peers]
+        self.contenders += [self.foreign(column, peer) for column, peers in row.foreign.items() for peer in peers]
 
     def ours(self, column: str, **knobs: int) -> Contender:
         return Contender(column, lambda xs, outs: partial(self.row.ours, *self.row.arguments(*xs, *outs), **knobs))
@@ -91,6 +95,27 @@ class Trial:
     @staticmethod
     def of_torch(column: str, function: Callable[..., Any]) -> Contender:
         return Contender(column, lambda inputs, _: partial(function, *inputs), allocates=True)
+
+    @staticmethod
+    def library(column: str, peer: Library) -> Contender:
+        return Contender(column, lambda inputs, _: partial(peer.function, *peer.arrange(*inputs)), True, True)
+
+    def foreign(self, column: str, peer: Foreign) -> Contender:
+        def bind(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Callable[[], object]:
+            sets, repeats = self.burst_shape(inputs, outputs)
+            return partial(peer.result, inputs, sets * repeats)
+
+        return Contender(column, bind, True, True, peer)
+
+    def traffic(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        read = sum(tensor.nbytes for tensor in inputs) * (self.row.part_read or 0)
+        return round(read + sum(tensor.nbytes for tensor in outputs))
+
+    def burst_shape(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> tuple[int, int]:
+        """The sets of tensors, and how often a burst goes through them."""
+        if self.row.operations >= LONG_OPERATIONS:
+            return 1, 1
+        return SETS, 2 if self.traffic(inputs, outputs) < SHORT_BYTES else 1
 
     def inductor(self, graph: torch.fx.GraphModule, examples: list[Any]) -> Callable[..., Any]:
         """The default backend. It tunes a kernel on the first run, so that is put off until the GPU is ours alone."""
@@ -123,51 +148,62 @@ class Trial:
                 contender.bind(inputs, outputs)()
                 self.wait()
 
-    def check(self, inputs: Sequence[Tensor], expected: Sequence[Tensor]) -> None:
+    def check(self, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> None:
+        """`results` are the formula's."""
+        expected = as_tensors(self.row.reference(*inputs)) if self.row.reference else results
         for contender in list(self.contenders):
             with self.attempt(contender):
-                outputs = poisoned(expected)
+                outputs = poisoned(results)
                 returned = contender.bind(inputs, outputs)()
                 self.wait()
-                for found, wanted in zip(
-                    as_tensors(returned) if contender.allocates else outputs, expected, strict=True
-                ):
-                    compare(found, wanted, self.row.tolerance)
+                given = as_tensors(returned) if contender.allocates else outputs
+                for found, output, wanted in zip(given, outputs, expected, strict=True):
+                    compare(found.contiguous() if contender.any_layout else found, output, wanted, self.row.tolerance)
 
-    def time(self, expected: Sequence[Tensor], traffic: int) -> list[float]:
-        """The microseconds of each contender that is left."""
-        sets = [(self.row.inputs(), poisoned(expected)) for _ in range(SETS)]
+    def time(self, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> list[tuple[str, float]]:
+        """The column and the microseconds of each contender that is left."""
+        count, repeats = self.burst_shape(inputs, results)
+        sets = [(self.row.inputs(), poisoned(results)) for _ in range(count)]
         if self.row.on_host:
-            return timing.on_host([[contender.bind(*tensors) for tensors in sets] for contender in self.contenders])
-        repeats, graphs, own = 2 if traffic < SHORT_BYTES else 1, [], []
+            times = timing.on_host([[contender.bind(*tensors) for tensors in sets] for contender in self.contenders])
+            return [(contender.column, time) for contender, time in zip(self.contenders, times, strict=True)]
+        each_launch = [inputs for inputs, _ in sets] * repeats
+        profiled, bursts, kept = [], [], []
         for contender in list(self.contenders):
             with self.attempt(contender):
-                if contender.timer:
-                    own.append(contender.timer([inputs for inputs, _ in sets]))
+                if contender.foreign:
+                    profiled.append((f"{contender.column} by CUPTI", contender.foreign.profiled(each_launch)))
+                    bursts.append(contender.foreign.burst(each_launch))
                 else:
-                    graphs.append(timing.capture([contender.bind(*tensors) for tensors in sets], repeats))
-        # Those with their own timer come last.
-        return timing.on_device(graphs, SETS * repeats, rests=self.row.part_read is None) + own
+                    # A graph does not keep the tensors that `bind` makes alive.
+                    kept.append([contender.bind(*tensors) for tensors in sets])
+                    bursts.append(timing.capture(kept[-1], repeats))
+        times = timing.on_device(bursts, rests=self.row.part_read is None)
+        return [(c.column, time / len(each_launch)) for c, time in zip(self.contenders, times, strict=True)] + profiled
 
     def run(self) -> Result:
         """Checks every contender and, at full size, times those that are right."""
         self.is_alone = True
         inputs = self.row.inputs()
-        expected = as_tensors(self.row.formula(*inputs))
-        self.check(inputs, expected)
-        read = sum(tensor.nbytes for tensor in inputs) * (self.row.part_read or 0)
-        traffic = round(read + sum(tensor.nbytes for tensor in expected))
+        results = as_tensors(self.row.formula(*inputs))
+        self.check(inputs, results)
+        traffic = self.traffic(inputs, results) if self.row.part_read else 0
         best: dict[str, float] = {}
+        ceiling = 0.0
         if not self.bench.small:
-            times = self.time(expected, traffic)
+            ceiling = card.ceiling(traffic, self.row.operations, inputs[0].element_size())
+            for column, time in self.time(inputs, results):
+                if time < ceiling:
+                    self.errors.append(f"{column}: {time:.1f} µs is faster than the card can be")
+                else:
+                    best[column] = min(round(time, 2), best.get(column, float("inf")))
             self.wait()
-            for contender, time in zip(self.contenders, times, strict=True):
-                best[contender.column] = min(round(time, 2), best.get(contender.column, float("inf")))
-        device = torch.cuda.get_device_name() if self.bench.device == "cuda" else "the simulator"
         return {
             "title": self.row.title,
-            "setting": f"{device}, torch {torch.__version__}, Triton {triton.__version__}",
-            "bytes": traffic if self.row.part_read else None,
+            "setting": card.setting(),
+            "bytes": traffic or None,
+            "operations": self.row.operations,
+            "ceiling": round(ceiling, 2) or None,
             "microseconds": best,
             "errors": self.errors,
         }

@@ -1,0 +1,47 @@
+# mypy: disable-error-code="import-not-found,untyped-decorator"
+"""The GPU's peak rates, and the versions of the software."""
+
+import importlib.metadata
+import importlib.util
+import subprocess
+from functools import cache
+
+import mgpu
+import torch
+import triton
+
+# Of one Hopper multiprocessor's tensor cores in one cycle, on dense 8-bit factors. It halves with 16 bits.
+OPERATIONS_PER_CYCLE = 8192
+
+
+@cache
+def peak_rates() -> tuple[float, float]:
+    """The bytes and the 8-bit operations of one microsecond, at the highest clocks."""
+    import cupy
+
+    card = cupy.cuda.Device().attributes
+    # The clocks are in kHz, and the bus moves data on both edges.
+    return (
+        2 * card["MemoryClockRate"] / 1e3 * card["GlobalMemoryBusWidth"] / 8,
+        card["ClockRate"] / 1e3 * card["MultiProcessorCount"] * OPERATIONS_PER_CYCLE,
+    )
+
+
+def ceiling(traffic: int, operations: int, element_bytes: int) -> float:
+    """The microseconds that the memory bus or the tensor cores need, whichever is more."""
+    bytes_rate, operations_rate = peak_rates()
+    return max(traffic / bytes_rate, operations * element_bytes / operations_rate)
+
+
+@cache
+def setting() -> str:
+    parts = [f"mgpu {mgpu.__version__}", f"torch {torch.__version__}", f"Triton {triton.__version__}"]
+    if not torch.cuda.is_available():
+        return ", ".join(["the simulator", *parts])
+    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+    driver = subprocess.run(query, capture_output=True, check=True, text=True).stdout.split()[0]
+    cudnn = torch.backends.cudnn.version()
+    parts.append(f"cuDNN {cudnn // 10000}.{cudnn // 100 % 100}.{cudnn % 100}")
+    if importlib.util.find_spec("jax"):
+        parts.append(f"JAX {importlib.metadata.version('jax')}")
+    return ", ".join([torch.cuda.get_device_name(), f"driver {driver}", *parts])
