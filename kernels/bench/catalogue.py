@@ -6,6 +6,7 @@ import traceback
 
 import attention
 import card
+import decode
 import launches
 import movement
 import normalisation
@@ -19,6 +20,7 @@ from trial import Trial
 
 FAMILIES = [
     attention.rows,
+    decode.rows,
     products.rows,
     movement.rows,
     reductions.rows,

@@ -25,6 +25,7 @@ pub mod matmul;
 mod norm;
 mod number;
 mod option;
+mod paged_attention;
 mod paged_gather;
 mod plan;
 mod quantize;
@@ -51,6 +52,7 @@ pub static ENTRIES: &[&Entry] = &[
     &elementwise::BINARY,
     &rope::ROPE,
     &paged_gather::PAGED_GATHER,
+    &paged_attention::PAGED_ATTENTION,
     &reduce::REDUCE,
     &argmax::ARGMAX,
     &cumsum::CUMSUM,

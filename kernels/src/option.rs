@@ -49,6 +49,8 @@ pub enum Domain {
     Integers(i64, i64),
     /// The finite numbers that are not negative.
     NonNegative,
+    /// The finite numbers.
+    Finite,
     /// These names.
     Names(&'static [&'static str]),
 }
@@ -59,6 +61,8 @@ impl Domain {
             (Self::Integers(least, most), Setting::Integer(number)) => (least..=most).contains(&number),
             (Self::NonNegative, Setting::Integer(number)) => number >= 0,
             (Self::NonNegative, Setting::Float(number)) => number.is_finite() && number >= 0.0,
+            (Self::Finite, Setting::Integer(_)) => true,
+            (Self::Finite, Setting::Float(number)) => number.is_finite(),
             (Self::Names(names), Setting::Name(name)) => names.contains(&name),
             _ => false,
         }
@@ -70,6 +74,7 @@ impl fmt::Display for Domain {
         match self {
             Self::Integers(least, most) => write!(f, "an integer from {least} to {most}"),
             Self::NonNegative => f.write_str("a finite number from 0"),
+            Self::Finite => f.write_str("a finite number"),
             Self::Names(names) => write!(f, "one of {}", names.join(", ")),
         }
     }

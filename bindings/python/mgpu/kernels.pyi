@@ -8,6 +8,7 @@ grouped_matmul: _Entry
 int4_matmul: _Entry
 layer_norm: _Entry
 matmul: _Entry
+paged_attention: _Entry
 paged_gather: _Entry
 quantize_fp8: _Entry
 reduce: _Entry

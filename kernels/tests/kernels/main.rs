@@ -10,6 +10,7 @@ mod data;
 mod matmul;
 mod movement;
 mod omissions;
+mod paged_attention;
 mod reductions;
 mod registry;
 mod rows;
@@ -20,6 +21,7 @@ fn main() -> std::process::ExitCode {
         matmul::TESTS,
         movement::TESTS,
         omissions::TESTS,
+        paged_attention::TESTS,
         reductions::TESTS,
         registry::TESTS,
         rows::TESTS,

@@ -1,0 +1,148 @@
+//! Brings tiles of a sequence's tokens from their pages into shared memory. Nothing past its length is read.
+
+use mgpu::Scalar;
+use mgpu::builder::*;
+
+use super::dim;
+use crate::view::View;
+
+/// The copy engine's boxes start at a multiple of this many rows of a swizzled buffer.
+const LEAST_RUN: i64 = 8;
+
+/// How a tile is put together.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Paging {
+    page_size: i64,
+    pub tokens: i64,
+    /// The tokens of one copy, all in one page. Where pages allow no such runs, a tile is gathered token by token.
+    run: Option<i64>,
+}
+
+impl Paging {
+    pub fn new(page_size: i64, tokens: i64) -> Self {
+        Self { page_size, tokens, run: Some(gcd(page_size, tokens)).filter(|&run| run >= LEAST_RUN) }
+    }
+
+    /// The view and the scalars of a [`Cache`]. A gather runs along one dimension, so for it pages and tokens become
+    /// one, whose stride divides both of theirs.
+    pub fn argument(self, cache: &View) -> (View, Vec<Scalar>) {
+        if self.run.is_some() {
+            return (*cache, Vec::new());
+        }
+        let unit = gcd(cache.dim(0).1.abs(), cache.dim(1).1.abs()).max(1);
+        let reaches = [0, 1].map(|axis| (cache.dim(axis).0 - 1) * (cache.dim(axis).1 / unit));
+        let origin: i64 = reaches.iter().map(|reach| (-reach).max(0)).sum();
+        let rows = if cache.dim(0).0 == 0 { 0 } else { reaches[0].abs() + reaches[1].abs() + 1 };
+        let mut view = cache.with_dims([dim(rows, unit), cache.dim(2), cache.dim(3)]);
+        view.offset -= origin * unit;
+        (view, [origin, cache.dim(0).1 / unit, cache.dim(1).1 / unit].map(Scalar::index).into())
+    }
+
+    /// Declares the cache's scalars, and takes one head.
+    pub fn cache<'b>(self, array: Ref<'b>, head: Value<'b>) -> Cache<'b> {
+        match self.run {
+            Some(run) => Cache::Runs(array.view([all(), all(), at(head)]), run),
+            None => {
+                Cache::Rows(array.view([all(), at(head)]), [(); 3].map(|()| array.builder().scalar(Element::Index)))
+            }
+        }
+    }
+
+    /// The arrivals that one tile of one cache makes.
+    pub fn copies(self) -> usize {
+        self.run.map_or(1, |run| (self.tokens / run) as usize)
+    }
+
+    /// Which rows of a tile count, when the sequence has `left` tokens from the tile's first on. The result is 1 x tokens.
+    pub fn mask(self, left: Value<'_>) -> Value<'_> {
+        // A run that is cut short ends with its last token: see `Cache::load`.
+        let ranks = left.builder().iota(Element::I32, &[1, self.tokens], 1) ^ (self.run.unwrap_or(1) - 1);
+        ranks.lt(left)
+    }
+}
+
+/// One head of the keys or of the values.
+#[derive(Clone, Copy)]
+pub enum Cache<'b> {
+    /// By page and token, with the tokens of a run.
+    Runs(Ref<'b>, i64),
+    /// By row, with the row of the first token of page 0, and the rows from page to page and from token to token.
+    Rows(Ref<'b>, [Value<'b>; 3]),
+}
+
+/// Where one run is; or, in vectors, where each token of a tile is.
+#[derive(Clone, Copy)]
+pub struct Place<'b> {
+    page: Value<'b>,
+    slot: Value<'b>,
+    /// The tokens of the sequence from here on, or 0.
+    left: Value<'b>,
+}
+
+/// A row of the table.
+#[derive(Clone, Copy)]
+pub struct Sequence<'b> {
+    pub paging: Paging,
+    pub entries: Ref<'b>,
+    /// An `i32`.
+    pub length: Value<'b>,
+    /// The number of pages in the cache.
+    pub pages: Value<'b>,
+}
+
+impl<'b> Sequence<'b> {
+    /// Reads the table for a tile. Nothing waits for the entries until [`Self::load`].
+    pub fn look_up(self, tile: Value<'b>) -> Vec<Place<'b>> {
+        let (b, Paging { page_size, tokens, run }) = (self.entries.builder(), self.paging);
+        let first = (tile * tokens).min(self.length.cast(Element::Index)).cast(Element::I32);
+        let place = |offset: Value<'b>, indexer: fn(Value<'b>) -> Indexer<'b>| {
+            let entry = ((first + offset).unsigned() / page_size).unsigned().cast(Element::Index);
+            Place {
+                page: self.entries.view([indexer(entry)]).padded(0).load(),
+                slot: (first + offset).unsigned() % page_size,
+                left: (self.length - first - offset).max(0),
+            }
+        };
+        match run {
+            Some(run) => (0..tokens / run).map(|i| place(b.constant(Element::I32, i * run), at)).collect(),
+            None => vec![place(b.iota(Element::I32, &[tokens], 0), gather)],
+        }
+    }
+
+    /// Starts to copy the tile at `places` from each cache into its buffer.
+    pub fn load(self, places: &[Place<'b>], copies: [(Cache<'b>, Ref<'b>); 2], done: Barrier<'b>) {
+        let page_of = |place: &Place<'b>| place.page.cast(Element::Index);
+        let exists = |place: &Place<'b>| page_of(place).unsigned().lt(self.pages);
+        let sound = places.iter().map(|place| exists(place) | place.left.eq(0)).reduce(|all, next| all & next);
+        self.pages.builder().assert(sound.expect("a place"), "an entry of the table is outside the cache");
+        for (cache, buffer) in copies {
+            for (number, place) in (0..).zip(places) {
+                let place = Place { page: page_of(place), left: exists(place).select(place.left, 0), ..*place };
+                cache.load(place, number, buffer, done);
+            }
+        }
+    }
+}
+
+impl<'b> Cache<'b> {
+    fn load(self, Place { page, slot, left }: Place<'b>, number: i64, buffer: Ref<'b>, done: Barrier<'b>) {
+        let columns = slice(0, 1, buffer.shape()[1]);
+        match self {
+            Self::Runs(cache, run) => {
+                // A weight of 0 would not hide a NaN past the end. So the last run moves back until it ends with the
+                // last token, and starts with earlier ones or with the zeros before its page.
+                let tokens = slice(slot + left.min(run) - run, 1, run);
+                let source = cache.view([at(left.gt(0).select(page, -1)), tokens, columns]);
+                source.padded(0).load_async(buffer.view([slice(number * run, 1, run)]), done);
+            }
+            Self::Rows(cache, [origin, page_step, token_step]) => {
+                let rows = origin + page * page_step + slot.cast(Element::Index) * token_step;
+                cache.view([gather(left.gt(0).select(rows, -1)), columns]).padded(0).load_async(buffer, done);
+            }
+        }
+    }
+}
+
+fn gcd(a: i64, b: i64) -> i64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}

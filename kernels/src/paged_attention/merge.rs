@@ -1,0 +1,69 @@
+//! The kernel that puts together the partial results of each sequence that was cut, always in the same order.
+
+use mgpu::builder::*;
+
+use super::partial::{self, NO_SCORE, Scale};
+use super::schedule::{Lengths, Schedule};
+use crate::recipe::Recipe;
+use crate::tiling::tiles;
+use crate::view::{ArrayType, View};
+
+/// The rows that a block loads at a time: of one head where sequences are few and so in many parts, or else of several.
+const LOADED_ROWS: i64 = 32;
+const SEVERAL_HEADS: i64 = 8;
+/// Up to this many blocks, each has one head.
+const FEW_BLOCKS: i64 = 512;
+
+/// The grid runs through tiles of heads, and the keys of [spans](super::schedule::Span).
+#[derive(PartialEq, Eq, Hash)]
+pub struct Merge {
+    /// `lengths`, `out`, `lse`, and the partial results.
+    arrays: [ArrayType; 6],
+    tokens: i64,
+    rows: i64,
+    columns: i64,
+}
+
+impl Merge {
+    /// With its grid.
+    pub fn new(views: &[View], tokens: i64, columns: i64, [heads, keys]: [i64; 2]) -> (Self, [i64; 3]) {
+        let rows = if heads * keys <= FEW_BLOCKS { 1 } else { SEVERAL_HEADS };
+        (Self { arrays: std::array::from_fn(|i| views[i].ty()), tokens, rows, columns }, [tiles(heads, rows), keys, 1])
+    }
+}
+
+impl Recipe for Merge {
+    fn build(&self) -> Builder {
+        let Self { tokens, rows, columns, .. } = *self;
+        let b = Builder::new("merge_attention", Semantics::Warpgroup);
+        let [lengths, out, lse, largests, totals, sums] = self.arrays.map(|ty| ty.declare(&b));
+        let [scale, capacity, parts] = [Element::F32, Element::Index, Element::Index].map(|element| b.scalar(element));
+        let (scale, lengths) = (Scale::new(scale), Lengths { array: lengths, capacity, tokens });
+        let (heads, key) = (tile(b.block_tile(Axis::X), rows), b.block_id(Axis::Y));
+
+        // The kernel before this one admits it only once whatever wrote the lengths has ended.
+        let schedule = Schedule::new(lengths, parts);
+        let [sequence, start] = schedule.last(|number, start| number.le(key) | start.lt((key + 1) * schedule.share));
+        let span = schedule.span(sequence, start, lengths.tiles(lengths.of(sequence)));
+        b.await_previous_kernel();
+        b.admit_next_kernel();
+
+        b.when(span.is_cut() & span.key.eq(key), || {
+            let (count, depth) = (span.last_part - span.first_part + 1, LOADED_ROWS / rows);
+            let own = [slice(span.slot(span.first_part), 1, count)];
+            let nothing = partial::empty(&b, rows, columns);
+            let result = b.fold(b.tiles(count, depth), nothing, |some, [before, total, sum]| {
+                let [largests, totals, sums] =
+                    [(largests, 1, NO_SCORE), (totals, 1, 0.0), (sums, columns, 0.0)].map(|(array, columns, fill)| {
+                        array.view(own).view([tile(some, depth), heads, slice(0, 1, columns)]).padded(fill).load()
+                    });
+                let largest = before.max(largests.reduce_max(0));
+                let (weights, decay) = (scale.weight(largests, largest), scale.weight(before, largest));
+                [largest, total * decay + (totals * weights).sum(0), sum * decay + (sums * weights).sum(0)]
+            });
+            let lse = lse.view([at(sequence), heads]);
+            scale.finish(result, out.view([at(sequence), heads, slice(0, 1, columns)]), Some(lse));
+        });
+        b
+    }
+}

@@ -1,0 +1,186 @@
+//! Attention of one query for each sequence, over a paged KV cache.
+//!
+//! The query heads that share a KV head are the rows of one product, so that each key and value is read once.
+
+mod cache;
+mod kernel;
+mod merge;
+mod partial;
+mod schedule;
+
+use mgpu::Element::{BF16, F16, F32, I32, I64};
+use mgpu::Scalar;
+
+use self::cache::Paging;
+use self::kernel::{Decode, ROWS};
+use self::merge::Merge;
+use self::schedule::LEAST_SHARE;
+use crate::entry::{input, output};
+use crate::error::require;
+
+use crate::request::Request;
+use crate::tiling::tiles;
+use crate::view::View;
+use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
+
+const MOST_WIDTH: i64 = 256;
+/// The elements in a row of the widest swizzle.
+const PANEL: i64 = 64;
+/// Those of a tile of keys. Without a copy engine, which also means less shared memory, tiles have half as many.
+const TILE_ELEMENTS: i64 = 8192;
+/// While one block of a multiprocessor starts on a sequence, the other keeps the memory busy. Registers allow no more.
+const RESIDENT_BLOCKS: i64 = 2;
+/// Of a block's shared memory, for barriers and reductions.
+const RESERVED_BYTES: i64 = 1024;
+/// What the driver adds to each block's shared memory.
+const DRIVER_BYTES: i64 = 1024;
+
+pub(crate) static PAGED_ATTENTION: Entry = Entry {
+    name: "paged_attention",
+    summary: "out[batch, head, :] = softmax(scale * q @ K.T) @ V, over the first lengths[batch] tokens of the pages \
+              table[batch, :] of the caches [page, token, kv_head, :]; with a vector of f32 as workspace, \
+              blocks share the tokens evenly",
+    arrays: &[
+        input("q"),
+        input("k_cache"),
+        input("v_cache"),
+        input("table"),
+        input("lengths"),
+        output("out"),
+        ArraySpec { optional: true, ..output("lse") },
+        ArraySpec { optional: true, ..output("workspace") },
+    ],
+    options: &[&SCALE, &TILE_TOKENS, &STAGES, &BLOCKS],
+    plan,
+};
+
+static SCALE: OptionSpec = OptionSpec {
+    name: "scale",
+    summary: "multiplies the scores; 1 / sqrt(width) without this",
+    domain: Domain::Finite,
+};
+static TILE_TOKENS: OptionSpec = OptionSpec {
+    name: "tile_tokens",
+    summary: "tuning: the tokens of one step; a power of two",
+    domain: Domain::Integers(16, 128),
+};
+static STAGES: OptionSpec =
+    OptionSpec { name: "stages", summary: "tuning: how many steps are loaded ahead", domain: Domain::Integers(1, 8) };
+static BLOCKS: OptionSpec = OptionSpec {
+    name: "blocks",
+    summary: "tuning: how many blocks share the tokens, given a workspace",
+    domain: Domain::Integers(1, 1 << 16),
+};
+
+fn plan(request: &mut Request<'_>) -> Result<(), Error> {
+    check(request)?;
+    let ([q, k, v, table, lengths, out], lse) = (request.views(), request.view(6));
+    let (&[batch, heads, width], &[_, page_size, kv_heads, _]) = (q.extents(), k.extents()) else { unreachable!() };
+    let columns = tiles(width, PANEL) * PANEL;
+    let (tokens, stages, resident) = choose_tiles(request, columns)?;
+    let paging = Paging::new(page_size, tokens);
+    let scale = request.float(&SCALE).unwrap_or(1.0 / (width as f64).sqrt());
+    let scale = Scalar::from(scale.clamp(f32::MIN.into(), f32::MAX.into()) as f32);
+
+    let (group, sequence_tiles) = (heads / kv_heads, tiles(table.dim(1).0 * page_size, tokens));
+    let blocks = request.integer(&BLOCKS).unwrap_or(resident * i64::from(request.multiprocessors()));
+    let across = tiles(group, ROWS);
+    let wanted = (blocks / (kv_heads * across).max(1)).min(batch.saturating_mul(sequence_tiles) / LEAST_SHARE);
+    let split = request.view(7).and_then(|workspace| partial_results(&workspace, wanted, [batch, heads, width]));
+
+    let by_group = |view: &View| {
+        let (stride, rest) = (view.dim(1).1, view.dims().skip(2));
+        view.with_dims([view.dim(0), dim(kv_heads, stride * group), dim(group, stride)].into_iter().chain(rest))
+    };
+    let [(keys, key_steps), (values, value_steps)] = [k, v].map(|cache| paging.argument(&cache));
+    let results = || [out].into_iter().chain(lse).chain(split.iter().flat_map(|&(_, partials)| partials));
+    let views: Vec<_> =
+        [by_group(&q), keys, values, table, lengths].into_iter().chain(results().map(|view| by_group(&view))).collect();
+    let recipe = Decode { arrays: views.iter().map(View::ty).collect(), paging, columns, stages };
+    let scalars = [scale, Scalar::index(k.dim(0).0), Scalar::index(table.dim(1).0 * page_size)];
+    let grid = [kv_heads, across, split.map_or(batch, |(parts, _)| parts)];
+    request.launch(recipe, grid, views, &[&scalars[..], &key_steps, &value_steps].concat())?;
+
+    let Some((parts, _)) = split else { return Ok(()) };
+    let views: Vec<_> = [lengths].into_iter().chain(results()).collect();
+    let (recipe, grid) = Merge::new(&views, tokens, columns, [heads, batch.min(parts)]);
+    request.launch(recipe, grid, views, &[scale, scalars[2], Scalar::index(parts)])
+}
+
+fn check(request: &Request<'_>) -> Result<(), Error> {
+    let [q, k, v, table, lengths, out] = request.views();
+    [(q, 3), (k, 4), (table, 2)].iter().try_for_each(|&(view, rank)| view.require_rank(rank, rank))?;
+    let (&[batch, heads, width], &[pages, page_size, kv_heads, _]) = (q.extents(), k.extents()) else { unreachable!() };
+    q.require_element(&[F16, BF16])?;
+    [k, v, out].iter().try_for_each(|view| view.require_element(&[q.element]))?;
+    [table, lengths].iter().try_for_each(|view| view.require_element(&[I32, I64]))?;
+    require!((1..=MOST_WIDTH).contains(&width), "the heads of `q` are {width} wide; expected 1 to {MOST_WIDTH}");
+    [k, v].iter().try_for_each(|cache| cache.require_shape(&[pages, page_size, kv_heads, width]))?;
+    require!(page_size > 0, "the pages of `k_cache` hold no tokens; expected at least 1");
+    require!(
+        kv_heads > 0 && heads % kv_heads == 0,
+        "`k_cache` has {kv_heads} heads; expected a divisor of the {heads} of `q`"
+    );
+    let entries = table.dim(1).0;
+    table.require_shape(&[batch, entries])?;
+    require!(
+        entries.max(1).saturating_mul(page_size) <= i32::MAX.into(),
+        "a row of `table` stands for {entries} pages of {page_size} tokens; expected fewer than 2^31 tokens"
+    );
+    lengths.require_shape(&[batch])?;
+    out.require_shape(q.extents())?;
+    if let Some(lse) = request.view(6) {
+        lse.require_element(&[F32])?;
+        lse.require_shape(&[batch, heads])?;
+    }
+    if let Some(workspace) = request.view(7) {
+        workspace.require_element(&[F32])?;
+        workspace.require_rank(1, 1)?;
+    }
+    Ok(())
+}
+
+/// The tokens of a tile, the stages, and the blocks that a multiprocessor then holds.
+fn choose_tiles(request: &Request<'_>, columns: i64) -> Result<(i64, i64, i64), Error> {
+    let limits = request.target().limits();
+    let elements = if limits.copy_engine { TILE_ELEMENTS } else { TILE_ELEMENTS / 2 };
+    let tokens = request.integer(&TILE_TOKENS).unwrap_or(1 << (elements / columns).ilog2());
+    require!(tokens.count_ones() == 1, "`tile_tokens` is {tokens}; expected a power of two");
+    let bytes = |stages: i64| (ROWS + 2 * stages * tokens) * columns * 2 + RESERVED_BYTES;
+    let resident =
+        |stages| ((limits.shared_bytes + DRIVER_BYTES) / (bytes(stages) + DRIVER_BYTES)).min(RESIDENT_BLOCKS);
+    let deepest = (2..=4).rfind(|&stages| resident(stages) == resident(2));
+    let stages = request.integer(&STAGES).or(deepest).unwrap_or(2);
+    require!(
+        resident(stages) > 0,
+        "{stages} stages of {tokens} tokens need {} bytes of shared memory; `{}` has {}",
+        bytes(stages),
+        limits.name,
+        limits.shared_bytes
+    );
+    Ok((tokens, stages, resident(stages)))
+}
+
+/// The number of parts, if the workspace has room for several, and its pieces that hold a [`partial::Partial`] for each
+/// slot and head.
+fn partial_results(workspace: &View, wanted: i64, [batch, heads, width]: [i64; 3]) -> Option<(i64, [View; 3])> {
+    let (room, stride) = workspace.dim(0);
+    let most_slots = room / (heads * (width + 2)).max(1);
+    let parts = wanted.min((most_slots / 2).max(most_slots - batch));
+    if parts < 2 || stride == 0 {
+        return None;
+    }
+    let slots = batch.min(parts) + parts;
+    let piece = |first: i64, width: i64| {
+        let dims = [dim(slots, heads * width * stride), dim(heads, width * stride), dim(width, stride)];
+        let mut piece = workspace.with_dims(dims);
+        piece.offset += slots * heads * first * stride;
+        piece
+    };
+    Some((parts, [piece(width, 1), piece(width + 1, 1), piece(0, width)]))
+}
+
+/// A stride that is never taken must not choose the kernel.
+fn dim(extent: i64, stride: i64) -> (i64, i64) {
+    (extent, if extent > 1 { stride } else { 0 })
+}

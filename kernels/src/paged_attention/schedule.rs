@@ -1,0 +1,102 @@
+//! Deals out the tiles of all sequences evenly, whatever their lengths, which only the GPU knows.
+//!
+//! The sequences lie end to end on a line, which is cut into parts of one size. Each takes a unit for each of its tiles,
+//! after one for getting started. A sequence that a cut goes through leaves a partial result for each of its parts.
+
+use mgpu::builder::*;
+
+/// A smaller part does not pay for its partial results.
+pub const LEAST_SHARE: i64 = 4;
+/// The lengths that are read at a time.
+const CHUNK: i64 = 128;
+
+#[derive(Clone, Copy)]
+pub struct Lengths<'b> {
+    pub array: Ref<'b>,
+    /// The tokens that a row of the table stands for.
+    pub capacity: Value<'b>,
+    /// Those of a tile.
+    pub tokens: i64,
+}
+
+impl<'b> Lengths<'b> {
+    /// The length of a sequence, as an `index`. One that does not fit is a fault.
+    pub fn of(self, sequence: Value<'b>) -> Value<'b> {
+        let given = self.array.view([at(sequence)]).load().cast(Element::Index);
+        let length = self.limited(given);
+        length.builder().assert(length.eq(given), "a length is negative, or more than its row of the table holds");
+        length
+    }
+
+    fn limited(self, given: Value<'b>) -> Value<'b> {
+        given.cast(Element::Index).min(self.capacity).clamp(0, i64::from(i32::MAX))
+    }
+
+    pub fn tiles(self, length: Value<'b>) -> Value<'b> {
+        (length + (self.tokens - 1)).unsigned() / self.tokens
+    }
+
+    fn units(self, chunk: TileNumber<'b>) -> Value<'b> {
+        let lengths = self.limited(self.array.view([tile(chunk, CHUNK)]).padded(0).load());
+        chunk.mask(self.array.extent(0), CHUNK).select(self.tiles(lengths) + 1, 0)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Schedule<'b> {
+    lengths: Lengths<'b>,
+    /// The units of the whole line.
+    pub total: Value<'b>,
+    /// Those of a part.
+    pub share: Value<'b>,
+}
+
+/// The place of a sequence on the line.
+#[derive(Clone, Copy)]
+pub struct Span<'b> {
+    pub first_part: Value<'b>,
+    pub last_part: Value<'b>,
+    /// The lesser of its number and its first part. Both grow from each sequence that is cut to the next, so the key
+    /// tells those apart, and is below both the batch and the number of parts.
+    pub key: Value<'b>,
+}
+
+impl<'b> Span<'b> {
+    pub fn is_cut(self) -> Value<'b> {
+        self.first_part.ne(self.last_part)
+    }
+
+    /// Where the partial result of a part is kept. No other has the same slot.
+    pub fn slot(self, part: Value<'b>) -> Value<'b> {
+        self.key + part
+    }
+}
+
+impl<'b> Schedule<'b> {
+    pub fn new(lengths: Lengths<'b>, parts: Value<'b>) -> Self {
+        let (b, chunks) = (parts.builder(), lengths.array.tiles(0, CHUNK));
+        let total =
+            b.fold(chunks, b.full(Element::Index, &[CHUNK], 0), |chunk, sums| sums + lengths.units(chunk)).sum(0);
+        Self { lengths, total, share: ((total + parts - 1).unsigned() / parts).max(LEAST_SHARE) }
+    }
+
+    /// The number and the start of the last sequence of whose number and start `holds` is true, as it is of the first.
+    pub fn last(self, holds: impl FnOnce(Value<'b>, Value<'b>) -> Value<'b>) -> [Value<'b>; 2] {
+        let (b, array) = (self.total.builder(), self.lengths.array);
+        let zero = b.constant(Element::Index, 0);
+        let (_, found) = b.fold(array.tiles(0, CHUNK), (zero, [zero; 2]), |chunk, (before, [number, start])| {
+            let units = self.lengths.units(chunk);
+            let numbers = b.iota(Element::Index, &[CHUNK], 0) + chunk.value() * CHUNK;
+            let starts = units.exclusive_scan(Combine::Add, 0) + before;
+            let chosen = units.gt(0) & holds(numbers, starts);
+            let last = |values: Value<'b>| chosen.select(values, 0).reduce_max(0);
+            (before + units.sum(0), [number.max(last(numbers)), start.max(last(starts))])
+        });
+        found
+    }
+
+    pub fn span(self, sequence: Value<'b>, start: Value<'b>, tiles: Value<'b>) -> Span<'b> {
+        let [first_part, last_part] = [start, start + tiles].map(|unit| unit.unsigned() / self.share);
+        Span { first_part, last_part, key: sequence.min(first_part) }
+    }
+}

@@ -1,0 +1,275 @@
+use mgpu::Element::{self, BF16, F16, F32, I8, I32, I64};
+use mgpu::{Array, Target};
+use mgpu_kernels::{Error, Plan, Setting, entry};
+
+use crate::data::{assert_close, call, filled, numbers, permuted, poisoned, random};
+use crate::harness::{DEVICE, TARGET, noise, ok, zeros};
+
+tests![
+    pages_of_any_size,
+    groups_and_widths,
+    sequences_are_cut_anywhere,
+    a_batch_of_several_chunks,
+    arrays_of_any_strides,
+    any_finite_scale,
+    nothing_to_attend_to,
+    wrong_entries_and_lengths_are_faults,
+    calls_that_do_not_fit_are_refused,
+    every_target_loads_ahead
+];
+
+const NAME: &str = "paged_attention";
+/// An unused entry of the table is one of these.
+const GARBAGE: [f64; 3] = [-1.0, 2e9, -2e9];
+
+#[derive(Clone, Copy)]
+struct Problem<'p> {
+    element: Element,
+    index: Element,
+    heads: i64,
+    kv_heads: i64,
+    width: i64,
+    page_size: i64,
+    lengths: &'p [i64],
+}
+
+const USUAL: Problem<'static> =
+    Problem { element: BF16, index: I32, heads: 4, kv_heads: 1, width: 128, page_size: 16, lengths: &[150, 0, 7] };
+
+#[derive(Clone)]
+struct Inputs {
+    q: Array,
+    caches: [Array; 2],
+    table: Array,
+    lengths: Array,
+}
+
+impl Problem<'_> {
+    /// The pages are shuffled, and every slot that no sequence has holds NaN.
+    fn inputs(self) -> Inputs {
+        let Self { element, index, heads, kv_heads, width, page_size, lengths } = self;
+        let (batch, entries) = (lengths.len() as i64, lengths.iter().max().map_or(0, |most| most / page_size + 2));
+        let tokens_of = |number: i64| (lengths[(number / entries) as usize] - number % entries * page_size).max(0);
+        let mut owners: Vec<_> = (0..batch * entries).filter(|&number| tokens_of(number) > 0).chain([-1]).collect();
+        owners.sort_by_key(|&number| noise(number));
+        let table = filled(index, &[batch, entries], |number| {
+            let page = owners.iter().position(|&owner| owner == number as i64);
+            page.map_or(GARBAGE[number as usize % GARBAGE.len()], |page| page as f64)
+        });
+        let cache = |seed: i64| {
+            filled(element, &[owners.len() as i64, page_size, kv_heads, width], |number| {
+                let token = number as i64 / (kv_heads * width);
+                let owner = owners[(token / page_size) as usize];
+                let used = owner >= 0 && token % page_size < tokens_of(owner);
+                if used { (noise(seed + number as i64) % 2001) as f64 / 1000.0 - 1.0 } else { f64::NAN }
+            })
+        };
+        let lengths = filled(index, &[batch], |number| lengths[number as usize] as f64);
+        Inputs { q: random(element, &[batch, heads, width]), caches: [cache(1 << 32), cache(2 << 32)], table, lengths }
+    }
+}
+
+impl Inputs {
+    fn with<'a>(&'a self, outputs: &[&'a Array]) -> Vec<&'a Array> {
+        [&[&self.q, &self.caches[0], &self.caches[1], &self.table, &self.lengths], outputs].concat()
+    }
+
+    fn outputs(&self) -> [Array; 2] {
+        [poisoned(self.q.element(), self.q.extents()), poisoned(F32, &self.q.extents()[..2])]
+    }
+
+    /// `out` and `lse`.
+    fn reference(&self, scale: f64) -> [Vec<f64>; 2] {
+        let [heads, width] = [1, 2].map(|axis| self.q.extents()[axis] as usize);
+        let [page_size, kv_heads] = [1, 2].map(|axis| self.caches[0].extents()[axis] as usize);
+        let [q, k, v, table, lengths] = [0, 1, 2, 3, 4].map(|position| numbers(self.with(&[])[position]));
+        let (mut out, mut lse) = (Vec::new(), Vec::new());
+        for (row, query) in q.chunks(width).enumerate() {
+            let (sequence, kv_head) = (row / heads, row % heads / (heads / kv_heads));
+            let start = |token: usize| {
+                let page = table[sequence * self.table.extents()[1] as usize + token / page_size] as usize;
+                ((page * page_size + token % page_size) * kv_heads + kv_head) * width
+            };
+            let starts: Vec<_> = (0..lengths[sequence] as usize).map(start).collect();
+            let score = |&start: &usize| scale * query.iter().zip(&k[start..]).map(|(q, k)| q * k).sum::<f64>();
+            let scores: Vec<_> = starts.iter().map(score).collect();
+            let largest = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+            let weights: Vec<_> = scores.iter().map(|score| (score - largest).exp()).collect();
+            let total: f64 = weights.iter().sum();
+            out.extend(
+                (0..width).map(|i| starts.iter().zip(&weights).map(|(at, w)| w / total * v[at + i]).sum::<f64>()),
+            );
+            lse.push(largest + total.ln());
+        }
+        [out, lse]
+    }
+
+    #[track_caller]
+    fn assert_right(&self, [out, lse]: &[Array; 2], scale: Option<f64>) {
+        let expected = self.reference(scale.unwrap_or(1.0 / (self.q.extents()[2] as f64).sqrt()));
+        // The weights are rounded to the type of the values, which are at most 1.
+        assert_close(out, &expected[0], if out.element() == BF16 { 4e-3 } else { 5e-4 });
+        assert_close(lse, &expected[1].iter().map(|&lse| f64::from(lse as f32)).collect::<Vec<_>>(), 1e-5);
+    }
+
+    /// With `blocks`, there is a workspace.
+    #[track_caller]
+    fn check(&self, blocks: Option<i64>, scale: Option<f64>) {
+        let (outputs, workspace) = (self.outputs(), filled(F32, &[1 << 16], |_| f64::NAN));
+        let arrays: Vec<_> = outputs.iter().chain(blocks.map(|_| &workspace)).collect();
+        let options = [blocks.map(|blocks| ("blocks", blocks.into())), scale.map(|scale| ("scale", scale.into()))];
+        call(NAME, &self.with(&arrays), &options.into_iter().flatten().collect::<Vec<_>>());
+        self.assert_right(&outputs, scale);
+    }
+}
+
+fn plan(arrays: &[&Array], options: &[(&str, Setting<'_>)]) -> Result<Plan, Error> {
+    entry(NAME)?.plan(None, &arrays.iter().map(|array| array.as_arg()).collect::<Vec<_>>(), options)
+}
+
+fn pages_of_any_size() {
+    for page_size in [1, 5, 24, 256] {
+        Problem { page_size, width: 64, lengths: &[3, 0, 290, 128], ..USUAL }.inputs().check(None, None);
+    }
+}
+
+fn groups_and_widths() {
+    for (element, heads, kv_heads, width) in [(F16, 14, 2, 96), (BF16, 2, 2, 256), (F16, 71, 1, 20)] {
+        let problem = Problem { element, heads, kv_heads, width, index: I64, page_size: 64, lengths: &[65, 9] };
+        problem.inputs().check(None, None);
+    }
+}
+
+fn sequences_are_cut_anywhere() {
+    let inputs = Problem { heads: 8, kv_heads: 2, lengths: &[0, 700, 1, 0, 190, 64, 330], ..USUAL }.inputs();
+    for blocks in [1, 4, 10, 64] {
+        inputs.check(Some(blocks), None);
+    }
+    // The workspace has room for two parts, and is no run.
+    let (outputs @ [out, lse], room) = (&inputs.outputs(), 4 * 8 * 130);
+    let workspace = ok(poisoned(F32, &[2 * room]).view(1, &[room], &[2]));
+    let arrays = inputs.with(&[out, lse, &workspace]);
+    assert_eq!(ok(plan(&arrays, &[])).launches()[0].grid().extents(), [2, 1, 2]);
+    call(NAME, &arrays, &[]);
+    inputs.assert_right(outputs, None);
+}
+
+fn a_batch_of_several_chunks() {
+    let mut lengths = [0; 131];
+    (lengths[1], lengths[127], lengths[129], lengths[130]) = (20, 1500, 3, 900);
+    let inputs = Problem { heads: 20, width: 8, page_size: 64, lengths: &lengths, ..USUAL }.inputs();
+    inputs.check(Some(30), None);
+}
+
+fn arrays_of_any_strides() {
+    // The same elements, stored with dimensions `a` and `b` exchanged, and with the first running backwards or not.
+    let stored = |array: &Array, [a, b]: [usize; 2], backwards: bool| {
+        let mut order: Vec<_> = (0..array.extents().len()).collect();
+        order.swap(a, b);
+        let copy = permuted(&zeros(array.element(), permuted(array, &order).extents()), &order);
+        let (mut strides, last) = (copy.strides().to_vec(), (copy.extents()[0] - 1) * copy.strides()[0]);
+        strides[0] *= if backwards { -1 } else { 1 };
+        let copy = ok(copy.view(if backwards { last } else { 0 }, copy.extents(), &strides));
+        ok(copy.set_bytes(&ok(array.to_bytes())));
+        copy
+    };
+    for page_size in [32, 3] {
+        let Inputs { q, caches: [k, v], table, lengths } =
+            &Problem { kv_heads: 2, width: 64, page_size, ..USUAL }.inputs();
+        let inputs = Inputs {
+            q: stored(q, [0, 1], false),
+            caches: [stored(k, [1, 2], false), stored(v, [0, 1], true)],
+            table: stored(table, [0, 1], false),
+            lengths: stored(lengths, [0, 0], true),
+        };
+        let out = stored(&inputs.outputs()[0], [0, 2], false);
+        call(NAME, &inputs.with(&[&out]), &[]);
+        assert_close(&out, &inputs.reference(0.125)[0], 4e-3);
+    }
+}
+
+fn any_finite_scale() {
+    let inputs = Problem { heads: 8, kv_heads: 2, lengths: &[0, 300, 1], ..USUAL }.inputs();
+    for scale in [0.0, -0.3, 1e-42, 1e30, -1e300] {
+        inputs.check(Some(6), Some(scale));
+    }
+}
+
+fn nothing_to_attend_to() {
+    let inputs = Problem { lengths: &[0, 0], ..USUAL }.inputs();
+    inputs.check(None, None);
+    let caches = [(); 2].map(|()| zeros(BF16, &[0, 16, 1, 128]));
+    Inputs { caches, table: zeros(I32, &[2, 0]), ..inputs }.check(Some(8), None);
+    Problem { lengths: &[], ..USUAL }.inputs().check(Some(8), None);
+}
+
+fn wrong_entries_and_lengths_are_faults() {
+    for page_size in [16, 5] {
+        let inputs = Problem { page_size, width: 64, index: I64, lengths: &[20], ..USUAL }.inputs();
+        let faults = |inputs: Inputs, expected: &str| {
+            let target = [("target", TARGET.limits().name.into())];
+            match ok(entry(NAME)).run(*DEVICE, &inputs.with(&[&inputs.outputs()[0]]), &target) {
+                Err(Error::Kernel(mgpu::Error::Fault(fault))) => {
+                    assert!(fault.to_string().contains(expected), "{fault}")
+                }
+                other => panic!("expected {expected:?}, found {other:?}"),
+            }
+        };
+        for wrong in [-1, inputs.caches[0].extents()[0], 1 << 32] {
+            let table = filled(I64, inputs.table.extents(), |number| if number == 1 { wrong as f64 } else { 0.0 });
+            faults(Inputs { table, ..inputs.clone() }, "an entry of the table is outside the cache");
+        }
+        for wrong in [-1, inputs.table.extents()[1] * page_size + 1, (1 << 32) + 1] {
+            let (table, lengths) = (zeros(I64, inputs.table.extents()), ok(Array::from_slice(&[1], &[wrong])));
+            faults(Inputs { table, lengths, ..inputs.clone() }, "a length is negative, or more than");
+        }
+    }
+}
+
+fn calls_that_do_not_fit_are_refused() {
+    let inputs = Problem { kv_heads: 2, lengths: &[1, 1, 1], ..USUAL }.inputs();
+    let ([out, lse], workspace) = (&inputs.outputs(), &zeros(F32, &[8]));
+    let refused = |changes: &[(usize, &Array)], options: &[_], expected: &str| {
+        let mut arrays = inputs.with(&[out, lse, workspace]);
+        changes.iter().for_each(|&(position, array)| arrays[position] = array);
+        match plan(&arrays, options) {
+            Err(Error::Refused(message)) => assert!(message.contains(expected), "{message}"),
+            other => panic!("expected {expected:?}, found {other:?}"),
+        }
+    };
+    for (position, element, shape, expected) in [
+        (0, F32, &[3, 4, 128][..], "`q` holds f32; expected f16 or bf16"),
+        (0, BF16, &[3, 1, 4, 128], "`q` has 4 dimensions"),
+        (0, BF16, &[3, 4, 512], "the heads of `q` are 512 wide; expected 1 to 256"),
+        (0, BF16, &[3, 5, 128], "`k_cache` has 2 heads; expected a divisor of the 5 of `q`"),
+        (1, BF16, &[4, 16, 2, 64], "`k_cache` has shape 4x16x2x64; expected 4x16x2x128"),
+        (2, F16, &[4, 16, 2, 128], "`v_cache` holds f16; expected bf16"),
+        (2, BF16, &[3, 16, 2, 128], "`v_cache` has shape 3x16x2x128"),
+        (3, I8, &[3, 2], "`table` holds i8"),
+        (3, I32, &[2, 2], "`table` has shape 2x2; expected 3x2"),
+        (4, I32, &[4], "`lengths` has shape 4; expected 3"),
+        (5, BF16, &[3, 4, 64], "`out` has shape 3x4x64"),
+        (6, F32, &[12], "`lse` has shape 12; expected 3x4"),
+        (7, BF16, &[8], "`workspace` holds bf16"),
+    ] {
+        refused(&[(position, &zeros(element, shape))], &[], expected);
+    }
+    let empty = &zeros(BF16, &[4, 0, 2, 128]);
+    refused(&[(1, empty), (2, empty)], &[], "the pages of `k_cache` hold no tokens");
+    refused(&[(3, &ok(inputs.table.view(0, &[3, 1 << 27], &[0, 0])))], &[], "expected fewer than 2^31 tokens");
+    refused(&[], &[("scale", f64::INFINITY.into())], "`scale` is inf");
+    refused(&[], &[("tile_tokens", 48.into())], "`tile_tokens` is 48; expected a power of two");
+    refused(&[], &[("stages", 8.into())], "8 stages of 64 tokens need");
+}
+
+fn every_target_loads_ahead() {
+    let inputs = USUAL.inputs();
+    let [out, _] = &inputs.outputs();
+    for (target, copy) in [(Target::Sm90a, "cp.async.bulk.tensor.4d"), (Target::Sm86, "cp.async.cg")] {
+        let plan = ok(plan(&inputs.with(&[out]), &[("target", target.limits().name.into())]));
+        let launch = &plan.launches()[0];
+        let facts = ok(launch.kernel().signature().bind(&launch.args())).facts();
+        let ptx = ok(launch.kernel().specialize(&facts)).variant().ptx.clone();
+        assert!(ptx.contains(copy) && !ptx.contains("ld.global.v4"), "{ptx}");
+    }
+}
