@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
+import counters
 import report
 import results
 from results import Result
@@ -27,6 +28,7 @@ def parse() -> argparse.Namespace:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--tune", action="store_true", help="time mgpu's own tuning options, without peers")
     mode.add_argument("--check", action="store_true", help="only check, at small sizes; without a GPU, on the CPU")
+    mode.add_argument("--counters", action="store_true", help="print Nsight Compute's counters for mgpu's kernels")
     mode.add_argument(
         "--render", action="store_true", help="only write the table and the chart, after adding --results"
     )
@@ -51,6 +53,7 @@ def summary(name: str, result: Result, tune: bool) -> str:
     times = result["microseconds"]
     listed = [f"{column} {times[column]:.1f}" for column in (sorted(times, key=times.__getitem__) if tune else times)]
     figures = [report.number(results.gigabytes_per_second(result), 0, " GB/s")]
+    figures += [report.number(results.teraflops(result), 0, " TFLOP/s")]
     figures += [] if tune else [report.number(results.speedup(result), 3, "x")]
     line = " | ".join(filter(None, [*figures, *listed])).replace("tile_", "") or "checked"
     return "\n    FAILED ".join([f"{name}: {line}", *result["errors"]])
@@ -105,12 +108,15 @@ def measure(flags: argparse.Namespace, stack: ExitStack) -> Iterator[tuple[str, 
 
 def render(flags: argparse.Namespace) -> None:
     results.update(RESULTS, results.read(flags.results))
-    report.write(list(results.read(RESULTS).values()), HERE.parent.parent / "docs")
+    report.write(results.read(RESULTS), HERE.parent.parent / "docs")
 
 
 def main(flags: argparse.Namespace) -> bool:
     if flags.render:
         render(flags)
+        return True
+    if flags.counters:
+        print(counters.measure(flags.rows))
         return True
     all_well, records = True, not flags.tune and not flags.check
     with ExitStack() as stack:

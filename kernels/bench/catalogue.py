@@ -15,7 +15,7 @@ import reductions
 import torch
 import warps
 from results import Result
-from row import Bench
+from row import Bench, Row
 from trial import Trial
 
 FAMILIES = [
@@ -30,6 +30,12 @@ FAMILIES = [
 ]
 
 trials: dict[str, Trial] = {}
+families: dict[str, str] = {}
+
+
+def matching(bench: Bench, pattern: str) -> list[tuple[str, Row]]:
+    """Each row with the name of its module."""
+    return [(rows.__module__, row) for rows in FAMILIES for row in rows(bench) if re.search(pattern, row.name)]
 
 
 def take(pattern: str, share: int, shares: int, tune: bool, small: bool) -> list[str]:
@@ -44,10 +50,9 @@ def take(pattern: str, share: int, shares: int, tune: bool, small: bool) -> list
         # These are slow the first time, and later the other workers would wait.
         card.peak_rates()
         card.setting()
-    chosen = [
-        row for rows in FAMILIES for row in rows(bench) if re.search(pattern, row.name) and (row.sweep or not tune)
-    ]
-    trials.update({row.name: Trial(bench, row, tune) for row in chosen[share::shares]})
+    chosen = [(family, row) for family, row in matching(bench, pattern) if row.sweep or not tune][share::shares]
+    families.update({row.name: family for family, row in chosen})
+    trials.update({row.name: Trial(bench, row, tune) for _, row in chosen})
     return list(trials)
 
 
@@ -63,6 +68,8 @@ def warm_up() -> None:
 
 def run(name: str) -> Result:
     try:
-        return trials.pop(name).run()
+        result = trials.pop(name).run()
+        result["family"] = families[name]
+        return result
     finally:
         torch.cuda.empty_cache()

@@ -112,7 +112,7 @@ def rows(bench: Bench) -> Iterator[Row]:
 
     yield row(
         name="copy",
-        title="copy of 1 GiB, the ceiling",
+        title="copy of 1 GiB",
         inputs=lambda: [f32(length)],
         formula=lambda x: x.clone(),
         ours=mgpu.kernels.copy,

@@ -3,13 +3,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import mgpu
 import pallas
 import torch
 import triton
 import triton.language as tl
-from row import Bench, Kernel, Knobs, Row, combinations
+from row import Bench, Kernel, Knobs, Library, Row, combinations
 from torch import Tensor
 from torch.nn import functional
 from triton.tools.tensor_descriptor import TensorDescriptor
@@ -106,7 +107,11 @@ def rows(bench: Bench) -> Iterator[Row]:
         usable = shapes if bench.device == "cuda" else []
         return {"Triton": [partial(triton_matmul, sizes=sizes, step=step) for sizes in usable]}
 
-    product: Callable[..., Row] = partial(Row, tolerance=1e-2, part_read=None)
+    def product(formula: Callable[..., Tensor], **others: Any) -> Row:
+        """torch.compile would only call cuBLAS too."""
+        defaults: dict[str, Any] = {"tolerance": 1e-2, "part_read": None, "against_torch": False}
+        return Row(formula=formula, libraries={"eager": [Library(formula)]}, **(defaults | others))
+
     for m, n, k, sweep in [
         (4096, 4096, 4096, LARGE),
         (8192, 8192, 8192, LONG),
@@ -138,7 +143,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         peers=peers(step=2),
         operations=2 * 4096**3,
     )
-    yield product(
+    yield Row(
         name="matmul_gelu",
         title="matmul with bias and GELU, bf16, 4096x4096x4096",
         inputs=partial(factors, 4096, 4096, 4096, biased=True),
@@ -147,6 +152,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         arguments=lambda a, b, bias, out: (a, b, out, bias),
         peers=peers(),
         operations=2 * 4096**3,
+        part_read=None,
         # The reference rounds twice.
         tolerance=2e-2,
         sweep=[*LONG, tile(128, 128, ping_pong=1), tile(64, 256, ping_pong=1, band=16)],

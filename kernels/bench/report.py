@@ -1,70 +1,117 @@
-"""The table and the chart of the documentation."""
+"""The page of the documentation, with a section for each family of rows."""
 
-import math
+from collections.abc import Callable
 from html import escape
 from pathlib import Path
+from typing import NamedTuple
 
-from results import OURS, UNCHECKED, Result, best_peer, gigabytes_per_second, speedup
+import chart
+from results import OURS, UNCHECKED, Result, gigabytes_per_second, speedup, teraflops
+
+# The row whose best time gives the bandwidth of a copy.
+COPY = "copy"
 
 PAGE = """\
 # Benchmarks
 
-Measured on {settings}. `python3 kernels/bench` writes this page; [kernels.md](kernels.md#the-benchmark) has the method.
+{settings}
 
-![The speed of mgpu over the best peer](benchmarks.svg)
+`python3 kernels/bench` measures every row and writes this page; [kernels.md](kernels.md#the-benchmark) has the method.
+Times are in µs unless a section says otherwise, and the best of each row is bold.
 
-Times are in µs. "unchecked" is mgpu without bounds checks, and "speed" is the best peer's time over mgpu's. Gaps under
-2% are ties.
+- **speed** is the best peer's time over mgpu's. Gaps under 2% are ties.
+- **ceiling** is the time of the row's bytes at the memory bus's peak, or of its operations at the tensor cores' peak,
+  whichever is longer. [No kernel reaches either](kernels.md#ceilings).
+- **of copy** is mgpu's bandwidth over that of the fastest copy of 1 GiB. Rows that only read can pass 100%.
 
-{table}
+![Each contender's share of the ceiling, and the speed of mgpu over the best peer](benchmarks.svg)
 """
 
-# The chart's measures, in pixels.
-LABELS, BARS, NOTES, LINE, TOP = 320, 400, 170, 20, 44
+
+class Section(NamedTuple):
+    heading: str
+    note: str = ""
+    # The microseconds in the unit of its times.
+    unit: float = 1
+
+
+# By the module that has the rows.
+SECTIONS = {
+    "attention": Section(
+        "Attention",
+        "B, H, S and D are the batch, the heads (of queries/of keys), the tokens and a head's width. Causal rows count\n"
+        "half the operations. cuDNN and FlashAttention 2 are PyTorch's backends. Pallas's kernel takes only f16.",
+    ),
+    "decode": Section("Decode attention over a paged cache"),
+    "products": Section(
+        "Matrix products", "Shapes are M x N x K. Eager PyTorch is cuBLAS. Pallas takes only whole tiles."
+    ),
+    "movement": Section("Data movement", '"unchecked" is mgpu without bounds checks.'),
+    "reductions": Section("Reductions and scans"),
+    "normalisation": Section("Softmax, norms and quantisation"),
+    "warps": Section("Warp reductions", "`mgpu.redux` against a tree of five shuffles, on every lane of the chip."),
+    "launches": Section("Launches", "The host's time for a call on 1024 elements."),
+    "compiles": Section(
+        "Cold compilation", "In ms, from source to first result in a warm process, with caches off.", 1e3
+    ),
+}
 
 
 def number(value: float | None, digits: int = 1, unit: str = "") -> str:
     return "" if value is None else f"{value:.{digits}f}{unit}"
 
 
-def table(results: list[Result]) -> str:
-    found = [column for result in results for column in result["microseconds"]]
-    columns = list(dict.fromkeys([OURS, UNCHECKED, *found]))
-    lines = [["work", *columns, "speed", "GB/s"], ["---", *["--:"] * (len(columns) + 2)]]
-    for result in results:
-        failed = {error.split(":")[0] for error in result["errors"]}
-        times = [number(result["microseconds"].get(c)) or ("failed" if c in failed else "") for c in columns]
-        figures = [number(speedup(result), 2, "x"), number(gigabytes_per_second(result), 0)]
-        lines.append([escape(result["title"]).replace("|", "\\|"), *times, *figures])
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+def table(results: list[Result], unit: float, copy_rate: float | None) -> str:
+    """With only the columns that these rows use."""
+
+    def time(microseconds: float | None) -> str:
+        return number(microseconds and microseconds / unit)
+
+    def contender(column: str) -> Callable[[Result], str]:
+        def cell(result: Result) -> str:
+            times = result["microseconds"]
+            if column not in times:
+                return "failed" if any(error.startswith(f"{column}:") for error in result["errors"]) else ""
+            text = time(times[column])
+            return f"**{text}**" if text == time(min(times.values())) else text
+
+        return cell
+
+    def part(name: str) -> Callable[[Result], str]:
+        return lambda result: time(result.get("parts", {}).get(name))
+
+    def share_of_copy(result: Result) -> str:
+        rate = gigabytes_per_second(result)
+        return number(100 * rate / copy_rate, 0, "%") if rate and copy_rate else ""
+
+    failed = [error.split(":")[0] for result in results for error in result["errors"]]
+    timed = [column for result in results for column in result["microseconds"]]
+    columns: dict[str, Callable[[Result], str]] = {
+        "work": lambda result: escape(result["title"]).replace("|", "\\|"),
+        **{column: contender(column) for column in [OURS, UNCHECKED, *timed, *failed]},
+        "ceiling": lambda result: time(result.get("ceiling")),
+        "speed": lambda result: number(speedup(result), 2, "x"),
+        "TFLOP/s": lambda result: number(teraflops(result), 0),
+        "GB/s": lambda result: number(gigabytes_per_second(result), 0),
+        "of copy": share_of_copy,
+        **{f"of mgpu: {name}": part(name) for result in results for name in result.get("parts", {})},
+    }
+    used = {heading: cell for heading, cell in columns.items() if any(map(cell, results))}
+    lines = [list(used), ["---", *["--:"] * (len(used) - 1)], *([cell(r) for cell in used.values()] for r in results)]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
-def chart(results: list[Result]) -> str:
-    bars = [(r["title"], ratio, peer[1]) for r in results if (ratio := speedup(r)) and (peer := best_peer(r))]
-    top = math.ceil(2 * max([1, *(ratio for _, ratio, _ in bars)])) / 2
-    width, height, scale = LABELS + BARS + NOTES, TOP + LINE * len(bars) + 12, BARS / top
-    parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12">',
-        f'<rect width="{width}" height="{height}" fill="white"/>',
-        f'<text x="{LABELS}" y="18" font-weight="bold">The speed of mgpu over the best peer</text>',
-    ]
-    for position, (title, ratio, peer_name) in enumerate(bars):
-        y, end = TOP + LINE * position, LABELS + ratio * scale
-        colour = "#2a7f62" if ratio > 1.02 else "#c1502e" if ratio < 0.98 else "#8a949e"
-        parts += [
-            f'<text x="{LABELS - 8}" y="{y + 14}" text-anchor="end">{escape(title)}</text>',
-            f'<rect x="{LABELS}" y="{y + 3}" width="{ratio * scale:.1f}" height="{LINE - 6}" fill="{colour}"/>',
-            f'<text x="{max(end, LABELS + scale) + 6:.1f}" y="{y + 14}">{ratio:.2f}x {escape(peer_name)}</text>',
-        ]
-    parts += [
-        f'<path d="M{LABELS + scale:.1f} {TOP - 4}V{height - 8}" stroke="black" stroke-dasharray="3"/>',
-        f'<text x="{LABELS + scale:.1f}" y="{TOP - 8}" text-anchor="middle">1x</text>',
-        "</svg>\n",
-    ]
-    return "\n".join(parts)
+def write(results: dict[str, Result], docs: Path) -> None:
+    families: dict[str, list[Result]] = {family: [] for family in SECTIONS}
+    for result in results.values():
+        families[result["family"]].append(result)
+    sections = {SECTIONS[family]: rows for family, rows in families.items() if rows}
+    copy = results.get(COPY)
+    copy_rate = copy["bytes"] / min(copy["microseconds"].values()) / 1e3 if copy and copy["bytes"] else None
 
-
-def write(results: list[Result], docs: Path) -> None:
-    settings = "; ".join(dict.fromkeys(result["setting"] for result in results))
-    (docs / "benchmarks.md").write_text(PAGE.format(settings=escape(settings), table=table(results)), "utf-8")
-    (docs / "benchmarks.svg").write_text(chart(results), "utf-8")
+    settings = dict.fromkeys(result["setting"] for result in results.values())
+    parts = [PAGE.format(settings=escape("\n".join(f"Measured on {setting}." for setting in settings)))]
+    for (heading, note, unit), rows in sections.items():
+        parts += [f"## {heading}\n", *([f"{note}\n"] if note else []), table(rows, unit, copy_rate)]
+    (docs / "benchmarks.md").write_text("\n".join(parts), "utf-8")
+    (docs / "benchmarks.svg").write_text(chart.draw({s.heading: rows for s, rows in sections.items()}), "utf-8")

@@ -6,10 +6,14 @@ from typing import NotRequired, TypedDict
 
 OURS = "mgpu"
 UNCHECKED = "unchecked"
+# Ends the column of a peer's second measure.
+BY_CUPTI = " by CUPTI"
 
 
 class Result(TypedDict):
     title: str
+    # The module that has the row. The catalogue adds it.
+    family: NotRequired[str]
     # The device and the peers' versions.
     setting: str
     # The least that must move through memory, for a row that is bound by it.
@@ -20,6 +24,8 @@ class Result(TypedDict):
     ceiling: NotRequired[float | None]
     # The best of each column's contenders.
     microseconds: dict[str, float]
+    # The microseconds of parts of mgpu's time.
+    parts: NotRequired[dict[str, float]]
     # What kept a contender out.
     errors: list[str]
 
@@ -37,9 +43,12 @@ def update(path: Path, fresh: dict[str, Result]) -> None:
     staged.replace(path)
 
 
+def peers(result: Result) -> dict[str, float]:
+    return {column: time for column, time in result["microseconds"].items() if column not in (OURS, UNCHECKED)}
+
+
 def best_peer(result: Result) -> tuple[float, str] | None:
-    peers = [(time, column) for column, time in result["microseconds"].items() if column not in (OURS, UNCHECKED)]
-    return min(peers, default=None)
+    return min(((time, column) for column, time in peers(result).items()), default=None)
 
 
 def speedup(result: Result) -> float | None:
@@ -51,3 +60,8 @@ def speedup(result: Result) -> float | None:
 def gigabytes_per_second(result: Result) -> float | None:
     ours = result["microseconds"].get(OURS)
     return result["bytes"] / ours / 1e3 if ours and result["bytes"] else None
+
+
+def teraflops(result: Result) -> float | None:
+    ours, operations = result["microseconds"].get(OURS), result.get("operations")
+    return operations / ours / 1e6 if ours and operations else None

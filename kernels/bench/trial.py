@@ -12,7 +12,7 @@ import card
 import mgpu
 import timing
 import torch
-from results import OURS, UNCHECKED, Result
+from results import BY_CUPTI, OURS, UNCHECKED, Result
 from row import Bench, Foreign, Kernel, Library, Row
 from torch import Tensor
 
@@ -139,6 +139,10 @@ class Trial:
             torch.cuda.synchronize()
             mgpu.check()
 
+    def launch_of_ours(self) -> Callable[[], object]:
+        inputs = self.row.inputs()
+        return self.ours(OURS).bind(inputs, poisoned(as_tensors(self.row.formula(*inputs))))
+
     def warm_up(self) -> None:
         """Has every contender compile. Other processes may be using the GPU."""
         inputs = self.row.inputs()
@@ -172,7 +176,7 @@ class Trial:
         for contender in list(self.contenders):
             with self.attempt(contender):
                 if contender.foreign:
-                    profiled.append((f"{contender.column} by CUPTI", contender.foreign.profiled(each_launch)))
+                    profiled.append((contender.column + BY_CUPTI, contender.foreign.profiled(each_launch)))
                     bursts.append(contender.foreign.burst(each_launch))
                 else:
                     # A graph does not keep the tensors that `bind` makes alive.
