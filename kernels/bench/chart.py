@@ -6,7 +6,7 @@ from itertools import cycle
 from results import BY_CUPTI, OURS, Result, best_peer, peers, speedup
 
 # In pixels: where the bars and the notes start, the width of 100%, the whole width, and the height of a row.
-BARS, NOTES, SCALE, WIDTH, LINE = 360, 796, 420, 970, 17
+BARS, NOTES, SCALE, WIDTH, LINE = 450, 846, 380, 1010, 17
 BAR_COLOUR = "#b8d4e8"
 COLOURS = ["#009e73", "#cc79a7", "#e69f00", "#0072b2", "#555555", "#d55e00", "#7b4fb5", "#8a6d00", "#00a6c4"]
 # Around (0, 0), so that peers differ by more than their colours.

@@ -131,7 +131,7 @@ impl Function {
 /// `views` are the output and then the inputs.
 fn plan(request: &mut Request<'_>, function: Function, mut views: Vec<View>) -> Result<(), Error> {
     let out = views[0];
-    for view in &mut views[1..] {
+    for view in views[1..].iter_mut().filter(|view| view.extents() != out.extents()) {
         *view = view.broadcast(out.extents())?;
     }
     let tiling = Tiling::choose(request, &mut views, BYTES_PER_LANE);

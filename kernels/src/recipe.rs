@@ -1,12 +1,12 @@
 //! Builds each kernel once.
 
 use std::any::Any;
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use mgpu::builder::Builder;
 use mgpu::{Kernel, Module, Options, Source};
+use rustc_hash::FxHashMap;
 
 /// All that decides the code of a kernel.
 pub(crate) trait Recipe: Eq + Hash + Send + Sync + 'static {
@@ -20,7 +20,7 @@ pub(crate) struct Built {
     pub source: Source,
 }
 
-type Shelf<R> = HashMap<(R, Options), Arc<Built>>;
+type Shelf<R> = FxHashMap<(R, Options), Arc<Built>>;
 
 /// A [`Shelf`] for each type of recipe that has been used.
 static SHELVES: RwLock<Vec<Box<dyn Any + Send + Sync>>> = RwLock::new(Vec::new());
@@ -38,7 +38,7 @@ pub(crate) fn built<R: Recipe>(recipe: R, options: Options) -> Result<Arc<Built>
     let mut shelves = SHELVES.write().unwrap_or_else(PoisonError::into_inner);
     match shelves.iter_mut().find_map(|shelf| shelf.downcast_mut::<Shelf<R>>()) {
         Some(shelf) => return Ok(shelf.entry(key).or_insert(built).clone()),
-        None => shelves.push(Box::new(Shelf::from([(key, built.clone())]))),
+        None => shelves.push(Box::new(Shelf::from_iter([(key, built.clone())]))),
     }
     Ok(built)
 }

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use mgpu::artifact::{MAX_RANK, Shape};
 use mgpu::builder::{Builder, DYNAMIC, Ref};
 use mgpu::{ArrayArg, Element};
+use smallvec::SmallVec;
 
 use crate::Error;
 use crate::error::require;
@@ -46,6 +47,7 @@ impl View {
             .with_dims(arg.extents.iter().zip(arg.strides).map(|(&n, &stride)| (n, if taken(n) { stride } else { 0 })))
     }
 
+    #[inline]
     pub fn with_dims(mut self, dims: impl IntoIterator<Item = Dim>) -> Self {
         self.rank = 0;
         for dim in dims {
@@ -88,8 +90,14 @@ impl View {
     }
 
     /// With leading dimensions of extent 1, up to `rank` in all.
-    pub fn with_rank_at_least(&self, rank: usize) -> Self {
-        self.with_dims((self.rank..rank).map(|_| UNIT).chain(self.dims()))
+    #[inline]
+    pub fn with_rank_at_least(mut self, rank: usize) -> Self {
+        let added = rank.saturating_sub(self.rank);
+        self.rank += added;
+        for axis in (0..self.rank).rev() {
+            (self.extents[axis], self.strides[axis]) = axis.checked_sub(added).map_or(UNIT, |old| self.dim(old));
+        }
+        self
     }
 
     /// By NumPy's rule.
@@ -134,12 +142,13 @@ impl View {
 /// allow. None of extent 1 is left.
 pub(crate) fn simplify(views: &mut [View]) {
     let first = views[0];
-    let mut order: Vec<_> = (0..first.rank).filter(|&axis| first.extents[axis] != 1).collect();
+    let mut order: SmallVec<[_; CAPACITY]> = (0..first.rank).filter(|&axis| first.extents[axis] != 1).collect();
     order.sort_by_key(|&axis| Reverse(first.strides[axis].unsigned_abs()));
     // A view of 4-bit elements cannot start within a byte.
     let may_flip = views.iter().all(|view| view.element != Element::I4);
     let flips = |axis: usize| may_flip && first.strides[axis] < 0;
-    for view in views.iter_mut() {
+    let stays = order.iter().copied().eq(0..first.rank) && !order.iter().any(|&axis| flips(axis));
+    for view in views.iter_mut().filter(|_| !stays) {
         let flipped = order.iter().filter(|&&axis| flips(axis));
         view.offset += flipped.map(|&axis| (view.extents[axis] - 1) * view.strides[axis]).sum::<i64>();
         let dim = |&axis: &usize| (view.extents[axis], view.strides[axis] * if flips(axis) { -1 } else { 1 });
