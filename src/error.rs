@@ -55,6 +55,9 @@ pub enum Error {
     /// An [`Array`](crate::Array) cannot be made, viewed or converted as asked.
     #[error("{0}")]
     Array(String),
+    /// A [`Profiler`](crate::Profiler) cannot record as asked.
+    #[error("{0}")]
+    Profile(String),
     /// The grid is beyond the limits.
     #[error(transparent)]
     Grid(#[from] GridError),
@@ -109,6 +112,7 @@ impl Error {
             Self::Environment { .. }
             | Self::Scalar(_)
             | Self::Array(_)
+            | Self::Profile(_)
             | Self::Grid(_)
             | Self::Simulator(_)
             | Self::Gpu(_) => return Vec::new(),

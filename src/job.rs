@@ -5,12 +5,12 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mgpu_artifact::{Arg, Call, Grid, Param, Scalar};
+use mgpu_artifact::{Arg, Call, Grid, Param, Scalar, Variant};
 use mgpu_runtime::{Buffer, Function, Gpu, Stream};
 
 use crate::array::Storage;
 use crate::simulate::{self, Bytes};
-use crate::{Array, Error, Kernel, LineCounts, SimOptions, Specialization};
+use crate::{Array, Error, Kernel, LineCounts, Profiler, SimOptions, Specialization};
 
 /// In the simulator, each storage begins at a multiple of this: the same on every run, and far from its neighbours.
 const SIMULATED_SPACING: u64 = 1 << 44;
@@ -71,6 +71,7 @@ pub struct Job<'a> {
     function: Option<&'static Function>,
     why_no_gpu: Option<mgpu_runtime::Error>,
     sim_options: SimOptions,
+    profiler: Option<&'a Profiler>,
 }
 
 impl Kernel {
@@ -101,7 +102,15 @@ impl Kernel {
                 (simulated, None, Some(reason.ok_or(error)?))
             }
         };
-        Ok(Job { kernel: self, memory, specialization, function, why_no_gpu, sim_options: SimOptions::default() })
+        Ok(Job {
+            kernel: self,
+            memory,
+            specialization,
+            function,
+            why_no_gpu,
+            sim_options: SimOptions::default(),
+            profiler: None,
+        })
     }
 
     /// Where no GPU can run the call, the error is that of the first.
@@ -123,7 +132,7 @@ fn simulated_address(storage: usize) -> u64 {
     (storage as u64 + 1) * SIMULATED_SPACING
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
     /// The variant that runs.
     pub fn specialization(&self) -> &Specialization {
         &self.specialization
@@ -144,12 +153,20 @@ impl Job<'_> {
         Self { sim_options, ..self }
     }
 
+    /// Sets who gets the ranges of a kernel that is compiled with [`Options::profile`](crate::Options::profile).
+    #[doc(hidden)]
+    pub fn with_profiler(self, profiler: &'a Profiler) -> Self {
+        Self { profiler: Some(profiler), ..self }
+    }
+
     /// Runs the kernel to its end. After a fault too, the arrays hold what it wrote.
     pub fn run(&self, grid: Grid) -> Result<(), Error> {
         let Some(function) = self.function else { return self.simulate(grid, &|_| {}).map(drop) };
         let uploaded = self.upload(function)?;
-        uploaded.launch(grid)?;
-        let ended = function.gpu().wait(Stream::DEFAULT);
+        let ended = match self.profiler {
+            Some(profiler) => uploaded.record(grid, self.specialization.variant(), profiler),
+            None => uploaded.launch(grid).map(|()| function.gpu().wait(Stream::DEFAULT))?,
+        };
         if matches!(ended, Ok(()) | Err(mgpu_runtime::Error::Fault(_))) {
             for (storage, buffer) in self.memory.storages.iter().zip(&uploaded.buffers) {
                 if self.writes(storage) {
@@ -219,7 +236,7 @@ impl Job<'_> {
                 (rest, address) = (after, end);
             }
         }
-        simulate::run(&self.specialization, grid, &call, mapped, &self.sim_options, progress)
+        simulate::run(&self.specialization, grid, &call, mapped, &self.sim_options, self.profiler, progress)
     }
 }
 
@@ -282,5 +299,11 @@ impl Uploaded<'_> {
     fn launch(&self, grid: Grid) -> Result<(), Error> {
         // SAFETY: each array lies within its buffer, and freeing a buffer waits for the GPU.
         Ok(unsafe { self.function.launch(Stream::DEFAULT, grid, &self.call) }?)
+    }
+
+    #[expect(unsafe_code, reason = "a driver call")]
+    fn record(&self, grid: Grid, variant: &Variant, profiler: &Profiler) -> Result<(), mgpu_runtime::Error> {
+        // SAFETY: as for a launch.
+        unsafe { profiler.record_on_gpu(self.function, variant, Stream::DEFAULT, grid, &self.call) }
     }
 }

@@ -20,6 +20,8 @@ struct Shared {
     origin: Origin,
     /// The first kinds of launch, which later ones find without a lock or a count of references.
     shortcuts: [OnceLock<Shortcut>; SHORTCUTS],
+    /// The same kernel with [`Options::profile`].
+    profiled: OnceLock<Kernel>,
 }
 
 const SHORTCUTS: usize = 8;
@@ -58,12 +60,22 @@ impl Kernel {
     }
 
     fn new(signature: Signature, origin: Origin) -> Self {
-        Self(Arc::new(Shared { signature, origin, shortcuts: Default::default() }))
+        Self(Arc::new(Shared { signature, origin, shortcuts: Default::default(), profiled: OnceLock::new() }))
     }
 
     /// Its name and parameters.
     pub fn signature(&self) -> &Signature {
         &self.0.signature
+    }
+
+    pub(crate) fn profiled(&self) -> Result<&Self, Error> {
+        match &self.0.origin {
+            Origin::Source { options, .. } if options.profile => Ok(self),
+            Origin::Source { program, options, .. } => Ok(self.0.profiled.get_or_init(|| {
+                Self::from_program(self.signature().clone(), program.clone(), options.clone().with_profile(true))
+            })),
+            Origin::Artifact(_) => Err(self.refuse("comes from an artefact, which has no ranges; profile its source")),
+        }
     }
 
     /// The variant for `facts`, which is compiled if it has not been. From an artefact, it is the variant with just

@@ -29,6 +29,8 @@
 //! # Ok::<(), mgpu::Error>(())
 //! ```
 //!
+//! A [`Profiler`] makes the same calls, and times the named ranges of the kernels.
+//!
 //! [`Module::save`] compiles ahead of time, and [`Module::open`] reads the result. A frontend that uses melior can run
 //! the passes itself: see [`mlir`].
 //!
@@ -51,6 +53,7 @@ mod module;
 #[doc(hidden)]
 pub mod npy;
 mod options;
+mod profile;
 mod safetensors;
 mod simulate;
 #[cfg(test)]
@@ -64,6 +67,7 @@ pub use job::{Device, Job, Value};
 pub use kernel::{Kernel, Specialization};
 pub use module::Module;
 pub use options::Options;
+pub use profile::Profiler;
 
 pub use mgpu_artifact::{Arg, ArrayArg, Element, Facts, Fault, Grid, Param, Scalar, Signature, SourceLocation};
 pub use mgpu_dialect::{Diagnostic, Diagnostics, Severity, Source, builder};

@@ -29,11 +29,14 @@ pub struct Options {
     pub allow_conversions: bool,
     /// Without this, a copy that the copy engine cannot make is refused.
     pub allow_copy_fallback: bool,
+    /// Whether kernels get the code that times their ranges. A [`Profiler`](crate::Profiler) sets it by itself, so
+    /// this is for looking at that code. In any other launch it records nothing, and an artefact cannot hold it.
+    pub profile: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { target: None, bounds_checks: true, allow_conversions: true, allow_copy_fallback: true }
+        Self { target: None, bounds_checks: true, allow_conversions: true, allow_copy_fallback: true, profile: false }
     }
 }
 
@@ -62,6 +65,12 @@ impl Options {
         Self { allow_copy_fallback, ..self }
     }
 
+    /// Sets [`profile`](Self::profile).
+    #[must_use]
+    pub fn with_profile(self, profile: bool) -> Self {
+        Self { profile, ..self }
+    }
+
     /// For a call on `gpu`, or in the simulator.
     #[inline]
     pub(crate) fn target_on(&self, gpu: Option<&Gpu>) -> Target {
@@ -79,8 +88,15 @@ impl Options {
 
     /// What the passes get, once the target is decided.
     pub(crate) fn resolve(&self, target: Target) -> mgpu_passes::Options {
-        let Self { bounds_checks, allow_conversions, allow_copy_fallback, .. } = *self;
+        let Self { bounds_checks, allow_conversions, allow_copy_fallback, profile, .. } = *self;
         let target_is_forced = self.target.is_some();
-        mgpu_passes::Options { target, target_is_forced, bounds_checks, allow_conversions, allow_copy_fallback }
+        mgpu_passes::Options {
+            target,
+            target_is_forced,
+            bounds_checks,
+            allow_conversions,
+            allow_copy_fallback,
+            profile,
+        }
     }
 }

@@ -3,13 +3,14 @@
 use std::io::Write;
 use std::ops::Range;
 
-use mgpu_artifact::{Arg, Call, Element, FaultRecord, Grid, Param, Signature, TensorMapRecipe};
+use mgpu_artifact::{Arg, Call, Element, FaultRecord, Grid, Param, RangeBuffer, Signature, TensorMapRecipe};
 use mgpu_sim::{Launch, LineCounts, Memory, TensorDim, TensorElement, TensorMap};
 
-use crate::{Error, Kernel, SimOptions, Specialization};
+use crate::{Error, Kernel, Profiler, SimOptions, Specialization};
 
 /// Above any address of the host.
 const FAULT_RECORD_ADDRESS: u64 = Memory::ADDRESS_LIMIT / 2;
+const RANGES_ADDRESS: u64 = FAULT_RECORD_ADDRESS + (1 << 40);
 
 /// A range of addresses that one array covers, or several that overlap.
 pub(crate) struct Region {
@@ -53,6 +54,20 @@ impl Kernel {
     /// kernel only reads.
     #[expect(unsafe_code, reason = "bindings hold their arrays as raw pointers")]
     pub unsafe fn simulate(&self, grid: Grid, args: &[Arg<'_>], options: &SimOptions) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.simulate_with(grid, args, options, None) }
+    }
+
+    /// # Safety
+    /// As for [`simulate`](Self::simulate).
+    #[expect(unsafe_code, reason = "bindings hold their arrays as raw pointers")]
+    pub(crate) unsafe fn simulate_with(
+        &self,
+        grid: Grid,
+        args: &[Arg<'_>],
+        options: &SimOptions,
+        profiler: Option<&Profiler>,
+    ) -> Result<(), Error> {
         let call = self.signature().bind(args)?;
         let memory = regions(self.signature(), args).into_iter().map(|Region { addresses, written }| {
             let start = std::ptr::with_exposed_provenance_mut::<u8>(addresses.start as usize);
@@ -66,7 +81,7 @@ impl Kernel {
             };
             (addresses.start, bytes)
         });
-        run(&*self.select(&call, None)?, grid, &call, memory.collect(), options, &|_| {}).map(drop)
+        run(&*self.select(&call, None)?, grid, &call, memory.collect(), options, profiler, &|_| {}).map(drop)
     }
 }
 
@@ -99,12 +114,19 @@ pub(crate) fn run(
     call: &Call<'_>,
     regions: Vec<(u64, Bytes<'_>)>,
     options: &SimOptions,
+    profiler: Option<&Profiler>,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Vec<LineCounts>, Error> {
     let _span = tracing::info_span!("simulate", kernel = ?call.signature().name).entered();
     let (program, variant) = (specialization.decoded(call.signature())?, specialization.variant());
     let mut record = [0; FaultRecord::BYTES];
+    let mut records = profiler.map(|profiler| profiler.records(variant, call, grid));
+    let buffer = records.as_ref().map_or(RangeBuffer::default(), |records| records.at(RANGES_ADDRESS));
+    let ranges = variant.ranges.iter().flat_map(|_| buffer.params()).collect::<Vec<_>>();
     let mut memory = Memory::new();
+    if let Some(records) = &mut records {
+        memory.map(RANGES_ADDRESS, records.bytes());
+    }
     memory.map_unchecked(FAULT_RECORD_ADDRESS, &mut record);
     for (address, bytes) in regions {
         match bytes {
@@ -118,7 +140,7 @@ pub(crate) fn run(
     let tensor_maps = &recipes.map(|recipe| tensor_map(recipe, call)).collect::<Result<Vec<_>, _>>()?;
     let mut counts = Vec::new();
     let ended = grid.parts(cluster)?.try_for_each(|part| {
-        let params = &[call.words(), &part.hidden_params(FAULT_RECORD_ADDRESS)].concat();
+        let params = &[call.words(), &part.hidden_params(FAULT_RECORD_ADDRESS), &ranges].concat();
         let (entry, shared_bytes) = (&variant.entry, variant.shared_bytes);
         let launch = Launch { entry, grid: part.blocks, cluster, threads, shared_bytes, params, tensor_maps };
         let run = || program.run_with_progress(&launch, &mut memory, options, progress);
@@ -134,8 +156,12 @@ pub(crate) fn run(
         Err(Error::Finding(Box::new(finding)))
     });
     // A fault came before any finding, and its skipped access may be the cause of it.
-    match FaultRecord::from_bytes(&record).fault(&variant.fault_sites) {
-        Some(fault) => Err(Error::Fault(Box::new(fault))),
-        None => ended.map(|()| mgpu_sim::sum_by_line(counts)),
+    if let Some(fault) = FaultRecord::from_bytes(&record).fault(&variant.fault_sites) {
+        return Err(Error::Fault(Box::new(fault)));
     }
+    ended?;
+    if let Some((profiler, records)) = profiler.zip(records) {
+        profiler.keep(&records, None);
+    }
+    Ok(mgpu_sim::sum_by_line(counts))
 }

@@ -54,6 +54,8 @@ impl<'m> Function<'m> {
     pub const NO_CONVERSIONS: &'static str = "mgpu.no_conversions";
     /// A flag: refuse a copy that cannot use the copy engine.
     pub const NO_COPY_FALLBACK: &'static str = "mgpu.no_copy_fallback";
+    /// A flag: record the times of the kernel's ranges.
+    pub const PROFILE: &'static str = "mgpu.profile";
     /// `array<i32: X, Y, Z>`: the blocks of a cluster.
     pub const CLUSTER: &'static str = "mgpu.cluster";
     /// The registers that each lane starts with, in a kernel that redistributes them.

@@ -1,7 +1,7 @@
 //! What the registry knows of a kernel, and the checks that all have in common.
 
 use mgpu::artifact::{MAX_RANK, Shape};
-use mgpu::{Array, ArrayArg, Device, Gpu};
+use mgpu::{Array, ArrayArg, Device, Gpu, Profiler};
 
 use crate::error::require;
 use crate::option::{BOUNDS_CHECKS, TARGET};
@@ -87,9 +87,30 @@ impl Entry {
 
     /// Runs a call to its end, on arrays in the host's memory.
     pub fn run(&self, device: Device, arrays: &[&Array], options: &[(&str, Setting<'_>)]) -> Result<(), Error> {
+        self.run_with(None, device, arrays, options)
+    }
+
+    /// As [`run`](Self::run), with the ranges of its kernels timed by `profiler`.
+    pub fn profile(
+        &self,
+        profiler: &Profiler,
+        device: Device,
+        arrays: &[&Array],
+        options: &[(&str, Setting<'_>)],
+    ) -> Result<(), Error> {
+        self.run_with(Some(profiler), device, arrays, options)
+    }
+
+    fn run_with(
+        &self,
+        profiler: Option<&Profiler>,
+        device: Device,
+        arrays: &[&Array],
+        options: &[(&str, Setting<'_>)],
+    ) -> Result<(), Error> {
         let gpu = (device != Device::Sim).then(|| Gpu::open(0).ok()).flatten();
         let plan = self.plan(gpu, &arrays.iter().map(|array| array.as_arg()).collect::<Vec<_>>(), options)?;
-        plan.launches().iter().try_for_each(|launch| launch.run(device, arrays))
+        plan.launches().iter().try_for_each(|launch| launch.run(device, arrays, profiler))
     }
 
     fn check_arrays(&self, arrays: &[ArrayArg<'_>]) -> Result<(), Error> {

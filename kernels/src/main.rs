@@ -2,12 +2,12 @@
 
 use std::error::Error;
 use std::io::{self, ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
 use mgpu::artifact::Shape;
-use mgpu::{Array, Device, Element, array_file};
+use mgpu::{Array, Device, Element, Profiler, array_file};
 use mgpu_kernels::{ENTRIES, Entry, Launch, Setting};
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
@@ -32,6 +32,9 @@ enum Command {
         /// Write an array as .npy or .safetensors[:NAME] after a successful run; without this, the outputs are printed
         #[arg(long = "save", value_name = "ARRAY=FILE", value_parser = parse_pair)]
         saves: Vec<(String, String)>,
+        /// Time the kernels' ranges, print a table of them, and write a trace for ui.perfetto.dev
+        #[arg(long, value_name = "FILE")]
+        profile: Option<PathBuf>,
     },
 }
 
@@ -100,7 +103,7 @@ impl Call {
         plan.launches().iter().map(show).collect()
     }
 
-    fn run<'a>(&self, device: Device, saves: &'a [(String, String)]) -> Outcome<String> {
+    fn run<'a>(&self, device: Device, saves: &'a [(String, String)], trace: Option<&Path>) -> Outcome<String> {
         let (entry, arrays) = self.read()?;
         let named = || entry.arrays().iter().zip(&arrays);
         let find = |(name, file): &'a (String, String)| {
@@ -108,7 +111,15 @@ impl Call {
             found.ok_or_else(|| format!("--save: this call has no array {name:?}; `mgpu-kernels list` has their names"))
         };
         let saves = saves.iter().map(find).collect::<Result<Vec<_>, _>>()?;
-        entry.run(device, &arrays.iter().collect::<Vec<_>>(), &self.options())?;
+        let given: Vec<_> = arrays.iter().collect();
+        if let Some(path) = trace {
+            let profiler = Profiler::default();
+            entry.profile(&profiler, device, &given, &self.options())?;
+            profiler.save(path)?;
+            let _ = write!(io::stderr(), "{profiler}");
+        } else {
+            entry.run(device, &given, &self.options())?;
+        }
         let files = array_file::encode(&saves).map_err(|(path, problem)| format!("{}: {problem}", path.display()))?;
         for (path, bytes) in files {
             let written = std::fs::write(path, bytes);
@@ -140,7 +151,7 @@ fn execute(command: &Command) -> Outcome<()> {
         Command::List => ENTRIES.iter().map(|entry| describe(entry)).collect::<Vec<_>>().join("\n"),
         Command::Mlir(call) => call.show(|launch| Ok(String::from_utf8_lossy(launch.source().bytes()).into()))?,
         Command::Ptx(call) => call.show(ptx)?,
-        Command::Run { call, device, saves } => call.run(*device, saves)?,
+        Command::Run { call, device, saves, profile } => call.run(*device, saves, profile.as_deref())?,
     };
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mgpu::{Arg, Array, Device, Grid, Kernel, Scalar, Source, Value};
+use mgpu::{Arg, Array, Device, Grid, Kernel, Profiler, Scalar, Source, Value};
 
 use crate::Error;
 use crate::recipe::Built;
@@ -50,10 +50,14 @@ impl Launch {
         views.chain(self.scalars.iter().copied().map(Arg::Scalar)).collect()
     }
 
-    pub(crate) fn run(&self, device: Device, arrays: &[&Array]) -> Result<(), Error> {
+    pub(crate) fn run(&self, device: Device, arrays: &[&Array], profiler: Option<&Profiler>) -> Result<(), Error> {
         let view = |view: &View| arrays[view.array].view(view.offset, view.extents(), view.strides()).map(Value::Array);
         let values = self.views.iter().map(view).chain(self.scalars.iter().map(|&scalar| Ok(Value::Scalar(scalar))));
         let values = values.collect::<Result<Vec<_>, _>>()?;
-        Ok(self.kernel().prepare(device, &values)?.run(self.grid)?)
+        let grid = self.grid.extents().map(u64::from);
+        Ok(match profiler {
+            Some(profiler) => profiler.run(self.kernel(), device, &grid, &values),
+            None => self.kernel().run(device, &grid, &values),
+        }?)
     }
 }

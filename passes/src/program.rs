@@ -28,6 +28,8 @@ pub struct Options {
     pub allow_conversions: bool,
     /// Without this, a copy that the copy engine cannot make is refused.
     pub allow_copy_fallback: bool,
+    /// Whether the kernel records the times of its ranges.
+    pub profile: bool,
 }
 
 impl Default for Options {
@@ -38,6 +40,7 @@ impl Default for Options {
             bounds_checks: true,
             allow_conversions: true,
             allow_copy_fallback: true,
+            profile: false,
         }
     }
 }
@@ -120,6 +123,7 @@ impl Program {
                 variant.shared_bytes = entry.shared_bytes;
                 variant.fault_sites = entry.fault_sites;
                 variant.tensor_maps = entry.tensor_maps;
+                variant.ranges = entry.ranges;
                 Ok(variant)
             },
         )?;
@@ -249,6 +253,9 @@ pub fn specialise(editor: &Editor<'_>, facts: &Facts, options: &Options) {
         }
         if !options.allow_copy_fallback {
             kernel.0.set_attribute(Function::NO_COPY_FALLBACK, cx.unit());
+        }
+        if options.profile {
+            kernel.0.set_attribute(Function::PROFILE, cx.unit());
         }
         if !options.allow_conversions {
             kernel.0.set_attribute(Function::NO_CONVERSIONS, cx.unit());

@@ -1,12 +1,13 @@
 use std::ffi::{CString, c_void};
 use std::ptr::{self, null_mut};
 use std::sync::PoisonError;
+use std::time::SystemTime;
 
 use cudarc::driver::sys::{
     CUfunction, CUfunction_attribute, CUjit_option, CUlaunchAttribute, CUlaunchAttributeID, CUlaunchAttributeValue,
     CUlaunchConfig, CUmodule, CUresult, CUtensorMap,
 };
-use mgpu_artifact::{Call, Grid, Signature, Variant};
+use mgpu_artifact::{Call, Grid, RangeBuffer, Signature, Variant};
 use smallvec::SmallVec;
 
 use crate::driver::{self, call};
@@ -66,7 +67,7 @@ impl Gpu {
         }
         let _current = self.enter()?;
         let _relaxed = RelaxedCapture::begin()?;
-        let module = Module::load(variant)?;
+        let module = Module::load(variant, &variant.ptx, None)?;
         let handle = module.entry(variant, cluster)?;
         let record = self.records.add(&variant.fault_sites)?;
         std::mem::forget(module);
@@ -75,6 +76,16 @@ impl Gpu {
         let function = &*Box::leak(Box::new(function));
         functions().push(function);
         Ok(function)
+    }
+
+    /// What the driver's assembler says of `variant`, in the words of `ptxas --verbose`.
+    #[doc(hidden)]
+    pub fn assembler_log(&self, variant: &Variant) -> Result<String, Error> {
+        // The driver says nothing of a text that it finds in its cache.
+        let unseen = format!("{}\n// {:?} {}\n", variant.ptx, SystemTime::now(), std::process::id());
+        let (_current, mut log) = (self.enter()?, [0; LOG_BYTES]);
+        Module::load(variant, &unseen, Some(&mut log))?;
+        Ok(driver::text(&log))
     }
 }
 
@@ -112,6 +123,22 @@ impl Function {
     /// The arrays of `call` must be memory of this GPU, and stay allocated until the stream has finished with them.
     /// The PTX must match the signature and keep within the arrays, as the compiler's does with bounds checks on.
     pub unsafe fn launch(&self, stream: Stream, grid: Grid, call: &Call<'_>) -> Result<(), Error> {
+        // SAFETY: the caller's promise, and an empty buffer is never written.
+        unsafe { self.launch_recording(stream, grid, call, RangeBuffer::default()) }
+    }
+
+    /// As [`launch`](Self::launch). A variant that is compiled for profiling writes to `ranges`.
+    ///
+    /// # Safety
+    /// `ranges` must describe memory of this GPU, under the same terms as the arrays.
+    #[doc(hidden)]
+    pub unsafe fn launch_recording(
+        &self,
+        stream: Stream,
+        grid: Grid,
+        call: &Call<'_>,
+        ranges: RangeBuffer,
+    ) -> Result<(), Error> {
         if call.words().len() != self.geometry.words || !call.satisfies(&self.variant.facts) {
             return Err(Error::WrongVariant(self.variant.entry.clone()));
         }
@@ -127,10 +154,12 @@ impl Function {
         let mut attributes = SmallVec::<[CUlaunchAttribute; 2]>::new();
         attributes.extend((cluster != [1; 3]).then(|| cluster_attribute(cluster)));
         attributes.extend(early_launch.then(early_launch_attribute));
+        let ranges = self.variant.ranges.as_ref().map(|_| ranges.params());
         for part in grid.parts(cluster)? {
             let hidden = part.hidden_params(self.record.address);
             let mut params = SmallVec::<[*mut c_void; 64]>::new();
-            params.extend(call.words().iter().chain(&hidden).map(|word| ptr::from_ref(word).cast_mut().cast()));
+            let words = call.words().iter().chain(&hidden).chain(ranges.iter().flatten());
+            params.extend(words.map(|word| ptr::from_ref(word).cast_mut().cast()));
             params.extend(maps.iter_mut().map(|map| ptr::from_mut(map).cast()));
             let config = self.config(stream, part.blocks, &mut attributes);
             // SAFETY: there is a pointer for each parameter, which the driver only reads, and before it returns; so too
@@ -183,16 +212,24 @@ impl std::fmt::Debug for Function {
 struct Module(CUmodule);
 
 impl Module {
-    fn load(variant: &Variant) -> Result<Self, Error> {
+    fn load(variant: &Variant, ptx: &str, report: Option<&mut [u8; LOG_BYTES]>) -> Result<Self, Error> {
         use CUjit_option::*;
-        let ptx = c_string(variant, &variant.ptx)?;
+        let ptx = c_string(variant, ptx)?;
         let mut log = vec![0u8; LOG_BYTES];
         // The driver takes a number in the place of a pointer. Line tables let profilers show the kernel's source.
-        let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_GENERATE_LINE_INFO];
+        let mut options = vec![CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_GENERATE_LINE_INFO];
         let mut values =
-            [log.as_mut_ptr().cast(), ptr::without_provenance_mut(LOG_BYTES), ptr::without_provenance_mut(1)];
+            vec![log.as_mut_ptr().cast(), ptr::without_provenance_mut(LOG_BYTES), ptr::without_provenance_mut(1)];
+        if let Some(report) = report {
+            options.extend([CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, CU_JIT_LOG_VERBOSE]);
+            values.extend([
+                report.as_mut_ptr().cast(),
+                ptr::without_provenance_mut(LOG_BYTES),
+                ptr::without_provenance_mut(1),
+            ]);
+        }
         let (mut module, image, count) = (null_mut(), ptx.as_ptr().cast(), options.len() as u32);
-        // SAFETY: the image is a C string, each option has a value, and the log has the size given.
+        // SAFETY: the image is a C string, each option has a value, and each log has the size given.
         let loaded =
             unsafe { call!(cuModuleLoadDataEx(&mut module, image, count, options.as_mut_ptr(), values.as_mut_ptr())) };
         let log = driver::text(&log);

@@ -1,6 +1,6 @@
 //! The `mgpu` command, as a process.
 
-use std::{fs, process::Command};
+use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
 use insta::assert_snapshot;
 use mgpu::Device;
@@ -22,9 +22,11 @@ tests![
     a_fault_exits_with_three_and_saves_nothing,
     a_finding_exits_with_three,
     the_simulator_counts_by_line,
+    a_run_is_profiled,
+    resources_come_from_the_assembler,
     a_built_kernel_prints,
     a_tile_prints_each_element_once;
-    gpu: bench_gives_a_median,
+    gpu: bench_gives_a_median, the_driver_tells_the_resources,
 ];
 
 const EXAMPLES: [(&str, &str); 4] =
@@ -208,6 +210,70 @@ fn the_simulator_counts_by_line() {
     assert_eq!((status, &sectors[..], rows[1][5]), (0, &[128, 128][..], "0"), "{err}");
     assert!(rows[0][5] != "0" && rows[0][6].starts_with("examples/every_other.mlir:"), "{err}");
     assert!(Folder::new().failure(1, &format!("{line} gpu")).contains("--sim-counts"));
+}
+
+fn a_run_is_profiled() {
+    let folder = Folder::new();
+    let line = "run examples/warp_max.mlir --grid 2 --arg count:3x32 --arg zeros:3";
+    let Ended { status, out, err } = folder.mgpu(&format!("{line} --profile trace.json --profile-blocks 1"));
+    assert_eq!((status, out), (0, folder.output(line)));
+    assert!(err.contains("(kernel)") && err.ends_with("the last 1 blocks were not recorded\n"), "{err}");
+    let trace: serde_json::Value = ok(serde_json::from_slice(&folder.read("trace.json").unwrap()));
+    assert_eq!(trace["otherData"]["launches"][0]["unrecorded_blocks"], 1);
+
+    folder.output("compile examples/warp_max.mlir -o k.mgpu");
+    for (status, line, expected) in [
+        (1, "run k.mgpu --profile t.json", "an artefact has no ranges"),
+        (1, "compile examples/warp_max.mlir --profile -o p.mgpu", "is compiled for profiling"),
+        (1, &format!("{line} --profile t.json --profile-ranges 99999999"), "the limit is 67108864"),
+        (2, &format!("{line} --profile-blocks 1"), "--profile <FILE>"),
+    ] {
+        assert!(folder.failure(status, line).contains(expected), "{line}");
+    }
+    assert_eq!((folder.read("t.json"), folder.read("p.mgpu")), (None, None));
+}
+
+/// With a script in the place of ptxas. `scripts/test` asks the real one.
+fn resources_come_from_the_assembler() {
+    let folder = Folder::new();
+    let report = || {
+        let mut command = Command::new(executable());
+        command.current_dir(&folder.0).env("PATH", folder.0.path()).env("CUDA_VISIBLE_DEVICES", "");
+        let output = ok(command.args(["compile", "examples/reverse_bits.mlir", "--emit", "resources"]).output());
+        (output.status.code(), ok(String::from_utf8([output.stdout, output.stderr].concat())))
+    };
+    let install = |script: &str| {
+        folder.write("script", format!("#!/bin/sh\n{script}"));
+        // A file that this process has had open for writing may be held by another test's child, and so be busy.
+        ok(Command::new("cp").args(["script", "ptxas"]).current_dir(&folder.0).status());
+        ok(fs::set_permissions(folder.0.path().join("ptxas"), fs::Permissions::from_mode(0o755)));
+    };
+    let (status, text) = report();
+    assert!(status == Some(1) && text.contains("neither a GPU for sm_90a nor `ptxas` on the PATH"), "{text}");
+    install("echo 'no such target' >&2; exit 1");
+    assert!(report().1.ends_with("error: ptxas rejected the kernel: no such target\n"));
+    install("");
+    assert!(report().1.contains("error: ptxas gave no figures"));
+    install(
+        "echo 'ptxas info    : (C7510) Potential Performance Loss: wgmma.mma_async instructions are serialized
+ptxas info    : Function properties for k
+    16 bytes stack frame, 12 bytes spill stores, 20 bytes spill loads
+ptxas info    : Used 40 registers, used 0 barriers' >&2",
+    );
+    assert_snapshot!(report().1, @r"
+    `reverse_bits`, typical variant, 128 threads, assembled for sm_90a by ptxas:
+      40 registers, 12 bytes of spill stores, 20 of spill loads, 16 of stack, 0 bytes of shared memory
+      warning: (C7510) Potential Performance Loss: wgmma.mma_async instructions are serialized
+    `reverse_bits`, general variant, 128 threads, assembled for sm_90a by ptxas:
+      40 registers, 12 bytes of spill stores, 20 of spill loads, 16 of stack, 0 bytes of shared memory
+      warning: (C7510) Potential Performance Loss: wgmma.mma_async instructions are serialized
+    ");
+}
+
+/// The second time, the driver has the kernel in its cache.
+fn the_driver_tells_the_resources() {
+    let [first, second] = [(); 2].map(|()| Folder::new().output("compile examples/row_sum.mlir --emit resources"));
+    assert!(first == second && first.contains("by the driver of ") && first.contains(" registers, 0 bytes"), "{first}");
 }
 
 fn a_built_kernel_prints() {

@@ -34,6 +34,7 @@ mod hopper;
 mod large;
 mod melior_passes;
 mod numerics;
+mod profile;
 mod script;
 mod stock;
 mod stored;
@@ -76,6 +77,7 @@ fn main() -> std::process::ExitCode {
         numerics::functions::TESTS,
         numerics::integers::TESTS,
         numerics::redux::TESTS,
+        profile::TESTS,
         stock::ops::TESTS,
         stock::pipelines::TESTS,
         stored::TESTS,

@@ -2,7 +2,7 @@
 
 from mgpu import kernels
 from mgpu._errors import ArgumentError, CompileError, CompileWarning, Diagnostic, Error, Fault, GpuError
-from mgpu._native import Kernel, Module, __version__, check, compile, load, synchronize
+from mgpu._native import Kernel, Module, Profiler, __version__, check, compile, load, synchronize
 
 __all__ = [
     "ArgumentError",
@@ -14,6 +14,7 @@ __all__ = [
     "GpuError",
     "Kernel",
     "Module",
+    "Profiler",
     "__version__",
     "check",
     "compile",

@@ -1,5 +1,5 @@
 from os import PathLike
-from typing import Literal, Protocol, SupportsIndex, TypeAlias, final, type_check_only
+from typing import Literal, Protocol, Self, SupportsIndex, TypeAlias, final, type_check_only
 
 from mgpu._errors import Diagnostic
 
@@ -48,6 +48,25 @@ class Module:
     def __getitem__(self, name: str, /) -> Kernel: ...
     def save(self, path: str | PathLike[str]) -> None:
         """Writes an artefact, with a typical and a general variant of each kernel."""
+
+@final
+class Profiler:
+    """Times the ranges of each kernel that this thread calls within its `with` block. Each call then waits.
+
+    At the end of the block it writes a trace to `path`. `str` gives a table of the cycles in each range.
+    """
+
+    def __new__(cls, path: str | PathLike[str] | None = None, *, blocks: int = ..., ranges: int = ...) -> Self:
+        """Of each launch it records the first `blocks` blocks, which share room for `ranges` ranges."""
+
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *_exception: object) -> None: ...
+    @property
+    def dropped_events(self) -> int:
+        """The beginnings and ends of ranges that found no room."""
+
+    def to_json(self) -> str:
+        """The trace so far, in Chrome's format."""
 
 def compile(
     source: str | bytes,

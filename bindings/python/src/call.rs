@@ -12,8 +12,8 @@ use smallvec::SmallVec;
 use crate::array::{Array, Device, Refusal};
 use crate::dlpack::{self, LEGACY_STREAM};
 use crate::error::{ArgumentError, Raise};
-use crate::gpus;
 use crate::producer::Producer;
+use crate::{gpus, profile};
 
 /// Holds the arguments of most kernels without allocating.
 pub type Few<T> = SmallVec<[T; 8]>;
@@ -199,12 +199,15 @@ impl Runner {
     /// The arrays must lie within those that were gathered for this, and none that the kernel writes may be read-only.
     #[inline]
     pub unsafe fn run(self, kernel: &mgpu::Kernel, grid: Grid, args: &[Arg<'_>]) -> Result<(), mgpu::Error> {
-        match self {
-            // SAFETY: the caller's objects keep the arrays alive until the call returns.
-            Self::Simulator => unsafe { kernel.simulate(grid, args, &SimOptions::default()) },
-            // SAFETY: the arrays are on this GPU. A library with a current stream frees memory in that stream's order,
-            // and `Site::run` keeps the others' allocated.
-            Self::Gpu(gpu, stream) => unsafe { kernel.launch(gpu, stream, grid, args) },
+        // SAFETY: the caller's objects keep the arrays alive until the call returns. On a GPU, a library with a current
+        // stream frees memory in that stream's order, and `Site::run` keeps the others' allocated.
+        unsafe {
+            match (self, profile::current()) {
+                (Self::Simulator, None) => kernel.simulate(grid, args, &SimOptions::default()),
+                (Self::Simulator, Some(profiler)) => profiler.simulate(kernel, grid, args, &SimOptions::default()),
+                (Self::Gpu(gpu, stream), None) => kernel.launch(gpu, stream, grid, args),
+                (Self::Gpu(gpu, stream), Some(profiler)) => profiler.launch(kernel, gpu, stream, grid, args),
+            }
         }
     }
 }

@@ -12,6 +12,7 @@ mod library;
 mod module;
 mod ndarray;
 mod producer;
+mod profile;
 
 #[pyo3::pymodule]
 mod _native {
@@ -23,6 +24,8 @@ mod _native {
     use crate::library::library;
     #[pymodule_export]
     use crate::module::{Module, compile, load};
+    #[pymodule_export]
+    use crate::profile::Session;
 
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "Python's name")]

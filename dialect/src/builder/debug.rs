@@ -1,7 +1,7 @@
-//! Printing and assertions.
+//! Printing, assertions and the profiler's ranges.
 
 use super::{Builder, Carried, Combine, Value, carried::flatten, site::Built};
-use crate::ops::Print;
+use crate::ops::{BeginRange, EndRange, Print};
 
 impl Builder {
     /// Prints a line, with the next of `values` in place of each `{}`; `{{` and `}}` stand for braces.
@@ -15,6 +15,17 @@ impl Builder {
             site.op(Print::NAME, values.collect::<Built<Vec<_>>>()?).syntax("format", format.to_string()).effect();
             Ok(())
         });
+    }
+
+    /// Builds `body` as a range that the profiler times for each warpgroup, and gives what it returns. Ranges nest, and
+    /// cost nothing unless the kernel is profiled.
+    #[track_caller]
+    pub fn range<R>(&self, name: &str, body: impl FnOnce() -> R) -> R {
+        let site = self.site();
+        site.op(BeginRange::NAME, []).syntax("name", name.to_string()).effect();
+        let result = body();
+        site.op(EndRange::NAME, []).effect();
+        result
     }
 
     /// Faults with `message` and this location unless every element of `condition` is true. The kernel carries on.

@@ -3,6 +3,9 @@
 use super::{Axis, Barrier, Builder, Carried, Operand, Origin, Ref, Value, at, site::Site, steps, types::Data};
 use crate::Element;
 
+/// The profiler's range for the time until a stage is loaded.
+pub(super) const WAIT_FOR_DATA: &str = "wait for data";
+
 /// The size of an array of barriers.
 const MOST_BARRIERS: usize = 32;
 
@@ -178,7 +181,7 @@ impl Builder {
             let (_, result) = self.fold(steps(0, count, 1), (ring.start(), initial), |step, (counter, carried)| {
                 let previous = ring.stage(counter);
                 let stage = ring.stage(previous + 1);
-                full.at(stage).wait();
+                self.range(WAIT_FOR_DATA, || full.at(stage).wait());
                 let views = ring.views(stage);
                 let carried = user.call(|| body(step, &views, carried));
                 let free = if ring.delayed { previous } else { stage };

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::{
     Arrivals, Axis, Barrier, Barriers, Builder, Carried, Operand, Origin, Ref, Stages, Value,
     carried::{Parts, Replace},
-    pipeline::Ring,
+    pipeline::{Ring, WAIT_FOR_DATA},
     steps,
 };
 use crate::{Element, LANES};
@@ -221,7 +221,7 @@ impl<'b> Producer<'b> {
             let Run { cursor: Cursor { channel, stage, turn }, count } = self.0.next_run(count.into());
             b.fold(steps(0, count, 1), stage, |step, previous| {
                 let (stage, sources) = (channel.ring.stage(previous + 1), user.call(|| sources(step)));
-                channel.empty.at(stage).wait();
+                b.range("wait for a free stage", || channel.empty.at(stage).wait());
                 channel.ring.fill(stage, channel.full(turn, stage), sources);
                 stage
             });
@@ -277,7 +277,7 @@ impl<'b> Run<'b> {
             let (last, result) = b.fold(steps(0, count, 1), (stage, initial), |step, (counter, carried)| {
                 let previous = ring.stage(counter);
                 let stage = ring.stage(previous + 1);
-                channel.full(turn, stage).wait();
+                b.range(WAIT_FOR_DATA, || channel.full(turn, stage).wait());
                 let views = ring.views(stage);
                 let carried = user.call(|| body(step, &views, carried));
                 match ring.delayed {

@@ -11,6 +11,7 @@ mod debug;
 mod grid;
 mod index;
 mod inline;
+mod range;
 mod reduce;
 mod tile;
 mod upstream;
@@ -28,6 +29,7 @@ pub use declare::{AttributeSpec, Count, Effect, Level, OpSpec, OperandKind, Oper
 pub use grid::{AdmitNextKernel, Await, AwaitPreviousKernel, ClusterBarrier, Peer, Signal};
 pub use index::{Address, Index, Reshape, Stride, View};
 pub use inline::{Inline, Yield};
+pub use range::{BeginRange, EndRange};
 pub use reduce::{Reduce, Redux};
 pub use tile::{Concat, Iota, Pin, Saturate, Take};
 pub use upstream::{FloatPredicate, IntPredicate, Upstream};
@@ -87,7 +89,7 @@ table! {
     Inline, Yield,
     WarpgroupId, WarpgroupBarrier, Barriers, Arrive, Wait, ProxyFence, SetRegisters,
     ClusterBarrier, Peer, Signal, Await, AwaitPreviousKernel, AdmitNextKernel,
-    Print, Fault,
+    Print, Fault, BeginRange, EndRange,
 }
 
 impl<'m> Kind<'m> {

@@ -21,6 +21,7 @@ pub(super) const ATTRIBUTES: &[&str] = &[
     Function::NO_BOUNDS_CHECKS,
     Function::NO_CONVERSIONS,
     Function::NO_COPY_FALLBACK,
+    Function::PROFILE,
     Function::CLUSTER,
     Function::REGISTERS,
     Function::SHARED_BYTES,
@@ -108,6 +109,7 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
         require!(op, (24..=255).contains(&count), "`mgpu.registers` must be 24 to 255, found {count}");
     }
     names::read::<()>(op, Function::NO_COPY_FALLBACK)?;
+    names::read::<()>(op, Function::PROFILE)?;
     names::read::<()>(op, Function::NO_BOUNDS_CHECKS)?;
     names::read::<()>(op, Function::NO_CONVERSIONS)?;
     let facts = names::read::<Facts>(op, Function::FACTS)?.unwrap_or_default().params;

@@ -64,7 +64,9 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         | Kind::CommitStores(_)
         | Kind::ClusterBarrier(_)
         | Kind::AwaitPreviousKernel(_)
-        | Kind::AdmitNextKernel(_) => Ok(()),
+        | Kind::AdmitNextKernel(_)
+        | Kind::BeginRange(_)
+        | Kind::EndRange(_) => Ok(()),
         Kind::Upstream(kind) => upstream::check(op, kind),
     }?;
     if let Some(layouts) = names::read::<Vec<LayoutName>>(op, JOIN_LAYOUTS)? {

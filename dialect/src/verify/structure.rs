@@ -6,7 +6,7 @@ use super::{Errors, MAX_DEPTH, MAX_OPS, Verdict, function, names, rules, types};
 use crate::{
     Function,
     ir::{Block, Op, Type, Value},
-    ops::{Count, Kind, OpSpec, OperandKind, Upstream, Yield},
+    ops::{BeginRange, Count, EndRange, Kind, OpSpec, OperandKind, Upstream, Yield},
 };
 
 pub(super) struct Walk<'e, 'm> {
@@ -43,7 +43,9 @@ impl<'e, 'm> Walk<'e, 'm> {
     fn block(&mut self, block: Block<'m>, depth: usize) {
         let mut defined = block.arguments();
         self.visible.extend(&defined);
-        for op in block.ops() {
+        let ops = block.ops();
+        self.errors.record(check_ranges(&ops));
+        for op in ops {
             self.ops += 1;
             if self.ops == MAX_OPS + 1 {
                 self.errors.push(op.error(format!("the module has more than {MAX_OPS} ops")).help("split it"));
@@ -120,6 +122,20 @@ fn check_blocks(op: Op<'_>) -> Verdict {
         );
     }
     Ok(())
+}
+
+/// Ranges pair up within each block, so that they do on every path through the kernel.
+fn check_ranges(ops: &[Op<'_>]) -> Verdict {
+    const HELP: &str = "begin and end a range in the same block; it may hold whole loops and branches";
+    let mut open = Vec::new();
+    for &op in ops {
+        match op.name() {
+            BeginRange::NAME => open.push(op),
+            EndRange::NAME => require!(op, open.pop().is_some(), "no range is open in this block"; HELP),
+            _ => {}
+        }
+    }
+    open.pop().map_or(Ok(()), |op| Err(op.error("this range has no `mgpu.end_range` in its block").help(HELP)))
 }
 
 fn check_declaration(op: Op<'_>, spec: &OpSpec) -> Verdict {

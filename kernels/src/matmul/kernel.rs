@@ -148,7 +148,7 @@ impl<'b> Kernel<'b, '_> {
 
         let produce = |producer| {
             self.for_each_tile(producer, |tile, producer: &mut Producer<'b>| {
-                producer.load(count, |step| self.sources(tile, step));
+                b.range("load", || producer.load(count, |step| self.sources(tile, step)));
             })
         };
         let consume = |consumer: Consumer<'b>| {
@@ -164,19 +164,21 @@ impl<'b> Kernel<'b, '_> {
                 };
                 let prepare = || pieces.iter().map(|piece| epilogue(place(piece))).collect::<Vec<_>>();
                 let early = config.has_spare_registers(self.footprint).then(prepare);
-                let sums = self.multiply(run, first_row, tile.corner[1]);
+                let sums = b.range("multiply", || self.multiply(run, first_row, tile.corner[1]));
                 let span = config.tile_n / sums.len() as i64;
                 let target = tile.group.map_or(out.view, |[_, end]| out.view.view([slice(0, 1, end)]));
-                for (i, (piece, finish)) in (0..).zip(pieces.iter().zip(early.unwrap_or_else(prepare))) {
-                    let sum =
-                        sums[(piece[1] / span) as usize].slice(&[piece[0], piece[1] % span], &[PIECE_ROWS, columns]);
-                    let result = finish(sum.transpose(&self.oriented([0, 1]))).cast(out.view.element());
-                    // The stores of the last pieces go on while the next tile is multiplied.
-                    let slot = outbox.view([at(number * slots + i % slots)]);
-                    b.wait_store_sources(slots as usize - 1);
-                    out.turned(slot).store(result);
-                    slot.store_async(out.turned(target.view(place(piece))).clipped());
-                }
+                b.range("epilogue", || {
+                    for (i, (piece, finish)) in (0..).zip(pieces.iter().zip(early.unwrap_or_else(prepare))) {
+                        let sum = sums[(piece[1] / span) as usize]
+                            .slice(&[piece[0], piece[1] % span], &[PIECE_ROWS, columns]);
+                        let result = finish(sum.transpose(&self.oriented([0, 1]))).cast(out.view.element());
+                        // The stores of the last pieces go on while the next tile is multiplied.
+                        let slot = outbox.view([at(number * slots + i % slots)]);
+                        b.wait_store_sources(slots as usize - 1);
+                        out.turned(slot).store(result);
+                        slot.store_async(out.turned(target.view(place(piece))).clipped());
+                    }
+                });
             };
             self.for_each_tile(consumer, |tile, consumer| consumer.in_turn(count, |run| work(tile, run)))
         };

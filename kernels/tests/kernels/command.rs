@@ -38,4 +38,9 @@ fn the_command_runs_on_files() {
         (Some(0), String::new())
     );
     assert_eq!(ok(npy::read(&out, Element::I16)).bytes, [3, 0, 12, 0]);
+
+    let trace = folder.path().join("trace.json");
+    let (status, text) = command(&[&call[..], &[&format!("--profile={}", trace.display())]].concat());
+    assert!(status == Some(0) && text.contains("[3, 12]") && text.contains("(kernel)"), "{text}");
+    assert!(ok(std::fs::read_to_string(trace)).contains(r#""ph":"X""#));
 }

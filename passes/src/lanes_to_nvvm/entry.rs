@@ -15,6 +15,7 @@ use super::{
     Lowering,
     lines::Lines,
     not_flat,
+    ranges::{self, Recorder},
     registers::{Extracted, Piece},
     threads,
 };
@@ -32,6 +33,7 @@ pub(crate) struct Entry {
     pub shared_bytes: u32,
     pub fault_sites: Vec<FaultSite>,
     pub tensor_maps: Vec<TensorMapRecipe>,
+    pub ranges: Option<Vec<String>>,
 }
 
 impl Entry {
@@ -41,6 +43,7 @@ impl Entry {
         Some(Self {
             name: Function(function).name(),
             tensor_maps: super::tensor_map::read_recipes(function)?,
+            ranges: ranges::read_names(function),
             shared_bytes: Function(function).shared_bytes().try_into().ok()?,
             fault_sites: function
                 .attribute(FAULT_SITES)?
@@ -145,6 +148,7 @@ impl<'s, 'm> Lowering<'s, 'm> {
         }
         let [fault_record, x, y, z, origin_y, origin_z] =
             HIDDEN_PARAMS.map(|name| if name == "fault_record" { pointer() } else { number() });
+        let recorder = kernel.0.has(Function::PROFILE).then(|| Recorder::new(std::array::from_fn(|_| number())));
         if kernel.cluster_size() > 1 {
             function.set_attribute("nvvm.cluster_dim", cx.i32_array(&kernel.cluster().map(|blocks| blocks as i32)));
         }
@@ -167,7 +171,9 @@ impl<'s, 'm> Lowering<'s, 'm> {
             fault_sites: Vec::new(),
             site_positions: FxHashMap::default(),
             tensor_maps: Vec::new(),
+            recorder,
         };
+        lowering.start_recording();
         for (argument, bits) in scalars {
             lowering.define(argument, lowering.low_bits_as(bits, argument.element()));
         }
@@ -177,6 +183,7 @@ impl<'s, 'm> Lowering<'s, 'm> {
 
     pub(super) fn finish(self) {
         let cx = self.e.cx();
+        self.finish_recording();
         self.e.op("llvm.return").build();
         let types: Vec<_> = self.function.body().arguments().into_iter().map(Value::ty).collect();
         self.function.set_attribute("function_type", cx.llvm_procedure_type(&types).into());

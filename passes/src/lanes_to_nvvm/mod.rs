@@ -8,11 +8,12 @@ mod debug;
 mod entry;
 mod instructions;
 mod lines;
+mod ranges;
 mod registers;
 mod tensor_map;
 mod threads;
 
-use mgpu_artifact::{FaultSite, TensorMapRecipe};
+use mgpu_artifact::{FaultSite, RangeBuffer, TensorMapRecipe};
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Element, Emitter, Function, Semantics,
     ir::{Block, Constant, Editor, Op, Pass, Value},
@@ -24,6 +25,7 @@ pub(crate) use self::entry::Entry;
 use self::{
     entry::{Parameters, Symbols},
     lines::Lines,
+    ranges::Recorder,
     registers::{Extracted, Piece},
 };
 
@@ -71,6 +73,8 @@ struct Lowering<'s, 'm> {
     site_positions: FxHashMap<FaultSite, usize>,
     /// Each with its parameter.
     tensor_maps: Vec<(TensorMapRecipe, Value<'m>)>,
+    /// `None` unless the kernel is profiled.
+    recorder: Option<Recorder<'m>>,
 }
 
 impl<'m> Lowering<'_, 'm> {
@@ -120,6 +124,8 @@ impl<'m> Lowering<'_, 'm> {
             Kind::WarpgroupBarrier(_) => self.warpgroup_barrier(),
             Kind::Print(print) => self.print(print)?,
             Kind::Fault(fault) => self.fault(fault),
+            Kind::BeginRange(range) => self.begin_range(range),
+            Kind::EndRange(_) => self.record(RangeBuffer::END),
             Kind::TensorMap(map) => self.tensor_map(map)?,
             Kind::AsyncLoad(_)
             | Kind::AsyncStore(_)

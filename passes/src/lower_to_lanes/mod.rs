@@ -199,6 +199,7 @@ impl<'m> Lowering<'_, 'm> {
             Kind::Pin(pin) => one(self.pin(pin)),
             Kind::Inline(inline) => self.inline(inline),
             Kind::Print(print) => self.print(print, frame),
+            Kind::BeginRange(_) | Kind::EndRange(_) => self.copy_op(op, frame),
             Kind::Saturate(_) | Kind::Redux(_) | Kind::Read(_) | Kind::Write(_) | Kind::Update(_) | Kind::Fault(_) => {
                 self.copy_op(op, frame)
             }

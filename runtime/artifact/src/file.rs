@@ -148,6 +148,9 @@ impl CompiledKernel {
             Some("has a cluster of no blocks, or of more than 16")
         } else if !variants.iter().flat_map(|variant| &variant.tensor_maps).all(|map| map.describes(signature)) {
             Some("has a malformed tensor map")
+        } else if variants.iter().any(|variant| variant.ranges.is_some()) {
+            // Earlier releases would launch it without the parameters of its buffer.
+            Some("is compiled for profiling; an artefact cannot be profiled, so profile its source")
         } else if !signature.required.describes(signature) || !variants.iter().all(|v| v.facts.describes(signature)) {
             Some("has facts that do not describe its parameters")
         } else if !variants.iter().any(|variant| variant.facts == signature.required) {

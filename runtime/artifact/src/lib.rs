@@ -6,7 +6,7 @@
 //!
 //! 1. For each [`Param`]: a scalar's bits, zero-extended; or an array's address of element `(0, ..., 0)`, then each
 //!    extent that the type leaves open, then each such stride, in elements.
-//! 2. The [`HIDDEN_PARAMS`].
+//! 2. The [`HIDDEN_PARAMS`]. A variant that is compiled for profiling, which no artefact holds, has three more.
 //! 3. For each tensor map, a `.param .align 64 .b8 name[128]`, whose generic address the kernel takes
 //!    with `cvta.param`.
 //!
@@ -25,6 +25,8 @@ mod formula;
 mod grid;
 mod key;
 mod overlap;
+#[doc(hidden)]
+mod ranges;
 mod scalar;
 mod signature;
 #[doc(hidden)]
@@ -39,6 +41,8 @@ pub use file::{Artifact, ArtifactError, CompiledKernel};
 #[doc(hidden)]
 pub use formula::{Formula, FormulaOp};
 pub use grid::{Grid, GridError, GridPart};
+#[doc(hidden)]
+pub use ranges::RangeBuffer;
 pub use scalar::{Scalar, ScalarError};
 pub use signature::{ArrayParam, Param, Shape, Signature, SourceLocation};
 #[doc(hidden)]
@@ -73,11 +77,24 @@ pub struct Variant {
     #[serde(default)]
     #[doc(hidden)]
     pub tensor_maps: Vec<TensorMapRecipe>,
+    /// The names of its ranges, if it is compiled for profiling and so takes a [`RangeBuffer`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
+    pub ranges: Option<Vec<String>>,
 }
 
 impl Variant {
     /// A variant without shared memory, checks or tensor maps.
     pub fn new(facts: Facts, target: String, entry: String, ptx: String) -> Self {
-        Self { facts, target, entry, ptx, shared_bytes: 0, fault_sites: Vec::new(), tensor_maps: Vec::new() }
+        Self {
+            facts,
+            target,
+            entry,
+            ptx,
+            shared_bytes: 0,
+            fault_sites: Vec::new(),
+            tensor_maps: Vec::new(),
+            ranges: None,
+        }
     }
 }

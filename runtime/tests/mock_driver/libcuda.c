@@ -82,9 +82,13 @@ int cuMemHostGetDevicePointer_v2(void **device, void *host, unsigned flags) { *d
 int cuModuleLoadDataEx(Module **module, const char *ptx, unsigned count, int *options, void **values) {
   NEEDS_CONTEXT;
   UNSAFE_IN_CAPTURE;
-  char *log = NULL;
-  size_t size = 0;
+  static char last[256];
+  char *log = NULL, *report = NULL;
+  size_t size = 0, report_size = 0, verbose = 0;
   for (unsigned i = 0; i < count; i++) {
+    if (options[i] == 3) report = values[i];
+    if (options[i] == 4) report_size = (size_t)values[i];
+    if (options[i] == 12) verbose = (size_t)values[i];
     if (options[i] == 5) log = values[i];
     if (options[i] == 6) size = (size_t)values[i];
   }
@@ -93,6 +97,9 @@ int cuModuleLoadDataEx(Module **module, const char *ptx, unsigned count, int *op
     snprintf(log, size, "line 1; error: unknown instruction");
     return INVALID_PTX;
   }
+  // Like the real one, it says nothing of a text that it has just compiled.
+  if (verbose && strcmp(last, ptx)) snprintf(report, report_size, "Used 8 registers");
+  if (verbose) snprintf(last, sizeof last, "%s", ptx);
   *module = malloc(sizeof(Module));
   **module = (Module){contexts[depth], 48 << 10, strstr(ptx, "[128]") != NULL};
   return 0;

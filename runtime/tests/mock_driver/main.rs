@@ -96,6 +96,14 @@ fn no_driver() {
 }
 
 #[test]
+fn the_assembler_reports_each_time() {
+    with_driver(Some(&[]), || {
+        let logs = [(); 2].map(|()| Gpu::open(0).unwrap().assembler_log(&variant(1)).unwrap());
+        assert_eq!(logs, ["Used 8 registers"; 2]);
+    });
+}
+
+#[test]
 fn old_driver() {
     with_driver(Some(&["-DVERSION=11040"]), || assert!(assert_says(Gpu::open(0), "CUDA 11.4").is_unavailable()));
 }

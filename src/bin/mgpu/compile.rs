@@ -7,7 +7,7 @@ use mgpu::{Error, Facts, Kernel, Stage};
 
 use crate::failure::Failure;
 use crate::input::Input;
-use crate::output;
+use crate::{output, resources};
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -19,6 +19,9 @@ pub struct Flags {
     /// Give the text and remarks of the general variant, not of the one for aligned and disjoint arrays
     #[arg(long)]
     general: bool,
+    /// Include the code that times the ranges, as `mgpu run --profile` does; an artefact cannot hold it
+    #[arg(long)]
+    profile: bool,
     /// Where to write it; `-` for standard output
     #[arg(short, long, value_name = "FILE", default_value = "-")]
     output: PathBuf,
@@ -34,10 +37,12 @@ enum Emit {
     Llvm,
     /// MLIR in the nvvm and llvm dialects
     Nvvm,
+    /// The registers, spills and shared memory of both variants, from the GPU's driver or else from ptxas
+    Resources,
 }
 
 pub fn compile(flags: &Flags) -> Result<(), Failure> {
-    let module = flags.input.load()?;
+    let module = flags.input.load(flags.profile)?;
     let facts = |kernel: &Kernel| match flags.general {
         true => kernel.signature().required.clone(),
         false => Facts::typical(kernel.signature()),
@@ -51,6 +56,7 @@ pub fn compile(flags: &Flags) -> Result<(), Failure> {
     };
     let bytes = match flags.emit {
         Emit::Artifact => module.to_artifact()?.to_bytes(),
+        Emit::Resources => resources::report(&module)?.into_bytes(),
         Emit::Ptx => text("//", &|kernel| Ok(kernel.specialize(&facts(kernel))?.variant().ptx.clone()))?,
         Emit::Llvm => text(";", &|kernel| kernel.emit(&facts(kernel), Stage::Llvm))?,
         Emit::Nvvm => text("//", &|kernel| kernel.emit(&facts(kernel), Stage::Nvvm))?,

@@ -22,7 +22,11 @@ pub struct Failure {
 impl Failure {
     /// A problem with a file as a whole.
     pub fn in_file(path: &Path, problem: impl Display) -> Self {
-        Self { message: format!("{}:1:1: error: {problem}", path.display()), status: REFUSED }
+        Self::of(format_args!("{}:1:1", path.display()), problem)
+    }
+
+    pub fn of(location: impl Display, problem: impl Display) -> Self {
+        Self { message: format!("{location}: error: {problem}"), status: REFUSED }
     }
 
     /// Places `error` at `location`, unless it has a place of its own.
@@ -33,6 +37,7 @@ impl Failure {
             }
             Error::Array(_)
             | Error::Scalar(_)
+            | Error::Profile(_)
             | Error::Grid(_)
             | Error::Environment { .. }
             | Error::Gpu(_)

@@ -45,8 +45,8 @@ impl Input {
         self.file == Path::new("-")
     }
 
-    /// The file's kernels, or the one that was named.
-    pub fn load(&self) -> Result<Module, Failure> {
+    /// The file's kernels, or the one that was named. With `profile` they time their ranges.
+    pub fn load(&self, profile: bool) -> Result<Module, Failure> {
         let refuse = |problem: String| Failure::in_file(self.name(), problem);
         let bytes = self.read().map_err(|error| refuse(format!("cannot read the file: {error}")))?;
         if bytes.len() as u64 > MOST_BYTES {
@@ -60,7 +60,11 @@ impl Input {
                 "an artefact is already compiled; give {flags} to `mgpu compile` with its source"
             )));
         }
+        if Artifact::has_magic(&bytes) && profile {
+            return Err(refuse("an artefact has no ranges; give --profile with its source".into()));
+        }
         let options = Options::default()
+            .with_profile(profile)
             .with_target(self.target)
             .with_bounds_checks(!self.no_bounds_checks)
             .with_conversions(!self.no_conversions)

@@ -7,6 +7,7 @@ mod compile;
 mod failure;
 mod input;
 mod layout;
+mod resources;
 mod run;
 #[cfg(test)]
 mod tests;

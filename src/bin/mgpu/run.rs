@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use mgpu::artifact::Shape;
-use mgpu::{Device, Error, Grid, Job, Kernel, Param, Signature, SimOptions, Value, array_file};
+use mgpu::{Device, Error, Grid, Job, Kernel, Param, Profiler, Signature, SimOptions, Value, array_file};
 
 use crate::arguments::Arguments;
 use crate::failure::Failure;
@@ -47,6 +47,15 @@ pub struct RunFlags {
     /// Run in the simulator, and print the bank conflicts and uncoalesced sectors of each source line
     #[arg(long)]
     sim_counts: bool,
+    /// Time the kernel's ranges, print a table of them, and write a trace for ui.perfetto.dev
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
+    /// How many blocks to profile, from the first
+    #[arg(long, value_name = "N", requires = "profile", default_value_t = Profiler::DEFAULT_BLOCKS)]
+    profile_blocks: u32,
+    /// How many ranges those blocks can record in all
+    #[arg(long, value_name = "N", requires = "profile", default_value_t = Profiler::DEFAULT_RANGES)]
+    profile_ranges: u32,
 }
 
 #[derive(clap::Args)]
@@ -73,8 +82,8 @@ fn parse_save(text: &str) -> Result<(usize, PathBuf), &'static str> {
 }
 
 impl Launch {
-    fn load(&self) -> Result<(Kernel, Grid, Arguments), Failure> {
-        let module = self.input.load()?;
+    fn load(&self, profile: bool) -> Result<(Kernel, Grid, Arguments), Failure> {
+        let module = self.input.load(profile)?;
         let kernel = module.only_kernel().map_err(|error| Failure::from(error).with_note("name one with --kernel"))?;
         let grid = Grid::new(&self.grid.0).map_err(|error| in_kernel(&kernel, error.into()))?;
         let arguments = Arguments::read(kernel.signature(), &self.args)?;
@@ -97,7 +106,9 @@ fn in_kernel(kernel: &Kernel, error: Error) -> Failure {
 }
 
 pub fn run(flags: &RunFlags) -> Result<(), Failure> {
-    let (kernel, grid, arguments) = flags.launch.load()?;
+    let (kernel, grid, arguments) = flags.launch.load(flags.profile.is_some())?;
+    let profiler =
+        Profiler::new(flags.profile_blocks, flags.profile_ranges).map_err(|error| in_kernel(&kernel, error))?;
     let mut saves = Vec::new();
     for (position, path) in &flags.saves {
         let Some(Value::Array(array)) = arguments.values.get(*position) else {
@@ -124,6 +135,7 @@ pub fn run(flags: &RunFlags) -> Result<(), Failure> {
         device => device,
     };
     let job = flags.launch.prepare(&kernel, device, &arguments)?.with_sim_options(options);
+    let job = if flags.profile.is_some() { job.with_profiler(&profiler) } else { job };
     // Said last, so that standard error starts with the error, if there is one.
     let choice = (flags.device == Device::Auto).then(|| match (job.gpu(), job.why_no_gpu()) {
         (Some(gpu), _) => format!("ran on GPU {}, {}", gpu.ordinal(), gpu.name()),
@@ -141,11 +153,16 @@ pub fn run(flags: &RunFlags) -> Result<(), Failure> {
             // Standard output may be taken by a saved array.
             output::say(watch::table(&counts));
         }
-        if saves.is_empty() {
-            return print_written(kernel.signature(), &arguments.values);
+        let mut files = array_file::encode(&saves).map_err(|(path, problem)| Failure::in_file(path, problem))?;
+        files.extend(flags.profile.as_deref().map(|path| (path, profiler.to_json().into_bytes())));
+        output::write(&files.iter().map(|(path, bytes)| (*path, &bytes[..])).collect::<Vec<_>>())?;
+        if flags.profile.is_some() {
+            output::say(&profiler);
         }
-        let encoded = array_file::encode(&saves).map_err(|(path, problem)| Failure::in_file(path, problem))?;
-        Ok(output::write(&encoded.iter().map(|(path, bytes)| (*path, &bytes[..])).collect::<Vec<_>>())?)
+        if saves.is_empty() && flags.profile.as_deref() != Some(Path::new("-")) {
+            print_written(kernel.signature(), &arguments.values)?;
+        }
+        Ok::<_, Failure>(())
     };
     match (finish(), choice) {
         (done, None) => done,
@@ -170,7 +187,7 @@ fn print_written(signature: &Signature, values: &[Value]) -> Result<(), Failure>
 }
 
 pub fn bench(flags: &BenchFlags) -> Result<(), Failure> {
-    let (kernel, grid, arguments) = flags.launch.load()?;
+    let (kernel, grid, arguments) = flags.launch.load(false)?;
     let job = flags.launch.prepare(&kernel, Device::Gpu, &arguments)?;
     let times = job.time(grid, flags.samples as usize).map_err(|error| in_kernel(&kernel, error))?;
     let [least, median, most] = [0, times.len() / 2, times.len() - 1].map(|rank| times[rank].as_secs_f64() * 1e6);

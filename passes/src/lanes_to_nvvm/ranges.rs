@@ -1,0 +1,99 @@
+//! Records the ranges of a profiled kernel in a [`RangeBuffer`].
+//!
+//! The state is two PTX registers that LLVM never sees, so no loop has to carry it: the word of the buffer that the next
+//! event takes, and the word at which the events end. That is 0 in each lane that does not write. An event is a few
+//! predicated instructions: a branch between two `wgmma` could make ptxas serialise them.
+
+use mgpu_artifact::RangeBuffer;
+use mgpu_dialect::{
+    LANES,
+    ir::{Op, Value},
+    ops::BeginRange,
+};
+use rustc_hash::FxHashMap;
+
+use super::Lowering;
+
+/// A list of strings, on the `llvm.func`. The PTX knows a range only by its position there.
+const NAMES: &str = "mgpu.ranges";
+
+pub(super) struct Recorder<'m> {
+    /// As [`RangeBuffer::params`].
+    params: [Value<'m>; 3],
+    names: Vec<String>,
+    positions: FxHashMap<String, usize>,
+}
+
+impl<'m> Recorder<'m> {
+    pub(super) fn new(params: [Value<'m>; 3]) -> Self {
+        Self { params, names: Vec::new(), positions: FxHashMap::default() }
+    }
+}
+
+pub(super) fn read_names(function: Op<'_>) -> Option<Vec<String>> {
+    function.attribute(NAMES)?.as_array()?.into_iter().map(|name| Some(name.as_string()?.into_owned())).collect()
+}
+
+/// Writes both clocks and the 32 bits of `word` at the address `at`, in the lane that writes.
+const STAMP: &str = ".reg .b64 cycle, time, wide; @writes mov.u64 time, %globaltimer; @writes mov.u64 cycle, %clock64; \
+                     cvt.u64.u32 wide, word; @writes st.global.b64 [at], cycle; @writes st.global.b64 [at+8], time; \
+                     @writes st.global.b64 [at+16], wide;";
+
+impl<'m> Lowering<'_, 'm> {
+    pub(super) fn start_recording(&self) {
+        let Some(Recorder { params: [buffer, blocks, events], .. }) = self.recorder else { return };
+        let ([x, y, _], [origin_y, origin_z]) = (self.parameters.grid, self.parameters.origin);
+        let (head, frame) = (RangeBuffer::HEAD, RangeBuffer::HEAD + RangeBuffer::TAIL);
+        let warpgroups = (self.kernel.threads() + LANES - 1) / LANES;
+        let text = format!(
+            ".reg .b32 %range_next, %range_end;\n\t\
+             {{ .reg .pred writes; .reg .b32 word, thread, events, size; .reg .b64 block, part, at;\n\t\
+             mov.u32 word, %ctaid.z; cvt.u64.u32 part, word; add.u64 block, part, $6;\n\t\
+             mov.u32 word, %ctaid.y; cvt.u64.u32 part, word; add.u64 part, part, $5; mad.lo.u64 block, block, $4, part;\n\t\
+             mov.u32 word, %ctaid.x; cvt.u64.u32 part, word; mad.lo.u64 block, block, $3, part;\n\t\
+             mov.u32 thread, %tid.x; rem.u32 word, thread, {LANES}; setp.eq.u32 writes, word, 0;\n\t\
+             setp.lt.and.u64 writes, block, $1, writes;\n\t\
+             cvt.u32.u64 word, block; div.u32 thread, thread, {LANES}; mad.lo.u32 word, word, {warpgroups}, thread;\n\t\
+             cvt.u32.u64 events, $2; add.u32 size, events, {frame}; mul.lo.u32 word, word, size;\n\t\
+             mad.wide.u32 at, word, 8, $0; add.u32 %range_next, word, {head};\n\t\
+             add.u32 word, %range_next, events; selp.b32 %range_end, word, 0, writes;\n\t\
+             mov.u32 word, %smid; {STAMP} }}"
+        );
+        self.ptx(&text, &["l"; 7], &[buffer, blocks, events, x, y, origin_y, origin_z]).build();
+    }
+
+    pub(super) fn begin_range(&mut self, range: BeginRange<'m>) {
+        let Some(Recorder { names, positions, .. }) = &mut self.recorder else { return };
+        let position = *positions.entry(range.name()).or_insert_with_key(|name| {
+            names.push(name.clone());
+            names.len() - 1
+        });
+        self.record(RangeBuffer::FIRST_NAME + position as u32);
+    }
+
+    /// Past the end it only counts, and the count stops before it would wrap into the buffer again.
+    pub(super) fn record(&self, code: u32) {
+        let Some(Recorder { params: [buffer, ..], .. }) = self.recorder else { return };
+        let (above_code, most) = (1u32 << RangeBuffer::CODE_BITS, u32::MAX - 1);
+        let text = format!(
+            "{{ .reg .pred fits; .reg .b32 low, high; .reg .b64 cycle, at;\n\t\
+             mov.u64 cycle, %clock64; mov.b64 {{low, high}}, cycle; mad.lo.u32 high, high, {above_code}, {code};\n\t\
+             setp.lt.u32 fits, %range_next, %range_end; mad.wide.u32 at, %range_next, 8, $0;\n\t\
+             @fits st.global.v2.b32 [at], {{low, high}};\n\t\
+             add.u32 %range_next, %range_next, 1; min.u32 %range_next, %range_next, {most}; }}"
+        );
+        self.ptx(&text, &["l"], &[buffer]).build();
+    }
+
+    pub(super) fn finish_recording(&self) {
+        let Some(Recorder { params: [buffer, ..], names, .. }) = &self.recorder else { return };
+        let text = format!(
+            "{{ .reg .pred writes; .reg .b32 word; .reg .b64 at; setp.ne.u32 writes, %range_end, 0;\n\t\
+             mad.wide.u32 at, %range_end, 8, $0; mov.b32 word, %range_next; {STAMP} }}"
+        );
+        self.ptx(&text, &["l"], &[*buffer]).build();
+        let cx = self.e.cx();
+        let names: Vec<_> = names.iter().map(|name| cx.string(name)).collect();
+        self.function.set_attribute(NAMES, cx.array(&names));
+    }
+}

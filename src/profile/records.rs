@@ -1,0 +1,175 @@
+//! The buffer that a launch fills, and what it says of each warpgroup.
+
+use mgpu_artifact::{Grid, RangeBuffer, Signature};
+use mgpu_dialect::LANES;
+
+/// A trace repeats a name for each of up to millions of ranges.
+const MOST_NAME_CHARACTERS: usize = 200;
+/// The bits of the cycle counter that an event holds.
+const CYCLE_MASK: u64 = u64::MAX >> RangeBuffer::CODE_BITS;
+
+/// The host's copy of a [`RangeBuffer`].
+pub(crate) struct Records<'a> {
+    signature: &'a Signature,
+    names: &'a [String],
+    grid: Grid,
+    shape: RangeBuffer,
+    words: Vec<u64>,
+}
+
+/// One launch.
+pub(super) struct Recording {
+    pub kernel: String,
+    pub names: Vec<String>,
+    /// `None` for the simulator.
+    pub gpu: Option<u32>,
+    pub unrecorded_blocks: u64,
+    /// Block by block.
+    pub tracks: Vec<Track>,
+}
+
+/// One warpgroup of one block. Its times are cycles since its start.
+pub(super) struct Track {
+    pub block: [u32; 3],
+    pub warpgroup: u32,
+    pub multiprocessor: u32,
+    pub start: Stamp,
+    /// `None` if assembly made the lane exit early.
+    pub end: Option<Stamp>,
+    pub cycles: u64,
+    pub last_event: u64,
+    pub dropped_events: u64,
+    /// In the order of their beginnings.
+    pub ranges: Vec<Range>,
+}
+
+/// A multiprocessor's cycle counter and the GPU's timer, read together.
+#[derive(Clone, Copy)]
+pub(super) struct Stamp {
+    pub cycle: u64,
+    pub nanosecond: u64,
+}
+
+pub(super) struct Range {
+    pub name: u32,
+    pub start: u64,
+    pub end: u64,
+    /// Its own end was not recorded, so it ends at the last event that was.
+    pub cut_short: bool,
+}
+
+impl Recording {
+    pub fn dropped_events(&self) -> u64 {
+        self.tracks.iter().map(|track| track.dropped_events).sum()
+    }
+}
+
+fn block_count(grid: Grid) -> u64 {
+    grid.extents().into_iter().map(u64::from).fold(1, u64::saturating_mul)
+}
+
+fn warpgroups(signature: &Signature) -> u64 {
+    signature.threads.div_ceil(LANES as u32).into()
+}
+
+fn slot_words(shape: RangeBuffer) -> usize {
+    RangeBuffer::HEAD + shape.events as usize + RangeBuffer::TAIL
+}
+
+fn shortened(name: &str) -> String {
+    name.char_indices().nth(MOST_NAME_CHARACTERS).map_or(name.into(), |(end, _)| format!("{}…", &name[..end]))
+}
+
+impl<'a> Records<'a> {
+    pub(super) fn new(signature: &'a Signature, names: &'a [String], grid: Grid, blocks: u32, ranges: u32) -> Self {
+        let blocks = block_count(grid).min(blocks.into());
+        let slots = blocks * warpgroups(signature);
+        let events = if names.is_empty() { 0 } else { 2 * (u64::from(ranges) / slots.max(1)) };
+        let shape = RangeBuffer { address: 0, blocks, events };
+        Self { signature, names, grid, shape, words: vec![0; slots as usize * slot_words(shape)] }
+    }
+
+    pub fn bytes(&mut self) -> &mut [u8] {
+        bytemuck::cast_slice_mut(&mut self.words)
+    }
+
+    /// What a kernel is told of a copy at `address`.
+    pub fn at(&self, address: u64) -> RangeBuffer {
+        RangeBuffer { address, ..self.shape }
+    }
+
+    pub(super) fn read(&self, gpu: Option<u32>) -> Recording {
+        let slots = self.words.chunks_exact(slot_words(self.shape)).enumerate();
+        Recording {
+            kernel: shortened(&self.signature.name),
+            names: self.names.iter().map(|name| shortened(name)).collect(),
+            gpu,
+            unrecorded_blocks: block_count(self.grid) - self.shape.blocks,
+            // A kernel that was compiled without profiling leaves its slots as they were.
+            tracks: slots.filter(|(_, slot)| slot[0] != 0).map(|(number, slot)| self.track(number, slot)).collect(),
+        }
+    }
+
+    fn track(&self, number: usize, slot: &[u64]) -> Track {
+        let (head, rest) = slot.split_at(RangeBuffer::HEAD);
+        let (events, tail) = rest.split_at(self.shape.events as usize);
+        let stamp = |words: &[u64]| Stamp { cycle: words[0], nanosecond: words[1] };
+        let (start, end) = (stamp(head), (tail[0] != 0).then(|| stamp(tail)));
+        let cycles = end.map(|end| end.cycle.saturating_sub(start.cycle));
+        let (ranges, last_event) = pair_up(events, start.cycle, cycles.unwrap_or(u64::MAX), self.names.len());
+        let (warpgroups, [x, y, _]) = (warpgroups(self.signature), self.grid.extents().map(u64::from));
+        let block = number as u64 / warpgroups;
+        Track {
+            block: [block % x, block / x % y, block / x / y].map(|position| position as u32),
+            warpgroup: (number as u64 % warpgroups) as u32,
+            multiprocessor: head[2] as u32,
+            start,
+            end,
+            cycles: cycles.unwrap_or(last_event),
+            last_event,
+            dropped_events: tail[2].saturating_sub(((number + 1) * slot.len() - RangeBuffer::TAIL) as u64),
+            ranges,
+        }
+    }
+}
+
+/// The ranges of `events`, and the time of the last event. Times stay within `cycles` of `first_cycle`, even where the
+/// driver has moved a block to another multiprocessor, whose counter differs.
+fn pair_up(events: &[u64], first_cycle: u64, cycles: u64, names: usize) -> (Vec<Range>, u64) {
+    let (mut ranges, mut open, mut now) = (Vec::<Range>::new(), Vec::new(), 0u64);
+    for &event in events {
+        let code = (event >> 32) as u32 % (1 << RangeBuffer::CODE_BITS);
+        if code == 0 || code as usize >= RangeBuffer::FIRST_NAME as usize + names {
+            break;
+        }
+        let cycle = event & u64::from(u32::MAX) | event >> (32 + RangeBuffer::CODE_BITS) << 32;
+        now = now.saturating_add(cycle.wrapping_sub(first_cycle).wrapping_sub(now) & CYCLE_MASK).min(cycles);
+        if code != RangeBuffer::END {
+            open.push(ranges.len());
+            ranges.push(Range { name: code - RangeBuffer::FIRST_NAME, start: now, end: now, cut_short: false });
+        } else if let Some(position) = open.pop() {
+            ranges[position].end = now;
+        }
+    }
+    for position in open {
+        (ranges[position].end, ranges[position].cut_short) = (now, true);
+    }
+    (ranges, now)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_go_on_where_32_and_40_bits_of_the_counter_wrap() {
+        let event = |cycle: u64, code: u32| cycle & 0xffff_ffff | u64::from(code) << 32 | cycle >> 32 << 56;
+        let (first, long) = ((7 << 40) - 10, 3 << 38);
+        let times = [5, 20, 20 + (1 << 33), long, 2 * long];
+        let events: Vec<_> = times.into_iter().zip([2, 3, 1, 3, 1]).map(|(at, code)| event(first + at, code)).collect();
+        let (ranges, last) = pair_up(&events, first, u64::MAX, 2);
+        let found: Vec<_> = ranges.iter().map(|range| (range.name, range.start, range.end, range.cut_short)).collect();
+        assert_eq!(found, [(0, 5, 2 * long, true), (1, 20, times[2], false), (1, long, 2 * long, false)]);
+        assert_eq!(last, 2 * long);
+    }
+}
