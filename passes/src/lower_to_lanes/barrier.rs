@@ -28,8 +28,10 @@ pub const CLUSTER_BARRIER: &str = "barrier.cluster.arrive; barrier.cluster.wait;
 pub struct Synchronisation<'m> {
     /// For each array of barriers, an `i32` whose bits are the parities to wait for next.
     pub phases: RefCell<FxHashMap<Value<'m>, Value<'m>>>,
-    /// Whether this is the first warp of its warpgroup, which works the copy engine.
-    leads: Cell<Option<Int<'m>>>,
+    /// The number of this warp within its warpgroup, in a kernel that uses the copy engine.
+    warp: Cell<Option<Value<'m>>>,
+    /// The warp that starts the next load of the copy engine.
+    next_loader: Cell<i64>,
     /// Another kernel may still be writing.
     pub overlaps_kernels: Cell<bool>,
     pub has_peers: Cell<bool>,
@@ -74,7 +76,7 @@ impl<'m> Lowering<'_, 'm> {
         if copies {
             // The shuffle shows ptxas that the branch is uniform, which the copy engine's instructions need.
             let warp = self.shuffle(a.value(a.and(a.div(self.thread.get(), WARP), WARPS as i64 - 1)), "idx", 0.into());
-            sync.leads.set(Some(a.equal(Int::Value(warp), 0)));
+            sync.warp.set(Some(warp));
         }
         let in_cluster = (sync.reaches_peers.get() || sync.has_peers.get()) && self.kernel.cluster_size() > 1;
         sync.reaches_peers.set(in_cluster);
@@ -123,7 +125,20 @@ impl<'m> Lowering<'_, 'm> {
 
     /// Runs `then` in the first warp of the warpgroup, where `condition` holds. It is for PTX that starts with `ELECT`.
     pub(super) fn in_leading_warp(&self, condition: Int<'m>, then: impl FnOnce()) {
-        self.when(self.narrow.and(self.sync.leads.get().unwrap_or(0.into()), condition), then);
+        self.in_warp(0, condition, then);
+    }
+
+    /// The same, in another warp for each load. Starting one takes a warp hundreds of cycles, and any of them may, since
+    /// each arrives afterwards.
+    pub(super) fn in_loading_warp(&self, condition: Int<'m>, then: impl FnOnce()) {
+        let warp = self.sync.next_loader.get();
+        self.sync.next_loader.set((warp + 1) % WARPS as i64);
+        self.in_warp(warp, condition, then);
+    }
+
+    fn in_warp(&self, warp: i64, condition: Int<'m>, then: impl FnOnce()) {
+        let is_own = self.sync.warp.get().map_or(0.into(), |own| self.narrow.equal(Int::Value(own), warp));
+        self.when(self.narrow.and(is_own, condition), then);
     }
 
     /// A number below `limit`, as an `i32`. Any other is a fault, and counts as zero.

@@ -94,10 +94,11 @@ impl<'m> Lowering<'_, 'm> {
         let (a, from, to) = (&self.narrow, MergedView::of(load.from()), MergedView::of(load.to()));
         let allowed = a.and(self.check_view(&from, load.fills()), self.check_view(&to, false));
         let (_, barrier) = self.barrier(load.barriers(), load.index());
-        self.in_leading_warp(allowed, || {
+        self.in_loading_warp(allowed, || {
             let mut boxes = self.boxes(&from, load.map(), load.coordinates(), load.axes());
             // One coordinate outside is enough to make the whole box zeros, and the others may have wrapped.
-            boxes.coordinates[0] = a.select(boxes.touches, boxes.coordinates[0], FAR_OUTSIDE);
+            let usable = self.engine_finds_edges(load).unwrap_or(boxes.touches);
+            boxes.coordinates[0] = a.select(usable, boxes.coordinates[0], FAR_OUTSIDE);
             let bytes = from.shape.iter().product::<i64>() * i64::from(from.element.stored_bits() / 8);
             self.instruction(&format!("{ELECT} @elected mbarrier.expect_tx.shared::cta.b64 [$0], {bytes};"), &[barrier]);
             let mask = load.multicast().map(|axis| self.share_among_peers(&mut boxes, axis));
@@ -115,6 +116,19 @@ impl<'m> Lowering<'_, 'm> {
                 self.instruction(&text, &[&shared[..], &self.box_operands(&boxes, corner), mask.as_slice()].concat());
             }
         });
+    }
+
+    /// Where no coordinate can wrap, the engine itself tells what is outside, unless the tensor is empty: the map of such
+    /// a one has an element. This gives whether it is not, which is the same for the whole launch.
+    fn engine_finds_edges(&self, load: TmaLoad<'m>) -> Option<Int<'m>> {
+        let (a, map) = (&self.wide, load.map().defining_op().and_then(TensorMap::of).expect("a verified map"));
+        let fits = |old: Value<'m>| {
+            let known = a.known(self.int(Int::Value(old)));
+            known.min() >= i32::MIN.into() && known.max() <= i32::MAX.into()
+        };
+        let extents = map.numbers().into_iter().skip(1).step_by(2);
+        let is_not_empty = || a.all(extents.map(|extent| a.less(0, self.int(Int::Value(extent)))));
+        load.coordinates().into_iter().all(fits).then(is_not_empty)
     }
 
     /// Leaves this block its share of the boxes, and gives the mask of the blocks along `axis` of the cluster.

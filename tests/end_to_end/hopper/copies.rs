@@ -23,6 +23,7 @@ tests![
     windows,
     halos,
     huge_starts,
+    starts_that_fit_32_bits,
     empty_arrays,
     ragged_edges,
     other_fills,
@@ -270,6 +271,15 @@ fn huge_starts() {
     }
     check(F32, &[8, 32], &[Index(&[span(0, 8), Slice(Varying(1 << 32), 1, 32)])], GUARDED, EngineLoads);
     check(F32, &[8, 32], &[Index(&[At(Varying(1 << 32)), span(0, 32)])], GUARDED, Engine);
+}
+
+/// The engine alone decides what is outside.
+fn starts_that_fit_32_bits() {
+    for start in [-(1 << 31), -8, -3, 8, (1 << 31) - 4] {
+        check(F32, &[8, 32], &[Index(&[span(start, 8), span(0, 32)])], GUARDED, Either);
+    }
+    check(F32, &[8, 32], &[Index(&[At(Fixed(-1)), span(0, 32)])], GUARDED, EngineLoads);
+    check(F32, &[8, 32], &[Index(&[prefix(Given(0)), All]), Index(&[span(0, 8), span(0, 32)])], GUARDED, Engine);
 }
 
 fn empty_arrays() {
