@@ -132,7 +132,7 @@ impl<'b> Cache<'b> {
                 // A weight of 0 would not hide a NaN past the end. So the last run moves back until it ends with the
                 // last token, and starts with earlier ones or with the zeros before its page.
                 let tokens = slice(slot + left.min(run) - run, 1, run);
-                let source = cache.view([at(left.gt(0).select(page, -1)), tokens, columns]);
+                let source = cache.view([at(left.gt(0).select(page.cast(Element::I32), -1)), tokens, columns]);
                 source.padded(0).load_async(buffer.view([slice(number * run, 1, run)]), done);
             }
             Self::Rows(cache, [origin, page_step, token_step]) => {

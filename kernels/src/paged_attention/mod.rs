@@ -116,6 +116,7 @@ fn check(request: &Request<'_>) -> Result<(), Error> {
     [table, lengths].iter().try_for_each(|view| view.require_element(&[I32, I64]))?;
     require!((1..=MOST_WIDTH).contains(&width), "the heads of `q` are {width} wide; expected 1 to {MOST_WIDTH}");
     [k, v].iter().try_for_each(|cache| cache.require_shape(&[pages, page_size, kv_heads, width]))?;
+    require!(pages <= i32::MAX.into(), "`k_cache` has {pages} pages; expected fewer than 2^31");
     require!(page_size > 0, "the pages of `k_cache` hold no tokens; expected at least 1");
     require!(
         kv_heads > 0 && heads % kv_heads == 0,
