@@ -28,7 +28,8 @@ impl Recipe for Decode {
         let b = Builder::new("paged_attention", Semantics::Warpgroup);
         let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(&b)).collect();
         let &[q, k, v, table, lengths, out, ref optional @ ..] = &arrays[..] else { unreachable!() };
-        let [scale, pages, capacity] = [Element::F32, Element::Index, Element::Index].map(|element| b.scalar(element));
+        let scale = b.scalar(Element::F32);
+        let [pages, capacity] = [(); 2].map(|()| b.scalar(Element::I32).cast(Element::Index));
         let caches = [k, v].map(|array| self.paging.cache(array, b.block_id(Axis::X)));
         let block = Block { b: &b, recipe: self, q, caches, table, pages, scale: Scale::new(scale) };
         let lengths = Lengths { array: lengths, capacity, tokens: self.paging.tokens };

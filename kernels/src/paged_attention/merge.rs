@@ -37,7 +37,8 @@ impl Recipe for Merge {
         let Self { tokens, rows, columns, .. } = *self;
         let b = Builder::new("merge_attention", Semantics::Warpgroup);
         let [lengths, out, lse, largests, totals, sums] = self.arrays.map(|ty| ty.declare(&b));
-        let [scale, capacity, parts] = [Element::F32, Element::Index, Element::Index].map(|element| b.scalar(element));
+        let scale = b.scalar(Element::F32);
+        let [capacity, parts] = [(); 2].map(|()| b.scalar(Element::I32).cast(Element::Index));
         let (scale, lengths) = (Scale::new(scale), Lengths { array: lengths, capacity, tokens });
         let (heads, key) = (tile(b.block_tile(Axis::X), rows), b.block_id(Axis::Y));
 

@@ -82,10 +82,10 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let scale = request.float(&SCALE).unwrap_or(1.0 / (width as f64).sqrt());
     let scale = Scalar::from(scale.clamp(f32::MIN.into(), f32::MAX.into()) as f32);
 
-    let (group, sequence_tiles) = (heads / kv_heads, tiles(table.dim(1).0 * page_size, tokens));
+    let (group, capacity) = (heads / kv_heads, table.dim(1).0 * page_size);
     let blocks = request.integer(&BLOCKS).unwrap_or(resident * i64::from(request.multiprocessors()));
     let across = tiles(group, ROWS);
-    let wanted = (blocks / (kv_heads * across).max(1)).min(batch.saturating_mul(sequence_tiles) / LEAST_SHARE);
+    let wanted = (blocks / (kv_heads * across).max(1)).min(batch.saturating_mul(tiles(capacity, tokens)) / LEAST_SHARE);
     let split = request.view(7).and_then(|workspace| partial_results(&workspace, wanted, [batch, heads, width]));
 
     let by_group = |view: &View| {
@@ -97,14 +97,14 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let views: Vec<_> =
         [by_group(&q), keys, values, table, lengths].into_iter().chain(results().map(|view| by_group(&view))).collect();
     let recipe = Decode { arrays: views.iter().map(View::ty).collect(), paging, columns, stages };
-    let scalars = [scale, Scalar::index(k.dim(0).0), Scalar::index(table.dim(1).0 * page_size)];
+    let scalars = [scale, count(k.dim(0).0), count(capacity)];
     let grid = [kv_heads, across, split.map_or(batch, |(parts, _)| parts)];
     request.launch(recipe, grid, views, &[&scalars[..], &key_steps, &value_steps].concat())?;
 
     let Some((parts, _)) = split else { return Ok(()) };
     let views: Vec<_> = [lengths].into_iter().chain(results()).collect();
     let (recipe, grid) = Merge::new(&views, tokens, columns, [heads, batch.min(parts)]);
-    request.launch(recipe, grid, views, &[scale, scalars[2], Scalar::index(parts)])
+    request.launch(recipe, grid, views, &[scale, count(capacity), count(parts)])
 }
 
 fn check(request: &Request<'_>) -> Result<(), Error> {
@@ -179,6 +179,11 @@ fn partial_results(workspace: &View, wanted: i64, [batch, heads, width]: [i64; 3
         piece
     };
     Some((parts, [piece(width, 1), piece(width + 1, 1), piece(0, width)]))
+}
+
+/// Unlike an `index`, an `i32` has no facts, so a new number compiles nothing.
+fn count(number: i64) -> Scalar {
+    (number as i32).into()
 }
 
 /// A stride that is never taken must not choose the kernel.

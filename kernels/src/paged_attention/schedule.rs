@@ -29,7 +29,7 @@ impl<'b> Lengths<'b> {
     }
 
     fn limited(self, given: Value<'b>) -> Value<'b> {
-        given.cast(Element::Index).min(self.capacity).clamp(0, i64::from(i32::MAX))
+        given.cast(Element::Index).min(self.capacity).max(0)
     }
 
     pub fn tiles(self, length: Value<'b>) -> Value<'b> {
