@@ -14,9 +14,13 @@ impl Syntax for Facts {
             match term.as_word() {
                 Some(("disjoint", [])) => facts.disjoint = true,
                 Some(("small", [])) => facts.small = true,
+                Some(("bounded", [])) => facts.bounded = true,
                 Some(("forward", [])) => facts.forward = true,
                 _ => facts.params.push(read_param(&term).ok_or_else(|| {
-                    SyntaxError::expected("`disjoint`, `small`, `forward`, `scalar<...>` or `array<...>`", &term)
+                    SyntaxError::expected(
+                        "`disjoint`, `small`, `bounded`, `forward`, `scalar<...>` or `array<...>`",
+                        &term,
+                    )
                 })?),
             }
         }
@@ -24,7 +28,8 @@ impl Syntax for Facts {
     }
 
     fn to_attribute<'m>(&self, cx: Cx<'m>) -> Attribute<'m> {
-        let flags = [("disjoint", self.disjoint), ("small", self.small), ("forward", self.forward)];
+        let flags =
+            [("disjoint", self.disjoint), ("small", self.small), ("bounded", self.bounded), ("forward", self.forward)];
         let flags = flags.into_iter().filter(|&(_, set)| set).map(|(name, _)| Term::word(name, []));
         Term::word("facts", flags.chain(self.params.iter().map(write_param))).to_attribute(cx)
     }

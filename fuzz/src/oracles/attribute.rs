@@ -14,7 +14,7 @@ pub const FAMILIES: tokens::Families = &[
     "uniform ref strided wgmma lanes swizzle",
     "d0 d1 d2 d8 d18446744073709551615 same",
     "present outside misplaced start inside",
-    "disjoint small forward scalar array times",
+    "disjoint small bounded forward scalar array times",
     "? 0 1",
 ];
 const SHAPES: [&[i64]; 6] = [&[], &[1], &[512], &[64, 96], &[3, 5, 7], &[1 << 40, 1 << 40]];

@@ -15,7 +15,7 @@ tests![
     nothing_to_attend_to,
     wrong_entries_and_lengths_are_faults,
     calls_that_do_not_fit_are_refused,
-    every_target_loads_ahead
+    every_target_loads_a_large_cache_ahead
 ];
 
 const NAME: &str = "paged_attention";
@@ -262,11 +262,16 @@ fn calls_that_do_not_fit_are_refused() {
     refused(&[], &[("stages", 8.into())], "8 stages of 64 tokens need");
 }
 
-fn every_target_loads_ahead() {
+fn every_target_loads_a_large_cache_ahead() {
     let inputs = USUAL.inputs();
     let [out, _] = &inputs.outputs();
+    // Caches of more than 2^31 elements, which are never touched.
+    let mut arrays: Vec<_> = inputs.with(&[out]).iter().map(|array| array.as_arg()).collect();
+    for (cache, address) in arrays[1..3].iter_mut().zip([1 << 56, 1 << 57]) {
+        (cache.address, cache.extents) = (address, &[1 << 22, 16, 1, 128]);
+    }
     for (target, copy) in [(Target::Sm90a, "cp.async.bulk.tensor.4d"), (Target::Sm86, "cp.async.cg")] {
-        let plan = ok(plan(&inputs.with(&[out]), &[("target", target.limits().name.into())]));
+        let plan = ok(ok(entry(NAME)).plan(None, &arrays, &[("target", target.limits().name.into())]));
         let launch = &plan.launches()[0];
         let facts = ok(launch.kernel().signature().bind(&launch.args())).facts();
         let ptx = ok(launch.kernel().specialize(&facts)).variant().ptx.clone();

@@ -71,7 +71,7 @@ impl<'m> Ranges<'m> {
     }
 
     fn largest(&self, root: Value<'m>) -> i64 {
-        if self.facts.small && is_argument(root) { i32::MAX.into() } else { i64::MAX }
+        if (self.facts.small || self.facts.bounded) && is_argument(root) { i32::MAX.into() } else { i64::MAX }
     }
 
     pub fn extent(&self, root: Value<'m>, dim: usize) -> Known {

@@ -39,6 +39,7 @@ pub struct Call<'s> {
     disjoint: bool,
     small: bool,
     forward: bool,
+    bounded: bool,
 }
 
 /// The memory of an array that is not empty.
@@ -60,6 +61,7 @@ impl Signature {
             disjoint: true,
             small: true,
             forward: true,
+            bounded: true,
         };
         let mut footprints = SmallVec::<[Footprint<'_>; 16]>::new();
         for (position, (param, arg)) in self.params.iter().zip(args).enumerate() {
@@ -80,7 +82,7 @@ impl Signature {
             }
         }
         call.disjoint = self.are_disjoint(&footprints)?;
-        call.key.push(key::flags(call.disjoint, call.small, call.forward));
+        call.key.push(key::flags(call.disjoint, call.small, call.forward, call.bounded));
         match call.first_broken(&self.required) {
             None => Ok(call),
             Some(broken) => Err(broken.refusal(self)),
@@ -240,7 +242,8 @@ impl<'s> Call<'s> {
                 return Err(refuse(format_args!("so it {verb} itself, and the kernel writes it: pass a dense array")));
             }
         }
-        self.small &= array.extents.iter().chain(strides).all(|value| value.unsigned_abs() < SMALL);
+        self.bounded &= array.extents.iter().chain(strides).all(|value| value.unsigned_abs() < SMALL);
+        self.small &= self.bounded;
 
         self.push(address, key::address(element, address, strides.contains(&-1)));
         for (&extent, _) in array.extents.iter().zip(&param.extents).filter(|(_, fixed)| fixed.is_none()) {
@@ -258,6 +261,9 @@ impl<'s> Call<'s> {
         }
         if facts.small && !self.small {
             return Some(Broken::Small);
+        }
+        if facts.bounded && !self.bounded {
+            return Some(Broken::Bounded);
         }
         if facts.forward && !self.forward {
             return Some(Broken::Forward);
@@ -337,6 +343,7 @@ fn passed_strides(
 enum Broken {
     Disjoint,
     Small,
+    Bounded,
     Forward,
     /// The facts describe another signature.
     Foreign,
@@ -366,6 +373,7 @@ impl Broken {
         let (position, found, demand) = match self {
             Self::Disjoint => return signature.refuse_all("requires that written arrays share no memory with others"),
             Self::Small => return signature.refuse_all("requires arrays that each span fewer than 2^31 elements"),
+            Self::Bounded => return signature.refuse_all("requires extents and strides below 2^31"),
             Self::Forward => return signature.refuse_all("requires that no `?` stride is negative or zero"),
             Self::Foreign => return signature.refuse_all("requires facts that do not describe its parameters"),
             Self::Scalar { position, value, fact } => (position, format!("is {value}"), fact.to_string()),

@@ -16,6 +16,10 @@ pub struct Facts {
     /// In every array that is not empty, the open strides of dimensions longer than 1 are positive.
     #[serde(default)]
     pub forward: bool,
+    /// In every array the extents and the strides' magnitudes are below 2^31. [`Self::small`] implies it, and the facts
+    /// of a call state it only where they lack that.
+    #[serde(default)]
+    pub bounded: bool,
 }
 
 /// What a variant assumes of one argument.
@@ -99,13 +103,15 @@ impl Facts {
             Param::Scalar(_) => ParamFacts::Scalar(IntFact::ANY),
             Param::Array(array) => ParamFacts::Array(ArrayFacts::typical(array)),
         });
-        Self { params: params.collect(), disjoint: true, small: true, forward: true }.and(&signature.required)
+        Self { params: params.collect(), disjoint: true, small: true, forward: true, bounded: false }
+            .and(&signature.required)
     }
 
     /// Adds `required`, which prevails where the two contradict each other.
     pub(crate) fn and(mut self, required: &Self) -> Self {
         self.disjoint |= required.disjoint;
         self.small |= required.small;
+        self.bounded |= required.bounded;
         let goes_back = |param: &ParamFacts| match param {
             ParamFacts::Array(array) => array.strides.iter().any(|stride| matches!(stride, IntFact::Equals(..=0))),
             ParamFacts::Scalar(_) => false,

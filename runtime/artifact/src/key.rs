@@ -13,6 +13,7 @@ const REVERSED: u8 = 0x20;
 const DISJOINT: u8 = 1;
 const SMALL: u8 = 2;
 const FORWARD: u8 = 4;
+const BOUNDED: u8 = 8;
 
 #[inline]
 fn divisor(value: u64, most: u32) -> u8 {
@@ -50,8 +51,9 @@ pub fn stride(element: Element, stride: i64) -> u8 {
 
 /// The last byte of a key.
 #[inline]
-pub fn flags(disjoint: bool, small: bool, forward: bool) -> u8 {
-    u8::from(disjoint) * DISJOINT + u8::from(small) * SMALL + u8::from(forward) * FORWARD
+pub fn flags(disjoint: bool, small: bool, forward: bool, bounded: bool) -> u8 {
+    let size = if small { SMALL } else { u8::from(bounded) * BOUNDED };
+    u8::from(disjoint) * DISJOINT + size + u8::from(forward) * FORWARD
 }
 
 pub fn facts(signature: &Signature, key: &[u8]) -> Facts {
@@ -72,8 +74,8 @@ pub fn facts(signature: &Signature, key: &[u8]) -> Facts {
         params.push(ParamFacts::Array(ArrayFacts { alignment, phase, extents, strides }));
     }
     let flags = next();
-    Facts { params, disjoint: flags & DISJOINT != 0, small: flags & SMALL != 0, forward: flags & FORWARD != 0 }
-        .and(&signature.required)
+    let [disjoint, small, forward, bounded] = [DISJOINT, SMALL, FORWARD, BOUNDED].map(|flag| flags & flag != 0);
+    Facts { params, disjoint, small, forward, bounded }.and(&signature.required)
 }
 
 fn int_fact(code: u8) -> IntFact {

@@ -51,6 +51,17 @@ fn small_and_disjoint_follow_the_arrays() {
 }
 
 #[test]
+fn arrays_that_are_not_small_may_be_bounded() {
+    let mut kernel = signature([open(1)]);
+    let bounded = |extents, strides| kernel.bind(&[floats(4096, extents, strides)]).unwrap().facts().bounded;
+    assert!(bounded(&[1 << 30], &[4]) && !bounded(&[4], &[4]));
+    assert!(!bounded(&[1 << 31], &[4]) && !bounded(&[4], &[1 << 31]));
+    kernel.required.bounded = true;
+    assert!(kernel.bind(&[floats(4096, &[4], &[1])]).is_ok());
+    assert!(kernel.bind(&[floats(4096, &[4], &[1 << 31])]).unwrap_err().message.contains("strides below 2^31"));
+}
+
+#[test]
 fn forward_follows_the_open_strides_that_lead_somewhere() {
     let mut kernel = signature([open(2)]);
     let forward = |extents, strides| kernel.bind(&[floats(4096, extents, strides)]).unwrap().facts().forward;
