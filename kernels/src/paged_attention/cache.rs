@@ -16,11 +16,15 @@ pub struct Paging {
     pub tokens: i64,
     /// The tokens of one copy, all in one page. Where pages allow no such runs, a tile is gathered token by token.
     run: Option<i64>,
+    /// The copy engine cannot gather. Where no `cp.async` stands in for it, the next tile waits in registers.
+    pub in_registers: bool,
 }
 
 impl Paging {
-    pub fn new(page_size: i64, tokens: i64) -> Self {
-        Self { page_size, tokens, run: Some(gcd(page_size, tokens)).filter(|&run| run >= LEAST_RUN) }
+    /// `tokens` is a power of two, and at least [`LEAST_RUN`].
+    pub fn new(page_size: i64, tokens: i64, copy_engine: bool) -> Self {
+        let run = Some(gcd(page_size, tokens)).filter(|&run| run >= LEAST_RUN);
+        Self { page_size, tokens, run, in_registers: copy_engine && run.is_none() }
     }
 
     /// The view and the scalars of a [`Cache`]. A gather runs along one dimension, so for it pages and tokens become
@@ -48,14 +52,14 @@ impl Paging {
         }
     }
 
-    /// The arrivals that one tile of one cache makes.
-    pub fn copies(self) -> usize {
-        self.run.map_or(1, |run| (self.tokens / run) as usize)
+    /// Those that [`Sequence::load`] makes.
+    pub fn arrivals(self) -> usize {
+        if self.in_registers { 1 } else { 2 * self.run.map_or(1, |run| (self.tokens / run) as usize) }
     }
 
     /// Which rows of a tile count, when the sequence has `left` tokens from the tile's first on. The result is 1 x tokens.
     pub fn mask(self, left: Value<'_>) -> Value<'_> {
-        // A run that is cut short ends with its last token: see `Cache::load`.
+        // A run that is cut short ends with its last token: see `Sequence::source`.
         let ranks = left.builder().iota(Element::I32, &[1, self.tokens], 1) ^ (self.run.unwrap_or(1) - 1);
         ranks.lt(left)
     }
@@ -72,74 +76,88 @@ pub enum Cache<'b> {
 
 /// Where one run is; or, in vectors, where each token of a tile is.
 #[derive(Clone, Copy)]
-pub struct Place<'b> {
+struct Place<'b> {
     page: Value<'b>,
     slot: Value<'b>,
     /// The tokens of the sequence from here on, or 0.
     left: Value<'b>,
 }
 
-/// A row of the table.
+/// A tile that has been looked up.
+pub struct Tile<'b> {
+    places: Vec<Place<'b>>,
+    /// Its keys and values, if they go through registers.
+    held: Option<[Value<'b>; 2]>,
+}
+
+/// A row of the table, and the caches that it leads to.
 #[derive(Clone, Copy)]
 pub struct Sequence<'b> {
     pub paging: Paging,
+    pub caches: [Cache<'b>; 2],
+    /// The number of their pages.
+    pub pages: Value<'b>,
+    pub columns: i64,
     pub entries: Ref<'b>,
     /// An `i32`.
     pub length: Value<'b>,
-    /// The number of pages in the cache.
-    pub pages: Value<'b>,
 }
 
 impl<'b> Sequence<'b> {
-    /// Reads the table for a tile. Nothing waits for the entries until [`Self::load`].
-    pub fn look_up(self, tile: Value<'b>) -> Vec<Place<'b>> {
-        let (b, Paging { page_size, tokens, run }) = (self.entries.builder(), self.paging);
+    /// Does all for a tile that needs no buffer yet. The tile may be past the end.
+    pub fn look_up(self, tile: Value<'b>) -> Tile<'b> {
+        let (b, Paging { page_size, tokens, run, in_registers }) = (self.entries.builder(), self.paging);
         let first = (tile * tokens).min(self.length.cast(Element::Index)).cast(Element::I32);
         let place = |offset: Value<'b>, indexer: fn(Value<'b>) -> Indexer<'b>| {
             let entry = ((first + offset).unsigned() / page_size).unsigned().cast(Element::Index);
             Place {
-                page: self.entries.view([indexer(entry)]).padded(0).load(),
+                page: self.entries.view([indexer(entry)]).padded(0).load().cast(Element::Index),
                 slot: (first + offset).unsigned() % page_size,
                 left: (self.length - first - offset).max(0),
             }
         };
-        match run {
+        let places = match run {
             Some(run) => (0..tokens / run).map(|i| place(b.constant(Element::I32, i * run), at)).collect(),
             None => vec![place(b.iota(Element::I32, &[tokens], 0), gather)],
-        }
+        };
+        Tile { held: in_registers.then(|| self.caches.map(|cache| self.source(cache, places[0]).load())), places }
     }
 
-    /// Starts to copy the tile at `places` from each cache into its buffer.
-    pub fn load(self, places: &[Place<'b>], copies: [(Cache<'b>, Ref<'b>); 2], done: Barrier<'b>) {
-        let page_of = |place: &Place<'b>| place.page.cast(Element::Index);
-        let exists = |place: &Place<'b>| page_of(place).unsigned().lt(self.pages);
-        let sound = places.iter().map(|place| exists(place) | place.left.eq(0)).reduce(|all, next| all & next);
+    /// Starts to copy a tile's keys and values into their buffers.
+    pub fn load(self, Tile { places, held }: Tile<'b>, buffers: [Ref<'b>; 2], done: Barrier<'b>) {
+        let sound = places.iter().map(|&place| self.exists(place) | place.left.eq(0)).reduce(|all, next| all & next);
         self.pages.builder().assert(sound.expect("a place"), "an entry of the table is outside the cache");
-        for (cache, buffer) in copies {
-            for (number, place) in (0..).zip(places) {
-                let place = Place { page: page_of(place), left: exists(place).select(place.left, 0), ..*place };
-                cache.load(place, number, buffer, done);
+        if let Some(held) = held {
+            buffers.into_iter().zip(held).for_each(|(buffer, value)| buffer.store(value));
+            return done.arrive();
+        }
+        let rows = self.paging.tokens / places.len() as i64;
+        for (cache, buffer) in self.caches.into_iter().zip(buffers) {
+            for (number, &place) in (0..).zip(&places) {
+                self.source(cache, place).load_async(buffer.view([slice(number * rows, 1, rows)]), done);
             }
         }
     }
-}
 
-impl<'b> Cache<'b> {
-    fn load(self, Place { page, slot, left }: Place<'b>, number: i64, buffer: Ref<'b>, done: Barrier<'b>) {
-        let columns = slice(0, 1, buffer.shape()[1]);
-        match self {
-            Self::Runs(cache, run) => {
+    fn exists(self, place: Place<'b>) -> Value<'b> {
+        place.page.unsigned().lt(self.pages)
+    }
+
+    fn source(self, cache: Cache<'b>, place @ Place { page, slot, left }: Place<'b>) -> Origin<'b> {
+        let (is_read, columns) = (self.exists(place) & left.gt(0), slice(0, 1, self.columns));
+        let view = match cache {
+            Cache::Runs(cache, run) => {
                 // A weight of 0 would not hide a NaN past the end. So the last run moves back until it ends with the
                 // last token, and starts with earlier ones or with the zeros before its page.
                 let tokens = slice(slot + left.min(run) - run, 1, run);
-                let source = cache.view([at(left.gt(0).select(page.cast(Element::I32), -1)), tokens, columns]);
-                source.padded(0).load_async(buffer.view([slice(number * run, 1, run)]), done);
+                cache.view([at(is_read.select(page.cast(Element::I32), -1)), tokens, columns])
             }
-            Self::Rows(cache, [origin, page_step, token_step]) => {
+            Cache::Rows(cache, [origin, page_step, token_step]) => {
                 let rows = origin + page * page_step + slot.cast(Element::Index) * token_step;
-                cache.view([gather(left.gt(0).select(rows, -1)), columns]).padded(0).load_async(buffer, done);
+                cache.view([gather(is_read.select(rows, -1)), columns])
             }
-        }
+        };
+        view.padded(0)
     }
 }
 

@@ -31,14 +31,18 @@ impl Recipe for Decode {
         let scale = b.scalar(Element::F32);
         let [pages, capacity] = [(); 2].map(|()| b.scalar(Element::I32).cast(Element::Index));
         let caches = [k, v].map(|array| self.paging.cache(array, b.block_id(Axis::X)));
-        let block = Block { b: &b, recipe: self, q, caches, table, pages, scale: Scale::new(scale) };
+        let queries = b.alloc(q.element(), &[ROWS, self.columns]);
+        let block = Block { b: &b, recipe: self, q, queries, caches, table, pages, scale: Scale::new(scale) };
         let lengths = Lengths { array: lengths, capacity, tokens: self.paging.tokens };
         b.await_previous_kernel();
         b.admit_next_kernel();
 
         let finish = |sequence, result| {
-            let lse = optional.first().map(|&lse| block.rows_of(lse, sequence, None));
-            block.scale.finish(result, block.rows_of(out, sequence, Some(self.columns)), lse);
+            let [result, logarithms] = block.scale.finish(result);
+            // A direct store would take scratch space to change the layout, and so the room of the second block.
+            queries.store(result.cast(out.element()));
+            queries.copy_to(block.rows_of(out, sequence, Some(self.columns)).clipped());
+            optional.first().inspect(|&&lse| block.rows_of(lse, sequence, None).clipped().store(logarithms));
         };
         let Some(partials @ [_, ..]) = optional.get(1..) else {
             let sequence = b.block_id(Axis::Z);
@@ -74,6 +78,7 @@ struct Block<'b> {
     b: &'b Builder,
     recipe: &'b Decode,
     q: Ref<'b>,
+    queries: Ref<'b>,
     caches: [Cache<'b>; 2],
     table: Ref<'b>,
     pages: Value<'b>,
@@ -90,38 +95,31 @@ impl<'b> Block<'b> {
     /// Goes through the tiles of a sequence from `first` up to `end`.
     fn attend(&self, number: Value<'b>, length: Value<'b>, first: Value<'b>, end: Value<'b>) -> Partial<'b> {
         let (b, &Decode { paging, columns, stages, .. }) = (self.b, self.recipe);
-        let (entries, length) = (self.table.view([at(number)]), length.cast(Element::I32));
-        let sequence = Sequence { paging, entries, length, pages: self.pages };
-        let queries = b.alloc(self.q.element(), &[ROWS, columns]);
+        let length = length.min(end * paging.tokens).cast(Element::I32);
+        let (entries, queries) = (self.table.view([at(number)]), self.queries);
+        let sequence = Sequence { paging, caches: self.caches, columns, entries, length, pages: self.pages };
         let rings = [(); 2].map(|()| b.alloc(self.q.element(), &[stages, paging.tokens, columns]));
-        let full = b.barriers(stages as usize, 2 * paging.copies());
+        let full = b.barriers(stages as usize, paging.arrivals());
         let stage_of = |tile: Value<'b>| tile.cast(Element::I32).unsigned() % stages;
-        let load = |places: &[_], stage| {
-            sequence.load(places, [0, 1].map(|i| (self.caches[i], rings[i].view([at(stage)]))), full.at(stage));
-        };
+        let buffers = |stage| rings.map(|ring| ring.view([at(stage)]));
+        let load = |tile, stage| sequence.load(tile, buffers(stage), full.at(stage));
 
-        b.for_each(steps(first, end.min(first + stages), 1), |tile| load(&sequence.look_up(tile), stage_of(tile)));
+        b.for_each(steps(first, end.min(first + stages), 1), |tile| load(sequence.look_up(tile), stage_of(tile)));
         self.rows_of(self.q, number, Some(columns)).padded(0).copy_to(queries);
         b.fold(steps(first, end, 1), partial::empty(b, ROWS, columns), |tile, so_far| {
             let (stage, ahead) = (stage_of(tile), sequence.look_up(tile + stages));
             let mask = paging.mask(length - (tile * paging.tokens).cast(Element::I32));
             full.at(stage).wait();
-            let result = self.step(queries, rings.map(|ring| ring.view([at(stage)])), mask, so_far);
-            b.when((tile + stages).lt(end), || load(&ahead, stage));
+            let result = self.step(buffers(stage), mask, so_far);
+            b.when((tile + stages).lt(end), || load(ahead, stage));
             result
         })
     }
 
-    fn step(
-        &self,
-        queries: Ref<'b>,
-        [keys, values]: [Ref<'b>; 2],
-        mask: Value<'b>,
-        so_far: Partial<'b>,
-    ) -> Partial<'b> {
+    fn step(&self, [keys, values]: [Ref<'b>; 2], mask: Value<'b>, so_far: Partial<'b>) -> Partial<'b> {
         let [before, total, sum] = so_far;
         let zeros = Accumulator::new(self.b.full(Element::F32, &[ROWS, self.recipe.paging.tokens], 0));
-        let scores = zeros.wgmma(queries, keys.transpose(&[1, 0])).wait(0);
+        let scores = zeros.wgmma(self.queries, keys.transpose(&[1, 0])).wait(0);
         let scores = mask.select(scores * self.scale.sign, f64::NEG_INFINITY);
         let largest = before.max(scores.reduce_max(keep(1)));
         let (weights, decay) = (self.scale.weight(scores, largest), self.scale.weight(before, largest));

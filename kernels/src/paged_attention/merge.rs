@@ -62,8 +62,9 @@ impl Recipe for Merge {
                 let (weights, decay) = (scale.weight(largests, largest), scale.weight(before, largest));
                 [largest, total * decay + (totals * weights).sum(0), sum * decay + (sums * weights).sum(0)]
             });
-            let lse = lse.view([at(sequence), heads]);
-            scale.finish(result, out.view([at(sequence), heads, slice(0, 1, columns)]), Some(lse));
+            let [result, logarithms] = scale.finish(result);
+            out.view([at(sequence), heads, slice(0, 1, columns)]).clipped().store(result.cast(out.element()));
+            lse.view([at(sequence), heads]).clipped().store(logarithms);
         });
         b
     }

@@ -26,7 +26,7 @@ use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
 const MOST_WIDTH: i64 = 256;
 /// The elements in a row of the widest swizzle.
 const PANEL: i64 = 64;
-/// Those of a tile of keys. Without a copy engine, which also means less shared memory, tiles have half as many.
+/// Those of a tile of keys, unless shared memory or registers are scarce.
 const TILE_ELEMENTS: i64 = 8192;
 /// While one block of a multiprocessor starts on a sequence, the other keeps the memory busy. Registers allow no more.
 const RESIDENT_BLOCKS: i64 = 2;
@@ -34,6 +34,8 @@ const RESIDENT_BLOCKS: i64 = 2;
 const RESERVED_BYTES: i64 = 1024;
 /// What the driver adds to each block's shared memory.
 const DRIVER_BYTES: i64 = 1024;
+/// Keeps the facts of the workspace, and so the kernel's variant, the same for any number of parts.
+const SLOT_MULTIPLE: i64 = 4;
 
 pub(crate) static PAGED_ATTENTION: Entry = Entry {
     name: "paged_attention",
@@ -77,8 +79,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let ([q, k, v, table, lengths, out], lse) = (request.views(), request.view(6));
     let (&[batch, heads, width], &[_, page_size, kv_heads, _]) = (q.extents(), k.extents()) else { unreachable!() };
     let columns = tiles(width, PANEL) * PANEL;
-    let (tokens, stages, resident) = choose_tiles(request, columns)?;
-    let paging = Paging::new(page_size, tokens);
+    let (paging @ Paging { tokens, .. }, stages, resident) = choose_tiles(request, page_size, columns)?;
     let scale = request.float(&SCALE).unwrap_or(1.0 / (width as f64).sqrt());
     let scale = Scalar::from(scale.clamp(f32::MIN.into(), f32::MAX.into()) as f32);
 
@@ -141,17 +142,19 @@ fn check(request: &Request<'_>) -> Result<(), Error> {
     Ok(())
 }
 
-/// The tokens of a tile, the stages, and the blocks that a multiprocessor then holds.
-fn choose_tiles(request: &Request<'_>, columns: i64) -> Result<(i64, i64, i64), Error> {
+/// The tiles, their stages, and the blocks that a multiprocessor then holds.
+fn choose_tiles(request: &Request<'_>, page_size: i64, columns: i64) -> Result<(Paging, i64, i64), Error> {
     let limits = request.target().limits();
-    let elements = if limits.copy_engine { TILE_ELEMENTS } else { TILE_ELEMENTS / 2 };
-    let tokens = request.integer(&TILE_TOKENS).unwrap_or(1 << (elements / columns).ilog2());
+    let paging = |tokens| Paging::new(page_size, tokens, limits.copy_engine);
+    let usual = 1 << (TILE_ELEMENTS / columns).ilog2();
+    let is_short_of_room = !limits.copy_engine || paging(usual).in_registers && columns > 2 * PANEL;
+    let tokens = request.integer(&TILE_TOKENS).unwrap_or(if is_short_of_room { usual / 2 } else { usual });
     require!(tokens.count_ones() == 1, "`tile_tokens` is {tokens}; expected a power of two");
     let bytes = |stages: i64| (ROWS + 2 * stages * tokens) * columns * 2 + RESERVED_BYTES;
     let resident =
         |stages| ((limits.shared_bytes + DRIVER_BYTES) / (bytes(stages) + DRIVER_BYTES)).min(RESIDENT_BLOCKS);
     let deepest = (2..=4).rfind(|&stages| resident(stages) == resident(2));
-    let stages = request.integer(&STAGES).or(deepest).unwrap_or(2);
+    let stages = request.integer(&STAGES).or(paging(tokens).in_registers.then_some(1)).or(deepest).unwrap_or(2);
     require!(
         resident(stages) > 0,
         "{stages} stages of {tokens} tokens need {} bytes of shared memory; `{}` has {}",
@@ -159,19 +162,19 @@ fn choose_tiles(request: &Request<'_>, columns: i64) -> Result<(i64, i64, i64), 
         limits.name,
         limits.shared_bytes
     );
-    Ok((tokens, stages, resident(stages)))
+    Ok((paging(tokens), stages, resident(stages)))
 }
 
 /// The number of parts, if the workspace has room for several, and its pieces that hold a [`partial::Partial`] for each
 /// slot and head.
 fn partial_results(workspace: &View, wanted: i64, [batch, heads, width]: [i64; 3]) -> Option<(i64, [View; 3])> {
     let (room, stride) = workspace.dim(0);
-    let most_slots = room / (heads * (width + 2)).max(1);
+    let most_slots = room / (heads * (width + 2)).max(1) / SLOT_MULTIPLE * SLOT_MULTIPLE;
     let parts = wanted.min((most_slots / 2).max(most_slots - batch));
     if parts < 2 || stride == 0 {
         return None;
     }
-    let slots = batch.min(parts) + parts;
+    let slots = tiles(batch.min(parts) + parts, SLOT_MULTIPLE) * SLOT_MULTIPLE;
     let piece = |first: i64, width: i64| {
         let dims = [dim(slots, heads * width * stride), dim(heads, width * stride), dim(width, stride)];
         let mut piece = workspace.with_dims(dims);

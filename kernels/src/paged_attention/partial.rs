@@ -28,12 +28,10 @@ impl<'b> Scale<'b> {
         score.builder().approximate(|| ((score - largest) * self.exponent).exp2())
     }
 
-    /// Stores the result of all tokens, and its log-sum-exp. The views may overhang.
-    pub fn finish(self, [largest, total, sum]: Partial<'b>, out: Ref<'b>, lse: Option<Ref<'b>>) {
-        out.clipped().store((sum * total.eq(0).select(0, 1.0 / total)).cast(out.element()));
-        if let Some(lse) = lse {
-            lse.clipped().store((largest * self.magnitude + total.ln()).reshape(&lse.shape()));
-        }
+    /// The result of all tokens, and the vector of its log-sum-exp.
+    pub fn finish(self, [largest, total, sum]: Partial<'b>) -> [Value<'b>; 2] {
+        let lse = largest * self.magnitude + total.ln();
+        [sum * total.eq(0).select(0, 1.0 / total), lse.reshape(&lse.shape()[..1])]
     }
 }
 

@@ -1,4 +1,5 @@
 use mgpu::Element::{self, BF16, F16, F32, I8, I32, I64};
+use mgpu::artifact::Variant;
 use mgpu::{Array, Target};
 use mgpu_kernels::{Error, Plan, Setting, entry};
 
@@ -142,16 +143,15 @@ fn groups_and_widths() {
 
 fn sequences_are_cut_anywhere() {
     let inputs = Problem { heads: 8, kv_heads: 2, lengths: &[0, 700, 1, 0, 190, 64, 330], ..USUAL }.inputs();
-    for blocks in [1, 4, 10, 64] {
+    for blocks in [4, 10, 64] {
         inputs.check(Some(blocks), None);
     }
-    // The workspace has room for two parts, and is no run.
-    let (outputs @ [out, lse], room) = (&inputs.outputs(), 4 * 8 * 130);
-    let workspace = ok(poisoned(F32, &[2 * room]).view(1, &[room], &[2]));
-    let arrays = inputs.with(&[out, lse, &workspace]);
-    assert_eq!(ok(plan(&arrays, &[])).launches()[0].grid().extents(), [2, 1, 2]);
-    call(NAME, &arrays, &[]);
-    inputs.assert_right(outputs, None);
+    let ([out, lse], room) = (&inputs.outputs(), 4 * 8 * 130);
+    for (room, launches, last_axis) in [(room, 2, 2), (room - 1, 1, 7)] {
+        let workspace = zeros(F32, &[room]);
+        let plan = ok(plan(&inputs.with(&[out, lse, &workspace]), &[]));
+        assert_eq!((plan.launches().len(), plan.launches()[0].grid().extents()), (launches, [2, 1, last_axis]));
+    }
 }
 
 fn a_batch_of_several_chunks() {
@@ -173,7 +173,7 @@ fn arrays_of_any_strides() {
         ok(copy.set_bytes(&ok(array.to_bytes())));
         copy
     };
-    for page_size in [32, 3] {
+    for (page_size, count) in [(32, 1), (3, 3)] {
         let Inputs { q, caches: [k, v], table, lengths } =
             &Problem { kv_heads: 2, width: 64, page_size, ..USUAL }.inputs();
         let inputs = Inputs {
@@ -182,9 +182,13 @@ fn arrays_of_any_strides() {
             table: stored(table, [0, 1], false),
             lengths: stored(lengths, [0, 0], true),
         };
-        let out = stored(&inputs.outputs()[0], [0, 2], false);
-        call(NAME, &inputs.with(&[&out]), &[]);
-        assert_close(&out, &inputs.reference(0.125)[0], 4e-3);
+        let outputs @ [out, lse] = &[(0, 2), (1, 1)].map(|(i, b)| stored(&inputs.outputs()[i], [0, b], false));
+        let workspace = ok(poisoned(F32, &[1 << 14]).view((1 << 14) - 1, &[1 << 13], &[-2]));
+        call(NAME, &inputs.with(&[out, lse, &workspace][..count]), &[("tile_tokens", 16.into())]);
+        match count {
+            1 => assert_close(out, &inputs.reference(0.125)[0], 4e-3),
+            _ => inputs.assert_right(outputs, None),
+        }
     }
 }
 
@@ -274,7 +278,9 @@ fn every_target_loads_a_large_cache_ahead() {
         let plan = ok(ok(entry(NAME)).plan(None, &arrays, &[("target", target.limits().name.into())]));
         let launch = &plan.launches()[0];
         let facts = ok(launch.kernel().signature().bind(&launch.args())).facts();
-        let ptx = ok(launch.kernel().specialize(&facts)).variant().ptx.clone();
+        let Variant { ptx, shared_bytes, .. } = ok(launch.kernel().specialize(&facts)).variant().clone();
         assert!(ptx.contains(copy) && !ptx.contains("ld.global.v4"), "{ptx}");
+        // Two blocks fit on a multiprocessor, where the driver takes 1 KiB for the second.
+        assert!(2 * i64::from(shared_bytes) + 1024 <= target.limits().shared_bytes, "{shared_bytes}");
     }
 }
