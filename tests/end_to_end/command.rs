@@ -256,6 +256,7 @@ fn resources_come_from_the_assembler() {
     assert!(report().1.contains("error: ptxas gave no figures"));
     install(
         "echo 'ptxas info    : (C7510) Potential Performance Loss: wgmma.mma_async instructions are serialized
+ptxas info    : (C7517) warpgroup.wait is injected
 ptxas info    : Function properties for k
     16 bytes stack frame, 12 bytes spill stores, 20 bytes spill loads
 ptxas info    : Used 40 registers, used 0 barriers' >&2",
@@ -264,9 +265,11 @@ ptxas info    : Used 40 registers, used 0 barriers' >&2",
     `reverse_bits`, typical variant, 128 threads, assembled for sm_90a by ptxas:
       40 registers, 12 bytes of spill stores, 20 of spill loads, 16 of stack, 0 bytes of shared memory
       warning: (C7510) Potential Performance Loss: wgmma.mma_async instructions are serialized
+      warning: (C7517) warpgroup.wait is injected
     `reverse_bits`, general variant, 128 threads, assembled for sm_90a by ptxas:
       40 registers, 12 bytes of spill stores, 20 of spill loads, 16 of stack, 0 bytes of shared memory
       warning: (C7510) Potential Performance Loss: wgmma.mma_async instructions are serialized
+      warning: (C7517) warpgroup.wait is injected
     ");
 }
 

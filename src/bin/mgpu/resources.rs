@@ -70,9 +70,12 @@ fn usage(log: &str) -> Option<String> {
     Some(format!("{registers} registers, {stores} bytes of spill stores, {loads} of spill loads, {stack} of stack"))
 }
 
-/// That `wgmma` is serialised, or `setmaxnreg` ignored, the assembler says only as information.
+/// That `wgmma` is serialised or waited for early, or `setmaxnreg` ignored, the assembler says only as information,
+/// under the codes from C7500.
 fn warnings(log: &str) -> impl Iterator<Item = &str> {
     let said = log.lines().filter_map(|line| line.split_once(" : "));
-    let warns = |(level, text): &(&str, &str)| level.contains("warning") || text.contains("Potential Performance Loss");
+    let warns = |(level, text): &(&str, &str)| {
+        level.contains("warning") || text.starts_with("(C75") || text.contains("Potential Performance Loss")
+    };
     said.filter(warns).map(|(_, text)| text.trim())
 }
