@@ -117,7 +117,8 @@ def decode(
         inputs,
         lambda q, *_: (torch.empty_like(q), q.new_empty(q.shape[:2], dtype=torch.float32)),
         mgpu.kernels.paged_attention,
-        peers={"Triton": peers},
+        # Triton's interpreter cannot run it.
+        peers={"Triton": peers} if bench.device == "cuda" else {},
         reference=reference,
         against_torch=False,
         arguments=lambda *tensors: (*tensors, workspace),
