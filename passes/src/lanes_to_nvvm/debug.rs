@@ -12,7 +12,8 @@ use mgpu_dialect::{
 use super::{Lowering, arithmetic, entry::fault_kind, not_flat};
 
 /// A call would cost every kernel a stack frame, and LLVM instructions would cost compile time at each check. The operands are
-/// the record, the site, the origins on y and z, the index, the extent and the detail.
+/// the record, the site, the origins on y and z, the index, the extent, the detail and the thread. A second read
+/// of `%tid.x` here would make ptxas take the loops around it to diverge, and keep their scalars in each lane.
 static RECORD_FAULT: LazyLock<String> = LazyLock::new(|| {
     let block = offset_of!(FaultRecord, block);
     let store = |ty: &str, offset: usize, value: &str| format!("st.global.{ty} [$0+{offset}], {value};");
@@ -25,7 +26,7 @@ static RECORD_FAULT: LazyLock<String> = LazyLock::new(|| {
         store("b32", block + 4, "word"),
         "mov.u32 word, %ctaid.z; cvt.u32.u64 origin, $3; add.u32 word, word, origin;".to_owned(),
         store("b32", block + 8, "word"),
-        format!("mov.u32 word, %tid.x; {}", store("b32", offset_of!(FaultRecord, thread), "word")),
+        store("b32", offset_of!(FaultRecord, thread), "$7"),
         store("b64", offset_of!(FaultRecord, index), "$4"),
         store("b64", offset_of!(FaultRecord, extent), "$5"),
         store("b64", offset_of!(FaultRecord, detail), "$6"),
@@ -64,8 +65,9 @@ impl<'m> Lowering<'_, 'm> {
         });
         let [index, extent, detail] = [op.index(), op.extent(), op.detail()].map(|value| self.scalar(value));
         let (record, [origin_y, origin_z]) = (self.parameters.fault_record, self.parameters.origin);
-        let operands = [record, self.i32(position as i64 + 1), origin_y, origin_z, index, extent, detail];
-        self.ptx(&RECORD_FAULT, &["l", "r", "l", "l", "l", "l", "l"], &operands).build();
+        let operands =
+            [record, self.i32(position as i64 + 1), origin_y, origin_z, index, extent, detail, self.thread()];
+        self.ptx(&RECORD_FAULT, &["l", "r", "l", "l", "l", "l", "l", "r"], &operands).build();
     }
 
     pub(super) fn print(&mut self, op: Print<'m>) -> Result<(), Diagnostic> {

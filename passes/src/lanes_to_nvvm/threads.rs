@@ -40,7 +40,7 @@ impl<'m> Lowering<'_, 'm> {
         self.e.op(&format!("nvvm.read.ptx.sreg.{name}")).attribute("range", range).value(self.ty(Element::I32))
     }
 
-    fn thread(&self) -> Value<'m> {
+    pub(super) fn thread(&self) -> Value<'m> {
         self.special("tid.x", self.kernel.threads())
     }
 

@@ -40,6 +40,8 @@ pub struct Synchronisation<'m> {
     lane_by_lane: RefCell<FxHashSet<Op<'m>>>,
     /// The arrivals and the waits for products that earlier ops have left nothing to wait for.
     pub settled: RefCell<FxHashSet<Op<'m>>>,
+    /// The waits for products that other work is meant to overlap.
+    pub overlapped: RefCell<FxHashSet<Op<'m>>>,
     stores: Cell<bool>,
     reaches_peers: Cell<bool>,
 }

@@ -8,7 +8,7 @@ use std::fmt::Write;
 use mgpu_dialect::{
     Element,
     ir::{Constant, Op, Value},
-    ops::{Kind, Wgmma, WgmmaWait},
+    ops::{Kind, Upstream, Wgmma, WgmmaWait},
 };
 use mgpu_layout::{Arithmetic, Host, Layout, MatrixDescriptor, Tiling};
 
@@ -89,6 +89,20 @@ fn implied_by(wait: WgmmaWait<'_>) -> Option<Op<'_>> {
     let mut later = std::iter::successors(wait.0.next(), |op| op.next());
     let next = later.find(|&op| matters(op) || op.descendants().into_iter().any(matters))?;
     WgmmaWait::of(next).is_some_and(|next| next.pending() >= wait.pending()).then_some(next)
+}
+
+/// The next wait in the block, if tiles are computed before it while the products at `start` are in flight.
+fn end_of_overlap(start: Op<'_>) -> Option<Op<'_>> {
+    let mut computes = false;
+    for op in std::iter::successors(start.next(), |op| op.next()) {
+        match Kind::of(op) {
+            Kind::Wgmma(_) => break,
+            Kind::WgmmaWait(_) => return computes.then_some(op),
+            Kind::Upstream(Upstream::Constant) => {}
+            _ => computes |= op.results().iter().any(|result| result.ty().is_vector()),
+        }
+    }
+    None
 }
 
 impl<'m> Lowering<'_, 'm> {
@@ -176,6 +190,7 @@ impl<'m> Lowering<'_, 'm> {
             }
         }
         text += "wgmma.commit_group.sync.aligned;";
+        self.sync.overlapped.borrow_mut().extend(end_of_overlap(wgmma.0));
         self.tile_of(&layout, &self.ptx(&text, &vec![sum; count], &inputs, &initial))
     }
 
@@ -189,9 +204,16 @@ impl<'m> Lowering<'_, 'm> {
         let registers: Vec<_> = tiles.iter().flat_map(|tile| self.registers(tile)).collect();
         let elements: Vec<_> = registers.iter().map(|register| register.element()).collect();
         self.sync.settled.borrow_mut().extend(implied_by(wait));
+        self.sync.overlapped.borrow_mut().extend(end_of_overlap(wait.0).filter(|_| wait.pending() > 0));
+        let instruction = format!("wgmma.wait_group.sync.aligned {};", wait.pending());
         let text = match self.sync.settled.borrow().contains(&wait.0) {
             true => String::new(),
-            false => format!("wgmma.wait_group.sync.aligned {};", wait.pending()),
+            // ptxas moves a wait above the work that was to overlap the product, but not out of a loop.
+            false if self.sync.overlapped.borrow().contains(&wait.0) => format!(
+                ".reg .pred never; .reg .b32 blocks; mov.u32 blocks, %nctaid.x; setp.eq.u32 never, blocks, 0; \
+                 again: {instruction} @never bra.uni again;"
+            ),
+            false => instruction,
         };
         let mut settled = self.ptx(&text, &elements, &[], &registers).into_iter();
         let rebuild = |tile: &Tile<'m>| {
