@@ -17,6 +17,7 @@
 #![warn(missing_docs)]
 
 mod argmax;
+mod attention;
 mod cumsum;
 mod elementwise;
 mod entry;
@@ -64,6 +65,8 @@ pub static ENTRIES: &[&Entry] = &[
     &matmul::entries::SCALED_MATMUL,
     &matmul::entries::INT4_MATMUL,
     &matmul::entries::GROUPED_MATMUL,
+    &attention::ATTENTION,
+    &attention::PACKED_ATTENTION,
 ];
 
 /// The entry of this name.

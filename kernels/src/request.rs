@@ -129,6 +129,14 @@ impl View {
         Ok(())
     }
 
+    /// For an output that other blocks write while `read` is still needed.
+    pub fn require_apart(&self, read: &Self) -> Result<(), Error> {
+        let (own, other) = (self.as_arg(), read.as_arg());
+        let is_apart = own.is_empty() || other.is_empty() || own.address != other.address;
+        require!(is_apart, "`{}` overlaps `{}`; give it memory of its own", self.name, read.name);
+        Ok(())
+    }
+
     pub fn require_rank(&self, least: usize, most: usize) -> Result<(), Error> {
         let (name, rank) = (self.name, self.rank());
         require!((least..=most).contains(&rank), "`{name}` has {rank} dimensions; expected {least} to {most}");

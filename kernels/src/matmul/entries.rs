@@ -127,10 +127,7 @@ fn plan(request: &mut Request<'_>, kind: Kind, matrices: [View; 3], others: &[Vi
     let [m, n] = [out.extents()[0], out.extents()[1]];
     let bias = if kind == Kind::Grouped { None } else { request.view(out.array + 1) };
     bias.map_or(Ok(()), |bias| bias.require_element(RESULTS).and(bias.require_shape(&[n])))?;
-    for read in matrices[..2].iter().chain(others).chain(&bias).filter(|read| !read.as_arg().is_empty() && m * n > 0) {
-        let name = read.name;
-        require!(read.as_arg().address != out.as_arg().address, "`out` overlaps `{name}`; give it memory of its own");
-    }
+    matrices[..2].iter().chain(others).chain(&bias).try_for_each(|read| out.require_apart(read))?;
 
     let (int4, promoted) = (matches!(kind, Kind::Int4 { .. }), kind == Kind::Scaled { fast: false });
     let footprint = Footprint { factor: a.element, out: out.element, int4, promoted };

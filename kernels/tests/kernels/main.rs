@@ -5,6 +5,7 @@
 #[expect(dead_code, unused_macros, reason = "shared with tests that launch kernels by hand")]
 mod harness;
 
+mod attention;
 mod command;
 mod data;
 mod matmul;
@@ -17,6 +18,7 @@ mod rows;
 
 fn main() -> std::process::ExitCode {
     harness::main(&[
+        attention::TESTS,
         command::TESTS,
         matmul::TESTS,
         movement::TESTS,

@@ -1,0 +1,128 @@
+//! How attention is cut up: the choices, their limits, and the defaults by shape.
+
+use mgpu::Target;
+
+use crate::error::require;
+use crate::request::Request;
+use crate::{Domain, Error, OptionSpec};
+
+/// The rows of queries that a consumer takes.
+pub(super) const ROWS: i64 = 64;
+/// Left for barriers and alignment.
+const RESERVED_BYTES: i64 = 2048;
+/// The registers of a lane that its tiles may take, by the number of consumers.
+const TILE_REGISTERS: [i64; 3] = [208, 208, 144];
+
+const fn knob(name: &'static str, least: i64, most: i64, summary: &'static str) -> OptionSpec {
+    OptionSpec { name, summary, domain: Domain::Integers(least, most) }
+}
+
+pub(super) static TILE_KEYS: OptionSpec =
+    knob("tile_keys", 16, 256, "keys of a step, a multiple of 16; this and the following are chosen by shape");
+pub(super) static CONSUMERS: OptionSpec = knob("consumers", 1, 3, "warpgroups that compute, each for 64 queries");
+pub(super) static STAGES: OptionSpec = knob("stages", 2, 10, "tiles of keys or values that shared memory holds");
+pub(super) static CLUSTER: OptionSpec = knob("cluster", 1, 2, "blocks that share their loads of keys and values");
+pub(super) static HOLD: OptionSpec = knob("hold", 0, 1, "");
+pub(super) static TURNS: OptionSpec = knob("turns", 0, 1, "");
+pub(super) static REGS: OptionSpec = knob("regs", 0, 1, "");
+pub(super) static SKIPS: OptionSpec = knob("skips", 0, 1, "");
+pub(super) static SLACK: OptionSpec = knob("slack", 0, 8, "");
+
+/// All but the arrays that decides the code.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Config {
+    pub causal: bool,
+    /// Of a head, padded.
+    pub width: i64,
+    pub tile_keys: i64,
+    pub consumers: i64,
+    pub stages: i64,
+    pub cluster: i64,
+    /// A unit of work is two tiles.
+    pub paired: bool,
+    /// Queries stay in registers, which spares shared memory a read of them in each step.
+    pub holds_queries: bool,
+    pub turns: bool,
+    pub regs: bool,
+    pub skips: bool,
+    pub slack: i64,
+    target: Target,
+}
+
+impl Config {
+    /// For `q` of this shape.
+    pub fn choose(request: &Request<'_>, shape: [i64; 4], causal: bool, packed: bool) -> Result<Self, Error> {
+        let ([batches, heads, rows, width], target) = (shape, request.target());
+        let (limits, width) = (target.limits(), (width + 31) / 32 * 32);
+        let (consumers, tile_keys) = match width {
+            _ if !limits.wgmma => (1, if width > 128 { 32 } else { 64 }),
+            ..=128 => (2, 128),
+            _ => (2, 64),
+        };
+        let given = |option, default| request.integer(option).unwrap_or(default);
+        let (consumers, tile_keys) = (given(&CONSUMERS, consumers), given(&TILE_KEYS, tile_keys));
+        require!(tile_keys % 16 == 0, "`tile_keys` is {tile_keys}; expected a multiple of 16");
+        let cluster = given(&CLUSTER, 1);
+        require!(cluster <= limits.cluster_size, "`cluster` is {cluster}; expected 1 for `{target}`");
+
+        let (registers, most) = (width / 2 + tile_keys * 3 / 4, TILE_REGISTERS[consumers as usize - 1]);
+        require!(registers <= most, "the tiles take {registers} registers, and {most} are free; use fewer keys");
+        let holds_queries = given(&HOLD, (limits.wgmma && registers + width / 4 <= most).into()) == 1;
+        let tiles = batches * heads * ((rows - 1) / (ROWS * consumers) + 1);
+        let paired = causal && tiles > request.multiprocessors().into();
+        let (turns, skips, slack) =
+            (given(&TURNS, (consumers > 1).into()) == 1, given(&SKIPS, 0) == 1, given(&SLACK, 0));
+        let _ = packed;
+        let config = Self {
+            causal,
+            width,
+            tile_keys,
+            consumers,
+            stages: 0,
+            cluster,
+            paired,
+            holds_queries,
+            turns,
+            regs: given(&REGS, 0) == 1,
+            skips,
+            slack,
+            target,
+        };
+
+        let fitting = config.free_rows(config.query_stages()) / tile_keys;
+        let stages = given(&STAGES, fitting.clamp(2, 6));
+        require!(
+            stages <= fitting,
+            "shared memory holds {} stages of {tile_keys} keys; expected {stages}",
+            fitting.max(0)
+        );
+        Ok(Self { stages, ..config })
+    }
+
+    pub fn tile_rows(&self) -> i64 {
+        ROWS * self.consumers
+    }
+
+    pub fn cluster_rows(&self) -> i64 {
+        self.tile_rows() * self.cluster
+    }
+
+    pub fn unit_rows(&self) -> i64 {
+        self.cluster_rows() << u8::from(self.paired)
+    }
+
+    /// Queries that stay in shared memory get a second stage, if four of keys and values still fit.
+    pub fn query_stages(&self) -> i64 {
+        1 + i64::from(!self.holds_queries && self.free_rows(2) >= 4 * self.tile_keys)
+    }
+
+    /// What the queries and the results leave of shared memory.
+    fn free_rows(&self, query_stages: i64) -> i64 {
+        (self.target.limits().shared_bytes - RESERVED_BYTES) / (2 * self.width) - (query_stages + 1) * self.tile_rows()
+    }
+
+    /// Of the producer's lanes and the consumers'.
+    pub fn registers(&self) -> Option<[usize; 2]> {
+        [None, Some(if self.regs { [24, 240] } else { [40, 232] }), Some([32, 160])][self.consumers as usize - 1]
+    }
+}

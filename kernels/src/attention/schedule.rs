@@ -1,0 +1,110 @@
+//! Which rows of queries a block takes, and which keys they see.
+
+use mgpu::Element::{I32, Index};
+use mgpu::builder::*;
+
+use super::config::Config;
+
+/// A block's rows of one head. All are `i32`, and positions count from the start of the arrays.
+#[derive(Clone, Copy)]
+pub(super) struct Tile<'b> {
+    pub batch: Value<'b>,
+    pub head: Value<'b>,
+    pub first_row: Value<'b>,
+    /// Where the queries and the keys of its sequence end.
+    pub ends: [Value<'b>; 2],
+    first_key: Value<'b>,
+    /// At least one, so that rows without keys are written too.
+    pub steps: Value<'b>,
+}
+
+impl<'b> Tile<'b> {
+    /// The first key of a step. They go from the last key to the first.
+    pub fn key_at(&self, step: Value<'b>, config: &Config) -> Value<'b> {
+        self.first_key + (self.steps - 1 - step.cast(I32)) * config.tile_keys
+    }
+}
+
+pub(super) struct Schedule<'b, 'c> {
+    pub config: &'c Config,
+    pub q: Ref<'b>,
+    pub k: Ref<'b>,
+    /// Of the queries and the keys of packed sequences.
+    pub starts: Option<[Ref<'b>; 2]>,
+}
+
+/// As an index, which the compiler knows not to be negative.
+pub(super) fn position(number: Value<'_>) -> Value<'_> {
+    number.unsigned().cast(Index)
+}
+
+impl<'b> Schedule<'b, '_> {
+    /// Visits this block's tiles. A unit of work is a tile, or an early and a late one, whose keys add up to the same.
+    pub fn for_each_tile<C: Carried<'b>>(&self, initial: C, body: impl FnOnce(Tile<'b>, C) -> C) -> C {
+        let (b, config) = (self.q.builder(), self.config);
+        let [batches, heads, rows] = [0, 1, 2].map(|dim| self.q.extent(dim).cast(I32));
+        let (keys, zero) = (self.k.extent(2).cast(I32), b.constant(I32, 0));
+        let covering = |length: Value<'b>, size: i64| (length + (size - 1)).unsigned() / size;
+        let units = match self.starts {
+            Some([starts, _]) => rows.unsigned() / config.unit_rows() + starts.extent(0).cast(I32) - 1,
+            None => covering(rows, config.unit_rows()),
+        };
+        b.fold(b.persistent(position(batches * heads * units)), initial, |number, carried| {
+            let outer = number.cast(I32).unsigned() / units;
+            let (unit, batch) = (number.cast(I32) - outer * units, outer.unsigned() / heads);
+            let (unit, [first_row, row_end], [first_key, key_end]) = match self.starts {
+                Some(starts) => self.find_sequence(unit, starts),
+                None => (unit, [zero, rows], [zero, keys]),
+            };
+            let (height, share) = (config.cluster_rows(), 1 + i64::from(config.paired));
+            let tiles = covering(row_end - first_row, height);
+            let count = unit.lt(0).select(0, (tiles - unit * share).clamp(0, share));
+            b.fold(steps(0, position(count), 1), carried, |turn, carried| {
+                let top = first_row + turn.eq(0).select(tiles - 1 - unit, unit) * height;
+                let unseen = if config.causal { (row_end - top - height).max(0) } else { zero };
+                let tile = Tile {
+                    batch,
+                    head: outer - batch * heads,
+                    first_row: top + b.cluster_position(Axis::X).cast(I32) * config.tile_rows(),
+                    ends: [row_end, key_end],
+                    first_key,
+                    steps: covering((key_end - first_key - unseen).max(1), config.tile_keys),
+                };
+                body(tile, carried)
+            })
+        })
+    }
+
+    /// Sequence `s` has the units from `start / unit_rows + s` on: all that it needs, and at most one more. So
+    /// bisection finds the sequence of a unit, and no one has to add up the lengths.
+    fn find_sequence(&self, unit: Value<'b>, starts: [Ref<'b>; 2]) -> (Value<'b>, [Value<'b>; 2], [Value<'b>; 2]) {
+        let b = self.q.builder();
+        let start = |side: usize, sequence: Value<'b>| {
+            let given = starts[side].view([at(position(sequence))]).padded(0).load().cast(Index);
+            given.clamp(0, [self.q, self.k][side].extent(2)).cast(I32)
+        };
+        let first_unit = |sequence| start(0, sequence).unsigned() / self.config.unit_rows() + sequence;
+        let halve = |[low, high]: [Value<'b>; 2]| {
+            let middle = (low + high).unsigned() / 2;
+            let is_later = first_unit(middle).gt(unit);
+            [is_later.select(low, middle), is_later.select(middle, high)]
+        };
+        let all = [b.constant(I32, 0), starts[0].extent(0).cast(I32) - 1];
+        let [sequence, _] = b.while_loop(all, |[low, high]| (high - low).gt(1), halve);
+        let span = |side| [start(side, sequence), start(side, sequence).max(start(side, sequence + 1))];
+        (unit - first_unit(sequence), span(0), span(1))
+    }
+
+    /// Bisection passes over most of the starts, so the blocks check all of them between them.
+    pub fn check_starts(&self) {
+        let b = self.q.builder();
+        for (starts, tokens) in self.starts.into_iter().flatten().zip([self.q, self.k]) {
+            let last = tokens.extent(2).cast(starts.element());
+            b.for_each(b.persistent(starts.extent(0).div_ceil(128)), |part| {
+                let from = |offset: i64| starts.view([slice(part * 128 + offset, 1, 128)]).padded(last).load();
+                let (start, end) = (from(0), from(1));
+                b.assert(start.ge(0) & start.le(end), "the starts must rise from 0 or more to at most the last token");
+            });
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The softmax of 64 rows whose scores come a tile at a time.
+
+use std::f64::consts::LN_2;
+
+use mgpu::Element::{F32, I32};
+use mgpu::builder::*;
+
+use super::config::ROWS;
+
+/// Beyond this, rounding a row's reference alone moves its weights by more than f16 can hold.
+const MOST_EXPONENT: f64 = (1 << 26) as f64;
+
+/// For each row, the power of two that its weights are relative to, and their sum in eight parts, so that lanes need
+/// not meet until the end.
+pub(super) type Totals<'b> = [Value<'b>; 2];
+
+/// A finite reference keeps a row without keys from subtracting one infinity from another.
+pub(super) fn no_keys(b: &Builder) -> Totals<'_> {
+    [b.full(F32, &[ROWS, 1], f32::MIN), b.full(F32, &[ROWS, 8], 0)]
+}
+
+pub(super) struct Softmax<'b> {
+    /// From a score to a power of two. It is not zero, so a masked score stays infinite.
+    pub scale: Value<'b>,
+    pub negative: bool,
+    /// How many powers of two a score may exceed its row's reference before that moves.
+    pub slack: i64,
+}
+
+impl<'b> Softmax<'b> {
+    /// Hides the columns from `visible` on.
+    pub fn masked(&self, scores: Value<'b>, visible: Value<'b>) -> Value<'b> {
+        let hidden = if self.negative { f64::INFINITY } else { f64::NEG_INFINITY };
+        scores.builder().iota(I32, &scores.shape(), 1).lt(visible).select(scores, hidden)
+    }
+
+    /// Gives the weights, the totals with them, and the factor by which all earlier weights shrink.
+    pub fn add(&self, [old, sums]: Totals<'b>, scores: Value<'b>) -> (Value<'b>, Totals<'b>, Value<'b>) {
+        scores.builder().approximate(|| {
+            let peak = scores.reduce(if self.negative { Combine::Min } else { Combine::Max }, keep(1)) * self.scale;
+            let reference = if self.slack > 0 { peak.gt(old + self.slack).select(peak, old) } else { peak.max(old) };
+            let (weights, shrink) = (scores.mul_add(self.scale, -reference).exp2(), (old - reference).exp2());
+            let parts = weights.reshape(&[ROWS, scores.shape()[1] / 8, 8]).sum(1);
+            (weights, [reference, sums.mul_add(shrink, parts)], shrink)
+        })
+    }
+}
+
+/// `sum * shrink`, which a warp skips when none of its references has moved.
+pub(super) fn shrunk<'b>(sum: Value<'b>, shrink: Value<'b>) -> Value<'b> {
+    let (b, shape) = (sum.builder(), sum.shape());
+    let operands = [sum, shrink.broadcast(&[ROWS, 8])];
+    b.inline(operands, &[Layout::Wgmma; 2], &[(Layout::Wgmma, &shape)], |[own, factors]| {
+        let moved = (factors.extract([0]).ne(1) | factors.extract([2]).ne(1)).cast(I32).redux(Combine::Or);
+        b.if_else(moved.ne(0), || (own.reshape(&[shape[1] / 8, 4]) * factors).reshape(&own.shape()), || own)
+    })
+}
+
+/// Gives the weighted mean and the log-sum-exp: zeros and minus infinity for a row without keys.
+pub(super) fn finish<'b>([reference, sums]: Totals<'b>, sum: Value<'b>) -> (Value<'b>, Value<'b>) {
+    let (b, total) = (sum.builder(), sums.sum(keep(1)));
+    // Each lane answers for its own rows, so that the warps need not meet.
+    b.inline(reference.abs().broadcast(&[ROWS, 8]), &[Layout::Wgmma], &[], |size| {
+        let too_large = size.gt(MOST_EXPONENT) & size.lt(f32::MAX);
+        b.assert(!too_large, "the largest scaled score of a row must lie within 4e7 of zero");
+    });
+    b.approximate(|| (total.eq(0).select(0, sum * (1.0 / total)), (reference + total.log2()) * LN_2))
+}

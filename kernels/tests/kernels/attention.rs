@@ -1,0 +1,266 @@
+use std::ops::Range;
+
+use mgpu::Array;
+use mgpu::Element::{self, BF16, F16, F32, I32, I64};
+use mgpu_kernels::{Error, Setting, entry};
+
+use crate::data::{assert_close, call, filled, numbers, permuted, poisoned};
+use crate::harness::{DEVICE, TARGET, noise, ok, zeros};
+
+tests![
+    every_width,
+    ragged_lengths,
+    rows_without_keys_are_zeros,
+    every_arrangement,
+    any_strides,
+    any_scale,
+    a_tile_leaves_nothing_to_the_next,
+    packed_sequences,
+    wrong_starts_and_vast_scores_are_faults,
+    aligned_attention_takes_no_slow_path,
+    attention_that_does_not_fit_is_refused;
+    gpu: long_sequences,
+];
+
+type Options<'o> = &'o [(&'o str, Setting<'o>)];
+
+const CAUSAL: (&str, Setting<'_>) = ("causal", Setting::Integer(1));
+
+/// From -2 to 2.
+fn random(element: Element, extents: &[i64], seed: i64) -> Array {
+    filled(element, extents, |number| (noise((seed << 32) + number as i64) % 4096) as f64 / 1024.0 - 2.0)
+}
+
+/// The results and the log-sum-exps of one head of one sequence.
+fn reference([q, k, v]: [&[f64]; 3], width: usize, options: Options<'_>) -> (Vec<f64>, Vec<f64>) {
+    let scale = match options.iter().find(|(name, _)| *name == "scale") {
+        Some(&(_, Setting::Float(scale))) => scale,
+        _ => (width as f64).sqrt().recip(),
+    };
+    let (rows, keys) = (q.len() / width, k.len() / width);
+    let (mut out, mut lse) = (vec![0.0; q.len()], Vec::new());
+    for (row, (query, out)) in q.chunks(width).zip(out.chunks_mut(width)).enumerate() {
+        let seen = if options.contains(&CAUSAL) { (keys + row + 1).saturating_sub(rows) } else { keys };
+        let score = |key: &[f64]| {
+            // Unoptimised, this is several times as fast as iterators.
+            let (mut sum, mut i) = (0.0, 0);
+            while i < width {
+                sum += query[i] * key[i];
+                i += 1;
+            }
+            sum * scale
+        };
+        let scores: Vec<_> = k.chunks(width).take(seen).map(score).collect();
+        let peak = scores.iter().copied().fold(f64::MIN, f64::max);
+        let total: f64 = scores.iter().map(|score| (score - peak).exp()).sum();
+        for (score, value) in scores.iter().zip(v.chunks(width)) {
+            let (weight, mut i) = ((score - peak).exp() / total, 0);
+            while i < width {
+                out[i] += weight * value[i];
+                i += 1;
+            }
+        }
+        lse.push(peak + total.ln());
+    }
+    (out, lse)
+}
+
+/// Weights are rounded as the results are, and values reach 2.
+#[track_caller]
+fn assert_attends(out: &Array, lse: &Array, (results, logarithms): &(Vec<f64>, Vec<f64>)) {
+    assert_close(out, results, if out.element() == BF16 { 5e-3 } else { 7e-4 });
+    assert_close(lse, logarithms, 1e-4);
+}
+
+#[track_caller]
+fn check_arrays(arrays @ [q, k, v, out]: [&Array; 4], options: Options<'_>) {
+    let (lse, [queries, keys, values]) = (poisoned(F32, &q.extents()[..3]), [q, k, v].map(numbers));
+    call("attention", &[&arrays[..], &[&lse]].concat(), options);
+    let [heads, group, width] = [q.extents()[0] * q.extents()[1], q.extents()[1] / k.extents()[1], q.extents()[3]];
+    let part = |array: &Array, head: i64| {
+        let size = array.extents()[2] * width;
+        (head * size) as usize..((head + 1) * size) as usize
+    };
+    let mut expected = (Vec::new(), Vec::new());
+    for head in 0..heads {
+        let parts = [&queries[part(q, head)], &keys[part(k, head / group)], &values[part(v, head / group)]];
+        let (results, logarithms) = reference(parts, width as usize, options);
+        expected.0.extend(results);
+        expected.1.extend(logarithms);
+    }
+    assert_attends(out, &lse, &expected);
+}
+
+/// `shape` is that of the queries.
+#[track_caller]
+fn check(element: Element, shape: [i64; 4], [heads, keys]: [i64; 2], options: Options<'_>) {
+    let [k, v] = [2, 3].map(|seed| random(element, &[shape[0], heads, keys, shape[3]], seed));
+    check_arrays([&random(element, &shape, 1), &k, &v, &poisoned(element, &shape)], options);
+}
+
+fn every_width() {
+    check(BF16, [1, 1, 130, 128], [1, 260], &[]);
+    check(F16, [1, 1, 70, 96], [1, 140], &[CAUSAL]);
+    check(F16, [1, 1, 9, 40], [1, 140], &[]);
+    check(BF16, [1, 1, 9, 256], [1, 70], &[]);
+}
+
+fn ragged_lengths() {
+    // An odd number of tiles in a head, and more than there are blocks.
+    check(BF16, [1, 2, 390, 64], [1, 390], &[CAUSAL]);
+    check(BF16, [2, 4, 1, 64], [2, 129], &[CAUSAL]);
+    check(BF16, [1, 5, 129, 64], [5, 1], &[CAUSAL]);
+}
+
+fn rows_without_keys_are_zeros() {
+    let [q, k] = [[1, 1, 200, 64], [1, 1, 10, 64]].map(|shape| random(BF16, &shape, 1));
+    let (v, out) = (filled(BF16, k.extents(), |_| f64::NAN), poisoned(BF16, q.extents()));
+    check_arrays([&q, &k, &v, &out], &[CAUSAL]);
+    assert_eq!(numbers(&out)[..190 * 64], [0.0; 190 * 64]);
+    check(BF16, [1, 1, 3, 64], [1, 0], &[CAUSAL]);
+    check(BF16, [1, 1, 0, 64], [1, 3], &[CAUSAL]);
+    check(BF16, [0, 1, 3, 64], [1, 3], &[CAUSAL]);
+}
+
+fn every_arrangement() {
+    for (consumers, tile_keys, stages, cluster) in [(1, 16, 2, 1), (3, 48, 3, 1), (2, 32, 4, 2)] {
+        let knobs = [("consumers", consumers), ("tile_keys", tile_keys), ("stages", stages), ("cluster", cluster)];
+        let options: Vec<_> = knobs.into_iter().map(|(name, number)| (name, Setting::Integer(number))).collect();
+        check(F16, [1, 3, 270, 32], [1, 100], &[&options[..], &[CAUSAL]].concat());
+    }
+}
+
+fn any_strides() {
+    // All three come from one projection, as [batch, token, 3, head, width].
+    let fused = random(BF16, &[2, 70, 3, 2, 64], 1);
+    let part = |which: i64| ok(fused.view(which * 128, &[2, 2, 70, 64], &[70 * 384, 64, 384, 1]));
+    let out = permuted(&poisoned(BF16, &[2, 70, 2, 64]), &[0, 2, 1, 3]);
+    check_arrays([&part(0), &part(1), &part(2), &out], &[CAUSAL]);
+
+    // The copy engine can take none of these.
+    let q = ok(random(F16, &[20, 41], 1).view(19 * 41, &[1, 1, 20, 20], &[0, 0, -41, 2]));
+    let [k, v] = [2, 3].map(|seed| permuted(&random(F16, &[1, 1, 20, 33], seed), &[0, 1, 3, 2]));
+    check_arrays([&q, &k, &v, &poisoned(F16, &[1, 1, 20, 20])], &[]);
+}
+
+fn any_scale() {
+    for scale in [0.0, 3.0, -0.5] {
+        check(F16, [1, 1, 20, 32], [1, 300], &[CAUSAL, ("scale", Setting::Float(scale))]);
+    }
+}
+
+fn a_tile_leaves_nothing_to_the_next() {
+    let shape = [1, 300, 2, 32];
+    let spoilt = |seed: i64| {
+        let value = |number: u64| (noise(seed + number as i64) % 5) as f64 - 2.0;
+        filled(F16, &shape, |number| if number < 3 * 64 { f64::NAN } else { value(number) })
+    };
+    let shape = if *DEVICE == mgpu::Device::Gpu { shape } else { [1, 9, 2, 32] };
+    let [q, k, v] = [1, 2, 3].map(|seed| ok(spoilt(seed).view(0, &shape, &[0, 64, 32, 1])));
+    check_arrays([&q, &k, &v, &poisoned(F16, &shape)], &[]);
+}
+
+/// Tokens outside the sequences, and those of sequence `spoilt`, hold NaN.
+#[track_caller]
+fn check_packed(index: Element, starts: [&[i64]; 2], spoilt: usize, options: Options<'_>) {
+    const WIDTH: usize = 64;
+    let span = |side: usize, sequence: usize| starts[side][sequence] as usize..starts[side][sequence + 1] as usize;
+    let (sequences, tokens) = (starts[0].len() - 1, starts.map(|starts| starts[starts.len() - 1] + 3));
+    let [q, k, v] = [(0, 2, 1), (1, 1, 2), (1, 1, 3)].map(|(side, heads, seed)| {
+        let shape = [tokens[side], heads, WIDTH as i64];
+        let is_sound = |token| (0..sequences).any(|s| s != spoilt && span(side, s).contains(&token));
+        let (sound, values): (Vec<_>, _) =
+            ((0..shape[0] as usize).map(is_sound).collect(), numbers(&random(BF16, &shape, seed)));
+        filled(BF16, &shape, |i| if sound[i as usize / WIDTH / heads as usize] { values[i as usize] } else { f64::NAN })
+    });
+    let (out, lse) = (poisoned(BF16, q.extents()), poisoned(F32, &[2, tokens[0]]));
+    let [q_starts, k_starts] =
+        starts.map(|starts| filled(index, &[starts.len() as i64], |i| starts[i as usize] as f64));
+    call("packed_attention", &[&q, &k, &v, &q_starts, &k_starts, &out, &lse], options);
+
+    let [queries, keys, values] = [&q, &k, &v].map(|array| numbers(&permuted(array, &[1, 0, 2])));
+    let mut expected = (vec![320.0; queries.len()], vec![320.0; queries.len() / WIDTH]);
+    let elements = |tokens: Range<usize>| tokens.start * WIDTH..tokens.end * WIDTH;
+    for (first, sequence) in
+        [0, tokens[0] as usize].into_iter().flat_map(|first| (0..sequences).map(move |s| (first, s)))
+    {
+        let (rows, seen) =
+            (first + span(0, sequence).start..first + span(0, sequence).end, elements(span(1, sequence)));
+        let parts = [&queries[elements(rows.clone())], &keys[seen.clone()], &values[seen]];
+        let (results, logarithms) = reference(parts, WIDTH, options);
+        expected.0[elements(rows.clone())].copy_from_slice(&results);
+        expected.1[rows].copy_from_slice(&logarithms);
+    }
+    assert_attends(&permuted(&out, &[1, 0, 2]), &lse, &expected);
+}
+
+fn packed_sequences() {
+    check_packed(I32, [&[0, 5, 5, 135, 138, 140, 400], &[0, 131, 140, 200, 209, 209, 470]], 3, &[CAUSAL]);
+    check_packed(I64, [&[260, 261, 263, 270], &[2, 130, 133, 140]], 1, &[]);
+    check_packed(I32, [&[4], &[4]], 0, &[]);
+}
+
+fn long_sequences() {
+    for (element, width) in [(BF16, 128), (F16, 96), (F16, 64)] {
+        check(element, [3, 50, 300, width], [10, 333], &[CAUSAL]);
+        check(element, [1, 1, 1100, width], [1, 2100], &[]);
+    }
+    let starts: Vec<_> =
+        (0..300).scan(0, |end, i| Some(std::mem::replace(end, *end + (noise(i) % 150) as i64))).collect();
+    check_packed(I32, [&starts, &starts], 7, &[CAUSAL]);
+}
+
+fn run(name: &str, arrays: &[&Array], options: Options<'_>) -> Result<(), Error> {
+    entry(name)?.run(*DEVICE, arrays, &[options, &[("target", TARGET.limits().name.into())]].concat())
+}
+
+fn wrong_starts_and_vast_scores_are_faults() {
+    let faults = |result: Result<(), Error>, expected: &str| match result {
+        Err(Error::Kernel(error)) => assert!(error.is_fault() && error.to_string().contains(expected), "{error}"),
+        other => panic!("expected {expected:?}, found {other:?}"),
+    };
+    let [x, out] = &[(); 2].map(|()| zeros(F16, &[8, 1, 32]));
+    let sound = &ok(Array::from_slice(&[3], &[0, 4, 8]));
+    for wrong in [[-1, 4, 8], [0, 4, 9], [0, 0, -1]].map(|starts| ok(Array::from_slice(&[3], &starts))) {
+        faults(run("packed_attention", &[x, x, x, &wrong, sound, out], &[]), "the starts must rise");
+        faults(run("packed_attention", &[x, x, x, sound, &wrong, out], &[]), "the starts must rise");
+    }
+    let (x, out) = (&filled(F16, &[1, 1, 2, 32], |_| 6e4), &zeros(F16, &[1, 1, 2, 32]));
+    faults(run("attention", &[x, x, x, out], &[]), "within 4e7 of zero");
+}
+
+fn aligned_attention_takes_no_slow_path() {
+    for width in [64, 96, 128] {
+        let [q, k, v, out] = [(); 4].map(|()| zeros(BF16, &[1, 2, 300, width]));
+        let arrays = [&q, &k, &v, &out].map(Array::as_arg);
+        let plan = ok(ok(entry("attention")).plan(None, &arrays, &[CAUSAL]));
+        let launch = &plan.launches()[0];
+        let facts = ok(launch.kernel().signature().bind(&launch.args())).facts();
+        let ptx = ok(launch.kernel().specialize(&facts)).variant().ptx.clone();
+        assert!(ptx.contains("wgmma.wait_group.sync.aligned 1") && ptx.contains("cp.async.bulk.tensor"), "{ptx}");
+        assert!(!ptx.contains("ld.global") && !ptx.contains("ld.shared"), "{ptx}");
+    }
+}
+
+fn attention_that_does_not_fit_is_refused() {
+    let refused = |name, arrays: &[&Array], options: Options<'_>, expected: &str| match run(name, arrays, options) {
+        Err(Error::Refused(message)) => assert!(message.contains(expected), "{message}"),
+        other => panic!("expected {expected:?}, found {other:?}"),
+    };
+    let [x, out, three, narrow, other] =
+        &[[1, 4, 8, 64], [1, 4, 8, 64], [1, 3, 8, 64], [1, 4, 8, 32], [2, 4, 8, 64]].map(|shape| zeros(F16, &shape));
+    let [wide, wide_out] = &[(); 2].map(|()| zeros(F16, &[1, 1, 1, 264]));
+    refused("attention", &[x, three, three, out], &[], "`k` has 3 heads; expected a divisor of 4");
+    refused("attention", &[x, narrow, narrow, out], &[], "`k` has shape 1x4x8x32; expected 1x4x8x64");
+    refused("attention", &[x, other, other, out], &[], "`k` has shape 2x4x8x64; expected 1x4x8x64");
+    refused("attention", &[x, x, narrow, out], &[], "`v` has shape");
+    refused("attention", &[x, x, &zeros(BF16, x.extents()), out], &[], "`v` holds bf16; expected f16");
+    refused("attention", &[x, x, x, x], &[], "`out` overlaps `q`");
+    refused("attention", &[x, x, x, out, &zeros(F16, &[1, 4, 8])], &[], "`lse` holds f16; expected f32");
+    refused("attention", &[wide, wide, wide, wide_out], &[], "264 wide; expected 1 to 256");
+    refused("attention", &[x, x, x, out], &[("scale", 1e39.into())], "`scale` is 1e39");
+    refused("attention", &[x, x, x, out], &[("tile_keys", 24.into())], "expected a multiple of 16");
+    refused("attention", &[x, x, x, out], &[("tile_keys", 256.into())], "use fewer keys");
+    let ([x, out], none) = (&[(); 2].map(|()| zeros(F16, &[8, 1, 32])), &zeros(I32, &[0]));
+    refused("packed_attention", &[x, x, x, none, none, out], &[], "`q_starts` is empty");
+}
