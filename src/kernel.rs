@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use mgpu_artifact::{Arg, Call, CompiledKernel, Facts, Grid, Signature, Variant};
-use mgpu_dialect::{Diagnostic, Diagnostics, Source, bug};
+use mgpu_dialect::{Diagnostic, Diagnostics, Phase, Source, bug};
 use mgpu_passes::Stage;
 use mgpu_runtime::{Function, Gpu, Stream};
 use mgpu_sim::SimError;
@@ -251,7 +251,7 @@ impl Specialization {
         if let Some(function) = self.functions.read().unwrap_or_else(PoisonError::into_inner).iter().find(is_here) {
             return Ok(function);
         }
-        let function = gpu.load(signature, &self.variant).map_err(|error| match error {
+        let function = Phase::Driver.time(|| gpu.load(signature, &self.variant)).map_err(|error| match error {
             mgpu_runtime::Error::RejectedPtx { .. } => self.refused(signature, error.into()),
             other => other.into(),
         })?;

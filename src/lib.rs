@@ -70,6 +70,8 @@ pub use options::Options;
 pub use profile::Profiler;
 
 pub use mgpu_artifact::{Arg, ArrayArg, Element, Facts, Fault, Grid, Param, Scalar, Signature, SourceLocation};
+#[doc(hidden)]
+pub use mgpu_dialect::Phase;
 pub use mgpu_dialect::{Diagnostic, Diagnostics, Severity, Source, builder};
 pub use mgpu_passes::{Stage, Target};
 pub use mgpu_runtime::{Buffer, Error as GpuError, Event, Function, Gpu, Stream};

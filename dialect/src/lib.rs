@@ -10,6 +10,7 @@ mod function;
 #[allow(unsafe_code)]
 pub mod ir;
 pub mod ops;
+mod phase;
 mod screen;
 #[warn(missing_docs)]
 mod source;
@@ -19,5 +20,6 @@ pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
 pub use emit::{Emitter, OpBuilder};
 pub use function::{Function, LANES, Semantics, WARP};
 pub use mgpu_artifact::{Element, SourceLocation};
+pub use phase::Phase;
 pub use source::Source;
 pub use verify::verify;

@@ -2,7 +2,7 @@
 
 use mgpu_artifact::{ArrayParam, Facts, Param, Signature, Variant};
 use mgpu_dialect::{
-    Diagnostic, Diagnostics, Function, Severity, Source,
+    Diagnostic, Diagnostics, Function, Phase, Severity, Source,
     attributes::Syntax,
     bug,
     ir::{Context, Editor, Module, Pass, PassManager, PrintOptions, on_deep_stack},
@@ -84,8 +84,8 @@ impl Program {
     /// Parses and verifies, and refuses what no variant could compile.
     pub fn new(source: Source) -> Result<Self, Diagnostics> {
         let ((signatures, units), mut warnings) = in_fresh_context(&source, String::new, |context| {
-            let mut module = Module::parse(context, &source)?;
-            module.edit(crate::admit)?;
+            let mut module = Phase::Parsing.time(|| Module::parse(context, &source))?;
+            Phase::Parsing.time(|| module.edit(crate::admit))?;
             if module.edit(|editor| Function::kernels(editor).is_empty()) {
                 let error = about_file(&source, "there is no kernel");
                 return Err(error.help("a kernel is a public `func.func` with `mgpu.semantics`").into());
@@ -118,7 +118,7 @@ impl Program {
             |context| {
                 let (mut module, target) = self.lower(context, kernel, facts, options)?;
                 let entry = module.edit(Entry::read).expect("the pipeline ends in an entry");
-                let ptx = ptx::generate(&mut module, target, self.has_assembly(kernel))?;
+                let ptx = Phase::Llvm.time(|| ptx::generate(&mut module, target, self.has_assembly(kernel)))?;
                 let mut variant = Variant::new(facts.clone(), target.to_string(), entry.name, ptx);
                 variant.shared_bytes = entry.shared_bytes;
                 variant.fault_sites = entry.fault_sites;
@@ -140,7 +140,7 @@ impl Program {
                 let (mut module, target) = self.lower(context, kernel, facts, options)?;
                 match stage {
                     Stage::Nvvm => Ok(module.print(PrintOptions::default())),
-                    Stage::Llvm => ptx::llvm_text(&mut module, target, self.has_assembly(kernel)),
+                    Stage::Llvm => Phase::Llvm.time(|| ptx::llvm_text(&mut module, target, self.has_assembly(kernel))),
                 }
             },
         )?;
@@ -172,7 +172,7 @@ impl Program {
             let error = about_file(&self.source, format!("there is no kernel named `{kernel}`"));
             return Err(error.suggest(kernel, names()).into());
         };
-        let mut module = Module::parse(context, &unit.source)?;
+        let mut module = Phase::Parsing.time(|| Module::parse(context, &unit.source))?;
         module.edit(|editor| specialise(editor, facts, options));
         let target = module.edit(|editor| Function::kernels(editor)[0].target());
         run(&mut module, pipeline::passes())?;
@@ -210,7 +210,7 @@ fn in_fresh_context<T: Send>(
     work: impl FnOnce(&Context) -> Result<T, Diagnostics> + Send,
 ) -> Result<(T, Vec<Diagnostic>), Diagnostics> {
     let outcome = on_deep_stack(|| {
-        let context = Context::new();
+        let context = Phase::Parsing.time(Context::new);
         (work(&context), context.take_diagnostics())
     });
     let (result, mut said) = outcome
@@ -235,7 +235,7 @@ fn run(module: &mut Module<'_>, passes: impl Iterator<Item = &'static Pass>) -> 
         // LLVM must not get invalid IR, so the last pass is checked in every build.
         manager.add_checked(pass, cfg!(debug_assertions) || std::ptr::eq(pass, &lanes_to_nvvm::PASS));
     }
-    manager.run(module)
+    Phase::Passes.time(|| manager.run(module))
 }
 
 /// Tells the passes what they may assume of the kernel.

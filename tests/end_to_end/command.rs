@@ -14,6 +14,7 @@ tests![
     the_command_in_each_example_works,
     written_arrays_are_printed,
     auto_says_which_device_it_chose,
+    times_name_the_phases_that_ran,
     a_saved_array_is_an_argument_again,
     an_artifact_gives_the_same_as_its_source,
     a_damaged_artifact_is_refused,
@@ -116,6 +117,24 @@ fn auto_says_which_device_it_chose() {
     let on_gpu = err.starts_with("note: ran on GPU ");
     let in_simulator = *DEVICE == Device::Sim && err.starts_with("note: ran in the simulator, because ");
     assert!(status == 0 && (on_gpu || in_simulator), "{err}");
+}
+
+fn times_name_the_phases_that_ran() {
+    let folder = Folder::new();
+    let phases = |line: &str| {
+        let Ended { status, err, .. } = folder.mgpu(&format!("{line} --times"));
+        assert_eq!(status, 0, "{line}: {err}");
+        let name = |row: &str| match row.split_whitespace().collect::<Vec<_>>()[..] {
+            [name, time, "ms"] if time.parse::<f64>().is_ok() => format!("{name} "),
+            _ => panic!("{line}: {err}"),
+        };
+        err.lines().map(name).collect::<String>()
+    };
+    let (file, driver) = ("examples/reverse_bits.mlir", if *DEVICE == Device::Gpu { "driver " } else { "" });
+    assert_eq!(phases(&format!("compile {file} --emit nvvm")), "parsing passes ");
+    assert_eq!(phases(&format!("compile {file} -o k.mgpu")), "parsing passes LLVM ");
+    assert_eq!(phases(&format!("run {file} --arg count:4")), format!("parsing passes LLVM {driver}"));
+    assert_eq!(phases("run k.mgpu --arg count:4"), driver);
 }
 
 fn a_saved_array_is_an_argument_again() {

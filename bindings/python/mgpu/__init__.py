@@ -2,7 +2,7 @@
 
 from mgpu import kernels
 from mgpu._errors import ArgumentError, CompileError, CompileWarning, Diagnostic, Error, Fault, GpuError
-from mgpu._native import Kernel, Module, Profiler, __version__, check, compile, load, synchronize
+from mgpu._native import Kernel, Module, Profiler, __version__, check, compile, compile_times, load, synchronize
 
 __all__ = [
     "ArgumentError",
@@ -18,6 +18,7 @@ __all__ = [
     "__version__",
     "check",
     "compile",
+    "compile_times",
     "kernels",
     "load",
     "synchronize",

@@ -87,6 +87,9 @@ def load(
 ) -> Module:
     """Like `compile`, from a file."""
 
+def compile_times() -> dict[str, float]:
+    """The seconds that this process has spent in each phase of compiling."""
+
 def synchronize() -> None:
     """Waits for all work on each GPU that mgpu has used, and raises a `Fault` if a kernel recorded one."""
 

@@ -23,7 +23,7 @@ mod _native {
     #[pymodule_export]
     use crate::library::library;
     #[pymodule_export]
-    use crate::module::{Module, compile, load};
+    use crate::module::{Module, compile, compile_times, load};
     #[pymodule_export]
     use crate::profile::Session;
 

@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
-use mgpu::Options;
+use mgpu::{Options, Phase};
 use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString, PyTuple};
+use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyString, PyTuple};
 
 use crate::error::{self, Raise};
 use crate::kernel::Kernel;
@@ -83,4 +83,10 @@ pub fn load(
         allow_conversions,
         allow_copy_fallback,
     )
+}
+
+/// The seconds that this process has spent in each phase of compiling.
+#[pyfunction]
+pub fn compile_times(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
+    Phase::ALL.map(|phase| (phase.name(), phase.spent().as_secs_f64())).into_py_dict(py)
 }

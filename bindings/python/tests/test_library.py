@@ -24,6 +24,16 @@ def test_numbers_as_options() -> None:
     np.testing.assert_allclose(normed, X / np.sqrt((X * X).mean(1, keepdims=True) + 100.5), rtol=1e-5)
 
 
+def test_compile_times_grow_only_when_something_compiles() -> None:
+    def phases_of_a_call() -> list[str]:
+        before = mgpu.compile_times()
+        kernels.unary(X, np.zeros_like(X), op="relu", tile_columns=256, bounds_checks=False)
+        return [phase for phase, seconds in mgpu.compile_times().items() if seconds > before[phase]]
+
+    assert phases_of_a_call() == ["builder", "parsing", "passes", "LLVM"]
+    assert phases_of_a_call() == []
+
+
 def test_unsigned_integers_are_only_moved() -> None:
     x, out = np.array([[200, 1, 2]], np.uint8), np.zeros((3, 1), np.uint8)
     kernels.transpose(x, out)

@@ -14,7 +14,7 @@ use super::{
     types::{Data, Type, known},
 };
 use crate::{
-    Diagnostic, Diagnostics, Element, Emitter, Function, Semantics, Source, SourceLocation,
+    Diagnostic, Diagnostics, Element, Emitter, Function, Phase, Semantics, Source, SourceLocation,
     ir::{Context, Editor, Module, PrintOptions, RefType, Space},
     ops::WarpgroupId,
 };
@@ -203,8 +203,11 @@ impl Builder {
     /// # Errors
     /// Every mistake that the calls met, and then all that the verifier finds in the rest of the kernel.
     pub fn finish(self) -> Result<Source, Diagnostics> {
-        let context = Context::new();
-        let mut module = Module::empty(&context);
+        Phase::Builder.time(|| self.into_source(&Context::new()))
+    }
+
+    fn into_source(self, context: &Context) -> Result<Source, Diagnostics> {
+        let mut module = Module::empty(context);
         module.edit(|editor| self.emit(editor));
         let mut mistakes = self.tape.into_inner().mistakes;
         if !module.satisfies_mlir() {

@@ -66,6 +66,7 @@ pub fn compile(flags: &Flags) -> Result<(), Failure> {
             flags.input.show_remarks(&*kernel.specialize(&facts(kernel))?);
         }
     }
+    flags.input.show_times();
     if flags.emit == Emit::Artifact && flags.output == Path::new("-") && std::io::stdout().is_terminal() {
         let name = flags.input.name().display();
         output::say(format_args!(

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use mgpu::artifact::Artifact;
-use mgpu::{Module, Options, Source, Specialization, Target};
+use mgpu::{Module, Options, Phase, Source, Specialization, Target};
 
 use crate::failure::Failure;
 use crate::{common, output};
@@ -25,6 +25,9 @@ pub struct Input {
     /// Show what the compiler chose for each access and conversion, and why
     #[arg(long)]
     remarks: bool,
+    /// Show the time of each phase of compiling: parsing, the passes, LLVM and the driver
+    #[arg(long)]
+    times: bool,
     /// Leave out the bounds checks; an access out of bounds then touches other memory
     #[arg(long)]
     no_bounds_checks: bool,
@@ -88,6 +91,14 @@ impl Input {
 
     pub fn wants_remarks(&self) -> bool {
         self.remarks
+    }
+
+    pub fn show_times(&self) {
+        if self.times {
+            for phase in Phase::ALL.into_iter().filter(|phase| !phase.spent().is_zero()) {
+                output::say(format_args!("{:<8}{:>9.2} ms", phase.name(), phase.spent().as_secs_f64() * 1e3));
+            }
+        }
     }
 
     pub fn show_remarks(&self, specialization: &Specialization) {

@@ -93,6 +93,7 @@ impl Launch {
     fn prepare<'a>(&self, kernel: &'a Kernel, device: Device, args: &'a Arguments) -> Result<Job<'a>, Failure> {
         let job = kernel.prepare(device, &args.values).map_err(|error| in_kernel(kernel, error))?;
         self.input.show_remarks(job.specialization());
+        self.input.show_times();
         // Before the run, since the PTX is most wanted when that goes wrong.
         if let Some(path) = &self.dump_ptx {
             output::write(&[(path, job.specialization().variant().ptx.as_bytes())])?;
