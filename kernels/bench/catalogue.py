@@ -3,9 +3,11 @@
 
 import re
 import traceback
+from collections.abc import Callable, Iterable
 
 import attention
 import card
+import compiles
 import decode
 import launches
 import movement
@@ -14,11 +16,12 @@ import products
 import reductions
 import torch
 import warps
+from compiles import ColdTrial, Work
 from results import Result
 from row import Bench, Row
 from trial import Trial
 
-FAMILIES = [
+FAMILIES: list[Callable[[Bench], Iterable[Row | Work]]] = [
     attention.rows,
     decode.rows,
     products.rows,
@@ -27,13 +30,14 @@ FAMILIES = [
     normalisation.rows,
     warps.rows,
     launches.rows,
+    compiles.rows,
 ]
 
-trials: dict[str, Trial] = {}
+trials: dict[str, Trial | ColdTrial] = {}
 families: dict[str, str] = {}
 
 
-def matching(bench: Bench, pattern: str) -> list[tuple[str, Row]]:
+def matching(bench: Bench, pattern: str) -> list[tuple[str, Row | Work]]:
     """Each row with the name of its module."""
     return [(rows.__module__, row) for rows in FAMILIES for row in rows(bench) if re.search(pattern, row.name)]
 
@@ -50,9 +54,10 @@ def take(pattern: str, share: int, shares: int, tune: bool, small: bool) -> list
         # These are slow the first time, and later the other workers would wait.
         card.peak_rates()
         card.setting()
-    chosen = [(family, row) for family, row in matching(bench, pattern) if row.sweep or not tune][share::shares]
+    wanted = [(f, row) for f, row in matching(bench, pattern) if not tune or isinstance(row, Row) and row.sweep]
+    chosen = wanted[share::shares]
     families.update({row.name: family for family, row in chosen})
-    trials.update({row.name: Trial(bench, row, tune) for _, row in chosen})
+    trials.update({row.name: Trial(bench, row, tune) if isinstance(row, Row) else ColdTrial(row) for _, row in chosen})
     return list(trials)
 
 

@@ -1,6 +1,7 @@
 # mypy: disable-error-code="import-not-found,untyped-decorator"
 """A process that owns some rows. A crash or a ruined CUDA context costs only the row that caused it."""
 
+import importlib
 import multiprocessing
 import os
 import sys
@@ -13,8 +14,8 @@ class WorkerError(Exception):
     pass
 
 
-def serve(connection: Connection) -> None:
-    """Calls functions of `catalogue` by name. Only workers import it, since PyTorch takes seconds to load."""
+def serve(connection: Connection, module: str) -> None:
+    """Calls functions of a module by name. Only workers import it, since PyTorch takes seconds to load."""
     # The workers fill the cores already, and pools of their own would only take time to start.
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     os.environ["OMP_NUM_THREADS"] = "1"
@@ -22,12 +23,12 @@ def serve(connection: Connection) -> None:
 
     if not torch.cuda.is_available():
         os.environ["TRITON_INTERPRET"] = "1"
-    import catalogue
+    functions = importlib.import_module(module)
 
     while True:
         function, arguments = connection.recv()
         try:
-            connection.send((True, getattr(catalogue, function)(*arguments)))
+            connection.send((True, getattr(functions, function)(*arguments)))
         except Exception as error:  # noqa: BLE001
             traceback.print_exc(limit=-3)
             connection.send((False, f"{type(error).__name__}: {error}"))
@@ -35,10 +36,10 @@ def serve(connection: Connection) -> None:
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, module: str = "catalogue") -> None:
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=serve, args=(theirs,))
+        self.process = context.Process(target=serve, args=(theirs, module))
         self.process.start()
         theirs.close()
 
