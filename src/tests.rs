@@ -130,3 +130,18 @@ fn the_simulator_runs_on_raw_memory() {
     unsafe { kernel.simulate(Grid::new(&[1, 3]).unwrap(), &args, &SimOptions::default()) }.unwrap();
     assert_eq!(memory, [5, 1, 3, 3, 1, 5]);
 }
+
+#[test]
+fn a_compilation_leaves_nothing_for_the_next() {
+    let ptx = |source: &str| {
+        let kernel = module(source).only_kernel().unwrap();
+        kernel.specialize(&Facts::typical(kernel.signature())).unwrap().variant().ptx.clone()
+    };
+    let first = ptx(SHIFT);
+    for (opening, member) in [("struct<", "i8"), ("struct<", "i16"), ("struct <", "i32"), ("struct <", "i64")] {
+        assert_eq!(ptx(&format!(r#"!named = !llvm.{opening}"pair", ({member}, {member})>{SHIFT}"#)), first);
+        assert!(Module::load("k.mlir", SHIFT.replace("arith.addi", "arith.addf"), &Options::default()).is_err());
+        assert_eq!(module(SHIFT).warnings(), []);
+        assert_eq!(ptx(SHIFT), first);
+    }
+}

@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     analysis::argument_effects,
+    insert_barriers,
     lanes_to_nvvm::{self, Entry},
     pipeline, ptx,
 };
@@ -63,7 +64,7 @@ pub struct Compiled {
     pub remarks: Vec<Diagnostic>,
 }
 
-/// It holds no MLIR state: each compilation has a context of its own, so several may run at once.
+/// It holds no MLIR state: each compilation has a context to itself, so several may run at once.
 #[derive(Clone, Debug)]
 pub struct Program {
     source: Source,
@@ -83,7 +84,7 @@ struct Unit {
 impl Program {
     /// Parses and verifies, and refuses what no variant could compile.
     pub fn new(source: Source) -> Result<Self, Diagnostics> {
-        let ((signatures, units), mut warnings) = in_fresh_context(&source, String::new, |context| {
+        let ((signatures, units), mut warnings) = in_context(&source, String::new, |context| {
             let mut module = Phase::Parsing.time(|| Module::parse(context, &source))?;
             Phase::Parsing.time(|| module.edit(crate::admit))?;
             if module.edit(|editor| Function::kernels(editor).is_empty()) {
@@ -112,7 +113,7 @@ impl Program {
 
     /// The variant that assumes `facts`. Facts that assume nothing leave the kernel's own in force.
     pub fn compile(&self, kernel: &str, facts: &Facts, options: &Options) -> Result<Compiled, Diagnostics> {
-        let (variant, mut remarks) = in_fresh_context(
+        let (variant, mut remarks) = in_context(
             &self.source,
             || settings(kernel, facts, options),
             |context| {
@@ -133,7 +134,7 @@ impl Program {
 
     /// What [`Self::compile`] has at `stage`, as text.
     pub fn emit(&self, kernel: &str, facts: &Facts, options: &Options, stage: Stage) -> Result<String, Diagnostics> {
-        let (text, _) = in_fresh_context(
+        let (text, _) = in_context(
             &self.source,
             || settings(kernel, facts, options),
             |context| {
@@ -175,7 +176,8 @@ impl Program {
         let mut module = Phase::Parsing.time(|| Module::parse(context, &unit.source))?;
         module.edit(|editor| specialise(editor, facts, options));
         let target = module.edit(|editor| Function::kernels(editor)[0].target());
-        run(&mut module, pipeline::passes())?;
+        // The lowering inserts the barriers itself.
+        run(&mut module, pipeline::passes().filter(|&pass| !std::ptr::eq(pass, &insert_barriers::PASS)))?;
         Ok((module, target))
     }
 }
@@ -204,15 +206,13 @@ fn settings(kernel: &str, facts: &Facts, options: &Options) -> String {
 }
 
 /// Runs `work` on a deep stack, and gives its result with all that was said on the way.
-fn in_fresh_context<T: Send>(
+fn in_context<T: Send>(
     source: &Source,
     settings: impl FnOnce() -> String,
     work: impl FnOnce(&Context) -> Result<T, Diagnostics> + Send,
 ) -> Result<(T, Vec<Diagnostic>), Diagnostics> {
-    let outcome = on_deep_stack(|| {
-        let context = Phase::Parsing.time(Context::new);
-        (work(&context), context.take_diagnostics())
-    });
+    let outcome =
+        on_deep_stack(|| Context::lend(Phase::Parsing, |context| (work(context), context.take_diagnostics())));
     let (result, mut said) = outcome
         .map_err(|error| about_file(source, format!("cannot start the compiler's thread: {error}")))?
         .unwrap_or_else(|panic| (Err(bug::error(source.locate(0), panic).into()), Vec::new()));

@@ -203,7 +203,7 @@ impl Builder {
     /// # Errors
     /// Every mistake that the calls met, and then all that the verifier finds in the rest of the kernel.
     pub fn finish(self) -> Result<Source, Diagnostics> {
-        Phase::Builder.time(|| self.into_source(&Context::new()))
+        Context::lend(Phase::Builder, |context| Phase::Builder.time(|| self.into_source(context)))
     }
 
     fn into_source(self, context: &Context) -> Result<Source, Diagnostics> {

@@ -1,15 +1,34 @@
-use std::{cell::RefCell, rc::Rc};
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
 
 use mlir_sys::*;
 
 use super::{Location, text};
-use crate::{Diagnostic, Severity};
+use crate::{Diagnostic, Phase, Severity};
+
+/// A context frees no type or attribute, so its memory is bounded by bounding its work.
+const LIFETIME: Duration = Duration::from_secs(1);
 
 /// An MLIR context with the dialects that mgpu accepts and emits. It collects every diagnostic.
 pub struct Context {
     pub(super) melior: melior::Context,
     pub(super) said: Rc<RefCell<Vec<Diagnostic>>>,
+    /// How much longer it may be lent out.
+    time_left: Cell<Duration>,
 }
+
+/// A context that nothing is using.
+struct Spare(Context);
+
+// SAFETY: MLIR ties no context to a thread. The other owner of `said` is the context's own handler, since pass managers
+// borrow the context.
+unsafe impl Send for Spare {}
+
+static SPARE: Mutex<Option<Spare>> = Mutex::new(None);
 
 impl Default for Context {
     fn default() -> Self {
@@ -27,7 +46,29 @@ impl Context {
             sink.borrow_mut().push(convert(&diagnostic));
             true
         });
-        Self { melior, said }
+        Self { melior, said, time_left: Cell::new(LIFETIME) }
+    }
+
+    /// Gives `work` a context to itself, which others may have had before: loading the dialects into a new one takes
+    /// longer than a small kernel's passes. Where that must be done, it counts for `phase`.
+    pub fn lend<R>(phase: Phase, work: impl FnOnce(&Self) -> R) -> R {
+        let spare = || SPARE.lock().unwrap_or_else(PoisonError::into_inner);
+        let taken = spare().take();
+        let context = taken.map_or_else(|| phase.time(Self::new), |Spare(context)| context);
+        let start = Instant::now();
+        let result = work(&context);
+        context.said.take();
+        context.time_left.update(|left| left.saturating_sub(start.elapsed()));
+        if !context.time_left.get().is_zero() {
+            // It is freed once the lock is released.
+            let _displaced = spare().replace(Spare(context));
+        }
+        result
+    }
+
+    /// Keeps it from being lent again.
+    pub(super) fn retire(&self) {
+        self.time_left.set(Duration::ZERO);
     }
 
     /// Takes all that MLIR and the passes have said since the last call.

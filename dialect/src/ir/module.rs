@@ -31,6 +31,9 @@ impl<'c> Module<'c> {
             Diagnostics(diagnostics)
         };
         source.screen().map_err(|error| refuse(vec![error]))?;
+        if source.is_bytecode() || may_name_a_struct(source.bytes()) {
+            context.retire();
+        }
         // The lexer reads one byte past the end.
         let terminated = [source.bytes(), &[0]].concat();
         let bytes = text::to_raw(&terminated[..source.bytes().len()]);
@@ -114,6 +117,12 @@ fn name_locations(op: Op<'_>, file: &str) {
             argument.set_argument_location(location);
         }
     }
+}
+
+/// `!llvm.struct<"name", ...>` defines that name for the whole context, where a later module may want it for another type.
+fn may_name_a_struct(text: &[u8]) -> bool {
+    let mut after = text.windows(8).filter_map(|window| window.strip_prefix(b"struct"));
+    after.any(|next| next != b"<(" && !next[0].is_ascii_alphanumeric())
 }
 
 /// Whether an operand list is followed by `<` anywhere.
