@@ -21,8 +21,10 @@ impl Term {
 
     pub fn parse(text: &str) -> Result<Self, SyntaxError> {
         // MLIR hands over the text between the brackets as it was written.
-        let bare: Vec<_> = text.lines().map(|line| line.split_once("//").map_or(line, |(code, _)| code)).collect();
-        let mut rest = &*bare.join(" ");
+        let bare = text.contains('/').then(|| {
+            text.lines().map(|line| line.split_once("//").map_or(line, |(code, _)| code)).collect::<Vec<_>>().join(" ")
+        });
+        let mut rest = bare.as_deref().unwrap_or(text);
         match Self::take(&mut rest, 0) {
             Some(term) if rest.trim().is_empty() => Ok(term),
             _ => Err(SyntaxError::expected("words and numbers in the form `name<a, b>`", text)),
@@ -50,7 +52,7 @@ impl Term {
                 arguments.push(Self::take(rest, depth + 1)?);
             }
         }
-        Some(Self::word(token, arguments))
+        Some(Self::Word(token.into(), arguments))
     }
 
     /// The term of `#mgpu.term`; `wanted` describes it to someone who wrote something else.
@@ -60,10 +62,9 @@ impl Term {
 
     /// The arguments of `#mgpu.name<...>`.
     pub fn arguments_of(attribute: Attribute<'_>, name: &str) -> Result<Vec<Self>, SyntaxError> {
-        let wanted = format!("`#mgpu.{name}<...>`");
-        match Self::of(attribute, &wanted)? {
-            Self::Word(found, arguments) if found == name => Ok(arguments),
-            _ => Err(SyntaxError::expected(&wanted, attribute)),
+        match attribute.as_mgpu().map(Self::parse).transpose()? {
+            Some(Self::Word(found, arguments)) if found == name => Ok(arguments),
+            _ => Err(SyntaxError::expected(&format!("`#mgpu.{name}<...>`"), attribute)),
         }
     }
 

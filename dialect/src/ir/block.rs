@@ -34,12 +34,18 @@ impl<'m> Block<'m> {
 
     /// Every op within, each before the ops of its regions.
     pub fn descendants(self) -> Vec<Op<'m>> {
+        Self::descendants_of(&[self])
+    }
+
+    pub(super) fn descendants_of(blocks: &[Self]) -> Vec<Op<'m>> {
         let mut found = Vec::new();
-        let mut pending = Vec::from_iter(self.first_op());
+        let mut pending: Vec<_> = blocks.iter().rev().filter_map(|block| block.first_op()).collect();
         while let Some(op) = pending.pop() {
             found.push(op);
             pending.extend(op.next());
-            pending.extend(op.blocks().into_iter().rev().filter_map(Self::first_op));
+            if op.has_regions() {
+                pending.extend(op.blocks().into_iter().rev().filter_map(Self::first_op));
+            }
         }
         found
     }

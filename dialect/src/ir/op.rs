@@ -77,7 +77,9 @@ impl<'m> Op<'m> {
     }
 
     pub fn operands(self) -> Vec<Value<'m>> {
-        (0..self.operand_count()).map(|i| self.operand(i)).collect()
+        (0..self.operand_count())
+            .map(|i| Value::wrap(unsafe { mlirOperationGetOperand(self.raw, i as isize) }))
+            .collect()
     }
 
     pub fn set_operands(self, operands: &[Value<'m>]) {
@@ -104,7 +106,7 @@ impl<'m> Op<'m> {
     }
 
     pub fn results(self) -> Vec<Value<'m>> {
-        (0..self.result_count()).map(|i| self.result(i)).collect()
+        (0..self.result_count()).map(|i| Value::wrap(unsafe { mlirOperationGetResult(self.raw, i as isize) })).collect()
     }
 
     pub fn result_types(self) -> Vec<Type<'m>> {
@@ -151,9 +153,13 @@ impl<'m> Op<'m> {
         }
     }
 
+    pub(super) fn has_regions(self) -> bool {
+        unsafe { mlirOperationGetNumRegions(self.raw) > 0 }
+    }
+
     /// The blocks of all regions.
     pub fn blocks(self) -> Vec<Block<'m>> {
-        self.regions().into_iter().flat_map(Region::blocks).collect()
+        if self.has_regions() { self.regions().into_iter().flat_map(Region::blocks).collect() } else { Vec::new() }
     }
 
     /// The first block of a verified op's first region.
@@ -164,7 +170,7 @@ impl<'m> Op<'m> {
 
     /// Every op within, each before the ops of its regions.
     pub fn descendants(self) -> Vec<Self> {
-        self.blocks().into_iter().flat_map(Block::descendants).collect()
+        Block::descendants_of(&self.blocks())
     }
 
     pub fn successor_count(self) -> usize {

@@ -19,7 +19,11 @@ pub(super) unsafe fn bytes<'a>(raw: MlirStringRef) -> &'a [u8] {
 /// # Safety
 /// The string must live for `'a`.
 pub(super) unsafe fn name<'a>(raw: MlirStringRef) -> &'a str {
-    std::str::from_utf8(unsafe { bytes(raw) }).unwrap_or("\u{fffd}")
+    match unsafe { bytes(raw) } {
+        // The passes ask for names all the time, and this test is several times faster.
+        ascii if ascii.is_ascii() => unsafe { std::str::from_utf8_unchecked(ascii) },
+        other => std::str::from_utf8(other).unwrap_or("\u{fffd}"),
+    }
 }
 
 /// Gathers what a print function writes.

@@ -194,8 +194,9 @@ impl<'m> Type<'m> {
         };
         let known = |n: i64| (n != DYNAMIC).then_some(n);
         let extents: Vec<_> = self.dimensions().into_iter().map(known).collect();
-        if unsafe { mlirAffineMapIsIdentity(mlirMemRefTypeGetAffineMap(self.raw)) }
-            && !unsafe { mlirAttributeIsAStridedLayout(mlirMemRefTypeGetLayout(self.raw)) }
+        // In this order, since MLIR builds the map of a strided layout anew each time.
+        if !unsafe { mlirAttributeIsAStridedLayout(mlirMemRefTypeGetLayout(self.raw)) }
+            && unsafe { mlirAffineMapIsIdentity(mlirMemRefTypeGetAffineMap(self.raw)) }
         {
             return Some(RefType::dense(element, space, extents));
         }

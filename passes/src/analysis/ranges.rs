@@ -183,7 +183,7 @@ impl<'m> Ranges<'m> {
 
     /// Of the first result of an op without regions.
     fn transfer(&self, op: Op<'m>, kind: Kind<'m>) -> Option<Known> {
-        let result = op.results().into_iter().next()?;
+        let result = (op.result_count() > 0).then(|| op.result(0))?;
         let operand = |i| self.get(op.operand(i));
         if let Kind::Address(address) = kind {
             let is_root = is_argument(address.source())
