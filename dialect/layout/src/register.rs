@@ -274,6 +274,10 @@ impl Layout {
 
 /// How many positions below `extent` belong to lane 0, given the ascending weights of the lane bits.
 fn held_below(weights: &[i64], extent: i64) -> i64 {
+    // Without this, the calls double with each weight.
+    if extent == 0 {
+        return 0;
+    }
     let Some((&top, lower)) = weights.split_last() else { return extent };
     extent / (2 * top) * held_below(lower, top) + held_below(lower, (extent % (2 * top)).min(top))
 }
