@@ -96,14 +96,14 @@ fn report_readiness(work: &str) -> Outcome<()> {
         let output = child.env("CUDA_CACHE_PATH", folder.path().join("driver")).stderr(Stdio::inherit()).output()?;
         Ok(String::from_utf8(output.stdout)?.trim().parse()?)
     };
-    let cold = time("mgpu")?;
+    // These fill the caches.
+    time("mgpu")?;
     time("bare")?;
     let [ours, bare] = ["mgpu", "bare"].map(|how| (0..PROCESSES).map(|_| time(how)).collect::<Outcome<Vec<_>>>());
     let (ours, bare) = (ours?, median(bare?));
     let slowest = ours.iter().copied().fold(0.0, f64::max);
     println!(
-        "{work}: ready in {:.2} ms when cached (slowest {slowest:.2}), {cold:.0} ms when not; \
-         bare cuModuleLoadData {bare:.2} ms",
+        "{work}: ready in {:.2} ms when cached (slowest {slowest:.2}); bare cuModuleLoadData {bare:.2} ms",
         median(ours)
     );
     if work == "matmul" {
