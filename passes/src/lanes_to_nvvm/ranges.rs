@@ -1,8 +1,8 @@
 //! Records the ranges of a profiled kernel in a [`RangeBuffer`].
 //!
-//! The state is two PTX registers that LLVM never sees, so no loop has to carry it: the word of the buffer that the next
-//! event takes, and the word at which the events end. That is 0 in each lane that does not write. An event is a few
-//! predicated instructions: a branch between two `wgmma` could make ptxas serialise them.
+//! The state is two PTX registers that LLVM never sees, so no loop has to carry it: the word of the buffer that the
+//! next event takes, and the word at which the events end. That is 0 in each lane that does not write. An event is a
+//! few predicated instructions: a branch between two `wgmma` could make ptxas serialise them.
 
 use mgpu_artifact::RangeBuffer;
 use mgpu_dialect::{
@@ -49,7 +49,8 @@ impl<'m> Lowering<'_, 'm> {
             ".reg .b32 %range_next, %range_end;\n\t\
              {{ .reg .pred writes; .reg .b32 word, thread, events, size; .reg .b64 block, part, at;\n\t\
              mov.u32 word, %ctaid.z; cvt.u64.u32 part, word; add.u64 block, part, $6;\n\t\
-             mov.u32 word, %ctaid.y; cvt.u64.u32 part, word; add.u64 part, part, $5; mad.lo.u64 block, block, $4, part;\n\t\
+             mov.u32 word, %ctaid.y; cvt.u64.u32 part, word; add.u64 part, part, $5;\n\t\
+             mad.lo.u64 block, block, $4, part;\n\t\
              mov.u32 word, %ctaid.x; cvt.u64.u32 part, word; mad.lo.u64 block, block, $3, part;\n\t\
              mov.u32 thread, %tid.x; rem.u32 word, thread, {LANES}; setp.eq.u32 writes, word, 0;\n\t\
              setp.lt.and.u64 writes, block, $1, writes;\n\t\
