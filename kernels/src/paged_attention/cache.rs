@@ -52,14 +52,14 @@ impl Paging {
         }
     }
 
-    /// Those that [`Sequence::load`] makes.
+    /// Those that [`Loader::load`] makes.
     pub fn arrivals(self) -> usize {
         if self.in_registers { 1 } else { 2 * self.run.map_or(1, |run| (self.tokens / run) as usize) }
     }
 
     /// Which rows of a tile count, when the sequence has `left` tokens from the tile's first on. The result is 1 x tokens.
     pub fn mask(self, left: Value<'_>) -> Value<'_> {
-        // A run that is cut short ends with its last token: see `Sequence::source`.
+        // A run that is cut short ends with its last token: see `Loader::source`.
         let ranks = left.builder().iota(Element::I32, &[1, self.tokens], 1) ^ (self.run.unwrap_or(1) - 1);
         ranks.lt(left)
     }
@@ -90,30 +90,28 @@ pub struct Tile<'b> {
     held: Option<[Value<'b>; 2]>,
 }
 
-/// A row of the table, and the caches that it leads to.
+/// The table, and the caches that it leads to.
 #[derive(Clone, Copy)]
-pub struct Sequence<'b> {
+pub struct Loader<'b> {
     pub paging: Paging,
+    pub table: Ref<'b>,
     pub caches: [Cache<'b>; 2],
     /// The number of their pages.
     pub pages: Value<'b>,
     pub columns: i64,
-    pub entries: Ref<'b>,
-    /// An `i32`.
-    pub length: Value<'b>,
 }
 
-impl<'b> Sequence<'b> {
+impl<'b> Loader<'b> {
     /// Does all for a tile that needs no buffer yet. The tile may be past the end.
-    pub fn look_up(self, tile: Value<'b>) -> Tile<'b> {
-        let (b, Paging { page_size, tokens, run, in_registers }) = (self.entries.builder(), self.paging);
-        let first = (tile * tokens).min(self.length.cast(Element::Index)).cast(Element::I32);
+    pub fn look_up(self, sequence: Value<'b>, length: Value<'b>, tile: Value<'b>) -> Tile<'b> {
+        let (b, Paging { page_size, tokens, run, in_registers }) = (self.table.builder(), self.paging);
         let place = |offset: Value<'b>, indexer: fn(Value<'b>) -> Indexer<'b>| {
-            let entry = ((first + offset).unsigned() / page_size).unsigned().cast(Element::Index);
+            let token = tile * tokens + offset;
+            let entry = (token.unsigned() / page_size).unsigned().cast(Element::Index);
             Place {
-                page: self.entries.view([indexer(entry)]).padded(0).load().cast(Element::Index),
-                slot: (first + offset).unsigned() % page_size,
-                left: (self.length - first - offset).max(0),
+                page: self.table.view([at(sequence), indexer(entry)]).padded(0).load(),
+                slot: token.unsigned() % page_size,
+                left: (length - token).max(0),
             }
         };
         let places = match run {
@@ -140,7 +138,7 @@ impl<'b> Sequence<'b> {
     }
 
     fn exists(self, place: Place<'b>) -> Value<'b> {
-        place.page.unsigned().lt(self.pages)
+        place.page.unsigned().lt(self.pages.cast(place.page.element()))
     }
 
     fn source(self, cache: Cache<'b>, place @ Place { page, slot, left }: Place<'b>) -> Origin<'b> {
@@ -153,7 +151,7 @@ impl<'b> Sequence<'b> {
                 cache.view([at(is_read.select(page.cast(Element::I32), -1)), tokens, columns])
             }
             Cache::Rows(cache, [origin, page_step, token_step]) => {
-                let rows = origin + page * page_step + slot.cast(Element::Index) * token_step;
+                let rows = origin + page.cast(Element::Index) * page_step + slot.cast(Element::Index) * token_step;
                 cache.view([gather(is_read.select(rows, -1)), columns])
             }
         };

@@ -1,10 +1,10 @@
-//! The kernel that reads the cache. A block is one warpgroup, which loads ahead for itself.
+//! The kernel that reads the cache. A block is one warpgroup, which loads ahead for itself, from one sequence into the next.
 
 use mgpu::builder::*;
 
-use super::cache::{Cache, Paging, Sequence};
+use super::cache::{Loader, Paging};
 use super::partial::{self, Partial, Scale};
-use super::schedule::{Lengths, Schedule};
+use super::schedule::{Cursor, Lengths, Schedule};
 use crate::recipe::Recipe;
 use crate::view::ArrayType;
 
@@ -28,48 +28,22 @@ impl Recipe for Decode {
         let b = Builder::new("paged_attention", Semantics::Warpgroup);
         let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(&b)).collect();
         let &[q, k, v, table, lengths, out, ref optional @ ..] = &arrays[..] else { unreachable!() };
-        let scale = b.scalar(Element::F32);
-        let [pages, capacity] = [(); 2].map(|()| b.scalar(Element::I32).cast(Element::Index));
-        let caches = [k, v].map(|array| self.paging.cache(array, b.block_id(Axis::X)));
-        let queries = b.alloc(q.element(), &[ROWS, self.columns]);
-        let block = Block { b: &b, recipe: self, q, queries, caches, table, pages, scale: Scale::new(scale) };
-        let lengths = Lengths { array: lengths, capacity, tokens: self.paging.tokens };
+        let [scale, pages, capacity] = [Element::F32, Element::I32, Element::I32].map(|element| b.scalar(element));
+        let (&Self { paging, columns, stages, .. }, element) = (self, q.element());
+        let caches = [k, v].map(|array| paging.cache(array, b.block_id(Axis::X)));
+        let block = Block {
+            b: &b,
+            recipe: self,
+            scale: Scale::new(scale),
+            lengths: Lengths { array: lengths, capacity, tokens: paging.tokens },
+            loader: Loader { paging, table, caches, pages, columns },
+            queries: b.alloc(element, &[ROWS, columns]),
+            rings: [(); 2].map(|()| b.alloc(element, &[stages, paging.tokens, columns])),
+            full: b.barriers(stages as usize, paging.arrivals()),
+        };
         b.await_previous_kernel();
         b.admit_next_kernel();
-
-        let finish = |sequence, result| {
-            let [result, logarithms] = block.scale.finish(result);
-            // A direct store would take scratch space to change the layout, and so the room of the second block.
-            queries.store(result.cast(out.element()));
-            queries.copy_to(block.rows_of(out, sequence, Some(self.columns)).clipped());
-            optional.first().inspect(|&&lse| block.rows_of(lse, sequence, None).clipped().store(logarithms));
-        };
-        let Some(partials @ [_, ..]) = optional.get(1..) else {
-            let sequence = b.block_id(Axis::Z);
-            let length = lengths.of(sequence);
-            finish(sequence, block.attend(sequence, length, b.constant(Element::Index, 0), lengths.tiles(length)));
-            return b;
-        };
-        let (schedule, part) = (Schedule::new(lengths, b.grid_dim(Axis::Z)), b.block_id(Axis::Z));
-        let begin = part * schedule.share;
-        let end = (begin + schedule.share).min(schedule.total);
-        b.while_loop(
-            schedule.last(|_, start| start.le(begin)),
-            |[_, start]| start.max(begin).lt(end),
-            |[sequence, start]| {
-                let length = lengths.of(sequence);
-                let tiles = lengths.tiles(length);
-                let result = block.attend(sequence, length, (begin - start - 1).max(0), (end - start - 1).min(tiles));
-                let span = schedule.span(sequence, start, tiles);
-                let set_aside = || {
-                    for (&array, value) in partials.iter().zip(result) {
-                        block.rows_of(array, span.slot(part), Some(value.shape()[1])).clipped().store(value);
-                    }
-                };
-                b.if_else(span.is_cut(), set_aside, || finish(sequence, result));
-                [sequence + 1, start + tiles + 1]
-            },
-        );
+        block.run(q, out, optional.first().copied(), optional.get(1..).unwrap_or_default());
         b
     }
 }
@@ -77,42 +51,93 @@ impl Recipe for Decode {
 struct Block<'b> {
     b: &'b Builder,
     recipe: &'b Decode,
-    q: Ref<'b>,
-    queries: Ref<'b>,
-    caches: [Cache<'b>; 2],
-    table: Ref<'b>,
-    pages: Value<'b>,
     scale: Scale<'b>,
+    lengths: Lengths<'b>,
+    loader: Loader<'b>,
+    queries: Ref<'b>,
+    /// The stages of the keys and of the values.
+    rings: [Ref<'b>; 2],
+    full: Barriers<'b>,
 }
 
+/// The next tile to load, and the stage to use next.
+type Ring<'b> = (Cursor<'b>, Value<'b>);
+
 impl<'b> Block<'b> {
+    /// `partials` is empty without a workspace.
+    fn run(&self, q: Ref<'b>, out: Ref<'b>, lse: Option<Ref<'b>>, partials: &[Ref<'b>]) {
+        let (b, lengths, columns) = (self.b, self.lengths, Some(self.recipe.columns));
+        let (part, zero) = (b.block_id(Axis::Z).cast(Element::I32), b.constant(Element::I32, 0));
+        let schedule = (!partials.is_empty()).then(|| Schedule::new(lengths, b.grid_dim(Axis::Z).cast(Element::I32)));
+        let (begin, end, [sequence, start]) = match schedule {
+            Some(schedule @ Schedule { share, total, .. }) => {
+                let begin = part * share;
+                (begin, total.min(begin + share), schedule.last(|_, start| start.le(begin)))
+            }
+            None => (zero, lengths.tiles(lengths.of(part)) + 1, [part, zero]),
+        };
+        let first_tile = |start: Value<'b>| (begin - start - 1).max(0);
+
+        let cursor = [sequence, lengths.of(sequence), first_tile(start), end - start - 1 - first_tile(start)];
+        let cursor =
+            b.fold(steps(0, self.recipe.stages, 1), cursor, |stage, cursor| self.refill(cursor, stage, || ()).0);
+        let each_sequence = |(sequence, start, ring): (Value<'b>, Value<'b>, Ring<'b>)| {
+            b.wait_store_sources(0);
+            self.rows_of(q, sequence, columns).padded(0).copy_to(self.queries);
+            let length = lengths.checked(sequence);
+            let tiles = lengths.tiles(length);
+            let (ring, result) = self.attend(ring, length, steps(first_tile(start), tiles.min(end - start - 1), 1));
+            let finish = || {
+                let [result, logarithms] = self.scale.finish(result);
+                // A direct store would take scratch space to change the layout, and so the room of the second block.
+                self.queries.store(result.cast(out.element()));
+                self.queries.store_async(self.rows_of(out, sequence, columns).clipped());
+                lse.inspect(|&lse| self.rows_of(lse, sequence, None).clipped().store(logarithms));
+            };
+            match schedule.map(|schedule| schedule.span(sequence, start, tiles)) {
+                Some(span) => b.if_else(span.is_cut(), || self.set_aside(result, partials, span.slot(part)), finish),
+                None => finish(),
+            }
+            (sequence + 1, start + tiles + 1, ring)
+        };
+        b.while_loop((sequence, start, (cursor, zero)), |(_, start, _)| start.max(begin).lt(end), each_sequence);
+    }
+
     /// This block's heads, at one position of the first dimension.
     fn rows_of(&self, array: Ref<'b>, position: Value<'b>, columns: Option<i64>) -> Ref<'b> {
         let rows = [at(position), at(self.b.block_id(Axis::X)), tile(self.b.block_tile(Axis::Y), ROWS)];
         array.view(rows.into_iter().chain(columns.map(|columns| slice(0, 1, columns))))
     }
 
-    /// Goes through the tiles of a sequence from `first` up to `end`.
-    fn attend(&self, number: Value<'b>, length: Value<'b>, first: Value<'b>, end: Value<'b>) -> Partial<'b> {
-        let (b, &Decode { paging, columns, stages, .. }) = (self.b, self.recipe);
-        let length = length.min(end * paging.tokens).cast(Element::I32);
-        let (entries, queries) = (self.table.view([at(number)]), self.queries);
-        let sequence = Sequence { paging, caches: self.caches, columns, entries, length, pages: self.pages };
-        let rings = [(); 2].map(|()| b.alloc(self.q.element(), &[stages, paging.tokens, columns]));
-        let full = b.barriers(stages as usize, paging.arrivals());
-        let stage_of = |tile: Value<'b>| tile.cast(Element::I32).unsigned() % stages;
-        let buffers = |stage| rings.map(|ring| ring.view([at(stage)]));
-        let load = |tile, stage| sequence.load(tile, buffers(stage), full.at(stage));
+    fn set_aside(&self, result: Partial<'b>, partials: &[Ref<'b>], slot: Value<'b>) {
+        for (&array, value) in partials.iter().zip(result) {
+            self.rows_of(array, slot, Some(value.shape()[1])).clipped().store(value);
+        }
+    }
 
-        b.for_each(steps(first, end.min(first + stages), 1), |tile| load(sequence.look_up(tile), stage_of(tile)));
-        self.rows_of(self.q, number, Some(columns)).padded(0).copy_to(queries);
-        b.fold(steps(first, end, 1), partial::empty(b, ROWS, columns), |tile, so_far| {
-            let (stage, ahead) = (stage_of(tile), sequence.look_up(tile + stages));
-            let mask = paging.mask(length - (tile * paging.tokens).cast(Element::I32));
-            full.at(stage).wait();
-            let result = self.step(buffers(stage), mask, so_far);
-            b.when((tile + stages).lt(end), || load(ahead, stage));
-            result
+    fn buffers(&self, stage: Value<'b>) -> [Ref<'b>; 2] {
+        self.rings.map(|ring| ring.view([at(stage)]))
+    }
+
+    /// Loads the next tile, if there is one, into a stage once `work` has finished with that.
+    fn refill<R>(&self, cursor: Cursor<'b>, stage: Value<'b>, work: impl FnOnce() -> R) -> (Cursor<'b>, R) {
+        let [sequence, length, tile, left] = self.lengths.seek(cursor);
+        let next = self.loader.look_up(sequence, left.gt(0).select(length, 0), tile);
+        let result = work();
+        self.b.when(left.gt(0), || self.loader.load(next, self.buffers(stage), self.full.at(stage)));
+        ([sequence, length, tile + 1, left - 1], result)
+    }
+
+    /// Goes through some tiles of a sequence.
+    fn attend(&self, ring: Ring<'b>, length: Value<'b>, tiles: Steps<'b>) -> (Ring<'b>, Partial<'b>) {
+        let (b, &Decode { paging, columns, stages, .. }) = (self.b, self.recipe);
+        b.fold(tiles, (ring, partial::empty(b, ROWS, columns)), |tile, ((cursor, counter), so_far)| {
+            let stage = counter.unsigned() % stages;
+            let (cursor, result) = self.refill(cursor, stage, || {
+                self.full.at(stage).wait();
+                self.step(self.buffers(stage), paging.mask(length - tile.cast(Element::I32) * paging.tokens), so_far)
+            });
+            ((cursor, stage + 1), result)
         })
     }
 

@@ -8,9 +8,10 @@ use crate::recipe::Recipe;
 use crate::tiling::tiles;
 use crate::view::{ArrayType, View};
 
-/// The rows that a block loads at a time: of one head where sequences are few and so in many parts, or else of several.
-const LOADED_ROWS: i64 = 32;
-const SEVERAL_HEADS: i64 = 8;
+/// The parts and the heads that a block loads at a time, where sequences are few and so each is in many parts.
+const DEEP: [i64; 2] = [48, 1];
+/// The same, where they are many.
+const WIDE: [i64; 2] = [4, 8];
 /// Up to this many blocks, each has one head.
 const FEW_BLOCKS: i64 = 512;
 
@@ -20,27 +21,30 @@ pub struct Merge {
     /// `lengths`, `out`, `lse`, and the partial results.
     arrays: [ArrayType; 6],
     tokens: i64,
-    rows: i64,
+    shape: [i64; 2],
     columns: i64,
 }
 
 impl Merge {
     /// With its grid.
     pub fn new(views: &[View], tokens: i64, columns: i64, [heads, keys]: [i64; 2]) -> (Self, [i64; 3]) {
-        let rows = if heads * keys <= FEW_BLOCKS { 1 } else { SEVERAL_HEADS };
-        (Self { arrays: std::array::from_fn(|i| views[i].ty()), tokens, rows, columns }, [tiles(heads, rows), keys, 1])
+        let shape = if heads * keys <= FEW_BLOCKS { DEEP } else { WIDE };
+        (
+            Self { arrays: std::array::from_fn(|i| views[i].ty()), tokens, shape, columns },
+            [tiles(heads, shape[1]), keys, 1],
+        )
     }
 }
 
 impl Recipe for Merge {
     fn build(&self) -> Builder {
-        let Self { tokens, rows, columns, .. } = *self;
+        let Self { tokens, shape: [depth, rows], columns, .. } = *self;
         let b = Builder::new("merge_attention", Semantics::Warpgroup);
         let [lengths, out, lse, largests, totals, sums] = self.arrays.map(|ty| ty.declare(&b));
         let scale = b.scalar(Element::F32);
-        let [capacity, parts] = [(); 2].map(|()| b.scalar(Element::I32).cast(Element::Index));
+        let [capacity, parts] = [(); 2].map(|()| b.scalar(Element::I32));
         let (scale, lengths) = (Scale::new(scale), Lengths { array: lengths, capacity, tokens });
-        let (heads, key) = (tile(b.block_tile(Axis::X), rows), b.block_id(Axis::Y));
+        let (heads, key) = (tile(b.block_tile(Axis::X), rows), b.block_id(Axis::Y).cast(Element::I32));
 
         // The kernel before this one admits it only once whatever wrote the lengths has ended.
         let schedule = Schedule::new(lengths, parts);
@@ -50,7 +54,7 @@ impl Recipe for Merge {
         b.admit_next_kernel();
 
         b.when(span.is_cut() & span.key.eq(key), || {
-            let (count, depth) = (span.last_part - span.first_part + 1, LOADED_ROWS / rows);
+            let count = span.last_part - span.first_part + 1;
             let own = [slice(span.slot(span.first_part), 1, count)];
             let nothing = partial::empty(&b, rows, columns);
             let result = b.fold(b.tiles(count, depth), nothing, |some, [before, total, sum]| {

@@ -14,7 +14,8 @@ use mgpu::Scalar;
 use self::cache::Paging;
 use self::kernel::{Decode, ROWS};
 use self::merge::Merge;
-use self::schedule::LEAST_SHARE;
+use self::schedule::{LEAST_SHARE, MOST_COUNT};
+use crate::attention::SCALE;
 use crate::entry::{input, output};
 use crate::error::require;
 
@@ -56,11 +57,6 @@ pub(crate) static PAGED_ATTENTION: Entry = Entry {
     plan,
 };
 
-static SCALE: OptionSpec = OptionSpec {
-    name: "scale",
-    summary: "multiplies the scores; 1 / sqrt(width) without this",
-    domain: Domain::Finite,
-};
 static TILE_TOKENS: OptionSpec = OptionSpec {
     name: "tile_tokens",
     summary: "tuning: the tokens of one step; a power of two",
@@ -86,7 +82,8 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let (group, capacity) = (heads / kv_heads, table.dim(1).0 * page_size);
     let blocks = request.integer(&BLOCKS).unwrap_or(resident * i64::from(request.multiprocessors()));
     let across = tiles(group, ROWS);
-    let wanted = (blocks / (kv_heads * across).max(1)).min(batch.saturating_mul(tiles(capacity, tokens)) / LEAST_SHARE);
+    let units = batch.saturating_mul(tiles(capacity, tokens) + 1);
+    let wanted = if units > MOST_COUNT { 1 } else { (blocks / (kv_heads * across).max(1)).min(units / LEAST_SHARE) };
     let split = request.view(7).and_then(|workspace| partial_results(&workspace, wanted, [batch, heads, width]));
 
     let by_group = |view: &View| {
@@ -126,8 +123,8 @@ fn check(request: &Request<'_>) -> Result<(), Error> {
     let entries = table.dim(1).0;
     table.require_shape(&[batch, entries])?;
     require!(
-        entries.max(1).saturating_mul(page_size) <= i32::MAX.into(),
-        "a row of `table` stands for {entries} pages of {page_size} tokens; expected fewer than 2^31 tokens"
+        entries.max(1).saturating_mul(page_size) <= MOST_COUNT,
+        "a row of `table` stands for {entries} pages of {page_size} tokens; expected at most 2^30 tokens"
     );
     lengths.require_shape(&[batch])?;
     out.require_shape(q.extents())?;
@@ -153,7 +150,9 @@ fn choose_tiles(request: &Request<'_>, page_size: i64, columns: i64) -> Result<(
     let bytes = |stages: i64| (ROWS + 2 * stages * tokens) * columns * 2 + RESERVED_BYTES;
     let resident =
         |stages| ((limits.shared_bytes + DRIVER_BYTES) / (bytes(stages) + DRIVER_BYTES)).min(RESIDENT_BLOCKS);
-    let deepest = (2..=4).rfind(|&stages| resident(stages) == resident(2));
+    // On an H100, more bytes in flight make the memory slower.
+    let most = if limits.copy_engine { 2 } else { 4 };
+    let deepest = (2..=most).rfind(|&stages| resident(stages) == resident(2));
     let stages = request.integer(&STAGES).or(paging(tokens).in_registers.then_some(1)).or(deepest).unwrap_or(2);
     require!(
         resident(stages) > 0,

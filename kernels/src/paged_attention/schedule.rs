@@ -2,9 +2,12 @@
 //!
 //! The sequences lie end to end on a line, which is cut into parts of one size. Each takes a unit for each of its tiles,
 //! after one for getting started. A sequence that a cut goes through leaves a partial result for each of its parts.
+//! All numbers here are `i32`.
 
 use mgpu::builder::*;
 
+/// Of the units of the line, and of the tokens of a sequence. It leaves room to count past their ends.
+pub const MOST_COUNT: i64 = 1 << 30;
 /// A smaller part does not pay for its partial results.
 pub const LEAST_SHARE: i64 = 4;
 /// The lengths that are read at a time.
@@ -19,25 +22,44 @@ pub struct Lengths<'b> {
     pub tokens: i64,
 }
 
+/// A sequence, its length, a tile of it or its end, and the units of the part from there on.
+pub type Cursor<'b> = [Value<'b>; 4];
+
 impl<'b> Lengths<'b> {
-    /// The length of a sequence, as an `index`. One that does not fit is a fault.
+    /// The length of a sequence, within what its row of the table holds.
     pub fn of(self, sequence: Value<'b>) -> Value<'b> {
-        let given = self.array.view([at(sequence)]).load().cast(Element::Index);
-        let length = self.limited(given);
-        length.builder().assert(length.eq(given), "a length is negative, or more than its row of the table holds");
+        self.read(at(sequence))[0]
+    }
+
+    /// The same, with a fault where that changes it.
+    pub fn checked(self, sequence: Value<'b>) -> Value<'b> {
+        let [length, given] = self.read(at(sequence));
+        let fits = length.cast(given.element()).eq(given);
+        length.builder().assert(fits, "a length is negative, or more than its row of the table holds");
         length
     }
 
-    fn limited(self, given: Value<'b>) -> Value<'b> {
-        given.cast(Element::Index).min(self.capacity).max(0)
+    fn read(self, sequences: Indexer<'b>) -> [Value<'b>; 2] {
+        let given = self.array.view([sequences]).padded(0).load();
+        [given.min(self.capacity.cast(given.element())).max(0).cast(Element::I32), given]
     }
 
     pub fn tiles(self, length: Value<'b>) -> Value<'b> {
         (length + (self.tokens - 1)).unsigned() / self.tokens
     }
 
+    /// Moves past the ends of sequences, until it is at a tile or the part has no units left.
+    pub fn seek(self, cursor: Cursor<'b>) -> Cursor<'b> {
+        let b = self.array.builder();
+        b.while_loop(
+            cursor,
+            |[_, length, tile, left]| left.gt(0) & (tile * self.tokens).ge(length),
+            |[sequence, .., left]| [sequence + 1, self.of(sequence + 1), b.constant(Element::I32, 0), left - 1],
+        )
+    }
+
     fn units(self, chunk: TileNumber<'b>) -> Value<'b> {
-        let lengths = self.limited(self.array.view([tile(chunk, CHUNK)]).padded(0).load());
+        let [lengths, _] = self.read(tile(chunk, CHUNK));
         chunk.mask(self.array.extent(0), CHUNK).select(self.tiles(lengths) + 1, 0)
     }
 }
@@ -75,18 +97,17 @@ impl<'b> Span<'b> {
 impl<'b> Schedule<'b> {
     pub fn new(lengths: Lengths<'b>, parts: Value<'b>) -> Self {
         let (b, chunks) = (parts.builder(), lengths.array.tiles(0, CHUNK));
-        let total =
-            b.fold(chunks, b.full(Element::Index, &[CHUNK], 0), |chunk, sums| sums + lengths.units(chunk)).sum(0);
+        let total = b.fold(chunks, b.full(Element::I32, &[CHUNK], 0), |chunk, sums| sums + lengths.units(chunk)).sum(0);
         Self { lengths, total, share: ((total + parts - 1).unsigned() / parts).max(LEAST_SHARE) }
     }
 
     /// The number and the start of the last sequence of whose number and start `holds` is true, as it is of the first.
     pub fn last(self, holds: impl FnOnce(Value<'b>, Value<'b>) -> Value<'b>) -> [Value<'b>; 2] {
         let (b, array) = (self.total.builder(), self.lengths.array);
-        let zero = b.constant(Element::Index, 0);
+        let zero = b.constant(Element::I32, 0);
         let (_, found) = b.fold(array.tiles(0, CHUNK), (zero, [zero; 2]), |chunk, (before, [number, start])| {
             let units = self.lengths.units(chunk);
-            let numbers = b.iota(Element::Index, &[CHUNK], 0) + chunk.value() * CHUNK;
+            let numbers = b.iota(Element::I32, &[CHUNK], 0) + chunk.value().cast(Element::I32) * CHUNK;
             let starts = units.exclusive_scan(Combine::Add, 0) + before;
             let chosen = units.gt(0) & holds(numbers, starts);
             let last = |values: Value<'b>| chosen.select(values, 0).reduce_max(0);

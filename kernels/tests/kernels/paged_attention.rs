@@ -260,7 +260,7 @@ fn calls_that_do_not_fit_are_refused() {
     }
     let empty = &zeros(BF16, &[4, 0, 2, 128]);
     refused(&[(1, empty), (2, empty)], &[], "the pages of `k_cache` hold no tokens");
-    refused(&[(3, &ok(inputs.table.view(0, &[3, 1 << 27], &[0, 0])))], &[], "expected fewer than 2^31 tokens");
+    refused(&[(3, &ok(inputs.table.view(0, &[3, 1 << 27], &[0, 0])))], &[], "expected at most 2^30 tokens");
     refused(&[], &[("scale", f64::INFINITY.into())], "`scale` is inf");
     refused(&[], &[("tile_tokens", 48.into())], "`tile_tokens` is 48; expected a power of two");
     refused(&[], &[("stages", 8.into())], "8 stages of 64 tokens need");
