@@ -47,20 +47,22 @@ impl<'m> Lowering<'_, 'm> {
         let warpgroups = (self.kernel.threads() + LANES - 1) / LANES;
         let text = format!(
             ".reg .b32 %range_next, %range_end;\n\t\
-             {{ .reg .pred writes; .reg .b32 word, thread, events, size; .reg .b64 block, part, at;\n\t\
+             {{ .reg .pred writes; .reg .b32 word, group, events, size; .reg .b64 block, part, at;\n\t\
              mov.u32 word, %ctaid.z; cvt.u64.u32 part, word; add.u64 block, part, $6;\n\t\
              mov.u32 word, %ctaid.y; cvt.u64.u32 part, word; add.u64 part, part, $5;\n\t\
              mad.lo.u64 block, block, $4, part;\n\t\
              mov.u32 word, %ctaid.x; cvt.u64.u32 part, word; mad.lo.u64 block, block, $3, part;\n\t\
-             mov.u32 thread, %tid.x; rem.u32 word, thread, {LANES}; setp.eq.u32 writes, word, 0;\n\t\
+             rem.u32 word, $7, {LANES}; setp.eq.u32 writes, word, 0;\n\t\
              setp.lt.and.u64 writes, block, $1, writes;\n\t\
-             cvt.u32.u64 word, block; div.u32 thread, thread, {LANES}; mad.lo.u32 word, word, {warpgroups}, thread;\n\t\
+             cvt.u32.u64 word, block; div.u32 group, $7, {LANES}; mad.lo.u32 word, word, {warpgroups}, group;\n\t\
              cvt.u32.u64 events, $2; add.u32 size, events, {frame}; mul.lo.u32 word, word, size;\n\t\
              mad.wide.u32 at, word, 8, $0; add.u32 %range_next, word, {head};\n\t\
              add.u32 word, %range_next, events; selp.b32 %range_end, word, 0, writes;\n\t\
              mov.u32 word, %smid; {STAMP} }}"
         );
-        self.ptx(&text, &["l"; 7], &[buffer, blocks, events, x, y, origin_y, origin_z]).build();
+        // As for a fault, a second read of `%tid.x` could make ptxas take the loops to diverge.
+        let operands = [buffer, blocks, events, x, y, origin_y, origin_z, self.thread()];
+        self.ptx(&text, &["l", "l", "l", "l", "l", "l", "l", "r"], &operands).build();
     }
 
     pub(super) fn begin_range(&mut self, range: BeginRange<'m>) {
