@@ -58,6 +58,8 @@ impl<'m> Function<'m> {
     pub const PROFILE: &'static str = "mgpu.profile";
     /// `array<i32: X, Y, Z>`: the blocks of a cluster.
     pub const CLUSTER: &'static str = "mgpu.cluster";
+    /// The most blocks that run on a multiprocessor at once.
+    pub const RESIDENT_BLOCKS: &'static str = "mgpu.resident_blocks";
     /// The registers that each lane starts with, in a kernel that redistributes them.
     pub const REGISTERS: &'static str = "mgpu.registers";
     /// The shared memory that the passes have given out so far.
@@ -113,6 +115,16 @@ impl<'m> Function<'m> {
 
     pub fn threads(self) -> i64 {
         self.0.attribute(Self::THREADS).and_then(|count| count.as_integer()).unwrap_or(LANES)
+    }
+
+    /// The most registers that each lane can start with.
+    pub fn first_registers(self) -> i64 {
+        let limits = self.target().limits();
+        (limits.registers_per_block / self.threads()).min(limits.registers_per_lane) / 8 * 8
+    }
+
+    pub fn resident_blocks(self) -> Option<i64> {
+        self.0.attribute(Self::RESIDENT_BLOCKS)?.as_integer()
     }
 
     pub fn cluster(self) -> [i64; 3] {

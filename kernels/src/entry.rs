@@ -4,7 +4,7 @@ use mgpu::artifact::{MAX_RANK, Shape};
 use mgpu::{Array, ArrayArg, Device, Gpu, Profiler};
 
 use crate::error::require;
-use crate::option::{BOUNDS_CHECKS, TARGET};
+use crate::option::{BOUNDS_CHECKS, RESIDENT_BLOCKS, TARGET};
 use crate::request::Request;
 use crate::{Error, OptionSpec, Plan, Setting};
 
@@ -59,7 +59,7 @@ impl Entry {
 
     /// The options of a call.
     pub fn options(&self) -> impl Iterator<Item = &'static OptionSpec> + use<> {
-        self.options.iter().copied().chain([&BOUNDS_CHECKS, &TARGET])
+        self.options.iter().copied().chain([&RESIDENT_BLOCKS, &BOUNDS_CHECKS, &TARGET])
     }
 
     /// Checks a call, and gives the launches that carry it out. It is cheap enough to do for every call: a kernel is

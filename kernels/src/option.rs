@@ -96,6 +96,13 @@ pub struct OptionSpec {
 pub(crate) static BOUNDS_CHECKS: OptionSpec =
     OptionSpec { name: "bounds_checks", summary: "0 compiles without bounds checks", domain: Domain::Integers(0, 1) };
 
+/// Every entry has it.
+pub(crate) static RESIDENT_BLOCKS: OptionSpec = OptionSpec {
+    name: "resident_blocks",
+    summary: "tuning: the most blocks on a multiprocessor at once; 0 for no limit",
+    domain: Domain::Integers(0, 32),
+};
+
 /// Every entry has it. The names stand as in [`mgpu::Target::ALL`].
 pub(crate) static TARGET: OptionSpec = OptionSpec {
     name: "target",

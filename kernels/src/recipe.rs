@@ -12,6 +12,11 @@ use rustc_hash::FxHashMap;
 pub(crate) trait Recipe: Eq + Hash + Send + Sync + 'static {
     /// Arrays are declared before scalars.
     fn build(&self) -> Builder;
+
+    /// The limit on a multiprocessor's blocks that is fastest on an H100, if any is.
+    fn resident_blocks(&self) -> Option<u8> {
+        None
+    }
 }
 
 #[derive(Debug)]
@@ -20,20 +25,24 @@ pub(crate) struct Built {
     pub source: Source,
 }
 
-type Shelf<R> = FxHashMap<(R, Options), Arc<Built>>;
+type Shelf<R> = FxHashMap<(R, Options, Option<u8>), Arc<Built>>;
 
 /// A [`Shelf`] for each type of recipe that has been used.
 static SHELVES: RwLock<Vec<Box<dyn Any + Send + Sync>>> = RwLock::new(Vec::new());
 
-pub(crate) fn built<R: Recipe>(recipe: R, options: Options) -> Result<Arc<Built>, mgpu::Error> {
-    let key = (recipe, options);
+pub(crate) fn built<R: Recipe>(
+    recipe: R,
+    options: Options,
+    resident_blocks: Option<u8>,
+) -> Result<Arc<Built>, mgpu::Error> {
+    let key = (recipe, options, resident_blocks);
     let shelves = SHELVES.read().unwrap_or_else(PoisonError::into_inner);
     if let Some(built) = shelves.iter().find_map(|shelf| shelf.downcast_ref::<Shelf<R>>()?.get(&key)) {
         return Ok(built.clone());
     }
     // Building stalls no other thread's calls.
     drop(shelves);
-    let source = key.0.build().finish()?;
+    let source = resident_blocks.into_iter().fold(key.0.build(), Builder::with_resident_blocks).finish()?;
     let built = Arc::new(Built { kernel: Module::new(source.clone(), &key.1)?.only_kernel()?, source });
     let mut shelves = SHELVES.write().unwrap_or_else(PoisonError::into_inner);
     match shelves.iter_mut().find_map(|shelf| shelf.downcast_mut::<Shelf<R>>()) {

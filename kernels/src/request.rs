@@ -4,7 +4,7 @@ use mgpu::artifact::Shape;
 use mgpu::{ArrayArg, Element, Gpu, Grid, Options, Scalar, Target};
 
 use crate::error::require;
-use crate::option::{BOUNDS_CHECKS, TARGET};
+use crate::option::{BOUNDS_CHECKS, RESIDENT_BLOCKS, TARGET};
 use crate::recipe::{Recipe, built};
 use crate::view::View;
 use crate::{Domain, Entry, Error, Launch, OptionSpec, Plan, Setting};
@@ -106,7 +106,22 @@ impl<'a> Request<'a> {
         }
         let bounds_checks = self.integer(&BOUNDS_CHECKS) != Some(0);
         let options = Options::default().with_target(self.target()).with_bounds_checks(bounds_checks);
-        self.launches.push(Launch { built: built(recipe, options)?, grid, views, scalars: scalars.to_vec() });
+        let resident_blocks = match self.integer(&RESIDENT_BLOCKS) {
+            Some(blocks) => Some(blocks as u8).filter(|&blocks| blocks > 0),
+            // Faster memory needs more requests in flight.
+            None => recipe.resident_blocks().filter(|_| self.gpu.is_some_and(|gpu| gpu.name().contains("H100"))),
+        };
+        let built = built(recipe, options, resident_blocks)?;
+        self.launches.push(Launch { built, grid, views, scalars: scalars.to_vec() });
+        Ok(())
+    }
+
+    /// Cuts the grid of the last launch, which is persistent, to the clusters that the GPU runs at once. It compiles.
+    pub fn keep_resident(&mut self) -> Result<(), mgpu::Error> {
+        let (Some(gpu), Some(launch)) = (self.gpu, self.launches.last_mut()) else { return Ok(()) };
+        let clusters = launch.kernel().resident_clusters(Gpu::open(gpu.ordinal())?, &launch.args())?.max(1);
+        let blocks = launch.grid.extents()[0].min(clusters * launch.kernel().signature().cluster[0]);
+        launch.grid = Grid::new(&[blocks.into()])?;
         Ok(())
     }
 }

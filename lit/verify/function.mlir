@@ -12,6 +12,8 @@ func.func @result(%a: i32) -> i32 attributes {mgpu.semantics = "lane"} { return 
 func.func @vector(%a: vector<4xf32>) attributes {mgpu.semantics = "lane"} { return }
 // expected-error @+1 {{argument 1 of a kernel must be a scalar or a memref in global memory}}
 func.func @shared(%n: i8, %a: memref<4xf32, #gpu.address_space<workgroup>>) attributes {mgpu.semantics = "lane"} { return }
+// expected-error @+1 {{`mgpu.resident_blocks` must be 1 to 32, found 0}}
+func.func @absent() attributes {mgpu.semantics = "lane", mgpu.resident_blocks = 0} { return }
 // expected-error @+1 {{`mgpu.threads` must be a multiple of 32 up to 1024 under lane semantics, found 48}}
 func.func @ragged() attributes {mgpu.semantics = "lane", mgpu.threads = 48} { return }
 // expected-error @+1 {{must be a multiple of 128 up to 512 under warpgroup semantics, found 640}}

@@ -122,6 +122,7 @@ impl Program {
                 let ptx = Phase::Llvm.time(|| ptx::generate(&mut module, target, self.has_assembly(kernel)))?;
                 let mut variant = Variant::new(facts.clone(), target.to_string(), entry.name, ptx);
                 variant.shared_bytes = entry.shared_bytes;
+                variant.resident_blocks = entry.resident_blocks;
                 variant.fault_sites = entry.fault_sites;
                 variant.tensor_maps = entry.tensor_maps;
                 variant.ranges = entry.ranges;

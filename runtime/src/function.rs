@@ -1,4 +1,5 @@
 use std::ffi::{CString, c_void};
+use std::num::NonZeroU8;
 use std::ptr::{self, null_mut};
 use std::sync::PoisonError;
 use std::time::SystemTime;
@@ -19,6 +20,9 @@ use crate::{Error, Gpu, Stream};
 const LOG_BYTES: usize = 16 << 10;
 /// A kernel must opt in to larger clusters.
 const PORTABLE_CLUSTER_BLOCKS: u32 = 8;
+/// The driver adds this much to each block's shared memory, and gives it out in these units.
+const DRIVER_SHARED_BYTES: u32 = 1024;
+const SHARED_UNIT: u32 = 128;
 
 /// A variant, loaded on a GPU.
 ///
@@ -28,6 +32,8 @@ pub struct Function {
     handle: CUfunction,
     variant: Variant,
     geometry: Geometry,
+    /// What a block is launched with.
+    shared_bytes: u32,
     record: Record,
     tensor_maps: Vec<Encoder>,
 }
@@ -68,14 +74,23 @@ impl Gpu {
         let _current = self.enter()?;
         let _relaxed = RelaxedCapture::begin()?;
         let module = Module::load(variant, &variant.ptx, None)?;
-        let handle = module.entry(variant, cluster)?;
+        let shared_bytes = self.shared_bytes_of(variant);
+        let handle = module.entry(variant, cluster, shared_bytes)?;
         let record = self.records.add(&variant.fault_sites)?;
         std::mem::forget(module);
         let tensor_maps = variant.tensor_maps.iter().map(Encoder::new).collect();
-        let function = Function { gpu: self, handle, variant: variant.clone(), geometry, record, tensor_maps };
+        let function =
+            Function { gpu: self, handle, variant: variant.clone(), geometry, shared_bytes, record, tensor_maps };
         let function = &*Box::leak(Box::new(function));
         functions().push(function);
         Ok(function)
+    }
+
+    /// The driver has no limit on resident blocks, so each takes enough shared memory to keep further ones out.
+    fn shared_bytes_of(&self, variant: &Variant) -> u32 {
+        let share = |blocks: NonZeroU8| (self.shared_bytes + DRIVER_SHARED_BYTES) / u32::from(blocks.get());
+        let units = variant.resident_blocks.map_or(0, share).saturating_sub(DRIVER_SHARED_BYTES) / SHARED_UNIT;
+        variant.shared_bytes.max(units * SHARED_UNIT)
     }
 
     /// What the driver's assembler says of `variant`, in the words of `ptxas --verbose`.
@@ -102,7 +117,7 @@ impl Function {
         let _current = self.gpu.enter()?;
         let (Geometry { threads, cluster, .. }, mut count) = (self.geometry, 0);
         if cluster == [1; 3] {
-            let shared = self.variant.shared_bytes as usize;
+            let shared = self.shared_bytes as usize;
             // SAFETY: the function is loaded, and the pointer is to a local.
             unsafe {
                 call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut count, self.handle, threads as i32, shared))
@@ -178,7 +193,7 @@ impl Function {
             blockDimX: self.geometry.threads,
             blockDimY: 1,
             blockDimZ: 1,
-            sharedMemBytes: self.variant.shared_bytes,
+            sharedMemBytes: self.shared_bytes,
             hStream: stream.0,
             attrs: attributes.as_mut_ptr(),
             numAttrs: attributes.len() as u32,
@@ -245,14 +260,14 @@ impl Module {
         }
     }
 
-    fn entry(&self, variant: &Variant, cluster: [u32; 3]) -> Result<CUfunction, Error> {
+    fn entry(&self, variant: &Variant, cluster: [u32; 3], shared_bytes: u32) -> Result<CUfunction, Error> {
         let name = c_string(variant, &variant.entry)?;
         let mut function = null_mut();
         let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: the module is loaded, the name is a C string, and the pointer is to a local.
         unsafe {
             call!(cuModuleGetFunction(&mut function, self.0, name.as_ptr()))?;
-            call!(cuFuncSetAttribute(function, limit, variant.shared_bytes as i32))?;
+            call!(cuFuncSetAttribute(function, limit, shared_bytes as i32))?;
             if cluster.into_iter().fold(1, u32::saturating_mul) > PORTABLE_CLUSTER_BLOCKS {
                 call!(cuFuncSetAttribute(
                     function,

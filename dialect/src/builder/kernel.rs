@@ -36,6 +36,7 @@ pub struct Builder {
     semantics: Semantics,
     pub(super) threads: Option<u32>,
     pub(super) cluster: Option<[u8; 3]>,
+    resident_blocks: Option<u8>,
     location: SourceLocation,
     /// A frontend's location, which stands in for the Rust caller's.
     pub(super) located: RefCell<Option<SourceLocation>>,
@@ -60,6 +61,7 @@ impl Builder {
             semantics,
             threads: None,
             cluster: None,
+            resident_blocks: None,
             location: caller(),
             located: RefCell::default(),
             approximating: Cell::default(),
@@ -78,6 +80,13 @@ impl Builder {
     #[must_use]
     pub fn with_cluster(self, blocks: [u8; 3]) -> Self {
         Self { cluster: Some(blocks), ..self }
+    }
+
+    /// Lets at most this many blocks, 1 to 32, run on a multiprocessor at once. Memory serves a kernel that streams
+    /// best with no more requests in flight than hide its latency.
+    #[must_use]
+    pub fn with_resident_blocks(self, blocks: u8) -> Self {
+        Self { resident_blocks: Some(blocks), ..self }
     }
 
     /// Sets where the kernel itself is reported to be, in place of the call of [`Self::new`].
@@ -235,6 +244,9 @@ impl Builder {
             .build();
         if let Some(threads) = self.threads {
             function.set_attribute(Function::THREADS, cx.i64(threads.into()));
+        }
+        if let Some(blocks) = self.resident_blocks {
+            function.set_attribute(Function::RESIDENT_BLOCKS, cx.i64(blocks.into()));
         }
         if let Some([x, y, z]) = self.cluster {
             function.set_attribute(Function::CLUSTER, cx.attribute(&format!("array<i32: {x}, {y}, {z}>")));

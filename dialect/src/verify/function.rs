@@ -23,6 +23,7 @@ pub(super) const ATTRIBUTES: &[&str] = &[
     Function::NO_COPY_FALLBACK,
     Function::PROFILE,
     Function::CLUSTER,
+    Function::RESIDENT_BLOCKS,
     Function::REGISTERS,
     Function::SHARED_BYTES,
 ];
@@ -104,6 +105,9 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
             found.as_integers().is_some_and(fits),
             "`mgpu.cluster` must be `array<i32: X, Y, Z>` with 1 to {most} blocks in all, found {found}"
         );
+    }
+    if let Some(count) = names::read::<usize>(op, Function::RESIDENT_BLOCKS)? {
+        require!(op, (1..=32).contains(&count), "`mgpu.resident_blocks` must be 1 to 32, found {count}");
     }
     if let Some(count) = names::read::<usize>(op, Function::REGISTERS)? {
         require!(op, (24..=255).contains(&count), "`mgpu.registers` must be 24 to 255, found {count}");

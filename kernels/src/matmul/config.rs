@@ -1,4 +1,4 @@
-//! How a product is cut up: the choices, their limits, and the defaults by shape.
+//! How a product is cut up: the choices and their limits.
 
 use mgpu::builder::{Builder, Roles, Semantics};
 use mgpu::{Element, Target};
@@ -33,6 +33,8 @@ pub struct Config {
     pub consumers: i64,
     /// The blocks, one above another, that share their loads of the second factor: 1, 2 or 4.
     pub cluster: i64,
+    /// The blocks of a cluster lie side by side instead, and share their loads of the first factor.
+    pub side_by_side: bool,
     /// How many clusters' rows a band of the tile order has.
     pub band: i64,
     /// Each consumer takes whole tiles in turn, so that one's epilogue overlaps another's products.
@@ -55,6 +57,7 @@ impl Default for Config {
             stages: 4,
             consumers: 2,
             cluster: 2,
+            side_by_side: false,
             band: 8,
             ping_pong: false,
             transposed: false,
@@ -118,6 +121,7 @@ knobs! {
     STAGES = stages, 2..=10, "steps that shared memory holds";
     CONSUMERS = consumers, 1..=3, "warpgroups that multiply";
     CLUSTER = cluster, 1..=4, "blocks that share their loads of the second factor";
+    SIDE_BY_SIDE = side_by_side, 0..=1, "1 has them share the first factor instead";
     BAND = band, 1..=1024, "clusters' rows in a band of the tile order";
     PING_PONG = ping_pong, 0..=1, "1 gives each consumer whole tiles, in turn";
     TRANSPOSED = transposed, 0..=1, "1 computes the transpose, with tile_m along N and tile_n along M";
@@ -149,45 +153,22 @@ impl Config {
 
     pub(super) fn cluster_tiles(&self, m: u64, n: u64) -> u64 {
         let (m, n) = if self.transposed { (n, m) } else { (m, n) };
-        let [down, across] = [self.tile_m.saturating_mul(self.cluster), self.tile_n].map(|size| size.max(1) as u64);
+        let [down, across] = self.cluster_tile().map(|size| size.max(1) as u64);
         m.div_ceil(down).saturating_mul(n.div_ceil(across))
     }
 
-    fn rounds(&self, tiles: u64, multiprocessors: u32) -> u64 {
-        tiles.div_ceil((u64::from(multiprocessors) / self.cluster.max(1) as u64).max(1))
+    /// The blocks of a cluster, down and across.
+    pub(super) fn cluster_shape(&self) -> [i64; 2] {
+        if self.side_by_side { [1, self.cluster] } else { [self.cluster, 1] }
     }
 
-    /// The default for an `out` of `m` x `n`, apart from its stages.
-    pub(super) fn by_shape([m, n]: [i64; 2], footprint: Footprint, may_transpose: bool, request: &Request<'_>) -> Self {
-        let (large, multiprocessors) = (Self::for_target(request.target()), request.multiprocessors());
-        let large = Self { tile_k: large.tile_k * 2 / bytes(footprint.factor), ..large };
-        if may_transpose && m <= PIECE_ROWS {
-            // Reading the second factor is all the work, so as many blocks as possible each stream a narrow strip.
-            let tile_n = (m as u64).next_power_of_two().max(16) as i64;
-            return Self { tile_m: 64, tile_n, tile_k: 128, consumers: 1, cluster: 1, transposed: true, ..large };
-        }
-        // A smaller tile loads more for each product, which takes about this many percent of the time.
-        let tiles = [(128, 256, 100), (128, 192, 104), (128, 128, 112), (64, 128, 150), (64, 64, 200)];
-        let candidates = tiles.map(|(tile_m, tile_n, percent)| {
-            let rows = if footprint.int4 { n } else { m };
-            let (consumers, cluster) = (tile_m / PIECE_ROWS, if rows > tile_m { large.cluster } else { 1 });
-            // Promoted sums of 256 columns go in two halves, one after the other.
-            let percent = if footprint.promoted && tile_n == 256 { 112 } else { percent };
-            let config = Self { tile_m, tile_n, consumers, cluster, transposed: footprint.int4, ..large };
-            let rounds = config.rounds(config.cluster_tiles(m as u64, n as u64), multiprocessors);
-            (rounds.saturating_mul((tile_m * tile_n * percent) as u64), config)
-        });
-        // Where registers cannot move, a product also needs some for its operands.
-        let fits = |config: &Self| config.target.limits().moves_registers || config.has_spare_registers(footprint);
-        let best = candidates
-            .into_iter()
-            .filter(|(_, config)| fits(config))
-            .min_by_key(|&(time, _)| time)
-            .expect("a candidate")
-            .1;
-        // In a single round, what sharing loads saves is less than starting and ending a cluster costs.
-        let once = best.rounds(best.cluster_tiles(m as u64, n as u64), multiprocessors) == 1;
-        if once { Self { cluster: 1, band: 16, ..best } } else { best }
+    pub(super) fn cluster_tile(&self) -> [i64; 2] {
+        let [down, across] = self.cluster_shape();
+        [self.tile_m.saturating_mul(down), self.tile_n.saturating_mul(across)]
+    }
+
+    pub(super) fn rounds(&self, tiles: u64, multiprocessors: u32) -> u64 {
+        tiles.div_ceil((u64::from(multiprocessors) / self.cluster.max(1) as u64).max(1))
     }
 
     /// As many stages as leave room for two pieces of each consumer's results.

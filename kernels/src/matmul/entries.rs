@@ -5,6 +5,7 @@ use mgpu::builder::{Builder, Value};
 
 use super::activation::{ACTIVATION, Activation};
 use super::config::*;
+use super::defaults::Factor;
 use super::{Matmul, Matrix};
 use crate::entry::{input, output};
 use crate::error::require;
@@ -35,7 +36,7 @@ static GROUP_SIZE: OptionSpec = OptionSpec {
 
 macro_rules! options {
     ($($own:ident),*) => {
-        &[$(&$own,)* &ACTIVATION, &TILE_M, &TILE_N, &TILE_K, &STAGES, &CONSUMERS, &CLUSTER, &BAND, &PING_PONG, &EARLY_LAUNCH, &BLOCKS]
+        &[$(&$own,)* &ACTIVATION, &TILE_M, &TILE_N, &TILE_K, &STAGES, &CONSUMERS, &CLUSTER, &SIDE_BY_SIDE, &BAND, &PING_PONG, &EARLY_LAUNCH, &BLOCKS]
     };
 }
 
@@ -131,7 +132,9 @@ fn plan(request: &mut Request<'_>, kind: Kind, matrices: [View; 3], others: &[Vi
 
     let (int4, promoted) = (matches!(kind, Kind::Int4 { .. }), kind == Kind::Scaled { fast: false });
     let footprint = Footprint { factor: a.element, out: out.element, int4, promoted };
-    let mut config = Config::by_shape([m, n], footprint, kind != Kind::Grouped, request);
+    let column_major = matrices.map(|view| matches!(view.strides(), [.., 1, last] if *last != 1));
+    let factors = [0, 1].map(|side| Factor::of(&matrices[side], column_major[side], side));
+    let mut config = Config::by_shape([m, n], factors, footprint, kind != Kind::Grouped, request);
     if let Kind::Int4 { group_size } = kind {
         config.tile_k = config.tile_k.min(1 << group_size.trailing_zeros());
         let tile_k = config.overridden(request).tile_k;
@@ -152,13 +155,22 @@ fn plan(request: &mut Request<'_>, kind: Kind, matrices: [View; 3], others: &[Vi
     };
     let grid = [(blocks + config.cluster - 1) / config.cluster * config.cluster, 1, 1];
 
-    let column_major = matrices.map(|view| matches!(view.strides(), [.., 1, last] if *last != 1));
     let stored =
         |(view, turned): (&View, bool)| if turned { view.moved(view.rank() - 1, view.rank() - 2) } else { *view };
     let views: Vec<_> =
         matrices.iter().zip(column_major).map(stored).chain(others.iter().copied()).chain(bias).collect();
     let (arrays, activation) = (views.iter().map(View::ty).collect(), Activation::of(request));
-    request.launch(Product { kind, config, arrays, column_major, biased: bias.is_some(), activation }, grid, views, &[])
+    request.launch(
+        Product { kind, config, arrays, column_major, biased: bias.is_some(), activation },
+        grid,
+        views,
+        &[],
+    )?;
+    // Larger clusters leave some multiprocessors of each processing cluster idle.
+    if config.cluster > 2 && request.integer(&BLOCKS).is_none() {
+        request.keep_resident()?;
+    }
+    Ok(())
 }
 
 #[derive(PartialEq, Eq, Hash)]

@@ -195,15 +195,17 @@ impl<'b> Kernel<'b, '_> {
     }
 
     fn for_each_tile<C: Carried<'b>>(&self, side: C, body: impl FnOnce(Tile<'b>, &mut C)) -> C {
-        let (b, &Config { tile_m, tile_n, cluster, band, .. }) = (self.b, self.config);
+        let (b, &Config { tile_m, tile_n, cluster, side_by_side, band, .. }) = (self.b, self.config);
         let [m, n] = self.extents();
-        let (height, across) = (tile_m * cluster, n.div_ceil(tile_n));
-        // A cluster takes tiles that lie one above another, and so share their part of `right`.
+        let [height, width] = self.config.cluster_tile();
+        let across = n.div_ceil(width);
         let visit = |numbers, first_row: Value<'b>, down, group, side| {
             b.fold(numbers, side, |number, mut side| {
                 let [row, column] = b.banded_tile(number, [down, across], band as u16);
-                let row = first_row + row.value() * height + b.cluster_position(Axis::X) * tile_m;
-                body(Tile { corner: [row, column.value() * tile_n], group }, &mut side);
+                let (row, column) = (first_row + row.value() * height, column.value() * width);
+                let own = b.cluster_position(Axis::X);
+                let corner = if side_by_side { [row, column + own * tile_n] } else { [row + own * tile_m, column] };
+                body(Tile { corner, group }, &mut side);
                 side
             })
         };
@@ -227,9 +229,12 @@ impl<'b> Kernel<'b, '_> {
 
     fn stages(&self) -> Stages {
         let (Config { tile_m, tile_n, tile_k, stages, .. }, left, right) = (*self.config, self.left, self.right);
-        let stages = Stages::new(stages as usize)
-            .buffer(left.view.element(), &left.stored_shape([tile_m, self.left_depth()]))
-            .multicast_buffer(right.view.element(), &right.stored_shape([tile_k, tile_n]), Axis::X);
+        let buffer = |stages: Stages, matrix: Matrix<'b>, shape, is_shared| {
+            let (element, shape) = (matrix.view.element(), matrix.stored_shape(shape));
+            if is_shared { stages.multicast_buffer(element, &shape, Axis::X) } else { stages.buffer(element, &shape) }
+        };
+        let stages = buffer(Stages::new(stages as usize), left, [tile_m, self.left_depth()], self.config.side_by_side);
+        let stages = buffer(stages, right, [tile_k, tile_n], !self.config.side_by_side);
         match self.kind {
             Kind::Int4 { scales, .. } => stages.buffer(scales.element(), &[tile_m]),
             _ if self.footprint.promoted => stages,

@@ -17,6 +17,7 @@
 
 mod activation;
 mod config;
+mod defaults;
 pub(crate) mod entries;
 mod kernel;
 mod tune;

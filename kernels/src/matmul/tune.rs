@@ -27,6 +27,7 @@ const CANDIDATES: &[Choice] = candidates! {
     { band: 4 }
     { tile_m: 128, tile_n: 256, consumers: 2 }
     { tile_m: 256, tile_n: 128, consumers: 2, band: 4 }
+    { tile_m: 256, tile_n: 160, consumers: 2, side_by_side: 1, transposed: 1 }
     { tile_m: 128, tile_n: 192, consumers: 2 }
     { tile_m: 128, tile_n: 128, consumers: 2 }
     { tile_m: 128, tile_n: 128, consumers: 2, ping_pong: 1 }

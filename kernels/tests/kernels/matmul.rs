@@ -99,6 +99,7 @@ const ARRANGEMENTS: &[Options<'_>] = &[
     &[("tile_m", 128), ("tile_n", 256), ("consumers", 2), ("cluster", 2), ("stages", 3)],
     &[("tile_m", 256), ("tile_n", 128), ("consumers", 2), ("cluster", 1), ("early_launch", 0)],
     &[("tile_m", 128), ("tile_n", 128), ("consumers", 2), ("cluster", 2), ("ping_pong", 1), ("stages", 3)],
+    &[("tile_m", 256), ("tile_n", 160), ("consumers", 2), ("cluster", 2), ("side_by_side", 1), ("transposed", 1)],
     &[("tile_m", 192), ("tile_n", 96), ("consumers", 3), ("cluster", 1), ("band", 1)],
     &[("tile_m", 64), ("tile_n", 64), ("consumers", 1), ("cluster", 4), ("stages", 2), ("transposed", 1)],
 ];
@@ -254,6 +255,10 @@ fn check_groups([m, n, k]: [i64; 3], ends: &[i64], options: Options<'_>) {
 fn groups_may_be_empty() {
     check_groups([200, 72, 67], &[0, 131, 131, 132, 190, 190], &[]);
     check_groups([200, 72, 67], &[], &[]);
+    let side_by_side = [("tile_m", 64), ("tile_n", 64), ("consumers", 1), ("cluster", 2), ("side_by_side", 1)];
+    if TARGET.limits().cluster_size > 1 {
+        check_groups([200, 136, 67], &[70, 200], &side_by_side);
+    }
     let ping_pong = [("tile_m", 64), ("tile_n", 64), ("consumers", 2), ("cluster", 1), ("ping_pong", 1), ("blocks", 3)];
     check_groups([200, 72, 67], &[70, 70, 71, 200], &ping_pong);
 

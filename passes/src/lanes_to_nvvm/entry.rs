@@ -1,5 +1,7 @@
 //! The PTX entry of a kernel: its name, its parameters, the globals that it uses, and what a launch must know of it.
 
+use std::num::NonZeroU8;
+
 use std::fmt::Write;
 
 use mgpu_artifact::{FaultKind, FaultSite, HIDDEN_PARAMS, SourceLocation, TensorMapRecipe};
@@ -31,6 +33,7 @@ const VPRINTF: &str = "vprintf";
 pub(crate) struct Entry {
     pub name: String,
     pub shared_bytes: u32,
+    pub resident_blocks: Option<NonZeroU8>,
     pub fault_sites: Vec<FaultSite>,
     pub tensor_maps: Vec<TensorMapRecipe>,
     pub ranges: Option<Vec<String>>,
@@ -45,6 +48,7 @@ impl Entry {
             tensor_maps: super::tensor_map::read_recipes(function)?,
             ranges: ranges::read_names(function),
             shared_bytes: Function(function).shared_bytes().try_into().ok()?,
+            resident_blocks: Function(function).resident_blocks().and_then(|blocks| NonZeroU8::new(blocks as u8)),
             fault_sites: function
                 .attribute(FAULT_SITES)?
                 .as_array()?
@@ -191,6 +195,9 @@ impl<'s, 'm> Lowering<'s, 'm> {
         let sites: Vec<_> = self.fault_sites.iter().map(|site| write_site(cx, site)).collect();
         self.function.set_attribute(FAULT_SITES, cx.array(&sites));
         self.function.set_attribute(Function::SHARED_BYTES, cx.i64(self.kernel.shared_bytes()));
+        if let Some(blocks) = self.kernel.resident_blocks() {
+            self.function.set_attribute(Function::RESIDENT_BLOCKS, cx.i64(blocks));
+        }
     }
 
     fn array(&self, op: Op<'m>) -> Result<&Array<'m>, Diagnostic> {

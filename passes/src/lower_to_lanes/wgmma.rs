@@ -17,6 +17,8 @@ use crate::{analysis::MergedView, ints::Int};
 
 pub const ROWS: i64 = 64;
 const MAX_COLUMNS: i64 = 256;
+/// What the assembler wants beside an instruction's sums, within the registers that the kernel starts with.
+const OTHER_REGISTERS: i64 = 32;
 pub const K_BYTES: i64 = 32;
 
 /// An operand in shared memory.
@@ -69,10 +71,11 @@ fn type_name(element: Element, unsigned: bool) -> &'static str {
 }
 
 /// The first column and the width of each instruction. For integers, widths above 24 are multiples of 16.
-fn column_runs(columns: i64, integers: bool) -> Vec<(i64, i64)> {
+fn column_runs(columns: i64, integers: bool, registers: i64) -> Vec<(i64, i64)> {
+    let widest = (2 * (registers - OTHER_REGISTERS) / 64 * 64).min(MAX_COLUMNS);
     let (mut runs, mut first) = (Vec::new(), 0);
     while first < columns {
-        let most = (columns - first).min(MAX_COLUMNS);
+        let most = (columns - first).min(widest);
         runs.push((first, if integers && most > 24 { most / 16 * 16 } else { most }));
         first += runs[runs.len() - 1].1;
     }
@@ -175,7 +178,7 @@ impl<'m> Lowering<'_, 'm> {
                     }
                     None => operand_list(words_at(&fragments, element, [row, k]).map(|word| count + 1 + word)),
                 };
-                for (column, width) in column_runs(shape[1], !sum.is_float()) {
+                for (column, width) in column_runs(shape[1], !sum.is_float(), self.kernel.first_registers()) {
                     let register = |[r, c]: [i64; 2]| registers.find(&[row + r, column + c]).expect("a register");
                     let target = operand_list(Layout::wgmma_order(ROWS, width).map(register));
                     let mut flags = String::from(if from_zero && k == 0 { "drop" } else { "keep" });

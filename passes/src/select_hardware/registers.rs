@@ -13,7 +13,7 @@ pub fn check_budgets(kernel: Function<'_>) -> Result<(), Diagnostic> {
     let sets: Vec<_> = kernel.0.descendants().into_iter().filter_map(SetRegisters::of).collect();
     let Some(last) = sets.last() else { return Ok(()) };
     let (limits, warpgroups) = (kernel.target().limits(), kernel.threads() / LANES);
-    let initial = (limits.registers_per_block / kernel.threads()).min(limits.registers_per_lane) / 8 * 8;
+    let initial = kernel.first_registers();
     let mut counts = Vec::new();
     for warpgroup in 0..warpgroups {
         let (ranges, mut own) = (Ranges::of_warpgroup(kernel, warpgroup), None);

@@ -81,6 +81,10 @@ pub struct Variant {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[doc(hidden)]
     pub ranges: Option<Vec<String>>,
+    /// The most blocks that should run on a multiprocessor at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
+    pub resident_blocks: Option<std::num::NonZeroU8>,
 }
 
 impl Variant {
@@ -95,6 +99,7 @@ impl Variant {
             fault_sites: Vec::new(),
             tensor_maps: Vec::new(),
             ranges: None,
+            resident_blocks: None,
         }
     }
 }

@@ -251,6 +251,19 @@ fn clusters_and_early_launch_reach_the_driver() {
 }
 
 #[test]
+fn resident_blocks_are_limited_by_shared_memory() {
+    with_driver(Some(&[]), || {
+        for (needed, most, resident) in [(16, 1, 1), (16, 6, 6), (0, 12, 12), (100 << 10, 6, 2)] {
+            let mut limited = variant(1);
+            (limited.shared_bytes, limited.resident_blocks) = (needed, std::num::NonZeroU8::new(most));
+            let function = load(&limited).unwrap();
+            assert_eq!(function.resident_clusters(), Ok(132 * resident));
+            assert_eq!(launch_as(&signature(), function, 8, &mut 0), Ok(8));
+        }
+    });
+}
+
+#[test]
 fn a_tensor_map_is_encoded_when_it_changes() {
     with_driver(Some(&["-DCAPTURING"]), || {
         let with_map = |offset, extent| {

@@ -1,0 +1,83 @@
+//! Chooses a configuration by a product's shape and by how its factors lie in memory.
+
+use super::config::{Config, Footprint, PIECE_ROWS};
+use crate::number::bytes;
+use crate::request::Request;
+use crate::view::View;
+
+/// Rows and columns, and the percent of the time that each product takes: a smaller tile loads more for it.
+const TILES: [(i64, i64, i64); 5] = [(128, 256, 100), (128, 192, 104), (128, 128, 112), (64, 128, 150), (64, 64, 200)];
+/// Of the L2 cache.
+const LINE_BYTES: i64 = 128;
+/// The products that an H100 does while it loads one element, from rows that straddle lines and from others.
+const PRODUCTS_PER_LOAD: [i64; 2] = [139, 85];
+
+/// What matters of a factor's strides.
+#[derive(Clone, Copy)]
+pub(super) struct Factor {
+    runs_along_k: bool,
+    /// Its rows start within lines of the cache, so the copy engine asks for two lines for each.
+    straddles: bool,
+}
+
+impl Factor {
+    /// `side` is 0 for `a` and 1 for `b`.
+    pub fn of(view: &View, column_major: bool, side: usize) -> Self {
+        let pitch = view.strides()[view.rank() - if column_major { 1 } else { 2 }];
+        Self { runs_along_k: column_major == (side == 1), straddles: pitch * bytes(view.element) % LINE_BYTES != 0 }
+    }
+}
+
+impl Config {
+    /// The default for an `out` of `m` x `n`, apart from its stages.
+    pub(super) fn by_shape(
+        [m, n]: [i64; 2],
+        factors: [Factor; 2],
+        footprint: Footprint,
+        may_transpose: bool,
+        request: &Request<'_>,
+    ) -> Self {
+        let (large, multiprocessors) = (Self::for_target(request.target()), request.multiprocessors());
+        let large = Self { tile_k: large.tile_k * 2 / bytes(footprint.factor), ..large };
+        if may_transpose && m <= PIECE_ROWS {
+            // Reading the second factor is all the work, so as many blocks as possible each stream a narrow strip.
+            let tile_n = (m as u64).next_power_of_two().max(16) as i64;
+            return Self { tile_m: 64, tile_n, tile_k: 128, consumers: 1, cluster: 1, transposed: true, ..large };
+        }
+        let rounds = |config: &Self| config.rounds(config.cluster_tiles(m as u64, n as u64), multiprocessors);
+        let usual = TILES.map(|(tile_m, tile_n, percent)| {
+            let rows = if footprint.int4 { n } else { m };
+            let (consumers, cluster) = (tile_m / PIECE_ROWS, if rows > tile_m { large.cluster } else { 1 });
+            // Promoted sums of 256 columns go in two halves, one after the other.
+            let percent = if footprint.promoted && tile_n == 256 { 112 } else { percent };
+            (Self { tile_m, tile_n, consumers, cluster, transposed: footprint.int4, ..large }, percent)
+        });
+
+        let waits_for_loads = large.cluster > 1 && !footprint.int4 && factors.iter().any(|factor| factor.straddles);
+        // No tile that fits the registers loads less. Its 160 are whole panels only in a factor that runs along K.
+        let frugal = [false, true].into_iter().filter(|&transposed| {
+            let suits = factors[usize::from(!transposed)].runs_along_k && (may_transpose || !transposed);
+            waits_for_loads && suits && !footprint.promoted
+        });
+        let frugal =
+            frugal.map(|transposed| Self { tile_m: 256, tile_n: 160, side_by_side: true, transposed, ..large });
+
+        let time = |(config, percent): &(Self, i64)| {
+            let loading = if waits_for_loads { 100 * config.loading(factors) } else { 0 };
+            rounds(config).saturating_mul((config.tile_m * config.tile_n * percent).max(loading) as u64)
+        };
+        // Where registers cannot move, a product also needs some for its operands.
+        let fits = |config: &Self| config.target.limits().moves_registers || config.has_spare_registers(footprint);
+        let candidates = usual.into_iter().chain(frugal.map(|config| (config, 102)));
+        let best = candidates.filter(|(config, _)| fits(config)).min_by_key(time).expect("a candidate").0;
+        // In a single round, what sharing loads saves is less than starting and ending a cluster costs.
+        if rounds(&best) == 1 && !waits_for_loads { Self { cluster: 1, band: 16, ..best } } else { best }
+    }
+
+    /// How long a block loads for one element of K, in products.
+    fn loading(&self, [a, b]: [Factor; 2]) -> i64 {
+        let (factors, [down, across]) = (if self.transposed { [b, a] } else { [a, b] }, self.cluster_shape());
+        let elements = [self.tile_m / across, self.tile_n / down];
+        (0..2).map(|side| elements[side] * PRODUCTS_PER_LOAD[usize::from(!factors[side].straddles)]).sum()
+    }
+}
