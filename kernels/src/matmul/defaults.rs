@@ -1,6 +1,6 @@
 //! Chooses a configuration by a product's shape and by how its factors lie in memory.
 
-use super::config::{Config, Footprint, PIECE_ROWS};
+use super::config::{Config, Footprint, PIECE_ROWS, TILE_M, TILE_N};
 use crate::number::bytes;
 use crate::request::Request;
 use crate::view::View;
@@ -54,10 +54,11 @@ impl Config {
         });
 
         let waits_for_loads = large.cluster > 1 && !footprint.int4 && factors.iter().any(|factor| factor.straddles);
+        let chooses_tile = request.integer(&TILE_M).or(request.integer(&TILE_N)).is_none();
         // No tile that fits the registers loads less. Its 160 are whole panels only in a factor that runs along K.
         let frugal = [false, true].into_iter().filter(|&transposed| {
             let suits = factors[usize::from(!transposed)].runs_along_k && (may_transpose || !transposed);
-            waits_for_loads && suits && !footprint.promoted
+            waits_for_loads && chooses_tile && suits && !footprint.promoted
         });
         let frugal =
             frugal.map(|transposed| Self { tile_m: 256, tile_n: 160, side_by_side: true, transposed, ..large });

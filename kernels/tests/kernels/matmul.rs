@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use mgpu::Element::{self, BF16, F8E4M3, F8E5M2, F16, F32, I8, I32};
@@ -22,6 +23,8 @@ tests![
     int4_weights,
     groups_may_be_empty,
     aligned_products_take_no_slow_path,
+    factors_that_straddle_lines_get_the_frugal_tile,
+    instructions_fit_the_registers_of_four_warpgroups,
     products_that_do_not_fit_are_refused,
     the_tuner_remembers_the_fastest;
     gpu: every_kind_large_and_ragged, the_tuner_times_the_gpu,
@@ -288,6 +291,27 @@ fn aligned_products_take_no_slow_path() {
         let ptx = &compiled.variant().ptx;
         assert!(ptx.contains("cp.async.bulk.tensor") && !ptx.contains("st.global"), "{:#?}", compiled.remarks());
     }
+}
+
+/// The widths of the instructions with which `sm_90a` multiplies dense matrices.
+fn instruction_widths([m, n, k]: [i64; 3], options: Options<'_>) -> BTreeSet<i64> {
+    let plan = ok(plan("matmul", &[&zeros(BF16, &[m, k]), &zeros(BF16, &[k, n]), &zeros(BF16, &[m, n])], options));
+    let launch = &plan.launches()[0];
+    let compiled = ok(launch.kernel().specialize_for(None, &launch.args()));
+    let widths = compiled.variant().ptx.split(".m64n").skip(1).filter_map(|rest| rest.split('k').next());
+    widths.map(|width| ok(width.parse())).collect()
+}
+
+fn factors_that_straddle_lines_get_the_frugal_tile() {
+    assert_eq!(instruction_widths([1280, 1024, 64], &[]), [256].into());
+    assert_eq!(instruction_widths([1280, 1016, 72], &[]), [160].into());
+}
+
+/// Each lane starts with 128 registers, and the assembler rejects an instruction whose sums take them all.
+fn instructions_fit_the_registers_of_four_warpgroups() {
+    let options = [("tile_m", 192), ("tile_n", 256), ("consumers", 3), ("cluster", 1)];
+    assert_eq!(instruction_widths([192, 256, 64], &options), [64, 192].into());
+    check(BF16, [70, 250, 40], [Rows; 3], &options);
 }
 
 fn products_that_do_not_fit_are_refused() {

@@ -8,7 +8,8 @@ tests![
     calls_that_do_not_fit_are_refused,
     a_new_length_builds_nothing,
     dense_kernels_use_the_fast_instructions,
-    a_named_target_is_planned_for
+    a_named_target_is_planned_for,
+    a_limit_on_resident_blocks_reaches_the_variant
 ];
 
 fn plan(name: &str, arrays: &[&Array], options: &[(&str, Setting<'_>)]) -> Result<Plan, Error> {
@@ -28,6 +29,14 @@ fn a_named_target_is_planned_for() {
             Ok(_) => assert_eq!(target, Target::Sm90a),
             Err(error) => assert!(error.to_string().contains(&format!("expected 1 for `{target}`")), "{error}"),
         }
+    }
+}
+
+fn a_limit_on_resident_blocks_reaches_the_variant() {
+    for (given, expected) in [(6, Some(6)), (0, None)] {
+        let plan = ok(plan("copy", &[&zeros(F32, &[9]), &zeros(F32, &[9])], &[("resident_blocks", given.into())]));
+        let compiled = ok(plan.launches()[0].kernel().specialize(&mgpu::Facts::default()));
+        assert_eq!(compiled.variant().resident_blocks.map(u8::from), expected);
     }
 }
 
