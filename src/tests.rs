@@ -138,7 +138,7 @@ fn a_compilation_leaves_nothing_for_the_next() {
         kernel.specialize(&Facts::typical(kernel.signature())).unwrap().variant().ptx.clone()
     };
     let first = ptx(SHIFT);
-    for (opening, member) in [("struct<", "i8"), ("struct<", "i16"), ("struct <", "i32"), ("struct <", "i64")] {
+    for (opening, member) in [("struct<", "i8"), ("struct<", "i16"), ("struct< ", "i32"), ("struct< ", "i64")] {
         assert_eq!(ptx(&format!(r#"!named = !llvm.{opening}"pair", ({member}, {member})>{SHIFT}"#)), first);
         assert!(Module::load("k.mlir", SHIFT.replace("arith.addi", "arith.addf"), &Options::default()).is_err());
         assert_eq!(module(SHIFT).warnings(), []);
