@@ -57,7 +57,7 @@ impl Paging {
         if self.in_registers { 1 } else { 2 * self.run.map_or(1, |run| (self.tokens / run) as usize) }
     }
 
-    /// Which rows of a tile count, when the sequence has `left` tokens from the tile's first on. The result is 1 x tokens.
+    /// Which tokens of a tile count, as a row, when the sequence has `left` from the tile's first on.
     pub fn mask(self, left: Value<'_>) -> Value<'_> {
         // A run that is cut short ends with its last token: see `Loader::source`.
         let ranks = left.builder().iota(Element::I32, &[1, self.tokens], 1) ^ (self.run.unwrap_or(1) - 1);

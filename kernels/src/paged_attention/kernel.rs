@@ -1,4 +1,4 @@
-//! The kernel that reads the cache. A block is one warpgroup, which loads ahead for itself, from one sequence into the next.
+//! The kernel that reads the cache. A block is one warpgroup, which loads ahead from one sequence into the next.
 
 use mgpu::builder::*;
 
@@ -124,7 +124,8 @@ impl<'b> Block<'b> {
         let [sequence, length, tile, left] = self.lengths.seek(cursor);
         let next = self.loader.look_up(sequence, left.gt(0).select(length, 0), tile);
         let result = work();
-        self.b.when(left.gt(0), || self.loader.load(next, self.buffers(stage), self.full.at(stage)));
+        let load = || self.loader.load(next, self.buffers(stage), self.full.at(stage));
+        self.b.when(left.gt(0), || self.b.range("load", load));
         ([sequence, length, tile + 1, left - 1], result)
     }
 
@@ -134,8 +135,9 @@ impl<'b> Block<'b> {
         b.fold(tiles, (ring, partial::empty(b, ROWS, columns)), |tile, ((cursor, counter), so_far)| {
             let stage = counter.unsigned() % stages;
             let (cursor, result) = self.refill(cursor, stage, || {
-                self.full.at(stage).wait();
-                self.step(self.buffers(stage), paging.mask(length - tile.cast(Element::I32) * paging.tokens), so_far)
+                b.range("wait for data", || self.full.at(stage).wait());
+                let mask = paging.mask(length - tile.cast(Element::I32) * paging.tokens);
+                b.range("attend", || self.step(self.buffers(stage), mask, so_far))
             });
             ((cursor, stage + 1), result)
         })

@@ -2,8 +2,8 @@
 
 use mgpu::builder::*;
 
-/// For each row: the largest score, and the sums of the weights and of the weighted values, both relative to that score.
-/// The first two are columns.
+/// For each row: the largest score, and the sums of the weights and of the weighted values, both relative to that
+/// score. The first two are columns.
 pub type Partial<'b> = [Value<'b>; 3];
 
 /// The scale, as a sign and a magnitude. Scores take only the sign until the largest has been subtracted, so that no

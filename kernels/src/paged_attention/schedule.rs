@@ -1,8 +1,8 @@
 //! Deals out the tiles of all sequences evenly, whatever their lengths, which only the GPU knows.
 //!
-//! The sequences lie end to end on a line, which is cut into parts of one size. Each takes a unit for each of its tiles,
-//! after one for getting started. A sequence that a cut goes through leaves a partial result for each of its parts.
-//! All numbers here are `i32`.
+//! The sequences lie end to end on a line, which is cut into parts of one size. Each takes a unit for each of its
+//! tiles, after one for getting started. A sequence that a cut goes through leaves a partial result for each of its
+//! parts. All numbers here are `i32`.
 
 use mgpu::builder::*;
 
