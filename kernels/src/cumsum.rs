@@ -7,9 +7,12 @@ use crate::number::{FLOATS, INTEGERS, NUMBERS, bytes, total_type};
 use crate::recipe::Recipe;
 use crate::request::Request;
 use crate::sweep::{AXIS, Sweep, along_axis};
-use crate::tiling::{TILE_COLUMNS, TILE_ROWS};
+use crate::tiling::{TILE_COLUMNS, TILE_ROWS, rounded_up};
 use crate::view::{ArrayType, View, simplify_leading};
 use crate::{Entry, Error};
+
+/// A row of words up to this wide is one tile, which reaches memory in one burst.
+const WHOLE_ROW: i64 = 4096;
 
 pub(crate) static CUMSUM: Entry = Entry {
     name: "cumsum",
@@ -26,7 +29,12 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     out.require_shape(x.extents())?;
     let mut views = [along_axis(request, &x)?, along_axis(request, &out)?];
     simplify_leading(&mut views, x.rank() - 1);
-    let sweep = Sweep::choose(&views[0], 2 * bytes(total_type(x.element, out.element))).tuned(request);
+    let (total, width) = (total_type(x.element, out.element), views[0].dim(views[0].rank() - 1).0);
+    let mut sweep = Sweep::choose(&views[0], 2 * bytes(total));
+    if [x.element, total].map(bytes) == [4, 4] && !sweep.crosswise && (sweep.columns..=WHOLE_ROW).contains(&width) {
+        sweep.columns = rounded_up(width);
+    }
+    let sweep = sweep.tuned(request);
     request.launch(Cumsum { arrays: views.each_ref().map(View::ty), sweep }, sweep.grid(&views[0]), views, &[])
 }
 
@@ -37,6 +45,11 @@ struct Cumsum {
 }
 
 impl Recipe for Cumsum {
+    fn resident_blocks(&self) -> Option<u8> {
+        let streams = self.sweep.streams(self.arrays[0]) && self.arrays.iter().all(|ty| bytes(ty.element) == 4);
+        streams.then_some(if self.sweep.columns < WHOLE_ROW { 6 } else { 4 })
+    }
+
     fn build(&self) -> Builder {
         let Sweep { rows, columns, .. } = self.sweep;
         let b = Builder::new("cumsum", Semantics::Warpgroup);

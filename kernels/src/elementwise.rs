@@ -14,9 +14,6 @@ use crate::tiling::{TILE_COLUMNS, TILE_ROWS, Tiling};
 use crate::view::{ArrayType, View};
 use crate::{Entry, Error, OptionSpec};
 
-/// Two of the widest accesses. With every lane of a multiprocessor busy, that is 64 KiB in flight.
-const BYTES_PER_LANE: i64 = 32;
-
 pub(crate) static COPY: Entry = Entry {
     name: "copy",
     summary: "out = x, broadcast to the shape of out and cast to its type",
@@ -134,8 +131,10 @@ fn plan(request: &mut Request<'_>, function: Function, mut views: Vec<View>) -> 
     for view in views[1..].iter_mut().filter(|view| view.extents() != out.extents()) {
         *view = view.broadcast(out.extents())?;
     }
-    let tiling = Tiling::choose(request, &mut views, BYTES_PER_LANE);
-    let recipe = Elementwise { function, arrays: views.iter().map(View::ty).collect(), tiling };
+    let tiling = Tiling::choose(request, &mut views);
+    let is_cheap = !matches!(function, Function::Unary(_) | Function::Binary(Binary::Div));
+    let streams = is_cheap && tiling.streams(&views);
+    let recipe = Elementwise { function, arrays: views.iter().map(View::ty).collect(), tiling, streams };
     request.launch(recipe, tiling.grid(&views[0]), views, &[])
 }
 
@@ -144,9 +143,15 @@ struct Elementwise {
     function: Function,
     arrays: Vec<ArrayType>,
     tiling: Tiling,
+    /// Memory alone sets its pace.
+    streams: bool,
 }
 
 impl Recipe for Elementwise {
+    fn resident_blocks(&self) -> Option<u8> {
+        self.streams.then_some(8)
+    }
+
     fn build(&self) -> Builder {
         let b = Builder::new("elementwise", Semantics::Warpgroup);
         let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(&b)).collect();

@@ -61,6 +61,10 @@ struct RmsNorm {
 }
 
 impl Recipe for RmsNorm {
+    fn resident_blocks(&self) -> Option<u8> {
+        self.tiling.streams(self.arrays[0]).then_some(8)
+    }
+
     fn build(&self) -> Builder {
         let b = self.tiling.builder("rms_norm");
         let [x, out, weight] = self.arrays.map(|ty| ty.declare(&b));

@@ -10,9 +10,6 @@ use crate::tiling::{TILE_COLUMNS, TILE_ROWS, Tiling};
 use crate::view::{ArrayType, View, simplify};
 use crate::{Entry, Error};
 
-/// Twice a plain copy's, because each block first waits for its entry of the table.
-const BYTES_PER_LANE: i64 = 64;
-
 pub(crate) static PAGED_GATHER: Entry = Entry {
     name: "paged_gather",
     summary: "out = cache[table]: the pages that an integer table of any shape names; \
@@ -32,7 +29,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let mut entries = [out.with_dims(out.dims().take(table.rank())), table];
     simplify(&mut entries);
     let mut pages = [out.with_dims(out.dims().skip(table.rank())), cache.with_dims(cache.dims().skip(1))];
-    let tiling = Tiling::choose(request, &mut pages, BYTES_PER_LANE);
+    let tiling = Tiling::choose(request, &mut pages);
     let mut out = entries[0].with_dims(entries[0].dims().chain(pages[0].dims()));
     out.offset += pages[0].offset;
     let views = [pages[1].with_dims([cache.dim(0)].into_iter().chain(pages[1].dims())), entries[1], out];

@@ -41,6 +41,10 @@ struct Quantize {
 }
 
 impl Recipe for Quantize {
+    fn resident_blocks(&self) -> Option<u8> {
+        self.tiling.streams(self.arrays[0]).then_some(10)
+    }
+
     fn build(&self) -> Builder {
         let b = self.tiling.builder("quantize_fp8");
         let [x, out, scales] = self.arrays.map(|ty| ty.declare(&b));

@@ -106,6 +106,10 @@ struct Reduce {
 }
 
 impl Recipe for Reduce {
+    fn resident_blocks(&self) -> Option<u8> {
+        self.sweep.streams(self.arrays[0]).then_some(8)
+    }
+
     fn build(&self) -> Builder {
         let Self { how, total, sweep: Sweep { rows, columns, crosswise }, .. } = *self;
         let b = Builder::new("reduce", Semantics::Warpgroup);

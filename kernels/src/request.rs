@@ -39,6 +39,11 @@ impl<'a> Request<'a> {
         self.gpu.map_or(SIMULATED_MULTIPROCESSORS, Gpu::multiprocessors)
     }
 
+    /// Limits on the requests in flight are tuned to its memory. A faster one needs more.
+    pub fn is_h100(&self) -> bool {
+        self.gpu.is_some_and(|gpu| gpu.name().contains("H100"))
+    }
+
     pub fn target(&self) -> Target {
         let named = self.setting(&TARGET).and_then(|_| self.choice(&TARGET, &Target::ALL).ok());
         named.or_else(|| Target::for_capability(self.gpu?.capability())).unwrap_or(Target::Sm90a)
@@ -108,8 +113,7 @@ impl<'a> Request<'a> {
         let options = Options::default().with_target(self.target()).with_bounds_checks(bounds_checks);
         let resident_blocks = match self.integer(&RESIDENT_BLOCKS) {
             Some(blocks) => Some(blocks as u8).filter(|&blocks| blocks > 0),
-            // Faster memory needs more requests in flight.
-            None => recipe.resident_blocks().filter(|_| self.gpu.is_some_and(|gpu| gpu.name().contains("H100"))),
+            None => recipe.resident_blocks().filter(|_| self.is_h100()),
         };
         let built = built(recipe, options, resident_blocks)?;
         self.launches.push(Launch { built, grid, views, scalars: scalars.to_vec() });

@@ -7,11 +7,9 @@ use crate::error::require;
 use crate::number::{FLOATS, bytes, widened};
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::tiling::{LANES, TILE_ROWS, rounded_up, rows_within, tiles};
+use crate::tiling::{BYTES_PER_LANE, LANES, TILE_ROWS, rounded_up, rows_within, tiles};
 use crate::view::ArrayType;
 use crate::{Entry, Error};
-
-const BYTES_PER_LANE: i64 = 64;
 
 pub(crate) static ROPE: Entry = Entry {
     name: "rope",
@@ -53,6 +51,10 @@ struct Rope {
 }
 
 impl Recipe for Rope {
+    fn resident_blocks(&self) -> Option<u8> {
+        (self.arrays[0].last_stride == Some(1)).then_some(12)
+    }
+
     fn build(&self) -> Builder {
         let b = Builder::new("rope", Semantics::Warpgroup);
         let [x, cos, sin, out] = self.arrays.map(|ty| ty.declare(&b));

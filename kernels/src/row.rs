@@ -72,6 +72,12 @@ impl RowTiling {
         ArrayType { last_extent: (self.fit == Fit::Equal).then_some(self.columns * self.warpgroups), ..view.ty() }
     }
 
+    /// Whether each block is one warpgroup that loads a large tile of `x` at once, so that few need be resident.
+    pub fn streams(self, x: ArrayType) -> bool {
+        let is_large = self.rows * self.columns >= 3072 && matches!(bytes(x.element), 2 | 4);
+        is_large && self.warpgroups == 1 && self.fit == Fit::Equal && x.last_stride == Some(1)
+    }
+
     #[track_caller]
     pub fn builder(self, name: &str) -> Builder {
         Builder::new(name, Semantics::Warpgroup).with_threads((self.warpgroups * LANES) as u32)

@@ -33,6 +33,10 @@ struct Softmax {
 }
 
 impl Recipe for Softmax {
+    fn resident_blocks(&self) -> Option<u8> {
+        self.tiling.streams(self.arrays[0]).then_some(6)
+    }
+
     fn build(&self) -> Builder {
         let b = self.tiling.builder("softmax");
         let [x, out] = self.arrays.map(|ty| ty.declare(&b));

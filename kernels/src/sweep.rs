@@ -7,7 +7,7 @@ use crate::error::require;
 use crate::number::bytes;
 use crate::request::Request;
 use crate::tiling::{LANES, TILE_COLUMNS, TILE_ROWS, batch_count, batch_position, rounded_up, rows_within, tiles};
-use crate::view::View;
+use crate::view::{ArrayType, View};
 use crate::{Domain, Error, OptionSpec};
 
 /// Of the widest kind, by each lane for each tile.
@@ -64,6 +64,11 @@ impl Sweep {
     pub fn tuned(self, request: &Request<'_>) -> Self {
         let rows = request.integer(&TILE_ROWS).unwrap_or(self.rows);
         Self { rows, columns: request.integer(&TILE_COLUMNS).unwrap_or(self.columns), ..self }
+    }
+
+    /// Whether a block loads long runs of `x`, so that few need be resident.
+    pub fn streams(self, x: ArrayType) -> bool {
+        self.columns >= 1024 && x.last_stride == Some(1)
     }
 
     pub fn grid(self, x: &View) -> [i64; 3] {

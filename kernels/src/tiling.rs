@@ -9,6 +9,8 @@ use crate::{Domain, OptionSpec};
 
 /// In a warpgroup.
 pub(crate) const LANES: i64 = 128;
+/// Two of the widest accesses. With eight blocks on a multiprocessor, that is 32 KiB in flight.
+pub(crate) const BYTES_PER_LANE: i64 = 32;
 
 pub(crate) static TILE_ROWS: OptionSpec = OptionSpec {
     name: "tile_rows",
@@ -66,7 +68,7 @@ impl Tiling {
     ///
     /// Its densest dimension becomes the columns. If an input's densest is another, that becomes the rows and the tile
     /// is about square, so that both sides move whole lines. Otherwise the tile is as flat as the shape allows.
-    pub fn choose(request: &Request<'_>, views: &mut [View], bytes_per_lane: i64) -> Self {
+    pub fn choose(request: &Request<'_>, views: &mut [View]) -> Self {
         simplify(views);
         views.iter_mut().for_each(|view| *view = view.with_rank_at_least(2));
         let last = views[0].rank() - 1;
@@ -90,9 +92,9 @@ impl Tiling {
             let rows = rounded_up(height).min(rows_within(side * side, rounded_up(width).min(side)));
             (rows, rounded_up(width).min(rows_within(side * side, rows)))
         } else if height == 1 {
-            (1, LANES * bytes_per_lane / size)
+            (1, LANES * BYTES_PER_LANE / size)
         } else {
-            let elements = LANES * bytes_per_lane / size;
+            let elements = LANES * BYTES_PER_LANE / size;
             let columns = rounded_up(width).min(elements);
             (rows_within(elements, columns), columns)
         };
@@ -100,6 +102,15 @@ impl Tiling {
             rows: request.integer(&TILE_ROWS).unwrap_or(rows),
             columns: request.integer(&TILE_COLUMNS).unwrap_or(columns),
         }
+    }
+
+    /// Whether the blocks of these `views`, as [`Self::choose`] left them, go through full runs that nothing reads twice.
+    pub fn streams(self, views: &[View]) -> bool {
+        views.iter().all(|view| {
+            let [(height, pitch), (width, step)] = [2, 1].map(|back| view.dim(view.rank() - back));
+            let has_long_rows = pitch != 0 && width >= 4 * self.columns;
+            matches!(step.abs(), 1 | 2) && (height == 1 || has_long_rows)
+        })
     }
 
     pub fn grid(self, out: &View) -> [i64; 3] {

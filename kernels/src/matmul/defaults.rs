@@ -8,15 +8,17 @@ use crate::view::View;
 /// Rows and columns, and the percent of the time that each product takes: a smaller tile loads more for it.
 const TILES: [(i64, i64, i64); 5] = [(128, 256, 100), (128, 192, 104), (128, 128, 112), (64, 128, 150), (64, 64, 200)];
 /// Of the L2 cache.
-const LINE_BYTES: i64 = 128;
-/// The products that an H100 does while it loads one element, from rows that straddle lines and from others.
+const SECTOR_BYTES: i64 = 32;
+/// The products that an H100 does while it loads one element, from rows that straddle sectors and from others.
 const PRODUCTS_PER_LOAD: [i64; 2] = [139, 85];
+/// Of the second factor, in flight for each block of a narrow product.
+const STREAMED_BYTES: i64 = 80 << 10;
 
 /// What matters of a factor's strides.
 #[derive(Clone, Copy)]
 pub(super) struct Factor {
     runs_along_k: bool,
-    /// Its rows start within lines of the cache, so the copy engine asks for two lines for each.
+    /// Its rows start within sectors of the cache, so a load of 128 bytes takes five.
     straddles: bool,
 }
 
@@ -24,7 +26,7 @@ impl Factor {
     /// `side` is 0 for `a` and 1 for `b`.
     pub fn of(view: &View, column_major: bool, side: usize) -> Self {
         let pitch = view.strides()[view.rank() - if column_major { 1 } else { 2 }];
-        Self { runs_along_k: column_major == (side == 1), straddles: pitch * bytes(view.element) % LINE_BYTES != 0 }
+        Self { runs_along_k: column_major == (side == 1), straddles: pitch * bytes(view.element) % SECTOR_BYTES != 0 }
     }
 }
 
@@ -55,13 +57,13 @@ impl Config {
 
         let waits_for_loads = large.cluster > 1 && !footprint.int4 && factors.iter().any(|factor| factor.straddles);
         let chooses_tile = request.integer(&TILE_M).or(request.integer(&TILE_N)).is_none();
-        // No tile that fits the registers loads less. Its 160 are whole panels only in a factor that runs along K.
-        let frugal = [false, true].into_iter().filter(|&transposed| {
-            let suits = factors[usize::from(!transposed)].runs_along_k && (may_transpose || !transposed);
-            waits_for_loads && chooses_tile && suits && !footprint.promoted
+        // These load least for each product. 160 are whole panels only in a factor that runs along K.
+        let frugal = [(160, false), (160, true), (192, false)].into_iter().filter(|&(tile_n, transposed)| {
+            let suits = tile_n == 192 || factors[usize::from(!transposed)].runs_along_k;
+            waits_for_loads && chooses_tile && suits && (may_transpose || !transposed) && !footprint.promoted
         });
-        let frugal =
-            frugal.map(|transposed| Self { tile_m: 256, tile_n: 160, side_by_side: true, transposed, ..large });
+        let tall = Self { tile_m: 256, side_by_side: true, band: 10, ..large };
+        let frugal = frugal.map(|(tile_n, transposed)| (Self { tile_n, transposed, ..tall }, 102));
 
         let time = |(config, percent): &(Self, i64)| {
             let loading = if waits_for_loads { 100 * config.loading(factors) } else { 0 };
@@ -69,10 +71,19 @@ impl Config {
         };
         // Where registers cannot move, a product also needs some for its operands.
         let fits = |config: &Self| config.target.limits().moves_registers || config.has_spare_registers(footprint);
-        let candidates = usual.into_iter().chain(frugal.map(|config| (config, 102)));
+        let candidates = usual.into_iter().chain(frugal);
         let best = candidates.filter(|(config, _)| fits(config)).min_by_key(time).expect("a candidate").0;
         // In a single round, what sharing loads saves is less than starting and ending a cluster costs.
         if rounds(&best) == 1 && !waits_for_loads { Self { cluster: 1, band: 16, ..best } } else { best }
+    }
+
+    /// As many as fit, but no more than memory serves best where narrow strips stream on most multiprocessors.
+    pub(super) fn usual_stages(&self, [m, n]: [i64; 2], footprint: Footprint, request: &Request<'_>) -> i64 {
+        let is_busy =
+            4 * self.blocks(m as u64, n as u64, request.multiprocessors()) > 3 * u64::from(request.multiprocessors());
+        let streams = m <= PIECE_ROWS && self.transposed && is_busy && !footprint.int4 && request.is_h100();
+        let enough = STREAMED_BYTES / (self.tile_m * self.tile_k * bytes(footprint.factor));
+        self.most_stages(footprint).min(if streams { enough.max(2) } else { i64::MAX })
     }
 
     /// How long a block loads for one element of K, in products.

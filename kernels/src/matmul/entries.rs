@@ -140,7 +140,7 @@ fn plan(request: &mut Request<'_>, kind: Kind, matrices: [View; 3], others: &[Vi
         let tile_k = config.overridden(request).tile_k;
         require!(group_size % tile_k == 0, "`tile_k` is {tile_k}; expected a divisor of `group_size`, {group_size}");
     }
-    config.stages = config.overridden(request).most_stages(footprint);
+    config.stages = config.overridden(request).usual_stages([m, n], footprint, request);
     let config = config.overridden(request);
     config.check(footprint)?;
 

@@ -23,7 +23,7 @@ tests![
     int4_weights,
     groups_may_be_empty,
     aligned_products_take_no_slow_path,
-    factors_that_straddle_lines_get_the_frugal_tile,
+    factors_that_straddle_sectors_get_the_frugal_tile,
     instructions_fit_the_registers_of_four_warpgroups,
     products_that_do_not_fit_are_refused,
     the_tuner_remembers_the_fastest;
@@ -302,7 +302,7 @@ fn instruction_widths([m, n, k]: [i64; 3], options: Options<'_>) -> BTreeSet<i64
     widths.map(|width| ok(width.parse())).collect()
 }
 
-fn factors_that_straddle_lines_get_the_frugal_tile() {
+fn factors_that_straddle_sectors_get_the_frugal_tile() {
     assert_eq!(instruction_widths([1280, 1024, 64], &[]), [256].into());
     assert_eq!(instruction_widths([1280, 1016, 72], &[]), [160].into());
 }
