@@ -3,7 +3,7 @@
 from html import escape
 from itertools import cycle
 
-from results import BY_CUPTI, OURS, Result, best_peer, peers, speedup
+from results import OURS, Result, best_peer, peers, speedup
 
 # In pixels: where the bars and the notes start, the width of 100%, the whole width, and the height of a row.
 BARS, NOTES, SCALE, WIDTH, LINE = 450, 846, 380, 1010, 17
@@ -28,13 +28,11 @@ def line_of(result: Result, y: int, looks: dict[str, tuple[str, str]]) -> list[s
     if OURS in times:
         size = f'width="{SCALE * whole / times[OURS]:.1f}" height="{LINE - 3}"'
         parts.append(f'<rect x="{BARS}" y="{y + 2}" {size} fill="{BAR_COLOUR}"/>')
-    parts += [
-        mark(BARS + SCALE * whole / time, y + 9, looks[peer]) for peer, time in peers(result).items() if peer in looks
-    ]
+    parts += [mark(BARS + SCALE * whole / time, y + 9, looks[peer]) for peer, time in peers(result).items()]
     ratio, peer = speedup(result), best_peer(result)
     if ratio and peer:
         colour = "#1b7a55" if ratio > 1.02 else "#c0391b" if ratio < 0.98 else "#555555"
-        parts.append(text(NOTES, y + 13, f"{ratio:.2f}x {peer[1].removesuffix(BY_CUPTI)}", f'fill="{colour}"'))
+        parts.append(text(NOTES, y + 13, f"{ratio:.2f}x {peer[1]}", f'fill="{colour}"'))
     return parts
 
 
@@ -54,7 +52,7 @@ def section(heading: str, results: list[Result], top: int, looks: dict[str, tupl
 
 def draw(sections: dict[str, list[Result]]) -> str:
     names = [peer for results in sections.values() for result in results for peer in peers(result)]
-    looks = dict(zip(dict.fromkeys(n for n in names if not n.endswith(BY_CUPTI)), zip(cycle(SHAPES), cycle(COLOURS))))
+    looks = dict(zip(dict.fromkeys(names), zip(cycle(SHAPES), cycle(COLOURS))))
     parts = [f'<rect x="8" y="8" width="24" height="12" fill="{BAR_COLOUR}"/>', text(38, 18, OURS)]
     x, y = 100, 18
     for peer, look in looks.items():

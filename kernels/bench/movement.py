@@ -13,7 +13,7 @@ from torch import Tensor
 
 FLAT = ((1, 1024, 4), (1, 2048, 8), (1, 4096, 8))
 SQUARE = ((32, 32, 4), (64, 64, 4), (64, 64, 8), (128, 128, 8))
-FLAT_SWEEP = tiles((1, 512), (1, 1024), (1, 2048), (1, 4096))
+FLAT_SWEEP = [*tiles((1, 512), (1, 2048), (1, 4096)), *combinations(resident_blocks=[0, 6, 12])]
 
 
 @triton.jit

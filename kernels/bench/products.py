@@ -29,6 +29,8 @@ LARGE = [
     {"early_launch": 0},
     {"transposed": 1},
     tile(256, 128, band=4),
+    tile(256, 160, side_by_side=1, transposed=1),
+    tile(256, 192, side_by_side=1),
     tile(128, 192),
     tile(192, 192, consumers=3, band=6),
     tile(128, 128),

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import chart
-from results import OURS, UNCHECKED, Result, gigabytes_per_second, speedup, teraflops
+from results import BY_CUPTI, OURS, UNCHECKED, Result, gigabytes_per_second, speedup, teraflops
 
 # The row whose best time gives the bandwidth of a copy.
 COPY = "copy"
@@ -20,6 +20,7 @@ PAGE = """\
 Times are in µs unless a section says otherwise, and the best of each row is bold.
 
 - **speed** is the best peer's time over mgpu's. Gaps under 2% are ties.
+- **Pallas by CUPTI** is JAX's own measure of the same launches, without the gaps between them. It is not compared.
 - **ceiling** is the time of the row's bytes at the memory bus's peak, or of its operations at the tensor cores' peak,
   whichever is longer. [No kernel reaches either](kernels.md#ceilings).
 - **of copy** is mgpu's bandwidth over that of the fastest copy of 1 GiB. Rows that only read can pass 100%.
@@ -73,7 +74,8 @@ def table(results: list[Result], unit: float, copy_rate: float | None) -> str:
             if column not in times:
                 return "failed" if any(error.startswith(f"{column}:") for error in result["errors"]) else ""
             text = time(times[column])
-            return f"**{text}**" if text == time(min(times.values())) else text
+            best = min(own for name, own in times.items() if not name.endswith(BY_CUPTI))
+            return f"**{text}**" if text == time(best) and not column.endswith(BY_CUPTI) else text
 
         return cell
 

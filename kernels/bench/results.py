@@ -44,7 +44,9 @@ def update(path: Path, fresh: dict[str, Result]) -> None:
 
 
 def peers(result: Result) -> dict[str, float]:
-    return {column: time for column, time in result["microseconds"].items() if column not in (OURS, UNCHECKED)}
+    """Without second measures, which cannot be compared with ours."""
+    times = result["microseconds"]
+    return {name: times[name] for name in times if name not in (OURS, UNCHECKED) and not name.endswith(BY_CUPTI)}
 
 
 def best_peer(result: Result) -> tuple[float, str] | None:
