@@ -37,6 +37,7 @@ impl Config {
         factors: [Factor; 2],
         footprint: Footprint,
         may_transpose: bool,
+        is_biased: bool,
         request: &Request<'_>,
     ) -> Self {
         let (large, multiprocessors) = (Self::for_target(request.target()), request.multiprocessors());
@@ -57,9 +58,10 @@ impl Config {
 
         let waits_for_loads = large.cluster > 1 && !footprint.int4 && factors.iter().any(|factor| factor.straddles);
         let chooses_tile = request.integer(&TILE_M).or(request.integer(&TILE_N)).is_none();
-        // These load least for each product. 160 are whole panels only in a factor that runs along K.
+        // These load least for each product. 160 are whole panels only in a factor that runs along K, and
+        // beside 192 a bias would spill.
         let frugal = [(160, false), (160, true), (192, false)].into_iter().filter(|&(tile_n, transposed)| {
-            let suits = tile_n == 192 || factors[usize::from(!transposed)].runs_along_k;
+            let suits = if tile_n == 192 { !is_biased } else { factors[usize::from(!transposed)].runs_along_k };
             waits_for_loads && chooses_tile && suits && (may_transpose || !transposed) && !footprint.promoted
         });
         let tall = Self { tile_m: 256, side_by_side: true, band: 10, ..large };

@@ -134,7 +134,7 @@ fn plan(request: &mut Request<'_>, kind: Kind, matrices: [View; 3], others: &[Vi
     let footprint = Footprint { factor: a.element, out: out.element, int4, promoted };
     let column_major = matrices.map(|view| matches!(view.strides(), [.., 1, last] if *last != 1));
     let factors = [0, 1].map(|side| Factor::of(&matrices[side], column_major[side], side));
-    let mut config = Config::by_shape([m, n], factors, footprint, kind != Kind::Grouped, request);
+    let mut config = Config::by_shape([m, n], factors, footprint, kind != Kind::Grouped, bias.is_some(), request);
     if let Kind::Int4 { group_size } = kind {
         config.tile_k = config.tile_k.min(1 << group_size.trailing_zeros());
         let tile_k = config.overridden(request).tile_k;
