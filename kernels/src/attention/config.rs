@@ -11,7 +11,7 @@ pub(super) const ROWS: i64 = 64;
 /// Left for barriers and alignment.
 const RESERVED_BYTES: i64 = 2048;
 /// The registers of a lane that its tiles may take, by the number of consumers.
-const TILE_REGISTERS: [i64; 3] = [208, 208, 144];
+const TILE_REGISTERS: [i64; 3] = [208, 208, 128];
 
 const fn knob(name: &'static str, least: i64, most: i64, summary: &'static str) -> OptionSpec {
     OptionSpec { name, summary, domain: Domain::Integers(least, most) }
@@ -26,7 +26,10 @@ pub(super) static HOLD: OptionSpec = knob("hold", 0, 1, "");
 pub(super) static TURNS: OptionSpec = knob("turns", 0, 1, "");
 pub(super) static REGS: OptionSpec = knob("regs", 0, 1, "");
 pub(super) static SKIPS: OptionSpec = knob("skips", 0, 1, "");
-pub(super) static SLACK: OptionSpec = knob("slack", 0, 8, "");
+
+pub(super) fn covering(length: i64, size: i64) -> i64 {
+    (length + size - 1) / size
+}
 
 /// All but the arrays that decides the code.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -44,35 +47,52 @@ pub(super) struct Config {
     pub holds_queries: bool,
     pub turns: bool,
     pub regs: bool,
-    pub skips: bool,
-    pub slack: i64,
+    /// Sums are rescaled only after a large rise. That pays unless a step waits for the softmax.
+    pub lazy: bool,
     target: Target,
 }
 
 impl Config {
-    /// For `q` of this shape.
-    pub fn choose(request: &Request<'_>, shape: [i64; 4], causal: bool, packed: bool) -> Result<Self, Error> {
-        let ([batches, heads, rows, width], target) = (shape, request.target());
-        let (limits, width) = (target.limits(), (width + 31) / 32 * 32);
-        let (consumers, tile_keys) = match width {
-            _ if !limits.wgmma => (1, if width > 128 { 32 } else { 64 }),
-            ..=128 => (2, 128),
-            _ => (2, 64),
-        };
+    /// For this many `heads`, in all sequences, with about this many `rows` of queries each.
+    pub fn choose(
+        request: &Request<'_>,
+        [heads, rows, width]: [i64; 3],
+        causal: bool,
+        packed: bool,
+    ) -> Result<Self, Error> {
+        let (target, blocks) = (request.target(), i64::from(request.multiprocessors()));
+        let (limits, width) = (target.limits(), covering(width, 32) * 32);
         let given = |option, default| request.integer(option).unwrap_or(default);
-        let (consumers, tile_keys) = (given(&CONSUMERS, consumers), given(&TILE_KEYS, tile_keys));
+        let tile_keys = given(&TILE_KEYS, 128 >> (u8::from(width > 128) + u8::from(!limits.wgmma)));
         require!(tile_keys % 16 == 0, "`tile_keys` is {tile_keys}; expected a multiple of 16");
-        let cluster = given(&CLUSTER, 1);
-        require!(cluster <= limits.cluster_size, "`cluster` is {cluster}; expected 1 for `{target}`");
+        let registers = width / 2 + tile_keys * 3 / 4;
+        let is_paired = |tile_rows| causal && heads * covering(rows, tile_rows) > blocks;
+        let rounds = |tile_rows: i64, cluster: i64| {
+            let units = heads * covering(rows, (tile_rows * cluster) << u8::from(is_paired(tile_rows)));
+            covering(units, (blocks / cluster).max(1))
+        };
 
-        let (registers, most) = (width / 2 + tile_keys * 3 / 4, TILE_REGISTERS[consumers as usize - 1]);
+        // The percentages are of the time that a row takes with two consumers.
+        let time = |&(consumers, percent): &(i64, i64)| {
+            rounds(ROWS * consumers, 1)
+                .saturating_mul(consumers * percent * (1 + i64::from(is_paired(ROWS * consumers))))
+        };
+        let fits = |&(consumers, _): &(i64, i64)| {
+            consumers == 1 || limits.wgmma && registers <= TILE_REGISTERS[consumers as usize - 1]
+        };
+        let candidates = [(2, 100), (3, if causal { 94 } else { 88 }), (1, 150)].into_iter().filter(fits);
+        let consumers = given(&CONSUMERS, candidates.min_by_key(time).expect("a candidate").0);
+        let (tile_rows, most) = (ROWS * consumers, TILE_REGISTERS[consumers as usize - 1]);
         require!(registers <= most, "the tiles take {registers} registers, and {most} are free; use fewer keys");
-        let holds_queries = given(&HOLD, (limits.wgmma && registers + width / 4 <= most).into()) == 1;
-        let tiles = batches * heads * ((rows - 1) / (ROWS * consumers) + 1);
-        let paired = causal && tiles > request.multiprocessors().into();
-        let (turns, skips, slack) =
-            (given(&TURNS, (consumers > 1).into()) == 1, given(&SKIPS, 0) == 1, given(&SLACK, 0));
-        let _ = packed;
+
+        // Under a causal mask, one block of a cluster would step through keys that only the other needs.
+        let shares = !causal
+            && !packed
+            && width > 64
+            && limits.wgmma
+            && (2..=rounds(tile_rows, 1)).contains(&rounds(tile_rows, 2));
+        let cluster = given(&CLUSTER, 1 + i64::from(shares));
+        require!(cluster <= limits.cluster_size, "`cluster` is {cluster}; expected 1 for `{target}`");
         let config = Self {
             causal,
             width,
@@ -80,22 +100,16 @@ impl Config {
             consumers,
             stages: 0,
             cluster,
-            paired,
-            holds_queries,
-            turns,
+            paired: is_paired(tile_rows),
+            holds_queries: given(&HOLD, (limits.wgmma && registers + width / 4 <= most).into()) == 1,
+            turns: given(&TURNS, (consumers > 1).into()) == 1,
             regs: given(&REGS, 0) == 1,
-            skips,
-            slack,
+            lazy: given(&SKIPS, (width > 64 || consumers == 3).into()) == 1,
             target,
         };
-
-        let fitting = config.free_rows(config.query_stages()) / tile_keys;
+        let fitting = (config.free_rows(config.query_stages()) / tile_keys).max(0);
         let stages = given(&STAGES, fitting.clamp(2, 6));
-        require!(
-            stages <= fitting,
-            "shared memory holds {} stages of {tile_keys} keys; expected {stages}",
-            fitting.max(0)
-        );
+        require!(stages <= fitting, "shared memory holds {fitting} stages of {tile_keys} keys, and not {stages}");
         Ok(Self { stages, ..config })
     }
 

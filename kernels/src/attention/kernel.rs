@@ -10,7 +10,7 @@ use mgpu::builder::*;
 use super::config::{Config, ROWS};
 use super::ring::Ring;
 use super::schedule::{Schedule, Tile, position};
-use super::softmax::{Softmax, Totals, finish, no_keys, shrunk};
+use super::softmax::{Softmax, Totals, finish, no_keys};
 
 /// Tokens of one head, as `i32`: the batch, the head, the first token, and the end of its sequence.
 type Place<'b> = [Value<'b>; 4];
@@ -123,27 +123,26 @@ impl<'b> Attention<'b, '_> {
             let first_row = tile.first_row + number.cast(I32) * ROWS;
             let sums = b.fold(steps(0, position(tile.steps), 1), sums, |step, (slot, weights, sum, totals)| {
                 let (key_slot, keys) = tokens.take(slot);
-                turns.inspect(|turns| turns.at(number).wait());
+                turns.inspect(|turns| b.range("wait for the turn", || turns.at(number).wait()));
                 let scores = Accumulator::new(zeros(F32, tile_keys)).wgmma(rows, keys.transpose(&[1, 0]));
                 let (value_slot, values) = tokens.take(key_slot);
                 let sum = Accumulator::new(sum).wgmma(weights, values);
                 pass_turn();
-                let scores = scores.wait(1);
+                let scores = b.range("wait for scores", || scores.wait(1));
                 tokens.release(key_slot);
 
                 let scores = self.masked(scores, &tile, first_row, tile.key_at(step, config));
                 let (is_first, fresh) = (step.eq(0), no_keys(b));
                 let earlier = [0, 1].map(|i| is_first.select(fresh[i], totals[i]));
-                let (weights, later, shrink) = self.softmax.add(earlier, scores);
-                let sum = sum.wait(0);
+                let (weights, later, shrink) = b.range("softmax", || self.softmax.add(earlier, scores));
+                let sum = b.range("wait for sums", || sum.wait(0));
                 tokens.release(value_slot);
                 let weights = weights.cast(q.element());
                 let start_anew = || {
-                    self.write(previous, totals, sum, outbox);
+                    b.range("epilogue", || self.write(previous, totals, sum, outbox));
                     zeros(F32, width)
                 };
-                let go_on = || if config.skips { shrunk(sum, shrink) } else { sum * shrink };
-                (value_slot, weights, b.if_else(is_first, start_anew, go_on), later)
+                (value_slot, weights, b.if_else(is_first, start_anew, || self.softmax.shrunk(sum, shrink)), later)
             });
             if !config.holds_queries {
                 queries.release(query_slot);

@@ -43,7 +43,7 @@ pub(crate) static ATTENTION: Entry = Entry {
     summary: "out = softmax(scale * q @ k.T) @ v, for f16 or bf16 as [batch, head, token, width]; k and v may have fewer \
               heads, and lse[batch, head, token] is the log-sum-exp of the scaled scores",
     arrays: &[input("q"), input("k"), input("v"), output("out"), LSE],
-    options: &[&CAUSAL, &SCALE, &TILE_KEYS, &CONSUMERS, &STAGES, &CLUSTER, &HOLD, &TURNS, &SKIPS, &SLACK, &REGS],
+    options: &[&CAUSAL, &SCALE, &TILE_KEYS, &CONSUMERS, &STAGES, &CLUSTER, &HOLD, &TURNS, &SKIPS, &REGS],
     plan: |request| {
         let (views, lse) = (request.views(), request.view(4));
         check_arrays(views, 4, 1)?;
@@ -100,12 +100,20 @@ fn plan(
     for (name, tokens) in [q, k].map(|view| (view.name, view.extents()[2])) {
         require!(tokens <= MOST_TOKENS, "`{name}` has {tokens} tokens; expected up to 2^30");
     }
-    let shape @ [batches, heads, rows, width] = [0, 1, 2, 3].map(|dim| q.extents()[dim]);
-    let config = Config::choose(request, shape, causal, starts.is_some())?;
-    let units = match starts.map(|[starts, _]| starts.extents()[0] - 1) {
+    let [batches, heads, rows, width] = [0, 1, 2, 3].map(|dim| q.extents()[dim]);
+    let sequences = starts.map(|[starts, _]| starts.extents()[0] - 1);
+    let count = sequences.unwrap_or(batches).saturating_mul(heads);
+    require!(count <= MOST_TOKENS, "the sequences have {count} heads in all; expected up to 2^30");
+    let config = Config::choose(
+        request,
+        [count, covering(rows, sequences.unwrap_or(1).max(1)), width],
+        causal,
+        starts.is_some(),
+    )?;
+    let units = match sequences {
         Some(0) => 0,
         Some(sequences) => rows / config.unit_rows() + sequences,
-        None => (rows + config.unit_rows() - 1) / config.unit_rows(),
+        None => covering(rows, config.unit_rows()),
     };
     let units = units.saturating_mul(batches * heads);
     require!(units <= MOST_TOKENS, "`q` has {units} tiles; expected up to 2^30");
@@ -143,7 +151,7 @@ impl Recipe for Flash {
         let b = if config.cluster > 1 { b.with_cluster([config.cluster as u8, 1, 1]) } else { b };
         let (arrays, lse) = (self.arrays.map(|ty| ty.declare(&b)), self.lse.map(|ty| ty.declare(&b)));
         let starts = self.starts.map(|starts| starts.map(|ty| ty.declare(&b)));
-        let softmax = Softmax { scale: b.scalar(F32), negative: self.negative, slack: config.slack };
+        let softmax = Softmax { scale: b.scalar(F32), negative: self.negative, lazy: config.lazy };
         Attention { config, arrays, lse, starts, softmax }.build();
         b
     }

@@ -32,7 +32,7 @@ impl<'b> Ring<'b> {
     /// Waits until the slot after `previous` is free, and has `fill` load it and arrive.
     pub fn fill(self, previous: Value<'b>, fill: impl FnOnce(Ref<'b>, Barrier<'b>)) -> Value<'b> {
         let slot = self.after(previous);
-        self.empty.at(slot).wait();
+        slot.builder().range("wait for a free stage", || self.empty.at(slot).wait());
         fill(self.buffers.view([at(slot)]), self.full.at(slot));
         slot
     }
@@ -47,7 +47,7 @@ impl<'b> Ring<'b> {
     /// Waits until the slot after `previous` is full, and gives it with its buffer.
     pub fn take(self, previous: Value<'b>) -> (Value<'b>, Ref<'b>) {
         let slot = self.after(previous);
-        self.full.at(slot).wait();
+        slot.builder().range("wait for data", || self.full.at(slot).wait());
         (slot, self.buffers.view([at(slot)]))
     }
 

@@ -10,6 +10,9 @@ use super::config::ROWS;
 /// Beyond this, rounding a row's reference alone moves its weights by more than f16 can hold.
 const MOST_EXPONENT: f64 = (1 << 26) as f64;
 
+/// In powers of two: weights of up to 256 are far from the largest f16.
+const SLACK: f64 = 8.0;
+
 /// For each row, the power of two that its weights are relative to, and their sum in eight parts, so that lanes need
 /// not meet until the end.
 pub(super) type Totals<'b> = [Value<'b>; 2];
@@ -23,8 +26,8 @@ pub(super) struct Softmax<'b> {
     /// From a score to a power of two. It is not zero, so a masked score stays infinite.
     pub scale: Value<'b>,
     pub negative: bool,
-    /// How many powers of two a score may exceed its row's reference before that moves.
-    pub slack: i64,
+    /// A reference moves only when a score passes it by more than [`SLACK`].
+    pub lazy: bool,
 }
 
 impl<'b> Softmax<'b> {
@@ -38,22 +41,24 @@ impl<'b> Softmax<'b> {
     pub fn add(&self, [old, sums]: Totals<'b>, scores: Value<'b>) -> (Value<'b>, Totals<'b>, Value<'b>) {
         scores.builder().approximate(|| {
             let peak = scores.reduce(if self.negative { Combine::Min } else { Combine::Max }, keep(1)) * self.scale;
-            let reference = if self.slack > 0 { peak.gt(old + self.slack).select(peak, old) } else { peak.max(old) };
+            let reference = if self.lazy { peak.gt(old + SLACK).select(peak, old) } else { peak.max(old) };
             let (weights, shrink) = (scores.mul_add(self.scale, -reference).exp2(), (old - reference).exp2());
             let parts = weights.reshape(&[ROWS, scores.shape()[1] / 8, 8]).sum(1);
             (weights, [reference, sums.mul_add(shrink, parts)], shrink)
         })
     }
-}
 
-/// `sum * shrink`, which a warp skips when none of its references has moved.
-pub(super) fn shrunk<'b>(sum: Value<'b>, shrink: Value<'b>) -> Value<'b> {
-    let (b, shape) = (sum.builder(), sum.shape());
-    let operands = [sum, shrink.broadcast(&[ROWS, 8])];
-    b.inline(operands, &[Layout::Wgmma; 2], &[(Layout::Wgmma, &shape)], |[own, factors]| {
-        let moved = (factors.extract([0]).ne(1) | factors.extract([2]).ne(1)).cast(I32).redux(Combine::Or);
-        b.if_else(moved.ne(0), || (own.reshape(&[shape[1] / 8, 4]) * factors).reshape(&own.shape()), || own)
-    })
+    /// `sum * shrink`. If lazy, a warp skips that when none of its references has moved.
+    pub fn shrunk(&self, sum: Value<'b>, shrink: Value<'b>) -> Value<'b> {
+        if !self.lazy {
+            return sum * shrink;
+        }
+        let (b, shape, operands) = (sum.builder(), sum.shape(), [sum, shrink.broadcast(&[ROWS, 8])]);
+        b.inline(operands, &[Layout::Wgmma; 2], &[(Layout::Wgmma, &shape)], |[own, factors]| {
+            let moved = (factors.extract([0]).ne(1) | factors.extract([2]).ne(1)).cast(I32).redux(Combine::Or);
+            b.if_else(moved.ne(0), || (own.reshape(&[shape[1] / 8, 4]) * factors).reshape(&own.shape()), || own)
+        })
+    }
 }
 
 /// Gives the weighted mean and the log-sum-exp: zeros and minus infinity for a row without keys.
