@@ -4,6 +4,7 @@
 //! is masked if the op has a `fill` or `clip`, and a fault if not.
 
 use mgpu_dialect::{
+    Element, Function, Semantics,
     attributes::FaultName,
     ir::{Op, Space, Type, Value},
     ops::{Atomic, Load, Store, Update},
@@ -195,7 +196,14 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     pub(super) fn load(&self, load: Load<'m>, layout: &Layout) -> Tile<'m> {
-        self.load_view(load.0, &MergedView::of(load.view()), load.fill().map(|fill| self.scalar(fill)), layout)
+        let tile = self.load_view(load.0, &MergedView::of(load.view()), load.fill().map(|fill| self.scalar(fill)), layout);
+        // ptxas takes all that a loaded number steers to differ between lanes, unless a shuffle shows that it does not.
+        // That costs registers, so it matters where they are counted out.
+        let steers = !load.0.result(0).ty().is_vector() && matches!(tile.value.element(), Element::I32 | Element::I64 | Element::Index);
+        if steers && self.semantics.get() == Semantics::Warpgroup && self.kernel.0.has(Function::REGISTERS) {
+            return self.scalar_tile(self.shuffle(self.registers(&tile)[0], "idx", 0.into()));
+        }
+        tile
     }
 
     pub(super) fn load_view(
