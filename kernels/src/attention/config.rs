@@ -22,10 +22,6 @@ pub(super) static TILE_KEYS: OptionSpec =
 pub(super) static CONSUMERS: OptionSpec = knob("consumers", 1, 3, "warpgroups that compute, each for 64 queries");
 pub(super) static STAGES: OptionSpec = knob("stages", 2, 10, "tiles of keys or values that shared memory holds");
 pub(super) static CLUSTER: OptionSpec = knob("cluster", 1, 2, "blocks that share their loads of keys and values");
-pub(super) static HOLD: OptionSpec = knob("hold", 0, 1, "");
-pub(super) static TURNS: OptionSpec = knob("turns", 0, 1, "");
-pub(super) static REGS: OptionSpec = knob("regs", 0, 1, "");
-pub(super) static SKIPS: OptionSpec = knob("skips", 0, 1, "");
 
 pub(super) fn covering(length: i64, size: i64) -> i64 {
     (length + size - 1) / size
@@ -45,8 +41,8 @@ pub(super) struct Config {
     pub paired: bool,
     /// Queries stay in registers, which spares shared memory a read of them in each step.
     pub holds_queries: bool,
+    /// Consumers start their products in a fixed order. Long runs of wide heads fall into step without that.
     pub turns: bool,
-    pub regs: bool,
     /// Sums are rescaled only after a large rise. That pays unless a step waits for the softmax.
     pub lazy: bool,
     target: Target,
@@ -63,9 +59,11 @@ impl Config {
         let (target, blocks) = (request.target(), i64::from(request.multiprocessors()));
         let (limits, width) = (target.limits(), covering(width, 32) * 32);
         let given = |option, default| request.integer(option).unwrap_or(default);
-        let tile_keys = given(&TILE_KEYS, 128 >> (u8::from(width > 128) + u8::from(!limits.wgmma)));
-        require!(tile_keys % 16 == 0, "`tile_keys` is {tile_keys}; expected a multiple of 16");
-        let registers = width / 2 + tile_keys * 3 / 4;
+        let keys = |consumers| {
+            let most = if consumers == 3 && width > 64 { 96 } else { 128 };
+            given(&TILE_KEYS, most >> (u8::from(width > 128) + u8::from(!limits.wgmma)))
+        };
+        let spare = |consumers: i64| TILE_REGISTERS[consumers as usize - 1] - width / 2 - keys(consumers) * 3 / 4;
         let is_paired = |tile_rows| causal && heads * covering(rows, tile_rows) > blocks;
         let rounds = |tile_rows: i64, cluster: i64| {
             let units = heads * covering(rows, (tile_rows * cluster) << u8::from(is_paired(tile_rows)));
@@ -77,18 +75,19 @@ impl Config {
             rounds(ROWS * consumers, 1)
                 .saturating_mul(consumers * percent * (1 + i64::from(is_paired(ROWS * consumers))))
         };
-        let fits = |&(consumers, _): &(i64, i64)| {
-            consumers == 1 || limits.wgmma && registers <= TILE_REGISTERS[consumers as usize - 1]
-        };
-        let candidates = [(2, 100), (3, if causal { 94 } else { 88 }), (1, 150)].into_iter().filter(fits);
-        let consumers = given(&CONSUMERS, candidates.min_by_key(time).expect("a candidate").0);
-        let (tile_rows, most) = (ROWS * consumers, TILE_REGISTERS[consumers as usize - 1]);
-        require!(registers <= most, "the tiles take {registers} registers, and {most} are free; use fewer keys");
+        let fits = |&(consumers, _): &(i64, i64)| consumers == 1 || limits.wgmma && spare(consumers) >= 0;
+        let three = 88 + 6 * (i64::from(causal) + i64::from(width > 64));
+        // Packed sequences need more registers for positions.
+        let candidates = [(2, 100), (1, 150), (3, three)].into_iter().take(if packed || width > 96 { 2 } else { 3 });
+        let consumers = given(&CONSUMERS, candidates.filter(fits).min_by_key(time).expect("a candidate").0);
+        let (tile_rows, tile_keys, spare) = (ROWS * consumers, keys(consumers), spare(consumers));
+        require!(tile_keys % 16 == 0, "`tile_keys` is {tile_keys}; expected a multiple of 16");
+        require!(spare >= 0, "the tiles take {} registers too many; use fewer keys or consumers", -spare);
 
         // Under a causal mask, one block of a cluster would step through keys that only the other needs.
         let shares = !causal
             && !packed
-            && width > 64
+            && width > 96
             && limits.wgmma
             && (2..=rounds(tile_rows, 1)).contains(&rounds(tile_rows, 2));
         let cluster = given(&CLUSTER, 1 + i64::from(shares));
@@ -101,10 +100,9 @@ impl Config {
             stages: 0,
             cluster,
             paired: is_paired(tile_rows),
-            holds_queries: given(&HOLD, (limits.wgmma && registers + width / 4 <= most).into()) == 1,
-            turns: given(&TURNS, (consumers > 1).into()) == 1,
-            regs: given(&REGS, 0) == 1,
-            lazy: given(&SKIPS, (width > 64 || consumers == 3).into()) == 1,
+            holds_queries: limits.wgmma && !packed && spare >= width / 4,
+            turns: consumers > 2 || consumers == 2 && (width <= 64 || rows < 2048),
+            lazy: width > 64 || consumers == 3,
             target,
         };
         let fitting = (config.free_rows(config.query_stages()) / tile_keys).max(0);
@@ -137,6 +135,6 @@ impl Config {
 
     /// Of the producer's lanes and the consumers'.
     pub fn registers(&self) -> Option<[usize; 2]> {
-        [None, Some(if self.regs { [24, 240] } else { [40, 232] }), Some([32, 160])][self.consumers as usize - 1]
+        [None, Some([40, 232]), Some([32, 160])][self.consumers as usize - 1]
     }
 }

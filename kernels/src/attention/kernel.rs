@@ -88,7 +88,7 @@ impl<'b> Attention<'b, '_> {
         };
         schedule.check_starts();
         let start = (queries.before_first(), (tokens.before_first(), self.nowhere(v)));
-        let (_, (slot, last)) = schedule.for_each_tile(start, |tile, (query_slot, carried)| {
+        schedule.for_each_tile(start, |tile, (query_slot, carried)| {
             let Tile { batch, head, first_row, ends: [row_end, key_end], .. } = tile;
             let query_slot =
                 queries.load(query_slot, self.tokens(q, [batch, head, first_row, row_end], config.tile_rows()));
@@ -99,7 +99,6 @@ impl<'b> Attention<'b, '_> {
             });
             (query_slot, carried)
         });
-        load_values(slot, last);
     }
 
     fn consume(&self, schedule: &Schedule<'b, '_>, queries: Ring<'b>, tokens: Ring<'b>, number: Value<'b>) {
@@ -113,7 +112,7 @@ impl<'b> Attention<'b, '_> {
         let zeros = |element, columns| b.full(element, &[ROWS, columns], 0);
         let sums = (tokens.before_first(), zeros(q.element(), tile_keys), zeros(F32, width), no_keys(b));
         let start = (queries.before_first(), self.nowhere(out), sums);
-        let (_, last, (slot, weights, sum, totals)) = schedule.for_each_tile(start, |tile, (slot, previous, sums)| {
+        schedule.for_each_tile(start, |tile, (slot, previous, sums)| {
             let (query_slot, buffer) = queries.take(slot);
             let own = buffer.view([slice(number * ROWS, 1, ROWS)]);
             let rows: Factor<'b> = if config.holds_queries { own.load().into() } else { own.into() };
@@ -149,8 +148,6 @@ impl<'b> Attention<'b, '_> {
             }
             (query_slot, [tile.batch, tile.head, first_row, tile.ends[0]], sums)
         });
-        let sum = Accumulator::new(sum).wgmma(weights, tokens.take(slot).1).wait(0);
-        self.write(last, totals, sum, outbox);
     }
 
     /// With a causal mask, the last query of a sequence sees its last key, and each query before it one key fewer.
@@ -164,16 +161,20 @@ impl<'b> Attention<'b, '_> {
 
     fn write(&self, place: Place<'b>, totals: Totals<'b>, sum: Value<'b>, outbox: Ref<'b>) {
         let (out, (mean, lse), [batch, head, first, end]) = (self.arrays[3], finish(totals, sum), place.map(position));
-        let rows = |array: Ref<'b>| {
+        let rows = |array: Ref<'b>, is_cut: bool| {
             let tokens = array.view([at(batch), at(head)]);
-            let own = if self.starts.is_some() { tokens.view([slice(0, 1, end)]) } else { tokens };
-            own.view([slice(first, 1, ROWS)])
+            if is_cut { tokens.view([slice(0, 1, end)]) } else { tokens }.view([slice(first, 1, ROWS)])
         };
+        let send =
+            |is_cut| outbox.store_async(rows(out, is_cut).view([all(), slice(0, 1, self.config.width)]).clipped());
         self.builder().wait_store_sources(0);
         outbox.store(mean.cast(out.element()));
-        outbox.store_async(rows(out).view([all(), slice(0, 1, self.config.width)]).clipped());
+        match self.starts {
+            Some(_) => self.builder().if_else((first + ROWS).gt(end), || send(true), || send(false)),
+            None => send(false),
+        }
         if let Some(array) = self.lse {
-            rows(array).clipped().store(lse.reshape(&[ROWS]));
+            rows(array, true).clipped().store(lse.reshape(&[ROWS]));
         }
     }
 }

@@ -43,7 +43,7 @@ pub(crate) static ATTENTION: Entry = Entry {
     summary: "out = softmax(scale * q @ k.T) @ v, for f16 or bf16 as [batch, head, token, width]; k and v may have fewer \
               heads, and lse[batch, head, token] is the log-sum-exp of the scaled scores",
     arrays: &[input("q"), input("k"), input("v"), output("out"), LSE],
-    options: &[&CAUSAL, &SCALE, &TILE_KEYS, &CONSUMERS, &STAGES, &CLUSTER, &HOLD, &TURNS, &SKIPS, &REGS],
+    options: &[&CAUSAL, &SCALE, &TILE_KEYS, &CONSUMERS, &STAGES, &CLUSTER],
     plan: |request| {
         let (views, lse) = (request.views(), request.view(4));
         check_arrays(views, 4, 1)?;

@@ -40,6 +40,7 @@ pub(super) fn position(number: Value<'_>) -> Value<'_> {
 
 impl<'b> Schedule<'b, '_> {
     /// Visits this block's tiles. A unit of work is a tile, or an early and a late one, whose keys add up to the same.
+    /// Last comes a tile of one step, in a batch that does not exist, during which the one before it ends.
     pub fn for_each_tile<C: Carried<'b>>(&self, initial: C, body: impl FnOnce(Tile<'b>, C) -> C) -> C {
         let (b, config) = (self.q.builder(), self.config);
         let [batches, heads, rows] = [0, 1, 2].map(|dim| self.q.extent(dim).cast(I32));
@@ -49,7 +50,8 @@ impl<'b> Schedule<'b, '_> {
             Some([starts, _]) => rows.unsigned() / config.unit_rows() + starts.extent(0).cast(I32) - 1,
             None => covering(rows, config.unit_rows()),
         };
-        b.fold(b.persistent(position(batches * heads * units)), initial, |number, carried| {
+        let (total, clusters) = (position(batches * heads * units), b.grid_dim(Axis::X).unsigned() / config.cluster);
+        b.fold(b.persistent(total + clusters), initial, |number, carried| {
             let outer = number.cast(I32).unsigned() / units;
             let (unit, batch) = (number.cast(I32) - outer * units, outer.unsigned() / heads);
             let (unit, [first_row, row_end], [first_key, key_end]) = match self.starts {
@@ -59,7 +61,8 @@ impl<'b> Schedule<'b, '_> {
             let (height, share) = (config.cluster_rows(), 1 + i64::from(config.paired));
             let tiles = covering(row_end - first_row, height);
             let count = unit.lt(0).select(0, (tiles - unit * share).clamp(0, share));
-            b.fold(steps(0, position(count), 1), carried, |turn, carried| {
+            let is_real = number.lt(total);
+            b.fold(steps(0, position(is_real.select(count, 1)), 1), carried, |turn, carried| {
                 let top = first_row + turn.eq(0).select(tiles - 1 - unit, unit) * height;
                 let unseen = if config.causal { (row_end - top - height).max(0) } else { zero };
                 let tile = Tile {
@@ -68,7 +71,7 @@ impl<'b> Schedule<'b, '_> {
                     first_row: top + b.cluster_position(Axis::X).cast(I32) * config.tile_rows(),
                     ends: [row_end, key_end],
                     first_key,
-                    steps: covering((key_end - first_key - unseen).max(1), config.tile_keys),
+                    steps: covering(is_real.select(key_end - first_key - unseen, 0).max(1), config.tile_keys),
                 };
                 body(tile, carried)
             })

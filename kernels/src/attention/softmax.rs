@@ -69,5 +69,5 @@ pub(super) fn finish<'b>([reference, sums]: Totals<'b>, sum: Value<'b>) -> (Valu
         let too_large = size.gt(MOST_EXPONENT) & size.lt(f32::MAX);
         b.assert(!too_large, "the largest scaled score of a row must lie within 4e7 of zero");
     });
-    b.approximate(|| (total.eq(0).select(0, sum * (1.0 / total)), (reference + total.log2()) * LN_2))
+    b.approximate(|| (sum * total.eq(0).select(0, 1.0 / total), (reference + total.log2()) * LN_2))
 }

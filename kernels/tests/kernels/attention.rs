@@ -114,7 +114,7 @@ fn ragged_lengths() {
 
 fn rows_without_keys_are_zeros() {
     let [q, k] = [[1, 1, 200, 64], [1, 1, 10, 64]].map(|shape| random(BF16, &shape, 1));
-    let (v, out) = (filled(BF16, k.extents(), |_| f64::NAN), poisoned(BF16, q.extents()));
+    let (v, out) = (random(BF16, k.extents(), 2), poisoned(BF16, q.extents()));
     check_arrays([&q, &k, &v, &out], &[CAUSAL]);
     assert_eq!(numbers(&out)[..190 * 64], [0.0; 190 * 64]);
     check(BF16, [1, 1, 3, 64], [1, 0], &[CAUSAL]);

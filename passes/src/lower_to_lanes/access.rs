@@ -196,10 +196,12 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     pub(super) fn load(&self, load: Load<'m>, layout: &Layout) -> Tile<'m> {
-        let tile = self.load_view(load.0, &MergedView::of(load.view()), load.fill().map(|fill| self.scalar(fill)), layout);
+        let tile =
+            self.load_view(load.0, &MergedView::of(load.view()), load.fill().map(|fill| self.scalar(fill)), layout);
         // ptxas takes all that a loaded number steers to differ between lanes, unless a shuffle shows that it does not.
         // That costs registers, so it matters where they are counted out.
-        let steers = !load.0.result(0).ty().is_vector() && matches!(tile.value.element(), Element::I32 | Element::I64 | Element::Index);
+        let steers = !load.0.result(0).ty().is_vector()
+            && matches!(tile.value.element(), Element::I32 | Element::I64 | Element::Index);
         if steers && self.semantics.get() == Semantics::Warpgroup && self.kernel.0.has(Function::REGISTERS) {
             return self.scalar_tile(self.shuffle(self.registers(&tile)[0], "idx", 0.into()));
         }

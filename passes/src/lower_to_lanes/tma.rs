@@ -186,15 +186,12 @@ impl<'m> Lowering<'_, 'm> {
         });
     }
 
+    /// The groups of the lanes that start no store are empty, and leaving those lanes out would take a branch.
     pub(super) fn commit_stores(&self) {
-        self.in_leading_warp(1.into(), || {
-            self.instruction(&format!("{ELECT} @elected cp.async.bulk.commit_group;"), &[])
-        });
+        self.instruction("cp.async.bulk.commit_group;", &[]);
     }
 
     pub(super) fn wait_for_stores(&self, pending: usize, sources: bool) {
-        let text =
-            format!("{ELECT} @elected cp.async.bulk.wait_group{} {pending};", if sources { ".read" } else { "" });
-        self.in_leading_warp(1.into(), || self.instruction(&text, &[]));
+        self.instruction(&format!("cp.async.bulk.wait_group{} {pending};", if sources { ".read" } else { "" }), &[]);
     }
 }
