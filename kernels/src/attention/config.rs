@@ -31,6 +31,7 @@ pub(super) fn covering(length: i64, size: i64) -> i64 {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Config {
     pub causal: bool,
+    packed: bool,
     /// Of a head, padded.
     pub width: i64,
     pub tile_keys: i64,
@@ -94,6 +95,7 @@ impl Config {
         require!(cluster <= limits.cluster_size, "`cluster` is {cluster}; expected 1 for `{target}`");
         let config = Self {
             causal,
+            packed,
             width,
             tile_keys,
             consumers,
@@ -135,6 +137,6 @@ impl Config {
 
     /// Of the producer's lanes and the consumers'.
     pub fn registers(&self) -> Option<[usize; 2]> {
-        [None, Some([40, 232]), Some([32, 160])][self.consumers as usize - 1]
+        [None, Some(if self.packed { [56, 224] } else { [40, 232] }), Some([32, 160])][self.consumers as usize - 1]
     }
 }

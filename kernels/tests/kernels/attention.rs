@@ -238,6 +238,8 @@ fn aligned_attention_takes_no_slow_path() {
         let facts = ok(launch.kernel().signature().bind(&launch.args())).facts();
         let ptx = ok(launch.kernel().specialize(&facts)).variant().ptx.clone();
         assert!(ptx.contains("wgmma.wait_group.sync.aligned 1") && ptx.contains("cp.async.bulk.tensor"), "{ptx}");
+        // The second wait stands in a loop, above which ptxas cannot move it.
+        assert!(ptx.contains("again: wgmma.wait_group.sync.aligned 0;"), "{ptx}");
         assert!(!ptx.contains("ld.global") && !ptx.contains("ld.shared"), "{ptx}");
     }
 }

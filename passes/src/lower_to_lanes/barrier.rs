@@ -42,7 +42,8 @@ pub struct Synchronisation<'m> {
     pub settled: RefCell<FxHashSet<Op<'m>>>,
     /// The waits for products that other work is meant to overlap.
     pub overlapped: RefCell<FxHashSet<Op<'m>>>,
-    stores: Cell<bool>,
+    /// Whether the copy engine stores anything.
+    pub stores: Cell<bool>,
     reaches_peers: Cell<bool>,
 }
 
@@ -117,9 +118,7 @@ impl<'m> Lowering<'_, 'm> {
 
     /// Shared memory must outlast the stores that read it, and the peers that reach into it.
     pub(super) fn epilogue(&self) {
-        if self.sync.stores.get() {
-            self.wait_for_stores(0, true);
-        }
+        self.wait_for_stores(0, true);
         if self.sync.reaches_peers.get() {
             self.instruction(CLUSTER_BARRIER, &[]);
         }

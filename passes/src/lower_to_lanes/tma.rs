@@ -188,10 +188,17 @@ impl<'m> Lowering<'_, 'm> {
 
     /// The groups of the lanes that start no store are empty, and leaving those lanes out would take a branch.
     pub(super) fn commit_stores(&self) {
-        self.instruction("cp.async.bulk.commit_group;", &[]);
+        if self.sync.stores.get() {
+            self.instruction("cp.async.bulk.commit_group;", &[]);
+        }
     }
 
     pub(super) fn wait_for_stores(&self, pending: usize, sources: bool) {
-        self.instruction(&format!("cp.async.bulk.wait_group{} {pending};", if sources { ".read" } else { "" }), &[]);
+        if self.sync.stores.get() {
+            self.instruction(
+                &format!("cp.async.bulk.wait_group{} {pending};", if sources { ".read" } else { "" }),
+                &[],
+            );
+        }
     }
 }
