@@ -19,12 +19,14 @@ use crate::Diagnostics;
 const TRIPLE: &CStr = c"nvptx64-nvidia-cuda";
 
 /// Settings of the code generator that only its command line reaches.
-const FLAGS: [&CStr; 3] = [
+const FLAGS: [&CStr; 4] = [
     c"mgpu",
     // Pointers into shared memory have 32 bits.
     c"-nvptx-short-ptr",
     // The passes have chosen the width of each access.
     c"-disable-nvptx-load-store-vectorizer",
+    // It moves a narrowing conversion down past whole branches, which keeps twice the registers alive in them.
+    c"-disable-machine-sink",
 ];
 
 /// The optimising code generator takes time quadratic in the number of blocks: 40 s for 10,000. Past these sizes it is
