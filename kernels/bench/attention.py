@@ -10,13 +10,13 @@ import pallas
 import torch
 import triton
 import triton.language as tl
-from row import Bench, Foreign, Kernel, Knobs, Library, Row
+from row import Bench, Foreign, Kernel, Library, Row, combinations
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-SWEEP: list[Knobs] = []
+SWEEP = combinations(consumers=(2, 3), tile_keys=(96, 128))
 # A tile's queries and keys, the warps and the stages.
 TRITON = ((128, 128, 8, 3), (128, 64, 8, 3), (64, 64, 4, 3))
 
