@@ -18,15 +18,20 @@ const STREAMED_BYTES: i64 = 80 << 10;
 #[derive(Clone, Copy)]
 pub(super) struct Factor {
     runs_along_k: bool,
-    /// Its rows start within sectors of the cache, so a load of 128 bytes takes five.
-    straddles: bool,
+    /// In bytes.
+    pitch: i64,
 }
 
 impl Factor {
     /// `side` is 0 for `a` and 1 for `b`.
     pub fn of(view: &View, column_major: bool, side: usize) -> Self {
         let pitch = view.strides()[view.rank() - if column_major { 1 } else { 2 }];
-        Self { runs_along_k: column_major == (side == 1), straddles: pitch * bytes(view.element) % SECTOR_BYTES != 0 }
+        Self { runs_along_k: column_major == (side == 1), pitch: pitch * bytes(view.element) }
+    }
+
+    /// Its rows start within sectors of the cache, so a load of 128 bytes takes five.
+    fn straddles(&self) -> bool {
+        self.pitch % SECTOR_BYTES != 0
     }
 }
 
@@ -56,7 +61,8 @@ impl Config {
             (Self { tile_m, tile_n, consumers, cluster, transposed: footprint.int4, ..large }, percent)
         });
 
-        let waits_for_loads = large.cluster > 1 && !footprint.int4 && factors.iter().any(|factor| factor.straddles);
+        let uses_copy_engine = large.cluster > 1 && factors.iter().all(|factor| factor.pitch % 16 == 0);
+        let waits_for_loads = uses_copy_engine && !footprint.int4 && factors.iter().any(Factor::straddles);
         let chooses_tile = request.integer(&TILE_M).or(request.integer(&TILE_N)).is_none();
         // These load least for each product. 160 are whole panels only in a factor that runs along K, and
         // beside 192 a bias would spill.
@@ -92,6 +98,6 @@ impl Config {
     fn loading(&self, [a, b]: [Factor; 2]) -> i64 {
         let (factors, [down, across]) = (if self.transposed { [b, a] } else { [a, b] }, self.cluster_shape());
         let elements = [self.tile_m / across, self.tile_n / down];
-        (0..2).map(|side| elements[side] * PRODUCTS_PER_LOAD[usize::from(!factors[side].straddles)]).sum()
+        (0..2).map(|side| elements[side] * PRODUCTS_PER_LOAD[usize::from(!factors[side].straddles())]).sum()
     }
 }

@@ -305,6 +305,8 @@ fn instruction_widths([m, n, k]: [i64; 3], options: Options<'_>) -> BTreeSet<i64
 fn factors_that_straddle_sectors_get_the_frugal_tile() {
     assert_eq!(instruction_widths([1280, 1024, 64], &[]), [256].into());
     assert_eq!(instruction_widths([1280, 1016, 72], &[]), [160].into());
+    // An odd pitch goes by ordinary loads, whose producer needs the registers.
+    assert_eq!(instruction_widths([1280, 1016, 71], &[]), [256].into());
 }
 
 /// Each lane starts with 128 registers, and the assembler rejects an instruction whose sums take them all.
