@@ -158,6 +158,7 @@ impl View {
 
     pub fn require_rank(&self, least: usize, most: usize) -> Result<(), Error> {
         let (name, rank) = (self.name, self.rank());
+        require!(least < most || rank == most, "`{name}` has {rank} dimensions; expected exactly {most}");
         require!((least..=most).contains(&rank), "`{name}` has {rank} dimensions; expected {least} to {most}");
         Ok(())
     }

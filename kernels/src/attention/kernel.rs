@@ -102,7 +102,7 @@ impl<'b> Attention<'b, '_> {
     }
 
     fn consume(&self, schedule: &Schedule<'b, '_>, queries: Ring<'b>, tokens: Ring<'b>, number: Value<'b>) {
-        let (b, config, [q, .., out]) = (self.builder(), self.config, self.arrays);
+        let (b, config, [q, k, _, out]) = (self.builder(), self.config, self.arrays);
         let &Config { consumers, width, tile_keys, .. } = config;
         let outbox = b.alloc(out.element(), &[consumers, ROWS, width]).view([at(number)]);
         let turns = config.turns.then(|| b.barriers(consumers as usize, 1));
@@ -111,7 +111,7 @@ impl<'b> Attention<'b, '_> {
 
         let zeros = |element, columns| b.full(element, &[ROWS, columns], 0);
         let sums = (tokens.before_first(), zeros(q.element(), tile_keys), zeros(F32, width), no_keys(b));
-        let start = (queries.before_first(), self.nowhere(out), sums);
+        let start = (queries.before_first(), (self.nowhere(out), k.extent(2).cast(I32)), sums);
         schedule.for_each_tile(start, |tile, (slot, previous, sums)| {
             let (query_slot, buffer) = queries.take(slot);
             let own = buffer.view([slice(number * ROWS, 1, ROWS)]);
@@ -146,7 +146,7 @@ impl<'b> Attention<'b, '_> {
             if !config.holds_queries {
                 queries.release(query_slot);
             }
-            (query_slot, [tile.batch, tile.head, first_row, tile.ends[0]], sums)
+            (query_slot, ([tile.batch, tile.head, first_row, tile.ends[0]], tile.ends[1] - tile.first_key), sums)
         });
     }
 
@@ -159,8 +159,15 @@ impl<'b> Attention<'b, '_> {
         b.if_else(fewest.lt(self.config.tile_keys), || self.softmax.masked(scores, visible()), || scores)
     }
 
-    fn write(&self, place: Place<'b>, totals: Totals<'b>, sum: Value<'b>, outbox: Ref<'b>) {
-        let (out, (mean, lse), [batch, head, first, end]) = (self.arrays[3], finish(totals, sum), place.map(position));
+    /// Which rows belong to the sequence and see some of its `keys`. Those past its end may hold anything.
+    fn attends(&self, [_, _, first, end]: Place<'b>, keys: Value<'b>) -> Value<'b> {
+        let later_rows = end - 1 - first - self.builder().iota(I32, &[ROWS, 1], 0);
+        later_rows.ge(0) & if self.config.causal { later_rows.lt(keys) } else { keys.gt(0) }
+    }
+
+    fn write(&self, (place, keys): (Place<'b>, Value<'b>), totals: Totals<'b>, sum: Value<'b>, outbox: Ref<'b>) {
+        let (mean, lse) = finish(totals, sum, self.attends(place, keys));
+        let (out, [batch, head, first, end]) = (self.arrays[3], place.map(position));
         let rows = |array: Ref<'b>, is_cut: bool| {
             let tokens = array.view([at(batch), at(head)]);
             if is_cut { tokens.view([slice(0, 1, end)]) } else { tokens }.view([slice(first, 1, ROWS)])

@@ -13,7 +13,7 @@ pub(super) struct Tile<'b> {
     pub first_row: Value<'b>,
     /// Where the queries and the keys of its sequence end.
     pub ends: [Value<'b>; 2],
-    first_key: Value<'b>,
+    pub first_key: Value<'b>,
     /// At least one, so that rows without keys are written too.
     pub steps: Value<'b>,
 }

@@ -17,9 +17,9 @@ const SLACK: f64 = 8.0;
 /// not meet until the end.
 pub(super) type Totals<'b> = [Value<'b>; 2];
 
-/// A finite reference keeps a row without keys from subtracting one infinity from another.
+/// No reference falls below this first one, so scores far below it weigh nothing, even in a step that has no others.
 pub(super) fn no_keys(b: &Builder) -> Totals<'_> {
-    [b.full(F32, &[ROWS, 1], f32::MIN), b.full(F32, &[ROWS, 8], 0)]
+    [b.full(F32, &[ROWS, 1], -MOST_EXPONENT), b.full(F32, &[ROWS, 8], 0)]
 }
 
 pub(super) struct Softmax<'b> {
@@ -61,13 +61,15 @@ impl<'b> Softmax<'b> {
     }
 }
 
-/// Gives the weighted mean and the log-sum-exp: zeros and minus infinity for a row without keys.
-pub(super) fn finish<'b>([reference, sums]: Totals<'b>, sum: Value<'b>) -> (Value<'b>, Value<'b>) {
-    let (b, total) = (sum.builder(), sums.sum(keep(1)));
+/// Gives the weighted mean and the log-sum-exp: zeros and minus infinity for a row without keys. Only rows that are
+/// `checked` can fault, and those must have keys.
+pub(super) fn finish<'b>([reference, sums]: Totals<'b>, sum: Value<'b>, checked: Value<'b>) -> (Value<'b>, Value<'b>) {
+    let (b, total, is_unmoved) = (sum.builder(), sums.sum(keep(1)), reference.le(-MOST_EXPONENT));
+    // Scores that are NaN leave the reference unmoved too. They, and infinite ones, give NaN and no fault.
+    let is_vast = is_unmoved & total.ge(0) | reference.gt(MOST_EXPONENT) & reference.lt(f64::INFINITY);
     // Each lane answers for its own rows, so that the warps need not meet.
-    b.inline(reference.abs().broadcast(&[ROWS, 8]), &[Layout::Wgmma], &[], |size| {
-        let too_large = size.gt(MOST_EXPONENT) & size.lt(f32::MAX);
-        b.assert(!too_large, "the largest scaled score of a row must lie within 4e7 of zero");
+    b.inline((checked & is_vast).cast(I32).broadcast(&[ROWS, 8]), &[Layout::Wgmma], &[], |is_wrong| {
+        b.assert(is_wrong.eq(0), "the largest scaled score of a row must lie within 4e7 of zero");
     });
-    b.approximate(|| (sum * total.eq(0).select(0, 1.0 / total), (reference + total.log2()) * LN_2))
+    b.approximate(|| (sum * is_unmoved.select(0, 1.0 / total), (reference + total.log2()) * LN_2))
 }

@@ -14,6 +14,9 @@ tests![
     every_arrangement,
     any_strides,
     any_scale,
+    scores_that_rise_slowly_or_jump,
+    vast_negative_scores_hide_their_keys,
+    scores_that_overflow_give_nan,
     a_tile_leaves_nothing_to_the_next,
     packed_sequences,
     wrong_starts_and_vast_scores_are_faults,
@@ -149,6 +152,35 @@ fn any_scale() {
     }
 }
 
+/// One head of f16, in steps of 16 keys, in which the score of a query and a key is the product of their factors.
+#[track_caller]
+fn check_factors(width: i64, [rows, keys]: [i64; 2], factors: [fn(u64) -> f64; 2]) {
+    let [q, k] = [(rows, factors[0]), (keys, factors[1])].map(|(tokens, factor)| {
+        filled(F16, &[1, 1, tokens, width], |i| if i % width as u64 == 0 { factor(i / width as u64) } else { 0.0 })
+    });
+    let options = [("scale", Setting::Float(1.0)), ("tile_keys", Setting::Integer(16))];
+    check_arrays([&q, &k, &random(F16, k.extents(), 3), &poisoned(F16, q.extents())], &options);
+}
+
+/// Wide heads are rescaled lazily, from the last key on. A lane has two rows, and only one of them rises.
+fn scores_that_rise_slowly_or_jump() {
+    let row = |row| if (8..24).contains(&row) { (1 << (row % 8)) as f64 / 8.0 } else { -1.0 };
+    check_factors(96, [32, 96], [row, |key| (96 - key) as f64 / 8.0]);
+}
+
+/// As when a further column of the keys masks the padding. The first steps see nothing else.
+fn vast_negative_scores_hide_their_keys() {
+    for width in [32, 96] {
+        check_factors(width, [16, 48], [|row| 6e4 - 992.0 * row as f64, |key| if key < 9 { 0.0 } else { -6e4 }]);
+    }
+}
+
+fn scores_that_overflow_give_nan() {
+    let (x, out) = (&filled(F16, &[1, 1, 2, 32], |_| 1.0), &zeros(F16, &[1, 1, 2, 32]));
+    call("attention", &[x, x, x, out], &[("scale", 1e38.into())]);
+    assert_close(out, &[f64::NAN; 64], 0.0);
+}
+
 fn a_tile_leaves_nothing_to_the_next() {
     let shape = [1, 300, 2, 32];
     let spoilt = |seed: i64| {
@@ -160,7 +192,7 @@ fn a_tile_leaves_nothing_to_the_next() {
     check_arrays([&q, &k, &v, &poisoned(F16, &shape)], &[]);
 }
 
-/// Tokens outside the sequences, and those of sequence `spoilt`, hold NaN.
+/// Tokens outside the sequences, and those of sequence `spoilt`, hold NaN. The very last query is vast instead.
 #[track_caller]
 fn check_packed(index: Element, starts: [&[i64]; 2], spoilt: usize, options: Options<'_>) {
     const WIDTH: usize = 64;
@@ -171,7 +203,11 @@ fn check_packed(index: Element, starts: [&[i64]; 2], spoilt: usize, options: Opt
         let is_sound = |token| (0..sequences).any(|s| s != spoilt && span(side, s).contains(&token));
         let (sound, values): (Vec<_>, _) =
             ((0..shape[0] as usize).map(is_sound).collect(), numbers(&random(BF16, &shape, seed)));
-        filled(BF16, &shape, |i| if sound[i as usize / WIDTH / heads as usize] { values[i as usize] } else { f64::NAN })
+        filled(BF16, &shape, |i| match i as usize / WIDTH / heads as usize {
+            token if sound[token] => values[i as usize],
+            token if side == 0 && token + 1 == sound.len() => 1e30,
+            _ => f64::NAN,
+        })
     });
     let (out, lse) = (poisoned(BF16, q.extents()), poisoned(F32, &[2, tokens[0]]));
     let [q_starts, k_starts] =
@@ -198,6 +234,8 @@ fn packed_sequences() {
     check_packed(I32, [&[0, 5, 5, 135, 138, 140, 400], &[0, 131, 140, 200, 209, 209, 470]], 3, &[CAUSAL]);
     check_packed(I64, [&[260, 261, 263, 270], &[2, 130, 133, 140]], 1, &[]);
     check_packed(I32, [&[4], &[4]], 0, &[]);
+    // More sequences than tokens, and rows without keys after rows with some.
+    check_packed(I32, [&[0, 0, 0, 1, 1, 1, 1, 2, 2], &[0, 1, 1, 3, 3, 3, 4, 4, 4]], 0, &[]);
 }
 
 fn long_sequences() {
@@ -225,8 +263,12 @@ fn wrong_starts_and_vast_scores_are_faults() {
         faults(run("packed_attention", &[x, x, x, &wrong, sound, out], &[]), "the starts must rise");
         faults(run("packed_attention", &[x, x, x, sound, &wrong, out], &[]), "the starts must rise");
     }
+    let beyond = &ok(Array::from_slice(&[3], &[0, (1i64 << 32) + 4, 8]));
+    faults(run("packed_attention", &[x, x, x, beyond, sound, out], &[]), "the starts must rise");
     let (x, out) = (&filled(F16, &[1, 1, 2, 32], |_| 6e4), &zeros(F16, &[1, 1, 2, 32]));
-    faults(run("attention", &[x, x, x, out], &[]), "within 4e7 of zero");
+    for scale in [1.0, -1.0, -1e38] {
+        faults(run("attention", &[x, x, x, out], &[("scale", scale.into())]), "within 4e7 of zero");
+    }
 }
 
 fn aligned_attention_takes_no_slow_path() {
@@ -256,11 +298,12 @@ fn attention_that_does_not_fit_is_refused() {
     refused("attention", &[x, narrow, narrow, out], &[], "`k` has shape 1x4x8x32; expected 1x4x8x64");
     refused("attention", &[x, other, other, out], &[], "`k` has shape 2x4x8x64; expected 1x4x8x64");
     refused("attention", &[x, x, narrow, out], &[], "`v` has shape");
+    refused("attention", &[&zeros(F16, &[4, 8, 64]), x, x, out], &[], "`q` has 3 dimensions; expected exactly 4");
     refused("attention", &[x, x, &zeros(BF16, x.extents()), out], &[], "`v` holds bf16; expected f16");
     refused("attention", &[x, x, x, x], &[], "`out` overlaps `q`");
     refused("attention", &[x, x, x, out, &zeros(F16, &[1, 4, 8])], &[], "`lse` holds f16; expected f32");
     refused("attention", &[wide, wide, wide, wide_out], &[], "264 wide; expected 1 to 256");
-    refused("attention", &[x, x, x, out], &[("scale", 1e39.into())], "`scale` is 1e39");
+    refused("attention", &[x, x, x, out], &[("scale", 3e38.into())], "`scale` is 3e38; expected -2e38 to 2e38");
     refused("attention", &[x, x, x, out], &[("tile_keys", 24.into())], "expected a multiple of 16");
     refused("attention", &[x, x, x, out], &[("tile_keys", 256.into())], "use fewer keys");
     let ([x, out], none) = (&[(); 2].map(|()| zeros(F16, &[8, 1, 32])), &zeros(I32, &[0]));
