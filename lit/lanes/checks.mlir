@@ -1,7 +1,8 @@
-// A check that ranges prove needless costs time, and so does a mask on a tile that lies wholly inside.
+// A check that ranges prove needless costs time, and so does a mask on a large tile that lies wholly inside.
 // RUN: mgpu-opt %s --mgpu-lower-to-lanes | FileCheck %s --implicit-check-not '"mgpu.fault"' --implicit-check-not scf.if
 
 !view = memref<128xi32, strided<[?], offset: ?>>
+!large = memref<4096xi32, strided<[?], offset: ?>>
 
 // CHECK-LABEL: @proved
 // CHECK-SAME: mgpu.semantics = "lane"
@@ -25,6 +26,19 @@ func.func @proved(%x: memref<1024xi32>) attributes {mgpu.semantics = "warpgroup"
 // CHECK: "mgpu.fault"({{.*}} #mgpu.fault<view>
 // CHECK: "mgpu.write"({{.*}} : (i32, !llvm.ptr<1>, index, i1) -> ()
 func.func @masked_only_at_the_edge(%x: memref<?xi32>, %n: index) attributes {mgpu.semantics = "warpgroup"} {
+  %ones = arith.constant dense<1> : vector<4096xi32>
+  %tile = "mgpu.index"(%x, %n) {dims = #mgpu.dims<tile>} : (memref<?xi32>, index) -> !large
+  "mgpu.store"(%ones, %tile) {clip} : (vector<4096xi32>, !large) -> ()
+  return
+}
+
+// A second copy of a short access would cost compile time, and save no more than its branch takes.
+// CHECK-LABEL: @always_masked
+// CHECK: scf.if
+// CHECK-NEXT: "mgpu.fault"({{.*}} #mgpu.fault<view>
+// CHECK: "mgpu.write"({{.*}} : (i32, !llvm.ptr<1>, index, i1) -> ()
+// CHECK-NEXT: return
+func.func @always_masked(%x: memref<?xi32>, %n: index) attributes {mgpu.semantics = "warpgroup"} {
   %ones = arith.constant dense<1> : vector<128xi32>
   %tile = "mgpu.index"(%x, %n) {dims = #mgpu.dims<tile>} : (memref<?xi32>, index) -> !view
   "mgpu.store"(%ones, %tile) {clip} : (vector<128xi32>, !view) -> ()

@@ -1,7 +1,8 @@
 //! Loads, stores and atomics through views.
 //!
 //! One uniform branch separates a view that lies wholly inside, which is accessed without masks, from the rest, which
-//! is masked if the op has a `fill` or `clip`, and a fault if not.
+//! is masked if the op has a `fill` or `clip`, and a fault if not. A short access that masks do not narrow has only its
+//! masked form.
 
 use mgpu_dialect::{
     Element, Function, Semantics,
@@ -23,6 +24,9 @@ use crate::{
     ints::Int,
 };
 
+/// Up to this many accesses of a lane, their masks take about as many instructions as the branch that would avoid them.
+const MOST_ALWAYS_MASKED: usize = 4;
+
 /// One op's access to a view.
 pub struct Access<'m> {
     pub addressing: Addressing<'m>,
@@ -38,6 +42,8 @@ pub struct Access<'m> {
     matrices: Option<Vec<Chunk>>,
     /// Where one access can take several rows of a whole view.
     short_rows: Option<ShortRows>,
+    /// A load or a store of global memory, whose masks are predicates and no branches.
+    is_predicated: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +59,15 @@ impl Access<'_> {
             (Side::Whole, None) => self.width.chunks(&self.layout),
             (Side::Edge, _) => self.edge_width.chunks(&self.layout),
         }
+    }
+
+    /// Whether a second copy of the code, without masks, would be faster.
+    fn gains_from_a_branch(&self) -> bool {
+        let is_short = || {
+            let chunks = self.chunks(Side::Edge).len();
+            chunks <= MOST_ALWAYS_MASKED && chunks == self.chunks(Side::Whole).len()
+        };
+        !(self.layout.shape().is_empty() || self.is_predicated && is_short())
     }
 
     fn matrices(&self, side: Side) -> Option<&[Chunk]> {
@@ -93,6 +108,7 @@ impl<'m> Lowering<'_, 'm> {
         Access {
             short_rows: geometry.short_rows_in(layout).filter(|_| view.space == Space::Global),
             matrices: in_own_rows.then(|| matrix_chunks(layout, geometry.width(), geometry.element_bits)).flatten(),
+            is_predicated: view.space == Space::Global && (Load::of(op).is_some() || Store::of(op).is_some()),
             addressing,
             layout: layout.clone(),
             guarded,
@@ -149,9 +165,9 @@ impl<'m> Lowering<'_, 'm> {
                 results.iter().map(|&ty| self.zero(ty)).collect()
             });
         }
-        // A single element needs no second copy of the code.
-        let worth_a_branch = !access.layout.shape().is_empty() || reachable == 1.into();
-        self.branch(if worth_a_branch { a.and(reachable, whole) } else { 0.into() }, results, unmasked, || {
+        let is_inside = a.and(reachable, whole);
+        let worth_a_branch = is_inside == 1.into() || access.gains_from_a_branch();
+        self.branch(if worth_a_branch { is_inside } else { 0.into() }, results, unmasked, || {
             self.when(a.not(self.allows(indexer, true)), || self.report(indexer, true));
             transfer(Side::Edge, &|chunk| self.place_chunk(access, chunk, Some(reachable)))
         })
