@@ -7,7 +7,9 @@ use mgpu::builder::*;
 
 use crate::number::{FLOATS, bytes, identity, working};
 use crate::request::Request;
-use crate::tiling::{LANES, TILE_COLUMNS, TILE_ROWS, batch_count, batch_position, rounded_up, rows_within, tiles};
+use crate::tiling::{
+    LANES, TILE_COLUMNS, TILE_ROWS, batch_count, batch_position, block_share, rounded_up, rows_within, tiles,
+};
 use crate::view::{ArrayType, View, simplify_leading};
 use crate::{Domain, Error, OptionSpec};
 
@@ -87,7 +89,7 @@ impl RowTiling {
     pub fn rows_of<'b>(self, x: Ref<'b>, fill: f64) -> Rows<'b> {
         let b = x.builder();
         let mut here = batch_position(x, 2);
-        here.push(tile(b.block_tile(Axis::X), self.rows));
+        here.push(block_share(b, Axis::X, self.rows));
         let warpgroup = if self.warpgroups == 1 { b.constant(Element::Index, 0) } else { b.warpgroup_id() };
         let mut rows = Rows { tiling: self, x: x.view(here.clone()), fill, here, warpgroup, resident: None };
         rows.resident = (self.fit != Fit::Longer).then(|| rows.load(b.constant(Element::Index, 0)));

@@ -44,7 +44,9 @@ impl Recipe for Softmax {
 
         let largest = widened(rows.reduce(Combine::Max, x.element(), |part| part.x));
         let power = |part| exp_below(part, largest);
-        let scale = 1.0 / rows.reduce(Combine::Add, working(x.element()), power);
+        let sum = rows.reduce(Combine::Add, working(x.element()), power);
+        // As exact as the powers, and without the subroutine that a rounded quotient brings along.
+        let scale = b.approximate(|| 1.0 / sum);
         rows.store(out, |part| power(part) * scale);
         b
     }

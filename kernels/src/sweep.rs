@@ -6,7 +6,9 @@ use mgpu::builder::*;
 use crate::error::require;
 use crate::number::bytes;
 use crate::request::Request;
-use crate::tiling::{LANES, TILE_COLUMNS, TILE_ROWS, batch_count, batch_position, rounded_up, rows_within, tiles};
+use crate::tiling::{
+    LANES, TILE_COLUMNS, TILE_ROWS, batch_count, batch_position, block_share, rounded_up, rows_within, tiles,
+};
 use crate::view::{ArrayType, View};
 use crate::{Domain, Error, OptionSpec};
 
@@ -78,7 +80,7 @@ impl Sweep {
     /// The indexers of this block's rows of `x`.
     pub fn rows_of(self, x: Ref<'_>) -> Vec<Indexer<'_>> {
         let mut here = batch_position(x, 2);
-        here.push(tile(x.builder().block_tile(Axis::X), self.rows));
+        here.push(block_share(x.builder(), Axis::X, self.rows));
         here
     }
 }

@@ -38,6 +38,13 @@ pub(crate) fn tiles(extent: i64, tile: i64) -> i64 {
     (extent + tile - 1) / tile
 }
 
+/// This block's `extent` positions, where the grid has [`tiles`] blocks along `axis`. No block starts past the end then,
+/// so the check of a [`tile`] could not fail, and its fault would only take time to compile.
+#[track_caller]
+pub(crate) fn block_share(b: &Builder, axis: Axis, extent: i64) -> Indexer<'_> {
+    slice(b.block_id(axis) * extent, 1, extent)
+}
+
 /// The grid's third axis runs through all dimensions but the last `inner`.
 pub(crate) fn batch_count(view: &View, inner: usize) -> i64 {
     view.extents()[..view.rank() - inner].iter().product()
@@ -121,7 +128,7 @@ impl Tiling {
     /// The indexers of this block's tile of `out`.
     pub fn tile_of(self, out: Ref<'_>) -> Vec<Indexer<'_>> {
         let (b, mut here) = (out.builder(), batch_position(out, 2));
-        here.extend([tile(b.block_tile(Axis::Y), self.rows), tile(b.block_tile(Axis::X), self.columns)]);
+        here.extend([block_share(b, Axis::Y, self.rows), block_share(b, Axis::X, self.columns)]);
         here
     }
 }
