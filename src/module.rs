@@ -1,5 +1,4 @@
 use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 use std::thread;
@@ -8,11 +7,8 @@ use mgpu_artifact::{Artifact, CompiledKernel, Facts, Signature, Variant};
 use mgpu_dialect::{Diagnostic, Source};
 
 use crate::cache::CachedProgram;
-use crate::whole_file::Staged;
+use crate::whole_file::{self, Staged};
 use crate::{Error, Kernel, Options};
-
-/// Of a file. An endless one is refused like any other that is too long.
-const MOST_BYTES: u64 = 256 << 20;
 
 /// The kernels of one source or artefact.
 #[derive(Clone, Debug)]
@@ -49,7 +45,8 @@ impl Module {
     /// As [`load`](Self::load), from a file.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
         let path = path.as_ref();
-        let bytes = read(path).map_err(|cause| Error::File { path: path.into(), cause })?;
+        let bytes =
+            File::open(path).and_then(whole_file::read).map_err(|cause| Error::File { path: path.into(), cause })?;
         Self::load(&path.to_string_lossy(), bytes, options)
     }
 
@@ -129,13 +126,4 @@ impl Module {
             });
         Artifact::new(kernels.collect()).map_err(|problem| Error::Artifact { file: self.name.clone(), problem })
     }
-}
-
-fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if File::open(path)?.take(MOST_BYTES + 1).read_to_end(&mut bytes)? as u64 > MOST_BYTES {
-        let problem = format!("it is larger than the limit of {} MiB; split it", MOST_BYTES >> 20);
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
-    }
-    Ok(bytes)
 }

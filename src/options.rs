@@ -31,6 +31,7 @@ pub struct Options {
     pub allow_copy_fallback: bool,
     /// Whether kernels get the code that times their ranges. A [`Profiler`](crate::Profiler) sets it by itself, so
     /// this is for looking at that code. In any other launch it records nothing, and an artefact cannot hold it.
+    #[doc(hidden)]
     pub profile: bool,
 }
 
@@ -67,6 +68,7 @@ impl Options {
 
     /// Sets [`profile`](Self::profile).
     #[must_use]
+    #[doc(hidden)]
     pub fn with_profile(self, profile: bool) -> Self {
         Self { profile, ..self }
     }

@@ -1,11 +1,23 @@
-//! Writes a file whole or not at all.
+//! Reads or writes a file whole or not at all.
 
 use std::fs::{self, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
+
+use crate::Source;
+
+/// A source or an artefact. An endless file is refused like any other that is too long.
+pub fn read(file: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if file.take(Source::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)? > Source::MAX_BYTES {
+        let problem = format!("it is larger than the limit of {} MiB; split it", Source::MAX_BYTES >> 20);
+        return Err(io::Error::new(ErrorKind::FileTooLarge, problem));
+    }
+    Ok(bytes)
+}
 
 /// Contents that are ready to take a file's place. If they are dropped, nothing has changed.
 pub enum Staged<'a> {

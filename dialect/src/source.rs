@@ -10,7 +10,6 @@ use crate::{Diagnostic, Severity, SourceLocation, bug, screen::screen};
 const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-const MAX_BYTES: usize = 256 << 20;
 /// A longer line is slow to lay out, and no help to read.
 const MAX_SHOWN_LINE: usize = 4096;
 
@@ -26,6 +25,10 @@ pub struct Source {
 impl Source {
     /// What the C API's parser, which takes no file name, calls every file.
     pub(crate) const UNNAMED: &str = "-";
+
+    /// Of a source, and of any file that may be one.
+    #[doc(hidden)]
+    pub const MAX_BYTES: usize = 256 << 20;
 
     /// Nothing is parsed yet.
     pub fn new(name: &str, mut bytes: Vec<u8>) -> Self {
@@ -45,7 +48,7 @@ impl Source {
     /// Stops just past the limit on size, so that an endless input is refused like any other that is too long.
     pub fn read(name: &str, reader: impl Read) -> io::Result<Self> {
         let mut bytes = Vec::new();
-        reader.take((MAX_BYTES + BYTE_ORDER_MARK.len() + 1) as u64).read_to_end(&mut bytes)?;
+        reader.take((Self::MAX_BYTES + BYTE_ORDER_MARK.len() + 1) as u64).read_to_end(&mut bytes)?;
         Ok(Self::new(name, bytes))
     }
 
@@ -75,7 +78,7 @@ impl Source {
 
     /// The text of a line, if it is fit to be shown.
     fn line(&self, number: u32) -> Option<&[u8]> {
-        if self.is_bytecode() || self.bytes.len() > MAX_BYTES {
+        if self.is_bytecode() || self.bytes.len() > Self::MAX_BYTES {
             return None;
         }
         let breaks = (1..).zip(self.bytes.iter()).filter(|&(_, &b)| b == b'\n').map(|(after, _)| after);
@@ -115,8 +118,8 @@ impl Source {
     /// Refuses text that MLIR's parser would crash on, or read only in part.
     pub(crate) fn screen(&self) -> Result<(), Diagnostic> {
         let refuse = |position, message: String| Diagnostic::new(Severity::Error, self.locate(position), message);
-        if self.bytes.len() > MAX_BYTES {
-            let error = refuse(0, format!("the input is longer than the limit of {} MiB", MAX_BYTES >> 20));
+        if self.bytes.len() > Self::MAX_BYTES {
+            let error = refuse(0, format!("the input is longer than the limit of {} MiB", Self::MAX_BYTES >> 20));
             return Err(error.help("pass large constants as arguments, and split the module"));
         }
         if self.is_bytecode() {

@@ -4,6 +4,7 @@ use std::fmt;
 
 /// The value given for an option.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Setting<'a> {
     /// Also a truth value, as 0 or 1.
     Integer(i64),

@@ -268,15 +268,12 @@ fn signature(kernel: Function<'_>) -> Signature {
     let arguments = kernel.body().arguments().into_iter().zip(argument_effects(kernel));
     let params = arguments.map(|(argument, effect)| match argument.ty().as_ref() {
         None => Param::Scalar(argument.element()),
-        Some(ty) => Param::Array(ArrayParam {
-            element: ty.element,
-            extents: ty.extents,
-            strides: ty.strides,
-            offset: ty.offset,
-            row_major: ty.row_major,
-            read: effect.reads,
-            written: effect.writes,
-        }),
+        Some(ty) => {
+            let mut array = ArrayParam::new(ty.element, ty.extents, ty.strides);
+            (array.offset, array.row_major) = (ty.offset, ty.row_major);
+            (array.read, array.written) = (effect.reads, effect.writes);
+            Param::Array(array)
+        }
     });
     let mut signature =
         Signature::new(kernel.name(), kernel.0.source_location(), params.collect(), kernel.threads() as u32);

@@ -22,7 +22,7 @@ const MOST_RANGES: u32 = 1 << 26;
 
 /// Runs kernels with their [ranges](crate::builder::Builder::range) timed, and collects one trace of them all.
 ///
-/// It compiles a kernel again with [`Options::profile`](crate::Options::profile), so a kernel from an artefact is
+/// It compiles a kernel again with the code that reads the clocks, so a kernel from an artefact is
 /// refused. Printed, it is a table of the cycles that each warpgroup spent in each range.
 ///
 /// ```

@@ -190,6 +190,7 @@ fn refused_input_exits_with_one() {
     assert_snapshot!(folder.failure(1, "run missing.mlir"), @r"
     missing.mlir:1:1: error: cannot read the file: No such file or directory (os error 2)
     ");
+    assert!(folder.failure(1, "compile /dev/zero").contains("larger than the limit of 256 MiB"));
 }
 
 fn bad_flags_exit_with_two() {

@@ -52,8 +52,8 @@ impl Pointees {
     fn of(param: &Param) -> Self {
         let numbers = |values: &[Option<i64>]| values.iter().map(|value| value.unwrap_or(MGPU_DYNAMIC)).collect();
         let (extents, strides) = match param {
-            Param::Scalar(_) => Default::default(),
             Param::Array(array) => (numbers(&array.extents), numbers(&array.strides)),
+            _ => Default::default(),
         };
         Self { spelling: c_string(&param.to_string()), extents, strides }
     }
@@ -62,6 +62,7 @@ impl Pointees {
         let (kind, element, [row_major, read, written]) = match param {
             Param::Scalar(element) => (MGPU_SCALAR, *element, [false; 3]),
             Param::Array(array) => (MGPU_ARRAY, array.element, [array.row_major, array.read, array.written]),
+            _ => unreachable!("a parameter is a scalar or an array"),
         };
         let (spelling, rank) = (self.spelling.as_ptr(), self.extents.len());
         let (extents, strides) = (self.extents.as_ptr(), self.strides.as_ptr());

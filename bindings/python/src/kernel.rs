@@ -66,6 +66,7 @@ impl Kernel {
             Param::Scalar(Element::I1) => "bool",
             Param::Scalar(element) if element.is_float() => "float",
             Param::Scalar(_) => "int",
+            _ => unreachable!("a parameter is a scalar or an array"),
         };
         let params = self.0.signature().params.iter().enumerate();
         params.map(|(position, param)| (format!("arg{position}"), kind(param), false)).collect()
@@ -115,6 +116,7 @@ impl Kernel {
                     array.fit(param).map_err(|refusal| refuse(position, refusal))?;
                     values.push(array.as_arg().into());
                 }
+                _ => unreachable!("a parameter is a scalar or an array"),
             }
         }
         then(site, &values)

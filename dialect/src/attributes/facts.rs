@@ -70,6 +70,7 @@ fn write_param(param: &ParamFacts) -> Term {
             let list = |name, facts: &[IntFact]| Term::word(name, facts.iter().map(write_int));
             Term::word("array", [align, list("extents", &array.extents), list("strides", &array.strides)])
         }
+        _ => unreachable!("facts are of a scalar or an array"),
     }
 }
 

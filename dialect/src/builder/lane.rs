@@ -14,6 +14,7 @@ use crate::{
 
 /// Which lane of its warp a lane reads from, given an amount.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Shuffle {
     /// Its own number, xor the amount.
     Xor,

@@ -150,5 +150,6 @@ fn disagreement(facts: &ParamFacts, ty: Type<'_>) -> Option<&'static str> {
                 array.extents.iter().any(|fact| matches!(fact, IntFact::Equals(..0))).then_some("an extent is negative")
             }
         }
+        _ => unreachable!("facts are of a scalar or an array"),
     }
 }

@@ -42,6 +42,7 @@ fn call(kernel: &CompiledKernel, rng: &mut Rng) {
             let address = (rng.u64(1..4) << 44).wrapping_add_signed(if rng.u8(..4) == 0 { number(rng) } else { 0 });
             Arg::Array(ArrayArg { element: array.element, address, extents, strides })
         }
+        _ => unreachable!("a parameter is a scalar or an array"),
     });
     let Ok(call) = signature.bind(&args.collect::<Vec<_>>()) else { return };
     assert_eq!(call.words().len(), signature.word_count());

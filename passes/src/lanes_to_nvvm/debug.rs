@@ -58,7 +58,7 @@ fn printf_format(format: &str, elements: impl IntoIterator<Item = Element>) -> S
 impl<'m> Lowering<'_, 'm> {
     pub(super) fn fault(&mut self, op: Fault<'m>) {
         let kind = fault_kind(op.kind(), op.message().unwrap_or_default());
-        let site = FaultSite { location: op.0.source_location(), kind };
+        let site = FaultSite::new(op.0.source_location(), kind);
         let position = *self.site_positions.entry(site).or_insert_with_key(|site| {
             self.fault_sites.push(site.clone());
             self.fault_sites.len() - 1

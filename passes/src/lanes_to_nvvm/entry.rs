@@ -1,8 +1,6 @@
 //! The PTX entry of a kernel: its name, its parameters, the globals that it uses, and what a launch must know of it.
 
-use std::num::NonZeroU8;
-
-use std::fmt::Write;
+use std::{fmt::Write, num::NonZeroU8};
 
 use mgpu_artifact::{FaultKind, FaultSite, HIDDEN_PARAMS, SourceLocation, TensorMapRecipe};
 use mgpu_dialect::{
@@ -59,7 +57,7 @@ impl Entry {
     }
 }
 
-fn write_site<'m>(cx: Cx<'m>, FaultSite { location, kind }: &FaultSite) -> Attribute<'m> {
+fn write_site<'m>(cx: Cx<'m>, FaultSite { location, kind, .. }: &FaultSite) -> Attribute<'m> {
     let (name, message) = match kind {
         FaultKind::Element => (FaultName::Element, ""),
         FaultKind::View => (FaultName::View, ""),
@@ -75,7 +73,7 @@ fn read_site(site: Attribute<'_>) -> Option<FaultSite> {
     let [name, message, file, line, column] = site.as_array()?[..] else { return None };
     let kind = fault_kind(FaultName::from_attribute(name).ok()?, message.as_string()?.into_owned());
     let (line, column) = (line.as_integer()? as u32, column.as_integer()? as u32);
-    Some(FaultSite { location: SourceLocation { file: file.as_string()?.into_owned(), line, column }, kind })
+    Some(FaultSite::new(SourceLocation { file: file.as_string()?.into_owned(), line, column }, kind))
 }
 
 pub(super) fn fault_kind(name: FaultName, message: String) -> FaultKind {

@@ -24,6 +24,7 @@ pub struct Facts {
 
 /// What a variant assumes of one argument.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum ParamFacts {
     /// Only `index` scalars have a fact other than [`IntFact::ANY`].
     Scalar(IntFact),

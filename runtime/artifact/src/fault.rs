@@ -6,11 +6,19 @@ use crate::SourceLocation;
 
 /// A check in a kernel that can fail at run time.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct FaultSite {
     /// That of the op that is checked.
     pub location: SourceLocation,
     /// What is checked.
     pub kind: FaultKind,
+}
+
+impl FaultSite {
+    /// Takes the fields in their order.
+    pub fn new(location: SourceLocation, kind: FaultKind) -> Self {
+        Self { location, kind }
+    }
 }
 
 /// What failed, and so what [`FaultRecord::index`] and [`FaultRecord::extent`] mean.
@@ -34,6 +42,7 @@ pub enum FaultKind {
 /// A faulting thread swaps `claimed` from 0 to 1. The one that wins fills in the rest, and writes `site` last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
+#[non_exhaustive]
 pub struct FaultRecord {
     /// Not zero once a thread has begun to write the record.
     pub claimed: u32,

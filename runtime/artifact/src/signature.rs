@@ -49,6 +49,7 @@ fn one_block() -> [u32; 3] {
 
 /// The type of a kernel's parameter.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Param {
     /// A number, passed by value.
     Scalar(Element),
@@ -58,6 +59,7 @@ pub enum Param {
 
 /// A `memref` parameter. `None` stands for MLIR's `?`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ArrayParam {
     /// The type of its elements.
     pub element: Element,
@@ -73,6 +75,13 @@ pub struct ArrayParam {
     pub read: bool,
     /// Whether the kernel may write it.
     pub written: bool,
+}
+
+impl ArrayParam {
+    /// With a strided layout whose offset is open. The kernel may read and write it.
+    pub fn new(element: Element, extents: Vec<Option<i64>>, strides: Vec<Option<i64>>) -> Self {
+        Self { element, extents, strides, offset: None, row_major: false, read: true, written: true }
+    }
 }
 
 impl Signature {

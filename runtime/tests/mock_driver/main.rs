@@ -43,16 +43,7 @@ fn location(line: u32) -> SourceLocation {
 }
 
 fn signature() -> Signature {
-    let (extents, strides) = (vec![Some(2)], vec![Some(1)]);
-    let counters = ArrayParam {
-        element: Element::I64,
-        extents,
-        strides,
-        offset: None,
-        row_major: true,
-        read: true,
-        written: true,
-    };
+    let counters = ArrayParam::new(Element::I64, vec![Some(2)], vec![Some(1)]);
     Signature::new("k".into(), location(1), vec![Param::Array(counters)], 128)
 }
 
@@ -60,7 +51,7 @@ fn signature() -> Signature {
 fn variant(line: u32) -> Variant {
     let mut variant = Variant::new(Facts::default(), "sm_90a".into(), "k".into(), String::new());
     variant.shared_bytes = 100 << 10;
-    variant.fault_sites = vec![FaultSite { location: location(line), kind: FaultKind::Element }];
+    variant.fault_sites = vec![FaultSite::new(location(line), FaultKind::Element)];
     variant
 }
 

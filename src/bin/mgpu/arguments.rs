@@ -19,6 +19,7 @@ impl Arguments {
             match param {
                 Param::Scalar(element) => Ok((Value::Scalar(argument.scalar(*element)?), false)),
                 Param::Array(param) => argument.array(param).map(|(array, unsigned)| (Value::Array(array), unsigned)),
+                _ => unreachable!("a parameter is a scalar or an array"),
             }
         };
         let (values, unsigned) = signature.params.iter().zip(given).enumerate().map(read).collect::<Result<_, _>>()?;

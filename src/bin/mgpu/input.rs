@@ -1,16 +1,14 @@
 //! The file of kernels that every command takes, and how to compile it.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use mgpu::artifact::Artifact;
-use mgpu::{Module, Options, Phase, Source, Specialization, Target};
+use mgpu::{Module, Options, Phase, Source, Specialization, Target, whole_file};
 
 use crate::failure::Failure;
 use crate::{common, output};
-
-const MOST_BYTES: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Input {
@@ -52,9 +50,6 @@ impl Input {
     pub fn load(&self, profile: bool) -> Result<Module, Failure> {
         let refuse = |problem: String| Failure::in_file(self.name(), problem);
         let bytes = self.read().map_err(|error| refuse(format!("cannot read the file: {error}")))?;
-        if bytes.len() as u64 > MOST_BYTES {
-            return Err(refuse(format!("the file is larger than the limit of {} MiB; split it", MOST_BYTES >> 20)));
-        }
         if Artifact::has_magic(&bytes)
             && (self.remarks || self.no_bounds_checks || self.no_conversions || self.no_copy_fallback)
         {
@@ -82,11 +77,7 @@ impl Input {
     }
 
     fn read(&self) -> io::Result<Vec<u8>> {
-        let file: Box<dyn Read> =
-            if self.is_standard_input() { Box::new(io::stdin()) } else { Box::new(File::open(&self.file)?) };
-        let mut bytes = Vec::new();
-        file.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
-        Ok(bytes)
+        if self.is_standard_input() { whole_file::read(io::stdin()) } else { whole_file::read(File::open(&self.file)?) }
     }
 
     pub fn wants_remarks(&self) -> bool {

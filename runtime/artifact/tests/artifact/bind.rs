@@ -4,11 +4,11 @@ use mgpu_artifact::{Arg, ArrayArg, ArrayParam, Element, Param, Scalar};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use crate::{floats, matrix, open, seeded, signature, written};
+use crate::{changed, floats, matrix, open, seeded, signature, written};
 
 #[test]
 fn words_follow_the_calling_convention() {
-    let mut kernel = signature([ArrayParam { extents: vec![Some(3), None], ..open(2) }, matrix()]);
+    let mut kernel = signature([changed(open(2), |array| array.extents[0] = Some(3)), matrix()]);
     kernel.params.extend([Param::Scalar(Element::I8), Param::Scalar(Element::Index)]);
     let args = [floats(4096, &[3, 5], &[-7, 0]), floats(64, &[2, 6], &[6, 1]), (-1i8).into(), (-2i64).into()];
     let call = kernel.bind(&args).unwrap();
@@ -18,7 +18,7 @@ fn words_follow_the_calling_convention() {
 
 #[test]
 fn each_misfit_is_refused_with_what_was_found() {
-    let fixed = ArrayParam { extents: vec![Some(8), Some(16)], strides: vec![Some(16), Some(1)], ..matrix() };
+    let fixed = changed(matrix(), |array| (array.extents, array.strides[0]) = (vec![Some(8), Some(16)], Some(16)));
     let doubles = ArrayArg { element: Element::F64, address: 64, extents: &[8, 16], strides: &[16, 1] };
     let cases: [(ArrayParam, &[Arg<'_>], &str); 13] = [
         (fixed.clone(), &[], "takes 1 argument (memref<8x16xf32>), but got 0"),
@@ -43,7 +43,7 @@ fn each_misfit_is_refused_with_what_was_found() {
 
 #[test]
 fn strides_that_lead_to_no_element_are_ignored() {
-    let kernel = signature([ArrayParam { written: true, ..matrix() }]);
+    let kernel = signature([changed(matrix(), |array| array.written = true)]);
     assert_eq!(kernel.bind(&[floats(64, &[1, 5], &[0, 1])]).unwrap().words(), [64, 1, 5, 5]);
     assert_eq!(kernel.bind(&[floats(67, &[0, 5], &[i64::MIN, 9])]).unwrap().words(), [64, 0, 5, 5]);
 }
@@ -96,7 +96,7 @@ proptest! {
         let disjoint = offsets(&b.0, &b.1).iter().all(|offset| !read.contains(&(distance + offset)));
 
         let args = [floats(BASE as u64, &a.0, &a.1), shorts.into()];
-        let mut kernel = signature([open(a.0.len()), ArrayParam { element: Element::I16, ..written(b.0.len()) }]);
+        let mut kernel = signature([open(a.0.len()), changed(written(b.0.len()), |array| array.element = Element::I16)]);
         prop_assert!(disjoint || !kernel.bind(&args).unwrap().facts().disjoint);
         kernel.required.disjoint = true;
         prop_assert_eq!(kernel.bind(&args).is_ok(), disjoint);

@@ -1,9 +1,9 @@
 use mgpu_artifact::IntFact::{Equals, MultipleOf};
-use mgpu_artifact::{ArrayFacts, ArrayParam, Element, Facts, IntFact, Param, ParamFacts, Scalar};
+use mgpu_artifact::{ArrayFacts, Element, Facts, IntFact, Param, ParamFacts, Scalar};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use crate::{floats, matrix, open, seeded, signature, written};
+use crate::{changed, floats, matrix, open, seeded, signature, written};
 
 fn array(alignment: u32, phase: u32, extents: &[IntFact], strides: &[IntFact]) -> ParamFacts {
     ParamFacts::Array(ArrayFacts::new(alignment, phase, extents.to_vec(), strides.to_vec()))
@@ -73,8 +73,8 @@ fn forward_follows_the_open_strides_that_lead_somewhere() {
 
 #[test]
 fn typical_facts_are_those_of_a_usual_call() {
-    let columns = ArrayParam { strides: vec![Some(1), None], ..open(2) };
-    let reversed = ArrayParam { strides: vec![Some(-1)], ..open(1) };
+    let columns = changed(open(2), |array| array.strides[0] = Some(1));
+    let reversed = changed(open(1), |array| array.strides[0] = Some(-1));
     let kernel = signature([matrix(), written(2), columns, reversed]);
     let (rows, shape) = (&[64, 1], &[32, 64]);
     let args =

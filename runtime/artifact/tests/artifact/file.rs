@@ -7,7 +7,7 @@ fn kernel() -> CompiledKernel {
     let variant = |facts| {
         let mut variant = Variant::new(facts, "sm_90a".into(), "k".into(), "// größe\n".into());
         variant.shared_bytes = 16;
-        variant.fault_sites = vec![FaultSite { location: location(), kind: FaultKind::Assertion("\"x\"".into()) }];
+        variant.fault_sites = vec![FaultSite::new(location(), FaultKind::Assertion("\"x\"".into()))];
         variant
     };
     let variants = vec![variant(Facts::typical(&signature)), variant(Facts::default())];

@@ -30,7 +30,7 @@ fn a_grid_splits_into_whole_clusters() {
 
 #[test]
 fn a_fault_gives_line_block_index_and_extent() {
-    let sites = [FaultKind::LoopStep, FaultKind::Element].map(|kind| FaultSite { location: location(), kind });
+    let sites = [FaultKind::LoopStep, FaultKind::Element].map(|kind| FaultSite::new(location(), kind));
     let bytes = [[1u32, 2, 3, 4, 5, 6].map(u32::to_le_bytes).concat(), [-7i64, 8, 0].map(i64::to_le_bytes).concat()];
     let record = FaultRecord::from_bytes(&bytes.concat().try_into().unwrap());
     assert_eq!(

@@ -27,19 +27,23 @@ fn signature(params: impl IntoIterator<Item = ArrayParam>) -> Signature {
     Signature::new("k".into(), location(), params, 128)
 }
 
+fn changed(mut array: ArrayParam, change: impl FnOnce(&mut ArrayParam)) -> ArrayParam {
+    change(&mut array);
+    array
+}
+
 /// A read-only f32 array that leaves everything open.
 fn open(rank: usize) -> ArrayParam {
-    let (extents, strides) = (vec![None; rank], vec![None; rank]);
-    ArrayParam { element: Element::F32, extents, strides, offset: None, row_major: false, read: true, written: false }
+    changed(written(rank), |array| array.written = false)
 }
 
 fn written(rank: usize) -> ArrayParam {
-    ArrayParam { written: true, ..open(rank) }
+    ArrayParam::new(Element::F32, vec![None; rank], vec![None; rank])
 }
 
 /// `memref<?x?xf32>`.
 fn matrix() -> ArrayParam {
-    ArrayParam { strides: vec![None, Some(1)], offset: Some(0), row_major: true, ..open(2) }
+    changed(open(2), |array| (array.strides[1], array.offset, array.row_major) = (Some(1), Some(0), true))
 }
 
 fn floats<'a>(address: u64, extents: &'a [i64], strides: &'a [i64]) -> Arg<'a> {
