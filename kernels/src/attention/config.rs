@@ -4,6 +4,7 @@ use mgpu::Target;
 
 use crate::error::require;
 use crate::request::Request;
+use crate::tiling::tiles;
 use crate::{Domain, Error, OptionSpec};
 
 /// The rows of queries that a consumer takes.
@@ -22,10 +23,6 @@ pub(super) static TILE_KEYS: OptionSpec =
 pub(super) static CONSUMERS: OptionSpec = knob("consumers", 1, 3, "warpgroups that compute, each for 64 queries");
 pub(super) static STAGES: OptionSpec = knob("stages", 2, 10, "tiles of keys or values that shared memory holds");
 pub(super) static CLUSTER: OptionSpec = knob("cluster", 1, 2, "blocks that share their loads of keys and values");
-
-pub(super) fn covering(length: i64, size: i64) -> i64 {
-    (length + size - 1) / size
-}
 
 /// All but the arrays that decides the code.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -58,17 +55,17 @@ impl Config {
         packed: bool,
     ) -> Result<Self, Error> {
         let (target, blocks) = (request.target(), i64::from(request.multiprocessors()));
-        let (limits, width) = (target.limits(), covering(width, 32) * 32);
+        let (limits, width) = (target.limits(), tiles(width, 32) * 32);
         let given = |option, default| request.integer(option).unwrap_or(default);
         let keys = |consumers| {
             let most = if consumers == 3 && width > 64 { 96 } else { 128 };
             given(&TILE_KEYS, most >> (u8::from(width > 128) + u8::from(!limits.wgmma)))
         };
         let spare = |consumers: i64| TILE_REGISTERS[consumers as usize - 1] - width / 2 - keys(consumers) * 3 / 4;
-        let is_paired = |tile_rows| causal && heads * covering(rows, tile_rows) > blocks;
+        let is_paired = |tile_rows| causal && heads * tiles(rows, tile_rows) > blocks;
         let rounds = |tile_rows: i64, cluster: i64| {
-            let units = heads * covering(rows, (tile_rows * cluster) << u8::from(is_paired(tile_rows)));
-            covering(units, (blocks / cluster).max(1))
+            let units = heads * tiles(rows, (tile_rows * cluster) << u8::from(is_paired(tile_rows)));
+            tiles(units, (blocks / cluster).max(1))
         };
 
         // The percentages are of the time that a row takes with two consumers.

@@ -19,6 +19,7 @@ use crate::entry::{input, output};
 use crate::error::require;
 use crate::recipe::Recipe;
 use crate::request::Request;
+use crate::tiling::tiles;
 use crate::view::{ArrayType, View};
 use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
 
@@ -104,16 +105,12 @@ fn plan(
     let sequences = starts.map(|[starts, _]| starts.extents()[0] - 1);
     let count = sequences.unwrap_or(batches).saturating_mul(heads);
     require!(count <= MOST_TOKENS, "the sequences have {count} heads in all; expected up to 2^30");
-    let config = Config::choose(
-        request,
-        [count, covering(rows, sequences.unwrap_or(1).max(1)), width],
-        causal,
-        starts.is_some(),
-    )?;
+    let config =
+        Config::choose(request, [count, tiles(rows, sequences.unwrap_or(1).max(1)), width], causal, starts.is_some())?;
     let units = match sequences {
         Some(0) => 0,
         Some(sequences) => rows / config.unit_rows() + sequences,
-        None => covering(rows, config.unit_rows()),
+        None => tiles(rows, config.unit_rows()),
     };
     let units = units.saturating_mul(batches * heads);
     require!(units <= MOST_TOKENS, "`q` has {units} tiles; expected up to 2^30");

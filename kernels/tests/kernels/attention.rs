@@ -19,6 +19,7 @@ tests![
     scores_that_overflow_give_nan,
     a_tile_leaves_nothing_to_the_next,
     packed_sequences,
+    the_last_of_the_most_tokens,
     wrong_starts_and_vast_scores_are_faults,
     aligned_attention_takes_no_slow_path,
     attention_that_does_not_fit_is_refused;
@@ -126,7 +127,7 @@ fn rows_without_keys_are_zeros() {
 }
 
 fn every_arrangement() {
-    for (consumers, tile_keys, stages, cluster) in [(1, 16, 2, 1), (3, 48, 3, 1), (2, 32, 4, 2)] {
+    for (consumers, tile_keys, stages, cluster) in [(1, 16, 2, 1), (3, 48, 3, 1), (2, 32, 2, 2)] {
         let knobs = [("consumers", consumers), ("tile_keys", tile_keys), ("stages", stages), ("cluster", cluster)];
         let options: Vec<_> = knobs.into_iter().map(|(name, number)| (name, Setting::Integer(number))).collect();
         check(F16, [1, 3, 270, 32], [1, 100], &[&options[..], &[CAUSAL]].concat());
@@ -236,6 +237,15 @@ fn packed_sequences() {
     check_packed(I32, [&[4], &[4]], 0, &[]);
     // More sequences than tokens, and rows without keys after rows with some.
     check_packed(I32, [&[0, 0, 0, 1, 1, 1, 1, 2, 2], &[0, 1, 1, 3, 3, 3, 4, 4, 4]], 0, &[]);
+}
+
+fn the_last_of_the_most_tokens() {
+    let (q, out, most) = (random(F16, &[4, 1, 32], 1), poisoned(F16, &[4, 1, 32]), 1i64 << 30);
+    let repeated = ok(q.view(0, &[most, 1, 32], &[0, 0, 1]));
+    let q_starts = ok(ok(Array::from_slice(&[5], &[4, 9, 2, 9, 0])).view(4, &[3], &[-2]));
+    let k_starts = ok(Array::from_slice(&[3], &[most - 200, most - 3, most]));
+    call("packed_attention", &[&q, &repeated, &repeated, &q_starts, &k_starts, &out], &[CAUSAL]);
+    assert_close(&out, &numbers(&q)[..32].repeat(4), 7e-4);
 }
 
 fn long_sequences() {
