@@ -18,7 +18,6 @@ use self::schedule::{LEAST_SHARE, MOST_COUNT};
 use crate::attention::SCALE;
 use crate::entry::{input, output};
 use crate::error::require;
-
 use crate::request::Request;
 use crate::tiling::tiles;
 use crate::view::View;
@@ -77,7 +76,8 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let columns = tiles(width, PANEL) * PANEL;
     let (paging @ Paging { tokens, .. }, stages, resident) = choose_tiles(request, page_size, columns)?;
     let scale = request.float(&SCALE).unwrap_or(1.0 / (width as f64).sqrt());
-    let scale = Scalar::from(scale.clamp(f32::MIN.into(), f32::MAX.into()) as f32);
+    require!((scale as f32).is_finite(), "`scale` is {scale:e}; expected one that f32 holds");
+    let scale = Scalar::from(scale as f32);
 
     let (group, capacity) = (heads / kv_heads, table.dim(1).0 * page_size);
     let blocks = request.integer(&BLOCKS).unwrap_or(resident * i64::from(request.multiprocessors()));

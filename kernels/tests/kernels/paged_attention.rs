@@ -12,7 +12,7 @@ tests![
     sequences_are_cut_anywhere,
     a_batch_of_several_chunks,
     arrays_of_any_strides,
-    any_finite_scale,
+    any_scale_that_f32_holds,
     nothing_to_attend_to,
     wrong_entries_and_lengths_are_faults,
     calls_that_do_not_fit_are_refused,
@@ -192,9 +192,9 @@ fn arrays_of_any_strides() {
     }
 }
 
-fn any_finite_scale() {
+fn any_scale_that_f32_holds() {
     let inputs = Problem { heads: 8, kv_heads: 2, lengths: &[0, 300, 1], ..USUAL }.inputs();
-    for scale in [0.0, -0.3, 1e-42, 1e30, -1e300] {
+    for scale in [0.0, -0.3, 1e-42, 1e30, -3e38] {
         inputs.check(Some(6), Some(scale));
     }
 }
@@ -262,6 +262,7 @@ fn calls_that_do_not_fit_are_refused() {
     refused(&[(1, empty), (2, empty)], &[], "the pages of `k_cache` hold no tokens");
     refused(&[(3, &ok(inputs.table.view(0, &[3, 1 << 27], &[0, 0])))], &[], "expected at most 2^30 tokens");
     refused(&[], &[("scale", f64::INFINITY.into())], "`scale` is inf");
+    refused(&[], &[("scale", (-1e39).into())], "`scale` is -1e39; expected one that f32 holds");
     refused(&[], &[("tile_tokens", 48.into())], "`tile_tokens` is 48; expected a power of two");
     refused(&[], &[("stages", 8.into())], "8 stages of 64 tokens need");
 }
