@@ -31,6 +31,11 @@ fn split(name: &Path) -> (&Path, Option<&OsStr>) {
     parts.find(|(file, _)| is_safetensors(file)).unwrap_or((name, None))
 }
 
+/// The file that `name` is in.
+pub fn file(name: &Path) -> &Path {
+    split(name).0
+}
+
 /// Whether `name` has the extension of either format.
 pub fn is_named(name: &Path) -> bool {
     is_safetensors(split(name).0) || has_extension(name, "npy")

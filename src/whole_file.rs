@@ -19,6 +19,24 @@ pub fn read(file: impl Read) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Refuses an output that would replace one of `others`, under whichever name. Each comes with the words for it.
+pub fn check_apart<'a>(output: &Path, others: impl IntoIterator<Item = (&'a Path, &'a str)>) -> Result<(), String> {
+    let own = place(output);
+    match others.into_iter().find(|(other, _)| own.is_some() && place(other) == own) {
+        Some((_, what)) => Err(format!("writing it would replace {what}; name another file")),
+        None => Ok(()),
+    }
+}
+
+/// Where a file is or will be. A stream has no contents to lose, and so no place.
+fn place(path: &Path) -> Option<PathBuf> {
+    match fs::metadata(path) {
+        _ if path == Path::new("-") => None,
+        Ok(old) => fs::canonicalize(path).ok().filter(|_| old.is_file()),
+        Err(_) => Some(fs::canonicalize(std::path::absolute(path).ok()?.parent()?).ok()?.join(path.file_name()?)),
+    }
+}
+
 /// Contents that are ready to take a file's place. If they are dropped, nothing has changed.
 pub enum Staged<'a> {
     /// A device or a pipe, which must be written to and not replaced.
@@ -35,6 +53,7 @@ impl<'a> Staged<'a> {
             Err(_) => (std::path::absolute(path)?, Permissions::from_mode(0o666)),
         };
         let folder = place.parent().ok_or(ErrorKind::IsADirectory)?;
+        fs::metadata(folder)?;
         // The error would name the temporary file, which the user knows nothing of.
         let mut file =
             tempfile::Builder::new().permissions(permissions).tempfile_in(folder).map_err(|error| error.kind())?;

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use mgpu::artifact::Shape;
+use mgpu::whole_file::{self, Staged};
 use mgpu::{Array, Device, Element, Profiler, array_file};
 use mgpu_kernels::{ENTRIES, Entry, Launch, Setting};
 
@@ -112,24 +113,36 @@ impl Call {
         };
         let saves = saves.iter().map(find).collect::<Result<Vec<_>, _>>()?;
         let given: Vec<_> = arrays.iter().collect();
+        let profiler = Profiler::default();
         if let Some(path) = trace {
-            let profiler = Profiler::default();
+            let read = self.arrays.iter().filter_map(|text| Some((Path::new(text.split_once(':')?.1), "an argument")));
+            let names = read.chain(saves.iter().map(|&(name, ..)| (name, "a saved array")));
+            whole_file::check_apart(path, names.map(|(name, what)| (array_file::file(name), what)))
+                .map_err(|problem| format!("{}: {problem}", path.display()))?;
             entry.profile(&profiler, device, &given, &self.options())?;
-            profiler.save(path)?;
             let _ = write!(io::stderr(), "{profiler}");
         } else {
             entry.run(device, &given, &self.options())?;
         }
-        let files = array_file::encode(&saves).map_err(|(path, problem)| format!("{}: {problem}", path.display()))?;
-        for (path, bytes) in files {
-            let written = std::fs::write(path, bytes);
-            written.map_err(|error| format!("{}: cannot write the file: {error}", path.display()))?;
-        }
+        let mut files =
+            array_file::encode(&saves).map_err(|(path, problem)| format!("{}: {problem}", path.display()))?;
+        files.extend(trace.map(|path| (path, profiler.to_json().into_bytes())));
+        write_all(&files)?;
         let shown = named().filter(|(spec, _)| saves.is_empty() && spec.written && !spec.optional);
         Ok(shown
             .map(|(spec, x)| format!("{}: {}, shape {}\n{x}\n", spec.name, x.element(), Shape(x.extents())))
             .collect())
     }
+}
+
+/// No file changes unless all can be written.
+fn write_all(files: &[(&Path, Vec<u8>)]) -> Result<(), String> {
+    let refusal = |path: &Path, error| format!("{}: cannot write the file: {error}", path.display());
+    let mut staged = Vec::new();
+    for (path, bytes) in files {
+        staged.push((path, Staged::new(path, bytes).map_err(|error| refusal(path, error))?));
+    }
+    staged.into_iter().try_for_each(|(path, file)| file.commit().map_err(|error| refusal(path, error)))
 }
 
 fn describe(entry: &Entry) -> String {

@@ -19,6 +19,7 @@ tests![
     an_artifact_gives_the_same_as_its_source,
     a_damaged_artifact_is_refused,
     refused_input_exits_with_one,
+    no_output_replaces_an_input_or_another_output,
     bad_flags_exit_with_two,
     a_fault_exits_with_three_and_saves_nothing,
     a_finding_exits_with_three,
@@ -191,6 +192,33 @@ fn refused_input_exits_with_one() {
     missing.mlir:1:1: error: cannot read the file: No such file or directory (os error 2)
     ");
     assert!(folder.failure(1, "compile /dev/zero").contains("larger than the limit of 256 MiB"));
+}
+
+fn no_output_replaces_an_input_or_another_output() {
+    let folder = Folder::new();
+    folder.write("k.mlir", REVERSE_BITS);
+    ok(std::os::unix::fs::symlink("k.mlir", folder.0.path().join("link")));
+    folder.output("run k.mlir --arg count:4 --save 0=x.safetensors:a");
+    let (run, array) = ("run k.mlir --arg x.safetensors:a", folder.read("x.safetensors"));
+    for (command, flags, expected) in [
+        ("compile k.mlir", "-o ./k.mlir", "replace the input"),
+        ("bench k.mlir", "--dump-ptx k.mlir", "replace the input"),
+        (run, "--profile link", "replace the input"),
+        (run, "--save 0=k.mlir", "replace the input"),
+        (run, "--profile x.safetensors", "replace an argument"),
+        (run, "--dump-ptx x.safetensors", "replace an argument"),
+        (run, "--save 0=new --profile examples/../new", "replace a saved array"),
+        (run, "--dump-ptx new --profile new", "replace the PTX"),
+        (run, "--save 0=new --profile no/t.json", "cannot write the file: No such file or directory"),
+    ] {
+        let err = folder.failure(1, &format!("{command} {flags}"));
+        assert!(err.contains(expected), "{flags}: {err}");
+    }
+    let files = ["k.mlir", "x.safetensors", "new"].map(|name| folder.read(name));
+    assert_eq!(files, [Some(REVERSE_BITS.into()), array.clone(), None]);
+    let Ended { status, err, .. } =
+        folder.mgpu(&format!("{run} --save 0=x.safetensors:a --dump-ptx /dev/null --profile /dev/null"));
+    assert!(status == 0 && folder.read("x.safetensors") != array, "{err}");
 }
 
 fn bad_flags_exit_with_two() {

@@ -43,4 +43,14 @@ fn the_command_runs_on_files() {
     let (status, text) = command(&[&call[..], &[&format!("--profile={}", trace.display())]].concat());
     assert!(status == Some(0) && text.contains("[3, 12]") && text.contains("(kernel)"), "{text}");
     assert!(ok(std::fs::read_to_string(trace)).contains(r#""ph":"X""#));
+
+    // A trace that has no place of its own changes no file.
+    ok(std::fs::write(&out, "old"));
+    for (name, expected) in [("x.npy", "an argument"), ("out.npy", "a saved array"), ("no/t.json", "No such file")] {
+        let flags = [format!("--save=out={}", out.display()), format!("--profile={}/{name}", folder.path().display())];
+        let (status, text) = command(&[&call[..], &[&flags[0], &flags[1]]].concat());
+        assert!(status == Some(1) && text.contains(expected), "{text}");
+        assert_eq!(ok(std::fs::read_to_string(&out)), "old");
+    }
+    assert_eq!(command(&call).0, Some(0));
 }

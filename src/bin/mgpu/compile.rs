@@ -42,6 +42,7 @@ enum Emit {
 }
 
 pub fn compile(flags: &Flags) -> Result<(), Failure> {
+    flags.input.check_apart(&flags.output, &[])?;
     let module = flags.input.load(flags.profile)?;
     let facts = |kernel: &Kernel| match flags.general {
         true => kernel.signature().required.clone(),

@@ -42,6 +42,12 @@ impl Input {
         if self.is_standard_input() { Path::new("<stdin>") } else { &self.file }
     }
 
+    /// Refuses an output that would replace this file, or one of `others`.
+    pub fn check_apart<'a>(&'a self, output: &Path, others: &[(&'a Path, &'a str)]) -> Result<(), Failure> {
+        let others = others.iter().copied().chain([(&*self.file, "the input")]);
+        whole_file::check_apart(output, others).map_err(|problem| Failure::in_file(output, problem))
+    }
+
     fn is_standard_input(&self) -> bool {
         self.file == Path::new("-")
     }

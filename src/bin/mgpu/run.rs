@@ -82,6 +82,21 @@ fn parse_save(text: &str) -> Result<(usize, PathBuf), &'static str> {
 }
 
 impl Launch {
+    /// Only an array may take the place of an argument, and nothing that of the input or of another kind of output.
+    fn check_outputs(&self, saves: &[(usize, PathBuf)], trace: Option<&Path>) -> Result<(), Failure> {
+        let mut taken: Vec<_> = saves.iter().map(|(_, name)| (array_file::file(name), "a saved array")).collect();
+        taken.iter().try_for_each(|(path, _)| self.input.check_apart(path, &[]))?;
+        let arguments = self.args.iter().map(|name| array_file::file(name)).filter(|file| file.exists());
+        taken.extend(arguments.map(|file| (file, "an argument")));
+        for (path, what) in [(self.dump_ptx.as_deref(), "the PTX"), (trace, "the trace")] {
+            if let Some(path) = path {
+                self.input.check_apart(path, &taken)?;
+                taken.push((path, what));
+            }
+        }
+        Ok(())
+    }
+
     fn load(&self, profile: bool) -> Result<(Kernel, Grid, Arguments), Failure> {
         let module = self.input.load(profile)?;
         let kernel = module.only_kernel().map_err(|error| Failure::from(error).with_note("name one with --kernel"))?;
@@ -107,6 +122,7 @@ fn in_kernel(kernel: &Kernel, error: Error) -> Failure {
 }
 
 pub fn run(flags: &RunFlags) -> Result<(), Failure> {
+    flags.launch.check_outputs(&flags.saves, flags.profile.as_deref())?;
     let (kernel, grid, arguments) = flags.launch.load(flags.profile.is_some())?;
     let profiler =
         Profiler::new(flags.profile_blocks, flags.profile_ranges).map_err(|error| in_kernel(&kernel, error))?;
@@ -188,6 +204,7 @@ fn print_written(signature: &Signature, values: &[Value]) -> Result<(), Failure>
 }
 
 pub fn bench(flags: &BenchFlags) -> Result<(), Failure> {
+    flags.launch.check_outputs(&[], None)?;
     let (kernel, grid, arguments) = flags.launch.load(false)?;
     let job = flags.launch.prepare(&kernel, Device::Gpu, &arguments)?;
     let times = job.time(grid, flags.samples as usize).map_err(|error| in_kernel(&kernel, error))?;
