@@ -9,7 +9,7 @@ use mgpu::{
 use self::{Link::*, Number::*, Path::*, Pick::*};
 use super::{
     data::{UNTOUCHED, assert_holds, blank, filled, marks, numbers},
-    text::{Id, Key, Text},
+    text::{Id, Key, Text, Type},
 };
 use crate::harness::{TARGET, ok};
 
@@ -41,6 +41,8 @@ enum Number {
     Fixed(i64),
     Given(i64),
     Varying(i64),
+    /// Varying, and known to fit 32 bits.
+    Narrow(i64),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -71,7 +73,7 @@ enum Path {
 
 impl Number {
     fn get(self) -> i64 {
-        let (Fixed(n) | Given(n) | Varying(n)) = self;
+        let (Fixed(n) | Given(n) | Varying(n) | Narrow(n)) = self;
         n
     }
 
@@ -80,6 +82,11 @@ impl Number {
             Fixed(n) => k.index(n),
             Given(n) => k.given(n),
             Varying(n) => k.varying(n),
+            Narrow(n) => {
+                [(Element::Index, I32), (I32, Element::Index)].iter().fold(k.varying(n), |old, &(from, to)| {
+                    k.define(Type::tile(to, &[]), format_args!("arith.index_cast {old} : {from} to {to}"))
+                })
+            }
         }
     }
 }
@@ -277,6 +284,10 @@ fn huge_starts() {
 fn starts_that_fit_32_bits() {
     for start in [-(1 << 31), -8, -3, 8, (1 << 31) - 4] {
         check(F32, &[8, 32], &[Index(&[span(start, 8), span(0, 32)])], GUARDED, Either);
+    }
+    // There are two boxes, and at the last start the second one's coordinate wraps.
+    for start in [-(1 << 31), -259, (1 << 31) - 4] {
+        check(F32, &[8, 4], &[Index(&[Slice(Narrow(start), 1, 512), span(0, 4)])], GUARDED, EngineLoads);
     }
     check(F32, &[8, 32], &[Index(&[At(Fixed(-1)), span(0, 32)])], GUARDED, EngineLoads);
     check(F32, &[8, 32], &[Index(&[prefix(Given(0)), All]), Index(&[span(0, 8), span(0, 32)])], GUARDED, Engine);
