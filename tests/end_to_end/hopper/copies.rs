@@ -9,7 +9,7 @@ use mgpu::{
 use self::{Link::*, Number::*, Path::*, Pick::*};
 use super::{
     data::{UNTOUCHED, assert_holds, blank, filled, marks, numbers},
-    text::{Id, Key, Text, Type},
+    text::{Id, Key, Text},
 };
 use crate::harness::{TARGET, ok};
 
@@ -82,11 +82,7 @@ impl Number {
             Fixed(n) => k.index(n),
             Given(n) => k.given(n),
             Varying(n) => k.varying(n),
-            Narrow(n) => {
-                [(Element::Index, I32), (I32, Element::Index)].iter().fold(k.varying(n), |old, &(from, to)| {
-                    k.define(Type::tile(to, &[]), format_args!("arith.index_cast {old} : {from} to {to}"))
-                })
-            }
+            Narrow(n) => k.cast("index_cast", k.cast("index_cast", k.varying(n), I32), Element::Index),
         }
     }
 }
