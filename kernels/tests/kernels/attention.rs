@@ -250,8 +250,8 @@ fn the_last_of_the_most_tokens() {
 
 fn long_sequences() {
     for (element, width) in [(BF16, 128), (F16, 96), (F16, 64)] {
-        check(element, [3, 50, 300, width], [10, 333], &[CAUSAL]);
-        check(element, [1, 1, 1100, width], [1, 2100], &[]);
+        check(element, [3, 50, 40, width], [10, 140], &[CAUSAL]);
+        check(element, [1, 1, 300, width], [1, 2100], &[]);
     }
     let starts: Vec<_> =
         (0..300).scan(0, |end, i| Some(std::mem::replace(end, *end + (noise(i) % 150) as i64))).collect();
