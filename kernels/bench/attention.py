@@ -1,9 +1,11 @@
 # mypy: disable-error-code="import-not-found,untyped-decorator"
 """Attention forward, on tensors of [batch, head, token, width]."""
 
+import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, pairwise
 
 import mgpu
 import pallas
@@ -168,5 +170,37 @@ def row(bench: Bench, case: Case, causal: bool) -> Row:
     )
 
 
+def packed(bench: Bench, causal: bool) -> Row:
+    lengths = [70, 3] if bench.small else random.Random(0).choices(range(64, 4097), k=32)
+    bounds = [0, *accumulate(lengths)]
+    starts = torch.tensor(bounds, dtype=torch.int32, device=bench.device)
+
+    def by_sequence(*inputs: Tensor) -> Tensor:
+        parts = ([x[None, start:end].transpose(1, 2) for x in inputs] for start, end in pairwise(bounds))
+        return torch.cat([reference(q, k, v, causal)[0].transpose(0, 1) for q, k, v in parts])
+
+    def flash(*inputs: Tensor) -> Tensor:
+        longest = max(lengths)
+        return torch.ops.aten._flash_attention_forward(*inputs, starts, starts, longest, longest, 0.0, causal, False)[0]
+
+    shape = f"{len(lengths)} x {min(lengths)} to {max(lengths)} tokens, H{HEADS} D128"
+    return Row(
+        name=f"attention_packed_{'causal' if causal else 'full'}",
+        title=f"{'causal ' if causal else ''}packed attention, bf16, {shape}",
+        inputs=lambda: [bench.random(torch.bfloat16, bounds[-1], bench.size(HEADS, 1), 128) for _ in "qkv"],
+        formula=lambda q, k, v: torch.empty_like(q),
+        reference=by_sequence,
+        ours=partial(mgpu.kernels.packed_attention, causal=int(causal)),
+        arguments=lambda q, k, v, out: (q, k, v, starts, starts, out),
+        libraries={"FlashAttention 2": [Library(flash)]} if bench.device == "cuda" else {},
+        against_torch=False,
+        tolerance=1e-2,
+        part_read=None,
+        operations=(2 if causal else 4) * HEADS * 128 * sum(length**2 for length in lengths),
+        sweep=SWEEP,
+    )
+
+
 def rows(bench: Bench) -> Iterator[Row]:
-    return (row(bench, case, causal) for case in CASES for causal in (False, True))
+    yield from (row(bench, case, causal) for case in CASES for causal in (False, True))
+    yield from (packed(bench, causal) for causal in (False, True))

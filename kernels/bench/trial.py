@@ -62,6 +62,11 @@ def compare(found: Tensor, output: Tensor, expected: Tensor, tolerance: float) -
         error = float(torch.linalg.vector_norm(difference, order) / torch.linalg.vector_norm(expected, order))
         if not error <= tolerance:
             raise ValueError(f"the relative error in the {order}-norm is {error:.3g}; the limit is {tolerance:.3g}")
+    if found.ndim > 2:
+        # Heads of queries with few keys are far larger than the others, and would hide their errors.
+        error = float((difference.norm(dim=-1) / expected.norm(dim=-1)).max())
+        if not error <= 2 * tolerance:
+            raise ValueError(f"the relative error of one head is {error:.3g}; the limit is {2 * tolerance:.3g}")
 
 
 class Trial:

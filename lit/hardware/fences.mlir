@@ -209,6 +209,31 @@ func.func @between_trips(%x: !x, %i: index, %n: index) attributes {mgpu.semantic
   return
 }
 
+// CHECK-LABEL: @in_some_trips
+func.func @in_some_trips(%x: !x, %i: index, %n: index) attributes {mgpu.semantics = "warpgroup", mgpu.facts = #aligned} {
+  %ones = arith.constant dense<1.0> : !tile
+  %zeros = arith.constant dense<0.0> : !sum
+  %s = "mgpu.alloc"() : () -> !s
+  // CHECK: scf.for
+  scf.for %trip = %i to %n step %n {
+    // CHECK: "mgpu.wgmma"
+    %flying = "mgpu.wgmma"(%s, %s, %zeros) : (!s, !s, !sum) -> !sum
+    // CHECK: mgpu.wgmma_wait
+    "mgpu.wgmma_wait"() {pending = 0} : () -> ()
+    %first = arith.cmpi eq, %trip, %i : index
+    // CHECK: scf.if
+    scf.if %first {
+      // CHECK: mgpu.warpgroup_barrier
+      // CHECK: mgpu.store
+      "mgpu.store"(%ones, %s) : (!tile, !s) -> ()
+      // CHECK-NEXT: "mgpu.proxy_fence"() :
+      // CHECK-NEXT: mgpu.warpgroup_barrier
+      // CHECK-NEXT: }
+    }
+  }
+  return
+}
+
 // CHECK-LABEL: @another_buffer
 func.func @another_buffer(%x: !x, %i: index, %n: index) attributes {mgpu.semantics = "warpgroup", mgpu.facts = #aligned} {
   %ones = arith.constant dense<1.0> : !tile

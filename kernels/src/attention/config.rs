@@ -24,6 +24,13 @@ pub(super) static CONSUMERS: OptionSpec = knob("consumers", 1, 3, "warpgroups th
 pub(super) static STAGES: OptionSpec = knob("stages", 2, 10, "tiles of keys or values that shared memory holds");
 pub(super) static CLUSTER: OptionSpec = knob("cluster", 1, 2, "blocks that share their loads of keys and values");
 
+/// What a call asks for, besides its sizes.
+pub(super) struct Form {
+    pub causal: bool,
+    pub packed: bool,
+    pub has_lse: bool,
+}
+
 /// All but the arrays that decides the code.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Config {
@@ -39,6 +46,8 @@ pub(super) struct Config {
     pub paired: bool,
     /// Queries stay in registers, which spares shared memory a read of them in each step.
     pub holds_queries: bool,
+    /// Weights stay in f32 during the epilogue. Their conversion then fills the next step's waits for barriers.
+    pub narrows_late: bool,
     /// Consumers start their products in a fixed order. Long runs of wide heads fall into step without that.
     pub turns: bool,
     /// Sums are rescaled only after a large rise. That pays unless a step waits for the softmax.
@@ -51,8 +60,7 @@ impl Config {
     pub fn choose(
         request: &Request<'_>,
         [heads, rows, width]: [i64; 3],
-        causal: bool,
-        packed: bool,
+        Form { causal, packed, has_lse }: Form,
     ) -> Result<Self, Error> {
         let (target, blocks) = (request.target(), i64::from(request.multiprocessors()));
         let (limits, width) = (target.limits(), tiles(width, 32) * 32);
@@ -90,6 +98,8 @@ impl Config {
             && (2..=rounds(tile_rows, 1)).contains(&rounds(tile_rows, 2));
         let cluster = given(&CLUSTER, 1 + i64::from(shares));
         require!(cluster <= limits.cluster_size, "`cluster` is {cluster}; expected 1 for `{target}`");
+        let holds_queries = limits.wgmma && !packed && spare >= width / 4;
+        let spare = spare - i64::from(holds_queries) * width / 4 - 24 * i64::from(has_lse);
         let config = Self {
             causal,
             packed,
@@ -99,7 +109,8 @@ impl Config {
             stages: 0,
             cluster,
             paired: is_paired(tile_rows),
-            holds_queries: limits.wgmma && !packed && spare >= width / 4,
+            holds_queries,
+            narrows_late: !packed && spare >= 16,
             turns: consumers > 2 || consumers == 2 && (width <= 64 || rows < 2048),
             lazy: width > 64 || consumers == 3,
             target,

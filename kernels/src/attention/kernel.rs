@@ -136,12 +136,13 @@ impl<'b> Attention<'b, '_> {
                 let (weights, later, shrink) = b.range("softmax", || self.softmax.add(earlier, scores));
                 let sum = b.range("wait for sums", || sum.wait(0));
                 tokens.release(value_slot);
-                let weights = weights.cast(q.element());
+                let weights = if config.narrows_late { weights } else { weights.cast(q.element()) };
                 let start_anew = || {
                     b.range("epilogue", || self.write(previous, totals, sum, outbox));
                     zeros(F32, width)
                 };
-                (value_slot, weights, b.if_else(is_first, start_anew, || self.softmax.shrunk(sum, shrink)), later)
+                let sum = b.if_else(is_first, start_anew, || self.softmax.shrunk(sum, shrink));
+                (value_slot, weights.cast(q.element()), sum, later)
             });
             if !config.holds_queries {
                 queries.release(query_slot);

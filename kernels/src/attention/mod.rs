@@ -105,8 +105,8 @@ fn plan(
     let sequences = starts.map(|[starts, _]| starts.extents()[0] - 1);
     let count = sequences.unwrap_or(batches).saturating_mul(heads);
     require!(count <= MOST_TOKENS, "the sequences have {count} heads in all; expected up to 2^30");
-    let config =
-        Config::choose(request, [count, tiles(rows, sequences.unwrap_or(1).max(1)), width], causal, starts.is_some())?;
+    let form = Form { causal, packed: starts.is_some(), has_lse: lse.is_some() };
+    let config = Config::choose(request, [count, tiles(rows, sequences.unwrap_or(1).max(1)), width], form)?;
     let units = match sequences {
         Some(0) => 0,
         Some(sequences) => rows / config.unit_rows() + sequences,

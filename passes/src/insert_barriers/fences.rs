@@ -91,7 +91,10 @@ impl<'m> Placer<'_, 'm> {
                     let unfenced = new.iter().any(|write| !write.fenced);
                     if op.descendants().into_iter().any(|inner| self.needs(inner, &new) || unfenced && releases(inner))
                     {
-                        self.settle(blocks[blocks.len() - 1].last_op().expect("a terminator"), &mut trip);
+                        match blocks[..] {
+                            [body] if self.settle_in_branches(body) => trip.retain(|write| writes.contains(write)),
+                            _ => self.settle(blocks[blocks.len() - 1].last_op().expect("a terminator"), &mut trip),
+                        }
                     }
                     add(&mut writes, trip.into_iter().chain(leaving));
                 }
@@ -103,17 +106,31 @@ impl<'m> Placer<'_, 'm> {
                     };
                     op.blocks().into_iter().for_each(|arm| add(&mut writes, self.walk(arm, entering.clone())));
                 }
-                _ if is_asynchronous(op) => {}
-                _ => {
-                    let written =
-                        self.hazards.accesses(op).into_iter().filter(|access| access.writes).map(|access| access.root);
-                    let seen =
-                        written.filter(|&root| self.watched.iter().any(|&other| self.hazards.may_alias(root, other)));
-                    add(&mut writes, seen.map(|root| Write { root, fenced: false }));
-                }
+                _ => add(&mut writes, self.written(op)),
             }
         }
         writes
+    }
+
+    /// The ordinary writes of `op` that the hardware may meet.
+    fn written(&self, op: Op<'m>) -> Vec<Write<'m>> {
+        let accesses = self.hazards.accesses(op).into_iter().filter(|access| access.writes && !is_asynchronous(op));
+        let is_watched = |&root: &Value<'m>| self.watched.iter().any(|&other| self.hazards.may_alias(root, other));
+        accesses.map(|access| access.root).filter(is_watched).map(|root| Write { root, fenced: false }).collect()
+    }
+
+    /// If a loop writes only within branches, settles at their ends, so that the trips that skip them pay nothing.
+    fn settle_in_branches(&self, body: Block<'m>) -> bool {
+        let writers: Vec<_> = body.ops().into_iter().filter(|&op| !self.written(op).is_empty()).collect();
+        let is_branch = |&op: &Op<'m>| matches!(Kind::of(op), Kind::Upstream(Upstream::If | Upstream::IndexSwitch));
+        let can = !writers.is_empty() && writers.iter().all(is_branch);
+        for arm in writers.iter().filter(|_| can).flat_map(|branch| branch.blocks()) {
+            let mut left = self.walk(arm, Vec::new());
+            if !left.is_empty() {
+                self.settle(arm.last_op().expect("a terminator"), &mut left);
+            }
+        }
+        can
     }
 
     fn needs(&self, op: Op<'m>, writes: &[Write<'m>]) -> bool {
