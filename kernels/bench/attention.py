@@ -1,11 +1,11 @@
 # mypy: disable-error-code="import-not-found,untyped-decorator"
 """Attention forward, on tensors of [batch, head, token, width]."""
 
+import itertools
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, pairwise
 
 import mgpu
 import pallas
@@ -172,11 +172,11 @@ def row(bench: Bench, case: Case, causal: bool) -> Row:
 
 def packed(bench: Bench, causal: bool) -> Row:
     lengths = [70, 3] if bench.small else random.Random(0).choices(range(64, 4097), k=32)
-    bounds = [0, *accumulate(lengths)]
+    bounds = [0, *itertools.accumulate(lengths)]
     starts = torch.tensor(bounds, dtype=torch.int32, device=bench.device)
 
     def by_sequence(*inputs: Tensor) -> Tensor:
-        parts = ([x[None, start:end].transpose(1, 2) for x in inputs] for start, end in pairwise(bounds))
+        parts = ([x[None, start:end].transpose(1, 2) for x in inputs] for start, end in itertools.pairwise(bounds))
         return torch.cat([reference(q, k, v, causal)[0].transpose(0, 1) for q, k, v in parts])
 
     def flash(*inputs: Tensor) -> Tensor:
