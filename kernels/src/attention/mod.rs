@@ -117,7 +117,7 @@ fn plan(
     let clusters = units.min((i64::from(request.multiprocessors()) / config.cluster).max(1));
 
     let scale = request.float(&SCALE).unwrap_or((width as f64).sqrt().recip());
-    require!(scale.abs() <= 2e38, "`scale` is {scale:e}; expected -2e38 to 2e38");
+    require!((-2e38..=2e38).contains(&scale), "`scale` is {scale:e}; expected -2e38 to 2e38");
     let exponent = ((scale.abs() * LOG2_E) as f32).max(f32::from_bits(1));
     let typed = |view: View| ArrayType { last_extent: (width == config.width).then_some(width), ..view.ty() };
     let recipe = Flash {
