@@ -33,6 +33,11 @@ pub(crate) struct View {
 /// An extent and a stride.
 pub(crate) type Dim = (i64, i64);
 
+/// A stride that is never taken can be anything, and must not choose the kernel.
+pub(crate) fn dim(extent: i64, stride: i64) -> Dim {
+    (extent, if extent > 1 { stride } else { 0 })
+}
+
 /// A dimension that adds no element.
 pub(crate) const UNIT: Dim = (1, 0);
 
@@ -41,10 +46,8 @@ impl View {
         let element = if arg.element == Element::Index { Element::I64 } else { arg.element };
         let (extents, strides) = ([0; CAPACITY], [0; CAPACITY]);
         let scalar = Self { array, name, element, offset: 0, array_address: arg.address, rank: 0, extents, strides };
-        // A stride that is never taken can be anything, and must not choose the kernel.
-        let taken = |extent| extent > 1 && !arg.is_empty();
-        scalar
-            .with_dims(arg.extents.iter().zip(arg.strides).map(|(&n, &stride)| (n, if taken(n) { stride } else { 0 })))
+        let dims = arg.extents.iter().zip(arg.strides);
+        scalar.with_dims(dims.map(|(&extent, &stride)| dim(extent, if arg.is_empty() { 0 } else { stride })))
     }
 
     #[inline]

@@ -23,7 +23,7 @@ use crate::tiling::tiles;
 use crate::view::{ArrayType, View};
 use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
 
-const MOST_WIDTH: i64 = 256;
+pub(crate) const MOST_WIDTH: i64 = 256;
 /// Positions, and their sums with a tile's extent, are `i32`.
 const MOST_TOKENS: i64 = 1 << 30;
 const LSE: ArraySpec = ArraySpec { optional: true, ..output("lse") };
@@ -39,6 +39,11 @@ pub(crate) static SCALE: OptionSpec = OptionSpec {
     domain: Domain::Finite,
 };
 
+/// [`SCALE`], or its default for heads of this width.
+pub(crate) fn scale_of(request: &Request<'_>, width: i64) -> f64 {
+    request.float(&SCALE).unwrap_or((width as f64).sqrt().recip())
+}
+
 pub(crate) static ATTENTION: Entry = Entry {
     name: "attention",
     summary: "out = softmax(scale * q @ k.T) @ v, for f16 or bf16 as [batch, head, token, width]; k and v may have fewer \
@@ -47,7 +52,7 @@ pub(crate) static ATTENTION: Entry = Entry {
     options: &[&CAUSAL, &SCALE, &TILE_KEYS, &CONSUMERS, &STAGES, &CLUSTER],
     plan: |request| {
         let (views, lse) = (request.views(), request.view(4));
-        check_arrays(views, 4, 1)?;
+        check_arrays(views, 4)?;
         lse.map_or(Ok(()), |lse| lse.require_shape(&views[0].extents()[..3]))?;
         plan(request, views, lse, None)
     },
@@ -61,7 +66,7 @@ pub(crate) static PACKED_ATTENTION: Entry = Entry {
     options: &[&CAUSAL, &SCALE, &TILE_KEYS, &CONSUMERS, &STAGES],
     plan: |request| {
         let ([q, k, v, q_starts, k_starts, out], lse) = (request.views(), request.view(6));
-        check_arrays([q, k, v, out], 3, 1)?;
+        check_arrays([q, k, v, out], 3)?;
         lse.map_or(Ok(()), |lse| lse.require_shape(&[q.extents()[1], q.extents()[0]]))?;
         q_starts.require_rank(1, 1).and(k_starts.require_shape(q_starts.extents()))?;
         q_starts.require_element(&[I32, I64]).and(k_starts.require_element(&[I32, I64]))?;
@@ -74,8 +79,8 @@ pub(crate) static PACKED_ATTENTION: Entry = Entry {
     },
 };
 
-/// `k` and `v` differ from `q` in their tokens and in dimension `head`.
-fn check_arrays([q, k, v, out]: [View; 4], rank: usize, head: usize) -> Result<(), Error> {
+/// `k` and `v` differ from `q` in their tokens and in their heads, which are dimension 1 at either rank.
+fn check_arrays([q, k, v, out]: [View; 4], rank: usize) -> Result<(), Error> {
     q.require_rank(rank, rank).and(k.require_rank(rank, rank))?;
     q.require_element(&[F16, BF16])?;
     [k, v, out].iter().try_for_each(|view| view.require_element(&[q.element]))?;
@@ -84,7 +89,7 @@ fn check_arrays([q, k, v, out]: [View; 4], rank: usize, head: usize) -> Result<(
     shape[..rank - 3].copy_from_slice(&q.extents()[..rank - 3]);
     k.require_shape(&shape).and(v.require_shape(&shape)).and(out.require_shape(q.extents()))?;
     require!((1..=MOST_WIDTH).contains(&width), "a head of `q` is {width} wide; expected 1 to {MOST_WIDTH}");
-    let [heads, shared] = [q, k].map(|view| view.extents()[head]);
+    let [heads, shared] = [q, k].map(|view| view.extents()[1]);
     require!(heads.checked_rem(shared).unwrap_or(heads) == 0, "`k` has {shared} heads; expected a divisor of {heads}");
     Ok(())
 }
@@ -116,7 +121,7 @@ fn plan(
     require!(units <= MOST_TOKENS, "`q` has {units} tiles; expected up to 2^30");
     let clusters = units.min((i64::from(request.multiprocessors()) / config.cluster).max(1));
 
-    let scale = request.float(&SCALE).unwrap_or((width as f64).sqrt().recip());
+    let scale = scale_of(request, width);
     require!((-2e38..=2e38).contains(&scale), "`scale` is {scale:e}; expected -2e38 to 2e38");
     let exponent = ((scale.abs() * LOG2_E) as f32).max(f32::from_bits(1));
     let typed = |view: View| ArrayType { last_extent: (width == config.width).then_some(width), ..view.ty() };

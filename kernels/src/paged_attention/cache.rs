@@ -3,8 +3,7 @@
 use mgpu::Scalar;
 use mgpu::builder::*;
 
-use super::dim;
-use crate::view::View;
+use crate::view::{View, dim};
 
 /// The copy engine's boxes start at a multiple of this many rows of a swizzled buffer.
 const LEAST_RUN: i64 = 8;

@@ -15,15 +15,14 @@ use self::cache::Paging;
 use self::kernel::{Decode, ROWS};
 use self::merge::Merge;
 use self::schedule::{LEAST_SHARE, MOST_COUNT};
-use crate::attention::SCALE;
+use crate::attention::{MOST_WIDTH, SCALE, scale_of};
 use crate::entry::{input, output};
 use crate::error::require;
 use crate::request::Request;
 use crate::tiling::tiles;
-use crate::view::View;
+use crate::view::{View, dim};
 use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
 
-const MOST_WIDTH: i64 = 256;
 /// The elements in a row of the widest swizzle.
 const PANEL: i64 = 64;
 /// Those of a tile of keys, unless shared memory or registers are scarce.
@@ -75,7 +74,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let (&[batch, heads, width], &[_, page_size, kv_heads, _]) = (q.extents(), k.extents()) else { unreachable!() };
     let columns = tiles(width, PANEL) * PANEL;
     let (paging @ Paging { tokens, .. }, stages, resident) = choose_tiles(request, page_size, columns)?;
-    let scale = request.float(&SCALE).unwrap_or(1.0 / (width as f64).sqrt());
+    let scale = scale_of(request, width);
     require!((scale as f32).is_finite(), "`scale` is {scale:e}; expected one that f32 holds");
     let scale = Scalar::from(scale as f32);
 
@@ -186,9 +185,4 @@ fn partial_results(workspace: &View, wanted: i64, [batch, heads, width]: [i64; 3
 /// Unlike an `index`, an `i32` has no facts, so a new number compiles nothing.
 fn count(number: i64) -> Scalar {
     (number as i32).into()
-}
-
-/// A stride that is never taken must not choose the kernel.
-fn dim(extent: i64, stride: i64) -> (i64, i64) {
-    (extent, if extent > 1 { stride } else { 0 })
 }
