@@ -77,6 +77,7 @@ pub use mgpu_passes::{Stage, Target};
 pub use mgpu_runtime::{Buffer, Error as GpuError, Event, Function, Gpu, Stream};
 pub use mgpu_sim::{
     AccessCost, Finding, FindingKind, LineCounts, Location as SimLocation, Options as SimOptions, SimError, Site,
+    Watch as SimWatch,
 };
 
 /// Compiled kernels as plain data, and the parts of a [`Signature`], of [`Facts`], of a [`Fault`] and of an [`Error`].

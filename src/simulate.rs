@@ -4,7 +4,7 @@ use std::io::Write;
 use std::ops::Range;
 
 use mgpu_artifact::{Arg, Call, Element, FaultRecord, Grid, Param, RangeBuffer, Signature, TensorMapRecipe};
-use mgpu_sim::{Launch, LineCounts, Memory, TensorDim, TensorElement, TensorMap};
+use mgpu_sim::{Launch, LineCounts, Memory, SimError, TensorDim, TensorElement, TensorMap, Watch};
 
 use crate::{Error, Kernel, Profiler, SimOptions, Specialization};
 
@@ -55,20 +55,25 @@ impl Kernel {
     #[expect(unsafe_code, reason = "bindings hold their arrays as raw pointers")]
     pub unsafe fn simulate(&self, grid: Grid, args: &[Arg<'_>], options: &SimOptions) -> Result<(), Error> {
         // SAFETY: the caller's promise.
-        unsafe { self.simulate_with(grid, args, options, None) }
+        unsafe { self.simulate_watched(grid, args, options, None, Watch::default()) }
     }
 
+    /// As [`simulate`](Self::simulate), or with a profiler as [`Profiler::simulate`], for a caller that follows the run
+    /// or may stop it.
+    ///
     /// # Safety
     /// As for [`simulate`](Self::simulate).
     #[expect(unsafe_code, reason = "bindings hold their arrays as raw pointers")]
-    pub(crate) unsafe fn simulate_with(
+    pub unsafe fn simulate_watched(
         &self,
         grid: Grid,
         args: &[Arg<'_>],
         options: &SimOptions,
         profiler: Option<&Profiler>,
+        watch: Watch<'_>,
     ) -> Result<(), Error> {
-        let call = self.signature().bind(args)?;
+        let kernel = if profiler.is_some() { self.profiled()? } else { self };
+        let call = kernel.signature().bind(args)?;
         let memory = regions(self.signature(), args).into_iter().map(|Region { addresses, written }| {
             let start = std::ptr::with_exposed_provenance_mut::<u8>(addresses.start as usize);
             let length = (addresses.end - addresses.start) as usize;
@@ -81,7 +86,7 @@ impl Kernel {
             };
             (addresses.start, bytes)
         });
-        run(&*self.select(&call, None)?, grid, &call, memory.collect(), options, profiler, &|_| {}).map(drop)
+        run(&*kernel.select(&call, None)?, grid, &call, memory.collect(), options, profiler, watch).map(drop)
     }
 }
 
@@ -108,14 +113,14 @@ fn tensor_map(recipe: &TensorMapRecipe, call: &Call<'_>) -> Result<TensorMap, Er
     Ok(TensorMap { address: map.address, element, dims: dims.collect(), swizzle_bytes: recipe.swizzle_bytes })
 }
 
-pub(crate) fn run(
+pub(crate) fn run<'w>(
     specialization: &Specialization,
     grid: Grid,
     call: &Call<'_>,
     regions: Vec<(u64, Bytes<'_>)>,
     options: &SimOptions,
     profiler: Option<&Profiler>,
-    progress: &(dyn Fn(u64) + Sync),
+    watch: impl Into<Watch<'w>>,
 ) -> Result<Vec<LineCounts>, Error> {
     let _span = tracing::info_span!("simulate", kernel = ?call.signature().name).entered();
     let (program, variant) = (specialization.decoded(call.signature())?, specialization.variant());
@@ -138,12 +143,12 @@ pub(crate) fn run(
     let Signature { threads, cluster, .. } = *call.signature();
     let recipes = variant.tensor_maps.iter().filter(|_| !grid.is_empty());
     let tensor_maps = &recipes.map(|recipe| tensor_map(recipe, call)).collect::<Result<Vec<_>, _>>()?;
-    let mut counts = Vec::new();
+    let (mut counts, watch) = (Vec::new(), watch.into());
     let ended = grid.parts(cluster)?.try_for_each(|part| {
         let params = &[call.words(), &part.hidden_params(FAULT_RECORD_ADDRESS), &ranges].concat();
         let (entry, shared_bytes) = (&variant.entry, variant.shared_bytes);
         let launch = Launch { entry, grid: part.blocks, cluster, threads, shared_bytes, params, tensor_maps };
-        let run = || program.run_with_progress(&launch, &mut memory, options, progress);
+        let run = || program.run_watched(&launch, &mut memory, options, watch);
         let outcome = specialization.guard(call.signature(), run)??;
         counts.extend(outcome.counts);
         // As on a GPU, what a kernel prints goes to standard output, and is lost if that is closed.
@@ -155,8 +160,9 @@ pub(crate) fn run(
         }
         Err(Error::Finding(Box::new(finding)))
     });
-    // A fault came before any finding, and its skipped access may be the cause of it.
-    if let Some(fault) = FaultRecord::from_bytes(&record).fault(&variant.fault_sites) {
+    // A fault came before any finding, and its skipped access may be the cause of it. A stop is the caller's own.
+    let is_stopped = matches!(ended, Err(Error::Simulator(SimError::Stopped)));
+    if let Some(fault) = FaultRecord::from_bytes(&record).fault(&variant.fault_sites).filter(|_| !is_stopped) {
         return Err(Error::Fault(Box::new(fault)));
     }
     ended?;

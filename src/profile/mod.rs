@@ -112,7 +112,7 @@ impl Profiler {
         options: &SimOptions,
     ) -> Result<(), Error> {
         // SAFETY: the caller's promise.
-        unsafe { kernel.profiled()?.simulate_with(grid, args, options, Some(self)) }
+        unsafe { kernel.simulate_watched(grid, args, options, Some(self), crate::SimWatch::default()) }
     }
 
     /// The beginnings and ends of ranges that found no room, in all launches so far.

@@ -1,5 +1,8 @@
 //! What the caller hands to a run.
 
+use std::fmt;
+use std::ops::ControlFlow;
+
 use crate::TensorMap;
 
 /// One launch of a kernel.
@@ -72,6 +75,41 @@ impl Options {
     #[must_use]
     pub fn with_counts(self, counts: bool) -> Self {
         Self { counts, ..self }
+    }
+}
+
+/// How the caller follows a run, and stops it.
+#[derive(Clone, Copy)]
+pub struct Watch<'a> {
+    pub(crate) progress: &'a (dyn Fn(u64) + Sync),
+    pub(crate) poll: &'a (dyn Fn() -> ControlFlow<()> + Sync),
+}
+
+impl Default for Watch<'_> {
+    fn default() -> Self {
+        Self { progress: &|_| {}, poll: &|| ControlFlow::Continue(()) }
+    }
+}
+
+/// Whenever some blocks end, `progress` is told how many, on the thread that ran them.
+impl<'a> From<&'a (dyn Fn(u64) + Sync)> for Watch<'a> {
+    fn from(progress: &'a (dyn Fn(u64) + Sync)) -> Self {
+        Self { progress, ..Self::default() }
+    }
+}
+
+impl<'a> Watch<'a> {
+    /// `poll` is called about every 20 ms, on the thread that started the run. If it breaks, the run ends with
+    /// [`SimError::Stopped`](crate::SimError::Stopped), and memory holds what has been written so far.
+    #[must_use]
+    pub fn with_poll(self, poll: &'a (dyn Fn() -> ControlFlow<()> + Sync)) -> Self {
+        Self { poll, ..self }
+    }
+}
+
+impl fmt::Debug for Watch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Watch").finish_non_exhaustive()
     }
 }
 

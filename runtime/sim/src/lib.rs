@@ -22,6 +22,7 @@
 
 mod check;
 mod decode;
+mod headroom;
 mod isa;
 mod launch;
 mod machine;
@@ -36,7 +37,7 @@ mod syntax;
 mod tensor;
 mod types;
 
-pub use launch::{Launch, Memory, Options};
+pub use launch::{Launch, Memory, Options, Watch};
 pub use program::Program;
 pub use report::{AccessCost, Finding, FindingKind, LineCounts, Location, Outcome, SimError, Site, sum_by_line};
 pub use tensor::{TensorDim, TensorElement, TensorMap};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::isa::{Op, Special};
-use crate::launch::{Launch, Memory, Options};
+use crate::launch::{Launch, Memory, Options, Watch};
 use crate::registers::{Predicate, Reg};
 use crate::report::{Outcome, SimError};
 use crate::syntax::{Bounds, Files, Position, Storage, Variable};
@@ -55,7 +55,7 @@ impl Program {
 
     /// Runs one launch to its end or its first finding. The module's variables start afresh each time.
     pub fn run(&self, launch: &Launch<'_>, memory: &mut Memory<'_>, options: &Options) -> Result<Outcome, SimError> {
-        self.run_with_progress(launch, memory, options, &|_| {})
+        self.run_watched(launch, memory, options, Watch::default())
     }
 
     /// As [`run`](Self::run). Whenever some blocks end, `progress` is told how many, on the thread that ran them.
@@ -66,7 +66,18 @@ impl Program {
         options: &Options,
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Outcome, SimError> {
-        machine::run(self, launch, memory, options, progress)
+        self.run_watched(launch, memory, options, progress.into())
+    }
+
+    /// As [`run`](Self::run), for a caller that follows the run or may stop it.
+    pub fn run_watched(
+        &self,
+        launch: &Launch<'_>,
+        memory: &mut Memory<'_>,
+        options: &Options,
+        watch: Watch<'_>,
+    ) -> Result<Outcome, SimError> {
+        machine::run(self, launch, memory, options, watch)
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-/// Why a program cannot be read or launched. A kernel that runs and misbehaves gives a [`Finding`] instead.
+const LESS_WITH_CHECKS: &str =
+    "smaller arrays, since its checks keep 48 bytes for each piece of a written array that is accessed";
+
+/// Why a program cannot be read or run. A kernel that runs and misbehaves gives a [`Finding`] instead.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SimError {
@@ -19,6 +22,15 @@ pub enum SimError {
     /// The launch does not fit the program or the hardware.
     #[error("the simulator refuses the launch: {0}")]
     Launch(String),
+    /// The host has too little memory for the launch. Memory holds what had been written by then.
+    #[error("the simulator is out of memory; use {}", if *checks { LESS_WITH_CHECKS } else { "a smaller launch" })]
+    OutOfMemory {
+        /// Whether [`Options::checks`](crate::Options::checks) was set.
+        checks: bool,
+    },
+    /// The caller's [`Watch`](crate::Watch) asked for the end.
+    #[error("the simulation was stopped")]
+    Stopped,
 }
 
 /// A position in the kernel's source, from `.loc` and `.file`. Without those, it is a line of the file `<ptx>`.

@@ -1,8 +1,11 @@
 //! Remembers who touched each byte of a region, and finds the accesses that conflict.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashSet;
 
 use super::Clock;
+use crate::headroom::Headroom;
 use crate::registers::{Lanes, each_lane, first_lane};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -317,13 +320,19 @@ pub(crate) struct Shadow {
     /// The address of the first page.
     base: u64,
     starts_initialised: bool,
+    headroom: Arc<Headroom>,
 }
 
 impl Shadow {
-    pub fn new(address: u64, bytes: usize, starts_initialised: bool) -> Self {
+    pub fn new(address: u64, bytes: usize, starts_initialised: bool, headroom: &Arc<Headroom>) -> Self {
         let slack = address as usize % PAGE_BYTES;
         let pages = vec![Page::default(); (slack + bytes).div_ceil(PAGE_BYTES)];
-        Self { pages, base: address - slack as u64, starts_initialised }
+        Self { pages, base: address - slack as u64, starts_initialised, headroom: Arc::clone(headroom) }
+    }
+
+    /// What [`Self::new`] allocates for a region of `bytes`.
+    pub fn table_bytes(bytes: usize) -> usize {
+        bytes / PAGE_BYTES * size_of::<Page>()
     }
 
     pub fn clear(&mut self) {
@@ -362,6 +371,10 @@ impl Shadow {
         let offset = (address - self.base) as usize;
         let page = &mut self.pages[offset / PAGE_BYTES];
         if page.cells.is_empty() || old.len() < 1 << page.grain {
+            if !self.headroom.claim(PAGE_BYTES / old.len() * size_of::<Cell>()) {
+                // The launch ends with an error, so nothing more needs checking.
+                return Ok(());
+            }
             page.refine(old.len().trailing_zeros());
         }
         let touch = accessor.record.touch;

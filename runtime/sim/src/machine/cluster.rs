@@ -33,7 +33,7 @@ pub(super) struct Cluster {
     pub meeting: Meeting,
     pub transit: Transit,
     /// Set by a warp that may be waiting for another cluster, since it keeps finding global memory unchanged, and by
-    /// one that is at the end of its head start.
+    /// one that is at the end of its head start, or of a launch that must end early.
     pub gives_way: bool,
     /// The warp whose turn it is, if it can run.
     next: usize,
@@ -68,13 +68,18 @@ impl Block {
 }
 
 impl Cluster {
-    /// The storage for a cluster, which one cluster after another can [`start`](Self::start) in.
-    pub fn new(device: &Device<'_>) -> Self {
+    /// The storage for a cluster, which one cluster after another can [`start`](Self::start) in. None if the host has no
+    /// memory for it.
+    pub fn new(device: &Device<'_>) -> Option<Self> {
         let (storage, threads) = (&device.program.storage, device.launch.threads as usize);
         let bytes = match device.launch.shared_bytes {
             0 => storage.static_shared_bytes,
             dynamic => storage.dynamic_shared_address() - Space::Shared.first_address() + u64::from(dynamic),
         } as usize;
+        let thread_bytes = device.program.register_count as usize * size_of::<u64>() + storage.local_bytes as usize;
+        let block_bytes = bytes + device.block_warps() * WARP_SIZE * thread_bytes;
+        let headroom = &device.supervisor.headroom;
+        headroom.claim(device.cluster_size() * block_bytes).then_some(())?;
         let (mut blocks, mut warps) = (Vec::new(), Vec::new());
         for rank in 0..device.cluster_size() {
             let (first_warp, base) = (warps.len(), Space::in_block(Space::Shared.first_address(), rank));
@@ -84,14 +89,14 @@ impl Cluster {
                 warps: first_warp..warps.len(),
                 base,
                 shared: vec![UNWRITTEN; bytes],
-                shadow: device.options.checks.then(|| Shadow::new(base, bytes, false)),
+                shadow: device.options.checks.then(|| Shadow::new(base, bytes, false, headroom)),
                 barriers: Barriers::default(),
                 visits: FxHashMap::default(),
                 spare_registers: 0,
             });
         }
         let (order, mbarriers, meeting, transit) = Default::default();
-        Self { number: 0, blocks, warps, order, mbarriers, meeting, transit, gives_way: false, next: 0 }
+        Some(Self { number: 0, blocks, warps, order, mbarriers, meeting, transit, gives_way: false, next: 0 })
     }
 
     pub fn start(&mut self, device: &mut Device<'_>, number: u32) {
@@ -116,6 +121,7 @@ impl Cluster {
                     warp.registers[reg] = std::array::from_fn(value);
                 }
             }
+            device.hasten_checkpoint(block.shared.len() as u64 / 256);
             (block.barriers, block.visits, block.spare_registers) = Default::default();
             block.shadow.iter_mut().for_each(Shadow::clear);
             // With checks off a read may see it, and which block had this storage last depends on the host's threads.
@@ -148,7 +154,7 @@ impl Cluster {
                     return Err(Box::new(finding));
                 }
                 self.order.finish(&mut device.order);
-                (device.progress)(self.blocks.len() as u64);
+                (device.supervisor.watch.progress)(self.blocks.len() as u64);
                 return Ok(Progress::Finished);
             }
         }

@@ -6,9 +6,11 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::mpsc::{self, RecvTimeoutError};
 
 use super::cluster::{Cluster, Progress};
 use super::scheduler::Scheduler;
+use super::supervisor::POLL_INTERVAL;
 use super::{Checked, Device, Turn};
 use crate::isa::{MULTIPROCESSORS, Op};
 use crate::registers::{Lanes, each_lane};
@@ -35,7 +37,7 @@ impl<'r> Queue<'r> {
 
     fn next(&mut self, device: &mut Device<'_>) -> Checked<Option<Box<Cluster>>> {
         if self.cores.is_empty() {
-            return Ok(self.unstarted.next().map(|number| device.start(self.spare.pop(), number)));
+            return Ok(self.unstarted.next().and_then(|number| device.start(self.spare.pop(), number)));
         }
         if self.ahead.is_empty() && !self.unstarted.is_empty() {
             self.give_head_starts();
@@ -54,13 +56,13 @@ impl<'r> Queue<'r> {
                 let number = {
                     let (unstarted, spare, stopped, is_enough) = &mut *lock();
                     storage = storage.or_else(|| spare.pop());
-                    *is_enough |= stopped.len() >= most;
+                    *is_enough |= stopped.len() >= most || core.supervisor.must_end();
                     let Some(number) = (!*is_enough).then(|| unstarted.next()).flatten() else {
                         return spare.extend(storage);
                     };
                     number
                 };
-                let mut cluster = core.start(storage.take(), number);
+                let Some(mut cluster) = core.start(storage.take(), number) else { return };
                 core.scheduler = Scheduler::for_cluster(core.options.seed, number);
                 core.renew_budget();
                 match cluster.run(core) {
@@ -75,11 +77,17 @@ impl<'r> Queue<'r> {
         };
         std::thread::scope(|scope| {
             let (own, others) = self.cores.split_first_mut().expect("a core");
+            let (working, all_done) = mpsc::channel::<()>();
             for core in others {
+                let working = working.clone();
                 // If the system has no thread to give, the others do this one's share.
-                let _ = std::thread::Builder::new().spawn_scoped(scope, || work(core));
+                let _ = std::thread::Builder::new().spawn_scoped(scope, || (work(core), drop(working)));
             }
             work(own);
+            drop(working);
+            while all_done.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                own.supervisor.poll();
+            }
         });
         let (_, _, mut stopped, _) = shared.into_inner().expect("no core has panicked");
         stopped.sort_by_key(|&(number, _)| number);
@@ -95,7 +103,7 @@ impl<'r> Device<'r> {
         loop {
             let mut running = std::mem::take(&mut resident).into_iter();
             let mut count = 0;
-            while count < wanted {
+            while count < wanted && !self.supervisor.must_end() {
                 let Some(mut cluster) = running.next().map_or_else(|| queue.next(self), |next| Ok(Some(next)))? else {
                     break;
                 };
@@ -114,10 +122,10 @@ impl<'r> Device<'r> {
         }
     }
 
-    fn start(&mut self, storage: Option<Box<Cluster>>, number: u32) -> Box<Cluster> {
-        let mut cluster = storage.unwrap_or_else(|| Box::new(Cluster::new(self)));
+    fn start(&mut self, storage: Option<Box<Cluster>>, number: u32) -> Option<Box<Cluster>> {
+        let mut cluster = storage.or_else(|| Cluster::new(self).map(Box::new))?;
         cluster.start(self, number);
-        cluster
+        Some(cluster)
     }
 
     fn renew_budget(&mut self) {

@@ -22,12 +22,13 @@ mod region;
 mod scheduler;
 mod span;
 mod step;
+mod supervisor;
 mod transit;
 mod warp;
 mod wgmma;
 
 use crate::check::DeviceOrder;
-use crate::launch::{Launch, Memory, Options};
+use crate::launch::{Launch, Memory, Options, Watch};
 use crate::program::{Entry, Program};
 use crate::registers::WARP_SIZE;
 use crate::report::{Finding, FindingKind, Outcome, SimError, Site};
@@ -39,6 +40,7 @@ use counts::Counts;
 use grid::Queue;
 use region::{DeviceMemory, SharedMapping};
 use scheduler::Scheduler;
+use supervisor::Supervisor;
 
 const MAX_CLUSTER_BLOCKS: u64 = 16;
 const TENSOR_MAP_BYTES: u64 = 128;
@@ -65,7 +67,9 @@ struct Device<'r> {
     gives_head_starts: bool,
     spins: idle::Spins,
     counts: Counts,
-    progress: &'r (dyn Fn(u64) + Sync),
+    supervisor: &'r Supervisor<'r>,
+    /// The step at which to ask the supervisor whether to go on.
+    checkpoint: u64,
 }
 
 pub(crate) fn run(
@@ -73,10 +77,13 @@ pub(crate) fn run(
     launch: &Launch<'_>,
     memory: &mut Memory<'_>,
     options: &Options,
-    progress: &(dyn Fn(u64) + Sync),
+    watch: Watch<'_>,
 ) -> Result<Outcome, SimError> {
     let entry = find_entry(program, launch).map_err(SimError::Launch)?;
     let clusters = count_clusters(entry, launch).map_err(SimError::Launch)?;
+    let supervisor = &Supervisor::new(watch);
+    supervisor.headroom.claim(program.storage.global.len() + region::page_table_bytes(memory));
+    supervisor.verdict(options)?;
     let mut global_variables = program.storage.global.clone();
     let mappings = region::mappings(memory, &mut global_variables).map_err(SimError::Launch)?;
     let device = |regions, gives_head_starts| Device {
@@ -93,11 +100,15 @@ pub(crate) fn run(
         gives_head_starts,
         spins: idle::Spins::default(),
         counts: vec![Default::default(); if options.counts { program.code.len() } else { 0 }],
-        progress,
+        supervisor,
+        checkpoint: 0,
     };
     let shared: Vec<_>;
     let (mut device, cores) = if options.checks {
-        (device(mappings.into_iter().map(|mapping| mapping.into_region()).collect(), false), Vec::new())
+        (
+            device(mappings.into_iter().map(|mapping| mapping.into_region(&supervisor.headroom)).collect(), false),
+            Vec::new(),
+        )
     } else {
         shared = mappings.into_iter().map(SharedMapping::new).collect();
         let regions = || shared.iter().map(SharedMapping::region).collect();
@@ -106,8 +117,11 @@ pub(crate) fn run(
     };
     let mut queue = Queue::new(clusters, cores);
     let finding = device.run(&mut queue).err().map(|finding| *finding);
+    supervisor.verdict(options)?;
     let counts = counts::by_line(program, queue.cores.iter().chain([&device]).map(|core| &core.counts));
-    Ok(Outcome { finding, printed: String::from_utf8_lossy(&device.printed).into_owned(), counts })
+    let printed =
+        String::from_utf8(device.printed).unwrap_or_else(|text| String::from_utf8_lossy(text.as_bytes()).into());
+    Ok(Outcome { finding, printed, counts })
 }
 
 fn find_entry<'p>(program: &'p Program, launch: &Launch<'_>) -> Result<&'p Entry, String> {
@@ -168,6 +182,7 @@ impl Device<'_> {
     /// Takes steps from the budget for work that is slow to simulate, and leaves the time as it is.
     fn spend(&mut self, steps: u32) {
         self.deadline = self.deadline.saturating_sub(steps.into());
+        self.hasten_checkpoint(steps.into());
     }
 
     fn block_warps(&self) -> usize {

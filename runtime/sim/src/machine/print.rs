@@ -55,7 +55,12 @@ impl Turn<'_, '_> {
                 format!("the launch prints more than {} MiB; print from fewer threads", MAX_PRINTED_BYTES >> 20);
             return Err(self.finding(FindingKind::Trap, pc, lane, message));
         }
-        self.device.printed.extend(text);
+        let printed = &mut self.device.printed;
+        // The text doubles its room when it grows.
+        let needed = printed.len() + text.len();
+        if needed <= printed.capacity() || self.device.supervisor.headroom.claim(2 * needed) {
+            printed.extend(text);
+        }
         if let Some(result) = result {
             // On a GPU the result is the number of arguments, not of characters.
             self.warp().local(lane)[result as usize..][..4].copy_from_slice(&taken.to_le_bytes());

@@ -1,8 +1,9 @@
 //! Global memory: the regions that the caller has mapped, and the module's variables.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::check::Shadow;
+use crate::headroom::Headroom;
 use crate::launch::{Bytes, Mapping, Memory};
 use crate::program::Entry;
 use crate::space::Space;
@@ -86,6 +87,13 @@ pub(super) fn mappings<'r>(memory: &'r mut Memory<'_>, variables: &'r mut [u8]) 
     Ok(all)
 }
 
+/// The most that regions over `memory` allocate at the start, with checks on or off.
+pub(super) fn page_table_bytes(memory: &Memory<'_>) -> usize {
+    let written = memory.regions.iter().filter(|mapping| matches!(mapping.bytes, Bytes::Writable(_)));
+    let bytes = written.map(|mapping| mapping.bytes.get().len()).sum();
+    Shadow::table_bytes(bytes).max(bytes / PAGE_BYTES as usize * size_of::<Page<'_>>())
+}
+
 /// A mapping that any number of cores can use.
 pub(super) struct SharedMapping<'r> {
     address: u64,
@@ -118,9 +126,9 @@ impl<'r> SharedMapping<'r> {
 
 impl<'r> Mapping<'r> {
     /// For a run with checks on.
-    pub(super) fn into_region(self) -> Region<'r> {
+    pub(super) fn into_region(self, headroom: &Arc<Headroom>) -> Region<'r> {
         let (address, size) = (self.address, self.bytes.get().len());
-        let shadow = self.checked.then(|| Shadow::new(address, size, true));
+        let shadow = self.checked.then(|| Shadow::new(address, size, true, headroom));
         Region { address, size, contents: Contents::Whole(self.bytes), shadow }
     }
 }

@@ -38,13 +38,14 @@ impl Turn<'_, '_> {
                     self.warp().resume(pc, lanes);
                     return self.check_budget(pc, lanes);
                 }
+                if self.device.steps >= self.device.checkpoint && !self.device.pass_checkpoint() {
+                    return self.give_way(pc, lanes);
+                }
                 self.device.steps += 1;
                 let instruction = &code[pc as usize];
                 let active = instruction.guard.map_or(lanes, |guard| lanes & guard.lanes(&self.warp().registers));
                 if self.device.gives_head_starts && active != 0 && self.needs_order(&instruction.op, active) {
-                    self.warp().resume(pc, lanes);
-                    self.cluster.gives_way = true;
-                    return Ok(());
+                    return self.give_way(pc, lanes);
                 }
                 match &instruction.uses {
                     Some(_) if active == 0 => {}
@@ -74,6 +75,13 @@ impl Turn<'_, '_> {
                 }
             }
         }
+        Ok(())
+    }
+
+    /// Ends the cluster's turn, with `lanes` yet to run the instruction at `pc`.
+    fn give_way(&mut self, pc: u32, lanes: Lanes) -> Checked {
+        self.warp().resume(pc, lanes);
+        self.cluster.gives_way = true;
         Ok(())
     }
 

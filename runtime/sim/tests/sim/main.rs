@@ -14,4 +14,5 @@ mod mbarriers;
 mod modules;
 mod pipeline;
 mod races;
+mod stopping;
 mod unchecked;
