@@ -66,11 +66,21 @@ impl Scalar {
 
     /// Rounds once, to nearest even. Too large a value becomes infinity, or NaN in a type that has none.
     pub fn from_float(element: Element, value: f64) -> Result<Self, ScalarError> {
-        match (element, NarrowFloat::of(element)) {
-            (Element::F64, _) => Ok(value.into()),
-            (Element::F32, _) => Ok((value as f32).into()),
-            (_, Some(format)) => Ok(Self::from_bits(element, format.encode(value))),
-            (_, None) => Err(ScalarError::Malformed { text: format!("{value:?}"), element }),
+        if !element.is_float() {
+            return Err(ScalarError::Malformed { text: format!("{value:?}"), element });
+        }
+        Ok(Self::rounded(element, value))
+    }
+
+    /// Rounds as `arith.truncf` does: too large a value becomes infinity, or NaN in a type that has none.
+    ///
+    /// # Panics
+    /// If `element` is no float type.
+    pub fn rounded(element: Element, value: f64) -> Self {
+        match element {
+            Element::F64 => value.into(),
+            Element::F32 => (value as f32).into(),
+            _ => Self::from_bits(element, NarrowFloat::of(element).expect("a float type").encode(value)),
         }
     }
 
