@@ -56,6 +56,9 @@ impl Grid {
     }
 
     /// The hardware launches that together run each block once, in whole clusters of the given shape.
+    ///
+    /// They keep the order of the clusters' numbers, in which x runs fastest and z slowest: a block may wait for a lower
+    /// one, which must not be in a later launch.
     #[inline]
     #[doc(hidden)]
     pub fn parts(self, cluster: [u32; 3]) -> Result<impl Iterator<Item = GridPart>, GridError> {
@@ -66,6 +69,7 @@ impl Grid {
         }
         let [_, most_y, most_z] = cluster.map(|blocks| HARDWARE_EXTENT - HARDWARE_EXTENT % blocks);
         let [x, y, z] = self.0;
+        let most_z = if y > most_y { cluster[2] } else { most_z };
         let mut next = (!self.is_empty()).then_some([0, 0]);
         Ok(std::iter::from_fn(move || {
             let origin @ [from_y, from_z] = next?;

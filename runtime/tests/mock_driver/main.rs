@@ -138,7 +138,8 @@ fn launches_cover_the_grid_on_each_gpu_and_thread() {
         assert!(std::ptr::eq(functions[1], load(&variant(1)).unwrap()));
         let run = move || {
             for function in functions.repeat(10) {
-                assert_eq!(launch(function, &[3, 70_000, 65_536], 0), Ok(3 * 70_000 * 65_536));
+                assert_eq!(launch(function, &[3, 70_000, 5], 0), Ok(3 * 70_000 * 5));
+                assert_eq!(launch(function, &[3, 5, 70_000], 0), Ok(3 * 5 * 70_000));
                 assert_eq!(launch(function, &[3, 0], 0), Ok(0));
             }
         };

@@ -1,23 +1,42 @@
-use mgpu_artifact::{FaultKind, FaultRecord, FaultSite, Grid, GridError};
+use mgpu_artifact::{FaultKind, FaultRecord, FaultSite, Grid, GridError, GridPart};
 
 use crate::location;
 
 #[test]
 fn a_grid_splits_at_the_hardware_limit() {
-    let grid = Grid::new(&[100_000, 70_000, 65_536]).unwrap();
+    let grid = Grid::new(&[100_000, 70_000, 2]).unwrap();
     let parts: Vec<_> = grid.parts([1; 3]).unwrap().map(|part| (part.blocks, part.origin)).collect();
     let expected = [
-        ([100_000, 65_535, 65_535], [0, 0]),
-        ([100_000, 4_465, 65_535], [65_535, 0]),
-        ([100_000, 65_535, 1], [0, 65_535]),
-        ([100_000, 4_465, 1], [65_535, 65_535]),
+        ([100_000, 65_535, 1], [0, 0]),
+        ([100_000, 4_465, 1], [65_535, 0]),
+        ([100_000, 65_535, 1], [0, 1]),
+        ([100_000, 4_465, 1], [65_535, 1]),
     ];
     assert_eq!(parts, expected);
-    assert_eq!(grid.parts([1; 3]).unwrap().nth(1).unwrap().hidden_params(9), [9, 100_000, 70_000, 65_536, 65_535, 0]);
+    assert_eq!(grid.parts([1; 3]).unwrap().nth(1).unwrap().hidden_params(9), [9, 100_000, 70_000, 2, 65_535, 0]);
+    assert_eq!(Grid::new(&[1, 65_535, 65_536]).unwrap().parts([1; 3]).unwrap().count(), 2);
     assert_eq!(Grid::new(&[1, 65_535]).unwrap().parts([1; 3]).unwrap().count(), 1);
     assert_eq!(Grid::new(&[5, 0]).unwrap().parts([1; 3]).unwrap().count(), 0);
     assert_eq!(Grid::new(&[1 << 31]), Err(GridError::Extent(1 << 31)));
     assert_eq!(Grid::new(&[1; 4]), Err(GridError::Axes(4)));
+}
+
+#[test]
+fn the_parts_of_a_grid_keep_the_order_of_its_clusters() {
+    let extents = [4, 65_532, 65_535, 65_536, 131_072];
+    for cluster @ [_, tall, deep] in [[1, 1, 1], [2, 4, 1], [1, 2, 2], [1, 1, 4]] {
+        for (y, z) in extents.into_iter().flat_map(|y| extents.map(|z| (y, z))) {
+            let Ok(parts) = Grid::new(&[2, y, z]).unwrap().parts(cluster) else { continue };
+            let number = |[at_y, at_z]: [u32; 2]| u64::from(at_z / deep) * y / u64::from(tall) + u64::from(at_y / tall);
+            let mut next = 0;
+            for GridPart { blocks: [_, rows, planes], origin: origin @ [from_y, from_z], .. } in parts {
+                assert!(rows <= 65_535 && planes <= 65_535 && number(origin) == next);
+                next += u64::from(rows / tall) * u64::from(planes / deep);
+                assert_eq!(number([from_y + rows - 1, from_z + planes - 1]), next - 1, "{y} by {z} in {cluster:?}");
+            }
+            assert_eq!(next * u64::from(tall * deep), y * z);
+        }
+    }
 }
 
 #[test]
