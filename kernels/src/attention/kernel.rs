@@ -10,7 +10,7 @@ use mgpu::builder::*;
 use super::config::{Config, ROWS};
 use super::ring::Ring;
 use super::schedule::{Schedule, Tile, position};
-use super::softmax::{Softmax, Totals, finish, no_keys};
+use super::softmax::{Softmax, Totals, no_keys};
 
 /// Tokens of one head, as `i32`: the batch, the head, the first token, and the end of its sequence.
 type Place<'b> = [Value<'b>; 4];
@@ -102,7 +102,7 @@ impl<'b> Attention<'b, '_> {
     }
 
     fn consume(&self, schedule: &Schedule<'b, '_>, queries: Ring<'b>, tokens: Ring<'b>, number: Value<'b>) {
-        let (b, config, [q, k, _, out]) = (self.builder(), self.config, self.arrays);
+        let (b, config, [q, _, _, out]) = (self.builder(), self.config, self.arrays);
         let &Config { consumers, width, tile_keys, .. } = config;
         let outbox = b.alloc(out.element(), &[consumers, ROWS, width]).view([at(number)]);
         let turns = config.turns.then(|| b.barriers(consumers as usize, 1));
@@ -111,7 +111,7 @@ impl<'b> Attention<'b, '_> {
 
         let zeros = |element, columns| b.full(element, &[ROWS, columns], 0);
         let sums = (tokens.before_first(), zeros(q.element(), tile_keys), zeros(F32, width), no_keys(b));
-        let start = (queries.before_first(), (self.nowhere(out), k.extent(2).cast(I32)), sums);
+        let start = (queries.before_first(), self.nowhere(out), sums);
         schedule.for_each_tile(start, |tile, (slot, previous, sums)| {
             let (query_slot, buffer) = queries.take(slot);
             let own = buffer.view([slice(number * ROWS, 1, ROWS)]);
@@ -131,23 +131,24 @@ impl<'b> Attention<'b, '_> {
                 tokens.release(key_slot);
 
                 let scores = self.masked(scores, &tile, first_row, tile.key_at(step, config));
-                let (is_first, fresh) = (step.eq(0), no_keys(b));
-                let earlier = [0, 1].map(|i| is_first.select(fresh[i], totals[i]));
-                let (weights, later, shrink) = b.range("softmax", || self.softmax.add(earlier, scores));
+                let is_first = step.eq(0);
+                let old = is_first.select(no_keys(b)[0], totals[0]);
+                let (weights, [reference, parts], shrink) = b.range("softmax", || self.softmax.weigh(old, scores));
                 let sum = b.range("wait for sums", || sum.wait(0));
                 tokens.release(value_slot);
                 let weights = if config.narrows_late { weights } else { weights.cast(q.element()) };
                 let start_anew = || {
                     b.range("epilogue", || self.write(previous, totals, sum, outbox));
-                    zeros(F32, width)
+                    (zeros(F32, width), parts)
                 };
-                let sum = b.if_else(is_first, start_anew, || self.softmax.shrunk(sum, shrink));
-                (value_slot, weights.cast(q.element()), sum, later)
+                let go_on = || (self.softmax.shrunk(sum, shrink), totals[1].mul_add(shrink, parts));
+                let (sum, parts) = b.if_else(is_first, start_anew, go_on);
+                (value_slot, weights.cast(q.element()), sum, [reference, parts])
             });
             if !config.holds_queries {
                 queries.release(query_slot);
             }
-            (query_slot, ([tile.batch, tile.head, first_row, tile.ends[0]], tile.ends[1] - tile.first_key), sums)
+            (query_slot, [tile.batch, tile.head, first_row, tile.ends[0]], sums)
         });
     }
 
@@ -160,14 +161,8 @@ impl<'b> Attention<'b, '_> {
         b.if_else(fewest.lt(self.config.tile_keys), || self.softmax.masked(scores, visible()), || scores)
     }
 
-    /// Which rows belong to the sequence and see some of its `keys`. Those past its end may hold anything.
-    fn attends(&self, [_, _, first, end]: Place<'b>, keys: Value<'b>) -> Value<'b> {
-        let later_rows = end - 1 - first - self.builder().iota(I32, &[ROWS, 1], 0);
-        later_rows.ge(0) & if self.config.causal { later_rows.lt(keys) } else { keys.gt(0) }
-    }
-
-    fn write(&self, (place, keys): (Place<'b>, Value<'b>), totals: Totals<'b>, sum: Value<'b>, outbox: Ref<'b>) {
-        let (mean, lse) = finish(totals, sum, self.attends(place, keys));
+    fn write(&self, place: Place<'b>, totals: Totals<'b>, sum: Value<'b>, outbox: Ref<'b>) {
+        let (mean, lse) = self.softmax.finish(totals, sum);
         let (out, [batch, head, first, end]) = (self.arrays[3], place.map(position));
         let rows = |array: Ref<'b>, is_cut: bool| {
             let tokens = array.view([at(batch), at(head)]);

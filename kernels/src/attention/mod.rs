@@ -6,15 +6,12 @@ mod ring;
 mod schedule;
 mod softmax;
 
-use std::f64::consts::LOG2_E;
-
 use mgpu::Element::{BF16, F16, F32, I32, I64};
-use mgpu::Scalar;
 use mgpu::builder::{Builder, Semantics};
 
 use self::config::*;
 use self::kernel::Attention;
-use self::softmax::Softmax;
+use self::softmax::{ScaleKind, Softmax};
 use crate::entry::{input, output};
 use crate::error::require;
 use crate::recipe::Recipe;
@@ -100,9 +97,8 @@ fn plan(
     lse: Option<View>,
     starts: Option<[View; 2]>,
 ) -> Result<(), Error> {
-    let ([q, k, _, out], causal) = (views, request.integer(&CAUSAL) == Some(1));
+    let ([q, k, ..], causal) = (views, request.integer(&CAUSAL) == Some(1));
     lse.map_or(Ok(()), |lse| lse.require_element(&[F32]))?;
-    views[..3].iter().try_for_each(|read| out.require_apart(read))?;
     for (name, tokens) in [q, k].map(|view| (view.name, view.extents()[2])) {
         require!(tokens <= MOST_TOKENS, "`{name}` has {tokens} tokens; expected up to 2^30");
     }
@@ -123,18 +119,17 @@ fn plan(
 
     let scale = scale_of(request, width);
     require!((-2e38..=2e38).contains(&scale), "`scale` is {scale:e}; expected -2e38 to 2e38");
-    let exponent = ((scale.abs() * LOG2_E) as f32).max(f32::from_bits(1));
+    let (scale, scalars) = ScaleKind::of(scale);
     let typed = |view: View| ArrayType { last_extent: (width == config.width).then_some(width), ..view.ty() };
     let recipe = Flash {
         config,
         arrays: views.map(typed),
         lse: lse.as_ref().map(View::ty),
         starts: starts.map(|starts| starts.each_ref().map(View::ty)),
-        negative: scale < 0.0,
+        scale,
     };
     let views: Vec<_> = views.into_iter().chain(lse).chain(starts.into_iter().flatten()).collect();
-    let scale = Scalar::from(if recipe.negative { -exponent } else { exponent });
-    request.launch(recipe, [clusters * config.cluster, 1, 1], views, &[scale])
+    request.launch(recipe, [clusters * config.cluster, 1, 1], views, &scalars)
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -143,7 +138,7 @@ struct Flash {
     arrays: [ArrayType; 4],
     lse: Option<ArrayType>,
     starts: Option<[ArrayType; 2]>,
-    negative: bool,
+    scale: ScaleKind,
 }
 
 impl Recipe for Flash {
@@ -153,7 +148,7 @@ impl Recipe for Flash {
         let b = if config.cluster > 1 { b.with_cluster([config.cluster as u8, 1, 1]) } else { b };
         let (arrays, lse) = (self.arrays.map(|ty| ty.declare(&b)), self.lse.map(|ty| ty.declare(&b)));
         let starts = self.starts.map(|starts| starts.map(|ty| ty.declare(&b)));
-        let softmax = Softmax { scale: b.scalar(F32), negative: self.negative, lazy: config.lazy };
+        let softmax = Softmax::declare(&b, self.scale, config.lazy);
         Attention { config, arrays, lse, starts, softmax }.build();
         b
     }

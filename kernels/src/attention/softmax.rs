@@ -1,50 +1,101 @@
 //! The softmax of 64 rows whose scores come a tile at a time.
+//!
+//! A weight is `exp2(score * factor - offset)`: one FMA and one `ex2`. The offset is the rounded product of the factor
+//! and the row's reference score, and its rounding error cancels in the quotient. In a vast row that error would
+//! overflow the weights, so there the factor is a power of two, and the product is exact.
 
-use std::f64::consts::LN_2;
+use std::f64::consts::{LN_2, LOG2_E};
 
 use mgpu::Element::{F32, I32};
+use mgpu::Scalar;
 use mgpu::builder::*;
 
 use super::config::ROWS;
 
-/// Beyond this, rounding a row's reference alone moves its weights by more than f16 can hold.
-const MOST_EXPONENT: f64 = (1 << 26) as f64;
+/// Just below 2^28. An offset up to this is within 8 of the exact product. Past it, a score that is one ulp below the
+/// reference weighs under 2^-15 of that, so a larger factor changes less than the rounding of the scores does.
+const VAST: f64 = 2.6e8;
 
-/// In powers of two: weights of up to 256 are far from the largest f16.
-const SLACK: f64 = 8.0;
+/// In powers of two. With the offset's error, weights stay within 2^15, which f16 holds.
+const SLACK: f64 = 7.0;
 
-/// For each row, the power of two that its weights are relative to, and their sum in eight parts, so that lanes need
-/// not meet until the end.
+/// For each row, the score that its weights are relative to, and their sum in eight parts, so that lanes need not meet
+/// until the end. The score has the sign of the scale folded in.
 pub(super) type Totals<'b> = [Value<'b>; 2];
 
-/// No reference falls below this first one, so scores far below it weigh nothing, even in a step that has no others.
+/// The reference is finite, so that masked scores weigh nothing, even in a step that has no others.
 pub(super) fn no_keys(b: &Builder) -> Totals<'_> {
-    [b.full(F32, &[ROWS, 1], -MOST_EXPONENT), b.full(F32, &[ROWS, 8], 0)]
+    [b.full(F32, &[ROWS, 1], f32::MIN), b.full(F32, &[ROWS, 8], 0)]
+}
+
+/// What of the scale decides the code.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct ScaleKind {
+    negative: bool,
+    /// The factor is above 1.
+    steep: bool,
+}
+
+impl ScaleKind {
+    /// With the arguments that [`Softmax::declare`] takes.
+    pub fn of(scale: f64) -> (Self, [Scalar; 3]) {
+        let factor = ((scale.abs() * LOG2_E) as f32).max(f32::from_bits(1));
+        let [vast, slack] = [VAST, SLACK].map(|exponent| (exponent / f64::from(factor)) as f32);
+        (Self { negative: scale < 0.0, steep: factor > 1.0 }, [factor, vast, slack.min(1e38)].map(Scalar::from))
+    }
 }
 
 pub(super) struct Softmax<'b> {
-    /// From a score to a power of two. It is not zero, so a masked score stays infinite.
-    pub scale: Value<'b>,
-    pub negative: bool,
-    /// A reference moves only when a score passes it by more than [`SLACK`].
-    pub lazy: bool,
+    kind: ScaleKind,
+    /// From a score to a power of two. It is above zero, so a masked score stays infinite.
+    factor: Value<'b>,
+    /// [`VAST`] and [`SLACK`] as scores. Arguments take no registers, as quotients would.
+    vast: Value<'b>,
+    slack: Value<'b>,
+    /// A reference moves only when a score passes it by more than the slack.
+    lazy: bool,
 }
 
 impl<'b> Softmax<'b> {
+    pub fn declare(b: &'b Builder, kind: ScaleKind, lazy: bool) -> Self {
+        let [factor, vast, slack] = [(); 3].map(|()| b.scalar(F32));
+        Self { kind, factor, vast, slack, lazy }
+    }
+
+    fn signed(&self, value: Value<'b>) -> Value<'b> {
+        if self.kind.negative { -value } else { value }
+    }
+
+    /// In a vast row, a power of two that parts the scores at least as well, and whose product with them is finite.
+    fn factor_at(&self, reference: Value<'b>) -> Value<'b> {
+        let exact = if self.kind.steep {
+            // 2^32 over the reference's power of two, and at most 2^127.
+            let inverse = !reference.bitcast(I32) & 0x7f80_0000;
+            (inverse + (31 << 23)).unsigned().min(254 << 23).bitcast(F32)
+        } else {
+            reference.builder().constant(F32, 1)
+        };
+        reference.abs().gt(self.vast).select(exact, self.factor)
+    }
+
     /// Hides the columns from `visible` on.
     pub fn masked(&self, scores: Value<'b>, visible: Value<'b>) -> Value<'b> {
-        let hidden = if self.negative { f64::INFINITY } else { f64::NEG_INFINITY };
+        let hidden = if self.kind.negative { f64::INFINITY } else { f64::NEG_INFINITY };
         scores.builder().iota(I32, &scores.shape(), 1).lt(visible).select(scores, hidden)
     }
 
-    /// Gives the weights, the totals with them, and the factor by which all earlier weights shrink.
-    pub fn add(&self, [old, sums]: Totals<'b>, scores: Value<'b>) -> (Value<'b>, Totals<'b>, Value<'b>) {
+    /// Gives the weights, their own totals, and the factor by which those that were relative to `old` shrink.
+    pub fn weigh(&self, old: Value<'b>, scores: Value<'b>) -> (Value<'b>, Totals<'b>, Value<'b>) {
         scores.builder().approximate(|| {
-            let peak = scores.reduce(if self.negative { Combine::Min } else { Combine::Max }, keep(1)) * self.scale;
-            let reference = if self.lazy { peak.gt(old + SLACK).select(peak, old) } else { peak.max(old) };
-            let (weights, shrink) = (scores.mul_add(self.scale, -reference).exp2(), (old - reference).exp2());
+            let peak =
+                self.signed(scores.reduce(if self.kind.negative { Combine::Min } else { Combine::Max }, keep(1)));
+            let reference = if self.lazy { (peak - old).gt(self.slack).select(peak, old) } else { peak.max(old) };
+            let factor = self.factor_at(reference);
+            let offset = reference * factor;
+            let (weights, shrink) =
+                (scores.mul_add(self.signed(factor), -offset).exp2(), (old * factor - offset).exp2());
             let parts = weights.reshape(&[ROWS, scores.shape()[1] / 8, 8]).sum(1);
-            (weights, [reference, sums.mul_add(shrink, parts)], shrink)
+            (weights, [reference, parts], shrink)
         })
     }
 
@@ -59,17 +110,14 @@ impl<'b> Softmax<'b> {
             b.if_else(moved.ne(0), || (own.reshape(&[shape[1] / 8, 4]) * factors).reshape(&own.shape()), || own)
         })
     }
-}
 
-/// Gives the weighted mean and the log-sum-exp: zeros and minus infinity for a row without keys. Only rows that are
-/// `checked` can fault, and those must have keys.
-pub(super) fn finish<'b>([reference, sums]: Totals<'b>, sum: Value<'b>, checked: Value<'b>) -> (Value<'b>, Value<'b>) {
-    let (b, total, is_unmoved) = (sum.builder(), sums.sum(keep(1)), reference.le(-MOST_EXPONENT));
-    // Scores that are NaN leave the reference unmoved too. They, and infinite ones, give NaN and no fault.
-    let is_vast = is_unmoved & total.ge(0) | reference.gt(MOST_EXPONENT) & reference.lt(f64::INFINITY);
-    // Each lane answers for its own rows, so that the warps need not meet.
-    b.inline((checked & is_vast).cast(I32).broadcast(&[ROWS, 8]), &[Layout::Wgmma], &[], |is_wrong| {
-        b.assert(is_wrong.eq(0), "the largest scaled score of a row must lie within 4e7 of zero");
-    });
-    b.approximate(|| (sum * is_unmoved.select(0, 1.0 / total), (reference + total.log2()) * LN_2))
+    /// Gives the weighted mean and the log-sum-exp: zeros and minus infinity for a row without keys.
+    pub fn finish(&self, [reference, sums]: Totals<'b>, sum: Value<'b>) -> (Value<'b>, Value<'b>) {
+        let (total, factor) = (sums.sum(keep(1)), self.factor_at(reference));
+        let error = reference.mul_add(factor, -(reference * factor));
+        sum.builder().approximate(|| {
+            let lse = reference.mul_add(self.factor * LN_2, (total.log2() - error) * LN_2);
+            (sum * total.eq(0).select(0, 1.0 / total), lse)
+        })
+    }
 }

@@ -16,11 +16,13 @@ tests![
     any_scale,
     scores_that_rise_slowly_or_jump,
     vast_negative_scores_hide_their_keys,
-    scores_that_overflow_give_nan,
+    any_finite_score,
+    close_scores_of_any_size,
+    infinite_scores,
     a_tile_leaves_nothing_to_the_next,
     packed_sequences,
     the_last_of_the_most_tokens,
-    wrong_starts_and_vast_scores_are_faults,
+    wrong_starts_are_faults,
     aligned_attention_takes_no_slow_path,
     attention_that_does_not_fit_is_refused;
     gpu: long_sequences,
@@ -64,7 +66,7 @@ fn reference([q, k, v]: [&[f64]; 3], width: usize, options: Options<'_>) -> (Vec
                 i += 1;
             }
         }
-        lse.push(peak + total.ln());
+        lse.push(f64::from((peak + total.ln()) as f32));
     }
     (out, lse)
 }
@@ -153,14 +155,25 @@ fn any_scale() {
     }
 }
 
-/// One head of f16, in steps of 16 keys, in which the score of a query and a key is the product of their factors.
-#[track_caller]
-fn check_factors(width: i64, [rows, keys]: [i64; 2], factors: [fn(u64) -> f64; 2]) {
+/// The arrays of one head, in which the score of a query and a key is the product of their factors.
+fn along_first_column(
+    element: Element,
+    width: i64,
+    [rows, keys]: [i64; 2],
+    factors: [&dyn Fn(u64) -> f64; 2],
+) -> [Array; 4] {
     let [q, k] = [(rows, factors[0]), (keys, factors[1])].map(|(tokens, factor)| {
-        filled(F16, &[1, 1, tokens, width], |i| if i % width as u64 == 0 { factor(i / width as u64) } else { 0.0 })
+        filled(element, &[1, 1, tokens, width], |i| if i % width as u64 == 0 { factor(i / width as u64) } else { 0.0 })
     });
+    let (v, out) = (random(element, k.extents(), 3), poisoned(element, q.extents()));
+    [q, k, v, out]
+}
+
+/// In f16, and in steps of 16 keys.
+#[track_caller]
+fn check_factors(width: i64, tokens: [i64; 2], [row, key]: [fn(u64) -> f64; 2]) {
     let options = [("scale", Setting::Float(1.0)), ("tile_keys", Setting::Integer(16))];
-    check_arrays([&q, &k, &random(F16, k.extents(), 3), &poisoned(F16, q.extents())], &options);
+    check_arrays(along_first_column(F16, width, tokens, [&row, &key]).each_ref(), &options);
 }
 
 /// Wide heads are rescaled lazily, from the last key on. A lane has two rows, and only one of them rises.
@@ -176,10 +189,34 @@ fn vast_negative_scores_hide_their_keys() {
     }
 }
 
-fn scores_that_overflow_give_nan() {
-    let (x, out) = (&filled(F16, &[1, 1, 2, 32], |_| 1.0), &zeros(F16, &[1, 1, 2, 32]));
-    call("attention", &[x, x, x, out], &[("scale", 1e38.into())]);
-    assert_close(out, &[f64::NAN; 64], 0.0);
+/// Rows of every size and both signs, whose largest score is tied, and comes in the first step or in a later one.
+fn any_finite_score() {
+    const SIZES: [f64; 12] = [0.0, 1e-30, 1.0, 3e4, 5e7, 3e8, 1e9, 1e12, 1e20, 1e30, 1e37, 1.6e38];
+    let row = |row: u64| SIZES[row as usize / 2] * if row.is_multiple_of(2) { 1.0 } else { -1.0 };
+    let key = |key: u64| if key < 8 { 2.0 } else { 0.25 + (key % 5) as f64 / 4.0 };
+    for (width, scale) in [(32, 0.125), (96, 0.3), (32, -1.0), (96, 1.0), (96, 1e-36), (32, 1e38), (96, 0.0)] {
+        let arrays = along_first_column(BF16, width, [24, 48], [&row, &key]);
+        check_arrays(arrays.each_ref(), &[("scale", Setting::Float(scale)), ("tile_keys", Setting::Integer(16))]);
+    }
+}
+
+/// Scores rise by single ulps, from key to key and from step to step, while f16 has to hold the weights.
+fn close_scores_of_any_size() {
+    for (width, scale) in [(32, 0.11), (96, 0.11), (96, 0.6), (96, 0.9)] {
+        let column = |values: [f64; 2], i: u64| values.get((i % width as u64) as usize).copied().unwrap_or(0.0);
+        let size = |i: u64| f64::from(1 << (i / width as u64));
+        let q = filled(F16, &[1, 1, 16, width], |i| column([size(i) * 1.5, size(i) / 128.0], i));
+        let k = filled(F16, &[1, 1, 48, width], |i| column([6e4, ((47 - i / width as u64) / 7) as f64], i));
+        let [v, out] = [random(F16, k.extents(), 3), poisoned(F16, q.extents())];
+        check_arrays([&q, &k, &v, &out], &[("scale", Setting::Float(scale)), ("tile_keys", Setting::Integer(16))]);
+    }
+}
+
+fn infinite_scores() {
+    let row = |row| if row == 0 { f64::INFINITY } else { f64::NEG_INFINITY };
+    let [q, k, v, out] = &along_first_column(F16, 32, [2, 5], [&row, &|_| 1.0]);
+    call("attention", &[q, k, v, out], &[]);
+    assert_close(out, &[[f64::NAN; 32], [0.0; 32]].concat(), 0.0);
 }
 
 fn a_tile_leaves_nothing_to_the_next() {
@@ -262,7 +299,7 @@ fn run(name: &str, arrays: &[&Array], options: Options<'_>) -> Result<(), Error>
     entry(name)?.run(*DEVICE, arrays, &[options, &[("target", TARGET.limits().name.into())]].concat())
 }
 
-fn wrong_starts_and_vast_scores_are_faults() {
+fn wrong_starts_are_faults() {
     let faults = |result: Result<(), Error>, expected: &str| match result {
         Err(Error::Kernel(error)) => assert!(error.is_fault() && error.to_string().contains(expected), "{error}"),
         other => panic!("expected {expected:?}, found {other:?}"),
@@ -275,10 +312,6 @@ fn wrong_starts_and_vast_scores_are_faults() {
     }
     let beyond = &ok(Array::from_slice(&[3], &[0, (1i64 << 32) + 4, 8]));
     faults(run("packed_attention", &[x, x, x, beyond, sound, out], &[]), "the starts must rise");
-    let (x, out) = (&filled(F16, &[1, 1, 2, 32], |_| 6e4), &zeros(F16, &[1, 1, 2, 32]));
-    for scale in [1.0, -1.0, -1e38] {
-        faults(run("attention", &[x, x, x, out], &[("scale", scale.into())]), "within 4e7 of zero");
-    }
 }
 
 fn aligned_attention_takes_no_slow_path() {
