@@ -2,7 +2,7 @@
 
 use mgpu::builder::*;
 
-use crate::entry::{input, output};
+use crate::entry::{output, replaceable};
 use crate::error::require;
 use crate::number::{NUMBERS, bytes, identity};
 use crate::recipe::Recipe;
@@ -18,7 +18,7 @@ const MOST_FOR_I32: i64 = i32::MAX as i64 - (1 << 16);
 pub(crate) static ARGMAX: Entry = Entry {
     name: "argmax",
     summary: "out = the position of the first largest element of x along an axis; NaN counts as largest",
-    arrays: &[input("x"), output("out")],
+    arrays: &[replaceable("x"), output("out")],
     options: &[&AXIS, &TILE_ROWS, &TILE_COLUMNS],
     plan,
 };

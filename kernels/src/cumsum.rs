@@ -2,7 +2,7 @@
 
 use mgpu::builder::*;
 
-use crate::entry::{input, output};
+use crate::entry::{output, replaceable};
 use crate::number::{FLOATS, INTEGERS, NUMBERS, bytes, total_type};
 use crate::recipe::Recipe;
 use crate::request::Request;
@@ -17,7 +17,7 @@ const WHOLE_ROW: i64 = 4096;
 pub(crate) static CUMSUM: Entry = Entry {
     name: "cumsum",
     summary: "out = the running sum of x along an axis, taken in the wider of the two types, and in f32 at least",
-    arrays: &[input("x"), output("out")],
+    arrays: &[replaceable("x"), output("out")],
     options: &[&AXIS, &TILE_ROWS, &TILE_COLUMNS],
     plan,
 };
@@ -57,7 +57,7 @@ impl Recipe for Cumsum {
         let here = self.sweep.rows_of(x);
         let (x, out, total) = (x.view(here.clone()), out.view(here), total_type(x.element(), out.element()));
 
-        b.fold(x.tiles(1, columns), b.full(total, &[rows, 1], 0), |number, before| {
+        b.fold(x.tiles(1, columns), b.identity(Combine::Add, total, &[rows, 1]), |number, before| {
             let part = [all(), tile(number, columns)];
             let terms = x.view(part).padded(0).load().cast(total);
             out.view(part).clipped().store((before + terms.scan(Combine::Add, 1)).cast(out.element()));

@@ -5,7 +5,7 @@ use std::f64::consts::FRAC_1_SQRT_2;
 use mgpu::artifact::MAX_RANK;
 use mgpu::builder::*;
 
-use crate::entry::{input, output};
+use crate::entry::{output, replaceable};
 use crate::number::{FLOATS, NUMBERS, widened};
 use crate::option::choices;
 use crate::recipe::Recipe;
@@ -17,7 +17,7 @@ use crate::{Entry, Error, OptionSpec};
 pub(crate) static COPY: Entry = Entry {
     name: "copy",
     summary: "out = x, broadcast to the shape of out and cast to its type",
-    arrays: &[input("x"), output("out")],
+    arrays: &[replaceable("x"), output("out")],
     options: &[&TILE_ROWS, &TILE_COLUMNS],
     plan: |request| {
         let [x, out] = request.views();
@@ -28,7 +28,7 @@ pub(crate) static COPY: Entry = Entry {
 pub(crate) static TRANSPOSE: Entry = Entry {
     name: "transpose",
     summary: "out = x with its last two dimensions exchanged, cast to the type of out",
-    arrays: &[input("x"), output("out")],
+    arrays: &[replaceable("x"), output("out")],
     options: &[&TILE_ROWS, &TILE_COLUMNS],
     plan: |request| {
         let [x, out] = request.views();
@@ -42,7 +42,7 @@ pub(crate) static TRANSPOSE: Entry = Entry {
 pub(crate) static UNARY: Entry = Entry {
     name: "unary",
     summary: "out = op(x), with x broadcast to the shape of out",
-    arrays: &[input("x"), output("out")],
+    arrays: &[replaceable("x"), output("out")],
     options: &[&UNARY_OP, &TILE_ROWS, &TILE_COLUMNS],
     plan: |request| {
         let ([x, out], op) = (request.views(), request.choice(&UNARY_OP, Unary::ALL)?);
@@ -55,7 +55,7 @@ pub(crate) static UNARY: Entry = Entry {
 pub(crate) static BINARY: Entry = Entry {
     name: "binary",
     summary: "out = op(x, y), with x and y broadcast to the shape of out",
-    arrays: &[input("x"), input("y"), output("out")],
+    arrays: &[replaceable("x"), replaceable("y"), output("out")],
     options: &[&BINARY_OP, &TILE_ROWS, &TILE_COLUMNS],
     plan: |request| {
         let ([x, y, out], op) = (request.views(), request.choice(&BINARY_OP, Binary::ALL)?);
@@ -155,7 +155,7 @@ impl Recipe for Elementwise {
     fn build(&self) -> Builder {
         let b = Builder::new("elementwise", Semantics::Warpgroup);
         let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(&b)).collect();
-        let here = self.tiling.tile_of(arrays[0]);
+        let here = self.tiling.tile_of(arrays[0], 2);
         let tiles: Vec<_> = arrays.iter().map(|array| array.view(here.clone())).collect();
         let inputs: Vec<_> = tiles[1..].iter().map(|input| input.padded(0).load()).collect();
         tiles[0].clipped().store(self.function.apply(&inputs).cast(tiles[0].element()));

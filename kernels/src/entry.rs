@@ -31,14 +31,21 @@ pub struct ArraySpec {
     pub written: bool,
     /// Whether it may be left out. Such arrays come last.
     pub optional: bool,
+    /// Whether `out` may be this input, element for element.
+    pub(crate) in_place: bool,
 }
 
 pub(crate) const fn input(name: &'static str) -> ArraySpec {
-    ArraySpec { name, written: false, optional: false }
+    ArraySpec { name, written: false, optional: false, in_place: false }
+}
+
+/// An input of which each element is read only before the same element of `out` is written.
+pub(crate) const fn replaceable(name: &'static str) -> ArraySpec {
+    ArraySpec { in_place: true, ..input(name) }
 }
 
 pub(crate) const fn output(name: &'static str) -> ArraySpec {
-    ArraySpec { name, written: true, optional: false }
+    ArraySpec { written: true, ..input(name) }
 }
 
 impl Entry {

@@ -1,13 +1,17 @@
 //! RMSNorm and LayerNorm.
+//!
+//! Rows are measured as they are. Where that loses a row, because its squares overflow or underflow or its mean dwarfs
+//! its deviation, the block reads its rows again, scaled by a power of two and shifted.
 
 use mgpu::Scalar;
 use mgpu::builder::*;
+use smallvec::SmallVec;
 
-use crate::entry::{input, output};
+use crate::entry::{input, output, replaceable};
 use crate::number::{FLOATS, widened, working};
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::row::{ROW_OPTIONS_WITH_EPS, RowTiling};
+use crate::row::{Part, ROW_OPTIONS_WITH_EPS, RowTiling, Rows};
 use crate::view::{ArrayType, View};
 use crate::{Domain, Entry, Error, OptionSpec};
 
@@ -17,88 +21,127 @@ pub(crate) static EPS: OptionSpec =
 pub(crate) static RMS_NORM: Entry = Entry {
     name: "rms_norm",
     summary: "out = x / sqrt(mean(x²) + eps) * weight, along the last dimension",
-    arrays: &[input("x"), input("weight"), output("out")],
+    arrays: &[replaceable("x"), input("weight"), output("out")],
     options: ROW_OPTIONS_WITH_EPS,
     plan: |request| {
         let [x, weight, out] = request.views();
-        let (tiling, views, eps) = prepare(request, [x, out, weight])?;
-        let recipe = RmsNorm { arrays: views.map(|view| tiling.ty(&view)), tiling };
-        request.launch(recipe, tiling.grid(&views[0]), views, &[eps])
+        plan(request, vec![x, out, weight])
     },
 };
 
 pub(crate) static LAYER_NORM: Entry = Entry {
     name: "layer_norm",
     summary: "out = (x - mean(x)) / sqrt(variance(x) + eps) * weight + bias, along the last dimension",
-    arrays: &[input("x"), input("weight"), input("bias"), output("out")],
+    arrays: &[replaceable("x"), input("weight"), input("bias"), output("out")],
     options: ROW_OPTIONS_WITH_EPS,
     plan: |request| {
         let [x, weight, bias, out] = request.views();
-        let (tiling, views, eps) = prepare(request, [x, out, weight, bias])?;
-        let recipe = LayerNorm { arrays: views.map(|view| tiling.ty(&view)), tiling };
-        request.launch(recipe, tiling.grid(&views[0]), views, &[eps])
+        plan(request, vec![x, out, weight, bias])
     },
 };
 
 /// `views` are `x`, `out` and then vectors.
-fn prepare<const N: usize>(
-    request: &Request<'_>,
-    mut views: [View; N],
-) -> Result<(RowTiling, [View; N], Scalar), Error> {
+fn plan(request: &mut Request<'_>, mut views: Vec<View>) -> Result<(), Error> {
     let x = views[0];
     views.iter().try_for_each(|view| view.require_element(FLOATS))?;
     views[1].require_shape(x.extents())?;
     let tiling = RowTiling::choose(request, &mut views[..2])?;
     views[2..].iter().try_for_each(|vector| vector.require_shape(&x.extents()[x.rank() - 1..]))?;
-    let eps = Scalar::from_float(working(x.element), request.float(&EPS).unwrap_or(1e-5));
-    Ok((tiling, views, eps.map_err(mgpu::Error::from)?))
+    let eps = request.float(&EPS).unwrap_or(1e-5);
+    let scalar = |number| Scalar::from_float(working(x.element), number).map_err(mgpu::Error::from);
+    let recipe = Norm { arrays: views.iter().map(|view| tiling.ty(view)).collect(), tiling };
+    request.launch(recipe, tiling.grid(&views[0]), views, &[scalar(eps)?, scalar(eps.sqrt())?])
 }
 
+/// LayerNorm if there is a bias, and otherwise RMSNorm.
 #[derive(PartialEq, Eq, Hash)]
-struct RmsNorm {
-    arrays: [ArrayType; 3],
+struct Norm {
+    arrays: SmallVec<[ArrayType; 4]>,
     tiling: RowTiling,
 }
 
-impl Recipe for RmsNorm {
+/// For each row, what is subtracted, if anything, and what the rest is multiplied by.
+type Statistics<'b> = (Option<Value<'b>>, Value<'b>);
+
+/// The numbers of a part that are normalised, with zeros past the end of the rows.
+type Terms<'t, 'b> = &'t dyn Fn(Part<'b>) -> Value<'b>;
+
+impl Recipe for Norm {
     fn resident_blocks(&self) -> Option<u8> {
-        self.tiling.streams(self.arrays[0]).then_some(8)
+        (!self.centres() && self.tiling.streams(self.arrays[0])).then_some(8)
     }
 
     fn build(&self) -> Builder {
-        let b = self.tiling.builder("rms_norm");
-        let [x, out, weight] = self.arrays.map(|ty| ty.declare(&b));
-        let eps = b.scalar(working(x.element()));
-        let rows = self.tiling.rows_of(x, 0.0);
-
-        let squares = rows.reduce(Combine::Add, eps.element(), |part| widened(part.x) * widened(part.x));
-        let scale = b.approximate(|| (squares / rows.width() + eps).rsqrt());
-        rows.store(out, |part| widened(part.x) * scale * part.of(weight));
+        let b = self.tiling.builder(if self.centres() { "layer_norm" } else { "rms_norm" });
+        self.write(&b);
         b
     }
 }
 
-#[derive(PartialEq, Eq, Hash)]
-struct LayerNorm {
-    arrays: [ArrayType; 4],
-    tiling: RowTiling,
-}
+impl Norm {
+    fn centres(&self) -> bool {
+        self.arrays.len() == 4
+    }
 
-impl Recipe for LayerNorm {
-    fn build(&self) -> Builder {
-        let b = self.tiling.builder("layer_norm");
-        let [x, out, weight, bias] = self.arrays.map(|ty| ty.declare(&b));
-        let eps = b.scalar(working(x.element()));
-        let rows = self.tiling.rows_of(x, 0.0);
+    fn write<'b>(&self, b: &'b Builder) {
+        let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(b)).collect();
+        let (x, out, element) = (arrays[0], arrays[1], working(arrays[0].element()));
+        let [eps, root_of_eps] = [(); 2].map(|()| b.scalar(element));
+        let store = |rows: &Rows<'b>, terms: Terms<'_, 'b>, (mean, scale): Statistics<'b>| {
+            rows.store(out, |part| match mean {
+                Some(mean) => ((terms(part) - mean) * scale).mul_add(part.of(arrays[2]), part.of(arrays[3])),
+                None => terms(part) * scale * part.of(arrays[2]),
+            });
+        };
+        let (rows, plain) = (self.tiling.rows_of(x, 0.0), |part: Part<'b>| widened(part.x));
+        let (mean, scale) = self.measure(&rows, &plain, eps);
 
+        // The sum under the root has to be a normal number, and the rounding of the mean must not show in `out`.
+        let in_range = scale.gt(0) & scale.lt(least_normal(element).sqrt().recip());
+        let most_deviations = if out.element().bits() > 16 { 32 } else { 1024 };
+        let is_sound = mean.map_or(in_range, |mean| in_range & (mean * scale).abs().le(most_deviations));
+        let with_care = || {
+            let rows = rows.in_pieces();
+            let largest = widened(rows.reduce(Combine::Max, x.element(), |part| part.x.abs()));
+            let unit = is_sound.select(1, inverse_power_of_two(largest.max(root_of_eps)));
+            // Relative to one of its own elements, a constant row is exactly zero.
+            let pivot = self.centres().then(|| is_sound.select(0, widened(rows.first_column()) * unit));
+            let terms = |part: Part<'b>| match pivot {
+                Some(pivot) => part.masked(plain(part).mul_add(unit, -pivot)),
+                None => plain(part) * unit,
+            };
+            // An `eps` that underflows here is all that keeps a constant row from 0 / 0.
+            let root = root_of_eps * unit;
+            let eps = root_of_eps.gt(0).select((root * root).max(least_normal(element)), 0);
+            let (new_mean, new_scale) = self.measure(&rows, &terms, eps);
+            // A row's bits do not depend on the other rows of its block.
+            let mean = mean.zip(new_mean).map(|(old, new)| is_sound.select(old, new));
+            store(&rows, &terms, (mean, is_sound.select(scale, new_scale)));
+        };
+        b.if_else(is_sound.reduce(Combine::And, ..), || store(&rows, &plain, (mean, scale)), with_care);
+    }
+
+    fn measure<'b>(&self, rows: &Rows<'b>, terms: Terms<'_, 'b>, eps: Value<'b>) -> Statistics<'b> {
         // The variance is taken around the mean, since mean(x²) - mean(x)² cancels where the mean is large.
-        let mean = rows.reduce(Combine::Add, eps.element(), |part| widened(part.x)) / rows.width();
+        let mean = self.centres().then(|| rows.reduce(Combine::Add, eps.element(), terms) / rows.width());
         let squares = rows.reduce(Combine::Add, eps.element(), |part| {
-            let centred = part.masked(widened(part.x) - mean);
+            let centred = mean.map_or_else(|| terms(part), |mean| part.masked(terms(part) - mean));
             centred * centred
         });
-        let scale = b.approximate(|| (squares / rows.width() + eps).rsqrt());
-        rows.store(out, |part| ((widened(part.x) - mean) * scale).mul_add(part.of(weight), part.of(bias)));
-        b
+        (mean, eps.builder().approximate(|| (squares / rows.width() + eps).rsqrt()))
     }
+}
+
+/// Of a working type.
+fn least_normal(element: Element) -> f64 {
+    if element == Element::F64 { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() }
+}
+
+/// The power of two that brings `magnitude` into 1..2, or as near as a normal number does.
+fn inverse_power_of_two(magnitude: Value<'_>) -> Value<'_> {
+    let (element, least) = (magnitude.element(), least_normal(magnitude.element()));
+    let (integer, fraction, bias) =
+        if element == Element::F64 { (Element::I64, 52, 1023i64) } else { (Element::I32, 23, 127) };
+    let exponent = magnitude.clamp(least, least.recip()).bitcast(integer) >> fraction;
+    ((2 * bias - exponent) << fraction).bitcast(element)
 }

@@ -26,13 +26,14 @@ pub(crate) fn total_type(from: Element, to: Element) -> Element {
     working(if from.bits() > to.bits() { from } else { to })
 }
 
-/// The number that changes no minimum, maximum or else sum.
+/// The number that changes no minimum, maximum or else sum. Adding +0 would change -0.
 pub(crate) fn identity<'b>(how: Combine, element: Element) -> Operand<'b> {
     match (how, element.is_float()) {
         (Combine::Min, true) => f64::INFINITY.into(),
         (Combine::Max, true) => f64::NEG_INFINITY.into(),
         (Combine::Min, false) => (i64::MAX >> (64 - element.bits())).into(),
         (Combine::Max, false) => (i64::MIN >> (64 - element.bits())).into(),
-        _ => 0.into(),
+        (_, true) => (-0.0).into(),
+        (_, false) => 0.into(),
     }
 }

@@ -30,10 +30,15 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     simplify(&mut entries);
     let mut pages = [out.with_dims(out.dims().skip(table.rank())), cache.with_dims(cache.dims().skip(1))];
     let tiling = Tiling::choose(request, &mut pages);
-    let mut out = entries[0].with_dims(entries[0].dims().chain(pages[0].dims()));
+    let joined = |page: &View| entries[0].with_dims(entries[0].dims().chain(page.dims()));
+    let grid = tiling.grid(&joined(&pages[0]));
+    // The tiling pads a page to two dimensions, for which a table of a high rank leaves no room.
+    let surplus = (entries[0].rank() + pages[0].rank()).saturating_sub(MAX_RANK);
+    let pages = pages.map(|page| page.with_dims(page.dims().skip(surplus)));
+    let mut out = joined(&pages[0]);
     out.offset += pages[0].offset;
     let views = [pages[1].with_dims([cache.dim(0)].into_iter().chain(pages[1].dims())), entries[1], out];
-    request.launch(PagedGather { arrays: views.each_ref().map(View::ty), tiling }, tiling.grid(&out), views, &[])
+    request.launch(PagedGather { arrays: views.each_ref().map(View::ty), tiling }, grid, views, &[])
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -46,7 +51,7 @@ impl Recipe for PagedGather {
     fn build(&self) -> Builder {
         let b = Builder::new("paged_gather", Semantics::Warpgroup);
         let [cache, table, out] = self.arrays.map(|ty| ty.declare(&b));
-        let here = self.tiling.tile_of(out);
+        let here = self.tiling.tile_of(out, (cache.shape().len() - 1).min(2));
         let (entry, within_page) = here.split_at(table.shape().len());
         let page = table.view(entry.to_vec()).load().cast(Element::Index);
         b.assert(page.lt(cache.extent(0)), "an entry of the table is past the cache's last page");

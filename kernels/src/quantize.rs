@@ -11,7 +11,7 @@ use crate::view::ArrayType;
 use crate::{Entry, Error};
 
 /// Gives a row of zeros a scale whose reciprocal is finite.
-const LEAST_MAGNITUDE: f64 = 1e-30;
+const ZERO_MAGNITUDE: f64 = 1e-30;
 
 pub(crate) static QUANTIZE_FP8: Entry = Entry {
     name: "quantize_fp8",
@@ -51,7 +51,9 @@ impl Recipe for Quantize {
         let rows = self.tiling.rows_of(x, 0.0);
 
         let magnitude = widened(rows.reduce(Combine::Max, x.element(), |part| part.x.abs()));
-        let scale = magnitude.max(LEAST_MAGNITUDE) / if out.element() == Element::F8E4M3 { 448.0 } else { 57344.0 };
+        let largest = if out.element() == Element::F8E4M3 { 448.0 } else { 57344.0 };
+        // The reciprocal of a denormal scale may overflow.
+        let scale = (magnitude.eq(0).select(ZERO_MAGNITUDE, magnitude) / largest).max(f32::MIN_POSITIVE);
         let inverse = 1.0 / scale;
         rows.store(out, |part| (widened(part.x) * inverse).saturate(out.element()));
         rows.store_per_row(scales, scale);

@@ -2,7 +2,7 @@
 
 use mgpu::builder::*;
 
-use crate::entry::{input, output};
+use crate::entry::{output, replaceable};
 use crate::error::require;
 use crate::number::{FLOATS, INTEGERS, NUMBERS, bytes, identity, total_type};
 use crate::option::choices;
@@ -22,7 +22,7 @@ pub(crate) static REDUCE: Entry = Entry {
     name: "reduce",
     summary: "out = the sum, min or max of x along an axis; a sum is taken in the wider of the two types, and in f32 at least; \
               with a vector of that type as workspace, blocks share the axis where out is small",
-    arrays: &[input("x"), output("out"), ArraySpec { optional: true, ..output("workspace") }],
+    arrays: &[replaceable("x"), output("out"), ArraySpec { optional: true, ..output("workspace") }],
     options: &[&OP, &AXIS, &TILE_ROWS, &TILE_COLUMNS, &BLOCKS],
     plan,
 };
@@ -131,7 +131,9 @@ impl Recipe for Reduce {
             let terms = next.padded(identity(how, x.element())).load().reshape(&[rows, columns / open, open]);
             totals.combine(how, terms.cast(total).reduce(how, 1))
         });
-        out.view([all(), at(part)]).clipped().store(totals.reduce(how, 1).cast(out.element()));
+        // The sum of nothing is +0, and not the identity.
+        let result = x.extent(1).eq(0).select(0, totals.reduce(how, 1));
+        out.view([all(), at(part)]).clipped().store(result.cast(out.element()));
         b
     }
 }

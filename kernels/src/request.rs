@@ -99,15 +99,8 @@ impl<'a> Request<'a> {
         if grid.is_empty() {
             return Ok(());
         }
-        for written in views.iter().filter(|view| self.entry.arrays[view.array].written) {
-            for other in views.iter().filter(|other| other.array != written.array) {
-                require!(
-                    !written.collides_with(other),
-                    "`{}` overlaps `{}` but not element for element; give it memory of its own",
-                    written.name,
-                    other.name
-                );
-            }
+        if self.launches.is_empty() {
+            self.check_overlaps(&views)?;
         }
         let bounds_checks = self.integer(&BOUNDS_CHECKS) != Some(0);
         let options = Options::default().with_target(self.target()).with_bounds_checks(bounds_checks);
@@ -117,6 +110,31 @@ impl<'a> Request<'a> {
         };
         let built = built(recipe, options, resident_blocks)?;
         self.launches.push(Launch { built, grid, views, scalars: scalars.to_vec() });
+        Ok(())
+    }
+
+    /// Blocks run in any order, so what one writes no other may touch. `views` are those of the first launch, in which
+    /// an input that is used in place lines up with `out`.
+    fn check_overlaps(&self, views: &[View]) -> Result<(), Error> {
+        let arrays = || self.entry.arrays.iter().zip(self.arrays).enumerate();
+        let view = |position| views.iter().find(|view| view.array == position);
+        for (position, (written, array)) in arrays().filter(|(_, (spec, _))| spec.written) {
+            for (other_position, (other, other_array)) in arrays().filter(|&(other, _)| other != position) {
+                let verb = match array.overlaps(other_array) {
+                    Some(false) => continue,
+                    Some(true) => "overlaps",
+                    None => "may overlap",
+                };
+                let may_replace = other.in_place && written.name == "out";
+                require!(
+                    may_replace && view(position).zip(view(other_position)).is_some_and(|(out, x)| out.coincides(x)),
+                    "`{}` {verb} `{}`{}; give it memory of its own",
+                    written.name,
+                    other.name,
+                    if may_replace { " but not element for element" } else { "" }
+                );
+            }
+        }
         Ok(())
     }
 
@@ -145,14 +163,6 @@ impl View {
             self.element,
             allowed.iter().map(|element| element.name()).collect::<Vec<_>>().join(" or ")
         );
-        Ok(())
-    }
-
-    /// For an output that other blocks write while `read` is still needed.
-    pub fn require_apart(&self, read: &Self) -> Result<(), Error> {
-        let (own, other) = (self.as_arg(), read.as_arg());
-        let is_apart = own.is_empty() || other.is_empty() || own.address != other.address;
-        require!(is_apart, "`{}` overlaps `{}`; give it memory of its own", self.name, read.name);
         Ok(())
     }
 

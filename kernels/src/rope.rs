@@ -2,7 +2,7 @@
 
 use mgpu::builder::*;
 
-use crate::entry::{input, output};
+use crate::entry::{input, output, replaceable};
 use crate::error::require;
 use crate::number::{FLOATS, bytes, widened};
 use crate::recipe::Recipe;
@@ -15,7 +15,7 @@ pub(crate) static ROPE: Entry = Entry {
     name: "rope",
     summary: "rotates each pair x[batch, token, head, 2i..2i+2] by the angle of cos[token, i] and sin[token, i]; \
               the batch may be left out",
-    arrays: &[input("x"), input("cos"), input("sin"), output("out")],
+    arrays: &[replaceable("x"), input("cos"), input("sin"), output("out")],
     options: &[&TILE_ROWS],
     plan,
 };

@@ -137,6 +137,17 @@ impl<'b> Rows<'b> {
         self.x.extent(1).cast(working(self.x.element()))
     }
 
+    /// The same rows, read again for each pass and a quarter at a time, so that a rare path sets no count of registers.
+    pub fn in_pieces(&self) -> Self {
+        let columns = (tiles(self.tiling.columns, 32) * 8).min(self.tiling.columns);
+        let tiling = RowTiling { columns, fit: Fit::Longer, ..self.tiling };
+        Self { tiling, here: self.here.clone(), resident: None, ..*self }
+    }
+
+    pub fn first_column(&self) -> Value<'b> {
+        self.x.view([all(), slice(0, 1, 1)]).padded(self.fill).load()
+    }
+
     fn load(&self, start: Value<'b>) -> Part<'b> {
         let RowTiling { columns: count, fit, .. } = self.tiling;
         let start = start + self.warpgroup * count;

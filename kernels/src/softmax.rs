@@ -2,7 +2,7 @@
 
 use mgpu::builder::*;
 
-use crate::entry::{input, output};
+use crate::entry::{output, replaceable};
 use crate::number::{FLOATS, widened, working};
 use crate::recipe::Recipe;
 use crate::request::Request;
@@ -13,7 +13,7 @@ use crate::{Entry, Error};
 pub(crate) static SOFTMAX: Entry = Entry {
     name: "softmax",
     summary: "out = exp(x) / sum(exp(x)) along the last dimension",
-    arrays: &[input("x"), output("out")],
+    arrays: &[replaceable("x"), output("out")],
     options: ROW_OPTIONS,
     plan,
 };

@@ -125,10 +125,11 @@ impl Tiling {
         [tiles(width, self.columns), tiles(height, self.rows), batch_count(out, 2)]
     }
 
-    /// The indexers of this block's tile of `out`.
-    pub fn tile_of(self, out: Ref<'_>) -> Vec<Indexer<'_>> {
-        let (b, mut here) = (out.builder(), batch_position(out, 2));
-        here.extend([block_share(b, Axis::Y, self.rows), block_share(b, Axis::X, self.columns)]);
+    /// The indexers of this block's tile of `out`, which has the last `inner` of the tile's two dimensions.
+    pub fn tile_of(self, out: Ref<'_>, inner: usize) -> Vec<Indexer<'_>> {
+        let (b, mut here) = (out.builder(), batch_position(out, inner));
+        let sides = [(Axis::Y, self.rows), (Axis::X, self.columns)];
+        here.extend(sides[2 - inner..].iter().map(|&(axis, extent)| block_share(b, axis, extent)));
         here
     }
 }

@@ -116,22 +116,10 @@ impl View {
         Ok(self.with_dims(shape.iter().copied().zip(aligned.strides().iter().copied())))
     }
 
-    /// Whether the two surely share memory other than element for element, so that blocks would race.
-    pub fn collides_with(&self, other: &Self) -> bool {
-        let (own, other) = (self.as_arg(), other.as_arg());
-        let (Some(mine), Some(theirs)) = (own.bytes(), other.bytes()) else { return false };
-        let identity = |arg: &ArrayArg<'_>| (arg.address, arg.element.stored_bits());
-        let same = identity(&own) == identity(&other) && (own.extents, own.strides) == (other.extents, other.strides);
-        mine.start < theirs.end && theirs.start < mine.end && !same && {
-            let fills = |arg: &ArrayArg<'_>| {
-                let moving = arg.extents.iter().zip(arg.strides).filter(|&(_, &stride)| stride != 0);
-                arg.reach().is_some_and(|(low, high)| high - low < moving.map(|(extent, _)| extent).product())
-            };
-            let within = |arg: &ArrayArg<'_>, bytes: &std::ops::Range<u64>| bytes.contains(&arg.address);
-            own.address == other.address
-                || fills(&own) && (fills(&other) || within(&other, &mine))
-                || fills(&other) && within(&own, &theirs)
-        }
+    /// Whether each position is the same memory in both.
+    pub fn coincides(&self, other: &Self) -> bool {
+        let place = |view: &Self| (view.as_arg().address, view.element.stored_bits());
+        place(self) == place(other) && self.dims().eq(other.dims())
     }
 
     /// Its type in a kernel.

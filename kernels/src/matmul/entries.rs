@@ -128,7 +128,6 @@ fn plan(request: &mut Request<'_>, kind: Kind, matrices: [View; 3], others: &[Vi
     let [m, n] = [out.extents()[0], out.extents()[1]];
     let bias = if kind == Kind::Grouped { None } else { request.view(out.array + 1) };
     bias.map_or(Ok(()), |bias| bias.require_element(RESULTS).and(bias.require_shape(&[n])))?;
-    matrices[..2].iter().chain(others).chain(&bias).try_for_each(|read| out.require_apart(read))?;
 
     let (int4, promoted) = (matches!(kind, Kind::Int4 { .. }), kind == Kind::Scaled { fast: false });
     let footprint = Footprint { factor: a.element, out: out.element, int4, promoted };

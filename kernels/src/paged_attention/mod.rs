@@ -16,7 +16,7 @@ use self::kernel::{Decode, ROWS};
 use self::merge::Merge;
 use self::schedule::{LEAST_SHARE, MOST_COUNT};
 use crate::attention::{MOST_WIDTH, SCALE, scale_of};
-use crate::entry::{input, output};
+use crate::entry::{input, output, replaceable};
 use crate::error::require;
 use crate::request::Request;
 use crate::tiling::tiles;
@@ -42,7 +42,7 @@ pub(crate) static PAGED_ATTENTION: Entry = Entry {
               table[batch, :] of the caches [page, token, kv_head, :]; with a vector of f32 as workspace, \
               blocks share the tokens evenly",
     arrays: &[
-        input("q"),
+        replaceable("q"),
         input("k_cache"),
         input("v_cache"),
         input("table"),

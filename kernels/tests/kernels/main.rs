@@ -5,6 +5,7 @@
 #[expect(dead_code, unused_macros, reason = "shared with tests that launch kernels by hand")]
 mod harness;
 
+mod aliasing;
 mod attention;
 mod command;
 mod data;
@@ -18,6 +19,7 @@ mod rows;
 
 fn main() -> std::process::ExitCode {
     harness::main(&[
+        aliasing::TESTS,
         attention::TESTS,
         command::TESTS,
         matmul::TESTS,

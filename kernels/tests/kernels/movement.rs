@@ -6,6 +6,7 @@ use crate::data::{assert_close, call, filled, numbers, permuted, poisoned, rando
 use crate::harness::{DEVICE, ok};
 
 tests![
+    tables_of_the_highest_ranks,
     copy_follows_any_strides,
     copy_writes_only_its_view,
     transposes_are_exact,
@@ -120,4 +121,18 @@ fn paged_gather_follows_its_table() {
     let (cache, table) = (random(F32, &[5, 8]), ok(Array::from_slice(&[1], &[5])));
     let ended = ok(mgpu_kernels::entry("paged_gather")).run(*DEVICE, &[&cache, &table, &poisoned(F32, &[1, 8])], &[]);
     assert!(matches!(ended, Err(Error::Kernel(mgpu::Error::Fault(_)))), "{ended:?}");
+}
+
+/// The table is transposed, so that none of its dimensions merge.
+fn tables_of_the_highest_ranks() {
+    for (rank, page) in [(7, &[3][..]), (8, &[]), (7, &[])] {
+        let table = filled(I32, &vec![2; rank], |number| (number % 6) as f64 - 1.0);
+        let table = permuted(&table, &(0..rank).rev().collect::<Vec<_>>());
+        let cache = filled(F32, &[&[5], page].concat(), |number| number as f64 + 1.0);
+        let (out, width) = (poisoned(F32, &[table.extents(), page].concat()), page.iter().product::<i64>());
+        call("paged_gather", &[&cache, &table, &out], &[]);
+        let page =
+            |entry: f64| (1..=width).map(move |i| if entry < 0.0 { 0.0 } else { entry * width as f64 + i as f64 });
+        assert_close(&out, &numbers(&table).into_iter().flat_map(page).collect::<Vec<_>>(), 0.0);
+    }
 }

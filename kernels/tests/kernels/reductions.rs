@@ -5,6 +5,7 @@ use crate::data::{assert_close, by_row, call, filled, numbers, permuted, poisone
 use crate::harness::ok;
 
 tests![
+    sums_keep_the_sign_of_zero,
     rows_of_any_width_reduce,
     columns_reduce,
     a_workspace_lets_blocks_share_the_axis,
@@ -110,5 +111,16 @@ fn cumsum_carries_across_tiles() {
         call("cumsum", &[&x, &out], &[("axis", (axis as i64).into())]);
         let [x, out] = [x, out].map(|array| permuted(&array, &[1 - axis, axis]));
         assert_close(&out, &by_row(&x, running), 1e-4);
+    }
+}
+
+fn sums_keep_the_sign_of_zero() {
+    let signs = |array: &Array| numbers(array).iter().map(|x| 1.0 / x).collect::<Vec<_>>();
+    for (width, expected) in [(37, f64::NEG_INFINITY), (0, f64::INFINITY)] {
+        let (x, out) = (filled(F32, &[2, width], |_| -0.0), poisoned(F32, &[2]));
+        call("reduce", &[&x, &out], &[("op", "sum".into())]);
+        assert_eq!(signs(&out), [expected; 2]);
+        call("cumsum", &[&x, &x], &[]);
+        assert_eq!(signs(&x), vec![expected; 2 * width as usize]);
     }
 }

@@ -10,6 +10,9 @@ tests![
     rms_norm_takes_any_width,
     layer_norm_takes_any_width,
     layer_norm_survives_a_large_mean,
+    norms_take_constant_tiny_and_huge_rows,
+    a_row_does_not_depend_on_its_neighbours,
+    softmax_takes_the_whole_range,
     quantisation_fills_the_range_of_each_row,
 ];
 
@@ -79,6 +82,58 @@ fn layer_norm_survives_a_large_mean() {
     assert_close(&out, &layer_norm(&numbers(&x), &[1.0; 100], &[1.0; 100]), 1e-3);
 }
 
+/// Each row is a size times a pattern of small integers, so that the reference can leave the size out.
+fn norms_take_constant_tiny_and_huge_rows() {
+    let patterns: [fn(u64) -> f64; 3] = [|_| 1.0, |i| (i * i % 7) as f64 - 3.0, |i| 3.0 + f64::from(i == 5) / 64.0];
+    for (element, width, eps) in [(F32, 77, 0.0), (F32, 77, 1e-5), (F32, 77, 1e-60), (F64, 40, 0.0), (BF16, 768, 1e-5)]
+        .into_iter()
+        .chain([(F32, 4100, 0.0), (BF16, 33000, 1e-5)])
+    {
+        let exponents: &[i32] = match (element, width) {
+            (F64, _) => &[-1000, -530, 0, 520, 1021],
+            (_, ..1000) => &[-140, -100, -68, 0, 20, 64, 125],
+            _ => &[125],
+        };
+        // Its many bits make sums round.
+        let size = |row: u64| 1.234 * f64::from(exponents[row as usize / 3]).exp2();
+        let shape = [3 * exponents.len() as i64, width];
+        let value = |i: u64| size(i / width as u64) * patterns[(i / width as u64) as usize % 3](i % width as u64);
+        for centres in [false, true] {
+            let (x, ones) = (filled(element, &shape, value), filled(element, &[width], |_| 1.0));
+            let expected = by_row(&x, |row| {
+                let size = row.iter().fold(f64::MIN_POSITIVE, |most: f64, x| most.max(x.abs()));
+                let shifted: Vec<_> = row.iter().map(|x| x / 2.0 - if centres { row[0] / 2.0 } else { 0.0 }).collect();
+                let shifted: Vec<_> = shifted.iter().map(|x| x / size * 2.0).collect();
+                let centre = if centres { mean(shifted.iter().copied()) } else { 0.0 };
+                let root = (mean(shifted.iter().map(|x| (x - centre).powi(2))) + eps / size / size).sqrt();
+                shifted.iter().map(|x| (x - centre) / root + f64::from(centres)).collect()
+            });
+            match centres {
+                true => call("layer_norm", &[&x, &ones, &ones, &x], &[("eps", eps.into())]),
+                false => call("rms_norm", &[&x, &ones, &x], &[("eps", eps.into())]),
+            }
+            assert_close(&x, &expected, if element == F64 { 1e-12 } else { 1e-5 });
+        }
+    }
+}
+
+fn a_row_does_not_depend_on_its_neighbours() {
+    let (plain, vector) = (numbers(&random(F32, &[2, 96])), random(F32, &[96]));
+    let [alone, beside] = [1.0, 1e30].map(|size| {
+        let x = filled(F32, &[2, 96], |i| plain[i as usize] * if i < 96 { 1.0 } else { size });
+        call("layer_norm", &[&x, &vector, &vector, &x], &[]);
+        numbers(&x)
+    });
+    assert_eq!(alone[..96], beside[..96]);
+}
+
+fn softmax_takes_the_whole_range() {
+    let x = filled(F32, &[3, 40], |i| [3e38, 1e-42, -3e38][i as usize / 40] * if i % 4 == 0 { 1.0 } else { -1.0 });
+    let expected = by_row(&x, softmax);
+    call("softmax", &[&x, &x], &[]);
+    assert_close(&x, &expected, 0.0);
+}
+
 fn quantisation_fills_the_range_of_each_row() {
     let zeros = filled(F32, &[2, 96], |_| 0.0);
     for (x, to, largest) in [
@@ -86,10 +141,14 @@ fn quantisation_fills_the_range_of_each_row() {
         (random(F16, &[2, 9000]), F8E5M2, 57344.0),
         (random(BF16, &[1, 50257]), F8E4M3, 448.0),
         (zeros, F8E4M3, 448.0),
+        (filled(F32, &[3, 96], |i| [1e-35, 1e-39, 3e36][i as usize / 96] * (i % 96) as f64), F8E4M3, 448.0),
     ] {
         let (out, scales) = (poisoned(to, x.extents()), poisoned(F32, &x.extents()[..1]));
         call("quantize_fp8", &[&x, &out, &scales], &[]);
-        let scale = |row: &[f64]| row.iter().fold(1e-30f32, |most, x| most.max(x.abs() as f32)) / largest;
+        let scale = |row: &[f64]| match row.iter().fold(0f32, |most, x| most.max(x.abs() as f32)) {
+            0.0 => 1e-30 / largest,
+            most => (most / largest).max(f32::MIN_POSITIVE),
+        };
         let quantise = |row: &[f64]| {
             let inverse = 1.0 / scale(row);
             let scaled = row.iter().map(|&x| (x as f32 * inverse).clamp(-largest, largest));

@@ -84,4 +84,14 @@ impl ArrayArg<'_> {
         self.bytes_of(self.reach()?)?;
         overlap::within(self)
     }
+
+    /// Whether an element shares memory with one of `other`. `None` where the strides are too tangled to tell in
+    /// reasonable time, or either array leaves the address space.
+    pub fn overlaps(&self, other: &ArrayArg<'_>) -> Option<bool> {
+        let (own, theirs) = (self.bytes()?, other.bytes()?);
+        if own.end <= theirs.start || theirs.end <= own.start {
+            return Some(false);
+        }
+        overlap::search_between([self, other], overlap::THOROUGH)
+    }
 }

@@ -78,22 +78,25 @@ pub fn between(a: (&ArrayArg<'_>, &Range<u64>), b: (&ArrayArg<'_>, &Range<u64>),
     if a.0.address == b.0.address {
         return Some(true);
     }
-    search_between([a.0, b.0], b.1.end - 1 - a.1.start, budget)
+    // Two arrays of `i4` can share a byte and no element.
+    if a.0.element == Element::I4 || b.0.element == Element::I4 {
+        return None;
+    }
+    search_between([a.0, b.0], budget)
 }
 
-/// Counts bytes up from the start of one array and down from the end of the other: they meet if the counts can add up
-/// to the `distance` between the two.
-fn search_between(arrays: [&ArrayArg<'_>; 2], distance: u64, mut budget: u32) -> Option<bool> {
+/// Whether two arrays share a nibble. Counts them up from the start of one array and down from the end of the other:
+/// they meet if the counts can add up to the distance between the two.
+pub fn search_between(arrays @ [a, b]: [&ArrayArg<'_>; 2], mut budget: u32) -> Option<bool> {
+    let size = |array: &ArrayArg<'_>| i128::from(array.element.stored_bits() / 4);
+    let place = |array: &ArrayArg<'_>, offset: i64| 2 * i128::from(array.address) + i128::from(offset) * size(array);
+    let distance = place(b, b.reach()?.1) + size(b) - 1 - place(a, a.reach()?.0);
     let mut sum = Terms::new();
     for array in arrays {
-        if array.element == Element::I4 {
-            return None;
-        }
-        let size = i128::from(array.element.stored_bytes());
-        sum.extend(terms(array, size));
-        sum.push(Term { step: 1, most: size - 1 });
+        sum.extend(terms(array, size(array)));
+        sum.push(Term { step: 1, most: size(array) - 1 });
     }
-    is_sum(&simplified(sum), distance.into(), &mut budget)
+    is_sum(&simplified(sum), distance, &mut budget)
 }
 
 /// Sorts by step, and joins terms that together leave no gap, such as the dimensions of a dense array.
