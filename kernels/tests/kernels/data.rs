@@ -17,7 +17,7 @@ pub fn call(name: &str, arrays: &[&Array], options: &[(&str, Setting<'_>)]) {
 pub fn filled(element: Element, extents: &[i64], value: impl Fn(u64) -> f64) -> Array {
     let array = ok(Array::zeros(element, extents));
     ok(array.fill(|number| match element.is_float() {
-        true => ok(Scalar::from_float(element, value(number))),
+        true => Scalar::rounded(element, value(number)),
         false => ok(Scalar::from_int(element, value(number) as i128)),
     }));
     array

@@ -75,7 +75,7 @@ fn product(a: &[f64], b: &[f64], [m, n, k]: [i64; 3]) -> Vec<f64> {
 
 #[track_caller]
 fn assert_exact(out: &Array, expected: &[f64]) {
-    let (found, rounded) = (numbers(out), |&x| ok(Scalar::from_float(out.element(), x)).to_f64());
+    let (found, rounded) = (numbers(out), |&x| Scalar::rounded(out.element(), x).to_f64());
     assert_eq!(found.len(), expected.len());
     let wrong =
         found.iter().zip(expected.iter().map(rounded)).enumerate().find(|(_, (found, wanted))| *found != wanted);

@@ -152,7 +152,7 @@ fn quantisation_fills_the_range_of_each_row() {
         let quantise = |row: &[f64]| {
             let inverse = 1.0 / scale(row);
             let scaled = row.iter().map(|&x| (x as f32 * inverse).clamp(-largest, largest));
-            scaled.map(|x| ok(Scalar::from_float(to, x.into())).to_f64()).collect()
+            scaled.map(|x| Scalar::rounded(to, x.into()).to_f64()).collect()
         };
         assert_close(&scales, &by_row(&x, |row| vec![scale(row).into()]), 0.0);
         assert_close(&out, &by_row(&x, quantise), 0.0);
