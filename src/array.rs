@@ -257,16 +257,24 @@ impl Array {
 /// Nested lists, as NumPy shows them: of a large array, only the ends of each dimension.
 impl fmt::Display for Array {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.count() == 0 { f.write_str("[]") } else { self.show(f, &mut Vec::new()) }
+        self.shown(false).fmt(f)
     }
 }
 
 impl Array {
-    fn show(&self, f: &mut fmt::Formatter<'_>, position: &mut Vec<i64>) -> fmt::Result {
+    /// As it displays, with its integers read as `unsigned` or as signed.
+    #[doc(hidden)]
+    pub fn shown(&self, unsigned: bool) -> impl fmt::Display {
+        fmt::from_fn(
+            move |f| if self.count() == 0 { f.write_str("[]") } else { self.show(f, unsigned, &mut Vec::new()) },
+        )
+    }
+
+    fn show(&self, f: &mut fmt::Formatter<'_>, unsigned: bool, position: &mut Vec<i64>) -> fmt::Result {
         const MOST_SHOWN_WHOLE: u64 = 1000;
         const EDGE: i64 = 3;
         if let Some(value) = self.get(position) {
-            return write!(f, "{value}");
+            return if unsigned { write!(f, "{}", value.bits()) } else { write!(f, "{value}") };
         }
         let depth = position.len();
         let extent = self.extents[depth];
@@ -279,7 +287,7 @@ impl Array {
                 write!(f, "...{separator}")?;
             }
             position.push(index);
-            self.show(f, position)?;
+            self.show(f, unsigned, position)?;
             position.pop();
         }
         f.write_str("]")

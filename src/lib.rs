@@ -42,24 +42,22 @@
 #![warn(missing_docs)]
 
 mod array;
-#[doc(hidden)]
-pub mod array_file;
 mod cache;
+#[doc(hidden)]
+pub mod command;
 mod error;
+mod files;
+#[doc(hidden)]
+pub mod formats;
 mod job;
 mod kernel;
 pub mod mlir;
 mod module;
-#[doc(hidden)]
-pub mod npy;
 mod options;
 mod profile;
-mod safetensors;
 mod simulate;
 #[cfg(test)]
 mod tests;
-#[doc(hidden)]
-pub mod whole_file;
 
 pub use array::{Array, Native};
 pub use error::Error;
@@ -70,9 +68,9 @@ pub use options::Options;
 pub use profile::Profiler;
 
 pub use mgpu_artifact::{Arg, ArrayArg, Element, Facts, Fault, Grid, Param, Scalar, Signature, SourceLocation};
-#[doc(hidden)]
-pub use mgpu_dialect::Phase;
 pub use mgpu_dialect::{Diagnostic, Diagnostics, Severity, Source, builder};
+#[doc(hidden)]
+pub use mgpu_dialect::{Phase, ir::fork};
 pub use mgpu_passes::{Stage, Target};
 pub use mgpu_runtime::{Buffer, Error as GpuError, Event, Function, Gpu, Stream};
 pub use mgpu_sim::{

@@ -1,13 +1,15 @@
-use std::fs::File;
+use std::fs::{self, File, Metadata};
 use std::path::Path;
 use std::sync::Arc;
 use std::thread;
+use std::time::SystemTime;
 
 use mgpu_artifact::{Artifact, CompiledKernel, Facts, Signature, Variant};
-use mgpu_dialect::{Diagnostic, Source};
+use mgpu_dialect::{Diagnostic, Source, ir};
 
 use crate::cache::CachedProgram;
-use crate::whole_file::{self, Staged};
+use crate::files::{Identity, InputFile, Output};
+use crate::formats::Format;
 use crate::{Error, Kernel, Options};
 
 /// The kernels of one source or artefact.
@@ -16,6 +18,12 @@ pub struct Module {
     name: String,
     kernels: Vec<Kernel>,
     warnings: Vec<Diagnostic>,
+    /// The file that it was read from. The time tells that from a later one which has been given its inode.
+    origin: Option<(Identity, SystemTime)>,
+}
+
+fn version(file: &Metadata) -> Option<(Identity, SystemTime)> {
+    Some((file.into(), file.modified().ok().filter(|_| file.is_file())?))
 }
 
 impl Module {
@@ -27,30 +35,30 @@ impl Module {
         let program = Arc::new(CachedProgram::new(source)?);
         let (signatures, warnings) = program.outline()?;
         let kernel = |signature| Kernel::from_program(signature, program.clone(), options.clone());
-        Ok(Self { name, kernels: signatures.into_iter().map(kernel).collect(), warnings })
+        Ok(Self { name, kernels: signatures.into_iter().map(kernel).collect(), warnings, origin: None })
     }
 
     /// Reads MLIR text, MLIR bytecode or an artefact, to which `options` no longer apply. Errors call it `name`.
     pub fn load(name: &str, bytes: impl Into<Vec<u8>>, options: &Options) -> Result<Self, Error> {
         let bytes = bytes.into();
+        Source::check_length(name, bytes.len() as u64)?;
         if !Artifact::has_magic(&bytes) {
             return Self::new(Source::new(name, bytes), options);
         }
         let artifact =
             Artifact::from_bytes(&bytes).map_err(|problem| Error::Artifact { file: name.into(), problem })?;
         let kernels = artifact.into_kernels().into_iter().map(Kernel::from_compiled).collect();
-        Ok(Self { name: name.to_owned(), kernels, warnings: Vec::new() })
+        Ok(Self { name: name.to_owned(), kernels, warnings: Vec::new(), origin: None })
     }
 
     /// As [`load`](Self::load), from a file.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
-        let path = path.as_ref();
-        let bytes =
-            File::open(path).and_then(whole_file::read).map_err(|cause| Error::File { path: path.into(), cause })?;
-        Self::load(&path.to_string_lossy(), bytes, options)
+        let InputFile { name, bytes, metadata } = InputFile::read(path.as_ref(), File::open(&path))?;
+        Ok(Self { origin: version(&metadata), ..Self::load(&name, bytes, options)? })
     }
 
-    /// Writes [`to_artifact`](Self::to_artifact) to a file, which is replaced whole or not at all.
+    /// Writes [`to_artifact`](Self::to_artifact) to a file, which is replaced whole or not at all. It refuses the file
+    /// that the module was opened from, one of another format, and one that is write-protected.
     ///
     /// ```
     /// use mgpu::{Module, Options, Target};
@@ -63,8 +71,12 @@ impl Module {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let (path, bytes) = (path.as_ref(), self.to_artifact()?.to_bytes());
-        Staged::new(path, &bytes).and_then(Staged::commit).map_err(|cause| Error::File { path: path.into(), cause })
+        let output = Output::new(path.as_ref(), Format::Artifact)?;
+        output.check()?;
+        if self.origin.is_some() && fs::metadata(path).is_ok_and(|old| version(&old) == self.origin) {
+            return Err(output.collision("the file that the module was read from").into());
+        }
+        Ok(output.write(&self.to_artifact()?.to_bytes())?)
     }
 
     /// What the verifier found suspect.
@@ -110,11 +122,12 @@ impl Module {
                 .collect()
         };
         let (general, typical) = thread::scope(|scope| {
-            let worker = thread::Builder::new().spawn_scoped(scope, || compile(Facts::typical));
+            let spawn = || thread::Builder::new().spawn_scoped(scope, || compile(Facts::typical)).ok();
+            let worker = ir::has_room_for(2).then(spawn).flatten();
             let general = compile(|signature| signature.required.clone());
             let typical = match worker {
-                Ok(worker) => worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                Err(_) => compile(Facts::typical),
+                Some(worker) => worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                None => compile(Facts::typical),
             };
             (general, typical)
         });

@@ -85,7 +85,10 @@ impl Options {
             let capabilities = mgpu_runtime::capabilities().unwrap_or_default();
             capabilities.into_iter().find_map(Target::for_capability).unwrap_or_default()
         });
-        self.target.unwrap_or_else(|| *PRESENT)
+        self.target.unwrap_or_else(|| {
+            let _hold = mgpu_dialect::ir::fork::hold();
+            *PRESENT
+        })
     }
 
     /// What the passes get, once the target is decided.

@@ -1,11 +1,8 @@
 //! An input file, before MLIR sees it.
 
-use std::{
-    io::{self, Read},
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
-use crate::{Diagnostic, Severity, SourceLocation, bug, screen::screen};
+use crate::{Diagnostic, Diagnostics, Severity, SourceLocation, bug, ir, screen::screen};
 
 const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -20,6 +17,10 @@ pub struct Source {
     bytes: Arc<[u8]>,
     /// Found when a diagnostic first needs them.
     line_starts: Arc<OnceLock<Vec<u32>>>,
+    /// Whether MLIR wrote these bytes in this process, and so may read them as they are.
+    is_own: bool,
+    /// What MLIR gets in the place of other bytecode, from when it is first needed.
+    decoded: Arc<OnceLock<String>>,
 }
 
 impl Source {
@@ -28,7 +29,18 @@ impl Source {
 
     /// Of a source, and of any file that may be one.
     #[doc(hidden)]
-    pub const MAX_BYTES: usize = 256 << 20;
+    pub const MAX_BYTES: u64 = 256 << 20;
+
+    /// Refuses a file of this name and length if it is past the limit.
+    #[doc(hidden)]
+    pub fn check_length(name: &str, length: u64) -> Result<(), Diagnostics> {
+        if length <= Self::MAX_BYTES {
+            return Ok(());
+        }
+        let message = format!("the input is longer than the limit of {} MiB", Self::MAX_BYTES >> 20);
+        let error = Diagnostic::new(Severity::Error, SourceLocation { file: name.into(), line: 1, column: 1 }, message);
+        Err(error.help("pass large constants as arguments, and split the module").into())
+    }
 
     /// Nothing is parsed yet.
     pub fn new(name: &str, mut bytes: Vec<u8>) -> Self {
@@ -42,14 +54,12 @@ impl Source {
             let marker = bug::END_OF_INPUT.as_bytes();
             bytes = &bytes[..bytes.windows(marker.len()).position(|window| window == marker).unwrap_or(bytes.len())];
         }
-        Self { name: name.into(), bytes: bytes.into(), line_starts: Arc::default() }
+        let (line_starts, decoded) = Default::default();
+        Self { name: name.into(), bytes: bytes.into(), line_starts, is_own: false, decoded }
     }
 
-    /// Stops just past the limit on size, so that an endless input is refused like any other that is too long.
-    pub fn read(name: &str, reader: impl Read) -> io::Result<Self> {
-        let mut bytes = Vec::new();
-        reader.take((Self::MAX_BYTES + BYTE_ORDER_MARK.len() + 1) as u64).read_to_end(&mut bytes)?;
-        Ok(Self::new(name, bytes))
+    pub(crate) fn own_bytecode(name: &str, bytes: Vec<u8>) -> Self {
+        Self { is_own: true, ..Self::new(name, bytes) }
     }
 
     /// What diagnostics call it.
@@ -78,7 +88,7 @@ impl Source {
 
     /// The text of a line, if it is fit to be shown.
     fn line(&self, number: u32) -> Option<&[u8]> {
-        if self.is_bytecode() || self.bytes.len() > Self::MAX_BYTES {
+        if self.is_bytecode() || self.bytes.len() as u64 > Self::MAX_BYTES {
             return None;
         }
         let breaks = (1..).zip(self.bytes.iter()).filter(|&(_, &b)| b == b'\n').map(|(after, _)| after);
@@ -115,16 +125,38 @@ impl Source {
         }
     }
 
+    pub(crate) fn refusal(&self, mut diagnostics: Vec<Diagnostic>) -> Diagnostics {
+        self.annotate(&mut diagnostics);
+        Diagnostics(diagnostics)
+    }
+
+    /// The text of a user's bytecode; none for any other source. The first call forks, so it must come before a
+    /// [`hold`](ir::fork::hold).
+    #[doc(hidden)]
+    pub fn decode(&self) -> Result<Option<&str>, Diagnostics> {
+        Self::check_length(&self.name, self.bytes.len() as u64)?;
+        if self.is_bytecode() && !self.is_own && self.decoded.get().is_none() {
+            let text = ir::bytecode::to_text(self)?;
+            screen(text.as_bytes())
+                .map_err(|(_, problem)| Diagnostic::new(Severity::Error, self.locate(0), problem))?;
+            let _hold = ir::fork::hold();
+            self.decoded.get_or_init(|| text);
+        }
+        Ok(self.decoded.get().map(String::as_str))
+    }
+
+    /// What MLIR's parser can safely be given.
+    pub(crate) fn screened(&self) -> Result<&[u8], Diagnostics> {
+        match self.decode()? {
+            Some(text) => Ok(text.as_bytes()),
+            None if self.is_own => Ok(&self.bytes),
+            None => self.screen_text().map(|()| &*self.bytes).map_err(|error| self.refusal(vec![error])),
+        }
+    }
+
     /// Refuses text that MLIR's parser would crash on, or read only in part.
-    pub(crate) fn screen(&self) -> Result<(), Diagnostic> {
+    fn screen_text(&self) -> Result<(), Diagnostic> {
         let refuse = |position, message: String| Diagnostic::new(Severity::Error, self.locate(position), message);
-        if self.bytes.len() > Self::MAX_BYTES {
-            let error = refuse(0, format!("the input is longer than the limit of {} MiB", Self::MAX_BYTES >> 20));
-            return Err(error.help("pass large constants as arguments, and split the module"));
-        }
-        if self.is_bytecode() {
-            return Ok(());
-        }
         if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = *self.bytes {
             return Err(refuse(0, "the text is UTF-16".into()).help("save the file as UTF-8"));
         }

@@ -69,6 +69,11 @@ pub static ENTRIES: &[&Entry] = &[
     &attention::PACKED_ATTENTION,
 ];
 
+/// The entries that move their first array's bits to their last, where the two have one type. Only they take unsigned
+/// integers from a caller who knows of signs.
+#[doc(hidden)]
+pub const MOVERS: [&str; 3] = ["copy", "transpose", "paged_gather"];
+
 /// The entry of this name.
 pub fn entry(name: &str) -> Result<&'static Entry, Error> {
     ENTRIES.iter().copied().find(|entry| entry.name() == name).ok_or_else(|| {

@@ -1,15 +1,15 @@
 //! The `mgpu-kernels` command.
 
 use std::error::Error;
-use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
 use mgpu::artifact::Shape;
-use mgpu::whole_file::{self, Staged};
-use mgpu::{Array, Device, Element, Profiler, array_file};
-use mgpu_kernels::{ENTRIES, Entry, Launch, Setting};
+use mgpu::command::{self, Files, Output};
+use mgpu::formats::{Format, array_file};
+use mgpu::{Array, Device, Element, Profiler};
+use mgpu_kernels::{ENTRIES, Entry, Launch, MOVERS, Setting};
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
@@ -61,7 +61,18 @@ fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
     pair.map(|(name, value)| (name.into(), value.into())).ok_or("expected a name, = and a value")
 }
 
-fn parse_array(text: &str) -> Outcome<Array> {
+#[derive(Clone, Copy, PartialEq)]
+enum Sign {
+    /// Of zeros, which are both.
+    Open,
+    Signed,
+    /// With whether each value is that of a signed integer too.
+    Unsigned {
+        fits_signed: bool,
+    },
+}
+
+fn parse_array(text: &str) -> Outcome<(Array, Sign)> {
     let (name, rest) = text.split_once(':').ok_or("expected TYPE:FILE.npy or TYPE:SHAPE, as in f32:64x128")?;
     let element = Element::ALL.into_iter().find(|element| element.name() == name);
     let element =
@@ -70,16 +81,19 @@ fn parse_array(text: &str) -> Outcome<Array> {
         let file = array_file::read(Path::new(rest), element)?;
         let array = Array::zeros(element, &file.extents)?;
         array.set_bytes(&file.bytes)?;
-        return Ok(array);
+        let (size, sign_bit) = (element.stored_bytes() as usize, 1 << ((element.bits() - 1) % 8));
+        let fits_signed = || file.bytes.chunks_exact(size).all(|value| value[size - 1] & sign_bit == 0);
+        return Ok((array, if file.unsigned { Sign::Unsigned { fits_signed: fits_signed() } } else { Sign::Signed }));
     }
     let numbers = |list: &str, separator| {
         let numbers = list.split_terminator(separator).map(str::parse).collect::<Result<Vec<i64>, _>>();
         numbers.map_err(|_| "expected a .npy or .safetensors file, a shape such as 64x128, or a shape and strides such as 64x128:1,64")
     };
-    Ok(match rest.split_once(':') {
+    let zeros = match rest.split_once(':') {
         None => Array::zeros(element, &numbers(rest, 'x')?)?,
         Some((shape, strides)) => Array::strided(element, &numbers(shape, 'x')?, &numbers(strides, ',')?, 0)?,
-    })
+    };
+    Ok((zeros, Sign::Open))
 }
 
 fn parse_setting(text: &str) -> Setting<'_> {
@@ -87,9 +101,28 @@ fn parse_setting(text: &str) -> Setting<'_> {
 }
 
 impl Call {
-    fn read(&self) -> Outcome<(&'static Entry, Vec<Array>)> {
+    /// With whether the last array holds unsigned integers afterwards.
+    fn read(&self) -> Outcome<(&'static Entry, Vec<Array>, bool)> {
+        let entry = mgpu_kernels::entry(&self.kernel)?;
         let array = |text: &String| parse_array(text).map_err(|problem| format!("{text}: {problem}"));
-        Ok((mgpu_kernels::entry(&self.kernel)?, self.arrays.iter().map(array).collect::<Result<_, _>>()?))
+        let (arrays, signs): (Vec<_>, Vec<_>) = self.arrays.iter().map(array).collect::<Result<_, _>>()?;
+        let last = arrays.len().saturating_sub(1);
+        let moves_unsigned = MOVERS.contains(&entry.name())
+            && matches!(signs[..], [Sign::Unsigned { .. }, .., Sign::Unsigned { .. } | Sign::Open])
+            && arrays[0].element() == arrays[last].element();
+        for (position, (&sign, spec)) in signs.iter().zip(entry.arrays()).enumerate() {
+            let problem = match sign {
+                _ if moves_unsigned && [0, last].contains(&position) => continue,
+                Sign::Unsigned { .. } if spec.written => "is an output",
+                Sign::Unsigned { fits_signed: false } => "has values that no signed integer of its width holds",
+                _ => continue,
+            };
+            let (text, rule) = (&self.arrays[position], "the library computes with signed integers");
+            return Err(
+                format!("{text}: it is unsigned and {problem}, but {rule}; save it as a wider signed type").into()
+            );
+        }
+        Ok((entry, arrays, moves_unsigned))
     }
 
     fn options(&self) -> Vec<(&str, Setting<'_>)> {
@@ -98,51 +131,45 @@ impl Call {
     }
 
     fn show(&self, text: impl Fn(&Launch) -> Result<String, mgpu::Error>) -> Outcome<String> {
-        let (entry, arrays) = self.read()?;
+        let (entry, arrays, _) = self.read()?;
         let plan = entry.plan(None, &arrays.iter().map(Array::as_arg).collect::<Vec<_>>(), &self.options())?;
         let show = |launch: &Launch| Ok(format!("// grid {:?}\n{}\n", launch.grid().extents(), text(launch)?));
         plan.launches().iter().map(show).collect()
     }
 
-    fn run<'a>(&self, device: Device, saves: &'a [(String, String)], trace: Option<&Path>) -> Outcome<String> {
-        let (entry, arrays) = self.read()?;
-        let named = || entry.arrays().iter().zip(&arrays);
-        let find = |(name, file): &'a (String, String)| {
-            let found = named().find(|(spec, _)| spec.name == name).map(|(_, array)| (Path::new(file), array, false));
+    fn run(&self, device: Device, saves: &[(String, String)], trace: Option<&Path>) -> Outcome<String> {
+        let mut files = Files::default();
+        let outputs = files.saves(saves.iter().map(|(_, name)| Path::new(name)))?;
+        files.arguments(self.arrays.iter().filter_map(|text| Some(Path::new(text.split_once(':')?.1))));
+        let trace = trace.map(|name| files.output(name, Format::Trace, "the trace")).transpose()?;
+
+        let (entry, arrays, ends_are_unsigned) = self.read()?;
+        let is_unsigned = |position| ends_are_unsigned && [0, arrays.len() - 1].contains(&position);
+        let named = || entry.arrays().iter().zip(arrays.iter().enumerate().map(|(at, x)| (x, is_unsigned(at))));
+        let find = |(name, _): &(String, String)| {
+            let found = named().find(|(spec, _)| spec.name == name).map(|(_, array)| array);
             found.ok_or_else(|| format!("--save: this call has no array {name:?}; `mgpu-kernels list` has their names"))
         };
         let saves = saves.iter().map(find).collect::<Result<Vec<_>, _>>()?;
         let given: Vec<_> = arrays.iter().collect();
         let profiler = Profiler::default();
-        if let Some(path) = trace {
-            let read = self.arrays.iter().filter_map(|text| Some((Path::new(text.split_once(':')?.1), "an argument")));
-            let names = read.chain(saves.iter().map(|&(name, ..)| (name, "a saved array")));
-            whole_file::check_apart(path, names.map(|(name, what)| (array_file::file(name), what)))
-                .map_err(|problem| format!("{}: {problem}", path.display()))?;
+        if trace.is_some() {
             entry.profile(&profiler, device, &given, &self.options())?;
-            let _ = write!(io::stderr(), "{profiler}");
+            command::say(&profiler);
         } else {
             entry.run(device, &given, &self.options())?;
         }
-        let mut files =
-            array_file::encode(&saves).map_err(|(path, problem)| format!("{}: {problem}", path.display()))?;
-        files.extend(trace.map(|path| (path, profiler.to_json().into_bytes())));
-        write_all(&files)?;
-        let shown = named().filter(|(spec, _)| saves.is_empty() && spec.written && !spec.optional);
+        let mut contents = outputs.holding(&saves)?;
+        contents.extend(trace.as_ref().map(|trace| trace.holding(profiler.to_json())));
+        command::write_all(contents)?;
+        let prints = saves.is_empty() && !trace.as_ref().is_some_and(Output::is_standard);
+        let shown = named().filter(|(spec, _)| prints && spec.written && !spec.optional);
         Ok(shown
-            .map(|(spec, x)| format!("{}: {}, shape {}\n{x}\n", spec.name, x.element(), Shape(x.extents())))
+            .map(|(spec, (x, unsigned))| {
+                format!("{}: {}, shape {}\n{}\n", spec.name, x.element(), Shape(x.extents()), x.shown(unsigned))
+            })
             .collect())
     }
-}
-
-/// No file changes unless all can be written.
-fn write_all(files: &[(&Path, Vec<u8>)]) -> Result<(), String> {
-    let refusal = |path: &Path, error| format!("{}: cannot write the file: {error}", path.display());
-    let mut staged = Vec::new();
-    for (path, bytes) in files {
-        staged.push((path, Staged::new(path, bytes).map_err(|error| refusal(path, error))?));
-    }
-    staged.into_iter().try_for_each(|(path, file)| file.commit().map_err(|error| refusal(path, error)))
 }
 
 fn describe(entry: &Entry) -> String {
@@ -166,15 +193,18 @@ fn execute(command: &Command) -> Outcome<()> {
         Command::Ptx(call) => call.show(ptx)?,
         Command::Run { call, device, saves, profile } => call.run(*device, saves, profile.as_deref())?,
     };
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
+    Ok(command::print(&text)?)
 }
 
+#[global_allocator]
+static ALLOCATOR: command::Allocator = command::Allocator;
+
 fn main() -> ExitCode {
-    let Err(error) = execute(&Command::parse()) else { return ExitCode::SUCCESS };
-    let _ = writeln!(io::stderr(), "mgpu-kernels: {}", error.to_string().trim_end());
-    let faulted = matches!(error.downcast_ref(), Some(mgpu_kernels::Error::Kernel(cause)) if cause.is_fault());
-    ExitCode::from(if faulted { 3 } else { 1 })
+    let parsed = Command::parse();
+    command::run("mgpu-kernels", || {
+        let Err(error) = execute(&parsed) else { return ExitCode::SUCCESS };
+        command::say(format_args!("mgpu-kernels: {error}"));
+        let faulted = matches!(error.downcast_ref(), Some(mgpu_kernels::Error::Kernel(cause)) if cause.is_fault());
+        ExitCode::from(if faulted { 3 } else { 1 })
+    })
 }

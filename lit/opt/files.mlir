@@ -24,10 +24,20 @@ func.func @k() attributes {mgpu.semantics = "lane"} {
 // TRUNCATED: <stdin>:1:1: error:
 
 // A failure leaves the old output as it was, and nothing beside it.
-// RUN: mkdir %t/out && echo old > %t/out/result
-// RUN: echo nonsense | not mgpu-opt -o %t/out/result
-// RUN: grep -x old %t/out/result
+// RUN: mkdir %t/out && cp %s %t/out/result
+// RUN: echo nonsense | not mgpu-opt -o %t/out/result 2>&1 | grep nonsense
+// RUN: diff %s %t/out/result
 // RUN: ls -A %t/out | count 1
+
+// No output replaces the input, or a file of another format.
+// RUN: cp %s %t/own.mlir && echo notes > %t/notes
+// RUN: not mgpu-opt %t/own.mlir -o %t/own.mlir 2>&1 | FileCheck %s --check-prefix=KEPT
+// RUN: not mgpu-opt -o %t/own.mlir < %t/own.mlir 2>&1 | FileCheck %s --check-prefix=KEPT
+// RUN: not mgpu-opt %s --emit-bytecode -o %t/own.mlir 2>&1 | FileCheck %s --check-prefix=KEPT
+// RUN: not mgpu-opt %s -o %t/notes 2>&1 | FileCheck %s --check-prefix=KEPT
+// KEPT: error: cannot write the file: {{.*}} would replace
+// RUN: diff %s %t/own.mlir && grep -x notes %t/notes
+// RUN: mgpu-opt %s -o %t/own.mlir && diff %t/text %t/own.mlir
 
 // RUN: not mgpu-opt %t/absent 2>&1 | FileCheck %s --check-prefix=ABSENT
 // ABSENT: absent:1:1: error: cannot read the file

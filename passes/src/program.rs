@@ -5,7 +5,7 @@ use mgpu_dialect::{
     Diagnostic, Diagnostics, Function, Phase, Severity, Source,
     attributes::Syntax,
     bug,
-    ir::{Context, Editor, Module, Pass, PassManager, PrintOptions, on_deep_stack},
+    ir::{Context, Editor, Module, Pass, PassManager, PrintOptions, fork, on_deep_stack},
     ops::{AwaitPreviousKernel, Kind, Upstream},
 };
 use mgpu_layout::Target;
@@ -193,8 +193,7 @@ fn units(editor: &Editor<'_>, whole: &Source) -> FxHashMap<String, Unit> {
         let functions = Function::with_callees(vec![kernel], &by_name);
         let mut ops = functions.iter().flat_map(|function| function.0.descendants());
         let has_assembly = ops.any(|op| matches!(Kind::of(op), Kind::Upstream(Upstream::Assembly | Upstream::Llvm)));
-        let source =
-            if kernels.len() > 1 { Source::new(whole.name(), editor.excerpt(&functions)) } else { whole.clone() };
+        let source = if kernels.len() > 1 { editor.excerpt(whole.name(), &functions) } else { whole.clone() };
         Unit { source, has_assembly }
     };
     kernels.iter().map(|&kernel| (kernel.name(), unit(kernel))).collect()
@@ -212,10 +211,12 @@ fn in_context<T: Send>(
     settings: impl FnOnce() -> String,
     work: impl FnOnce(&Context) -> Result<T, Diagnostics> + Send,
 ) -> Result<(T, Vec<Diagnostic>), Diagnostics> {
+    Phase::Parsing.time(|| source.decode())?;
+    let _hold = fork::hold();
     let outcome =
         on_deep_stack(|| Context::lend(Phase::Parsing, |context| (work(context), context.take_diagnostics())));
     let (result, mut said) = outcome
-        .map_err(|error| about_file(source, format!("cannot start the compiler's thread: {error}")))?
+        .map_err(|error| error.at(source.locate(0)))?
         .unwrap_or_else(|panic| (Err(bug::error(source.locate(0), panic).into()), Vec::new()));
     let value = result.map_err(|Diagnostics(errors)| said.extend(errors));
     source.annotate(&mut said);

@@ -1,8 +1,8 @@
 //! From a lowered module to PTX.
 
 use mgpu_dialect::{
-    Diagnostic, Diagnostics, Severity, bug,
-    ir::{LlvmModule, Module, Op, PassManager, UpstreamPass},
+    Diagnostic, Diagnostics, Severity, SourceLocation, bug,
+    ir::{LlvmModule, Module, NoThread, Op, PassManager, UpstreamPass},
 };
 use mgpu_layout::Target;
 
@@ -13,13 +13,22 @@ const LLVM_PASSES: &str = "function(early-cse,instcombine<no-verify-fixpoint>,si
 /// The LLVM IR that the code generator would get. `has_assembly` says whether the user wrote any of it.
 pub(crate) fn llvm_text(module: &mut Module<'_>, target: Target, has_assembly: bool) -> Result<String, Diagnostics> {
     let llvm = translate(module, target).map_err(|errors| blame(errors, has_assembly))?;
-    llvm.into_text(LLVM_PASSES).map_err(|message| blame(refusal(module, &message), has_assembly))
+    explain(llvm.into_text(LLVM_PASSES), module, has_assembly)
 }
 
 pub(crate) fn generate(module: &mut Module<'_>, target: Target, has_assembly: bool) -> Result<String, Diagnostics> {
     let llvm = translate(module, target).map_err(|errors| blame(errors, has_assembly))?;
     let _span = tracing::debug_span!("generate_ptx").entered();
-    llvm.into_ptx(LLVM_PASSES).map_err(|message| blame(refusal(module, &message), has_assembly))
+    explain(llvm.into_ptx(LLVM_PASSES), module, has_assembly)
+}
+
+fn explain(
+    outcome: Result<Result<String, String>, NoThread>,
+    module: &mut Module<'_>,
+    has_assembly: bool,
+) -> Result<String, Diagnostics> {
+    let kernel = module.edit(|editor| editor.root().body().last_op().unwrap_or(editor.root()).source_location());
+    outcome.map_err(|error| error.at(kernel.clone()))?.map_err(|message| blame(refusal(kernel, &message), has_assembly))
 }
 
 /// Without the user's assembly, all that LLVM refuses is ours.
@@ -47,8 +56,7 @@ fn may_lack_an_intrinsic(op: Op<'_>) -> bool {
     })
 }
 
-fn refusal(module: &mut Module<'_>, message: &str) -> Diagnostics {
-    let kernel = module.edit(|editor| editor.root().body().last_op().unwrap_or(editor.root()).source_location());
+fn refusal(kernel: SourceLocation, message: &str) -> Diagnostics {
     let message = format!("LLVM cannot compile this kernel: {}", message.lines().next().unwrap_or_default());
     let help = "check that its inline assembly is well formed, and that the target has each of its `nvvm` ops";
     Diagnostic::new(Severity::Error, kernel, message).help(help).into()

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use mgpu_dialect::ir::LlvmModule;
+use mgpu_dialect::ir::{LlvmModule, fork};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Key(blake3::Hash);
@@ -12,6 +12,8 @@ impl Key {
     /// The linker hashes the program or library that holds the compiler, so any change to either gives another key.
     /// LLVM's version is added for builds that link it dynamically.
     pub fn of_compiler() -> Option<Self> {
+        // The search takes a lock of the dynamic loader.
+        let _hold = fork::hold();
         let Some(build) = buildid::build_id() else {
             tracing::warn!("the cache is off, since this program was linked without `--build-id`");
             return None;

@@ -3,12 +3,13 @@
 mod key;
 mod settings;
 mod store;
+mod trust;
 mod upkeep;
 
 use std::sync::OnceLock;
 
 use mgpu_artifact::{Facts, Signature};
-use mgpu_dialect::{Diagnostic, Diagnostics, Source};
+use mgpu_dialect::{Diagnostic, Diagnostics, Source, ir::fork};
 use mgpu_passes::{Compiled, Options, Program};
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -50,6 +51,7 @@ impl CachedProgram {
             return Ok(program);
         }
         let program = Program::new(self.source.clone())?;
+        let _hold = fork::hold();
         Ok(self.parsed.get_or_init(|| program))
     }
 

@@ -5,6 +5,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -29,7 +30,7 @@ impl Store {
     }
 
     pub fn ledger(&self) -> io::Result<File> {
-        File::options().append(true).create(true).open(self.folder.join(format!("ledger{SUFFIX}")))
+        File::options().append(true).create(true).mode(0o600).open(self.folder.join(format!("ledger{SUFFIX}")))
     }
 
     /// Notes a new entry, and removes what must go.

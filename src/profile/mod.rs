@@ -11,7 +11,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use mgpu_artifact::{Arg, Call, Grid, Variant};
 use mgpu_runtime::{Function, Gpu, Stream};
 
-use crate::whole_file::Staged;
+use crate::files::Output;
+use crate::formats::Format;
 use crate::{Device, Error, Kernel, SimOptions, Value};
 use records::Recording;
 pub(crate) use records::Records;
@@ -125,11 +126,10 @@ impl Profiler {
         perfetto::trace(&self.recordings())
     }
 
-    /// Writes [`to_json`](Self::to_json) to a file, which is replaced whole or not at all.
+    /// Writes [`to_json`](Self::to_json) to a file, which is replaced whole or not at all. It refuses a file of another
+    /// format, and one that is write-protected.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let (path, json) = (path.as_ref(), self.to_json());
-        let saved = Staged::new(path, json.as_bytes()).and_then(Staged::commit);
-        saved.map_err(|cause| Error::File { path: path.into(), cause })
+        Ok(Output::new(path.as_ref(), Format::Trace)?.write(self.to_json().as_bytes())?)
     }
 
     /// Runs `variant`, which `function` holds, to its end.

@@ -1,6 +1,7 @@
 //! The compile cache, as processes of the `mgpu` command share it.
 
 use std::fs::{self, File};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -17,6 +18,7 @@ tests![
     the_default_is_the_users_folder_unless_switched_off,
     damage_costs_one_compilation,
     a_folder_that_cannot_be_made_is_no_error,
+    what_others_can_write_is_not_used,
     a_writer_that_is_killed_leaves_only_a_draft,
     eviction_spares_recent_entries_and_foreign_files,
     processes_share_a_full_cache,
@@ -191,6 +193,36 @@ fn a_folder_that_cannot_be_made_is_no_error() {
     assert_eq!(ok(fs::read_to_string(folder.path("cache"))), "a file");
 }
 
+fn what_others_can_write_is_not_used() {
+    const NOBODY: u32 = 65534;
+    let folder = Folder::new(&empty_kernel("k"));
+    let chmod = |path: &Path, mode| ok(fs::set_permissions(path, fs::Permissions::from_mode(mode)));
+    let compile = || misses(&mut folder.mgpu(COMPILE));
+    assert_eq!([compile(), compile()], [2, 0]);
+    let (cache, parent) = (folder.path("cache"), folder.path(""));
+    for (path, mode, expected) in [
+        (&cache, 0o777, 2),
+        (&cache, 0o770, 2),
+        (&cache, 0o1777, 2),
+        (&cache, 0o755, 0),
+        (&parent, 0o777, 2),
+        (&parent, 0o1777, 0),
+    ] {
+        chmod(path, mode);
+        assert_eq!([compile(), compile()], [expected; 2], "{mode:o}");
+        chmod(path, 0o700);
+    }
+    // Such an entry is replaced.
+    chmod(&folder.entries()[0], 0o666);
+    assert_eq!([compile(), compile()], [1, 0]);
+    // Only root can give a file away.
+    if chown(&folder.entries()[0], Some(NOBODY), None).is_ok() {
+        assert_eq!([compile(), compile()], [1, 0]);
+        ok(chown(&cache, Some(NOBODY), None));
+        assert_eq!([compile(), compile()], [2, 2]);
+    }
+}
+
 fn a_writer_that_is_killed_leaves_only_a_draft() {
     let folder = Folder::new(EVERY_OTHER);
     let drafts = || files(&folder.path("cache/drafts.mgpu-cache"));
@@ -209,7 +241,7 @@ fn a_writer_that_is_killed_leaves_only_a_draft() {
 
 fn eviction_spares_recent_entries_and_foreign_files() {
     let folder = Folder::new("");
-    ok(fs::create_dir_all(folder.path("cache/drafts.mgpu-cache")));
+    ok(fs::DirBuilder::new().recursive(true).mode(0o700).create(folder.path("cache/drafts.mgpu-cache")));
     let foreign = ["notes.txt", "mine.mgpu-cache", &"a".repeat(64), "drafts.mgpu-cache/notes.txt"]
         .map(|name| folder.path(&format!("cache/{name}")));
     for path in &foreign {

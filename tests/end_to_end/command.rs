@@ -13,6 +13,7 @@ use crate::harness::{DEVICE, ok};
 tests![
     the_command_in_each_example_works,
     written_arrays_are_printed,
+    unsigned_arrays_are_printed_as_they_came,
     auto_says_which_device_it_chose,
     times_name_the_phases_that_ran,
     a_saved_array_is_an_argument_again,
@@ -113,6 +114,12 @@ fn written_arrays_are_printed() {
     ");
 }
 
+fn unsigned_arrays_are_printed_as_they_came() {
+    let folder = Folder::new();
+    folder.write("x.npy", ok(mgpu::formats::npy::encode(&crate::harness::array(&[1], |_| 1u32), true)));
+    assert!(folder.output("run examples/reverse_bits.mlir --arg x.npy").ends_with("[2147483648]\n"));
+}
+
 fn auto_says_which_device_it_chose() {
     let Ended { status, err, .. } = Folder::new().mgpu("run examples/reverse_bits.mlir --arg count:8 --device auto");
     let on_gpu = err.starts_with("note: ran on GPU ");
@@ -191,7 +198,7 @@ fn refused_input_exits_with_one() {
     assert_snapshot!(folder.failure(1, "run missing.mlir"), @r"
     missing.mlir:1:1: error: cannot read the file: No such file or directory (os error 2)
     ");
-    assert!(folder.failure(1, "compile /dev/zero").contains("larger than the limit of 256 MiB"));
+    assert!(folder.failure(1, "compile /dev/zero").contains("longer than the limit of 256 MiB"));
 }
 
 fn no_output_replaces_an_input_or_another_output() {

@@ -22,6 +22,7 @@ mod builder_lanes;
 mod builder_pipeline;
 mod builder_refs;
 mod builder_values;
+mod bytecode;
 mod cache;
 mod command;
 mod default_target;
@@ -32,8 +33,10 @@ mod findings;
 mod generated;
 mod hopper;
 mod large;
+mod machine;
 mod melior_passes;
 mod numerics;
+mod outputs;
 mod profile;
 mod script;
 mod stock;
@@ -53,6 +56,7 @@ fn main() -> std::process::ExitCode {
         builder_pipeline::TESTS,
         builder_refs::TESTS,
         builder_values::TESTS,
+        bytecode::TESTS,
         cache::TESTS,
         command::TESTS,
         default_target::TESTS,
@@ -71,12 +75,14 @@ fn main() -> std::process::ExitCode {
         hopper::shared::TESTS,
         hopper::wgmma::TESTS,
         large::TESTS,
+        machine::TESTS,
         melior_passes::TESTS,
         numerics::conversions::TESTS,
         numerics::floats::TESTS,
         numerics::functions::TESTS,
         numerics::integers::TESTS,
         numerics::redux::TESTS,
+        outputs::TESTS,
         profile::TESTS,
         stock::ops::TESTS,
         stock::pipelines::TESTS,

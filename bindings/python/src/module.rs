@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use mgpu::{Options, Phase};
-use pyo3::exceptions::{PyKeyError, PyTypeError};
+use pyo3::exceptions::{PyKeyError, PyOSError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyString, PyTuple};
 
@@ -56,11 +56,18 @@ pub fn compile(
             )));
         }
     };
-    let options = Options::default()
+    let options = options(bounds_checks, allow_conversions, allow_copy_fallback);
+    warned(py, py.detach(|| mgpu::Module::load(name, bytes, &options)).map_err(|error| error.raise(py))?)
+}
+
+fn options(bounds_checks: bool, allow_conversions: bool, allow_copy_fallback: bool) -> Options {
+    Options::default()
         .with_bounds_checks(bounds_checks)
         .with_conversions(allow_conversions)
-        .with_copy_fallback(allow_copy_fallback);
-    let module = py.detach(|| mgpu::Module::load(name, bytes, &options)).map_err(|error| error.raise(py))?;
+        .with_copy_fallback(allow_copy_fallback)
+}
+
+fn warned(py: Python<'_>, module: mgpu::Module) -> PyResult<Module> {
     module.warnings().iter().try_for_each(|warning| error::warn(py, warning))?;
     Ok(Module(module))
 }
@@ -75,14 +82,16 @@ pub fn load(
     allow_conversions: bool,
     allow_copy_fallback: bool,
 ) -> PyResult<Module> {
-    let name = path.display().to_string();
-    compile(
-        &path.into_pyobject(py)?.call_method0("read_bytes")?,
-        &name,
-        bounds_checks,
-        allow_conversions,
-        allow_copy_fallback,
-    )
+    let options = options(bounds_checks, allow_conversions, allow_copy_fallback);
+    match py.detach(|| mgpu::Module::open(path, &options)) {
+        Ok(module) => warned(py, module),
+        // With `errno` and `filename`, as Python's own `open` raises it.
+        Err(mgpu::Error::File { path, cause }) if let Some(number) = cause.raw_os_error() => {
+            let words = py.import("os")?.call_method1("strerror", (number,))?.unbind();
+            Err(PyOSError::new_err((number, words, path.into_os_string())))
+        }
+        Err(error) => Err(error.raise(py)),
+    }
 }
 
 /// The seconds that this process has spent in each phase of compiling.

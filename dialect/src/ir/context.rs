@@ -7,7 +7,7 @@ use std::{
 
 use mlir_sys::*;
 
-use super::{Location, text};
+use super::{Location, fork, text};
 use crate::{Diagnostic, Phase, Severity};
 
 /// A context frees no type or attribute, so its memory is bounded by bounding its work.
@@ -38,6 +38,7 @@ impl Default for Context {
 
 impl Context {
     pub fn new() -> Self {
+        let _hold = fork::hold();
         let melior = melior::Context::new_with_threading(false);
         prepare(&melior);
         let said = Rc::new(RefCell::new(Vec::new()));
@@ -52,6 +53,7 @@ impl Context {
     /// Gives `work` a context to itself, which others may have had before: loading the dialects into a new one takes
     /// longer than a small kernel's passes. Where that must be done, it counts for `phase`.
     pub fn lend<R>(phase: Phase, work: impl FnOnce(&Self) -> R) -> R {
+        let _hold = fork::hold();
         let spare = || SPARE.lock().unwrap_or_else(PoisonError::into_inner);
         let taken = spare().take();
         let context = taken.map_or_else(|| phase.time(Self::new), |Spare(context)| context);

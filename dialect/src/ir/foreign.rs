@@ -14,7 +14,7 @@ use melior::{
 use mlir_sys::*;
 
 pub use super::context::prepare;
-use super::{Editor, Location, Op, Pass, PassFn, PrintOptions, context, module, on_deep_stack};
+use super::{Editor, Location, Op, Pass, PassFn, PrintOptions, context, fork, module, on_deep_stack};
 use crate::{Diagnostic, Diagnostics, Severity, Source, bug};
 
 /// What the passes of one frontend have said.
@@ -48,7 +48,7 @@ pub fn export(name: &str, module: &mut melior::ir::Module<'_>, gate: PassFn) -> 
     });
     let unnamed = said.iter_mut().filter(|said| ["", Source::UNNAMED].contains(&&*said.location.file));
     unnamed.for_each(|said| said.location.file = name.into());
-    bytes.map(|bytes| Source::new(name, bytes)).ok_or(Diagnostics(said))
+    bytes.map(|bytes| Source::own_bytecode(name, bytes)).ok_or(Diagnostics(said))
 }
 
 struct Lent(MlirOperation);
@@ -61,6 +61,7 @@ fn edit_verified<R: Send>(
     root: MlirOperation,
     work: &(impl for<'m> Fn(&Editor<'m>) -> Result<R, Diagnostics> + Sync),
 ) -> (Option<R>, Vec<Diagnostic>) {
+    let _hold = fork::hold();
     let (lent, location) = (&Lent(root), Op::wrap(root).source_location());
     let outcome = on_deep_stack(move || {
         let (said, mut input) = (RefCell::default(), None);
@@ -81,9 +82,7 @@ fn edit_verified<R: Send>(
     let cause = match outcome {
         Ok(Ok(done)) => return done,
         Ok(Err(panic)) => bug::error(location, panic),
-        Err(error) => {
-            Diagnostic::new(Severity::Error, location, format!("cannot start the compiler's thread: {error}"))
-        }
+        Err(error) => error.at(location),
     };
     (None, vec![cause])
 }

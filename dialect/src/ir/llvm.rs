@@ -5,6 +5,7 @@
 use std::{
     cell::RefCell,
     ffi::{CStr, CString, c_char, c_int, c_void},
+    io::{self, Write},
     iter::successors,
     ptr::null_mut,
     sync::{Once, mpsc},
@@ -13,7 +14,7 @@ use std::{
 use mgpu_layout::Target;
 use mlir_sys::*;
 
-use super::{Module, Op, stack::STACK_BYTES};
+use super::{Module, NoThread, Op, stack::deep_thread};
 use crate::Diagnostics;
 
 const TRIPLE: &CStr = c"nvptx64-nvidia-cuda";
@@ -99,7 +100,7 @@ thread_local! {
     /// The first error that LLVM reported on this thread and then carried on.
     static FIRST_ERROR: RefCell<Option<String>> = const { RefCell::new(None) };
     /// Where this thread's fatal error goes, if it is one of [`LlvmModule::isolated`].
-    static CALLER: RefCell<Option<mpsc::Sender<Outcome>>> = const { RefCell::new(None) };
+    static CALLER: RefCell<Option<mpsc::Sender<String>>> = const { RefCell::new(None) };
 }
 
 unsafe extern "C" fn on_diagnostic(diagnostic: LLVMDiagnosticInfoRef, _: *mut c_void) {
@@ -112,12 +113,12 @@ unsafe extern "C" fn on_diagnostic(diagnostic: LLVMDiagnosticInfoRef, _: *mut c_
 /// LLVM ends the process when this returns, and its frames cannot be unwound. So the thread is given up instead.
 unsafe extern "C" fn on_fatal_error(reason: *const c_char) {
     let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy();
-    if CALLER.take().is_some_and(|caller| caller.send(Err(reason.to_string())).is_ok()) {
+    if CALLER.take().is_some_and(|caller| caller.send(reason.to_string()).is_ok()) {
         loop {
             std::thread::park();
         }
     }
-    eprintln!("LLVM error: {reason}");
+    let _ = writeln!(io::stderr(), "LLVM error: {reason}");
 }
 
 /// # Safety
@@ -257,16 +258,16 @@ impl LlvmModule {
         }
     }
 
-    /// The IR after `passes`, which are written as for `opt -passes`. An error is LLVM's own message.
-    pub fn into_text(self, passes: &'static str) -> Result<String, String> {
+    /// The IR after `passes`, which are written as for `opt -passes`. The inner error is LLVM's own message.
+    pub fn into_text(self, passes: &'static str) -> Result<Outcome, NoThread> {
         self.isolated(move |this| {
             this.optimise(passes)?;
             Ok(unsafe { take_message(LLVMPrintModuleToString(this.module)) })
         })
     }
 
-    /// The PTX after `passes`. An error is LLVM's own message.
-    pub fn into_ptx(self, passes: &'static str) -> Result<String, String> {
+    /// The PTX after `passes`. The inner error is LLVM's own message.
+    pub fn into_ptx(self, passes: &'static str) -> Result<Outcome, NoThread> {
         self.isolated(move |this| {
             this.optimise(passes)?;
             this.generate()
@@ -274,18 +275,17 @@ impl LlvmModule {
     }
 
     /// Runs `work` on a thread that a fatal error may take with it.
-    fn isolated(self, work: impl FnOnce(&Self) -> Outcome + Send + 'static) -> Outcome {
-        let (sender, receiver) = mpsc::channel();
+    fn isolated(self, work: impl FnOnce(&Self) -> Outcome + Send + 'static) -> Result<Outcome, NoThread> {
+        let (sender, fatal_error) = mpsc::channel();
         let run = move || {
-            CALLER.set(Some(sender.clone()));
+            // The channel closes when the thread ends.
+            CALLER.set(Some(sender));
             let outcome = work(&self);
-            // A process may end as soon as it has its PTX, and LLVM must not be at work while its statics are freed.
             drop(self);
-            sender.send(FIRST_ERROR.take().map_or(outcome, Err))
+            FIRST_ERROR.take().map_or(outcome, Err)
         };
-        let thread = std::thread::Builder::new().name("mgpu-llvm".into()).stack_size(STACK_BYTES);
-        thread.spawn(run).map_err(|error| format!("cannot start its thread: {error}"))?;
-        receiver.recv().map_err(|_| "its thread panicked".to_owned())?
+        let thread = deep_thread("mgpu-llvm")?.spawn(run).map_err(NoThread::Refused)?;
+        Ok(fatal_error.recv().map_or_else(|_| thread.join().unwrap_or_else(|_| Err("its thread panicked".into())), Err))
     }
 
     fn optimise(&self, passes: &str) -> Result<(), String> {

@@ -1,4 +1,4 @@
-//! The only place that calls MLIR's C API.
+//! The only place that calls the C APIs of MLIR and LLVM, with the threads and processes in which they run.
 //!
 //! Handles are `Copy` and borrow the module for `'m`. They stay valid for all of `'m` because nothing is freed
 //! during it: [`Editor::erase`] only queues, and the queue is emptied when the edit returns. Every `unsafe` block
@@ -63,9 +63,12 @@ macro_rules! printed_by {
 mod affine;
 mod attribute;
 mod block;
+pub(crate) mod bytecode;
+mod child;
 mod context;
 mod crash;
 pub mod foreign;
+pub mod fork;
 mod llvm;
 mod llvm_dialect;
 mod location;
@@ -74,6 +77,7 @@ mod op;
 mod pass;
 mod positions;
 mod stack;
+pub mod system;
 mod text;
 mod types;
 mod value;
@@ -82,7 +86,7 @@ pub use affine::{Affine, AffineOp};
 pub use attribute::{Attribute, Constant};
 pub use block::{Block, Region};
 pub use context::{Context, Cx};
-pub use crash::report_crashes;
+pub use crash::{Allocator, report_crashes};
 pub use llvm::LlvmModule;
 pub use location::Location;
 pub use melior;
@@ -90,6 +94,6 @@ pub use module::{Editor, Module, PrintOptions};
 pub use op::Op;
 pub(crate) use op::OpState;
 pub use pass::{Pass, PassFn, PassManager, UpstreamPass};
-pub use stack::on_deep_stack;
+pub use stack::{NoThread, has_room_for, on_deep_stack};
 pub use types::{RefType, Space, Type};
 pub use value::Value;

@@ -26,39 +26,46 @@ impl<'c> Module<'c> {
 
     /// Parses text or bytecode. Only MLIR's own checks are made, not those of the mgpu verifier.
     pub fn parse(context: &'c Context, source: &Source) -> Result<Self, Diagnostics> {
-        let refuse = |mut diagnostics: Vec<Diagnostic>| {
-            source.annotate(&mut diagnostics);
-            Diagnostics(diagnostics)
-        };
-        source.screen().map_err(|error| refuse(vec![error]))?;
-        if source.is_bytecode() || may_name_a_struct(source.bytes()) {
+        let bytes = source.screened()?;
+        if source.is_bytecode() || may_name_a_struct(bytes) {
             context.retire();
         }
-        // The lexer reads one byte past the end.
-        let terminated = [source.bytes(), &[0]].concat();
-        let bytes = text::to_raw(&terminated[..source.bytes().len()]);
-        let parsed =
-            unsafe { melior::ir::Module::from_option_raw(mlirModuleCreateParse(context.melior.to_raw(), bytes)) };
-        let Some(melior) = parsed else {
-            let mut said = context.take_diagnostics();
-            if said.is_empty() {
-                said.push(Diagnostic::new(Severity::Error, source.locate(0), "this is not MLIR text or bytecode"));
-            }
-            said.iter_mut().for_each(|error| crate::verify::explain_parse_error(error, source));
-            return Err(refuse(said));
-        };
-        let mut module = Self { melior, context };
+        let mut module = Self::read(context, source, bytes)?;
         let may_have_properties = source.is_bytecode() || has_properties(source.bytes());
         module.edit(|editor| {
             for op in [editor.root()].into_iter().chain(editor.root().descendants()) {
                 name_locations(op, source.name());
                 if may_have_properties && op.name().starts_with("mgpu.") {
-                    adopt_properties(editor, op).map_err(|error| refuse(vec![error]))?;
+                    adopt_properties(editor, op).map_err(|error| source.refusal(vec![error]))?;
                 }
             }
             Ok::<_, Diagnostics>(())
         })?;
         Ok(module)
+    }
+
+    /// Gives MLIR `bytes`, which are those of `source` or stand for them.
+    pub(super) fn read(context: &'c Context, source: &Source, bytes: &[u8]) -> Result<Self, Diagnostics> {
+        // The lexer reads one byte past the end.
+        let terminated = [bytes, &[0]].concat();
+        let raw = text::to_raw(&terminated[..bytes.len()]);
+        let parsed =
+            unsafe { melior::ir::Module::from_option_raw(mlirModuleCreateParse(context.melior.to_raw(), raw)) };
+        let Some(melior) = parsed else {
+            let mut said = context.take_diagnostics();
+            if said.is_empty() {
+                said.push(Diagnostic::new(Severity::Error, source.locate(0), "this is not MLIR text or bytecode"));
+            }
+            for error in &mut said {
+                // A position in the text that bytecode was turned into means nothing to the user.
+                if bytes != source.bytes() && error.location.file == Source::UNNAMED {
+                    error.location = source.locate(0);
+                }
+                crate::verify::explain_parse_error(error, source);
+            }
+            return Err(source.refusal(said));
+        };
+        Ok(Self { melior, context })
     }
 
     pub fn context(&self) -> &'c Context {
@@ -183,8 +190,8 @@ impl<'m> Editor<'m> {
         self.root.cx()
     }
 
-    /// The bytecode of a module that holds only `functions`.
-    pub fn excerpt(&self, functions: &[Function<'m>]) -> Vec<u8> {
+    /// A module that holds only `functions`.
+    pub fn excerpt(&self, name: &str, functions: &[Function<'m>]) -> Source {
         unsafe {
             let module = mlirModuleCreateEmpty(self.root.location().raw);
             for function in functions {
@@ -192,7 +199,7 @@ impl<'m> Editor<'m> {
             }
             let bytes = bytecode(mlirModuleGetOperation(module));
             mlirModuleDestroy(module);
-            bytes
+            Source::own_bytecode(name, bytes)
         }
     }
 

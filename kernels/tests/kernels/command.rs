@@ -1,6 +1,7 @@
 use std::process::Command;
 
-use mgpu::{Element, npy};
+use mgpu::Element;
+use mgpu::formats::npy;
 
 use crate::harness::{DEVICE, array, ok};
 

@@ -9,6 +9,7 @@ mod aliasing;
 mod attention;
 mod command;
 mod data;
+mod files;
 mod matmul;
 mod movement;
 mod omissions;
@@ -22,6 +23,7 @@ fn main() -> std::process::ExitCode {
         aliasing::TESTS,
         attention::TESTS,
         command::TESTS,
+        files::TESTS,
         matmul::TESTS,
         movement::TESTS,
         omissions::TESTS,

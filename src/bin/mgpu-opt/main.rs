@@ -1,35 +1,39 @@
 //! `mgpu-opt`: verifies mgpu IR and runs passes on it, with the habits of `mlir-opt`.
 
-#[path = "../common/mod.rs"]
-mod common;
 mod expectations;
 mod flags;
 mod session;
 mod steps;
 mod symbol_dce;
 
-use std::{fs::File, io, path::Path, process::ExitCode};
+use std::process::ExitCode;
 
+use mgpu::command::{self, Files};
+use mgpu::formats::Format;
 use mgpu_dialect::Source;
 
-use crate::{common::output, flags::Flags, session::Session};
+use crate::{flags::Flags, session::Session};
 
-const STANDARD_STREAM: &str = "-";
+#[global_allocator]
+static ALLOCATOR: command::Allocator = command::Allocator;
 
 fn main() -> ExitCode {
     let flags = Flags::from_command_line();
-    common::run("mgpu-opt", || {
+    command::run("mgpu-opt", || {
         run(&flags).unwrap_or_else(|error| {
-            output::say(error);
+            command::say(error);
             ExitCode::FAILURE
         })
     })
 }
 
 fn run(flags: &Flags) -> Result<ExitCode, String> {
-    let source = read(&flags.input)
-        .map_err(|error| format!("{}:1:1: error: cannot read the file: {error}", flags.input.display()))?;
-    common::working_on(source.clone());
+    let mut files = Files::default();
+    let input = files.input(&flags.input)?;
+    let format = if flags.emit_bytecode { Format::Bytecode } else { Format::Mlir };
+    let output = files.output(&flags.output, format, "the output").map_err(|error| error.to_string())?;
+    let source = Source::new(&input.name, input.bytes);
+    command::working_on(source.clone());
     let mut session = Session::new(flags);
     let outputs: Vec<_> = match flags.split_input_file.as_deref() {
         Some(marker) if !source.is_bytecode() => parts(&source, marker).map(|part| session.process(&part)).collect(),
@@ -39,19 +43,12 @@ fn run(flags: &Flags) -> Result<ExitCode, String> {
         session.report_times();
     }
     let passed = outputs.iter().all(Option::is_some);
-    if passed || flags.output == Path::new(STANDARD_STREAM) {
+    if passed || output.is_standard() {
         let outputs: Vec<_> = outputs.into_iter().map(Option::unwrap_or_default).collect();
         let marker = format!("{}\n", flags.split_input_file.as_deref().unwrap_or_default());
-        output::write(&[(&flags.output, &outputs.join(marker.as_bytes()))]).map_err(|error| error.to_string())?;
+        output.write(&outputs.join(marker.as_bytes())).map_err(|error| error.to_string())?;
     }
     Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-fn read(path: &Path) -> io::Result<Source> {
-    match path == Path::new(STANDARD_STREAM) {
-        true => Source::read("<stdin>", io::stdin()),
-        false => Source::read(&path.to_string_lossy(), File::open(path)?),
-    }
 }
 
 /// The parts between marker lines. Empty lines in front of each keep its line numbers true.

@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use mgpu::command::say;
 use mgpu_dialect::{
     Diagnostics, Severity, Source, bug,
     ir::{Context, Editor, Module, Pass, PassManager},
 };
 
-use crate::{common::output::say, expectations, flags::Flags, steps::Step};
+use crate::{expectations, flags::Flags, steps::Step};
 
 static VERIFY: Pass = Pass { name: "verify", summary: "Verify the module", run: verify_unless_lowered };
 

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use mgpu::artifact::{ArrayParam, BindError};
-use mgpu::{Array, ArrayArg, Element, Error, Param, Scalar, Signature, Value, array_file};
+use mgpu::formats::array_file;
+use mgpu::{Array, ArrayArg, Element, Error, Param, Scalar, Signature, Value};
 
 pub struct Arguments {
     pub values: Vec<Value>,
-    /// For each, whether it came as unsigned integers, and so is saved as them.
+    /// For each, whether it came as unsigned integers, and so is shown and saved as them.
     pub unsigned: Vec<bool>,
 }
 

@@ -1,13 +1,15 @@
 //! `mgpu compile`.
 
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use mgpu::command::{self, Files};
+use mgpu::formats::Format;
 use mgpu::{Error, Facts, Kernel, Stage};
 
 use crate::failure::Failure;
 use crate::input::Input;
-use crate::{output, resources};
+use crate::resources;
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -41,9 +43,23 @@ enum Emit {
     Resources,
 }
 
+impl Emit {
+    fn format(self) -> Format {
+        match self {
+            Self::Artifact => Format::Artifact,
+            Self::Ptx => Format::Ptx,
+            Self::Llvm => Format::Llvm,
+            Self::Nvvm => Format::Nvvm,
+            Self::Resources => Format::Report,
+        }
+    }
+}
+
 pub fn compile(flags: &Flags) -> Result<(), Failure> {
-    flags.input.check_apart(&flags.output, &[])?;
-    let module = flags.input.load(flags.profile)?;
+    let mut files = Files::default();
+    let input = flags.input.read(&mut files)?;
+    let (name, output) = (input.name.clone(), files.output(&flags.output, flags.emit.format(), "the output")?);
+    let module = flags.input.load(input, flags.profile)?;
     let facts = |kernel: &Kernel| match flags.general {
         true => kernel.signature().required.clone(),
         false => Facts::typical(kernel.signature()),
@@ -51,7 +67,7 @@ pub fn compile(flags: &Flags) -> Result<(), Failure> {
     let text = |comment: &str, of: &dyn Fn(&Kernel) -> Result<String, Error>| {
         let modules = module.kernels().iter().map(of).collect::<Result<Vec<_>, _>>()?;
         if modules.len() > 1 {
-            output::say("note: each kernel is a module of its own, and `-----` parts them; pick one with --kernel");
+            command::say("note: each kernel is a module of its own, and `-----` parts them; pick one with --kernel");
         }
         Ok::<_, Error>(modules.join(&format!("\n{comment} -----\n\n")).into_bytes())
     };
@@ -68,12 +84,11 @@ pub fn compile(flags: &Flags) -> Result<(), Failure> {
         }
     }
     flags.input.show_times();
-    if flags.emit == Emit::Artifact && flags.output == Path::new("-") && std::io::stdout().is_terminal() {
-        let name = flags.input.name().display();
-        output::say(format_args!(
+    if flags.emit == Emit::Artifact && output.is_standard() && std::io::stdout().is_terminal() {
+        command::say(format_args!(
             "note: {name} compiles; keep the artefact with -o FILE, or see the code with --emit ptx"
         ));
         return Ok(());
     }
-    Ok(output::write(&[(&flags.output, &bytes)])?)
+    Ok(output.write(&bytes)?)
 }

@@ -5,9 +5,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use mgpu::artifact::BindError;
+use mgpu::command::{self, WriteError};
 use mgpu::{Error, SimError};
-
-use crate::output::{self, WriteError};
 
 const REFUSED: u8 = 1;
 const FAULTED: u8 = 3;
@@ -25,8 +24,13 @@ impl Failure {
         Self::of(format_args!("{}:1:1", path.display()), problem)
     }
 
+    /// `message` starts with its place.
+    pub fn refused(message: String) -> Self {
+        Self { message, status: REFUSED }
+    }
+
     pub fn of(location: impl Display, problem: impl Display) -> Self {
-        Self { message: format!("{location}: error: {problem}"), status: REFUSED }
+        Self::refused(format!("{location}: error: {problem}"))
     }
 
     /// Places `error` at `location`, unless it has a place of its own.
@@ -54,7 +58,7 @@ impl Failure {
     }
 
     pub fn report(self) -> ExitCode {
-        output::say(self.message);
+        command::say(self.message);
         self.status.into()
     }
 }
@@ -68,7 +72,7 @@ impl From<Error> for Failure {
 
 impl From<WriteError> for Failure {
     fn from(error: WriteError) -> Self {
-        Self { message: error.to_string(), status: REFUSED }
+        Self::refused(error.to_string())
     }
 }
 

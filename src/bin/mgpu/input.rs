@@ -1,14 +1,12 @@
 //! The file of kernels that every command takes, and how to compile it.
 
-use std::fs::File;
-use std::io;
 use std::path::{Path, PathBuf};
 
 use mgpu::artifact::Artifact;
-use mgpu::{Module, Options, Phase, Source, Specialization, Target, whole_file};
+use mgpu::command::{self, Files, InputFile};
+use mgpu::{Module, Options, Phase, Source, Specialization, Target};
 
 use crate::failure::Failure;
-use crate::{common, output};
 
 #[derive(clap::Args)]
 pub struct Input {
@@ -38,24 +36,13 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn name(&self) -> &Path {
-        if self.is_standard_input() { Path::new("<stdin>") } else { &self.file }
-    }
-
-    /// Refuses an output that would replace this file, or one of `others`.
-    pub fn check_apart<'a>(&'a self, output: &Path, others: &[(&'a Path, &'a str)]) -> Result<(), Failure> {
-        let others = others.iter().copied().chain([(&*self.file, "the input")]);
-        whole_file::check_apart(output, others).map_err(|problem| Failure::in_file(output, problem))
-    }
-
-    fn is_standard_input(&self) -> bool {
-        self.file == Path::new("-")
+    pub fn read(&self, files: &mut Files) -> Result<InputFile, Failure> {
+        files.input(&self.file).map_err(Failure::refused)
     }
 
     /// The file's kernels, or the one that was named. With `profile` they time their ranges.
-    pub fn load(&self, profile: bool) -> Result<Module, Failure> {
-        let refuse = |problem: String| Failure::in_file(self.name(), problem);
-        let bytes = self.read().map_err(|error| refuse(format!("cannot read the file: {error}")))?;
+    pub fn load(&self, InputFile { name, bytes, .. }: InputFile, profile: bool) -> Result<Module, Failure> {
+        let refuse = |problem: String| Failure::in_file(Path::new(&name), problem);
         if Artifact::has_magic(&bytes)
             && (self.remarks || self.no_bounds_checks || self.no_conversions || self.no_copy_fallback)
         {
@@ -73,17 +60,13 @@ impl Input {
             .with_bounds_checks(!self.no_bounds_checks)
             .with_conversions(!self.no_conversions)
             .with_copy_fallback(!self.no_copy_fallback);
-        common::working_on(Source::new(&self.name().to_string_lossy(), bytes.clone()));
-        let module = Module::load(&self.name().to_string_lossy(), bytes, &options)?;
-        module.warnings().iter().for_each(output::say);
+        command::working_on(Source::new(&name, bytes.clone()));
+        let module = Module::load(&name, bytes, &options)?;
+        module.warnings().iter().for_each(command::say);
         match &self.kernel {
             Some(name) => Ok(module.with_only(name)?),
             None => Ok(module),
         }
-    }
-
-    fn read(&self) -> io::Result<Vec<u8>> {
-        if self.is_standard_input() { whole_file::read(io::stdin()) } else { whole_file::read(File::open(&self.file)?) }
     }
 
     pub fn wants_remarks(&self) -> bool {
@@ -93,14 +76,14 @@ impl Input {
     pub fn show_times(&self) {
         if self.times {
             for phase in Phase::ALL.into_iter().filter(|phase| !phase.spent().is_zero()) {
-                output::say(format_args!("{:<8}{:>9.2} ms", phase.name(), phase.spent().as_secs_f64() * 1e3));
+                command::say(format_args!("{:<8}{:>9.2} ms", phase.name(), phase.spent().as_secs_f64() * 1e3));
             }
         }
     }
 
     pub fn show_remarks(&self, specialization: &Specialization) {
         if self.remarks {
-            specialization.remarks().iter().for_each(output::say);
+            specialization.remarks().iter().for_each(command::say);
         }
     }
 }

@@ -1,8 +1,6 @@
 //! The `mgpu` command.
 
 mod arguments;
-#[path = "../common/mod.rs"]
-mod common;
 mod compile;
 mod failure;
 mod input;
@@ -17,7 +15,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::common::output;
 use crate::failure::Failure;
 
 /// Compiles and runs kernels of the mgpu MLIR dialect.
@@ -49,7 +46,10 @@ const AFTER_HELP: &str = "\
 Exit status: 0 done; 1 input refused; 2 flags that do not parse; 3 the kernel faulted.
 Set MGPU_LOG to `info` or `debug` to see each step and its time.";
 
+#[global_allocator]
+static ALLOCATOR: mgpu::command::Allocator = mgpu::command::Allocator;
+
 fn main() -> ExitCode {
     let command = Command::parse();
-    common::run("mgpu", || command.execute().map_or_else(Failure::report, |()| ExitCode::SUCCESS))
+    mgpu::command::run("mgpu", || command.execute().map_or_else(Failure::report, |()| ExitCode::SUCCESS))
 }

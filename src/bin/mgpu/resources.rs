@@ -52,6 +52,7 @@ fn assemble(kernel: &Kernel, variant: &Variant) -> Result<(String, String), Fail
     };
     match run() {
         Ok(output) if output.status.success() => Ok(("ptxas".into(), String::from_utf8_lossy(&output.stderr).into())),
+        Ok(output) if output.status.code().is_none() => Err(format!("ptxas ended with {}", output.status)),
         Ok(output) => Err(format!("ptxas rejected the kernel: {}", String::from_utf8_lossy(&output.stderr))),
         Err(error) if error.kind() == ErrorKind::NotFound => Err(format!(
             "only NVIDIA's assembler knows the registers, and there is neither a GPU for {} nor `ptxas` on the PATH; \

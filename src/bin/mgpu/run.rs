@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use mgpu::artifact::Shape;
-use mgpu::{Device, Error, Grid, Job, Kernel, Param, Profiler, Signature, SimOptions, Value, array_file};
+use mgpu::command::{self, Files, InputFile, Output};
+use mgpu::formats::{Format, array_file::Saves};
+use mgpu::{Device, Error, Grid, Job, Kernel, Param, Profiler, Signature, SimOptions, Value};
 
 use crate::arguments::Arguments;
 use crate::failure::Failure;
 use crate::input::Input;
-use crate::{output, watch};
+use crate::watch;
 
 #[derive(clap::Args)]
 struct Launch {
@@ -81,37 +83,45 @@ fn parse_save(text: &str) -> Result<(usize, PathBuf), &'static str> {
     save.ok_or("expected an argument's position, from 0, and a file, as in 1=out.npy")
 }
 
+struct Outputs {
+    saves: Saves,
+    ptx: Option<Output>,
+    trace: Option<Output>,
+}
+
 impl Launch {
     /// Only an array may take the place of an argument, and nothing that of the input or of another kind of output.
-    fn check_outputs(&self, saves: &[(usize, PathBuf)], trace: Option<&Path>) -> Result<(), Failure> {
-        let mut taken: Vec<_> = saves.iter().map(|(_, name)| (array_file::file(name), "a saved array")).collect();
-        taken.iter().try_for_each(|(path, _)| self.input.check_apart(path, &[]))?;
-        let arguments = self.args.iter().map(|name| array_file::file(name)).filter(|file| file.exists());
-        taken.extend(arguments.map(|file| (file, "an argument")));
-        for (path, what) in [(self.dump_ptx.as_deref(), "the PTX"), (trace, "the trace")] {
-            if let Some(path) = path {
-                self.input.check_apart(path, &taken)?;
-                taken.push((path, what));
-            }
-        }
-        Ok(())
+    fn open(&self, saves: &[(usize, PathBuf)], trace: Option<&Path>) -> Result<(InputFile, Outputs), Failure> {
+        let mut files = Files::default();
+        let input = self.input.read(&mut files)?;
+        let saves = files.saves(saves.iter().map(|(_, name)| &**name))?;
+        files.arguments(self.args.iter().map(|name| &**name));
+        let ptx = self.dump_ptx.as_ref().map(|name| files.output(name, Format::Ptx, "the PTX")).transpose()?;
+        let trace = trace.map(|name| files.output(name, Format::Trace, "the trace")).transpose()?;
+        Ok((input, Outputs { saves, ptx, trace }))
     }
 
-    fn load(&self, profile: bool) -> Result<(Kernel, Grid, Arguments), Failure> {
-        let module = self.input.load(profile)?;
+    fn load(&self, input: InputFile, profile: bool) -> Result<(Kernel, Grid, Arguments), Failure> {
+        let module = self.input.load(input, profile)?;
         let kernel = module.only_kernel().map_err(|error| Failure::from(error).with_note("name one with --kernel"))?;
         let grid = Grid::new(&self.grid.0).map_err(|error| in_kernel(&kernel, error.into()))?;
         let arguments = Arguments::read(kernel.signature(), &self.args)?;
         Ok((kernel, grid, arguments))
     }
 
-    fn prepare<'a>(&self, kernel: &'a Kernel, device: Device, args: &'a Arguments) -> Result<Job<'a>, Failure> {
+    fn prepare<'a>(
+        &self,
+        kernel: &'a Kernel,
+        device: Device,
+        args: &'a Arguments,
+        outputs: &Outputs,
+    ) -> Result<Job<'a>, Failure> {
         let job = kernel.prepare(device, &args.values).map_err(|error| in_kernel(kernel, error))?;
         self.input.show_remarks(job.specialization());
         self.input.show_times();
         // Before the run, since the PTX is most wanted when that goes wrong.
-        if let Some(path) = &self.dump_ptx {
-            output::write(&[(path, job.specialization().variant().ptx.as_bytes())])?;
+        if let Some(ptx) = &outputs.ptx {
+            ptx.write(job.specialization().variant().ptx.as_bytes())?;
         }
         Ok(job)
     }
@@ -122,12 +132,12 @@ fn in_kernel(kernel: &Kernel, error: Error) -> Failure {
 }
 
 pub fn run(flags: &RunFlags) -> Result<(), Failure> {
-    flags.launch.check_outputs(&flags.saves, flags.profile.as_deref())?;
-    let (kernel, grid, arguments) = flags.launch.load(flags.profile.is_some())?;
+    let (input, outputs) = flags.launch.open(&flags.saves, flags.profile.as_deref())?;
+    let (kernel, grid, arguments) = flags.launch.load(input, flags.profile.is_some())?;
     let profiler =
         Profiler::new(flags.profile_blocks, flags.profile_ranges).map_err(|error| in_kernel(&kernel, error))?;
     let mut saves = Vec::new();
-    for (position, path) in &flags.saves {
+    for (position, _) in &flags.saves {
         let Some(Value::Array(array)) = arguments.values.get(*position) else {
             let problem =
                 if *position < arguments.values.len() { "is no array" } else { "does not exist (they count from 0)" };
@@ -136,7 +146,7 @@ pub fn run(flags: &RunFlags) -> Result<(), Failure> {
                 .refuse(*position, format_args!("{problem}, so --save cannot write it"))
                 .into());
         };
-        saves.push((path.as_path(), array, arguments.unsigned[*position]));
+        saves.push((array, arguments.unsigned[*position]));
     }
 
     let mut options = SimOptions::default();
@@ -151,7 +161,7 @@ pub fn run(flags: &RunFlags) -> Result<(), Failure> {
         _ if flags.sim_counts => Device::Sim,
         device => device,
     };
-    let job = flags.launch.prepare(&kernel, device, &arguments)?.with_sim_options(options);
+    let job = flags.launch.prepare(&kernel, device, &arguments, &outputs)?.with_sim_options(options);
     let job = if flags.profile.is_some() { job.with_profiler(&profiler) } else { job };
     // Said last, so that standard error starts with the error, if there is one.
     let choice = (flags.device == Device::Auto).then(|| match (job.gpu(), job.why_no_gpu()) {
@@ -168,16 +178,16 @@ pub fn run(flags: &RunFlags) -> Result<(), Failure> {
         let counts = ended.map_err(|error| in_kernel(&kernel, error))?;
         if flags.sim_counts {
             // Standard output may be taken by a saved array.
-            output::say(watch::table(&counts));
+            command::say(watch::table(&counts));
         }
-        let mut files = array_file::encode(&saves).map_err(|(path, problem)| Failure::in_file(path, problem))?;
-        files.extend(flags.profile.as_deref().map(|path| (path, profiler.to_json().into_bytes())));
-        output::write(&files.iter().map(|(path, bytes)| (*path, &bytes[..])).collect::<Vec<_>>())?;
+        let mut contents = outputs.saves.holding(&saves)?;
+        contents.extend(outputs.trace.as_ref().map(|trace| trace.holding(profiler.to_json())));
+        command::write_all(contents)?;
         if flags.profile.is_some() {
-            output::say(&profiler);
+            command::say(&profiler);
         }
-        if saves.is_empty() && flags.profile.as_deref() != Some(Path::new("-")) {
-            print_written(kernel.signature(), &arguments.values)?;
+        if saves.is_empty() && !outputs.trace.as_ref().is_some_and(Output::is_standard) {
+            print_written(kernel.signature(), &arguments)?;
         }
         Ok::<_, Failure>(())
     };
@@ -185,31 +195,32 @@ pub fn run(flags: &RunFlags) -> Result<(), Failure> {
         (done, None) => done,
         (Err(failure), Some(choice)) => Err(failure.with_note(choice)),
         (Ok(()), Some(choice)) => {
-            output::say(format_args!("note: {choice}"));
+            command::say(format_args!("note: {choice}"));
             Ok(())
         }
     }
 }
 
-fn print_written(signature: &Signature, values: &[Value]) -> Result<(), Failure> {
-    for (position, pair) in signature.params.iter().zip(values).enumerate() {
+fn print_written(signature: &Signature, arguments: &Arguments) -> Result<(), Failure> {
+    for (position, pair) in signature.params.iter().zip(&arguments.values).enumerate() {
         if let (Param::Array(param), Value::Array(array)) = pair
             && param.written
         {
             let (element, shape) = (array.element(), Shape(array.extents()));
-            output::print(format!("argument {position}: {element}, shape {shape}\n{array}\n").as_bytes())?;
+            let values = array.shown(arguments.unsigned[position]);
+            command::print(&format!("argument {position}: {element}, shape {shape}\n{values}\n"))?;
         }
     }
     Ok(())
 }
 
 pub fn bench(flags: &BenchFlags) -> Result<(), Failure> {
-    flags.launch.check_outputs(&[], None)?;
-    let (kernel, grid, arguments) = flags.launch.load(false)?;
-    let job = flags.launch.prepare(&kernel, Device::Gpu, &arguments)?;
+    let (input, outputs) = flags.launch.open(&[], None)?;
+    let (kernel, grid, arguments) = flags.launch.load(input, false)?;
+    let job = flags.launch.prepare(&kernel, Device::Gpu, &arguments, &outputs)?;
     let times = job.time(grid, flags.samples as usize).map_err(|error| in_kernel(&kernel, error))?;
     let [least, median, most] = [0, times.len() / 2, times.len() - 1].map(|rank| times[rank].as_secs_f64() * 1e6);
     let (name, gpu) = (kernel.signature().name.escape_debug(), job.gpu().map_or("", |gpu| gpu.name()));
     let spread = format!("{least:.2} to {most:.2} over {} samples", times.len());
-    Ok(output::print(format!("{name}: median {median:.2} µs ({spread}) on {gpu}\n").as_bytes())?)
+    Ok(command::print(&format!("{name}: median {median:.2} µs ({spread}) on {gpu}\n"))?)
 }

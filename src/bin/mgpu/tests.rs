@@ -62,6 +62,9 @@ fn arrays_keep_their_logical_contents() {
     check("index", npy("<i8", "False", "()", &[9; 8]), "<i8", &[], &[9; 8]);
     check("?x?xf32", npy("<f4", "True", "(0, 3)", &[]), "<f4", &[0, 3], &[]);
     check("1xbf16", npy("<V2", "False", "(1,)", &[0x80, 0x3f]), "<u2", &[1], &[0x80, 0x3f]);
+    check("2xf8E4M3FN", npy("<V1", "False", "(2,)", &[0x38, 0x40]), "<u1", &[2], &[0x38, 0x40]);
+    check("4xf8E5M2", npy("<f1", "False", "(4,)", b"<f1'"), "<u1", &[4], b"<f1'");
+    check("4xf8E5M2", npy("|u1", "False", "(4,)", b"<f1'"), "<u1", &[4], b"<f1'");
     for version in [2, 3] {
         let old = npy(">i2", "False", "(1,)", &[1, 2]);
         check("1xi16", [&old[..6], &[version, 0], &old[8..10], &[0, 0], &old[10..]].concat(), "<i2", &[1], &[2, 1]);
@@ -80,6 +83,11 @@ fn bad_arrays_are_refused_by_name() {
         ("2xf32", b"\x93NUMPY\x02\x00\x10\x00\xff\xff{".to_vec(), "its header has 4294901776 bytes"),
         ("2xf32", b"PK\x03\x04".to_vec(), "zip archive"),
         ("1xi4", npy("|i1", "False", "(1,)", &[16]), "16 does not fit i4"),
+        ("1xi4", npy("|i1", "False", "(1,)", &[8]), "8 does not fit a signed i4"),
+        ("1xf8E5M2", npy("<V1", "False", "(1,)", &[0]), "float8_e4m3fn"),
+        ("1xf8E4M3FN", npy("<f1", "False", "(1,)", &[0]), "holds float8_e5m2"),
+        ("1xi8", npy("<f1", "False", "(1,)", &[0]), "holds float8_e5m2"),
+        ("1xbf16", npy("<f2", "False", "(1,)", &[0; 2]), "holds float16"),
     ];
     for (ty, file, expected) in cases {
         let Failure { message, status } = round_trip(ty, &file).unwrap_err();
@@ -137,7 +145,6 @@ fn safetensors(tensors: &[(&str, &str, &str, &[u8])]) -> Vec<u8> {
 fn tensors_keep_their_dtypes() {
     let cases = [
         ("2x2xbf16, strided<[-7, 3], offset: 1>", "BF16", "[2,2]", &[1, 2, 3, 4, 5, 6, 7, 8][..], "BF16"),
-        ("1xbf16", "U16", "[1]", &[0x80, 0x3f], "BF16"),
         ("?xf8E4M3FN", "F8_E4M3", "[2]", &[0x38, 0xff], "F8_E4M3"),
         ("?xf8E5M2", "F8_E5M2", "[2]", &[0x3c, 0x7c], "F8_E5M2"),
         ("2xi4", "I8", "[2]", &[0xf8, 7], "I8"),
@@ -151,6 +158,22 @@ fn tensors_keep_their_dtypes() {
         folder.write("in.safetensors", &safetensors(&[("w", dtype, shape, data)]));
         folder.mgpu("run @k.mlir --device sim --arg @in.safetensors --save 0=@out.safetensors").unwrap();
         assert_eq!(folder.read("out.safetensors"), Some(safetensors(&[("out", saved, shape, data)])), "{ty}");
+    }
+}
+
+#[test]
+fn a_tensor_is_not_read_as_another_dtype() {
+    for (element, dtype, data) in [
+        ("bf16", "U16", &[0; 2][..]),
+        ("bf16", "F16", &[0; 2]),
+        ("f8E4M3FN", "U8", &[0]),
+        ("f8E4M3FN", "F8_E4M3FNUZ", &[0]),
+        ("f8E5M2", "F8_E4M3", &[0]),
+    ] {
+        let folder = Folder::with_kernel(&format!("%x: memref<1x{element}>"), "");
+        folder.write("in.safetensors", &safetensors(&[("w", dtype, "[1]", data)]));
+        let failure = folder.mgpu("run @k.mlir --device sim --arg @in.safetensors").unwrap_err();
+        assert!(failure.message.contains(&format!("it holds {dtype};")), "{failure:?}");
     }
 }
 
@@ -178,7 +201,6 @@ fn tensors_are_picked_and_saved_by_name() {
         ("a:b.safetensors:i", "--save 1=@y.npy", "it holds I64; expected I8 for i8"),
         ("cut.safetensors:i", "--save 1=@y.npy", "it has 10 bytes of data, and its tensors need 11"),
         ("text.safetensors", "--save 1=@y.npy", "not a whole safetensors file"),
-        (x, "--save 1=@a:b.safetensors:i", "would lose its tensor `层.x:0`"),
         (x, "--save 0=@y.safetensors --save 1=@y.safetensors", "the name `y` is taken"),
         (x, "--save 0=@y.npy --save 1=@./y.npy", "several arrays"),
     ];

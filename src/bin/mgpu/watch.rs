@@ -17,7 +17,8 @@ pub fn with_progress<T>(blocks: u64, run: impl FnOnce(&(dyn Fn(u64) + Sync)) -> 
     let (running, ended) = std::sync::mpsc::channel::<()>();
     std::thread::scope(|scope| {
         let began = Instant::now();
-        scope.spawn(move || {
+        // A machine that has no thread to spare shows no bar.
+        let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
             let is_running = || ended.recv_timeout(TICK) == Err(std::sync::mpsc::RecvTimeoutError::Timeout);
             while is_running() {
                 if began.elapsed() >= PATIENCE && bar.is_hidden() {

@@ -6,12 +6,13 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use mgpu::Element;
+use mgpu::command::{self, Files};
+use mgpu::formats::Format;
 use mgpu_dialect::attributes::LayoutName;
 use mgpu_layout::{Host, Layout, MAX_RANK, Swizzle, Tiling, flatten};
 
 use self::picture::{Cell, Picture};
 use crate::failure::Failure;
-use crate::output;
 
 const MAX_ELEMENTS: i64 = 1 << 16;
 
@@ -61,10 +62,10 @@ fn parse_swizzle(text: &str) -> Result<Swizzle, &'static str> {
 pub fn show(flags: &Flags) -> Result<(), Failure> {
     let picture = draw(flags).map_err(|problem| Failure::in_file(Path::new("<command line>"), problem))?;
     if let Some(path) = &flags.svg {
-        return Ok(output::write(&[(path, picture.to_svg().as_bytes())])?);
+        return Ok(Files::default().output(path, Format::Svg, "the picture")?.write(picture.to_svg().as_bytes())?);
     }
     let coloured = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-    Ok(output::print(picture.to_text(coloured).as_bytes())?)
+    Ok(command::print(&picture.to_text(coloured))?)
 }
 
 fn draw(flags: &Flags) -> Result<Picture, String> {

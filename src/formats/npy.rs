@@ -10,6 +10,7 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
 
 use crate::Array;
 
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 /// Ten times what the header of a plain array needs.
 const MOST_HEADER_BYTES: u64 = 4096;
 const MOST_HEADER_BRACKETS: usize = 8;
@@ -24,7 +25,7 @@ pub struct Contents {
     pub extents: Vec<i64>,
     /// As [`Array::set_bytes`] takes them.
     pub bytes: Vec<u8>,
-    /// Whether its dtype is an unsigned integer.
+    /// Whether it holds unsigned integers, as opposed to signed ones or the bits of floats.
     pub unsigned: bool,
 }
 
@@ -38,10 +39,22 @@ fn type_char(element: Element, unsigned: bool) -> TypeChar {
     }
 }
 
+/// The dtype that NumPy saves for the types of ml_dtypes, and so of JAX.
+fn ml_dtype(element: Element) -> Option<TypeChar> {
+    match element {
+        Element::BF16 | Element::F8E4M3 => Some(TypeChar::RawData),
+        Element::F8E5M2 => Some(TypeChar::Float),
+        _ => None,
+    }
+}
+
 /// As NumPy names it.
 fn dtype_name(kind: TypeChar, size: u64) -> String {
     let bits = size.saturating_mul(8);
     match kind {
+        TypeChar::Float if size == 1 => "float8_e5m2".into(),
+        TypeChar::RawData if size == 1 => "V1, as which NumPy saves float8_e4m3fn".into(),
+        TypeChar::RawData if size == 2 => "V2, as which NumPy saves bfloat16".into(),
         TypeChar::Bool => "bool".into(),
         TypeChar::Int => format!("int{bits}"),
         TypeChar::Uint => format!("uint{bits}"),
@@ -90,16 +103,16 @@ fn read_as(
     let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
     let mut start = Vec::new();
     file.by_ref().take(MOST_HEADER_BYTES).read_to_end(&mut start).map_err(unreadable)?;
+    let is_e5m2 = disguise_e5m2(&mut start);
     let mut rest = &start[..];
     let header = read_header(&mut rest)?;
 
     let DType::Plain(dtype) = header.dtype() else { return Err("it holds records; expected plain numbers".into()) };
-    let element = choose(dtype.type_char(), dtype.size_field())?;
-    let (unsigned, size) = (dtype.type_char() == TypeChar::Uint, u64::from(element.stored_bytes()));
-    // NumPy saves the bfloat16 and float8_e4m3fn of ml_dtypes, and so of JAX, as raw bytes.
-    let is_raw = dtype.type_char() == TypeChar::RawData && type_char(element, false) == TypeChar::Uint;
-    if !(is_raw || dtype.type_char() == type_char(element, unsigned)) || dtype.size_field() != size {
-        let found = dtype_name(dtype.type_char(), dtype.size_field());
+    let kind = if is_e5m2 { TypeChar::Float } else { dtype.type_char() };
+    let element = choose(kind, dtype.size_field())?;
+    let (unsigned, size) = (kind == TypeChar::Uint && !element.is_float(), u64::from(element.stored_bytes()));
+    if !(kind == type_char(element, unsigned) || Some(kind) == ml_dtype(element)) || dtype.size_field() != size {
+        let found = dtype_name(kind, dtype.size_field());
         let expected = dtype_name(type_char(element, false), size);
         return Err(format!("it holds {found}; expected {expected} for {element}").into());
     }
@@ -129,9 +142,18 @@ fn read_as(
     Ok((element, Contents { extents, bytes, unsigned }))
 }
 
+/// The parser knows no float of one byte, so it is shown raw bytes. Tells whether the header had one.
+fn disguise_e5m2(start: &mut [u8]) -> bool {
+    // Past the magic, the version and the length, of which any byte may look like the header's end.
+    let header = (MAGIC.len() + 6..start.len()).find(|&at| start[at] == b'}').unwrap_or(0);
+    let dtype =
+        start[..header].windows(4).position(|word| matches!(word, [b'<' | b'>' | b'|', b'f', b'1', b'\'' | b'"']));
+    dtype.inspect(|at| start[at + 1] = b'V').is_some()
+}
+
 fn read_header(bytes: &mut &[u8]) -> Result<NpyHeader, Problem> {
     // The parser recurses on brackets, and takes exponential time over nested ones.
-    if let Some([major, _, rest @ ..]) = bytes.strip_prefix(b"\x93NUMPY")
+    if let Some([major, _, rest @ ..]) = bytes.strip_prefix(MAGIC)
         && let Some((length, text)) = rest.split_at_checked(if *major == 1 { 2 } else { 4 })
     {
         let length = length.iter().rfold(0, |length, &byte| length << 8 | usize::from(byte));
@@ -156,6 +178,9 @@ pub(crate) fn narrow(bytes: &mut [u8], element: Element, unsigned: bool) -> Resu
             for byte in bytes {
                 let value = if unsigned { i128::from(*byte) } else { byte.cast_signed().into() };
                 *byte = Scalar::from_int(element, value)?.bits() as u8;
+                if !unsigned && value > 7 {
+                    return Err(format!("{value} does not fit a signed i4; store values up to 15 as uint8").into());
+                }
             }
         }
         _ => {}
