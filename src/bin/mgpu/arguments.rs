@@ -119,7 +119,7 @@ impl Pattern {
     fn fill(self, array: &Array, seed: u64) -> Result<(), Error> {
         let (element, mut random) = (array.element(), fastrand::Rng::with_seed(seed));
         let value = |bits: u64, float: f64| match element.is_float() {
-            true => Scalar::from_float(element, float).expect("the type is a float"),
+            true => Scalar::rounded(element, float),
             false => Scalar::from_bits(element, bits),
         };
         match self {
