@@ -92,14 +92,24 @@ impl Diagnostic {
     }
 }
 
+/// Names from the input may hold any character, and a terminal obeys some.
+fn printable(text: &str) -> impl fmt::Display {
+    fmt::from_fn(move |f| {
+        text.chars().try_for_each(|c| match c {
+            _ if c.is_control() && c != '\n' && c != '\t' => write!(f, "{}", c.escape_debug()),
+            _ => write!(f, "{c}"),
+        })
+    })
+}
+
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}: {}", self.location, self.severity, self.message)?;
+        write!(f, "{}", printable(&format!("{}: {}: {}", self.location, self.severity, self.message)))?;
         if let Some(snippet) = self.snippet() {
             write!(f, "\n{snippet}")?;
         }
         if let Some(help) = &self.help {
-            write!(f, "\n  help: {help}")?;
+            write!(f, "\n  help: {}", printable(help))?;
         }
         self.notes.iter().try_for_each(|note| write!(f, "\n{note}"))
     }

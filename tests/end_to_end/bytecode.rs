@@ -27,7 +27,8 @@ fn compiles(bytes: &[u8], damage: &str) -> bool {
     });
     if let Err(error) = &compiled {
         let is_plain = matches!(error, Error::Compile(_)) && !error.to_string().contains("internal error");
-        assert!(is_plain, "{damage}: {error}");
+        let is_text = !error.to_string().contains(|c: char| c.is_control() && !"\n\t".contains(c));
+        assert!(is_plain && is_text, "{damage}: {error:?}");
     }
     compiled.is_ok()
 }

@@ -7,7 +7,7 @@ use super::child::{self, Budget, Loss};
 use super::{Context, Module, PrintOptions, on_deep_stack, system};
 use crate::{Diagnostic, Diagnostics, Severity, Source, bug};
 
-const LEAST_CPU_SECONDS: u64 = 2;
+const LEAST_CPU_SECONDS: u64 = 1;
 const BYTES_PER_CPU_SECOND: u64 = 256 << 10;
 const LEAST_MEMORY: u64 = 256 << 20;
 /// An op takes a few bytes in bytecode, and a few hundred each in memory and as text.

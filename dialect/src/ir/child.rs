@@ -14,7 +14,7 @@ use super::{crash, system};
 use crate::bug;
 
 /// The limit on the clock's time ends a child that is blocked. It leaves room for a very busy machine.
-const WALL_SECONDS_PER_CPU_SECOND: u64 = 30;
+const WALL_SECONDS_PER_CPU_SECOND: u64 = 60;
 
 pub(super) struct Budget {
     pub cpu_seconds: u64,
