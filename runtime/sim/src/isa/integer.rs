@@ -10,9 +10,12 @@ const WITH_PAIRS: &str = "u16 u32 u64 s16 s32 s64 u16x2 s16x2";
 const WITH_CARRY: &str = "u32 u64 s32 s64";
 
 /// Where an instruction takes its carry from and leaves it, if it is part of a carry chain.
+///
+/// An H100 subtracts as `a + !b + carry`, so a chain of subtractions starts with the flag set, and a borrow clears it.
 fn carries(d: &mut Decoder<'_, '_>) -> Option<(Reg, Reg)> {
-    let (takes, gives) = (d.opcode().ends_with('c'), d.flag("cc"));
-    (takes || gives).then(|| (if takes { d.carry() } else { d.literal(0) }, if gives { d.carry() } else { d.sink() }))
+    let (takes, gives, first) = (d.opcode().ends_with('c'), d.flag("cc"), u64::from(d.opcode() == "sub"));
+    (takes || gives)
+        .then(|| (if takes { d.carry() } else { d.literal(first) }, if gives { d.carry() } else { d.sink() }))
 }
 
 /// The sum of two words and a carry, and the carry out.
@@ -36,10 +39,7 @@ pub(super) fn add_sub(d: &mut Decoder<'_, '_>) -> Decoded {
         Some((from, to)) if adds => {
             lanewise_many([result, to], [a, b, from], move |[a, b, c]| add_carrying(ty, a, b, c))
         }
-        Some((from, to)) => lanewise_many([result, to], [a, b, from], move |[a, b, borrow]| {
-            let [difference, carry] = add_carrying(ty, a, !b, !borrow);
-            [difference, !carry]
-        }),
+        Some((from, to)) => lanewise_many([result, to], [a, b, from], move |[a, b, c]| add_carrying(ty, a, !b, c)),
         None if saturates => {
             let sign = if adds { 1 } else { -1 };
             lanewise(result, [a, b], move |[a, b]| ty.saturate(ty.value(a) + sign * ty.value(b)))

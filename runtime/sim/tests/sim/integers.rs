@@ -58,6 +58,19 @@ fn carry_chains_make_wide_arithmetic() {
 }
 
 #[test]
+fn a_borrow_clears_the_carry_flag() {
+    let inputs = triples(&EDGES);
+    agrees("sub.cc.u64 %d4, %d1, %d2; addc.u64 %d0, 0, 0", &inputs, |[a, b, _]| (a >= b).into());
+    agrees("sub.cc.s64 %d4, %d1, %d2; madc.lo.u64 %d0, %d3, 2, 0", &inputs, |[a, b, c]| c << 1 | u64::from(a >= b));
+    agrees("add.cc.u64 %d4, %d1, %d2; subc.u64 %d0, %d3, 0", &inputs, |[a, b, c]| {
+        c.wrapping_sub(a.checked_add(b).is_some().into())
+    });
+    agrees("sub.cc.u64 %d4, %d1, %d2; subc.cc.u64 %d4, %d3, 0; addc.u64 %d0, 0, 0", &inputs, |[a, b, c]| {
+        (c >= (a < b).into()).into()
+    });
+}
+
+#[test]
 fn bit_fields_agree_with_loops_over_bits() {
     let inputs = triples(&EDGES);
     let word = |bit: &dyn Fn(u64) -> u64| (0..32).map(|at| (bit(at) & 1) << at).sum();
