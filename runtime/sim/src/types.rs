@@ -50,7 +50,11 @@ impl Type {
                 _ => return None,
             },
         };
-        (!packed || bits == 16 || matches!(class, Class::Float(_)) && bits == 8).then_some(Self { class, bits, packed })
+        (!packed || bits == 16 || matches!(class, Class::Float(_)) && matches!(bits, 8 | 32)).then_some(Self {
+            class,
+            bits,
+            packed,
+        })
     }
 
     /// The bits of all elements together.

@@ -74,6 +74,24 @@ pub(super) fn sum([a, b]: [f64; 2], rounding: Rounding) -> Real {
     Real::fused(a, 1.0, b, rounding)
 }
 
+fn difference([a, b]: [f64; 2], rounding: Rounding) -> Real {
+    sum([a, -b], rounding)
+}
+
+fn fused([a, b, c]: [f64; 3], rounding: Rounding) -> Real {
+    Real::fused(a, b, c, rounding)
+}
+
+/// As in `add.f32.f16`: the result and the last operand are f32, and the others have 16 bits.
+fn mixed<const N: usize>(d: &mut Decoder<'_, '_>, mode: Mode, f: Exact<N>) -> Decoded {
+    let (narrow, format) = float_type(d, "f16 bf16")?;
+    let types = std::array::from_fn(|at| if at + 1 < N { narrow } else { Type::F32 });
+    lanewise(d.destination(Type::F32)?, d.sources(types)?, move |mut operands: [u64; N]| {
+        operands[..N - 1].iter_mut().for_each(|bits| *bits = (format.value(*bits) as f32).to_bits().into());
+        mode.apply(operands, f)
+    })
+}
+
 fn exactly<const N: usize>(d: &mut Decoder<'_, '_>, ty: Type, mode: Mode, f: Exact<N>) -> Decoded {
     lanewise(d.destination(ty)?, d.sources([ty; N])?, move |registers| ty.each(registers, |bits| mode.apply(bits, f)))
 }
@@ -90,7 +108,8 @@ fn natively<const N: usize>(d: &mut Decoder<'_, '_>, f: impl Fn([f32; N]) -> f32
 
 pub(super) fn arithmetic(d: &mut Decoder<'_, '_>) -> Decoded {
     let opcode = d.opcode();
-    let (ty, format) = float_type(d, if matches!(opcode, "div" | "mad") { "f32 f64" } else { FLOATS })?;
+    let allowed = if matches!(opcode, "div" | "mad") { "f32 f64" } else { "f16 f16x2 bf16 bf16x2 f32 f32x2 f64" };
+    let (ty, format) = float_type(d, allowed)?;
     let roundings = if ty.bits == 16 { &Rounding::MODIFIERS[..1] } else { &Rounding::MODIFIERS };
     let is_approximate = opcode == "div" && ty == Type::F32 && d.flag("approx");
     let rounding = match opcode {
@@ -101,7 +120,14 @@ pub(super) fn arithmetic(d: &mut Decoder<'_, '_>) -> Decoded {
     let has_ftz = matches!(format, Format::F16 | Format::F32);
     let (ftz, sat) = (has_ftz && d.flag("ftz"), has_ftz && opcode != "div" && d.flag("sat"));
     let mode = Mode { format, rounding, ftz, sat, relu: opcode == "fma" && ty.bits == 16 && d.flag("relu") };
-    match (opcode, mode == Mode::plain(Format::F32)) {
+    if ty == Type::F32 && matches!(opcode, "add" | "sub" | "fma") && d.has_float_type() {
+        return match opcode {
+            "add" => mixed(d, mode, sum),
+            "sub" => mixed(d, mode, difference),
+            _ => mixed(d, mode, fused),
+        };
+    }
+    match (opcode, mode == Mode::plain(Format::F32) && !ty.packed) {
         // The hardware multiplies by a reciprocal, which it flushes to zero.
         ("div", _) if is_approximate => exactly(d, ty, mode, |[a, b], _| {
             if b.abs() > 2_f64.powi(126) { Real::product(a, 0_f64.copysign(b)) } else { Real::quotient(a, b) }
@@ -112,13 +138,13 @@ pub(super) fn arithmetic(d: &mut Decoder<'_, '_>) -> Decoded {
         ("div", true) => natively(d, |[a, b]| a / b),
         (_, true) => natively(d, |[a, b, c]| a.mul_add(b, c)),
         ("add", _) => exactly(d, ty, mode, sum),
-        ("sub", _) => exactly(d, ty, mode, |[a, b], rounding| sum([a, -b], rounding)),
+        ("sub", _) => exactly(d, ty, mode, difference),
         ("mul", _) => exactly(d, ty, mode, |[a, b], _| Real::product(a, b)),
         // Here the first operand's NaN wins.
         ("div", _) => lanewise(d.destination(ty)?, d.sources([ty; 2])?, move |[a, b]| {
             mode.apply([b, a], |[b, a], _| Real::quotient(a, b))
         }),
-        _ => exactly(d, ty, mode, |[a, b, c], rounding| Real::fused(a, b, c, rounding)),
+        _ => exactly(d, ty, mode, fused),
     }
 }
 

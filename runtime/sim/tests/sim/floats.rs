@@ -191,3 +191,17 @@ fn worked_examples() {
         mov.b16 %h4, 0x7cff; cvt.rn.f16x2.e5m2x2 %r0, %h4 => 7c007fff",
     );
 }
+
+#[test]
+fn sm_120_mixes_precisions_and_pairs_singles() {
+    let (inputs, single) =
+        (triples(&[0, 0x3c00, 0x8001, 0x7c00, 0x3f80_0000]), |bits: u64| f32::from_bits(bits as u32));
+    let (half, brain) = (|bits: u64| half::f16::from_bits(bits as u16).to_f32(), |bits: u64| single(bits << 16));
+    let bits = |x: f32| if x.is_nan() { 0x7fff_ffff } else { u64::from(x.to_bits()) };
+    agrees("add.rn.f32.f16 %r0, %h1, %r2", &inputs, |[a, b, _]| bits(half(a) + single(b)));
+    agrees("sub.f32.bf16 %r0, %h1, %r2", &inputs, |[a, b, _]| bits(brain(a) - single(b)));
+    agrees("fma.rn.f32.f16 %r0, %h1, %h2, %r3", &inputs, |[a, b, c]| bits(half(a).mul_add(half(b), single(c))));
+    agrees("mul.rn.f32x2 %d0, %d1, %d2", &inputs, |[a, b, _]| {
+        bits(single(a) * single(b)) | bits(single(a >> 32) * single(b >> 32)) << 32
+    });
+}
