@@ -51,6 +51,7 @@ mod files;
 pub mod formats;
 mod job;
 mod kernel;
+mod labels;
 pub mod mlir;
 mod module;
 mod options;
@@ -81,8 +82,8 @@ pub use mgpu_sim::{
 /// Compiled kernels as plain data, and the parts of a [`Signature`], of [`Facts`], of a [`Fault`] and of an [`Error`].
 pub mod artifact {
     pub use mgpu_artifact::{
-        ArrayFacts, ArrayParam, Artifact, ArtifactError, BindError, Call, CompiledKernel, FaultKind, FaultRecord,
-        FaultSite, GridError, IntFact, MAX_GRID_EXTENT, MAX_RANK, ParamFacts, ScalarError, Variant,
+        ArrayFacts, ArrayParam, Artifact, ArtifactError, BindError, Call, CompiledKernel, FaultDimension, FaultKind,
+        FaultRecord, FaultSite, GridError, IntFact, MAX_GRID_EXTENT, MAX_RANK, ParamFacts, ScalarError, Variant,
     };
     #[doc(hidden)]
     pub use mgpu_artifact::{Shape, SourceLocation};

@@ -6,7 +6,7 @@ use std::ops::Range;
 use mgpu_artifact::{Arg, Call, Element, FaultRecord, Grid, Param, RangeBuffer, Signature, TensorMapRecipe};
 use mgpu_sim::{Launch, LineCounts, Memory, SimError, TensorDim, TensorElement, TensorMap, Watch};
 
-use crate::{Error, Kernel, Profiler, SimOptions, Specialization};
+use crate::{Error, Kernel, Profiler, SimOptions, Specialization, labels};
 
 /// Above any address of the host.
 const FAULT_RECORD_ADDRESS: u64 = Memory::ADDRESS_LIMIT / 2;
@@ -113,6 +113,11 @@ fn tensor_map(recipe: &TensorMapRecipe, call: &Call<'_>) -> Result<TensorMap, Er
     Ok(TensorMap { address: map.address, element, dims: dims.collect(), swizzle_bytes: recipe.swizzle_bytes })
 }
 
+/// The compiler writes a file's name into PTX as in a URL.
+fn decode_file_name(name: &mut String) {
+    *name = percent_encoding::percent_decode_str(name).decode_utf8_lossy().into_owned();
+}
+
 pub(crate) fn run<'w>(
     specialization: &Specialization,
     grid: Grid,
@@ -132,6 +137,8 @@ pub(crate) fn run<'w>(
     if let Some(records) = &mut records {
         memory.map(RANGES_ADDRESS, records.bytes());
     }
+    let buffers = variant.shared_buffers.iter().map(labels::of_buffer);
+    labels::of_arguments(call).into_iter().chain(buffers).for_each(|label| memory.label(label));
     memory.map_unchecked(FAULT_RECORD_ADDRESS, &mut record);
     for (address, bytes) in regions {
         match bytes {
@@ -150,11 +157,15 @@ pub(crate) fn run<'w>(
         let launch = Launch { entry, grid: part.blocks, cluster, threads, shared_bytes, params, tensor_maps };
         let run = || program.run_watched(&launch, &mut memory, options, watch);
         let outcome = specialization.guard(call.signature(), run)??;
-        counts.extend(outcome.counts);
+        counts.extend(outcome.counts.into_iter().map(|mut line| {
+            decode_file_name(&mut line.file);
+            line
+        }));
         // As on a GPU, what a kernel prints goes to standard output, and is lost if that is closed.
         let _ = std::io::stdout().write_all(outcome.printed.as_bytes());
         let Some(mut finding) = outcome.finding else { return Ok(()) };
         for site in finding.notes.iter_mut().map(|(site, _)| site).chain([&mut finding.site]) {
+            decode_file_name(&mut site.location.file);
             site.block[1] += part.origin[0];
             site.block[2] += part.origin[1];
         }

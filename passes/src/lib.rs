@@ -14,6 +14,7 @@ mod launch_formula;
 mod legalize_redux;
 mod lower_to_lanes;
 mod merge_indexers;
+mod names;
 pub mod pipeline;
 mod prerequisites;
 mod program;

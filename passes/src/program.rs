@@ -1,6 +1,6 @@
 //! A checked source file, from which variants of its kernels are compiled.
 
-use mgpu_artifact::{ArrayParam, Facts, Param, Signature, Variant};
+use mgpu_artifact::{ArrayParam, Facts, Param, SharedBuffer, Signature, Variant};
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Function, Phase, Severity, Source,
     attributes::Syntax,
@@ -12,10 +12,11 @@ use mgpu_layout::Target;
 use rustc_hash::FxHashMap;
 
 use crate::{
+    allocate_shared,
     analysis::argument_effects,
     insert_barriers,
     lanes_to_nvvm::{self, Entry},
-    pipeline, ptx,
+    names, pipeline, ptx,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -117,7 +118,7 @@ impl Program {
             &self.source,
             || settings(kernel, facts, options),
             |context| {
-                let (mut module, target) = self.lower(context, kernel, facts, options)?;
+                let (mut module, target, shared_buffers) = self.lower(context, kernel, facts, options)?;
                 let entry = module.edit(Entry::read).expect("the pipeline ends in an entry");
                 let ptx = Phase::Llvm.time(|| ptx::generate(&mut module, target, self.has_assembly(kernel)))?;
                 let mut variant = Variant::new(facts.clone(), target.to_string(), entry.name, ptx);
@@ -126,6 +127,7 @@ impl Program {
                 variant.fault_sites = entry.fault_sites;
                 variant.tensor_maps = entry.tensor_maps;
                 variant.ranges = entry.ranges;
+                variant.shared_buffers = shared_buffers;
                 Ok(variant)
             },
         )?;
@@ -139,7 +141,7 @@ impl Program {
             &self.source,
             || settings(kernel, facts, options),
             |context| {
-                let (mut module, target) = self.lower(context, kernel, facts, options)?;
+                let (mut module, target, _) = self.lower(context, kernel, facts, options)?;
                 match stage {
                     Stage::Nvvm => Ok(module.print(PrintOptions::default())),
                     Stage::Llvm => Phase::Llvm.time(|| ptx::llvm_text(&mut module, target, self.has_assembly(kernel))),
@@ -161,14 +163,14 @@ impl Program {
         Diagnostics(errors)
     }
 
-    /// A module that holds `kernel` alone, in NVVM, and the target that it is for.
+    /// A module that holds `kernel` alone, in NVVM; the target that it is for; and what its shared memory holds.
     fn lower<'c>(
         &self,
         context: &'c Context,
         kernel: &str,
         facts: &Facts,
         options: &Options,
-    ) -> Result<(Module<'c>, Target), Diagnostics> {
+    ) -> Result<(Module<'c>, Target, Vec<SharedBuffer>), Diagnostics> {
         let names = || self.signatures.iter().map(|signature| signature.name.as_str());
         let Some(unit) = self.units.get(kernel) else {
             let error = about_file(&self.source, format!("there is no kernel named `{kernel}`"));
@@ -178,8 +180,12 @@ impl Program {
         module.edit(|editor| specialise(editor, facts, options));
         let target = module.edit(|editor| Function::kernels(editor)[0].target());
         // The lowering inserts the barriers itself.
-        run(&mut module, pipeline::passes().filter(|&pass| !std::ptr::eq(pass, &insert_barriers::PASS)))?;
-        Ok((module, target))
+        let mut passes = pipeline::passes().filter(|&pass| !std::ptr::eq(pass, &insert_barriers::PASS));
+        let before = passes.by_ref().take_while(|&pass| !std::ptr::eq(pass, &allocate_shared::PASS));
+        run(&mut module, before.chain([&allocate_shared::PASS]))?;
+        let shared_buffers = module.edit(|editor| names::shared_buffers(Function::kernels(editor)[0]));
+        run(&mut module, passes)?;
+        Ok((module, target, shared_buffers))
     }
 }
 

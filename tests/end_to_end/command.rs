@@ -243,7 +243,7 @@ fn a_fault_exits_with_three_and_saves_nothing() {
     let folder = Folder::new();
     let err = folder.failure(3, "run examples/warp_max.mlir --grid 3 --arg count:3x32 --arg zeros:2 --save 1=y.npy");
     assert_snapshot!(err, @r"
-    examples/warp_max.mlir:21:5: error: out of bounds: index 2 is outside a dimension of extent 2, in block (2, 0, 0), thread 0
+    examples/warp_max.mlir:21:5: error: out of bounds: index 2 is outside a dimension of extent 2 (dimension 0 of argument 1), in block (2, 0, 0), thread 0
     ");
     assert_eq!(folder.read("y.npy"), None);
 }

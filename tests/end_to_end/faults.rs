@@ -56,7 +56,7 @@ fn a_fault_gives_line_block_index_and_extent() {
   %v = "mgpu.load"(%view) : (!eight) -> vector<8xi32>"#;
     for semantics in ["warpgroup", "lane"] {
         let kernel = kernel(semantics, body);
-        let past = "error: out of bounds: index 20 is outside a dimension of extent 20, in block (0, 2, 0)";
+        let past = "error: out of bounds: index 20 is outside a dimension of extent 20 (dimension 0 of argument 0), in block (0, 2, 0)";
         assert_says(fault_of(&kernel, 3, [7, 1]), 12, past);
         assert_says(fault_of(&kernel, 1, [0, -3]), 12, "index -3 is outside a dimension of extent 20");
     }
@@ -78,7 +78,7 @@ fn a_view_that_was_carried_counts_from_its_inside() {
   %carried = scf.execute_region -> !eight { scf.yield %view : !eight }
   %v = "mgpu.load"(%carried) : (!eight) -> vector<8xi32>"#;
     let fault = fault_of(&kernel("warpgroup", &[SLICE, body].concat()), 1, [-3, 1]);
-    assert_says(fault, 12, "index -3 is outside a dimension of extent 5");
+    assert_says(fault, 12, "index -3 is outside a dimension of extent 5 (dimension 0 of a view of argument 0)");
 }
 
 fn a_tile_past_the_end_faults_even_with_a_fill() {
@@ -109,7 +109,11 @@ fn a_reshape_that_cuts_a_row_faults() {
   %rows = "mgpu.reshape"(%view) : (!eight) -> memref<2x4xi32, strided<[?, ?], offset: ?>>
   %v = "mgpu.load"(%rows, %one) : (memref<2x4xi32, strided<[?, ?], offset: ?>>, i32) -> vector<2x4xi32>"#;
     let fault = fault_of(&kernel("warpgroup", &[SLICE, body].concat()), 1, [14, 1]);
-    assert_says(fault, 12, "a reshaped view overhangs from index 6 of extent 8");
+    assert_says(
+        fault,
+        12,
+        "a reshaped view overhangs from index 6 of extent 8 (a view along dimension 0 of argument 0)",
+    );
 }
 
 fn the_access_is_skipped_and_the_kernel_carries_on() {

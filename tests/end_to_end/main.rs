@@ -35,14 +35,17 @@ mod hopper;
 mod large;
 mod machine;
 mod melior_passes;
+mod messages;
 mod numerics;
 mod outputs;
 mod profile;
 mod script;
 mod stock;
 mod stored;
+mod targets;
 mod tiles;
 mod views;
+mod waits;
 
 fn main() -> std::process::ExitCode {
     if generated::worker::serve_if_asked() {
@@ -77,6 +80,7 @@ fn main() -> std::process::ExitCode {
         large::TESTS,
         machine::TESTS,
         melior_passes::TESTS,
+        messages::TESTS,
         numerics::conversions::TESTS,
         numerics::floats::TESTS,
         numerics::functions::TESTS,
@@ -87,7 +91,9 @@ fn main() -> std::process::ExitCode {
         stock::ops::TESTS,
         stock::pipelines::TESTS,
         stored::TESTS,
+        targets::TESTS,
         tiles::TESTS,
         views::TESTS,
+        waits::TESTS,
     ])
 }

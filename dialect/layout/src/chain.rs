@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use mgpu_artifact::FaultDimension;
+
 use crate::{Arithmetic, Dim, Indexer, Misplaced, Witness};
 
 /// A fault message names the innermost view that an element leaves, among this many.
@@ -44,11 +46,27 @@ struct Link<I> {
     source_end: I,
 }
 
+/// What led to a dimension. Only fault messages need it.
+#[derive(Clone, Debug)]
+struct History<I> {
+    /// The source of the first link.
+    origin: FaultDimension,
+    /// Outermost first.
+    links: Vec<Link<I>>,
+}
+
+impl<I> History<I> {
+    /// The dimension after so many links.
+    fn after(&self, links: usize) -> FaultDimension {
+        if links == 0 { self.origin } else { self.origin.sliced() }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Chain<I> {
     pub indexer: Indexer<I>,
-    /// For each dimension, the links that led to it, outermost first. Only fault messages need them.
-    links: Vec<Vec<Link<I>>>,
+    /// One for each dimension.
+    histories: Vec<History<I>>,
 }
 
 impl<I: Copy + PartialEq + From<i64>> Chain<I> {
@@ -57,14 +75,27 @@ impl<I: Copy + PartialEq + From<i64>> Chain<I> {
         let dim = |(axis, &extent)| Dim { axis, extent, step: 1.into(), first: 0.into(), end: extent, positions: None };
         let dims = extents.iter().enumerate().map(dim).collect();
         let indexer = Indexer::new(vec![0.into(); extents.len()], dims, I::from);
-        Self { indexer, links: vec![Vec::new(); extents.len()] }
+        let history = |axis| History { origin: FaultDimension::Own(axis), links: Vec::new() };
+        Self { indexer, histories: (0..extents.len()).map(history).collect() }
     }
 
     /// Continues a chain whose links are forgotten: its inside stands in for their extents.
     pub fn resume(indexer: Indexer<I>) -> Self {
-        let link =
-            |dim: &Dim<I>| vec![Link { start: 0.into(), step: 1.into(), source_first: dim.first, source_end: dim.end }];
-        Self { links: indexer.dims.iter().map(link).collect(), indexer }
+        let history = |(d, dim): (usize, &Dim<I>)| History {
+            origin: FaultDimension::OfView(d),
+            links: vec![Link { start: 0.into(), step: 1.into(), source_first: dim.first, source_end: dim.end }],
+        };
+        Self { histories: indexer.dims.iter().enumerate().map(history).collect(), indexer }
+    }
+
+    /// What a fault calls dimension `d`.
+    pub fn dimension(&self, d: usize) -> FaultDimension {
+        self.histories[d].after(self.histories[d].links.len())
+    }
+
+    /// Makes faults call `d` by that number, and not by the dimension of the root that it came from.
+    pub fn renumber(&mut self, d: usize) {
+        self.histories[d].origin = FaultDimension::OfView(d);
     }
 
     /// Indexes dimension `d`, which must not be gathered. [`Step::At`] removes it.
@@ -80,22 +111,24 @@ impl<I: Copy + PartialEq + From<i64>> Chain<I> {
                 self.indexer.present = a.and(self.indexer.present, inside);
                 self.advance(a, dim, position);
                 self.indexer.dims.remove(d);
-                self.links.remove(d);
+                self.histories.remove(d);
             }
             Step::Slice { start, step, length } => {
                 let extent = a.max(length, 0);
                 let (first, end) = inside_of_slice(a, dim, start, step, extent);
                 self.advance(a, dim, start);
                 self.indexer.dims[d] = Dim { extent, step: a.mul(dim.step, step), first, end, ..dim };
-                if self.links[d].len() == REMEMBERED_LINKS {
-                    self.links[d].remove(0);
+                let History { origin, links } = &mut self.histories[d];
+                if links.len() == REMEMBERED_LINKS {
+                    links.remove(0);
+                    *origin = origin.sliced();
                 }
-                self.links[d].push(Link { start, step, source_first: 0.into(), source_end: dim.extent });
+                links.push(Link { start, step, source_first: 0.into(), source_end: dim.extent });
             }
             Step::Tile { number, extent } => {
                 // Counting tiles, not elements, so that a huge number cannot wrap into range.
                 let tiles = a.max(a.div(a.add(dim.extent, extent - 1), extent), 1);
-                let witness = Witness { index: number, extent: dim.extent };
+                let witness = Witness { index: number, extent: dim.extent, dimension: self.dimension(d).code().into() };
                 self.misplace(a, Misplaced { is: a.not(a.less_unsigned(number, tiles)), witness, tile: extent.into() });
                 self.step(a, d, Step::Slice { start: a.mul(number, extent), step: 1.into(), length: extent.into() });
             }
@@ -118,7 +151,7 @@ impl<I: Copy + PartialEq + From<i64>> Chain<I> {
     /// Dimension `d` of the result is dimension `order[d]` of the source.
     pub fn transpose(&mut self, order: &[usize]) {
         self.indexer.dims = order.iter().map(|&d| self.indexer.dims[d]).collect();
-        self.links = order.iter().map(|&d| self.links[d].clone()).collect();
+        self.histories = order.iter().map(|&d| self.histories[d].clone()).collect();
     }
 
     /// Takes the root as one dense dimension, given the strides of its axes.
@@ -140,9 +173,13 @@ impl<I: Copy + PartialEq + From<i64>> Chain<I> {
             (first, end) = (a.mul(outer.first, inner(from)), a.mul(outer.end, inner(from)));
             let even = |bound| a.equal(a.rem(bound, inner(to)), 0);
             let count = I::from(from.iter().product());
-            let whole = dims[1..].iter().map(|dim| (dim.is_whole(a), dim.first, dim.end, dim.extent));
-            for (fits, first, end, extent) in whole.chain([(a.and(even(first), even(end)), first, end, count)]) {
-                let witness = Witness { index: a.max(a.sub(end, first), 0), extent };
+            let whole =
+                old.clone().zip(&dims).skip(1).map(|(d, dim)| (d, dim.is_whole(a), dim.first, dim.end, dim.extent));
+            for (d, fits, first, end, extent) in
+                whole.chain([(old.start, a.and(even(first), even(end)), first, end, count)])
+            {
+                let dimension = self.dimension(d).code().into();
+                let witness = Witness { index: a.max(a.sub(end, first), 0), extent, dimension };
                 self.misplace(a, Misplaced { is: a.not(fits), witness, tile: 0.into() });
             }
         }
@@ -154,7 +191,7 @@ impl<I: Copy + PartialEq + From<i64>> Chain<I> {
         });
         let resumed = Self::resume(Indexer::new(Vec::new(), new.collect(), I::from));
         self.indexer.dims.splice(old.clone(), resumed.indexer.dims);
-        self.links.splice(old, resumed.links);
+        self.histories.splice(old, resumed.histories);
     }
 
     /// The indexer, with a witness for whichever element is outside.
@@ -174,11 +211,12 @@ impl<I: Copy + PartialEq + From<i64>> Chain<I> {
 
     /// Follows a position that is outside towards the root, up to the first view that it leaves.
     fn witness<A: Arithmetic<Int = I>>(&self, a: &A, d: usize, position: I, may_leave_this_view: bool) -> Witness<I> {
-        let mut trail = vec![Witness { index: position, extent: self.indexer.dims[d].extent }];
-        for link in self.links[d].iter().rev() {
+        let (history, dimension) = (&self.histories[d], self.dimension(d).code().into());
+        let mut trail = vec![Witness { index: position, extent: self.indexer.dims[d].extent, dimension }];
+        for (earlier, link) in history.links.iter().enumerate().rev() {
             let index = a.add(link.start, a.mul(trail[trail.len() - 1].index, link.step));
             let [index, extent] = [index, link.source_end].map(|n| a.sub(n, link.source_first));
-            trail.push(Witness { index, extent });
+            trail.push(Witness { index, extent, dimension: history.after(earlier).code().into() });
         }
         let skipped = usize::from(!may_leave_this_view && trail.len() > 1);
         let leaves = |outer, inner: Witness<I>| either(a, a.less_unsigned(inner.index, inner.extent), outer, inner);
@@ -194,7 +232,12 @@ impl<I: Copy + From<i64>> Dim<I> {
 }
 
 fn either<A: Arithmetic>(a: &A, condition: A::Int, yes: Witness<A::Int>, no: Witness<A::Int>) -> Witness<A::Int> {
-    Witness { index: a.select(condition, yes.index, no.index), extent: a.select(condition, yes.extent, no.extent) }
+    let pick = |yes, no| a.select(condition, yes, no);
+    Witness {
+        index: pick(yes.index, no.index),
+        extent: pick(yes.extent, no.extent),
+        dimension: pick(yes.dimension, no.dimension),
+    }
 }
 
 /// The `j` below `extent` for which `start + j * step` is inside `source`, exactly, for all 64-bit values.

@@ -34,6 +34,8 @@ pub struct Dim<I> {
 pub struct Witness<I> {
     pub index: I,
     pub extent: I,
+    /// The [code](mgpu_artifact::FaultDimension::code) of the dimension that has this extent.
+    pub dimension: I,
 }
 
 /// A link of the chain that makes every access out of bounds, even with `fill` or `clip`.
@@ -49,7 +51,7 @@ impl<I: Copy> Indexer<I> {
     /// An indexer that has dropped nothing and misplaced nothing.
     pub fn new(start: Vec<I>, dims: Vec<Dim<I>>, constant: impl Fn(i64) -> I) -> Self {
         let (zero, one) = (constant(0), constant(1));
-        let witness = Witness { index: zero, extent: zero };
+        let witness = Witness { index: zero, extent: zero, dimension: zero };
         Self { start, dims, present: one, outside: witness, misplaced: Misplaced { is: zero, witness, tile: zero } }
     }
 
@@ -58,6 +60,7 @@ impl<I: Copy> Indexer<I> {
         let witness = |w: Witness<I>, convert: &mut dyn FnMut(I, bool) -> J| Witness {
             index: convert(w.index, false),
             extent: convert(w.extent, false),
+            dimension: convert(w.dimension, false),
         };
         let start = self.start.iter().map(|&start| convert(start, false)).collect();
         let dims = self.dims.iter().map(|dim| Dim {

@@ -34,9 +34,13 @@ impl Swizzle {
         LINE - self.unit
     }
 
+    /// How far above those bits are the ones that change them.
+    pub fn shift(self) -> i64 {
+        (self.period / self.unit).ilog2().into()
+    }
+
     pub fn apply<A: Arithmetic>(self, a: &A, offset: A::Int) -> A::Int {
-        let shift = i64::from((self.period / self.unit).ilog2());
-        a.xor(offset, a.and(a.shr(offset, shift), self.mask()))
+        a.xor(offset, a.and(a.shr(offset, self.shift()), self.mask()))
     }
 
     /// The swizzle of least `cost` that keeps accesses of `width` bytes whole; none where none helps.

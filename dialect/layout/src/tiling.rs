@@ -43,6 +43,8 @@ impl MatrixDescriptor {
 impl Tiling {
     /// Widest first.
     pub const PANELS: [i64; 4] = [128, 64, 32, 16];
+    /// How far above the bits that the swizzle changes are the ones that change them.
+    pub const SWIZZLE_SHIFT: i64 = 3;
 
     /// `None` unless the rows come in whole groups and consist of whole panels.
     pub fn new(shape: &[i64], element_bits: i64, panel: i64) -> Option<Self> {
@@ -59,6 +61,11 @@ impl Tiling {
 
     pub fn swizzle_bytes(&self) -> i64 {
         if self.panel > 16 { self.panel } else { 0 }
+    }
+
+    /// The bits of an offset that the swizzle may change.
+    pub fn swizzle_mask(&self) -> i64 {
+        (self.swizzle_bytes() - 16).max(0)
     }
 
     /// Of the buffer, and of each box that the copy engine moves.
@@ -93,7 +100,7 @@ impl Tiling {
 
     pub fn offset<A: Arithmetic>(&self, a: &A, coordinate: &[A::Int]) -> A::Int {
         let offset = self.unswizzled(a, coordinate);
-        a.xor(offset, a.and(a.shr(offset, 3), (self.swizzle_bytes() - 16).max(0)))
+        a.xor(offset, a.and(a.shr(offset, Self::SWIZZLE_SHIFT), self.swizzle_mask()))
     }
 
     /// The descriptor of a view of rank 2 whose dimension `k` is K; or why the tensor cores cannot read it in place.

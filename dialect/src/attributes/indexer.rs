@@ -24,11 +24,12 @@ impl Syntax for Dims {
 ///
 /// ```text
 /// #mgpu.indexer<start<?, 3>, dim<axis<0>, extent<64>, step<2>, inside<0, ?>>, dim<..., gather<?>>,
-///               present<?>, outside<?, 1000>, misplaced<?, ?, 1000, 64>>
+///               present<?>, outside<?, 1000, 1>, misplaced<?, ?, 1000, 1, 64>>
 /// ```
 ///
 /// The last three are left out where there is nothing to say. The operands of `present` and the first of `misplaced`
-/// are `i1`, that of `gather` is a vector of `index`, and all others are `index`.
+/// are `i1`, that of `gather` is a vector of `index`, and all others are `index`. The number after a witness's index and
+/// extent is the code of its dimension, and may be left out.
 pub type IndexerPattern = Indexer<Option<i64>>;
 
 fn numbers<const N: usize>(term: &Term, name: &str) -> Option<[Option<i64>; N]> {
@@ -60,6 +61,18 @@ fn read_dim(term: &Term, root_rank: usize) -> Option<Dim<Option<i64>>> {
     Some(Dim { axis, extent, step, first, end, positions })
 }
 
+fn read_witness(terms: &[Term]) -> Option<Witness<Option<i64>>> {
+    match terms.iter().map(number).collect::<Option<Vec<_>>>()?[..] {
+        [index, extent] => Some(Witness { index, extent, dimension: Some(0) }),
+        [index, extent, dimension] => Some(Witness { index, extent, dimension }),
+        _ => None,
+    }
+}
+
+fn witness_numbers(Witness { index, extent, dimension }: Witness<Option<i64>>) -> impl Iterator<Item = Option<i64>> {
+    [index, extent].into_iter().chain((dimension != Some(0)).then_some(dimension))
+}
+
 fn read_indexer(terms: &[Term]) -> Option<IndexerPattern> {
     let (start, rest) = terms.split_first()?;
     let start: Vec<_> = start.named("start")?.iter().map(number).collect::<Option<_>>()?;
@@ -68,10 +81,10 @@ fn read_indexer(terms: &[Term]) -> Option<IndexerPattern> {
         match term.as_word()?.0 {
             "dim" => indexer.dims.push(read_dim(term, indexer.start.len())?),
             "present" => [indexer.present] = numbers(term, "present")?,
-            "outside" => [indexer.outside.index, indexer.outside.extent] = numbers(term, "outside")?,
+            "outside" => indexer.outside = read_witness(term.named("outside")?)?,
             _ => {
-                let [is, index, extent, tile] = numbers(term, "misplaced")?;
-                indexer.misplaced = Misplaced { is, witness: Witness { index, extent }, tile };
+                let [is, witness @ .., tile] = term.named("misplaced")? else { return None };
+                indexer.misplaced = Misplaced { is: number(is)?, witness: read_witness(witness)?, tile: number(tile)? };
             }
         }
     }
@@ -100,11 +113,11 @@ impl Syntax for IndexerPattern {
             terms.push(list("present", [self.present]));
         }
         if self.outside != plain.outside {
-            terms.push(list("outside", [self.outside.index, self.outside.extent]));
+            terms.push(list("outside", witness_numbers(self.outside)));
         }
         if self.misplaced != plain.misplaced {
             let Misplaced { is, witness, tile } = self.misplaced;
-            terms.push(list("misplaced", [is, witness.index, witness.extent, tile]));
+            terms.push(list("misplaced", [is].into_iter().chain(witness_numbers(witness)).chain([tile])));
         }
         Term::word("indexer", terms).to_attribute(cx)
     }

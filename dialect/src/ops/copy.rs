@@ -214,7 +214,7 @@ func.func @soon(%x: memref<256xf32>) attributes {mgpu.semantics = "warpgroup"} {
 }
 
 op! {
-    /// Makes the `mgpu.tma_store` ops since the last one count as one store for `mgpu.wait_stores`.
+    /// Makes the `mgpu.tma_store` ops and fallbacks since the last one count as one store for `mgpu.wait_stores`.
     CommitStores = "mgpu.commit_stores" {
         operands {}
         attributes {}
@@ -265,6 +265,53 @@ op! {
         example: r#"
 func.func @nothing() attributes {mgpu.semantics = "warpgroup"} {
   "mgpu.end_copies"() : () -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// The accesses from here to the next `mgpu.end_fallback` are those of an asynchronous copy that fell back: a load
+    /// that arrives on barrier `index`, or without one, a store. The simulator then asks for the copy's wait. On a GPU it
+    /// does nothing.
+    BeginFallback = "mgpu.begin_fallback" {
+        operands { barriers: Optional Barriers, index: Optional Index }
+        attributes {}
+        results: Zero,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+!shared = memref<5xf32, #gpu.address_space<workgroup>>
+func.func @fetch(%x: memref<5xf32>) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %buffer = "mgpu.alloc"() : () -> !shared
+  %full = "mgpu.barriers"() {arrivals = 1} : () -> !mgpu.barriers<1>
+  "mgpu.begin_fallback"(%full, %c0) : (!mgpu.barriers<1>, index) -> ()
+  %v = "mgpu.load"(%x) : (memref<5xf32>) -> vector<5xf32>
+  "mgpu.store"(%v, %buffer) : (vector<5xf32>, !shared) -> ()
+  "mgpu.end_fallback"() : () -> ()
+  "mgpu.arrive"(%full, %c0) : (!mgpu.barriers<1>, index) -> ()
+  "mgpu.wait"(%full, %c0) : (!mgpu.barriers<1>, index) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Ends what `mgpu.begin_fallback` began.
+    EndFallback = "mgpu.end_fallback" {
+        operands {}
+        attributes {}
+        results: Zero,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+func.func @nothing() attributes {mgpu.semantics = "warpgroup"} {
+  "mgpu.begin_fallback"() : () -> ()
+  "mgpu.end_fallback"() : () -> ()
+  "mgpu.commit_stores"() : () -> ()
   return
 }"#,
     }

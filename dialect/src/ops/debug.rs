@@ -43,10 +43,11 @@ impl Print<'_> {
 
 op! {
     /// Records a fault at this op's location, unless one is recorded already, and carries on. Bounds checks and
-    /// `cf.assert` lower to it. `message` belongs to the kind `assertion`.
+    /// `cf.assert` lower to it. `message` belongs to the kind `assertion`. An access that is out of bounds may name its
+    /// `subject`, such as "argument 0", and give the code of the `dimension`, as `mgpu_artifact::FaultDimension` has it.
     Fault = "mgpu.fault" {
-        operands { index: One Index, extent: One Index, detail: One Index }
-        attributes { kind: Required FaultName, message: Optional String }
+        operands { index: One Index, extent: One Index, detail: One Index, dimension: Optional Index }
+        attributes { kind: Required FaultName, message: Optional String, subject: Optional String }
         results: Zero,
         regions: 0,
         level: Lane,

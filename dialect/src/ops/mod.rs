@@ -21,8 +21,8 @@ pub use access::{Alloc, Atomic, Load, Read, Store, Update, Write};
 pub use barrier::{Arrive, Barriers, ProxyFence, SetRegisters, Wait, WarpgroupBarrier, WarpgroupId};
 pub use control::{Join, joins};
 pub use copy::{
-    AsyncLoad, AsyncStore, CommitStores, Copy, EndCopies, LaneCopy, Prefetch, TensorMap, TmaLoad, TmaPrefetch,
-    TmaStore, WaitStores,
+    AsyncLoad, AsyncStore, BeginFallback, CommitStores, Copy, EndCopies, EndFallback, LaneCopy, Prefetch, TensorMap,
+    TmaLoad, TmaPrefetch, TmaStore, WaitStores,
 };
 pub use debug::{Fault, Print};
 pub use declare::{AttributeSpec, Count, Effect, Level, OpSpec, OperandKind, OperandSpec};
@@ -82,7 +82,7 @@ table! {
     Index, Reshape, View, Stride, Address,
     Load, Store, Atomic, Alloc, Read, Write, Update,
     Copy, AsyncLoad, AsyncStore, WaitStores, Prefetch, TensorMap, TmaLoad, TmaStore, TmaPrefetch, CommitStores,
-    LaneCopy, EndCopies,
+    LaneCopy, EndCopies, BeginFallback, EndFallback,
     Wgmma, WgmmaWait,
     Redux, Reduce,
     Iota, Concat, Take, Pin, Saturate,

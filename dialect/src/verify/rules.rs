@@ -62,6 +62,8 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         | Kind::Wait(_)
         | Kind::ProxyFence(_)
         | Kind::CommitStores(_)
+        | Kind::BeginFallback(_)
+        | Kind::EndFallback(_)
         | Kind::ClusterBarrier(_)
         | Kind::AwaitPreviousKernel(_)
         | Kind::AdmitNextKernel(_)

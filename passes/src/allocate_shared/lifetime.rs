@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use mgpu_dialect::{
     Function, LANES, Semantics,
     ir::{Op, Value},
-    ops::{Alloc, Barriers, EndCopies, Kind, Wait},
+    ops::{Alloc, Barriers, BeginFallback, EndCopies, Kind, Wait},
 };
 use rustc_hash::FxHashMap;
 
@@ -16,6 +16,9 @@ pub const ALWAYS: RangeInclusive<usize> = 0..=usize::MAX;
 /// The place of each op in the text, and of the last op within it.
 pub struct Lifetimes<'m> {
     spans: FxHashMap<Op<'m>, (usize, usize)>,
+    /// For each op of a copy that fell back, the place of the wait for that copy. The simulator takes the copy to hold
+    /// its buffer until then.
+    held_until: FxHashMap<Op<'m>, usize>,
     /// One warpgroup, in program order, is all that touches shared memory.
     alone: bool,
 }
@@ -29,7 +32,13 @@ impl<'m> Lifetimes<'m> {
                 spans.insert(op, (place, last.map_or(place, |last| spans.get(&last).map_or(place, |&(_, end)| end))));
             }
         }
-        Self { spans, alone: kernel.threads() == LANES && kernel.cluster_size() == 1 }
+        let mut held_until = FxHashMap::default();
+        for &begin in spans.keys().filter(|&&op| BeginFallback::of(op).is_some()) {
+            let end = completion(begin).map_or(usize::MAX, |wait| spans[&wait].1);
+            let parts = later_ops(begin).take_while(|&op| !matches!(Kind::of(op), Kind::EndFallback(_)));
+            held_until.extend(parts.flat_map(|op| [op].into_iter().chain(op.descendants())).map(|op| (op, end)));
+        }
+        Self { spans, held_until, alone: kernel.threads() == LANES && kernel.cluster_size() == 1 }
     }
 
     /// A buffer that others may touch is always in use.
@@ -51,6 +60,12 @@ impl<'m> Lifetimes<'m> {
                     Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) => user,
                     _ => completion(user)?,
                 };
+                // With no wait in its block, it may be held into the next trip of a loop.
+                let held = self.held_until.get(&user).copied().unwrap_or(0);
+                if let Some(outermost) = user.ancestors().filter(|&outer| held == usize::MAX && is_loop(outer)).last() {
+                    first = first.min(self.spans[&outermost].0);
+                }
+                last = last.max(held);
                 // Contents last from one trip to the next of each loop that the buffer was made outside of.
                 let within = user.ancestors().take_while(|outer| Some(*outer) != buffer.parent());
                 let repeated = within.filter(|&outer| is_loop(outer)).last();
@@ -76,6 +91,10 @@ fn completion(op: Op<'_>) -> Option<Op<'_>> {
         // On a primed barrier, the next wait may be the one that passes at once. A peer may multicast at any time.
         (Kind::TmaLoad(load), Kind::Wait(wait)) if load.multicast().is_none() => {
             sees(wait, load.barriers(), load.index())
+        }
+        (Kind::BeginFallback(begin), Kind::WaitStores(wait)) => begin.barriers().is_none() && wait.pending() == 0,
+        (Kind::BeginFallback(begin), Kind::Wait(wait)) => {
+            begin.barriers().zip(begin.index()).is_some_and(|(barriers, index)| sees(wait, barriers, index))
         }
         (Kind::EndCopies(_), Kind::Wait(wait)) => sees(wait, op.operand(0), op.operand(1)),
         _ => false,

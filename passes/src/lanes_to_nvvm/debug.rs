@@ -2,24 +2,24 @@
 
 use std::{mem::offset_of, sync::LazyLock};
 
-use mgpu_artifact::{FaultRecord, FaultSite};
+use mgpu_artifact::FaultRecord;
 use mgpu_dialect::{
     Diagnostic, Element,
     ir::Value,
     ops::{Fault, Print},
 };
 
-use super::{Lowering, arithmetic, entry::fault_kind, not_flat};
+use super::{Lowering, arithmetic, entry::fault_site, not_flat};
 
 /// A call would cost every kernel a stack frame, and LLVM instructions would cost compile time at each check. The operands are
-/// the record, the site, the origins on y and z, the index, the extent, the detail and the thread. A second read
+/// the record, the site, the origins on y and z, the index, the extent, the detail, the thread and the claim. A second read
 /// of `%tid.x` here would make ptxas take the loops around it to diverge, and keep their scalars in each lane.
 static RECORD_FAULT: LazyLock<String> = LazyLock::new(|| {
     let block = offset_of!(FaultRecord, block);
     let store = |ty: &str, offset: usize, value: &str| format!("st.global.{ty} [$0+{offset}], {value};");
     [
         "{ .reg .pred late; .reg .b32 word; .reg .b32 origin;".to_owned(),
-        format!("atom.relaxed.gpu.global.cas.b32 word, [$0+{}], 0, 1;", offset_of!(FaultRecord, claimed)),
+        format!("atom.relaxed.gpu.global.cas.b32 word, [$0+{}], 0, $8;", offset_of!(FaultRecord, claimed)),
         "setp.ne.u32 late, word, 0; @late bra done;".to_owned(),
         format!("mov.u32 word, %ctaid.x; {}", store("b32", block, "word")),
         "mov.u32 word, %ctaid.y; cvt.u32.u64 origin, $2; add.u32 word, word, origin;".to_owned(),
@@ -57,17 +57,20 @@ fn printf_format(format: &str, elements: impl IntoIterator<Item = Element>) -> S
 
 impl<'m> Lowering<'_, 'm> {
     pub(super) fn fault(&mut self, op: Fault<'m>) {
-        let kind = fault_kind(op.kind(), op.message().unwrap_or_default());
-        let site = FaultSite::new(op.0.source_location(), kind);
+        let site = fault_site(op.0.source_location(), op.kind(), op.message().or(op.subject()).unwrap_or_default());
         let position = *self.site_positions.entry(site).or_insert_with_key(|site| {
             self.fault_sites.push(site.clone());
             self.fault_sites.len() - 1
         });
         let [index, extent, detail] = [op.index(), op.extent(), op.detail()].map(|value| self.scalar(value));
         let (record, [origin_y, origin_z]) = (self.parameters.fault_record, self.parameters.origin);
+        let claim = match op.dimension().map(|code| self.scalar(code)) {
+            Some(code) => self.e.apply("llvm.add", [self.resize(code, Element::I32), self.i32(1)]),
+            None => self.i32(1),
+        };
         let operands =
-            [record, self.i32(position as i64 + 1), origin_y, origin_z, index, extent, detail, self.thread()];
-        self.ptx(&RECORD_FAULT, &["l", "r", "l", "l", "l", "l", "l", "r"], &operands).build();
+            [record, self.i32(position as i64 + 1), origin_y, origin_z, index, extent, detail, self.thread(), claim];
+        self.ptx(&RECORD_FAULT, &["l", "r", "l", "l", "l", "l", "l", "r", "r"], &operands).build();
     }
 
     pub(super) fn print(&mut self, op: Print<'m>) -> Result<(), Diagnostic> {

@@ -20,7 +20,7 @@ use super::{
     threads,
 };
 
-/// A list of `[kind, message, file, line, column]`, on the `llvm.func`.
+/// A list of `[kind, message or subject, file, line, column]`, on the `llvm.func`.
 const FAULT_SITES: &str = "mgpu.fault_sites";
 const SHARED_MEMORY: &str = "shared_memory";
 /// What the widest swizzle needs.
@@ -57,11 +57,12 @@ impl Entry {
     }
 }
 
-fn write_site<'m>(cx: Cx<'m>, FaultSite { location, kind, .. }: &FaultSite) -> Attribute<'m> {
+fn write_site<'m>(cx: Cx<'m>, FaultSite { location, kind, subject, .. }: &FaultSite) -> Attribute<'m> {
+    let subject = subject.as_deref().unwrap_or_default();
     let (name, message) = match kind {
-        FaultKind::Element => (FaultName::Element, ""),
-        FaultKind::View => (FaultName::View, ""),
-        FaultKind::LoopStep => (FaultName::LoopStep, ""),
+        FaultKind::Element => (FaultName::Element, subject),
+        FaultKind::View => (FaultName::View, subject),
+        FaultKind::LoopStep => (FaultName::LoopStep, subject),
         FaultKind::Assertion(message) => (FaultName::Assertion, message.as_str()),
         other => unreachable!("no pass checks for {other:?}"),
     };
@@ -71,18 +72,22 @@ fn write_site<'m>(cx: Cx<'m>, FaultSite { location, kind, .. }: &FaultSite) -> A
 
 fn read_site(site: Attribute<'_>) -> Option<FaultSite> {
     let [name, message, file, line, column] = site.as_array()?[..] else { return None };
-    let kind = fault_kind(FaultName::from_attribute(name).ok()?, message.as_string()?.into_owned());
     let (line, column) = (line.as_integer()? as u32, column.as_integer()? as u32);
-    Some(FaultSite::new(SourceLocation { file: file.as_string()?.into_owned(), line, column }, kind))
+    let location = SourceLocation { file: file.as_string()?.into_owned(), line, column };
+    Some(fault_site(location, FaultName::from_attribute(name).ok()?, message.as_string()?.into_owned()))
 }
 
-pub(super) fn fault_kind(name: FaultName, message: String) -> FaultKind {
-    match name {
+/// `text` is the message of an assertion, and otherwise the subject.
+pub(super) fn fault_site(location: SourceLocation, name: FaultName, text: String) -> FaultSite {
+    let kind = match name {
         FaultName::Element => FaultKind::Element,
         FaultName::View => FaultKind::View,
         FaultName::LoopStep => FaultKind::LoopStep,
-        FaultName::Assertion => FaultKind::Assertion(message),
-    }
+        FaultName::Assertion => return FaultSite::new(location, FaultKind::Assertion(text)),
+    };
+    let mut site = FaultSite::new(location, kind);
+    site.subject = Some(text).filter(|text| !text.is_empty());
+    site
 }
 
 /// The prefix keeps a name apart from PTX's reserved words and from our globals: `a.b` becomes `mgpu_a$2Eb`.

@@ -20,7 +20,7 @@ pub(super) struct Lines<'m> {
 fn as_ptx_string(file: &str) -> String {
     file.bytes().fold(String::new(), |mut text, byte| {
         match byte {
-            b' '..=b'~' if byte != b'"' && byte != b'\\' => text.push(byte.into()),
+            b' '..=b'~' if !b"\"\\%".contains(&byte) => text.push(byte.into()),
             _ => write!(text, "%{byte:02X}").expect("a string takes any text"),
         }
         text

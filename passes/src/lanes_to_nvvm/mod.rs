@@ -137,6 +137,8 @@ impl<'m> Lowering<'_, 'm> {
             | Kind::CommitStores(_)
             | Kind::LaneCopy(_)
             | Kind::EndCopies(_)
+            | Kind::BeginFallback(_)
+            | Kind::EndFallback(_)
             | Kind::Wgmma(_)
             | Kind::WgmmaWait(_)
             | Kind::Barriers(_)

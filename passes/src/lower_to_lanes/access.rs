@@ -10,7 +10,7 @@ use mgpu_dialect::{
     ir::{Op, Space, Type, Value},
     ops::{Atomic, Load, Store, Update},
 };
-use mgpu_layout::{Arithmetic, Chunk, Layout, ShortRows, Width, WidthLimit};
+use mgpu_layout::{Arithmetic, Chunk, Layout, ShortRows, Width, WidthLimit, Witness};
 
 use super::{
     Lowering,
@@ -161,14 +161,14 @@ impl<'m> Lowering<'_, 'm> {
         };
         if !access.guarded {
             return self.branch(self.allows(indexer, false), results, unmasked, || {
-                self.report(indexer, false);
+                self.report(access.addressing.root, indexer, false);
                 results.iter().map(|&ty| self.zero(ty)).collect()
             });
         }
         let is_inside = a.and(reachable, whole);
         let worth_a_branch = is_inside == 1.into() || access.gains_from_a_branch();
         self.branch(if worth_a_branch { is_inside } else { 0.into() }, results, unmasked, || {
-            self.when(a.not(self.allows(indexer, true)), || self.report(indexer, true));
+            self.when(a.not(self.allows(indexer, true)), || self.report(access.addressing.root, indexer, true));
             transfer(Side::Edge, &|chunk| self.place_chunk(access, chunk, Some(reachable)))
         })
     }
@@ -176,7 +176,8 @@ impl<'m> Lowering<'_, 'm> {
     /// Faults on the first gathered position of this lane that is outside.
     fn check_positions(&self, access: &Access<'m>) {
         let (a, layout) = (&self.wide, &access.layout);
-        for (d, dim) in access.addressing.indexer.dims.iter().enumerate() {
+        for &(d, dimension) in &access.addressing.gathered {
+            let dim = access.addressing.indexer.dims[d];
             let Some(positions) = &access.addressing.positions[d] else { continue };
             let (mut any, mut culprit) = (Int::from(0), positions[0]);
             let origin = self.coordinate(layout, &vec![0; layout.shape().len()])[d];
@@ -186,7 +187,9 @@ impl<'m> Lowering<'_, 'm> {
                 (any, culprit) = (a.or(any, outside), a.select(outside, position, culprit));
             }
             self.when(any, || {
-                self.fault(FaultName::Element, [a.sub(culprit, dim.first), a.sub(dim.end, dim.first), 0.into()])
+                let [index, extent] = [culprit, dim.end].map(|position| a.sub(position, dim.first));
+                let witness = Witness { index, extent, dimension: dimension.code().into() };
+                self.out_of_bounds(access.addressing.root, FaultName::Element, witness, 0.into())
             });
         }
     }

@@ -1,5 +1,6 @@
 //! From a view and a register to an address.
 
+use mgpu_artifact::FaultDimension;
 use mgpu_dialect::{
     Element, LANES,
     attributes::Swizzle,
@@ -8,7 +9,7 @@ use mgpu_dialect::{
 };
 use mgpu_layout::{Arithmetic, Chain, Indexer, Layout, Tiling};
 
-use super::{Lowering, transfer::Place};
+use super::{Lowering, bounds::gathered_dimension, transfer::Place};
 use crate::{
     allocate_shared::private_pitch,
     analysis::MergedView,
@@ -17,6 +18,8 @@ use crate::{
 
 /// All that the accesses of one op have in common.
 pub struct Addressing<'m> {
+    /// The view's, in the old function.
+    pub root: Value<'m>,
     base: Value<'m>,
     space: Space,
     element_bits: i64,
@@ -29,6 +32,8 @@ pub struct Addressing<'m> {
     pub indexer: Indexer<Int<'m>>,
     /// For each gathered dimension, the position at each of the layout's offsets along it.
     pub positions: Vec<Option<Vec<Int<'m>>>>,
+    /// Each gathered dimension, with what a fault calls it.
+    pub gathered: Vec<(usize, FaultDimension)>,
 }
 
 impl<'m> Addressing<'m> {
@@ -85,6 +90,7 @@ impl<'e, 'm> Lowering<'e, 'm> {
             positions[d] = Some(self.registers(&self.tile(old, &along)).into_iter().map(Int::Value).collect());
         }
         Addressing {
+            root: view.root,
             base: self.base(view.root, view.space),
             space: view.space,
             element_bits: view.element.stored_bits().into(),
@@ -94,6 +100,7 @@ impl<'e, 'm> Lowering<'e, 'm> {
             layout: layout.clone(),
             indexer: chain.indexer,
             positions,
+            gathered: view.gathers().into_iter().map(|(d, _)| (d, gathered_dimension(view, d))).collect(),
         }
     }
 

@@ -19,6 +19,7 @@ use crate::{
     allocate_shared::BARRIER_BYTES,
     analysis::{accessed_view, is_asynchronous, settled_arrivals},
     ints::Int,
+    names::name_of,
 };
 
 const WARPS: usize = (LANES / WARP) as usize;
@@ -142,11 +143,13 @@ impl<'m> Lowering<'_, 'm> {
         self.when(self.narrow.and(is_own, condition), then);
     }
 
-    /// A number below `limit`, as an `i32`. Any other is a fault, and counts as zero.
-    pub(super) fn checked_below(&self, old: Value<'m>, limit: i64) -> Int<'m> {
+    /// A number below `limit`, as an `i32`. Any other is a fault that names `subject`, and counts as zero.
+    fn checked_below(&self, old: Value<'m>, limit: i64, subject: impl FnOnce() -> String) -> Int<'m> {
         let (a, number) = (&self.wide, self.int(Int::Value(old)));
         let inside = if self.kernel.checks_bounds() { a.less_unsigned(number, limit) } else { 1.into() };
-        self.when(a.not(inside), || self.fault(FaultName::Element, [number, limit.into(), 0.into()]));
+        self.when(a.not(inside), || {
+            self.fault_in(subject(), 0.into(), FaultName::Element, [number, limit.into(), 0.into()])
+        });
         let number = self.narrow.adopt(a.select(inside, number, 0));
         if let Some(value) = number.as_value() {
             self.ranges.borrow_mut().set(value, Known::between(0, limit - 1));
@@ -154,15 +157,20 @@ impl<'m> Lowering<'_, 'm> {
         number
     }
 
+    /// The rank of a block of the cluster, as an `i32`.
+    pub(super) fn checked_rank(&self, block: Value<'m>) -> Value<'m> {
+        self.narrow.value(self.checked_below(block, self.kernel.cluster_size(), || "the blocks of the cluster".into()))
+    }
+
     /// The position of a barrier in its array, and its address.
     pub(super) fn barrier(&self, barriers: Value<'m>, index: Value<'m>) -> (Int<'m>, Value<'m>) {
-        let (a, index) = (&self.narrow, self.checked_below(index, count(barriers)));
+        let (a, index) = (&self.narrow, self.checked_below(index, count(barriers), || name_of(barriers)));
         (index, a.value(a.add(Int::Value(self.scalar(barriers)), a.mul(index, BARRIER_BYTES))))
     }
 
     pub(super) fn arrive(&self, arrive: Arrive<'m>) {
         let (_, address) = self.barrier(arrive.barriers(), arrive.index());
-        let rank = arrive.block().map(|block| self.narrow.value(self.checked_below(block, self.kernel.cluster_size())));
+        let rank = arrive.block().map(|block| self.checked_rank(block));
         if !self.kernel.target().limits().sm90_instructions {
             return self.instruction("mbarrier.arrive.shared.b64 _, [$0];", &[address]);
         }

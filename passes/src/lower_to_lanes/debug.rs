@@ -15,14 +15,21 @@ impl<'m> Lowering<'_, 'm> {
     /// `numbers` are the index, the extent and the detail.
     pub(super) fn fault(&self, kind: FaultName, numbers: [Int<'m>; 3]) {
         let [index, extent, detail] = numbers.map(|number| self.wide.value(number));
-        Fault::emit(self.e, index, extent, detail, kind, None).build();
+        Fault::emit(self.e, index, extent, detail, None, kind, None, None).build();
+    }
+
+    /// The fault of an index that is outside `subject`. `dimension` is the code of a `FaultDimension`.
+    pub(super) fn fault_in(&self, subject: String, dimension: Int<'m>, kind: FaultName, numbers: [Int<'m>; 3]) {
+        let [index, extent, detail] = numbers.map(|number| self.wide.value(number));
+        let dimension = (dimension != 0.into()).then(|| self.wide.value(dimension));
+        Fault::emit(self.e, index, extent, detail, dimension, kind, None, Some(subject)).build();
     }
 
     pub(super) fn assert(&self, op: Op<'m>) -> Vec<Tile<'m>> {
         let message = op.attribute("msg").and_then(|message| message.as_string()).map(Into::into);
         self.when(self.wide.not(self.int(Int::Value(op.operand(0)))), || {
             let zero = self.e.integer(Element::Index, 0);
-            Fault::emit(self.e, zero, zero, zero, FaultName::Assertion, message).build();
+            Fault::emit(self.e, zero, zero, zero, None, FaultName::Assertion, message, None).build();
         });
         Vec::new()
     }

@@ -14,7 +14,7 @@ impl<'m> Lowering<'_, 'm> {
     /// The buffer's address in the shared memory of the whole cluster.
     pub(super) fn peer(&self, peer: Peer<'m>) -> Value<'m> {
         let own = self.address_bits(self.base(peer.buffer(), Space::Shared), Element::I32);
-        let rank = self.narrow.value(self.checked_below(peer.block(), self.kernel.cluster_size()));
+        let rank = self.checked_rank(peer.block());
         let remote = self.e.pure_asm("mapa.shared::cluster.u32 $0, $1, $2;", "=r,r,r", &[own, rank], own.ty());
         self.e.op("llvm.inttoptr").operand(remote).value(self.e.cx().pointer(Space::Shared))
     }

@@ -12,6 +12,7 @@ mod combine;
 mod contract;
 mod control;
 mod debug;
+mod fallback;
 mod grid;
 mod inline;
 mod lane_copy;
@@ -43,7 +44,7 @@ use self::{
     tile::Tile,
 };
 use crate::{
-    analysis::{Derived, MergedView, Ranges, Rule, argument_effects, chosen_layout},
+    analysis::{Derived, MergedView, Origins, Ranges, Rule, argument_effects, chosen_layout},
     check_target::check_target,
     dead_code::remove_dead_code,
     ints::{Int, Ints, Memo},
@@ -89,6 +90,8 @@ fn lower_kernel<'m>(editor: &Editor<'m>, old: Function<'m>) -> Result<(), Diagno
         scratch: Scratch::default(),
         sync: Synchronisation::default(),
         private_pitch: OnceCell::new(),
+        origins: OnceCell::new(),
+        has_store_fallbacks: fallback::has_store_fallbacks(old),
         errors: RefCell::default(),
     };
     for argument in old.body().arguments() {
@@ -134,6 +137,8 @@ struct Lowering<'e, 'm> {
     scratch: Scratch<'m>,
     sync: Synchronisation<'m>,
     private_pitch: OnceCell<i64>,
+    origins: OnceCell<Origins<'m>>,
+    has_store_fallbacks: bool,
     errors: RefCell<Vec<Diagnostic>>,
 }
 
@@ -204,14 +209,25 @@ impl<'m> Lowering<'_, 'm> {
                 self.copy_op(op, frame)
             }
             Kind::Wgmma(wgmma) if self.kernel.target().limits().wgmma => one(self.wgmma(wgmma)),
-            Kind::Wgmma(wgmma) => one(self.mma(wgmma)),
-            Kind::WgmmaWait(wait) => self.wgmma_wait(wait),
+            Kind::Wgmma(wgmma) => one(self.annotated_mma(wgmma)),
+            Kind::WgmmaWait(wait) => {
+                self.annotate_product_wait(wait);
+                self.wgmma_wait(wait)
+            }
             Kind::Peer(peer) => one(self.scalar_tile(self.peer(peer))),
             Kind::TmaLoad(load) => none(|| self.tma_load(load)),
             Kind::TmaStore(store) => none(|| self.tma_store(store)),
             Kind::TmaPrefetch(prefetch) => none(|| self.tma_prefetch(prefetch)),
-            Kind::CommitStores(_) => none(|| self.commit_stores()),
-            Kind::WaitStores(wait) => none(|| self.wait_for_stores(wait.pending(), wait.sources())),
+            Kind::CommitStores(_) => none(|| {
+                self.commit_stores();
+                self.annotate_commit();
+            }),
+            Kind::WaitStores(wait) => none(|| {
+                self.wait_for_stores(wait.pending(), wait.sources());
+                self.annotate_store_wait(wait);
+            }),
+            Kind::BeginFallback(begin) => none(|| self.begin_fallback(begin)),
+            Kind::EndFallback(_) => none(|| self.end_fallback()),
             Kind::Arrive(arrive) => none(|| self.arrive(arrive)),
             Kind::Wait(wait) => none(|| self.wait(wait)),
             Kind::Signal(signal) => none(|| self.signal(signal)),

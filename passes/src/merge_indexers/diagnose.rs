@@ -1,15 +1,15 @@
 //! Mistakes with views that show before the kernel runs.
 
-use mgpu_artifact::Facts;
+use mgpu_artifact::{Facts, FaultDimension};
 use mgpu_dialect::{
     Diagnostic,
     ir::{Op, Value},
-    ops::{Alloc, Kind, Upstream},
+    ops::{Address, Alloc, Kind, Upstream},
 };
-use mgpu_layout::{Arithmetic, Chain, Witness};
+use mgpu_layout::{Arithmetic, Witness};
 
-use super::Merger;
-use crate::ints::Int;
+use super::{Merged, Merger};
+use crate::{analysis::is_argument, ints::Int, names::name_of};
 
 /// What an overlay or a peer is made of, and what a peer is used for. Helpers hide this from the verifier.
 pub(super) fn check_buffer<'m>(op: Op<'m>, kind: Kind<'m>) -> Result<(), Diagnostic> {
@@ -46,7 +46,7 @@ impl<'m> Merger<'_, 'm> {
     pub(super) fn refuse_certain_fault(
         &self,
         op: Op<'m>,
-        chain: &Chain<Int<'m>>,
+        Merged { root, chain, .. }: &Merged<'m>,
         guarded: bool,
     ) -> Result<(), Diagnostic> {
         let (ints, indexer) = (&self.ints, &chain.indexer);
@@ -59,12 +59,14 @@ impl<'m> Merger<'_, 'm> {
             return Ok(());
         }
         let show = |int| ints.constant(int).map_or("?".into(), |value| value.to_string());
-        let (message, help) = if indexer.misplaced.is != 1.into() {
-            let Witness { index, extent } = chain.with_witness(ints).outside;
+        let is_misplaced = indexer.misplaced.is == 1.into();
+        let Witness { index, extent, dimension } =
+            if is_misplaced { indexer.misplaced.witness } else { chain.with_witness(ints).outside };
+        let (message, help) = if !is_misplaced {
             let message = format!("index {} is outside the extent {}", show(index), show(extent));
             (message, "give a load a fill, or a store `clip`, to allow elements outside")
         } else {
-            let (index, extent) = (show(indexer.misplaced.witness.index), show(indexer.misplaced.witness.extent));
+            let (index, extent) = (show(index), show(extent));
             match indexer.misplaced.tile {
                 Int::Constant(0) => (
                     format!("a reshape cannot keep {index} of {extent} elements inside"),
@@ -76,7 +78,11 @@ impl<'m> Merger<'_, 'm> {
                 ),
             }
         };
-        Err(op.error(format!("out of bounds: {message}")).help(help))
+        let root = root.defining_op().and_then(Address::of).map_or(*root, Address::source);
+        let is_named = is_argument(root) || root.defining_op().and_then(Alloc::of).is_some();
+        let dimension = ints.constant(dimension).and_then(FaultDimension::from_code).filter(|_| is_named);
+        let place = dimension.map(|dimension| format!(" ({})", dimension.of(&name_of(root)))).unwrap_or_default();
+        Err(op.error(format!("out of bounds: {message}{place}")).help(help))
     }
 
     fn always_runs(&self, op: Op<'m>) -> bool {

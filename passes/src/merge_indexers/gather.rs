@@ -48,6 +48,7 @@ impl<'m> Merger<'_, 'm> {
             let error = op.error("a slice of a gathered dimension needs a static length above zero");
             return Err(error.help("slice the positions, and gather afterwards"));
         };
+        window.indexer.misplaced.witness.dimension = chain.dimension(d).sliced().code().into();
         chain.misplace(&self.ints, window.indexer.misplaced);
         let j = e.op("vector.step").value(e.cx().vector(&[length], Element::Index));
         let moved = e.apply("arith.muli", [j, self.spread(j, inner.step)]);

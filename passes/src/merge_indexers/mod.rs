@@ -15,7 +15,7 @@ use mgpu_dialect::{
     ir::{Block, Editor, Op, Pass, RefType, Type, Value},
     ops::{Address, Index, Kind, Stride, Upstream, View},
 };
-use mgpu_layout::{Arithmetic, Chain, Step};
+use mgpu_layout::{Arithmetic, Chain, Step, Witness};
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -289,7 +289,7 @@ impl<'m> Merger<'_, 'm> {
 
     /// `guarded` says that the access has a `fill` or a `clip`.
     fn access(&self, op: Op<'m>, position: usize, guarded: bool) -> Result<(), Diagnostic> {
-        self.refuse_certain_fault(op, &self.refs[&op.operand(position)].chain, guarded)?;
+        self.refuse_certain_fault(op, &self.refs[&op.operand(position)], guarded)?;
         op.set_operand(position, self.view(op, op.operand(position), !guarded));
         Ok(())
     }
@@ -303,7 +303,7 @@ impl<'m> Merger<'_, 'm> {
         self.views.get_or(self.e, (old, with_witness), || {
             let mut indexer = if with_witness { chain.with_witness(&self.ints) } else { chain.indexer.clone() };
             if !with_witness {
-                (indexer.outside.index, indexer.outside.extent) = (0.into(), 0.into());
+                indexer.outside = Witness { index: 0.into(), extent: 0.into(), dimension: 0.into() };
             }
             let mut operands = Vec::new();
             let pattern = indexer.map(|int, is_condition| {

@@ -55,7 +55,8 @@ impl<'m> Merger<'_, 'm> {
             }
         }
         let mut merged = if one_axis { source.clone() } else { self.flattened(source.clone()) };
-        for (mut old, new) in groups.into_iter().rev().filter(|(old, new)| from[old.clone()] != to[new.clone()]) {
+        let changed: Vec<_> = groups.into_iter().filter(|(old, new)| from[old.clone()] != to[new.clone()]).collect();
+        for (mut old, new) in changed.iter().cloned().rev() {
             let extents = |extents: &[Option<i64>]| extents.iter().flatten().copied().collect::<Vec<_>>();
             let moving: Vec<_> = extents(&from[old.clone()]).into_iter().filter(|&extent| extent != 1).collect();
             for d in old.clone().rev().filter(|&d| from[d] == Some(1)) {
@@ -64,6 +65,7 @@ impl<'m> Merger<'_, 'm> {
             }
             merged.chain.regroup(&self.ints, old, &moving, &extents(&to[new]));
         }
+        changed.into_iter().flat_map(|(_, new)| new).for_each(|d| merged.chain.renumber(d));
         Ok(merged)
     }
 }

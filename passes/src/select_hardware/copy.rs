@@ -5,8 +5,8 @@ use mgpu_dialect::{
     attributes::AtomicKind,
     ir::{Constant, Op, Space, Value},
     ops::{
-        Arrive, AsyncLoad, Barriers, CommitStores, EndCopies, Kind, LaneCopy, TmaLoad, TmaPrefetch, TmaStore, Wait,
-        WaitStores,
+        Arrive, AsyncLoad, AsyncStore, Barriers, BeginFallback, CommitStores, EndCopies, EndFallback, Kind, LaneCopy,
+        TmaLoad, TmaPrefetch, TmaStore, Wait, WaitStores,
     },
 };
 use mgpu_layout::{Abstract, Arithmetic, Chain, Known, Tiling, TmaCopy, TmaPlan};
@@ -153,14 +153,20 @@ impl<'m> Selector<'_, 'm> {
         if copy.stores() || copy.to.is_none() {
             let outcome = if copy.stores() { "this copy goes through registers" } else { "this does nothing" };
             self.editor.report(copy.op.remark(format!("`{}` has no copy engine, so {outcome}", self.kernel.target())));
-            self.copy_in_pieces(copy);
+            self.as_fallback(copy, || self.copy_in_pieces(copy));
+            if AsyncStore::of(copy.op).is_some() {
+                CommitStores::emit(e).build();
+            }
             return Ok(());
         }
         let (barriers, index) = AsyncLoad::of(copy.op).map(|load| (load.barriers(), load.index())).unzip();
         match copy.check_fill() {
             Ok(()) => {
-                self.for_each_piece(copy, |from, to| {
-                    LaneCopy::emit(e, from, to, copy.fill.is_some(), copy.clip).build();
+                // These too may go through registers, which only the lowering decides.
+                self.as_fallback(copy, || {
+                    self.for_each_piece(copy, |from, to| {
+                        LaneCopy::emit(e, from, to, copy.fill.is_some(), copy.clip).build();
+                    })
                 });
                 EndCopies::emit(e, barriers, index).build();
             }
@@ -233,7 +239,19 @@ impl<'m> Selector<'_, 'm> {
             return Err(copy.op.error(message).help("the fallback to ordinary accesses is switched off"));
         }
         self.editor.report(copy.op.remark(message));
-        self.copy_in_pieces(copy);
+        self.as_fallback(copy, || self.copy_in_pieces(copy));
         Ok(())
+    }
+
+    /// Marks the accesses of an asynchronous copy, so that the simulator can still tell when its wait is missing.
+    fn as_fallback(&self, copy: &Transfer<'m>, accesses: impl FnOnce()) {
+        let (barriers, index) = match Kind::of(copy.op) {
+            Kind::AsyncLoad(load) => (Some(load.barriers()), Some(load.index())),
+            Kind::AsyncStore(_) => (None, None),
+            _ => return accesses(),
+        };
+        BeginFallback::emit(self.e, barriers, index).build();
+        accesses();
+        EndFallback::emit(self.e).build();
     }
 }

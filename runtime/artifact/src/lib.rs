@@ -28,6 +28,7 @@ mod overlap;
 #[doc(hidden)]
 mod ranges;
 mod scalar;
+mod shared;
 mod signature;
 #[doc(hidden)]
 mod tensor_map;
@@ -36,7 +37,7 @@ pub use arg::{Arg, ArrayArg, MAX_RANK};
 pub use call::{BindError, Call};
 pub use element::Element;
 pub use facts::{ArrayFacts, Facts, IntFact, ParamFacts};
-pub use fault::{Fault, FaultKind, FaultRecord, FaultSite};
+pub use fault::{Fault, FaultDimension, FaultKind, FaultRecord, FaultSite};
 pub use file::{Artifact, ArtifactError, CompiledKernel};
 #[doc(hidden)]
 pub use formula::{Formula, FormulaOp};
@@ -44,6 +45,8 @@ pub use grid::{Grid, GridError, GridPart};
 #[doc(hidden)]
 pub use ranges::RangeBuffer;
 pub use scalar::{Scalar, ScalarError};
+#[doc(hidden)]
+pub use shared::{SharedBuffer, SharedContents};
 pub use signature::{ArrayParam, Param, Shape, Signature, SourceLocation};
 #[doc(hidden)]
 pub use tensor_map::{TensorMap, TensorMapDim, TensorMapRecipe};
@@ -85,6 +88,10 @@ pub struct Variant {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[doc(hidden)]
     pub resident_blocks: Option<std::num::NonZeroU8>,
+    /// What its shared memory holds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[doc(hidden)]
+    pub shared_buffers: Vec<SharedBuffer>,
 }
 
 impl Variant {
@@ -100,6 +107,7 @@ impl Variant {
             tensor_maps: Vec::new(),
             ranges: None,
             resident_blocks: None,
+            shared_buffers: Vec::new(),
         }
     }
 }

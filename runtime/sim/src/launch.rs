@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::ControlFlow;
 
-use crate::TensorMap;
+use crate::{Label, TensorMap};
 
 /// One launch of a kernel.
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +37,7 @@ pub struct Options {
     /// Whether to look for races, uninitialised reads, misuse of `ld.global.nc` and threads that exit instead of
     /// reaching a collective. The other checks are always on. Without these, a launch uses all cores.
     pub checks: bool,
-    /// Picks the order in which warps run. The same seed gives the same run.
+    /// Picks the order in which warps and blocks run. The same seed gives the same run.
     pub seed: u64,
     /// How many steps may pass without any block ending. A warp's instruction is one, and each lane that accesses
     /// memory or synchronises adds another, so that the budget bounds the time.
@@ -119,6 +119,7 @@ impl fmt::Debug for Watch<'_> {
 #[derive(Debug, Default)]
 pub struct Memory<'a> {
     pub(crate) regions: Vec<Mapping<'a>>,
+    pub(crate) labels: Vec<Label>,
 }
 
 #[derive(Debug)]
@@ -140,6 +141,11 @@ impl<'a> Memory<'a> {
 
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Gives findings a name for some global or shared memory.
+    pub fn label(&mut self, label: Label) {
+        self.labels.push(label);
     }
 
     /// Makes `bytes` readable and writable at `address`.

@@ -24,6 +24,8 @@ mod check;
 mod decode;
 mod headroom;
 mod isa;
+#[warn(missing_docs)]
+mod label;
 mod launch;
 mod machine;
 mod printf;
@@ -37,6 +39,7 @@ mod syntax;
 mod tensor;
 mod types;
 
+pub use label::{ArrayLayout, ArrivalUnit, Axis, Contents, Label};
 pub use launch::{Launch, Memory, Options, Watch};
 pub use program::Program;
 pub use report::{AccessCost, Finding, FindingKind, LineCounts, Location, Outcome, SimError, Site, sum_by_line};

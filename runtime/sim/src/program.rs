@@ -20,6 +20,8 @@ pub struct Program {
     pub(crate) files: Files,
     /// Whether it has a `wgmma`.
     pub(crate) multiplies: bool,
+    /// Whether any of its accesses stand in for asynchronous work.
+    pub(crate) has_fallbacks: bool,
 }
 
 pub(crate) struct Instruction {

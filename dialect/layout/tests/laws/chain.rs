@@ -120,7 +120,7 @@ proptest! {
         root in vec(prop_oneof![0..40i64, number().prop_map(|n| n & i64::MAX)], 1..3), links in links(number()),
     ) {
         let (Chain { indexer, .. }, applied, extents) = apply(&root, &links);
-        let Misplaced { is, witness: Witness { index, extent }, tile } = indexer.misplaced;
+        let Misplaced { is, witness: Witness { index, extent, .. }, tile } = indexer.misplaced;
         prop_assert_eq!((is == 1).then_some((index, extent, tile)), misplaced_tile(&applied));
         prop_assert_eq!(indexer.dims.iter().map(|dim| dim.extent).collect::<Vec<_>>(), extents);
         prop_assert!(indexer.dims.iter().all(|dim| 0 <= dim.first && dim.first <= dim.end && dim.end <= dim.extent));
@@ -132,7 +132,7 @@ proptest! {
     #[test]
     fn the_witness_is_an_index_that_leaves_a_view(root in vec(0..30i64, 1..3), links in links(-4..12i64)) {
         let (chain, applied, extents) = apply(&root, &links);
-        let Witness { index, extent } = chain.with_witness(&Host).outside;
+        let Witness { index, extent, .. } = chain.with_witness(&Host).outside;
         let left: Vec<_> = coordinates(&extents).iter().filter_map(|at| follow(&applied, at).err()).flatten().collect();
         prop_assert!(left.is_empty() || left.contains(&(index.into(), extent)), "{} of {}", index, extent);
     }

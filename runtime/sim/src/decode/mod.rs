@@ -33,6 +33,7 @@ pub(crate) fn decode(module: Module<'_>) -> Result<Program, SimError> {
         bounds: function.bounds,
     });
     Ok(Program {
+        has_fallbacks: code.iter().any(|instruction| matches!(instruction.op, isa::Op::Fallback(_))),
         code,
         entries: entries.collect(),
         register_count: rows.count,

@@ -11,6 +11,7 @@ mod compare;
 mod control;
 mod convert;
 mod copy;
+mod fallback;
 mod float;
 mod integer;
 mod matrix;
@@ -26,6 +27,7 @@ pub(crate) use barrier::Barrier;
 pub(crate) use collective::{Collective, CollectiveKind};
 pub(crate) use control::{Call, Control, SlotCopy};
 pub(crate) use copy::{BulkCopy, Direction, FarSide, GroupKind, Grouping, MAX_PENDING_GROUPS, SmallCopy};
+pub(crate) use fallback::{Fallback, Stream, Work};
 pub(crate) use matrix::{Aligned, DEPTH_BYTES, Factor, FactorSource, MatrixMove, Multiply, WarpProduct};
 pub(crate) use mbarrier::{ClusterBarrier, Mbarrier, MbarrierAction};
 pub(crate) use special::{MULTIPROCESSORS, Special, Thread};
@@ -51,6 +53,7 @@ pub(crate) enum Op {
     SmallCopy(Box<SmallCopy>),
     BulkCopy(Box<BulkCopy>),
     Grouping(Grouping),
+    Fallback(Fallback),
     Aligned(Box<Aligned>),
     /// A call of `vprintf`, by the local addresses of its parameters and result.
     Print {
@@ -113,6 +116,7 @@ pub(crate) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
         "bar" | "barrier" => barrier::decode(d),
         "mbarrier" => mbarrier::decode(d),
         "cp" => copy::decode(d),
+        "fallback" => fallback::decode(d),
         "ldmatrix" | "stmatrix" => matrix::matrix_move(d),
         "mma" => matrix::mma(d),
         "wgmma" => matrix::wgmma(d),

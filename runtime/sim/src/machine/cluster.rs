@@ -12,7 +12,7 @@ use super::peers::Meeting;
 use super::transit::Transit;
 use super::warp::Warp;
 use super::{Checked, Device, Turn, deadlock};
-use crate::check::{ClusterOrder, Record, Shadow};
+use crate::check::{ClusterOrder, InFlight, Record, Shadow};
 use crate::isa::Thread;
 use crate::launch::Bytes;
 use crate::registers::{Lanes, WARP_SIZE};
@@ -29,6 +29,8 @@ pub(super) struct Cluster {
     /// Those of one block after another.
     pub warps: Vec<Warp>,
     pub order: ClusterOrder,
+    /// In shared memory.
+    pub in_flight: InFlight,
     pub mbarriers: Mbarriers,
     pub meeting: Meeting,
     pub transit: Transit,
@@ -57,6 +59,8 @@ pub(super) struct Block {
 pub(super) enum Progress {
     Finished,
     GaveWay,
+    /// It could go on, but has had its turns.
+    Preempted,
 }
 
 impl Block {
@@ -95,13 +99,25 @@ impl Cluster {
                 spare_registers: 0,
             });
         }
-        let (order, mbarriers, meeting, transit) = Default::default();
-        Some(Self { number: 0, blocks, warps, order, mbarriers, meeting, transit, gives_way: false, next: 0 })
+        let (order, in_flight, mbarriers, meeting, transit) = Default::default();
+        Some(Self {
+            number: 0,
+            blocks,
+            warps,
+            order,
+            in_flight,
+            mbarriers,
+            meeting,
+            transit,
+            gives_way: false,
+            next: 0,
+        })
     }
 
     pub fn start(&mut self, device: &mut Device<'_>, number: u32) {
         (self.number, self.next) = (number, 0);
         (self.mbarriers, self.meeting) = Default::default();
+        self.in_flight.clear();
         for (rank, block) in self.blocks.iter_mut().enumerate() {
             let common = Thread {
                 thread: 0,
@@ -134,9 +150,10 @@ impl Cluster {
         }
     }
 
-    pub fn run(&mut self, device: &mut Device<'_>) -> Checked<Progress> {
+    /// Gives its warps up to `turns` turns.
+    pub fn run(&mut self, device: &mut Device<'_>, turns: u64) -> Checked<Progress> {
         let warps = self.warps.len();
-        while !std::mem::take(&mut self.gives_way) {
+        for _ in 0..turns {
             self.deliver_signals(device)?;
             let (skipped, steps) = device.scheduler.next_turn(warps);
             let mut candidates = (0..warps).map(|later| (self.next + skipped + later) % warps);
@@ -157,8 +174,11 @@ impl Cluster {
                 (device.supervisor.watch.progress)(self.blocks.len() as u64);
                 return Ok(Progress::Finished);
             }
+            if std::mem::take(&mut self.gives_way) {
+                return Ok(Progress::GaveWay);
+            }
         }
-        Ok(Progress::GaveWay)
+        Ok(Progress::Preempted)
     }
 
     /// The rank of the block in which an address of `space` lies, or should, for a thread of block `own`.

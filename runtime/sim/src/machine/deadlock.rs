@@ -6,7 +6,8 @@ use super::cluster::{Block, Cluster};
 use super::warp::{Path, Warp};
 use crate::isa::{Aligned, Op};
 use crate::registers::{Lanes, each_lane, first_lane};
-use crate::report::{Finding, FindingKind};
+use crate::report::{Finding, FindingKind, Site};
+use crate::space::Space;
 
 /// None if no one waits, because all have exited.
 pub(super) fn describe(device: &Device<'_>, cluster: &Cluster) -> Option<Finding> {
@@ -22,15 +23,33 @@ pub(super) fn describe(device: &Device<'_>, cluster: &Cluster) -> Option<Finding
         let op = &code[path.pc as usize].op;
         (matches!(op, Op::ClusterBarrier(_)), warp.waits_at.is_some(), matches!(op, Op::Barrier(_)))
     });
-    let mut waits = parked.into_iter().map(|(number, _, path)| {
+    let waits = parked.into_iter().map(|(number, _, path)| {
         let block = &cluster.blocks[number / device.block_warps()];
         let site = device.site(cluster.number, number, first_lane(path.lanes), path.pc);
         let wait = explain(device, cluster, block, site.warp as usize, path);
-        let text = format!("lanes {} of warp {} wait {wait}", ranges(path.lanes), site.warp);
-        (site, text)
+        (site, path, wait)
     });
+    let mut waits = by_warpgroup(&waits.collect::<Vec<_>>()).into_iter();
     let (site, first) = waits.next()?;
     Some(Finding { kind: FindingKind::Deadlock, message: format!("deadlock: {first}"), site, notes: waits.collect() })
+}
+
+/// Says who waits, in one line for a warpgroup whose lanes all wait alike.
+fn by_warpgroup(waits: &[(Site, Path, String)]) -> Vec<(Site, String)> {
+    let warpgroup = |site: &Site| site.warp as usize / WARPGROUP_WARPS;
+    let alike = waits.chunk_by(|(a, a_path, a_wait), (b, b_path, b_wait)| {
+        (a.block, warpgroup(a), a_path.pc, a_path.lanes, a_wait)
+            == (b.block, warpgroup(b), b_path.pc, b_path.lanes, b_wait)
+    });
+    let lines = alike.flat_map(|warps| match warps {
+        [(site, Path { lanes: Lanes::MAX, .. }, wait), ..] if warps.len() == WARPGROUP_WARPS => {
+            vec![(site.clone(), format!("warpgroup {} waits {wait}", warpgroup(site)))]
+        }
+        _ => Vec::from_iter(warps.iter().map(|(site, path, wait)| {
+            (site.clone(), format!("lanes {} of warp {} wait {wait}", ranges(path.lanes), site.warp))
+        })),
+    });
+    lines.collect()
 }
 
 /// What `path` of the block's warp `number` waits for.
@@ -45,8 +64,9 @@ fn explain(device: &Device<'_>, cluster: &Cluster, block: &Block, number: usize,
         }
         (Op::Mbarrier(op), _) => {
             let (_, address) = op.address.resolve(warp.registers[op.address.base][lane]);
-            let state = cluster.mbarriers.get(&address).map(|state| format!(", {state}")).unwrap_or_default();
-            format!("at the mbarrier at shared address {address:#x}{state}")
+            let state = cluster.mbarriers.get(&address).map(|state| state.describe(device.arrival_units(address)));
+            let state = state.map(|state| format!(", {state}")).unwrap_or_default();
+            format!("at {}{state}", device.name_barrier(Space::Shared, address, path.pc))
         }
         (Op::ClusterBarrier(_), _) => {
             let is_absent = |warp: &Warp| warp.live & !warp.arrived_in_cluster != 0;
@@ -71,7 +91,14 @@ fn explain(device: &Device<'_>, cluster: &Cluster, block: &Block, number: usize,
             let absent = [(elsewhere, "wait elsewhere"), (members(warps, |_, other| other.live == 0), "have exited")];
             let absent = absent.into_iter().filter(|&(warps, _)| warps != 0);
             let absent: String = absent.map(|(warps, state)| format!("; warps {} {state}", ranges(warps))).collect();
-            format!("at barrier {name}, which has {} of its {} warps{absent}", phase.arrived, phase.needed(warps))
+            let needed = phase.needed(warps);
+            // An author who has other names for memory did not choose the barrier's number either.
+            let barrier = match device.labels {
+                [] => format!("barrier {name}"),
+                _ if needed == WARPGROUP_WARPS && needed < warps.len() => "a barrier of the warpgroup".into(),
+                _ => "a barrier of the block".into(),
+            };
+            format!("at {barrier}, which has {} of its {needed} warps{absent}", phase.arrived)
         }
         _ => {
             let elsewhere = warp.live & !warp.parked_at(code, |op| matches!(op, Op::Barrier(_)));

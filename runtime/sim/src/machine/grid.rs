@@ -19,6 +19,9 @@ use crate::space::Space;
 /// How many clusters each core may leave waiting for their turn. Each holds its registers and shared memory.
 const AHEAD_PER_CORE: usize = 16;
 
+/// How many clusters are resident together under a seed other than 0.
+const INTERLEAVED: usize = 8;
+
 /// The clusters that are not yet resident.
 pub(super) struct Queue<'r> {
     /// One for each core; none if clusters get no head start.
@@ -64,8 +67,8 @@ impl<'r> Queue<'r> {
                 };
                 let Some(mut cluster) = core.start(storage.take(), number) else { return };
                 core.scheduler = Scheduler::for_cluster(core.options.seed, number);
-                core.renew_budget();
-                match cluster.run(core) {
+                core.renew_budget(1);
+                match cluster.run(core, u64::MAX) {
                     Ok(Progress::Finished) => storage = Some(cluster),
                     progress => {
                         let (_, _, stopped, is_enough) = &mut *lock();
@@ -96,29 +99,46 @@ impl<'r> Queue<'r> {
 }
 
 impl<'r> Device<'r> {
-    /// Runs clusters one at a time and in order. More become resident only while all that are poll global memory.
+    /// Starts clusters in order. Under seed 0 they run one at a time, and under others a few take turns of random
+    /// length. More become resident only while all that are poll global memory.
     pub(super) fn run(&mut self, queue: &mut Queue<'r>) -> Checked {
         let most_resident = MULTIPROCESSORS as usize * (64 / self.block_warps()).min(32) / self.cluster_size();
-        let (mut resident, mut wanted) = (Vec::new(), 1);
+        let fewest =
+            if self.options.seed == 0 { 1 } else { INTERLEAVED.min(most_resident).min(queue.unstarted.len()).max(1) };
+        // A scheduler of its own, so that a seed orders the warps of a lone cluster whatever is drawn here.
+        let mut slices = Scheduler::for_cluster(self.options.seed, u32::MAX);
+        // Each has a flag for whether it has polled since any cluster last ended.
+        let (mut resident, mut wanted) = (Vec::new(), fewest);
+        self.renew_budget(fewest);
         loop {
             let mut running = std::mem::take(&mut resident).into_iter();
             let mut count = 0;
             while count < wanted && !self.supervisor.must_end() {
-                let Some(mut cluster) = running.next().map_or_else(|| queue.next(self), |next| Ok(Some(next)))? else {
-                    break;
+                let (mut cluster, has_polled) = match running.next() {
+                    Some(next) => next,
+                    None => match queue.next(self)? {
+                        Some(cluster) => (cluster, false),
+                        None => break,
+                    },
                 };
                 count += 1;
-                if let Progress::Finished = cluster.run(self)? {
-                    self.renew_budget();
-                    queue.spare.push(cluster);
-                } else {
-                    resident.push(cluster);
+                match cluster.run(self, slices.next_slice())? {
+                    Progress::Finished => {
+                        self.renew_budget(fewest);
+                        queue.spare.push(cluster);
+                    }
+                    Progress::GaveWay => resident.push((cluster, true)),
+                    Progress::Preempted => resident.push((cluster, has_polled)),
                 }
             }
             if count == 0 {
                 return Ok(());
             }
-            wanted = if resident.len() == count { (2 * count).min(most_resident) } else { resident.len().max(1) };
+            if resident.len() < count {
+                resident.iter_mut().for_each(|(_, has_polled)| *has_polled = false);
+            }
+            let all_poll = resident.len() == count && resident.iter().all(|&(_, has_polled)| has_polled);
+            wanted = if all_poll { (2 * count).min(most_resident) } else { resident.len().max(fewest) };
         }
     }
 
@@ -128,9 +148,10 @@ impl<'r> Device<'r> {
         Some(cluster)
     }
 
-    fn renew_budget(&mut self) {
+    /// Each of the clusters that take turns has the whole budget.
+    fn renew_budget(&mut self, clusters: usize) {
         self.spins.note_change();
-        self.deadline = self.steps.saturating_add(self.options.step_budget);
+        self.deadline = self.steps.saturating_add(self.options.step_budget.saturating_mul(clusters as u64));
     }
 }
 

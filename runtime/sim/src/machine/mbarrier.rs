@@ -4,7 +4,6 @@
 //! overwriting a barrier destroys it.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fmt;
 use std::sync::Arc;
 
 use super::cluster::Cluster;
@@ -15,6 +14,7 @@ use super::{Checked, Device, Turn};
 use crate::check::{Clock, Stamp, Touch, Unit};
 use crate::decode::Address;
 use crate::isa::{GroupKind, Mbarrier, MbarrierAction, Op};
+use crate::label::ArrivalUnit;
 use crate::program::Instruction;
 use crate::registers::{Lanes, each_lane, first_lane, lanes_where};
 use crate::report::FindingKind;
@@ -67,22 +67,25 @@ enum Effect {
     Arrival(Stamp),
 }
 
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl State {
+    /// What the present phase lacks, in the first of `units` that fits.
+    pub fn describe(&self, units: &[ArrivalUnit]) -> String {
         let Self { phase, expected, pending, bytes, .. } = *self;
-        write!(f, "whose phase {phase} lacks {pending} of its {expected} arrivals")?;
+        let fits = |count: i64| [pending, expected].iter().all(|arrivals| arrivals.checked_rem(count) == Some(0));
+        let mut units = units.iter().map(|unit| (i64::from(unit.count), &*unit.plural));
+        let (count, plural) = units.find(|&(count, _)| fits(count)).unwrap_or((1, "arrivals"));
+        let arrivals = format!("whose phase {phase} lacks {} of its {} {plural}", pending / count, expected / count);
         match bytes {
-            0 => Ok(()),
-            1.. => write!(f, ", and {bytes} of the bytes that it expects"),
-            _ => write!(f, ", and has had {} bytes more than it expects", -bytes),
+            0 => arrivals,
+            1.. => format!("{arrivals}, and {bytes} of the bytes that it expects"),
+            _ => format!("{arrivals}, and has had {} bytes more than it expects", -bytes),
         }
     }
-}
 
-impl State {
-    fn add(&mut self, arrivals: i64, bytes: i64) -> Result<(), String> {
+    fn add(&mut self, arrivals: i64, bytes: i64, units: &[ArrivalUnit]) -> Result<(), String> {
         if !(0..=MAX_COUNT).contains(&(self.pending - arrivals)) {
-            return Err(format!("cannot take {arrivals} more arrivals; it is one {self}"));
+            let more = if units.is_empty() { format!("{arrivals} more arrivals") } else { "another arrival".into() };
+            return Err(format!("cannot take {more}; it is one {}", self.describe(units)));
         }
         if (self.bytes + bytes).abs() > MAX_COUNT {
             return Err(format!("would count {} bytes; the limit is {MAX_COUNT}", self.bytes + bytes));
@@ -110,11 +113,12 @@ impl Cluster {
                 continue;
             };
             from = address;
+            let units = device.arrival_units(address);
             let (added, slot, epoch) = match effect {
-                Effect::Bytes(bytes) => (state.add(0, -bytes), state.slot, u32::MAX),
+                Effect::Bytes(bytes) => (state.add(0, -bytes, units), state.slot, u32::MAX),
                 Effect::Arrival(stamp) => {
                     state.clock.raise(stamp.slot, stamp.epoch);
-                    (state.add(1, 0), stamp.slot, stamp.epoch)
+                    (state.add(1, 0, units), stamp.slot, stamp.epoch)
                 }
             };
             let request = barrier_request(pc, lane, (Space::Cluster, address));
@@ -193,7 +197,7 @@ impl Turn<'_, '_> {
     }
 
     fn misuse(&self, request: Request, problem: &str) -> Box<crate::Finding> {
-        let message = format!("the mbarrier at {} address {:#x} {problem}", request.space, request.address);
+        let message = format!("{} {problem}", self.device.name_barrier(request.space, request.address, request.pc));
         self.finding(FindingKind::Asynchronous, request.pc, request.lane, message)
     }
 
@@ -268,17 +272,18 @@ impl Turn<'_, '_> {
             let copies = matches!(op.action, MbarrierAction::ArriveAfterCopies { .. })
                 .then(|| self.seal_copies(GroupKind::Small, lane));
             let state = self.cluster.mbarriers.entry(request.address).or_default();
+            let units = self.device.arrival_units(request.address);
             let token = (state.pending as u64) << 32 | u64::from(state.phase);
             let signal = |stamp| Signal { warp, lane, pc: request.pc, effect: Effect::Arrival(stamp) };
             state.signals.extend(copies.map(signal));
             let counted = match op.action {
-                MbarrierAction::Expect => state.add(0, count),
-                MbarrierAction::Complete => state.add(0, -count),
-                MbarrierAction::ArriveAfterCopies { counted: false } => state.add(-1, 0),
+                MbarrierAction::Expect => state.add(0, count, units),
+                MbarrierAction::Complete => state.add(0, -count, units),
+                MbarrierAction::ArriveAfterCopies { counted: false } => state.add(-1, 0, units),
                 MbarrierAction::Arrive { expects: false, .. } if count == 0 => Err("cannot take 0 arrivals".into()),
                 MbarrierAction::Arrive { expects, drops, may_complete } => {
                     let (arrivals, bytes) = if expects { (1, count) } else { (count, 0) };
-                    state.add(arrivals, bytes).and_then(|()| {
+                    state.add(arrivals, bytes, units).and_then(|()| {
                         state.expected -= if drops { arrivals } else { 0 };
                         let is_allowed = may_complete || !state.is_complete();
                         if is_allowed {
@@ -301,12 +306,17 @@ impl Turn<'_, '_> {
     pub(super) fn expect_signal(&mut self, request: Request, bytes: usize) -> Checked<Stamp> {
         let Request { pc, lane, .. } = request;
         let signal = Signal { warp: self.warp, lane, pc, effect: Effect::Bytes(bytes as i64) };
-        let state = self.barrier(request)?;
-        state.signals.push_back(signal);
-        let stamp = Stamp { unit: Unit::Bulk, slot: state.slot, epoch: state.past_epochs + 1 };
+        self.barrier(request)?.signals.push_back(signal);
+        let stamp = self.phase_stamp(request)?;
         // The copy engine reaches its barrier through the generic proxy.
         self.span(request, &Agent::new(Stamp { unit: Unit::Copy, ..stamp }), &mut [0; MARK.len()])?;
         Ok(stamp)
+    }
+
+    /// The stamp that the end of the barrier's present phase releases.
+    pub(super) fn phase_stamp(&mut self, request: Request) -> Checked<Stamp> {
+        let state = self.barrier(request)?;
+        Ok(Stamp { unit: Unit::Bulk, slot: state.slot, epoch: state.past_epochs + 1 })
     }
 
     /// Starts the next phase if the present one has all that it expects.

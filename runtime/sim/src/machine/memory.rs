@@ -77,6 +77,7 @@ impl Turn<'_, '_> {
             Space::Const => (0, Bytes::ReadOnly(&device.program.storage.constant), None),
             Space::Param => (0, Bytes::ReadOnly(&device.memory.params), None),
         };
+        let (offered, mut changed) = (if shadow.is_some() { lanes } else { 0 }, 0);
         for lane in each_lane(if space == Space::Local { 1 << first.lane } else { lanes }) {
             let next @ Request { address, .. } = request(lane);
             let offset = address.wrapping_sub(base) as usize;
@@ -92,6 +93,7 @@ impl Turn<'_, '_> {
             wide[..BYTES].copy_from_slice(old);
             let new = &change(next, u128::from_le_bytes(wide)).to_le_bytes()[..BYTES];
             if let Some(shadow) = &mut shadow {
+                changed |= Lanes::from(old != new) << lane;
                 let (slot, generic) = (self.warp * WARP_SIZE + lane, space.window() + address);
                 if let Some(semantics) = strong.filter(|_| touch != Touch::StrongWrite) {
                     cluster.order.observe(&device.order, slot, generic, semantics);
@@ -114,6 +116,9 @@ impl Turn<'_, '_> {
             }
             lanes &= !(1 << lane);
         }
+        for lane in each_lane(if self.device.program.has_fallbacks { offered & !lanes } else { 0 }) {
+            self.check_fallbacks(request(lane), Unit::Thread, None, changed >> lane & 1 == 1)?;
+        }
         Ok(lanes)
     }
 
@@ -132,16 +137,20 @@ impl Turn<'_, '_> {
     #[cold]
     pub(super) fn fault(&self, kind: FindingKind, request: Request, problem: &str) -> Box<Finding> {
         let Request { pc, lane, space, address, bytes, touch, .. } = request;
-        self.finding(
-            kind,
-            pc,
-            lane,
-            format!("the {bytes}-byte {} at {space} address {address:#x} {problem}", touch.name()),
-        )
+        let owner = self.cluster.owner(self.rank, space, address);
+        let place = match self.device.name_near(space, address, pc) {
+            None => format!("{space} address {address:#x}"),
+            Some(name) if owner == self.rank => name,
+            Some(name) => format!("{name}, in block {owner} of the cluster,"),
+        };
+        self.finding(kind, pc, lane, format!("the {bytes}-byte {} at {place} {problem}", touch.name()))
     }
 
     #[cold]
     pub(super) fn out_of_bounds(&self, request: Request, base: u64, size: usize) -> Box<Finding> {
+        if self.device.name_near(request.space, request.address, request.pc).is_some() {
+            return self.fault(FindingKind::Stray, request, "is out of bounds");
+        }
         let is_global = request.space == Space::Global;
         let (base, size) = if is_global { self.device.memory.nearest_bounds(request.address) } else { (base, size) };
         let problem =
@@ -152,9 +161,18 @@ impl Turn<'_, '_> {
     #[cold]
     pub(super) fn conflict(&self, request: Request, unit: Unit, at: u64, conflict: Conflict) -> Box<Finding> {
         let by = unit_name(unit).map(|name| format!("by {name} ")).unwrap_or_default();
+        let name = self.device.name_at(request.space, at, request.pc);
+        let request = if name.is_some() { Request { address: at, ..request } } else { request };
+        // Another op may know the same bytes as another buffer.
+        let bytes_for = |pc: u32| match self.device.name_at(request.space, at, pc) {
+            None => format!("byte {at:#x}"),
+            theirs if theirs == name => "it".into(),
+            Some(theirs) => theirs,
+        };
         let (kind, other, whose, reason) = match conflict {
             Conflict::Uninitialised => {
-                let problem = format!("{by}finds uninitialised memory: no store to byte {at:#x} comes before it");
+                let problem =
+                    format!("{by}finds uninitialised memory: no store to {} comes first", bytes_for(request.pc));
                 return self.fault(FindingKind::Uninitialised, request, &problem);
             }
             Conflict::Race(other) if other.unit == Unit::Thread => {
@@ -174,7 +192,7 @@ impl Turn<'_, '_> {
                 (FindingKind::NonCoherent, other, format!("an earlier {}", other.touch.name()), rule)
             }
         };
-        let problem = format!("{by}is in a race with {whose} of byte {at:#x}: {reason}");
+        let problem = format!("{by}is in a race with {whose} of {}: {reason}", bytes_for(other.pc));
         self.with_access(self.fault(kind, request, &problem), &other)
     }
 

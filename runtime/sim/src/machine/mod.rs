@@ -9,11 +9,13 @@ mod collective;
 mod copy;
 mod counts;
 mod deadlock;
+mod fallback;
 mod grid;
 mod idle;
 mod late;
 mod mbarrier;
 mod memory;
+mod naming;
 mod narrow;
 mod peers;
 mod print;
@@ -27,7 +29,8 @@ mod transit;
 mod warp;
 mod wgmma;
 
-use crate::check::DeviceOrder;
+use crate::check::{DeviceOrder, InFlight};
+use crate::label::Label;
 use crate::launch::{Launch, Memory, Options, Watch};
 use crate::program::{Entry, Program};
 use crate::registers::WARP_SIZE;
@@ -56,7 +59,10 @@ struct Device<'r> {
     launch: Launch<'r>,
     options: Options,
     memory: DeviceMemory<'r>,
+    labels: &'r [Label],
     order: DeviceOrder,
+    /// In global memory.
+    in_flight: InFlight,
     scheduler: Scheduler,
     printed: Vec<u8>,
     /// The instructions that warps have run, which also serves as the time.
@@ -85,14 +91,18 @@ pub(crate) fn run(
     supervisor.headroom.claim(program.storage.global.len() + region::page_table_bytes(memory));
     supervisor.verdict(options)?;
     let mut global_variables = program.storage.global.clone();
-    let mappings = region::mappings(memory, &mut global_variables).map_err(SimError::Launch)?;
+    let Memory { regions, labels } = memory;
+    let labels = &labels[..];
+    let mappings = region::mappings(regions, &mut global_variables).map_err(SimError::Launch)?;
     let device = |regions, gives_head_starts| Device {
         program,
         entry,
         launch: *launch,
         options: *options,
         memory: DeviceMemory::new(regions, entry, launch.params),
+        labels,
         order: DeviceOrder::default(),
+        in_flight: InFlight::default(),
         scheduler: Scheduler::new(options.seed),
         printed: Vec::new(),
         steps: 0,

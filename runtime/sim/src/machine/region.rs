@@ -67,8 +67,8 @@ impl Bytes<'_> {
 }
 
 /// All of global memory, in order of address.
-pub(super) fn mappings<'r>(memory: &'r mut Memory<'_>, variables: &'r mut [u8]) -> Result<Vec<Mapping<'r>>, String> {
-    let given = memory.regions.iter_mut().filter(|mapping| !mapping.bytes.get().is_empty());
+pub(super) fn mappings<'r>(given: &'r mut [Mapping<'_>], variables: &'r mut [u8]) -> Result<Vec<Mapping<'r>>, String> {
+    let given = given.iter_mut().filter(|mapping| !mapping.bytes.get().is_empty());
     let mut all: Vec<_> = given
         .map(|Mapping { address, bytes, checked }| Mapping {
             address: *address,

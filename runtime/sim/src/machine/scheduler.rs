@@ -21,6 +21,12 @@ impl Scheduler {
         ((state >> 48) as usize % warps, 1 + (state >> 38 & 0x3ff >> (state >> 35 & 7)))
     }
 
+    /// How many turns the warps of a cluster may take before other resident clusters get theirs. Each order of
+    /// magnitude is as likely, so that a cluster may stall at any point while another runs to its end.
+    pub fn next_slice(&mut self) -> u64 {
+        self.advance().map_or(u64::MAX, |state| state >> 48 >> (state >> 44 & 15))
+    }
+
     /// Whether asynchronous work ends now, though no one waits for it yet.
     pub fn ends_early(&mut self) -> bool {
         self.advance().is_some_and(|state| state >> 62 == 0)

@@ -49,6 +49,7 @@ impl Turn<'_, '_> {
             Some((op, ty)) => reduce(op, ty, space, old, data),
             None => {}
         }
+        let changes = shadow.is_some().then(|| touch.writes() && old != data);
         if let Some(shadow) = shadow {
             let record = cluster.order.record(self.warp, lane, pc, touch, Some(agent.stamp));
             let accessor = cluster.order.accessor(&device.order, record, agent.known, space == Space::Global);
@@ -63,7 +64,7 @@ impl Turn<'_, '_> {
                 return Err(self.fault(FindingKind::Stray, request, "is to memory that is read-only"));
             }
         }
-        Ok(())
+        changes.map_or(Ok(()), |changes| self.check_fallbacks(request, agent.stamp.unit, agent.known, changes))
     }
 }
 

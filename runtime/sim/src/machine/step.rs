@@ -89,10 +89,14 @@ impl Turn<'_, '_> {
         if self.device.steps < self.device.deadline {
             return Ok(());
         }
-        let message = format!(
+        let mut message = format!(
             "no block ended within the step budget of {}; look for an endless loop, or raise the budget",
             self.device.options.step_budget
         );
+        let awaited = self.cluster.warps[self.warp].polls.awaited();
+        if let Some(name) = awaited.and_then(|(pc, address)| self.device.name_at(Space::Global, address, pc)) {
+            message += &format!("; this warp last waited for {name} to change");
+        }
         Err(self.finding(FindingKind::StepBudget, pc, first_lane(lanes), message))
     }
 
@@ -118,7 +122,8 @@ impl Turn<'_, '_> {
             Op::ProxyFence(spaces) if self.device.options.checks => {
                 self.cluster.order.fence_proxy(self.warp, lanes, *spaces)
             }
-            Op::Fence(_) | Op::ProxyFence(_) => {}
+            Op::Fallback(op) if self.device.options.checks => self.fallback(*op, pc, lanes)?,
+            Op::Fence(_) | Op::ProxyFence(_) | Op::Fallback(_) => {}
             Op::Grouping(grouping) => self.group_copies(*grouping, lanes)?,
             Op::Mbarrier(op) => return self.mbarrier(op, pc, lanes),
             Op::SmallCopy(copy) => self.small_copy(copy, pc, lanes)?,

@@ -1,6 +1,7 @@
 //! A warp: its registers, and where each of its lanes stands.
 
 use super::copy::Copies;
+use super::fallback::Fallbacks;
 use super::idle::LastSpin;
 use super::late::LateProducts;
 use super::products::Products;
@@ -42,6 +43,7 @@ pub(super) struct Warp {
     pub passes_in_cluster: Lanes,
     /// By kind of group, once there are any.
     pub copies: [Option<Box<Copies>>; 2],
+    pub fallbacks: Option<Box<Fallbacks>>,
     pub products: Products,
     pub late: LateProducts,
     /// What `setmaxnreg` has left each thread.
@@ -76,6 +78,7 @@ impl Warp {
             arrived_in_cluster: 0,
             passes_in_cluster: 0,
             copies: [None, None],
+            fallbacks: None,
             products: Products::default(),
             late: LateProducts::default(),
             register_count: None,
@@ -86,7 +89,7 @@ impl Warp {
     pub fn start(&mut self, pc: u32) {
         (self.live, self.yielded, self.polls) = (self.present, 0, Polls::default());
         (self.failed_waits, self.arrived_in_cluster, self.passes_in_cluster) = (0, 0, 0);
-        (self.copies, self.products, self.register_count) = Default::default();
+        (self.copies, self.fallbacks, self.products, self.register_count) = Default::default();
         self.resume(pc, self.present);
     }
 
@@ -152,6 +155,11 @@ pub(super) struct Polls {
 }
 
 impl Polls {
+    /// The instruction and the address of the last strong reads, if they were all alike.
+    pub fn awaited(&self) -> Option<(u32, u64)> {
+        Some(self.recent[0]).filter(|&first| self.count >= 4 && self.recent == [first; 4])
+    }
+
     /// Notes a strong read that wrote nothing new, and says whether it is time to let others run.
     pub fn is_spinning(&mut self, pc: u32, address: u64) -> bool {
         self.suspicion += if self.recent.contains(&(pc, address)) { 256 } else { 1 };

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// Starts a comment that the simulator reads as an instruction.
+const ANNOTATION: &str = "// mgpu-sim:";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Token<'a> {
     Name(&'a str),
@@ -96,6 +99,7 @@ fn first_token(text: &str) -> (Option<Token<'_>>, usize) {
     };
     match bytes {
         [space, ..] if space.is_ascii_whitespace() => (None, 1),
+        _ if text.starts_with(ANNOTATION) => (None, ANNOTATION.len()),
         [b'/', b'/', ..] => (None, text.find('\n').unwrap_or(text.len())),
         [b'/', b'*', ..] => (None, text[2..].find("*/").map_or(text.len(), |end| end + 4)),
         [b'"', ..] => {

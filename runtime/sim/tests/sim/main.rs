@@ -14,5 +14,6 @@ mod mbarriers;
 mod modules;
 mod pipeline;
 mod races;
+mod schedules;
 mod stopping;
 mod unchecked;
