@@ -27,3 +27,16 @@ func.func private @tile(%v: vector<4x8xf32>, %w: vector<3x9xf32>, %row: vector<8
   "mgpu.warpgroup_id"() : () -> i32
   return
 }
+
+func.func @take_outside(%never: i1, %wrong: f16) attributes {mgpu.semantics = "warpgroup"} {
+  %v = arith.constant dense<1.0> : vector<4xf32>
+  %at = arith.constant dense<[3, 4]> : vector<2xindex>
+  // expected-error @+1 {{out of bounds: index 4 is outside the extent 4}}
+  "mgpu.take"(%v, %at) : (vector<4xf32>, vector<2xindex>) -> vector<2xf32>
+  // expected-error @+1 {{the fill of `mgpu.take` must be `f32`, found `f16`}}
+  "mgpu.take"(%v, %at, %wrong) : (vector<4xf32>, vector<2xindex>, f16) -> vector<2xf32>
+  scf.if %never {
+    "mgpu.take"(%v, %at) : (vector<4xf32>, vector<2xindex>) -> vector<2xf32>
+  }
+  return
+}

@@ -153,17 +153,29 @@ impl<'b> Value<'b> {
         })
     }
 
-    /// Element `j` of the result is element `positions[j]` of this vector. Both have rank 1. A position outside gives
-    /// some value.
+    /// Element `j` of the result is element `positions[j]` of this vector. Both have rank 1. A position outside is a
+    /// fault.
     #[track_caller]
     pub fn take(self, positions: Self) -> Self {
+        self.take_with(positions, None)
+    }
+
+    /// As [`Self::take`], except that a position outside gives the scalar `fill`.
+    #[track_caller]
+    pub fn take_or(self, positions: Self, fill: impl Into<Operand<'b>>) -> Self {
+        self.take_with(positions, Some(fill.into()))
+    }
+
+    #[track_caller]
+    fn take_with(self, positions: Self, fill: Option<Operand<'b>>) -> Self {
         self.derive(|site, data| {
             let wanted = site.positions(positions)?;
             if data.rank() != 1 {
                 return site.refuse(format!("`take` needs a vector of rank 1, found `{data}`"), "reshape it first");
             }
             let positions = site.cast(positions, &wanted, Element::Index, Sign::Signed);
-            Ok(site.op(Take::NAME, [self, positions]).value(data.shaped(&wanted.shape)))
+            let fill = fill.map(|fill| site.fit(fill, &data.shaped(&[]), Sign::Either)).transpose()?;
+            Ok(site.op(Take::NAME, [self, positions].into_iter().chain(fill)).value(data.shaped(&wanted.shape)))
         })
     }
 }

@@ -64,13 +64,24 @@ impl<'b> Accumulator<'b> {
     /// until the product is complete.
     ///
     /// M is a multiple of 64, N of 8, and K of as many elements as fill 32 bytes. The factors are `f16`, `bf16`, fp8,
-    /// `i8`, or `f32`, which is read as tf32. Sums of fp8 products keep only about 14 bits.
+    /// `i8`, or `f32`, which is rounded to tf32 in a copy. Sums of fp8 products keep only about 14 bits.
     #[track_caller]
     pub fn wgmma(self, a: impl Into<Factor<'b>>, b: impl Into<Factor<'b>>) -> Self {
-        let (a, b) = (a.into(), b.into());
+        self.start(a.into(), b.into(), false)
+    }
+
+    /// As [`Self::wgmma`], except that factors of `f32` are read in place, without their low 13 bits. That is faster,
+    /// and biased towards zero unless they are tf32 already.
+    #[track_caller]
+    pub fn wgmma_truncating(self, a: impl Into<Factor<'b>>, b: impl Into<Factor<'b>>) -> Self {
+        self.start(a.into(), b.into(), true)
+    }
+
+    #[track_caller]
+    fn start(self, a: Factor<'b>, b: Factor<'b>, truncate: bool) -> Self {
         Self(self.0.derive(|site, data| {
             site.check(a.handle).and(site.check(b.handle))?;
-            let op = site.op(ops::Wgmma::NAME, [a.handle, b.handle, self.0]);
+            let op = site.op(ops::Wgmma::NAME, [a.handle, b.handle, self.0]).flag("truncate", truncate);
             Ok(op.flag("a_unsigned", a.unsigned).flag("b_unsigned", b.unsigned).value(data))
         }))
     }
@@ -95,7 +106,7 @@ impl Builder {
         self.site().op(ops::WgmmaWait::NAME, []).syntax("pending", pending).effect();
     }
 
-    /// Lets the products of `f32` values that `build` makes cut their factors to tf32, for the tensor cores.
+    /// Has the products of `f32` values that `build` makes round their factors to tf32, for the tensor cores.
     pub fn with_tf32<R>(&self, build: impl FnOnce() -> R) -> R {
         self.with_product_flag(ops::TF32, build)
     }

@@ -42,10 +42,15 @@ pub const LAYOUT: &str = "mgpu.layout";
 /// The layouts of the values that an `scf` op carries, one for each of its [`joins`].
 pub const JOIN_LAYOUTS: &str = "mgpu.layouts";
 
-/// A flag on `vector.contract`: operands of type `f32` may be cut to tf32.
+/// A flag on `vector.contract`: operands of type `f32` are rounded to tf32.
 pub const TF32: &str = "mgpu.tf32";
 /// A flag on `vector.contract`: sums of fp8 products may stay in the tensor cores' short accumulator for all of K.
 pub const FAST_ACCUMULATION: &str = "mgpu.fast_accumulation";
+
+/// Whether a flag of `vector.contract` is there, and is not `false` or 0.
+pub fn is_on(op: Op<'_>, flag: &str) -> bool {
+    op.attribute(flag).is_some_and(|value| value.as_integer() != Some(0))
+}
 
 macro_rules! table {
     ($($view:ident),* $(,)?) => {
@@ -109,6 +114,7 @@ impl<'m> Kind<'m> {
     pub fn is_pure(self) -> bool {
         match self {
             Self::Upstream(upstream) => upstream.is_pure(),
+            Self::Take(take) => take.fill().is_some(),
             _ => self.spec().is_some_and(|spec| spec.pure),
         }
     }

@@ -41,14 +41,14 @@ func.func @twice(%x: memref<100xf32>, %y: memref<200xf32>) attributes {mgpu.sema
 
 op! {
     /// Element `j` of the result is element `positions[j]` of `source`. Both have rank 1, and positions are of type
-    /// `index`. A position outside the source gives some value.
+    /// `index`. A position outside the source gives `fill`, and is out of bounds without it.
     Take = "mgpu.take" {
-        operands { source: One Vector, positions: One Vector }
+        operands { source: One Vector, positions: One Vector, fill: Optional Scalar }
         attributes {}
         results: One,
         regions: 0,
         level: Both,
-        pure: true,
+        pure: false,
         example: r#"
 func.func @permute(%x: memref<100xf32>, %order: memref<100xindex>) attributes {mgpu.semantics = "warpgroup"} {
   %v = "mgpu.load"(%x) : (memref<100xf32>) -> vector<100xf32>

@@ -5,15 +5,18 @@ op! {
     /// `b` is a view of shared memory, and `a` is one too, or a vector. M is a multiple of 64, N of 8, and K of as many
     /// elements as fill 32 bytes.
     ///
-    /// The operands are both `f16`, both `bf16`, both `f32` (read as tf32) or of either fp8 type, with an accumulator of
+    /// The operands are both `f16`, both `bf16`, both `f32` or of either fp8 type, with an accumulator of
     /// `f32`; or both `i8`, signed unless marked, with one of `i32`. Sums of fp8 products keep only about 14 bits.
+    ///
+    /// Operands of `f32` are rounded to the nearest tf32, for which views are copied and the product is waited for. With
+    /// `truncate` they are read in place, and the hardware ignores their low 13 bits.
     ///
     /// The result is in flight: it may only be the accumulator of another `mgpu.wgmma`, pass through `scf` ops, or go to
     /// `mgpu.wgmma_wait`. The operands must not be written until then. Any views will do: one that the hardware cannot
     /// read in place is copied first, with a remark.
     Wgmma = "mgpu.wgmma" {
         operands { a: One RefOrVector => READS, b: One Ref => READS, accumulator: One Vector }
-        attributes { a_unsigned: Flag (), b_unsigned: Flag () }
+        attributes { a_unsigned: Flag (), b_unsigned: Flag (), truncate: Flag () }
         results: One,
         regions: 0,
         level: Warpgroup,

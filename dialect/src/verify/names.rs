@@ -96,6 +96,13 @@ pub(super) fn check_attributes(op: Op<'_>) -> Verdict {
             _ => error,
         });
     }
+    for flag in [TF32, FAST_ACCUMULATION] {
+        if let Some(value) = op.attribute(flag).filter(|value| !value.is_unit() && value.as_integer().is_none()) {
+            return Err(
+                op.error(format!("attribute `{flag}` must be `true`, `false` or without a value, found `{value}`"))
+            );
+        }
+    }
     read::<LayoutName>(op, LAYOUT)?;
     read::<Vec<LayoutName>>(op, JOIN_LAYOUTS)?;
     read::<()>(op, Emitter::PURE).map(drop)

@@ -2,13 +2,14 @@
 
 use super::{
     Verdict,
+    access::check_fill,
     level::check_registers,
     rules::{has_type, result_is},
 };
 use crate::{
-    Element, WARP,
+    Element, Function, WARP,
     attributes::Combining,
-    ir::{Op, Type, Value},
+    ir::{Constant, Op, Type, Value},
     ops::{Concat, Iota, Kind, Pin, Reduce, Redux, Saturate, Take, Upstream},
 };
 
@@ -104,6 +105,22 @@ pub(super) fn take(take: Take<'_>) -> Verdict {
         "`mgpu.take` takes vectors of rank 1, found `{}` and `{}`", source.ty(), positions.ty();
         "flatten them with `vector.shape_cast`");
     has_type(op, "the positions", positions, positions.ty().with_element(Element::Index))?;
+    check_fill(op, take.fill(), source)?;
+    // Elsewhere the op may never run, and is left to fault.
+    let always_runs = op.parent().is_some_and(|outer| outer.name() == "func.func" && Function(outer).is_kernel());
+    if take.fill().is_none() && always_runs {
+        let constant = positions.defining_op().filter(|op| op.name() == "arith.constant");
+        let known = match constant.and_then(|op| op.attribute("value")?.as_constant()) {
+            Some(Constant::Splat(bits)) => vec![bits],
+            Some(Constant::Elements(all)) => all,
+            None => Vec::new(),
+        };
+        let extent = source.shape()[0];
+        if let Some(index) = known.into_iter().map(u64::cast_signed).find(|index| !(0..extent).contains(index)) {
+            let error = op.error(format!("out of bounds: index {index} is outside the extent {extent}"));
+            return Err(error.help("give `mgpu.take` a fill, to allow positions outside"));
+        }
+    }
     result_is(op, positions.ty().with_element(source.element()))
 }
 

@@ -2,6 +2,7 @@
 
 use mgpu_dialect::{
     Element,
+    attributes::FaultName,
     ir::{Constant, Op, Value},
     ops::{Concat, Kind, Take, Upstream},
 };
@@ -156,10 +157,26 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     pub(super) fn take(&self, take: Take<'m>, frame: &Layout) -> Tile<'m> {
+        let (a, extent) = (&self.wide, take.source().shape()[0]);
         let positions = self.registers(&self.tile(take.positions(), frame));
-        self.look_up(&self.any_tile(take.source(), None), frame, &|_, r| {
+        let taken = self.look_up(&self.any_tile(take.source(), None), frame, &|_, r| {
             vec![self.narrow.adopt(Int::Value(positions[r]))]
-        })
+        });
+        let inside: Vec<_> = positions.iter().map(|&position| a.less_unsigned(Int::Value(position), extent)).collect();
+        if take.fill().is_none() && self.kernel.checks_bounds() {
+            // Each lane reports one position that is outside. Those in the layout's padding may be anything.
+            let witness = frame.registers().offsets().enumerate().fold(0.into(), |witness, (r, offset)| {
+                let is_real = self.holds(frame.shape(), &self.coordinate(frame, &offset));
+                a.select(a.and(is_real, a.not(inside[r])), Int::Value(positions[r]), witness)
+            });
+            self.when(a.not(a.less_unsigned(witness, extent)), || {
+                self.fault(FaultName::Element, [witness, extent.into(), 0.into()]);
+            });
+        }
+        let zero = || self.zero(self.scalar_type(take.source().element()));
+        let fill = take.fill().map_or_else(zero, |fill| self.scalar(fill));
+        let pick = |(element, inside)| a.pick(inside, element, fill);
+        self.tile_of(frame, &self.registers(&taken).into_iter().zip(inside).map(pick).collect::<Vec<_>>())
     }
 
     pub(super) fn bitcast(&self, op: Op<'m>, rule: &Rule<'m>, frame: &Layout) -> Tile<'m> {

@@ -18,8 +18,7 @@ impl<'m> Merger<'_, 'm> {
         let mut positions = self.e.cast("arith.index_cast", positions, Element::Index);
         let dim = &mut chain.indexer.dims[d];
         if let Some(Int::Value(earlier)) = dim.positions {
-            let inside = self.e.compare(IntPredicate::Ult, positions, self.spread(positions, dim.extent));
-            positions = self.take(earlier, positions, inside);
+            positions = self.take(earlier, positions);
         }
         (dim.extent, dim.positions) = (positions.shape()[0].into(), Some(Int::Value(positions)));
     }
@@ -55,7 +54,8 @@ impl<'m> Merger<'_, 'm> {
         let bound = |predicate, int| e.compare(predicate, j, self.spread(j, int));
         let inside =
             e.apply("arith.andi", [bound(IntPredicate::Sge, inner.first), bound(IntPredicate::Slt, inner.end)]);
-        let positions = self.take(earlier, e.apply("arith.addi", [moved, self.spread(j, start)]), inside);
+        let taken = self.take(earlier, e.apply("arith.addi", [moved, self.spread(j, start)]));
+        let positions = e.select(inside, taken, self.spread(j, NOWHERE.into()));
         (chain.indexer.dims[d].extent, chain.indexer.dims[d].positions) = (inner.extent, Some(Int::Value(positions)));
         Ok(())
     }
@@ -69,9 +69,8 @@ impl<'m> Merger<'_, 'm> {
         Err(error.help("pass the ref and the positions, and gather afterwards"))
     }
 
-    fn take(&self, earlier: Value<'m>, positions: Value<'m>, inside: Value<'m>) -> Value<'m> {
-        let taken = Take::emit(self.e, earlier, positions).value(positions.ty());
-        self.e.select(inside, taken, self.spread(positions, NOWHERE.into()))
+    fn take(&self, earlier: Value<'m>, positions: Value<'m>) -> Value<'m> {
+        Take::emit(self.e, earlier, positions, Some(self.ints.value(NOWHERE.into()))).value(positions.ty())
     }
 
     fn spread(&self, like: Value<'m>, int: Int<'m>) -> Value<'m> {

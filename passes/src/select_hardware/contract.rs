@@ -4,7 +4,7 @@ use mgpu_dialect::{
     Element, LANES,
     attributes::{Combining, read},
     ir::{Op, Value},
-    ops::{FAST_ACCUMULATION, Kind, Store, TF32, Upstream, Wgmma, WgmmaWait},
+    ops::{FAST_ACCUMULATION, Kind, Store, TF32, Upstream, Wgmma, WgmmaWait, is_on},
 };
 use mgpu_layout::MAX_REGISTERS_PER_VALUE;
 
@@ -61,7 +61,7 @@ fn factors(op: Op<'_>) -> Option<[Factor<'_>; 2]> {
     let sum = op.result(0).element();
     let suit = |[a, b]: &[Factor<'_>; 2]| match (a.value.element(), b.value.element()) {
         (F16, F16) | (BF16, BF16) | (F8E4M3 | F8E5M2, F8E4M3 | F8E5M2) => sum != F64,
-        (F32, F32) => sum == F32 && op.has(TF32),
+        (F32, F32) => sum == F32 && is_on(op, TF32),
         (I8, I8) => matches!(sum, I8 | I16 | I32),
         _ => false,
     };
@@ -83,10 +83,14 @@ fn padded_shape(a: Factor<'_>, b: Factor<'_>) -> [i64; 3] {
 
 impl<'m> Selector<'_, 'm> {
     pub(super) fn expand_contractions(&self) {
-        let is_candidate =
-            |&op: &Op<'m>| Kind::of(op) == Kind::Upstream(Upstream::Contract) && self.is_warpgroup_code(op);
-        for op in self.kernel.0.descendants().into_iter().filter(is_candidate) {
-            self.expand_contraction(op);
+        let contractions =
+            || self.kernel.0.descendants().into_iter().filter(|&op| Kind::of(op) == Kind::Upstream(Upstream::Contract));
+        contractions().filter(|&op| self.is_warpgroup_code(op)).for_each(|op| self.expand_contraction(op));
+        // What is left goes by FMA. Its operands are rounded too, so that a shape does not decide the precision.
+        for op in contractions().filter(|&op| is_on(op, TF32)) {
+            self.e.move_before(op);
+            (0..2).for_each(|side| op.set_operand(side, self.as_tf32(op.operand(side))));
+            op.remove_attribute(TF32);
         }
     }
 
@@ -104,7 +108,7 @@ impl<'m> Selector<'_, 'm> {
     fn split_batch(&self, op: Op<'m>) -> Option<Vec<Op<'m>>> {
         let (e, cx, maps, shape) = (self.e, self.e.cx(), maps(op)?, op.result(0).shape());
         let batch = *maps[2].first().filter(|&batch| maps.iter().all(|map| map.len() > 2 && map[0] == *batch))?;
-        let is_narrow = op.operand(0).element().bits() <= 16 || op.has(TF32);
+        let is_narrow = op.operand(0).element().bits() <= 16 || is_on(op, TF32);
         if !is_narrow || shape.iter().rev().skip(2).product::<i64>() > MAX_BATCH {
             return None;
         }
@@ -155,10 +159,10 @@ impl<'m> Selector<'_, 'm> {
             total = insert.attribute("offsets", corner([0, 0])).attribute("strides", corner([1, 1])).value(ty);
         }
         let product = |left, right, start| {
-            let flying = Wgmma::emit(e, left, right, start, a.unsigned, b.unsigned).value(ty);
+            let flying = Wgmma::emit(e, left, right, start, a.unsigned, b.unsigned, element == Element::F32).value(ty);
             WgmmaWait::emit(e, &[flying], 0).value(ty)
         };
-        if element.is_float() && element.bits() == 8 && !op.has(FAST_ACCUMULATION) {
+        if element.is_float() && element.bits() == 8 && !is_on(op, FAST_ACCUMULATION) {
             for first in (0..depth).step_by(FP8_STEPS as usize) {
                 let steps = FP8_STEPS.min(depth - first);
                 let part = product(
@@ -187,7 +191,7 @@ impl<'m> Selector<'_, 'm> {
         // 16-bit types can stay in the order that they have; all others need K last.
         let matrix =
             self.private_matrix(element, padded, if element.bits() == 16 { factor.transposed } else { k == 0 });
-        let mut value = factor.value;
+        let mut value = self.as_tf32(factor.value);
         if factor.transposed {
             let transpose = e.op("vector.transpose").operand(value).attribute("permutation", cx.i64_array(&[1, 0]));
             value = transpose.value(cx.vector(&shape, element));

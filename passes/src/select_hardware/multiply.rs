@@ -1,26 +1,61 @@
 //! Operands of `mgpu.wgmma` that the tensor cores cannot read where they are, or not for long enough.
 
 use mgpu_dialect::{
-    ir::Op,
-    ops::{Kind, Wgmma, WgmmaWait},
+    Element,
+    attributes::Syntax,
+    ir::{Op, Value},
+    ops::{FloatPredicate, Kind, Load, Store, Wgmma, WgmmaWait},
 };
 
 use super::{Selector, copy::Transfer, shape_of};
 use crate::analysis::is_loop;
 
+/// The low bits of an `f32` that the tensor cores ignore.
+const CUT_BITS: i64 = 13;
+
 impl<'m> Selector<'_, 'm> {
+    /// Rounds `f32` to the nearest tf32, ties to even, and leaves other types alone. The hardware would truncate.
+    pub(super) fn as_tf32(&self, value: Value<'m>) -> Value<'m> {
+        if value.element() != Element::F32 {
+            return value;
+        }
+        let (e, bits) = (self.e, self.e.cast("arith.bitcast", value, Element::I32));
+        let number = |n| e.splat(bits.ty(), e.cx().integer(Element::I32, n));
+        let with = |name, x, n| e.apply(name, [x, number(n)]);
+        let is_odd = with("arith.andi", with("arith.shrui", bits, CUT_BITS), 1);
+        let raised = e.apply("arith.addi", [with("arith.addi", bits, (1 << (CUT_BITS - 1)) - 1), is_odd]);
+        // A NaN would carry into the sign, or lose its whole payload.
+        let kept = e.select(e.compare_floats(FloatPredicate::Uno, value, value), number(i32::MAX.into()), raised);
+        e.cast("arith.bitcast", with("arith.andi", kept, -1 << CUT_BITS), Element::F32)
+    }
+
     pub(super) fn stage_operands(&self, wgmma: Wgmma<'m>) {
         let (op, mut staged) = (wgmma.0, false);
+        let rounds = wgmma.b().element() == Element::F32 && !wgmma.truncate();
+        if rounds && wgmma.a().ty().is_vector() {
+            self.e.move_before(op);
+            op.set_operand(0, self.as_tf32(wgmma.a()));
+        }
         for (position, name) in [(0, "a"), (1, "b")].into_iter().filter(|&(i, _)| op.operand(i).ty().is_memref()) {
-            let Err(reason) = self.reads_in_place(op, position, None) else { continue };
+            let reason = match self.reads_in_place(op, position, None) {
+                Err(reason) => reason.to_string(),
+                Ok(_) if rounds => "it has to be rounded to tf32; `truncate` would read it in place".into(),
+                Ok(_) => continue,
+            };
             self.editor.report(op.remark(format!("copies `{name}` and waits for the product, because {reason}")));
             let (view, shape) = (op.operand(position), shape_of(op.operand(position)));
             self.e.move_before(op);
             let matrix = self.private_matrix(view.element(), [shape[0], shape[1]], position == 1);
-            self.copy_in_pieces(&Transfer::between(op, view, Some(matrix)));
+            self.for_each_piece(&Transfer::between(op, view, Some(matrix)), |from, to| {
+                let value = Load::emit(self.e, from, None).value(self.e.cx().tile(&shape_of(to), to.element()));
+                Store::emit(self.e, if rounds { self.as_tf32(value) } else { value }, to, false).build();
+            });
             op.set_operand(position, matrix);
             self.tile_for(op, position);
             staged = true;
+        }
+        if rounds {
+            op.set_attribute("truncate", ().to_attribute(self.e.cx()));
         }
         if staged {
             // The next trip of a loop would write the copy again.

@@ -66,7 +66,8 @@ fn multiply_on(target: Target, elements: [Element; 2], [m, n, depth]: [i64; 3], 
     let (c, k) = (factors(sum_of(elements[0]), &[m, n], 3), Text::default());
     let sums = product(&numbers(&a), &numbers(&b), [m, n, depth]);
     let (expected, out) = (Vec::from_iter(sums.iter().zip(numbers(&c)).map(|(sum, c)| sum + c)), k.array(&c));
-    k.store(k.settled(k.wgmma(operand(&k, &a, places[0]), operand(&k, &b, places[1]), k.load(out), "")), out);
+    let flags = if elements[0] == F32 { "truncate" } else { "" };
+    k.store(k.settled(k.wgmma(operand(&k, &a, places[0]), operand(&k, &b, places[1]), k.load(out), flags)), out);
     let outcome = k.run_on(target);
     assert_holds(&c, &expected, (elements, [m, n, depth], places));
     assert!(outcome.multiplies());
