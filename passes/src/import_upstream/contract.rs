@@ -145,10 +145,14 @@ impl<'m> Importer<'_, 'm> {
             let counts = dims.iter().enumerate().filter(|(_, d)| cut.contains(d)).map(|(at, &d)| (at, counts[d]));
             e.select(self.leading_mask(&value.shape(), counts), value, otherwise)
         };
-        // Both factors are zeroed, since zero times what is masked off may be NaN.
-        let factors = product.factors.each_ref().map(|factor| {
+        // Both factors are zeroed, since zero times what is masked off may be NaN. One zero is the identity of a
+        // sum, -0, and so is their product.
+        let factors = [0, 1].map(|side| {
+            let factor = &product.factors[side];
             let value = self.reshaped("vector.shape_cast", factor.value, &factor.shape());
-            let value = masked(value, &factor.dims(), &reduced, self.zero(value.ty()));
+            let zero =
+                if side == 0 { Combining::Add.identity(cx, value.element()) } else { cx.bits(value.element(), 0) };
+            let value = masked(value, &factor.dims(), &reduced, e.splat(value.ty(), zero));
             factor.extension.filter(|_| !product.widens_itself()).map_or(value, |(cast, to)| e.cast(cast, value, to))
         });
         let [a, b] = product.factors.each_ref().map(Factor::dims);

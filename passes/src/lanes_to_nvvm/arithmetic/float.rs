@@ -3,6 +3,7 @@
 use mgpu_dialect::{
     Element::{F32, F64, I32, I64},
     ir::Op,
+    ops::FloatPredicate,
 };
 
 use super::{
@@ -102,6 +103,20 @@ fn widened_only<'e, 'm>(op: Op<'m>, operands: &[Column<'e, 'm>], liberties: Libe
         "math.isnormal" => each(operands, |x| x[0].abs().lt(f64::INFINITY) & x[0].abs().ge(smallest_normal)),
         _ => return None,
     })
+}
+
+/// LLVM turns `a < b ? a : b` into a minimum, which takes -0 to be less than +0 where the comparison does not. So where
+/// both may be zero, one goes through a move that LLVM cannot see through, and that ptxas drops.
+pub fn comparands<'e, 'm>(predicate: i64, a: Expr<'e, 'm>, b: Expr<'e, 'm>) -> [Expr<'e, 'm>; 2] {
+    use FloatPredicate::*;
+    let orders = [Ogt, Oge, Olt, Ole, Ugt, Uge, Ult, Ule].iter().any(|&ordering| ordering as i64 == predicate);
+    let may_be_zero = |x: Expr<'_, '_>| x.as_constant().and_then(|x| x.as_float()).is_none_or(|x| x == 0.0);
+    if !(orders && may_be_zero(a) && may_be_zero(b)) {
+        return [a, b];
+    }
+    let bits = b.bits();
+    let moved = Expr::assembly(&format!("mov.b{} $0, $1;", b.element.bits()), &[bits.element], &[bits]);
+    [a, moved[0].bitcast(b.element)]
 }
 
 /// `math.copysign`, which needs no float instruction and so no widening.

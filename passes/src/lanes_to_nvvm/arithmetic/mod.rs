@@ -89,5 +89,8 @@ fn lower_columns<'e, 'm>(op: Op<'m>, operands: &[Column<'e, 'm>]) -> Vec<Column<
 
 fn compare<'e, 'm>(op: Op<'m>, operands: &[Column<'e, 'm>]) -> Column<'e, 'm> {
     let predicate = op.attribute("predicate").and_then(|number| number.as_integer()).expect("a verified comparison");
-    each(operands, |x| x[0].compare(predicate, x[1]))
+    each(operands, |x| {
+        let [a, b] = if x[0].element.is_float() { float::comparands(predicate, x[0], x[1]) } else { [x[0], x[1]] };
+        a.compare(predicate, b)
+    })
 }
