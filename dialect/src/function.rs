@@ -56,6 +56,8 @@ impl<'m> Function<'m> {
     pub const NO_COPY_FALLBACK: &'static str = "mgpu.no_copy_fallback";
     /// A flag: record the times of the kernel's ranges.
     pub const PROFILE: &'static str = "mgpu.profile";
+    /// `"block"`, `"warpgroup"` or `"thread"`: of these, only the first of the whole grid runs the kernel.
+    pub const ONLY_FIRST: &'static str = "mgpu.only_first";
     /// `array<i32: X, Y, Z>`: the blocks of a cluster.
     pub const CLUSTER: &'static str = "mgpu.cluster";
     /// The most blocks that run on a multiprocessor at once.

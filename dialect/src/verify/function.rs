@@ -22,6 +22,7 @@ pub(super) const ATTRIBUTES: &[&str] = &[
     Function::NO_CONVERSIONS,
     Function::NO_COPY_FALLBACK,
     Function::PROFILE,
+    Function::ONLY_FIRST,
     Function::CLUSTER,
     Function::RESIDENT_BLOCKS,
     Function::REGISTERS,
@@ -105,6 +106,15 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
             found.as_integers().is_some_and(fits),
             "`mgpu.cluster` must be `array<i32: X, Y, Z>` with 1 to {most} blocks in all, found {found}"
         );
+    }
+    if let Some(found) = names::read::<String>(op, Function::ONLY_FIRST)? {
+        let least = if kernel.semantics() == Semantics::Lane { "thread" } else { "warpgroup" };
+        require!(
+            op,
+            ["block", least].contains(&&*found),
+            "`mgpu.only_first` must be \"block\" or {least:?}, found {found:?}"
+        );
+        require!(op, kernel.cluster_size() == 1, "a kernel with `mgpu.only_first` cannot have a cluster");
     }
     if let Some(count) = names::read::<usize>(op, Function::RESIDENT_BLOCKS)? {
         require!(op, (1..=32).contains(&count), "`mgpu.resident_blocks` must be 1 to 32, found {count}");

@@ -9,6 +9,7 @@ mod forall;
 mod loops;
 mod masks;
 mod memory;
+mod once;
 mod reshape;
 mod transfer;
 mod views;
@@ -21,18 +22,18 @@ use mgpu_dialect::{
     ir::{Attribute, Editor, Op, Pass, Value},
     ops::{Inline, Kind, Load, Store, Upstream},
 };
+pub(crate) use once::branch_on_first;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-import-upstream",
     summary: "Rewrite subviews, transfers, masks, affine maps and scf.forall into mgpu's ops",
-    run: |editor| if import(editor)? { mgpu_dialect::verify(editor) } else { Ok(()) },
+    run: |editor| import(editor).map(drop),
 };
 
 /// Takes a module as it was parsed to one that the passes can rely on: imports upstream's ops, and verifies.
 pub fn admit(editor: &Editor<'_>) -> Result<(), Diagnostics> {
-    import(editor)?;
-    mgpu_dialect::verify(editor)
+    if import(editor)? { Ok(()) } else { mgpu_dialect::verify(editor) }
 }
 
 type Rewritten = Result<(), Diagnostic>;
@@ -61,7 +62,7 @@ fn rewrite_of(op: Op<'_>) -> Option<Rewrite> {
     Some(rewrite)
 }
 
-/// Whether there was anything to rewrite.
+/// Whether there was anything to rewrite, in which case the result has been verified.
 fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
     // Erasing a schedule of the transform dialect leaves its module.
     let is_husk = |op: &Op<'_>| op.name() == "builtin.module" && op.descendants().is_empty();
@@ -71,11 +72,12 @@ fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
     let helpers_ask_block = LazyCell::new(|| {
         Function::all(editor).into_iter().any(|function| !function.is_kernel() && asks_block(&function.0.descendants()))
     });
-    let mut changed = false;
+    let (mut changed, mut storing) = (false, FxHashSet::default());
     for function in Function::all(editor) {
         let ops = function.0.descendants();
         if let Some(&first) = ops.iter().find(|&&op| rewrite_of(op).is_some()) {
             checks::check(&ops)?;
+            storing.extend(ops.iter().copied().any(once::stores_to_argument).then_some(function.0));
             let (honest, links, leading) = Default::default();
             let (e, knows_its_block) = (Emitter::before(first), asks_block(&ops) || *helpers_ask_block);
             let is_forall = |op: Op<'_>| op.name() == "scf.forall";
@@ -85,6 +87,10 @@ fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
                 .run(&ops)?;
             changed = true;
         }
+    }
+    if changed {
+        mgpu_dialect::verify(editor)?;
+        once::mark(editor, &storing);
     }
     Ok(changed)
 }

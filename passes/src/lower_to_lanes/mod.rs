@@ -59,6 +59,7 @@ pub static PASS: Pass = Pass {
 
 fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     prerequisites::allocate_shared(editor)?;
+    Function::kernels(editor).into_iter().for_each(crate::import_upstream::branch_on_first);
     // Nothing in the IR shows whether that was done, and it adds no barrier twice.
     (crate::insert_barriers::PASS.run)(editor)?;
     Function::kernels(editor).into_iter().try_for_each(|kernel| lower_kernel(editor, kernel))
