@@ -6,7 +6,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::{size, validate_inline};
+use crate::{loop_buffers, size, validate_inline};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-inline-helpers",
@@ -17,9 +17,13 @@ pub static PASS: Pass = Pass {
 fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     size::check_unrolled(editor)?;
     let (kernels, helpers): (Vec<_>, Vec<_>) = Function::all(editor).into_iter().partition(|f| f.is_kernel());
-    if helpers.is_empty() {
-        return Ok(());
+    if !helpers.is_empty() {
+        inline(editor, &kernels, helpers)?;
     }
+    Ok(kernels.into_iter().try_for_each(loop_buffers::check)?)
+}
+
+fn inline<'m>(editor: &Editor<'m>, kernels: &[Function<'m>], helpers: Vec<Function<'m>>) -> Result<(), Diagnostics> {
     let bodies = helpers.iter().map(|helper| (helper.name(), helper.body())).collect();
     for call in kernels.iter().flat_map(|kernel| kernel.0.descendants()) {
         if let Some(callee) = Function::callee(call) {

@@ -12,6 +12,7 @@ mod ints;
 mod lanes_to_nvvm;
 mod launch_formula;
 mod legalize_redux;
+mod loop_buffers;
 mod lower_to_lanes;
 mod merge_indexers;
 mod names;

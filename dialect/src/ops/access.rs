@@ -73,7 +73,8 @@ func.func @histogram(%x: memref<256xi32>, %bins: memref<16xi32>) attributes {mgp
 op! {
     /// A buffer in the block's shared memory, of static shape and without a layout. With `over`, another buffer, the
     /// two start at one address, and a write to either leaves the other undefined. With `private`, each warpgroup
-    /// has a buffer of its own, whose memory is reused by liveness however many warpgroups there are.
+    /// has a buffer of its own, whose memory is reused by liveness however many warpgroups there are. In a loop, each
+    /// trip gets a new buffer in the same memory, and a kernel that could tell is refused.
     ///
     /// `tiling` pins how it is stored: 0 for row-major order, or 16, 32, 64 or 128 for panels of that many bytes of
     /// each row, with the hardware's swizzle of that width. `allocate-shared` sets `offset`, in bytes, and for a
