@@ -2,9 +2,10 @@
 
 use std::any::Any;
 use std::hash::Hash;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use mgpu::builder::Builder;
+use mgpu::fork::Lock;
 use mgpu::{Kernel, Module, Options, Source};
 use rustc_hash::FxHashMap;
 
@@ -28,7 +29,7 @@ pub(crate) struct Built {
 type Shelf<R> = FxHashMap<(R, Options, Option<u8>), Arc<Built>>;
 
 /// A [`Shelf`] for each type of recipe that has been used.
-static SHELVES: RwLock<Vec<Box<dyn Any + Send + Sync>>> = RwLock::new(Vec::new());
+static SHELVES: Lock<Vec<Box<dyn Any + Send + Sync>>> = Lock::new(Vec::new());
 
 pub(crate) fn built<R: Recipe>(
     recipe: R,
@@ -36,18 +37,19 @@ pub(crate) fn built<R: Recipe>(
     resident_blocks: Option<u8>,
 ) -> Result<Arc<Built>, mgpu::Error> {
     let key = (recipe, options, resident_blocks);
-    let shelves = SHELVES.read().unwrap_or_else(PoisonError::into_inner);
-    if let Some(built) = shelves.iter().find_map(|shelf| shelf.downcast_ref::<Shelf<R>>()?.get(&key)) {
-        return Ok(built.clone());
+    let known =
+        SHELVES.read(|shelves| shelves.iter().find_map(|shelf| shelf.downcast_ref::<Shelf<R>>()?.get(&key)).cloned());
+    if let Some(built) = known {
+        return Ok(built);
     }
     // Building stalls no other thread's calls.
-    drop(shelves);
     let source = resident_blocks.into_iter().fold(key.0.build(), Builder::with_resident_blocks).finish()?;
     let built = Arc::new(Built { kernel: Module::new(source.clone(), &key.1)?.only_kernel()?, source });
-    let mut shelves = SHELVES.write().unwrap_or_else(PoisonError::into_inner);
-    match shelves.iter_mut().find_map(|shelf| shelf.downcast_mut::<Shelf<R>>()) {
-        Some(shelf) => return Ok(shelf.entry(key).or_insert(built).clone()),
-        None => shelves.push(Box::new(Shelf::from_iter([(key, built.clone())]))),
-    }
-    Ok(built)
+    Ok(SHELVES.write(|shelves| match shelves.iter_mut().find_map(|shelf| shelf.downcast_mut::<Shelf<R>>()) {
+        Some(shelf) => shelf.entry(key).or_insert_with(|| built.clone()).clone(),
+        None => {
+            shelves.push(Box::new(Shelf::from_iter([(key, built.clone())])));
+            built.clone()
+        }
+    }))
 }

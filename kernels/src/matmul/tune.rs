@@ -8,6 +8,7 @@ use std::{fs, io};
 
 use mgpu::{ArrayArg, Gpu, Stream};
 
+use crate::error::require;
 use crate::{Entry, Error, Plan, Setting};
 
 /// The options that a [`Tuner`] adds to a call.
@@ -48,7 +49,8 @@ pub struct Tuner {
 }
 
 impl Tuner {
-    /// A tuner that also keeps its choices in a text file, which several processes may share.
+    /// A tuner that also keeps its choices in a text file, which several processes may share. A file that holds
+    /// something else is refused.
     pub fn with_file(file: impl Into<PathBuf>) -> Self {
         Self { file: Some(file.into()), ..Self::default() }
     }
@@ -134,6 +136,8 @@ impl Tuner {
                 text.map_err(|error| Error::Refused(format!("{}: cannot read the file: {error}", file.display())))?
             }
         };
+        let is_ours = text.trim().is_empty() || text.lines().any(|line| line.contains("]: {") && line.ends_with('}'));
+        require!(is_ours, "{}: this is no file of a tuner's choices; name a new file", file.display());
         let named = |line: &str| CANDIDATES.iter().copied().find(|choice| spelling(choice) == line);
         Ok(text.lines().filter_map(|line| line.strip_prefix(problem)).find_map(named))
     }

@@ -345,7 +345,9 @@ fn the_tuner_remembers_the_fastest() {
     assert_eq!(ok(Tuner::with_file(&file).tune_by(matmul, None, &arrays, &[], untimed)), choice);
     ok(std::fs::write(&file, "damaged\n"));
     assert_eq!(ok(tuner.tune_by(matmul, None, &arrays, &[], untimed)), choice);
-    assert!(Tuner::with_file(&file).tune_by(matmul, None, &arrays, &[], untimed).is_err());
+    assert!(Tuner::with_file(&file).tune_by(matmul, None, &arrays, &[], length).is_err());
+    assert_eq!(ok(std::fs::read_to_string(&file)), "damaged\n");
+    ok(std::fs::write(&file, ""));
     assert!(tuner.tune_by(matmul, None, &arrays, &[("activation", "relu".into())], untimed).is_err());
 }
 

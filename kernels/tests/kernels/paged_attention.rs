@@ -13,6 +13,7 @@ tests![
     a_batch_of_several_chunks,
     arrays_of_any_strides,
     any_scale_that_f32_holds,
+    the_queries_can_take_the_results,
     nothing_to_attend_to,
     wrong_entries_and_lengths_are_faults,
     calls_that_do_not_fit_are_refused,
@@ -196,6 +197,16 @@ fn any_scale_that_f32_holds() {
     let inputs = Problem { heads: 8, kv_heads: 2, lengths: &[0, 300, 1], ..USUAL }.inputs();
     for scale in [0.0, -0.3, 1e-42, 1e30, -3e38] {
         inputs.check(Some(6), Some(scale));
+    }
+}
+
+fn the_queries_can_take_the_results() {
+    for blocks in [1, 2, 3, 7] {
+        let problem = Problem { lengths: &[300, 0, 64, 7, 500], ..USUAL };
+        let (inputs, workspace) = (problem.inputs(), zeros(F32, &[1 << 16]));
+        let outputs = [inputs.q.clone(), poisoned(F32, &[5, 4])];
+        call(NAME, &inputs.with(&[&outputs[0], &outputs[1], &workspace]), &[("blocks", blocks.into())]);
+        problem.inputs().assert_right(&outputs, None);
     }
 }
 
