@@ -33,6 +33,7 @@ mod findings;
 mod generated;
 mod hopper;
 mod large;
+mod loop_buffers;
 mod machine;
 mod melior_passes;
 mod messages;
@@ -42,6 +43,7 @@ mod profile;
 mod script;
 mod stock;
 mod stored;
+mod take;
 mod targets;
 mod tiles;
 mod views;
@@ -78,6 +80,7 @@ fn main() -> std::process::ExitCode {
         hopper::shared::TESTS,
         hopper::wgmma::TESTS,
         large::TESTS,
+        loop_buffers::TESTS,
         machine::TESTS,
         melior_passes::TESTS,
         messages::TESTS,
@@ -86,11 +89,15 @@ fn main() -> std::process::ExitCode {
         numerics::functions::TESTS,
         numerics::integers::TESTS,
         numerics::redux::TESTS,
+        numerics::tf32::TESTS,
+        numerics::zeros::TESTS,
         outputs::TESTS,
         profile::TESTS,
+        stock::once::TESTS,
         stock::ops::TESTS,
         stock::pipelines::TESTS,
         stored::TESTS,
+        take::TESTS,
         targets::TESTS,
         tiles::TESTS,
         views::TESTS,

@@ -7,3 +7,5 @@ pub mod functions;
 pub mod integers;
 mod lanes;
 pub mod redux;
+pub mod tf32;
+pub mod zeros;

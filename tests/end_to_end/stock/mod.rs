@@ -1,4 +1,5 @@
 //! What upstream's pipelines emit.
 
+pub mod once;
 pub mod ops;
 pub mod pipelines;
