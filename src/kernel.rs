@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use mgpu_artifact::{Arg, Call, CompiledKernel, Facts, Grid, Signature, Variant};
-use mgpu_dialect::{Diagnostic, Diagnostics, Phase, Source, bug};
+use mgpu_dialect::{Diagnostic, Diagnostics, Phase, Severity, Source, bug};
 use mgpu_passes::Stage;
 use mgpu_runtime::{Function, Gpu, Stream};
 use mgpu_sim::SimError;
@@ -139,9 +139,10 @@ impl Kernel {
     }
 
     /// Checks the arguments, and enqueues the kernel on `stream` without waiting. The first call with new facts
-    /// compiles a variant. The launch can be captured in a CUDA graph.
+    /// compiles a variant and waits to [`load`](Self::load) it. The launch can be captured in a CUDA graph.
     ///
     /// A fault is reported by [`Gpu::wait`], by [`Gpu::check`], or by a later launch, which then enqueues nothing.
+    /// Otherwise it is printed when the process ends.
     ///
     /// # Safety
     /// The arrays must be memory of `gpu`, and stay allocated until the stream has finished with them. The kernel must
@@ -152,6 +153,14 @@ impl Kernel {
         let function = self.function(&call, gpu)?;
         // SAFETY: the variant was compiled for this signature; the caller vouches for the arrays.
         Ok(unsafe { function.launch(stream, grid, &call) }?)
+    }
+
+    /// Compiles the variant that a launch with these arguments runs, and loads it on `gpu`. It touches no array.
+    ///
+    /// The driver waits for every stream before it loads anything, so this keeps that wait out of the first launch.
+    pub fn load(&self, gpu: &'static Gpu, args: &[Arg<'_>]) -> Result<(), Error> {
+        let call = self.signature().bind(args)?;
+        Ok(self.function(&call, gpu)?.load()?)
     }
 
     /// How many clusters `gpu` can run at once with these arguments, which is what a persistent kernel should be launched
@@ -252,11 +261,24 @@ impl Specialization {
             return Ok(function);
         }
         let function = Phase::Driver.time(|| gpu.load(signature, &self.variant)).map_err(|error| match error {
-            mgpu_runtime::Error::RejectedPtx { .. } => self.refused(signature, error.into()),
+            mgpu_runtime::Error::RejectedPtx { ref log, .. } => {
+                let located = self.complaints(log);
+                self.refused(signature, located.map_or_else(|| error.into(), Error::Compile))
+            }
             other => other.into(),
         })?;
         self.functions.write().unwrap_or_else(PoisonError::into_inner).push(function);
         Ok(function)
+    }
+
+    /// The errors in the log of the driver's assembler, if any has a place in the source.
+    fn complaints(&self, log: &str) -> Option<Diagnostics> {
+        let errors = log.lines().filter_map(|line| {
+            let (location, message) = mgpu_runtime::complaint(&self.variant.ptx, line)?;
+            Some(Diagnostic::new(Severity::Error, location, format!("the driver refuses this assembly: {message}")))
+        });
+        let errors: Vec<_> = errors.collect();
+        (!errors.is_empty()).then_some(Diagnostics(errors))
     }
 
     pub(crate) fn decoded(&self, signature: &Signature) -> Result<&mgpu_sim::Program, Error> {

@@ -74,6 +74,8 @@ pub use mgpu_dialect::{Diagnostic, Diagnostics, Severity, Source, builder};
 pub use mgpu_dialect::{Phase, ir::fork};
 pub use mgpu_passes::{Stage, Target};
 pub use mgpu_runtime::{Buffer, Error as GpuError, Event, Function, Gpu, Stream};
+#[doc(hidden)]
+pub use mgpu_runtime::{FAULT_STATUS, print_faults};
 pub use mgpu_sim::{
     AccessCost, Finding, FindingKind, LineCounts, Location as SimLocation, Options as SimOptions, SimError, Site,
     Watch as SimWatch,

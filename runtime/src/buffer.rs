@@ -2,6 +2,8 @@ use crate::driver::call;
 use crate::{Error, Gpu};
 
 /// Memory on a GPU, aligned to 256 bytes. Its copies follow the work on the default stream, and are complete on return.
+///
+/// It belongs to the context that it was allocated in, and must be dropped before that is destroyed.
 #[derive(Debug)]
 pub struct Buffer {
     gpu: &'static Gpu,

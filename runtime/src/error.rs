@@ -10,6 +10,12 @@ pub enum Error {
     /// The driver lacks something that is needed.
     #[error("the NVIDIA driver is too old: {0}; update it")]
     OldDriver(String),
+    /// The driver's compiler of PTX is not installed, or is switched off.
+    #[error(
+        "the NVIDIA driver cannot compile PTX: {0}; install its libnvidia-ptxjitcompiler, and unset \
+         CUDA_DISABLE_PTX_JIT and CUDA_DISABLE_JIT"
+    )]
+    NoJit(String),
     /// The driver has no such GPU, or cannot start it.
     #[error("no GPU can be used: {0}; check `nvidia-smi` and CUDA_VISIBLE_DEVICES")]
     NoDevice(String),
@@ -23,14 +29,14 @@ pub enum Error {
         /// What the code was compiled for.
         target: String,
     },
-    /// The driver cannot compile the code.
+    /// The driver finds a mistake in the code.
     #[error("the driver rejected the PTX of `{entry}`: {cause}\n{log}")]
     RejectedPtx {
         /// The name of the PTX entry.
         entry: String,
         /// The driver's status, in its words.
         cause: String,
-        /// What its compiler said.
+        /// What its compiler said. A line begins with the position in the source that it concerns, if it has one.
         log: String,
     },
     /// A block needs more shared memory than the GPU has.
@@ -81,6 +87,9 @@ pub enum Error {
 impl Error {
     /// Whether the machine has no GPU for this kernel, as opposed to one that failed.
     pub fn is_unavailable(&self) -> bool {
-        matches!(self, Self::NoDriver | Self::OldDriver(_) | Self::NoDevice(_) | Self::WrongTarget { .. })
+        matches!(
+            self,
+            Self::NoDriver | Self::OldDriver(_) | Self::NoJit(_) | Self::NoDevice(_) | Self::WrongTarget { .. }
+        )
     }
 }

@@ -2,11 +2,13 @@ use std::time::Duration;
 
 use cudarc::driver::sys::{CUevent, CUresult};
 
+use crate::context::RelaxedCapture;
 use crate::driver::call;
-use crate::gpu::RelaxedCapture;
 use crate::{Error, Gpu, Stream};
 
 /// A point in a stream's work, which the GPU stamps with the time when it gets there.
+///
+/// It belongs to the context that it was recorded in, and must be dropped before that is destroyed.
 #[derive(Debug)]
 pub struct Event {
     gpu: &'static Gpu,
@@ -29,6 +31,29 @@ impl Gpu {
         // SAFETY: the event was just made, and a `Stream` is valid by construction.
         unsafe { call!(cuEventRecord(handle, stream.0)) }?;
         Ok(event)
+    }
+
+    /// As [`record`](Self::record), but the event may outlive the thread's context, and its time may be later.
+    #[doc(hidden)]
+    pub fn record_lasting(&'static self, stream: Stream) -> Result<Event, Error> {
+        if self.enter()?.separate().is_none() {
+            return self.record(stream);
+        }
+        let follower = self.follow(stream)?;
+        let _primary = self.primary.enter()?;
+        self.record(follower)
+    }
+
+    /// Gives a stream of the primary context that waits for the work now on `stream`, which is of a separate context.
+    /// That work can then be waited for whether or not its context is current, or exists.
+    pub(crate) fn follow(&'static self, stream: Stream) -> Result<Stream, Error> {
+        let _relaxed = RelaxedCapture::begin()?;
+        let event = self.record(stream)?;
+        let _primary = self.primary.enter()?;
+        let follower = self.primary.follower()?;
+        // SAFETY: both are alive, and a stream may wait for an event of another context.
+        unsafe { call!(cuStreamWaitEvent(follower.0, event.handle, 0)) }?;
+        Ok(follower)
     }
 }
 

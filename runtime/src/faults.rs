@@ -10,8 +10,8 @@ use std::sync::{PoisonError, RwLock};
 use cudarc::driver::sys::{CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE};
 use mgpu_artifact::{Fault, FaultRecord, FaultSite};
 
-use crate::Error;
 use crate::driver::call;
+use crate::{Error, exit};
 
 const WORDS: usize = FaultRecord::BYTES / 4;
 const CLAIMED: usize = offset_of!(FaultRecord, claimed) / 4;
@@ -66,7 +66,7 @@ struct Table {
 }
 
 impl Records {
-    /// A record for a function with these `sites`. The GPU's context must be current.
+    /// A record for a function with these `sites`. The GPU's primary context must be current.
     pub fn add(&self, sites: &[FaultSite]) -> Result<Record, Error> {
         let mut table = self.table.write().unwrap_or_else(PoisonError::into_inner);
         let record = loop {
@@ -77,8 +77,14 @@ impl Records {
         };
         if !sites.is_empty() {
             table.watched.push((record, sites.to_vec()));
+            exit::report_at_exit();
         }
         Ok(record)
+    }
+
+    /// Whether any function can fault.
+    pub fn any_watched(&self) -> bool {
+        !self.table.read().unwrap_or_else(PoisonError::into_inner).watched.is_empty()
     }
 
     pub fn any_set(&self) -> bool {
@@ -94,12 +100,12 @@ impl Records {
         turns.nth(turn).is_some_and(|records| records.iter().any(|(record, _)| record.is_set()))
     }
 
-    /// Reads and clears one record that holds a fault.
-    pub fn take(&self) -> Option<Fault> {
+    /// Reads and clears up to `most` records that hold a fault.
+    pub fn take(&self, most: usize) -> Vec<Fault> {
         // Exclusive, so that two threads do not each read half of one record.
         let table = &mut *self.table.write().unwrap_or_else(PoisonError::into_inner);
-        let (record, sites) = table.watched.iter().find(|(record, _)| record.is_set())?;
-        record.take().fault(sites)
+        let set = table.watched.iter().filter(|(record, _)| record.is_set());
+        set.take(most).filter_map(|(record, sites)| record.take().fault(sites)).collect()
     }
 }
 

@@ -1,25 +1,22 @@
-use std::ffi::{CString, c_void};
+use std::ffi::c_void;
 use std::num::NonZeroU8;
 use std::ptr::{self, null_mut};
-use std::sync::PoisonError;
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
 
 use cudarc::driver::sys::{
-    CUfunction, CUfunction_attribute, CUjit_option, CUlaunchAttribute, CUlaunchAttributeID, CUlaunchAttributeValue,
-    CUlaunchConfig, CUmodule, CUresult, CUtensorMap,
+    CUfunction, CUlaunchAttribute, CUlaunchAttributeID, CUlaunchAttributeValue, CUlaunchConfig, CUtensorMap,
 };
 use mgpu_artifact::{Call, Grid, RangeBuffer, Signature, Variant};
 use smallvec::SmallVec;
 
+use crate::context::{Current, RelaxedCapture};
 use crate::driver::{self, call};
 use crate::faults::Record;
-use crate::gpu::RelaxedCapture;
+use crate::module::{LOG_BYTES, Module};
 use crate::tensor_map::Encoder;
 use crate::{Error, Gpu, Stream};
 
-const LOG_BYTES: usize = 16 << 10;
-/// A kernel must opt in to larger clusters.
-const PORTABLE_CLUSTER_BLOCKS: u32 = 8;
 /// The driver adds this much to each block's shared memory, and gives it out in these units.
 const DRIVER_SHARED_BYTES: u32 = 1024;
 const SHARED_UNIT: u32 = 128;
@@ -29,13 +26,46 @@ const SHARED_UNIT: u32 = 128;
 /// It is never unloaded, since a running kernel or a captured graph may still refer to it and to its fault record.
 pub struct Function {
     gpu: &'static Gpu,
-    handle: CUfunction,
+    handles: Handles,
     variant: Variant,
     geometry: Geometry,
     /// What a block is launched with.
     shared_bytes: u32,
     record: Record,
     tensor_maps: Vec<Encoder>,
+}
+
+/// A function's handle in each context that has loaded it.
+#[derive(Default)]
+struct Handles {
+    /// Green contexts share it.
+    primary: OnceLock<CUfunction>,
+    /// By the context's id.
+    separate: Mutex<Vec<(u64, CUfunction)>>,
+}
+
+impl Handles {
+    #[inline]
+    fn get(&self, current: &Current) -> Option<CUfunction> {
+        let Some(id) = current.separate() else { return self.primary.get().copied() };
+        let separate = self.separate.lock().unwrap_or_else(PoisonError::into_inner);
+        separate.iter().find(|&&(context, _)| context == id).map(|&(_, handle)| handle)
+    }
+
+    #[cold]
+    fn load(&self, gpu: &Gpu, current: &Current, variant: &Variant, cluster: [u32; 3]) -> Result<CUfunction, Error> {
+        // A green context may be destroyed, and what it shares must not go with it.
+        let _primary = current.separate().is_none().then(|| gpu.primary.enter()).transpose()?;
+        let _relaxed = RelaxedCapture::begin()?;
+        let module = Module::load(variant, &variant.ptx, None)?;
+        let handle = module.entry(variant, cluster, gpu.shared_bytes_of(variant))?;
+        std::mem::forget(module);
+        match current.separate() {
+            Some(id) => self.separate.lock().unwrap_or_else(PoisonError::into_inner).push((id, handle)),
+            None => drop(self.primary.set(handle)),
+        }
+        Ok(handle)
+    }
 }
 
 /// What a function keeps of its signature.
@@ -54,6 +84,8 @@ unsafe impl Sync for Function {}
 
 impl Gpu {
     /// Has the driver compile `variant`, unless an equal one is loaded. It may be called while a graph is captured.
+    ///
+    /// The driver waits for all streams of the context before it loads anything.
     pub fn load(&'static self, signature: &Signature, variant: &Variant) -> Result<&'static Function, Error> {
         let Signature { threads, cluster, early_launch, .. } = *signature;
         // Code for other targets does not wait for the kernel before it.
@@ -61,8 +93,9 @@ impl Gpu {
         let geometry = Geometry { threads, words: signature.word_count(), cluster, early_launch };
         let functions = || self.functions.lock().unwrap_or_else(PoisonError::into_inner);
         let is_equal = |f: &&Function| f.geometry == geometry && f.variant == *variant;
-        if let Some(function) = functions().iter().copied().find(is_equal) {
-            return Ok(function);
+        let equal = functions().iter().copied().find(is_equal);
+        if let Some(function) = equal {
+            return function.load().map(|()| function);
         }
 
         let _span = tracing::info_span!("load", entry = ?variant.entry).entered();
@@ -71,16 +104,13 @@ impl Gpu {
             let (entry, needed) = (variant.entry.clone(), variant.shared_bytes);
             return Err(Error::SharedMemory { entry, needed, available: self.shared_bytes });
         }
-        let _current = self.enter()?;
-        let _relaxed = RelaxedCapture::begin()?;
-        let module = Module::load(variant, &variant.ptx, None)?;
-        let shared_bytes = self.shared_bytes_of(variant);
-        let handle = module.entry(variant, cluster, shared_bytes)?;
+        let (handles, shared_bytes) = (Handles::default(), self.shared_bytes_of(variant));
+        handles.load(self, &self.enter()?, variant, cluster)?;
+        let (_primary, _relaxed) = (self.primary.enter()?, RelaxedCapture::begin()?);
         let record = self.records.add(&variant.fault_sites)?;
-        std::mem::forget(module);
         let tensor_maps = variant.tensor_maps.iter().map(Encoder::new).collect();
         let function =
-            Function { gpu: self, handle, variant: variant.clone(), geometry, shared_bytes, record, tensor_maps };
+            Function { gpu: self, handles, variant: variant.clone(), geometry, shared_bytes, record, tensor_maps };
         let function = &*Box::leak(Box::new(function));
         functions().push(function);
         Ok(function)
@@ -111,23 +141,33 @@ impl Function {
         self.gpu
     }
 
+    /// Loads it in the thread's context too, as its first launch there would.
+    pub fn load(&self) -> Result<(), Error> {
+        self.handle(&self.gpu.enter()?).map(drop)
+    }
+
+    #[inline]
+    fn handle(&self, current: &Current) -> Result<CUfunction, Error> {
+        let load = || self.handles.load(self.gpu, current, &self.variant, self.geometry.cluster);
+        self.handles.get(current).map_or_else(load, Ok)
+    }
+
     /// How many clusters the GPU can run at once, which is what a persistent kernel should be launched with. Without
     /// clusters, each block counts as one.
     pub fn resident_clusters(&self) -> Result<u32, Error> {
-        let _current = self.gpu.enter()?;
+        let current = self.gpu.enter()?;
+        let handle = self.handle(&current)?;
         let (Geometry { threads, cluster, .. }, mut count) = (self.geometry, 0);
         if cluster == [1; 3] {
             let shared = self.shared_bytes as usize;
             // SAFETY: the function is loaded, and the pointer is to a local.
-            unsafe {
-                call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut count, self.handle, threads as i32, shared))
-            }?;
+            unsafe { call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut count, handle, threads as i32, shared)) }?;
             return Ok(count as u32 * self.gpu.multiprocessors());
         }
         let mut attributes = [cluster_attribute(cluster)];
         let config = self.config(Stream::DEFAULT, cluster, &mut attributes);
         // SAFETY: the function is loaded, and the pointers are to locals, as is that in the configuration.
-        unsafe { call!(cuOccupancyMaxActiveClusters(&mut count, self.handle, &config)) }?;
+        unsafe { call!(cuOccupancyMaxActiveClusters(&mut count, handle, &config)) }?;
         Ok(count as u32)
     }
 
@@ -160,7 +200,8 @@ impl Function {
         if self.record.is_set() || self.gpu.records.some_set() {
             self.gpu.check(stream)?;
         }
-        let _current = self.gpu.enter()?;
+        let current = self.gpu.enter()?;
+        let handle = self.handle(&current)?;
         let Geometry { cluster, early_launch, .. } = self.geometry;
         let mut maps = SmallVec::<[CUtensorMap; 8]>::new();
         for encoder in self.tensor_maps.iter().filter(|_| !grid.is_empty()) {
@@ -179,7 +220,10 @@ impl Function {
             let config = self.config(stream, part.blocks, &mut attributes);
             // SAFETY: there is a pointer for each parameter, which the driver only reads, and before it returns; so too
             // the attributes. The caller vouches for the arrays.
-            unsafe { call!(cuLaunchKernelEx(&config, self.handle, params.as_mut_ptr(), null_mut())) }?;
+            unsafe { call!(cuLaunchKernelEx(&config, handle, params.as_mut_ptr(), null_mut())) }?;
+        }
+        if current.separate().is_some() && !self.gpu.is_capturing(stream)? {
+            self.gpu.follow(stream)?;
         }
         Ok(())
     }
@@ -221,76 +265,4 @@ impl std::fmt::Debug for Function {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Function").field("entry", &self.variant.entry).field("gpu", self.gpu).finish_non_exhaustive()
     }
-}
-
-/// A module of the current context, which is unloaded if its function cannot be set up.
-struct Module(CUmodule);
-
-impl Module {
-    fn load(variant: &Variant, ptx: &str, report: Option<&mut [u8; LOG_BYTES]>) -> Result<Self, Error> {
-        use CUjit_option::*;
-        let ptx = c_string(variant, ptx)?;
-        let mut log = vec![0u8; LOG_BYTES];
-        // The driver takes a number in the place of a pointer. Line tables let profilers show the kernel's source.
-        let mut options = vec![CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_GENERATE_LINE_INFO];
-        let mut values =
-            vec![log.as_mut_ptr().cast(), ptr::without_provenance_mut(LOG_BYTES), ptr::without_provenance_mut(1)];
-        if let Some(report) = report {
-            options.extend([CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, CU_JIT_LOG_VERBOSE]);
-            values.extend([
-                report.as_mut_ptr().cast(),
-                ptr::without_provenance_mut(LOG_BYTES),
-                ptr::without_provenance_mut(1),
-            ]);
-        }
-        let (mut module, image, count) = (null_mut(), ptx.as_ptr().cast(), options.len() as u32);
-        // SAFETY: the image is a C string, each option has a value, and each log has the size given.
-        let loaded =
-            unsafe { call!(cuModuleLoadDataEx(&mut module, image, count, options.as_mut_ptr(), values.as_mut_ptr())) };
-        let log = driver::text(&log);
-        match loaded {
-            Ok(()) => Ok(Self(module)),
-            Err(Error::Driver { code, cause, .. }) if code == CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION as u32 => {
-                Err(Error::OldDriver(format!("it cannot read this version of PTX: {cause} {log}")))
-            }
-            Err(Error::Driver { code, cause, .. }) if code != CUresult::CUDA_ERROR_OUT_OF_MEMORY as u32 => {
-                Err(Error::RejectedPtx { entry: variant.entry.clone(), cause, log })
-            }
-            Err(error) => Err(error),
-        }
-    }
-
-    fn entry(&self, variant: &Variant, cluster: [u32; 3], shared_bytes: u32) -> Result<CUfunction, Error> {
-        let name = c_string(variant, &variant.entry)?;
-        let mut function = null_mut();
-        let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        // SAFETY: the module is loaded, the name is a C string, and the pointer is to a local.
-        unsafe {
-            call!(cuModuleGetFunction(&mut function, self.0, name.as_ptr()))?;
-            call!(cuFuncSetAttribute(function, limit, shared_bytes as i32))?;
-            if cluster.into_iter().fold(1, u32::saturating_mul) > PORTABLE_CLUSTER_BLOCKS {
-                call!(cuFuncSetAttribute(
-                    function,
-                    CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
-                    1
-                ))?;
-            }
-        }
-        Ok(function)
-    }
-}
-
-impl Drop for Module {
-    fn drop(&mut self) {
-        // SAFETY: nothing of the module has been launched.
-        let _ = unsafe { call!(cuModuleUnload(self.0)) };
-    }
-}
-
-fn c_string(variant: &Variant, text: &str) -> Result<CString, Error> {
-    CString::new(text).map_err(|error| Error::RejectedPtx {
-        entry: variant.entry.clone(),
-        cause: error.to_string(),
-        log: String::new(),
-    })
 }

@@ -2,13 +2,14 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 
-use cudarc::driver::sys::{
-    CUcontext, CUdevice, CUdevice_attribute, CUstream, CUstreamCaptureMode, CUstreamCaptureStatus,
-};
+use cudarc::driver::sys::{CUdevice, CUdevice_attribute, CUstream, CUstreamCaptureStatus};
 
+use crate::context::{Current, Primary, RelaxedCapture};
 use crate::driver::{self, call};
 use crate::faults::Records;
 use crate::{Error, Function};
+
+static OPEN: Mutex<Vec<&Gpu>> = Mutex::new(Vec::new());
 
 /// A CUDA stream, which its creator keeps and destroys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,20 +21,21 @@ unsafe impl Send for Stream {}
 unsafe impl Sync for Stream {}
 
 impl Stream {
-    /// The legacy default stream.
+    /// The legacy default stream of the context that a call runs in.
     pub const DEFAULT: Self = Self(null_mut());
 
     /// A stream that another library made.
     ///
     /// # Safety
-    /// `handle` must be a `CUstream` or `cudaStream_t` of the primary context of each GPU that it is used with, and
-    /// stay so while it is used.
+    /// `handle` must be a `CUstream` or `cudaStream_t` of the context that each call with it runs in (see [`Gpu`]), and
+    /// stay so while it is used. The primary context and its green contexts count as one.
     pub unsafe fn from_raw(handle: *mut c_void) -> Self {
         Self(handle.cast())
     }
 }
 
-/// A GPU, through its primary context: the one that the CUDA runtime, and so PyTorch and JAX, use too.
+/// A GPU. A call runs in the thread's current CUDA context if that is on this GPU, and otherwise in its primary context:
+/// the one that the CUDA runtime, and so PyTorch and JAX, use too.
 ///
 /// It stays open, with all that was loaded on it, until the process ends.
 pub struct Gpu {
@@ -42,20 +44,14 @@ pub struct Gpu {
     capability: (u32, u32),
     multiprocessors: u32,
     pub(crate) shared_bytes: u32,
-    context: CUcontext,
+    pub(crate) primary: Primary,
     pub(crate) functions: Mutex<Vec<&'static Function>>,
     pub(crate) records: Records,
 }
 
-// SAFETY: the driver's handles are valid on every thread.
-unsafe impl Send for Gpu {}
-// SAFETY: as above, and the driver locks what it shares.
-unsafe impl Sync for Gpu {}
-
 impl Gpu {
     /// The GPU with this number, as CUDA counts them.
     pub fn open(ordinal: u32) -> Result<&'static Self, Error> {
-        static OPEN: Mutex<Vec<&Gpu>> = Mutex::new(Vec::new());
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(gpu) = open.iter().find(|gpu| gpu.ordinal == ordinal) {
             return Ok(gpu);
@@ -67,9 +63,13 @@ impl Gpu {
         Ok(gpu)
     }
 
+    pub(crate) fn opened() -> Vec<&'static Self> {
+        OPEN.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     fn retain(ordinal: u32) -> Result<Self, Error> {
         use CUdevice_attribute::*;
-        let (mut count, mut device, mut name, mut context) = (0, 0, [0u8; 256], null_mut());
+        let (mut count, mut device, mut name) = (0, 0, [0u8; 256]);
         // SAFETY: the driver has started, and each pointer is to a local of the size that the call writes.
         unsafe {
             call!(cuDeviceGetCount(&mut count))?;
@@ -78,7 +78,6 @@ impl Gpu {
             }
             call!(cuDeviceGet(&mut device, ordinal as i32))?;
             call!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
-            call!(cuDevicePrimaryCtxRetain(&mut context, device)).map_err(|e| Error::NoDevice(e.to_string()))?;
         }
         Ok(Self {
             ordinal,
@@ -86,7 +85,7 @@ impl Gpu {
             capability: capability(device)?,
             multiprocessors: attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             shared_bytes: attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
-            context,
+            primary: Primary::retain(device).map_err(|error| Error::NoDevice(error.to_string()))?,
             functions: Mutex::default(),
             records: Records::default(),
         })
@@ -107,9 +106,11 @@ impl Gpu {
         self.capability
     }
 
-    /// 132 on an H100 SXM. [`Function::resident_clusters`] says how much of a kernel they hold at once.
+    /// 132 on an H100 SXM, or the share of the thread's green context. [`Function::resident_clusters`] says how much of
+    /// a kernel they hold at once.
     pub fn multiprocessors(&self) -> u32 {
-        self.multiprocessors
+        // A context that cannot be asked fails the launch too.
+        self.primary.green_multiprocessors().ok().flatten().unwrap_or(self.multiprocessors)
     }
 
     /// Checks that this GPU runs PTX for `target`. Code for `sm_80` runs on later GPUs too; code for `sm_90a` does not.
@@ -132,12 +133,18 @@ impl Gpu {
         self.take_fault()
     }
 
-    /// Like [`Self::wait`], for all streams.
+    /// Like [`Self::wait`], for all streams of the thread's context, of the primary one and of green ones, and for what
+    /// was launched through mgpu in any other.
     pub fn wait_for_all(&self) -> Result<(), Error> {
-        let _current = self.enter()?;
-        // SAFETY: the call takes no pointers.
-        unsafe { call!(cuCtxSynchronize()) }?;
+        self.finish()?;
         self.take_fault()
+    }
+
+    pub(crate) fn finish(&self) -> Result<(), Error> {
+        // SAFETY: the call takes no pointers.
+        let wait = |_current: Current| unsafe { call!(cuCtxSynchronize()) };
+        wait(self.enter()?)?;
+        wait(self.primary.enter()?)
     }
 
     /// Whether a kernel has recorded a fault that has not been reported. It makes no driver call.
@@ -170,25 +177,13 @@ impl Gpu {
     }
 
     fn take_fault(&self) -> Result<(), Error> {
-        self.records.take().map_or(Ok(()), |fault| Err(Error::Fault(Box::new(fault))))
+        self.records.take(1).pop().map_or(Ok(()), |fault| Err(Error::Fault(Box::new(fault))))
     }
 
-    /// Makes the context current on this thread, until the guard is dropped.
+    /// Makes the context that a call runs in current on this thread, until the guard is dropped.
     #[inline]
     pub(crate) fn enter(&self) -> Result<Current, Error> {
-        let mut current = null_mut();
-        // SAFETY: the pointer is to a local, and the context is never released.
-        unsafe {
-            call!(cuCtxGetCurrent(&mut current))?;
-            if current == self.context {
-                Ok(Current { pushed: false })
-            } else if current.is_null() && self.ordinal == 0 {
-                // The CUDA runtime would choose the same, so it can stay, and later launches save two calls.
-                call!(cuCtxSetCurrent(self.context)).map(|()| Current { pushed: false })
-            } else {
-                call!(cuCtxPushCurrent_v2(self.context)).map(|()| Current { pushed: true })
-            }
-        }
+        self.primary.enter_callers()
     }
 }
 
@@ -224,38 +219,5 @@ fn attribute(device: CUdevice, which: CUdevice_attribute) -> Result<u32, Error> 
 impl std::fmt::Debug for Gpu {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Gpu").field("ordinal", &self.ordinal).field("name", &self.name).finish_non_exhaustive()
-    }
-}
-
-pub(crate) struct Current {
-    pushed: bool,
-}
-
-impl Drop for Current {
-    #[inline]
-    fn drop(&mut self) {
-        if self.pushed {
-            // SAFETY: this thread pushed a context, and the pointer is to a temporary that outlives the call.
-            let _ = unsafe { call!(cuCtxPopCurrent_v2(&mut null_mut())) };
-        }
-    }
-}
-
-/// While it lives, this thread may allocate without invalidating a graph that is being captured.
-pub(crate) struct RelaxedCapture(CUstreamCaptureMode);
-
-impl RelaxedCapture {
-    pub fn begin() -> Result<Self, Error> {
-        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-        // SAFETY: the pointer is to a local.
-        unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut mode)) }?;
-        Ok(Self(mode))
-    }
-}
-
-impl Drop for RelaxedCapture {
-    fn drop(&mut self) {
-        // SAFETY: the pointer is to a field, which holds the mode that the driver gave.
-        let _ = unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut self.0)) };
     }
 }

@@ -25,19 +25,24 @@
 #![expect(unsafe_code, reason = "this crate is the layer that calls the driver")]
 
 mod buffer;
+mod context;
 mod driver;
 mod error;
 mod event;
+mod exit;
 mod faults;
 mod function;
 mod gpu;
+mod module;
 mod saved;
 mod tensor_map;
 
 pub use buffer::Buffer;
 pub use error::Error;
 pub use event::Event;
+pub use exit::{FAULT_STATUS, print_faults};
 pub use function::Function;
 pub use gpu::{Gpu, Stream, capabilities};
 pub use mgpu_artifact as artifact;
+pub use module::complaint;
 pub use saved::{OpenError, OpenProblem, SavedKernel};

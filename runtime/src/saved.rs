@@ -74,6 +74,11 @@ impl SavedKernel {
         &self.compiled.signature
     }
 
+    /// Loads all its variants on `gpu`. Loading waits for every stream, and a launch after this loads nothing.
+    pub fn load(&self, gpu: &'static Gpu) -> Result<(), Error> {
+        (0..self.compiled.variants.len()).try_for_each(|variant| self.function(gpu, variant)?.load())
+    }
+
     /// Checks the arguments, and enqueues the best variant for them on `stream`, without waiting.
     ///
     /// # Safety

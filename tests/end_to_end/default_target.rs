@@ -43,7 +43,7 @@ impl Machine {
         write("own.mlir", &kernel(128, r#", mgpu.target = "sm_89""#));
         write("large.mlir", &kernel(50_000, ""));
         let mut compiler = Command::new("cc");
-        compiler.args(["-shared", "-fPIC", "libcuda.c", "-o", "libcuda.so", "-D", definition]).current_dir(&folder);
+        compiler.args(["-shared", "-fPIC", "libcuda.c", "-o", "libcuda.so.1", "-D", definition]).current_dir(&folder);
         assert!(ok(compiler.status()).success());
         Self(folder)
     }

@@ -2,9 +2,12 @@
 
 #![expect(unsafe_code, reason = "a launch is a driver call")]
 
+mod contexts;
+mod exit;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
-use std::process::Command;
+use std::process::{Command, Output};
 use std::time::Duration;
 use std::{env, fs, thread};
 
@@ -16,26 +19,56 @@ use mgpu_runtime::{Error, Function, Gpu, SavedKernel, Stream};
 
 /// Runs `test` with the mock built with these C flags, or with a driver that does not load.
 fn with_driver(flags: Option<&[&str]>, test: impl FnOnce()) {
+    if let Some(output) = in_child(flags, test) {
+        assert!(output.status.success(), "{output:?}");
+    }
+}
+
+/// As [`with_driver`], but leaves it to the parent to judge how the child ended. The child gets `None`.
+fn in_child(flags: Option<&[&str]>, test: impl FnOnce()) -> Option<Output> {
     const CHILD: &str = "MGPU_MOCK_DRIVER";
     if env::var_os(CHILD).is_some() {
-        return test();
+        test();
+        return None;
     }
     let folder = tempfile::tempdir().unwrap();
     // An empty file under each name hides any real driver.
     for name in ["libcuda.so", "libcuda.so.1"] {
         fs::write(folder.path().join(name), "").unwrap();
     }
-    if let Some(flags) = flags {
+    // As in the toolkit's folders, `libcuda.so` is a stub, which must not be chosen.
+    for (name, flags) in flags.into_iter().flat_map(|flags| [("libcuda.so.1", flags), ("libcuda.so", &["-DINIT=34"])]) {
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mock_driver/libcuda.c");
         let mut compiler = Command::new("cc");
-        compiler.args(["-shared", "-fPIC", source, "-o", "libcuda.so"]).args(flags).current_dir(&folder);
+        compiler.args(["-shared", "-fPIC", source, "-o", name]).args(flags).current_dir(&folder);
         assert!(compiler.status().unwrap().success());
     }
     let mut child = Command::new(env::current_exe().unwrap());
     child.args(["--exact", thread::current().name().unwrap()]).env(CHILD, "1").env("LD_LIBRARY_PATH", folder.path());
     let output = child.output().unwrap();
     let said = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && said.contains("1 passed"), "{said}");
+    assert!(said.contains("running 1 test") && !said.contains("FAILED"), "{said}");
+    Some(output)
+}
+
+/// A function or a variable of the mock.
+fn mock<T: Copy>(name: &str) -> T {
+    // SAFETY: the runtime keeps the mock loaded, and each caller names the symbol's type.
+    unsafe { *libloading::Library::new("libcuda.so.1").unwrap().get(name).unwrap() }
+}
+
+/// Runs `work` with one of the mock's contexts current.
+fn in_context<T>(context: isize, work: impl FnOnce() -> T) -> T {
+    mock::<extern "C" fn(isize) -> u32>("cuCtxPushCurrent_v2")(context);
+    let (result, mut popped) = (work(), 0);
+    mock::<extern "C" fn(*mut isize) -> u32>("cuCtxPopCurrent_v2")(&mut popped);
+    assert_eq!(popped, context);
+    result
+}
+
+fn modules_loaded() -> i32 {
+    // SAFETY: no other thread loads meanwhile.
+    unsafe { *mock::<*const i32>("modules_loaded") }
 }
 
 fn location(line: u32) -> SourceLocation {
@@ -110,6 +143,13 @@ fn driver_without_a_gpu() {
 }
 
 #[test]
+fn driver_without_its_jit() {
+    with_driver(Some(&["-DLOAD=223"]), || {
+        assert!(assert_says(load(&variant(1)), "cannot compile PTX").is_unavailable())
+    });
+}
+
+#[test]
 fn later_gpu_runs_only_portable_targets() {
     with_driver(Some(&["-DMAJOR=12"]), || {
         assert!(assert_says(load(&variant(1)), "capability 12.0 and cannot run code for sm_90a").is_unavailable());
@@ -123,7 +163,10 @@ fn later_gpu_runs_only_portable_targets() {
 fn variants_that_do_not_load() {
     with_driver(Some(&[]), || {
         let with_ptx = |ptx: &str| load_changed(|variant| variant.ptx = ptx.into());
-        assert!(!assert_says(with_ptx("nonsense"), "line 1; error: unknown instruction").is_unavailable());
+        assert!(!assert_says(with_ptx("nonsense"), "\nptxas application ptx input, line 1; error").is_unavailable());
+        let traced = ".loc 1 3 1\n.loc\t2 7 5, function_name f\n.loc 1 0 1\nnonsense;\n.loc 1 9 1\n\
+                      .file 1 \"k.mlir\"\n.file\t2 \"%C3%A9.py\"";
+        assert_says(with_ptx(traced), "\né.py:7:5: ptxas application ptx input, line 4; error");
         assert!(assert_says(with_ptx(".version 99.0"), "too old").is_unavailable());
         assert_says(with_ptx("\0"), "nul byte");
         assert_says(load_changed(|variant| variant.shared_bytes = 300_000), "at most 232448");
@@ -319,7 +362,7 @@ fn saved() -> Vec<u8> {
 }
 
 #[test]
-fn a_saved_kernel_launches() {
+fn a_saved_kernel_loads_ahead_and_launches() {
     with_driver(Some(&[]), || {
         let (kernel, gpu) = (SavedKernel::from_bytes("k.mgpu", &saved(), "k").unwrap(), Gpu::open(0).unwrap());
         let mut counters = [0i64; 2];
@@ -329,7 +372,10 @@ fn a_saved_kernel_launches() {
             // SAFETY: the mock runs on host memory, and has finished when the launch returns.
             unsafe { kernel.launch(gpu, Stream::DEFAULT, Grid::new(&[3]).unwrap(), &[array.into()]) }
         };
+        kernel.load(gpu).unwrap();
+        assert_eq!(modules_loaded(), 1);
         launch(Element::I64).and_then(|()| launch(Element::I64)).unwrap();
+        assert_eq!(modules_loaded(), 1);
         assert_says(launch(Element::F64), "f64");
         assert_eq!(counters[0], 6);
     });
