@@ -25,6 +25,14 @@ pub enum ScalarError {
         /// The greatest that fits.
         most: i128,
     },
+    /// A number is beyond the largest of a float type, or is infinite and the type has no infinity.
+    #[error("{text} does not fit {element}, whose largest value is {:?}", largest(*element))]
+    Overflow {
+        /// What was given.
+        text: String,
+        /// The type.
+        element: Element,
+    },
     /// It is no number, or none of the type's kind.
     #[error("{text:?} is not a value of {element}; expected {}", if element.is_float() { "a number" } else { "an integer" })]
     Malformed {
@@ -64,12 +72,17 @@ impl Scalar {
         Ok(Self::from_bits(element, value as u64))
     }
 
-    /// Rounds once, to nearest even. Too large a value becomes infinity, or NaN in a type that has none.
+    /// Rounds once, to nearest even. It refuses a number that would become infinite, and any that would become NaN.
     pub fn from_float(element: Element, value: f64) -> Result<Self, ScalarError> {
         if !element.is_float() {
             return Err(ScalarError::Malformed { text: format!("{value:?}"), element });
         }
-        Ok(Self::rounded(element, value))
+        let scalar = Self::rounded(element, value);
+        let held = scalar.to_f64();
+        if held.is_finite() || held == value || value.is_nan() {
+            return Ok(scalar);
+        }
+        Err(ScalarError::Overflow { text: format!("{value:?}"), element })
     }
 
     /// Rounds as `arith.truncf` does: too large a value becomes infinity, or NaN in a type that has none.
@@ -90,8 +103,15 @@ impl Scalar {
         match element {
             Element::I1 if text.eq_ignore_ascii_case("true") => Ok(true.into()),
             Element::I1 if text.eq_ignore_ascii_case("false") => Ok(false.into()),
-            Element::F32 => text.parse::<f32>().map(Self::from).map_err(|_| malformed()),
-            _ if element.is_float() => Self::from_float(element, text.parse().map_err(|_| malformed())?),
+            _ if element.is_float() => {
+                // Through f64, an f32 would be rounded twice.
+                let value = if element == Element::F32 { text.parse::<f32>().map(f64::from) } else { text.parse() };
+                let value = value.map_err(|_| malformed())?;
+                if value.is_infinite() && text.contains(|letter: char| letter.is_ascii_digit()) {
+                    return Err(ScalarError::Overflow { text: text.to_owned(), element });
+                }
+                Self::from_float(element, value)
+            }
             _ => Self::from_int(element, text.parse().map_err(|_| malformed())?),
         }
     }
@@ -122,6 +142,15 @@ impl Scalar {
     fn signed(self) -> i64 {
         let spare = 64 - self.element.bits();
         (self.bits as i64) << spare >> spare
+    }
+}
+
+/// The largest finite value of a float type.
+fn largest(element: Element) -> f64 {
+    match NarrowFloat::of(element) {
+        Some(format) => format.decode(format.overflow() - 1),
+        None if element == Element::F32 => f32::MAX.into(),
+        None => f64::MAX,
     }
 }
 

@@ -39,10 +39,11 @@ fn text_is_read_by_type() {
         (I64, "18446744073709551615", u64::MAX),
         (Index, "-1", u64::MAX),
         (F8E4M3, "464", 0x7e),
-        (F8E4M3, "465", 0x7f),
+        (F8E4M3, "nan", 0x7f),
         (F8E4M3, "0.001953125", 1),
-        (F8E5M2, "-1e300", 0xfc),
-        (F16, "65520", 0x7c00),
+        (F8E5M2, "-inf", 0xfc),
+        (F16, "65519", 0x7bff),
+        (F32, "3.4028235e38", 0x7f7f_ffff),
         (BF16, "nan", 0x7fc0),
         (F32, "-inf", 0xff80_0000),
         (F64, "-0", 1 << 63),
@@ -55,4 +56,23 @@ fn text_is_read_by_type() {
     {
         assert!(Scalar::parse(element, text).unwrap_err().to_string().contains(element.name()));
     }
+}
+
+#[test]
+fn a_number_beyond_a_float_type_is_refused() {
+    for (element, text, largest) in [
+        (F8E4M3, "465", "448.0"),
+        (F8E4M3, "-inf", "448.0"),
+        (F8E5M2, "-61440", "57344.0"),
+        (F16, "65520", "65504.0"),
+        (F16, "1e999", "65504.0"),
+        (BF16, "3.4e38", "3.3895313892515355e38"),
+        (F32, "3.5e38", "3.4028234663852886e38"),
+        (F64, "-1e309", "1.7976931348623157e308"),
+    ] {
+        let said = Scalar::parse(element, text).unwrap_err().to_string();
+        assert!(said.ends_with(&format!("does not fit {element}, whose largest value is {largest}")), "{said}");
+    }
+    assert!(Scalar::from_float(F32, 1e39).is_err() && Scalar::from_int(F16, 70_000).is_err());
+    assert_eq!([F8E4M3, F16].map(|element| Scalar::rounded(element, 1e9).bits()), [0x7f, 0x7c00]);
 }
