@@ -1,7 +1,7 @@
 """Compiles kernels of the mgpu MLIR dialect, and calls them on PyTorch, JAX, CuPy or NumPy arrays."""
 
 from mgpu import kernels
-from mgpu._errors import ArgumentError, CompileError, CompileWarning, Diagnostic, Error, Fault, GpuError
+from mgpu._errors import ArgumentError, CompileError, CompileWarning, Diagnostic, Error, Fault, GpuError, OutOfMemory
 from mgpu._native import Kernel, Module, Profiler, __version__, check, compile, compile_times, load, synchronize
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "GpuError",
     "Kernel",
     "Module",
+    "OutOfMemory",
     "Profiler",
     "__version__",
     "check",

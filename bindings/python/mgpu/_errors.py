@@ -39,6 +39,10 @@ class GpuError(Error):
     """The driver or the GPU is missing, or failed."""
 
 
+class OutOfMemory(Error, MemoryError):
+    """The host has too little memory for a simulation."""
+
+
 class Fault(Error):
     """A kernel ran and misbehaved: one of its checks failed, or the simulator found a mistake such as a race."""
 

@@ -29,6 +29,9 @@ class Kernel:
     def __call__(self, *args: object, grid: _Grid, stream: _Stream | None = None) -> None:
         """Enqueues the kernel on the arrays' GPU and does not wait. On host arrays, runs it in the simulator."""
 
+    def load(self, *args: object) -> None:
+        """Compiles and loads the variant that a call with these arguments runs, so that the call does not wait."""
+
     def ptx(self, *args: object) -> str:
         """The PTX of the variant that a call with these arguments runs."""
 
@@ -96,10 +99,17 @@ def synchronize() -> None:
 def check() -> None:
     """Raises a `Fault` if a kernel has recorded one so far. It waits only then."""
 
+def gradient_objection(tensor: object) -> str | None:
+    """Why a kernel that writes floats cannot take `tensor` now, if it cannot. It goes on from the argument's name."""
+
+def print_faults() -> int:
+    """Prints the faults that nobody has asked for, and gives the exit status that they call for."""
+
 @type_check_only
 class _Entry(Protocol):
     @property
     def _parameters(self) -> list[_Parameter]: ...
     def __call__(self, *arrays: object, stream: _Stream | None = None, **options: float | str | None) -> None: ...
+    def load(self, *arrays: object, **options: float | str | None) -> None: ...
 
 def library() -> list[tuple[str, _Entry]]: ...

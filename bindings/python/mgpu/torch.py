@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, overload
 import torch  # type: ignore[import-not-found, unused-ignore]
 
 from mgpu._errors import ArgumentError
-from mgpu._native import Kernel
+from mgpu._native import Kernel, gradient_objection
 
 if TYPE_CHECKING:
     from mgpu._native import _Entry, _Grid
@@ -16,6 +16,8 @@ __all__ = ["custom_op"]
 _ARRAYS = ("input", "output")
 # A symbolic integer lets one graph serve all values, such as the sizes of dynamic shapes.
 _TYPES = {"input": "Tensor", "int": "SymInt", "float": "float", "bool": "bool", "str": "str"}
+# By the op's name. A registration lasts as long as its library.
+_GUARDS: dict[str, object] = {}
 
 
 @overload
@@ -34,8 +36,10 @@ def custom_op(
     written = [parameter for parameter, kind, _ in kernel._parameters if kind == "output"]
     if not written:
         raise ArgumentError(f"{kernel!r} writes no array, so torch.compile would drop every call of it")
+    _GUARDS.pop(name, None)
     op = torch.library.custom_op(name, launch, mutates_args=written, schema=_schema(kernel))
     op.register_fake(lambda *args, **options: None)
+    _GUARDS[name] = _guard_gradients(name, op, kernel)
     # PyTorch mishandles a mutated argument that has a default, so arrays that are left out are passed as None.
     absent = tuple(None for _, kind, _ in kernel._parameters if kind in _ARRAYS)
 
@@ -43,6 +47,30 @@ def custom_op(
         op(*args, *absent[len(args) :], **options)
 
     return call
+
+
+def _guard_gradients(name: str, op: Callable[..., None], kernel: "Kernel | _Entry") -> object:
+    """Has the op refuse what a plain call does. PyTorch hides gradients from the call that it makes."""
+    parameters = kernel._parameters
+
+    def guard(*args: object, **options: object) -> None:
+        floats = [
+            (parameter, kind, arg)
+            for (parameter, kind, _), arg in zip(parameters, args, strict=False)
+            if isinstance(arg, torch.Tensor) and arg.is_floating_point()
+        ]
+        if any(kind == "output" for _, kind, _ in floats):
+            for parameter, _, tensor in floats:
+                if objection := gradient_objection(tensor):
+                    raise ArgumentError(f"{name}: `{parameter}` {objection}")
+        with torch._C._AutoDispatchBelowAutograd():
+            op(*args, **options)
+
+    namespace, short = name.split("::")
+    library = torch.library.Library(namespace, "IMPL")
+    for key in "AutogradCPU", "AutogradCUDA":
+        library.impl(short, torch.compiler.disable(guard), key)
+    return library
 
 
 def _launcher(kernel: "Kernel | _Entry", grid: "_Grid | Callable[..., _Grid] | None") -> Callable[..., None]:

@@ -40,6 +40,11 @@ impl Refusal {
     pub fn element(name: impl fmt::Display) -> Self {
         Self::Because(format!("has elements of type {name}, which mgpu lacks"))
     }
+
+    #[cold]
+    pub fn no_memory() -> Self {
+        Self::Because("has no memory of its own: pass a plain array".into())
+    }
 }
 
 pub struct Array {
@@ -47,6 +52,8 @@ pub struct Array {
     /// Kernels have signless integers, so only the library asks.
     pub unsigned: bool,
     pub read_only: bool,
+    /// Whether it is PyTorch's.
+    pub is_tensor: bool,
     pub device: Device,
     pub address: u64,
     rank: usize,
@@ -67,7 +74,7 @@ impl Array {
             return Err(Refusal::Because(format!("has rank {rank}, above the limit of {MAX_RANK}")));
         }
         let (extents, strides) = ([0; MAX_RANK], [0; MAX_RANK]);
-        Ok(Self { element, unsigned, read_only: false, device, address, rank, extents, strides })
+        Ok(Self { element, unsigned, read_only: false, is_tensor: false, device, address, rank, extents, strides })
     }
 
     /// The extents, and the strides in elements.
@@ -88,7 +95,7 @@ impl Array {
             return Err(Refusal::Because("is read-only, and the kernel writes it: pass a writable array".into()));
         }
         if self.address == 0 && !self.as_arg().is_empty() {
-            return Err(Refusal::Because("has no memory of its own: pass a plain array".into()));
+            return Err(Refusal::no_memory());
         }
         Ok(())
     }

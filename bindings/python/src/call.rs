@@ -1,9 +1,11 @@
 //! Gathers the arrays of a call, agrees on their device and stream, and runs a kernel there.
 
 use std::mem::discriminant;
+use std::ops::ControlFlow;
 use std::ptr::with_exposed_provenance_mut;
+use std::sync::OnceLock;
 
-use mgpu::{Arg, Gpu, Grid, SimOptions, Stream};
+use mgpu::{Arg, Gpu, Grid, SimOptions, SimWatch, Stream};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyInt};
@@ -13,6 +15,7 @@ use crate::array::{Array, Device, Refusal};
 use crate::dlpack::{self, LEGACY_STREAM};
 use crate::error::{ArgumentError, Raise};
 use crate::producer::Producer;
+use crate::torch::Tensors;
 use crate::{gpus, profile};
 
 /// Holds the arguments of most kernels without allocating.
@@ -22,10 +25,9 @@ pub type Few<T> = SmallVec<[T; 8]>;
 pub struct Site {
     device: Device,
     stream: usize,
-    /// They keep arrays allocated.
+    /// They keep arrays allocated whose library does not know the stream, and so may reuse memory that the kernel still
+    /// needs.
     capsules: Vec<Py<PyCapsule>>,
-    /// Whether one of their libraries does not know the stream, and so may reuse memory that the kernel still needs.
-    must_outlive_kernel: bool,
 }
 
 /// Reads `objects`, each with its position among the arguments, into `arrays`. `refuse` words the errors.
@@ -48,13 +50,12 @@ pub fn gather<'a, 'py: 'a>(
             // SAFETY: it is this object's producer.
             let device = match unsafe { producer.describe(&object) }? {
                 Some(array) => {
-                    producer.check_sign(&object, &array)?;
                     let device = array.device;
                     arrays.push(array);
                     device
                 }
                 None => {
-                    deferred.push((index, position, object, producer));
+                    deferred.push((index, position, object));
                     dlpack::device_of(&object)?
                 }
             };
@@ -72,9 +73,9 @@ pub fn gather<'a, 'py: 'a>(
         return Err(ArgumentError::new_err("a stream was given, but no array is on a GPU: leave `stream` out"));
     }
     let stream = chosen.stream.unwrap_or(0);
-    let mut site = Site { device, stream, capsules: Vec::new(), must_outlive_kernel: false };
-    for (index, position, object, producer) in deferred {
-        let array = site.borrow(&object, producer).map_err(|refusal| refuse(position, refusal))?;
+    let mut site = Site { device, stream, capsules: Vec::new() };
+    for (index, position, object) in deferred {
+        let array = site.borrow(&object).map_err(|refusal| refuse(position, refusal))?;
         arrays.insert(index, array);
     }
     Ok(site)
@@ -133,8 +134,9 @@ fn stream_handle(stream: &Bound<'_, PyAny>) -> PyResult<usize> {
 
 impl Site {
     /// The GPU that holds the arrays, unless the host does.
-    pub fn gpu(&self) -> Result<Option<&'static Gpu>, mgpu::GpuError> {
-        if let Device::Gpu(ordinal) = self.device { gpus::open(ordinal).map(Some) } else { Ok(None) }
+    #[inline]
+    pub fn gpu(&self, py: Python<'_>) -> PyResult<Option<&'static Gpu>> {
+        if let Device::Gpu(ordinal) = self.device { gpus::open(py, ordinal).map(Some) } else { Ok(None) }
     }
 
     fn stream(&self) -> Stream {
@@ -142,72 +144,84 @@ impl Site {
         unsafe { Stream::from_raw(with_exposed_provenance_mut(self.stream)) }
     }
 
-    fn borrow(&mut self, object: &Bound<'_, PyAny>, producer: Producer) -> Result<Array, Refusal> {
-        if let (Device::Gpu(ordinal), Producer::Capsule) = (self.device, producer) {
-            let is_capturing = gpus::open(ordinal).and_then(|gpu| gpu.is_capturing(self.stream()));
-            if is_capturing.map_err(|error| error.raise(object.py()))? {
-                let way_out = "wrap it with PyTorch's or CuPy's `from_dlpack` before the capture";
-                return Err(Refusal::Because(format!("comes from a library that knows no CUDA graphs: {way_out}")));
-            }
-            self.must_outlive_kernel = true;
+    fn borrow(&mut self, object: &Bound<'_, PyAny>) -> Result<Array, Refusal> {
+        if let Some(gpu) = self.gpu(object.py())?
+            && gpu.is_capturing(self.stream()).map_err(|error| error.raise(object.py()))?
+        {
+            let way_out = "wrap it with PyTorch's or CuPy's `from_dlpack` before the capture";
+            return Err(Refusal::Because(format!("comes from a library that knows no CUDA graphs: {way_out}")));
         }
         let (array, capsule) = dlpack::borrow(object, (self.device != Device::Host).then_some(self.stream))?;
         self.capsules.push(capsule);
-        producer.check_sign(object, &array)?;
         Ok(array)
     }
 
-    /// Does `work` without the GIL, since a launch may compile, or wait for room in the driver's queue.
+    /// Does `work`, which runs kernels that write `tensors`, without the GIL: a launch may compile, or wait for room in
+    /// the driver's queue.
     #[inline]
     pub fn run<E: Raise + Send>(
         self,
         py: Python<'_>,
-        work: impl FnOnce(Runner) -> Result<(), E> + Send,
+        tensors: &Tensors<'_, '_>,
+        work: impl FnOnce(&Runner) -> Result<(), E> + Send,
     ) -> PyResult<()> {
-        let runner = match self.device {
-            Device::Host => Runner::Simulator,
-            Device::Gpu(ordinal) => Runner::Gpu(gpus::open(ordinal).map_err(|error| error.raise(py))?, self.stream()),
-        };
-        let outcome = py.detach(|| work(runner));
+        let gpu = self.gpu(py)?;
+        let runner = Runner { gpu, stream: self.stream(), interruption: OnceLock::new() };
+        let outcome = py.detach(|| work(&runner));
         // Even after an error, since it may have followed a launch.
-        let kept = match runner {
-            Runner::Gpu(gpu, stream) if self.must_outlive_kernel => {
-                gpus::keep_until_finished(gpu, stream, self.capsules)
-            }
+        let kept = match gpu {
+            Some(gpu) if !self.capsules.is_empty() => gpus::keep_until_finished(gpu, runner.stream, self.capsules),
             _ => Ok(()),
         };
-        outcome.map_err(|error| error.raise(py))?;
+        let outcome = runner.interruption.into_inner().map_or_else(|| outcome.map_err(|error| error.raise(py)), Err);
+        if !outcome.as_ref().is_err_and(|error| error.is_instance_of::<ArgumentError>(py)) {
+            tensors.mark_written()?;
+        }
+        outcome?;
         kept.map_err(|error| error.raise(py))
     }
 }
 
-#[derive(Clone, Copy)]
-pub enum Runner {
-    Simulator,
-    Gpu(&'static Gpu, Stream),
+pub struct Runner {
+    /// `None` for the simulator.
+    pub gpu: Option<&'static Gpu>,
+    stream: Stream,
+    /// What a signal's handler raised during a simulation, such as `KeyboardInterrupt`.
+    interruption: OnceLock<PyErr>,
 }
 
 impl Runner {
-    pub fn gpu(self) -> Option<&'static Gpu> {
-        match self {
-            Self::Simulator => None,
-            Self::Gpu(gpu, _) => Some(gpu),
-        }
-    }
-
     /// # Safety
     /// The arrays must lie within those that were gathered for this, and none that the kernel writes may be read-only.
     #[inline]
-    pub unsafe fn run(self, kernel: &mgpu::Kernel, grid: Grid, args: &[Arg<'_>]) -> Result<(), mgpu::Error> {
+    pub unsafe fn run(&self, kernel: &mgpu::Kernel, grid: Grid, args: &[Arg<'_>]) -> Result<(), mgpu::Error> {
         // SAFETY: the caller's objects keep the arrays alive until the call returns. On a GPU, a library with a current
         // stream frees memory in that stream's order, and `Site::run` keeps the others' allocated.
         unsafe {
-            match (self, profile::current()) {
-                (Self::Simulator, None) => kernel.simulate(grid, args, &SimOptions::default()),
-                (Self::Simulator, Some(profiler)) => profiler.simulate(kernel, grid, args, &SimOptions::default()),
-                (Self::Gpu(gpu, stream), None) => kernel.launch(gpu, stream, grid, args),
-                (Self::Gpu(gpu, stream), Some(profiler)) => profiler.launch(kernel, gpu, stream, grid, args),
+            match (self.gpu, profile::current()) {
+                (Some(gpu), None) => kernel.launch(gpu, self.stream, grid, args),
+                (Some(gpu), Some(profiler)) => profiler.launch(kernel, gpu, self.stream, grid, args),
+                (None, profiler) => {
+                    let poll = || self.handle_signals();
+                    let watch = SimWatch::default().with_poll(&poll);
+                    kernel.simulate_watched(grid, args, &SimOptions::default(), profiler.as_deref(), watch)
+                }
             }
         }
+    }
+
+    fn handle_signals(&self) -> ControlFlow<()> {
+        // A daemon thread cannot attach while Python shuts down.
+        let Some(Err(raised)) = Python::try_attach(|py| py.check_signals()) else { return ControlFlow::Continue(()) };
+        self.interruption.get_or_init(|| raised);
+        ControlFlow::Break(())
+    }
+}
+
+/// Compiles the variant that a call with `args` runs, and loads it if it runs on a GPU.
+pub fn load(kernel: &mgpu::Kernel, gpu: Option<&'static Gpu>, args: &[Arg<'_>]) -> Result<(), mgpu::Error> {
+    match gpu {
+        Some(gpu) => kernel.load(gpu, args),
+        None => kernel.specialize_for(None, args).map(drop),
     }
 }

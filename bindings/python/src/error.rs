@@ -1,6 +1,6 @@
 //! Turns errors and diagnostics into the classes of `mgpu/_errors.py`.
 
-use mgpu::{Diagnostic, SourceLocation};
+use mgpu::{Diagnostic, SimError, SourceLocation};
 use pyo3::import_exception;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -13,6 +13,7 @@ import_exception!(mgpu._errors, CompileWarning);
 import_exception!(mgpu._errors, Error);
 import_exception!(mgpu._errors, Fault);
 import_exception!(mgpu._errors, GpuError);
+import_exception!(mgpu._errors, OutOfMemory);
 
 pub trait Raise {
     fn raise(self, py: Python<'_>) -> PyErr;
@@ -46,6 +47,7 @@ fn exception(py: Python<'_>, error: mgpu::Error) -> PyResult<PyErr> {
             let (site, at) = (&found.site, &found.site.location);
             fault(py, text, (&at.file, at.line, at.column), site.block, site.warp * 32 + site.lane)
         }
+        E::Simulator(SimError::OutOfMemory { .. }) => Ok(OutOfMemory::new_err(text)),
         E::Gpu(_) => Ok(GpuError::new_err(text)),
         _ => Ok(Error::new_err(text)),
     }

@@ -18,19 +18,28 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 #[inline]
-pub fn open(ordinal: u32) -> Result<&'static Gpu, GpuError> {
+pub fn open(py: Python<'_>, ordinal: u32) -> PyResult<&'static Gpu> {
     let mut used = lock(&USED);
     if let Some(gpu) = used.iter().find(|gpu| gpu.ordinal() == ordinal) {
         return Ok(gpu);
     }
-    let gpu = Gpu::open(ordinal)?;
-    used.push(gpu);
+    let opened = Gpu::open(ordinal).inspect(|&gpu| used.push(gpu));
+    // Python code may let go of the GIL, to a thread that would then wait for this lock.
+    drop(used);
+    let gpu = opened.map_err(|error| error.raise(py))?;
+    py.import("mgpu._workers")?.call_method0("report_faults_at_exit")?;
     Ok(gpu)
+}
+
+/// Prints the faults that nobody has asked for, and gives the exit status that they call for.
+#[pyfunction]
+pub fn print_faults(py: Python<'_>) -> u8 {
+    if py.detach(mgpu::print_faults) { mgpu::FAULT_STATUS } else { 0 }
 }
 
 /// Keeps arrays allocated until the work now on `stream` has finished, and that has been noticed.
 pub fn keep_until_finished(gpu: &'static Gpu, stream: Stream, capsules: Vec<Py<PyCapsule>>) -> Result<(), GpuError> {
-    let event = gpu.record(stream)?;
+    let event = gpu.record_lasting(stream)?;
     lock(&LOANS).push_back((event, capsules));
     release_finished();
     Ok(())

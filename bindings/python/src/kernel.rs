@@ -2,12 +2,14 @@ use std::sync::Arc;
 
 use mgpu::{Arg, Element, Grid, Param, Scalar, Specialization};
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
 
 use crate::array::{Array, Refusal};
 use crate::call::{self, Few, Site};
 use crate::error::{self, ArgumentError, Raise};
 use crate::producer::Producer;
+use crate::torch::Tensors;
 
 /// For `mgpu.torch`: a parameter's name, its kind, and whether it may be left out.
 pub type Parameter = (String, &'static str, bool);
@@ -41,9 +43,20 @@ impl Kernel {
         stream: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<()> {
         let grid = read_grid(grid)?;
-        self.with_args(args, stream, |site, values| {
+        self.with_args(args, stream, |site, tensors, values| {
+            tensors.check_gradients(|position, refusal| self.refuse(args.py(), position, refusal))?;
             // SAFETY: these are the gathered arrays, each checked against its parameter.
-            site.run(args.py(), |runner| unsafe { runner.run(&self.0, grid, values) })
+            site.run(args.py(), tensors, |runner| unsafe { runner.run(&self.0, grid, values) })
+        })
+    }
+
+    /// Compiles and loads the variant that a call with these arguments runs, so that the call does not wait.
+    #[pyo3(signature = (*args))]
+    fn load(&self, args: &Bound<'_, PyTuple>) -> PyResult<()> {
+        let py = args.py();
+        self.with_args(args, None, |site, _, values| {
+            let gpu = site.gpu(py)?;
+            py.detach(|| call::load(&self.0, gpu, values)).map_err(|error| error.raise(py))
         })
     }
 
@@ -81,10 +94,15 @@ impl Kernel {
 impl Kernel {
     fn specialize(&self, args: &Bound<'_, PyTuple>) -> PyResult<Arc<Specialization>> {
         let py = args.py();
-        self.with_args(args, None, |site, values| {
-            let gpu = site.gpu().map_err(|error| error.raise(py))?;
+        self.with_args(args, None, |site, _, values| {
+            let gpu = site.gpu(py)?;
             py.detach(|| self.0.specialize_for(gpu, values)).map_err(|error| error.raise(py))
         })
+    }
+
+    #[cold]
+    fn refuse(&self, py: Python<'_>, position: usize, refusal: Refusal) -> PyErr {
+        error::refuse(py, refusal, |problem| self.0.signature().refuse(position, problem).to_string())
     }
 
     /// Reads each argument as its parameter asks.
@@ -93,19 +111,18 @@ impl Kernel {
         &self,
         args: &Bound<'py, PyTuple>,
         stream: Option<&Bound<'py, PyAny>>,
-        then: impl FnOnce(Site, &[Arg<'_>]) -> PyResult<T>,
+        then: impl FnOnce(Site, &Tensors<'_, '_>, &[Arg<'_>]) -> PyResult<T>,
     ) -> PyResult<T> {
         let (py, signature) = (args.py(), self.0.signature());
         signature.check_count(args.len()).map_err(|error| ArgumentError::new_err(error.to_string()))?;
-        let refuse =
-            |position, refusal| error::refuse(py, refusal, |problem| signature.refuse(position, problem).to_string());
+        let refuse = |position, refusal| self.refuse(py, position, refusal);
 
         let objects = args.iter_borrowed().enumerate();
         let objects = objects.filter(|&(position, _)| matches!(signature.params[position], Param::Array(_)));
         let mut arrays = Few::<Array>::new();
         let site = call::gather(py, objects, stream, &mut arrays, refuse)?;
 
-        let (mut arrays, mut values) = (arrays.iter_mut(), Few::new());
+        let (mut arrays, mut values, mut tensors) = (arrays.iter_mut(), Few::new(), Tensors::among(args));
         for (position, (param, object)) in signature.params.iter().zip(args.iter_borrowed()).enumerate() {
             match param {
                 Param::Scalar(element) => {
@@ -114,12 +131,13 @@ impl Kernel {
                 Param::Array(param) => {
                     let array = arrays.next().expect("one was gathered for each array parameter");
                     array.fit(param).map_err(|refusal| refuse(position, refusal))?;
+                    tensors.add(position, array, param.written);
                     values.push(array.as_arg().into());
                 }
                 _ => unreachable!("a parameter is a scalar or an array"),
             }
         }
-        then(site, &values)
+        then(site, &tensors, &values)
     }
 }
 
@@ -131,7 +149,7 @@ fn read_scalar(object: &Bound<'_, PyAny>, element: Element) -> Result<Scalar, Re
         return Err(Refusal::Because("is an array".into()));
     }
     let scalar = if element.is_float() && !is_int {
-        object.extract().ok().map(|value| Scalar::from_float(element, value))
+        read_real(object)?.map(|value| Scalar::from_float(element, value))
     } else {
         let value = object.extract::<i64>().map(i128::from).or_else(|_| object.extract());
         let value = value.or_else(|_| object.extract::<bool>().map(i128::from));
@@ -144,6 +162,30 @@ fn read_scalar(object: &Bound<'_, PyAny>, element: Element) -> Result<Scalar, Re
             let expected = if element.is_float() { "a real number" } else { "an integer" };
             Err(Refusal::Because(format!("is of type `{}`, where {expected} belongs", object.get_type().name()?)))
         }
+    }
+}
+
+/// `None` for what is no real number.
+#[inline]
+fn read_real(object: &Bound<'_, PyAny>) -> Result<Option<f64>, Refusal> {
+    static COMPLEX: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static REAL: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    if let Ok(float) = object.cast::<PyFloat>() {
+        return Ok(Some(float.value()));
+    }
+    // NumPy's complex numbers would convert, and lose their imaginary part.
+    let py = object.py();
+    if object.is_instance(COMPLEX.import(py, "numbers", "Complex")?)?
+        && !object.is_instance(REAL.import(py, "numbers", "Real")?)?
+    {
+        return Ok(None);
+    }
+    match object.extract::<f64>() {
+        // A `longdouble` or a `Decimal` may be finite where an f64 is not.
+        Ok(value) if value.is_infinite() && object.ne(value)? => {
+            Err(Refusal::Because(format!("is out of range: {object} does not fit f64")))
+        }
+        value => Ok(value.ok()),
     }
 }
 

@@ -13,11 +13,12 @@ mod module;
 mod ndarray;
 mod producer;
 mod profile;
+mod torch;
 
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::gpus::{check, synchronize};
+    use crate::gpus::{check, print_faults, synchronize};
     #[pymodule_export]
     use crate::kernel::Kernel;
     #[pymodule_export]
@@ -26,6 +27,8 @@ mod _native {
     use crate::module::{Module, compile, compile_times, load};
     #[pymodule_export]
     use crate::profile::Session;
+    #[pymodule_export]
+    use crate::torch::gradient_objection;
 
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "Python's name")]

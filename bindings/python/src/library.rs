@@ -1,13 +1,15 @@
 //! The entries of the kernel library, each as a callable object.
 
+use mgpu::ArrayArg;
 use mgpu_kernels::{Domain, ENTRIES, Setting};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyString, PyTuple};
 
 use crate::array::{Array, Refusal};
-use crate::call::{self, Few};
-use crate::error::{self, ArgumentError};
+use crate::call::{self, Few, Site};
+use crate::error::{self, ArgumentError, Raise};
 use crate::kernel::{Parameter, array_kind};
+use crate::torch::Tensors;
 
 /// The entries that move their first array's bits to their last, where the two have one type.
 const MOVERS: [&str; 3] = ["copy", "transpose", "paged_gather"];
@@ -30,30 +32,29 @@ impl Entry {
         stream: Option<&Bound<'py, PyAny>>,
         options: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<()> {
-        let (py, name, specs) = (arrays.py(), self.0.name(), self.0.arrays());
-        let refuse = |position: usize, refusal| {
-            error::refuse(py, refusal, |problem| match specs.get(position) {
-                Some(spec) => format!("{name}: `{}` {problem}", spec.name),
-                None => format!("{name}: argument {position} {problem}"),
+        self.with_args(arrays, stream, options, |site, tensors, args, settings| {
+            tensors.check_gradients(|position, refusal| self.refuse(arrays.py(), position, refusal))?;
+            site.run(arrays.py(), tensors, |runner| {
+                for launch in self.0.plan(runner.gpu, args, settings)?.launches() {
+                    // SAFETY: a plan's views lie within the gathered arrays, and it writes only those declared written.
+                    unsafe { runner.run(launch.kernel(), launch.grid(), &launch.args()) }?;
+                }
+                Ok::<_, mgpu_kernels::Error>(())
             })
-        };
-        let mut gathered = Few::<Array>::new();
-        let site = call::gather(py, arrays.iter_borrowed().enumerate(), stream, &mut gathered, refuse)?;
-        for (position, (array, spec)) in gathered.iter().zip(specs).enumerate() {
-            let checked = array.check_memory(spec.written).and_then(|()| self.check_sign(array, &gathered));
-            checked.map_err(|refusal| refuse(position, refusal))?;
-        }
+        })
+    }
 
-        let given: Few<_> = options.into_iter().flatten().filter(|(_, value)| !value.is_none()).collect();
-        let settings = given.iter().map(|(option, value)| self.setting(option.cast::<PyString>()?.to_str()?, value));
-        let settings = settings.collect::<PyResult<Few<_>>>()?;
-        let args: Few<_> = gathered.iter().map(Array::as_arg).collect();
-        site.run(py, |runner| {
-            for launch in self.0.plan(runner.gpu(), &args, &settings)?.launches() {
-                // SAFETY: a plan's views lie within the gathered arrays, and it writes only those declared written.
-                unsafe { runner.run(launch.kernel(), launch.grid(), &launch.args()) }?;
-            }
-            Ok::<_, mgpu_kernels::Error>(())
+    /// Compiles and loads the variants that a call with these arguments runs, so that the call does not wait.
+    #[pyo3(signature = (*arrays, **options))]
+    fn load<'py>(&self, arrays: &Bound<'py, PyTuple>, options: Option<&Bound<'py, PyDict>>) -> PyResult<()> {
+        let py = arrays.py();
+        self.with_args(arrays, None, options, |site, _, args, settings| {
+            let gpu = site.gpu(py)?;
+            let load = || -> Result<(), mgpu_kernels::Error> {
+                let plan = self.0.plan(gpu, args, settings)?;
+                Ok(plan.launches().iter().try_for_each(|launch| call::load(launch.kernel(), gpu, &launch.args()))?)
+            };
+            py.detach(load).map_err(|error| error.raise(py))
         })
     }
 
@@ -80,6 +81,41 @@ impl Entry {
 }
 
 impl Entry {
+    #[inline]
+    fn with_args<'py>(
+        &self,
+        arrays: &Bound<'py, PyTuple>,
+        stream: Option<&Bound<'py, PyAny>>,
+        options: Option<&Bound<'py, PyDict>>,
+        then: impl FnOnce(Site, &Tensors<'_, '_>, &[ArrayArg<'_>], &[(&str, Setting<'_>)]) -> PyResult<()>,
+    ) -> PyResult<()> {
+        let (py, specs) = (arrays.py(), self.0.arrays());
+        let refuse = |position, refusal| self.refuse(py, position, refusal);
+        let mut gathered = Few::<Array>::new();
+        let site = call::gather(py, arrays.iter_borrowed().enumerate(), stream, &mut gathered, refuse)?;
+        let mut tensors = Tensors::among(arrays);
+        for (position, (array, spec)) in gathered.iter().zip(specs).enumerate() {
+            let checked = array.check_memory(spec.written).and_then(|()| self.check_sign(array, &gathered));
+            checked.map_err(|refusal| refuse(position, refusal))?;
+            tensors.add(position, array, spec.written);
+        }
+
+        let given: Few<_> = options.into_iter().flatten().filter(|(_, value)| !value.is_none()).collect();
+        let settings = given.iter().map(|(option, value)| self.setting(option.cast::<PyString>()?.to_str()?, value));
+        let settings = settings.collect::<PyResult<Few<_>>>()?;
+        let args: Few<_> = gathered.iter().map(Array::as_arg).collect();
+        then(site, &tensors, &args, &settings)
+    }
+
+    #[cold]
+    fn refuse(&self, py: Python<'_>, position: usize, refusal: Refusal) -> PyErr {
+        let name = self.0.name();
+        error::refuse(py, refusal, |problem| match self.0.arrays().get(position) {
+            Some(spec) => format!("{name}: `{}` {problem}", spec.name),
+            None => format!("{name}: argument {position} {problem}"),
+        })
+    }
+
     fn signature(&self) -> String {
         let arrays: Vec<_> = self.0.arrays().iter().map(|spec| spec.name).collect();
         format!("{}({}, *, stream=None, **options)", self.0.name(), arrays.join(", "))
@@ -111,7 +147,7 @@ impl Entry {
     }
 }
 
-impl error::Raise for mgpu_kernels::Error {
+impl Raise for mgpu_kernels::Error {
     fn raise(self, py: Python<'_>) -> PyErr {
         match self {
             Self::Kernel(error) => error.raise(py),

@@ -50,7 +50,11 @@ fn element(dtype: &Bound<'_, PyAny>) -> Result<(Element, bool), Refusal> {
     }
     // `dtype.name` runs Python code, and takes as long as a launch.
     let name = dtype.getattr(intern!(py, "type"))?.cast_into::<PyType>().map_err(PyErr::from)?.name()?;
-    let name = name.to_str()?;
+    element_named(name.to_str()?)
+}
+
+/// By the name that NumPy, CuPy and PyTorch give it. It also tells whether it is unsigned.
+pub fn element_named(name: &str) -> Result<(Element, bool), Refusal> {
     let element = match name {
         "bool" | "bool_" => Element::I1,
         "int8" | "uint8" => Element::I8,

@@ -9,7 +9,7 @@ use pyo3::types::PyType;
 
 use crate::array::{Array, Refusal};
 use crate::dlpack::Exchange;
-use crate::ndarray;
+use crate::{ndarray, torch};
 
 /// A program that makes types without end must not make the search for one slow.
 const REMEMBERED_TYPES: usize = 32;
@@ -23,6 +23,8 @@ pub enum Producer {
     Exchange(Exchange),
     /// Any other with `__dlpack__`, such as JAX. It tells no stream.
     Capsule,
+    /// An array whose values are not just those in its memory, with the refusal.
+    Refused(&'static str),
 }
 
 impl Producer {
@@ -50,7 +52,19 @@ impl Producer {
             let base = imported.get_item(module).and_then(|module| module.getattr(name));
             base.and_then(|base| class.is_subclass(&base)).unwrap_or(false)
         };
+        let dispatches = || -> PyResult<bool> {
+            let [own, plain] = [class.as_any(), &imported.get_item("torch")?.getattr("Tensor")?]
+                .map(|class| class.getattr("__torch_dispatch__").ok());
+            Ok(own.as_ref().map(Bound::as_ptr) != plain.as_ref().map(Bound::as_ptr))
+        };
         Ok(match Exchange::of(class) {
+            _ if derives_from("numpy.ma", "MaskedArray") => {
+                Some(Self::Refused("is a masked array, and a kernel knows no mask: pass its `filled(...)` or `data`"))
+            }
+            _ if derives_from("torch", "Tensor") && dispatches()? => Some(Self::Refused(
+                "is a tensor with its own `__torch_dispatch__`, as fake and distributed ones are: pass the plain tensor \
+                 that holds its values",
+            )),
             _ if derives_from("numpy", "ndarray") => Some(Self::NumPy),
             _ if derives_from("numpy", "generic") => None,
             _ if derives_from("cupy", "ndarray") => Some(Self::CuPy),
@@ -70,20 +84,19 @@ impl Producer {
             Self::NumPy => ndarray::from_numpy(object).map(Some),
             Self::CuPy => ndarray::from_cupy(object).map(Some),
             // SAFETY: the functions came from the object's type.
-            Self::Torch(Some(exchange)) | Self::Exchange(exchange) => unsafe { exchange.describe(object) }.map(Some),
-            Self::Torch(None) | Self::Capsule => Ok(None),
+            Self::Exchange(exchange) => unsafe { exchange.describe(object) }.map(Some),
+            Self::Torch(exchange) => {
+                let mut array = match exchange {
+                    // SAFETY: as above.
+                    Some(exchange) => unsafe { exchange.describe(object) },
+                    None => torch::read(object),
+                }?;
+                array.is_tensor = true;
+                torch::check_plain(object, &array).map(|()| Some(array))
+            }
+            Self::Capsule => Ok(None),
+            Self::Refused(problem) => Err(Refusal::Because(problem.into())),
         }
-    }
-
-    /// Refuses a tensor that PyTorch negates as it reads it, of which DLPack says nothing. That is the imaginary part
-    /// of a conjugate, so its strides are all even, and other tensors are spared the question.
-    #[inline]
-    pub fn check_sign(self, object: &Bound<'_, PyAny>, array: &Array) -> Result<(), Refusal> {
-        let may_be = matches!(self, Self::Torch(_)) && array.as_arg().strides.iter().all(|stride| stride % 2 == 0);
-        if may_be && object.call_method0(intern!(object.py(), "is_neg"))?.is_truthy()? {
-            return Err(Refusal::Because("is a lazily negated view: pass its `resolve_neg()`".into()));
-        }
-        Ok(())
     }
 
     #[inline]
@@ -91,7 +104,7 @@ impl Producer {
         static CUPY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         static TORCH: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let (current, handle) = match self {
-            Self::NumPy | Self::Capsule => return Ok(None),
+            Self::NumPy | Self::Capsule | Self::Refused(_) => return Ok(None),
             Self::Torch(Some(exchange)) | Self::Exchange(exchange) => {
                 return exchange.current_stream(py, ordinal).map(Some);
             }

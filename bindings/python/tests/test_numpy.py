@@ -1,6 +1,7 @@
 """Calls on NumPy's arrays, which run in the simulator."""
 
 import sys
+from decimal import Decimal
 from typing import Any
 
 import mgpu
@@ -103,6 +104,18 @@ def test_wrong_scalars(by: Any, message: str) -> None:
         shift("i8")(x, x, by, grid=1)
 
 
+@pytest.mark.parametrize("by", [65520.0, -70000, np.float32(1e9), np.longdouble("1e400"), Decimal("1e400")])
+def test_a_number_beyond_its_float_type_is_refused(by: Any) -> None:
+    x = np.zeros(4, np.float16)
+    with pytest.raises(mgpu.ArgumentError, match="argument 2 of `shift` is out of range"):
+        shift("f16")(x, x, by, grid=1)
+
+
+def test_an_imaginary_part_is_not_dropped() -> None:
+    with pytest.raises(mgpu.ArgumentError, match="where a real number belongs"):
+        shift()(floats(4), floats(4), np.complex64(1j), grid=1)
+
+
 @pytest.mark.parametrize(
     ("y", "message"),
     [
@@ -112,6 +125,7 @@ def test_wrong_scalars(by: Any, message: str) -> None:
         (np.zeros(4, np.complex64), "complex64, which mgpu lacks"),
         (np.zeros(4, ml_dtypes.float8_e5m2fnuz), "float8_e5m2fnuz, which mgpu lacks"),
         (np.zeros(4, ">f4"), "bytes swapped"),
+        (np.ma.masked_less(floats(4), 1), "is a masked array"),
         (floats(2, 2), "has rank 2"),
         (floats(*[1] * 9), "above the limit of 8"),
         (np.frombuffer(bytes(16), np.float32), "is read-only"),

@@ -24,7 +24,8 @@ def test_views(torch: Any, device: str) -> None:
 
 def test_in_place_on_a_parameter(torch: Any, device: str) -> None:
     x = torch.nn.Parameter(torch.ones(300, device=device))
-    shift()(x, x, 2, grid=2)
+    with torch.no_grad():
+        shift()(x, x, 2, grid=2)
     assert x.tolist() == [3] * 300
 
 
@@ -46,10 +47,55 @@ def test_element_types(torch: Any, device: str, dtype: str, element: str, conver
     assert torch.equal(y, x.float())
 
 
-def test_tensors_that_are_not_plain_memory_are_refused(torch: Any, device: str) -> None:
+@pytest.fixture(params=["current", "before 2.10"])
+def make(request: pytest.FixtureRequest, torch: Any) -> Any:
+    """Gives a tensor as it is, or in a class without DLPack's C functions."""
+    older = type("Older", (torch.Tensor,), {"__dlpack_c_exchange_api__": None})
+    return (lambda tensor: tensor) if request.param == "current" else (lambda tensor: tensor.as_subclass(older))
+
+
+def test_parameters_and_views_of_any_version(torch: Any, device: str, make: Any) -> None:
+    x = make(torch.nn.Parameter(torch.arange(256.0, device=device).bfloat16()))
+    y = make(torch.zeros(8, 16, device=device))
+    with torch.no_grad():
+        whole("8x16", "bf16", "f32", "extf")(x[128:].view(16, 8).T, y, grid=1)
+    assert torch.equal(y, x[128:].view(16, 8).T.float())
+
+
+def test_tensors_whose_memory_is_not_their_values_are_refused(torch: Any, device: str, make: Any) -> None:
+    y, pairs = torch.zeros(4, device=device), torch.ones(4, dtype=torch.complex64, device=device)
+    freed = torch.zeros(4096, device=device)
+    views = [make(freed[:4]), make(freed[4092:])]
+    freed.untyped_storage().resize_(0)
+    for x, problem in [
+        (make(pairs.conj().imag), "negated"),
+        (make(y.clone()._neg_view()), "negated"),
+        (make(pairs.conj()), "complex64"),
+        (make(y.to(torch.float8_e4m3fnuz)), "elements of type"),
+        (make(y.to(torch.uint8).view(torch.uint4)), "one i4 in each byte"),
+        (make(y.to(torch.uint8).view(torch.uint2)), "uint2"),
+        (make(y.to("meta")), "meta"),
+        (make(torch._efficientzerotensor(8, device=device)[4:]), "no memory"),
+        (y.to_sparse(), "cannot be read"),
+        *((view, "no memory") for view in views),
+    ]:
+        with pytest.raises(mgpu.ArgumentError, match=f"argument 0 .*{problem}"):
+            copy("f32")(x, y, grid=1)
+
+
+def test_a_storage_that_has_shrunk_is_refused(torch: Any) -> None:
+    x = torch.zeros(64)
+    x.untyped_storage().resize_(252)
+    with pytest.raises(mgpu.ArgumentError, match="byte 256 of a storage that has only 252"):
+        copy("f32")(torch.zeros(64), x, grid=1)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of")
+def test_tensors_that_stand_for_others_are_refused(torch: Any, device: str) -> None:
     y = torch.zeros(4, device=device)
-    negated = torch.ones(4, dtype=torch.complex64, device=device).conj().imag
-    for x in negated, y.to_sparse(), y.to("meta"), y.to(torch.float8_e4m3fnuz):
+    fake = torch._subclasses.FakeTensorMode().from_tensor(torch.ones(8, device=device))[4:]
+    nested = torch.nested.nested_tensor([y, y[:2]])
+    for x in fake, torch.masked.masked_tensor(y, y > 0), nested, torch._to_functional_tensor(y.repeat(2)[4:]):
         with pytest.raises(mgpu.ArgumentError, match="argument 0"):
             copy("f32")(x, y, grid=1)
 
@@ -62,8 +108,8 @@ def test_mixed_devices_are_refused(torch: Any, cuda: str) -> None:
 @pytest.mark.parametrize("how", ["current", "object", "handle"])
 def test_a_launch_follows_its_stream_and_does_not_wait(torch: Any, cuda: str, how: str) -> None:
     x, y, side = torch.zeros(512, device=cuda), torch.zeros(512, device=cuda), torch.cuda.Stream()
-    # Loading any kernel may wait for the GPU, so each one below has run before.
-    shift()(x, y, 0.0, grid=2)
+    # Loading any kernel waits for the GPU, so each one below is loaded first.
+    shift().load(x, y, 0.0)
     x.fill_(1)
     torch.cuda._sleep(1)
     torch.cuda.synchronize()
@@ -80,6 +126,21 @@ def test_a_launch_follows_its_stream_and_does_not_wait(torch: Any, cuda: str, ho
     mgpu.synchronize()
     assert side.query()
     assert y.tolist() == [6] * 512
+
+
+def test_a_launch_follows_a_green_context(torch: Any, cuda: str) -> None:
+    x, y = torch.zeros(2, 512, device=cuda)
+    shift().load(x, y, 0.0)
+    x.fill_(1)
+    torch.cuda.synchronize()
+    green = torch.cuda.green_contexts.GreenContext.create(num_sms=16, device_id=x.device.index)
+    green.set_context()
+    try:
+        torch.cuda._sleep(STALL)
+        shift()(x.fill_(5), y, 1.0, grid=2)
+        assert y.tolist() == [6] * 512
+    finally:
+        green.pop_context()
 
 
 def test_a_graph_captures_even_the_first_launch(torch: Any, cuda: str) -> None:
