@@ -5,6 +5,7 @@
 llvm=${MLIR_SYS_220_PREFIX:-/usr/lib/llvm-22}
 rust_version=$(sed -n 's/^rust-version = "\(.*\)"$/\1/p' Cargo.toml)
 cargo_bin=${CARGO_HOME:-$HOME/.cargo}/bin
+conda=$(type -P micromamba || type -P mamba || type -P conda || true)
 
 fail() {
   echo "error: $*" >&2
@@ -61,9 +62,23 @@ install_tools() {
   cp scripts/requirements.txt .tools/
 }
 
+# JAX needs a later Python than Debian's, and PyPI's PyTorch needs gigabytes of CUDA, so both run on conda-forge's.
+install_frameworks() {
+  rm -rf .tools/frameworks
+  "$conda" create --quiet --yes --prefix "$PWD/.tools/frameworks" --override-channels --channel conda-forge \
+    --file scripts/frameworks-conda.txt
+  .tools/frameworks/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action ignore \
+    --requirement scripts/frameworks-pip.txt
+  cat scripts/frameworks-*.txt >.tools/frameworks/installed.txt
+}
+
+has_frameworks() {
+  cmp --silent <(cat scripts/frameworks-*.txt) .tools/frameworks/installed.txt
+}
+
 provide() {
   local wanted=(build-essential libmlir-22-dev llvm-22-dev libpolly-22-dev libclang-22-dev libzstd-dev zlib1g-dev)
-  local packages=() plan=() lacks_rust=false lacks_tools=false package
+  local packages=() plan=() lacks_rust=false lacks_tools=false lacks_frameworks=false package
 
   if ! find_rust; then
     lacks_rust=true
@@ -75,6 +90,11 @@ provide() {
     if ! cmp --silent scripts/requirements.txt .tools/requirements.txt; then
       lacks_tools=true
       plan+=("ptxas, ruff, mypy, maturin, pytest and NumPy, with pip, into .tools/")
+    fi
+    # Installing the tools empties .tools.
+    if [[ $conda ]] && { $lacks_tools || ! has_frameworks; }; then
+      lacks_frameworks=true
+      plan+=("PyTorch and JAX for the CPU (2.3 GB), with ${conda##*/} and pip, into .tools/frameworks/")
     fi
   fi
   if has dpkg-query; then
@@ -95,4 +115,5 @@ provide() {
   if ((${#packages[@]} > 0)); then install_packages "${packages[@]}"; fi
   if $lacks_rust; then install_rust; fi
   if $lacks_tools; then install_tools; fi
+  if $lacks_frameworks; then install_frameworks; fi
 }
