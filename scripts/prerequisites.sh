@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Sourced from the repository's root. `provide build` finds or installs what compiling needs, and `provide test` also
-# what the tests and linters need. It lists all that is missing before it installs anything.
+# Sourced from the repository's root. `provide build` finds or installs what compiling needs, `provide tools` also the
+# linters and packagers, and `provide test` all that the tests need. It lists what is missing before it installs anything.
 
 llvm=${MLIR_SYS_220_PREFIX:-/usr/lib/llvm-22}
 rust_version=$(sed -n 's/^rust-version = "\(.*\)"$/\1/p' Cargo.toml)
@@ -85,14 +85,14 @@ provide() {
     wanted+=(ca-certificates curl)
     plan+=("Rust $rust_version, with rustup, for this user")
   fi
-  if [[ $1 == test ]]; then
+  if [[ $1 != build ]]; then
     wanted+=(cbindgen-web mlir-22-tools llvm-22-tools python3-dev python3-venv)
     if ! cmp --silent scripts/requirements.txt .tools/requirements.txt; then
       lacks_tools=true
       plan+=("ptxas, ruff, mypy, maturin, pytest and NumPy, with pip, into .tools/")
     fi
     # Installing the tools empties .tools.
-    if [[ $conda ]] && { $lacks_tools || ! has_frameworks; }; then
+    if [[ $1 == test && $conda ]] && { $lacks_tools || ! has_frameworks; }; then
       lacks_frameworks=true
       plan+=("PyTorch and JAX for the CPU (2.3 GB), with ${conda##*/} and pip, into .tools/frameworks/")
     fi
