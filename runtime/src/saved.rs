@@ -1,8 +1,10 @@
 //! The short way from an artefact's file to a launch.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
+use std::ptr;
 use std::sync::{PoisonError, RwLock};
-use std::{fs, io, ptr};
 
 use mgpu_artifact::{Arg, Artifact, ArtifactError, CompiledKernel, Grid, Signature};
 
@@ -51,7 +53,7 @@ impl SavedKernel {
     /// Reads the kernel of this name from an artefact's file. It needs no GPU.
     pub fn open(path: impl AsRef<Path>, name: &str) -> Result<Self, OpenError> {
         let file = path.as_ref().display().to_string();
-        match fs::read(path) {
+        match read(path.as_ref()) {
             Ok(bytes) => Self::from_bytes(&file, &bytes, name),
             Err(error) => Err(OpenError { file, problem: OpenProblem::Unreadable(error) }),
         }
@@ -101,4 +103,15 @@ impl SavedKernel {
         self.functions.write().unwrap_or_else(PoisonError::into_inner).push((variant, function));
         Ok(function)
     }
+}
+
+/// Of a file that is no artefact, which may be huge, it reads only enough to refuse it.
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    const HEAD_BYTES: u64 = 64;
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    file.by_ref().take(HEAD_BYTES).read_to_end(&mut bytes)?;
+    if Artifact::has_magic(&bytes) {
+        file.read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
 }

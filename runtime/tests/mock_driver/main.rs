@@ -391,6 +391,7 @@ fn a_file_is_refused_by_name() {
         ("newer.mgpu", Some(changed(8)), "k", "format version 99, newer"),
         ("text.mlir", Some(b"module {}".to_vec()), "k", "not an mgpu artefact"),
         ("good.mgpu", Some(good.clone()), "j", r#"no kernel "j"; the kernels are ["k"]"#),
+        ("/dev/zero", None, "k", "not an mgpu artefact"),
         ("absent.mgpu", None, "k", "No such file"),
     ] {
         let path = folder.path().join(name);
