@@ -1,7 +1,8 @@
 use std::fmt;
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock};
 
 use mgpu_artifact::{Arg, Call, CompiledKernel, Facts, Grid, Signature, Variant};
+use mgpu_dialect::ir::fork;
 use mgpu_dialect::{Diagnostic, Diagnostics, Phase, Severity, Source, bug};
 use mgpu_passes::Stage;
 use mgpu_runtime::{Function, Gpu, Stream};
@@ -36,7 +37,7 @@ enum Origin {
     Source {
         program: Arc<CachedProgram>,
         options: Options,
-        cache: RwLock<Cache>,
+        cache: fork::Lock<Cache>,
     },
     /// In order of preference.
     Artifact(Vec<Arc<Specialization>>),
@@ -51,7 +52,7 @@ struct Cache {
 
 impl Kernel {
     pub(crate) fn from_program(signature: Signature, program: Arc<CachedProgram>, options: Options) -> Self {
-        Self::new(signature, Origin::Source { program, options, cache: RwLock::default() })
+        Self::new(signature, Origin::Source { program, options, cache: fork::Lock::default() })
     }
 
     pub(crate) fn from_compiled(CompiledKernel { signature, variants, .. }: CompiledKernel) -> Self {
@@ -71,9 +72,12 @@ impl Kernel {
     pub(crate) fn profiled(&self) -> Result<&Self, Error> {
         match &self.0.origin {
             Origin::Source { options, .. } if options.profile => Ok(self),
-            Origin::Source { program, options, .. } => Ok(self.0.profiled.get_or_init(|| {
-                Self::from_program(self.signature().clone(), program.clone(), options.clone().with_profile(true))
-            })),
+            Origin::Source { program, options, .. } => {
+                let _hold = self.0.profiled.get().is_none().then(fork::hold);
+                Ok(self.0.profiled.get_or_init(|| {
+                    Self::from_program(self.signature().clone(), program.clone(), options.clone().with_profile(true))
+                }))
+            }
             Origin::Artifact(_) => Err(self.refuse("comes from an artefact, which has no ranges; profile its source")),
         }
     }
@@ -100,15 +104,15 @@ impl Kernel {
         };
         let options = &options.resolve(target(options));
         let key = (options.target, facts.clone());
-        if let Some(cached) = cache.read().unwrap_or_else(PoisonError::into_inner).by_facts.get(&key) {
-            return Ok(cached.clone());
+        if let Some(cached) = cache.read(|cache| cache.by_facts.get(&key).cloned()) {
+            return Ok(cached);
         }
         // No lock is held, so that a compilation stalls no other thread's launches.
         let _span = tracing::info_span!("specialize", kernel = ?self.signature().name).entered();
         tracing::debug!(?facts);
         let compiled = program.compile(&self.signature().name, facts, options)?;
         let fresh = Specialization::new(compiled.variant, compiled.remarks, Some((program.clone(), options.clone())));
-        Ok(cache.write().unwrap_or_else(PoisonError::into_inner).by_facts.entry(key).or_insert(fresh).clone())
+        Ok(cache.write(|cache| cache.by_facts.entry(key).or_insert(fresh).clone()))
     }
 
     /// The variant that a call with `args` runs on `gpu`, or else in the simulator. It is compiled if it has not been.
@@ -119,7 +123,7 @@ impl Kernel {
     /// How many variants have been compiled, or how many its artefact holds.
     pub fn variant_count(&self) -> usize {
         match &self.0.origin {
-            Origin::Source { cache, .. } => cache.read().unwrap_or_else(PoisonError::into_inner).by_facts.len(),
+            Origin::Source { cache, .. } => cache.read(|cache| cache.by_facts.len()),
             Origin::Artifact(variants) => variants.len(),
         }
     }
@@ -195,12 +199,11 @@ impl Kernel {
             Origin::Source { options, cache, .. } => {
                 let target = options.target_on(gpu);
                 let lookup = |cache: &Cache| cache.by_key.get(&target)?.get(call.key()).cloned();
-                if let Some(cached) = lookup(&cache.read().unwrap_or_else(PoisonError::into_inner)) {
+                if let Some(cached) = cache.read(lookup) {
                     return Ok(cached);
                 }
                 let found = self.specialize_with(&call.facts(), |_| target)?;
-                let mut cache = cache.write().unwrap_or_else(PoisonError::into_inner);
-                cache.by_key.entry(target).or_default().insert(call.key().into(), found.clone());
+                cache.write(|cache| cache.by_key.entry(target).or_default().insert(call.key().into(), found.clone()));
                 Ok(found)
             }
         }
@@ -232,7 +235,7 @@ pub struct Specialization {
     /// What it was compiled from, unless it comes from an artefact.
     source: Option<(Arc<CachedProgram>, mgpu_passes::Options)>,
     /// One for each GPU that has run it.
-    functions: RwLock<Vec<&'static Function>>,
+    functions: fork::Lock<Vec<&'static Function>>,
     decoded: OnceLock<Result<mgpu_sim::Program, SimError>>,
 }
 
@@ -242,7 +245,7 @@ impl Specialization {
         remarks: Vec<Diagnostic>,
         source: Option<(Arc<CachedProgram>, mgpu_passes::Options)>,
     ) -> Arc<Self> {
-        Arc::new(Self { variant, remarks, source, functions: RwLock::default(), decoded: OnceLock::new() })
+        Arc::new(Self { variant, remarks, source, functions: fork::Lock::default(), decoded: OnceLock::new() })
     }
 
     /// Its PTX, and the facts that it assumes.
@@ -256,8 +259,8 @@ impl Specialization {
     }
 
     pub(crate) fn function(&self, signature: &Signature, gpu: &'static Gpu) -> Result<&'static Function, Error> {
-        let is_here = |function: &&&Function| std::ptr::eq(function.gpu(), gpu);
-        if let Some(function) = self.functions.read().unwrap_or_else(PoisonError::into_inner).iter().find(is_here) {
+        let is_here = |function: &&Function| std::ptr::eq(function.gpu(), gpu);
+        if let Some(function) = self.functions.read(|functions| functions.iter().copied().find(is_here)) {
             return Ok(function);
         }
         let function = Phase::Driver.time(|| gpu.load(signature, &self.variant)).map_err(|error| match error {
@@ -267,7 +270,7 @@ impl Specialization {
             }
             other => other.into(),
         })?;
-        self.functions.write().unwrap_or_else(PoisonError::into_inner).push(function);
+        self.functions.write(|functions| functions.push(function));
         Ok(function)
     }
 
@@ -277,11 +280,15 @@ impl Specialization {
             let (location, message) = mgpu_runtime::complaint(&self.variant.ptx, line)?;
             Some(Diagnostic::new(Severity::Error, location, format!("the driver refuses this assembly: {message}")))
         });
-        let errors: Vec<_> = errors.collect();
+        let mut errors: Vec<_> = errors.collect();
+        if let Some((program, _)) = &self.source {
+            program.annotate(&mut errors);
+        }
         (!errors.is_empty()).then_some(Diagnostics(errors))
     }
 
     pub(crate) fn decoded(&self, signature: &Signature) -> Result<&mgpu_sim::Program, Error> {
+        let _hold = self.decoded.get().is_none().then(fork::hold);
         let decoded =
             self.guard(signature, || self.decoded.get_or_init(|| mgpu_sim::Program::parse(&self.variant.ptx)))?;
         decoded.as_ref().map_err(|error| self.refused(signature, error.clone().into()))

@@ -55,6 +55,11 @@ impl CachedProgram {
         Ok(self.parsed.get_or_init(|| program))
     }
 
+    /// Gives each diagnostic its line of the source.
+    pub fn annotate(&self, found: &mut [Diagnostic]) {
+        self.source.annotate(found);
+    }
+
     /// Refusals are not kept, since one may be a passing lack of memory or threads.
     fn cached<T: Serialize + DeserializeOwned>(
         &self,

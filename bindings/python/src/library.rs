@@ -1,7 +1,7 @@
 //! The entries of the kernel library, each as a callable object.
 
 use mgpu::ArrayArg;
-use mgpu_kernels::{Domain, ENTRIES, Setting};
+use mgpu_kernels::{Domain, ENTRIES, MOVERS, Setting};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyString, PyTuple};
 
@@ -10,9 +10,6 @@ use crate::call::{self, Few, Site};
 use crate::error::{self, ArgumentError, Raise};
 use crate::kernel::{Parameter, array_kind};
 use crate::torch::Tensors;
-
-/// The entries that move their first array's bits to their last, where the two have one type.
-const MOVERS: [&str; 3] = ["copy", "transpose", "paged_gather"];
 
 // It has no documentation of its own, which would hide that of each entry.
 #[pyclass(frozen, module = "mgpu.kernels")]

@@ -53,7 +53,7 @@ def run(tmp_path: Path) -> Run:
         subprocess.check_call(["cc", "-shared", "-fPIC", MOCK, "-o", tmp_path / "libcuda.so.1", *flags])
         paths = {"LD_LIBRARY_PATH": str(tmp_path), "PYTHONPATH": str(Path(mgpu.__file__).parents[1])}
         command = [sys.executable, "-c", PRELUDE + program]
-        return subprocess.run(command, env=os.environ | paths, capture_output=True, text=True, timeout=120)
+        return subprocess.run(command, env=os.environ | paths, capture_output=True, text=True, timeout=120, check=False)
 
     return run
 
@@ -92,6 +92,7 @@ print(loaded.value, x.values[0])
 def test_refused_assembly_is_reported_at_its_line(run: Run) -> None:
     said = run(r"kernel(r'membar.gl;\0Anonsense;')(Counters(), grid=1)").stderr
     assert "CompileError: é.mlir:4:3: error: the driver refuses this assembly: Not a name of any known" in said
+    assert 'llvm.inline_asm "membar.gl;' in said
 
 
 # Out of memory on the GPU and in the assembler, no JIT, PTX too new, JIT switched off, an unknown code.

@@ -94,7 +94,7 @@ fn compile(text: &str, route: Route) -> Result<Kernel, Error> {
 
 fn to_scalar(element: Element, n: i64) -> Scalar {
     match element.is_float() {
-        true => ok(Scalar::from_float(element, n as f64)),
+        true => Scalar::rounded(element, n as f64),
         false => Scalar::from_bits(element, n as u64 & u64::MAX >> (64 - element.bits())),
     }
 }
