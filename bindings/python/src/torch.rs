@@ -15,10 +15,14 @@ use crate::ndarray;
 /// A view of a storage that has no memory has its offset for an address, which stays below this.
 const LARGEST_OFFSET: u64 = 1 << 40;
 
+static TORCH: PyOnceLock<Torch> = PyOnceLock::new();
+
 struct Torch {
     is_grad_enabled: Py<PyAny>,
     increment_version: Py<PyAny>,
     forward_ad: Py<PyAny>,
+    has_function_mode: Py<PyAny>,
+    disable_function_modes: Py<PyAny>,
     bytes: [Py<PyAny>; 2],
 }
 
@@ -26,16 +30,44 @@ impl Torch {
     /// PyTorch has been imported, since there is a tensor.
     #[inline]
     fn get(py: Python<'_>) -> PyResult<&Self> {
-        static TORCH: PyOnceLock<Torch> = PyOnceLock::new();
         TORCH.get_or_try_init(py, || {
             let item = |module, name| py.import(module)?.getattr(name).map(Bound::unbind);
             Ok(Self {
                 is_grad_enabled: item("torch", "is_grad_enabled")?,
                 increment_version: item("torch.autograd.graph", "increment_version")?,
                 forward_ad: item("torch.autograd", "forward_ad")?,
+                has_function_mode: item("torch._C", "_is_torch_function_mode_enabled")?,
+                disable_function_modes: item("torch._C", "DisableTorchFunction")?,
                 bytes: [item("torch", "int8")?, item("torch", "uint8")?],
             })
         })
+    }
+}
+
+/// While it lives, questions to tensors bypass PyTorch's function modes. Each would cost 0.6 us in the one that
+/// `torch.set_default_device` installs.
+pub struct NoFunctionModes<'py>(Bound<'py, PyAny>);
+
+impl<'py> NoFunctionModes<'py> {
+    /// `None` where there is no mode, or no tensor has been seen yet.
+    #[inline]
+    pub fn begin(py: Python<'py>) -> PyResult<Option<Self>> {
+        let Some(torch) = TORCH.get(py) else { return Ok(None) };
+        if !torch.has_function_mode.bind(py).call0()?.is_truthy()? {
+            return Ok(None);
+        }
+        let guard = torch.disable_function_modes.bind(py).call0()?;
+        guard.call_method0(intern!(py, "__enter__"))?;
+        Ok(Some(Self(guard)))
+    }
+}
+
+impl Drop for NoFunctionModes<'_> {
+    fn drop(&mut self) {
+        let py = self.0.py();
+        if let Err(error) = self.0.call_method1(intern!(py, "__exit__"), (py.None(), py.None(), py.None())) {
+            error.write_unraisable(py, None);
+        }
     }
 }
 

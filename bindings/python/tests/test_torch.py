@@ -100,6 +100,23 @@ def test_tensors_that_stand_for_others_are_refused(torch: Any, device: str) -> N
             copy("f32")(x, y, grid=1)
 
 
+def test_a_function_mode_is_bypassed_and_kept(torch: Any) -> None:
+    x, y, seen = torch.ones(4), torch.zeros(4), []
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            seen.append(function)
+            return function(*args, **(kwargs or {}))
+
+    copy("f32")(x, y, grid=1)
+    with Watch():
+        copy("f32")(x, y, grid=1)
+        with pytest.raises(mgpu.ArgumentError):
+            copy("f16")(x, y, grid=1)
+        torch.neg(x)
+    assert seen == [torch.neg]
+
+
 def test_mixed_devices_are_refused(torch: Any, cuda: str) -> None:
     with pytest.raises(mgpu.ArgumentError, match="is on the host, but argument 0 is on GPU"):
         copy("f32")(torch.zeros(4, device=cuda), torch.zeros(4), grid=1)
