@@ -1,4 +1,4 @@
-// The copy engine and the tensor cores miss an ordinary write that no fence has passed on; a needless fence stalls them.
+// TMA and the tensor cores can overtake an ordinary read or write that no fence follows; a needless fence stalls them.
 // RUN: mgpu-opt %s --mgpu-insert-barriers --mgpu-insert-barriers \
 // RUN:   | FileCheck %s --implicit-check-not mgpu.warpgroup_barrier --implicit-check-not mgpu.proxy_fence
 
@@ -54,13 +54,14 @@ func.func @global_memory_written_then_fetched(%x: !x, %i: index, %n: index) attr
   return
 }
 
-// A read needs no fence.
+// A read may still be queued.
 // CHECK-LABEL: @read_then_overwritten
 func.func @read_then_overwritten(%x: !x, %i: index, %n: index) attributes {mgpu.semantics = "warpgroup", mgpu.facts = #aligned} {
   %s = "mgpu.alloc"() : () -> !s
   %b = "mgpu.barriers"() {arrivals = 1} : () -> !b
   // CHECK: mgpu.load
   %read = "mgpu.load"(%s) : (!s) -> !tile
+  // CHECK: "mgpu.proxy_fence"() :
   // CHECK: mgpu.warpgroup_barrier
   // CHECK: mgpu.tma_load
   "mgpu.async_load"(%x, %s, %b, %i) : (!x, !s, !b, index) -> ()
@@ -196,6 +197,8 @@ func.func @between_trips(%x: !x, %i: index, %n: index) attributes {mgpu.semantic
   %s = "mgpu.alloc"() : () -> !s
   // CHECK: scf.for
   scf.for %trip = %i to %n step %n {
+    // CHECK: "mgpu.proxy_fence"() :
+    // CHECK: mgpu.warpgroup_barrier
     // CHECK: "mgpu.wgmma"
     %flying = "mgpu.wgmma"(%s, %s, %zeros) : (!s, !s, !sum) -> !sum
     // CHECK: mgpu.wgmma_wait
@@ -203,8 +206,6 @@ func.func @between_trips(%x: !x, %i: index, %n: index) attributes {mgpu.semantic
     // CHECK: mgpu.warpgroup_barrier
     // CHECK: mgpu.store
     "mgpu.store"(%ones, %s) : (!tile, !s) -> ()
-    // CHECK: "mgpu.proxy_fence"() :
-    // CHECK: mgpu.warpgroup_barrier
   }
   return
 }
@@ -246,5 +247,38 @@ func.func @another_buffer(%x: !x, %i: index, %n: index) attributes {mgpu.semanti
   %flying = "mgpu.wgmma"(%s, %s, %zeros) : (!s, !s, !sum) -> !sum
   // CHECK: mgpu.wgmma_wait
   "mgpu.wgmma_wait"() {pending = 0} : () -> ()
+  return
+}
+
+// CHECK-LABEL: @global_memory_read_then_stored
+func.func @global_memory_read_then_stored(%x: !x, %i: index, %n: index) attributes {mgpu.semantics = "warpgroup", mgpu.facts = #aligned} {
+  %s = "mgpu.alloc"() : () -> !s
+  // CHECK: mgpu.load
+  %read = "mgpu.load"(%x) : (!x) -> !tile
+  // CHECK: "mgpu.proxy_fence"() {global}
+  // CHECK: mgpu.warpgroup_barrier
+  // CHECK: mgpu.tma_store
+  "mgpu.async_store"(%s, %x) : (!s, !x) -> ()
+  return
+}
+
+// CHECK-LABEL: @released_in_lane_code
+func.func @released_in_lane_code(%x: !x, %i: index, %n: index) attributes {mgpu.semantics = "warpgroup", mgpu.facts = #aligned} {
+  %s = "mgpu.alloc"() : () -> !s
+  %b = "mgpu.barriers"() {arrivals = 1} : () -> !b
+  // CHECK: mgpu.tma_load
+  "mgpu.async_load"(%x, %s, %b, %i) : (!x, !s, !b, index) -> ()
+  "mgpu.wait"(%b, %i) : (!b, index) -> ()
+  // CHECK: mgpu.inline
+  "mgpu.inline"(%s, %i) ({
+  ^bb0(%buffer: !s, %at: index):
+    %cell = "mgpu.index"(%buffer, %at, %at) {dims = #mgpu.dims<at, at>} : (!s, index, index) -> memref<f16, strided<[], offset: ?>, #gpu.address_space<workgroup>>
+    // CHECK: mgpu.load
+    %read = "mgpu.load"(%cell) : (memref<f16, strided<[], offset: ?>, #gpu.address_space<workgroup>>) -> f16
+    // CHECK: "mgpu.proxy_fence"() :
+    // CHECK-NEXT: mgpu.arrive
+    "mgpu.arrive"(%b, %at) : (!b, index) -> ()
+    "mgpu.yield"() : () -> ()
+  }) {arg_layouts = [#mgpu.ref, #mgpu.uniform], result_layouts = []} : (!s, index) -> ()
   return
 }

@@ -1,10 +1,18 @@
 //! `mgpu.atomic`.
 
 use mgpu::Element::{BF16, F16, F32, F64, I8, I16, I32, I64, Index};
+use mgpu::builder::{Atomic, Semantics, slice};
 
+use crate::harness::{array, build, run, values, zeros};
 use crate::script::{Pick::*, Script};
 
-tests![every_kind_gives_the_old_value, copies_of_an_element_count_once, collisions_all_count];
+tests![
+    every_kind_gives_the_old_value,
+    copies_of_an_element_count_once,
+    collisions_all_count,
+    float_sums_keep_program_order,
+    float_sums_keep_denormals
+];
 
 fn every_kind_gives_the_old_value() {
     for element in [I8, I16, I32, I64, Index, F16, BF16, F32, F64] {
@@ -49,4 +57,40 @@ fn collisions_all_count() {
         s.atomic("add", s.input(I64, &[20]), bins, None, true);
         s.check();
     }
+}
+
+/// The second sum reaches each element from another warp than the first.
+fn float_sums_keep_program_order() {
+    let kernel = build(Semantics::Warpgroup, |b| {
+        let y = b.array(F32, &[128]);
+        y.atomic(Atomic::Add, b.full(F32, &[128], -1e8));
+        y.view([slice(127, -1, 128)]).atomic(Atomic::Add, b.full(F32, &[128], 1));
+    });
+    let y = array(&[128], |_| 1e8f32);
+    run(&kernel, &[1], args![&y]);
+    assert_eq!(values::<f32>(&y), [1.0; 128]);
+}
+
+fn float_sums_keep_denormals() {
+    let (least, normal, edge) = (f32::from_bits(1), f32::MIN_POSITIVE, 2f32.powi(-100));
+    let sizes = [0.0, least, normal - least, normal, 1.5 * normal, edge.next_down(), edge, edge.next_up(), 1.0];
+    let numbers: Vec<_> = sizes.into_iter().flat_map(|size| [size, -size]).collect();
+    let count = numbers.len() as i64;
+    let kernel = build(Semantics::Warpgroup, |b| {
+        let [x, y, old] = [(); 3].map(|()| b.array(F32, &[count * count]));
+        old.store(y.atomic(Atomic::Add, x.load()));
+    });
+    let x = array(&[count * count], |i| numbers[(i / count) as usize]);
+    let (y, old) = (array(&[count * count], |i| numbers[(i % count) as usize]), zeros(F32, &[count * count]));
+    let bits = |all: Vec<f32>| all.into_iter().map(f32::to_bits).collect::<Vec<_>>();
+    let (before, sums) = (values::<f32>(&y), values::<f32>(&x).into_iter().zip(values::<f32>(&y)).map(|(x, y)| x + y));
+    run(&kernel, &[1], args![&x, &y, &old]);
+    assert_eq!((bits(values(&y)), bits(values(&old))), (bits(sums.collect()), bits(before)));
+
+    let crowd = build(Semantics::Lane, |b| {
+        b.array(F32, &[]).atomic(Atomic::Add, f64::from(least));
+    });
+    let total = zeros(F32, &[]);
+    run(&crowd, &[3], args![&total]);
+    assert_eq!(bits(values(&total)), [3 * 128]);
 }

@@ -38,6 +38,7 @@ mod machine;
 mod melior_passes;
 mod messages;
 mod numerics;
+mod ordering;
 mod outputs;
 mod profile;
 mod script;
@@ -92,6 +93,9 @@ fn main() -> std::process::ExitCode {
         numerics::tf32::TESTS,
         numerics::zeros::TESTS,
         outputs::TESTS,
+        ordering::across_blocks::TESTS,
+        ordering::global::TESTS,
+        ordering::shared::TESTS,
         profile::TESTS,
         stock::once::TESTS,
         stock::ops::TESTS,

@@ -89,13 +89,25 @@ impl<'b> Barrier<'b> {
         self.array.builder.act(|site| self.operands(site).map(|barrier| site.op(ops::Arrive::NAME, barrier).effect()));
     }
 
-    /// One arrival on this barrier in the block of the cluster with the given [rank](Builder::cluster_rank). It orders
-    /// only the end of earlier reads.
+    /// One arrival on this barrier in the block of the cluster with the given [rank](Builder::cluster_rank). Whoever
+    /// waits there sees all that this warpgroup did.
     #[track_caller]
     pub fn arrive_at_peer(self, rank: impl Into<Operand<'b>>) {
+        self.arrive_remotely(rank.into(), false);
+    }
+
+    /// As [`Self::arrive_at_peer`], but it orders only accesses to shared memory. That is enough to free a buffer, and
+    /// faster in a kernel that stores to global memory.
+    #[track_caller]
+    pub fn release_to_peer(self, rank: impl Into<Operand<'b>>) {
+        self.arrive_remotely(rank.into(), true);
+    }
+
+    #[track_caller]
+    fn arrive_remotely(self, rank: Operand<'b>, shared_only: bool) {
         self.array.builder.act(|site| {
-            let operands = self.operands(site)?.into_iter().chain([site.index(rank.into())?]);
-            site.op(ops::Arrive::NAME, operands).effect();
+            let operands = self.operands(site)?.into_iter().chain([site.index(rank)?]);
+            site.op(ops::Arrive::NAME, operands).flag("shared_only", shared_only).effect();
             Ok(())
         });
     }

@@ -29,10 +29,17 @@ impl Builder {
     }
 
     /// Waits until the kernel before this one in the stream has ended. A kernel that does so may start earlier than
-    /// that, so each warpgroup must wait before it touches memory that the earlier kernel uses.
+    /// that, and run up to here. An access to global memory that could come first waits too.
     #[track_caller]
     pub fn await_previous_kernel(&self) {
         self.site().op(ops::AwaitPreviousKernel::NAME, []).effect();
+    }
+
+    /// As [`Self::await_previous_kernel`], but earlier reads of arguments that this kernel does not write stay early.
+    /// The previous kernel must not write those either.
+    #[track_caller]
+    pub fn await_previous_kernel_after_reads(&self) {
+        self.site().op(ops::AwaitPreviousKernel::NAME, []).flag("early_reads", true).effect();
     }
 
     /// Lets the next kernel in the stream start once every block has got here, if it calls

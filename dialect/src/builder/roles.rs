@@ -177,7 +177,7 @@ impl<'b> Channel<'b> {
         if self.writers.is_empty() {
             empty.arrive();
         }
-        self.writers.iter().for_each(|&rank| empty.arrive_at_peer(rank));
+        self.writers.iter().for_each(|&rank| empty.release_to_peer(rank));
     }
 }
 

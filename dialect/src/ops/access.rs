@@ -47,8 +47,8 @@ func.func @ones(%y: memref<?xf32>) attributes {mgpu.semantics = "warpgroup"} {
 op! {
     /// Combines each element of `value` into the view atomically, once, and gives the old contents. The order is
     /// relaxed, and the scope the whole GPU. `cas` takes `expected`, and compares bits. With `clip`, elements outside
-    /// are skipped and give zero. Elements have 8 bits or more, and floats 16 or more. In global memory, the hardware's
-    /// `add` of f32 takes denormal inputs and results as zero. It has no atomic of 8 bits, so one of those rewrites
+    /// are skipped and give zero. Elements have 8 bits or more, and floats 16 or more. A warpgroup's atomics on one
+    /// element keep their program order. The hardware has no atomic of 8 bits, so one of those rewrites
     /// the aligned four bytes around its element, and leaves the other three as they are.
     Atomic = "mgpu.atomic" {
         operands { value: One Data, view: One Ref => UPDATES, expected: Optional Data }

@@ -65,10 +65,12 @@ func.func @meet() attributes {mgpu.semantics = "warpgroup", mgpu.threads = 256} 
 op! {
     /// One arrival on barrier `index`: of the warpgroup, or in lane code of the warp, all of whose lanes must get here.
     /// Whoever waits for this phase sees all that the warpgroup did before. With `block`, the barrier is that of the
-    /// block with this rank in the cluster (x counts fastest), and what is ordered is the end of earlier reads only.
+    /// block with this rank in the cluster (x counts fastest). Such an arrival is slow after an ordinary access to global
+    /// memory that the kernel writes, unless it has `shared_only`: then it orders only accesses to shared memory, which
+    /// is all that the release of a pipeline's stage needs.
     Arrive = "mgpu.arrive" {
         operands { barriers: One Barriers, index: One Index, block: Optional Index }
-        attributes {}
+        attributes { shared_only: Flag () }
         results: Zero,
         regions: 0,
         level: Both,
@@ -107,8 +109,8 @@ func.func @pass() attributes {mgpu.semantics = "warpgroup"} {
 }
 
 op! {
-    /// Makes ordinary writes visible to the copy engine and the tensor cores: those to shared memory, or with `global`
-    /// all. `insert-barriers` places these in warpgroup code.
+    /// Orders this lane's ordinary reads and writes before later accesses by TMA and the tensor cores: those of shared
+    /// memory, or with `global` all. `insert-barriers` places these in warpgroup code.
     ProxyFence = "mgpu.proxy_fence" {
         operands {}
         attributes { global: Flag () }

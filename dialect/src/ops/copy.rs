@@ -52,6 +52,7 @@ func.func @fetch(%x: memref<64x64xf16>) attributes {mgpu.semantics = "warpgroup"
 op! {
     /// Starts a copy from shared to global memory; with `reduce`, one that combines each element into the target
     /// atomically, by any kind but `exchange` and `cas`. `mgpu.wait_stores` waits for it, and so does the kernel's end.
+    /// Such stores are atomic towards each other, but race with an `mgpu.atomic` that nothing orders.
     AsyncStore = "mgpu.async_store" {
         operands { from: One Ref => READS, to: One Ref => WRITES }
         attributes { clip: Flag (), reduce: Optional AtomicKind }

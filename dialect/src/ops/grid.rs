@@ -87,10 +87,14 @@ func.func @in_turn(%turn: memref<i32>) attributes {mgpu.semantics = "warpgroup"}
 
 op! {
     /// Waits until the kernel before this one in the stream has ended. A kernel that holds this op may start earlier
-    /// than that, so each warpgroup must pass it before touching memory that the earlier kernel uses.
+    /// than that, and run up to it (programmatic dependent launch). The compiler adds another, with a remark, in front of
+    /// any access to global memory that could come first. `mgpu.prefetch` is no access.
+    ///
+    /// With `early_reads`, the author vouches that the previous kernel writes nothing that this one reads first. Reads
+    /// of the arguments that this kernel does not write then stay where they are.
     AwaitPreviousKernel = "mgpu.await_previous_kernel" {
         operands {}
-        attributes {}
+        attributes { early_reads: Flag () }
         results: Zero,
         regions: 0,
         level: Both,

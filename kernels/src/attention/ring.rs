@@ -54,7 +54,7 @@ impl<'b> Ring<'b> {
     pub fn release(self, slot: Value<'b>) {
         match self.blocks {
             1 => self.empty.at(slot).arrive(),
-            blocks => (0..blocks).for_each(|rank| self.empty.at(slot).arrive_at_peer(rank)),
+            blocks => (0..blocks).for_each(|rank| self.empty.at(slot).release_to_peer(rank)),
         }
     }
 

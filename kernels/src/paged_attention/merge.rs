@@ -50,7 +50,7 @@ impl Recipe for Merge {
         let schedule = Schedule::new(lengths, parts);
         let [sequence, start] = schedule.last(|number, start| number.le(key) | start.lt((key + 1) * schedule.share));
         let span = schedule.span(sequence, start, lengths.tiles(lengths.of(sequence)));
-        b.await_previous_kernel();
+        b.await_previous_kernel_after_reads();
         b.admit_next_kernel();
 
         b.when(span.is_cut() & span.key.eq(key), || {

@@ -1,154 +1,250 @@
-//! The copy engine and the tensor cores see an ordinary write only after its lane has passed a proxy fence, and then
-//! met the lane that starts them.
+//! Places the proxy fences between the lanes' own accesses and those of TMA and `wgmma`.
+//!
+//! Invariant: between an ordinary access and a later TMA or `wgmma` access of the same memory, if either writes, every
+//! path has a fence in the accessing lanes and then a barrier or an arrival.
+//!
+//!     %v = mgpu.load %stage        // may still be queued behind bank conflicts
+//!     mgpu.proxy_fence             // inserted
+//!     mgpu.arrive %empty           // lets the producer refill %stage
 
 use mgpu_dialect::{
     Emitter, Function,
-    ir::{Block, Op, Space, Value},
+    ir::{Op, Space, Value},
     ops::{Kind, ProxyFence, Upstream, WarpgroupBarrier},
 };
+use rustc_hash::FxHashMap;
 
 use super::hazard::Hazards;
-use crate::analysis::is_asynchronous;
+use crate::analysis::{Forward, Lattice, argument_effects, is_asynchronous, is_loop, solve};
 
+/// A read or a write of a kernel argument or a shared buffer.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Write<'m> {
+struct Use<'m> {
     root: Value<'m>,
-    /// Only the meeting is still missing.
+    writes: bool,
+}
+
+impl Use<'_> {
+    fn is_global(self) -> bool {
+        self.root.ty().as_ref().is_some_and(|ty| ty.space == Space::Global)
+    }
+}
+
+/// An ordinary access that the asynchronous proxy is not yet ordered after.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Pending<'m> {
+    access: Use<'m>,
+    /// Only the barrier is still missing.
     fenced: bool,
+}
+
+/// What an op and its regions do.
+#[derive(Default)]
+struct Summary<'m> {
+    /// The ordinary accesses that conflict with an asynchronous one somewhere in the kernel.
+    ordinary: Vec<Use<'m>>,
+    asynchronous: Vec<Use<'m>>,
+    /// Afterwards, another warpgroup may start TMA or `wgmma` on what this one has touched.
+    releases: bool,
+}
+
+/// What goes in front of an op.
+#[derive(Clone, Copy, Default)]
+struct Placement {
+    fence: bool,
+    global: bool,
+    barrier: bool,
 }
 
 struct Placer<'h, 'm> {
     hazards: &'h Hazards<'m>,
-    /// The roots that the hardware touches anywhere in the kernel.
-    watched: Vec<Value<'m>>,
+    summaries: FxHashMap<Op<'m>, Summary<'m>>,
+    /// The `mgpu.inline` whose body is being visited.
+    inline: Option<Op<'m>>,
+    /// The state at the end of each arm of a branch.
+    arm_ends: FxHashMap<Op<'m>, Vec<Pending<'m>>>,
+    placements: FxHashMap<Op<'m>, Placement>,
 }
 
 pub fn place_fences<'m>(kernel: Function<'m>, hazards: &Hazards<'m>) {
-    let mut watched = Vec::new();
-    for access in hazards.asynchronous.iter().flat_map(|&op| hazards.accesses(op)) {
-        if !watched.contains(&access.root) {
-            watched.push(access.root);
+    let mut asynchronous = Vec::new();
+    for &op in &hazards.asynchronous {
+        asynchronous.join(&uses(hazards, op));
+    }
+    if asynchronous.is_empty() {
+        return;
+    }
+    let (summaries, (arm_ends, placements)) = (summarise(kernel, hazards, &asynchronous), Default::default());
+    let mut placer = Placer { hazards, summaries, inline: None, arm_ends, placements };
+    solve(&mut placer, kernel.body(), Vec::new());
+    for (op, Placement { fence, global, barrier }) in placer.placements {
+        let e = Emitter::before(op);
+        if fence {
+            ProxyFence::emit(&e, global).build();
+        }
+        if barrier {
+            WarpgroupBarrier::emit(&e).build();
         }
     }
-    if !watched.is_empty() {
-        Placer { hazards, watched }.walk(kernel.body(), Vec::new());
+}
+
+fn uses<'m>(hazards: &Hazards<'m>, op: Op<'m>) -> Vec<Use<'m>> {
+    let accesses = hazards.accesses(op).into_iter();
+    accesses.map(|access| Use { root: hazards.first_in_place_of(access.root), writes: access.writes }).collect()
+}
+
+fn conflicts<'m>(hazards: &Hazards<'m>, access: Use<'m>, others: &[Use<'m>]) -> bool {
+    others.iter().any(|other| (access.writes || other.writes) && hazards.may_alias(access.root, other.root))
+}
+
+fn releases(op: Op<'_>) -> bool {
+    match Kind::of(op) {
+        Kind::Arrive(_) | Kind::Signal(_) | Kind::ClusterBarrier(_) | Kind::Upstream(Upstream::Barrier) => true,
+        Kind::Upstream(Upstream::Assembly) => {
+            let text = op.attribute("asm_string").and_then(|text| text.as_string()).unwrap_or(op.name().into());
+            ["bar", "arrive", "fence", "release", "acq_rel"].iter().any(|word| text.contains(word))
+        }
+        _ => false,
     }
 }
 
-/// After such an op, another warpgroup may start the hardware on what this one wrote.
-fn releases(op: Op<'_>) -> bool {
-    matches!(
-        Kind::of(op),
-        Kind::Arrive(_) | Kind::Signal(_) | Kind::ClusterBarrier(_) | Kind::Upstream(Upstream::Barrier)
-    )
+fn is_branch(op: Op<'_>) -> bool {
+    matches!(Upstream::find(op.name()), Some(Upstream::If | Upstream::IndexSwitch))
 }
 
-fn is_global(write: &Write<'_>) -> bool {
-    write.root.ty().as_ref().is_some_and(|ty| ty.space == Space::Global)
+/// Only the ops that do something have an entry.
+fn summarise<'m>(
+    kernel: Function<'m>,
+    hazards: &Hazards<'m>,
+    all_asynchronous: &[Use<'m>],
+) -> FxHashMap<Op<'m>, Summary<'m>> {
+    let arguments = kernel.body().arguments().into_iter().zip(argument_effects(kernel));
+    let written: Vec<_> = arguments.filter(|(_, to)| to.writes).map(|(root, _)| Use { root, writes: true }).collect();
+    let mut summaries = FxHashMap::<_, Summary<'m>>::default();
+    for op in kernel.body().descendants().into_iter().rev() {
+        let mut summary = summaries.remove(&op).unwrap_or_default();
+        summary.releases |= releases(op);
+        let mut ordinary = Vec::new();
+        match Kind::of(op) {
+            Kind::Upstream(upstream) if upstream.is_control_flow() => {}
+            // Each multiprocessor has its own TMA unit, so a block also fences for what it acquires from other blocks.
+            Kind::Await(_) | Kind::ClusterBarrier(_) => ordinary.clone_from(&written),
+            _ if is_asynchronous(op) => summary.asynchronous = uses(hazards, op),
+            _ => ordinary = uses(hazards, op),
+        }
+        ordinary.retain(|&access| conflicts(hazards, access, all_asynchronous));
+        summary.ordinary.join(&ordinary);
+        if summary.releases || !summary.ordinary.is_empty() || !summary.asynchronous.is_empty() {
+            let outer = summaries.entry(op.parent().expect("a kernel")).or_default();
+            outer.ordinary.join(&summary.ordinary);
+            outer.asynchronous.join(&summary.asynchronous);
+            outer.releases |= summary.releases;
+            summaries.insert(op, summary);
+        }
+    }
+    summaries
 }
 
-fn add<'m>(writes: &mut Vec<Write<'m>>, more: impl IntoIterator<Item = Write<'m>>) {
-    for write in more {
-        if !writes.contains(&write) {
-            writes.push(write);
+impl<'m> Forward<'m> for Placer<'_, 'm> {
+    type State = Vec<Pending<'m>>;
+
+    fn transfer(&mut self, op: Op<'m>, pending: &mut Self::State) {
+        self.placements.remove(&op);
+        match (Kind::of(op), self.inline) {
+            (Kind::ProxyFence(fence), _) => mark_fenced(pending, |access| fence.global() || !access.is_global()),
+            (Kind::Yield(_), _) => self.inline = None,
+            // Assembly may touch whatever its `mgpu.inline` is given. A fence within it is the author's job.
+            (Kind::Upstream(Upstream::Assembly), Some(inline)) => self.add_accesses(inline, pending),
+            (Kind::Upstream(upstream), Some(_)) if upstream.is_control_flow() => {}
+            (Kind::Upstream(Upstream::Terminator), None) => self.end_region(op, pending),
+            // What precedes a loop is fenced once, and not in each trip.
+            (Kind::Upstream(Upstream::For | Upstream::While), None) => self.prepare(op, pending),
+            (Kind::Upstream(upstream), None) if upstream.is_control_flow() => {}
+            (Kind::Inline(_), _) => {
+                self.prepare(op, pending);
+                self.inline = Some(op);
+            }
+            (kind, inline) => {
+                self.prepare(op, pending);
+                let meets = matches!(
+                    kind,
+                    Kind::WarpgroupBarrier(_)
+                        | Kind::ClusterBarrier(_)
+                        | Kind::Signal(_)
+                        | Kind::Upstream(Upstream::Barrier)
+                );
+                if meets && inline.is_none() {
+                    pending.retain(|earlier| !earlier.fenced);
+                }
+                self.add_accesses(op, pending);
+            }
+        }
+    }
+}
+
+fn mark_fenced<'m>(pending: &mut Vec<Pending<'m>>, is_covered: impl Fn(Use<'m>) -> bool) {
+    let mark = |Pending { access, fenced }| Pending { access, fenced: fenced || is_covered(access) };
+    let marked = pending.drain(..).map(mark).collect();
+    pending.join(&marked);
+}
+
+impl Placement {
+    /// With the fence that `pending` still lacks.
+    fn after(pending: &[Pending<'_>], barrier: bool) -> Self {
+        let unfenced = || pending.iter().filter(|earlier| !earlier.fenced);
+        Self { fence: unfenced().next().is_some(), global: unfenced().any(|it| it.access.is_global()), barrier }
+    }
+
+    fn apply<'m>(self, pending: &mut Vec<Pending<'m>>, is_covered: impl Fn(Use<'m>) -> bool) {
+        match self.barrier {
+            true => pending.retain(|earlier| !is_covered(earlier.access)),
+            false => mark_fenced(pending, is_covered),
         }
     }
 }
 
 impl<'m> Placer<'_, 'm> {
-    fn walk(&self, block: Block<'m>, mut writes: Vec<Write<'m>>) -> Vec<Write<'m>> {
-        for op in block.ops() {
-            if releases(op) {
-                self.fence(op, &mut writes);
-            } else if self.needs(op, &writes) {
-                self.settle(op, &mut writes);
-            }
-            match Kind::of(op) {
-                Kind::ProxyFence(fence) => {
-                    writes.iter_mut().for_each(|write| write.fenced |= fence.global() || !is_global(write))
-                }
-                Kind::WarpgroupBarrier(_)
-                | Kind::ClusterBarrier(_)
-                | Kind::Signal(_)
-                | Kind::Upstream(Upstream::Barrier) => writes.retain(|write| !write.fenced),
-                Kind::Upstream(Upstream::For | Upstream::While) => {
-                    // What was written before the loop is seen to once, and not in each trip.
-                    if op.descendants().into_iter().any(|inner| self.needs(inner, &writes)) {
-                        self.settle(op, &mut writes);
-                    } else if op.descendants().into_iter().any(releases) {
-                        self.fence(op, &mut writes);
-                    }
-                    let (blocks, mut trip) = (op.blocks(), writes.clone());
-                    let mut leaving = Vec::new();
-                    for &block in &blocks {
-                        trip = self.walk(block, trip);
-                        if block != blocks[blocks.len() - 1] {
-                            leaving = trip.clone();
-                        }
-                    }
-                    // The body was walked with the writes from before the loop. It must not meet others in a later trip.
-                    let new: Vec<_> = trip.iter().copied().filter(|write| !writes.contains(write)).collect();
-                    let unfenced = new.iter().any(|write| !write.fenced);
-                    if op.descendants().into_iter().any(|inner| self.needs(inner, &new) || unfenced && releases(inner))
-                    {
-                        match blocks[..] {
-                            [body] if self.settle_in_branches(body) => trip.retain(|write| writes.contains(write)),
-                            _ => self.settle(blocks[blocks.len() - 1].last_op().expect("a terminator"), &mut trip),
-                        }
-                    }
-                    add(&mut writes, trip.into_iter().chain(leaving));
-                }
-                Kind::Upstream(upstream) if upstream.is_control_flow() => {
-                    let entering = if op.blocks().len() < op.regions().len() {
-                        writes.clone()
-                    } else {
-                        std::mem::take(&mut writes)
-                    };
-                    op.blocks().into_iter().for_each(|arm| add(&mut writes, self.walk(arm, entering.clone())));
-                }
-                _ => add(&mut writes, self.written(op)),
-            }
-        }
-        writes
+    fn ordinary(&self, op: Op<'m>) -> &[Use<'m>] {
+        self.summaries.get(&op).map_or(&[], |summary| &summary.ordinary)
     }
 
-    /// The ordinary writes of `op` that the hardware may meet.
-    fn written(&self, op: Op<'m>) -> Vec<Write<'m>> {
-        let accesses = self.hazards.accesses(op).into_iter().filter(|access| access.writes && !is_asynchronous(op));
-        let is_watched = |&root: &Value<'m>| self.watched.iter().any(|&other| self.hazards.may_alias(root, other));
-        accesses.map(|access| access.root).filter(is_watched).map(|root| Write { root, fenced: false }).collect()
+    fn add_accesses(&self, op: Op<'m>, pending: &mut Vec<Pending<'m>>) {
+        pending.join(&self.ordinary(op).iter().map(|&access| Pending { access, fenced: false }).collect());
     }
 
-    /// If a loop writes only within branches, settles at their ends, so that the trips that skip them pay nothing.
-    fn settle_in_branches(&self, body: Block<'m>) -> bool {
-        let writers: Vec<_> = body.ops().into_iter().filter(|&op| !self.written(op).is_empty()).collect();
-        let is_branch = |&op: &Op<'m>| matches!(Kind::of(op), Kind::Upstream(Upstream::If | Upstream::IndexSwitch));
-        let can = !writers.is_empty() && writers.iter().all(is_branch);
-        for arm in writers.iter().filter(|_| can).flat_map(|branch| branch.blocks()) {
-            let mut left = self.walk(arm, Vec::new());
-            if !left.is_empty() {
-                self.settle(arm.last_op().expect("a terminator"), &mut left);
-            }
-        }
-        can
+    fn need(&self, op: Op<'m>, pending: &[Pending<'m>]) -> Option<Placement> {
+        let summary = self.summaries.get(&op)?;
+        let barrier = pending.iter().any(|earlier| conflicts(self.hazards, earlier.access, &summary.asynchronous));
+        Some(Placement::after(pending, barrier)).filter(|needed| barrier || needed.fence && summary.releases)
     }
 
-    fn needs(&self, op: Op<'m>, writes: &[Write<'m>]) -> bool {
-        let written = |root| writes.iter().any(|write| self.hazards.may_alias(write.root, root));
-        is_asynchronous(op) && self.hazards.accesses(op).iter().any(|access| written(access.root))
-    }
-
-    fn fence(&self, before: Op<'m>, writes: &mut [Write<'m>]) {
-        if writes.iter().any(|write| !write.fenced) {
-            ProxyFence::emit(&Emitter::before(before), writes.iter().any(|write| !write.fenced && is_global(write)))
-                .build();
-            writes.iter_mut().for_each(|write| write.fenced = true);
+    fn prepare(&mut self, op: Op<'m>, pending: &mut Vec<Pending<'m>>) {
+        if let Some(placement) = self.need(op, pending) {
+            self.placements.insert(op, placement);
+            placement.apply(pending, |_| true);
         }
     }
 
-    fn settle(&self, before: Op<'m>, writes: &mut Vec<Write<'m>>) {
-        self.fence(before, writes);
-        WarpgroupBarrier::emit(&Emitter::before(before)).build();
-        writes.clear();
+    /// What only branches leave for the next trip is fenced at their ends, so that the trips that skip them pay nothing.
+    fn end_region(&mut self, terminator: Op<'m>, pending: &mut Vec<Pending<'m>>) {
+        let parent = terminator.parent().expect("an op around a terminator");
+        if is_branch(parent) {
+            self.arm_ends.insert(terminator, pending.clone());
+        }
+        let repeats = is_loop(parent) && terminator.name() != "scf.condition";
+        let Some(placement) = repeats.then(|| self.need(parent, pending)).flatten() else { return };
+        let leaves = |&op: &Op<'m>| pending.iter().any(|earlier| self.ordinary(op).contains(&earlier.access));
+        let sources: Vec<_> = parent.blocks().into_iter().flat_map(|block| block.ops()).filter(leaves).collect();
+        if sources.is_empty() || !sources.iter().copied().all(is_branch) {
+            return;
+        }
+        let own = &self.summaries[&parent].ordinary;
+        for end in sources.into_iter().flat_map(Op::blocks).map(|arm| arm.last_op().expect("a terminator")) {
+            let left = &self.arm_ends[&end];
+            if left.iter().any(|earlier| own.contains(&earlier.access)) {
+                self.placements.insert(end, Placement::after(left, placement.barrier));
+            }
+        }
+        placement.apply(pending, |access| own.contains(&access));
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use mgpu_dialect::{
-    Function,
+    Element, Function,
     attributes::AtomicKind,
     ir::{Op, Space, Value},
     ops::{Alloc, Atomic, Kind, LaneCopy, TmaStore, Wgmma},
@@ -24,7 +24,7 @@ pub struct Access<'m> {
     pub root: Value<'m>,
     pub writes: bool,
     /// An atomic whose order among others of its kind cannot be seen.
-    commutes: Option<AtomicKind>,
+    commutes: Option<(AtomicKind, Element)>,
     footprint: Option<Footprint<'m>>,
 }
 
@@ -114,6 +114,8 @@ pub struct Hazards<'m> {
     origins: Origins<'m>,
     ranges: Ranges<'m>,
     disjoint: bool,
+    /// The first buffer that was asked for in each place.
+    by_place: RefCell<FxHashMap<(i64, i64), Value<'m>>>,
     /// What each kind of wait completes.
     completed: RefCell<FxHashMap<(&'static str, bool), Vec<Access<'m>>>>,
 }
@@ -125,6 +127,7 @@ impl<'m> Hazards<'m> {
             origins: Origins::of_kernel(kernel),
             ranges: Ranges::of_kernel(kernel),
             disjoint: kernel.facts().disjoint,
+            by_place: RefCell::default(),
             completed: RefCell::default(),
         }
     }
@@ -132,9 +135,12 @@ impl<'m> Hazards<'m> {
     /// Those of `op` and of the lane code within it.
     pub fn accesses(&self, op: Op<'m>) -> Vec<Access<'m>> {
         let unordered = |atomic: &Atomic<'m>| {
-            !atomic.0.result(0).is_used() && !matches!(atomic.kind(), AtomicKind::Exchange | AtomicKind::CompareAndSwap)
+            // A sum of floats rounds at each step.
+            let rounds = atomic.kind() == AtomicKind::Add && atomic.view().element().is_float();
+            let replaces = matches!(atomic.kind(), AtomicKind::Exchange | AtomicKind::CompareAndSwap);
+            !(atomic.0.result(0).is_used() || rounds || replaces)
         };
-        let commutes = Atomic::of(op).filter(unordered).map(Atomic::kind);
+        let commutes = Atomic::of(op).filter(unordered).map(|atomic| (atomic.kind(), atomic.view().element()));
         let mut accesses = Vec::new();
         for touch in [op].into_iter().chain(op.descendants()).flat_map(touches) {
             for root in self.origins.roots(touch.through) {
@@ -167,6 +173,13 @@ impl<'m> Hazards<'m> {
             shared_by_lanes: by_rows || layout.copy_mask() != 0 && matches!(Kind::of(op), Kind::Load(_)),
             layout,
         })
+    }
+
+    /// One root for all buffers that occupy the same bytes, which keeps sets of roots small.
+    pub fn first_in_place_of(&self, root: Value<'m>) -> Value<'m> {
+        root.defining_op()
+            .and_then(place)
+            .map_or(root, |place| *self.by_place.borrow_mut().entry(place).or_insert(root))
     }
 
     pub fn may_alias(&self, a: Value<'m>, b: Value<'m>) -> bool {

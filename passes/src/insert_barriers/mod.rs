@@ -1,5 +1,6 @@
 //! Keeps program order within a warpgroup: a barrier goes between any two accesses that could otherwise race.
 
+mod early_launch;
 mod fences;
 mod hazard;
 
@@ -25,7 +26,11 @@ const MAX_REMEMBERED: usize = 64;
 
 fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     prerequisites::merge_indexers(editor)?;
-    for kernel in Function::kernels(editor).into_iter().filter(|kernel| kernel.semantics() == Semantics::Warpgroup) {
+    for kernel in Function::kernels(editor) {
+        early_launch::await_before_accesses(editor, kernel);
+        if kernel.semantics() == Semantics::Lane {
+            continue;
+        }
         let hazards = Hazards::of_kernel(kernel);
         if kernel.target().limits().copy_engine {
             fences::place_fences(kernel, &hazards);

@@ -161,6 +161,10 @@ impl<'m> Lowering<'_, 'm> {
             let old = self.update_half(op.kind(), pointer, location.space, value, expected);
             return self.define(op.0.result(0), old);
         }
+        if (op.kind(), element, location.space) == (AtomicKind::Add, Element::F32, Space::Global) {
+            let old = self.ptx(ADD_WITH_DENORMALS, &["=&f", "l", "f"], &[pointer, value]).value(value.ty());
+            return self.define(op.0.result(0), old);
+        }
         let atomic = |name| {
             let scope = if location.space == Space::Global { "device" } else { "block" };
             let op = self.e.op(name).operand(pointer).attribute("syncscope", cx.string(scope));
@@ -227,6 +231,17 @@ impl<'m> Lowering<'_, 'm> {
         self.ptx(&text, &["=&h", pointer_class, "h", "h"][..=operands.len()], &operands).value(value.ty())
     }
 }
+
+/// In global memory, the hardware's sum of f32 flushes denormals. That changes nothing for an operand of 2^-100 or more,
+/// so only smaller ones take a loop. A zero can change only -0, and needs one swap.
+const ADD_WITH_DENORMALS: &str = "{ .reg .pred tiny, ends; .reg .f32 size, new; .reg .b32 seen;
+\tabs.f32 size, $2; setp.lt.f32 tiny, size, 0f0D800000; @tiny bra exact;
+\tatom.relaxed.gpu.global.add.f32 $0, [$1], $2; bra done;
+exact: atom.relaxed.gpu.global.cas.b32 $0, [$1], 0x80000000, $2; setp.eq.f32 ends, size, 0f00000000; @ends bra done;
+\tmov.b32 seen, 0x80000000;
+again: setp.eq.b32 ends, $0, seen; @ends bra done; mov.b32 seen, $0; add.rn.f32 new, $0, $2;
+\tatom.relaxed.gpu.global.cas.b32 $0, [$1], seen, new; bra again;
+done: }";
 
 /// The `bin_op` of `llvm.atomicrmw`.
 fn operation(kind: AtomicKind, element: Element) -> Option<i64> {

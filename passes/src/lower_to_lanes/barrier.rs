@@ -9,7 +9,7 @@ use mgpu_dialect::{
     Element, Function, LANES, WARP,
     attributes::{FaultName, read},
     ir::{Op, RefType, Space, Value},
-    ops::{Address, Alloc, Arrive, Barriers, Kind, SetRegisters, Wait},
+    ops::{Address, Alloc, Arrive, Barriers, Kind, ProxyFence, SetRegisters, Wait},
 };
 use mgpu_layout::{Arithmetic, Known};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,7 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Lowering, assembly::ELECT};
 use crate::{
     allocate_shared::BARRIER_BYTES,
-    analysis::{accessed_view, is_asynchronous, settled_arrivals},
+    analysis::{accessed_view, arrivals_of_cluster_scope, is_asynchronous, settled_arrivals},
     ints::Int,
     names::name_of,
 };
@@ -46,12 +46,18 @@ pub struct Synchronisation<'m> {
     /// Whether the copy engine stores anything.
     pub stores: Cell<bool>,
     reaches_peers: Cell<bool>,
+    /// The arrivals at peers that release to the whole cluster, and the arrays whose waits so acquire from it.
+    cluster_arrivals: RefCell<FxHashSet<Op<'m>>>,
+    cluster_barriers: RefCell<FxHashSet<Value<'m>>>,
 }
 
 impl<'m> Lowering<'_, 'm> {
     pub(super) fn prologue(&self) {
         let (a, sync, mut arrays) = (&self.narrow, &self.sync, Vec::new());
         sync.settled.replace(settled_arrivals(self.kernel));
+        let remote = arrivals_of_cluster_scope(self.kernel);
+        sync.cluster_barriers.replace(remote.iter().map(|arrive| arrive.barriers()).collect());
+        sync.cluster_arrivals.replace(remote.into_iter().map(|arrive| arrive.0).collect());
         let mut copies = false;
         let mut has_accessed = false;
         for op in self.kernel.0.descendants() {
@@ -182,8 +188,10 @@ impl<'m> Lowering<'_, 'm> {
         match rank.filter(|_| self.kernel.cluster_size() > 1) {
             Some(rank) => {
                 let find = ".reg .b32 remote; mapa.shared::cluster.u32 remote, $0, $1;";
+                let scope =
+                    if self.sync.cluster_arrivals.borrow().contains(&arrive.0) { ".release.cluster" } else { "" };
                 self.instruction(
-                    &format!("{find} {before} mbarrier.arrive.shared::cluster.b64 _, [remote], {count};"),
+                    &format!("{find} {before} mbarrier.arrive{scope}.shared::cluster.b64 _, [remote], {count};"),
                     &[address, rank],
                 );
             }
@@ -197,11 +205,20 @@ impl<'m> Lowering<'_, 'm> {
         let (a, (index, address)) = (&self.narrow, self.barrier(wait.barriers(), wait.index()));
         let phases = Int::Value(self.sync.phases.borrow()[&wait.barriers()]);
         let wait_once = if self.kernel.target().limits().sm90_instructions { "try_wait" } else { "test_wait" };
+        let scope =
+            if self.sync.cluster_barriers.borrow().contains(&wait.barriers()) { ".acquire.cluster" } else { "" };
         let text = format!(
-            ".reg .pred done; again: mbarrier.{wait_once}.parity.shared::cta.b64 done, [$0], $1; @!done bra again;"
+            ".reg .pred done; again: mbarrier.{wait_once}.parity{scope}.shared::cta.b64 done, [$0], $1; @!done bra again;"
         );
         self.instruction(&text, &[address, a.value(a.and(a.shr(phases, index), 1))]);
         self.sync.phases.borrow_mut().insert(wait.barriers(), a.value(a.xor(phases, a.shl(1, index))));
+    }
+
+    /// Each space has its own instruction, since the one for all spaces waits for the whole GPU.
+    pub(super) fn proxy_fence(&self, fence: ProxyFence<'m>) {
+        let shared = if self.sync.has_peers.get() { "cluster" } else { "cta" };
+        let global = if fence.global() { " fence.proxy.async.global;" } else { "" };
+        self.instruction(&format!("fence.proxy.async.shared::{shared};{global}"), &[]);
     }
 
     pub(super) fn set_registers(&self, set: SetRegisters<'m>) {

@@ -134,7 +134,7 @@ impl<'m> Selector<'_, 'm> {
         };
         self.start_copy(copy, barrier)?;
         if let Some((barriers, index)) = barrier {
-            Arrive::emit(e, barriers, index, None).build();
+            Arrive::emit(e, barriers, index, None, false).build();
             if waits {
                 Wait::emit(e, barriers, index).build();
             }
@@ -173,7 +173,7 @@ impl<'m> Selector<'_, 'm> {
             Err(reason) => self.fall_back(copy, reason)?,
         }
         if let Some((barriers, index)) = barriers.zip(index) {
-            Arrive::emit(e, barriers, index, None).build();
+            Arrive::emit(e, barriers, index, None, false).build();
         }
         Ok(())
     }

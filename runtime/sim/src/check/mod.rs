@@ -7,5 +7,5 @@ mod shadow;
 
 pub(crate) use clock::Clock;
 pub(crate) use in_flight::InFlight;
-pub(crate) use order::{ClusterOrder, DeviceOrder};
+pub(crate) use order::{Arrivals, ClusterOrder, DeviceOrder};
 pub(crate) use shadow::{Conflict, Record, Shadow, Stamp, Touch, Unit};

@@ -6,18 +6,59 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::clock::{Clock, GridClock};
+use super::clock::{Clock, Export, Memory, Part};
 use super::shadow::{Accessor, Record, Stamp, Touch, Unit};
-use crate::isa::{Scope, Semantics};
+use crate::isa::{MbarrierAction, Op, ProxySpaces, Restriction, Scope, Semantics};
+use crate::program::Instruction;
 use crate::registers::{Lanes, WARP_SIZE, each_lane, first_lane, lanes_where};
 
 /// What the clusters of a launch share.
-#[derive(Default)]
 pub(crate) struct DeviceOrder {
     /// What has been released through each global address.
-    released: FxHashMap<u64, GridClock>,
+    released: FxHashMap<u64, Export>,
     /// The clusters whose accesses may yet be ordered before others: those running, and those that have released.
-    reachable: FxHashSet<u32>,
+    pub(super) reachable: FxHashSet<u32>,
+    /// Of each instruction, the scope of its strong accesses, and the part that they belong to.
+    instructions: Vec<(Scope, Option<Part>)>,
+    block_warps: usize,
+    /// A kernel that waits for the one before it is launched so that it may start before that has ended.
+    pub(super) overlaps_previous_kernel: bool,
+}
+
+impl DeviceOrder {
+    pub fn new(code: &[Instruction], block_warps: usize) -> Self {
+        let describe = |instruction: &Instruction| match &instruction.op {
+            Op::Access(access) => (access.strong.map_or(Scope::Device, |strong| strong.scope), None),
+            Op::Mbarrier(op) if op.action == MbarrierAction::Init => (Scope::Device, Some(Part::Initialisations)),
+            Op::Mbarrier(op) if matches!(op.action, MbarrierAction::Arrive { .. }) => {
+                (Scope::Device, Some(Part::Arrivals))
+            }
+            _ => (Scope::Device, None),
+        };
+        Self {
+            released: FxHashMap::default(),
+            reachable: FxHashSet::default(),
+            instructions: code.iter().map(describe).collect(),
+            block_warps,
+            overlaps_previous_kernel: code.iter().any(|instruction| matches!(instruction.op, Op::AwaitPreviousKernel)),
+        }
+    }
+
+    /// Of the block of a warp that is counted through its cluster.
+    pub(super) fn rank(&self, warp: usize) -> usize {
+        warp / self.block_warps
+    }
+
+    pub(super) fn scope(&self, record: &Record) -> Scope {
+        self.instructions[record.pc as usize].0
+    }
+
+    /// For an access of shared memory by one lane of `record`.
+    pub fn is_past_in_shared_memory(&self, known: &Clock, record: &Record, lane: usize) -> bool {
+        let slot = record.slot(lane);
+        let parts = [Part::SharedMemory].into_iter().chain(self.instructions[record.pc as usize].1);
+        parts.map(|part| known.partial(part, slot)).fold(known.own(slot), u32::max) >= record.epoch
+    }
 }
 
 #[derive(Default)]
@@ -28,9 +69,18 @@ pub(crate) struct ClusterOrder {
     /// For each of the first slots.
     threads: Vec<Thread>,
     added_slots: usize,
-    /// What this cluster has released through each generic address.
-    released: FxHashMap<u64, Arc<Clock>>,
+    /// What this cluster has released through each generic address: to all its blocks, and then to each alone.
+    released: FxHashMap<u64, Vec<Option<Arc<Clock>>>>,
     has_exported: bool,
+}
+
+/// What the arrivals at an mbarrier have released.
+#[derive(Clone, Default)]
+pub(crate) struct Arrivals {
+    /// To any wait.
+    pub near: Arc<Clock>,
+    /// By other blocks, to a wait with the scope of the cluster.
+    far: Option<Arc<Clock>>,
 }
 
 #[derive(Default)]
@@ -42,12 +92,30 @@ struct Thread {
 /// A fence makes a release of a later relaxed write, and an acquire of an earlier relaxed read.
 #[derive(Default)]
 struct Fences {
-    /// At the last fence of any scope, and at the last of device scope.
-    cluster: Option<Moment>,
-    device: Option<Moment>,
-    /// What relaxed reads have met since.
-    seen_in_cluster: Vec<Arc<Clock>>,
-    seen_in_device: GridClock,
+    /// By scope, at the last fence of that scope or a wider one.
+    moments: [Option<Moment>; 3],
+    /// At the last fences that were restricted to shared memory, and to the initialisation of mbarriers.
+    shared: Option<Moment>,
+    initialisations: Option<u32>,
+    /// The last releasing write, which later strong writes of the same address continue.
+    last_release: Option<(u64, Scope, Moment)>,
+    /// What relaxed reads have met since, from the block and from the cluster.
+    seen: [Vec<Arc<Clock>>; 2],
+    seen_in_device: Export,
+}
+
+impl Fences {
+    /// What a relaxed write releases to those in `scope`.
+    fn released(&self, slot: usize, scope: Scope) -> Option<Clock> {
+        let mut clock = self.moments[scope as usize].as_ref().map(|moment| moment.clock(slot));
+        if scope != Scope::Device {
+            self.shared.iter().for_each(|moment| clock.get_or_insert_default().join_shared(&moment.clock(slot)));
+            if let Some(epoch) = self.initialisations {
+                clock.get_or_insert_default().raise_partial(Part::Initialisations, slot, epoch);
+            }
+        }
+        clock
+    }
 }
 
 /// What a thread knew at the end of one of its epochs.
@@ -70,9 +138,9 @@ impl Thread {
         Arc::make_mut(self.known.get_or_insert_default())
     }
 
-    /// Keeps `released` for the next fence to acquire.
-    fn see(&mut self, released: &Arc<Clock>) {
-        let seen = &mut self.fences.get_or_insert_default().seen_in_cluster;
+    /// Keeps what comes from within `scope`, the block or the cluster, for the next such fence to acquire.
+    fn see(&mut self, released: &Arc<Clock>, scope: Scope) {
+        let seen = &mut self.fences.get_or_insert_default().seen[scope as usize];
         match seen.as_mut_slice() {
             [.., last] if Arc::ptr_eq(last, released) => {}
             [_, _, _, last] => Arc::make_mut(last).join(released),
@@ -124,10 +192,11 @@ impl ClusterOrder {
         is_global: bool,
     ) -> Accessor<'o> {
         let thread = &self.threads[usize::from(record.warp) * WARP_SIZE + first_lane(record.lanes)];
-        Accessor { record, known: known.or(thread.known.as_deref()), reachable: &device.reachable, is_global }
+        let memory = if is_global { Memory::Global } else { Memory::Shared(0) };
+        Accessor { record, known: known.or(thread.known.as_deref()), device, memory }
     }
 
-    pub fn end_epoch(&mut self, warp: usize) -> u32 {
+    fn end_epoch(&mut self, warp: usize) -> u32 {
         let epoch = self.epochs[warp];
         self.epochs[warp] = epoch.saturating_add(1);
         epoch
@@ -166,24 +235,49 @@ impl ClusterOrder {
         }
     }
 
-    /// An arrival at a barrier. A relaxed one releases only what precedes each lane's last fence.
-    pub fn signal(&mut self, warp: usize, lanes: Lanes, releases: bool, clock: &mut Clock) {
+    /// Adds to `clock` what an arrival releases to those in `scope`. A relaxed one releases only what precedes each
+    /// lane's last fence.
+    pub fn signal(&mut self, warp: usize, lanes: Lanes, releases: bool, scope: Scope, clock: &mut Clock) {
         if releases {
             return self.release(warp, lanes, clock);
         }
         for slot in each_lane(lanes).map(|lane| warp * WARP_SIZE + lane) {
-            if let Some(moment) = self.threads[slot].fences.as_ref().and_then(|fences| fences.cluster.as_ref()) {
-                clock.join(&moment.clock(slot));
+            if let Some(released) = self.threads[slot].fences.as_ref().and_then(|fences| fences.released(slot, scope)) {
+                clock.join(&released);
             }
         }
     }
 
-    /// The end of a wait at a barrier. A relaxed one acquires only at each lane's next fence.
-    pub fn receive(&mut self, warp: usize, lanes: Lanes, acquires: bool, clock: &Arc<Clock>) {
-        if acquires {
-            self.learn(warp, lanes, |known, _| known.join(clock));
-        } else {
-            each_lane(lanes).for_each(|lane| self.threads[warp * WARP_SIZE + lane].see(clock));
+    pub fn arrive(&mut self, warp: usize, lanes: Lanes, how: Semantics, is_remote: bool, arrivals: &mut Arrivals) {
+        let near = Arc::make_mut(&mut arrivals.near);
+        if !is_remote {
+            return self.signal(warp, lanes, how.releases, Scope::Block, near);
+        }
+        // Whatever the scopes, a wait sees the arrival itself. And asynchronous work on shared memory whose end the
+        // lanes have seen is over for good.
+        let (first_added, epoch) = (self.threads.len().max(WARP_SIZE), self.end_epoch(warp));
+        for slot in each_lane(lanes).map(|lane| warp * WARP_SIZE + lane) {
+            near.raise_partial(Part::Arrivals, slot, epoch);
+            self.threads[slot].known.iter().for_each(|known| near.join_shared_from(known, first_added));
+        }
+        if how.scope >= Scope::Cluster {
+            self.signal(warp, lanes, how.releases, Scope::Cluster, Arc::make_mut(arrivals.far.get_or_insert_default()));
+        }
+    }
+
+    pub fn acquire(&mut self, warp: usize, lanes: Lanes, clock: &Clock) {
+        self.learn(warp, lanes, |known, _| known.join(clock));
+    }
+
+    /// The end of a wait at an mbarrier. A relaxed one acquires only at each lane's next fence.
+    pub fn receive(&mut self, warp: usize, lanes: Lanes, how: Semantics, arrivals: &Arrivals) {
+        let far = arrivals.far.iter().filter(|_| how.scope >= Scope::Cluster).map(|far| (far, Scope::Cluster));
+        for (clock, scope) in far.chain([(&arrivals.near, Scope::Block)]) {
+            if how.acquires {
+                self.acquire(warp, lanes, clock);
+            } else {
+                each_lane(lanes).for_each(|lane| self.threads[warp * WARP_SIZE + lane].see(clock, scope));
+            }
         }
     }
 
@@ -195,90 +289,102 @@ impl ClusterOrder {
         }
     }
 
-    /// The end of a warp's wait for a multiplication, which warps from `first_warp` on issued in these `epochs`.
-    ///
-    /// What they had read by then is past too: one thread may free a buffer that its warpgroup loaded a factor from.
-    pub fn await_product(&mut self, warp: usize, stamp: Stamp, first_warp: usize, epochs: &[u32]) {
-        self.learn(warp, Lanes::MAX, |known, _| {
-            known.raise(stamp.slot, stamp.epoch);
-            (first_warp..).zip(epochs).for_each(|(issuer, &epoch)| known.raise_reads(issuer, epoch));
-        });
+    /// The end of a warp's wait for a multiplication.
+    pub fn await_product(&mut self, warp: usize, stamp: Stamp) {
+        self.learn(warp, Lanes::MAX, |known, _| known.raise(stamp.slot, stamp.epoch));
     }
 
-    /// `fence.proxy.async`, on shared memory, on global memory, or on both.
-    pub fn fence_proxy(&mut self, warp: usize, lanes: Lanes, spaces: [bool; 2]) {
-        let epoch = self.end_epoch(warp);
+    pub fn await_previous_kernel(&mut self, warp: usize, lanes: Lanes) {
+        self.learn(warp, lanes, |known, _| known.follows_previous_kernel = true);
+    }
+
+    /// `fence.proxy.async`.
+    pub fn fence_proxy(&mut self, device: &DeviceOrder, warp: usize, lanes: Lanes, spaces: ProxySpaces) {
+        let (epoch, rank) = (self.end_epoch(warp), device.rank(warp));
+        let blocks = match spaces {
+            ProxySpaces::Global => 0..0,
+            ProxySpaces::OwnShared => rank..rank + 1,
+            ProxySpaces::AllShared | ProxySpaces::All => 0..device.rank(self.epochs.len()),
+        };
+        let global = matches!(spaces, ProxySpaces::Global | ProxySpaces::All).then_some(Memory::Global);
         self.learn(warp, lanes, |known, lanes| {
-            for is_global in [false, true].into_iter().filter(|&is_global| spaces[usize::from(is_global)]) {
-                known.fence_proxy(is_global, each_lane(lanes).map(|lane| warp * WARP_SIZE + lane), epoch);
+            for memory in blocks.clone().map(Memory::Shared).chain(global) {
+                known.fence_proxy(memory, each_lane(lanes).map(|lane| warp * WARP_SIZE + lane), epoch);
             }
         });
     }
 
-    pub fn fence(&mut self, warp: usize, lanes: Lanes, semantics: Semantics) {
-        let epoch = self.end_epoch(warp);
+    pub fn fence(&mut self, warp: usize, lanes: Lanes, how: Semantics, restriction: Option<Restriction>) {
+        let (epoch, scopes) = (self.end_epoch(warp), how.scope as usize + 1);
         for lane in each_lane(lanes) {
             let thread = &mut self.threads[warp * WARP_SIZE + lane];
             let mut fences = thread.fences.take().unwrap_or_default();
-            let is_device = semantics.scope == Scope::Device;
-            if semantics.acquires {
-                fences.seen_in_cluster.drain(..).for_each(|seen| thread.known_mut().join(&seen));
-                if is_device && !fences.seen_in_device.is_empty() {
-                    thread.known_mut().import(self.cluster, &std::mem::take(&mut fences.seen_in_device));
+            for seen in fences.seen.iter_mut().take(scopes).filter(|_| how.acquires) {
+                match restriction {
+                    None => seen.drain(..).for_each(|seen| thread.known_mut().join(&seen)),
+                    Some(_) => seen.iter().for_each(|seen| thread.known_mut().join_shared(seen)),
                 }
             }
-            if semantics.releases {
-                fences.cluster = Some(Moment { known: thread.known.clone(), epoch });
-                if is_device {
-                    fences.device.clone_from(&fences.cluster);
-                }
+            if how.acquires && how.scope == Scope::Device && !fences.seen_in_device.is_empty() {
+                thread.known_mut().import(self.cluster, &std::mem::take(&mut fences.seen_in_device));
+            }
+            let now = Some(Moment { known: thread.known.clone(), epoch });
+            match restriction {
+                _ if !how.releases => {}
+                None => fences.moments[..scopes].fill(now),
+                Some(Restriction::SharedMemory) => fences.shared = now,
+                Some(Restriction::Initialisations) => fences.initialisations = Some(epoch),
             }
             thread.fences = Some(fences);
         }
     }
 
     /// A strong read of a generic address.
-    pub fn observe(&mut self, device: &DeviceOrder, slot: usize, address: u64, semantics: Semantics) {
+    pub fn observe(&mut self, device: &DeviceOrder, slot: usize, address: u64, how: Semantics) {
         let thread = &mut self.threads[slot];
-        if let Some(released) = self.released.get(&address) {
-            if semantics.acquires {
-                thread.known_mut().join(released);
-            } else {
-                thread.see(released);
+        let released = self.released.get(&address).map_or(&[][..], Vec::as_slice);
+        for (at, scope) in [(1 + device.rank(slot / WARP_SIZE), Scope::Block), (0, Scope::Cluster)] {
+            match released.get(at).and_then(Option::as_ref).filter(|_| how.observes && how.scope >= scope) {
+                Some(released) if how.acquires => thread.known_mut().join(released),
+                Some(released) => thread.see(released, scope),
+                None => {}
             }
         }
-        if let Some(released) = device.released.get(&address).filter(|_| semantics.scope == Scope::Device) {
-            if semantics.acquires {
-                thread.known_mut().import(self.cluster, released);
-            } else {
-                let seen = &mut thread.fences.get_or_insert_default().seen_in_device;
-                *seen = seen.join(released);
-            }
+        match device.released.get(&address).filter(|_| how.observes && how.scope == Scope::Device) {
+            Some(released) if how.acquires => thread.known_mut().import(self.cluster, released),
+            Some(released) => thread.fences.get_or_insert_default().seen_in_device.join(released),
+            None => {}
         }
     }
 
     /// A strong write of a generic address. Other clusters can acquire from it only if it `is_global`.
-    pub fn publish(
-        &mut self,
-        device: &mut DeviceOrder,
-        slot: usize,
-        address: u64,
-        is_global: bool,
-        semantics: Semantics,
-    ) {
-        let now = semantics
-            .releases
-            .then(|| Moment { known: self.threads[slot].known.clone(), epoch: self.end_epoch(slot / WARP_SIZE) });
-        let fences = self.threads[slot].fences.as_deref();
-        if let Some(moment) = now.as_ref().or(fences.and_then(|fences| fences.cluster.as_ref())) {
-            Arc::make_mut(self.released.entry(address).or_default()).join(&moment.clock(slot));
+    pub fn publish(&mut self, device: &mut DeviceOrder, slot: usize, address: u64, is_global: bool, how: Semantics) {
+        if !how.updates {
+            // Only atomic updates pass on what earlier writes have released.
+            self.released.remove(&address);
+            device.released.remove(&address);
         }
-        if is_global
-            && semantics.scope == Scope::Device
-            && let Some(moment) = now.as_ref().or(fences.and_then(|fences| fences.device.as_ref()))
-        {
-            let released = device.released.entry(address).or_default();
-            *released = released.join(&moment.clock(slot).export(self.cluster));
+        if how.releases {
+            let now = Moment { known: self.threads[slot].known.clone(), epoch: self.end_epoch(slot / WARP_SIZE) };
+            self.threads[slot].fences.get_or_insert_default().last_release = Some((address, how.scope, now));
+        }
+        let Some(fences) = self.threads[slot].fences.as_deref() else { return };
+        let released = |scope: Scope| {
+            let mut clock = fences.released(slot, scope);
+            if let Some((_, _, moment)) = fences.last_release.as_ref().filter(|it| it.0 == address && it.1 >= scope) {
+                clock.get_or_insert_default().join(&moment.clock(slot));
+            }
+            clock.filter(|_| how.scope >= scope)
+        };
+        for (at, scope) in [(1 + device.rank(slot / WARP_SIZE), Scope::Block), (0, Scope::Cluster)] {
+            if let Some(clock) = released(scope) {
+                let all = self.released.entry(address).or_default();
+                all.resize(all.len().max(at + 1), None);
+                Arc::make_mut(all[at].get_or_insert_default()).join(&clock);
+            }
+        }
+        if let Some(clock) = is_global.then(|| released(Scope::Device)).flatten() {
+            device.released.entry(address).or_default().join(&clock.export(self.cluster));
             self.has_exported = true;
         }
     }

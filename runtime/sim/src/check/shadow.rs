@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
-
-use super::Clock;
+use super::clock::Memory;
+use super::{Clock, DeviceOrder};
 use crate::headroom::Headroom;
+use crate::isa::Scope;
 use crate::registers::{Lanes, each_lane, first_lane};
+use crate::space::Space;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Touch {
@@ -100,31 +101,46 @@ impl Record {
 pub(crate) struct Accessor<'o> {
     pub(super) record: Record,
     pub(super) known: Option<&'o Clock>,
-    pub(super) reachable: &'o FxHashSet<u32>,
-    pub(super) is_global: bool,
+    pub(super) device: &'o DeviceOrder,
+    pub(super) memory: Memory,
 }
 
 impl Accessor<'_> {
+    /// The asynchronous proxy needs to know whose shared memory it touches, since a fence may be for one block's alone.
+    pub fn at(self, address: u64) -> Self {
+        let memory = if self.memory == Memory::Global { self.memory } else { Memory::Shared(Space::rank_of(address)) };
+        Self { memory, ..self }
+    }
+
+    #[inline]
+    fn is_early(&self) -> bool {
+        self.device.overlaps_previous_kernel
+            && self.memory == Memory::Global
+            && !self.known.is_some_and(|known| known.follows_previous_kernel)
+    }
+
     #[inline]
     fn is_past(&self, record: &Record, lane: usize) -> bool {
         if record.cluster != self.record.cluster {
             return self.known.is_some_and(|known| known.other(record.cluster, record.slot(lane)) >= record.epoch);
         }
-        let by_thread = record.unit == Unit::Thread;
-        by_thread && (record.warp, 1 << lane) == (self.record.warp, self.record.lanes)
+        record.unit == Unit::Thread && (record.warp, 1 << lane) == (self.record.warp, self.record.lanes)
             || self.known.is_some_and(|known| {
                 known.own(record.slot(lane)) >= record.epoch
-                    || by_thread && !record.touch.writes() && known.reads(record.warp.into()) >= record.epoch
+                    || self.memory != Memory::Global && self.device.is_past_in_shared_memory(known, record, lane)
             })
     }
 
-    /// Whether no proxy fence is missing between the two. Fences are not followed from one cluster to another.
+    /// Whether no proxy fence is missing between the two. The end of asynchronous work is a fence of its own.
     #[inline]
     fn is_fenced(&self, record: &Record, lane: usize) -> bool {
-        let needs_fence = self.record.unit.is_async_proxy() && !record.unit.is_async_proxy() && record.touch.writes();
-        !needs_fence
-            || record.cluster != self.record.cluster
-            || self.known.is_some_and(|known| known.fenced(self.is_global, record.slot(lane)) >= record.epoch)
+        let fenced = |known: &Clock| match record.cluster == self.record.cluster {
+            true => known.fenced(self.memory, record.slot(lane)),
+            false => known.other_fenced(record.cluster, record.slot(lane)),
+        };
+        !self.record.unit.is_async_proxy()
+            || record.unit.is_async_proxy()
+            || self.known.is_some_and(|known| fenced(known) >= record.epoch)
     }
 
     #[inline]
@@ -144,19 +160,40 @@ impl Accessor<'_> {
         each_lane(record.lanes).try_for_each(|lane| self.follows_lane(record, lane))
     }
 
-    /// As [`Self::follows`], but strong accesses do not race with each other.
+    /// As [`Self::follows`], but morally strong accesses do not race with each other: those in one proxy, each of whose
+    /// scopes includes the other's thread.
     #[inline]
     fn agrees_with(&self, record: &Record) -> Result<(), Conflict> {
-        if record.touch.is_strong() && self.record.touch.is_strong() { Ok(()) } else { self.follows(record) }
+        if !record.touch.is_strong() || !self.record.touch.is_strong() {
+            return self.follows(record);
+        }
+        let distance = match record.cluster == self.record.cluster {
+            true if self.device.rank(record.warp.into()) == self.device.rank(self.record.warp.into()) => Scope::Block,
+            true => Scope::Cluster,
+            false => Scope::Device,
+        };
+        let reaches = |record: &Record| self.device.scope(record) >= distance;
+        if record.unit.is_async_proxy() == self.record.unit.is_async_proxy() && reaches(record) && reaches(&self.record)
+        {
+            return Ok(());
+        }
+        self.follows(record).map_err(|conflict| match conflict {
+            Conflict::Race(other) => Conflict::NotAtomic(other),
+            other => other,
+        })
     }
 }
 
 pub(crate) enum Conflict {
     Race(Record),
-    /// An ordinary write precedes an access through the asynchronous proxy, but with no proxy fence between.
+    /// An ordinary access precedes one through the asynchronous proxy, but with no proxy fence between.
     Unfenced(Record),
     /// One of the two accesses is a write, and the other is `ld.global.nc`.
     NonCoherent(Record),
+    /// Two strong accesses that are not atomic towards each other, for their scopes or their proxies.
+    NotAtomic(Record),
+    /// The kernel before this one in the stream may still be running.
+    Early,
     Uninitialised,
 }
 
@@ -211,7 +248,7 @@ impl Records {
             if old.cluster != new.cluster {
                 foreign[old.touch as usize] += 1;
                 return foreign[old.touch as usize] <= FOREIGN_RECORDS
-                    || old.touch == Touch::Write && accessor.reachable.contains(&old.cluster);
+                    || old.touch == Touch::Write && accessor.device.reachable.contains(&old.cluster);
             }
             if old.is_like(&new) {
                 // A lane's first plain write of a value counts, and otherwise its last access.
@@ -368,6 +405,9 @@ impl Shadow {
         old: &[u8],
         new: &[u8],
     ) -> Result<(), (u64, Conflict)> {
+        if accessor.is_early() && address < Space::Global.first_address() {
+            return Err((address, Conflict::Early));
+        }
         let offset = (address - self.base) as usize;
         let page = &mut self.pages[offset / PAGE_BYTES];
         if page.cells.is_empty() || old.len() < 1 << page.grain {

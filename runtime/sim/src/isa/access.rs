@@ -10,15 +10,31 @@ use crate::space::Space;
 use crate::types::Type;
 
 /// The threads with which an operation synchronises.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Scope {
-    /// Also a block's: the checks do not tell the two apart.
+    Block,
     Cluster,
     Device,
 }
 
-const SCOPES: [(&str, Scope); 4] =
-    [("cta", Scope::Cluster), ("cluster", Scope::Cluster), ("gpu", Scope::Device), ("sys", Scope::Device)];
+pub(super) const SCOPES: [(&str, Scope); 4] =
+    [("cta", Scope::Block), ("cluster", Scope::Cluster), ("gpu", Scope::Device), ("sys", Scope::Device)];
+
+/// The accesses that alone a fence orders.
+#[derive(Clone, Copy)]
+pub(crate) enum Restriction {
+    SharedMemory,
+    Initialisations,
+}
+
+/// The memory that a proxy fence is on.
+#[derive(Clone, Copy)]
+pub(crate) enum ProxySpaces {
+    OwnShared,
+    AllShared,
+    Global,
+    All,
+}
 
 /// What a fence or a strong access does to the order of other accesses.
 #[derive(Clone, Copy, Debug)]
@@ -26,10 +42,15 @@ pub(crate) struct Semantics {
     pub acquires: bool,
     pub releases: bool,
     pub scope: Scope,
+    /// False for `red`, whose read is no part of an acquire.
+    pub observes: bool,
+    /// Whether it is an atomic update.
+    pub updates: bool,
 }
 
 impl Semantics {
-    const RELAXED: Self = Self { acquires: false, releases: false, scope: Scope::Device };
+    pub(super) const RELAXED: Self =
+        Self { acquires: false, releases: false, scope: Scope::Device, observes: true, updates: false };
     const ACQUIRE: Self = Self { acquires: true, ..Self::RELAXED };
     const RELEASE: Self = Self { releases: true, ..Self::RELAXED };
     const BOTH: Self = Self { acquires: true, ..Self::RELEASE };
@@ -201,7 +222,8 @@ pub(super) fn load_store(d: &mut Decoder<'_, '_>) -> Decoded {
 pub(super) fn atomic(d: &mut Decoder<'_, '_>) -> Decoded {
     let space = d.choice(&Space::MODIFIERS);
     let semantics = d.choice(&Semantics::MODIFIERS).unwrap_or(Semantics::RELAXED);
-    let strong = Some(Semantics { scope: d.choice(&SCOPES).unwrap_or(Scope::Device), ..semantics });
+    let scope = d.choice(&SCOPES).unwrap_or(Scope::Device);
+    let strong = Some(Semantics { scope, observes: d.opcode() == "atom", updates: true, ..semantics });
     let compares = d.opcode() == "atom" && d.flag("cas");
     let (op, allowed) = if compares {
         (Atomic::Exchange, "b16 b32 b64 b128")
@@ -256,11 +278,14 @@ pub(super) fn fence(d: &mut Decoder<'_, '_>) -> Decoded {
     if d.flag("proxy") {
         return proxy_fence(d);
     }
-    // These narrow a fence to some accesses. It is taken to order the others too.
-    d.choice(&[("mbarrier_init", ()), ("sync_restrict::shared::cta", ()), ("sync_restrict::shared::cluster", ())]);
+    let restriction = d.choice(&[
+        ("mbarrier_init", Restriction::Initialisations),
+        ("sync_restrict::shared::cta", Restriction::SharedMemory),
+        ("sync_restrict::shared::cluster", Restriction::SharedMemory),
+    ]);
     let semantics = if d.flag("sc") { None } else { d.choice(&Semantics::MODIFIERS[1..]) };
     let scope = if d.opcode() == "membar" && d.flag("gl") { Scope::Device } else { d.one_of(&SCOPES)? };
-    Ok(Op::Fence(Semantics { scope, ..semantics.unwrap_or(Semantics::BOTH) }))
+    Ok(Op::Fence(Semantics { scope, ..semantics.unwrap_or(Semantics::BOTH) }, restriction))
 }
 
 fn proxy_fence(d: &mut Decoder<'_, '_>) -> Decoded {
@@ -268,9 +293,13 @@ fn proxy_fence(d: &mut Decoder<'_, '_>) -> Decoded {
     if d.one_of(&[("async", false), ("alias", true)])? {
         return Ok(Op::Hint);
     }
-    let global = d.flag("global");
-    let shared = !global && d.choice(&Space::SHARED_MODIFIERS).is_some();
-    Ok(Op::ProxyFence([!global, !shared]))
+    let spaces = d.choice(&[
+        ("global", ProxySpaces::Global),
+        ("shared", ProxySpaces::OwnShared),
+        ("shared::cta", ProxySpaces::OwnShared),
+        ("shared::cluster", ProxySpaces::AllShared),
+    ]);
+    Ok(Op::ProxyFence(spaces.unwrap_or(ProxySpaces::All)))
 }
 
 pub(super) fn cache_hint(d: &mut Decoder<'_, '_>) -> Decoded {

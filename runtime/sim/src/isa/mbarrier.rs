@@ -1,6 +1,7 @@
 //! Barriers in shared memory, and the barrier of a cluster.
 
-use super::{Decoded, Op, lanewise};
+use super::access::SCOPES;
+use super::{Decoded, Op, Scope, Semantics, lanewise};
 use crate::decode::{Address, Decoder};
 use crate::registers::Reg;
 use crate::space::Space;
@@ -12,8 +13,7 @@ pub(crate) struct Mbarrier {
     /// A count of arrivals or of bytes, a parity or a state, as the action has it.
     pub operand: Reg,
     pub result: Reg,
-    /// Whether an arrival releases, or a wait acquires.
-    pub orders: bool,
+    pub semantics: Semantics,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,7 +57,9 @@ pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
     };
     let is_wait = matches!(action, Wait { .. });
     let orders = d.flag(if is_wait { "acquire" } else { "release" }) || !d.flag("relaxed");
-    d.choice(&[("cta", ()), ("cluster", ())]);
+    let scope = d.choice(&SCOPES[..2]).unwrap_or(Scope::Block);
+    let semantics =
+        Semantics { acquires: orders && is_wait, releases: orders && !is_wait, scope, ..Semantics::RELAXED };
     let space = d.choice(&Space::SHARED_MODIFIERS);
     let result = match action {
         Arrive { .. } => d.destination(ty)?,
@@ -74,7 +76,7 @@ pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
         // How long the thread may be suspended.
         d.source(Type::B32)?;
     }
-    Ok(Op::Mbarrier(Box::new(Mbarrier { action, address, operand, result, orders })))
+    Ok(Op::Mbarrier(Box::new(Mbarrier { action, address, operand, result, semantics })))
 }
 
 /// `cp.async.mbarrier.arrive`.
@@ -84,7 +86,7 @@ pub(super) fn arrive_after_copies(d: &mut Decoder<'_, '_>) -> Decoded {
     let action = MbarrierAction::ArriveAfterCopies { counted: d.flag("noinc") };
     let space = d.choice(&Space::SHARED_MODIFIERS);
     let (address, operand, result) = (d.address(space)?, d.literal(1), d.sink());
-    Ok(Op::Mbarrier(Box::new(Mbarrier { action, address, operand, result, orders: false })))
+    Ok(Op::Mbarrier(Box::new(Mbarrier { action, address, operand, result, semantics: Semantics::RELAXED })))
 }
 
 pub(super) fn cluster_barrier(d: &mut Decoder<'_, '_>) -> Decoded {

@@ -22,7 +22,7 @@ mod special;
 use crate::decode::Decoder;
 use crate::registers::{Lanes, Reg, Registers, each_lane, fill_row};
 
-pub(crate) use access::{Access, Action, Atomic, Idiom, Scope, Semantics, mark_idioms};
+pub(crate) use access::{Access, Action, Atomic, Idiom, ProxySpaces, Restriction, Scope, Semantics, mark_idioms};
 pub(crate) use barrier::Barrier;
 pub(crate) use collective::{Collective, CollectiveKind};
 pub(crate) use control::{Call, Control, SlotCopy};
@@ -43,9 +43,9 @@ pub(crate) enum Op {
     Time(Reg),
     Sleep,
     Access(Box<Access>),
-    Fence(Semantics),
-    /// Whether it covers shared memory, and whether global memory.
-    ProxyFence([bool; 2]),
+    Fence(Semantics, Option<Restriction>),
+    ProxyFence(ProxySpaces),
+    AwaitPreviousKernel,
     Collective(Box<Collective>),
     Barrier(Box<Barrier>),
     ClusterBarrier(ClusterBarrier),
@@ -125,7 +125,9 @@ pub(crate) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
         "call" => control::call(d),
         "nanosleep" => control::nanosleep(d),
         // A launch runs alone, so there is no other grid to wait for or to let start.
-        "griddepcontrol" => d.one_of(&[("wait", ()), ("launch_dependents", ())]).map(|()| Op::Hint),
+        "griddepcontrol" => d
+            .one_of(&[("wait", true), ("launch_dependents", false)])
+            .map(|waits| if waits { Op::AwaitPreviousKernel } else { Op::Hint }),
         _ => unknown(),
     }
 }

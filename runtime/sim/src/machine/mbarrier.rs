@@ -11,9 +11,9 @@ use super::memory::Request;
 use super::span::Agent;
 use super::step::Flow;
 use super::{Checked, Device, Turn};
-use crate::check::{Clock, Stamp, Touch, Unit};
+use crate::check::{Arrivals, Stamp, Touch, Unit};
 use crate::decode::Address;
-use crate::isa::{GroupKind, Mbarrier, MbarrierAction, Op};
+use crate::isa::{GroupKind, Mbarrier, MbarrierAction, Op, Semantics};
 use crate::label::ArrivalUnit;
 use crate::program::Instruction;
 use crate::registers::{Lanes, each_lane, first_lane, lanes_where};
@@ -47,8 +47,8 @@ pub(super) struct State {
     /// The copies of a phase share an epoch in this slot. Epochs go on counting when the barrier is initialised again.
     slot: usize,
     past_epochs: u32,
-    clock: Clock,
-    completed: Arc<Clock>,
+    arrivals: Arrivals,
+    completed: Arrivals,
 }
 
 /// What a copy does to its barrier when it ends.
@@ -117,8 +117,8 @@ impl Cluster {
             let (added, slot, epoch) = match effect {
                 Effect::Bytes(bytes) => (state.add(0, -bytes, units), state.slot, u32::MAX),
                 Effect::Arrival(stamp) => {
-                    state.clock.raise(stamp.slot, stamp.epoch);
-                    (state.add(1, 0, units), stamp.slot, stamp.epoch)
+Arc::make_mut(&mut state.arrivals.near).raise(stamp.slot, stamp.epoch);
+(state.add(1, 0, units), stamp.slot, stamp.epoch)
                 }
             };
             let request = barrier_request(pc, lane, (Space::Cluster, address));
@@ -166,7 +166,7 @@ impl Turn<'_, '_> {
             let count = i64::from(operands[lane] as u32);
             match op.action {
                 MbarrierAction::Wait { by_parity } => {
-                    let passed = self.test_phase(request, alike, by_parity, count as u32, op.orders)?;
+                    let passed = self.test_phase(request, alike, by_parity, count as u32, op.semantics)?;
                     self.warp().registers.fill(op.result, alike, |_| passed.into());
                     failed |= if passed { 0 } else { alike };
                 }
@@ -261,11 +261,11 @@ impl Turn<'_, '_> {
         self.barrier(request)?;
         self.touch_barrier(request, lanes)?;
         if matches!(op.action, MbarrierAction::Arrive { .. }) && self.device.options.checks {
-            if op.orders {
-                each_lane(lanes).try_for_each(|lane| self.visit(Request { lane, ..request }, None))?;
-            }
+            each_lane(lanes).try_for_each(|lane| self.visit(Request { lane, ..request }, None))?;
+            let is_remote = self.cluster.owner(self.rank, request.space, request.address) != self.rank;
             let Cluster { order, mbarriers, .. } = &mut *self.cluster;
-            order.signal(self.warp, lanes, op.orders, &mut mbarriers.entry(request.address).or_default().clock);
+            let arrivals = &mut mbarriers.entry(request.address).or_default().arrivals;
+            order.arrive(self.warp, lanes, op.semantics, is_remote, arrivals);
         }
         for lane in each_lane(lanes) {
             let (request, warp) = (Request { lane, ..request }, self.warp);
@@ -347,8 +347,8 @@ impl Turn<'_, '_> {
             (phase.wrapping_add(1), state.expected, true, false);
         state.past_epochs += 1;
         if self.device.options.checks {
-            state.clock.raise(state.slot, state.past_epochs);
-            state.completed = Arc::new(state.clock.clone());
+            Arc::make_mut(&mut state.arrivals.near).raise(state.slot, state.past_epochs);
+            state.completed = state.arrivals.clone();
         }
         let code = &self.device.program.code;
         for warp in &mut self.cluster.warps[self.cluster.blocks[Space::rank_of(request.address)].warps.clone()] {
@@ -365,7 +365,7 @@ impl Turn<'_, '_> {
         lanes: Lanes,
         by_parity: bool,
         token: u32,
-        acquires: bool,
+        semantics: Semantics,
     ) -> Checked<bool> {
         let state = self.barrier(request)?;
         let (present, age) = (state.phase, state.phase.wrapping_sub(token));
@@ -381,9 +381,9 @@ impl Turn<'_, '_> {
                 return Err(self.misuse(request, &problem));
             }
         }
-        let completed = Arc::clone(&state.completed);
+        let completed = state.completed.clone();
         if self.device.options.checks {
-            self.cluster.order.receive(self.warp, lanes, acquires, &completed);
+            self.cluster.order.receive(self.warp, lanes, semantics, &completed);
             self.touch_barrier(request, lanes)?;
         }
         Ok(true)

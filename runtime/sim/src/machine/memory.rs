@@ -187,6 +187,16 @@ impl Turn<'_, '_> {
                 format!("an ordinary {}", other.touch.name()),
                 "no `fence.proxy.async` comes between the two",
             ),
+            Conflict::NotAtomic(other) => {
+                let reason =
+                    "the two are atomic towards each other only in one proxy, and with scopes that include both";
+                (FindingKind::Race, other, self.describe(&other), reason)
+            }
+            Conflict::Early => {
+                let problem =
+                    format!("{by}is in a race with the previous kernel: no `griddepcontrol.wait` comes before it");
+                return self.fault(FindingKind::Race, request, &problem);
+            }
             Conflict::NonCoherent(other) => {
                 let rule = "`ld.global.nc` is only for memory that the launch never writes";
                 (FindingKind::NonCoherent, other, format!("an earlier {}", other.touch.name()), rule)

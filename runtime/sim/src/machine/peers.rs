@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::memory::Request;
 use super::{Checked, Turn};
-use crate::check::{Clock, Stamp};
-use crate::isa::{ClusterBarrier, Op};
+use crate::check::{Clock, Record, Stamp};
+use crate::isa::{ClusterBarrier, Op, Scope};
 use crate::registers::{Lanes, first_lane};
 use crate::report::FindingKind;
 
@@ -30,7 +30,7 @@ impl Turn<'_, '_> {
             warp.resume(pc + 1, lanes);
             self.cluster.meeting.has_arrivals = true;
             if self.device.options.checks {
-                self.cluster.order.signal(self.warp, lanes, releases, &mut self.cluster.meeting.clock);
+                self.cluster.order.signal(self.warp, lanes, releases, Scope::Cluster, &mut self.cluster.meeting.clock);
             }
             self.complete_cluster_barrier();
         } else {
@@ -64,7 +64,7 @@ impl Turn<'_, '_> {
         warp.passes_in_cluster &= !lanes;
         warp.unpark(lanes);
         if let Some(clock) = self.cluster.meeting.completed.as_ref().filter(|_| self.device.options.checks) {
-            self.cluster.order.receive(number, lanes, true, clock);
+            self.cluster.order.acquire(number, lanes, clock);
         }
     }
 
@@ -111,7 +111,9 @@ impl Turn<'_, '_> {
         for warp in block.warps.clone() {
             self.cluster.order.release(warp, self.cluster.warps[warp].present, &mut known);
         }
-        let unfinished = block.visits.iter().filter(|&(&slot, visit)| known.own(slot) < visit.epoch);
+        let has_ended =
+            |visit: &Record| self.device.order.is_past_in_shared_memory(&known, visit, first_lane(visit.lanes));
+        let unfinished = block.visits.iter().filter(|(_, visit)| !has_ended(visit));
         let Some((_, visit)) = unfinished.min_by_key(|&(slot, _)| slot) else { return Ok(()) };
         let message = format!(
             "the block's exit is in a race with {} of its shared memory; wait for that first",

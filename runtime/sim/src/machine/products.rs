@@ -5,7 +5,6 @@
 
 use std::collections::VecDeque;
 
-use super::aligned::WARPGROUP_WARPS;
 use super::{Checked, Turn};
 use crate::check::{Stamp, Unit};
 use crate::isa::{Aligned, MAX_PENDING_GROUPS, Multiply, Op};
@@ -17,20 +16,13 @@ use crate::report::{Finding, FindingKind};
 pub(super) struct Products {
     /// The warpgroup's, in whose epochs multiplications count from 1.
     slot: Option<usize>,
-    issued: Issue,
+    issued: u32,
     /// The last multiplication of each recent group, newest first.
-    groups: VecDeque<Issue>,
+    groups: VecDeque<u32>,
     retired: u32,
     fences: u32,
     /// By register; those past the end have the default.
     marks: Vec<Mark>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Issue {
-    number: u32,
-    /// The epoch that each warp of the warpgroup had reached.
-    epochs: [u32; WARPGROUP_WARPS],
 }
 
 /// Each part is a number, which is 0 if there was no such event, and the position of the instruction.
@@ -100,14 +92,12 @@ impl Turn<'_, '_> {
         let (warps, checks) = (self.warpgroup(), self.device.options.checks);
         let Products { slot, issued, .. } = self.warp().products;
         let slot = slot.unwrap_or_else(|| self.cluster.order.add_slots(1));
-        let number = issued.number.saturating_add(1);
-        let mut epochs = [0; WARPGROUP_WARPS];
-        for (epoch, warp) in epochs.iter_mut().zip(warps.clone()).filter(|_| checks) {
-            *epoch = self.cluster.order.end_epoch(warp);
+        let number = issued.saturating_add(1);
+        for warp in warps.clone().filter(|_| checks) {
             Turn::new(self.device, self.cluster, warp).take_registers(op, pc, number)?;
         }
         for warp in &mut self.cluster.warps[warps] {
-            (warp.products.slot, warp.products.issued) = (Some(slot), Issue { number, epochs });
+            (warp.products.slot, warp.products.issued) = (Some(slot), number);
         }
         Ok(Stamp { unit: Unit::Matrix, slot, epoch: number })
     }
@@ -151,9 +141,8 @@ impl Turn<'_, '_> {
     }
 
     pub(super) fn await_products(&mut self, pending: usize) -> Checked {
-        let first_warp = self.warpgroup().start;
         let products = &mut self.cluster.warps[self.warp].products;
-        if let Some(&Issue { number, epochs }) = products.groups.get(pending)
+        if let Some(&number) = products.groups.get(pending)
             && let Some(slot) = products.slot.filter(|_| number > products.retired)
         {
             products.retired = number;
@@ -161,7 +150,7 @@ impl Turn<'_, '_> {
                 return self.end_products(number);
             }
             let stamp = Stamp { unit: Unit::Matrix, slot, epoch: number };
-            self.cluster.order.await_product(self.warp, stamp, first_warp, &epochs);
+            self.cluster.order.await_product(self.warp, stamp);
         }
         Ok(())
     }

@@ -53,7 +53,7 @@ impl Turn<'_, '_> {
         if let Some(shadow) = shadow {
             let record = cluster.order.record(self.warp, lane, pc, touch, Some(agent.stamp));
             let accessor = cluster.order.accessor(&device.order, record, agent.known, space == Space::Global);
-            if let Err((at, conflict)) = shadow.access_run(&accessor, address, old, data) {
+            if let Err((at, conflict)) = shadow.access_run(&accessor.at(address), address, old, data) {
                 return Err(self.conflict(request, agent.stamp.unit, at, conflict));
             }
         }

@@ -116,14 +116,17 @@ impl Turn<'_, '_> {
             Op::Time(result) => registers.fill(*result, lanes, |_| self.device.steps),
             Op::Sleep => return Ok(Flow::Yield),
             Op::Access(access) => return self.access(access, pc, lanes),
-            Op::Fence(semantics) if self.device.options.checks => {
-                self.cluster.order.fence(self.warp, lanes, *semantics)
+            Op::Fence(semantics, restriction) if self.device.options.checks => {
+                self.cluster.order.fence(self.warp, lanes, *semantics, *restriction)
             }
             Op::ProxyFence(spaces) if self.device.options.checks => {
-                self.cluster.order.fence_proxy(self.warp, lanes, *spaces)
+                self.cluster.order.fence_proxy(&self.device.order, self.warp, lanes, *spaces)
+            }
+            Op::AwaitPreviousKernel if self.device.options.checks => {
+                self.cluster.order.await_previous_kernel(self.warp, lanes)
             }
             Op::Fallback(op) if self.device.options.checks => self.fallback(*op, pc, lanes)?,
-            Op::Fence(_) | Op::ProxyFence(_) | Op::Fallback(_) => {}
+            Op::Fence(..) | Op::ProxyFence(_) | Op::AwaitPreviousKernel | Op::Fallback(_) => {}
             Op::Grouping(grouping) => self.group_copies(*grouping, lanes)?,
             Op::Mbarrier(op) => return self.mbarrier(op, pc, lanes),
             Op::SmallCopy(copy) => self.small_copy(copy, pc, lanes)?,

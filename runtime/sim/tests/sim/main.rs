@@ -15,5 +15,6 @@ mod modules;
 mod pipeline;
 mod races;
 mod schedules;
+mod scopes;
 mod stopping;
 mod unchecked;
