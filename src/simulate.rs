@@ -135,7 +135,11 @@ pub(crate) fn run<'w>(
     let ranges = variant.ranges.iter().flat_map(|_| buffer.params()).collect::<Vec<_>>();
     let mut memory = Memory::new();
     if let Some(records) = &mut records {
-        memory.map(RANGES_ADDRESS, records.bytes());
+        // They are written from the start, which the checks would take for a race with the previous kernel.
+        match call.signature().early_launch {
+            true => memory.map_unchecked(RANGES_ADDRESS, records.bytes()),
+            false => memory.map(RANGES_ADDRESS, records.bytes()),
+        }
     }
     let buffers = variant.shared_buffers.iter().map(labels::of_buffer);
     labels::of_arguments(call).into_iter().chain(buffers).for_each(|label| memory.label(label));

@@ -29,6 +29,7 @@ def parse() -> argparse.Namespace:
     mode.add_argument("--tune", action="store_true", help="time mgpu's own tuning options, without peers")
     mode.add_argument("--check", action="store_true", help="only check, at small sizes; without a GPU, on the CPU")
     mode.add_argument("--counters", action="store_true", help="print Nsight Compute's counters for mgpu's kernels")
+    parser.add_argument("--against", metavar="FOLDER", help="time the `mgpu` package in FOLDER in place of the peers")
     mode.add_argument(
         "--render", action="store_true", help="only write the table and the chart, after adding --results"
     )
@@ -118,7 +119,9 @@ def main(flags: argparse.Namespace) -> bool:
     if flags.counters:
         print(counters.measure(flags.rows))
         return True
-    all_well, records = True, not flags.tune and not flags.check
+    if flags.against:
+        os.environ[results.AGAINST] = flags.against
+    all_well, records = True, not (flags.tune or flags.check or flags.against)
     with ExitStack() as stack:
         for name, result in measure(flags, stack):
             all_well &= result is not None and not result["errors"]

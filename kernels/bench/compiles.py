@@ -18,11 +18,12 @@ import launches
 import mgpu
 import normalisation
 import pallas
+import previous
 import products
 import torch
 import triton
 import triton.language as tl
-from results import OURS, Result
+from results import OURS, PREVIOUS, Result
 from row import Bench, Kernel
 from torch import Tensor
 from trial import compare, poisoned
@@ -162,8 +163,9 @@ def seconds_of(work: Callable[[], object]) -> float:
 class Contest:
     """Calls each contender of a work once, and makes sure that it compiled."""
 
-    def __init__(self, work: Work) -> None:
-        self.work, self.inputs = work, work.inputs()
+    def __init__(self, work: Work, earlier: Kernel | None) -> None:
+        """`earlier` is what another build runs. It takes the place of the peers."""
+        self.work, self.inputs, self.earlier = work, work.inputs(), earlier
         self.expected = work.reference(*self.inputs)
         self.like = torch.empty_like(self.expected, dtype=self.inputs[0].dtype)
         self.phases: dict[str, float] = {}
@@ -208,6 +210,8 @@ class Contest:
         """Each turn starts with another contender."""
         contenders = [(OURS, self.ours), ("Triton", self.of_triton)]
         contenders += [("Pallas", self.of_pallas) for _ in pallas.with_jax(self.work.of_pallas)]
+        if self.earlier:
+            contenders[1:] = [(PREVIOUS, partial(self.call, self.earlier))]
         totals, errors, first = {}, [], turn % len(contenders)
         for column, call in contenders[first:] + contenders[:first]:
             try:
@@ -221,12 +225,15 @@ class Contest:
 
 def rehearse() -> list[str]:
     """For a process of its own, as is `sample`."""
-    return Contest(rehearsal(Bench("cuda", small=False))).sample(0).errors
+    bench = Bench("cuda", small=False)
+    earlier = previous.catalogue().compiles.rehearsal(bench).ours if previous.is_wanted() else None
+    return Contest(rehearsal(bench), earlier).sample(0).errors
 
 
 def sample(name: str, turn: int) -> Sample:
-    [work] = [work for work in rows(Bench("cuda", small=False)) if work.name == name]
-    return Contest(work).sample(turn)
+    bench = Bench("cuda", small=False)
+    [work] = [work for work in rows(bench) if work.name == name]
+    return Contest(work, previous.counterpart(bench, name) if previous.is_wanted() else None).sample(turn)
 
 
 def medians(samples: Sequence[dict[str, float]]) -> dict[str, float]:

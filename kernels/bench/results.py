@@ -6,6 +6,9 @@ from typing import NotRequired, TypedDict
 
 OURS = "mgpu"
 UNCHECKED = "unchecked"
+PREVIOUS = "previous"
+# The variable through which workers learn the folder of the build in that column.
+AGAINST = "MGPU_BENCH_AGAINST"
 # Ends the column of a peer's second measure.
 BY_CUPTI = " by CUPTI"
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import card
 import mgpu
+import previous
 import timing
 import torch
-from results import BY_CUPTI, OURS, UNCHECKED, Result
+from results import BY_CUPTI, OURS, PREVIOUS, UNCHECKED, Result
 from row import Bench, Foreign, Kernel, Library, Row
 from torch import Tensor
 
@@ -74,14 +75,17 @@ class Trial:
         self.bench, self.row = bench, row
         self.errors: list[str] = []
         self.is_alone = False
-        self.contenders = [self.ours(OURS)]
+        self.contenders = [self.ours(OURS, row.ours)]
         if tune:
             self.contenders += [
-                self.ours(" ".join(f"{k}={v}" for k, v in knobs.items()), **knobs) for knobs in row.sweep
+                self.ours(" ".join(f"{k}={v}" for k, v in knobs.items()), row.ours, **knobs) for knobs in row.sweep
             ]
             return
+        if previous.is_wanted():
+            self.contenders.append(self.ours(PREVIOUS, previous.counterpart(bench, row.name)))
+            return
         if row.also_unchecked:
-            self.contenders.append(self.ours(UNCHECKED, bounds_checks=0))
+            self.contenders.append(self.ours(UNCHECKED, row.ours, bounds_checks=0))
         if row.against_torch:
             self.contenders.append(self.of_torch("eager", row.eager or row.formula))
             compiled = torch.compile(row.formula, backend=self.inductor, dynamic=False, fullgraph=True)
@@ -90,8 +94,8 @@ class Trial:
         self.contenders += [self.library(column, peer) for column, peers in row.libraries.items() for peer in peers]
         self.contenders += [self.foreign(column, peer) for column, peers in row.foreign.items() for peer in peers]
 
-    def ours(self, column: str, **knobs: int) -> Contender:
-        return Contender(column, lambda xs, outs: partial(self.row.ours, *self.row.arguments(*xs, *outs), **knobs))
+    def ours(self, column: str, kernel: Kernel, **knobs: int) -> Contender:
+        return Contender(column, lambda xs, outs: partial(kernel, *self.row.arguments(*xs, *outs), **knobs))
 
     @staticmethod
     def peer(column: str, kernel: Kernel) -> Contender:
@@ -146,7 +150,7 @@ class Trial:
 
     def launch_of_ours(self) -> Callable[[], object]:
         inputs = self.row.inputs()
-        return self.ours(OURS).bind(inputs, poisoned(as_tensors(self.row.formula(*inputs))))
+        return self.ours(OURS, self.row.ours).bind(inputs, poisoned(as_tensors(self.row.formula(*inputs))))
 
     def warm_up(self) -> None:
         """Has every contender compile. Other processes may be using the GPU."""

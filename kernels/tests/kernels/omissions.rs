@@ -133,7 +133,7 @@ fn matmul_of_int4() {
     let weights = permuted(&random(I8, &[192, 96]), &[1, 0]);
     let arrays = [random(BF16, &[128, 192]), weights, random(BF16, &[3, 192]), zeros(BF16, &[128, 192])];
     let options = [("group_size", 64), ("tile_n", 128), ("tile_k", 64), ("stages", 2), ("blocks", 1)];
-    assert_eq!(omit_each("int4_matmul", &arrays, &[ONE_CONSUMER, &options].concat()), (24, vec![]));
+    assert_eq!(omit_each("int4_matmul", &arrays, &[ONE_CONSUMER, &options].concat()), (25, vec![]));
 }
 
 /// Each arrival must publish all that precedes it, since the compiler cannot know what the waiters rely on. These do

@@ -51,11 +51,7 @@ impl Claim {
     }
 
     fn has_ended_for(&self, accessor: &Accessor<'_>) -> bool {
-        let Record { cluster, epoch, .. } = self.record;
-        accessor.known.is_some_and(|known| match cluster == accessor.record.cluster {
-            true => known.own(self.slot()) >= epoch,
-            false => known.other(cluster, self.slot()) >= epoch,
-        })
+        accessor.is_past(&self.record, first_lane(self.record.lanes))
     }
 }
 

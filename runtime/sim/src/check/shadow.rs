@@ -120,7 +120,7 @@ impl Accessor<'_> {
     }
 
     #[inline]
-    fn is_past(&self, record: &Record, lane: usize) -> bool {
+    pub(super) fn is_past(&self, record: &Record, lane: usize) -> bool {
         if record.cluster != self.record.cluster {
             return self.known.is_some_and(|known| known.other(record.cluster, record.slot(lane)) >= record.epoch);
         }

@@ -117,8 +117,8 @@ impl Cluster {
             let (added, slot, epoch) = match effect {
                 Effect::Bytes(bytes) => (state.add(0, -bytes, units), state.slot, u32::MAX),
                 Effect::Arrival(stamp) => {
-Arc::make_mut(&mut state.arrivals.near).raise(stamp.slot, stamp.epoch);
-(state.add(1, 0, units), stamp.slot, stamp.epoch)
+                    Arc::make_mut(&mut state.arrivals.near).raise(stamp.slot, stamp.epoch);
+                    (state.add(1, 0, units), stamp.slot, stamp.epoch)
                 }
             };
             let request = barrier_request(pc, lane, (Space::Cluster, address));
