@@ -97,11 +97,14 @@ impl Norm {
         let (mean, scale) = self.measure(&rows, &plain, eps);
 
         // The sum under the root has to be a normal number, and the rounding of the mean must not show in `out`.
-        let in_range = scale.gt(0) & scale.lt(least_normal(element).sqrt().recip());
-        let most_deviations = if out.element().bits() > 16 { 32 } else { 1024 };
-        let is_sound = mean.map_or(in_range, |mean| in_range & (mean * scale).abs().le(most_deviations));
-        let with_care = || {
-            let rows = rows.in_pieces();
+        let is_sound = |(mean, scale): Statistics<'b>| {
+            let in_range = scale.gt(0) & scale.lt(least_normal(element).sqrt().recip());
+            let most_deviations = if out.element().bits() > 16 { 32 } else { 1024 };
+            mean.map_or(in_range, |mean| in_range & (mean * scale).abs().le(most_deviations))
+        };
+        let with_care = |rows: &Rows<'b>, first_try: &[Value<'b>]| {
+            let (mean, scale) = (first_try.get(1).copied(), first_try[0]);
+            let is_sound = is_sound((mean, scale));
             let largest = widened(rows.reduce(Combine::Max, x.element(), |part| part.x.abs()));
             let unit = is_sound.select(1, inverse_power_of_two(largest.max(root_of_eps)));
             // Relative to one of its own elements, a constant row is exactly zero.
@@ -113,12 +116,16 @@ impl Norm {
             // An `eps` that underflows here is all that keeps a constant row from 0 / 0.
             let root = root_of_eps * unit;
             let eps = root_of_eps.gt(0).select((root * root).max(least_normal(element)), 0);
-            let (new_mean, new_scale) = self.measure(&rows, &terms, eps);
+            let (new_mean, new_scale) = self.measure(rows, &terms, eps);
             // A row's bits do not depend on the other rows of its block.
             let mean = mean.zip(new_mean).map(|(old, new)| is_sound.select(old, new));
-            store(&rows, &terms, (mean, is_sound.select(scale, new_scale)));
+            store(rows, &terms, (mean, is_sound.select(scale, new_scale)));
         };
-        b.if_else(is_sound.reduce(Combine::And, ..), || store(&rows, &plain, (mean, scale)), with_care);
+        b.if_else(
+            is_sound((mean, scale)).reduce(Combine::And, ..),
+            || store(&rows, &plain, (mean, scale)),
+            || rows.in_pieces(&Vec::from_iter([scale].into_iter().chain(mean)), with_care),
+        );
     }
 
     fn measure<'b>(&self, rows: &Rows<'b>, terms: Terms<'_, 'b>, eps: Value<'b>) -> Statistics<'b> {

@@ -137,11 +137,28 @@ impl<'b> Rows<'b> {
         self.x.extent(1).cast(working(self.x.element()))
     }
 
-    /// The same rows, read again for each pass and a quarter at a time, so that a rare path sets no count of registers.
-    pub fn in_pieces(&self) -> Self {
-        let columns = (tiles(self.tiling.columns, 32) * 8).min(self.tiling.columns);
-        let tiling = RowTiling { columns, fit: Fit::Longer, ..self.tiling };
-        Self { tiling, here: self.here.clone(), resident: None, ..*self }
+    /// Goes through the same rows in small pieces that are read again for each pass, so that a rare path does not set
+    /// the kernel's count of registers. `body` gets some of the rows, and their part of the results `per_row`.
+    pub fn in_pieces(&self, per_row: &[Value<'b>], body: impl FnOnce(&Self, &[Value<'b>])) {
+        let (b, RowTiling { rows, columns, warpgroups, .. }) = (self.x.builder(), self.tiling);
+        let (tiling, mut here) = (RowTiling { fit: Fit::Longer, ..self.tiling }, self.here.clone());
+        if rows % 32 != 0 {
+            let tiling = RowTiling { columns: (tiles(columns, 32) * 8).min(columns), ..tiling };
+            return body(&Self { tiling, here, resident: None, ..*self }, per_row);
+        }
+        let set_aside = |&value: &Value<'b>| {
+            let own = b.alloc(value.element(), &[warpgroups, rows, 1]).view([at(self.warpgroup)]);
+            own.store(value);
+            own
+        };
+        let (kept, count): (Vec<_>, _) = (per_row.iter().map(set_aside).collect(), rows / 8);
+        b.for_each(steps(0, rows, count), |first| {
+            let some = [slice(first, 1, count)];
+            *here.last_mut().expect("the rows") = slice(b.block_id(Axis::X) * rows + first, 1, count);
+            let tiling = RowTiling { rows: count, ..tiling };
+            let per_row: Vec<_> = kept.iter().map(|all| all.view(some).load()).collect();
+            body(&Self { tiling, x: self.x.view(some), here, resident: None, ..*self }, &per_row);
+        });
     }
 
     pub fn first_column(&self) -> Value<'b> {

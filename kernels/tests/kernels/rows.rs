@@ -87,7 +87,7 @@ fn norms_take_constant_tiny_and_huge_rows() {
     let patterns: [fn(u64) -> f64; 3] = [|_| 1.0, |i| (i * i % 7) as f64 - 3.0, |i| 3.0 + f64::from(i == 5) / 64.0];
     for (element, width, eps) in [(F32, 77, 0.0), (F32, 77, 1e-5), (F32, 77, 1e-60), (F64, 40, 0.0), (BF16, 768, 1e-5)]
         .into_iter()
-        .chain([(F32, 4100, 0.0), (BF16, 33000, 1e-5)])
+        .chain([(F32, 7, 0.0), (F32, 4100, 0.0), (BF16, 33000, 1e-5)])
     {
         let exponents: &[i32] = match (element, width) {
             (F64, _) => &[-1000, -530, 0, 520, 1021],
@@ -118,13 +118,14 @@ fn norms_take_constant_tiny_and_huge_rows() {
 }
 
 fn a_row_does_not_depend_on_its_neighbours() {
-    let (plain, vector) = (numbers(&random(F32, &[2, 96])), random(F32, &[96]));
+    let (plain, vector) = (numbers(&random(F32, &[70, 96])), random(F32, &[96]));
     let [alone, beside] = [1.0, 1e30].map(|size| {
-        let x = filled(F32, &[2, 96], |i| plain[i as usize] * if i < 96 { 1.0 } else { size });
-        call("layer_norm", &[&x, &vector, &vector, &x], &[]);
+        let x = filled(F32, &[70, 96], |i| plain[i as usize] * if i / 96 % 2 == 0 { 1.0 } else { size });
+        call("layer_norm", &[&x, &vector, &vector, &x], &[("tile_rows", 32.into()), ("warpgroups", 2.into())]);
         numbers(&x)
     });
-    assert_eq!(alone[..96], beside[..96]);
+    assert!(alone.chunks(96).step_by(2).eq(beside.chunks(96).step_by(2)));
+    assert!(alone.iter().zip(beside).all(|(small, huge)| (small - huge).abs() < 1e-4));
 }
 
 fn softmax_takes_the_whole_range() {
