@@ -18,7 +18,11 @@ fn a_position_outside_is_a_fault() {
         for position in OUTSIDE {
             let positions = array(&[count], |i| if i + 1 == count { position + 1 } else { 1 });
             let message = fault(&kernel, &[1], args![&positions]).to_string();
-            assert!(message.contains("out of bounds") && message.contains(&format!("index {position} ")), "{message}");
+            assert!(
+                ["out of bounds", "the source of `mgpu.take`"].iter().all(|part| message.contains(part))
+                    && message.contains(&format!("index {position} ")),
+                "{message}"
+            );
         }
     }
 }

@@ -170,7 +170,12 @@ impl<'m> Lowering<'_, 'm> {
                 a.select(a.and(is_real, a.not(inside[r])), Int::Value(positions[r]), witness)
             });
             self.when(a.not(a.less_unsigned(witness, extent)), || {
-                self.fault(FaultName::Element, [witness, extent.into(), 0.into()]);
+                self.fault_in(
+                    "the source of `mgpu.take`".into(),
+                    0.into(),
+                    FaultName::Element,
+                    [witness, extent.into(), 0.into()],
+                );
             });
         }
         let zero = || self.zero(self.scalar_type(take.source().element()));
