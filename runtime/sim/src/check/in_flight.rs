@@ -93,7 +93,8 @@ impl InFlight {
         let record = accessor.record;
         for (piece, bytes) in pieces(address, bytes) {
             // The table doubles its room when it grows.
-            if self.0.len() == self.0.capacity() && !headroom.claim(3 * self.0.len() * size_of::<(u64, Vec<Claim>)>()) {
+            let grows = self.0.len() == self.0.capacity() && !self.0.contains_key(&piece);
+            if grows && !headroom.claim(3 * self.0.len() * size_of::<(u64, Vec<Claim>)>()) {
                 return;
             }
             let claims = self.0.entry(piece).or_insert_with(|| Vec::with_capacity(1));
