@@ -9,7 +9,7 @@ use crate::array::{Array, Refusal};
 use crate::call::{self, Few, Site};
 use crate::error::{self, ArgumentError, Raise};
 use crate::producer::Producer;
-use crate::torch::{NoFunctionModes, Tensors};
+use crate::torch::{self, Tensors};
 
 /// For `mgpu.torch`: a parameter's name, its kind, and whether it may be left out.
 pub type Parameter = (String, &'static str, bool);
@@ -119,7 +119,7 @@ impl Kernel {
 
         let objects = args.iter_borrowed().enumerate();
         let objects = objects.filter(|&(position, _)| matches!(signature.params[position], Param::Array(_)));
-        let _direct = NoFunctionModes::begin(py)?;
+        let _direct = torch::bypass_function_modes(py)?;
         let mut arrays = Few::<Array>::new();
         let site = call::gather(py, objects, stream, &mut arrays, refuse)?;
 

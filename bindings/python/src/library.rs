@@ -9,7 +9,7 @@ use crate::array::{Array, Refusal};
 use crate::call::{self, Few, Site};
 use crate::error::{self, ArgumentError, Raise};
 use crate::kernel::{Parameter, array_kind};
-use crate::torch::{NoFunctionModes, Tensors};
+use crate::torch::{self, Tensors};
 
 // It has no documentation of its own, which would hide that of each entry.
 #[pyclass(frozen, module = "mgpu.kernels")]
@@ -88,7 +88,7 @@ impl Entry {
     ) -> PyResult<()> {
         let (py, specs) = (arrays.py(), self.0.arrays());
         let refuse = |position, refusal| self.refuse(py, position, refusal);
-        let _direct = NoFunctionModes::begin(py)?;
+        let _direct = torch::bypass_function_modes(py)?;
         let mut gathered = Few::<Array>::new();
         let site = call::gather(py, arrays.iter_borrowed().enumerate(), stream, &mut gathered, refuse)?;
         let mut tensors = Tensors::among(arrays);

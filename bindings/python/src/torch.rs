@@ -19,7 +19,10 @@ static TORCH: PyOnceLock<Torch> = PyOnceLock::new();
 
 struct Torch {
     is_grad_enabled: Py<PyAny>,
+    /// Unlike its public wrapper, it runs no Python code.
     increment_version: Py<PyAny>,
+    /// Since PyTorch 2.5 it takes a list, and skips inference tensors, which have no version.
+    increments_many: bool,
     forward_ad: Py<PyAny>,
     has_function_mode: Py<PyAny>,
     disable_function_modes: Py<PyAny>,
@@ -32,9 +35,11 @@ impl Torch {
     fn get(py: Python<'_>) -> PyResult<&Self> {
         TORCH.get_or_try_init(py, || {
             let item = |module, name| py.import(module)?.getattr(name).map(Bound::unbind);
+            let increment_version = item("torch._C", "_increment_version")?;
             Ok(Self {
                 is_grad_enabled: item("torch", "is_grad_enabled")?,
-                increment_version: item("torch.autograd.graph", "increment_version")?,
+                increments_many: increment_version.call1(py, (PyTuple::empty(py),)).is_ok(),
+                increment_version,
                 forward_ad: item("torch.autograd", "forward_ad")?,
                 has_function_mode: item("torch._C", "_is_torch_function_mode_enabled")?,
                 disable_function_modes: item("torch._C", "DisableTorchFunction")?,
@@ -44,30 +49,34 @@ impl Torch {
     }
 }
 
-/// While it lives, questions to tensors bypass PyTorch's function modes. Each would cost 0.6 us in the one that
-/// `torch.set_default_device` installs.
-pub struct NoFunctionModes<'py>(Bound<'py, PyAny>);
+/// A context manager that has been entered, and is left when this is dropped.
+pub struct Entered<'py>(Bound<'py, PyAny>);
 
-impl<'py> NoFunctionModes<'py> {
-    /// `None` where there is no mode, or no tensor has been seen yet.
-    #[inline]
-    pub fn begin(py: Python<'py>) -> PyResult<Option<Self>> {
-        let Some(torch) = TORCH.get(py) else { return Ok(None) };
-        if !torch.has_function_mode.bind(py).call0()?.is_truthy()? {
-            return Ok(None);
-        }
-        let guard = torch.disable_function_modes.bind(py).call0()?;
-        guard.call_method0(intern!(py, "__enter__"))?;
-        Ok(Some(Self(guard)))
+impl<'py> Entered<'py> {
+    fn new(manager: Bound<'py, PyAny>) -> PyResult<Self> {
+        manager.call_method0(intern!(manager.py(), "__enter__"))?;
+        Ok(Self(manager))
     }
 }
 
-impl Drop for NoFunctionModes<'_> {
+impl Drop for Entered<'_> {
     fn drop(&mut self) {
         let py = self.0.py();
         if let Err(error) = self.0.call_method1(intern!(py, "__exit__"), (py.None(), py.None(), py.None())) {
             error.write_unraisable(py, None);
         }
+    }
+}
+
+/// Has questions to tensors bypass PyTorch's function modes, if there are any and a tensor has been seen. Each would
+/// cost 0.6 us in the mode that `torch.set_default_device` installs.
+#[inline]
+pub fn bypass_function_modes(py: Python<'_>) -> PyResult<Option<Entered<'_>>> {
+    match TORCH.get(py) {
+        Some(torch) if torch.has_function_mode.bind(py).call0()?.is_truthy()? => {
+            Entered::new(torch.disable_function_modes.bind(py).call0()?).map(Some)
+        }
+        _ => Ok(None),
     }
 }
 
@@ -179,11 +188,11 @@ impl<'a, 'py> Tensors<'a, 'py> {
         let py = self.args.py();
         for &position in &self.written {
             let tensor = self.args.get_borrowed_item(position)?;
-            if let Err(error) = Torch::get(py)?.increment_version.call1(py, (tensor,)) {
-                // An inference tensor has no version, of which older PyTorch complains.
-                if !tensor.call_method0("is_inference")?.is_truthy()? {
-                    return Err(error);
-                }
+            let torch = Torch::get(py)?;
+            if torch.increments_many {
+                torch.increment_version.call1(py, ((tensor,),))?;
+            } else if !tensor.call_method0(intern!(py, "is_inference"))?.is_truthy()? {
+                torch.increment_version.call1(py, (tensor,))?;
             }
         }
         Ok(())
@@ -207,13 +216,12 @@ impl Autograd {
     #[inline]
     fn objection(&self, tensor: &Bound<'_, PyAny>) -> PyResult<Option<&'static str>> {
         let py = tensor.py();
-        let tangent = || Torch::get(py)?.forward_ad.bind(py).call_method1("unpack_dual", (tensor,))?.get_item(1);
         Ok(if self.backward && tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()? {
             Some(
                 "requires grad, and a kernel has no gradient: call it from a `torch.autograd.Function` or under \
                  `torch.no_grad()`, or pass the tensor's `detach()`",
             )
-        } else if self.forward && !tangent()?.is_none() {
+        } else if self.forward && has_tangent(tensor)? {
             Some(
                 "has a tangent, and a kernel gives none: call it from a `torch.autograd.Function` with a `jvp`, or \
                  pass the tensor's `detach()`",
@@ -222,6 +230,16 @@ impl Autograd {
             None
         })
     }
+}
+
+#[cold]
+fn has_tangent(tensor: &Bound<'_, PyAny>) -> PyResult<bool> {
+    let py = tensor.py();
+    // Unpacking makes a view, and fails where views are switched off, as within a custom op.
+    let internals = py.import("torch._C")?;
+    let views = internals.getattr("DispatchKey")?.getattr("ADInplaceOrView")?;
+    let _views = Entered::new(internals.call_method1("_SetExcludeDispatchKeyGuard", (views, false))?)?;
+    Ok(!Torch::get(py)?.forward_ad.bind(py).call_method1("unpack_dual", (tensor,))?.get_item(1)?.is_none())
 }
 
 /// Why a kernel that writes floats cannot take `tensor` now, if it cannot. It goes on from the argument's name.

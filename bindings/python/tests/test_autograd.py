@@ -70,6 +70,17 @@ def test_tangents_are_refused(torch: Any, device: str, copy: Copy) -> None:
     assert y.tolist() == [2] * 4
 
 
+def test_tangents_are_seen_from_within_any_custom_op(torch: Any) -> None:
+    forward_ad, x, y = torch.autograd.forward_ad, torch.ones(4), torch.zeros(4)
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x.clone(), x.clone())
+        with torch._C._AutoDispatchBelowADInplaceOrView():
+            mgpu.kernels.copy(x, y)
+            with pytest.raises(mgpu.ArgumentError, match="has a tangent"):
+                mgpu.kernels.copy(dual, y)
+    assert y.tolist() == [1] * 4
+
+
 @pytest.mark.parametrize("transform", ["grad", "jvp", "vmap"])
 def test_transforms_are_refused(torch: Any, device: str, copy: Copy, transform: str) -> None:
     def work(x: Any) -> Any:
