@@ -130,28 +130,21 @@ impl Source {
         Diagnostics(diagnostics)
     }
 
-    /// The text of a user's bytecode; none for any other source. The first call forks, so it must come before a
-    /// [`hold`](ir::fork::hold).
-    #[doc(hidden)]
-    pub fn decode(&self) -> Result<Option<&str>, Diagnostics> {
-        Self::check_length(&self.name, self.bytes.len() as u64)?;
-        if self.is_bytecode() && !self.is_own && self.decoded.get().is_none() {
-            let text = ir::bytecode::to_text(self)?;
-            screen(text.as_bytes())
-                .map_err(|(_, problem)| Diagnostic::new(Severity::Error, self.locate(0), problem))?;
-            let _hold = ir::fork::hold();
-            self.decoded.get_or_init(|| text);
-        }
-        Ok(self.decoded.get().map(String::as_str))
-    }
-
     /// What MLIR's parser can safely be given.
     pub(crate) fn screened(&self) -> Result<&[u8], Diagnostics> {
-        match self.decode()? {
-            Some(text) => Ok(text.as_bytes()),
-            None if self.is_own => Ok(&self.bytes),
-            None => self.screen_text().map(|()| &*self.bytes).map_err(|error| self.refusal(vec![error])),
+        Self::check_length(&self.name, self.bytes.len() as u64)?;
+        if self.is_own {
+            return Ok(&self.bytes);
         }
+        if !self.is_bytecode() {
+            return self.screen_text().map(|()| &*self.bytes).map_err(|error| self.refusal(vec![error]));
+        }
+        if let Some(text) = self.decoded.get() {
+            return Ok(text.as_bytes());
+        }
+        let text = ir::bytecode::to_text(self)?;
+        screen(text.as_bytes()).map_err(|(_, problem)| Diagnostic::new(Severity::Error, self.locate(0), problem))?;
+        Ok(self.decoded.get_or_init(|| text).as_bytes())
     }
 
     /// Refuses text that MLIR's parser would crash on, or read only in part.

@@ -217,7 +217,6 @@ fn in_context<T: Send>(
     settings: impl FnOnce() -> String,
     work: impl FnOnce(&Context) -> Result<T, Diagnostics> + Send,
 ) -> Result<(T, Vec<Diagnostic>), Diagnostics> {
-    Phase::Parsing.time(|| source.decode())?;
     let _hold = fork::hold();
     let outcome =
         on_deep_stack(|| Context::lend(Phase::Parsing, |context| (work(context), context.take_diagnostics())));

@@ -109,6 +109,12 @@ static void a_damaged_or_newer_artefact_is_refused(MgpuModule *module) {
   mgpu_bytes_free(saved);
 }
 
+static void damaged_bytecode_is_refused(void) {
+  static const char CUT[] = "ML\xefR\rMLIR\0\x01\xff\xff";
+  MgpuModule *loaded;
+  FAILS(mgpu_module_load("cut.mlirbc", CUT, sizeof CUT - 1, NULL, &loaded, &report), MGPU_REFUSED, "cut.mlirbc:1:1");
+}
+
 static void runs_fault_and_alias(MgpuModule *module) {
   static const int32_t x[] = {0, 1, 2, 3, 4, 5, 6, 7, 8};
   int32_t y[4] = {0}, both[4] = {0};
@@ -252,6 +258,7 @@ int main(int count, char **words) {
     diagnostics_are_text_and_data();
     options_count();
     a_damaged_or_newer_artefact_is_refused(module);
+    damaged_bytecode_is_refused();
     runs_fault_and_alias(module);
     misuse_is_refused(module);
     structs_of_a_later_header_are_taken(module);

@@ -1,11 +1,17 @@
 //! Runs work that may crash, hang or exhaust the memory in a child process.
+//!
+//! The child comes from a bare `clone`. `fork` would run the handlers of the host's other libraries, and that of OpenBLAS
+//! hangs while another thread multiplies matrices. So the child may inherit a lock, such as `malloc`'s, in the instant in
+//! which another thread has it. It has no other reason to sleep, so one that sleeps is replaced.
 
 use std::{
-    fs::File,
-    io::{self, BufReader, BufWriter, ErrorKind, Seek, Write},
+    fs::{self, File},
+    io::{self, BufReader, BufWriter, Seek, Write},
     os::{fd::AsRawFd, unix::process::ExitStatusExt},
     process::ExitStatus,
     ptr::null_mut,
+    thread,
+    time::Duration,
 };
 
 use serde::{Serialize, de::DeserializeOwned};
@@ -13,7 +19,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{crash, system};
 use crate::bug;
 
-/// The limit on the clock's time ends a child that is blocked. It leaves room for a very busy machine.
+const POLL: Duration = Duration::from_micros(500);
+/// A child that is found asleep so many times in a row waits for a lock.
+const MOST_POLLS_ASLEEP: u32 = 20;
+const MOST_ATTEMPTS: u32 = 200;
+/// Where `/proc` shows no child, a limit on the clock's time ends one that sleeps. It leaves room for a very busy machine.
 const WALL_SECONDS_PER_CPU_SECOND: u64 = 60;
 
 pub(super) struct Budget {
@@ -30,27 +40,30 @@ pub(super) enum Loss {
 }
 
 /// `work` runs on a copy of this thread, and nothing that it changes is seen here.
-pub(super) fn run<T: Serialize + DeserializeOwned>(budget: &Budget, work: impl FnOnce() -> T) -> Result<T, Loss> {
-    // A pipe would not end while a child that the host forked meanwhile had it open.
-    let mut answer = system::memory_file().map_err(Loss::Machine)?;
-    let child = match unsafe { libc::fork() } {
-        ..0 => return Err(Loss::Machine(io::Error::last_os_error())),
-        0 => {
-            let done = bug::catch(|| serve(budget, &answer, work)).unwrap_or_else(|_| std::process::abort());
-            unsafe { libc::_exit(i32::from(done.is_err())) }
-        }
-        child => child,
-    };
-    let status = wait(child);
-    answer.rewind().map_err(Loss::Machine)?;
-    serde_json::from_reader(BufReader::new(answer)).map_err(|_| match status {
-        Some(status)
-            if !status.signal().is_some_and(|signal| signal == libc::SIGXCPU || crash::SIGNALS.contains(&signal)) =>
-        {
-            Loss::Machine(io::Error::other(format!("its process ended with {status}")))
-        }
-        _ => Loss::Work,
-    })
+pub(super) fn run<T: Serialize + DeserializeOwned>(budget: &Budget, work: impl Fn() -> T) -> Result<T, Loss> {
+    for _ in 0..MOST_ATTEMPTS {
+        // Unlike a pipe, it needs no reader while the child runs.
+        let mut answer = system::memory_file().map_err(Loss::Machine)?;
+        // Without `SIGCHLD` among the flags, the host neither hears of this child nor reaps it.
+        let child = match unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize) } {
+            ..0 => return Err(Loss::Machine(io::Error::last_os_error())),
+            0 => {
+                let done = bug::catch(|| serve(budget, &answer, &work)).unwrap_or_else(|_| std::process::abort());
+                unsafe { libc::_exit(i32::from(done.is_err())) }
+            }
+            child => child as libc::pid_t,
+        };
+        let Some(status) = wait(child).map_err(Loss::Machine)? else { continue };
+        return match status.signal() {
+            None if status.success() => {
+                answer.rewind().map_err(Loss::Machine)?;
+                serde_json::from_reader(BufReader::new(answer)).map_err(|_| Loss::Work)
+            }
+            Some(signal) if signal == libc::SIGXCPU || crash::SIGNALS.contains(&signal) => Err(Loss::Work),
+            _ => Err(Loss::Machine(io::Error::other(format!("its process ended with {status}")))),
+        };
+    }
+    Err(Loss::Machine(io::Error::other("its process waits for a lock each time")))
 }
 
 fn serve<T: Serialize>(budget: &Budget, answer: &File, work: impl FnOnce() -> T) -> io::Result<()> {
@@ -79,13 +92,58 @@ fn serve<T: Serialize>(budget: &Budget, answer: &File, work: impl FnOnce() -> T)
     writer.flush()
 }
 
-/// It returns when the child has ended; without a status if the host ignores or reaps its children.
-fn wait(child: libc::pid_t) -> Option<ExitStatus> {
-    let mut status = 0;
-    while unsafe { libc::waitpid(child, &mut status, 0) } != child {
-        if io::Error::last_os_error().kind() != ErrorKind::Interrupted {
-            return None;
+/// None for a child that slept, and so was killed.
+fn wait(child: libc::pid_t) -> io::Result<Option<ExitStatus>> {
+    let (mut status, mut polls_asleep) = (0, 0);
+    loop {
+        match unsafe { libc::waitpid(child, &mut status, libc::WNOHANG | libc::__WALL) } {
+            ..0 => return Err(io::Error::last_os_error()),
+            0 => thread::sleep(POLL),
+            _ => return Ok((polls_asleep < MOST_POLLS_ASLEEP).then(|| ExitStatus::from_raw(status))),
+        }
+        if polls_asleep < MOST_POLLS_ASLEEP {
+            polls_asleep = if is_asleep(child) { polls_asleep + 1 } else { 0 };
+        }
+        if polls_asleep == MOST_POLLS_ASLEEP {
+            unsafe { libc::kill(child, libc::SIGKILL) };
         }
     }
-    Some(ExitStatus::from_raw(status))
+}
+
+fn is_asleep(child: libc::pid_t) -> bool {
+    let stat = fs::read_to_string(format!("/proc/{child}/stat")).unwrap_or_default();
+    stat.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('S'))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use super::*;
+
+    const BUDGET: Budget = Budget { cpu_seconds: 1, bytes: 256 << 20 };
+
+    #[test]
+    fn a_child_that_inherits_a_lock_is_replaced() {
+        let number = Mutex::new(7);
+        thread::scope(|scope| {
+            let guard = number.lock().unwrap();
+            let answer = scope.spawn(|| run(&BUDGET, || *number.lock().unwrap()).ok());
+            thread::sleep(Duration::from_millis(100));
+            drop(guard);
+            assert_eq!(answer.join().unwrap(), Some(7));
+        });
+    }
+
+    #[test]
+    fn a_crash_a_hang_and_a_huge_allocation_end_only_the_child() {
+        let works: [fn() -> usize; 3] = [
+            || std::process::abort(),
+            || std::iter::repeat_with(|| std::hint::black_box(0)).sum(),
+            || std::hint::black_box(vec![1u8; 1 << 30]).len(),
+        ];
+        for work in works {
+            assert!(matches!(run(&BUDGET, work), Err(Loss::Work)));
+        }
+    }
 }
