@@ -214,9 +214,10 @@ MgpuStatus mgpu_kernel_run(const struct MgpuKernel *kernel,
                            struct MgpuReport **report);
 
 // Enqueues a kernel on arrays in the memory of the GPU with the number `gpu`, and does not wait. They must stay
-// allocated until it has ended. `stream` is a `CUstream` or `cudaStream_t` of that GPU's primary context, or NULL.
+// allocated until it has ended. `stream` is a `CUstream` or `cudaStream_t` of the thread's current context if that is on
+// this GPU, and otherwise of the GPU's primary context; or NULL.
 //
-// A fault is reported by `mgpu_wait`, or by a later launch, which then enqueues nothing.
+// A fault is reported by `mgpu_wait`, by a later launch, which then enqueues nothing, or else at exit.
 MgpuStatus mgpu_kernel_launch(const struct MgpuKernel *kernel,
                               uint32_t gpu,
                               void *stream,
@@ -224,6 +225,15 @@ MgpuStatus mgpu_kernel_launch(const struct MgpuKernel *kernel,
                               const struct MgpuArg *args,
                               size_t count,
                               struct MgpuReport **report);
+
+// Compiles the variant that a launch with these arguments runs, and loads it on the GPU with the number `gpu`. It
+// touches no array. The driver waits for every stream before it loads anything, so this keeps that wait out of the
+// first launch.
+MgpuStatus mgpu_kernel_load(const struct MgpuKernel *kernel,
+                            uint32_t gpu,
+                            const struct MgpuArg *args,
+                            size_t count,
+                            struct MgpuReport **report);
 
 // Waits until `stream` has finished its work, then reports a fault of any kernel on that GPU, once.
 MgpuStatus mgpu_wait(uint32_t gpu, void *stream, struct MgpuReport **report);

@@ -56,9 +56,10 @@ pub unsafe extern "C" fn mgpu_kernel_run(
 }
 
 /// Enqueues a kernel on arrays in the memory of the GPU with the number `gpu`, and does not wait. They must stay
-/// allocated until it has ended. `stream` is a `CUstream` or `cudaStream_t` of that GPU's primary context, or NULL.
+/// allocated until it has ended. `stream` is a `CUstream` or `cudaStream_t` of the thread's current context if that is on
+/// this GPU, and otherwise of the GPU's primary context; or NULL.
 ///
-/// A fault is reported by `mgpu_wait`, or by a later launch, which then enqueues nothing.
+/// A fault is reported by `mgpu_wait`, by a later launch, which then enqueues nothing, or else at exit.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mgpu_kernel_launch(
     kernel: *const MgpuKernel,
@@ -74,6 +75,27 @@ pub unsafe extern "C" fn mgpu_kernel_launch(
         answer(report, || {
             let (kernel, grid) = (&pointer::required(kernel, "kernel")?.kernel, Grid::new(&[grid.x, grid.y, grid.z])?);
             with_args(args, count, |args| Ok(kernel.launch(Gpu::open(gpu)?, Stream::from_raw(stream), grid, args)?))?;
+            Ok(None)
+        })
+    }
+}
+
+/// Compiles the variant that a launch with these arguments runs, and loads it on the GPU with the number `gpu`. It
+/// touches no array. The driver waits for every stream before it loads anything, so this keeps that wait out of the
+/// first launch.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mgpu_kernel_load(
+    kernel: *const MgpuKernel,
+    gpu: u32,
+    args: *const MgpuArg,
+    count: usize,
+    report: *mut *mut MgpuReport,
+) -> MgpuStatus {
+    // SAFETY: the header's rules.
+    unsafe {
+        answer(report, || {
+            let kernel = &pointer::required(kernel, "kernel")?.kernel;
+            with_args(args, count, |args| Ok(kernel.load(Gpu::open(gpu)?, args)?))?;
             Ok(None)
         })
     }

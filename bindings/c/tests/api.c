@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <mgpu.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -109,10 +110,17 @@ static void a_damaged_or_newer_artefact_is_refused(MgpuModule *module) {
   mgpu_bytes_free(saved);
 }
 
+static int forks;
+
+static void count_fork(void) { forks++; }
+
+// Its reader is a child process, for which no handler of `fork` may run: some libraries hang in theirs.
 static void damaged_bytecode_is_refused(void) {
   static const char CUT[] = "ML\xefR\rMLIR\0\x01\xff\xff";
   MgpuModule *loaded;
+  CHECK(pthread_atfork(count_fork, NULL, NULL) == 0);
   FAILS(mgpu_module_load("cut.mlirbc", CUT, sizeof CUT - 1, NULL, &loaded, &report), MGPU_REFUSED, "cut.mlirbc:1:1");
+  CHECK(forks == 0);
 }
 
 static void runs_fault_and_alias(MgpuModule *module) {
@@ -212,6 +220,10 @@ static void calls_reach_the_driver(void) {
   const MgpuKernel *kernel = mgpu_module_kernel(module, 0);
   int64_t memory[] = {-1, 100, 0, -1}, two = 2;
   MgpuArg counters = array(MGPU_I64, memory + 1, &two);
+  FAILS(mgpu_kernel_load(kernel, 0, NULL, 0, &report), MGPU_BAD_ARGUMENTS, "but got 0");
+  FAILS(mgpu_kernel_load(kernel, 99, &counters, 1, &report), MGPU_DEVICE_FAILED, "GPU");
+  OK(mgpu_kernel_load(kernel, 0, &counters, 1, &report));
+  CHECK(memory[1] == 100);
   OK(mgpu_kernel_launch(kernel, 0, NULL, (MgpuGrid){2, 3, 4}, &counters, 1, &report));
   OK(mgpu_wait(0, NULL, &report));
   CHECK(memory[1] == 124);
