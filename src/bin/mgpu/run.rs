@@ -37,7 +37,7 @@ pub struct RunFlags {
     /// Write an argument as .npy or .safetensors[:NAME] after a successful run; without this, the arrays that the kernel wrote are printed
     #[arg(long = "save", value_name = "POSITION=FILE", value_parser = parse_save)]
     saves: Vec<(usize, PathBuf)>,
-    /// Picks the order in which the simulator runs warps
+    /// Picks the order in which the simulator runs warps and blocks
     #[arg(long, value_name = "N", default_value_t = SimOptions::default().seed)]
     sim_seed: u64,
     /// How many steps the simulator lets one block take
