@@ -2,9 +2,9 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use mgpu_artifact::{Arg, Call, CompiledKernel, Facts, Grid, Signature, Variant};
+use mgpu_dialect::Stage;
 use mgpu_dialect::ir::fork;
 use mgpu_dialect::{Diagnostic, Diagnostics, Phase, Severity, Source, bug};
-use mgpu_passes::Stage;
 use mgpu_runtime::{Function, Gpu, Stream};
 use mgpu_sim::SimError;
 use rustc_hash::FxHashMap;
@@ -233,7 +233,7 @@ pub struct Specialization {
     variant: Variant,
     remarks: Vec<Diagnostic>,
     /// What it was compiled from, unless it comes from an artefact.
-    source: Option<(Arc<CachedProgram>, mgpu_passes::Options)>,
+    source: Option<(Arc<CachedProgram>, mgpu_passes::driver::Options)>,
     /// One for each GPU that has run it.
     functions: fork::Lock<Vec<&'static Function>>,
     decoded: OnceLock<Result<mgpu_sim::Program, SimError>>,
@@ -243,7 +243,7 @@ impl Specialization {
     fn new(
         variant: Variant,
         remarks: Vec<Diagnostic>,
-        source: Option<(Arc<CachedProgram>, mgpu_passes::Options)>,
+        source: Option<(Arc<CachedProgram>, mgpu_passes::driver::Options)>,
     ) -> Arc<Self> {
         Arc::new(Self { variant, remarks, source, functions: fork::Lock::default(), decoded: OnceLock::new() })
     }

@@ -69,10 +69,11 @@ pub use options::Options;
 pub use profile::Profiler;
 
 pub use mgpu_artifact::{Arg, ArrayArg, Element, Facts, Fault, Grid, Param, Scalar, Signature, SourceLocation};
+pub use mgpu_dialect::Stage;
 pub use mgpu_dialect::{Diagnostic, Diagnostics, Severity, Source, builder};
 #[doc(hidden)]
 pub use mgpu_dialect::{Phase, ir::fork};
-pub use mgpu_passes::{Stage, Target};
+pub use mgpu_passes::Target;
 pub use mgpu_runtime::{Buffer, Error as GpuError, Event, Function, Gpu, Stream};
 #[doc(hidden)]
 pub use mgpu_runtime::{FAULT_STATUS, print_faults};

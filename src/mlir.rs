@@ -32,8 +32,8 @@ use std::sync::PoisonError;
 use mgpu_dialect::ir::foreign::{self, Log};
 /// The version that mgpu is built with. A process can hold only one MLIR.
 pub use mgpu_dialect::ir::melior;
-use mgpu_dialect::nearest;
-use mgpu_passes::{admit, pipeline, specialise};
+use mgpu_dialect::{Diagnostics, ir::Editor, nearest};
+use mgpu_passes::driver::{Driver, Request, Step, admit, forget_stage, specialise};
 
 use crate::{Diagnostic, Error, Facts, Module, Options};
 
@@ -53,24 +53,24 @@ impl Backend {
 
     /// The names of the passes, in the order in which a kernel goes through them.
     pub fn pass_names() -> impl Iterator<Item = &'static str> {
-        pipeline::passes().map(|pass| pass.name)
+        Step::all().map(|step| step.pass.name)
     }
 
-    /// One of [`pass_names`](Self::pass_names), or `mgpu-lower-to-nvvm` for them all. It runs on a `builtin.module`.
+    /// One of [`pass_names`](Self::pass_names), `mgpu-lower-to-nvvm` for them all, or another group that `mgpu-opt --help` lists. It runs on a `builtin.module`.
     ///
-    /// The pass imports and verifies its input, writes the options into each kernel's attributes, and runs those earlier passes whose
-    /// work it needs. If it fails, the context's diagnostic handlers get its errors, and the module must be discarded.
+    /// The pass imports and verifies its input, writes the options into each kernel's attributes, and runs all earlier passes,
+    /// since yours may have undone their work. If it fails, the context's diagnostic handlers get its errors, and the module must be discarded.
     ///
     /// It knows no call, so it decides the [target](Options::target) as [`Module::save`] does, and assumes only the
     /// kernel's `mgpu.facts`. Passes that are left to [`load`](Self::load) know the facts of each call, and may give
     /// faster code.
     pub fn pass(&self, name: &str) -> Result<melior::pass::Pass, UnknownPass> {
-        let passes = pipeline::find(name).ok_or_else(|| UnknownPass(name.into()))?;
+        let request = Request::find(name).ok_or_else(|| UnknownPass(name.into()))?;
         let options = self.options.resolve(self.options.target_ahead());
-        Ok(foreign::create_pass(passes[0], name, self.log.clone(), move |editor| {
-            admit(editor)?;
+        Ok(foreign::create_pass(request.pass(), name, self.log.clone(), move |editor| {
+            readmit(editor)?;
             specialise(editor, &Facts::default(), &options);
-            passes.iter().try_for_each(|pass| (pass.run)(editor))
+            Driver::default().plan(request).into_iter().try_for_each(|step| step.run(editor))
         }))
     }
 
@@ -85,8 +85,13 @@ impl Backend {
     ///
     /// In `module` itself, upstream's ops are imported, and properties such as `<{clip}>` become attributes.
     pub fn load(&self, name: &str, module: &mut melior::ir::Module<'_>) -> Result<Module, Error> {
-        Module::new(foreign::export(name, module, admit)?, &self.options)
+        Module::new(foreign::export(name, module, readmit)?, &self.options)
     }
+}
+
+fn readmit(editor: &Editor<'_>) -> Result<(), Diagnostics> {
+    forget_stage(editor);
+    admit(editor)
 }
 
 /// A name that no pass has.

@@ -92,10 +92,10 @@ impl Options {
     }
 
     /// What the passes get, once the target is decided.
-    pub(crate) fn resolve(&self, target: Target) -> mgpu_passes::Options {
+    pub(crate) fn resolve(&self, target: Target) -> mgpu_passes::driver::Options {
         let Self { bounds_checks, allow_conversions, allow_copy_fallback, profile, .. } = *self;
         let target_is_forced = self.target.is_some();
-        mgpu_passes::Options {
+        mgpu_passes::driver::Options {
             target,
             target_is_forced,
             bounds_checks,

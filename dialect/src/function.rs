@@ -5,6 +5,7 @@ use mgpu_layout::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
+    Stage,
     attributes::Syntax,
     ir::{Block, Editor, Op},
 };
@@ -64,6 +65,8 @@ impl<'m> Function<'m> {
     pub const RESIDENT_BLOCKS: &'static str = "mgpu.resident_blocks";
     /// The registers that each lane starts with, in a kernel that redistributes them.
     pub const REGISTERS: &'static str = "mgpu.registers";
+    /// The name of a [`Stage`]. Without it, a kernel is input.
+    pub const STAGE: &'static str = "mgpu.stage";
     /// The shared memory that the passes have given out so far.
     pub const SHARED_BYTES: &'static str = "mgpu.shared_bytes";
 
@@ -113,6 +116,14 @@ impl<'m> Function<'m> {
             Some("lane") => Semantics::Lane,
             _ => Semantics::Warpgroup,
         }
+    }
+
+    pub fn stage(self) -> Stage {
+        crate::attributes::read(self.0, Self::STAGE).unwrap_or_default()
+    }
+
+    pub fn set_stage(self, editor: &Editor<'m>, stage: Stage) {
+        self.0.set_attribute(Self::STAGE, stage.to_attribute(editor.cx()));
     }
 
     pub fn threads(self) -> i64 {

@@ -14,6 +14,7 @@ mod phase;
 mod screen;
 #[warn(missing_docs)]
 mod source;
+mod stage;
 mod verify;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
@@ -22,4 +23,5 @@ pub use function::{Function, LANES, Semantics, WARP};
 pub use mgpu_artifact::{Element, SourceLocation};
 pub use phase::Phase;
 pub use source::Source;
+pub use stage::Stage;
 pub use verify::verify;

@@ -247,6 +247,8 @@ func.func @another_buffer(%x: !x, %i: index, %n: index) attributes {mgpu.semanti
   %flying = "mgpu.wgmma"(%s, %s, %zeros) : (!s, !s, !sum) -> !sum
   // CHECK: mgpu.wgmma_wait
   "mgpu.wgmma_wait"() {pending = 0} : () -> ()
+  // This keeps the two buffers apart.
+  "mgpu.store"(%ones, %t) : (!tile, !s) -> ()
   return
 }
 

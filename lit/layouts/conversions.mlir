@@ -12,6 +12,7 @@ func.func @kinds(%n: index) attributes {mgpu.semantics = "warpgroup"} {
   %c = "mgpu.pin"(%b) {layout = #mgpu.wgmma} : (!tile) -> !tile
   // expected-remark @+1 {{indexes a tile at run time, through shared memory}}
   %element = vector.extract %c[%n, %n] : i32 from !tile
+  "mgpu.print"(%element) {format = "{}"} : (i32) -> ()
   return
 }
 
@@ -26,5 +27,6 @@ func.func @switched_off() attributes {mgpu.semantics = "warpgroup", mgpu.no_conv
   %asked = "mgpu.pin"(%a) {layout = #mgpu.strided<4>} : (!tile) -> !tile
   // expected-error @+1 {{this op converts the layout of a 64x8xi32 tile through shared memory}}
   %sum = arith.addi %a, %b : !tile
+  "mgpu.print"(%asked, %sum) {format = "{} {}"} : (!tile, !tile) -> ()
   return
 }

@@ -8,5 +8,8 @@ func.func @k() attributes {mgpu.semantics = "lane"} {
   %a = "mgpu.alloc"() : () -> !buffer
   // expected-note @+1 {{131072 bytes here}}
   %b = "mgpu.alloc"() : () -> !buffer
+  %p = "mgpu.address"(%a) : (!buffer) -> !llvm.ptr<3>
+  %q = "mgpu.address"(%b) : (!buffer) -> !llvm.ptr<3>
+  llvm.inline_asm has_side_effects "", "r,r" %p, %q : (!llvm.ptr<3>, !llvm.ptr<3>) -> ()
   return
 }

@@ -1,5 +1,5 @@
 // All trips of a loop get the same shared memory for a buffer that each makes anew. A kernel that could tell is refused.
-// RUN: mgpu-opt %s --mgpu-inline-helpers --split-input-file --verify-diagnostics
+// RUN: mgpu-opt %s --mgpu-separate-trips --split-input-file --verify-diagnostics
 
 !b = memref<8xi32, #gpu.address_space<workgroup>>
 func.func @carried(%y: memref<8xi32>, %n: index) attributes {mgpu.semantics = "warpgroup"} {

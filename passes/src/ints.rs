@@ -1,4 +1,4 @@
-//! Emits integer arithmetic, folding all that constants and ranges decide, and making each value once.
+//! Emits integer arithmetic, folding all that constants and intervals decide, and making each value once.
 
 use std::{cell::RefCell, hash::Hash};
 
@@ -10,7 +10,7 @@ use mgpu_dialect::{
 use mgpu_layout::{Abstract, Arithmetic, IntOp, Known};
 use rustc_hash::FxHashMap;
 
-use crate::analysis::Ranges;
+use crate::analysis::Intervals;
 
 /// An integer, or a condition: 0, 1 or an `i1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,10 +33,10 @@ impl<'m> Int<'m> {
         }
     }
 
-    pub fn known(self, ranges: &Ranges<'m>) -> Known {
+    pub fn known(self, intervals: &Intervals<'m>) -> Known {
         match self {
             Self::Constant(value) => value.into(),
-            Self::Value(value) => ranges.get(value),
+            Self::Value(value) => intervals.get(value),
         }
     }
 
@@ -78,18 +78,18 @@ enum Key<'m> {
 /// Arithmetic in `index`, or in `i32` for numbers that are known to fit.
 pub struct Ints<'e, 'm> {
     emitter: &'e Emitter<'m>,
-    ranges: &'e RefCell<Ranges<'m>>,
+    intervals: &'e RefCell<Intervals<'m>>,
     element: Element,
     memo: Memo<'m, Key<'m>, Value<'m>>,
 }
 
 impl<'e, 'm> Ints<'e, 'm> {
-    pub fn new(emitter: &'e Emitter<'m>, ranges: &'e RefCell<Ranges<'m>>, element: Element) -> Self {
-        Self { emitter, ranges, element, memo: Memo::default() }
+    pub fn new(emitter: &'e Emitter<'m>, intervals: &'e RefCell<Intervals<'m>>, element: Element) -> Self {
+        Self { emitter, intervals, element, memo: Memo::default() }
     }
 
     pub fn known(&self, int: Int<'m>) -> Known {
-        int.known(&self.ranges.borrow())
+        int.known(&self.intervals.borrow())
     }
 
     /// A scalar, as a constant where it is known to be one. A vector stays as it is.
@@ -147,7 +147,7 @@ impl<'e, 'm> Ints<'e, 'm> {
         }
         Int::Value(self.memo.get_or(self.emitter, key, || {
             let value = emit();
-            self.ranges.borrow_mut().set(value, known);
+            self.intervals.borrow_mut().set(value, known);
             value
         }))
     }

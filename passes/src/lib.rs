@@ -1,29 +1,16 @@
 //! The passes that lower mgpu to PTX.
+//!
+//! `driver` alone runs passes. They lie in a folder for each step between two stages, and import only `analysis`.
 
-mod allocate_shared;
 mod analysis;
-mod check_target;
+mod check;
 mod dead_code;
-mod import_upstream;
-mod infer_layouts;
-mod inline_helpers;
-mod insert_barriers;
+pub mod driver;
+mod front;
 mod ints;
-mod lanes_to_nvvm;
-mod launch_formula;
-mod legalize_redux;
-mod loop_buffers;
-mod lower_to_lanes;
-mod merge_indexers;
-mod names;
-pub mod pipeline;
-mod prerequisites;
-mod program;
-mod ptx;
-mod select_hardware;
-mod size;
-mod validate_inline;
+mod lanes;
+mod nvvm;
+mod place;
+mod select;
 
-pub use import_upstream::admit;
 pub use mgpu_layout::Target;
-pub use program::{Compiled, Options, Program, Stage, specialise};

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use mgpu_artifact::{Facts, Signature};
 use mgpu_dialect::{Diagnostic, Diagnostics, Source, ir::fork};
-use mgpu_passes::{Compiled, Options, Program};
+use mgpu_passes::driver::{Compiled, Options, Program};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::Error;

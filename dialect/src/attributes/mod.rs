@@ -23,7 +23,7 @@ impl SyntaxError {
         Self(format!("expected {wanted}, found `{}`", &found[..found.floor_char_boundary(80)]))
     }
 
-    fn unknown<'k>(what: &str, found: &str, known: impl IntoIterator<Item = &'k str>) -> Self {
+    pub(crate) fn unknown<'k>(what: &str, found: &str, known: impl IntoIterator<Item = &'k str>) -> Self {
         let nearest = crate::nearest(found, known).unwrap_or_default();
         Self(format!("unknown {what} `{found}`; the nearest known name is `{nearest}`"))
     }

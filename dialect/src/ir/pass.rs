@@ -50,16 +50,21 @@ impl<'c> PassManager<'c> {
     }
 
     pub fn add(&mut self, pass: &'static Pass) {
-        self.add_checked(pass, self.verify);
+        self.add_as(pass, self.verify, pass.run);
     }
 
-    /// With `verify`, MLIR's verifier runs after this pass.
-    pub fn add_checked(&mut self, pass: &'static Pass, verify: bool) {
+    /// Adds `work` under the name of `pass`. With `verify`, MLIR's verifier runs after it.
+    pub fn add_as(
+        &mut self,
+        pass: &'static Pass,
+        verify: bool,
+        work: impl for<'m> Fn(&Editor<'m>) -> Result<(), Diagnostics> + Clone + 'static,
+    ) {
         let said = Rc::clone(&self.context.said);
         let run = move |module: OperationRef<'_, '_>, handle: ExternalPass<'_>| {
             let _span = tracing::debug_span!("pass", name = pass.name).entered();
             // A panic that reached MLIR's frames would abort the host process.
-            let errors = match bug::catch(|| Editor::run(module.to_raw(), &said, pass.run)) {
+            let errors = match bug::catch(|| Editor::run(module.to_raw(), &said, &work)) {
                 Ok(Ok(())) if !verify || unsafe { mlirOperationVerify(module.to_raw()) } => return,
                 Ok(Ok(())) => {
                     let (invalid, others) = said.take().into_iter().partition(|said| said.severity == Severity::Error);
@@ -82,9 +87,9 @@ impl<'c> PassManager<'c> {
     pub fn add_upstream(&mut self, pass: UpstreamPass) {
         match pass {
             UpstreamPass::Canonicalize => {
-                self.add_checked(&positions::CLAMP_POSITIONS, false);
+                self.add_as(&positions::CLAMP_POSITIONS, false, positions::CLAMP_POSITIONS.run);
                 self.add_canonicalizer();
-                self.add_checked(&positions::RELEASE_POSITIONS, false);
+                self.add_as(&positions::RELEASE_POSITIONS, false, positions::RELEASE_POSITIONS.run);
             }
             UpstreamPass::Cse => self.melior.add_pass(transform::create_cse()),
             UpstreamPass::NvvmToAssembly => self.melior.add_pass(conversion::create_nvvm_to_llvm()),

@@ -5,7 +5,7 @@ use mgpu_layout::Target;
 
 use super::{Verdict, names};
 use crate::{
-    Element, Function, LANES, Semantics, WARP,
+    Element, Function, LANES, Semantics, Stage, WARP,
     ir::{Attribute, Space, Type},
     nearest,
 };
@@ -27,6 +27,7 @@ pub(super) const ATTRIBUTES: &[&str] = &[
     Function::RESIDENT_BLOCKS,
     Function::REGISTERS,
     Function::SHARED_BYTES,
+    Function::STAGE,
 ];
 
 pub(super) fn check(function: Function<'_>) -> Verdict {
@@ -122,6 +123,7 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
     if let Some(count) = names::read::<usize>(op, Function::REGISTERS)? {
         require!(op, (24..=255).contains(&count), "`mgpu.registers` must be 24 to 255, found {count}");
     }
+    names::read::<Stage>(op, Function::STAGE)?;
     names::read::<()>(op, Function::NO_COPY_FALLBACK)?;
     names::read::<()>(op, Function::PROFILE)?;
     names::read::<()>(op, Function::NO_BOUNDS_CHECKS)?;

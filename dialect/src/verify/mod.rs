@@ -20,6 +20,7 @@ mod index;
 mod level;
 mod names;
 mod rules;
+mod stage;
 mod structure;
 mod tile;
 mod types;
@@ -61,6 +62,7 @@ pub fn verify(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     if errors.is_empty() {
         let graph = calls::CallGraph::new(&functions, &mut errors);
         level::check(&graph, &mut errors);
+        functions.iter().for_each(|&function| errors.record(stage::check(function)));
     }
     if errors.is_empty() { Ok(()) } else { Err(Diagnostics(errors.0)) }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use mgpu_artifact::Facts;
 use mgpu_dialect::ir::{Context, Module, PassManager, PrintOptions, UpstreamPass};
 use mgpu_dialect::{Diagnostics, Source};
-use mgpu_passes::{Options, Program};
+use mgpu_passes::driver::{Options, Program, forget_stage};
 
 use crate::findings::Verdict;
 
@@ -54,6 +54,7 @@ pub fn oracle(input: &[u8]) -> Verdict {
 fn canonical(source: &Source) -> Result<Source, Diagnostics> {
     let context = Context::new();
     let mut module = Module::parse(&context, source)?;
+    module.edit(forget_stage);
     let mut passes = PassManager::new(&context, true);
     passes.add_upstream(UpstreamPass::Canonicalize);
     passes.add_upstream(UpstreamPass::Cse);

@@ -7,7 +7,7 @@ use mgpu_dialect::{
 };
 use mgpu_layout::{Abstract, Arithmetic, Chain, Geometry, Indexer, Known};
 
-use super::Ranges;
+use super::Intervals;
 use crate::ints::Int;
 
 #[derive(Clone, Debug)]
@@ -46,17 +46,17 @@ impl<'m> MergedView<'m> {
         Self { root, indexer, element: ty.element, space: ty.space, shape }
     }
 
-    pub fn known(&self, ranges: &Ranges<'m>) -> Indexer<Known> {
-        self.indexer.map(|int, _| int.known(ranges))
+    pub fn known(&self, intervals: &Intervals<'m>) -> Indexer<Known> {
+        self.indexer.map(|int, _| int.known(intervals))
     }
 
-    pub fn geometry(&self, ranges: &Ranges<'m>) -> Geometry {
-        let mut chain = Chain::resume(self.known(ranges));
-        let strides: Vec<_> = (0..self.indexer.start.len()).map(|axis| ranges.stride(self.root, axis)).collect();
+    pub fn geometry(&self, intervals: &Intervals<'m>) -> Geometry {
+        let mut chain = Chain::resume(self.known(intervals));
+        let strides: Vec<_> = (0..self.indexer.start.len()).map(|axis| intervals.stride(self.root, axis)).collect();
         chain.flatten(&Abstract, &strides);
         let element_bits = i64::from(self.element.stored_bits());
         // Only the lowest bits of the address matter, and they survive the wrapping.
-        let base = Abstract.div(Abstract.mul(ranges.address(self.root), 8), element_bits).with_range_of(Known::ANY);
+        let base = Abstract.div(Abstract.mul(intervals.address(self.root), 8), element_bits).with_range_of(Known::ANY);
         let dims = &chain.indexer.dims;
         Geometry {
             shape: self.shape.clone(),
@@ -72,4 +72,9 @@ impl<'m> MergedView<'m> {
         let gather = |(d, dim): (usize, &mgpu_layout::Dim<Int<'m>>)| Some((d, dim.positions?.as_value()?));
         self.indexer.dims.iter().enumerate().filter_map(gather).collect()
     }
+}
+
+/// Of a vector, or of a ref whose shape is static.
+pub fn shape_of(value: Value<'_>) -> Vec<i64> {
+    value.ty().as_ref().map_or_else(|| value.shape(), |ty| ty.static_shape().expect("a verified shape"))
 }

@@ -81,7 +81,7 @@ fn with_passes(command: Command) -> Command {
     // clap keeps the position of each occurrence only for a flag with a value, so each has its own name as that.
     let pass = |(name, summary)| {
         let flag = Arg::new(name).long(name).help(summary).action(ArgAction::Append);
-        flag.num_args(0).default_missing_value(name).value_parser(steps::find)
+        flag.num_args(0).default_missing_value(name).value_parser(|name: &str| steps::find(name).map(|step| vec![step]))
     };
     let pipeline = Arg::new(PIPELINE)
         .long(PIPELINE)

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 use mgpu::command::say;
 use mgpu_dialect::{
     Diagnostics, Severity, Source, bug,
-    ir::{Context, Editor, Module, Pass, PassManager},
+    ir::{Context, Editor, Module, Pass, PassManager, UpstreamPass},
 };
+use mgpu_passes::driver::{Driver, admit, forget_stage};
 
 use crate::{expectations, flags::Flags, steps::Step};
 
@@ -16,7 +17,7 @@ static VERIFY: Pass = Pass { name: "verify", summary: "Verify the module", run: 
 fn verify_unless_lowered(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     let ops = editor.root().body().ops();
     let lowered = ops.iter().any(|op| op.name() == "llvm.func") && ops.iter().all(|op| op.name().starts_with("llvm."));
-    if lowered { Ok(()) } else { mgpu_passes::admit(editor) }
+    if lowered { Ok(()) } else { admit(editor) }
 }
 
 pub struct Session<'f> {
@@ -53,24 +54,21 @@ impl<'f> Session<'f> {
     fn transform(&mut self, context: &Context, source: &Source) -> Result<Vec<u8>, Diagnostics> {
         let (flags, options) = (self.flags, self.flags.print_options());
         let mut module = self.timed("parse", || Module::parse(context, source))?;
-        self.run(Step::Ours(&VERIFY), &mut module)?;
+        self.verify(&mut module)?;
+        let mut driver = module.edit(Driver::resume);
         for &step in &flags.steps {
-            self.run(step, &mut module)?;
-            if flags.mlir_print_ir_after_all {
-                say(format_args!("// -----// IR Dump After {} //----- //\n{}", step.name(), module.print(options)));
+            match step {
+                Step::Ordered(request) => {
+                    for step in driver.plan(request) {
+                        self.run_ours(step.pass, &mut module, |manager| step.add_to(manager, true))?;
+                    }
+                }
+                Step::Alone(pass) => self.run_ours(pass, &mut module, |manager| manager.add(pass))?,
+                Step::Upstream(name, pass) => {
+                    self.run_upstream(name, pass, &mut module)?;
+                    driver = module.edit(Driver::resume);
+                }
             }
-            self.run(Step::Ours(&VERIFY), &mut module).map_err(|mut refusal| {
-                if let Step::Ours(pass) = step {
-                    let errors = refusal.0.into_iter().filter(|said| said.severity == Severity::Error);
-                    return Diagnostics(errors.map(|error| bug::adopt(error, pass.name)).collect());
-                }
-                // Upstream's folding can show a mistake, such as a step of zero.
-                if let Some(last) = refusal.0.pop() {
-                    let location = last.location.clone();
-                    refusal.0.push(last.note(location, format!("in the output of --{}", step.name())));
-                }
-                refusal
-            })?;
         }
         Ok(self.timed("print", || match flags.emit_bytecode {
             true => module.bytecode(),
@@ -78,11 +76,59 @@ impl<'f> Session<'f> {
         }))
     }
 
-    fn run(&mut self, step: Step, module: &mut Module<'_>) -> Result<(), Diagnostics> {
+    /// What the verifier refuses afterwards is a bug of ours.
+    fn run_ours(
+        &mut self,
+        pass: &Pass,
+        module: &mut Module<'_>,
+        add: impl FnOnce(&mut PassManager<'_>),
+    ) -> Result<(), Diagnostics> {
+        self.run(pass.name, module, add)?;
+        self.verify(module).map_err(|refusal| {
+            let errors = refusal.0.into_iter().filter(|said| said.severity == Severity::Error);
+            Diagnostics(errors.map(|error| bug::adopt(error, pass.name)).collect())
+        })
+    }
+
+    fn run_upstream(
+        &mut self,
+        name: &'static str,
+        pass: UpstreamPass,
+        module: &mut Module<'_>,
+    ) -> Result<(), Diagnostics> {
+        module.edit(forget_stage);
+        self.run(name, module, |manager| manager.add_upstream(pass))?;
+        // Upstream's folding can show a mistake, such as a step of zero.
+        self.verify(module).map_err(|mut refusal| {
+            if let Some(last) = refusal.0.pop() {
+                let location = last.location.clone();
+                refusal.0.push(last.note(location, format!("in the output of --{name}")));
+            }
+            refusal
+        })
+    }
+
+    fn run(
+        &mut self,
+        name: &'static str,
+        module: &mut Module<'_>,
+        add: impl FnOnce(&mut PassManager<'_>),
+    ) -> Result<(), Diagnostics> {
+        let mut manager = PassManager::new(module.context(), true);
+        add(&mut manager);
+        self.timed(name, || manager.run(module))?;
+        if self.flags.mlir_print_ir_after_all {
+            let text = module.print(self.flags.print_options());
+            say(format_args!("// -----// IR Dump After {name} //----- //\n{text}"));
+        }
+        Ok(())
+    }
+
+    fn verify(&mut self, module: &mut Module<'_>) -> Result<(), Diagnostics> {
         // Our verifier changes nothing for MLIR's to look at.
-        let mut manager = PassManager::new(module.context(), step.name() != VERIFY.name);
-        step.add_to(&mut manager);
-        self.timed(step.name(), || manager.run(module))
+        let mut manager = PassManager::new(module.context(), false);
+        manager.add(&VERIFY);
+        self.timed(VERIFY.name, || manager.run(module))
     }
 
     fn timed<R>(&mut self, name: &'static str, work: impl FnOnce() -> R) -> R {

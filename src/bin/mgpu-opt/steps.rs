@@ -1,17 +1,20 @@
 //! The passes that can be asked for by name, and `--pass-pipeline`.
 
 use mgpu_dialect::{
-    ir::{Pass, PassManager, UpstreamPass},
+    ir::{Pass, UpstreamPass},
     nearest,
 };
-use mgpu_passes::pipeline;
+use mgpu_passes::driver::Request;
 
 use crate::symbol_dce;
 
-/// One pass to run.
+/// What one name asks for.
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
-    Ours(&'static Pass),
+    /// The driver adds the passes that must come first.
+    Ordered(Request),
+    /// A pass of ours that has no place in the order.
+    Alone(&'static Pass),
     Upstream(&'static str, UpstreamPass),
 }
 
@@ -22,39 +25,21 @@ const UPSTREAM: [(&str, UpstreamPass, &str); 2] = [
 
 /// The name and summary of everything that [`find`] knows.
 pub fn catalogue() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let ours = pipeline::passes().map(|pass| (pass.name, pass.summary));
-    let whole = (pipeline::LOWER_TO_NVVM, "Run all of the passes above, in order");
-    ours.chain([whole])
+    Request::all()
+        .map(|request| (request.name, request.summary))
         .chain(UPSTREAM.map(|(name, _, summary)| (name, summary)))
         .chain([(symbol_dce::PASS.name, symbol_dce::PASS.summary)])
 }
 
-pub fn find(name: &str) -> Result<Vec<Step>, String> {
+pub fn find(name: &str) -> Result<Step, String> {
     if name == symbol_dce::PASS.name {
-        return Ok(vec![Step::Ours(&symbol_dce::PASS)]);
+        return Ok(Step::Alone(&symbol_dce::PASS));
     }
-    let upstream =
-        UPSTREAM.iter().find(|known| known.0 == name).map(|&(name, pass, _)| vec![Step::Upstream(name, pass)]);
-    upstream.or_else(|| Some(pipeline::find(name)?.into_iter().map(Step::Ours).collect())).ok_or_else(|| {
+    let upstream = UPSTREAM.iter().find(|known| known.0 == name).map(|&(name, pass, _)| Step::Upstream(name, pass));
+    upstream.or_else(|| Request::find(name).map(Step::Ordered)).ok_or_else(|| {
         let nearest = nearest(name, catalogue().map(|(name, _)| name)).unwrap_or_default();
         format!("unknown pass `{name}`; the nearest known name is `{nearest}`")
     })
-}
-
-impl Step {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ours(pass) => pass.name,
-            Self::Upstream(name, _) => name,
-        }
-    }
-
-    pub fn add_to(self, manager: &mut PassManager<'_>) {
-        match self {
-            Self::Ours(pass) => manager.add(pass),
-            Self::Upstream(_, pass) => manager.add_upstream(pass),
-        }
-    }
 }
 
 /// Reads `builtin.module(a, func.func(b, c))`. A module holds nothing but functions, so the nesting flattens.
@@ -63,7 +48,7 @@ pub fn parse_pipeline(text: &str) -> Result<Vec<Step>, String> {
     let mut steps = Vec::new();
     for item in items(list) {
         for pass in nested_in("func.func", item).map_or_else(|| vec![item], items) {
-            steps.extend(find(bare_name(pass)?)?);
+            steps.push(find(bare_name(pass)?)?);
         }
     }
     Ok(steps)

@@ -6,7 +6,7 @@ use mgpu::artifact::{Artifact, CompiledKernel};
 use mgpu::{Array, Element, Error, Grid, Kernel, Module, Scalar, Source};
 use mgpu_dialect::Function;
 use mgpu_dialect::ir::{self, Context, PassManager, PrintOptions, UpstreamPass};
-use mgpu_passes::pipeline;
+use mgpu_passes::driver::{Driver, Request};
 
 use super::{Machine, Script, Storage, Tensor, memory::Param, numbers::narrowed};
 use crate::harness::{DEVICE, ok};
@@ -86,8 +86,8 @@ fn compile(text: &str, route: Route) -> Result<Kernel, Error> {
             [UpstreamPass::Canonicalize, UpstreamPass::Cse].into_iter().for_each(|pass| manager.add_upstream(pass))
         }),
         Route::After(last) => {
-            let count = pipeline::passes().position(|pass| pass.name == last).expect("a pass") + 1;
-            rewritten(&|manager| pipeline::passes().take(count).for_each(|pass| manager.add(pass)))
+            let steps = Driver::default().plan(Request::find(last).expect("a pass"));
+            rewritten(&|manager| steps.iter().for_each(|step| step.add_to(manager, true)))
         }
     }
 }

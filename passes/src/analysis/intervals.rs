@@ -1,0 +1,300 @@
+//! What is known of each integer and pointer of a kernel. For a vector, what holds of all its elements.
+
+use mgpu_artifact::{ArrayFacts, Facts, IntFact, ParamFacts};
+use mgpu_dialect::{
+    Element, Function, LANES, WARP,
+    ir::{Block, Constant, Op, Value},
+    ops::{IntPredicate, Join, Kind, Upstream, joins},
+};
+use mgpu_layout::{Abstract, Arithmetic, IntOp, Known};
+use rustc_hash::FxHashMap;
+
+use super::is_loop;
+
+/// Shared buffers start at a multiple of this many bytes.
+pub const SHARED_ALIGNMENT: i64 = 128;
+
+/// Loops whose carried values have not settled after this many sweeps are given up on.
+const SWEEPS: usize = 6;
+
+pub struct Intervals<'m> {
+    known: FxHashMap<Value<'m>, Known>,
+    facts: Facts,
+    threads: i64,
+    warpgroups: Known,
+    unsettled: bool,
+    optimistic: bool,
+}
+
+impl<'m> Intervals<'m> {
+    pub fn of_kernel(kernel: Function<'m>) -> Self {
+        Self::among(kernel, Known::between(0, (kernel.threads() - 1) / LANES))
+    }
+
+    /// As one warpgroup sees it.
+    pub fn of_warpgroup(kernel: Function<'m>, warpgroup: i64) -> Self {
+        Self::among(kernel, warpgroup.into())
+    }
+
+    fn among(kernel: Function<'m>, warpgroups: Known) -> Self {
+        let (facts, threads) = (kernel.facts(), kernel.threads());
+        let mut intervals =
+            Self { known: FxHashMap::default(), facts, threads, warpgroups, unsettled: true, optimistic: true };
+        for (argument, facts) in kernel.body().arguments().into_iter().zip(intervals.facts.params.clone()) {
+            if let (ParamFacts::Scalar(fact), Some(Element::Index)) = (facts, argument.ty().as_scalar()) {
+                intervals.set(argument, refined(Known::ANY, fact));
+            }
+        }
+        for sweep in 0..=SWEEPS {
+            (intervals.optimistic, intervals.unsettled) = (sweep < SWEEPS, false);
+            intervals.sweep(kernel.body());
+            if !intervals.unsettled {
+                break;
+            }
+        }
+        intervals
+    }
+
+    pub fn get(&self, value: Value<'m>) -> Known {
+        self.known.get(&value).copied().unwrap_or_else(|| any_of(value))
+    }
+
+    pub fn set(&mut self, value: Value<'m>, known: Known) {
+        self.known.insert(value, known);
+    }
+
+    fn array_facts(&self, root: Value<'m>) -> Option<&ArrayFacts> {
+        match self.facts.params.get(root.position()) {
+            Some(ParamFacts::Array(facts)) if is_argument(root) => Some(facts),
+            _ => None,
+        }
+    }
+
+    fn largest(&self, root: Value<'m>) -> i64 {
+        if (self.facts.small || self.facts.bounded) && is_argument(root) { i32::MAX.into() } else { i64::MAX }
+    }
+
+    pub fn extent(&self, root: Value<'m>, dim: usize) -> Known {
+        let fact = self.array_facts(root).map_or(IntFact::ANY, |facts| facts.extents[dim]);
+        let open = || refined(Known::between(0, self.largest(root)), fact);
+        root.ty().as_ref().and_then(|ty| ty.extents[dim]).map_or_else(open, Known::from)
+    }
+
+    /// A pointer counts as one dense dimension.
+    pub fn stride(&self, root: Value<'m>, dim: usize) -> Known {
+        let Some(ty) = root.ty().as_ref() else { return 1.into() };
+        let fact = self.array_facts(root).map_or(IntFact::ANY, |facts| facts.strides[dim]);
+        let open = || refined(Known::between(!self.largest(root), self.largest(root)), fact);
+        ty.strides[dim].map_or_else(open, Known::from)
+    }
+
+    /// Of a root's first element, in bytes.
+    pub fn address(&self, root: Value<'m>) -> Known {
+        let Some(element) = root.ty().element() else { return self.get(root) };
+        let natural = u64::from(element.stored_bits().div_ceil(8));
+        match (self.array_facts(root), root.defining_op().map(Kind::of)) {
+            (Some(facts), _) if u64::from(facts.alignment) > natural => {
+                Known::ANY.congruent(facts.phase.into(), facts.alignment.into())
+            }
+            (_, Some(Kind::Alloc(_) | Kind::Peer(_))) => Known::ANY.congruent(0, SHARED_ALIGNMENT as u64),
+            _ => Known::ANY.congruent(0, natural),
+        }
+    }
+
+    fn sweep(&mut self, block: Block<'m>) {
+        for op in block.ops() {
+            let kind = Kind::of(op);
+            let blocks = op.blocks();
+            if blocks.is_empty() {
+                if let Some(known) = self.transfer(op, kind) {
+                    self.set(op.result(0), known);
+                }
+                continue;
+            }
+            let joins = joins(op);
+            let loops = is_loop(op);
+            match kind {
+                Kind::Upstream(Upstream::For) => self.count(op),
+                Kind::Inline(_) => {
+                    let passed = op.body().arguments().into_iter().zip(op.operands());
+                    passed
+                        .filter(|(inner, _)| inner.ty().as_scalar().is_some())
+                        .for_each(|(inner, outer)| self.set(inner, self.get(outer)));
+                }
+                _ => {}
+            }
+            for join in joins.iter().filter(|_| loops) {
+                self.enter(op, join);
+            }
+            for block in blocks {
+                self.sweep(block);
+                // The second region of an `scf.while` receives what the first gives.
+                for join in joins.iter().filter(|join| join.sources.len() == 1) {
+                    self.settle(join, self.met(join));
+                }
+            }
+            for join in joins.iter().filter(|join| join.sources.len() > 1) {
+                if loops { self.widen(join) } else { self.settle(join, self.met(join)) }
+            }
+        }
+    }
+
+    fn met(&self, join: &Join<'m>) -> Known {
+        join.source_values().map(|source| self.get(source)).reduce(Known::union).unwrap_or(Known::ANY)
+    }
+
+    fn settle(&mut self, join: &Join<'m>, known: Known) {
+        join.targets.iter().for_each(|&target| self.set(target, known));
+    }
+
+    /// Guesses that a carried value stays as it enters the loop, or as it was in earlier sweeps.
+    fn enter(&mut self, op: Op<'m>, join: &Join<'m>) {
+        if let Some(&(_, position)) = join.sources.iter().find(|&&(user, _)| user == op) {
+            let (entering, target) = (self.get(op.operand(position)), join.targets[0]);
+            let guess = self.known.get(&target).map_or(entering, |&earlier| earlier.union(entering));
+            self.settle(join, if self.optimistic { guess } else { any_of(target) });
+        }
+    }
+
+    /// Where the guess was wrong, keeps only the lowest bits that still hold.
+    fn widen(&mut self, join: &Join<'m>) {
+        let guess = self.get(join.targets[0]);
+        let met = self.met(join).union(guess);
+        if met != guess {
+            self.unsettled = true;
+            self.settle(join, met.with_range_of(any_of(join.targets[0])));
+        }
+    }
+
+    fn count(&mut self, op: Op<'m>) {
+        let [low, high, step] = [0, 1, 2].map(|i| self.get(op.operand(i)));
+        let counter = op.body().arguments()[0];
+        let signed = !op.has("unsignedCmp") || low.min() >= 0 && high.min() >= 0;
+        let range = if signed { Known::between(low.min(), high.max().saturating_sub(1)) } else { any_of(counter) };
+        let last = match (low.constant(), step.constant()) {
+            (Some(low), Some(step @ 1..)) if signed => {
+                range.max().checked_sub(low).map(|span| low + span / step * step)
+            }
+            _ => None,
+        };
+        let range = Known::between(range.min(), last.unwrap_or(range.max()));
+        self.set(counter, Abstract.add(low, Abstract.mul(step, Known::ANY)).with_range_of(range));
+    }
+
+    /// Of the first result of an op without regions.
+    fn transfer(&self, op: Op<'m>, kind: Kind<'m>) -> Option<Known> {
+        let result = (op.result_count() > 0).then(|| op.result(0))?;
+        let operand = |i| self.get(op.operand(i));
+        if let Kind::Address(address) = kind {
+            let is_root = is_argument(address.source())
+                || matches!(address.source().defining_op().map(Kind::of), Some(Kind::Alloc(_)));
+            return is_root.then(|| self.address(address.source()));
+        }
+        if kind == Kind::Upstream(Upstream::Select) {
+            return Some(Abstract.choose(operand(0), operand(1), operand(2)));
+        }
+        let bits = result.ty().element().filter(|element| !element.is_float())?.bits();
+        let on_x = |value: i64, otherwise: i64| {
+            if op.attribute("dimension").is_some_and(|axis| axis.to_string().ends_with("x>")) {
+                value
+            } else {
+                otherwise
+            }
+        };
+        let known = match kind {
+            Kind::Upstream(Upstream::Constant) => {
+                let known = |raw: u64| Known::from(raw as i64).wrapped(bits);
+                match op.attribute("value")?.as_constant()? {
+                    Constant::Splat(raw) => known(raw),
+                    Constant::Elements(all) => all.into_iter().map(known).reduce(Known::union)?,
+                }
+            }
+            Kind::Upstream(Upstream::Elementwise) => self.arithmetic(op, bits)?,
+            Kind::Upstream(Upstream::Broadcast | Upstream::ShapeCast | Upstream::Transpose) => operand(0),
+            Kind::Upstream(Upstream::Step) => Known::between(0, result.shape()[0] - 1),
+            Kind::Iota(iota) => Known::between(0, result.shape()[iota.dim()] - 1),
+            Kind::Upstream(Upstream::BlockId) => Known::between(0, i64::from(i32::MAX) - 1),
+            Kind::Upstream(Upstream::GridDim) => Known::between(1, i32::MAX.into()),
+            Kind::Upstream(Upstream::BlockDim) => on_x(self.threads, 1).into(),
+            Kind::Upstream(Upstream::ThreadId) => Known::between(0, on_x(self.threads - 1, 0)),
+            Kind::Upstream(Upstream::LaneId) => Known::between(0, WARP - 1),
+            Kind::WarpgroupId(_) => self.warpgroups,
+            Kind::Upstream(Upstream::Dim) => {
+                let rank = op.operand(0).ty().as_ref()?.rank();
+                self.extent(op.operand(0), usize::try_from(operand(1).constant()?).ok().filter(|&dim| dim < rank)?)
+            }
+            Kind::Stride(stride) if is_argument(stride.source()) => self.stride(stride.source(), stride.dim()),
+            _ => return Some(any_of(result)),
+        };
+        Some(known.wrapped(bits))
+    }
+
+    fn arithmetic(&self, op: Op<'m>, bits: u32) -> Option<Known> {
+        let (any, a) = (Some(Known::of_width(bits)), self.get(op.operand(0)));
+        let source_bits = op.operand(0).element().bits();
+        let b = op.get_operand(1).map_or(Known::ANY, |b| self.get(b));
+        let natural = a.min() >= 0 && b.min() >= 0;
+        let shifts = b.min() >= 0 && b.max() < bits.into();
+        let int_op = match op.name().strip_prefix("arith.").unwrap_or_default() {
+            "andi" => IntOp::And,
+            "ori" => IntOp::Or,
+            "xori" => IntOp::Xor,
+            "extui" | "index_castui" => return Some(a.zero_extended(source_bits)),
+            // An `i1` is kept as 0 or 1, which is not its signed value.
+            _ if source_bits == 1 => return any,
+            "extsi" | "trunci" | "index_cast" => return Some(a),
+            "cmpi" => return Some(compare(IntPredicate::ALL[op.attribute("predicate")?.as_integer()? as usize], a, b)),
+            "addi" => IntOp::Add,
+            "subi" => IntOp::Sub,
+            "muli" => IntOp::Mul,
+            "minsi" => IntOp::Min,
+            "maxsi" => IntOp::Max,
+            "minui" => IntOp::MinUnsigned,
+            "maxui" if natural => IntOp::Max,
+            "divui" | "divsi" | "floordivsi" if natural => IntOp::DivUnsigned,
+            "ceildivui" | "ceildivsi" if natural && b.min() > 0 => {
+                return Some(Known::between(a.min() / b.max(), (a.max() as u64).div_ceil(b.min() as u64) as i64));
+            }
+            "remsi" if natural => IntOp::RemUnsigned,
+            "remui" if b.min() >= 0 => return Some(Abstract.rem(a.zero_extended(bits), b)),
+            "shli" if shifts => IntOp::ShiftLeft,
+            "shrsi" if shifts && natural => IntOp::ShiftRightUnsigned,
+            "shrui" if shifts => return Some(Abstract.shr(a.zero_extended(bits), b)),
+            _ => return any,
+        };
+        Some(Known::apply(int_op, a, b))
+    }
+}
+
+fn compare(predicate: IntPredicate, a: Known, b: Known) -> Known {
+    use IntPredicate::*;
+    let holds = match predicate {
+        Eq | Ne => Abstract.equal(a, b),
+        Slt | Sge => Abstract.less(a, b),
+        Sgt | Sle => Abstract.less(b, a),
+        Ult | Uge => Abstract.less_unsigned(a, b),
+        Ugt | Ule => Abstract.less_unsigned(b, a),
+    };
+    if matches!(predicate, Ne | Sge | Sle | Uge | Ule) { Abstract.not(holds) } else { holds }
+}
+
+fn refined(known: Known, fact: IntFact) -> Known {
+    match fact {
+        IntFact::Equals(value) => value.into(),
+        IntFact::MultipleOf(divisor) => known.congruent(0, divisor.into()),
+        _ => known,
+    }
+}
+
+fn any_of(value: Value<'_>) -> Known {
+    value
+        .ty()
+        .element()
+        .filter(|element| !element.is_float())
+        .map_or(Known::ANY, |element| Known::of_width(element.bits()))
+}
+
+/// Whether `value` is an argument of its kernel.
+pub fn is_argument(value: Value<'_>) -> bool {
+    value.defining_op().is_none() && value.block().and_then(Block::parent_op).is_some_and(|op| op.name() == "func.func")
+}

@@ -1,0 +1,133 @@
+//! Where the buffers of a kernel fit in shared memory.
+
+use std::{cell::LazyCell, collections::BTreeMap, ops::RangeInclusive};
+
+use mgpu_dialect::{
+    Diagnostic, Function, LANES,
+    ir::Op,
+    ops::{Alloc, Kind},
+};
+use mgpu_layout::Tiling;
+use rustc_hash::FxHashMap;
+
+use super::{
+    SHARED_ALIGNMENT,
+    lifetimes::{ALWAYS, Lifetimes},
+};
+
+pub const BARRIER_BYTES: i64 = 8;
+
+/// Buffers that start at one address: one, and those laid over it.
+struct Slot<'m> {
+    buffers: Vec<Op<'m>>,
+    bytes: i64,
+    alignment: i64,
+    lifetime: RangeInclusive<usize>,
+}
+
+pub fn buffers(kernel: Function<'_>) -> Vec<Op<'_>> {
+    kernel
+        .0
+        .descendants()
+        .into_iter()
+        .filter(|&op| matches!(Kind::of(op), Kind::Alloc(_) | Kind::Barriers(_)))
+        .collect()
+}
+
+fn is_private(buffer: Op<'_>) -> bool {
+    Alloc::of(buffer).is_some_and(Alloc::private)
+}
+
+/// From one warpgroup's private buffers to those of the next. It keeps the alignment of the widest swizzle.
+pub fn private_pitch(kernel: Function<'_>) -> i64 {
+    let end = |buffer| Alloc(buffer).offset().unwrap_or(0) as u64 + footprint(buffer) as u64;
+    let last = buffers(kernel).into_iter().filter(|&buffer| is_private(buffer)).map(end).max().unwrap_or(0);
+    last.next_multiple_of(Tiling::alignment_of(Tiling::PANELS[0]) as u64) as i64
+}
+
+/// The private buffers of each warpgroup come first, and then the others. Gives the total.
+pub fn place<'m>(kernel: Function<'m>) -> i64 {
+    let buffers = buffers(kernel);
+    let lifetimes = LazyCell::new(|| Lifetimes::of_kernel(kernel));
+    let mut slots: Vec<Slot<'m>> = Vec::new();
+    let mut homes = FxHashMap::default();
+    for &buffer in &buffers {
+        let panel = Alloc::of(buffer).and_then(Alloc::tiling).unwrap_or(0) as i64;
+        let (bytes, alignment) = (footprint(buffer), Tiling::alignment_of(panel));
+        let lifetime = if buffers.len() > 1 { lifetimes.of(buffer) } else { ALWAYS };
+        let under = buffer.get_operand(0).and_then(|under| under.defining_op());
+        let home = under.and_then(|under| homes.get(&under).copied()).unwrap_or(slots.len());
+        homes.insert(buffer, home);
+        match slots.get_mut(home) {
+            Some(slot) => {
+                slot.buffers.push(buffer);
+                (slot.bytes, slot.alignment) = (slot.bytes.max(bytes), slot.alignment.max(alignment));
+                slot.lifetime = *slot.lifetime.start().min(lifetime.start())..=*slot.lifetime.end().max(lifetime.end());
+            }
+            None => slots.push(Slot { buffers: vec![buffer], bytes, alignment, lifetime }),
+        }
+    }
+    slots.sort_by_key(|slot| (-slot.alignment, -slot.bytes));
+    let warpgroups = (kernel.threads() + LANES - 1) / LANES;
+    if warpgroups == 1 {
+        return pack(&slots, 0);
+    }
+    let (private, common): (Vec<_>, _) = slots.into_iter().partition(|slot| is_private(slot.buffers[0]));
+    pack(&private, 0);
+    pack(&common, warpgroups * private_pitch(kernel))
+}
+
+/// Puts each slot in turn at the lowest offset from `floor` on that is free throughout its life. Gives their end.
+fn pack(slots: &[Slot<'_>], floor: i64) -> i64 {
+    /// Far past any budget, a search would only delay the refusal.
+    const HOPELESS_BYTES: i64 = 1 << 19;
+    // By offset and then by the start of their lives, which at one offset never overlap.
+    let (mut placed, mut total) = (BTreeMap::<i64, BTreeMap<usize, &Slot<'_>>>::new(), floor);
+    for slot in slots {
+        let aligned = |offset: i64| (offset as u64).next_multiple_of(slot.alignment as u64) as i64;
+        let mut offset = if total > HOPELESS_BYTES { aligned(total) } else { floor };
+        for (&start, others) in placed.iter().take_while(|_| total <= HOPELESS_BYTES) {
+            if offset + slot.bytes <= start {
+                break;
+            }
+            let earlier = others.range(..=slot.lifetime.end()).rev().map(|(_, other)| other);
+            let met = earlier.take_while(|other| slot.lifetime.start() <= other.lifetime.end());
+            offset = met.fold(offset, |offset, other| offset.max(aligned(start + other.bytes)));
+        }
+        slot.buffers.iter().for_each(|buffer| buffer.set_attribute("offset", buffer.cx().i64(offset)));
+        if slot.bytes > 0 {
+            placed.entry(offset).or_default().insert(*slot.lifetime.start(), slot);
+        }
+        total = total.max(offset + slot.bytes);
+    }
+    total
+}
+
+/// Of an `mgpu.alloc` or an `mgpu.barriers`.
+pub fn bytes(buffer: Op<'_>) -> i64 {
+    let Some(ty) = buffer.result(0).ty().as_ref() else {
+        return BARRIER_BYTES * buffer.result(0).ty().as_barriers().expect("verified barriers");
+    };
+    let bits =
+        ty.extents.iter().flatten().fold(ty.element.stored_bits().into(), |bits: i64, &n| bits.saturating_mul(n));
+    (bits as u64).div_ceil(8) as i64
+}
+
+/// Whole lines, since a swizzle moves bytes within one.
+pub fn footprint(buffer: Op<'_>) -> i64 {
+    (bytes(buffer) as u64).next_multiple_of(SHARED_ALIGNMENT as u64) as i64
+}
+
+pub fn check_budget(kernel: Function<'_>, total: i64) -> Result<(), Diagnostic> {
+    let limit = kernel.target().limits().shared_bytes;
+    if total <= limit {
+        return Ok(());
+    }
+    let error = kernel.0.error(format!("this kernel needs {total} bytes of shared memory, and a block has {limit}"));
+    let mut buffers = buffers(kernel);
+    buffers.sort_by_key(|&buffer| -bytes(buffer));
+    let note = |error: Diagnostic, buffer: Op<'_>| {
+        error.note(buffer.source_location(), format!("{} bytes here", bytes(buffer)))
+    };
+    Err(buffers.into_iter().take(16).fold(error.help("use smaller tiles"), note))
+}

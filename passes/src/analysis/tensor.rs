@@ -1,0 +1,110 @@
+//! The tensor that a view of global memory lies in, for the copy engine.
+//!
+//! Along each axis the chain is cut in two. The first links are the same for the whole launch: what they leave inside
+//! is the tensor, with their steps folded into its strides. The others only place the view in it. So for tile `i` of
+//! `x[1::2]` the tensor is `x[1::2]`, and the coordinate `i * extent`.
+
+use mgpu_artifact::Facts;
+use mgpu_dialect::ir::Value;
+use mgpu_layout::{Abstract, Arithmetic, Chain, Known, Step, TMA_UNIT_BYTES, TensorDim};
+
+use super::{Intervals, Trace, is_argument, is_launch_constant};
+use crate::ints::Int;
+
+/// One axis of a tensor, in the root's coordinates.
+pub struct Window<I> {
+    pub start: I,
+    pub step: I,
+    pub extent: I,
+    pub coordinate: I,
+    /// Of the links before the cut.
+    first: I,
+}
+
+pub fn window<A: Arithmetic>(a: &A, root_extent: A::Int, links: &[Step<A::Int>], cut: usize) -> Window<A::Int> {
+    let mut chain = Chain::whole(&[root_extent]);
+    links[..cut].iter().for_each(|&link| chain.step(a, 0, link));
+    let dim = chain.indexer.dims[0];
+    let start = a.add(chain.indexer.start[0], a.mul(dim.first, dim.step));
+    let advance = |sum, link: &Step<A::Int>| match *link {
+        Step::At(start) | Step::Slice { start, .. } => a.add(sum, start),
+        Step::Tile { number, extent } => a.add(sum, a.mul(number, extent)),
+    };
+    let coordinate = links[cut..].iter().fold(a.sub(0, dim.first), advance);
+    Window { start, step: dim.step, extent: a.sub(dim.end, dim.first), coordinate, first: dim.first }
+}
+
+/// Whether the view never leaves the result of the first of `links`.
+fn stays_within(links: &[Step<Known>]) -> bool {
+    let (extent, rest) = match *links {
+        [Step::Tile { extent, .. }, _, ..] => (extent.into(), &links[1..]),
+        [Step::Slice { length, .. }, _, ..] => (length, &links[1..]),
+        _ => return true,
+    };
+    let mut chain = Chain::whole(&[extent]);
+    rest.iter().for_each(|&link| chain.step(&Abstract, 0, link));
+    Abstract.all(chain.indexer.dims.iter().map(|dim| dim.is_whole(&Abstract)).chain([chain.indexer.present]))
+        == 1.into()
+}
+
+pub struct Tensor<'m> {
+    pub trace: Trace<'m>,
+    pub cuts: Vec<usize>,
+    pub dims: Vec<TensorDim>,
+    pub address: Known,
+}
+
+impl<'m> Tensor<'m> {
+    /// `guarded` says that the view may overhang.
+    pub fn of(view: Value<'m>, guarded: bool, facts: &Facts, intervals: &Intervals<'m>) -> Result<Self, &'static str> {
+        let trace = Trace::of(view).filter(|trace| is_argument(trace.root));
+        let trace = trace
+            .ok_or("the global view is gathered or reshaped, or has passed through control flow or too many views")?;
+        let size = i64::from(view.element().stored_bits() / 8);
+        let (mut cuts, mut dims, mut address) = (Vec::new(), Vec::new(), intervals.address(trace.root));
+        for (axis, links) in trace.links.iter().enumerate() {
+            let known: Vec<_> = links.iter().map(|link| link.map(|int| int.known(intervals))).collect();
+            let mut root_stride = intervals.stride(trace.root, axis);
+            if facts.forward && root_stride.constant().is_none() {
+                root_stride = root_stride.with_range_of(Known::between(1, root_stride.max()));
+            }
+            let is_fixed = |link: &Step<Int<'m>>| {
+                let mut fixed = !matches!(link, Step::At(_));
+                link.map(|int| fixed &= int.as_value().is_none_or(is_launch_constant));
+                fixed
+            };
+            let only_places = |cut: &usize| {
+                let rest = &known[*cut..];
+                rest.iter().all(|link| !matches!(link, Step::Slice { step, .. } if *step != 1.into()))
+                    && (!guarded || stays_within(rest))
+            };
+            let at = |cut| window(&Abstract, intervals.extent(trace.root, axis), &known, cut);
+            let is_aligned =
+                |&cut: &usize| root_stride != 1.into() || at(cut).coordinate.divisor() >= TMA_UNIT_BYTES / size.max(1);
+            let mut possible = (0..=links.iter().take_while(|link| is_fixed(link)).count()).filter(only_places);
+            let cut = possible.clone().find(is_aligned).or_else(|| possible.next());
+            let cut = cut.ok_or("a step or an edge of the global view is not the same for the whole launch")?;
+
+            let Window { start, step, mut extent, coordinate, first } = at(cut);
+            let at_most =
+                |known: Known, most: i64| known.with_range_of(Known::between(known.min(), known.max().min(most)));
+            if !step.admits(0) {
+                extent = at_most(extent, intervals.extent(trace.root, axis).max());
+            }
+            // A stride counts only where there are two elements, and is then the distance between them.
+            let stride = at_most(Abstract.mul(step, root_stride), if facts.small { i32::MAX.into() } else { i64::MAX });
+            let goes_back = |link: &Step<Known>| matches!(link, Step::Slice { start, .. } if start.min() < 0);
+            address = Abstract.add(address, Abstract.mul(Abstract.mul(start, root_stride), size));
+            cuts.push(cut);
+            dims.push(TensorDim {
+                extent,
+                stride,
+                coordinate,
+                view_dim: trace.axes.iter().position(|&other| other == axis),
+                may_start_outside: guarded && (first != 0.into() || known[cut..].iter().any(goes_back)),
+                may_end_outside: guarded,
+            });
+        }
+        Ok(Self { trace, cuts, dims, address })
+    }
+}

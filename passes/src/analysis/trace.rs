@@ -1,0 +1,97 @@
+//! Follows a view back to its root, link by link.
+
+use mgpu_dialect::{
+    attributes::DimKind,
+    ir::Value,
+    ops::{Alloc, Kind, Upstream},
+};
+use mgpu_layout::{Abstract, Chain, Indexer, Known, Step, Tiling};
+
+use super::{Intervals, MergedView, is_argument, shape_of};
+use crate::ints::Int;
+
+/// Each copy follows its own chain, so long ones would take quadratic time.
+const MAX_LINKS: usize = 256;
+
+pub struct Trace<'m> {
+    pub root: Value<'m>,
+    /// For each axis of the root, what was done to it.
+    pub links: Vec<Vec<Step<Int<'m>>>>,
+    /// For each dimension of the view, its axis.
+    pub axes: Vec<usize>,
+}
+
+impl<'m> Trace<'m> {
+    /// `None` where the chain holds anything but indexing and transposes, or is too long.
+    pub fn of(view: Value<'m>) -> Option<Self> {
+        let (mut ops, mut root) = (Vec::new(), view);
+        while !is_argument(root) && root.defining_op().and_then(Alloc::of).is_none() {
+            ops.push(root.defining_op().filter(|_| ops.len() < MAX_LINKS)?);
+            root = root.defining_op()?.get_operand(0)?;
+        }
+        let rank = root.ty().as_ref()?.rank();
+        let mut trace = Self { root, links: vec![Vec::new(); rank], axes: (0..rank).collect() };
+        for op in ops.into_iter().rev() {
+            match Kind::of(op) {
+                Kind::Upstream(Upstream::CastRef) => {}
+                Kind::Upstream(Upstream::TransposeRef) => {
+                    trace.axes =
+                        op.attribute("permutation")?.as_projection()?.into_iter().map(|d| trace.axes[d]).collect();
+                }
+                Kind::Index(index) => {
+                    let mut extents = op.result(0).ty().as_ref()?.extents.into_iter();
+                    let mut operands = index.indices().into_iter().map(Int::Value);
+                    for (kind, axis) in index.dims().0.into_iter().zip(std::mem::take(&mut trace.axes)) {
+                        let extent = if kind == DimKind::At { None } else { extents.next()? };
+                        trace.links[axis].extend(match kind {
+                            DimKind::All => None,
+                            DimKind::At => Some(Step::At(operands.next()?)),
+                            DimKind::Tile => Some(Step::Tile { number: operands.next()?, extent: extent? }),
+                            DimKind::Slice => {
+                                let (start, step) = (operands.next()?, operands.next()?);
+                                Some(Step::Slice {
+                                    start,
+                                    step,
+                                    length: extent.map(Int::Constant).or_else(|| operands.next())?,
+                                })
+                            }
+                            DimKind::Gather => return None,
+                        });
+                        trace.axes.extend((kind != DimKind::At).then_some(axis));
+                    }
+                }
+                _ => return None,
+            }
+        }
+        Some(trace)
+    }
+}
+
+/// A view of a buffer, with what is known of its indexer.
+pub struct SharedView<'m> {
+    pub buffer: Alloc<'m>,
+    pub indexer: Indexer<Known>,
+}
+
+impl<'m> SharedView<'m> {
+    pub fn of(view: Value<'m>, intervals: &Intervals<'m>) -> Option<Self> {
+        if let Some(Kind::View(merged)) = view.defining_op().map(Kind::of) {
+            let buffer = merged.root().defining_op().and_then(Alloc::of)?;
+            return Some(Self { buffer, indexer: MergedView::of(view).known(intervals) });
+        }
+        let trace = Trace::of(view)?;
+        let buffer = trace.root.defining_op().and_then(Alloc::of)?;
+        let mut chain = Chain::whole(&shape_of(trace.root).into_iter().map(Known::from).collect::<Vec<_>>());
+        for (axis, links) in trace.links.iter().enumerate().rev() {
+            links.iter().for_each(|link| chain.step(&Abstract, axis, link.map(|int| int.known(intervals))));
+        }
+        let position = |axis: &usize| chain.indexer.dims.iter().position(|dim| dim.axis == *axis);
+        chain.transpose(&trace.axes.iter().map(position).collect::<Option<Vec<_>>>()?);
+        Some(Self { buffer, indexer: chain.indexer })
+    }
+
+    pub fn tiling(&self, panel: i64) -> Option<Tiling> {
+        let buffer = self.buffer.0.result(0);
+        Tiling::new(&shape_of(buffer), buffer.element().stored_bits().into(), panel)
+    }
+}

@@ -1,0 +1,11 @@
+//! The only code that runs passes. It knows their order, and fills the gap between where a module is and what is asked.
+
+mod admit;
+mod options;
+mod order;
+mod program;
+
+pub use admit::{admit, forget_stage};
+pub use options::{Options, specialise};
+pub use order::{Driver, Request, Step};
+pub use program::{Compiled, Program};

@@ -1,0 +1,185 @@
+//! Rewrites what upstream's tiling, vectorisation and bufferisation emit into the ops that the verifier accepts.
+//!
+//! It runs before the verifier, and so relies only on MLIR's own checks and on those in [`checks`].
+
+mod affine;
+mod checks;
+mod contract;
+mod forall;
+mod loops;
+mod masks;
+mod memory;
+mod once;
+mod reshape;
+mod transfer;
+mod views;
+mod window;
+
+use std::cell::LazyCell;
+
+use mgpu_dialect::{
+    Diagnostic, Diagnostics, Element, Emitter, Function, Semantics,
+    ir::{Attribute, Editor, Op, Pass, Value},
+    ops::{Inline, Kind, Load, Store, Upstream},
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub static PASS: Pass = Pass {
+    name: "mgpu-import-upstream",
+    summary: "Rewrite subviews, transfers, masks, affine maps and scf.forall into mgpu's ops",
+    run: |editor| import(editor).map(drop),
+};
+
+type Rewritten = Result<(), Diagnostic>;
+type Rewrite = for<'e, 'm> fn(&mut Importer<'e, 'm>, Op<'m>) -> Rewritten;
+
+/// How an op that the verifier would refuse is rewritten.
+fn rewrite_of(op: Op<'_>) -> Option<Rewrite> {
+    let rewrite: Rewrite = match op.name() {
+        "affine.apply" | "affine.min" | "affine.max" => |i, op| i.affine(op),
+        "affine.delinearize_index" => |i, op| i.delinearize(op),
+        "affine.linearize_index" => |i, op| i.linearize(op),
+        "memref.subview" => |i, op| i.subview(op),
+        "memref.cast" if views::claims_more(op) => |i, op| i.cast(op),
+        "memref.expand_shape" | "memref.collapse_shape" => |i, op| i.reshape(op),
+        "memref.load" | "memref.store" => |i, op| i.element_access(op),
+        "memref.copy" => |i, op| i.copy(op),
+        "memref.alloc" | "memref.alloca" => |i, op| i.alloc(op),
+        "memref.dealloc" => |i, op| i.replace(op, &[]),
+        "vector.transfer_read" | "vector.transfer_write" => |i, op| i.transfer(op, None, None),
+        "vector.load" | "vector.store" | "vector.maskedload" | "vector.maskedstore" => |i, op| i.vector_access(op),
+        "vector.create_mask" | "vector.constant_mask" => |i, op| i.create_mask(op),
+        "vector.mask" => |i, op| i.masked(op),
+        "scf.forall" => |i, op| i.forall(op),
+        _ => return None,
+    };
+    Some(rewrite)
+}
+
+/// Whether there was anything to rewrite, in which case the result has been verified.
+pub fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
+    // Erasing a schedule of the transform dialect leaves its module.
+    let is_husk = |op: &Op<'_>| op.name() == "builtin.module" && op.descendants().is_empty();
+    let scheduled = editor.root().body().ops().into_iter().filter(|op| op.has("transform.with_named_sequence"));
+    scheduled.filter(is_husk).for_each(|op| editor.erase(op));
+    let asks_block = |ops: &[Op<'_>]| ops.iter().any(|op| op.name() == "gpu.block_id");
+    let helpers_ask_block = LazyCell::new(|| {
+        Function::all(editor).into_iter().any(|function| !function.is_kernel() && asks_block(&function.0.descendants()))
+    });
+    let (mut changed, mut storing) = (false, FxHashSet::default());
+    for function in Function::all(editor) {
+        let ops = function.0.descendants();
+        if let Some(&first) = ops.iter().find(|&&op| rewrite_of(op).is_some()) {
+            checks::check(&ops)?;
+            storing.extend(ops.iter().copied().any(once::stores_to_argument).then_some(function.0));
+            let (honest, links, leading) = Default::default();
+            let (e, knows_its_block) = (Emitter::before(first), asks_block(&ops) || *helpers_ask_block);
+            let is_forall = |op: Op<'_>| op.name() == "scf.forall";
+            let inner_foralls =
+                ops.iter().copied().filter(|&op| is_forall(op) && op.ancestors().any(is_forall)).collect();
+            Importer { editor, function, e, honest, links, leading, knows_its_block, inner_foralls, grid_loop: None }
+                .run(&ops)?;
+            changed = true;
+        }
+    }
+    if changed {
+        mgpu_dialect::verify(editor)?;
+        once::mark(editor, &storing);
+    }
+    Ok(changed)
+}
+
+struct Importer<'e, 'm> {
+    editor: &'e Editor<'m>,
+    function: Function<'m>,
+    e: Emitter<'m>,
+    /// For a ref of the type that the input gives it, the same ref with a type that claims only what is proven.
+    honest: FxHashMap<Value<'m>, Value<'m>>,
+    /// How each view that was made here follows from its source.
+    links: FxHashMap<Value<'m>, views::Link<'m>>,
+    /// For a mask that enables the first elements of each dimension, their numbers.
+    leading: FxHashMap<Value<'m>, Vec<Value<'m>>>,
+    /// Whether the function as it is written, or any helper, has a `gpu.block_id`.
+    knows_its_block: bool,
+    /// Each `scf.forall` that is written within another.
+    inner_foralls: FxHashSet<Op<'m>>,
+    /// The loop that shares an `scf.forall` out among the blocks.
+    grid_loop: Option<Op<'m>>,
+}
+
+impl<'m> Importer<'_, 'm> {
+    fn run(mut self, written: &[Op<'m>]) -> Rewritten {
+        // What the author left unused, and our own ops, stay for the verifier to see.
+        let is_kept = |op: &Op<'m>| op.name().starts_with("mgpu.") || is_unused(*op) && rewrite_of(*op).is_none();
+        let kept: FxHashSet<_> = written.iter().copied().filter(is_kept).collect();
+        written.iter().rev().for_each(|&op| loops::forward_unchanged_refs(self.editor, op));
+        for op in self.function.0.descendants() {
+            let Some(block) = op.block() else { continue };
+            // Constants are made in the block that uses them, since the regions of our ops capture nothing.
+            if block == self.e.block() {
+                self.e.move_before(op);
+            } else {
+                self.e = Emitter::before(op);
+            }
+            match (rewrite_of(op), op.name()) {
+                (Some(rewrite), _) => rewrite(&mut self, op)?,
+                (None, "memref.cast") if views::is_between_refs(op) => self.cast(op)?,
+                (None, "vector.multi_reduction" | "vector.contract") => {
+                    self.recover_product(op, None);
+                }
+                (None, "memref.dim" | Load::NAME | Store::NAME) => {
+                    op.operands().into_iter().enumerate().for_each(|(i, value)| op.set_operand(i, self.honest(value)))
+                }
+                _ => {}
+            }
+        }
+        for op in self.function.0.descendants().into_iter().rev() {
+            let is_pure = Kind::find(op).is_some_and(|kind| kind.is_pure() && kind != Kind::Upstream(Upstream::Llvm));
+            if is_pure && is_unused(op) && !kept.contains(&op) {
+                self.editor.erase(op);
+            }
+        }
+        self.check_grid_order()
+    }
+
+    fn replace(&self, op: Op<'m>, results: &[Value<'m>]) -> Rewritten {
+        self.editor.replace(op, results);
+        Ok(())
+    }
+
+    /// Whether each thread runs `op` for itself. A helper that does not say is taken to be warpgroup code.
+    fn is_lane_code(&self, op: Op<'m>) -> bool {
+        self.function.semantics() == Semantics::Lane || op.ancestors().any(|outer| outer.name() == Inline::NAME)
+    }
+
+    /// The numbers of the attribute `name`, in which each `?` takes the next of `operands`.
+    fn mixed(&self, op: Op<'m>, name: &str, operands: &mut impl Iterator<Item = Value<'m>>) -> Vec<Value<'m>> {
+        let value = |n| if n == DYNAMIC { operands.next().expect("an operand for each `?`") } else { self.e.index(n) };
+        integers(op, name).into_iter().map(value).collect()
+    }
+
+    /// An `arith` op on two scalars of type `index`, unless one of them is its identity.
+    fn arith(&self, name: &str, a: Value<'m>, b: Value<'m>) -> Value<'m> {
+        match (name, a.as_integer(), b.as_integer()) {
+            ("addi" | "subi", _, Some(0)) | ("muli" | "divui" | "ceildivsi", _, Some(1)) => a,
+            ("addi", Some(0), _) | ("muli", Some(1), _) => b,
+            _ => self.e.apply(&format!("arith.{name}"), [a, b]),
+        }
+    }
+
+    fn all(&self, conditions: impl IntoIterator<Item = Value<'m>>) -> Value<'m> {
+        let both = conditions.into_iter().reduce(|a, b| self.e.apply("arith.andi", [a, b]));
+        both.unwrap_or_else(|| self.e.integer(Element::I1, 1))
+    }
+}
+
+/// How upstream spells `?` among static numbers.
+const DYNAMIC: i64 = i64::MIN;
+
+fn integers(op: Op<'_>, name: &str) -> Vec<i64> {
+    op.attribute(name).and_then(Attribute::as_integers).unwrap_or_default()
+}
+
+fn is_unused(op: Op<'_>) -> bool {
+    !op.results().into_iter().any(Value::is_used)
+}

@@ -1,0 +1,4 @@
+//! From the stage `input` to `inlined`: what frontends and stock MLIR write becomes one function of mgpu's ops.
+
+pub mod import_upstream;
+pub mod inline_helpers;

@@ -1,0 +1,247 @@
+//! Barriers in shared memory, and what else a kernel must set up at its start and see to at its end.
+//!
+//! The hardware counts lanes, and each warp arrives for its own. So an arrival needs no barrier of the warpgroup first,
+//! and the four warps of a producer stay within one phase of each other.
+
+use std::cell::{Cell, RefCell};
+
+use mgpu_dialect::{
+    Element, Function, LANES, WARP,
+    attributes::{FaultName, read},
+    ir::{Op, RefType, Space, Value},
+    ops::{Address, Alloc, Arrive, Barriers, Kind, ProxyFence, SetRegisters, Wait},
+};
+use mgpu_layout::{Arithmetic, Known};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Lowering, assembly::ELECT};
+use crate::{
+    analysis::BARRIER_BYTES,
+    analysis::name_of,
+    analysis::{accessed_view, arrivals_of_cluster_scope, is_asynchronous, settled_arrivals},
+    ints::Int,
+};
+
+const WARPS: usize = (LANES / WARP) as usize;
+pub const CLUSTER_BARRIER: &str = "barrier.cluster.arrive; barrier.cluster.wait;";
+
+#[derive(Default)]
+pub struct Synchronisation<'m> {
+    /// For each array of barriers, an `i32` whose bits are the parities to wait for next.
+    pub phases: RefCell<FxHashMap<Value<'m>, Value<'m>>>,
+    /// The number of this warp within its warpgroup, in a kernel that uses the copy engine.
+    warp: Cell<Option<Value<'m>>>,
+    /// The warp that starts the next load of the copy engine.
+    next_loader: Cell<i64>,
+    /// Another kernel may still be writing.
+    pub overlaps_kernels: Cell<bool>,
+    pub has_peers: Cell<bool>,
+    /// The arrivals that follow ordinary accesses to shared memory. One lane for the warp would be as right, but
+    /// `compute-sanitizer` does not see that it orders the accesses of the others, and reports races.
+    lane_by_lane: RefCell<FxHashSet<Op<'m>>>,
+    /// The arrivals and the waits for products that earlier ops have left nothing to wait for.
+    pub settled: RefCell<FxHashSet<Op<'m>>>,
+    /// The waits for products that other work is meant to overlap.
+    pub overlapped: RefCell<FxHashSet<Op<'m>>>,
+    /// Whether the copy engine stores anything.
+    pub stores: Cell<bool>,
+    reaches_peers: Cell<bool>,
+    /// The arrivals at peers that release to the whole cluster, and the arrays whose waits so acquire from it.
+    cluster_arrivals: RefCell<FxHashSet<Op<'m>>>,
+    cluster_barriers: RefCell<FxHashSet<Value<'m>>>,
+}
+
+impl<'m> Lowering<'_, 'm> {
+    pub(super) fn prologue(&self) {
+        let (a, sync, mut arrays) = (&self.narrow, &self.sync, Vec::new());
+        sync.settled.replace(settled_arrivals(self.kernel));
+        let remote = arrivals_of_cluster_scope(self.kernel);
+        sync.cluster_barriers.replace(remote.iter().map(|arrive| arrive.barriers()).collect());
+        sync.cluster_arrivals.replace(remote.into_iter().map(|arrive| arrive.0).collect());
+        let mut copies = false;
+        let mut has_accessed = false;
+        for op in self.kernel.0.descendants() {
+            let kind = Kind::of(op);
+            match kind {
+                Kind::Wait(_) => has_accessed = false,
+                Kind::Wgmma(_) => has_accessed |= !is_asynchronous(op),
+                Kind::Arrive(_) if has_accessed => sync.lane_by_lane.borrow_mut().extend([op]),
+                _ => {
+                    has_accessed |= accessed_view(op)
+                        .and_then(|view| view.ty().as_ref())
+                        .is_some_and(|ty| ty.space == Space::Shared)
+                }
+            }
+            copies |= matches!(kind, Kind::TmaLoad(_) | Kind::TmaStore(_) | Kind::TmaPrefetch(_));
+            sync.stores.set(sync.stores.get() || matches!(kind, Kind::TmaStore(_)));
+            match kind {
+                Kind::Barriers(barriers) => arrays.push((barriers, self.place_barriers(barriers))),
+                Kind::AwaitPreviousKernel(_) | Kind::Await(_) => sync.overlaps_kernels.set(true),
+                Kind::Peer(_) => sync.has_peers.set(true),
+                Kind::Arrive(arrive) if arrive.block().is_some() => sync.reaches_peers.set(true),
+                Kind::TmaLoad(load) if load.multicast().is_some() => sync.reaches_peers.set(true),
+                _ => {}
+            }
+        }
+        if copies {
+            // The shuffle shows ptxas that the branch is uniform, which the copy engine's instructions need.
+            let warp = self.shuffle(a.value(a.and(a.div(self.thread.get(), WARP), WARPS as i64 - 1)), "idx", 0.into());
+            sync.warp.set(Some(warp));
+        }
+        let in_cluster = (sync.reaches_peers.get() || sync.has_peers.get()) && self.kernel.cluster_size() > 1;
+        sync.reaches_peers.set(in_cluster);
+        if !arrays.is_empty() {
+            self.when(a.equal(self.thread.get(), 0), || {
+                for &(barriers, address) in &arrays {
+                    let arrivals =
+                        WARP as usize * (WARPS * barriers.arrivals() + barriers.warp_arrivals().unwrap_or(0));
+                    let init = |i| format!("mbarrier.init.shared::cta.b64 [$0+{}], {arrivals};", i * BARRIER_BYTES);
+                    self.instruction(&(0..count(barriers.0.result(0))).map(init).collect::<String>(), &[address]);
+                }
+                // The copy engine reaches a barrier through the generic proxy, so it needs no proxy fence.
+                if in_cluster {
+                    self.instruction("fence.mbarrier_init.release.cluster;", &[]);
+                }
+            });
+        }
+        if in_cluster {
+            // Only the barriers have been written, and they have their own fence. A release would add one for all memory.
+            self.instruction("barrier.cluster.arrive.relaxed; barrier.cluster.wait;", &[]);
+        } else if !arrays.is_empty() {
+            self.e.op("gpu.barrier").build();
+        }
+    }
+
+    fn place_barriers(&self, barriers: Barriers<'m>) -> Value<'m> {
+        let (e, old) = (self.e, barriers.0.result(0));
+        let ty = RefType::dense(Element::I64, Space::Shared, vec![Some(count(old))]);
+        let buffer = Alloc::emit(e, None, false, None, barriers.offset(), None).value(e.cx().memref(&ty));
+        let address = self.address_bits(Address::emit(e, buffer).value(e.cx().pointer(Space::Shared)), Element::I32);
+        self.bind(old, address);
+        // A wait for parity 1 passes on a fresh barrier, as if for the phase before the first.
+        self.sync.phases.borrow_mut().insert(old, e.i32(-i64::from(barriers.primed())));
+        address
+    }
+
+    /// Shared memory must outlast the stores that read it, and the peers that reach into it.
+    pub(super) fn epilogue(&self) {
+        self.wait_for_stores(0, true);
+        if self.sync.reaches_peers.get() {
+            self.instruction(CLUSTER_BARRIER, &[]);
+        }
+    }
+
+    /// Runs `then` in the first warp of the warpgroup, where `condition` holds. It is for PTX that starts with `ELECT`.
+    pub(super) fn in_leading_warp(&self, condition: Int<'m>, then: impl FnOnce()) {
+        self.in_warp(0, condition, then);
+    }
+
+    /// The same, in another warp for each load. Starting one takes a warp hundreds of cycles, and any of them may, since
+    /// each arrives afterwards.
+    pub(super) fn in_loading_warp(&self, condition: Int<'m>, then: impl FnOnce()) {
+        let warp = self.sync.next_loader.get();
+        self.sync.next_loader.set((warp + 1) % WARPS as i64);
+        self.in_warp(warp, condition, then);
+    }
+
+    fn in_warp(&self, warp: i64, condition: Int<'m>, then: impl FnOnce()) {
+        let is_own = self.sync.warp.get().map_or(0.into(), |own| self.narrow.equal(Int::Value(own), warp));
+        self.when(self.narrow.and(is_own, condition), then);
+    }
+
+    /// A number below `limit`, as an `i32`. Any other is a fault that names `subject`, and counts as zero.
+    fn checked_below(&self, old: Value<'m>, limit: i64, subject: impl FnOnce() -> String) -> Int<'m> {
+        let (a, number) = (&self.wide, self.int(Int::Value(old)));
+        let inside = if self.kernel.checks_bounds() { a.less_unsigned(number, limit) } else { 1.into() };
+        self.when(a.not(inside), || {
+            self.fault_in(subject(), 0.into(), FaultName::Element, [number, limit.into(), 0.into()])
+        });
+        let number = self.narrow.adopt(a.select(inside, number, 0));
+        if let Some(value) = number.as_value() {
+            self.intervals.borrow_mut().set(value, Known::between(0, limit - 1));
+        }
+        number
+    }
+
+    /// The rank of a block of the cluster, as an `i32`.
+    pub(super) fn checked_rank(&self, block: Value<'m>) -> Value<'m> {
+        self.narrow.value(self.checked_below(block, self.kernel.cluster_size(), || "the blocks of the cluster".into()))
+    }
+
+    /// The position of a barrier in its array, and its address.
+    pub(super) fn barrier(&self, barriers: Value<'m>, index: Value<'m>) -> (Int<'m>, Value<'m>) {
+        let (a, index) = (&self.narrow, self.checked_below(index, count(barriers), || name_of(barriers)));
+        (index, a.value(a.add(Int::Value(self.scalar(barriers)), a.mul(index, BARRIER_BYTES))))
+    }
+
+    pub(super) fn arrive(&self, arrive: Arrive<'m>) {
+        let (_, address) = self.barrier(arrive.barriers(), arrive.index());
+        let rank = arrive.block().map(|block| self.checked_rank(block));
+        if !self.kernel.target().limits().sm90_instructions {
+            return self.instruction("mbarrier.arrive.shared.b64 _, [$0];", &[address]);
+        }
+        let (before, count) = match self.sync.lane_by_lane.borrow().contains(&arrive.0) {
+            true => (String::new(), 1),
+            false if self.sync.settled.borrow().contains(&arrive.0) => (format!("{ELECT} @elected"), WARP),
+            false => (format!("bar.warp.sync -1; {ELECT} @elected"), WARP),
+        };
+        match rank.filter(|_| self.kernel.cluster_size() > 1) {
+            Some(rank) => {
+                let find = ".reg .b32 remote; mapa.shared::cluster.u32 remote, $0, $1;";
+                let scope =
+                    if self.sync.cluster_arrivals.borrow().contains(&arrive.0) { ".release.cluster" } else { "" };
+                self.instruction(
+                    &format!("{find} {before} mbarrier.arrive{scope}.shared::cluster.b64 _, [remote], {count};"),
+                    &[address, rank],
+                );
+            }
+            None => {
+                self.instruction(&format!("{before} mbarrier.arrive.shared::cta.b64 _, [$0], {count};"), &[address])
+            }
+        }
+    }
+
+    pub(super) fn wait(&self, wait: Wait<'m>) {
+        let (a, (index, address)) = (&self.narrow, self.barrier(wait.barriers(), wait.index()));
+        let phases = Int::Value(self.sync.phases.borrow()[&wait.barriers()]);
+        let wait_once = if self.kernel.target().limits().sm90_instructions { "try_wait" } else { "test_wait" };
+        let scope =
+            if self.sync.cluster_barriers.borrow().contains(&wait.barriers()) { ".acquire.cluster" } else { "" };
+        let text = format!(
+            ".reg .pred done; again: mbarrier.{wait_once}.parity{scope}.shared::cta.b64 done, [$0], $1; @!done bra again;"
+        );
+        self.instruction(&text, &[address, a.value(a.and(a.shr(phases, index), 1))]);
+        self.sync.phases.borrow_mut().insert(wait.barriers(), a.value(a.xor(phases, a.shl(1, index))));
+    }
+
+    /// Each space has its own instruction, since the one for all spaces waits for the whole GPU.
+    pub(super) fn proxy_fence(&self, fence: ProxyFence<'m>) {
+        let shared = if self.sync.has_peers.get() { "cluster" } else { "cta" };
+        let global = if fence.global() { " fence.proxy.async.global;" } else { "" };
+        self.instruction(&format!("fence.proxy.async.shared::{shared};{global}"), &[]);
+    }
+
+    pub(super) fn set_registers(&self, set: SetRegisters<'m>) {
+        let initial =
+            read::<usize>(self.kernel.0, Function::REGISTERS).expect("`select-hardware` has checked the budgets");
+        let change = if set.count() < initial { "dec" } else { "inc" };
+        self.instruction(&format!("setmaxnreg.{change}.sync.aligned.u32 {};", set.count()), &[]);
+    }
+
+    /// The arrays whose phases an op with regions may change, and so must carry.
+    pub(super) fn awaited_within(&self, op: Op<'m>) -> Vec<Value<'m>> {
+        let mut arrays = Vec::new();
+        if !self.sync.phases.borrow().is_empty() {
+            for wait in op.descendants().into_iter().filter_map(Wait::of) {
+                if !arrays.contains(&wait.barriers()) {
+                    arrays.push(wait.barriers());
+                }
+            }
+        }
+        arrays
+    }
+}
+
+fn count(barriers: Value<'_>) -> i64 {
+    barriers.ty().as_barriers().expect("verified barriers")
+}

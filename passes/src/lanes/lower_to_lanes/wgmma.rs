@@ -1,0 +1,230 @@
+//! The tensor cores' instructions.
+//!
+//! One `mgpu.wgmma` is one piece of assembly, from its fence to its commit, so that LLVM can move no arithmetic on the
+//! accumulator in between. ptxas would serialise the multiplies if it did.
+
+use std::fmt::Write;
+
+use mgpu_dialect::{
+    Element,
+    ir::{Constant, Op, Value},
+    ops::{Kind, Upstream, Wgmma, WgmmaWait},
+};
+use mgpu_layout::{Arithmetic, Host, Layout, MatrixDescriptor, Tiling};
+
+use super::{Lowering, tile::Tile};
+use crate::{analysis::MergedView, ints::Int};
+
+pub const ROWS: i64 = 64;
+const MAX_COLUMNS: i64 = 256;
+/// What the assembler wants beside an instruction's sums, within the registers that the kernel starts with.
+const OTHER_REGISTERS: i64 = 32;
+pub const K_BYTES: i64 = 32;
+
+/// An operand in shared memory.
+pub struct Matrix<'m> {
+    /// Of its first element, before the swizzle.
+    pub address: Int<'m>,
+    pub fields: MatrixDescriptor,
+    pub tiling: Tiling,
+    pub axes: [usize; 2],
+    /// Its first column within a panel.
+    pub first_column: i64,
+}
+
+impl Matrix<'_> {
+    /// The coordinates of `corner`, from the start of the matrix's first panel.
+    pub fn place(&self, corner: [i64; 2]) -> Vec<i64> {
+        let mut at = vec![0; self.tiling.shape.len()];
+        *at.last_mut().expect("a matrix") = self.first_column;
+        self.axes.iter().zip(corner).for_each(|(&axis, c)| at[axis] += c);
+        at
+    }
+
+    /// What to add to the descriptor to start at `corner`.
+    fn advance(&self, corner: [i64; 2]) -> i64 {
+        let [first, wanted] = [[0, 0], corner].map(|corner| self.tiling.unswizzled(&Host, &self.place(corner)));
+        (wanted - first) / 16
+    }
+}
+
+/// Which words of an `a` in registers hold the step of K that starts at `corner`, in the hardware's order.
+pub fn words_at(layout: &Layout, element: Element, [row, k]: [i64; 2]) -> [usize; 4] {
+    let (registers, half) = (layout.registers(), K_BYTES * 4 / i64::from(element.bits()));
+    let register = |(down, across)| registers.find(&[row + down, k + across]).expect("a fragment");
+    [(0, 0), (8, 0), (0, half), (8, half)].map(|corner| register(corner) * element.bits() as usize / 32)
+}
+
+pub fn operand_types(wgmma: Wgmma<'_>) -> String {
+    [type_name(wgmma.a().element(), wgmma.a_unsigned()), type_name(wgmma.b().element(), wgmma.b_unsigned())].join(".")
+}
+
+fn type_name(element: Element, unsigned: bool) -> &'static str {
+    match element {
+        Element::F32 => "tf32",
+        Element::F8E4M3 => "e4m3",
+        Element::F8E5M2 => "e5m2",
+        Element::I8 if unsigned => "u8",
+        Element::I8 => "s8",
+        other => other.name(),
+    }
+}
+
+/// The first column and the width of each instruction. For integers, widths above 24 are multiples of 16.
+fn column_runs(columns: i64, integers: bool, registers: i64) -> Vec<(i64, i64)> {
+    let widest = (2 * (registers - OTHER_REGISTERS) / 64 * 64).min(MAX_COLUMNS);
+    let (mut runs, mut first) = (Vec::new(), 0);
+    while first < columns {
+        let most = (columns - first).min(widest);
+        runs.push((first, if integers && most > 24 { most / 16 * 16 } else { most }));
+        first += runs[runs.len() - 1].1;
+    }
+    runs
+}
+
+pub fn operand_list(numbers: impl IntoIterator<Item = usize>) -> String {
+    format!("{{{}}}", numbers.into_iter().map(|number| format!("${number}")).collect::<Vec<_>>().join(", "))
+}
+
+/// The next wait in the block, if this one leaves it nothing to do. A pipeline ends with a wait that often does.
+fn implied_by(wait: WgmmaWait<'_>) -> Option<Op<'_>> {
+    let matters = |op: Op<'_>| matches!(Kind::of(op), Kind::Wgmma(_) | Kind::WgmmaWait(_) | Kind::Inline(_));
+    let mut later = std::iter::successors(wait.0.next(), |op| op.next());
+    let next = later.find(|&op| matters(op) || op.descendants().into_iter().any(matters))?;
+    WgmmaWait::of(next).is_some_and(|next| next.pending() >= wait.pending()).then_some(next)
+}
+
+/// The next wait in the block, if tiles are computed before it while the products at `start` are in flight.
+fn end_of_overlap(start: Op<'_>) -> Option<Op<'_>> {
+    let mut computes = false;
+    for op in std::iter::successors(start.next(), |op| op.next()) {
+        match Kind::of(op) {
+            Kind::Wgmma(_) => break,
+            Kind::WgmmaWait(_) => return computes.then_some(op),
+            Kind::Upstream(Upstream::Constant) => {}
+            _ => computes |= op.results().iter().any(|result| result.ty().is_vector()),
+        }
+    }
+    None
+}
+
+impl<'m> Lowering<'_, 'm> {
+    /// After a fault the product is taken from the start of the buffer, since a branch here would serialise it.
+    fn matrix(&self, old: Value<'m>, k: usize) -> Result<Matrix<'m>, &'static str> {
+        let (a, view) = (&self.narrow, MergedView::of(old));
+        let (tiling, known) =
+            (self.tiling_of(&view).ok_or("it is no plain view of a buffer")?, view.known(&self.intervals.borrow()));
+        let fields = tiling.descriptor(&known, k)?;
+        let inside = self.check_view(&view, false);
+        let base = self.address_bits(self.base(view.root, view.space), Element::I32);
+        let first_column = known.start.last().and_then(|column| column.constant()).unwrap_or(0);
+        let first_column = first_column.rem_euclid(tiling.panel / tiling.element_bytes);
+        let fallback = a.add(Int::Value(base), first_column * tiling.element_bytes);
+        let address = a.select(inside, self.hardware_address(&view, &[]), fallback);
+        Ok(Matrix { address, fields, tiling, axes: [known.dims[0].axis, known.dims[1].axis], first_column })
+    }
+
+    /// `a`, unless it is in registers, and `b`. `None` after an error.
+    pub(super) fn matrices(&self, wgmma: Wgmma<'m>) -> Option<(Option<Matrix<'m>>, Matrix<'m>)> {
+        let (right, a) = (self.matrix(wgmma.b(), 0), wgmma.a());
+        let left = a.ty().is_memref().then(|| self.matrix(a, 1)).transpose();
+        right.and_then(|right| Ok((left?, right))).inspect_err(|reason| self.refuse_view(reason)).ok()
+    }
+
+    pub(super) fn words(&self, old: Value<'m>, layout: &Layout) -> Vec<Value<'m>> {
+        self.e.unpack(self.reinterpret(self.tile(old, layout).value, Element::I32))
+    }
+
+    fn descriptor(&self, matrix: &Matrix<'m>) -> Value<'m> {
+        let (a, bits) = (&self.narrow, matrix.fields.bits());
+        let low = a.or(a.and(a.shr(matrix.address, 4), 0x3fff), bits as u32 as i64);
+        let low = self.e.cast("arith.extui", a.value(low), Element::I64);
+        self.e.apply("arith.ori", [low, self.e.integer(Element::I64, (bits >> 32 << 32) as i64)])
+    }
+
+    pub(super) fn wgmma(&self, wgmma: Wgmma<'m>) -> Tile<'m> {
+        let (a, b, start) = (wgmma.a(), wgmma.b(), wgmma.accumulator());
+        let (element, sum, shape) = (a.element(), start.element(), start.shape());
+        let layout = Layout::wgmma(&shape).expect("a verified accumulator");
+        let (registers, count) = (layout.registers(), layout.register_count() as usize);
+        let (depth, step) = (MergedView::of(b).shape[0], K_BYTES * 8 / i64::from(element.bits()));
+        let constant = start
+            .defining_op()
+            .filter(|op| op.name() == "arith.constant")
+            .and_then(|op| op.attribute("value")?.as_constant());
+        let from_zero = constant == Some(Constant::Splat(0));
+        let initial = if from_zero { Vec::new() } else { self.registers(&self.tile(start, &layout)) };
+
+        // The inputs: the descriptor of `b`, then that of `a` or its words.
+        let Some((left, right)) = self.matrices(wgmma) else { return self.tile(start, &layout) };
+        let fragments = Layout::wgmma_operand(&[shape[0], depth], element.bits().into());
+        let mut inputs = vec![self.descriptor(&right)];
+        match &left {
+            Some(left) => inputs.push(self.descriptor(left)),
+            None => inputs.extend(self.words(a, &fragments)),
+        }
+
+        let types = operand_types(wgmma);
+        let sum_name = if sum.is_float() { "f32" } else { "s32" };
+        let mut text =
+            String::from(".reg .b64 a, b; .reg .pred keep, drop; setp.eq.u32 keep, 0, 0; setp.ne.u32 drop, 0, 0;\n");
+        text += "wgmma.fence.sync.aligned;\n";
+        for k in (0..depth).step_by(step as usize) {
+            for row in (0..shape[0]).step_by(ROWS as usize) {
+                let source = match &left {
+                    Some(left) => {
+                        writeln!(text, "add.s64 a, ${}, {};", count + 1, left.advance([row, k])).expect("a string");
+                        "a".into()
+                    }
+                    None => operand_list(words_at(&fragments, element, [row, k]).map(|word| count + 1 + word)),
+                };
+                for (column, width) in column_runs(shape[1], !sum.is_float(), self.kernel.first_registers()) {
+                    let register = |[r, c]: [i64; 2]| registers.find(&[row + r, column + c]).expect("a register");
+                    let target = operand_list(Layout::wgmma_order(ROWS, width).map(register));
+                    let mut flags = String::from(if from_zero && k == 0 { "drop" } else { "keep" });
+                    flags += if sum.is_float() { ", 1, 1" } else { "" };
+                    for matrix in left.iter().chain([&right]).filter(|_| element.bits() == 16) {
+                        flags += if matrix.fields.transposed { ", 1" } else { ", 0" };
+                    }
+                    writeln!(text, "add.s64 b, ${count}, {};", right.advance([k, column])).expect("a string");
+                    writeln!(text, "wgmma.mma_async.sync.aligned.m64n{width}k{step}.{sum_name}.{types} {target}, {source}, b, {flags};")
+                        .expect("a string");
+                }
+            }
+        }
+        text += "wgmma.commit_group.sync.aligned;";
+        self.sync.overlapped.borrow_mut().extend(end_of_overlap(wgmma.0));
+        self.tile_of(&layout, &self.ptx(&text, &vec![sum; count], &inputs, &initial))
+    }
+
+    /// The accumulators pass through the wait, so that nothing that uses them can move above it.
+    pub(super) fn wgmma_wait(&self, wait: WgmmaWait<'m>) -> Vec<Tile<'m>> {
+        let tile = |old: Value<'m>| self.tile(old, &Layout::wgmma(&old.shape()).expect("a verified accumulator"));
+        let tiles: Vec<_> = wait.accumulators().into_iter().map(tile).collect();
+        if !self.kernel.target().limits().wgmma {
+            return tiles;
+        }
+        let registers: Vec<_> = tiles.iter().flat_map(|tile| self.registers(tile)).collect();
+        let elements: Vec<_> = registers.iter().map(|register| register.element()).collect();
+        self.sync.settled.borrow_mut().extend(implied_by(wait));
+        self.sync.overlapped.borrow_mut().extend(end_of_overlap(wait.0).filter(|_| wait.pending() > 0));
+        let instruction = format!("wgmma.wait_group.sync.aligned {};", wait.pending());
+        let text = match self.sync.settled.borrow().contains(&wait.0) {
+            true => String::new(),
+            // ptxas moves a wait above the work that was to overlap the product, but not out of a loop.
+            false if self.sync.overlapped.borrow().contains(&wait.0) => format!(
+                ".reg .pred never; .reg .b32 blocks; mov.u32 blocks, %nctaid.x; setp.eq.u32 never, blocks, 0; \
+                 again: {instruction} @never bra.uni again;"
+            ),
+            false => instruction,
+        };
+        let mut settled = self.ptx(&text, &elements, &[], &registers).into_iter();
+        let rebuild = |tile: &Tile<'m>| {
+            self.tile_of(
+                &tile.layout,
+                &settled.by_ref().take(tile.layout.register_count() as usize).collect::<Vec<_>>(),
+            )
+        };
+        tiles.iter().map(rebuild).collect()
+    }
+}

@@ -1,0 +1,169 @@
+//! The constraint graph: a node for each frame to choose, and an edge for each use of a vector.
+
+use mgpu_dialect::{
+    Function,
+    ir::{Op, Space, Value},
+    ops::{Kind, LaneCopy, Upstream, joins},
+};
+use mgpu_layout::{Geometry, Layout, Plan};
+use petgraph::graph::{DiGraph, NodeIndex};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::analysis::{
+    Derived, Intervals, MergedView, Relation, Rule, accessed_view, in_flight, is_loop, reduced_axes,
+};
+
+pub type Graph<'m> = DiGraph<Node<'m>, Use>;
+
+#[derive(Clone, Copy)]
+pub enum Site<'m> {
+    Op(Op<'m>),
+    /// One that `flies` carries a product in flight, which no conversion may read.
+    Join {
+        op: Op<'m>,
+        position: usize,
+        count: usize,
+        flies: bool,
+    },
+}
+
+pub enum Work {
+    Access { geometry: Geometry, global: bool, stores: bool },
+    Reduction { axes: Vec<usize> },
+    Other,
+}
+
+pub struct Node<'m> {
+    pub site: Site<'m>,
+    pub shape: Vec<i64>,
+    pub work: Work,
+    /// How often the op is guessed to run.
+    pub frequency: i64,
+}
+
+/// From the node that makes a vector to one that uses it.
+pub struct Use {
+    pub shape: Vec<i64>,
+    pub made: Relation,
+    pub needed: Relation,
+    pub frequency: i64,
+}
+
+impl Node<'_> {
+    pub fn preferred(&self) -> Layout {
+        match &self.work {
+            Work::Access { geometry, .. } => geometry.preferred_layout(),
+            _ => Layout::default_for(&self.shape),
+        }
+    }
+
+    /// Whether a layout from elsewhere is too wasteful of registers to consider.
+    pub fn rejects(&self, layout: &Layout) -> bool {
+        let count = layout.register_count();
+        count > 128 && count > 2 * self.shape.iter().product::<i64>() / layout.lanes()
+    }
+
+    pub fn cost(&self, layout: &Layout) -> i64 {
+        let registers = layout.register_count();
+        self.frequency
+            * match &self.work {
+                Work::Access { geometry, global, stores } => geometry.cost(layout, *global, *stores),
+                Work::Reduction { axes } => {
+                    let crossed = layout.lane_mask(|bit| bit.is_some_and(|bit| axes.contains(&bit.dim)));
+                    let kept = layout.registers();
+                    let results =
+                        (0..self.shape.len()).filter(|dim| !axes.contains(dim)).map(|dim| kept.along(dim).len() as i64);
+                    let between_warps = if crossed >> Layout::WARP_BITS == 0 { 0 } else { 60 };
+                    registers + 4 * results.product::<i64>() * i64::from(crossed.count_ones()) + between_warps
+                }
+                Work::Other => registers,
+            }
+    }
+}
+
+impl Use {
+    pub fn cost(&self, maker: &Layout, user: &Layout) -> i64 {
+        self.frequency
+            * match (self.made.apply(maker, &self.shape), self.needed.apply(user, &self.shape)) {
+                (Some(made), Some(needed)) => Plan::estimate(&made, &needed),
+                // It goes through shared memory whatever is chosen.
+                _ => 60 + 12 * (self.shape.iter().product::<i64>() / maker.lanes()).max(1),
+            }
+    }
+}
+
+/// Eight trips for each loop around `op`.
+fn frequency(op: Op<'_>) -> i64 {
+    let loops = op.ancestors().filter(|&outer| is_loop(outer));
+    8i64.pow(loops.take(4).count() as u32)
+}
+
+pub fn build<'m>(kernel: Function<'m>) -> Graph<'m> {
+    let mut ops = kernel.body().descendants();
+    ops.retain(|op| !op.ancestors().any(|outer| outer.name().starts_with("mgpu.")));
+    let (intervals, derived) = (Intervals::of_kernel(kernel), Derived::among(&ops));
+    let flying: FxHashSet<_> = in_flight(kernel).into_iter().map(|(value, _)| value).collect();
+    let mut graph = Graph::new();
+    let mut makers: FxHashMap<Value<'m>, (NodeIndex, Relation)> = FxHashMap::default();
+    let mut uses = Vec::new();
+    for op in ops.into_iter().filter(|&op| !derived.defines(op)) {
+        match Kind::of(op) {
+            Kind::Upstream(Upstream::Terminator) => {}
+            Kind::Upstream(upstream) if upstream.is_control_flow() => {
+                let joins = joins(op);
+                for (position, join) in joins.iter().enumerate().filter(|(_, join)| join.targets[0].ty().is_vector()) {
+                    let flies = flying.contains(&join.targets[0]);
+                    let site = Site::Join { op, position, count: joins.len(), flies };
+                    let relation = match flies {
+                        true => Relation::Fixed(Layout::wgmma(&join.targets[0].shape()).ok()),
+                        false => Relation::Same,
+                    };
+                    let node =
+                        Node { site, shape: join.targets[0].shape(), work: Work::Other, frequency: frequency(op) };
+                    let node = graph.add_node(node);
+                    makers.extend(join.targets.iter().map(|&target| (target, (node, relation.clone()))));
+                    uses.extend(
+                        join.sources
+                            .iter()
+                            .map(|&(user, i)| (user.operand(i), node, relation.clone(), frequency(user))),
+                    );
+                }
+            }
+            _ => {
+                let Rule { shape, inputs, outputs } = Rule::of(op);
+                if shape.is_empty() && inputs.is_empty() && !op.result_types().iter().any(|ty| ty.is_vector()) {
+                    continue;
+                }
+                let frequency = frequency(op);
+                let node = graph.add_node(Node { site: Site::Op(op), shape, work: work(op, &intervals), frequency });
+                makers
+                    .extend(op.results().into_iter().zip(outputs).map(|(result, relation)| (result, (node, relation))));
+                uses.extend(inputs.into_iter().map(|(input, relation)| (input, node, relation, frequency)));
+            }
+        }
+    }
+    for (value, user, needed, frequency) in uses {
+        if let Some((maker, made)) = makers.get(&value).cloned() {
+            graph.add_edge(maker, user, Use { shape: value.shape(), made, needed, frequency });
+        }
+    }
+    graph
+}
+
+fn work<'m>(op: Op<'m>, intervals: &Intervals<'m>) -> Work {
+    if let Some(view) = accessed_view(op).or(LaneCopy::of(op).map(|copy| copy.from())).map(MergedView::of) {
+        let mut geometry = view.geometry(intervals);
+        if matches!(Kind::of(op), Kind::Atomic(_)) {
+            geometry = geometry.one_at_a_time();
+        }
+        return Work::Access {
+            geometry,
+            global: view.space == Space::Global,
+            stores: !matches!(Kind::of(op), Kind::Load(_) | Kind::LaneCopy(_)),
+        };
+    }
+    match reduced_axes(op) {
+        axes if axes.is_empty() => Work::Other,
+        axes => Work::Reduction { axes },
+    }
+}

@@ -1,0 +1,38 @@
+//! Replaces `mgpu.only_first` by a branch around the kernel's body.
+//!
+//! It follows `mgpu-merge-indexers`, which refuses an access out of bounds only if that always runs.
+
+use mgpu_dialect::{
+    Element, Emitter, Function,
+    ir::Pass,
+    ops::{IntPredicate, WarpgroupId},
+};
+
+pub static PASS: Pass = Pass {
+    name: "mgpu-run-once",
+    summary: "Let only the first block run a kernel whose scf.forall upstream has folded away",
+    run: |editor| {
+        Function::kernels(editor).into_iter().for_each(branch_on_first);
+        Ok(())
+    },
+};
+
+fn branch_on_first(kernel: Function<'_>) {
+    let Some(unit) = kernel.0.attribute(Function::ONLY_FIRST).and_then(|unit| unit.as_string()) else { return };
+    let (ops, end) = (kernel.body().ops(), kernel.body().last_op().expect("a terminator"));
+    let e = Emitter::before(end);
+    let index = e.cx().scalar(Element::Index);
+    let id =
+        |name, axis| e.op(name).attribute("dimension", e.cx().attribute(&format!("#gpu<dim {axis}>"))).value(index);
+    let within = match &*unit {
+        "warpgroup" => WarpgroupId::emit(&e).value(index),
+        "thread" => id("gpu.thread_id", "x"),
+        _ => e.index(0),
+    };
+    let any =
+        ["x", "y", "z"].into_iter().fold(within, |any, axis| e.apply("arith.ori", [any, id("gpu.block_id", axis)]));
+    let branch = e.op("scf.if").operand(e.compare(IntPredicate::Eq, any, e.index(0))).regions(2).build();
+    let mark = e.within(branch.regions()[0].append_block(&[], e.location()), || e.op("scf.yield").build());
+    ops.into_iter().filter(|&op| op != end).for_each(|op| op.move_before(mark));
+    kernel.0.remove_attribute(Function::ONLY_FIRST);
+}

@@ -1,0 +1,209 @@
+//! Copies: by the copy engine where it can make them, and otherwise by ordinary accesses that complete in the same way.
+
+use std::cell::LazyCell;
+
+use mgpu_dialect::{
+    Diagnostic, Diagnostics, Emitter, Function,
+    ir::{Editor, Pass, Value},
+    ops::{
+        Arrive, AsyncLoad, AsyncStore, Barriers, BeginFallback, CommitStores, EndCopies, EndFallback, Kind, LaneCopy,
+        SetRegisters, TmaLoad, TmaPrefetch, TmaStore, Wait, WaitStores,
+    },
+};
+use mgpu_layout::TmaPlan;
+
+use super::Selector;
+use crate::{
+    analysis::{Choice, SHARED_ALIGNMENT, Transfer, buffers, footprint, plan_tma, shape_of},
+    dead_code::remove_dead_code,
+};
+
+pub static PASS: Pass = Pass {
+    name: "mgpu-select-copies",
+    summary: "Give copies to TMA or cp.async where they can take them, and to ordinary accesses elsewhere",
+    run,
+};
+
+fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
+    let concerns = |kind| {
+        matches!(
+            kind,
+            Kind::Copy(_) | Kind::AsyncLoad(_) | Kind::AsyncStore(_) | Kind::Prefetch(_) | Kind::SetRegisters(_)
+        )
+    };
+    Selector::for_each_kernel(editor, concerns, |selector| {
+        selector.record_registers();
+        let barriers = LazyCell::new(|| selector.barriers_of_copies());
+        for copy in selector.kernel.0.descendants().into_iter().filter_map(Transfer::of) {
+            selector.e.move_before(copy.op);
+            selector.select_copy(&copy, || *barriers)?;
+            selector.editor.erase(copy.op);
+        }
+        remove_dead_code(selector.editor, selector.kernel.body());
+        Ok(())
+    })
+}
+
+impl<'m> Selector<'_, 'm> {
+    /// A kernel that moves registers between warpgroups must start with a known count, and copies in smaller pieces.
+    fn record_registers(&self) {
+        for set in self.kernel.0.descendants().into_iter().filter_map(SetRegisters::of) {
+            match self.kernel.target().limits().moves_registers {
+                true => {
+                    self.kernel.0.set_attribute(Function::REGISTERS, self.e.cx().i64(self.kernel.first_registers()))
+                }
+                false => self.editor.erase(set.0),
+            }
+        }
+    }
+
+    fn plan_copy(&self, copy: &Transfer<'m>) -> Result<Choice<'m>, &'static str> {
+        plan_tma(self.kernel, &self.intervals.borrow(), copy, None)
+    }
+
+    fn select_copy(&self, copy: &Transfer<'m>, own_barriers: impl Fn() -> Option<Value<'m>>) -> Result<(), Diagnostic> {
+        let (e, kind) = (self.e, Kind::of(copy.op));
+        if !self.is_warpgroup_code(copy.op) {
+            self.copy_in_pieces(copy);
+            return Ok(());
+        }
+        if !self.kernel.target().limits().copy_engine {
+            return self.copy_by_lanes(copy);
+        }
+        let waits = matches!(kind, Kind::Copy(_)) && self.plan_copy(copy).is_ok();
+        let barrier = match kind {
+            Kind::AsyncLoad(load) => Some((load.barriers(), load.index())),
+            _ if waits && !copy.stores() => match own_barriers() {
+                Some(barriers) => Some((barriers, self.warpgroup())),
+                None => return self.fall_back(copy, "shared memory has no room left for its barrier"),
+            },
+            _ => None,
+        };
+        self.start_copy(copy, barrier)?;
+        if let Some((barriers, index)) = barrier {
+            Arrive::emit(e, barriers, index, None, false).build();
+            if waits {
+                Wait::emit(e, barriers, index).build();
+            }
+        } else if waits || matches!(kind, Kind::AsyncStore(_)) {
+            CommitStores::emit(e).build();
+            if waits {
+                WaitStores::emit(e, 0, false).build();
+            }
+        }
+        Ok(())
+    }
+
+    /// Without a copy engine, only copies into shared memory can be left to run.
+    fn copy_by_lanes(&self, copy: &Transfer<'m>) -> Result<(), Diagnostic> {
+        let e = self.e;
+        if copy.stores() || copy.to.is_none() {
+            let outcome = if copy.stores() { "this copy goes through registers" } else { "this does nothing" };
+            self.editor.report(copy.op.remark(format!("`{}` has no copy engine, so {outcome}", self.kernel.target())));
+            self.as_fallback(copy, || self.copy_in_pieces(copy));
+            if AsyncStore::of(copy.op).is_some() {
+                CommitStores::emit(e).build();
+            }
+            return Ok(());
+        }
+        let (barriers, index) = AsyncLoad::of(copy.op).map(|load| (load.barriers(), load.index())).unzip();
+        match copy.check_fill() {
+            Ok(()) => {
+                // These too may go through registers, which only the lowering decides.
+                self.as_fallback(copy, || {
+                    self.for_each_piece(copy, |from, to| {
+                        LaneCopy::emit(e, from, to, copy.fill.is_some(), copy.clip).build();
+                    })
+                });
+                EndCopies::emit(e, barriers, index).build();
+            }
+            Err(reason) => self.fall_back(copy, reason)?,
+        }
+        if let Some((barriers, index)) = barriers.zip(index) {
+            Arrive::emit(e, barriers, index, None, false).build();
+        }
+        Ok(())
+    }
+
+    /// One for each warpgroup serves all its `mgpu.copy` ops, since each has ended before the next starts.
+    fn barriers_of_copies(&self) -> Option<Value<'m>> {
+        let make = || {
+            let e = Emitter::before(self.kernel.body().first_op().expect("a terminator"));
+            e.set_location(self.e.location());
+            Barriers::emit(&e, 1, None, false, None).value(e.cx().barriers(self.warpgroups()))
+        };
+        // It is negative where the buffers fit only by sharing memory.
+        let spare_bytes = buffers(self.kernel)
+            .into_iter()
+            .map(footprint)
+            .fold(self.kernel.target().limits().shared_bytes, i64::saturating_sub);
+        (!(0..SHARED_ALIGNMENT).contains(&spare_bytes)).then(make)
+    }
+
+    fn start_copy(&self, copy: &Transfer<'m>, barrier: Option<(Value<'m>, Value<'m>)>) -> Result<(), Diagnostic> {
+        let Choice { tensor, tiling, plan } = match self.plan_copy(copy) {
+            Ok(choice) => choice,
+            Err(reason) => return self.fall_back(copy, reason),
+        };
+        let shape = shape_of(copy.from);
+        let (order, multicast) = match plan {
+            TmaPlan::Boxes { order, multicast } => (order, copy.multicast.filter(|_| multicast)),
+            TmaPlan::Split { dim, at } => {
+                return [(0, at), (at, shape[dim] - at)].into_iter().try_for_each(|(start, extent)| {
+                    let (mut starts, mut extents) = (vec![0; shape.len()], shape.clone());
+                    (starts[dim], extents[dim]) = (start, extent);
+                    let part = |whole| self.slice(whole, &starts, &extents);
+                    self.start_copy(&Transfer { from: part(copy.from), to: copy.to.map(part), ..*copy }, barrier)
+                });
+            }
+        };
+        let (map, coordinates) = match self.describe(&tensor, &order, tiling.swizzle_bytes()) {
+            Ok(described) => described,
+            Err(reason) => return self.fall_back(copy, reason),
+        };
+        let place =
+            |d| order.iter().position(|&(t, _)| tensor.dims[t].view_dim == Some(d)).expect("a dimension of the view");
+        let axes = (0..shape.len()).map(place).collect();
+        match (copy.to, barrier) {
+            (None, _) => TmaPrefetch::emit(self.e, copy.from, map, &coordinates, axes),
+            (Some(to), None) => TmaStore::emit(self.e, copy.from, to, map, &coordinates, axes, copy.clip, copy.reduce),
+            (Some(to), Some((barriers, index))) => TmaLoad::emit(
+                self.e,
+                copy.from,
+                to,
+                barriers,
+                index,
+                map,
+                &coordinates,
+                axes,
+                copy.fill.is_some(),
+                multicast,
+            ),
+        }
+        .build();
+        Ok(())
+    }
+
+    fn fall_back(&self, copy: &Transfer<'m>, reason: &str) -> Result<(), Diagnostic> {
+        let unit = if self.kernel.target().limits().copy_engine { "the copy engine" } else { "`cp.async`" };
+        let message = format!("{unit} cannot make this copy, because {reason}");
+        if self.kernel.0.has(Function::NO_COPY_FALLBACK) && copy.to.is_some() {
+            return Err(copy.op.error(message).help("the fallback to ordinary accesses is switched off"));
+        }
+        self.editor.report(copy.op.remark(message));
+        self.as_fallback(copy, || self.copy_in_pieces(copy));
+        Ok(())
+    }
+
+    /// Marks the accesses of an asynchronous copy, so that the simulator can still tell when its wait is missing.
+    fn as_fallback(&self, copy: &Transfer<'m>, accesses: impl FnOnce()) {
+        let (barriers, index) = match Kind::of(copy.op) {
+            Kind::AsyncLoad(load) => (Some(load.barriers()), Some(load.index())),
+            Kind::AsyncStore(_) => (None, None),
+            _ => return accesses(),
+        };
+        BeginFallback::emit(self.e, barriers, index).build();
+        accesses();
+        EndFallback::emit(self.e).build();
+    }
+}
