@@ -28,6 +28,7 @@ mod number;
 mod option;
 mod paged_attention;
 mod paged_gather;
+mod parts;
 mod plan;
 mod quantize;
 mod recipe;

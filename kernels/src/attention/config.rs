@@ -1,8 +1,9 @@
-//! How attention is cut up: the choices, their limits, and the defaults by shape.
+//! Attention's tiling: the choices, their limits, and the defaults by shape.
 
 use mgpu::Target;
 
 use crate::error::require;
+use crate::parts::softmax::Tuning;
 use crate::request::Request;
 use crate::tiling::tiles;
 use crate::{Domain, Error, OptionSpec};
@@ -11,7 +12,7 @@ use crate::{Domain, Error, OptionSpec};
 pub(super) const ROWS: i64 = 64;
 /// Left for barriers and alignment.
 const RESERVED_BYTES: i64 = 2048;
-/// The registers of a lane that its tiles may take, by the number of consumers.
+/// The registers of a thread that queries, scores and sums may take, with 1, 2 and 3 consumers.
 const TILE_REGISTERS: [i64; 3] = [208, 208, 128];
 
 const fn knob(name: &'static str, least: i64, most: i64, summary: &'static str) -> OptionSpec {
@@ -22,39 +23,38 @@ pub(super) static TILE_KEYS: OptionSpec =
     knob("tile_keys", 16, 256, "keys of a step, a multiple of 16; this and the following are chosen by shape");
 pub(super) static CONSUMERS: OptionSpec = knob("consumers", 1, 3, "warpgroups that compute, each for 64 queries");
 pub(super) static STAGES: OptionSpec = knob("stages", 2, 10, "tiles of keys or values that shared memory holds");
-pub(super) static CLUSTER: OptionSpec = knob("cluster", 1, 2, "blocks that share their loads of keys and values");
+pub(super) static CLUSTER: OptionSpec = knob("cluster", 1, 2, "blocks that share keys and values by TMA multicast");
 
 /// What a call asks for, besides its sizes.
 pub(super) struct Form {
     pub causal: bool,
+    /// Varlen: the sequences lie end to end.
     pub packed: bool,
     pub has_lse: bool,
 }
 
-/// All but the arrays that decides the code.
+/// The choices that are compiled in, besides the arrays' types.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Config {
     pub causal: bool,
     packed: bool,
-    /// Of a head, padded.
+    /// The head dimension, padded to a multiple of 32.
     pub width: i64,
     pub tile_keys: i64,
     pub consumers: i64,
     pub stages: i64,
     pub cluster: i64,
-    /// A unit of work is two tiles.
+    /// A unit of work is an early and a late tile of queries, so that under a causal mask all units take equally long.
     pub paired: bool,
     /// Queries stay in registers, which spares shared memory a read of them in each step.
     pub holds_queries: bool,
-    /// Weights stay in f32 during the epilogue. Their conversion then fills the next step's waits for barriers.
+    /// Weights are converted from f32 after the epilogue's branch. That takes more registers, but lets ptxas overlap the
+    /// conversion with the next step's waits for barriers.
     pub narrows_late: bool,
     /// Ping-pong: consumers start their products in a fixed order, so that one's softmax overlaps another's products.
     /// With wide heads and many steps in each tile they alternate by themselves, and the barriers only cost time.
     pub turns: bool,
-    /// The tensor cores wait for the softmax, so it spends an instruction to shorten its critical path.
-    pub urgent: bool,
-    /// Sums are rescaled only after a large rise. That pays unless a step waits for the softmax.
-    pub lazy: bool,
+    pub softmax: Tuning,
     target: Target,
 }
 
@@ -79,14 +79,14 @@ impl Config {
             tiles(units, (blocks / cluster).max(1))
         };
 
-        // The percentages are of the time that a row takes with two consumers.
+        // Each candidate is a number of consumers and its time for a row of queries, in percent of that with two.
         let time = |&(consumers, percent): &(i64, i64)| {
             rounds(ROWS * consumers, 1)
                 .saturating_mul(consumers * percent * (1 + i64::from(is_paired(ROWS * consumers))))
         };
         let fits = |&(consumers, _): &(i64, i64)| consumers == 1 || limits.wgmma && spare(consumers) >= 0;
         let three = 88 + 6 * (i64::from(causal) + i64::from(width > 64));
-        // Packed sequences need more registers for positions.
+        // Varlen sequences need more registers for positions.
         let candidates = [(2, 100), (1, 150), (3, three)].into_iter().take(if packed || width > 96 { 2 } else { 3 });
         let consumers = given(&CONSUMERS, candidates.filter(fits).min_by_key(time).expect("a candidate").0);
         let (tile_rows, tile_keys, spare) = (ROWS * consumers, keys(consumers), spare(consumers));
@@ -117,8 +117,11 @@ impl Config {
             holds_queries,
             narrows_late: !packed && spare >= 16,
             turns,
-            urgent: turns && (consumers == 2 || width <= 64),
-            lazy: width > 64 || consumers == 3,
+            // Measured on an H100. Lazy rescaling pays unless the tensor cores wait for the softmax.
+            softmax: Tuning {
+                lazy: width > 64 || consumers == 3,
+                low_latency: turns && (consumers == 2 || width <= 64),
+            },
             target,
         };
         let fitting = (config.free_rows(config.query_stages()) / tile_keys).max(0);
@@ -144,12 +147,12 @@ impl Config {
         1 + i64::from(!self.holds_queries && self.free_rows(2) >= 4 * self.tile_keys)
     }
 
-    /// What the queries and the results leave of shared memory.
+    /// The rows of keys or values that fit in shared memory beside the queries and the staged results.
     fn free_rows(&self, query_stages: i64) -> i64 {
         (self.target.limits().shared_bytes - RESERVED_BYTES) / (2 * self.width) - (query_stages + 1) * self.tile_rows()
     }
 
-    /// Of the producer's lanes and the consumers'.
+    /// The `setmaxnreg` counts of the producer and of each consumer.
     pub fn registers(&self) -> Option<[usize; 2]> {
         [None, Some(if self.packed { [56, 224] } else { [40, 232] }), Some([32, 160])][self.consumers as usize - 1]
     }

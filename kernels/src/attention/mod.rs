@@ -1,19 +1,18 @@
-//! FlashAttention: its entries, and what they check.
+//! FlashAttention forward, dense and varlen, with GQA: its entries, and what they check.
 
 mod config;
 mod kernel;
 mod ring;
 mod schedule;
-mod softmax;
 
 use mgpu::Element::{BF16, F16, F32, I32, I64};
 use mgpu::builder::{Builder, Semantics};
 
 use self::config::*;
 use self::kernel::Attention;
-use self::softmax::{ScaleKind, Softmax};
 use crate::entry::{input, output};
 use crate::error::require;
+use crate::parts::softmax::{SCALE, ScaleKind, Softmax};
 use crate::recipe::Recipe;
 use crate::request::Request;
 use crate::tiling::tiles;
@@ -30,21 +29,11 @@ static CAUSAL: OptionSpec = OptionSpec {
     summary: "1 lets the last query of a sequence see all its keys, and each query before it one key fewer",
     domain: Domain::Integers(0, 1),
 };
-pub(crate) static SCALE: OptionSpec = OptionSpec {
-    name: "scale",
-    summary: "multiplies the scores; 1 / sqrt(width) without this",
-    domain: Domain::Finite,
-};
-
-/// [`SCALE`], or its default for heads of this width.
-pub(crate) fn scale_of(request: &Request<'_>, width: i64) -> f64 {
-    request.float(&SCALE).unwrap_or((width as f64).sqrt().recip())
-}
 
 pub(crate) static ATTENTION: Entry = Entry {
     name: "attention",
     summary: "out = softmax(scale * q @ k.T) @ v, for f16 or bf16 as [batch, head, token, width]; k and v may have fewer \
-              heads, and lse[batch, head, token] is the log-sum-exp of the scaled scores",
+              heads (GQA), and lse[batch, head, token] is the log-sum-exp of the scaled scores",
     arrays: &[input("q"), input("k"), input("v"), output("out"), LSE],
     options: &[&CAUSAL, &SCALE, &TILE_KEYS, &CONSUMERS, &STAGES, &CLUSTER],
     plan: |request| {
@@ -57,8 +46,8 @@ pub(crate) static ATTENTION: Entry = Entry {
 
 pub(crate) static PACKED_ATTENTION: Entry = Entry {
     name: "packed_attention",
-    summary: "attention for sequences of any lengths, one after another in [token, head, width]; sequence s has the tokens \
-              from starts[s] up to starts[s + 1], and lse is [head, token]",
+    summary: "varlen attention: sequences of any lengths, one after another in [token, head, width]; sequence s has the \
+              tokens from starts[s] up to starts[s + 1], and lse is [head, token]",
     arrays: &[input("q"), input("k"), input("v"), input("q_starts"), input("k_starts"), output("out"), LSE],
     options: &[&CAUSAL, &SCALE, &TILE_KEYS, &CONSUMERS, &STAGES],
     plan: |request| {
@@ -117,9 +106,7 @@ fn plan(
     require!(units <= MOST_TOKENS, "`q` has {units} tiles; expected up to 2^30");
     let clusters = units.min((i64::from(request.multiprocessors()) / config.cluster).max(1));
 
-    let scale = scale_of(request, width);
-    require!((-2e38..=2e38).contains(&scale), "`scale` is {scale:e}; expected -2e38 to 2e38");
-    let (scale, scalars) = ScaleKind::of(scale);
+    let (scale, scalars) = ScaleKind::of(request, width)?;
     let typed = |view: View| ArrayType { last_extent: (width == config.width).then_some(width), ..view.ty() };
     let recipe = Flash {
         config,
@@ -148,7 +135,7 @@ impl Recipe for Flash {
         let b = if config.cluster > 1 { b.with_cluster([config.cluster as u8, 1, 1]) } else { b };
         let (arrays, lse) = (self.arrays.map(|ty| ty.declare(&b)), self.lse.map(|ty| ty.declare(&b)));
         let starts = self.starts.map(|starts| starts.map(|ty| ty.declare(&b)));
-        let softmax = Softmax::declare(&b, self.scale, config);
+        let softmax = Softmax::declare(&b, self.scale, config.softmax);
         Attention { config, arrays, lse, starts, softmax }.build();
         b
     }

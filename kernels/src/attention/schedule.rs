@@ -19,7 +19,7 @@ pub(super) struct Tile<'b> {
 }
 
 impl<'b> Tile<'b> {
-    /// The first key of a step. They go from the last key to the first.
+    /// The first key of a step. Steps go backwards through the keys, so the masked ones come first.
     pub fn key_at(&self, step: Value<'b>, config: &Config) -> Value<'b> {
         self.first_key + (self.steps - 1 - step.cast(I32)) * config.tile_keys
     }
@@ -29,7 +29,7 @@ pub(super) struct Schedule<'b, 'c> {
     pub config: &'c Config,
     pub q: Ref<'b>,
     pub k: Ref<'b>,
-    /// Of the queries and the keys of packed sequences.
+    /// Where the queries and the keys of each varlen sequence start (`cu_seqlens`).
     pub starts: Option<[Ref<'b>; 2]>,
 }
 
@@ -39,8 +39,10 @@ pub(super) fn position(number: Value<'_>) -> Value<'_> {
 }
 
 impl<'b> Schedule<'b, '_> {
-    /// Visits this block's tiles. A unit of work is a tile, or an early and a late one, whose keys add up to the same.
-    /// Last comes a tile of one step, in a batch that does not exist, during which the one before it ends.
+    /// Visits this block's tiles, a unit of work at a time: see [`Config::paired`].
+    ///
+    /// A tile's results are stored in the first step of the next. So each block ends with a dummy tile of one step, whose
+    /// batch is out of bounds: it loads only zeros, and its own results are never stored.
     pub fn for_each_tile<C: Carried<'b>>(&self, initial: C, body: impl FnOnce(Tile<'b>, C) -> C) -> C {
         let (b, config) = (self.q.builder(), self.config);
         let [batches, heads, rows] = [0, 1, 2].map(|dim| self.q.extent(dim).cast(I32));
@@ -98,7 +100,7 @@ impl<'b> Schedule<'b, '_> {
         (unit - first_unit(sequence), span(0), span(1))
     }
 
-    /// Bisection passes over most of the starts, so the blocks check all of them between them.
+    /// Bisection reads only a few of the starts, so a separate pass, shared among the blocks, checks that all are in order.
     pub fn check_starts(&self) {
         let b = self.q.builder();
         for (starts, tokens) in self.starts.into_iter().flatten().zip([self.q, self.k]) {

@@ -5,7 +5,7 @@ use mgpu::builder::*;
 
 use crate::view::{View, dim};
 
-/// The copy engine's boxes start at a multiple of this many rows of a swizzled buffer.
+/// TMA's boxes start at a multiple of this many rows of a swizzled buffer.
 const LEAST_RUN: i64 = 8;
 
 /// How a tile is put together.
@@ -15,15 +15,16 @@ pub struct Paging {
     pub tokens: i64,
     /// The tokens of one copy, all in one page. Where pages allow no such runs, a tile is gathered token by token.
     run: Option<i64>,
-    /// The copy engine cannot gather. Where no `cp.async` stands in for it, the next tile waits in registers.
+    /// TMA cannot gather, and targets with TMA do not fall back to `cp.async`. There a gathered tile is loaded into
+    /// registers a step ahead.
     pub in_registers: bool,
 }
 
 impl Paging {
     /// `tokens` is a power of two, and at least [`LEAST_RUN`].
-    pub fn new(page_size: i64, tokens: i64, copy_engine: bool) -> Self {
+    pub fn new(page_size: i64, tokens: i64, has_tma: bool) -> Self {
         let run = Some(gcd(page_size, tokens)).filter(|&run| run >= LEAST_RUN);
-        Self { page_size, tokens, run, in_registers: copy_engine && run.is_none() }
+        Self { page_size, tokens, run, in_registers: has_tma && run.is_none() }
     }
 
     /// The view and the scalars of a [`Cache`]. A gather runs along one dimension, so for it pages and tokens become
@@ -51,14 +52,14 @@ impl Paging {
         }
     }
 
-    /// Those that [`Loader::load`] makes.
+    /// The arrivals that [`Loader::load`] makes on its barrier.
     pub fn arrivals(self) -> usize {
         if self.in_registers { 1 } else { 2 * self.run.map_or(1, |run| (self.tokens / run) as usize) }
     }
 
     /// Which tokens of a tile count, as a row, when the sequence has `left` from the tile's first on.
     pub fn mask(self, left: Value<'_>) -> Value<'_> {
-        // A run that is cut short ends with its last token: see `Loader::source`.
+        // The tokens of a short run are at its end (see `Loader::source`), so the xor reverses the order within each run.
         let ranks = left.builder().iota(Element::I32, &[1, self.tokens], 1) ^ (self.run.unwrap_or(1) - 1);
         ranks.lt(left)
     }
@@ -101,7 +102,7 @@ pub struct Loader<'b> {
 }
 
 impl<'b> Loader<'b> {
-    /// Does all for a tile that needs no buffer yet. The tile may be past the end.
+    /// Reads a tile's entries of the table, and its tokens too if they go through registers. The tile may be past the end.
     pub fn look_up(self, sequence: Value<'b>, length: Value<'b>, tile: Value<'b>) -> Tile<'b> {
         let (b, Paging { page_size, tokens, run, in_registers }) = (self.table.builder(), self.paging);
         let place = |offset: Value<'b>, indexer: fn(Value<'b>) -> Indexer<'b>| {
@@ -144,8 +145,8 @@ impl<'b> Loader<'b> {
         let (is_read, columns) = (self.exists(place) & left.gt(0), slice(0, 1, self.columns));
         let view = match cache {
             Cache::Runs(cache, run) => {
-                // A weight of 0 would not hide a NaN past the end. So the last run moves back until it ends with the
-                // last token, and starts with earlier ones or with the zeros before its page.
+                // 0 * NaN is NaN, so slots past the length must not be loaded. The last run is therefore shifted back to
+                // end with the last token. It then starts with earlier tokens or with padding, which `Paging::mask` hides.
                 let tokens = slice(slot + left.min(run) - run, 1, run);
                 cache.view([at(is_read.select(page.cast(Element::I32), -1)), tokens, columns])
             }

@@ -3,24 +3,26 @@
 use mgpu::builder::*;
 
 use super::cache::{Loader, Paging};
-use super::partial::{self, Partial, Scale};
 use super::schedule::{Cursor, Lengths, Schedule};
+use crate::parts::epilogue::store_rows;
+use crate::parts::softmax::{Partial, ScaleKind, Softmax, Tuning, no_keys};
 use crate::recipe::Recipe;
 use crate::view::ArrayType;
 
-/// The query heads of a block. Most are usually padding, which costs nothing while the memory sets the pace.
+/// The query heads of a block. Most are usually padding, which is free, as the kernel is memory-bound.
 pub const ROWS: i64 = 64;
 
 /// The grid runs through the KV heads, the tiles of their query heads, and the parts of the [`Schedule`]; or, without a
 /// workspace, the sequences. Blocks that start together thus read the same pages.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Decode {
-    /// Those of the entry, with three in place of the workspace. Query heads are split by KV head.
+    /// The entry's arrays, with the workspace as its three pieces, and query heads as `[kv_head, group]`.
     pub arrays: Vec<ArrayType>,
     pub paging: Paging,
     /// The width of a head, with its padding.
     pub columns: i64,
     pub stages: i64,
+    pub scale: ScaleKind,
 }
 
 impl Recipe for Decode {
@@ -28,19 +30,21 @@ impl Recipe for Decode {
         let b = Builder::new("paged_attention", Semantics::Warpgroup);
         let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(&b)).collect();
         let &[q, k, v, table, lengths, out, ref optional @ ..] = &arrays[..] else { unreachable!() };
-        let [scale, pages, capacity] = [Element::F32, Element::I32, Element::I32].map(|element| b.scalar(element));
+        let softmax = Softmax::declare(&b, self.scale, Tuning::default());
+        let [pages, capacity] = [(); 2].map(|()| b.scalar(Element::I32));
         let (&Self { paging, columns, stages, .. }, element) = (self, q.element());
         let caches = [k, v].map(|array| paging.cache(array, b.block_id(Axis::X)));
         let block = Block {
             b: &b,
             recipe: self,
-            scale: Scale::new(scale),
+            softmax,
             lengths: Lengths { array: lengths, capacity, tokens: paging.tokens },
             loader: Loader { paging, table, caches, pages, columns },
             queries: b.alloc(element, &[ROWS, columns]),
             rings: [(); 2].map(|()| b.alloc(element, &[stages, paging.tokens, columns])),
             full: b.barriers(stages as usize, paging.arrivals()),
         };
+        // Programmatic dependent launch: the set-up above overlaps the end of the previous kernel.
         b.await_previous_kernel();
         b.admit_next_kernel();
         block.run(q, out, optional.first().copied(), optional.get(1..).unwrap_or_default());
@@ -51,7 +55,7 @@ impl Recipe for Decode {
 struct Block<'b> {
     b: &'b Builder,
     recipe: &'b Decode,
-    scale: Scale<'b>,
+    softmax: Softmax<'b>,
     lengths: Lengths<'b>,
     loader: Loader<'b>,
     queries: Ref<'b>,
@@ -88,10 +92,10 @@ impl<'b> Block<'b> {
             let tiles = lengths.tiles(length);
             let (ring, result) = self.attend(ring, length, steps(first_tile(start), tiles.min(end - start - 1), 1));
             let finish = || {
-                let [result, logarithms] = self.scale.finish(result);
-                // A direct store would take scratch space to change the layout, and so the room of the second block.
-                self.queries.store(result.cast(out.element()));
-                self.queries.store_async(self.rows_of(out, sequence, columns).clipped());
+                let (mean, logarithms) = self.softmax.finish(result);
+                // A buffer of its own for the results would leave no room for a second block on the multiprocessor.
+                let heads = out.view([at(sequence), at(b.block_id(Axis::X))]);
+                store_rows(self.queries, mean, heads, b.block_id(Axis::Y) * ROWS, None);
                 lse.inspect(|&lse| self.rows_of(lse, sequence, None).clipped().store(logarithms));
             };
             match schedule.map(|schedule| schedule.span(sequence, start, tiles)) {
@@ -109,8 +113,9 @@ impl<'b> Block<'b> {
         array.view(rows.into_iter().chain(columns.map(|columns| slice(0, 1, columns))))
     }
 
-    fn set_aside(&self, result: Partial<'b>, partials: &[Ref<'b>], slot: Value<'b>) {
-        for (&array, value) in partials.iter().zip(result) {
+    /// Leaves the partial result of a split sequence in the workspace, for the merge.
+    fn set_aside(&self, ([reference, totals], sum): Partial<'b>, partials: &[Ref<'b>], slot: Value<'b>) {
+        for (&array, value) in partials.iter().zip([reference, totals.sum(keep(1)), sum]) {
             self.rows_of(array, slot, Some(value.shape()[1])).clipped().store(value);
         }
     }
@@ -119,7 +124,8 @@ impl<'b> Block<'b> {
         self.rings.map(|ring| ring.view([at(stage)]))
     }
 
-    /// Loads the next tile, if there is one, into a stage once `work` has finished with that.
+    /// Runs `work` on a stage, and then loads the next tile, if any, into it. Its pages are looked up first, so that `work`
+    /// hides that latency.
     fn refill<R>(&self, cursor: Cursor<'b>, stage: Value<'b>, work: impl FnOnce() -> R) -> (Cursor<'b>, R) {
         let [sequence, length, tile, left] = self.lengths.seek(cursor);
         let next = self.loader.look_up(sequence, left.gt(0).select(length, 0), tile);
@@ -132,25 +138,28 @@ impl<'b> Block<'b> {
     /// Goes through some tiles of a sequence.
     fn attend(&self, ring: Ring<'b>, length: Value<'b>, tiles: Steps<'b>) -> (Ring<'b>, Partial<'b>) {
         let (b, &Decode { paging, columns, stages, .. }) = (self.b, self.recipe);
-        b.fold(tiles, (ring, partial::empty(b, ROWS, columns)), |tile, ((cursor, counter), so_far)| {
-            let stage = counter.unsigned() % stages;
-            let (cursor, result) = self.refill(cursor, stage, || {
-                b.range("wait for data", || self.full.at(stage).wait());
-                let mask = paging.mask(length - tile.cast(Element::I32) * paging.tokens);
-                b.range("attend", || self.step(self.buffers(stage), mask, so_far))
-            });
-            ((cursor, stage + 1), result)
-        })
+        b.fold(
+            tiles,
+            (ring, (no_keys(b, ROWS), b.full(Element::F32, &[ROWS, columns], 0))),
+            |tile, ((cursor, counter), so_far)| {
+                let stage = counter.unsigned() % stages;
+                let (cursor, result) = self.refill(cursor, stage, || {
+                    b.range("wait for data", || self.full.at(stage).wait());
+                    let mask = paging.mask(length - tile.cast(Element::I32) * paging.tokens);
+                    b.range("attend", || self.step(self.buffers(stage), mask, so_far))
+                });
+                ((cursor, stage + 1), result)
+            },
+        )
     }
 
     fn step(&self, [keys, values]: [Ref<'b>; 2], mask: Value<'b>, so_far: Partial<'b>) -> Partial<'b> {
-        let [before, total, sum] = so_far;
+        let ([old, totals], sum) = so_far;
         let zeros = Accumulator::new(self.b.full(Element::F32, &[ROWS, self.recipe.paging.tokens], 0));
         let scores = zeros.wgmma(self.queries, keys.transpose(&[1, 0])).wait(0);
-        let scores = mask.select(scores * self.scale.sign, f64::NEG_INFINITY);
-        let largest = before.max(scores.reduce_max(keep(1)));
-        let (weights, decay) = (self.scale.weight(scores, largest), self.scale.weight(before, largest));
-        let sum = Accumulator::new(sum * decay).wgmma(weights.cast(values.element()), values);
-        [largest, total * decay + weights.sum(keep(1)), sum.wait(0)]
+        let (weights, [reference, added], rescale) =
+            self.softmax.weigh(old, mask.select(scores, self.softmax.hidden()));
+        let sum = Accumulator::new(self.softmax.rescaled(sum, rescale)).wgmma(weights.cast(values.element()), values);
+        ([reference, totals.mul_add(rescale, added)], sum.wait(0))
     }
 }

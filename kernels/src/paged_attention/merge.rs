@@ -1,16 +1,16 @@
-//! The kernel that puts together the partial results of each sequence that was cut, always in the same order.
+//! The second kernel of split-KV. It merges the partial results of each sequence that was cut, always in the same order.
 
 use mgpu::builder::*;
 
-use super::partial::{self, NO_SCORE, Scale};
 use super::schedule::{Lengths, Schedule};
+use crate::parts::softmax::{NO_SCORE, ScaleKind, Softmax, Tuning};
 use crate::recipe::Recipe;
 use crate::tiling::tiles;
 use crate::view::{ArrayType, View};
 
 /// The parts and the heads that a block loads at a time, where sequences are few and so each is in many parts.
 const DEEP: [i64; 2] = [48, 1];
-/// The same, where they are many.
+/// The same, where sequences are many.
 const WIDE: [i64; 2] = [4, 8];
 /// Up to this many blocks, each has one head.
 const FEW_BLOCKS: i64 = 512;
@@ -23,14 +23,21 @@ pub struct Merge {
     tokens: i64,
     shape: [i64; 2],
     columns: i64,
+    scale: ScaleKind,
 }
 
 impl Merge {
     /// With its grid.
-    pub fn new(views: &[View], tokens: i64, columns: i64, [heads, keys]: [i64; 2]) -> (Self, [i64; 3]) {
+    pub fn new(
+        views: &[View],
+        tokens: i64,
+        columns: i64,
+        scale: ScaleKind,
+        [heads, keys]: [i64; 2],
+    ) -> (Self, [i64; 3]) {
         let shape = if heads * keys <= FEW_BLOCKS { DEEP } else { WIDE };
         (
-            Self { arrays: std::array::from_fn(|i| views[i].ty()), tokens, shape, columns },
+            Self { arrays: std::array::from_fn(|i| views[i].ty()), tokens, shape, columns, scale },
             [tiles(heads, shape[1]), keys, 1],
         )
     }
@@ -40,13 +47,14 @@ impl Recipe for Merge {
     fn build(&self) -> Builder {
         let Self { tokens, shape: [depth, rows], columns, .. } = *self;
         let b = Builder::new("merge_attention", Semantics::Warpgroup);
-        let [lengths, out, lse, largests, totals, sums] = self.arrays.map(|ty| ty.declare(&b));
-        let scale = b.scalar(Element::F32);
+        let [lengths, out, lse, references, totals, sums] = self.arrays.map(|ty| ty.declare(&b));
+        let softmax = Softmax::declare(&b, self.scale, Tuning::default());
         let [capacity, parts] = [(); 2].map(|()| b.scalar(Element::I32));
-        let (scale, lengths) = (Scale::new(scale), Lengths { array: lengths, capacity, tokens });
+        let lengths = Lengths { array: lengths, capacity, tokens };
         let (heads, key) = (tile(b.block_tile(Axis::X), rows), b.block_id(Axis::Y).cast(Element::I32));
 
-        // The kernel before this one admits it only once whatever wrote the lengths has ended.
+        // Programmatic dependent launch: the lengths can be read before the wait, because the decode kernel lets this one
+        // start only after its own wait for whatever wrote them.
         let schedule = Schedule::new(lengths, parts);
         let [sequence, start] = schedule.last(|number, start| number.le(key) | start.lt((key + 1) * schedule.share));
         let span = schedule.span(sequence, start, lengths.tiles(lengths.of(sequence)));
@@ -56,17 +64,15 @@ impl Recipe for Merge {
         b.when(span.is_cut() & span.key.eq(key), || {
             let count = span.last_part - span.first_part + 1;
             let own = [slice(span.slot(span.first_part), 1, count)];
-            let nothing = partial::empty(&b, rows, columns);
-            let result = b.fold(b.tiles(count, depth), nothing, |some, [before, total, sum]| {
-                let [largests, totals, sums] =
-                    [(largests, 1, NO_SCORE), (totals, 1, 0.0), (sums, columns, 0.0)].map(|(array, columns, fill)| {
-                        array.view(own).view([tile(some, depth), heads, slice(0, 1, columns)]).padded(fill).load()
-                    });
-                let largest = before.max(largests.reduce_max(0));
-                let (weights, decay) = (scale.weight(largests, largest), scale.weight(before, largest));
-                [largest, total * decay + (totals * weights).sum(0), sum * decay + (sums * weights).sum(0)]
+            let pieces = [(references, 1, NO_SCORE), (totals, 1, 0.0), (sums, columns, 0.0)];
+            let [reference, total, sum] = pieces.map(|(_, columns, fill)| b.full(Element::F32, &[rows, columns], fill));
+            let merged = b.fold(b.tiles(count, depth), ([reference, total], sum), |some, so_far| {
+                let [references, totals, sums] = pieces.map(|(array, columns, fill)| {
+                    array.view(own).view([tile(some, depth), heads, slice(0, 1, columns)]).padded(fill).load()
+                });
+                softmax.merge(so_far, ([references, totals], sums))
             });
-            let [result, logarithms] = scale.finish(result);
+            let (result, logarithms) = softmax.finish(merged);
             out.view([at(sequence), heads, slice(0, 1, columns)]).clipped().store(result.cast(out.element()));
             lse.view([at(sequence), heads]).clipped().store(logarithms);
         });

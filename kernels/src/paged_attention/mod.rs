@@ -1,11 +1,10 @@
-//! Attention of one query for each sequence, over a paged KV cache.
+//! Decode attention: one query for each sequence, over a paged KV cache, with split-KV if there is a workspace.
 //!
-//! The query heads that share a KV head are the rows of one product, so that each key and value is read once.
+//! With GQA, the query heads that share a KV head are the rows of one product, so that each key and value is read once.
 
 mod cache;
 mod kernel;
 mod merge;
-mod partial;
 mod schedule;
 
 use mgpu::Element::{BF16, F16, F32, I32, I64};
@@ -15,9 +14,10 @@ use self::cache::Paging;
 use self::kernel::{Decode, ROWS};
 use self::merge::Merge;
 use self::schedule::{LEAST_SHARE, MOST_COUNT};
-use crate::attention::{MOST_WIDTH, SCALE, scale_of};
+use crate::attention::MOST_WIDTH;
 use crate::entry::{input, output, replaceable};
 use crate::error::require;
+use crate::parts::softmax::{SCALE, ScaleKind};
 use crate::request::Request;
 use crate::tiling::tiles;
 use crate::view::{View, dim};
@@ -25,11 +25,11 @@ use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
 
 /// The elements in a row of the widest swizzle.
 const PANEL: i64 = 64;
-/// Those of a tile of keys, unless shared memory or registers are scarce.
+/// The elements of a tile of keys, unless shared memory or registers are scarce.
 const TILE_ELEMENTS: i64 = 8192;
 /// While one block of a multiprocessor starts on a sequence, the other keeps the memory busy. Registers allow no more.
 const RESIDENT_BLOCKS: i64 = 2;
-/// Of a block's shared memory, for barriers and reductions.
+/// The shared memory that a block needs for barriers and reductions.
 const RESERVED_BYTES: i64 = 1024;
 /// What the driver adds to each block's shared memory.
 const DRIVER_BYTES: i64 = 1024;
@@ -74,9 +74,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let (&[batch, heads, width], &[_, page_size, kv_heads, _]) = (q.extents(), k.extents()) else { unreachable!() };
     let columns = tiles(width, PANEL) * PANEL;
     let (paging @ Paging { tokens, .. }, stages, resident) = choose_tiles(request, page_size, columns)?;
-    let scale = scale_of(request, width);
-    require!((scale as f32).is_finite(), "`scale` is {scale:e}; expected one that f32 holds");
-    let scale = Scalar::from(scale as f32);
+    let (scale, scale_arguments) = ScaleKind::of(request, width)?;
 
     let (group, capacity) = (heads / kv_heads, table.dim(1).0 * page_size);
     let blocks = request.integer(&BLOCKS).unwrap_or(resident * i64::from(request.multiprocessors()));
@@ -93,15 +91,15 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let results = || [out].into_iter().chain(lse).chain(split.iter().flat_map(|&(_, partials)| partials));
     let views: Vec<_> =
         [by_group(&q), keys, values, table, lengths].into_iter().chain(results().map(|view| by_group(&view))).collect();
-    let recipe = Decode { arrays: views.iter().map(View::ty).collect(), paging, columns, stages };
-    let scalars = [scale, count(k.dim(0).0), count(capacity)];
+    let recipe = Decode { arrays: views.iter().map(View::ty).collect(), paging, columns, stages, scale };
+    let counts = [count(k.dim(0).0), count(capacity)];
     let grid = [kv_heads, across, split.map_or(batch, |(parts, _)| parts)];
-    request.launch(recipe, grid, views, &[&scalars[..], &key_steps, &value_steps].concat())?;
+    request.launch(recipe, grid, views, &[&scale_arguments[..], &counts, &key_steps, &value_steps].concat())?;
 
     let Some((parts, _)) = split else { return Ok(()) };
     let views: Vec<_> = [lengths].into_iter().chain(results()).collect();
-    let (recipe, grid) = Merge::new(&views, tokens, columns, [heads, batch.min(parts)]);
-    request.launch(recipe, grid, views, &[scale, count(capacity), count(parts)])
+    let (recipe, grid) = Merge::new(&views, tokens, columns, scale, [heads, batch.min(parts)]);
+    request.launch(recipe, grid, views, &[&scale_arguments[..], &[count(capacity), count(parts)]].concat())
 }
 
 fn check(request: &Request<'_>) -> Result<(), Error> {
@@ -163,8 +161,8 @@ fn choose_tiles(request: &Request<'_>, page_size: i64, columns: i64) -> Result<(
     Ok((paging(tokens), stages, resident(stages)))
 }
 
-/// The number of parts, if the workspace has room for several, and its pieces that hold a [`partial::Partial`] for each
-/// slot and head.
+/// The number of parts, if the workspace has room for several, and its pieces that hold, for each slot and head, the
+/// reference score, the sum of the weights and the weighted sum of the values.
 fn partial_results(workspace: &View, wanted: i64, [batch, heads, width]: [i64; 3]) -> Option<(i64, [View; 3])> {
     let (room, stride) = workspace.dim(0);
     let most_slots = room / (heads * (width + 2)).max(1) / SLOT_MULTIPLE * SLOT_MULTIPLE;

@@ -1,12 +1,12 @@
-//! Deals out the tiles of all sequences evenly, whatever their lengths, which only the GPU knows.
+//! The split-KV schedule: shares the tiles of all sequences evenly among the blocks, by lengths that only the GPU knows.
 //!
-//! The sequences lie end to end on a line, which is cut into parts of one size. Each takes a unit for each of its
-//! tiles, after one for getting started. A sequence that a cut goes through leaves a partial result for each of its
-//! parts. All numbers here are `i32`.
+//! Work is counted in units: a sequence takes one for its set-up, and then one for each tile. The units of all sequences
+//! are numbered in order, and cut into parts of one size, as in stream-K. A sequence that a cut goes through leaves a
+//! partial result for each of its parts. All numbers here are `i32`.
 
 use mgpu::builder::*;
 
-/// Of the units of the line, and of the tokens of a sequence. It leaves room to count past their ends.
+/// The most units in all, and the most tokens of a sequence. Counting a little past either still fits `i32`.
 pub const MOST_COUNT: i64 = 1 << 30;
 /// A smaller part does not pay for its partial results.
 pub const LEAST_SHARE: i64 = 4;
@@ -18,11 +18,11 @@ pub struct Lengths<'b> {
     pub array: Ref<'b>,
     /// The tokens that a row of the table stands for.
     pub capacity: Value<'b>,
-    /// Those of a tile.
+    /// The tokens of a tile.
     pub tokens: i64,
 }
 
-/// A sequence, its length, a tile of it or its end, and the units of the part from there on.
+/// The loader's position: a sequence, its length, the next tile (perhaps past its end), and the units left in the part.
 pub type Cursor<'b> = [Value<'b>; 4];
 
 impl<'b> Lengths<'b> {
@@ -67,13 +67,13 @@ impl<'b> Lengths<'b> {
 #[derive(Clone, Copy)]
 pub struct Schedule<'b> {
     lengths: Lengths<'b>,
-    /// The units of the whole line.
+    /// The units of all sequences.
     pub total: Value<'b>,
-    /// Those of a part.
+    /// The units of a part.
     pub share: Value<'b>,
 }
 
-/// The place of a sequence on the line.
+/// The parts that a sequence is in.
 #[derive(Clone, Copy)]
 pub struct Span<'b> {
     pub first_part: Value<'b>,
@@ -101,7 +101,7 @@ impl<'b> Schedule<'b> {
         Self { lengths, total, share: ((total + parts - 1).unsigned() / parts).max(LEAST_SHARE) }
     }
 
-    /// The number and the start of the last sequence of whose number and start `holds` is true, as it is of the first.
+    /// The number and the first unit of the last sequence for which `holds(number, first_unit)`. It must hold for sequence 0.
     pub fn last(self, holds: impl FnOnce(Value<'b>, Value<'b>) -> Value<'b>) -> [Value<'b>; 2] {
         let (b, array) = (self.total.builder(), self.lengths.array);
         let zero = b.constant(Element::I32, 0);

@@ -194,7 +194,9 @@ fn any_finite_score() {
     const SIZES: [f64; 12] = [0.0, 1e-30, 1.0, 3e4, 5e7, 3e8, 1e9, 1e12, 1e20, 1e30, 1e37, 1.6e38];
     let row = |row: u64| SIZES[row as usize / 2] * if row.is_multiple_of(2) { 1.0 } else { -1.0 };
     let key = |key: u64| if key < 8 { 2.0 } else { 0.25 + (key % 5) as f64 / 4.0 };
-    for (width, scale) in [(32, 0.125), (96, 0.3), (32, -1.0), (96, 1.0), (96, 1e-36), (32, 1e38), (96, 0.0)] {
+    for (width, scale) in
+        [(32, 0.125), (96, 0.3), (32, -1.0), (96, 1.0), (96, 1e-36), (32, 1e38), (32, -3e38), (96, 0.0)]
+    {
         let arrays = along_first_column(BF16, width, [24, 48], [&row, &key]);
         check_each_softmax(arrays.each_ref(), scale);
     }
@@ -355,7 +357,7 @@ fn attention_that_does_not_fit_is_refused() {
     refused("attention", &[x, x, x, x], &[], "`out` overlaps `q`");
     refused("attention", &[x, x, x, out, &zeros(F16, &[1, 4, 8])], &[], "`lse` holds f16; expected f32");
     refused("attention", &[wide, wide, wide, wide_out], &[], "264 wide; expected 1 to 256");
-    refused("attention", &[x, x, x, out], &[("scale", 3e38.into())], "`scale` is 3e38; expected -2e38 to 2e38");
+    refused("attention", &[x, x, x, out], &[("scale", 4e38.into())], "`scale` is 4e38; expected one that f32 holds");
     refused("attention", &[x, x, x, out], &[("tile_keys", 24.into())], "expected a multiple of 16");
     refused("attention", &[x, x, x, out], &[("tile_keys", 256.into())], "use fewer keys");
     let ([x, out], none) = (&[(); 2].map(|()| zeros(F16, &[8, 1, 32])), &zeros(I32, &[0]));

@@ -1,14 +1,14 @@
-//! Takes each barrier, fence and wait out of the PTX of matmul and softmax in turn. Where the simulator finds
-//! nothing wrong, it lacks a check, or the compiler emits an instruction for nothing.
+//! Takes each barrier, fence and wait out of the PTX of matmul, attention and softmax in turn. Where the simulator
+//! finds nothing wrong, it lacks a check, or the compiler emits an instruction for nothing.
 
 use std::ops::Range;
 
-use mgpu::Element::{self, BF16, F8E4M3, F32, I8};
+use mgpu::Element::{self, BF16, F8E4M3, F32, I8, I32};
 use mgpu::artifact::{Artifact, CompiledKernel, Variant};
 use mgpu::{Arg, Array, Device, Error, FindingKind, Module, Options, SimOptions, Value};
 use mgpu_kernels::{Launch, Setting, entry};
 
-use crate::data::{permuted, random};
+use crate::data::{filled, permuted, random};
 use crate::harness::{ok, zeros};
 
 tests![
@@ -17,7 +17,13 @@ tests![
     matmul_in_turns,
     matmul_of_fp8,
     matmul_of_int4,
-    matmul_without_the_copy_engine,
+    matmul_without_tma,
+    dense_attention,
+    attention_in_turns,
+    attention_in_clusters,
+    varlen_attention,
+    paged_attention,
+    paged_attention_that_gathers,
     softmax_in_registers,
     softmax_in_a_loop
 ];
@@ -50,6 +56,11 @@ fn ordering_instructions(ptx: &str) -> Vec<Range<usize>> {
     statement.captures_iter(ptx).filter(|found| orders(&found[1])).map(|found| found.get(0).unwrap().range()).collect()
 }
 
+/// Without its operands, whose registers change with every change of the kernel.
+fn name_of(instruction: &str) -> String {
+    instruction.split([' ', '\t', ';']).find(|word| !word.is_empty() && !word.starts_with('@')).unwrap().to_owned()
+}
+
 /// What stands in for an instruction. The loop around a wait must end at once.
 fn omitted(instruction: &str) -> String {
     match instruction.split_once("_wait.").and_then(|(_, rest)| rest.split([' ', ',']).nth(1)) {
@@ -73,11 +84,17 @@ fn simulate(launch: &Launch, variant: Variant, values: &[Value]) -> Result<(), E
 fn omit_each(name: &str, arrays: &[Array], options: Settings<'_>) -> (usize, Vec<String>) {
     let settings: Vec<(_, Setting<'_>)> = options.iter().map(|&(name, number)| (name, number.into())).collect();
     let plan = ok(ok(entry(name)).plan(None, &arrays.iter().map(Array::as_arg).collect::<Vec<_>>(), &settings));
-    let [launch] = plan.launches() else { panic!("expected one launch") };
+    let results: Vec<_> = plan.launches().iter().map(|launch| omit_each_of(launch, arrays)).collect();
+    (results.iter().map(|(count, _)| count).sum(), results.into_iter().flat_map(|(_, missed)| missed).collect())
+}
+
+fn omit_each_of(launch: &Launch, arrays: &[Array]) -> (usize, Vec<String>) {
     let value = |arg| match arg {
         Arg::Array(view) => {
-            let whole = arrays.iter().find(|array| array.as_arg().address == view.address).unwrap();
-            Value::Array(ok(whole.view(0, view.extents, view.strides)))
+            let start = |array: &&Array| array.as_arg().address;
+            let whole = arrays.iter().filter(|array| start(array) <= view.address).max_by_key(start).unwrap();
+            let offset = (view.address - start(&whole)) as i64 * 8 / i64::from(whole.element().bits());
+            Value::Array(ok(whole.view(offset, view.extents, view.strides)))
         }
         Arg::Scalar(scalar) => Value::Scalar(scalar),
         other => panic!("{other:?} is no array and no scalar"),
@@ -93,7 +110,7 @@ fn omit_each(name: &str, arrays: &[Array], options: Settings<'_>) -> (usize, Vec
         match simulate(launch, variant, &values) {
             Err(Error::Finding(finding)) => assert_ne!(finding.kind, FindingKind::StepBudget),
             Err(other) => panic!("without `{instruction}`: {other}"),
-            Ok(()) => missed.push(instruction.to_owned()),
+            Ok(()) => missed.push(name_of(instruction)),
         }
     }
     (places.len(), missed)
@@ -138,10 +155,85 @@ fn matmul_of_int4() {
 
 /// Each arrival must publish all that precedes it, since the compiler cannot know what the waiters rely on. These do
 /// not rely on the first of a stage's two fills alone, nor on the ordinary stores of the last tile's result.
-fn matmul_without_the_copy_engine() {
+fn matmul_without_tma() {
     let (count, missed) = matmul([192, 127, 191], false, ONE_CONSUMER);
-    assert_eq!(missed, ["fence.proxy.async.shared::cta;", "bar.warp.sync -1;", "bar.warp.sync -1;"]);
+    assert_eq!(missed, ["fence.proxy.async.shared::cta", "bar.warp.sync", "bar.warp.sync"]);
     assert_eq!(count, 17);
+}
+
+#[track_caller]
+fn assert_missed((count, missed): (usize, Vec<String>), expected_count: usize, expected: &[&str]) {
+    assert_eq!((count, missed.iter().map(String::as_str).collect()), (expected_count, expected.to_vec()));
+}
+
+/// One more than the simulated GPU has multiprocessors, so that a block has several tiles.
+const HEADS: i64 = 5;
+/// A step takes two stages. With fewer than four, the producer would reload the queries only after the epilogue's proxy
+/// fence, and the fence after their read would not be needed.
+const SHORT_STEPS: Settings<'_> = &[("tile_keys", 16), ("stages", 4)];
+
+/// The registers of a step's second product were last written before the first product's fence.
+const SECOND_FENCE: &str = "wgmma.fence.sync.aligned";
+/// An arrival publishes each thread's earlier accesses, here the read of the queries. Only their own release relies on that.
+const WARP_SYNC: &str = "bar.warp.sync";
+
+/// Each tile has three steps.
+fn attention([heads, queries]: [i64; 2], options: Settings<'_>) -> (usize, Vec<String>) {
+    let [q, k, v] = [(heads, queries), (1, 48), (1, 48)].map(|(heads, tokens)| random(BF16, &[1, heads, tokens, 32]));
+    let (out, lse) = (zeros(BF16, q.extents()), zeros(F32, &[1, heads, queries]));
+    omit_each("attention", &[q, k, v, out, lse], &[options, SHORT_STEPS].concat())
+}
+
+fn dense_attention() {
+    assert_missed(attention([HEADS, 64], &[("consumers", 1)]), 31, &[WARP_SYNC, SECOND_FENCE, WARP_SYNC]);
+}
+
+fn attention_in_turns() {
+    let options = [("consumers", 2), ("causal", 1)];
+    assert_missed(attention([HEADS, 128], &options), 35, &[WARP_SYNC, SECOND_FENCE, WARP_SYNC, WARP_SYNC]);
+}
+
+fn attention_in_clusters() {
+    let options = [("consumers", 1), ("cluster", 2)];
+    assert_missed(attention([3, 128], &options), 39, &[WARP_SYNC, WARP_SYNC, SECOND_FENCE, WARP_SYNC, WARP_SYNC]);
+}
+
+fn integers(values: &[i64]) -> Array {
+    filled(I32, &[values.len() as i64], |i| values[i as usize] as f64)
+}
+
+/// The first sequence ends within a tile of queries and one of keys, and the second at the ends of tiles.
+///
+/// Nothing reads the ordinary stores of the first one's results, so their commit, fences and barrier are not needed. Nor
+/// are the barriers between the producer's stores of zeros to different rows, and after them.
+fn varlen_attention() {
+    let [q, k, v] = [[104, HEADS, 32], [72, 1, 32], [72, 1, 32]].map(|shape| random(BF16, &shape));
+    let out = zeros(BF16, q.extents());
+    let arrays = [q, k, v, integers(&[0, 40, 104]), integers(&[0, 40, 72]), out];
+    let stores =
+        ["cp.async.bulk.commit_group", "fence.proxy.async.shared::cta", "fence.proxy.async.global", "bar.sync"];
+    let result = omit_each("packed_attention", &arrays, &[&[("consumers", 1)], SHORT_STEPS].concat());
+    assert_missed(result, 40, &[&[SECOND_FENCE][..], &stores, &["bar.sync"; 2]].concat());
+}
+
+/// Each of two blocks finishes a sequence and goes on to another, and the third sequence is split between them.
+fn paged(page_size: i64) -> (usize, Vec<String>) {
+    let (lengths, entries) = (integers(&[20, 20, 100, 20]), 112 / page_size);
+    let [k, v] = [(); 2].map(|()| random(BF16, &[entries, page_size, 1, 64]));
+    let table = filled(I32, &[4, entries], |i| (i as i64 % entries) as f64);
+    let [out, lse, workspace] = [zeros(BF16, &[4, 64, 64]), zeros(F32, &[4, 64]), zeros(F32, &[4 * 64 * 66])];
+    let arrays = [random(BF16, &[4, 64, 64]), k, v, table, lengths, out, lse, workspace];
+    omit_each("paged_attention", &arrays, &[("tile_tokens", 16), ("blocks", 2)])
+}
+
+/// Two barriers stand between a `wgmma` wait and a write of its operand, and one warp's wait counts for its warpgroup.
+/// Four open the merge's reductions, although no thread still reads their scratch space.
+fn paged_attention() {
+    assert_missed(paged(16), 35, &["bar.sync"; 6]);
+}
+
+fn paged_attention_that_gathers() {
+    assert_missed(paged(4), 33, &["bar.sync"; 9]);
 }
 
 fn softmax(element: Element, width: i64, options: Settings<'_>) -> (usize, Vec<String>) {

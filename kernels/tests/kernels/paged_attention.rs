@@ -195,7 +195,7 @@ fn arrays_of_any_strides() {
 
 fn any_scale_that_f32_holds() {
     let inputs = Problem { heads: 8, kv_heads: 2, lengths: &[0, 300, 1], ..USUAL }.inputs();
-    for scale in [0.0, -0.3, 1e-42, 1e30, -3e38] {
+    for scale in [0.0, -0.3, 1e-42, 1e6, -2e7, 1e30, -3e38] {
         inputs.check(Some(6), Some(scale));
     }
 }

@@ -1,0 +1,5 @@
+//! Pieces of kernels that several entries share.
+
+pub mod epilogue;
+pub mod mask;
+pub mod softmax;
