@@ -13,6 +13,7 @@ tests![
     a_batch_of_several_chunks,
     arrays_of_any_strides,
     any_scale_that_f32_holds,
+    a_subnormal_scale_still_weighs_huge_scores,
     the_queries_can_take_the_results,
     nothing_to_attend_to,
     wrong_entries_and_lengths_are_faults,
@@ -198,6 +199,17 @@ fn any_scale_that_f32_holds() {
     for scale in [0.0, -0.3, 1e-42, 1e6, -2e7, 1e30, -3e38] {
         inputs.check(Some(6), Some(scale));
     }
+}
+
+fn a_subnormal_scale_still_weighs_huge_scores() {
+    let inputs = Problem { lengths: &[150, 7], ..USUAL }.inputs();
+    let times = |array: &Array, factor: f64| {
+        let values = numbers(array);
+        filled(BF16, array.extents(), |i| values[i as usize] * factor)
+    };
+    let largest = numbers(&inputs.q).into_iter().map(f64::abs).fold(0.0, f64::max);
+    let (q, keys) = (times(&inputs.q, 3e18 / largest), times(&inputs.caches[0], 3e18));
+    Inputs { q, caches: [keys, inputs.caches[1].clone()], ..inputs }.check(Some(2), Some(1e-38));
 }
 
 fn the_queries_can_take_the_results() {
