@@ -114,13 +114,17 @@ impl<'m> Emitter<'m> {
     }
 
     /// An op whose result has the type of its first operand: `arith.addf`, `math.exp`.
-    pub fn apply<const N: usize>(&self, name: &str, operands: [Value<'m>; N]) -> Value<'m> {
-        self.op(name).operands(operands).value(operands[0].ty())
+    pub fn apply<const N: usize>(&self, name: impl AsRef<str>, operands: [Value<'m>; N]) -> Value<'m> {
+        self.op(name.as_ref()).operands(operands).value(operands[0].ty())
     }
 
     /// A conversion, such as `arith.extsi`, of a scalar or vector; none where it has that element already.
-    pub fn cast(&self, name: &str, value: Value<'m>, to: Element) -> Value<'m> {
-        if value.element() == to { value } else { self.op(name).operand(value).value(value.ty().with_element(to)) }
+    pub fn cast(&self, name: impl AsRef<str>, value: Value<'m>, to: Element) -> Value<'m> {
+        if value.element() == to {
+            value
+        } else {
+            self.op(name.as_ref()).operand(value).value(value.ty().with_element(to))
+        }
     }
 
     pub fn compare(&self, predicate: IntPredicate, a: Value<'m>, b: Value<'m>) -> Value<'m> {

@@ -3,7 +3,7 @@
 use super::{Syntax, SyntaxError, term::Term};
 use crate::{
     Element,
-    ir::{Attribute, Cx},
+    ir::{Attribute, Cx, Op},
 };
 
 macro_rules! keywords {
@@ -23,7 +23,7 @@ macro_rules! keywords {
                 }
             }
 
-            pub(super) fn from_word(word: &str) -> Result<Self, SyntaxError> {
+            pub fn from_word(word: &str) -> Result<Self, SyntaxError> {
                 let found = Self::ALL.iter().copied().find(|known| known.name() == word);
                 found.ok_or_else(|| SyntaxError::unknown($what, word, [$($word),*]))
             }
@@ -44,6 +44,22 @@ macro_rules! spelt_within {
 
             fn to_attribute<'m>(&self, cx: Cx<'m>) -> Attribute<'m> {
                 Term::word($head, [Term::word(self.name(), [])]).to_attribute(cx)
+            }
+        }
+    };
+}
+
+/// Spells a keyword as `$prefix`, the word and `>`. MLIR's C API cannot take these apart, but equal ones are identical.
+macro_rules! spelt_by_upstream {
+    ($name:ident, $prefix:literal) => {
+        impl Syntax for $name {
+            fn from_attribute(attribute: Attribute<'_>) -> Result<Self, SyntaxError> {
+                let found = Self::ALL.iter().copied().find(|known| known.to_attribute(attribute.cx()) == attribute);
+                found.ok_or_else(|| SyntaxError::expected(concat!("`", $prefix, "...>`"), attribute))
+            }
+
+            fn to_attribute<'m>(&self, cx: Cx<'m>) -> Attribute<'m> {
+                cx.attribute(&format!(concat!($prefix, "{}>"), self.name()))
             }
         }
     };
@@ -99,6 +115,7 @@ keywords! {
         Minimum = "minimumf", Maximum = "maximumf",
     }
 }
+spelt_by_upstream!(Combining, "#vector.kind<");
 
 impl Combining {
     /// The `arith` op that combines two values of `element`, if the kind applies to it.
@@ -143,14 +160,21 @@ impl Combining {
     }
 }
 
-impl Syntax for Combining {
-    fn from_attribute(attribute: Attribute<'_>) -> Result<Self, SyntaxError> {
-        let text = attribute.to_string();
-        let word = text.strip_prefix("#vector.kind<").and_then(|rest| rest.strip_suffix('>'));
-        Self::from_word(word.ok_or_else(|| SyntaxError::expected("`#vector.kind<...>`", &text))?)
-    }
+keywords! {
+    /// Upstream's `#gpu<dim ...>`.
+    Axis, "dimension" { X = "x", Y = "y", Z = "z" }
+}
+spelt_by_upstream!(Axis, "#gpu<dim ");
 
-    fn to_attribute<'m>(&self, cx: Cx<'m>) -> Attribute<'m> {
-        cx.attribute(&format!("#vector.kind<{}>", self.name()))
+impl Axis {
+    /// Of a verified `gpu.block_id`, `gpu.grid_dim`, `gpu.block_dim` or `gpu.thread_id`.
+    pub fn of(op: Op<'_>) -> Self {
+        super::read(op, "dimension").expect("a verified dimension")
     }
 }
+
+keywords! {
+    /// Upstream's `#gpu<shuffle_mode ...>`.
+    ShuffleMode, "mode" { Xor = "xor", Up = "up", Down = "down", Index = "idx" }
+}
+spelt_by_upstream!(ShuffleMode, "#gpu<shuffle_mode ");

@@ -7,7 +7,7 @@ mod layout;
 mod term;
 
 pub use indexer::{Dims, IndexerPattern};
-pub use keywords::{AtomicKind, Combining, DimKind, FaultName};
+pub use keywords::{AtomicKind, Axis, Combining, DimKind, FaultName, ShuffleMode};
 pub use layout::LayoutName;
 pub use mgpu_layout::Swizzle;
 

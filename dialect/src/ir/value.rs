@@ -1,7 +1,7 @@
 use mlir_sys::*;
 
-use super::{Block, Location, Op, Type};
-use crate::Element;
+use super::{Block, Constant, Location, Op, Type};
+use crate::{Element, ops};
 
 handle! { Value(MlirValue) }
 printed_by!(Value, mlirValuePrint);
@@ -48,7 +48,12 @@ impl<'m> Value<'m> {
 
     /// The value of a scalar integer `arith.constant`, sign-extended.
     pub fn as_integer(self) -> Option<i64> {
-        self.defining_op().filter(|op| op.name() == "arith.constant")?.attribute("value")?.as_integer()
+        ops::Constant::defining(self)?.0.attribute("value")?.as_integer()
+    }
+
+    /// The bits of an `arith.constant`.
+    pub fn as_constant(self) -> Option<Constant> {
+        ops::Constant::defining(self)?.bits()
     }
 
     pub fn is_used(self) -> bool {

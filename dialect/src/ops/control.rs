@@ -1,6 +1,6 @@
 //! How values flow through `scf` ops, so that no analysis needs to know each op's shape.
 
-use super::Upstream;
+use super::{For, Upstream};
 use crate::ir::{Op, Value};
 
 /// A point where values meet: each of `targets` is one of the `sources`, depending on the path taken.
@@ -24,9 +24,11 @@ pub fn joins<'m>(op: Op<'m>) -> Vec<Join<'m>> {
     let results = op.results().into_iter().enumerate();
     match Upstream::find(op.name()) {
         Some(Upstream::For) => {
-            let (carried, end) = (op.body().arguments(), ends()[0]);
-            let join =
-                |(i, result)| Join { targets: vec![result, carried[i + 1]], sources: vec![(op, i + 3), (end, i)] };
+            let (carried, end) = (For(op).carried(), ends()[0]);
+            let join = |(i, result)| Join {
+                targets: vec![result, carried[i]],
+                sources: vec![(op, For::BOUNDS + i), (end, i)],
+            };
             results.map(join).collect()
         }
         Some(Upstream::If | Upstream::IndexSwitch | Upstream::ExecuteRegion) if op.result_count() > 0 => {

@@ -4,6 +4,7 @@
 mod declare;
 
 mod access;
+mod arith;
 mod barrier;
 mod control;
 mod copy;
@@ -15,9 +16,11 @@ mod range;
 mod reduce;
 mod tile;
 mod upstream;
+mod views;
 mod wgmma;
 
 pub use access::{Alloc, Atomic, Load, Read, Store, Update, Write};
+pub use arith::Arith;
 pub use barrier::{Arrive, Barriers, ProxyFence, SetRegisters, Wait, WarpgroupBarrier, WarpgroupId};
 pub use control::{Join, joins};
 pub use copy::{
@@ -33,6 +36,7 @@ pub use range::{BeginRange, EndRange};
 pub use reduce::{Reduce, Redux};
 pub use tile::{Concat, Iota, Pin, Saturate, Take};
 pub use upstream::{FloatPredicate, IntPredicate, Upstream};
+pub use views::{Constant, Contract, For, If, IndexSwitch, While};
 pub use wgmma::{Wgmma, WgmmaWait};
 
 use crate::ir::Op;

@@ -1,22 +1,27 @@
 //! The upstream ops that a kernel may hold. They mean what upstream says.
 
-use super::Level;
+use super::{Arith, Level};
+use crate::ir::Op;
 
 macro_rules! upstream {
     ($($(#[$doc:meta])* $variant:ident = $($name:literal)|+,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Upstream {
             $($(#[$doc])* $variant,)*
+            Arith(Arith),
         }
 
         impl Upstream {
             /// Every accepted name, but for those of the `nvvm` dialect.
-            pub const NAMES: &[&str] = &[$($($name),+),*];
+            pub fn names() -> impl Iterator<Item = &'static str> + Clone {
+                [$($($name),+),*].into_iter().chain(Arith::NAMES.iter().copied())
+            }
 
             pub fn find(name: &str) -> Option<Self> {
                 match name {
                     $($($name)|+ => Some(Self::$variant),)*
-                    _ => name.starts_with("nvvm.").then_some(Self::Assembly),
+                    _ if name.starts_with("nvvm.") => Some(Self::Assembly),
+                    _ => Arith::find(name).map(Self::Arith),
                 }
             }
         }
@@ -28,22 +33,6 @@ upstream! {
     Poison = "ub.poison",
     /// Its condition may be a scalar beside vectors, and it may choose between refs.
     Select = "arith.select",
-    /// Operands and results have one shape, and each element depends on those at its own position.
-    Elementwise = "arith.addi" | "arith.addui_extended" | "arith.subi" | "arith.muli" | "arith.mulsi_extended"
-        | "arith.mului_extended" | "arith.divsi" | "arith.divui" | "arith.ceildivsi" | "arith.ceildivui"
-        | "arith.floordivsi" | "arith.remsi" | "arith.remui" | "arith.andi" | "arith.ori" | "arith.xori"
-        | "arith.shli" | "arith.shrsi" | "arith.shrui" | "arith.minsi" | "arith.minui" | "arith.maxsi" | "arith.maxui"
-        | "arith.negf" | "arith.addf" | "arith.subf" | "arith.mulf" | "arith.divf" | "arith.remf"
-        | "arith.minimumf" | "arith.maximumf" | "arith.minnumf" | "arith.maxnumf" | "arith.cmpi" | "arith.cmpf"
-        | "arith.extsi" | "arith.extui" | "arith.trunci" | "arith.extf" | "arith.truncf" | "arith.sitofp"
-        | "arith.uitofp" | "arith.fptosi" | "arith.fptoui" | "arith.index_cast" | "arith.index_castui" | "arith.bitcast"
-        | "math.absf" | "math.absi" | "math.copysign" | "math.fma" | "math.clampf" | "math.ceil" | "math.floor"
-        | "math.round" | "math.roundeven" | "math.trunc" | "math.ctlz" | "math.cttz" | "math.ctpop"
-        | "math.isfinite" | "math.isinf" | "math.isnan" | "math.isnormal" | "math.sqrt" | "math.rsqrt" | "math.cbrt"
-        | "math.exp" | "math.exp2" | "math.expm1" | "math.log" | "math.log2" | "math.log10" | "math.log1p"
-        | "math.powf" | "math.fpowi" | "math.ipowi" | "math.sin" | "math.cos" | "math.sincos" | "math.tan"
-        | "math.asin" | "math.acos" | "math.atan" | "math.atan2" | "math.sinh" | "math.cosh" | "math.tanh"
-        | "math.asinh" | "math.acosh" | "math.atanh" | "math.erf" | "math.erfc" | "vector.fma",
 
     For = "scf.for",
     If = "scf.if",
@@ -130,6 +119,11 @@ impl IntPredicate {
         use IntPredicate::*;
         [Eq, Ne, Slt, Sle, Sgt, Sge, Ult, Ule, Ugt, Uge]
     };
+
+    /// Of a verified `arith.cmpi`.
+    pub fn of(op: Op<'_>) -> Self {
+        Self::ALL[op.attribute("predicate").and_then(|number| number.as_integer()).expect("a predicate") as usize]
+    }
 }
 
 /// The predicates of `arith.cmpf`, with upstream's numbers.

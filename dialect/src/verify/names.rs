@@ -46,7 +46,7 @@ fn suggest_op(name: &str) -> String {
         }
         None if name.starts_with("transform.") => "leave the schedule out of the output of `mlir-opt`".into(),
         None => {
-            let known = TABLE.iter().map(|spec| spec.name).chain(Upstream::NAMES.iter().copied()).chain(["func.func"]);
+            let known = TABLE.iter().map(|spec| spec.name).chain(Upstream::names()).chain(["func.func"]);
             format!("the nearest known name is `{}`", nearest(name, known).unwrap_or_default())
         }
     }

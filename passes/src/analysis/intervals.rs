@@ -209,7 +209,7 @@ impl<'m> Intervals<'m> {
                     Constant::Elements(all) => all.into_iter().map(known).reduce(Known::union)?,
                 }
             }
-            Kind::Upstream(Upstream::Elementwise) => self.arithmetic(op, bits)?,
+            Kind::Upstream(Upstream::Arith(_)) => self.arithmetic(op, bits)?,
             Kind::Upstream(Upstream::Broadcast | Upstream::ShapeCast | Upstream::Transpose) => operand(0),
             Kind::Upstream(Upstream::Step) => Known::between(0, result.shape()[0] - 1),
             Kind::Iota(iota) => Known::between(0, result.shape()[iota.dim()] - 1),

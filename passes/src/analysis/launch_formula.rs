@@ -75,7 +75,7 @@ impl Builder {
             Kind::Upstream(Upstream::Select) => {
                 Some(Formula::Select(Box::new(operand(0)?), Box::new(operand(1)?), Box::new(operand(2)?)))
             }
-            Kind::Upstream(Upstream::Elementwise) => {
+            Kind::Upstream(Upstream::Arith(_)) => {
                 let on_conditions = op.operand(0).element() == Element::I1;
                 let formula_op = match op.name().strip_prefix("arith.")? {
                     "andi" => And,

@@ -220,7 +220,7 @@ impl<'m> Derived<'m> {
             let cheap = match Kind::of(op) {
                 Kind::Iota(_)
                 | Kind::Upstream(Constant | Poison | Step | Broadcast | Transpose | ShapeCast | Select) => true,
-                Kind::Upstream(Elementwise) => op.name().starts_with("arith."),
+                Kind::Upstream(Arith(arith)) => !arith.is_math(),
                 _ => false,
             };
             let vectors = op.operands().into_iter().filter(|operand| operand.ty().is_vector());

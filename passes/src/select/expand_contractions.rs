@@ -2,9 +2,9 @@
 
 use mgpu_dialect::{
     Element, LANES,
-    attributes::{Combining, read},
-    ir::{Op, Pass, Value},
-    ops::{FAST_ACCUMULATION, Kind, Store, TF32, Upstream, Wgmma, WgmmaWait, is_on},
+    attributes::Combining,
+    ir::{Pass, Value},
+    ops::{Arith, Contract, Kind, Store, TF32, Upstream, Wgmma, WgmmaWait},
 };
 use mgpu_layout::MAX_REGISTERS_PER_VALUE;
 
@@ -42,9 +42,11 @@ struct Factor<'m> {
 impl<'m> Factor<'m> {
     /// Products of extended values are exact either way, so the narrow ones will do.
     fn narrowed(self) -> Self {
-        match self.value.defining_op().filter(|op| matches!(op.name(), "arith.extf" | "arith.extsi" | "arith.extui")) {
-            Some(op) => Self { value: op.operand(0), unsigned: op.name() == "arith.extui", ..self },
-            None => self,
+        match Arith::defining(self.value) {
+            Some((extension @ (Arith::ExtF | Arith::ExtSI | Arith::ExtUI), op)) => {
+                Self { value: op.operand(0), unsigned: extension == Arith::ExtUI, ..self }
+            }
+            _ => self,
         }
     }
 
@@ -54,39 +56,31 @@ impl<'m> Factor<'m> {
     }
 }
 
-fn maps(op: Op<'_>) -> Option<Vec<Vec<usize>>> {
-    op.attribute("indexing_maps")?.as_array()?.into_iter().map(|map| map.as_projection()).collect()
-}
-
-fn factors(op: Op<'_>) -> Option<[Factor<'_>; 2]> {
+fn factors(contract: Contract<'_>) -> Option<[Factor<'_>; 2]> {
     use Element::*;
-    let maps = maps(op)?;
+    let maps = contract.maps()?;
     let [m, n] = maps[2][..] else { return None };
     let left = usize::from(!maps[0].contains(&m));
     let k = *maps[left].iter().find(|&&iterator| iterator != m && iterator != n)?;
     let factor = |side: usize, rows, columns| {
         let transposed = maps[side] == [columns, rows];
         (transposed || maps[side] == [rows, columns]).then(|| Factor {
-            value: op.operand(side),
+            value: contract.factors()[side],
             transposed,
             unsigned: false,
         })
     };
     let written = [factor(left, m, k)?, factor(1 - left, k, n)?];
-    let sum = op.result(0).element();
+    let sum = contract.accumulator().element();
     let suit = |[a, b]: &[Factor<'_>; 2]| match (a.value.element(), b.value.element()) {
         (F16, F16) | (BF16, BF16) | (F8E4M3 | F8E5M2, F8E4M3 | F8E5M2) => sum != F64,
-        (F32, F32) => sum == F32 && is_on(op, TF32),
+        (F32, F32) => sum == F32 && contract.is_tf32(),
         (I8, I8) => matches!(sum, I8 | I16 | I32),
         _ => false,
     };
     // Extending fp8 asks for the precision of the wider type.
     let narrowed = Some(written.map(Factor::narrowed)).filter(|[a, _]| !matches!(a.value.element(), F8E4M3 | F8E5M2));
-    narrowed
-        .into_iter()
-        .chain([written])
-        .find(suit)
-        .filter(|_| read(op, "kind").unwrap_or(Combining::Add) == Combining::Add)
+    narrowed.into_iter().chain([written]).find(suit).filter(|_| contract.kind() == Combining::Add)
 }
 
 /// M, N and K.
@@ -98,32 +92,33 @@ fn padded_shape(a: Factor<'_>, b: Factor<'_>) -> [i64; 3] {
 
 impl<'m> Selector<'_, 'm> {
     pub(super) fn expand_contractions(&self) {
-        let contractions =
-            || self.kernel.0.descendants().into_iter().filter(|&op| Kind::of(op) == Kind::Upstream(Upstream::Contract));
-        contractions().filter(|&op| self.is_warpgroup_code(op)).for_each(|op| self.expand_contraction(op));
+        let contractions = || self.kernel.0.descendants().into_iter().filter_map(Contract::of);
+        contractions()
+            .filter(|contract| self.is_warpgroup_code(contract.0))
+            .for_each(|contract| self.expand_contraction(contract));
         // What is left goes by FMA. Its operands are rounded too, so that a shape does not decide the precision.
-        for op in contractions().filter(|&op| is_on(op, TF32)) {
+        for Contract(op) in contractions().filter(|contract| contract.is_tf32()) {
             self.e.move_before(op);
             (0..2).for_each(|side| op.set_operand(side, self.as_tf32(op.operand(side))));
             op.remove_attribute(TF32);
         }
     }
 
-    fn expand_contraction(&self, op: Op<'m>) {
+    fn expand_contraction(&self, contract @ Contract(op): Contract<'m>) {
         self.e.move_before(op);
-        if let Some([a, b]) = factors(op).filter(|&[a, b]| self.can_be_padded(a, b)) {
-            self.editor.replace(op, &[self.multiply(op, a, b)]);
-        } else if let Some(parts) = self.split_batch(op) {
+        if let Some([a, b]) = factors(contract).filter(|&[a, b]| self.can_be_padded(a, b)) {
+            self.editor.replace(op, &[self.multiply(contract, a, b)]);
+        } else if let Some(parts) = self.split_batch(contract) {
             parts.into_iter().for_each(|part| self.expand_contraction(part));
         }
     }
 
     /// Replaces a product of narrow types whose operands and result all start with one dimension, the batch, by a
     /// product for each position in it.
-    fn split_batch(&self, op: Op<'m>) -> Option<Vec<Op<'m>>> {
-        let (e, cx, maps, shape) = (self.e, self.e.cx(), maps(op)?, op.result(0).shape());
+    fn split_batch(&self, contract @ Contract(op): Contract<'m>) -> Option<Vec<Contract<'m>>> {
+        let (e, cx, maps, shape) = (self.e, self.e.cx(), contract.maps()?, op.result(0).shape());
         let batch = *maps[2].first().filter(|&batch| maps.iter().all(|map| map.len() > 2 && map[0] == *batch))?;
-        let is_narrow = op.operand(0).element().bits() <= 16 || is_on(op, TF32);
+        let is_narrow = contract.factors()[0].element().bits() <= 16 || contract.is_tf32();
         if !is_narrow || shape.iter().rev().skip(2).product::<i64>() > MAX_BATCH {
             return None;
         }
@@ -131,7 +126,7 @@ impl<'m> Selector<'_, 'm> {
         iterators.remove(batch);
         let rest = |map: &Vec<usize>| map[1..].iter().map(|&i| i - usize::from(i > batch)).collect::<Vec<_>>();
         let maps: Vec<_> = maps.iter().map(|map| cx.projection(iterators.len(), &rest(map))).collect();
-        let (mut parts, mut total) = (Vec::new(), op.operand(2));
+        let (mut parts, mut total) = (Vec::new(), contract.accumulator());
         for position in 0..shape[0] {
             let at = |name| e.op(name).attribute("static_position", cx.i64_array(&[position]));
             let part_type = |whole: Value<'m>| cx.vector(&whole.shape()[1..], whole.element());
@@ -140,7 +135,7 @@ impl<'m> Selector<'_, 'm> {
             let part = e.like(op).operands(operands).attribute("indexing_maps", cx.array(&maps));
             let part = part.attribute("iterator_types", cx.array(&iterators)).result(part_type(total)).build();
             total = at("vector.insert").operands([part.result(0), total]).value(total.ty());
-            parts.push(part);
+            parts.push(Contract(part));
         }
         self.editor.replace(op, &[total]);
         Some(parts)
@@ -156,19 +151,19 @@ impl<'m> Selector<'_, 'm> {
             && registers <= if is_mostly_padding { limits.registers_per_lane } else { MAX_REGISTERS_PER_VALUE }
     }
 
-    fn multiply(&self, op: Op<'m>, a: Factor<'m>, b: Factor<'m>) -> Value<'m> {
+    fn multiply(&self, contract @ Contract(op): Contract<'m>, a: Factor<'m>, b: Factor<'m>) -> Value<'m> {
         let (e, cx, element, result) = (self.e, self.e.cx(), a.value.element(), op.result(0));
         let ([m, _], [_, n], [rows, columns, depth]) = (a.shape(), b.shape(), padded_shape(a, b));
         let (left, right) = (self.stage_factor(a, [rows, depth], 1), self.stage_factor(b, [depth, columns], 0));
 
         let (sum, widen, narrow) = match element.is_float() {
-            true => (Element::F32, "arith.extf", "arith.truncf"),
-            false => (Element::I32, "arith.extsi", "arith.trunci"),
+            true => (Element::F32, Arith::ExtF, Arith::TruncF),
+            false => (Element::I32, Arith::ExtSI, Arith::TruncI),
         };
         let ty = cx.vector(&[rows, columns], sum);
         let zeros = e.splat(ty, cx.bits(sum, 0));
         let corner = |numbers: [i64; 2]| cx.array(&numbers.map(|number| cx.i64(number)));
-        let mut total = e.cast(widen, op.operand(2), sum);
+        let mut total = e.cast(widen, contract.accumulator(), sum);
         if [m, n] != [rows, columns] {
             let insert = e.op("vector.insert_strided_slice").operands([total, zeros]);
             total = insert.attribute("offsets", corner([0, 0])).attribute("strides", corner([1, 1])).value(ty);
@@ -177,7 +172,7 @@ impl<'m> Selector<'_, 'm> {
             let flying = Wgmma::emit(e, left, right, start, a.unsigned, b.unsigned, element == Element::F32).value(ty);
             WgmmaWait::emit(e, &[flying], 0).value(ty)
         };
-        if element.is_float() && element.bits() == 8 && !is_on(op, FAST_ACCUMULATION) {
+        if element.is_float() && element.bits() == 8 && !contract.has_fast_accumulation() {
             for first in (0..depth).step_by(FP8_STEPS as usize) {
                 let steps = FP8_STEPS.min(depth - first);
                 let part = product(
@@ -185,7 +180,7 @@ impl<'m> Selector<'_, 'm> {
                     self.slice(right, &[first, 0], &[steps, columns]),
                     zeros,
                 );
-                total = e.apply("arith.addf", [total, part]);
+                total = e.apply(Arith::AddF, [total, part]);
             }
         } else {
             total = product(left, right, total);

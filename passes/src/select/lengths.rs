@@ -3,7 +3,7 @@
 use mgpu_dialect::{
     Element, Emitter, Function,
     ir::{Editor, Op, Value},
-    ops::{Kind, Upstream},
+    ops::{Arith, Kind, Upstream},
 };
 use mgpu_layout::Step;
 
@@ -25,7 +25,7 @@ fn length(op: Op<'_>) -> Option<Value<'_>> {
     let axis = *trace.axes.get(usize::try_from(op.operand(1).as_integer()?).ok()?)?;
     let e = Emitter::before(op);
     Some(match trace.links[axis].last() {
-        Some(&Step::Slice { length: Int::Value(length), .. }) => e.apply("arith.maxsi", [length, e.index(0)]),
+        Some(&Step::Slice { length: Int::Value(length), .. }) => e.apply(Arith::MaxSI, [length, e.index(0)]),
         Some(&(Step::Slice { length: Int::Constant(extent), .. } | Step::Tile { extent, .. })) => e.index(extent),
         _ => e.op("memref.dim").operands([trace.root, e.index(axis as i64)]).value(e.cx().scalar(Element::Index)),
     })

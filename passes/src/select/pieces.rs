@@ -1,10 +1,10 @@
 //! A copy as loads and stores of pieces that fit in registers.
 
 use mgpu_dialect::{
-    Element, Function,
+    Function,
     attributes::DimKind,
     ir::Value,
-    ops::{Atomic, Load, Store},
+    ops::{Atomic, For, Load, Store},
 };
 use mgpu_layout::{Host, Known, unflatten};
 
@@ -51,11 +51,10 @@ impl<'m> Selector<'_, 'm> {
         let counts: Vec<_> = shape.iter().zip(&piece).map(|(extent, piece)| (extent + piece - 1) / piece).collect();
         let count: i64 = counts.iter().product();
         if count > MAX_UNROLLED && shape.iter().zip(&piece).all(|(extent, piece)| extent % piece == 0) {
-            let repeat = e.op("scf.for").operands([0, count, 1].map(|bound| self.constant(bound))).regions(1).build();
-            let body = repeat.regions()[0].append_block(&[e.cx().scalar(Element::Index)], e.location());
-            let number = body.arguments()[0];
+            let repeat = For::emit(e, [0, count, 1].map(|bound| self.constant(bound)), &[]);
+            let number = repeat.counter();
             self.intervals.borrow_mut().set(number, Known::between(0, count - 1));
-            return e.within(body, || {
+            return e.within(repeat.body(), || {
                 let tiles: Vec<_> = unflatten(&self.ints, &counts, Int::Value(number))
                     .into_iter()
                     .map(|n| self.ints.value(n))

@@ -6,6 +6,7 @@ use mgpu_dialect::{
     Element,
     attributes::{Combining, Syntax},
     ir::{Attribute, Op, Value},
+    ops::Arith,
 };
 
 use super::{
@@ -21,7 +22,7 @@ struct Factor<'m> {
     /// The iterator of each dimension; none for one of extent 1 that a broadcast stretches.
     iterators: Vec<Option<usize>>,
     /// The cast that widens it, and to what.
-    extension: Option<(&'m str, Element)>,
+    extension: Option<(Arith, Element)>,
 }
 
 impl<'m> Factor<'m> {
@@ -48,8 +49,9 @@ impl<'m> Factor<'m> {
                 dims.map(|(d, extent)| self.iterators[d].filter(|_| extent == to[d])).collect()
             }
             "vector.shape_cast" if from == self.shape() => self.dims().into_iter().map(Some).collect(),
-            name @ ("arith.extf" | "arith.extsi" | "arith.extui") if extension.is_none() => {
-                extension = Some((name, self.value.element()));
+            _ if extension.is_none() => {
+                let cast = Arith::of(op).filter(|cast| matches!(cast, Arith::ExtF | Arith::ExtSI | Arith::ExtUI))?;
+                extension = Some((cast, self.value.element()));
                 self.iterators.clone()
             }
             _ => return None,
@@ -86,7 +88,8 @@ impl<'m> Product<'m> {
             let (factors, rank) = ([0, 1].map(|i| factor(op.operand(i), &maps[i])), op.attribute("iterator_types")?);
             return Some(Self { factors, sum: op.operand(2), sum_dims: maps[2].clone(), rank: rank.as_array()?.len() });
         }
-        let product = op.operand(0).defining_op().filter(|op| matches!(op.name(), "arith.mulf" | "arith.muli"))?;
+        let product =
+            op.operand(0).defining_op().filter(|&op| matches!(Arith::of(op), Some(Arith::MulF | Arith::MulI)))?;
         let (all, reduced): (Vec<_>, _) = ((0..op.operand(0).shape().len()).collect(), integers(op, "reduction_dims"));
         let sum_dims = all.iter().copied().filter(|&d| !reduced.contains(&(d as i64))).collect();
         Some(Self {
@@ -104,7 +107,7 @@ impl<'m> Product<'m> {
     /// Whether a contraction widens both factors just as their extensions do. That of fp8 asks for more precision.
     fn widens_itself(&self) -> bool {
         let from = self.factors[0].value.element();
-        let cast = if from.is_float() { "arith.extf" } else { "arith.extsi" };
+        let cast = if from.is_float() { Arith::ExtF } else { Arith::ExtSI };
         let alike = |factor: &Factor<'m>| {
             factor.value.element() == from && factor.extension == Some((cast, self.sum.element()))
         };
@@ -190,7 +193,7 @@ impl<'m> Importer<'_, 'm> {
             return Err(error.help("convert the operands first"));
         }
         let (extend, multiply) =
-            if element.is_float() { ("arith.extf", "arith.mulf") } else { ("arith.extsi", "arith.muli") };
+            if element.is_float() { (Arith::ExtF, Arith::MulF) } else { (Arith::ExtSI, Arith::MulI) };
         // Iterators go in the order of the sum, with the reduced ones last.
         let order = [product.sum_dims.clone(), product.reduced()].concat();
         let mask = self.transpose(mask, &order);

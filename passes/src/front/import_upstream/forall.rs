@@ -2,8 +2,9 @@
 
 use mgpu_dialect::{
     Diagnostic, Element, LANES, Semantics,
+    attributes::{Axis, Syntax},
     ir::{Attribute, Op, Space, Value},
-    ops::{IntPredicate, Kind, Upstream},
+    ops::{Arith, IntPredicate, Kind, Upstream},
 };
 
 use super::{Importer, Rewritten, loops::move_body};
@@ -86,35 +87,37 @@ impl<'m> Importer<'_, 'm> {
     fn share_out(&self, op: Op<'m>, intervals: &[[Value<'m>; 3]], places: &[usize]) -> Option<Op<'m>> {
         let (e, zero, one) = (&self.e, self.e.index(0), self.e.index(1));
         let (mut block, mut blocks) = (zero, one);
-        for axis in ["z", "y", "x"] {
-            let dimension = e.cx().attribute(&format!("#gpu<dim {axis}>"));
+        for axis in [Axis::Z, Axis::Y, Axis::X] {
+            let dimension = axis.to_attribute(e.cx());
             let [id, size] = ["gpu.block_id", "gpu.grid_dim"]
                 .map(|name| e.op(name).attribute("dimension", dimension).value(e.cx().scalar(Element::Index)));
-            (block, blocks) =
-                (self.arith("addi", self.arith("muli", block, size), id), self.arith("muli", blocks, size));
+            (block, blocks) = (
+                self.arith(Arith::AddI, self.arith(Arith::MulI, block, size), id),
+                self.arith(Arith::MulI, blocks, size),
+            );
         }
         let count = |&[low, high, step]: &[Value<'m>; 3]| {
             if step.as_integer().is_none() {
                 let assert = e.op("cf.assert").operand(e.compare(IntPredicate::Sgt, step, zero));
                 assert.attribute("msg", e.cx().string("the step of `scf.forall` must be positive")).build();
             }
-            self.arith("maxsi", self.arith("ceildivsi", self.arith("subi", high, low), step), zero)
+            self.arith(Arith::MaxSI, self.arith(Arith::CeilDivSI, self.arith(Arith::SubI, high, low), step), zero)
         };
         let counts: Vec<_> = intervals.iter().map(count).collect();
-        let total = counts.iter().fold(one, |total, &count| self.arith("muli", total, count));
+        let total = counts.iter().fold(one, |total, &count| self.arith(Arith::MulI, total, count));
         let mut order: Vec<_> = (0..intervals.len()).collect();
         order.sort_by_key(|&d| places[d]);
         // The clamps change nothing, and tell the range analysis that the products do not wrap.
-        let range = [self.arith("maxsi", block, zero), total, self.arith("maxsi", blocks, one)];
+        let range = [self.arith(Arith::MaxSI, block, zero), total, self.arith(Arith::MaxSI, blocks, one)];
         let made = std::cell::Cell::new(None);
         self.nest(&[range], &[], &|number, _| {
             made.set(e.block().parent_op());
             let (mut rest, mut counters) = (number[0], vec![zero; intervals.len()]);
             for (place, &d) in order.iter().enumerate() {
                 let is_slowest = place + 1 == order.len();
-                let digit = if is_slowest { rest } else { self.arith("remui", rest, counts[d]) };
-                counters[d] = self.arith("addi", intervals[d][0], self.arith("muli", digit, intervals[d][2]));
-                rest = self.arith("divui", rest, counts[d]);
+                let digit = if is_slowest { rest } else { self.arith(Arith::RemUI, rest, counts[d]) };
+                counters[d] = self.arith(Arith::AddI, intervals[d][0], self.arith(Arith::MulI, digit, intervals[d][2]));
+                rest = self.arith(Arith::DivUI, rest, counts[d]);
             }
             self.take_body(op, &counters)
         });

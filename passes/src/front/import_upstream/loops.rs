@@ -3,6 +3,7 @@
 use mgpu_dialect::{
     Emitter,
     ir::{Block, Editor, Op, Value},
+    ops::For,
 };
 
 use super::Importer;
@@ -19,22 +20,15 @@ impl<'m> Importer<'_, 'm> {
         body: Body<'_, 'm>,
     ) -> Vec<Value<'m>> {
         let Some((range, inner)) = intervals.split_first() else { return body(&[], initial) };
-        let repeat = self.e.op("scf.for").regions(1).operands([range, initial].concat());
-        let repeat = repeat.results(initial.iter().map(|value| value.ty())).build();
-        let block = open_body(repeat);
-        self.e.within(block, || {
-            let arguments = block.arguments();
-            let (counter, carried) = arguments.split_at(1);
-            let next = self.nest(inner, carried, &|counters, carried| body(&[counter, counters].concat(), carried));
+        let repeat = For::emit(&self.e, *range, initial);
+        self.e.within(repeat.body(), || {
+            let counter = [repeat.counter()];
+            let next =
+                self.nest(inner, &repeat.carried(), &|counters, carried| body(&[&counter, counters].concat(), carried));
             self.e.op("scf.yield").operands(next).build();
         });
-        repeat.results()
+        repeat.0.results()
     }
-}
-
-fn open_body(repeat: Op<'_>) -> Block<'_> {
-    let types = [vec![repeat.operand(0).ty()], repeat.result_types()].concat();
-    repeat.regions()[0].append_block(&types, repeat.location())
 }
 
 /// Moves all of `from` but its terminator in front of `end`.
@@ -44,26 +38,24 @@ pub(super) fn move_body<'m>(from: Block<'m>, end: Op<'m>) {
 
 /// A carried ref would become a pointer, and would hide that a copy is from a view onto itself.
 pub(super) fn forward_unchanged_refs<'m>(editor: &Editor<'m>, op: Op<'m>) {
-    if op.name() != "scf.for" || !op.result_types().into_iter().any(|ty| ty.is_memref()) {
-        return;
-    }
-    let (arguments, end) = (op.body().arguments(), op.body().last_op().expect("a terminator"));
-    let changes = |&i: &usize| !arguments[i + 1].ty().is_memref() || end.operand(i) != arguments[i + 1];
+    let Some(old) = For::of(op).filter(|_| op.result_types().into_iter().any(|ty| ty.is_memref())) else { return };
+    let (initial, carried, yielded) = (old.initial(), old.carried(), old.yielded());
+    let changes = |&i: &usize| !carried[i].ty().is_memref() || yielded[i] != carried[i];
     let kept: Vec<_> = (0..op.result_count()).filter(changes).collect();
     if kept.len() == op.result_count() {
         return;
     }
-    let (e, operands) = (Emitter::before(op), op.operands());
-    let repeat = e.like(op).operands(operands[..3].iter().copied()).operands(kept.iter().map(|&i| operands[i + 3]));
-    let repeat = repeat.results(kept.iter().map(|&i| op.result(i).ty())).build();
-    let block = open_body(repeat);
-    move_body(op.body(), e.within(block, || e.op("scf.yield").operands(kept.iter().map(|&i| end.operand(i))).build()));
-    let (mut inside, mut results) = (operands[2..].to_vec(), operands[3..].to_vec());
-    let new_arguments = block.arguments();
-    inside[0] = new_arguments[0];
-    for (new, &old) in kept.iter().enumerate() {
-        (inside[old + 1], results[old]) = (new_arguments[new + 1], repeat.result(new));
+    let e = Emitter::before(op);
+    let new = old.emit_like(&e, &kept.iter().map(|&i| initial[i]).collect::<Vec<_>>());
+    move_body(
+        old.body(),
+        e.within(new.body(), || e.op("scf.yield").operands(kept.iter().map(|&i| yielded[i])).build()),
+    );
+    let (mut inside, mut results) = (initial.clone(), initial);
+    for (&i, values) in kept.iter().zip(new.carried().into_iter().zip(new.0.results())) {
+        (inside[i], results[i]) = values;
     }
-    arguments.into_iter().zip(inside).for_each(|(old, new)| old.replace_uses_with(new));
+    old.counter().replace_uses_with(new.counter());
+    carried.into_iter().zip(inside).for_each(|(old, new)| old.replace_uses_with(new));
     editor.replace(op, &results);
 }

@@ -4,7 +4,7 @@ use mgpu_dialect::{
     Element,
     attributes::{Combining, read},
     ir::{Constant, Op, Type, Value},
-    ops::{IntPredicate, Iota},
+    ops::{Arith, IntPredicate, Iota},
 };
 
 use super::{Importer, Rewritten, integers};
@@ -19,8 +19,7 @@ pub(super) enum Mask<'m> {
 impl<'m> Importer<'_, 'm> {
     pub(super) fn classify(&self, mask: Option<Value<'m>>) -> Mask<'m> {
         let Some(mask) = mask else { return Mask::All };
-        let constant = mask.defining_op().filter(|op| op.name() == "arith.constant");
-        match (self.leading.get(&mask), constant.and_then(|op| op.attribute("value")?.as_constant())) {
+        match (self.leading.get(&mask), mask.as_constant()) {
             (Some(counts), _) => Mask::Leading(counts.clone()),
             (_, Some(Constant::Splat(1))) => Mask::All,
             _ => Mask::Any(mask),
@@ -44,8 +43,8 @@ impl<'m> Importer<'_, 'm> {
         self.all(counts.map(|(dim, count)| {
             let mut line = vec![1; shape.len()];
             line[dim] = shape[dim];
-            let count = self.arith("maxsi", self.arith("minsi", count, e.index(shape[dim])), e.index(0));
-            let count = self.broadcast(e.cast("arith.index_cast", count, Element::I32), &line);
+            let count = self.arith(Arith::MaxSI, self.arith(Arith::MinSI, count, e.index(shape[dim])), e.index(0));
+            let count = self.broadcast(e.cast(Arith::IndexCast, count, Element::I32), &line);
             self.broadcast(e.compare(IntPredicate::Slt, Iota::emit(e, dim).value(count.ty()), count), shape)
         }))
     }

@@ -2,7 +2,7 @@
 
 use mgpu_dialect::{
     ir::{Op, RefType, Space, Value},
-    ops::{Alloc, Load, Store},
+    ops::{Alloc, Arith, Load, Store, Upstream},
 };
 
 use super::{
@@ -49,7 +49,7 @@ impl<'m> Importer<'_, 'm> {
         let range = |side: &Side| [self.e.index(0), self.extent(from, side.dim), self.e.index(side.length)];
         let intervals: Vec<_> = sides.iter().map(range).collect();
         self.nest(&intervals, &[], &|starts, _| {
-            let left = intervals.iter().zip(starts).map(|(range, &start)| self.arith("subi", range[1], start));
+            let left = intervals.iter().zip(starts).map(|(range, &start)| self.arith(Arith::SubI, range[1], start));
             let mask = if starts.is_empty() { Mask::All } else { Mask::Leading(left.collect()) };
             let window = |source| Window { source, starts: starts.to_vec(), sides: sides.clone() };
             let tile = self.read(&window(from), &mask, self.zero(self.e.cx().scalar(from.element())));
@@ -89,9 +89,9 @@ impl<'m> Importer<'_, 'm> {
     /// The most that `size` can be, as tiling leaves it: a minimum with a constant, or the extent of such a subview.
     fn bound(&self, size: Value<'m>, depth: usize) -> Option<i64> {
         let (op, depth) = (size.defining_op()?, depth.checked_sub(1)?);
-        match op.name() {
-            "arith.minsi" => op.operands().into_iter().filter_map(|side| self.bound(side, depth)).min(),
-            "memref.dim" => {
+        match Upstream::find(op.name())? {
+            Upstream::Arith(Arith::MinSI) => op.operands().into_iter().filter_map(|side| self.bound(side, depth)).min(),
+            Upstream::Dim => {
                 let Some(Link::Index(_, entries)) = self.links.get(&op.operand(0)) else { return None };
                 let mut kept = entries.iter().filter(|entry| !matches!(entry, Entry::At(_)));
                 match kept.nth(usize::try_from(op.operand(1).as_integer()?).ok()?)? {

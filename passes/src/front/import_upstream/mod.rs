@@ -20,7 +20,7 @@ use std::cell::LazyCell;
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Element, Emitter, Function, Semantics,
     ir::{Attribute, Editor, Op, Pass, Value},
-    ops::{Inline, Kind, Load, Store, Upstream},
+    ops::{Arith, Inline, Kind, Load, Store, Upstream},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -159,16 +159,16 @@ impl<'m> Importer<'_, 'm> {
     }
 
     /// An `arith` op on two scalars of type `index`, unless one of them is its identity.
-    fn arith(&self, name: &str, a: Value<'m>, b: Value<'m>) -> Value<'m> {
-        match (name, a.as_integer(), b.as_integer()) {
-            ("addi" | "subi", _, Some(0)) | ("muli" | "divui" | "ceildivsi", _, Some(1)) => a,
-            ("addi", Some(0), _) | ("muli", Some(1), _) => b,
-            _ => self.e.apply(&format!("arith.{name}"), [a, b]),
+    fn arith(&self, op: Arith, a: Value<'m>, b: Value<'m>) -> Value<'m> {
+        match (op, a.as_integer(), b.as_integer()) {
+            (Arith::AddI | Arith::SubI, _, Some(0)) | (Arith::MulI | Arith::DivUI | Arith::CeilDivSI, _, Some(1)) => a,
+            (Arith::AddI, Some(0), _) | (Arith::MulI, Some(1), _) => b,
+            _ => self.e.apply(op, [a, b]),
         }
     }
 
     fn all(&self, conditions: impl IntoIterator<Item = Value<'m>>) -> Value<'m> {
-        let both = conditions.into_iter().reduce(|a, b| self.e.apply("arith.andi", [a, b]));
+        let both = conditions.into_iter().reduce(|a, b| self.e.apply(Arith::AndI, [a, b]));
         both.unwrap_or_else(|| self.e.integer(Element::I1, 1))
     }
 }

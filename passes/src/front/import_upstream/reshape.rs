@@ -6,7 +6,7 @@
 use mgpu_dialect::{
     Diagnostic, Element,
     ir::{Attribute, Op, RefType, Value},
-    ops::{Address, Alloc, IntPredicate, Reshape, Stride, View},
+    ops::{Address, Alloc, Arith, IntPredicate, Reshape, Stride, View},
 };
 use mgpu_layout::{Dim, Indexer};
 
@@ -72,7 +72,7 @@ impl<'m> Importer<'_, 'm> {
         if name == "memref.expand_shape" {
             let sizes = self.mixed(op, "static_output_shape", &mut op.operands().into_iter().skip(1));
             let size =
-                |d: usize| to.extents[d].map_or_else(|| self.arith("maxsi", sizes[d], e.index(0)), |n| e.index(n));
+                |d: usize| to.extents[d].map_or_else(|| self.arith(Arith::MaxSI, sizes[d], e.index(0)), |n| e.index(n));
             for (&axis, group) in old.iter().zip(groups) {
                 new.extend(self.split(axis, group.iter().map(|&d| size(d)).collect(), &mut fits));
             }
@@ -106,9 +106,9 @@ impl<'m> Importer<'_, 'm> {
         // Dividing the extent cannot overflow, as multiplying the sizes could.
         let (mut room, mut step, mut axes) = (extent, stride, Vec::new());
         for size in sizes.into_iter().rev() {
-            room = self.arith("divui", room, self.arith("maxsi", size, self.e.index(1)));
+            room = self.arith(Arith::DivUI, room, self.arith(Arith::MaxSI, size, self.e.index(1)));
             axes.insert(0, (size, step));
-            step = self.arith("muli", step, size);
+            step = self.arith(Arith::MulI, step, size);
         }
         fits.push(self.e.compare(IntPredicate::Sgt, room, self.e.index(0)));
         axes
@@ -122,9 +122,9 @@ impl<'m> Importer<'_, 'm> {
         let step = claimed.map_or_else(|| axes[1..].iter().fold(axes[0].1, innermost), |step| e.index(step));
         let mut count = e.index(1);
         for &(extent, stride) in axes.iter().rev() {
-            let follows = e.compare(IntPredicate::Eq, stride, self.arith("muli", count, step));
-            fits.push(e.apply("arith.ori", [is_unit(extent), follows]));
-            count = self.arith("muli", count, extent);
+            let follows = e.compare(IntPredicate::Eq, stride, self.arith(Arith::MulI, count, step));
+            fits.push(e.apply(Arith::OrI, [is_unit(extent), follows]));
+            count = self.arith(Arith::MulI, count, extent);
         }
         (count, step)
     }
@@ -156,11 +156,12 @@ impl<'m> Importer<'_, 'm> {
             Entry::At(position) => vec![e.compare(IntPredicate::Ult, position, extent)],
             Entry::Slice { start, step, length } => {
                 let backwards = e.compare(IntPredicate::Slt, step, zero);
-                let room = e.select(backwards, start, self.arith("subi", self.arith("subi", extent, one), start));
-                let steps = self.arith("divui", room, self.arith("maxui", e.apply("math.absi", [step]), one));
-                let ends_inside = e.compare(IntPredicate::Ule, self.arith("subi", length, one), steps);
+                let room =
+                    e.select(backwards, start, self.arith(Arith::SubI, self.arith(Arith::SubI, extent, one), start));
+                let steps = self.arith(Arith::DivUI, room, self.arith(Arith::MaxUI, e.apply(Arith::AbsI, [step]), one));
+                let ends_inside = e.compare(IntPredicate::Ule, self.arith(Arith::SubI, length, one), steps);
                 let stands_still = e.compare(IntPredicate::Eq, step, zero);
-                vec![e.compare(IntPredicate::Ult, start, extent), e.apply("arith.ori", [ends_inside, stands_still])]
+                vec![e.compare(IntPredicate::Ult, start, extent), e.apply(Arith::OrI, [ends_inside, stands_still])]
             }
         }
     }

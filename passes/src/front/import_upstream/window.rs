@@ -4,7 +4,7 @@ use mgpu_dialect::{
     Element,
     attributes::{Combining, Syntax},
     ir::Value,
-    ops::{IntPredicate, Load, Store},
+    ops::{Arith, IntPredicate, Load, Store},
 };
 
 use super::{DYNAMIC, Importer, masks::Mask, views::Entry};
@@ -103,7 +103,8 @@ impl<'m> Importer<'_, 'm> {
     /// The whole window, of which only the first `counts` are inside.
     fn leading_part(&self, window: &Window<'m>, counts: &[Value<'m>]) -> Value<'m> {
         let (zero, lengths) = (self.e.index(0), self.lengths(window));
-        let counts: Vec<_> = counts.iter().zip(&lengths).map(|(&count, &n)| self.arith("minsi", count, n)).collect();
+        let counts: Vec<_> =
+            counts.iter().zip(&lengths).map(|(&count, &n)| self.arith(Arith::MinSI, count, n)).collect();
         self.probe(window, &vec![zero; counts.len()], &counts);
         let entries: Vec<_> = lengths.into_iter().map(|length| self.run_from(zero, length)).collect();
         self.view(self.part(window, &counts), &entries)
@@ -126,7 +127,11 @@ impl<'m> Importer<'_, 'm> {
         let positions = positions_or(-1);
         let firsts = [at, &[best(Combining::MinSigned, positions_or(shape[0]))]].concat();
         let lasts = [at, &[best(Combining::MaxSigned, positions)]].concat();
-        self.probe(window, &firsts, &lasts.into_iter().map(|last| self.arith("addi", last, one)).collect::<Vec<_>>());
+        self.probe(
+            window,
+            &firsts,
+            &lasts.into_iter().map(|last| self.arith(Arith::AddI, last, one)).collect::<Vec<_>>(),
+        );
         let entries: Vec<_> = at.iter().map(|&row| Entry::At(row)).chain([Entry::Gather(positions)]).collect();
         self.view(self.part(window, &self.lengths(window)), &entries)
     }
@@ -140,15 +145,15 @@ impl<'m> Importer<'_, 'm> {
         let e = &self.e;
         let (mut corners, mut has_elements) = ([window.starts.clone(), window.starts.clone()], Vec::new());
         for ((side, &first), &end) in window.sides.iter().zip(firsts).zip(ends) {
-            let [mut low, mut high] = [first, end].map(|n| self.arith("addi", window.starts[side.dim], n));
+            let [mut low, mut high] = [first, end].map(|n| self.arith(Arith::AddI, window.starts[side.dim], n));
             if side.in_bounds {
                 has_elements.push(e.compare(IntPredicate::Slt, first, end));
             } else {
-                low = self.arith("maxsi", low, e.index(0));
-                high = self.arith("minsi", high, self.extent(window.source, side.dim));
+                low = self.arith(Arith::MaxSI, low, e.index(0));
+                high = self.arith(Arith::MinSI, high, self.extent(window.source, side.dim));
                 has_elements.push(e.compare(IntPredicate::Slt, low, high));
             }
-            (corners[0][side.dim], corners[1][side.dim]) = (low, self.arith("subi", high, e.index(1)));
+            (corners[0][side.dim], corners[1][side.dim]) = (low, self.arith(Arith::SubI, high, e.index(1)));
         }
         e.when(self.all(has_elements), || {
             for corner in corners {

@@ -5,7 +5,7 @@ use mgpu_dialect::{
     Emitter,
     attributes::Combining::{self, *},
     ir::Value,
-    ops::IntPredicate,
+    ops::{Arith, IntPredicate},
 };
 
 use super::{extension, from_halves, halves};
@@ -40,7 +40,7 @@ impl<'m> Lanes<'_, 'm> {
     fn integer(&self, kind: Combining, x: Value<'m>) -> Value<'m> {
         let e = self.e;
         if x.element() != I64 {
-            return e.cast("arith.trunci", self.word(kind, e.cast(extension(kind), x, I32)), x.element());
+            return e.cast(Arith::TruncI, self.word(kind, e.cast(extension(kind), x, I32)), x.element());
         }
         match kind {
             Add => self.long_sum(x),
@@ -54,10 +54,10 @@ impl<'m> Lanes<'_, 'm> {
     fn long_sum(&self, x: Value<'m>) -> Value<'m> {
         let e = self.e;
         let [low, high] = halves(e, x);
-        let limbs = [e.apply("arith.andi", [low, e.i32(0xffff)]), e.apply("arith.shrui", [low, e.i32(16)]), high];
+        let limbs = [e.apply(Arith::AndI, [low, e.i32(0xffff)]), e.apply(Arith::ShrUI, [low, e.i32(16)]), high];
         let [low, middle, high] = limbs.map(|limb| self.word(Add, limb));
-        let middle = e.apply("arith.shli", [e.cast("arith.extui", middle, I64), e.integer(I64, 16)]);
-        e.apply("arith.addi", [from_halves(e, [low, high]), middle])
+        let middle = e.apply(Arith::ShlI, [e.cast(Arith::ExtUI, middle, I64), e.integer(I64, 16)]);
+        e.apply(Arith::AddI, [from_halves(e, [low, high]), middle])
     }
 
     /// The high half, and then the low half of the lanes that tie.
@@ -87,16 +87,16 @@ impl<'m> Lanes<'_, 'm> {
         let (padding, magnitude) = (i64::from(key.bits() - stored.bits()), i64::MAX >> (64 - key.bits()));
         let with = |name, x, n| if n == 0 { x } else { e.apply(name, [x, e.integer(key, n)]) };
         let invert_negative = |x| {
-            let sign = with("arith.shrsi", x, i64::from(key.bits() - 1));
-            e.apply("arith.xori", [x, with("arith.andi", sign, magnitude)])
+            let sign = with(Arith::ShrSI, x, i64::from(key.bits() - 1));
+            e.apply(Arith::XorI, [x, with(Arith::AndI, sign, magnitude)])
         };
         let nans = magnitude - (last_number << padding);
         let offset = if matches!(kind, Maximum | MinNumber) { -nans } else { nans };
         let order = if matches!(kind, Maximum | MaxNumber) { MaxSigned } else { MinSigned };
 
-        let bits = with("arith.shli", e.cast("arith.extui", e.cast("arith.bitcast", x, stored), key), padding);
-        let best = self.integer(order, with("arith.addi", invert_negative(bits), offset));
-        let bits = with("arith.shrui", invert_negative(with("arith.subi", best, offset)), padding);
-        e.cast("arith.bitcast", e.cast("arith.trunci", bits, stored), element)
+        let bits = with(Arith::ShlI, e.cast(Arith::ExtUI, e.cast(Arith::Bitcast, x, stored), key), padding);
+        let best = self.integer(order, with(Arith::AddI, invert_negative(bits), offset));
+        let bits = with(Arith::ShrUI, invert_negative(with(Arith::SubI, best, offset)), padding);
+        e.cast(Arith::Bitcast, e.cast(Arith::TruncI, bits, stored), element)
     }
 }

@@ -9,7 +9,7 @@ use mgpu_dialect::{
     Diagnostics, Element, Emitter, Function,
     attributes::Combining,
     ir::{Editor, Pass, Value},
-    ops::Redux,
+    ops::{Arith, Redux},
 };
 use mgpu_layout::Target;
 
@@ -41,26 +41,26 @@ fn legalize<'m>(redux: Redux<'m>, target: Target) -> Value<'m> {
         }
         _ => shuffles::reduce(e, kind, &scalars, group),
     };
-    let restored: Vec<_> = reduced.into_iter().map(|x| e.cast("arith.index_cast", x, value.element())).collect();
+    let restored: Vec<_> = reduced.into_iter().map(|x| e.cast(Arith::IndexCast, x, value.element())).collect();
     e.pack_as(value.ty(), &restored)
 }
 
 fn from_index<'m>(e: &Emitter<'m>, x: Value<'m>) -> Value<'m> {
-    if x.element() == Element::Index { e.cast("arith.index_cast", x, Element::I64) } else { x }
+    if x.element() == Element::Index { e.cast(Arith::IndexCast, x, Element::I64) } else { x }
 }
 
 /// The op that widens an integer without changing what `kind` makes of it.
-fn extension(kind: Combining) -> &'static str {
-    if matches!(kind, Combining::MinSigned | Combining::MaxSigned) { "arith.extsi" } else { "arith.extui" }
+fn extension(kind: Combining) -> Arith {
+    if matches!(kind, Combining::MinSigned | Combining::MaxSigned) { Arith::ExtSI } else { Arith::ExtUI }
 }
 
 /// The low and the high `i32` of an `i64`.
 fn halves<'m>(e: &Emitter<'m>, x: Value<'m>) -> [Value<'m>; 2] {
-    let high = e.apply("arith.shrui", [x, e.integer(Element::I64, 32)]);
-    [x, high].map(|half| e.cast("arith.trunci", half, Element::I32))
+    let high = e.apply(Arith::ShrUI, [x, e.integer(Element::I64, 32)]);
+    [x, high].map(|half| e.cast(Arith::TruncI, half, Element::I32))
 }
 
 fn from_halves<'m>(e: &Emitter<'m>, halves: [Value<'m>; 2]) -> Value<'m> {
-    let [low, high] = halves.map(|half| e.cast("arith.extui", half, Element::I64));
-    e.apply("arith.ori", [low, e.apply("arith.shli", [high, e.integer(Element::I64, 32)])])
+    let [low, high] = halves.map(|half| e.cast(Arith::ExtUI, half, Element::I64));
+    e.apply(Arith::OrI, [low, e.apply(Arith::ShlI, [high, e.integer(Element::I64, 32)])])
 }

@@ -5,7 +5,7 @@ use mgpu_dialect::{
     Emitter, WARP,
     attributes::Combining,
     ir::Value,
-    ops::{FloatPredicate, IntPredicate},
+    ops::{Arith, FloatPredicate, IntPredicate},
 };
 
 use super::{Group, extension, from_halves, halves};
@@ -13,8 +13,8 @@ use super::{Group, extension, from_halves, halves};
 pub fn reduce<'m>(e: &Emitter<'m>, kind: Combining, scalars: &[Value<'m>], group: Group<'m>) -> Vec<Value<'m>> {
     let element = scalars[0].element();
     let (widen, narrow, wide) = match (element.is_float(), element.bits() > 32) {
-        (true, long) => ("arith.extf", "arith.truncf", if long { F64 } else { F32 }),
-        (false, long) => (extension(kind), "arith.trunci", if long { I64 } else { I32 }),
+        (true, long) => (Arith::ExtF, Arith::TruncF, if long { F64 } else { F32 }),
+        (false, long) => (extension(kind), Arith::TruncI, if long { I64 } else { I32 }),
     };
     let tree = Tree { e, mask: group.mask, combiner: kind.op_name(element).expect("a verified kind") };
     let widened = scalars.iter().map(|&x| e.cast(widen, x, wide));
@@ -57,9 +57,9 @@ impl<'m> Tree<'_, 'm> {
     /// For any mask: the member that is 1, 2, 4... members after this lane, found by following the links before.
     fn links(&self, most_lanes: u32) -> Vec<Link<'m>> {
         let e = self.e;
-        let lane = e.cast("arith.index_cast", e.op("gpu.lane_id").value(e.cx().scalar(Index)), I32);
-        let later = e.apply("arith.andi", [self.mask, e.apply("arith.shli", [e.i32(-2), lane])]);
-        let mut next = e.apply("math.cttz", [later]);
+        let lane = e.cast(Arith::IndexCast, e.op("gpu.lane_id").value(e.cx().scalar(Index)), I32);
+        let later = e.apply(Arith::AndI, [self.mask, e.apply(Arith::ShlI, [e.i32(-2), lane])]);
+        let mut next = e.apply(Arith::Cttz, [later]);
         let mut links: Vec<Link<'m>> = Vec::new();
         for _ in 0..most_lanes.next_power_of_two().ilog2() {
             if let Some(link) = links.last() {
@@ -78,14 +78,14 @@ impl<'m> Tree<'_, 'm> {
             e.select(link.exists, e.apply(self.combiner, [x, self.shuffle("idx", x, link.source)]), x)
         };
         let gathered = links.iter().fold(x, gather);
-        self.shuffle("idx", gathered, e.apply("math.cttz", [self.mask]))
+        self.shuffle("idx", gathered, e.apply(Arith::Cttz, [self.mask]))
     }
 
     fn shuffle(&self, mode: &str, x: Value<'m>, lane: Value<'m>) -> Value<'m> {
         let e = self.e;
         if x.element().bits() == 64 {
-            let moved = halves(e, e.cast("arith.bitcast", x, I64)).map(|half| self.shuffle(mode, half, lane));
-            return e.cast("arith.bitcast", from_halves(e, moved), x.element());
+            let moved = halves(e, e.cast(Arith::Bitcast, x, I64)).map(|half| self.shuffle(mode, half, lane));
+            return e.cast(Arith::Bitcast, from_halves(e, moved), x.element());
         }
         let shuffle = e.op("nvvm.shfl.sync").operands([self.mask, x, lane, e.i32(WARP - 1)]);
         shuffle.attribute("kind", e.cx().attribute(&format!("#nvvm<shfl_kind {mode}>"))).value(x.ty())

@@ -237,7 +237,7 @@ impl<'m> Lowering<'_, 'm> {
             }
             Kind::Upstream(upstream) => match upstream {
                 Constant => one(self.constant(op, frame)),
-                Poison | Select | Elementwise | Terminator | BlockId | GridDim | BlockDim | ThreadId | LaneId
+                Poison | Select | Arith(_) | Terminator | BlockId | GridDim | BlockDim | ThreadId | LaneId
                 | Shuffle | Barrier | Dim | Assembly | Llvm => self.copy_op(op, frame),
                 AlignedPointer => one(self.scalar_tile(self.aligned_pointer(op.operand(0)))),
                 Assert => self.assert(op),

@@ -7,7 +7,7 @@ use mgpu_dialect::{
     Element,
     attributes::AtomicKind,
     ir::{Space, Type, Value},
-    ops::{Read, Update, Write},
+    ops::{Arith, Read, Update, Write},
 };
 
 use super::{Lowering, instructions::integer_of_width, registers::Piece};
@@ -59,7 +59,7 @@ fn split_constant(offset: Value<'_>, space: Space) -> (Option<Value<'_>>, i32) {
     if let Some(displacement) = constant(offset) {
         return (None, displacement);
     }
-    let split = offset.defining_op().filter(|op| op.name() == "arith.addi").and_then(|sum| {
+    let split = offset.defining_op().filter(|&op| Arith::of(op) == Some(Arith::AddI)).and_then(|sum| {
         // An `i32` sum that wraps differs from the sum in a wider address.
         let exact = offset.element() == Element::Index
             || space == Space::Shared

@@ -3,7 +3,7 @@
 use mgpu_dialect::{
     Diagnostic, Element,
     ir::{Block, Op, Value},
-    ops::{Fault, IntPredicate},
+    ops::{Fault, For, If, IndexSwitch, IntPredicate, While},
 };
 
 use super::Lowering;
@@ -69,10 +69,10 @@ impl<'m> Lowering<'_, 'm> {
         Ok(())
     }
 
-    pub(super) fn conditional(&mut self, op: Op<'m>) -> Result<(), Diagnostic> {
-        let condition = self.scalar(op.operand(0));
+    pub(super) fn conditional(&mut self, choice @ If(op): If<'m>) -> Result<(), Diagnostic> {
+        let condition = self.scalar(choice.condition());
         let join = self.block_for(&op.results());
-        let old = [0, 1].map(|region| op.regions()[region].first_block());
+        let old = [Some(choice.then_block()), choice.else_block()];
         let new = old.map(|arm| arm.map_or(join, |_| self.block_for(&[])));
         let branch = self.branch(condition, (new[0], &[]), (new[1], &[]));
         if faults(old[0]) != faults(old[1]) {
@@ -86,13 +86,13 @@ impl<'m> Lowering<'_, 'm> {
         Ok(())
     }
 
-    pub(super) fn switch(&mut self, op: Op<'m>) -> Result<(), Diagnostic> {
+    pub(super) fn switch(&mut self, choice @ IndexSwitch(op): IndexSwitch<'m>) -> Result<(), Diagnostic> {
         let cx = self.e.cx();
-        let selector = self.scalar(op.operand(0));
-        let cases = op.attribute("cases").and_then(|cases| cases.as_integers()).unwrap_or_default();
+        let selector = self.scalar(choice.selector());
+        let (cases, blocks): (Vec<_>, Vec<_>) = choice.cases().into_iter().unzip();
         let join = self.block_for(&op.results());
-        // The default comes first, in both ops.
-        let arms: Vec<_> = op.blocks().into_iter().map(|old| (old, self.block_for(&[]))).collect();
+        let arms: Vec<_> =
+            [choice.default_block()].into_iter().chain(blocks).map(|old| (old, self.block_for(&[]))).collect();
         if cases.is_empty() {
             self.jump(arms[0].1, &[]);
         } else {
@@ -109,33 +109,33 @@ impl<'m> Lowering<'_, 'm> {
         Ok(())
     }
 
-    pub(super) fn while_loop(&mut self, op: Op<'m>) -> Result<(), Diagnostic> {
-        let [before, after] = op.blocks()[..] else { panic!("`scf.while` has two blocks") };
+    pub(super) fn while_loop(&mut self, repeat @ While(op): While<'m>) -> Result<(), Diagnostic> {
+        let (before, after) = (repeat.before(), repeat.after());
         let (head, body) = (self.block_for(&before.arguments()), self.block_for(&after.arguments()));
         let exit = self.block_for(&op.results());
-        self.jump(head, &op.operands());
+        self.jump(head, &repeat.initial());
         self.enter(head, &before.arguments());
-        let end = self.lower_block(before)?;
-        let (condition, carried) = (self.scalar(end.operand(0)), self.carry(&end.operands()[1..]));
+        self.lower_block(before)?;
+        let (condition, carried) = (self.scalar(repeat.condition()), self.carry(&repeat.forwarded()));
         self.branch(condition, (body, &carried), (exit, &carried));
         self.arm(after, body, head)?;
         self.enter(exit, &op.results());
         Ok(())
     }
 
-    pub(super) fn for_loop(&mut self, op: Op<'m>) -> Result<(), Diagnostic> {
-        let less = if op.has("unsignedCmp") { IntPredicate::Ult } else { IntPredicate::Slt };
-        let bounds @ [lower, upper, step] = [0, 1, 2].map(|position| self.scalar(op.operand(position)));
-        let latch = self.latch(bounds, self.known(op.operand(2)), less);
+    pub(super) fn for_loop(&mut self, repeat @ For(op): For<'m>) -> Result<(), Diagnostic> {
+        let less = if repeat.is_unsigned() { IntPredicate::Ult } else { IntPredicate::Slt };
+        let bounds @ [lower, upper, step] = repeat.bounds().map(|bound| self.scalar(bound));
+        let latch = self.latch(bounds, self.known(repeat.step()), less);
 
         let (old, location) = (op.body().arguments(), self.e.location());
         let (body, exit) = (self.block_for(&old), self.block_for(&op.results()));
-        let initial = self.carry(&op.operands()[3..]);
+        let initial = self.carry(&repeat.initial());
         self.branch(self.compare(less, lower, upper), (body, &[&[lower], &initial[..]].concat()), (exit, &initial));
         self.in_branch(|this| {
             this.enter(body, &old);
             let end = this.lower_block(op.body())?;
-            let (counter, carried) = (this.scalar(old[0]), this.carry(&end.operands()));
+            let (counter, carried) = (this.scalar(repeat.counter()), this.carry(&end.operands()));
             this.e.set_location(location);
             let next = this.e.apply("llvm.add", [counter, step]);
             let goes_on = match latch {

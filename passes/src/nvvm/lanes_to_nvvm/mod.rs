@@ -17,7 +17,7 @@ use mgpu_artifact::{FaultSite, RangeBuffer, TensorMapRecipe};
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Element, Emitter, Function, Semantics,
     ir::{Block, Constant, Editor, Op, Pass, Value},
-    ops::{Kind, Upstream},
+    ops::{self, Kind, Upstream},
 };
 use rustc_hash::FxHashMap;
 
@@ -179,8 +179,8 @@ impl<'m> Lowering<'_, 'm> {
             Constant => self.constant(op)?,
             Poison => self.zero(op),
             Select => self.select(op),
-            Elementwise if op.name() == "arith.bitcast" => self.bitcast(op),
-            Elementwise => self.elementwise(op),
+            Arith(ops::Arith::Bitcast) => self.bitcast(op),
+            Arith(_) => self.elementwise(op),
             Bitcast => self.bitcast(op),
             FromElements => {
                 let pieces = op.operands().into_iter().flat_map(|operand| self.pieces(operand)).collect();
@@ -190,10 +190,10 @@ impl<'m> Lowering<'_, 'm> {
                 let pieces = self.pieces(op.operand(0));
                 self.values.extend(op.results().into_iter().zip(pieces.into_iter().map(|piece| vec![piece])));
             }
-            For => self.for_loop(op)?,
-            If => self.conditional(op)?,
-            While => self.while_loop(op)?,
-            IndexSwitch => self.switch(op)?,
+            For => self.for_loop(ops::For(op))?,
+            If => self.conditional(ops::If(op))?,
+            While => self.while_loop(ops::While(op))?,
+            IndexSwitch => self.switch(ops::IndexSwitch(op))?,
             ExecuteRegion => self.execute_region(op)?,
             BlockId => self.block_id(op),
             GridDim => self.grid_dim(op),
@@ -215,7 +215,7 @@ impl<'m> Lowering<'_, 'm> {
 
     fn constant(&mut self, op: Op<'m>) -> Result<(), Diagnostic> {
         let result = op.result(0);
-        let pieces = match op.attribute("value").and_then(|value| value.as_constant()) {
+        let pieces = match ops::Constant(op).bits() {
             Some(Constant::Splat(bits)) => vec![Piece::Constant(bits); result.ty().element_count() as usize],
             Some(Constant::Elements(bits)) => bits.into_iter().map(Piece::Constant).collect(),
             None => return Err(not_flat(op, format_args!("a constant of type `{}`", result.ty()))),

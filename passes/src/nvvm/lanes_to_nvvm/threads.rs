@@ -3,23 +3,12 @@
 use mgpu_artifact::MAX_GRID_EXTENT;
 use mgpu_dialect::{
     Diagnostic, Element, Function, LANES, WARP,
-    attributes::Combining,
+    attributes::{Axis, Combining, ShuffleMode, read},
     ir::{Op, Value},
     ops::{IntPredicate, Kind, Redux, Upstream},
 };
 
 use super::{Lowering, not_flat, registers::Piece};
-
-/// The last word of an upstream attribute such as `#gpu<dim x>`.
-fn keyword(op: Op<'_>, attribute: &str) -> String {
-    let text = op.attribute(attribute).expect("a verified attribute").to_string();
-    text.trim_end_matches('>').rsplit([' ', '<']).next().unwrap_or_default().to_owned()
-}
-
-fn axis(op: Op<'_>) -> usize {
-    let name = keyword(op, "dimension");
-    ["x", "y", "z"].iter().position(|&axis| axis == name).expect("a verified dimension")
-}
 
 /// Whether no `gpu.barrier` is within a branch.
 pub(super) fn barriers_are_aligned(ops: &[Op<'_>]) -> bool {
@@ -63,7 +52,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     pub(super) fn block_id(&mut self, op: Op<'m>) {
-        let axis = axis(op);
+        let axis = Axis::of(op) as usize;
         let in_launch = self.special(["ctaid.x", "ctaid.y", "ctaid.z"][axis], MAX_GRID_EXTENT as i64);
         let id = match axis.checked_sub(1).map(|axis| self.parameters.origin[axis]) {
             Some(origin) => self.within_grid(self.e.apply("llvm.add", [in_launch, self.resize(origin, Element::I32)])),
@@ -73,15 +62,15 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     pub(super) fn grid_dim(&mut self, op: Op<'m>) {
-        self.define_index(op, self.within_grid(self.parameters.grid[axis(op)]));
+        self.define_index(op, self.within_grid(self.parameters.grid[Axis::of(op) as usize]));
     }
 
     pub(super) fn block_dim(&mut self, op: Op<'m>) {
-        self.define_known(op, if axis(op) == 0 { self.kernel.threads() } else { 1 });
+        self.define_known(op, if Axis::of(op) == Axis::X { self.kernel.threads() } else { 1 });
     }
 
     pub(super) fn thread_id(&mut self, op: Op<'m>) {
-        if axis(op) == 0 { self.define_index(op, self.thread()) } else { self.define_known(op, 0) }
+        if Axis::of(op) == Axis::X { self.define_index(op, self.thread()) } else { self.define_known(op, 0) }
     }
 
     pub(super) fn lane_id(&mut self, op: Op<'m>) {
@@ -132,11 +121,11 @@ impl<'m> Lowering<'_, 'm> {
         // The hardware reads five bits of an offset, which suits only some modes.
         let small_offset = self.known(op.operand(1)).is_some_and(|offset| offset < WARP as u64);
         let (offset, width, lane) = (self.scalar(op.operand(1)), self.scalar(op.operand(2)), self.lane());
-        let (mode, source, native) = match keyword(op, "mode").as_str() {
-            "xor" => ("bfly", self.e.apply("llvm.xor", [lane, offset]), true),
-            "up" => ("up", self.e.apply("llvm.sub", [lane, offset]), small_offset),
-            "down" => ("down", self.e.apply("llvm.add", [lane, offset]), small_offset),
-            _ => ("idx", offset, true),
+        let (mode, source, native) = match read(op, "mode").expect("a verified mode") {
+            ShuffleMode::Xor => ("bfly", self.e.apply("llvm.xor", [lane, offset]), true),
+            ShuffleMode::Up => ("up", self.e.apply("llvm.sub", [lane, offset]), small_offset),
+            ShuffleMode::Down => ("down", self.e.apply("llvm.add", [lane, offset]), small_offset),
+            ShuffleMode::Index => ("idx", offset, true),
         };
         let within = |lane| self.compare(IntPredicate::Ult, lane, width);
         let valid = || self.e.apply("llvm.and", [within(lane), within(source)]);

@@ -4,7 +4,7 @@ use mgpu_artifact::{Facts, FaultDimension};
 use mgpu_dialect::{
     Diagnostic,
     ir::{Op, Value},
-    ops::{Address, Alloc, Kind, Upstream},
+    ops::{Address, Alloc, Arith, For, If, Kind, Upstream},
 };
 use mgpu_layout::{Arithmetic, Witness};
 
@@ -86,15 +86,15 @@ impl<'m> Merger<'_, 'm> {
     }
 
     fn always_runs(&self, op: Op<'m>) -> bool {
-        let constant = |op: Op<'m>, i| self.intervals.borrow().get(op.operand(i)).constant();
+        let constant = |value| self.intervals.borrow().get(value).constant();
         let mut inner = op;
         op.ancestors().take_while(|&outer| outer != self.kernel.0).all(|outer| {
             let in_first_region = std::mem::replace(&mut inner, outer).block() == Some(outer.body());
             match Kind::of(outer) {
                 Kind::Upstream(Upstream::For) => {
-                    matches!([0, 1, 2].map(|i| constant(outer, i)), [Some(low @ 0..), Some(high), Some(1..)] if low < high)
+                    matches!(For(outer).bounds().map(constant), [Some(low @ 0..), Some(high), Some(1..)] if low < high)
                 }
-                Kind::Upstream(Upstream::If) => constant(outer, 0) == Some(in_first_region.into()),
+                Kind::Upstream(Upstream::If) => constant(If(outer).condition()) == Some(in_first_region.into()),
                 Kind::Upstream(Upstream::While | Upstream::ExecuteRegion) | Kind::Inline(_) => in_first_region,
                 _ => false,
             }
@@ -103,13 +103,15 @@ impl<'m> Merger<'_, 'm> {
 
     pub(super) fn warn_of_offset_as_tile_number(&self, op: Op<'m>, number: Value<'m>, extent: i64) {
         let is_cast = |op: &Op<'m>| {
-            matches!(op.name(), "arith.index_cast" | "arith.index_castui" | "arith.extsi" | "arith.extui")
+            matches!(Arith::of(*op), Some(Arith::IndexCast | Arith::IndexCastUI | Arith::ExtSI | Arith::ExtUI))
         };
         let source =
             std::iter::successors(number.defining_op(), |op| is_cast(op).then(|| op.operand(0).defining_op())?).last();
-        let scaled = source.is_some_and(|source| match source.name() {
-            "arith.muli" => source.operands().iter().any(|factor| factor.as_integer() == Some(extent)),
-            "arith.shli" => extent.count_ones() == 1 && source.operand(1).as_integer() == Some(extent.ilog2().into()),
+        let scaled = source.is_some_and(|source| match Arith::of(source) {
+            Some(Arith::MulI) => source.operands().iter().any(|factor| factor.as_integer() == Some(extent)),
+            Some(Arith::ShlI) => {
+                extent.count_ones() == 1 && source.operand(1).as_integer() == Some(extent.ilog2().into())
+            }
             _ => false,
         });
         if scaled && extent > 1 && self.ints.lift(number).as_value().is_some() {

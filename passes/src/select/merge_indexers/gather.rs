@@ -3,7 +3,7 @@
 use mgpu_dialect::{
     Diagnostic, Element,
     ir::{Op, Value},
-    ops::{IntPredicate, Take},
+    ops::{Arith, IntPredicate, Take},
 };
 use mgpu_layout::{Arithmetic, Chain, Step};
 
@@ -15,7 +15,7 @@ const NOWHERE: i64 = -1;
 
 impl<'m> Merger<'_, 'm> {
     pub(super) fn gather(&self, chain: &mut Chain<Int<'m>>, d: usize, positions: Value<'m>) {
-        let mut positions = self.e.cast("arith.index_cast", positions, Element::Index);
+        let mut positions = self.e.cast(Arith::IndexCast, positions, Element::Index);
         let dim = &mut chain.indexer.dims[d];
         if let Some(Int::Value(earlier)) = dim.positions {
             positions = self.take(earlier, positions);
@@ -50,11 +50,10 @@ impl<'m> Merger<'_, 'm> {
         window.indexer.misplaced.witness.dimension = chain.dimension(d).sliced().code().into();
         chain.misplace(&self.ints, window.indexer.misplaced);
         let j = e.op("vector.step").value(e.cx().vector(&[length], Element::Index));
-        let moved = e.apply("arith.muli", [j, self.spread(j, inner.step)]);
+        let moved = e.apply(Arith::MulI, [j, self.spread(j, inner.step)]);
         let bound = |predicate, int| e.compare(predicate, j, self.spread(j, int));
-        let inside =
-            e.apply("arith.andi", [bound(IntPredicate::Sge, inner.first), bound(IntPredicate::Slt, inner.end)]);
-        let taken = self.take(earlier, e.apply("arith.addi", [moved, self.spread(j, start)]));
+        let inside = e.apply(Arith::AndI, [bound(IntPredicate::Sge, inner.first), bound(IntPredicate::Slt, inner.end)]);
+        let taken = self.take(earlier, e.apply(Arith::AddI, [moved, self.spread(j, start)]));
         let positions = e.select(inside, taken, self.spread(j, NOWHERE.into()));
         (chain.indexer.dims[d].extent, chain.indexer.dims[d].positions) = (inner.extent, Some(Int::Value(positions)));
         Ok(())

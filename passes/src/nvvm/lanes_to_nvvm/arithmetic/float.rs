@@ -3,7 +3,7 @@
 use mgpu_dialect::{
     Element::{F32, F64, I32, I64},
     ir::Op,
-    ops::FloatPredicate,
+    ops::{Arith, FloatPredicate},
 };
 
 use super::{
@@ -31,35 +31,36 @@ impl Liberties {
 }
 
 /// An op whose first operand is a float, other than a conversion.
-pub fn lower<'e, 'm>(op: Op<'m>, operands: &[Column<'e, 'm>]) -> Vec<Column<'e, 'm>> {
+pub fn lower<'e, 'm>(op: Op<'m>, arith: Arith, operands: &[Column<'e, 'm>]) -> Vec<Column<'e, 'm>> {
     let (element, liberties) = (operands[0][0].element, Liberties::of(op));
     if element.bits() > 8
-        && let Some(result) = native(op, operands, liberties)
+        && let Some(result) = native(op, arith, operands, liberties)
     {
         return vec![result];
     }
     let widened = |column: &Column<'e, 'm>| match column[0].element.is_float() {
         // f32 could round the sum onto a tie of fp8.
-        true if is_fma(op) => float_to_float(column, F64),
+        true if arith.is_fma() => float_to_float(column, F64),
         true => widen(column),
         false => column.clone(),
     };
     let wide: Vec<_> = operands.iter().map(widened).collect();
-    let results = match native(op, &wide, liberties).or_else(|| widened_only(op, &wide, liberties)) {
+    let results = match native(op, arith, &wide, liberties).or_else(|| widened_only(op, arith, &wide, liberties)) {
         Some(result) => vec![result],
-        None => math::lower(op.name(), &wide, liberties.approximate),
+        None => math::lower(arith, &wide, liberties.approximate),
     };
     let narrowed =
         |column: Column<'e, 'm>| if column[0].element.is_float() { float_to_float(&column, element) } else { column };
     results.into_iter().map(narrowed).collect()
 }
 
-fn is_fma(op: Op<'_>) -> bool {
-    matches!(op.name(), "math.fma" | "vector.fma")
-}
-
 /// The ops that the hardware has for every float of 16 bits or more.
-fn native<'e, 'm>(op: Op<'m>, operands: &[Column<'e, 'm>], liberties: Liberties) -> Option<Column<'e, 'm>> {
+fn native<'e, 'm>(
+    op: Op<'m>,
+    arith: Arith,
+    operands: &[Column<'e, 'm>],
+    liberties: Liberties,
+) -> Option<Column<'e, 'm>> {
     let plain = |name| paired(operands, |x| x[0].same(Expr::op(name, x)));
     let contractible = |name| match liberties.contract {
         true => {
@@ -68,39 +69,44 @@ fn native<'e, 'm>(op: Op<'m>, operands: &[Column<'e, 'm>], liberties: Liberties)
         }
         false => plain(name),
     };
-    Some(match op.name() {
-        "arith.addf" => contractible("llvm.fadd"),
-        "arith.subf" => contractible("llvm.fsub"),
-        "arith.mulf" => contractible("llvm.fmul"),
-        "arith.negf" => plain("llvm.fneg"),
-        "arith.minimumf" => plain("llvm.intr.minimum"),
-        "arith.maximumf" => plain("llvm.intr.maximum"),
-        "arith.minnumf" => plain("llvm.intr.minnum"),
-        "arith.maxnumf" => plain("llvm.intr.maxnum"),
-        "math.absf" => plain("llvm.intr.fabs"),
-        "math.clampf" => paired(operands, |x| x[0].binary("llvm.intr.minimum", x[2]).binary("llvm.intr.maximum", x[1])),
-        "arith.cmpf" => super::compare(op, operands),
-        _ if is_fma(op) => plain("llvm.intr.fma"),
+    Some(match arith {
+        Arith::AddF => contractible("llvm.fadd"),
+        Arith::SubF => contractible("llvm.fsub"),
+        Arith::MulF => contractible("llvm.fmul"),
+        Arith::NegF => plain("llvm.fneg"),
+        Arith::MinimumF => plain("llvm.intr.minimum"),
+        Arith::MaximumF => plain("llvm.intr.maximum"),
+        Arith::MinNumF => plain("llvm.intr.minnum"),
+        Arith::MaxNumF => plain("llvm.intr.maxnum"),
+        Arith::AbsF => plain("llvm.intr.fabs"),
+        Arith::ClampF => paired(operands, |x| x[0].binary("llvm.intr.minimum", x[2]).binary("llvm.intr.maximum", x[1])),
+        Arith::CmpF => super::compare(op, operands),
+        _ if arith.is_fma() => plain("llvm.intr.fma"),
         _ => return None,
     })
 }
 
 /// The exact ops that take f32 or f64.
-fn widened_only<'e, 'm>(op: Op<'m>, operands: &[Column<'e, 'm>], liberties: Liberties) -> Option<Column<'e, 'm>> {
+fn widened_only<'e, 'm>(
+    op: Op<'m>,
+    arith: Arith,
+    operands: &[Column<'e, 'm>],
+    liberties: Liberties,
+) -> Option<Column<'e, 'm>> {
     let unary = |name| each(operands, |x| x[0].unary(name));
     let smallest_normal = Format::of(op.operand(0).element()).smallest_normal();
-    Some(match op.name() {
-        "arith.divf" => each(operands, |x| x[0].quotient(x[1], liberties)),
-        "arith.remf" => each(operands, |x| x[0].remainder(x[1])),
-        "math.ceil" => unary("llvm.intr.ceil"),
-        "math.floor" => unary("llvm.intr.floor"),
-        "math.trunc" => unary("llvm.intr.trunc"),
-        "math.roundeven" => unary("llvm.intr.roundeven"),
-        "math.round" => each(operands, |x| x[0].round_ties_away()),
-        "math.isnan" => each(operands, |x| x[0].is_nan()),
-        "math.isinf" => each(operands, |x| x[0].is_infinite()),
-        "math.isfinite" => each(operands, |x| x[0].abs().lt(f64::INFINITY)),
-        "math.isnormal" => each(operands, |x| x[0].abs().lt(f64::INFINITY) & x[0].abs().ge(smallest_normal)),
+    Some(match arith {
+        Arith::DivF => each(operands, |x| x[0].quotient(x[1], liberties)),
+        Arith::RemF => each(operands, |x| x[0].remainder(x[1])),
+        Arith::Ceil => unary("llvm.intr.ceil"),
+        Arith::Floor => unary("llvm.intr.floor"),
+        Arith::Trunc => unary("llvm.intr.trunc"),
+        Arith::RoundEven => unary("llvm.intr.roundeven"),
+        Arith::Round => each(operands, |x| x[0].round_ties_away()),
+        Arith::IsNaN => each(operands, |x| x[0].is_nan()),
+        Arith::IsInf => each(operands, |x| x[0].is_infinite()),
+        Arith::IsFinite => each(operands, |x| x[0].abs().lt(f64::INFINITY)),
+        Arith::IsNormal => each(operands, |x| x[0].abs().lt(f64::INFINITY) & x[0].abs().ge(smallest_normal)),
         _ => return None,
     })
 }

@@ -1,6 +1,9 @@
 //! Integer arithmetic. Where upstream says poison or undefined, the operands are bent so that LLVM sees neither.
 
-use mgpu_dialect::Element::{self, I1, I32, I64};
+use mgpu_dialect::{
+    Element::{self, I1, I32, I64},
+    ops::Arith,
+};
 
 use super::{
     columns::{Column, by_words, each, paired},
@@ -8,7 +11,7 @@ use super::{
 };
 
 /// An op whose operands and results are all integers of one type, a carry aside.
-pub fn lower<'e, 'm>(name: &str, operands: &[Column<'e, 'm>]) -> Vec<Column<'e, 'm>> {
+pub fn lower<'e, 'm>(arith: Arith, operands: &[Column<'e, 'm>]) -> Vec<Column<'e, 'm>> {
     let bitwise = |name| by_words(operands, |x| x[0].binary(name, x[1]));
     let packed = |name| paired(operands, |x| x[0].binary(name, x[1]));
     let shift = |name| each(operands, |x| x[0].binary(name, x[1] & i64::from(x[0].element.bits() - 1)));
@@ -18,39 +21,39 @@ pub fn lower<'e, 'm>(name: &str, operands: &[Column<'e, 'm>]) -> Vec<Column<'e, 
         each(operands, |x| x[0].same(Expr::op(name, x).attribute(flag, unset)))
     };
     let product = || each(operands, |x| x[0] * x[1]);
-    vec![match name {
-        "arith.andi" => bitwise("llvm.and"),
-        "arith.ori" => bitwise("llvm.or"),
-        "arith.xori" => bitwise("llvm.xor"),
-        "arith.addi" => packed("llvm.add"),
-        "arith.minsi" => packed("llvm.intr.smin"),
-        "arith.minui" => packed("llvm.intr.umin"),
-        "arith.maxsi" => packed("llvm.intr.smax"),
-        "arith.maxui" => packed("llvm.intr.umax"),
-        "arith.subi" => each(operands, |x| x[0] - x[1]),
-        "arith.muli" => product(),
-        "arith.shli" => shift("llvm.shl"),
-        "arith.shrsi" => shift("llvm.ashr"),
-        "arith.shrui" => shift("llvm.lshr"),
-        "arith.divsi" => divide(true, |a, b| a / b),
-        "arith.divui" => divide(false, |a, b| a.binary("llvm.udiv", b)),
-        "arith.remsi" => divide(true, |a, b| a.binary("llvm.srem", b)),
-        "arith.remui" => divide(false, |a, b| a.binary("llvm.urem", b)),
-        "arith.floordivsi" => divide(true, |a, b| a / b - a.inexact_where(b, (a ^ b).lt(0))),
-        "arith.ceildivsi" => divide(true, |a, b| a / b + a.inexact_where(b, (a ^ b).ge(0))),
-        "arith.ceildivui" => divide(false, |a, b| ((a - 1).binary("llvm.udiv", b) + 1).unless(a.eq(0), 0)),
-        "math.absi" => defined("llvm.intr.abs", "is_int_min_poison"),
-        "math.ctlz" => defined("llvm.intr.ctlz", "is_zero_poison"),
-        "math.cttz" => defined("llvm.intr.cttz", "is_zero_poison"),
-        "math.ctpop" => each(operands, |x| x[0].unary("llvm.intr.ctpop")),
-        "math.ipowi" => each(operands, |x| x[0].integer_power(x[1])),
-        "arith.addui_extended" => {
+    vec![match arith {
+        Arith::AndI => bitwise("llvm.and"),
+        Arith::OrI => bitwise("llvm.or"),
+        Arith::XorI => bitwise("llvm.xor"),
+        Arith::AddI => packed("llvm.add"),
+        Arith::MinSI => packed("llvm.intr.smin"),
+        Arith::MinUI => packed("llvm.intr.umin"),
+        Arith::MaxSI => packed("llvm.intr.smax"),
+        Arith::MaxUI => packed("llvm.intr.umax"),
+        Arith::SubI => each(operands, |x| x[0] - x[1]),
+        Arith::MulI => product(),
+        Arith::ShlI => shift("llvm.shl"),
+        Arith::ShrSI => shift("llvm.ashr"),
+        Arith::ShrUI => shift("llvm.lshr"),
+        Arith::DivSI => divide(true, |a, b| a / b),
+        Arith::DivUI => divide(false, |a, b| a.binary("llvm.udiv", b)),
+        Arith::RemSI => divide(true, |a, b| a.binary("llvm.srem", b)),
+        Arith::RemUI => divide(false, |a, b| a.binary("llvm.urem", b)),
+        Arith::FloorDivSI => divide(true, |a, b| a / b - a.inexact_where(b, (a ^ b).lt(0))),
+        Arith::CeilDivSI => divide(true, |a, b| a / b + a.inexact_where(b, (a ^ b).ge(0))),
+        Arith::CeilDivUI => divide(false, |a, b| ((a - 1).binary("llvm.udiv", b) + 1).unless(a.eq(0), 0)),
+        Arith::AbsI => defined("llvm.intr.abs", "is_int_min_poison"),
+        Arith::Ctlz => defined("llvm.intr.ctlz", "is_zero_poison"),
+        Arith::Cttz => defined("llvm.intr.cttz", "is_zero_poison"),
+        Arith::Ctpop => each(operands, |x| x[0].unary("llvm.intr.ctpop")),
+        Arith::IPowI => each(operands, |x| x[0].integer_power(x[1])),
+        Arith::AddUIExtended => {
             let (sums, carries) = each(operands, |x| (x[0] + x[1], (!x[0]).below(x[1]))).into_iter().unzip();
             return vec![sums, carries];
         }
-        "arith.mulsi_extended" => return vec![product(), each(operands, |x| x[0].high_product(x[1], true))],
-        "arith.mului_extended" => return vec![product(), each(operands, |x| x[0].high_product(x[1], false))],
-        _ => panic!("`{name}` is no integer op"),
+        Arith::MulSIExtended => return vec![product(), each(operands, |x| x[0].high_product(x[1], true))],
+        Arith::MulUIExtended => return vec![product(), each(operands, |x| x[0].high_product(x[1], false))],
+        _ => panic!("`{}` is no integer op", arith.name()),
     }]
 }
 

@@ -17,7 +17,7 @@ use expr::Scope;
 use mgpu_dialect::{
     Element, Emitter,
     ir::{Cx, Op, Type, Value},
-    ops::Saturate,
+    ops::{Arith, Saturate},
 };
 use mgpu_layout::Target;
 pub(super) use words::origin_of_byte;
@@ -64,26 +64,30 @@ pub(super) fn lower<'m>(
 
 fn lower_columns<'e, 'm>(op: Op<'m>, operands: &[Column<'e, 'm>]) -> Vec<Column<'e, 'm>> {
     let (first, to) = (&operands[0], op.result(0).element());
-    vec![match op.name() {
-        "arith.select" if first.len() == 1 => by_words(&operands[1..], |x| first[0].select(x[0], x[1])),
-        "arith.select" => each(operands, |x| x[0].select(x[1], x[2])),
-        "arith.cmpi" => compare(op, operands),
-        "arith.bitcast" => each(operands, |x| x[0].bitcast(to)),
-        "arith.extsi" | "arith.trunci" | "arith.index_cast" => each(operands, |x| x[0].resize(to, true)),
-        "arith.extui" | "arith.index_castui" => each(operands, |x| x[0].resize(to, false)),
-        "arith.sitofp" => convert::integer_to_float(first, to, true),
-        "arith.uitofp" => convert::integer_to_float(first, to, false),
-        "arith.fptosi" => convert::float_to_integer(first, to, true),
-        "arith.fptoui" => convert::float_to_integer(first, to, false),
-        "arith.extf" => convert::float_to_float(first, to),
-        "arith.truncf" => {
+    let Some(arith) = Arith::of(op) else {
+        return vec![match Saturate::of(op) {
+            Some(_) => convert::saturate(first, to),
+            None if first.len() == 1 => by_words(&operands[1..], |x| first[0].select(x[0], x[1])),
+            None => each(operands, |x| x[0].select(x[1], x[2])),
+        }];
+    };
+    vec![match arith {
+        Arith::CmpI => compare(op, operands),
+        Arith::Bitcast => each(operands, |x| x[0].bitcast(to)),
+        Arith::ExtSI | Arith::TruncI | Arith::IndexCast => each(operands, |x| x[0].resize(to, true)),
+        Arith::ExtUI | Arith::IndexCastUI => each(operands, |x| x[0].resize(to, false)),
+        Arith::SIToFP => convert::integer_to_float(first, to, true),
+        Arith::UIToFP => convert::integer_to_float(first, to, false),
+        Arith::FPToSI => convert::float_to_integer(first, to, true),
+        Arith::FPToUI => convert::float_to_integer(first, to, false),
+        Arith::ExtF => convert::float_to_float(first, to),
+        Arith::TruncF => {
             let mode = op.attribute("roundingmode").and_then(|mode| mode.as_integer()).unwrap_or(0);
             convert::round(first, to, Rounding::ALL[mode as usize])
         }
-        Saturate::NAME => convert::saturate(first, to),
-        "math.copysign" => float::copysign(operands),
-        _ if first[0].element.is_float() => return float::lower(op, operands),
-        name => return integer::lower(name, operands),
+        Arith::CopySign => float::copysign(operands),
+        _ if first[0].element.is_float() => return float::lower(op, arith, operands),
+        _ => return integer::lower(arith, operands),
     }]
 }
 

@@ -14,7 +14,7 @@ mod trigonometric;
 
 use std::f64::consts::{LN_2, LOG2_E, LOG10_2};
 
-use mgpu_dialect::Element::F32;
+use mgpu_dialect::{Element::F32, ops::Arith};
 
 use super::{
     columns::{Column, each},
@@ -22,69 +22,69 @@ use super::{
 };
 
 /// With `approximate`, f32 takes the hardware's approximation where there is one.
-pub fn lower<'e, 'm>(name: &str, operands: &[Column<'e, 'm>], approximate: bool) -> Vec<Column<'e, 'm>> {
+pub fn lower<'e, 'm>(function: Arith, operands: &[Column<'e, 'm>], approximate: bool) -> Vec<Column<'e, 'm>> {
     if approximate
         && operands[0][0].is_single()
-        && let Some(results) = by_hardware(name, operands)
+        && let Some(results) = by_hardware(function, operands)
     {
         return results;
     }
     let unary = |formula: fn(_) -> _| each(operands, |x| formula(x[0]));
     let binary = |formula: fn(_, _) -> _| each(operands, |x| formula(x[0], x[1]));
     let angles = || quadrant::reduce(&operands[0]).into_iter();
-    vec![match name {
-        "math.sqrt" => unary(Expr::sqrt),
-        "math.rsqrt" => unary(Expr::rsqrt),
-        "math.cbrt" => unary(Expr::cbrt),
-        "math.powf" => binary(Expr::powf),
-        "math.fpowi" => binary(Expr::powi),
-        "math.exp" => unary(Expr::exp),
-        "math.exp2" => unary(Expr::exp2),
-        "math.expm1" => unary(Expr::expm1),
-        "math.log" => unary(Expr::log),
-        "math.log2" => unary(Expr::log2),
-        "math.log10" => unary(Expr::log10),
-        "math.log1p" => unary(Expr::log1p),
-        "math.sin" => angles().map(|angle| angle.sin()).collect(),
-        "math.cos" => angles().map(|angle| angle.cos()).collect(),
-        "math.tan" => angles().map(|angle| angle.tan()).collect(),
-        "math.sincos" => {
+    vec![match function {
+        Arith::Sqrt => unary(Expr::sqrt),
+        Arith::Rsqrt => unary(Expr::rsqrt),
+        Arith::Cbrt => unary(Expr::cbrt),
+        Arith::PowF => binary(Expr::powf),
+        Arith::FPowI => binary(Expr::powi),
+        Arith::Exp => unary(Expr::exp),
+        Arith::Exp2 => unary(Expr::exp2),
+        Arith::Expm1 => unary(Expr::expm1),
+        Arith::Log => unary(Expr::log),
+        Arith::Log2 => unary(Expr::log2),
+        Arith::Log10 => unary(Expr::log10),
+        Arith::Log1p => unary(Expr::log1p),
+        Arith::Sin => angles().map(|angle| angle.sin()).collect(),
+        Arith::Cos => angles().map(|angle| angle.cos()).collect(),
+        Arith::Tan => angles().map(|angle| angle.tan()).collect(),
+        Arith::SinCos => {
             let (sines, cosines) = angles().map(|angle| (angle.sin(), angle.cos())).unzip();
             return vec![sines, cosines];
         }
-        "math.asin" => unary(Expr::asin),
-        "math.acos" => unary(Expr::acos),
-        "math.atan" => unary(Expr::atan),
-        "math.atan2" => binary(Expr::atan2),
-        "math.sinh" => unary(Expr::sinh),
-        "math.cosh" => unary(Expr::cosh),
-        "math.tanh" => unary(Expr::tanh),
-        "math.asinh" => unary(Expr::asinh),
-        "math.acosh" => unary(Expr::acosh),
-        "math.atanh" => unary(Expr::atanh),
-        "math.erf" => unary(Expr::erf),
-        "math.erfc" => unary(Expr::erfc),
-        _ => panic!("`{name}` is no elementary function"),
+        Arith::Asin => unary(Expr::asin),
+        Arith::Acos => unary(Expr::acos),
+        Arith::Atan => unary(Expr::atan),
+        Arith::Atan2 => binary(Expr::atan2),
+        Arith::Sinh => unary(Expr::sinh),
+        Arith::Cosh => unary(Expr::cosh),
+        Arith::Tanh => unary(Expr::tanh),
+        Arith::Asinh => unary(Expr::asinh),
+        Arith::Acosh => unary(Expr::acosh),
+        Arith::Atanh => unary(Expr::atanh),
+        Arith::Erf => unary(Expr::erf),
+        Arith::Erfc => unary(Expr::erfc),
+        _ => panic!("`{}` is no elementary function", function.name()),
     }]
 }
 
-fn by_hardware<'e, 'm>(name: &str, operands: &[Column<'e, 'm>]) -> Option<Vec<Column<'e, 'm>>> {
+fn by_hardware<'e, 'm>(function: Arith, operands: &[Column<'e, 'm>]) -> Option<Vec<Column<'e, 'm>>> {
     let instruction = |name| each(operands, |x| x[0].instruction(name));
     let (sin, cos) = ("sin.approx.ftz.f", "cos.approx.ftz.f");
-    Some(vec![match name {
-        "math.sqrt" => instruction("sqrt.approx.ftz.f"),
-        "math.rsqrt" => instruction("rsqrt.approx.ftz.f"),
-        "math.exp" => each(operands, |x| (x[0] * LOG2_E).rough_exp2()),
-        "math.exp2" => each(operands, |x| x[0].rough_exp2()),
-        "math.log" => each(operands, |x| x[0].rough_log2() * LN_2),
-        "math.log2" => each(operands, |x| x[0].rough_log2()),
-        "math.log10" => each(operands, |x| x[0].rough_log2() * LOG10_2),
-        "math.powf" => each(operands, |x| x[0].rough_powf(x[1])),
-        "math.sin" => instruction(sin),
-        "math.cos" => instruction(cos),
-        "math.sincos" => return Some(vec![instruction(sin), instruction(cos)]),
-        "math.tan" => each(operands, |x| x[0].instruction(sin) * x[0].instruction(cos).rough_reciprocal()),
-        "math.tanh" => each(operands, |x| Expr::assembly("tanh.approx.f32 $0, $1;", &[F32], x)[0]),
+    Some(vec![match function {
+        Arith::Sqrt => instruction("sqrt.approx.ftz.f"),
+        Arith::Rsqrt => instruction("rsqrt.approx.ftz.f"),
+        Arith::Exp => each(operands, |x| (x[0] * LOG2_E).rough_exp2()),
+        Arith::Exp2 => each(operands, |x| x[0].rough_exp2()),
+        Arith::Log => each(operands, |x| x[0].rough_log2() * LN_2),
+        Arith::Log2 => each(operands, |x| x[0].rough_log2()),
+        Arith::Log10 => each(operands, |x| x[0].rough_log2() * LOG10_2),
+        Arith::PowF => each(operands, |x| x[0].rough_powf(x[1])),
+        Arith::Sin => instruction(sin),
+        Arith::Cos => instruction(cos),
+        Arith::SinCos => return Some(vec![instruction(sin), instruction(cos)]),
+        Arith::Tan => each(operands, |x| x[0].instruction(sin) * x[0].instruction(cos).rough_reciprocal()),
+        Arith::Tanh => each(operands, |x| Expr::assembly("tanh.approx.f32 $0, $1;", &[F32], x)[0]),
         _ => return None,
     }])
 }
