@@ -147,7 +147,7 @@ impl<'e, 'm> Ints<'e, 'm> {
         }
         Int::Value(self.memo.get_or(self.emitter, key, || {
             let value = emit();
-            self.intervals.borrow_mut().set(value, known);
+            self.intervals.borrow_mut().define(value, known);
             value
         }))
     }

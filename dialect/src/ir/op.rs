@@ -141,6 +141,10 @@ impl<'m> Op<'m> {
         unsafe { mlirOperationSetAttributeByName(self.raw, text::to_raw(name.as_bytes()), attribute.raw) }
     }
 
+    pub fn set_flag(self, name: &str, set: bool) {
+        if set { self.set_attribute(name, self.cx().unit()) } else { self.remove_attribute(name) }
+    }
+
     pub fn remove_attribute(self, name: &str) {
         unsafe { mlirOperationRemoveDiscardableAttributeByName(self.raw, text::to_raw(name.as_bytes())) };
     }

@@ -26,6 +26,7 @@ op! {
     WarpgroupBarrier = "mgpu.warpgroup_barrier" {
         operands {}
         attributes {}
+        sync { Meets }
         results: Zero,
         regions: 0,
         level: Both,
@@ -68,9 +69,13 @@ op! {
     /// block with this rank in the cluster (x counts fastest). Such an arrival is slow after an ordinary access to global
     /// memory that the kernel writes, unless it has `shared_only`: then it orders only accesses to shared memory, which
     /// is all that the release of a pipeline's stage needs.
+    ///
+    /// One lane arrives for its warp after a `bar.warp.sync`, or with `converged` without one. With `each_lane`, all arrive.
     Arrive = "mgpu.arrive" {
         operands { barriers: One Barriers, index: One Index, block: Optional Index }
         attributes { shared_only: Flag () }
+        placed { each_lane: Flag (), converged: Flag (), cluster_scope: Flag () }
+        sync { Releases }
         results: Zero,
         regions: 0,
         level: Both,
@@ -94,6 +99,8 @@ op! {
     Wait = "mgpu.wait" {
         operands { barriers: One Barriers, index: One Index }
         attributes {}
+        placed { cluster_scope: Flag () }
+        sync { Completes(Load) }
         results: Zero,
         regions: 0,
         level: Both,

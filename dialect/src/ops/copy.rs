@@ -78,6 +78,7 @@ op! {
     WaitStores = "mgpu.wait_stores" {
         operands {}
         attributes { pending: Required usize, sources: Flag () }
+        sync { Completes(Store) }
         results: Zero,
         regions: 0,
         level: Warpgroup,
@@ -136,12 +137,16 @@ op! {
     /// The copy engine's part of `mgpu.async_load`: it adds its bytes to those that the barrier expects, and does not
     /// arrive. `coordinates` place `from` in the tensor of `map`, and `axes` gives each view dimension's place among
     /// them. Its maker vouches that the hardware can do it.
+    ///
+    /// `warp` is the warp of the warpgroup that starts it.
     TmaLoad = "mgpu.tma_load" {
         operands {
             from: One Ref => READS, to: One Ref => WRITES, barriers: One Barriers, index: One Index, map: One Scalar,
             coordinates: Many Index,
         }
         attributes { axes: Required Vec<usize>, fills: Flag (), multicast: Optional usize }
+        placed { warp: Optional usize }
+        sync { Starts(Load) }
         results: Zero,
         regions: 0,
         level: Warpgroup,
@@ -170,6 +175,7 @@ op! {
     TmaStore = "mgpu.tma_store" {
         operands { from: One Ref => READS, to: One Ref => WRITES, map: One Scalar, coordinates: Many Index }
         attributes { axes: Required Vec<usize>, clip: Flag (), reduce: Optional AtomicKind }
+        sync { Starts(Store) }
         results: Zero,
         regions: 0,
         level: Warpgroup,
@@ -238,6 +244,7 @@ op! {
     LaneCopy = "mgpu.lane_copy" {
         operands { from: One Ref => READS, to: One Ref => WRITES }
         attributes { fills: Flag (), clip: Flag () }
+        sync { Starts(LaneCopy) }
         results: Zero,
         regions: 0,
         level: Warpgroup,
@@ -259,6 +266,7 @@ op! {
     EndCopies = "mgpu.end_copies" {
         operands { barriers: Optional Barriers, index: Optional Index }
         attributes {}
+        sync { Completes(LaneCopy) }
         results: Zero,
         regions: 0,
         level: Warpgroup,

@@ -11,6 +11,9 @@ pub struct OpSpec {
     pub operands: &'static [OperandSpec],
     pub results: Count,
     pub attributes: &'static [AttributeSpec],
+    /// The attributes in which the passes record their decisions. What a frontend puts there is overwritten.
+    pub placed: &'static [AttributeSpec],
+    pub sync: &'static [Synchronises],
     pub regions: usize,
     pub level: Level,
     /// Whether the op may be removed when its results are unused.
@@ -91,6 +94,33 @@ impl Effect {
     pub const UPDATES: Self = Self { reads: true, writes: true };
 }
 
+/// Asynchronous work, which goes on after the op that starts it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Work {
+    /// Of the tensor cores, through the asynchronous proxy.
+    Product,
+    /// Of TMA, through the asynchronous proxy. A phase of its barrier completes it.
+    Load,
+    /// Of TMA, through the asynchronous proxy.
+    Store,
+    /// Of `cp.async`.
+    LaneCopy,
+}
+
+/// How an op orders the accesses around it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Synchronises {
+    Starts(Work),
+    /// It waits for work of this kind, but each warp only for itself.
+    Completes(Work),
+    /// Afterwards, other warpgroups may rely on what this one has done.
+    Releases,
+    /// Afterwards, this warpgroup may rely on what other blocks have done, in global memory too.
+    Acquires,
+    /// All lanes of the warpgroup wait for one another.
+    Meets,
+}
+
 #[derive(Debug)]
 pub struct AttributeSpec {
     pub name: &'static str,
@@ -112,7 +142,8 @@ pub enum Level {
 impl OpSpec {
     /// The operands that are refs or pointers, each with what the op does to its memory.
     pub fn effects<'m>(&self, operands: &[Value<'m>]) -> Vec<(Value<'m>, Effect)> {
-        let effects = operands.iter().zip(self.operands).map(|(&operand, spec)| (operand, spec.effect));
+        let declared = self.operands.iter().chain(self.operands.last().into_iter().cycle());
+        let effects = operands.iter().zip(declared).map(|(&operand, spec)| (operand, spec.effect));
         effects.filter(|&(operand, effect)| effect != Effect::NONE && !operand.ty().is_vector()).collect()
     }
 }
@@ -124,6 +155,8 @@ macro_rules! op {
         $view:ident = $name:literal {
             operands { $($operand:ident: $count:ident $kind:ident $(=> $effect:ident)?),* $(,)? }
             attributes { $($attribute:ident: $presence:ident $value:ty),* $(,)? }
+            $(placed { $($placed:ident: $placed_presence:ident $placed_value:ty),* $(,)? })?
+            $(sync { $($sync:ident $(($work:ident))?),* })?
             results: $results:ident,
             regions: $regions:literal,
             level: $level:ident,
@@ -152,6 +185,12 @@ macro_rules! op {
                     required: op!(@required $presence),
                     check: |attribute| <$value as $crate::attributes::Syntax>::from_attribute(attribute).map(drop),
                 }),*],
+                placed: &[$($($crate::ops::AttributeSpec {
+                    name: stringify!($placed),
+                    required: false,
+                    check: |attribute| <$placed_value as $crate::attributes::Syntax>::from_attribute(attribute).map(drop),
+                }),*)?],
+                sync: &[$($($crate::ops::Synchronises::$sync $(($crate::ops::Work::$work))?),*)?],
                 regions: $regions,
                 level: $crate::ops::Level::$level,
                 pure: $pure,
@@ -177,6 +216,7 @@ macro_rules! op {
 
             op!(@operands 0; $($operand $count)*);
             $(op!(@attribute $presence $attribute $value);)*
+            $($(op!(@attribute $placed_presence $placed $placed_value);)*)?
         }
     };
 

@@ -6,6 +6,7 @@ op! {
     ClusterBarrier = "mgpu.cluster_barrier" {
         operands {}
         attributes {}
+        sync { Meets, Releases, Acquires }
         results: Zero,
         regions: 0,
         level: Both,
@@ -50,6 +51,7 @@ op! {
     Signal = "mgpu.signal" {
         operands { semaphore: One Ref => UPDATES, amount: One I32 }
         attributes {}
+        sync { Meets, Releases }
         results: Zero,
         regions: 0,
         level: Warpgroup,
@@ -69,6 +71,7 @@ op! {
     Await = "mgpu.await" {
         operands { semaphore: One Ref => READS, least: One I32 }
         attributes {}
+        sync { Acquires }
         results: Zero,
         regions: 0,
         level: Warpgroup,

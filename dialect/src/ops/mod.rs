@@ -9,6 +9,7 @@ mod barrier;
 mod control;
 mod copy;
 mod debug;
+mod exchange;
 mod grid;
 mod index;
 mod inline;
@@ -28,7 +29,8 @@ pub use copy::{
     TmaLoad, TmaPrefetch, TmaStore, WaitStores,
 };
 pub use debug::{Fault, Print};
-pub use declare::{AttributeSpec, Count, Effect, Level, OpSpec, OperandKind, OperandSpec};
+pub use declare::{AttributeSpec, Count, Effect, Level, OpSpec, OperandKind, OperandSpec, Synchronises, Work};
+pub use exchange::{Convert, UseScratch};
 pub use grid::{AdmitNextKernel, Await, AwaitPreviousKernel, ClusterBarrier, Peer, Signal};
 pub use index::{Address, Index, Reshape, Stride, View};
 pub use inline::{Inline, Yield};
@@ -43,8 +45,6 @@ use crate::ir::Op;
 
 /// The layout that an op works in, as `infer-layouts` chose it. Any op in a warpgroup kernel may carry it.
 pub const LAYOUT: &str = "mgpu.layout";
-/// The layouts of the values that an `scf` op carries, one for each of its [`joins`].
-pub const JOIN_LAYOUTS: &str = "mgpu.layouts";
 
 /// A flag on `vector.contract`: operands of type `f32` are rounded to tf32.
 pub const TF32: &str = "mgpu.tf32";
@@ -95,6 +95,7 @@ table! {
     Wgmma, WgmmaWait,
     Redux, Reduce,
     Iota, Concat, Take, Pin, Saturate,
+    Convert, UseScratch,
     Inline, Yield,
     WarpgroupId, WarpgroupBarrier, Barriers, Arrive, Wait, ProxyFence, SetRegisters,
     ClusterBarrier, Peer, Signal, Await, AwaitPreviousKernel, AdmitNextKernel,
@@ -112,6 +113,26 @@ impl<'m> Kind<'m> {
             Self::Upstream(upstream) => upstream.level(),
             _ => self.spec().map_or(Level::Both, |spec| spec.level),
         }
+    }
+
+    /// Of the op itself, apart from those in its regions.
+    pub fn sync(self) -> &'static [Synchronises] {
+        match self {
+            Self::Upstream(Upstream::Barrier) => &[Synchronises::Meets, Synchronises::Releases],
+            _ => self.spec().map_or(&[], |spec| spec.sync),
+        }
+    }
+
+    pub fn starts(self) -> Option<Work> {
+        self.sync().iter().find_map(|sync| if let Synchronises::Starts(work) = *sync { Some(work) } else { None })
+    }
+
+    pub fn completes(self) -> Option<Work> {
+        self.sync().iter().find_map(|sync| if let Synchronises::Completes(work) = *sync { Some(work) } else { None })
+    }
+
+    pub fn meets(self) -> bool {
+        self.sync().contains(&Synchronises::Meets)
     }
 
     /// Whether the op may be removed when its results are unused.

@@ -17,6 +17,7 @@ op! {
     Wgmma = "mgpu.wgmma" {
         operands { a: One RefOrVector => READS, b: One Ref => READS, accumulator: One Vector }
         attributes { a_unsigned: Flag (), b_unsigned: Flag (), truncate: Flag () }
+        sync { Starts(Product) }
         results: One,
         regions: 0,
         level: Warpgroup,
@@ -38,9 +39,14 @@ func.func @square(%x: memref<64x64xf16>, %y: memref<64x64xf32>) attributes {mgpu
 op! {
     /// Waits until all but the latest `pending` `mgpu.wgmma` ops of this warpgroup are complete, and gives back
     /// `accumulators`, which must be among the complete ones, as ordinary values.
+    ///
+    /// The compiler lowers `pending` if on some paths an accumulator would stay in flight, and refuses the wait if it would on
+    /// all. An `implied` wait has nothing left to wait for. An `overlapped` one is kept below the arithmetic in front of it.
     WgmmaWait = "mgpu.wgmma_wait" {
         operands { accumulators: Many Vector }
         attributes { pending: Required usize }
+        placed { implied: Flag (), overlapped: Flag () }
+        sync { Completes(Product) }
         results: Many,
         regions: 0,
         level: Warpgroup,

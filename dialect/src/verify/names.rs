@@ -6,7 +6,7 @@ use crate::{
     attributes::{LayoutName, Syntax, SyntaxError},
     ir::Op,
     nearest,
-    ops::{FAST_ACCUMULATION, JOIN_LAYOUTS, Kind, LAYOUT, TABLE, TF32, Upstream},
+    ops::{FAST_ACCUMULATION, Kind, LAYOUT, TABLE, TF32, Upstream},
 };
 
 /// Attributes of upstream's own, for suggestions. MLIR keeps a misspelt one without a word.
@@ -70,13 +70,14 @@ pub(super) fn check_attributes(op: Op<'_>) -> Verdict {
     let kind = Kind::find(op);
     let spec = kind.and_then(Kind::spec);
     let mut known = match kind {
-        Some(Kind::Upstream(Upstream::Assembly)) => vec![LAYOUT, JOIN_LAYOUTS, Emitter::PURE],
-        Some(Kind::Upstream(Upstream::Contract)) => vec![LAYOUT, JOIN_LAYOUTS, TF32, FAST_ACCUMULATION],
-        Some(_) => vec![LAYOUT, JOIN_LAYOUTS],
+        Some(Kind::Upstream(Upstream::Assembly)) => vec![LAYOUT, Emitter::PURE],
+        Some(Kind::Upstream(Upstream::Contract)) => vec![LAYOUT, TF32, FAST_ACCUMULATION],
+        Some(_) => vec![LAYOUT],
         None if op.name() == "func.func" => function::ATTRIBUTES.to_vec(),
         None => Vec::new(),
     };
-    known.extend(spec.iter().flat_map(|spec| spec.attributes).map(|attribute| attribute.name));
+    known
+        .extend(spec.iter().flat_map(|spec| spec.attributes.iter().chain(spec.placed)).map(|attribute| attribute.name));
     for (name, _) in attributes {
         if known.contains(&name) || (spec.is_none() && is_foreign(name)) {
             continue;
@@ -104,7 +105,6 @@ pub(super) fn check_attributes(op: Op<'_>) -> Verdict {
         }
     }
     read::<LayoutName>(op, LAYOUT)?;
-    read::<Vec<LayoutName>>(op, JOIN_LAYOUTS)?;
     read::<()>(op, Emitter::PURE).map(drop)
 }
 

@@ -1,11 +1,11 @@
 //! Each op's own rules, given that it has the operands, attributes and blocks that it declares.
 
-use super::{Verdict, access, hopper, index, names, tile, upstream};
+use super::{Verdict, access, hopper, index, tile, upstream};
 use crate::{
     Element,
-    attributes::{FaultName, LayoutName},
+    attributes::FaultName,
     ir::{Op, Space, Type, Value},
-    ops::{Fault, JOIN_LAYOUTS, Kind, Print, Yield, joins},
+    ops::{Fault, Kind, Print, Yield},
 };
 
 pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
@@ -29,6 +29,7 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         Kind::Concat(concat) => tile::concat(concat),
         Kind::Take(take) => tile::take(take),
         Kind::Pin(pin) => tile::pin(pin),
+        Kind::Convert(convert) => result_is(op, convert.value().ty()),
         Kind::Saturate(saturate) => tile::saturate(saturate),
         Kind::Yield(end) => terminator(end),
         Kind::WarpgroupId(_) => result_is(op, op.cx().scalar(Element::Index)),
@@ -57,6 +58,7 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         Kind::Peer(peer) => hopper::peer(peer),
         Kind::Signal(_) | Kind::Await(_) => hopper::semaphore(op),
         Kind::Inline(_)
+        | Kind::UseScratch(_)
         | Kind::WarpgroupBarrier(_)
         | Kind::Arrive(_)
         | Kind::Wait(_)
@@ -70,18 +72,7 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         | Kind::BeginRange(_)
         | Kind::EndRange(_) => Ok(()),
         Kind::Upstream(kind) => upstream::check(op, kind),
-    }?;
-    if let Some(layouts) = names::read::<Vec<LayoutName>>(op, JOIN_LAYOUTS)? {
-        let carried = joins(op).len();
-        require!(
-            op,
-            layouts.len() == carried,
-            "`{JOIN_LAYOUTS}` needs a layout for each of the {carried} values that `{}` carries, found {}",
-            op.name(),
-            layouts.len()
-        );
     }
-    Ok(())
 }
 
 pub(super) fn has_type<'m>(op: Op<'m>, what: &str, value: Value<'m>, expected: Type<'m>) -> Verdict {

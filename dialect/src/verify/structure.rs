@@ -170,7 +170,7 @@ fn check_declaration(op: Op<'_>, spec: &OpSpec) -> Verdict {
     require!(op, admits([spec.results], op.result_count()), "`{name}` has {wanted}, found {}", op.result_count());
     let found = op.regions().len();
     require!(op, found == spec.regions, "the number of regions of `{name}` must be {}, found {found}", spec.regions);
-    for declared in spec.attributes {
+    for declared in spec.attributes.iter().chain(spec.placed) {
         match op.attribute(declared.name) {
             Some(value) => (declared.check)(value).map_err(|error| names::malformed(op, declared.name, &error))?,
             None => require!(op, !declared.required, "`{name}` needs the attribute `{}`", declared.name),

@@ -25,6 +25,21 @@ impl Lattice for bool {
     }
 }
 
+/// A count that only grows.
+impl Lattice for usize {
+    fn join(&mut self, other: &Self) -> bool {
+        let grows = other > self;
+        *self = *other.max(self);
+        grows
+    }
+}
+
+impl<A: Lattice, B: Lattice> Lattice for (A, B) {
+    fn join(&mut self, other: &Self) -> bool {
+        self.0.join(&other.0) | self.1.join(&other.1)
+    }
+}
+
 /// A small set.
 impl<T: Clone + PartialEq> Lattice for Vec<T> {
     fn join(&mut self, other: &Self) -> bool {
@@ -40,9 +55,14 @@ impl<T: Clone + PartialEq> Lattice for Vec<T> {
 
 pub trait Forward<'m> {
     type State: Lattice;
+    /// Whether the ops within `mgpu.inline` are visited.
+    const ENTERS_LANE_CODE: bool = true;
 
     /// The effect of `op`, terminators included. An op with regions is visited before them.
     fn transfer(&mut self, op: Op<'m>, state: &mut Self::State);
+
+    /// Visits control flow again, once its regions have reached their fixed point.
+    fn leave(&mut self, _op: Op<'m>, _state: &mut Self::State) {}
 }
 
 /// Gives the state at the end of `block`.
@@ -64,9 +84,12 @@ impl<'m, A: Forward<'m>> Solver<'_, 'm, A> {
             state = match Kind::of(op) {
                 Kind::Upstream(Upstream::For | Upstream::While) => self.repeat(op, state),
                 Kind::Upstream(upstream) if upstream.is_control_flow() => self.branch(op, state),
-                Kind::Inline(_) => self.block(op.body(), state),
+                Kind::Inline(_) if A::ENTERS_LANE_CODE => self.block(op.body(), state),
                 _ => state,
             };
+            if !op.blocks().is_empty() {
+                self.analysis.leave(op, &mut state);
+            }
         }
         state
     }

@@ -1,24 +1,33 @@
-//! The accumulators that the tensor cores may still be writing.
+//! Which products the tensor cores may still be working on.
+//!
+//! Invariant: a product's age is the number of products started after it, and a wait with `pending = n` ends those of
+//! age n and more. Ages are kept as bounds over all paths, so a product or a wait in a branch counts only where it runs.
+//!
+//!     %f = mgpu.wgmma ...               // age 0
+//!     scf.if %p { mgpu.wgmma ... }      // age 0 or 1
+//!     mgpu.wgmma_wait {pending = 1}     // %f may still be in flight
 
 use mgpu_dialect::{
     Function,
     ir::{Op, Value},
-    ops::{Kind, Wgmma, joins},
+    ops::{Kind, Wgmma, Work, joins},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Lattice;
 
 /// Whether the op only starts its accesses. No barrier orders them with later ones: a wait does.
 pub fn is_asynchronous(op: Op<'_>) -> bool {
     let limits = || op.ancestors().find(|outer| outer.name() == "func.func").map(|f| Function(f).target().limits());
-    match Kind::of(op) {
-        Kind::Wgmma(_) => limits().is_some_and(|limits| limits.wgmma),
-        Kind::LaneCopy(_) => limits().is_some_and(|limits| !limits.copy_engine),
-        kind => matches!(kind, Kind::TmaLoad(_) | Kind::TmaStore(_)),
+    match Kind::of(op).starts() {
+        Some(Work::Product) => limits().is_some_and(|limits| limits.wgmma),
+        Some(Work::LaneCopy) => limits().is_some_and(|limits| !limits.copy_engine),
+        work => work.is_some(),
     }
 }
 
 /// The results of `mgpu.wgmma` and all that control flow makes of them, each with one product that it may be.
-pub fn in_flight(kernel: Function<'_>) -> Vec<(Value<'_>, Wgmma<'_>)> {
+pub fn accumulators(kernel: Function<'_>) -> Vec<(Value<'_>, Wgmma<'_>)> {
     let ops = kernel.0.descendants();
     let mut found: Vec<_> = ops.iter().copied().filter_map(Wgmma::of).map(|start| (start.0.result(0), start)).collect();
     if found.is_empty() {
@@ -35,4 +44,122 @@ pub fn in_flight(kernel: Function<'_>) -> Vec<(Value<'_>, Wgmma<'_>)> {
         next += 1;
     }
     found
+}
+
+/// The least and the greatest age of a product, over the paths that have it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Age {
+    pub least: usize,
+    pub most: usize,
+}
+
+impl Age {
+    const ENDED: usize = usize::MAX;
+}
+
+/// The state at a point of the kernel.
+#[derive(Clone, Default)]
+pub struct Flight<'m> {
+    /// The products that may be in flight, each with its least age.
+    products: FxHashMap<Op<'m>, usize>,
+    /// The values that hold a product on some path.
+    sums: FxHashMap<Value<'m>, Age>,
+}
+
+impl Lattice for Flight<'_> {
+    fn join(&mut self, other: &Self) -> bool {
+        let mut changed = false;
+        for (&product, &age) in &other.products {
+            if self.products.get(&product).is_none_or(|&own| age < own) {
+                self.products.insert(product, age);
+                changed = true;
+            }
+        }
+        for (&sum, &age) in &other.sums {
+            let own = self.sums.get(&sum).copied();
+            let both = own.map_or(age, |own| Age { least: own.least.min(age.least), most: own.most.max(age.most) });
+            changed |= own != Some(both);
+            self.sums.insert(sum, both);
+        }
+        changed
+    }
+}
+
+impl<'m> Flight<'m> {
+    /// The products that may be in flight, each with its least age.
+    pub fn products(&self) -> impl Iterator<Item = (Wgmma<'m>, usize)> {
+        self.products.iter().map(|(&op, &age)| (Wgmma(op), age))
+    }
+
+    /// `None` if on no path it is a product that is in flight.
+    pub fn age(&self, sum: Value<'m>) -> Option<Age> {
+        self.sums.get(&sum).copied().filter(|age| age.least != Age::ENDED)
+    }
+
+    pub fn wait(&mut self, pending: usize) {
+        self.products.retain(|_, age| *age < pending);
+        let end = |age| if age < pending { age } else { Age::ENDED };
+        self.sums.values_mut().for_each(|age| *age = Age { least: end(age.least), most: end(age.most) });
+    }
+}
+
+/// Follows a [`Flight`] through the ops of one kernel.
+pub struct Products<'m> {
+    /// Every wait ends a product of this age, so there is no need to count further.
+    oldest: usize,
+    /// For control flow and its terminators, what their operands become.
+    carried: FxHashMap<Op<'m>, Vec<(usize, Value<'m>)>>,
+    /// Those whose place among the products in flight matters to the caller.
+    is_followed: fn(Wgmma<'m>) -> bool,
+}
+
+impl<'m> Products<'m> {
+    pub fn of_kernel(kernel: Function<'m>, is_followed: fn(Wgmma<'m>) -> bool) -> Self {
+        let (mut oldest, mut carried) = (0, FxHashMap::<_, Vec<_>>::default());
+        for op in kernel.0.descendants() {
+            if let Kind::WgmmaWait(wait) = Kind::of(op) {
+                oldest = oldest.max(wait.pending());
+            }
+            for join in joins(op).into_iter().filter(|join| join.targets[0].ty().is_vector()) {
+                for (user, position) in join.sources {
+                    carried.entry(user).or_default().extend(join.targets.iter().map(|&target| (position, target)));
+                }
+            }
+        }
+        Self { oldest, carried, is_followed }
+    }
+
+    pub fn transfer(&self, op: Op<'m>, flight: &mut Flight<'m>) {
+        let passed = self.carried.get(&op).into_iter().flatten();
+        let passed: Vec<_> = passed.map(|&(i, target)| (target, flight.sums.get(&op.operand(i)).copied())).collect();
+        // Forgetting a sum at its only use keeps the state small.
+        if !flight.sums.is_empty() {
+            for operand in op.operands() {
+                if flight.sums.contains_key(&operand) && operand.uses().len() == 1 {
+                    flight.sums.remove(&operand);
+                }
+            }
+        }
+        for (target, age) in passed {
+            match age {
+                Some(age) => flight.sums.insert(target, age),
+                None => flight.sums.remove(&target),
+            };
+        }
+        match Kind::of(op) {
+            Kind::Wgmma(wgmma) => {
+                let older = |age: usize| if age < self.oldest { age + 1 } else { age };
+                flight.products.values_mut().for_each(|age| *age = older(*age));
+                flight.sums.values_mut().for_each(|age| *age = Age { least: older(age.least), most: older(age.most) });
+                if (self.is_followed)(wgmma) {
+                    flight.products.insert(op, 0);
+                }
+                if op.result(0).is_used() {
+                    flight.sums.insert(op.result(0), Age { least: 0, most: 0 });
+                }
+            }
+            Kind::WgmmaWait(wait) => flight.wait(wait.pending()),
+            _ => {}
+        }
+    }
 }

@@ -1,4 +1,10 @@
 //! What is known of each integer and pointer of a kernel. For a vector, what holds of all its elements.
+//!
+//! Invariant: a value's interval holds wherever the value is visible. It is set once, by the value's definition, so a
+//! fact that holds only in one branch needs a value of its own.
+//!
+//!     scf.for %i = %c0 to %c64 step %c16 {    // 0 to 48, and a multiple of 16
+//!       %j = arith.addi %i, %c1               // 1 to 49, and 1 more than a multiple of 16
 
 use mgpu_artifact::{ArrayFacts, Facts, IntFact, ParamFacts};
 use mgpu_dialect::{
@@ -9,21 +15,66 @@ use mgpu_dialect::{
 use mgpu_layout::{Abstract, Arithmetic, IntOp, Known};
 use rustc_hash::FxHashMap;
 
-use super::is_loop;
+use super::{Forward, is_loop, solve};
 
 /// Shared buffers start at a multiple of this many bytes.
 pub const SHARED_ALIGNMENT: i64 = 128;
 
-/// Loops whose carried values have not settled after this many sweeps are given up on.
-const SWEEPS: usize = 6;
+/// A loop's guesses are given up after they have proved wrong this often.
+const MAX_WIDENINGS: usize = 32;
 
 pub struct Intervals<'m> {
     known: FxHashMap<Value<'m>, Known>,
     facts: Facts,
     threads: i64,
     warpgroups: Known,
-    unsettled: bool,
-    optimistic: bool,
+    /// How often each loop's guesses have proved wrong.
+    widenings: FxHashMap<Op<'m>, usize>,
+    /// Their sum.
+    wrong: usize,
+}
+
+impl<'m> Forward<'m> for Intervals<'m> {
+    /// How many guesses have proved wrong. All else is kept by value, and not by place.
+    type State = usize;
+
+    fn transfer(&mut self, op: Op<'m>, wrong: &mut usize) {
+        match Kind::of(op) {
+            Kind::Inline(_) => {
+                let passed = op.body().arguments().into_iter().zip(op.operands());
+                let scalars = passed.filter(|(inner, _)| inner.ty().as_scalar().is_some());
+                scalars.for_each(|(inner, outer)| self.set(inner, self.get(outer)));
+            }
+            Kind::Reduce(_) => drop(solve(self, op.body(), 0)),
+            Kind::Upstream(Upstream::Terminator) => {
+                let parent = op.parent().expect("an op around a terminator");
+                for join in joins(parent).iter().filter(|join| join.sources.iter().any(|&(user, _)| user == op)) {
+                    match join.sources.len() {
+                        1 => self.settle(join, self.met(join)),
+                        _ if is_loop(parent) && self.widen(parent, join) => *wrong = self.count_widening(parent),
+                        _ => {}
+                    }
+                }
+            }
+            kind if is_loop(op) => {
+                if kind == Kind::Upstream(Upstream::For) {
+                    self.count(op);
+                }
+                joins(op).iter().for_each(|join| self.enter(op, join));
+            }
+            kind => {
+                if let Some(known) = self.of_result(op, kind).filter(|_| op.blocks().is_empty()) {
+                    self.set(op.result(0), known);
+                }
+            }
+        }
+    }
+
+    fn leave(&mut self, op: Op<'m>, _: &mut usize) {
+        if !is_loop(op) {
+            joins(op).iter().for_each(|join| self.settle(join, self.met(join)));
+        }
+    }
 }
 
 impl<'m> Intervals<'m> {
@@ -37,21 +88,14 @@ impl<'m> Intervals<'m> {
     }
 
     fn among(kernel: Function<'m>, warpgroups: Known) -> Self {
-        let (facts, threads) = (kernel.facts(), kernel.threads());
-        let mut intervals =
-            Self { known: FxHashMap::default(), facts, threads, warpgroups, unsettled: true, optimistic: true };
+        let (facts, threads, (known, widenings)) = (kernel.facts(), kernel.threads(), Default::default());
+        let mut intervals = Self { known, facts, threads, warpgroups, widenings, wrong: 0 };
         for (argument, facts) in kernel.body().arguments().into_iter().zip(intervals.facts.params.clone()) {
             if let (ParamFacts::Scalar(fact), Some(Element::Index)) = (facts, argument.ty().as_scalar()) {
                 intervals.set(argument, refined(Known::ANY, fact));
             }
         }
-        for sweep in 0..=SWEEPS {
-            (intervals.optimistic, intervals.unsettled) = (sweep < SWEEPS, false);
-            intervals.sweep(kernel.body());
-            if !intervals.unsettled {
-                break;
-            }
-        }
+        solve(&mut intervals, kernel.body(), 0);
         intervals
     }
 
@@ -59,7 +103,12 @@ impl<'m> Intervals<'m> {
         self.known.get(&value).copied().unwrap_or_else(|| any_of(value))
     }
 
-    pub fn set(&mut self, value: Value<'m>, known: Known) {
+    /// For a value that a pass has just made. One that has an interval keeps it.
+    pub fn define(&mut self, value: Value<'m>, known: Known) {
+        self.known.entry(value).or_insert(known);
+    }
+
+    fn set(&mut self, value: Value<'m>, known: Known) {
         self.known.insert(value, known);
     }
 
@@ -101,44 +150,6 @@ impl<'m> Intervals<'m> {
         }
     }
 
-    fn sweep(&mut self, block: Block<'m>) {
-        for op in block.ops() {
-            let kind = Kind::of(op);
-            let blocks = op.blocks();
-            if blocks.is_empty() {
-                if let Some(known) = self.transfer(op, kind) {
-                    self.set(op.result(0), known);
-                }
-                continue;
-            }
-            let joins = joins(op);
-            let loops = is_loop(op);
-            match kind {
-                Kind::Upstream(Upstream::For) => self.count(op),
-                Kind::Inline(_) => {
-                    let passed = op.body().arguments().into_iter().zip(op.operands());
-                    passed
-                        .filter(|(inner, _)| inner.ty().as_scalar().is_some())
-                        .for_each(|(inner, outer)| self.set(inner, self.get(outer)));
-                }
-                _ => {}
-            }
-            for join in joins.iter().filter(|_| loops) {
-                self.enter(op, join);
-            }
-            for block in blocks {
-                self.sweep(block);
-                // The second region of an `scf.while` receives what the first gives.
-                for join in joins.iter().filter(|join| join.sources.len() == 1) {
-                    self.settle(join, self.met(join));
-                }
-            }
-            for join in joins.iter().filter(|join| join.sources.len() > 1) {
-                if loops { self.widen(join) } else { self.settle(join, self.met(join)) }
-            }
-        }
-    }
-
     fn met(&self, join: &Join<'m>) -> Known {
         join.source_values().map(|source| self.get(source)).reduce(Known::union).unwrap_or(Known::ANY)
     }
@@ -152,18 +163,27 @@ impl<'m> Intervals<'m> {
         if let Some(&(_, position)) = join.sources.iter().find(|&&(user, _)| user == op) {
             let (entering, target) = (self.get(op.operand(position)), join.targets[0]);
             let guess = self.known.get(&target).map_or(entering, |&earlier| earlier.union(entering));
-            self.settle(join, if self.optimistic { guess } else { any_of(target) });
+            self.settle(join, guess);
         }
     }
 
-    /// Where the guess was wrong, keeps only the lowest bits that still hold.
-    fn widen(&mut self, join: &Join<'m>) {
-        let guess = self.get(join.targets[0]);
+    /// Where the guess was wrong, keeps only the lowest bits that still hold, and says so.
+    fn widen(&mut self, the_loop: Op<'m>, join: &Join<'m>) -> bool {
+        let (guess, any) = (self.get(join.targets[0]), any_of(join.targets[0]));
         let met = self.met(join).union(guess);
-        if met != guess {
-            self.unsettled = true;
-            self.settle(join, met.with_range_of(any_of(join.targets[0])));
+        let gives_up = self.widenings.get(&the_loop).is_some_and(|&count| count >= MAX_WIDENINGS);
+        let wider = if gives_up { any } else { met.with_range_of(any) };
+        let is_wrong = met != guess && wider != guess;
+        if is_wrong {
+            self.settle(join, wider);
         }
+        is_wrong
+    }
+
+    fn count_widening(&mut self, the_loop: Op<'m>) -> usize {
+        *self.widenings.entry(the_loop).or_default() += 1;
+        self.wrong += 1;
+        self.wrong
     }
 
     fn count(&mut self, op: Op<'m>) {
@@ -182,7 +202,7 @@ impl<'m> Intervals<'m> {
     }
 
     /// Of the first result of an op without regions.
-    fn transfer(&self, op: Op<'m>, kind: Kind<'m>) -> Option<Known> {
+    fn of_result(&self, op: Op<'m>, kind: Kind<'m>) -> Option<Known> {
         let result = (op.result_count() > 0).then(|| op.result(0))?;
         let operand = |i| self.get(op.operand(i));
         if let Kind::Address(address) = kind {
@@ -211,6 +231,7 @@ impl<'m> Intervals<'m> {
             }
             Kind::Upstream(Upstream::Arith(_)) => self.arithmetic(op, bits)?,
             Kind::Upstream(Upstream::Broadcast | Upstream::ShapeCast | Upstream::Transpose) => operand(0),
+            Kind::Convert(_) => operand(0),
             Kind::Upstream(Upstream::Step) => Known::between(0, result.shape()[0] - 1),
             Kind::Iota(iota) => Known::between(0, result.shape()[iota.dim()] - 1),
             Kind::Upstream(Upstream::BlockId) => Known::between(0, i64::from(i32::MAX) - 1),

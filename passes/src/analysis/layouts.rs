@@ -1,11 +1,12 @@
 //! The layout rule of each op: it works in one layout, its *frame*, and those of its vectors follow from that.
 //!
-//! Inference chooses frames, and lowering converts operands to suit. So a frame only ever decides speed.
+//! Inference chooses frames, and `insert-conversions` converts operands to suit. So a frame only ever decides speed.
 
 use mgpu_dialect::{
+    Function,
     attributes::{LayoutName, read},
     ir::{Op, Value},
-    ops::{JOIN_LAYOUTS, Join, Kind, LAYOUT, Upstream},
+    ops::{Kind, LAYOUT, Upstream},
 };
 use mgpu_layout::{LaneBit, Layout};
 use rustc_hash::FxHashMap;
@@ -159,6 +160,7 @@ impl<'m> Rule<'m> {
                     false => rule(operands[0].shape(), &same, &|_| Relation::Split(from / to)),
                 }
             }
+            Kind::Convert(_) => into_result(&|_| Relation::Fixed(None)),
             Kind::Take(_) => into_result(&|i| if i == 0 { Relation::Fixed(None) } else { Relation::Same }),
             Kind::Upstream(Upstream::Contract) => {
                 into_result(&|i| if i < 2 { Relation::Fixed(None) } else { Relation::Same })
@@ -188,20 +190,17 @@ impl<'m> Rule<'m> {
     }
 }
 
-fn resolved(name: Option<&LayoutName>, shape: &[i64]) -> Layout {
-    let layout = name.and_then(|name| name.resolve(shape).ok()).filter(|layout| layout.shape() == shape);
-    layout.unwrap_or_else(|| Layout::default_for(shape))
-}
-
 /// The frame of an op of warpgroup code: the one that inference chose, or else the default.
 pub fn chosen_layout(op: Op<'_>, shape: &[i64]) -> Layout {
-    resolved(read(op, LAYOUT).as_ref(), shape)
+    let named = read::<LayoutName>(op, LAYOUT).and_then(|name| name.resolve(shape).ok());
+    named.filter(|layout| layout.shape() == shape).unwrap_or_else(|| Layout::default_for(shape))
 }
 
-/// The same for the values that an `scf` op carries.
-pub fn join_layouts(op: Op<'_>, joins: &[Join<'_>]) -> Vec<Layout> {
-    let names: Vec<LayoutName> = read(op, JOIN_LAYOUTS).unwrap_or_default();
-    joins.iter().enumerate().map(|(i, join)| resolved(names.get(i), &join.targets[0].shape())).collect()
+/// The ops of a warpgroup kernel in program order, without the lane code within them.
+pub fn warpgroup_ops(kernel: Function<'_>) -> Vec<Op<'_>> {
+    let mut ops = kernel.body().descendants();
+    ops.retain(|op| !op.ancestors().any(|outer| outer.name().starts_with("mgpu.")));
+    ops
 }
 
 /// The vectors that follow from coordinates and scalars in a few steps, such as masks. They need no layout of their

@@ -57,6 +57,7 @@ impl<'m> Lifetimes<'m> {
                         continue;
                     }
                     Kind::Alloc(_) => continue,
+                    Kind::UseScratch(_) => user.next()?,
                     Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) => user,
                     _ => completion(user)?,
                 };

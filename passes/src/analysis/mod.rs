@@ -1,8 +1,8 @@
 //! What the passes need to know of a kernel.
 
-mod arrivals;
 mod dataflow;
 mod effects;
+mod exchanges;
 mod flight;
 mod hardware;
 mod intervals;
@@ -18,19 +18,25 @@ mod tensor;
 mod trace;
 mod view;
 
-pub use arrivals::settled_arrivals;
 pub use dataflow::{Forward, Lattice, solve};
 pub use effects::{Origins, argument_effects, touches};
-pub use flight::{in_flight, is_asynchronous};
+pub use exchanges::{
+    Exchange, across_warps, exchanges, extract_mapping, last_along, overlay_mapping, scan_totals, staged_bytes,
+    whole_lines,
+};
+pub use flight::{Flight, Products, accumulators, is_asynchronous};
 pub use hardware::{Choice, Transfer, plan_tma, reads_in_place};
 pub use intervals::{Intervals, SHARED_ALIGNMENT, is_argument};
 pub use launch_formula::{is_launch_constant, launch_formula};
-pub use layouts::{Derived, Relation, Rule, chosen_layout, join_layouts, reduced_axes, slice_offsets};
+pub use layouts::{Derived, Relation, Rule, chosen_layout, reduced_axes, slice_offsets, warpgroup_ops};
 pub use loops::is_loop;
 pub use matrices::{MATRICES, matrix_chunks};
 pub use names::{name_of, shared_buffers};
 pub use peers::arrivals_of_cluster_scope;
-pub use shared_memory::{BARRIER_BYTES, buffers, bytes, check_budget, footprint, place, private_pitch};
+pub use shared_memory::{
+    BARRIER_BYTES, LEAST_POOL_BYTES, SMALL_SCRATCH_BYTES, buffers, bytes, check_budget, footprint, free_bytes,
+    is_scratch, place, private_pitch,
+};
 pub use tensor::{Tensor, window};
 pub use trace::{SharedView, Trace};
 pub use view::{MergedView, accessed_view, shape_of};

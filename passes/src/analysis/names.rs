@@ -9,7 +9,7 @@ use mgpu_dialect::{
 use mgpu_layout::Tiling;
 use rustc_hash::FxHashMap;
 
-use super::{Origins, buffers, footprint, private_pitch, touches};
+use super::{Origins, buffers, footprint, is_scratch, private_pitch, touches};
 
 /// Of a kernel argument, an `mgpu.alloc` or an `mgpu.barriers`.
 pub fn name_of(root: Value<'_>) -> String {
@@ -22,7 +22,8 @@ pub fn name_of(root: Value<'_>) -> String {
 
 /// Of a kernel whose buffers have their places. Each warpgroup's copy of a private buffer is one.
 pub fn shared_buffers(kernel: Function<'_>) -> Vec<SharedBuffer> {
-    let (buffers, pitch) = (buffers(kernel), private_pitch(kernel));
+    let (mut buffers, pitch) = (buffers(kernel), private_pitch(kernel));
+    buffers.retain(|&buffer| !is_scratch(buffer));
     let offset = |buffer: Op<'_>| buffer.attribute("offset").and_then(|offset| offset.as_integer()).unwrap_or(0);
     let mut places: Vec<_> =
         buffers.iter().map(|&buffer| (offset(buffer), offset(buffer) + footprint(buffer))).collect();

@@ -16,6 +16,10 @@ use super::{
 };
 
 pub const BARRIER_BYTES: i64 = 8;
+/// Scratch space of this size for each warpgroup shares its memory with nothing, which would cost more barriers than it is worth.
+pub const SMALL_SCRATCH_BYTES: i64 = 512;
+/// With less scratch space for each warpgroup, a large exchange would take too many rounds.
+pub const LEAST_POOL_BYTES: i64 = 1024;
 
 /// Buffers that start at one address: one, and those laid over it.
 struct Slot<'m> {
@@ -34,19 +38,38 @@ pub fn buffers(kernel: Function<'_>) -> Vec<Op<'_>> {
         .collect()
 }
 
+pub fn is_scratch(buffer: Op<'_>) -> bool {
+    buffer.result(0).uses().first().is_some_and(|&(user, _)| matches!(Kind::of(user), Kind::UseScratch(_)))
+}
+
+/// The shared memory that the kernel's buffers leave for each warpgroup.
+pub fn free_bytes(kernel: Function<'_>) -> i64 {
+    (kernel.target().limits().shared_bytes - place(kernel).bytes) / (kernel.threads() / LANES)
+}
+
 fn is_private(buffer: Op<'_>) -> bool {
     Alloc::of(buffer).is_some_and(Alloc::private)
 }
 
 /// From one warpgroup's private buffers to those of the next. It keeps the alignment of the widest swizzle.
 pub fn private_pitch(kernel: Function<'_>) -> i64 {
-    let end = |buffer| Alloc(buffer).offset().unwrap_or(0) as u64 + footprint(buffer) as u64;
-    let last = buffers(kernel).into_iter().filter(|&buffer| is_private(buffer)).map(end).max().unwrap_or(0);
-    last.next_multiple_of(Tiling::alignment_of(Tiling::PANELS[0]) as u64) as i64
+    let end = |buffer| Alloc(buffer).offset().unwrap_or(0) as i64 + footprint(buffer);
+    pitch_of(buffers(kernel).into_iter().filter(|&buffer| is_private(buffer)).map(end).max().unwrap_or(0))
 }
 
-/// The private buffers of each warpgroup come first, and then the others. Gives the total.
-pub fn place<'m>(kernel: Function<'m>) -> i64 {
+fn pitch_of(bytes: i64) -> i64 {
+    (bytes as u64).next_multiple_of(Tiling::alignment_of(Tiling::PANELS[0]) as u64) as i64
+}
+
+/// Where each buffer goes.
+#[derive(Default)]
+pub struct Placement<'m> {
+    pub offsets: Vec<(Op<'m>, i64)>,
+    pub bytes: i64,
+}
+
+/// The private buffers of each warpgroup come first, and then the others.
+pub fn place<'m>(kernel: Function<'m>) -> Placement<'m> {
     let buffers = buffers(kernel);
     let lifetimes = LazyCell::new(|| Lifetimes::of_kernel(kernel));
     let mut slots: Vec<Slot<'m>> = Vec::new();
@@ -54,7 +77,8 @@ pub fn place<'m>(kernel: Function<'m>) -> i64 {
     for &buffer in &buffers {
         let panel = Alloc::of(buffer).and_then(Alloc::tiling).unwrap_or(0) as i64;
         let (bytes, alignment) = (footprint(buffer), Tiling::alignment_of(panel));
-        let lifetime = if buffers.len() > 1 { lifetimes.of(buffer) } else { ALWAYS };
+        let is_small_scratch = bytes <= SMALL_SCRATCH_BYTES && is_scratch(buffer);
+        let lifetime = if buffers.len() > 1 && !is_small_scratch { lifetimes.of(buffer) } else { ALWAYS };
         let under = buffer.get_operand(0).and_then(|under| under.defining_op());
         let home = under.and_then(|under| homes.get(&under).copied()).unwrap_or(slots.len());
         homes.insert(buffer, home);
@@ -73,16 +97,19 @@ pub fn place<'m>(kernel: Function<'m>) -> i64 {
         return pack(&slots, 0);
     }
     let (private, common): (Vec<_>, _) = slots.into_iter().partition(|slot| is_private(slot.buffers[0]));
-    pack(&private, 0);
-    pack(&common, warpgroups * private_pitch(kernel))
+    let private = pack(&private, 0);
+    let mut all = pack(&common, warpgroups * pitch_of(private.bytes));
+    all.offsets.extend(private.offsets);
+    all
 }
 
-/// Puts each slot in turn at the lowest offset from `floor` on that is free throughout its life. Gives their end.
-fn pack(slots: &[Slot<'_>], floor: i64) -> i64 {
+/// Puts each slot in turn at the lowest offset from `floor` on that is free throughout its life.
+fn pack<'m>(slots: &[Slot<'m>], floor: i64) -> Placement<'m> {
     /// Far past any budget, a search would only delay the refusal.
     const HOPELESS_BYTES: i64 = 1 << 19;
     // By offset and then by the start of their lives, which at one offset never overlap.
     let (mut placed, mut total) = (BTreeMap::<i64, BTreeMap<usize, &Slot<'_>>>::new(), floor);
+    let mut offsets = Vec::new();
     for slot in slots {
         let aligned = |offset: i64| (offset as u64).next_multiple_of(slot.alignment as u64) as i64;
         let mut offset = if total > HOPELESS_BYTES { aligned(total) } else { floor };
@@ -94,13 +121,13 @@ fn pack(slots: &[Slot<'_>], floor: i64) -> i64 {
             let met = earlier.take_while(|other| slot.lifetime.start() <= other.lifetime.end());
             offset = met.fold(offset, |offset, other| offset.max(aligned(start + other.bytes)));
         }
-        slot.buffers.iter().for_each(|buffer| buffer.set_attribute("offset", buffer.cx().i64(offset)));
+        offsets.extend(slot.buffers.iter().map(|&buffer| (buffer, offset)));
         if slot.bytes > 0 {
             placed.entry(offset).or_default().insert(*slot.lifetime.start(), slot);
         }
         total = total.max(offset + slot.bytes);
     }
-    total
+    Placement { offsets, bytes: total }
 }
 
 /// Of an `mgpu.alloc` or an `mgpu.barriers`.

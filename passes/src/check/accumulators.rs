@@ -8,14 +8,22 @@ use mgpu_dialect::{
     ops::{Kind, Upstream, Wgmma, WgmmaWait},
 };
 
-use crate::analysis::{in_flight, is_loop};
+use rustc_hash::FxHashSet;
+
+use crate::analysis::{Flight, Forward, Products, accumulators, is_loop, solve};
 
 pub fn check_accumulators(kernel: Function<'_>) -> Result<(), Diagnostic> {
-    for (value, Wgmma(start)) in in_flight(kernel) {
+    let sums = accumulators(kernel);
+    if sums.is_empty() {
+        return Ok(());
+    }
+    let mut early = EarlyWaits { products: Products::of_kernel(kernel, |_| false), found: FxHashSet::default() };
+    solve(&mut early, kernel.body(), Flight::default());
+    for (value, Wgmma(start)) in sums {
         for (user, position) in value.uses() {
             let (problem, help) = match Kind::of(user) {
                 Kind::Upstream(Upstream::For | Upstream::While | Upstream::Terminator) => continue,
-                Kind::WgmmaWait(wait) if !comes_too_early(wait, value) => continue,
+                Kind::WgmmaWait(_) if !early.found.contains(&(user, value)) => continue,
                 Kind::WgmmaWait(_) => ("that it leaves in flight", "let fewer products stay pending"),
                 Kind::Wgmma(_) if position == 2 && !needs_a_copy(user, value) => continue,
                 Kind::Wgmma(_) if position == 2 => {
@@ -30,19 +38,26 @@ pub fn check_accumulators(kernel: Function<'_>) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-/// Whether a product in the same block is certain to be among those that stay pending.
-fn comes_too_early<'m>(wait: WgmmaWait<'m>, value: Value<'m>) -> bool {
-    let mut later = 0;
-    for op in successors(value.defining_op().and_then(Wgmma::of).and_then(|start| start.0.next()), |op| op.next()) {
-        match Kind::of(op) {
-            Kind::WgmmaWait(other) if other.pending() <= later => return false,
-            _ if op == wait.0 => return true,
-            Kind::Wgmma(_) => later += 1,
-            _ if !op.blocks().is_empty() => return false,
-            _ => {}
+/// Finds the operands of waits that stay in flight on every path on which they are products.
+struct EarlyWaits<'m> {
+    products: Products<'m>,
+    found: FxHashSet<(Op<'m>, Value<'m>)>,
+}
+
+impl<'m> Forward<'m> for EarlyWaits<'m> {
+    type State = Flight<'m>;
+
+    fn transfer(&mut self, op: Op<'m>, flight: &mut Flight<'m>) {
+        if let Some(wait) = WgmmaWait::of(op) {
+            for sum in wait.accumulators() {
+                match flight.age(sum).is_some_and(|age| age.most < wait.pending()) {
+                    true => self.found.insert((op, sum)),
+                    false => self.found.remove(&(op, sum)),
+                };
+            }
         }
+        self.products.transfer(op, flight);
     }
-    false
 }
 
 /// A product overwrites its accumulator's registers, so that whoever needs the old sum as well needs a copy of them.

@@ -2,10 +2,11 @@
 
 use mgpu_dialect::{Diagnostics, Function, ir::Editor};
 
-use crate::front::import_upstream::import;
+use crate::front::{import_upstream::import, migrate::migrate};
 
-/// Rewrites the ops of stock pipelines, which the verifier does not know, and verifies the module.
+/// Rewrites what earlier releases and stock pipelines print, which the verifier does not know, and verifies the module.
 pub fn admit(editor: &Editor<'_>) -> Result<(), Diagnostics> {
+    migrate(editor);
     if import(editor)? { Ok(()) } else { mgpu_dialect::verify(editor) }
 }
 

@@ -6,6 +6,7 @@ use mgpu_dialect::{
     ir::{Editor, Pass, PassManager},
 };
 
+use super::forget_stage;
 use crate::{check, front, lanes, nvvm, place, select};
 
 /// A pass at its place in the order.
@@ -40,9 +41,11 @@ const fn local(pass: &'static Pass, stage: Stage) -> Step {
 }
 
 static ORDER: &[Step] = &[
+    local(&front::migrate::PASS, Input),
     local(&front::import_upstream::PASS, Input),
     check(&check::inline::PASS, Input),
     check(&check::SIZE, Input),
+    rewrite(&front::reset_placement::PASS, Input, Input),
     rewrite(&front::inline_helpers::PASS, Input, Inlined),
     check(&check::KERNELS, Inlined),
     rewrite(&select::separate_trips::PASS, Inlined, Inlined),
@@ -54,8 +57,11 @@ static ORDER: &[Step] = &[
     rewrite(&select::merge_indexers::PASS, Inlined, Inlined),
     rewrite(&select::run_once::PASS, Inlined, Selected),
     rewrite(&place::infer_layouts::PASS, Selected, Selected),
+    rewrite(&place::insert_conversions::PASS, Selected, Selected),
+    rewrite(&place::insert_waits::PASS, Selected, Selected),
     rewrite(&place::allocate_shared::PASS, Selected, Selected),
-    rewrite(&place::insert_barriers::PASS, Selected, Placed),
+    rewrite(&place::insert_barriers::PASS, Selected, Selected),
+    rewrite(&place::choose_arrivals::PASS, Selected, Placed),
     rewrite(&lanes::lower_to_lanes::PASS, Placed, Flat),
     local(&lanes::legalize_redux::PASS, Flat),
     rewrite(&nvvm::lanes_to_nvvm::PASS, Flat, Nvvm),
@@ -64,7 +70,7 @@ static ORDER: &[Step] = &[
 /// Names that stand for all passes up to one, each with its summary and that last pass.
 static GROUPS: &[(&str, &str, &Pass)] = &[
     ("mgpu-select-hardware", "Run the passes that choose between TMA, wgmma and lanes", &select::stage_factors::PASS),
-    ("mgpu-place", "Run the passes up to the stage `placed`", &place::insert_barriers::PASS),
+    ("mgpu-place", "Run the passes up to the stage `placed`", &place::choose_arrivals::PASS),
     ("mgpu-lower-to-nvvm", "Run all of the passes, in order", &nvvm::lanes_to_nvvm::PASS),
 ];
 
@@ -76,8 +82,12 @@ impl Step {
 
     /// Runs the pass, and has each kernel state the stage that it leaves.
     pub fn run(&self, editor: &Editor<'_>) -> Result<(), Diagnostics> {
-        (self.pass.run)(editor)?;
         if self.role == Role::Rewrite {
+            // A kernel that starts again is no longer where it was.
+            forget_stage(editor);
+        }
+        (self.pass.run)(editor)?;
+        if self.role == Role::Rewrite && self.leaves > Input {
             Function::kernels(editor).into_iter().for_each(|kernel| kernel.set_stage(editor, self.leaves));
         }
         Ok(())
@@ -139,11 +149,11 @@ pub struct Driver {
 }
 
 impl Driver {
-    /// For a verified module. Between `inlined` and `flat`, a stage rests on decisions that no verifier can check, such
+    /// For a verified module. Short of `flat`, a stage rests on decisions that no verifier can check, such
     /// as where barriers are needed, and an edit may have spoilt them. So those passes run again.
     pub fn resume(editor: &Editor<'_>) -> Self {
         let stated = Function::all(editor).into_iter().map(Function::stage).min().unwrap_or(Nvvm);
-        Self { next: 0, trusted: if stated >= Flat { stated } else { stated.min(Inlined) } }
+        Self { next: 0, trusted: if stated >= Flat { stated } else { Input } }
     }
 
     /// What `request` takes: its own pass, after all earlier ones that have not run yet.

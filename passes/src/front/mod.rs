@@ -2,3 +2,5 @@
 
 pub mod import_upstream;
 pub mod inline_helpers;
+pub mod migrate;
+pub mod reset_placement;

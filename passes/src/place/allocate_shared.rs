@@ -19,10 +19,14 @@ pub static PASS: Pass = Pass {
 };
 
 fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
-    for kernel in Function::kernels(editor).into_iter().filter(|&kernel| !is_settled(kernel)) {
-        let total = place(kernel);
-        check_budget(kernel, total)?;
-        kernel.0.set_attribute(Function::SHARED_BYTES, editor.cx().i64(total));
+    for kernel in Function::kernels(editor).into_iter().filter(|&kernel| !has_fixed_addresses(kernel)) {
+        let placement = place(kernel);
+        check_budget(kernel, placement.bytes)?;
+        kernel.0.set_attribute(Function::SHARED_BYTES, editor.cx().i64(placement.bytes));
+        placement
+            .offsets
+            .into_iter()
+            .for_each(|(buffer, offset)| buffer.set_attribute("offset", editor.cx().i64(offset)));
         let intervals = LazyCell::new(|| Intervals::of_kernel(kernel));
         for buffer in kernel.0.descendants().into_iter().filter_map(Alloc::of) {
             buffer.0.remove_attribute("swizzle");
@@ -35,7 +39,7 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
 }
 
 /// Lane code that was lowered before has the alignment and the pitch of its buffers built into its addresses.
-fn is_settled(kernel: Function<'_>) -> bool {
+fn has_fixed_addresses(kernel: Function<'_>) -> bool {
     kernel.semantics() == Semantics::Lane
         && kernel.0.has(Function::SHARED_BYTES)
         && buffers(kernel).iter().all(|buffer| buffer.has("offset"))

@@ -53,7 +53,7 @@ impl<'m> Selector<'_, 'm> {
         if count > MAX_UNROLLED && shape.iter().zip(&piece).all(|(extent, piece)| extent % piece == 0) {
             let repeat = For::emit(e, [0, count, 1].map(|bound| self.constant(bound)), &[]);
             let number = repeat.counter();
-            self.intervals.borrow_mut().set(number, Known::between(0, count - 1));
+            self.intervals.borrow_mut().define(number, Known::between(0, count - 1));
             return e.within(repeat.body(), || {
                 let tiles: Vec<_> = unflatten(&self.ints, &counts, Int::Value(number))
                     .into_iter()

@@ -47,7 +47,7 @@ impl<'m> Selector<'_, 'm> {
 
     pub fn constant(&self, value: i64) -> Value<'m> {
         let constant = self.e.index(value);
-        self.intervals.borrow_mut().set(constant, value.into());
+        self.intervals.borrow_mut().define(constant, value.into());
         constant
     }
 
@@ -57,7 +57,7 @@ impl<'m> Selector<'_, 'm> {
 
     pub fn warpgroup(&self) -> Value<'m> {
         let id = WarpgroupId::emit(self.e).value(self.e.cx().scalar(Element::Index));
-        self.intervals.borrow_mut().set(id, mgpu_layout::Known::between(0, self.warpgroups() - 1));
+        self.intervals.borrow_mut().define(id, mgpu_layout::Known::between(0, self.warpgroups() - 1));
         id
     }
 

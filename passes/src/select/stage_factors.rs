@@ -1,14 +1,14 @@
-//! Operands of `mgpu.wgmma` that the tensor cores cannot read where they are, or not for long enough.
+//! Operands of `mgpu.wgmma` that the tensor cores cannot read where they are.
 
 use mgpu_dialect::{
     Element,
     attributes::Syntax,
-    ir::{Op, Pass},
+    ir::Pass,
     ops::{Kind, Load, Store, Wgmma, WgmmaWait},
 };
 
 use super::Selector;
-use crate::analysis::{Transfer, is_loop, reads_in_place, shape_of};
+use crate::analysis::{Transfer, reads_in_place, shape_of};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-stage-factors",
@@ -20,9 +20,6 @@ pub static PASS: Pass = Pass {
             |selector| {
                 for wgmma in selector.kernel.0.descendants().into_iter().filter_map(Wgmma::of) {
                     selector.stage_operands(wgmma);
-                    if selector.kernel.target().limits().wgmma {
-                        selector.protect_registers(wgmma);
-                    }
                 }
                 Ok(())
             },
@@ -65,30 +62,5 @@ impl<'m> Selector<'_, 'm> {
             self.e.set_location(op.location());
             WgmmaWait::emit(self.e, &[], 0).build();
         }
-    }
-
-    /// Each trip of a loop computes a vector `a` into the same registers, which a product in flight still reads.
-    pub(super) fn protect_registers(&self, wgmma: Wgmma<'m>) {
-        let home = wgmma.a().block().and_then(|block| block.parent_op()).filter(|_| wgmma.a().ty().is_vector());
-        let around =
-            std::iter::successors(home, |op| op.parent()).take_while(|&op| op != self.kernel.0).find(|&op| is_loop(op));
-        let Some(repeat) = around else { return };
-        let (mut trip, mut later) = (repeat.descendants(), 0);
-        let place = trip.iter().position(|&op| op == wgmma.0).expect("a value is used within its loop");
-        trip.rotate_left(place);
-        for &op in &trip[1..] {
-            match Kind::of(op) {
-                Kind::WgmmaWait(wait) if wait.pending() <= later => return,
-                Kind::Wgmma(_) => later += 1,
-                _ => {}
-            }
-        }
-        self.editor
-            .report(wgmma.0.remark("is waited for in each trip, because the next overwrites the registers of `a`"));
-        let end = |op: Op<'m>| op.block().and_then(|block| block.last_op()).expect("a terminator");
-        let outermost = [wgmma.0].into_iter().chain(wgmma.0.ancestors()).find(|op| op.parent() == Some(repeat));
-        self.e.move_before(end(outermost.expect("an op of the loop's body")));
-        self.e.set_location(wgmma.0.location());
-        WgmmaWait::emit(self.e, &[], 0).build();
     }
 }

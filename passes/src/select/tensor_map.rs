@@ -23,7 +23,7 @@ impl<'m> Selector<'_, 'm> {
     ) -> Result<(Value<'m>, Vec<Value<'m>>), &'static str> {
         let (a, e, root) = (&self.ints, self.e, tensor.trace.root);
         let query = |value: Value<'m>, known| {
-            self.intervals.borrow_mut().set(value, known);
+            self.intervals.borrow_mut().define(value, known);
             a.lift(value)
         };
         let (mut offset, mut numbers, mut coordinates) = (Int::from(0), Vec::new(), Vec::new());

@@ -297,7 +297,6 @@ impl<'m> Lowering<'_, 'm> {
             };
             access.chunks(side).into_iter().map(update).collect()
         });
-        let tile = self.tile_of(layout, &old);
-        if atomic.0.result(0).is_used() { self.copied_from_owners(&tile) } else { tile }
+        self.tile_of(layout, &old)
     }
 }

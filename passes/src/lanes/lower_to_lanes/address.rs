@@ -73,7 +73,7 @@ impl<'e, 'm> Lowering<'e, 'm> {
         known.constant().map(Int::Constant).unwrap_or_else(|| {
             let (new, ty) = (self.scalar(root), self.scalar_type(Element::Index));
             let stride = self.queries.get_or(self.e, (new, Some(axis)), || Stride::emit(self.e, new, axis).value(ty));
-            self.intervals.borrow_mut().set(stride, known);
+            self.intervals.borrow_mut().define(stride, known);
             Int::Value(stride)
         })
     }

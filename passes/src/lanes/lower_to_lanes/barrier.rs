@@ -11,14 +11,12 @@ use mgpu_dialect::{
     ir::{Op, RefType, Space, Value},
     ops::{Address, Alloc, Arrive, Barriers, Kind, ProxyFence, SetRegisters, Wait},
 };
-use mgpu_layout::{Arithmetic, Known};
-use rustc_hash::{FxHashMap, FxHashSet};
+use mgpu_layout::Arithmetic;
+use rustc_hash::FxHashMap;
 
 use super::{Lowering, assembly::ELECT};
 use crate::{
-    analysis::BARRIER_BYTES,
-    analysis::name_of,
-    analysis::{accessed_view, arrivals_of_cluster_scope, is_asynchronous, settled_arrivals},
+    analysis::{BARRIER_BYTES, name_of},
     ints::Int,
 };
 
@@ -31,47 +29,20 @@ pub struct Synchronisation<'m> {
     pub phases: RefCell<FxHashMap<Value<'m>, Value<'m>>>,
     /// The number of this warp within its warpgroup, in a kernel that uses the copy engine.
     warp: Cell<Option<Value<'m>>>,
-    /// The warp that starts the next load of the copy engine.
-    next_loader: Cell<i64>,
     /// Another kernel may still be writing.
     pub overlaps_kernels: Cell<bool>,
     pub has_peers: Cell<bool>,
-    /// The arrivals that follow ordinary accesses to shared memory. One lane for the warp would be as right, but
-    /// `compute-sanitizer` does not see that it orders the accesses of the others, and reports races.
-    lane_by_lane: RefCell<FxHashSet<Op<'m>>>,
-    /// The arrivals and the waits for products that earlier ops have left nothing to wait for.
-    pub settled: RefCell<FxHashSet<Op<'m>>>,
-    /// The waits for products that other work is meant to overlap.
-    pub overlapped: RefCell<FxHashSet<Op<'m>>>,
     /// Whether the copy engine stores anything.
     pub stores: Cell<bool>,
     reaches_peers: Cell<bool>,
-    /// The arrivals at peers that release to the whole cluster, and the arrays whose waits so acquire from it.
-    cluster_arrivals: RefCell<FxHashSet<Op<'m>>>,
-    cluster_barriers: RefCell<FxHashSet<Value<'m>>>,
 }
 
 impl<'m> Lowering<'_, 'm> {
     pub(super) fn prologue(&self) {
         let (a, sync, mut arrays) = (&self.narrow, &self.sync, Vec::new());
-        sync.settled.replace(settled_arrivals(self.kernel));
-        let remote = arrivals_of_cluster_scope(self.kernel);
-        sync.cluster_barriers.replace(remote.iter().map(|arrive| arrive.barriers()).collect());
-        sync.cluster_arrivals.replace(remote.into_iter().map(|arrive| arrive.0).collect());
         let mut copies = false;
-        let mut has_accessed = false;
         for op in self.kernel.0.descendants() {
             let kind = Kind::of(op);
-            match kind {
-                Kind::Wait(_) => has_accessed = false,
-                Kind::Wgmma(_) => has_accessed |= !is_asynchronous(op),
-                Kind::Arrive(_) if has_accessed => sync.lane_by_lane.borrow_mut().extend([op]),
-                _ => {
-                    has_accessed |= accessed_view(op)
-                        .and_then(|view| view.ty().as_ref())
-                        .is_some_and(|ty| ty.space == Space::Shared)
-                }
-            }
             copies |= matches!(kind, Kind::TmaLoad(_) | Kind::TmaStore(_) | Kind::TmaPrefetch(_));
             sync.stores.set(sync.stores.get() || matches!(kind, Kind::TmaStore(_)));
             match kind {
@@ -136,15 +107,7 @@ impl<'m> Lowering<'_, 'm> {
         self.in_warp(0, condition, then);
     }
 
-    /// The same, in another warp for each load. Starting one takes a warp hundreds of cycles, and any of them may, since
-    /// each arrives afterwards.
-    pub(super) fn in_loading_warp(&self, condition: Int<'m>, then: impl FnOnce()) {
-        let warp = self.sync.next_loader.get();
-        self.sync.next_loader.set((warp + 1) % WARPS as i64);
-        self.in_warp(warp, condition, then);
-    }
-
-    fn in_warp(&self, warp: i64, condition: Int<'m>, then: impl FnOnce()) {
+    pub(super) fn in_warp(&self, warp: i64, condition: Int<'m>, then: impl FnOnce()) {
         let is_own = self.sync.warp.get().map_or(0.into(), |own| self.narrow.equal(Int::Value(own), warp));
         self.when(self.narrow.and(is_own, condition), then);
     }
@@ -156,11 +119,7 @@ impl<'m> Lowering<'_, 'm> {
         self.when(a.not(inside), || {
             self.fault_in(subject(), 0.into(), FaultName::Element, [number, limit.into(), 0.into()])
         });
-        let number = self.narrow.adopt(a.select(inside, number, 0));
-        if let Some(value) = number.as_value() {
-            self.intervals.borrow_mut().set(value, Known::between(0, limit - 1));
-        }
-        number
+        self.narrow.adopt(a.select(inside, number, 0))
     }
 
     /// The rank of a block of the cluster, as an `i32`.
@@ -180,16 +139,15 @@ impl<'m> Lowering<'_, 'm> {
         if !self.kernel.target().limits().sm90_instructions {
             return self.instruction("mbarrier.arrive.shared.b64 _, [$0];", &[address]);
         }
-        let (before, count) = match self.sync.lane_by_lane.borrow().contains(&arrive.0) {
+        let (before, count) = match arrive.each_lane() {
             true => (String::new(), 1),
-            false if self.sync.settled.borrow().contains(&arrive.0) => (format!("{ELECT} @elected"), WARP),
+            false if arrive.converged() => (format!("{ELECT} @elected"), WARP),
             false => (format!("bar.warp.sync -1; {ELECT} @elected"), WARP),
         };
         match rank.filter(|_| self.kernel.cluster_size() > 1) {
             Some(rank) => {
                 let find = ".reg .b32 remote; mapa.shared::cluster.u32 remote, $0, $1;";
-                let scope =
-                    if self.sync.cluster_arrivals.borrow().contains(&arrive.0) { ".release.cluster" } else { "" };
+                let scope = if arrive.cluster_scope() { ".release.cluster" } else { "" };
                 self.instruction(
                     &format!("{find} {before} mbarrier.arrive{scope}.shared::cluster.b64 _, [remote], {count};"),
                     &[address, rank],
@@ -205,8 +163,7 @@ impl<'m> Lowering<'_, 'm> {
         let (a, (index, address)) = (&self.narrow, self.barrier(wait.barriers(), wait.index()));
         let phases = Int::Value(self.sync.phases.borrow()[&wait.barriers()]);
         let wait_once = if self.kernel.target().limits().sm90_instructions { "try_wait" } else { "test_wait" };
-        let scope =
-            if self.sync.cluster_barriers.borrow().contains(&wait.barriers()) { ".acquire.cluster" } else { "" };
+        let scope = if wait.cluster_scope() { ".acquire.cluster" } else { "" };
         let text = format!(
             ".reg .pred done; again: mbarrier.{wait_once}.parity{scope}.shared::cta.b64 done, [$0], $1; @!done bra again;"
         );
@@ -223,7 +180,7 @@ impl<'m> Lowering<'_, 'm> {
 
     pub(super) fn set_registers(&self, set: SetRegisters<'m>) {
         let initial =
-            read::<usize>(self.kernel.0, Function::REGISTERS).expect("`select-hardware` has checked the budgets");
+            read::<usize>(self.kernel.0, Function::REGISTERS).expect("`check-kernels` has checked the budgets");
         let change = if set.count() < initial { "dec" } else { "inc" };
         self.instruction(&format!("setmaxnreg.{change}.sync.aligned.u32 {};", set.count()), &[]);
     }

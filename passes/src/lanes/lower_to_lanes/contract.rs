@@ -11,11 +11,13 @@ use mgpu_layout::{Arithmetic, Chunk, Host, Known, Layout, Staging, flatten, unfl
 use super::{
     Lowering,
     combine::{accumulator_of, kind_of},
-    rearrange::staged_bytes,
     scratch::Region,
     tile::Tile,
 };
-use crate::{analysis::SHARED_ALIGNMENT, ints::Int};
+use crate::{
+    analysis::{staged_bytes, whole_lines},
+    ints::Int,
+};
 
 /// Which iterator each dimension of the two operands and the result is.
 struct Iterators {
@@ -52,7 +54,7 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn contract(&self, op: Op<'m>, frame: &Layout) -> Tile<'m> {
         let (kind, iterators, element) = (kind_of(op), Iterators::of(op), op.result(0).element());
         let accumulator = accumulator_of(Combining::Add, element);
-        let operands = [0, 1].map(|side| self.any_tile(op.operand(side), None));
+        let operands = [0, 1].map(|side| self.any_tile(op.operand(side)));
         let start = self.resized(self.e.pack(&self.registers(&self.tile(op.operand(2), frame))), accumulator);
         let steps: i64 = iterators.extents.iter().product();
         let accumulate = |total, [a, b]: [Value<'m>; 2]| {
@@ -75,7 +77,6 @@ impl<'m> Lowering<'_, 'm> {
                 accumulate(total, factors)
             })
         } else {
-            self.editor.report(op.remark("multiplies without the tensor cores"));
             let staged = self.stage_operands(&operands);
             self.count_up(steps, start, |k, total| {
                 let factors = [0, 1].map(|side| {
@@ -91,9 +92,10 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     fn stage_operands(&self, operands: &[Tile<'m>; 2]) -> [(Staging, Region<'m>); 2] {
-        let [left, right] = operands.each_ref().map(|tile| Staging::plain(&tile.layout, staged_bytes(tile)));
-        let gap = (left.bytes as u64).next_multiple_of(SHARED_ALIGNMENT as u64) as i64;
-        let region = self.claim_scratch(gap + right.bytes);
+        let [left, right] =
+            operands.each_ref().map(|tile| Staging::plain(&tile.layout, staged_bytes(tile.value.element())));
+        let gap = whole_lines(left.bytes);
+        let region = self.claim_scratch();
         let staged = [(left, region), (right, Region { start: self.narrow.add(region.start, gap), ..region })];
         for (tile, (staging, region)) in operands.iter().zip(&staged) {
             let layout = &tile.layout;
@@ -135,7 +137,7 @@ impl<'m> Lowering<'_, 'm> {
         let op = self.e.op("scf.for").operands(bounds).operand(start).result(start.ty()).regions(1).build();
         let block = op.regions()[0].append_block(&[bounds[0].ty(), start.ty()], self.e.location());
         let arguments = block.arguments();
-        self.intervals.borrow_mut().set(arguments[0], Known::between(0, count - 1));
+        self.intervals.borrow_mut().define(arguments[0], Known::between(0, count - 1));
         self.e.within(block, || {
             let next = body(self.narrow.lift(arguments[0]), arguments[1]);
             self.e.op("scf.yield").operand(next).build()

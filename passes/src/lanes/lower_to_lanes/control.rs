@@ -1,42 +1,43 @@
 //! `scf` ops, which carry registers in place of tiles.
 
+use std::cell::RefCell;
+
 use mgpu_dialect::{
-    Element, Semantics,
+    Element,
     attributes::FaultName,
     ir::{Op, Value},
-    ops::{IntPredicate, JOIN_LAYOUTS, Kind, LAYOUT, Upstream, joins},
+    ops::{IntPredicate, Kind, LAYOUT, Upstream, joins},
 };
 use mgpu_layout::Layout;
 use rustc_hash::FxHashMap;
 
 use super::{Lowering, tile::Tile};
-use crate::{
-    analysis::{is_loop, join_layouts},
-    ints::Int,
-};
+use crate::{analysis::is_loop, ints::Int};
 
 impl<'m> Lowering<'_, 'm> {
     pub(super) fn control_flow(&self, op: Op<'m>) {
         let joins = joins(op);
-        let layouts = match self.semantics.get() {
-            Semantics::Warpgroup => join_layouts(op, &joins),
-            Semantics::Lane => joins.iter().map(|join| self.everywhere(&join.targets[0].shape())).collect(),
-        };
-        let (mut of_target, mut of_source) = (FxHashMap::default(), FxHashMap::default());
-        for (join, layout) in joins.iter().zip(&layouts) {
-            of_target.extend(join.targets.iter().map(|&target| (target, layout)));
-            of_source.extend(join.sources.iter().map(|&source| (source, layout)));
-        }
-        let scalar = self.everywhere(&[]);
-        let target_layout = |old: Value<'m>| -> &Layout { of_target.get(&old).copied().unwrap_or(&scalar) };
-        let target_type = |old: Value<'m>| self.register_type(old.ty(), target_layout(old));
+        let carried = joins.iter().flat_map(|join| join.sources.iter().map(|&source| (source, &join.targets)));
+        let targets: FxHashMap<_, _> = carried.collect();
+        // A carried value has the layout of its sources.
+        let layouts = RefCell::new(FxHashMap::<Value<'m>, Layout>::default());
+        let target_layout =
+            |old: Value<'m>| layouts.borrow().get(&old).cloned().unwrap_or_else(|| self.everywhere(&[]));
+        let target_type = |old: Value<'m>| self.register_type(old.ty(), &target_layout(old));
         let define = |olds: Vec<Value<'m>>, news: Vec<Value<'m>>| {
             olds.into_iter()
                 .zip(news)
-                .for_each(|(old, value)| self.define(old, Tile { layout: target_layout(old).clone(), value }));
+                .for_each(|(old, value)| self.define(old, Tile { layout: target_layout(old), value }));
         };
         let operands = |user: Op<'m>| -> Vec<Value<'m>> {
-            let operand = |(i, old)| self.tile(old, of_source.get(&(user, i)).copied().unwrap_or(&scalar)).value;
+            let operand = |(i, old): (usize, Value<'m>)| {
+                let tile = self.any_tile(old);
+                for &target in targets.get(&(user, i)).into_iter().copied().flatten().filter(|_| old.ty().is_vector()) {
+                    let other = layouts.borrow_mut().insert(target, tile.layout.clone());
+                    assert!(other.is_none_or(|other| other == tile.layout), "`{}` carries two layouts", op.name());
+                }
+                tile.value
+            };
             user.operands().into_iter().enumerate().map(operand).collect()
         };
 
@@ -52,10 +53,8 @@ impl<'m> Lowering<'_, 'm> {
         };
         let (before, loops) = (phases(), is_loop(op));
         let carried = if loops { before.as_slice() } else { &[] };
-        let new =
-            self.e.like(op).without(LAYOUT).without(JOIN_LAYOUTS).operands(entering).operands(carried.iter().copied());
-        let new =
-            new.results(op.results().into_iter().map(target_type).chain(before.iter().map(|phase| phase.ty()))).build();
+        let new = self.e.like(op).without(LAYOUT).operands(entering).operands(carried.iter().copied());
+        let new = new.results(op.result_types().into_iter().chain(before.iter().map(|phase| phase.ty()))).build();
         for (old, region) in op.regions().into_iter().zip(new.regions()) {
             let Some(old) = old.first_block() else {
                 if !before.is_empty() {
@@ -76,6 +75,7 @@ impl<'m> Lowering<'_, 'm> {
                 self.e.like(terminator).operands(leaving).operands(phases()).build();
             });
         }
+        op.results().into_iter().zip(new.results()).for_each(|(old, new)| new.set_type(target_type(old)));
         define(op.results(), new.results());
         set_phases(&new.results()[op.result_count()..]);
     }

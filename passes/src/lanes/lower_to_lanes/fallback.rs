@@ -21,17 +21,23 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     pub(super) fn begin_fallback(&self, begin: BeginFallback<'m>) {
-        let bytes = self.kernel.shared_bytes();
+        self.fallback.set(Some(begin));
         match begin.barriers().zip(begin.index()) {
-            Some((barriers, index)) => {
-                self.annotate(&format!("load [$0], {bytes}"), &[self.barrier(barriers, index).1])
-            }
-            None => self.annotate(&format!("store {bytes}"), &[]),
+            Some((barriers, index)) => self.annotate("load [$0]", &[self.barrier(barriers, index).1]),
+            None => self.annotate("store", &[]),
         }
     }
 
     pub(super) fn end_fallback(&self) {
+        self.fallback.set(None);
         self.annotate("end", &[]);
+    }
+
+    /// Lowers accesses that are no part of a copy, though they may stand in the middle of its fallback.
+    pub(super) fn outside_fallback(&self, lower: impl FnOnce()) {
+        let interrupted = self.fallback.get().inspect(|_| self.end_fallback());
+        lower();
+        interrupted.into_iter().for_each(|begin| self.begin_fallback(begin));
     }
 
     pub(super) fn annotate_commit(&self) {
@@ -48,7 +54,7 @@ impl<'m> Lowering<'_, 'm> {
 
     /// A product on a target without `wgmma`.
     pub(super) fn annotated_mma(&self, wgmma: Wgmma<'m>) -> Tile<'m> {
-        self.annotate(&format!("product {}", self.kernel.shared_bytes()), &[]);
+        self.annotate("product", &[]);
         let sum = self.mma(wgmma);
         self.annotate("end; fallback.commit.product", &[]);
         sum

@@ -33,9 +33,9 @@ use std::cell::{Cell, OnceCell, RefCell};
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Element, Emitter, Function, Semantics,
     ir::{Block, Editor, Op, Pass, Type, Value},
-    ops::{Effect, JOIN_LAYOUTS, Kind, LAYOUT, Upstream},
+    ops::{BeginFallback, Effect, Kind, LAYOUT, Upstream, UseScratch},
 };
-use mgpu_layout::Layout;
+use mgpu_layout::{Layout, Mapping};
 use rustc_hash::FxHashMap;
 
 use self::{
@@ -44,7 +44,7 @@ use self::{
     tile::Tile,
 };
 use crate::{
-    analysis::{Derived, Intervals, MergedView, Origins, Rule, argument_effects, chosen_layout},
+    analysis::{Intervals, MergedView, Origins, Rule, argument_effects, chosen_layout},
     dead_code::remove_dead_code,
     ints::{Int, Ints, Memo},
 };
@@ -73,19 +73,18 @@ fn lower_kernel<'m>(editor: &Editor<'m>, old: Function<'m>) -> Result<(), Diagno
         wide: Ints::new(&emitter, &intervals, Element::Index),
         narrow: Ints::new(&emitter, &intervals, Element::I32),
         intervals: &intervals,
-        derived: Derived::among(&old.body().descendants()),
         effects: argument_effects(old),
         semantics: Cell::new(old.semantics()),
         user: Cell::new(old.0),
         thread: Cell::new(0.into()),
         values: RefCell::default(),
-        converted: Memo::default(),
         queries: Memo::default(),
         scratch: Scratch::default(),
         sync: Synchronisation::default(),
         private_pitch: OnceCell::new(),
         origins: OnceCell::new(),
         has_store_fallbacks: fallback::has_store_fallbacks(old),
+        fallback: Cell::new(None),
         errors: RefCell::default(),
     };
     for argument in old.body().arguments() {
@@ -96,10 +95,9 @@ fn lower_kernel<'m>(editor: &Editor<'m>, old: Function<'m>) -> Result<(), Diagno
     let end = lowering.lower_body(old.body());
     lowering.epilogue();
     emitter.like(end).build();
-    let budget = lowering.place_scratch(new);
     editor.erase(old.0);
     remove_dead_code(editor, body);
-    let errors: Vec<_> = lowering.errors.take().into_iter().chain(budget.err()).collect();
+    let errors = lowering.errors.take();
     if errors.is_empty() { Ok(()) } else { Err(Diagnostics(errors)) }
 }
 
@@ -113,7 +111,6 @@ struct Lowering<'e, 'm> {
     /// For lanes, coordinates within a tile, and offsets in shared memory.
     narrow: Ints<'e, 'm>,
     intervals: &'e RefCell<Intervals<'m>>,
-    derived: Derived<'m>,
     /// Of the kernel on each argument.
     effects: Vec<Effect>,
     /// Of the code being lowered.
@@ -124,8 +121,6 @@ struct Lowering<'e, 'm> {
     thread: Cell<Int<'m>>,
     /// The new form of each old value.
     values: RefCell<FxHashMap<Value<'m>, Tile<'m>>>,
-    /// Old values in other layouts than their own.
-    converted: Memo<'m, (Value<'m>, Layout), Tile<'m>>,
     /// The strides of roots by axis, and their addresses.
     queries: Memo<'m, (Value<'m>, Option<usize>), Value<'m>>,
     scratch: Scratch<'m>,
@@ -133,6 +128,8 @@ struct Lowering<'e, 'm> {
     private_pitch: OnceCell<i64>,
     origins: OnceCell<Origins<'m>>,
     has_store_fallbacks: bool,
+    /// The copy whose fallback is being lowered.
+    fallback: Cell<Option<BeginFallback<'m>>>,
     errors: RefCell<Vec<Diagnostic>>,
 }
 
@@ -141,20 +138,27 @@ impl<'m> Lowering<'_, 'm> {
     fn lower_body(&self, block: Block<'m>) -> Op<'m> {
         let mut ops = block.ops();
         let terminator = ops.pop().expect("a terminator");
-        ops.into_iter().for_each(|op| self.lower_op(op));
-        self.attend(terminator);
+        let mut ops = ops.into_iter();
+        while let Some(op) = ops.next() {
+            match UseScratch::of(op) {
+                Some(scratch) => {
+                    self.with_scratch(scratch, || self.lower_op(ops.next().expect("an op after its scratch")))
+                }
+                None => self.lower_op(op),
+            }
+        }
+        self.locate_at(terminator);
         terminator
     }
 
-    fn attend(&self, op: Op<'m>) {
+    fn locate_at(&self, op: Op<'m>) {
         self.user.set(op);
         self.e.set_location(op.location());
     }
 
     fn lower_op(&self, op: Op<'m>) {
-        self.attend(op);
+        self.locate_at(op);
         match Kind::of(op) {
-            _ if self.derived.defines(op) => {}
             Kind::View(_) | Kind::Barriers(_) => {}
             Kind::Upstream(upstream) if upstream.is_control_flow() => self.control_flow(op),
             _ => {
@@ -195,7 +199,15 @@ impl<'m> Lowering<'_, 'm> {
             Kind::Iota(iota) => one(self.iota(op.result(0), iota.dim(), frame)),
             Kind::Concat(concat) => one(self.concat(concat, frame)),
             Kind::Take(take) => one(self.take(take, frame)),
-            Kind::Pin(pin) => one(self.pin(pin)),
+            Kind::Pin(pin) => {
+                one(self.tile(pin.value(), &rule.outputs[0].apply(frame, &pin.value().shape()).expect("a layout")))
+            }
+            Kind::Convert(convert) if convert.from_owners() => {
+                one(self.copied_from_owners(&self.tile(convert.value(), frame)))
+            }
+            Kind::Convert(convert) => {
+                one(self.rearrange(&self.any_tile(convert.value()), frame, &Mapping::identity(frame.shape().len())))
+            }
             Kind::Inline(inline) => self.inline(inline),
             Kind::Print(print) => self.print(print, frame),
             Kind::BeginRange(_) | Kind::EndRange(_) => self.copy_op(op, frame),
@@ -243,7 +255,7 @@ impl<'m> Lowering<'_, 'm> {
                 Assert => self.assert(op),
                 Step => one(self.iota(op.result(0), 0, frame)),
                 Broadcast | ShapeCast | Transpose | ExtractSlice | Extract => one(self.extract(op, rule, frame)),
-                Insert | InsertSlice => one(self.insert(op, rule, frame)),
+                Insert | InsertSlice => one(self.insert(op, frame)),
                 Bitcast => one(self.bitcast(op, rule, frame)),
                 FromElements => one(self.assemble(op, frame)),
                 ToElements => self.disassemble(op.operand(0)),
@@ -261,6 +273,7 @@ impl<'m> Lowering<'_, 'm> {
             | Kind::Prefetch(_)
             | Kind::Barriers(_)
             | Kind::View(_)
+            | Kind::UseScratch(_)
             | Kind::Yield(_) => {
                 unreachable!("`{}` is not lowered on its own", op.name())
             }
@@ -276,7 +289,7 @@ impl<'m> Lowering<'_, 'm> {
         };
         let operands: Vec<_> = op.operands().into_iter().map(|old| self.tile(old, &layout(old)).value).collect();
         let types: Vec<_> = op.results().into_iter().map(|old| self.register_type(old.ty(), &layout(old))).collect();
-        let new = self.e.like(op).without(LAYOUT).without(JOIN_LAYOUTS).operands(operands).results(types).build();
+        let new = self.e.like(op).without(LAYOUT).operands(operands).results(types).build();
         op.results().into_iter().zip(new.results()).map(|(old, value)| Tile { layout: layout(old), value }).collect()
     }
 

@@ -9,26 +9,21 @@ use super::{
     tile::Tile,
     transfer::{Place, in_register_order},
 };
-use crate::ints::Int;
+use crate::{analysis::staged_bytes, ints::Int};
 
 /// For a coordinate of the target and its register, the coordinate in the source.
 type Lookup<'l, 'm> = &'l dyn Fn(&[Int<'m>], usize) -> Vec<Int<'m>>;
 
 impl<'m> Lowering<'_, 'm> {
-    /// The tile whose elements `mapping` finds in `source`, and how they got there unless it was for free.
-    pub(super) fn rearrange(
-        &self,
-        source: &Tile<'m>,
-        to: &Layout,
-        mapping: &Mapping,
-    ) -> (Tile<'m>, Option<&'static str>) {
+    /// The tile whose elements `mapping` finds in `source`.
+    pub(super) fn rearrange(&self, source: &Tile<'m>, to: &Layout, mapping: &Mapping) -> Tile<'m> {
         let from = &source.layout;
         let lookup = |target: &[Int<'m>], _| mapping.source(&self.narrow, from.shape(), to.shape(), target);
         let (candidates, shuffles) = match Plan::between(from, to, mapping) {
             Plan::WithinLanes(candidates) => (candidates, false),
             Plan::Shuffle(candidates) => (candidates, true),
             Plan::ThroughShared => {
-                let staging = Staging::between(from, to, mapping, staged_bytes(source));
+                let staging = Staging::between(from, to, mapping, staged_bytes(source.value.element()));
                 let fixed = |coordinate: &[Int<'m>]| match mapping {
                     Mapping::Axes(axes) => {
                         let fixed = axes.iter().zip(coordinate).filter(|(axis, _)| axis.from.is_none());
@@ -36,7 +31,7 @@ impl<'m> Lowering<'_, 'm> {
                     }
                     Mapping::Flat => 1.into(),
                 };
-                return (self.through_shared(source, to, &staging, &fixed, &lookup), Some("through shared memory"));
+                return self.through_shared(source, to, &staging, &fixed, &lookup);
             }
         };
         let (a, registers, sources) = (&self.narrow, self.registers(source), from.registers());
@@ -55,7 +50,7 @@ impl<'m> Lowering<'_, 'm> {
             }
         };
         let gathered: Vec<_> = candidates.iter().zip(to.registers().offsets()).map(gather).collect();
-        (self.tile_of(to, &gathered), shuffles.then_some("by shuffles"))
+        self.tile_of(to, &gathered)
     }
 
     /// `gpu.shuffle` of a scalar over the whole warp.
@@ -72,8 +67,13 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn look_up(&self, source: &Tile<'m>, to: &Layout, lookup: Lookup<'_, 'm>) -> Tile<'m> {
         let (a, from) = (&self.narrow, &source.layout);
         if !from.bits().is_empty() {
-            self.editor.report(self.user.get().remark("indexes a tile at run time, through shared memory"));
-            return self.through_shared(source, to, &Staging::plain(from, staged_bytes(source)), &|_| 1.into(), lookup);
+            return self.through_shared(
+                source,
+                to,
+                &Staging::plain(from, staged_bytes(source.value.element())),
+                &|_| 1.into(),
+                lookup,
+            );
         }
         let registers = self.registers(source);
         let select = |(r, offset): (usize, Vec<i64>)| {
@@ -97,7 +97,7 @@ impl<'m> Lowering<'_, 'm> {
                 &self.registers(tile).into_iter().map(|r| self.shuffle(r, "idx", owner)).collect::<Vec<_>>(),
             )
         } else {
-            let staging = Staging::plain(layout, staged_bytes(tile));
+            let staging = Staging::plain(layout, staged_bytes(tile.value.element()));
             self.through_shared(tile, layout, &staging, &|_| 1.into(), &|target, _| target.to_vec())
         }
     }
@@ -129,10 +129,13 @@ impl<'m> Lowering<'_, 'm> {
         let (a, from) = (&self.narrow, &source.layout);
         let registers = self.staged_registers(source);
         let (writes, reads) = (staging.write.chunks(from), staging.read.chunks(to));
-        let window = self.scratch_room().min(staging.bytes);
+        let region = self.claim_scratch();
+        let window = region.bytes.min(staging.bytes);
         let mut elements: Option<Vec<Value<'m>>> = None;
         for low in (0..staging.bytes).step_by(window as usize) {
-            let region = self.claim_scratch(window);
+            if low > 0 {
+                self.wait_for_warpgroup();
+            }
             let place = |coordinate: &[Int<'m>], enabled| {
                 let offset = a.sub(staging.offset(a, coordinate), low);
                 let in_window = if window < staging.bytes { a.less_unsigned(offset, window) } else { 1.into() };
@@ -151,8 +154,4 @@ impl<'m> Lowering<'_, 'm> {
         let registers = self.e.pack(&in_register_order(&elements.expect("a tile is never empty"), &reads));
         Tile { layout: to.clone(), value: self.restored(registers, source.value.element()) }
     }
-}
-
-pub fn staged_bytes(tile: &Tile<'_>) -> i64 {
-    tile.value.element().bits().div_ceil(8).into()
 }

@@ -8,14 +8,17 @@ use mgpu_dialect::{
     ir::{Op, Value},
     ops::{Reduce, Redux},
 };
-use mgpu_layout::{Arithmetic, Host, LaneBit, Layout, Mapping};
+use mgpu_layout::{Arithmetic, Host, Layout, Mapping};
 
 use super::{
     Lowering,
     combine::{accumulator_of, kind_of},
     tile::Tile,
 };
-use crate::{analysis::reduced_axes, ints::Int};
+use crate::{
+    analysis::{across_warps, reduced_axes},
+    ints::Int,
+};
 
 /// How the registers and lanes of a layout fall when some axes are reduced.
 struct Grouping {
@@ -97,7 +100,7 @@ impl<'m> Lowering<'_, 'm> {
     fn extended_bytes(&self, source: Value<'m>, frame: &Layout) -> Option<(Value<'m>, bool)> {
         let extension = source.defining_op().filter(|op| matches!(op.name(), "arith.extsi" | "arith.extui"))?;
         let bytes = Some(extension.operand(0)).filter(|bytes| bytes.element() == Element::I8)?;
-        let tile = Some(self.any_tile(bytes, Some(frame.clone()))).filter(|tile| tile.layout == *frame)?;
+        let tile = Some(self.any_tile(bytes)).filter(|tile| tile.layout == *frame)?;
         Some((tile.value, extension.name() == "arith.extsi"))
     }
 
@@ -112,21 +115,10 @@ impl<'m> Lowering<'_, 'm> {
     /// The registers of `layout` as each warp holds them that differs from this one in the `crossed` bits, in the order
     /// of those bits. Those bits make copies in `layout`.
     pub(super) fn gather_warps(&self, registers: Value<'m>, layout: &Layout, crossed: i64) -> Vec<Value<'m>> {
-        let warp_bits: Vec<_> =
-            (Layout::WARP_BITS..layout.bits().len()).filter(|bit| crossed >> bit & 1 == 1).collect();
-        if warp_bits.is_empty() {
-            return vec![registers];
-        }
-        // The warps become one more dimension, which then moves from the lanes into the registers.
-        let (dim, warps) = (layout.shape().len(), 1 << warp_bits.len());
-        let gathered = layout.moved(&[layout.shape(), &[warps]].concat(), Some);
-        let mut bits = gathered.bits().to_vec();
-        warp_bits.iter().enumerate().for_each(|(i, &bit)| bits[bit] = Some(LaneBit { dim, weight: 1 << i }));
-        let spread = Tile {
-            layout: Layout::new(gathered.shape(), &bits).expect("the new dimension is fresh"),
-            value: registers,
-        };
-        let all = self.registers(&self.rearrange(&spread, &gathered, &Mapping::identity(dim + 1)).0);
+        let Some((spread, gathered)) = across_warps(layout, crossed) else { return vec![registers] };
+        let (rank, warps) = (gathered.shape().len(), gathered.shape()[layout.shape().len()]);
+        let spread = Tile { layout: spread, value: registers };
+        let all = self.registers(&self.rearrange(&spread, &gathered, &Mapping::identity(rank)));
         let of_warp = |warp| self.e.pack(&all.iter().copied().skip(warp).step_by(warps as usize).collect::<Vec<_>>());
         (0..warps as usize).map(of_warp).collect()
     }
@@ -204,7 +196,7 @@ impl<'m> Lowering<'_, 'm> {
         let body = reduce.0.body();
         body.arguments().into_iter().zip(arguments).for_each(|(old, value)| self.bind(old, value));
         let results = self.lower_body(body).operands().into_iter().map(|old| self.scalar(old)).collect();
-        self.attend(reduce.0);
+        self.locate_at(reduce.0);
         results
     }
 }

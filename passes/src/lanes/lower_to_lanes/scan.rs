@@ -5,14 +5,14 @@ use mgpu_dialect::{
     attributes::Combining,
     ir::{Op, Value},
 };
-use mgpu_layout::{Axis, LaneBit, Layout, Mapping};
+use mgpu_layout::{LaneBit, Layout};
 
 use super::{
     Lowering,
     combine::{accumulator_of, kind_of},
     tile::Tile,
 };
-use crate::analysis::reduced_axes;
+use crate::analysis::{last_along, reduced_axes, scan_totals};
 
 /// One register from each line along the scanned dimension, as a vector, and its offset along that dimension.
 type Slice<'m> = (i64, Value<'m>);
@@ -47,10 +47,7 @@ impl<'m> Lowering<'_, 'm> {
                 .for_each(|(r, value)| registers[r] = value);
         }
         let scanned = Tile { layout: frame.clone(), value: self.resized(self.e.pack(&registers), element) };
-        let last = |d| Axis { from: kept(d), offset: if d == dim { frame.shape()[dim] - 1 } else { 0 } };
-        let last = op.result(1).is_used().then(|| {
-            self.rearrange(&scanned, &reduced, &Mapping::Axes((0..frame.shape().len()).map(last).collect())).0
-        });
+        let last = op.result(1).is_used().then(|| self.rearrange(&scanned, &reduced, &last_along(frame, dim)));
         [scanned].into_iter().chain(last).collect()
     }
 
@@ -108,16 +105,7 @@ impl<'m> Lowering<'_, 'm> {
             };
             own.iter().map(order).unzip()
         } else {
-            // Lanes that differ only in bits already crossed have the same totals; number the others densely.
-            let mut distinct = 1;
-            let renumber = |old: &Option<LaneBit>| {
-                old.filter(|old| old.dim != scan.dim || old.weight > weight).map(|_| {
-                    distinct *= 2;
-                    LaneBit { dim: 0, weight: distinct / 2 }
-                })
-            };
-            let bits: Vec<_> = scan.frame.bits().iter().map(renumber).collect();
-            let layout = Layout::new(&[distinct, own.len() as i64], &bits).expect("dense bits");
+            let layout = scan_totals(scan.frame, scan.dim, weight, own.len());
             let both = self.gather_warps(self.e.pack(&own), &layout, 1 << bit);
             (self.e.unpack(both[0]), self.e.unpack(both[1]))
         };

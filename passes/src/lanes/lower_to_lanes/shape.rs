@@ -6,11 +6,11 @@ use mgpu_dialect::{
     ir::{Constant, Op, Value},
     ops::{Concat, Kind, Take, Upstream},
 };
-use mgpu_layout::{Arithmetic, Axis, Host, Layout, Mapping, flatten};
+use mgpu_layout::{Arithmetic, Host, Layout, flatten};
 
 use super::{Lowering, tile::Tile};
 use crate::{
-    analysis::{Relation, Rule, slice_offsets},
+    analysis::{Relation, Rule, extract_mapping, overlay_mapping, slice_offsets},
     ints::Int,
 };
 
@@ -77,16 +77,9 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// An input of an op that moves elements, in whichever layout it has.
-    fn moved_input(&self, old: Value<'m>, rule: &Rule<'m>, frame: &Layout) -> Tile<'m> {
-        let relation = rule.inputs.iter().find(|(input, _)| *input == old).map(|(_, relation)| relation);
-        let tile = self.any_tile(old, relation.and_then(|relation| relation.apply(frame, &old.shape())));
+    fn moved_input(&self, old: Value<'m>) -> Tile<'m> {
+        let tile = self.any_tile(old);
         if old.ty().is_vector() { tile } else { Tile { layout: self.everywhere(&[]), ..tile } }
-    }
-
-    fn moved(&self, source: &Tile<'m>, frame: &Layout, mapping: &Mapping) -> Tile<'m> {
-        let (tile, cost) = self.rearrange(source, frame, mapping);
-        self.report_movement(source, cost);
-        tile
     }
 
     /// The leading coordinates of `vector.extract` or `vector.insert`. Poison, which is -1, gives some value.
@@ -99,25 +92,14 @@ impl<'m> Lowering<'_, 'm> {
 
     /// The ops in which each element of the result is one of the operand.
     pub(super) fn extract(&self, op: Op<'m>, rule: &Rule<'m>, frame: &Layout) -> Tile<'m> {
-        let source = self.moved_input(op.operand(0), rule, frame);
-        let rank = source.layout.shape().len();
-        let mut offsets = slice_offsets(op, rank);
-        if Kind::of(op) == Kind::Upstream(Upstream::Extract) {
-            let position = self.position(op, 1);
-            let Some(fixed) = position.iter().map(|&p| self.narrow.constant(p)).collect::<Option<Vec<_>>>() else {
-                return self.look_up(&source, frame, &|target, _| [&position, target].concat());
-            };
-            offsets[..fixed.len()].copy_from_slice(&fixed);
+        let (source, position) = (self.moved_input(op.operand(0)), self.position(op, 1));
+        match position.iter().map(|&p| self.narrow.constant(p)).collect::<Option<Vec<_>>>() {
+            Some(fixed) => self.rearrange(&source, frame, &extract_mapping(op, rule, &fixed)),
+            None => self.look_up(&source, frame, &|target, _| [&position, target].concat()),
         }
-        let mapping = match rule.inputs.first() {
-            Some((_, Relation::Moved(place))) => axes(place, &offsets),
-            Some(_) => Mapping::Flat,
-            None => Mapping::identity(0),
-        };
-        self.moved(&source, frame, &mapping)
     }
 
-    pub(super) fn insert(&self, op: Op<'m>, rule: &Rule<'m>, frame: &Layout) -> Tile<'m> {
+    pub(super) fn insert(&self, op: Op<'m>, frame: &Layout) -> Tile<'m> {
         let (part, rank) = (op.operand(0), frame.shape().len());
         let mut corner = match Kind::of(op) {
             Kind::Upstream(Upstream::Insert) => self.position(op, 2),
@@ -125,16 +107,16 @@ impl<'m> Lowering<'_, 'm> {
         };
         corner.resize(rank, 0.into());
         let whole = self.registers(&self.tile(op.operand(1), frame));
-        self.tile_of(frame, &self.overlay(&whole, &self.moved_input(part, rule, frame), &corner, frame))
+        self.tile_of(frame, &self.overlay(&whole, &self.moved_input(part), &corner, frame))
     }
 
     pub(super) fn concat(&self, concat: Concat<'m>, frame: &Layout) -> Tile<'m> {
-        let (rule, axis) = (Rule::of(concat.0), concat.axis());
+        let axis = concat.axis();
         let mut registers =
             vec![self.zero(self.scalar_type(concat.0.result(0).element())); frame.register_count() as usize];
         let mut corner = vec![Int::from(0); frame.shape().len()];
         for part in concat.parts() {
-            registers = self.overlay(&registers, &self.moved_input(part, &rule, frame), &corner, frame);
+            registers = self.overlay(&registers, &self.moved_input(part), &corner, frame);
             corner[axis] = self.narrow.add(corner[axis], part.shape()[axis]);
         }
         self.tile_of(frame, &registers)
@@ -144,9 +126,8 @@ impl<'m> Lowering<'_, 'm> {
     fn overlay(&self, whole: &[Value<'m>], part: &Tile<'m>, corner: &[Int<'m>], frame: &Layout) -> Vec<Value<'m>> {
         let (a, shape) = (&self.narrow, part.layout.shape());
         let leading = corner.len() - shape.len();
-        let axis = |dim: usize| Axis { from: Some(dim), offset: -a.constant(corner[dim]).expect("a static offset") };
-        let moved =
-            self.registers(&self.moved(part, frame, &Mapping::Axes((leading..corner.len()).map(axis).collect())));
+        let fixed: Vec<_> = corner[leading..].iter().map(|&at| a.constant(at).expect("a static offset")).collect();
+        let moved = self.registers(&self.rearrange(part, frame, &overlay_mapping(&fixed, corner.len())));
         let extents = [&vec![1; leading], shape].concat();
         let pick = |(r, offset): (usize, Vec<i64>)| {
             let within: Vec<_> =
@@ -159,9 +140,8 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn take(&self, take: Take<'m>, frame: &Layout) -> Tile<'m> {
         let (a, extent) = (&self.wide, take.source().shape()[0]);
         let positions = self.registers(&self.tile(take.positions(), frame));
-        let taken = self.look_up(&self.any_tile(take.source(), None), frame, &|_, r| {
-            vec![self.narrow.adopt(Int::Value(positions[r]))]
-        });
+        let taken = self
+            .look_up(&self.any_tile(take.source()), frame, &|_, r| vec![self.narrow.adopt(Int::Value(positions[r]))]);
         let inside: Vec<_> = positions.iter().map(|&position| a.less_unsigned(Int::Value(position), extent)).collect();
         if take.fill().is_none() && self.kernel.checks_bounds() {
             // Each lane reports one position that is outside. Those in the layout's padding may be anything.
@@ -194,10 +174,4 @@ impl<'m> Lowering<'_, 'm> {
             value: self.reinterpret(source.value, op.result(0).element()),
         }
     }
-}
-
-/// The mapping of a source in which frame dimension `d` is dimension `place[d]`.
-fn axes(place: &[Option<usize>], offsets: &[i64]) -> Mapping {
-    let axis = |(dim, &offset)| Axis { from: place.iter().position(|&place| place == Some(dim)), offset };
-    Mapping::Axes(offsets.iter().enumerate().map(axis).collect())
 }

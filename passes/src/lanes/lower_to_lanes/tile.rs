@@ -1,14 +1,13 @@
 //! The lane's part of a value, and the lane's place in a layout.
 
 use mgpu_dialect::{
-    Element, Function, LANES, Semantics,
+    Element, LANES, Semantics,
     ir::{Type, Value},
-    ops::Pin,
 };
-use mgpu_layout::{Arithmetic, Known, Layout, Mapping};
+use mgpu_layout::{Arithmetic, Known, Layout};
 
 use super::Lowering;
-use crate::{analysis::Rule, ints::Int};
+use crate::ints::Int;
 
 /// A value of the input, as this lane holds it.
 #[derive(Clone, Debug)]
@@ -52,10 +51,9 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn define(&self, old: Value<'m>, mut tile: Tile<'m>) {
         if !old.ty().is_vector() {
             tile.value = self.e.unpack(tile.value)[0];
-            // A value may stand for several old ones, of which different things are known.
-            let (known, present) = (self.intervals.borrow().get(old), self.intervals.borrow().get(tile.value));
-            if present.constant().is_none() && !old.ty().is_memref() {
-                self.intervals.borrow_mut().set(tile.value, known);
+            if !old.ty().is_memref() {
+                let known = self.intervals.borrow().get(old);
+                self.intervals.borrow_mut().define(tile.value, known);
             }
         }
         self.values.borrow_mut().insert(old, tile);
@@ -75,55 +73,31 @@ impl<'m> Lowering<'_, 'm> {
         }
     }
 
-    /// `old` in whichever layout is cheapest: its own, or `wanted` if it can be derived there.
-    pub(super) fn any_tile(&self, old: Value<'m>, wanted: Option<Layout>) -> Tile<'m> {
-        if !self.derived.contains(old) {
-            return self.values.borrow()[&old].clone();
+    /// `old`, in its own layout.
+    pub(super) fn any_tile(&self, old: Value<'m>) -> Tile<'m> {
+        let tile = self.values.borrow()[&old].clone();
+        // Lane code may capture a constant of the warpgroup's, which is the same in any layout.
+        match old.defining_op().filter(|_| self.semantics.get() == Semantics::Lane && !tile.layout.bits().is_empty()) {
+            Some(constant) if old.ty().is_vector() => self.constant(constant, &self.everywhere(&old.shape())),
+            _ => tile,
         }
-        let default = || match self.semantics.get() {
-            Semantics::Warpgroup => Layout::default_for(&old.shape()),
-            Semantics::Lane => self.everywhere(&old.shape()),
-        };
-        let (op, layout) = (old.defining_op().expect("a derived value"), wanted.unwrap_or_else(default));
-        self.converted.get_or(self.e, (old, layout.clone()), || self.compute(op, &Rule::of(op), &layout).remove(0))
     }
 
-    /// `old` in `layout`, converted if need be.
+    /// `old`, which `insert-conversions` has brought into `layout`.
     pub(super) fn tile(&self, old: Value<'m>, layout: &Layout) -> Tile<'m> {
-        let tile = self.any_tile(old, Some(layout.clone()));
-        if tile.layout == *layout || !old.ty().is_vector() {
-            return tile;
-        }
-        self.converted.get_or(self.e, (old, layout.clone()), || self.convert(&tile, layout))
-    }
-
-    /// The same elements in the same row-major order, in `layout`.
-    pub(super) fn convert(&self, tile: &Tile<'m>, layout: &Layout) -> Tile<'m> {
-        let same_shape = tile.layout.shape() == layout.shape();
-        let mapping = if same_shape { Mapping::identity(layout.shape().len()) } else { Mapping::Flat };
-        let (converted, cost) = self.rearrange(tile, layout, &mapping);
-        self.report_movement(tile, cost);
-        converted
-    }
-
-    pub(super) fn report_movement(&self, tile: &Tile<'m>, cost: Option<&str>) {
-        let user = self.user.get();
-        if let Some(cost) = cost {
-            let shape: String = tile.layout.shape().iter().map(|extent| format!("{extent}x")).collect();
-            let message = format!("converts the layout of a {shape}{} tile {cost}", tile.value.element());
-            if self.kernel.0.has(Function::NO_CONVERSIONS) && Pin::of(user).is_none() {
-                let help = "conversions are switched off; `mgpu.pin` asks for one";
-                self.errors.borrow_mut().push(user.error(format!("this op {message}")).help(help));
-            } else {
-                self.editor.report(user.remark(message));
-            }
-        }
+        let tile = self.any_tile(old);
+        assert!(
+            !old.ty().is_vector() || tile.layout == *layout,
+            "an operand of `{}` has another layout",
+            self.user.get().name()
+        );
+        tile
     }
 
     pub(super) fn find_thread(&self) {
         let axis = self.e.cx().attribute("#gpu<dim x>");
         let thread = self.e.op("gpu.thread_id").attribute("dimension", axis).value(self.scalar_type(Element::Index));
-        self.intervals.borrow_mut().set(thread, Known::between(0, self.kernel.threads() - 1));
+        self.intervals.borrow_mut().define(thread, Known::between(0, self.kernel.threads() - 1));
         self.thread.set(self.narrow.adopt(Int::Value(thread)));
     }
 

@@ -94,7 +94,7 @@ impl<'m> Lowering<'_, 'm> {
         let (a, from, to) = (&self.narrow, MergedView::of(load.from()), MergedView::of(load.to()));
         let allowed = a.and(self.check_view(&from, load.fills()), self.check_view(&to, false));
         let (_, barrier) = self.barrier(load.barriers(), load.index());
-        self.in_loading_warp(allowed, || {
+        self.in_warp(load.warp().unwrap_or(0) as i64, allowed, || {
             let mut boxes = self.boxes(&from, load.map(), load.coordinates(), load.axes());
             // One coordinate outside is enough to make the whole box zeros, and the others may have wrapped.
             let usable = self.engine_finds_edges(load).unwrap_or(boxes.touches);

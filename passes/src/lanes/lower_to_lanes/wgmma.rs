@@ -7,8 +7,8 @@ use std::fmt::Write;
 
 use mgpu_dialect::{
     Element,
-    ir::{Constant, Op, Value},
-    ops::{Kind, Upstream, Wgmma, WgmmaWait},
+    ir::{Constant, Value},
+    ops::{Wgmma, WgmmaWait},
 };
 use mgpu_layout::{Arithmetic, Host, Layout, MatrixDescriptor, Tiling};
 
@@ -84,28 +84,6 @@ fn column_runs(columns: i64, integers: bool, registers: i64) -> Vec<(i64, i64)> 
 
 pub fn operand_list(numbers: impl IntoIterator<Item = usize>) -> String {
     format!("{{{}}}", numbers.into_iter().map(|number| format!("${number}")).collect::<Vec<_>>().join(", "))
-}
-
-/// The next wait in the block, if this one leaves it nothing to do. A pipeline ends with a wait that often does.
-fn implied_by(wait: WgmmaWait<'_>) -> Option<Op<'_>> {
-    let matters = |op: Op<'_>| matches!(Kind::of(op), Kind::Wgmma(_) | Kind::WgmmaWait(_) | Kind::Inline(_));
-    let mut later = std::iter::successors(wait.0.next(), |op| op.next());
-    let next = later.find(|&op| matters(op) || op.descendants().into_iter().any(matters))?;
-    WgmmaWait::of(next).is_some_and(|next| next.pending() >= wait.pending()).then_some(next)
-}
-
-/// The next wait in the block, if tiles are computed before it while the products at `start` are in flight.
-fn end_of_overlap(start: Op<'_>) -> Option<Op<'_>> {
-    let mut computes = false;
-    for op in std::iter::successors(start.next(), |op| op.next()) {
-        match Kind::of(op) {
-            Kind::Wgmma(_) => break,
-            Kind::WgmmaWait(_) => return computes.then_some(op),
-            Kind::Upstream(Upstream::Constant) => {}
-            _ => computes |= op.results().iter().any(|result| result.ty().is_vector()),
-        }
-    }
-    None
 }
 
 impl<'m> Lowering<'_, 'm> {
@@ -193,7 +171,6 @@ impl<'m> Lowering<'_, 'm> {
             }
         }
         text += "wgmma.commit_group.sync.aligned;";
-        self.sync.overlapped.borrow_mut().extend(end_of_overlap(wgmma.0));
         self.tile_of(&layout, &self.ptx(&text, &vec![sum; count], &inputs, &initial))
     }
 
@@ -206,23 +183,21 @@ impl<'m> Lowering<'_, 'm> {
         }
         let registers: Vec<_> = tiles.iter().flat_map(|tile| self.registers(tile)).collect();
         let elements: Vec<_> = registers.iter().map(|register| register.element()).collect();
-        self.sync.settled.borrow_mut().extend(implied_by(wait));
-        self.sync.overlapped.borrow_mut().extend(end_of_overlap(wait.0).filter(|_| wait.pending() > 0));
         let instruction = format!("wgmma.wait_group.sync.aligned {};", wait.pending());
-        let text = match self.sync.settled.borrow().contains(&wait.0) {
+        let text = match wait.implied() {
             true => String::new(),
             // ptxas moves a wait above the work that was to overlap the product, but not out of a loop.
-            false if self.sync.overlapped.borrow().contains(&wait.0) => format!(
+            false if wait.overlapped() => format!(
                 ".reg .pred never; .reg .b32 blocks; mov.u32 blocks, %nctaid.x; setp.eq.u32 never, blocks, 0; \
                  again: {instruction} @never bra.uni again;"
             ),
             false => instruction,
         };
-        let mut settled = self.ptx(&text, &elements, &[], &registers).into_iter();
+        let mut complete = self.ptx(&text, &elements, &[], &registers).into_iter();
         let rebuild = |tile: &Tile<'m>| {
             self.tile_of(
                 &tile.layout,
-                &settled.by_ref().take(tile.layout.register_count() as usize).collect::<Vec<_>>(),
+                &complete.by_ref().take(tile.layout.register_count() as usize).collect::<Vec<_>>(),
             )
         };
         tiles.iter().map(rebuild).collect()

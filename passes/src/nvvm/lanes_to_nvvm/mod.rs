@@ -164,6 +164,8 @@ impl<'m> Lowering<'_, 'm> {
             | Kind::Concat(_)
             | Kind::Take(_)
             | Kind::Pin(_)
+            | Kind::Convert(_)
+            | Kind::UseScratch(_)
             | Kind::Inline(_)
             | Kind::Yield(_) => return Err(unexpected()),
         }

@@ -5,24 +5,25 @@ use mgpu_dialect::{
     ir::{Op, Space, Value},
     ops::{Kind, LaneCopy, Upstream, joins},
 };
-use mgpu_layout::{Geometry, Layout, Plan};
+use mgpu_layout::{Geometry, Layout, Mapping, Plan};
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::{
-    Derived, Intervals, MergedView, Relation, Rule, accessed_view, in_flight, is_loop, reduced_axes,
+    Derived, Intervals, LEAST_POOL_BYTES, MergedView, Relation, Rule, accessed_view, accumulators, free_bytes, is_loop,
+    reduced_axes, warpgroup_ops,
 };
+
+/// The cost of scratch space in a kernel whose buffers leave none, which outweighs any number of narrow accesses.
+const NO_ROOM: i64 = 1 << 30;
 
 pub type Graph<'m> = DiGraph<Node<'m>, Use>;
 
-#[derive(Clone, Copy)]
 pub enum Site<'m> {
     Op(Op<'m>),
     /// One that `flies` carries a product in flight, which no conversion may read.
     Join {
-        op: Op<'m>,
-        position: usize,
-        count: usize,
+        sources: Vec<(Op<'m>, usize)>,
         flies: bool,
     },
 }
@@ -39,6 +40,8 @@ pub struct Node<'m> {
     pub work: Work,
     /// How often the op is guessed to run.
     pub frequency: i64,
+    /// What it costs to need shared memory at all.
+    pub scratch: i64,
 }
 
 /// From the node that makes a vector to one that uses it.
@@ -47,6 +50,7 @@ pub struct Use {
     pub made: Relation,
     pub needed: Relation,
     pub frequency: i64,
+    pub scratch: i64,
 }
 
 impl Node<'_> {
@@ -73,7 +77,7 @@ impl Node<'_> {
                     let kept = layout.registers();
                     let results =
                         (0..self.shape.len()).filter(|dim| !axes.contains(dim)).map(|dim| kept.along(dim).len() as i64);
-                    let between_warps = if crossed >> Layout::WARP_BITS == 0 { 0 } else { 60 };
+                    let between_warps = if crossed >> Layout::WARP_BITS == 0 { 0 } else { 60 + self.scratch };
                     registers + 4 * results.product::<i64>() * i64::from(crossed.count_ones()) + between_warps
                 }
                 Work::Other => registers,
@@ -85,9 +89,13 @@ impl Use {
     pub fn cost(&self, maker: &Layout, user: &Layout) -> i64 {
         self.frequency
             * match (self.made.apply(maker, &self.shape), self.needed.apply(user, &self.shape)) {
-                (Some(made), Some(needed)) => Plan::estimate(&made, &needed),
+                (Some(made), Some(needed)) => {
+                    let plan = || Plan::between(&made, &needed, &Mapping::identity(self.shape.len()));
+                    let needs_room = self.scratch > 0 && made != needed && plan() == Plan::ThroughShared;
+                    Plan::estimate(&made, &needed) + if needs_room { self.scratch } else { 0 }
+                }
                 // It goes through shared memory whatever is chosen.
-                _ => 60 + 12 * (self.shape.iter().product::<i64>() / maker.lanes()).max(1),
+                _ => self.scratch + 60 + 12 * (self.shape.iter().product::<i64>() / maker.lanes()).max(1),
             }
     }
 }
@@ -99,10 +107,10 @@ fn frequency(op: Op<'_>) -> i64 {
 }
 
 pub fn build<'m>(kernel: Function<'m>) -> Graph<'m> {
-    let mut ops = kernel.body().descendants();
-    ops.retain(|op| !op.ancestors().any(|outer| outer.name().starts_with("mgpu.")));
+    let ops = warpgroup_ops(kernel);
+    let scratch = if free_bytes(kernel) < LEAST_POOL_BYTES { NO_ROOM } else { 0 };
     let (intervals, derived) = (Intervals::of_kernel(kernel), Derived::among(&ops));
-    let flying: FxHashSet<_> = in_flight(kernel).into_iter().map(|(value, _)| value).collect();
+    let flying: FxHashSet<_> = accumulators(kernel).into_iter().map(|(value, _)| value).collect();
     let mut graph = Graph::new();
     let mut makers: FxHashMap<Value<'m>, (NodeIndex, Relation)> = FxHashMap::default();
     let mut uses = Vec::new();
@@ -110,16 +118,20 @@ pub fn build<'m>(kernel: Function<'m>) -> Graph<'m> {
         match Kind::of(op) {
             Kind::Upstream(Upstream::Terminator) => {}
             Kind::Upstream(upstream) if upstream.is_control_flow() => {
-                let joins = joins(op);
-                for (position, join) in joins.iter().enumerate().filter(|(_, join)| join.targets[0].ty().is_vector()) {
+                for join in joins(op).into_iter().filter(|join| join.targets[0].ty().is_vector()) {
                     let flies = flying.contains(&join.targets[0]);
-                    let site = Site::Join { op, position, count: joins.len(), flies };
+                    let site = Site::Join { sources: join.sources.clone(), flies };
                     let relation = match flies {
                         true => Relation::Fixed(Layout::wgmma(&join.targets[0].shape()).ok()),
                         false => Relation::Same,
                     };
-                    let node =
-                        Node { site, shape: join.targets[0].shape(), work: Work::Other, frequency: frequency(op) };
+                    let node = Node {
+                        site,
+                        shape: join.targets[0].shape(),
+                        work: Work::Other,
+                        frequency: frequency(op),
+                        scratch,
+                    };
                     let node = graph.add_node(node);
                     makers.extend(join.targets.iter().map(|&target| (target, (node, relation.clone()))));
                     uses.extend(
@@ -135,7 +147,8 @@ pub fn build<'m>(kernel: Function<'m>) -> Graph<'m> {
                     continue;
                 }
                 let frequency = frequency(op);
-                let node = graph.add_node(Node { site: Site::Op(op), shape, work: work(op, &intervals), frequency });
+                let node =
+                    graph.add_node(Node { site: Site::Op(op), shape, work: work(op, &intervals), frequency, scratch });
                 makers
                     .extend(op.results().into_iter().zip(outputs).map(|(result, relation)| (result, (node, relation))));
                 uses.extend(inputs.into_iter().map(|(input, relation)| (input, node, relation, frequency)));
@@ -144,7 +157,7 @@ pub fn build<'m>(kernel: Function<'m>) -> Graph<'m> {
     }
     for (value, user, needed, frequency) in uses {
         if let Some((maker, made)) = makers.get(&value).cloned() {
-            graph.add_edge(maker, user, Use { shape: value.shape(), made, needed, frequency });
+            graph.add_edge(maker, user, Use { shape: value.shape(), made, needed, frequency, scratch });
         }
     }
     graph

@@ -3,18 +3,19 @@
 //! Each access, pin or inline region suggests a layout, which spreads through the ops around it to give a proposal
 //! for all. Proposals are then fused: a minimum cut finds the cheapest set of ops to take from the next proposal.
 
+mod flatten;
 mod graph;
 mod solve;
 
 use mgpu_dialect::{
-    Diagnostics, Function, Semantics,
+    Diagnostics, Emitter, Function, Semantics,
     attributes::{LayoutName, Syntax},
-    ir::{Editor, Op, Pass},
-    ops::{JOIN_LAYOUTS, LAYOUT},
+    ir::{Editor, Pass},
+    ops::{Convert, LAYOUT},
 };
-use rustc_hash::FxHashMap;
 
 use self::graph::Site;
+use crate::analysis::warpgroup_ops;
 
 pub static PASS: Pass = Pass {
     name: "mgpu-infer-layouts",
@@ -22,22 +23,28 @@ pub static PASS: Pass = Pass {
     run,
 };
 
-fn run<'m>(editor: &Editor<'m>) -> Result<(), Diagnostics> {
+fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     for kernel in Function::kernels(editor).into_iter().filter(|kernel| kernel.semantics() == Semantics::Warpgroup) {
+        warpgroup_ops(kernel).into_iter().for_each(flatten::flatten_operands);
         let graph = graph::build(kernel);
-        let mut joins: FxHashMap<Op<'m>, Vec<LayoutName>> = FxHashMap::default();
         for (node, layout) in graph.node_weights().zip(solve::solve(&graph)) {
             let name = if node.shape.is_empty() { LayoutName::Uniform } else { LayoutName::from(&layout) };
-            match node.site {
+            match &node.site {
                 Site::Op(op) if name == LayoutName::Uniform => op.remove_attribute(LAYOUT),
                 Site::Op(op) => op.set_attribute(LAYOUT, name.to_attribute(editor.cx())),
-                Site::Join { op, position, count, flies } => {
-                    let name = if flies { LayoutName::Wgmma } else { name };
-                    joins.entry(op).or_insert_with(|| vec![LayoutName::Uniform; count])[position] = name;
+                // A carried value has the layout of its sources.
+                Site::Join { sources, flies } => {
+                    let name = if *flies { LayoutName::Wgmma } else { name }.to_attribute(editor.cx());
+                    for &(user, position) in sources {
+                        let (e, source) = (Emitter::before(user), user.operand(position));
+                        user.set_operand(
+                            position,
+                            Convert::emit(&e, source, false).attribute(LAYOUT, name).value(source.ty()),
+                        );
+                    }
                 }
             }
         }
-        joins.into_iter().for_each(|(op, names)| op.set_attribute(JOIN_LAYOUTS, names.to_attribute(editor.cx())));
     }
     Ok(())
 }

@@ -10,7 +10,7 @@
 use mgpu_dialect::{
     Emitter, Function,
     ir::{Op, Space, Value},
-    ops::{Kind, ProxyFence, Upstream, WarpgroupBarrier},
+    ops::{Kind, ProxyFence, Synchronises, Upstream, WarpgroupBarrier},
 };
 use rustc_hash::FxHashMap;
 
@@ -99,12 +99,11 @@ fn conflicts<'m>(hazards: &Hazards<'m>, access: Use<'m>, others: &[Use<'m>]) -> 
 
 fn releases(op: Op<'_>) -> bool {
     match Kind::of(op) {
-        Kind::Arrive(_) | Kind::Signal(_) | Kind::ClusterBarrier(_) | Kind::Upstream(Upstream::Barrier) => true,
         Kind::Upstream(Upstream::Assembly) => {
             let text = op.attribute("asm_string").and_then(|text| text.as_string()).unwrap_or(op.name().into());
             ["bar", "arrive", "fence", "release", "acq_rel"].iter().any(|word| text.contains(word))
         }
-        _ => false,
+        kind => kind.sync().contains(&Synchronises::Releases),
     }
 }
 
@@ -128,7 +127,7 @@ fn summarise<'m>(
         match Kind::of(op) {
             Kind::Upstream(upstream) if upstream.is_control_flow() => {}
             // Each multiprocessor has its own TMA unit, so a block also fences for what it acquires from other blocks.
-            Kind::Await(_) | Kind::ClusterBarrier(_) => ordinary.clone_from(&written),
+            kind if kind.sync().contains(&Synchronises::Acquires) => ordinary.clone_from(&written),
             _ if is_asynchronous(op) => summary.asynchronous = uses(hazards, op),
             _ => ordinary = uses(hazards, op),
         }
@@ -166,14 +165,7 @@ impl<'m> Forward<'m> for Placer<'_, 'm> {
             }
             (kind, inline) => {
                 self.prepare(op, pending);
-                let meets = matches!(
-                    kind,
-                    Kind::WarpgroupBarrier(_)
-                        | Kind::ClusterBarrier(_)
-                        | Kind::Signal(_)
-                        | Kind::Upstream(Upstream::Barrier)
-                );
-                if meets && inline.is_none() {
+                if kind.meets() && inline.is_none() {
                     pending.retain(|earlier| !earlier.fenced);
                 }
                 self.add_accesses(op, pending);

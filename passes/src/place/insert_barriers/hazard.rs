@@ -6,17 +6,21 @@ use mgpu_dialect::{
     Element, Function,
     attributes::AtomicKind,
     ir::{Op, Space, Value},
-    ops::{Alloc, Atomic, Kind, LaneCopy, TmaStore, Wgmma},
+    ops::{Alloc, Atomic, Kind, Work},
 };
 use mgpu_layout::{Abstract, Arithmetic, Indexer, Known, Layout};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::MAX_REMEMBERED;
 use crate::{
-    analysis::footprint,
-    analysis::{Intervals, MergedView, Origins, accessed_view, chosen_layout, is_asynchronous, matrix_chunks, touches},
+    analysis::{
+        Intervals, MergedView, Origins, accessed_view, chosen_layout, footprint, is_asynchronous, matrix_chunks,
+        touches,
+    },
     ints::Int,
 };
+
+/// Past this many accesses without a barrier, only their buffers are remembered. That keeps the time linear.
+pub const MAX_REMEMBERED: usize = 64;
 
 #[derive(Clone)]
 pub struct Access<'m> {
@@ -117,7 +121,7 @@ pub struct Hazards<'m> {
     /// The first buffer that was asked for in each place.
     by_place: RefCell<FxHashMap<(i64, i64), Value<'m>>>,
     /// What each kind of wait completes.
-    completed: RefCell<FxHashMap<(&'static str, bool), Vec<Access<'m>>>>,
+    completed: RefCell<FxHashMap<(Work, bool), Vec<Access<'m>>>>,
 }
 
 impl<'m> Hazards<'m> {
@@ -191,16 +195,21 @@ impl<'m> Hazards<'m> {
         }
     }
 
-    /// What a wait has seen the end of, but only in some of the warps: to the others it is as if just done.
+    /// The asynchronous accesses that a wait may end. Each warp waits only for its own part, so another warp's part may
+    /// still be going on: until the next barrier, they can race like ordinary accesses.
     pub fn completed_by(&self, wait: Op<'m>) -> Vec<Access<'m>> {
-        let (name, reads_only) = match Kind::of(wait) {
-            Kind::WgmmaWait(_) => (Wgmma::NAME, true),
-            Kind::WaitStores(wait) => (TmaStore::NAME, wait.sources()),
-            Kind::EndCopies(end) if end.barriers().is_none() => (LaneCopy::NAME, false),
+        let (work, reads_only) = match Kind::of(wait) {
+            Kind::WgmmaWait(_) => (Work::Product, true),
+            Kind::WaitStores(wait) => (Work::Store, wait.sources()),
+            Kind::EndCopies(end) if end.barriers().is_none() => (Work::LaneCopy, false),
             _ => return Vec::new(),
         };
         let gather = || {
-            let started = self.asynchronous.iter().filter(|op| op.name() == name).flat_map(|&op| self.accesses(op));
+            let started = self
+                .asynchronous
+                .iter()
+                .filter(|&&op| Kind::of(op).starts() == Some(work))
+                .flat_map(|&op| self.accesses(op));
             let all: Vec<_> = started.filter(|access| !(reads_only && access.writes)).collect();
             if all.len() <= MAX_REMEMBERED {
                 return all;
@@ -211,7 +220,7 @@ impl<'m> Hazards<'m> {
                 |access: &Access<'m>| (access.root.defining_op().and_then(place).ok_or(access.root), access.writes);
             all.iter().filter(|access| seen.insert(key(access))).map(Access::blurred).collect()
         };
-        self.completed.borrow_mut().entry((name, reads_only)).or_insert_with(gather).clone()
+        self.completed.borrow_mut().entry((work, reads_only)).or_insert_with(gather).clone()
     }
 
     pub fn may_race(&self, a: &Access<'m>, b: &Access<'m>) -> bool {

@@ -106,7 +106,7 @@ impl<'m> Merger<'_, 'm> {
                 self.refs.insert(old, merged);
             } else {
                 let known = self.intervals.borrow().get(old);
-                self.intervals.borrow_mut().set(new, known);
+                self.intervals.borrow_mut().define(new, known);
                 old.replace_uses_with(new);
             }
         }

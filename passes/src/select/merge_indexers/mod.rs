@@ -87,7 +87,7 @@ impl<'m> Merger<'_, 'm> {
         let extent = |dim: usize| {
             let extent = self.e.op("memref.dim").operands([root, self.e.index(dim as i64)]).value(self.index_type());
             let known = self.intervals.borrow().extent(root, dim);
-            self.intervals.borrow_mut().set(extent, known);
+            self.intervals.borrow_mut().define(extent, known);
             self.ints.lift(extent)
         };
         let chain = Chain::whole(&(0..rank).map(extent).collect::<Vec<_>>());
@@ -103,7 +103,7 @@ impl<'m> Merger<'_, 'm> {
         known.constant().map(Int::Constant).unwrap_or_else(|| {
             let query = || Stride::emit(self.e, root, axis).value(self.index_type());
             let stride = self.queries.get_or(self.e, (root, Query::Stride(axis)), query);
-            self.intervals.borrow_mut().set(stride, known);
+            self.intervals.borrow_mut().define(stride, known);
             Int::Value(stride)
         })
     }
@@ -236,7 +236,7 @@ impl<'m> Merger<'_, 'm> {
     fn replace(&self, op: Op<'m>, int: Int<'m>) {
         let value = self.ints.value(int);
         let known = self.ints.known(int);
-        self.intervals.borrow_mut().set(value, known);
+        self.intervals.borrow_mut().define(value, known);
         self.editor.replace(op, &[value]);
     }
 

@@ -1,7 +1,7 @@
 //! Annotations that say which ordinary accesses stand in for asynchronous work. They are comments to `ptxas`.
 //!
 //! ```text
-//! // mgpu-sim: fallback.load [%r1], 8192;     until the end of the present phase of the mbarrier at %r1
+//! // mgpu-sim: fallback.load [%r1];     until the end of the present phase of the mbarrier at %r1
 //! ld.global.b32 %r2, [%rd1];
 //! st.shared.b32 [%r3], %r2;
 //! // mgpu-sim: fallback.end;
@@ -14,11 +14,7 @@ use crate::space::Space;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Fallback {
-    /// The work touches only so many bytes of the `.extern .shared` array. What follows them is scratch memory.
-    Begin {
-        work: Work,
-        shared_bytes: u64,
-    },
+    Begin(Work),
     End,
     /// Closes a group.
     Commit(Stream),
@@ -58,6 +54,6 @@ pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
             true => Work::Load(d.address(Some(Space::Shared))?),
             false => Work::Grouped(d.one_of(&STREAMS)?),
         };
-        Fallback::Begin { work, shared_bytes: d.immediate()? as u64 }
+        Fallback::Begin(work)
     }))
 }

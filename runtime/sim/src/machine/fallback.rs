@@ -33,7 +33,6 @@ struct Open {
     /// Of its reads, and of its writes.
     stamps: [Stamp; 2],
     writes_shared: bool,
-    shared_bytes: u64,
 }
 
 impl Turn<'_, '_> {
@@ -56,7 +55,7 @@ impl Turn<'_, '_> {
         for lane in each_lane(lanes) {
             let commits = self.fallback_state(lane).commits;
             match op {
-                Fallback::Begin { work, shared_bytes } => {
+                Fallback::Begin(work) => {
                     let stamps = match work {
                         Work::Grouped(stream) => self.group_stamps(stream, commits[stream as usize] + 1),
                         Work::Load(barrier) => {
@@ -68,7 +67,7 @@ impl Turn<'_, '_> {
                     };
                     let state = self.fallback_state(lane);
                     state.begun += 1;
-                    state.open = Some(Open { stamps, writes_shared: matches!(work, Work::Load(_)), shared_bytes });
+                    state.open = Some(Open { stamps, writes_shared: matches!(work, Work::Load(_)) });
                 }
                 Fallback::End => self.fallback_state(lane).open = None,
                 Fallback::Commit(stream) => self.fallback_state(lane).commits[stream as usize] += 1,
@@ -100,13 +99,7 @@ impl Turn<'_, '_> {
         let is_global = space == Space::Global;
         let state = self.warp().fallbacks.as_ref().map(|fallbacks| fallbacks.lanes[lane]).unwrap_or_default();
         let work = state.open.map(|_| (self.warpgroup().start, state.begun));
-        let is_part = |open: &Open| match is_global {
-            true => touch.writes() != open.writes_shared,
-            false => {
-                touch.writes() == open.writes_shared
-                    && self.device.dynamic_shared_offset(address).is_some_and(|offset| offset < open.shared_bytes)
-            }
-        };
+        let is_part = |open: &Open| (touch.writes() == open.writes_shared) != is_global;
         let stamp = state.open.filter(is_part).map(|open| open.stamps[usize::from(touch.writes())]);
         let (device, cluster) = (&mut *self.device, &mut *self.cluster);
         let in_flight = if is_global { &mut device.in_flight } else { &mut cluster.in_flight };

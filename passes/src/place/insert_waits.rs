@@ -1,0 +1,170 @@
+//! Adds the waits for products that registers need, and marks how each wait is to be written.
+//!
+//! Invariant: on no path is a register written, or an accumulator read, while a product in flight has it.
+//!
+//!     scf.for ... {
+//!       mgpu.wgmma_wait {pending = 0}    // inserted: the last trip's product still reads %a
+//!       %a = mgpu.load ...
+//!       mgpu.wgmma %a, ...
+
+use mgpu_dialect::{
+    Emitter, Function,
+    attributes::Syntax,
+    ir::{Editor, Op, Pass, Value},
+    ops::{Kind, Upstream, Wgmma, WgmmaWait, joins},
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::analysis::{Flight, Forward, Products, is_loop, solve};
+
+pub static PASS: Pass = Pass {
+    name: "mgpu-insert-waits",
+    summary: "Wait for a product wherever its registers would otherwise be touched while it is in flight",
+    run: |editor| {
+        for kernel in Function::kernels(editor).into_iter().filter(|kernel| kernel.target().limits().wgmma) {
+            if kernel.0.descendants().into_iter().any(|op| Wgmma::of(op).is_some()) {
+                insert_waits(editor, kernel);
+            }
+            mark_waits(kernel);
+        }
+        Ok(())
+    },
+};
+
+struct Waits<'m> {
+    products: Products<'m>,
+    /// For each op, the products whose `a` may be in the registers that it writes.
+    readers: FxHashMap<Op<'m>, Vec<Wgmma<'m>>>,
+    /// For an op that needs a wait in front of it, the products that may stay pending, and one that may not.
+    inserted: FxHashMap<Op<'m>, (usize, Wgmma<'m>)>,
+    /// The waits that must leave fewer products pending than they say.
+    lowered: FxHashMap<Op<'m>, usize>,
+}
+
+impl<'m> Forward<'m> for Waits<'m> {
+    type State = Flight<'m>;
+
+    fn transfer(&mut self, op: Op<'m>, flight: &mut Flight<'m>) {
+        if let Some(readers) = self.readers.get(&op) {
+            let reading = flight.products().filter(|(product, _)| readers.contains(product));
+            if let Some((product, age)) = reading.min_by_key(|&(_, age)| age) {
+                self.inserted.insert(op, (age, product));
+                flight.wait(age);
+            }
+        }
+        if let Some(wait) = WgmmaWait::of(op) {
+            let youngest = wait.accumulators().into_iter().filter_map(|sum| flight.age(sum)).map(|age| age.least).min();
+            if let Some(age) = youngest.filter(|&age| age < wait.pending()) {
+                self.lowered.entry(op).and_modify(|pending| *pending = age.min(*pending)).or_insert(age);
+                flight.wait(age);
+            }
+        }
+        self.products.transfer(op, flight);
+    }
+}
+
+fn repeats_registers(wgmma: Wgmma<'_>) -> bool {
+    wgmma.a().ty().is_vector() && wgmma.0.ancestors().any(is_loop)
+}
+
+fn insert_waits<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
+    let (ops, products) = (kernel.0.descendants(), Products::of_kernel(kernel, repeats_registers));
+    let (inserted, lowered) = Default::default();
+    let mut waits = Waits { products, readers: readers(&ops), inserted, lowered };
+    solve(&mut waits, kernel.body(), Flight::default());
+    for (position, &op) in ops.iter().enumerate() {
+        if let Some(&(pending, Wgmma(product))) = waits.inserted.get(&op) {
+            editor
+                .report(product.remark("is waited for in each trip, because the next overwrites the registers of `a`"));
+            let scratch = position
+                .checked_sub(1)
+                .map(|before| ops[before])
+                .filter(|&before| matches!(Kind::of(before), Kind::UseScratch(_)));
+            let e = Emitter::before(scratch.unwrap_or(op));
+            e.set_location(product.location());
+            WgmmaWait::emit(&e, &[], pending).build();
+        }
+        if let Some(&pending) = waits.lowered.get(&op) {
+            let message =
+                format!("leaves only {pending} products pending, because on some paths more would include its own");
+            editor.report(op.remark(message));
+            op.set_attribute("pending", pending.to_attribute(op.cx()));
+        }
+    }
+}
+
+/// An op that only renames registers leaves `a` in those of its operands, so their writers count too.
+fn readers<'m>(ops: &[Op<'m>]) -> FxHashMap<Op<'m>, Vec<Wgmma<'m>>> {
+    let mut sources = FxHashMap::<Value<'m>, Vec<Value<'m>>>::default();
+    for join in ops.iter().flat_map(|&op| joins(op)) {
+        sources.extend(join.targets.iter().map(|&target| (target, join.source_values().collect())));
+    }
+    let mut readers = FxHashMap::<_, Vec<_>>::default();
+    for product in ops.iter().copied().filter_map(Wgmma::of).filter(|&wgmma| repeats_registers(wgmma)) {
+        let (mut seen, mut pending) = (FxHashSet::default(), vec![product.a()]);
+        while let Some(value) = pending.pop() {
+            match (sources.get(&value), value.defining_op()) {
+                _ if !value.ty().is_vector() || !seen.insert(value) => {}
+                (Some(sources), _) => pending.extend(sources),
+                (None, Some(writer)) if Kind::of(writer) != Kind::Upstream(Upstream::Constant) => {
+                    readers.entry(writer).or_default().push(product);
+                    if !computes_anew(writer) {
+                        pending.extend(writer.operands());
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+    readers
+}
+
+fn computes_anew(op: Op<'_>) -> bool {
+    match Kind::of(op) {
+        Kind::Upstream(Upstream::Elementwise) => op.name() != "arith.bitcast",
+        Kind::Inline(_) => {
+            let yielded = op.body().last_op().expect("a terminator").operands();
+            yielded.into_iter().all(|value| value.defining_op().is_some_and(computes_anew))
+        }
+        kind => matches!(kind, Kind::Saturate(_) | Kind::Upstream(Upstream::Assembly)),
+    }
+}
+
+fn mark_waits(kernel: Function<'_>) {
+    let ops = kernel.0.descendants();
+    let (mut implied, mut overlapped) = (FxHashSet::default(), FxHashSet::default());
+    for &op in &ops {
+        match Kind::of(op) {
+            Kind::Wgmma(_) => overlapped.extend(end_of_overlap(op)),
+            Kind::WgmmaWait(wait) => {
+                implied.extend(implied_by(wait));
+                overlapped.extend(end_of_overlap(op).filter(|_| wait.pending() > 0));
+                op.set_flag("implied", implied.contains(&op));
+                op.set_flag("overlapped", overlapped.contains(&op));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The next wait in the block, if this one leaves it nothing to do. A pipeline ends with a wait that often does.
+fn implied_by(wait: WgmmaWait<'_>) -> Option<Op<'_>> {
+    let matters = |op: Op<'_>| matches!(Kind::of(op), Kind::Wgmma(_) | Kind::WgmmaWait(_) | Kind::Inline(_));
+    let mut later = std::iter::successors(wait.0.next(), |op| op.next());
+    let next = later.find(|&op| matters(op) || op.descendants().into_iter().any(matters))?;
+    WgmmaWait::of(next).is_some_and(|next| next.pending() >= wait.pending()).then_some(next)
+}
+
+/// The next wait in the block, if tiles are computed before it while the products at `start` are in flight.
+fn end_of_overlap(start: Op<'_>) -> Option<Op<'_>> {
+    let mut computes = false;
+    for op in std::iter::successors(start.next(), |op| op.next()) {
+        match Kind::of(op) {
+            Kind::Wgmma(_) => break,
+            Kind::WgmmaWait(_) => return computes.then_some(op),
+            Kind::Upstream(Upstream::Constant) => {}
+            _ => computes |= op.results().iter().any(|result| result.ty().is_vector()),
+        }
+    }
+    None
+}
