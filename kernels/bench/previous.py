@@ -21,7 +21,7 @@ def is_wanted() -> bool:
 def uses_mgpu(name: str, module: ModuleType) -> bool:
     names = getattr(module, "__dict__", {})
     is_family = "mgpu" in names and Path(names.get("__file__") or "/").parent == HERE
-    return name.partition(".")[0] == "mgpu" or is_family
+    return name.partition(".")[0] in ("mgpu", "catalogue") or is_family
 
 
 @functools.cache
@@ -29,7 +29,7 @@ def catalogue() -> ModuleType:
     """A second copy of the catalogue and its families, in which `mgpu` is the other build."""
     folder = Path(os.environ[AGAINST]).resolve()
     importlib.import_module("catalogue")
-    ours = {name: module for name, module in sys.modules.items() if name == "catalogue" or uses_mgpu(name, module)}
+    ours = {name: module for name, module in sys.modules.copy().items() if uses_mgpu(name, module)}
     for name in ours:
         del sys.modules[name]
     try:

@@ -21,6 +21,11 @@ barrier.red.{and,or}.pred %p0; 1; %p1
 add.cc.u32 %r0; %r1; %r2 / addc.cc.u32 %r0; %r0; %r3 / addc.u32 %r0; %r0; 0
 sub.cc.u32 %r0; %r1; %r2 / subc.cc.u32 %r0; %r0; %r3 / subc.u32 %r0; %r0; 0
 mad.{lo,hi}.cc.{u,s}32 %r0; %r1; %r2; %r3 / madc.hi.u32 %r0; %r0; %r2; %r3
+{add,sub}.cc.{u,s}32 %r0; %r1; {%r2,%r1} / {addc,subc}.u32 %r0; %r3; 0
+{add,sub}.cc.u32 %r0; %r1; %r2 / {addc,subc}.cc.u32 %r0; %r0; %r3 / {addc,subc}.u32 %r0; %r0; 0
+sub.cc.u32 %r0; %r1; %r2 / madc.{lo,hi}.cc.u32 %r0; %r0; %r2; %r3 / {addc,subc}.u32 %r0; %r0; 0
+mad.{lo,hi}.cc.u32 %r0; %r1; %r2; %r3 / subc.u32 %r0; %r0; 0
+mul.wide.u32 %d1; %r1; %r2 / mul.wide.u32 %d2; %r2; %r3 / {add,sub}.cc.u64 %d1; %d1; %d2 / {addc,subc}.u64 %d1; %d2; 0 / cvt.u32.u64 %r0; %d1
 red.shared.{add.u32,min.s32,max.u32,xor.b32} [%r6]; %r1 / bar.sync 0 / ld.shared.b32 %r0; [%r6]
 atom.shared.{inc,dec}.u32 %r0; [%r6]; 37 / bar.sync 0 / ld.shared.b32 %r0; [%r6]";
 
