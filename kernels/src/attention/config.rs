@@ -48,8 +48,11 @@ pub(super) struct Config {
     pub holds_queries: bool,
     /// Weights stay in f32 during the epilogue. Their conversion then fills the next step's waits for barriers.
     pub narrows_late: bool,
-    /// Consumers start their products in a fixed order. Long runs of wide heads fall into step without that.
+    /// Ping-pong: consumers start their products in a fixed order, so that one's softmax overlaps another's products.
+    /// With wide heads and many steps in each tile they alternate by themselves, and the barriers only cost time.
     pub turns: bool,
+    /// The tensor cores wait for the softmax, so it spends an instruction to shorten its critical path.
+    pub urgent: bool,
     /// Sums are rescaled only after a large rise. That pays unless a step waits for the softmax.
     pub lazy: bool,
     target: Target,
@@ -100,6 +103,8 @@ impl Config {
         require!(cluster <= limits.cluster_size, "`cluster` is {cluster}; expected 1 for `{target}`");
         let holds_queries = limits.wgmma && !packed && spare >= width / 4;
         let spare = spare - i64::from(holds_queries) * width / 4 - 24 * i64::from(has_lse);
+        let (widest, longest) = if causal && !packed { (96, 8192) } else { (64, 2048) };
+        let turns = consumers > 2 || consumers == 2 && (width <= widest || rows < longest);
         let config = Self {
             causal,
             packed,
@@ -111,7 +116,8 @@ impl Config {
             paired: is_paired(tile_rows),
             holds_queries,
             narrows_late: !packed && spare >= 16,
-            turns: consumers > 2 || consumers == 2 && (width <= 64 || rows < 2048),
+            turns,
+            urgent: turns && (consumers == 2 || width <= 64),
             lazy: width > 64 || consumers == 3,
             target,
         };

@@ -134,6 +134,9 @@ impl<'b> Attention<'b, '_> {
                 let is_first = step.eq(0);
                 let old = is_first.select(no_keys(b)[0], totals[0]);
                 let (weights, [reference, parts], shrink) = b.range("softmax", || self.softmax.weigh(old, scores));
+                // The totals are rescaled under the second product, or, if lazy, in the branch that rescales the sums.
+                let add_to = |earlier: Value<'b>| earlier.mul_add(shrink, parts);
+                let parts = if config.lazy { parts } else { add_to(is_first.select(0, totals[1])) };
                 let sum = b.range("wait for sums", || sum.wait(0));
                 tokens.release(value_slot);
                 let weights = if config.narrows_late { weights } else { weights.cast(q.element()) };
@@ -141,7 +144,7 @@ impl<'b> Attention<'b, '_> {
                     b.range("epilogue", || self.write(previous, totals, sum, outbox));
                     (zeros(F32, width), parts)
                 };
-                let go_on = || (self.softmax.shrunk(sum, shrink), totals[1].mul_add(shrink, parts));
+                let go_on = || (self.softmax.shrunk(sum, shrink), if config.lazy { add_to(totals[1]) } else { parts });
                 let (sum, parts) = b.if_else(is_first, start_anew, go_on);
                 (value_slot, weights.cast(q.element()), sum, [reference, parts])
             });

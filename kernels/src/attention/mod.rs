@@ -148,7 +148,7 @@ impl Recipe for Flash {
         let b = if config.cluster > 1 { b.with_cluster([config.cluster as u8, 1, 1]) } else { b };
         let (arrays, lse) = (self.arrays.map(|ty| ty.declare(&b)), self.lse.map(|ty| ty.declare(&b)));
         let starts = self.starts.map(|starts| starts.map(|ty| ty.declare(&b)));
-        let softmax = Softmax::declare(&b, self.scale, config.lazy);
+        let softmax = Softmax::declare(&b, self.scale, config);
         Attention { config, arrays, lse, starts, softmax }.build();
         b
     }

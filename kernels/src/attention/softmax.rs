@@ -10,7 +10,7 @@ use mgpu::Element::{F32, I32};
 use mgpu::Scalar;
 use mgpu::builder::*;
 
-use super::config::ROWS;
+use super::config::{Config, ROWS};
 
 /// Just below 2^28. An offset up to this is within 8 of the exact product. Past it, a score that is one ulp below the
 /// reference weighs under 2^-15 of that, so a larger factor changes less than the rounding of the scores does.
@@ -54,20 +54,23 @@ pub(super) struct Softmax<'b> {
     slack: Value<'b>,
     /// A reference moves only when a score passes it by more than the slack.
     lazy: bool,
+    /// The offset is computed beside the factor, and not from it.
+    urgent: bool,
 }
 
 impl<'b> Softmax<'b> {
-    pub fn declare(b: &'b Builder, kind: ScaleKind, lazy: bool) -> Self {
+    pub fn declare(b: &'b Builder, kind: ScaleKind, config: &Config) -> Self {
         let [factor, vast, slack] = [(); 3].map(|()| b.scalar(F32));
-        Self { kind, factor, vast, slack, lazy }
+        Self { kind, factor, vast, slack, lazy: config.lazy, urgent: config.urgent }
     }
 
     fn signed(&self, value: Value<'b>) -> Value<'b> {
         if self.kind.negative { -value } else { value }
     }
 
-    /// In a vast row, a power of two that parts the scores at least as well, and whose product with them is finite.
-    fn factor_at(&self, reference: Value<'b>) -> Value<'b> {
+    /// The factor and the offset of a row. In a vast row the factor is a power of two that parts the scores at least as
+    /// well, and whose product with them is finite.
+    fn scaling(&self, reference: Value<'b>) -> [Value<'b>; 2] {
         let exact = if self.kind.steep {
             // 2^32 over the reference's power of two, and at most 2^127.
             let inverse = !reference.bitcast(I32) & 0x7f80_0000;
@@ -75,7 +78,11 @@ impl<'b> Softmax<'b> {
         } else {
             reference.builder().constant(F32, 1)
         };
-        reference.abs().gt(self.vast).select(exact, self.factor)
+        let is_vast = reference.abs().gt(self.vast);
+        let factor = is_vast.select(exact, self.factor);
+        let offset =
+            if self.urgent { is_vast.select(reference * exact, reference * self.factor) } else { reference * factor };
+        [factor, offset]
     }
 
     /// Hides the columns from `visible` on.
@@ -87,15 +94,19 @@ impl<'b> Softmax<'b> {
     /// Gives the weights, their own totals, and the factor by which those that were relative to `old` shrink.
     pub fn weigh(&self, old: Value<'b>, scores: Value<'b>) -> (Value<'b>, Totals<'b>, Value<'b>) {
         scores.builder().approximate(|| {
-            let peak =
-                self.signed(scores.reduce(if self.kind.negative { Combine::Min } else { Combine::Max }, keep(1)));
-            let reference = if self.lazy { (peak - old).gt(self.slack).select(peak, old) } else { peak.max(old) };
-            let factor = self.factor_at(reference);
-            let offset = reference * factor;
+            let in_parts = |tile: Value<'b>| tile.reshape(&[ROWS, scores.shape()[1] / 8, 8]);
+            let highest = if self.kind.negative { Combine::Min } else { Combine::Max };
+            let reference = if self.lazy {
+                let peak = self.signed(scores.reduce(highest, keep(1)));
+                (peak - old).gt(self.slack).select(peak, old)
+            } else {
+                // `old` joins before the shuffles, so that the weights wait for one instruction fewer after them.
+                self.signed(in_parts(scores).reduce(highest, 1)).max(old).reduce_max(keep(1))
+            };
+            let [factor, offset] = self.scaling(reference);
             let (weights, shrink) =
                 (scores.mul_add(self.signed(factor), -offset).exp2(), (old * factor - offset).exp2());
-            let parts = weights.reshape(&[ROWS, scores.shape()[1] / 8, 8]).sum(1);
-            (weights, [reference, parts], shrink)
+            (weights, [reference, in_parts(weights).sum(1)], shrink)
         })
     }
 
@@ -113,7 +124,7 @@ impl<'b> Softmax<'b> {
 
     /// Gives the weighted mean and the log-sum-exp: zeros and minus infinity for a row without keys.
     pub fn finish(&self, [reference, sums]: Totals<'b>, sum: Value<'b>) -> (Value<'b>, Value<'b>) {
-        let (total, factor) = (sums.sum(keep(1)), self.factor_at(reference));
+        let (total, [factor, _]) = (sums.sum(keep(1)), self.scaling(reference));
         let error = reference.mul_add(factor, -(reference * factor));
         sum.builder().approximate(|| {
             let lse = reference.mul_add(self.factor * LN_2, (total.log2() - error) * LN_2);

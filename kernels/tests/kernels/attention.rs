@@ -196,7 +196,16 @@ fn any_finite_score() {
     let key = |key: u64| if key < 8 { 2.0 } else { 0.25 + (key % 5) as f64 / 4.0 };
     for (width, scale) in [(32, 0.125), (96, 0.3), (32, -1.0), (96, 1.0), (96, 1e-36), (32, 1e38), (96, 0.0)] {
         let arrays = along_first_column(BF16, width, [24, 48], [&row, &key]);
-        check_arrays(arrays.each_ref(), &[("scale", Setting::Float(scale)), ("tile_keys", Setting::Integer(16))]);
+        check_each_softmax(arrays.each_ref(), scale);
+    }
+}
+
+/// In steps of 16 keys. Consumers that take turns compute a row's offset in another way than one alone does.
+#[track_caller]
+fn check_each_softmax(arrays: [&Array; 4], scale: f64) {
+    for consumers in [1, 2] {
+        let [keys, consumers] = [16, consumers].map(Setting::Integer);
+        check_arrays(arrays, &[("scale", Setting::Float(scale)), ("tile_keys", keys), ("consumers", consumers)]);
     }
 }
 
@@ -208,7 +217,7 @@ fn close_scores_of_any_size() {
         let q = filled(F16, &[1, 1, 16, width], |i| column([size(i) * 1.5, size(i) / 128.0], i));
         let k = filled(F16, &[1, 1, 48, width], |i| column([6e4, ((47 - i / width as u64) / 7) as f64], i));
         let [v, out] = [random(F16, k.extents(), 3), poisoned(F16, q.extents())];
-        check_arrays([&q, &k, &v, &out], &[("scale", Setting::Float(scale)), ("tile_keys", Setting::Integer(16))]);
+        check_each_softmax([&q, &k, &v, &out], scale);
     }
 }
 
