@@ -153,10 +153,10 @@ impl Kernel {
     /// keep within them, as it does unless bounds checks are off or its inline assembly strays.
     #[expect(unsafe_code, reason = "a driver call")]
     pub unsafe fn launch(&self, gpu: &'static Gpu, stream: Stream, grid: Grid, args: &[Arg<'_>]) -> Result<(), Error> {
-        let call = self.signature().bind(args)?;
-        let function = self.function(&call, gpu)?;
-        // SAFETY: the variant was compiled for this signature; the caller vouches for the arrays.
-        Ok(unsafe { function.launch(stream, grid, &call) }?)
+        self.signature().with_call(args, |call| {
+            // SAFETY: the variant was compiled for this signature; the caller vouches for the arrays.
+            Ok(unsafe { self.function(call, gpu)?.launch(stream, grid, call) }?)
+        })?
     }
 
     /// Compiles the variant that a launch with these arguments runs, and loads it on `gpu`. It touches no array.

@@ -4,6 +4,7 @@ use std::f64::consts::FRAC_1_SQRT_2;
 
 use mgpu::artifact::MAX_RANK;
 use mgpu::builder::*;
+use smallvec::SmallVec;
 
 use crate::entry::{output, replaceable};
 use crate::number::{FLOATS, NUMBERS, widened};
@@ -127,8 +128,8 @@ impl Function {
 
 /// `views` are the output and then the inputs.
 fn plan(request: &mut Request<'_>, function: Function, mut views: Vec<View>) -> Result<(), Error> {
-    let out = views[0];
-    for view in views[1..].iter_mut().filter(|view| view.extents() != out.extents()) {
+    let (out, inputs) = views.split_first_mut().expect("there is an output");
+    for view in inputs.iter_mut().filter(|view| view.extents().iter().ne(out.extents())) {
         *view = view.broadcast(out.extents())?;
     }
     let tiling = Tiling::choose(request, &mut views);
@@ -141,7 +142,7 @@ fn plan(request: &mut Request<'_>, function: Function, mut views: Vec<View>) -> 
 #[derive(PartialEq, Eq, Hash)]
 struct Elementwise {
     function: Function,
-    arrays: Vec<ArrayType>,
+    arrays: SmallVec<[ArrayType; 3]>,
     tiling: Tiling,
     /// Memory alone sets its pace.
     streams: bool,

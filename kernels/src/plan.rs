@@ -46,8 +46,14 @@ impl Launch {
 
     /// The kernel's arguments: views that lie within the call's arrays, and then scalars.
     pub fn args(&self) -> Vec<Arg<'_>> {
+        self.each_arg().collect()
+    }
+
+    /// As [`args`](Self::args), for a caller that would rather not allocate.
+    #[inline]
+    pub fn each_arg(&self) -> impl Iterator<Item = Arg<'_>> {
         let views = self.views.iter().map(|view| Arg::Array(view.as_arg()));
-        views.chain(self.scalars.iter().copied().map(Arg::Scalar)).collect()
+        views.chain(self.scalars.iter().copied().map(Arg::Scalar))
     }
 
     pub(crate) fn run(&self, device: Device, arrays: &[&Array], profiler: Option<&Profiler>) -> Result<(), Error> {

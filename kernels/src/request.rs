@@ -50,8 +50,9 @@ impl<'a> Request<'a> {
     }
 
     /// The first `N` arrays, none of which is optional.
+    #[inline]
     pub fn views<const N: usize>(&self) -> [View; N] {
-        std::array::from_fn(|position| self.view(position).expect("the arrays were counted"))
+        std::array::from_fn(|position| View::of(position, self.entry.arrays[position].name, &self.arrays[position]))
     }
 
     pub fn view(&self, position: usize) -> Option<View> {

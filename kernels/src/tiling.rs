@@ -77,7 +77,7 @@ impl Tiling {
     /// is about square, so that both sides move whole lines. Otherwise the tile is as flat as the shape allows.
     pub fn choose(request: &Request<'_>, views: &mut [View]) -> Self {
         simplify(views);
-        views.iter_mut().for_each(|view| *view = view.with_rank_at_least(2));
+        views.iter_mut().for_each(|view| view.raise_rank(2));
         let last = views[0].rank() - 1;
         let densest = |view: &View| {
             let moving = (0..=last).filter(|&axis| view.strides()[axis] != 0);

@@ -42,12 +42,16 @@ pub(crate) fn dim(extent: i64, stride: i64) -> Dim {
 pub(crate) const UNIT: Dim = (1, 0);
 
 impl View {
+    #[inline]
     pub fn of(array: usize, name: &'static str, arg: &ArrayArg<'_>) -> Self {
         let element = if arg.element == Element::Index { Element::I64 } else { arg.element };
         let (extents, strides) = ([0; CAPACITY], [0; CAPACITY]);
-        let scalar = Self { array, name, element, offset: 0, array_address: arg.address, rank: 0, extents, strides };
-        let dims = arg.extents.iter().zip(arg.strides);
-        scalar.with_dims(dims.map(|(&extent, &stride)| dim(extent, if arg.is_empty() { 0 } else { stride })))
+        let (rank, is_empty) = (arg.extents.len(), arg.is_empty());
+        let mut view = Self { array, name, element, offset: 0, array_address: arg.address, rank, extents, strides };
+        for (axis, (&extent, &stride)) in arg.extents.iter().zip(arg.strides).enumerate() {
+            (view.extents[axis], view.strides[axis]) = dim(extent, if is_empty { 0 } else { stride });
+        }
+        view
     }
 
     #[inline]
@@ -80,6 +84,7 @@ impl View {
         (0..self.rank).map(|axis| self.dim(axis))
     }
 
+    #[inline]
     pub fn as_arg(&self) -> ArrayArg<'_> {
         let bytes = self.offset * i64::from(self.element.stored_bits()) / 8;
         let address = self.array_address.wrapping_add_signed(bytes);
@@ -95,12 +100,18 @@ impl View {
     /// With leading dimensions of extent 1, up to `rank` in all.
     #[inline]
     pub fn with_rank_at_least(mut self, rank: usize) -> Self {
+        self.raise_rank(rank);
+        self
+    }
+
+    /// As [`Self::with_rank_at_least`], without the copies.
+    #[inline]
+    pub fn raise_rank(&mut self, rank: usize) {
         let added = rank.saturating_sub(self.rank);
         self.rank += added;
         for axis in (0..self.rank).rev() {
             (self.extents[axis], self.strides[axis]) = axis.checked_sub(added).map_or(UNIT, |old| self.dim(old));
         }
-        self
     }
 
     /// By NumPy's rule.

@@ -58,6 +58,14 @@ impl Primary {
     #[inline]
     pub fn enter_callers(&self) -> Result<Current, Error> {
         let current = current()?;
+        if current == self.handle {
+            Ok(Current { kind: Kind::Primary, pushed: false })
+        } else {
+            self.enter_from(current)
+        }
+    }
+
+    fn enter_from(&self, current: CUcontext) -> Result<Current, Error> {
         let kind = match self.kind_of(current)? {
             Some(kind) => kind,
             // The CUDA runtime would choose the same, so it can stay, and later launches save two calls.

@@ -20,6 +20,8 @@ use crate::{Error, Gpu, Stream};
 /// The driver adds this much to each block's shared memory, and gives it out in these units.
 const DRIVER_SHARED_BYTES: u32 = 1024;
 const SHARED_UNIT: u32 = 128;
+/// A launch with no more parameters than this allocates nothing.
+const INLINE_PARAMS: usize = 48;
 
 /// A variant, loaded on a GPU.
 ///
@@ -177,6 +179,7 @@ impl Function {
     /// # Safety
     /// The arrays of `call` must be memory of this GPU, and stay allocated until the stream has finished with them.
     /// The PTX must match the signature and keep within the arrays, as the compiler's does with bounds checks on.
+    #[inline]
     pub unsafe fn launch(&self, stream: Stream, grid: Grid, call: &Call<'_>) -> Result<(), Error> {
         // SAFETY: the caller's promise, and an empty buffer is never written.
         unsafe { self.launch_recording(stream, grid, call, RangeBuffer::default()) }
@@ -207,17 +210,26 @@ impl Function {
         for encoder in self.tensor_maps.iter().filter(|_| !grid.is_empty()) {
             maps.push(encoder.encode(call, self.record.address)?);
         }
-        let mut attributes = SmallVec::<[CUlaunchAttribute; 2]>::new();
-        attributes.extend((cluster != [1; 3]).then(|| cluster_attribute(cluster)));
-        attributes.extend(early_launch.then(early_launch_attribute));
+        let mut attributes = [cluster_attribute(cluster), early_launch_attribute()];
+        let attributes = &mut attributes[usize::from(cluster == [1; 3])..1 + usize::from(early_launch)];
         let ranges = self.variant.ranges.as_ref().map(|_| ranges.params());
         for part in grid.parts(cluster)? {
             let hidden = part.hidden_params(self.record.address);
-            let mut params = SmallVec::<[*mut c_void; 64]>::new();
-            let words = call.words().iter().chain(&hidden).chain(ranges.iter().flatten());
-            params.extend(words.map(|word| ptr::from_ref(word).cast_mut().cast()));
-            params.extend(maps.iter_mut().map(|map| ptr::from_mut(map).cast()));
-            let config = self.config(stream, part.blocks, &mut attributes);
+            let lists = [call.words(), &hidden, ranges.as_ref().map_or(&[], |ranges| ranges)];
+            let count = lists.iter().map(|words| words.len()).sum::<usize>() + maps.len();
+            let (mut few, mut many) = ([null_mut::<c_void>(); INLINE_PARAMS], Vec::new());
+            let params = if count <= INLINE_PARAMS {
+                &mut few[..]
+            } else {
+                many.resize(count, null_mut());
+                &mut many[..]
+            };
+            let mut slots = params.iter_mut();
+            for words in lists {
+                words.iter().zip(&mut slots).for_each(|(word, slot)| *slot = ptr::from_ref(word).cast_mut().cast());
+            }
+            maps.iter_mut().zip(slots).for_each(|(map, slot)| *slot = ptr::from_mut(map).cast());
+            let config = self.config(stream, part.blocks, attributes);
             // SAFETY: there is a pointer for each parameter, which the driver only reads, and before it returns; so too
             // the attributes. The caller vouches for the arrays.
             unsafe { call!(cuLaunchKernelEx(&config, handle, params.as_mut_ptr(), null_mut())) }?;

@@ -26,12 +26,13 @@ pub enum Refusal {
     /// It goes on from "argument 2 of `kernel`".
     Because(String),
     /// The object's library raised this.
-    Raised(PyErr),
+    Raised(Box<PyErr>),
 }
 
 impl From<PyErr> for Refusal {
+    #[cold]
     fn from(error: PyErr) -> Self {
-        Self::Raised(error)
+        Self::Raised(Box::new(error))
     }
 }
 
@@ -54,6 +55,10 @@ pub struct Array {
     pub read_only: bool,
     /// Whether it is PyTorch's.
     pub is_tensor: bool,
+    /// Whether the kernel writes it.
+    pub written: bool,
+    /// Among the arguments.
+    pub position: usize,
     pub device: Device,
     pub address: u64,
     rank: usize,
@@ -62,19 +67,36 @@ pub struct Array {
 }
 
 impl Array {
+    /// Stands in a list until the array has been read into its place.
+    pub const UNREAD: Self = Self {
+        element: Element::I8,
+        unsigned: false,
+        read_only: false,
+        is_tensor: false,
+        written: false,
+        position: 0,
+        device: Device::Host,
+        address: 0,
+        rank: 0,
+        extents: [0; MAX_RANK],
+        strides: [0; MAX_RANK],
+    };
+
     /// A writable array, whose extents and strides are still to be set.
     #[inline]
-    pub fn new(
-        (element, unsigned): (Element, bool),
-        device: Device,
-        address: u64,
-        rank: usize,
-    ) -> Result<Self, Refusal> {
+    pub fn new(element: (Element, bool), device: Device, address: u64, rank: usize) -> Result<Self, Refusal> {
+        let mut array = Self::UNREAD;
+        array.set(element, device, address, rank).map(|()| array)
+    }
+
+    /// As [`new`](Self::new), in the place of an unread array.
+    #[inline]
+    pub fn set(&mut self, element: (Element, bool), device: Device, address: u64, rank: usize) -> Result<(), Refusal> {
         if rank > MAX_RANK {
             return Err(Refusal::Because(format!("has rank {rank}, above the limit of {MAX_RANK}")));
         }
-        let (extents, strides) = ([0; MAX_RANK], [0; MAX_RANK]);
-        Ok(Self { element, unsigned, read_only: false, is_tensor: false, device, address, rank, extents, strides })
+        ((self.element, self.unsigned), self.device, self.address, self.rank) = (element, device, address, rank);
+        Ok(())
     }
 
     /// The extents, and the strides in elements.
@@ -89,8 +111,10 @@ impl Array {
         ArrayArg { element: self.element, address: self.address, extents, strides }
     }
 
-    #[inline]
-    pub fn check_memory(&self, written: bool) -> Result<(), Refusal> {
+    /// Notes whether the kernel writes it, and checks that its memory allows that.
+    #[inline(always)]
+    pub fn set_written(&mut self, written: bool) -> Result<(), Refusal> {
+        self.written = written;
         if written && self.read_only {
             return Err(Refusal::Because("is read-only, and the kernel writes it: pass a writable array".into()));
         }
@@ -101,12 +125,13 @@ impl Array {
     }
 
     /// Checks what a signature cannot, and reads bytes as pairs of `i4` where the parameter asks for those.
-    #[inline]
+    #[inline(always)]
     pub fn fit(&mut self, param: &ArrayParam) -> Result<(), Refusal> {
-        self.check_memory(param.written)?;
+        self.set_written(param.written)?;
         if (param.element, self.element) == (Element::I4, Element::I8) { self.unpack(param) } else { Ok(()) }
     }
 
+    #[inline(never)]
     fn unpack(&mut self, param: &ArrayParam) -> Result<(), Refusal> {
         self.element = Element::I4;
         let is_empty = self.as_arg().is_empty();

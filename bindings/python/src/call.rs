@@ -1,6 +1,6 @@
 //! Gathers the arrays of a call, agrees on their device and stream, and runs a kernel there.
 
-use std::mem::discriminant;
+use std::mem::{Discriminant, discriminant};
 use std::ops::ControlFlow;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::OnceLock;
@@ -39,26 +39,35 @@ pub fn gather<'a, 'py: 'a>(
     arrays: &mut Few<Array>,
     refuse: impl Fn(usize, Refusal) -> PyErr,
 ) -> PyResult<Site> {
-    let mut chosen = Choice { device: None, stream: stream.map(stream_handle).transpose()?, asked: None };
+    let mut chosen = Choice { device: None, stream: None, asked: None };
+    if let Some(stream) = stream {
+        chosen.stream = Some(stream_handle(stream)?);
+    }
     let is_explicit = chosen.stream.is_some();
     let mut deferred = Vec::new();
     for (index, (position, object)) in objects.enumerate() {
         let mut read = || {
-            let Some(producer) = Producer::of(&object)? else {
+            let new;
+            let producer = match Producer::known(&object) {
+                Some(known) => known,
+                None => {
+                    new = Producer::of(&object)?;
+                    &new
+                }
+            };
+            let Some(producer) = producer else {
                 return Err(Refusal::Because(format!("is of type `{}`, which is no array", object.get_type().name()?)));
             };
+            arrays.push(Array::UNREAD);
+            let array = &mut arrays[index];
             // SAFETY: it is this object's producer.
-            let device = match unsafe { producer.describe(&object) }? {
-                Some(array) => {
-                    let device = array.device;
-                    arrays.push(array);
-                    device
-                }
-                None => {
-                    deferred.push((index, position, object));
-                    dlpack::device_of(&object)?
-                }
+            let device = if unsafe { producer.describe(&object, array) }? {
+                array.device
+            } else {
+                deferred.push((index, position, object));
+                dlpack::device_of(&object)?
             };
+            array.position = position;
             chosen.agree_on_device(position, device)?;
             match device {
                 Device::Gpu(ordinal) if !is_explicit => chosen.agree_on_stream(py, producer, ordinal),
@@ -75,8 +84,8 @@ pub fn gather<'a, 'py: 'a>(
     let stream = chosen.stream.unwrap_or(0);
     let mut site = Site { device, stream, capsules: Vec::new() };
     for (index, position, object) in deferred {
-        let array = site.borrow(&object).map_err(|refusal| refuse(position, refusal))?;
-        arrays.insert(index, array);
+        arrays[index] = site.borrow(&object).map_err(|refusal| refuse(position, refusal))?;
+        arrays[index].position = position;
     }
     Ok(site)
 }
@@ -86,13 +95,16 @@ struct Choice {
     device: Option<(usize, Device)>,
     stream: Option<usize>,
     /// The last library to be asked for its stream.
-    asked: Option<Producer>,
+    asked: Option<Discriminant<Producer>>,
 }
 
 impl Choice {
     #[inline]
     fn agree_on_device(&mut self, position: usize, device: Device) -> Result<(), Refusal> {
-        let &mut (first, chosen) = self.device.get_or_insert((position, device));
+        let Some((first, chosen)) = self.device else {
+            self.device = Some((position, device));
+            return Ok(());
+        };
         if device == chosen {
             return Ok(());
         }
@@ -100,11 +112,13 @@ impl Choice {
     }
 
     #[inline]
-    fn agree_on_stream(&mut self, py: Python<'_>, producer: Producer, ordinal: u32) -> Result<(), Refusal> {
-        let is_repeat = self.asked.replace(producer).is_some_and(|last| discriminant(&last) == discriminant(&producer));
-        if is_repeat && !matches!(producer, Producer::Exchange(_)) {
-            return Ok(());
-        }
+    fn agree_on_stream(&mut self, py: Python<'_>, producer: &Producer, ordinal: u32) -> Result<(), Refusal> {
+        let is_repeat = self.asked.replace(discriminant(producer)) == Some(discriminant(producer));
+        if is_repeat && !matches!(producer, Producer::Exchange(_)) { Ok(()) } else { self.ask(py, producer, ordinal) }
+    }
+
+    #[inline(never)]
+    fn ask(&mut self, py: Python<'_>, producer: &Producer, ordinal: u32) -> Result<(), Refusal> {
         let Some(stream) = producer.current_stream(py, ordinal)? else { return Ok(()) };
         let chosen = *self.stream.get_or_insert(stream);
         if stream.max(LEGACY_STREAM) == chosen.max(LEGACY_STREAM) {
@@ -168,6 +182,9 @@ impl Site {
         let gpu = self.gpu(py)?;
         let runner = Runner { gpu, stream: self.stream(), interruption: OnceLock::new() };
         let outcome = py.detach(|| work(&runner));
+        if outcome.is_ok() && self.capsules.is_empty() && runner.interruption.get().is_none() {
+            return tensors.mark_written();
+        }
         // Even after an error, since it may have followed a launch.
         let kept = match gpu {
             Some(gpu) if !self.capsules.is_empty() => gpus::keep_until_finished(gpu, runner.stream, self.capsules),

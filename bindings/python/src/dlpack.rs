@@ -90,12 +90,12 @@ impl Exchange {
     /// # Safety
     /// `object` must be of the type that this came from.
     #[inline]
-    pub unsafe fn describe(self, object: &Bound<'_, PyAny>) -> Result<Array, Refusal> {
+    pub unsafe fn describe(self, object: &Bound<'_, PyAny>, array: &mut Array) -> Result<(), Refusal> {
         let mut tensor = MaybeUninit::uninit();
         // SAFETY: on success the tensor is filled in, and its pointers hold until Python code runs again.
         unsafe {
             match (self.describe)(object.as_ptr().cast(), tensor.as_mut_ptr()) {
-                0 => tensor.assume_init_ref().read(),
+                0 => tensor.assume_init_ref().read(array),
                 _ => Err(PyErr::fetch(object.py()).into()),
             }
         }
@@ -134,9 +134,10 @@ pub fn borrow(object: &Bound<'_, PyAny>, stream: Option<usize>) -> Result<(Array
     };
     // It is not marked as used, so its own destructor gives the memory back.
     let capsule = capsule?.cast_into::<PyCapsule>().map_err(PyErr::from)?;
-    let array = if capsule.is_valid_checked(Some(c"dltensor")) {
+    let mut array = Array::UNREAD;
+    if capsule.is_valid_checked(Some(c"dltensor")) {
         // SAFETY: a capsule of this name holds a struct that begins with a tensor.
-        unsafe { capsule.pointer_checked(Some(c"dltensor"))?.cast::<Tensor>().as_ref().read() }?
+        unsafe { capsule.pointer_checked(Some(c"dltensor"))?.cast::<Tensor>().as_ref().read(&mut array) }?;
     } else {
         let pointer = capsule.pointer_checked(Some(c"dltensor_versioned"))?;
         // SAFETY: every version begins with its number.
@@ -147,11 +148,10 @@ pub fn borrow(object: &Bound<'_, PyAny>, stream: Option<usize>) -> Result<(Array
         // SAFETY: this is the layout of that version, and the capsule keeps it alive.
         let VersionedTensor { flags, tensor, .. } = unsafe { pointer.cast().as_ref() };
         // SAFETY: as above.
-        let mut array = unsafe { tensor.read() }?;
+        unsafe { tensor.read(&mut array) }?;
         // What is written to a copy would be lost.
         array.read_only = flags & (READ_ONLY | IS_COPIED) != 0;
-        array
-    };
+    }
     Ok((array, capsule.unbind()))
 }
 
@@ -168,10 +168,10 @@ impl Tensor {
     /// # Safety
     /// The pointers to extents and strides must be valid.
     #[inline]
-    unsafe fn read(&self) -> Result<Array, Refusal> {
+    unsafe fn read(&self, array: &mut Array) -> Result<(), Refusal> {
         let address = (self.data.expose_provenance() as u64).wrapping_add(self.byte_offset);
         let device = device(self.device_type, self.device_id)?;
-        let mut array = Array::new(self.element()?, device, address, self.rank as usize)?;
+        array.set(self.element()?, device, address, self.rank as usize)?;
         let (extents, strides) = array.layout_mut();
         let mut dense = 1i64;
         for axis in (0..extents.len()).rev() {
@@ -182,7 +182,7 @@ impl Tensor {
             }
             dense = dense.saturating_mul(extents[axis]);
         }
-        Ok(array)
+        Ok(())
     }
 
     #[inline]

@@ -78,13 +78,13 @@ pub fn refuse(py: Python<'_>, refusal: Refusal, word: impl FnOnce(&str) -> Strin
         Refusal::Raised(cause) => {
             let is_ours = cause.is_instance_of::<Error>(py);
             if is_ours || !cause.is_instance_of::<pyo3::exceptions::PyException>(py) {
-                return cause;
+                return *cause;
             }
             // PyTorch appends a C++ backtrace.
             let text = cause.to_string();
             let error =
                 ArgumentError::new_err(word(&format!("cannot be read ({})", text.lines().next().unwrap_or(""))));
-            error.set_cause(py, Some(cause));
+            error.set_cause(py, Some(*cause));
             error
         }
     }

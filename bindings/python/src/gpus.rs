@@ -1,7 +1,7 @@
 //! The GPUs in use, their faults, and the arrays that their kernels still need.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use mgpu::{Event, Gpu, GpuError, Stream};
 use pyo3::prelude::*;
@@ -10,6 +10,8 @@ use pyo3::types::PyCapsule;
 use crate::error::Raise;
 
 static USED: Mutex<Vec<&Gpu>> = Mutex::new(Vec::new());
+/// Most processes use one GPU, which their launches find here without a lock.
+static FIRST: OnceLock<&Gpu> = OnceLock::new();
 /// In the order of their launches.
 static LOANS: Mutex<VecDeque<(Event, Vec<Py<PyCapsule>>)>> = Mutex::new(VecDeque::new());
 
@@ -17,8 +19,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-#[inline]
+#[inline(always)]
 pub fn open(py: Python<'_>, ordinal: u32) -> PyResult<&'static Gpu> {
+    FIRST.get().filter(|gpu| gpu.ordinal() == ordinal).map_or_else(|| open_another(py, ordinal), |&gpu| Ok(gpu))
+}
+
+#[inline(never)]
+fn open_another(py: Python<'_>, ordinal: u32) -> PyResult<&'static Gpu> {
     let mut used = lock(&USED);
     if let Some(gpu) = used.iter().find(|gpu| gpu.ordinal() == ordinal) {
         return Ok(gpu);
@@ -27,6 +34,7 @@ pub fn open(py: Python<'_>, ordinal: u32) -> PyResult<&'static Gpu> {
     // Python code may let go of the GIL, to a thread that would then wait for this lock.
     drop(used);
     let gpu = opened.map_err(|error| error.raise(py))?;
+    FIRST.get_or_init(|| gpu);
     py.import("mgpu._workers")?.call_method0("report_faults_at_exit")?;
     Ok(gpu)
 }

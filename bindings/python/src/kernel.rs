@@ -123,22 +123,22 @@ impl Kernel {
         let mut arrays = Few::<Array>::new();
         let site = call::gather(py, objects, stream, &mut arrays, refuse)?;
 
-        let (mut arrays, mut values, mut tensors) = (arrays.iter_mut(), Few::new(), Tensors::among(args));
-        for (position, (param, object)) in signature.params.iter().zip(args.iter_borrowed()).enumerate() {
-            match param {
-                Param::Scalar(element) => {
-                    values.push(read_scalar(&object, *element).map_err(|refusal| refuse(position, refusal))?.into());
-                }
-                Param::Array(param) => {
-                    let array = arrays.next().expect("one was gathered for each array parameter");
-                    array.fit(param).map_err(|refusal| refuse(position, refusal))?;
-                    tensors.add(position, array, param.written);
-                    values.push(array.as_arg().into());
-                }
-                _ => unreachable!("a parameter is a scalar or an array"),
+        for array in &mut arrays {
+            let Param::Array(param) = &signature.params[array.position] else {
+                unreachable!("it was read as an array")
+            };
+            array.fit(param).map_err(|refusal| refuse(array.position, refusal))?;
+        }
+        let (mut fitted, mut values) = (arrays.iter(), Few::new());
+        for (position, param) in signature.params.iter().enumerate() {
+            if let &Param::Scalar(element) = param {
+                let scalar = read_scalar(&*args.get_borrowed_item(position)?, element);
+                values.push(Arg::Scalar(scalar.map_err(|refusal| refuse(position, refusal))?));
+            } else {
+                values.push(Arg::Array(fitted.next().expect("one was gathered for each array parameter").as_arg()));
             }
         }
-        then(site, &tensors, &values)
+        then(site, &Tensors { args, arrays: &arrays }, &values)
     }
 }
 
@@ -192,15 +192,23 @@ fn read_real(object: &Bound<'_, PyAny>) -> Result<Option<f64>, Refusal> {
 
 #[inline]
 fn read_grid(grid: &Bound<'_, PyAny>) -> PyResult<Grid> {
-    let extents: PyResult<Few<u64>> = if let Ok(axes) = grid.cast::<PyTuple>() {
-        axes.iter_borrowed().map(|extent| extent.extract()).collect()
+    let checked = |extents: &[u64]| Grid::new(extents).map_err(|error| ArgumentError::new_err(error.to_string()));
+    if grid.is_exact_instance_of::<PyInt>()
+        && let Ok(extent) = grid.extract()
+    {
+        return checked(&[extent]);
+    }
+    let mut extents = Few::<u64>::new();
+    let mut add = |extent: &Bound<'_, PyAny>| extent.extract().map(|extent| extents.push(extent));
+    let read = if let Ok(axes) = grid.cast::<PyTuple>() {
+        axes.iter_borrowed().try_for_each(|extent| add(&extent))
     } else if let Ok(axes) = grid.cast::<PyList>() {
-        axes.iter().map(|extent| extent.extract()).collect()
+        axes.iter().try_for_each(|extent| add(&extent))
     } else {
-        grid.extract().map(|extent| Few::from_slice(&[extent]))
+        add(grid)
     };
-    let extents = extents.map_err(|_| {
+    read.map_err(|_| {
         ArgumentError::new_err(format!("the grid is {grid:?}; expected a count of blocks, or a tuple of 1 to 3 counts"))
     })?;
-    Grid::new(&extents).map_err(|error| ArgumentError::new_err(error.to_string()))
+    checked(&extents)
 }

@@ -3,6 +3,7 @@
 #![expect(unsafe_code, reason = "array libraries lend their memory and streams as raw pointers")]
 
 mod array;
+mod builtin;
 mod call;
 mod dlpack;
 mod error;

@@ -22,19 +22,17 @@ pub fn library() -> Vec<(&'static str, Entry)> {
 
 #[pymethods]
 impl Entry {
-    #[pyo3(signature = (*arrays, stream = None, **options))]
-    fn __call__<'py>(
-        &self,
-        arrays: &Bound<'py, PyTuple>,
-        stream: Option<&Bound<'py, PyAny>>,
-        options: Option<&Bound<'py, PyDict>>,
-    ) -> PyResult<()> {
-        self.with_args(arrays, stream, options, |site, tensors, args, settings| {
+    // With `stream` in the signature, PyO3 would copy the other options into a new dictionary.
+    #[pyo3(signature = (*arrays, **options))]
+    fn __call__<'py>(&self, arrays: &Bound<'py, PyTuple>, options: Option<&Bound<'py, PyDict>>) -> PyResult<()> {
+        self.with_args(arrays, true, options, |site, tensors, args, settings| {
             tensors.check_gradients(|position, refusal| self.refuse(arrays.py(), position, refusal))?;
             site.run(arrays.py(), tensors, |runner| {
                 for launch in self.0.plan(runner.gpu, args, settings)?.launches() {
+                    let mut args = Few::new();
+                    launch.each_arg().for_each(|arg| args.push(arg));
                     // SAFETY: a plan's views lie within the gathered arrays, and it writes only those declared written.
-                    unsafe { runner.run(launch.kernel(), launch.grid(), &launch.args()) }?;
+                    unsafe { runner.run(launch.kernel(), launch.grid(), &args) }?;
                 }
                 Ok::<_, mgpu_kernels::Error>(())
             })
@@ -45,7 +43,7 @@ impl Entry {
     #[pyo3(signature = (*arrays, **options))]
     fn load<'py>(&self, arrays: &Bound<'py, PyTuple>, options: Option<&Bound<'py, PyDict>>) -> PyResult<()> {
         let py = arrays.py();
-        self.with_args(arrays, None, options, |site, _, args, settings| {
+        self.with_args(arrays, false, options, |site, _, args, settings| {
             let gpu = site.gpu(py)?;
             let load = || -> Result<(), mgpu_kernels::Error> {
                 let plan = self.0.plan(gpu, args, settings)?;
@@ -82,27 +80,34 @@ impl Entry {
     fn with_args<'py>(
         &self,
         arrays: &Bound<'py, PyTuple>,
-        stream: Option<&Bound<'py, PyAny>>,
+        takes_stream: bool,
         options: Option<&Bound<'py, PyDict>>,
         then: impl FnOnce(Site, &Tensors<'_, '_>, &[ArrayArg<'_>], &[(&str, Setting<'_>)]) -> PyResult<()>,
     ) -> PyResult<()> {
         let (py, specs) = (arrays.py(), self.0.arrays());
         let refuse = |position, refusal| self.refuse(py, position, refusal);
+        let (mut given, mut settings, mut stream) = (Few::new(), Few::new(), None);
+        if let Some(options) = options {
+            options.iter().for_each(|option| given.push(option));
+        }
+        for (option, value) in given.iter().filter(|(_, value)| !value.is_none()) {
+            match option.cast::<PyString>()?.to_str()? {
+                "stream" if takes_stream => stream = Some(value),
+                option => settings.push(self.setting(option, value)?),
+            }
+        }
+
         let _direct = torch::bypass_function_modes(py)?;
         let mut gathered = Few::<Array>::new();
         let site = call::gather(py, arrays.iter_borrowed().enumerate(), stream, &mut gathered, refuse)?;
-        let mut tensors = Tensors::among(arrays);
-        for (position, (array, spec)) in gathered.iter().zip(specs).enumerate() {
-            let checked = array.check_memory(spec.written).and_then(|()| self.check_sign(array, &gathered));
+        for (position, spec) in specs.iter().enumerate().take(gathered.len()) {
+            let checked = gathered[position].set_written(spec.written);
+            let checked = checked.and_then(|()| self.check_sign(&gathered[position], &gathered));
             checked.map_err(|refusal| refuse(position, refusal))?;
-            tensors.add(position, array, spec.written);
         }
-
-        let given: Few<_> = options.into_iter().flatten().filter(|(_, value)| !value.is_none()).collect();
-        let settings = given.iter().map(|(option, value)| self.setting(option.cast::<PyString>()?.to_str()?, value));
-        let settings = settings.collect::<PyResult<Few<_>>>()?;
-        let args: Few<_> = gathered.iter().map(Array::as_arg).collect();
-        then(site, &tensors, &args, &settings)
+        let mut args = Few::new();
+        gathered.iter().for_each(|array| args.push(array.as_arg()));
+        then(site, &Tensors { args: arrays, arrays: &gathered }, &args, &settings)
     }
 
     #[cold]

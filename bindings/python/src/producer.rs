@@ -1,6 +1,6 @@
 //! Which library an array comes from, and so how to read it and which stream it works on.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::OnceLock;
 
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -13,6 +13,8 @@ use crate::{ndarray, torch};
 
 /// A program that makes types without end must not make the search for one slow.
 const REMEMBERED_TYPES: usize = 32;
+
+static KNOWN: [OnceLock<(Py<PyType>, Option<Producer>)>; REMEMBERED_TYPES] = [const { OnceLock::new() }; _];
 
 #[derive(Clone, Copy)]
 pub enum Producer {
@@ -31,16 +33,21 @@ impl Producer {
     /// `None` for what is no array.
     #[inline]
     pub fn of(object: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
-        static KNOWN: Mutex<Vec<(Py<PyType>, Option<Producer>)>> = Mutex::new(Vec::new());
-        let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&(_, producer)) = known().iter().find(|(class, _)| class.as_ptr() == object.get_type_ptr().cast()) {
-            return Ok(producer);
-        }
-        let class = object.get_type();
+        Self::known(object).map_or_else(|| Self::remember(object.get_type()), |&producer| Ok(producer))
+    }
+
+    /// As [`of`](Self::of), if the object's type has been seen.
+    #[inline]
+    pub fn known(object: &Bound<'_, PyAny>) -> Option<&'static Option<Self>> {
+        let mut known = KNOWN.iter().map_while(OnceLock::get);
+        known.find(|(class, _)| class.as_ptr() == object.get_type_ptr().cast()).map(|(_, producer)| producer)
+    }
+
+    #[cold]
+    fn remember(class: Bound<'_, PyType>) -> PyResult<Option<Self>> {
         let producer = Self::of_class(&class)?;
-        let mut known = known();
-        if known.len() < REMEMBERED_TYPES {
-            known.push((class.unbind(), producer));
+        if let Some(free) = KNOWN.iter().find(|slot| slot.get().is_none()) {
+            free.get_or_init(|| (class.unbind(), producer));
         }
         Ok(producer)
     }
@@ -74,36 +81,34 @@ impl Producer {
         })
     }
 
-    /// Reads an array, unless that takes a capsule, which can only be asked for once the stream is known.
+    /// Reads an array into `array`, and says whether it has. A capsule can only be asked for once the stream is known.
     ///
     /// # Safety
     /// This must be the producer of `object`.
-    #[inline]
-    pub unsafe fn describe(self, object: &Bound<'_, PyAny>) -> Result<Option<Array>, Refusal> {
-        match self {
-            Self::NumPy => ndarray::from_numpy(object).map(Some),
-            Self::CuPy => ndarray::from_cupy(object).map(Some),
+    #[inline(always)]
+    pub unsafe fn describe(&self, object: &Bound<'_, PyAny>, array: &mut Array) -> Result<bool, Refusal> {
+        match *self {
+            Self::NumPy => *array = ndarray::from_numpy(object)?,
+            Self::CuPy => *array = ndarray::from_cupy(object)?,
             // SAFETY: the functions came from the object's type.
-            Self::Exchange(exchange) => unsafe { exchange.describe(object) }.map(Some),
-            Self::Torch(exchange) => {
-                let mut array = match exchange {
-                    // SAFETY: as above.
-                    Some(exchange) => unsafe { exchange.describe(object) },
-                    None => torch::read(object),
-                }?;
-                array.is_tensor = true;
-                torch::check_plain(object, &array).map(|()| Some(array))
-            }
-            Self::Capsule => Ok(None),
-            Self::Refused(problem) => Err(Refusal::Because(problem.into())),
+            Self::Torch(Some(exchange)) | Self::Exchange(exchange) => unsafe { exchange.describe(object, array) }?,
+            Self::Torch(None) => *array = torch::read(object)?,
+            Self::Capsule => return Ok(false),
+            Self::Refused(problem) => return Err(Refusal::Because(problem.into())),
         }
+        if let Self::Torch(_) = self {
+            array.is_tensor = true;
+            // SAFETY: its type derives from `torch.Tensor`.
+            unsafe { torch::check_plain(object, array) }?;
+        }
+        Ok(true)
     }
 
     #[inline]
-    pub fn current_stream(self, py: Python<'_>, ordinal: u32) -> PyResult<Option<usize>> {
+    pub fn current_stream(&self, py: Python<'_>, ordinal: u32) -> PyResult<Option<usize>> {
         static CUPY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         static TORCH: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        let (current, handle) = match self {
+        let (current, handle) = match *self {
             Self::NumPy | Self::Capsule | Self::Refused(_) => return Ok(None),
             Self::Torch(Some(exchange)) | Self::Exchange(exchange) => {
                 return exchange.current_stream(py, ordinal).map(Some);

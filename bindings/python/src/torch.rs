@@ -6,10 +6,10 @@ use mgpu::Element;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyDict, PyTuple};
 
 use crate::array::{Array, Device, Refusal};
-use crate::call::Few;
+use crate::builtin::{self, Attribute, Method, is_true};
 use crate::ndarray;
 
 /// A view of a storage that has no memory has its offset for an address, which stays below this.
@@ -18,29 +18,41 @@ const LARGEST_OFFSET: u64 = 1 << 40;
 static TORCH: PyOnceLock<Torch> = PyOnceLock::new();
 
 struct Torch {
+    is_neg: Method,
+    requires_grad: Attribute,
     is_grad_enabled: Py<PyAny>,
     /// Unlike its public wrapper, it runs no Python code.
     increment_version: Py<PyAny>,
     /// Since PyTorch 2.5 it takes a list, and skips inference tensors, which have no version.
     increments_many: bool,
-    forward_ad: Py<PyAny>,
+    /// The globals of `torch.autograd.forward_ad`.
+    forward_ad: Py<PyDict>,
     has_function_mode: Py<PyAny>,
     disable_function_modes: Py<PyAny>,
     bytes: [Py<PyAny>; 2],
 }
 
 impl Torch {
-    /// PyTorch has been imported, since there is a tensor.
     #[inline]
-    fn get(py: Python<'_>) -> PyResult<&Self> {
+    fn of<'py>(tensor: &Bound<'py, PyAny>) -> PyResult<&'py Self> {
+        TORCH.get(tensor.py()).map_or_else(|| Self::look_up(tensor), Ok)
+    }
+
+    /// PyTorch has been imported, since there is a tensor.
+    #[cold]
+    fn look_up<'py>(tensor: &Bound<'py, PyAny>) -> PyResult<&'py Self> {
+        let py = tensor.py();
         TORCH.get_or_try_init(py, || {
             let item = |module, name| py.import(module)?.getattr(name).map(Bound::unbind);
             let increment_version = item("torch._C", "_increment_version")?;
+            let base = item("torch", "Tensor")?.into_bound(py).getattr("__base__")?;
             Ok(Self {
+                is_neg: Method::new(&base, "is_neg", tensor)?,
+                requires_grad: Attribute::new(&base, "requires_grad")?,
                 is_grad_enabled: item("torch", "is_grad_enabled")?,
                 increments_many: increment_version.call1(py, (PyTuple::empty(py),)).is_ok(),
                 increment_version,
-                forward_ad: item("torch.autograd", "forward_ad")?,
+                forward_ad: py.import("torch.autograd.forward_ad")?.dict().unbind(),
                 has_function_mode: item("torch._C", "_is_torch_function_mode_enabled")?,
                 disable_function_modes: item("torch._C", "DisableTorchFunction")?,
                 bytes: [item("torch", "int8")?, item("torch", "uint8")?],
@@ -73,7 +85,7 @@ impl Drop for Entered<'_> {
 #[inline]
 pub fn bypass_function_modes(py: Python<'_>) -> PyResult<Option<Entered<'_>>> {
     match TORCH.get(py) {
-        Some(torch) if torch.has_function_mode.bind(py).call0()?.is_truthy()? => {
+        Some(torch) if is_true(torch.has_function_mode.bind(py).call0())? => {
             Entered::new(torch.disable_function_modes.bind(py).call0()?).map(Some)
         }
         _ => Ok(None),
@@ -105,22 +117,27 @@ fn element(dtype: &Bound<'_, PyAny>) -> Result<(Element, bool), Refusal> {
 }
 
 /// Refuses a tensor whose values are not those in the memory that `array` describes.
+///
+/// # Safety
+/// It must be a `torch.Tensor`.
 #[inline]
-pub fn check_plain(tensor: &Bound<'_, PyAny>, array: &Array) -> Result<(), Refusal> {
-    let py = tensor.py();
+pub unsafe fn check_plain(tensor: &Bound<'_, PyAny>, array: &Array) -> Result<(), Refusal> {
+    let (py, torch) = (tensor.py(), Torch::of(tensor)?);
     if array.element == Element::I8 {
         // DLPack calls `uint1` to `uint7` and their signed forms bytes.
         let dtype = tensor.getattr(intern!(py, "dtype"))?;
-        if !Torch::get(py)?.bytes.iter().any(|byte| dtype.is(byte)) {
+        if !torch.bytes.iter().any(|byte| dtype.is(byte)) {
             element(&dtype)?;
         }
     }
-    if tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()? {
+    // SAFETY: the caller's promise.
+    if is_true(unsafe { torch.is_neg.call(tensor) })? {
         return Err(Refusal::Because("is a lazily negated view: pass its `resolve_neg()`".into()));
     }
     if array.device == Device::Host || array.address < LARGEST_OFFSET { check_storage(tensor, array) } else { Ok(()) }
 }
 
+#[inline(never)]
 fn check_storage(tensor: &Bound<'_, PyAny>, array: &Array) -> Result<(), Refusal> {
     let py = tensor.py();
     let Some((_, last)) = array.as_arg().reach() else { return Ok(()) };
@@ -140,41 +157,20 @@ fn check_storage(tensor: &Bound<'_, PyAny>, array: &Array) -> Result<(), Refusal
 
 /// The tensors of a call, as autograd is concerned with them.
 pub struct Tensors<'a, 'py> {
-    args: &'a Bound<'py, PyTuple>,
-    /// The positions of those with float elements, which alone have gradients.
-    floats: Few<usize>,
-    written: Few<usize>,
-    /// Whether the kernel writes floats into an array of any library.
-    writes_floats: bool,
+    pub args: &'a Bound<'py, PyTuple>,
+    /// Each array among them, whichever library made it.
+    pub arrays: &'a [Array],
 }
 
-impl<'a, 'py> Tensors<'a, 'py> {
-    #[inline]
-    pub fn among(args: &'a Bound<'py, PyTuple>) -> Self {
-        Self { args, floats: Few::new(), written: Few::new(), writes_floats: false }
-    }
-
-    /// Takes each array of the call, whichever library made it.
-    #[inline]
-    pub fn add(&mut self, position: usize, array: &Array, written: bool) {
-        let is_float = array.element.is_float();
-        self.writes_floats |= written && is_float;
-        if array.is_tensor && is_float {
-            self.floats.push(position);
-        }
-        if array.is_tensor && written {
-            self.written.push(position);
-        }
-    }
-
-    /// Refuses a call whose results would lack a gradient, or keep a stale one.
+impl Tensors<'_, '_> {
+    /// Refuses a call whose results would lack a gradient, or keep a stale one. Only floats have one.
     #[inline]
     pub fn check_gradients(&self, refuse: impl Fn(usize, Refusal) -> PyErr) -> PyResult<()> {
-        if !self.writes_floats || self.floats.is_empty() {
-            return Ok(());
-        }
-        let autograd = Autograd::now(self.args.py())?;
-        for &position in &self.floats {
+        let floats = || self.arrays.iter().filter(|array| array.element.is_float());
+        let torch = TORCH.get(self.args.py()).filter(|_| floats().any(|array| array.written));
+        let Some(torch) = torch else { return Ok(()) };
+        let autograd = Autograd::now(self.args.py(), torch)?;
+        for &Array { position, .. } in floats().filter(|array| array.is_tensor) {
             if let Some(problem) = autograd.objection(&*self.args.get_borrowed_item(position)?)? {
                 return Err(refuse(position, Refusal::Because(problem.into())));
             }
@@ -186,11 +182,11 @@ impl<'a, 'py> Tensors<'a, 'py> {
     #[inline]
     pub fn mark_written(&self) -> PyResult<()> {
         let py = self.args.py();
-        for &position in &self.written {
-            let tensor = self.args.get_borrowed_item(position)?;
-            let torch = Torch::get(py)?;
+        for array in self.arrays.iter().filter(|array| array.is_tensor && array.written) {
+            let tensor = self.args.get_borrowed_item(array.position)?;
+            let torch = Torch::of(&tensor)?;
             if torch.increments_many {
-                torch.increment_version.call1(py, ((tensor,),))?;
+                builtin::call_with(torch.increment_version.bind(py), PyTuple::new(py, [tensor])?.as_any())?;
             } else if !tensor.call_method0(intern!(py, "is_inference"))?.is_truthy()? {
                 torch.increment_version.call1(py, (tensor,))?;
             }
@@ -199,24 +195,24 @@ impl<'a, 'py> Tensors<'a, 'py> {
     }
 }
 
-/// Which of autograd's two modes are recording.
-struct Autograd {
-    backward: bool,
+/// Autograd, as it stands during one call.
+struct Autograd<'py> {
+    torch: &'py Torch,
+    /// Whether the forward mode is recording.
     forward: bool,
 }
 
-impl Autograd {
+impl<'py> Autograd<'py> {
     #[inline]
-    fn now(py: Python<'_>) -> PyResult<Self> {
-        let torch = Torch::get(py)?;
-        let level: i64 = torch.forward_ad.getattr(py, intern!(py, "_current_level"))?.extract(py)?;
-        Ok(Self { backward: torch.is_grad_enabled.bind(py).call0()?.is_truthy()?, forward: level >= 0 })
+    fn now(py: Python<'py>, torch: &'py Torch) -> PyResult<Self> {
+        let level: i64 = torch.forward_ad.bind(py).as_any().get_item(intern!(py, "_current_level"))?.extract()?;
+        Ok(Self { torch, forward: level >= 0 })
     }
 
-    #[inline]
+    #[inline(always)]
     fn objection(&self, tensor: &Bound<'_, PyAny>) -> PyResult<Option<&'static str>> {
-        let py = tensor.py();
-        Ok(if self.backward && tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()? {
+        let is_recording = || is_true(self.torch.is_grad_enabled.bind(tensor.py()).call0());
+        Ok(if is_true(self.torch.requires_grad.get(tensor))? && is_recording()? {
             Some(
                 "requires grad, and a kernel has no gradient: call it from a `torch.autograd.Function` or under \
                  `torch.no_grad()`, or pass the tensor's `detach()`",
@@ -239,11 +235,11 @@ fn has_tangent(tensor: &Bound<'_, PyAny>) -> PyResult<bool> {
     let internals = py.import("torch._C")?;
     let views = internals.getattr("DispatchKey")?.getattr("ADInplaceOrView")?;
     let _views = Entered::new(internals.call_method1("_SetExcludeDispatchKeyGuard", (views, false))?)?;
-    Ok(!Torch::get(py)?.forward_ad.bind(py).call_method1("unpack_dual", (tensor,))?.get_item(1)?.is_none())
+    Ok(!py.import("torch.autograd.forward_ad")?.call_method1("unpack_dual", (tensor,))?.get_item(1)?.is_none())
 }
 
 /// Why a kernel that writes floats cannot take `tensor` now, if it cannot. It goes on from the argument's name.
 #[pyfunction]
 pub fn gradient_objection(tensor: &Bound<'_, PyAny>) -> PyResult<Option<&'static str>> {
-    Autograd::now(tensor.py())?.objection(tensor)
+    Autograd::now(tensor.py(), Torch::of(tensor)?)?.objection(tensor)
 }

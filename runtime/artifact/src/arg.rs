@@ -64,6 +64,7 @@ impl ArrayArg<'_> {
     }
 
     /// The smallest range of addresses that holds every element, or `None` where it leaves the address space.
+    #[inline]
     pub fn bytes(&self) -> Option<Range<u64>> {
         if self.is_empty() { Some(0..0) } else { self.bytes_of(self.reach()?) }
     }
@@ -87,6 +88,7 @@ impl ArrayArg<'_> {
 
     /// Whether an element shares memory with one of `other`. `None` where the strides are too tangled to tell in
     /// reasonable time, or either array leaves the address space.
+    #[inline]
     pub fn overlaps(&self, other: &ArrayArg<'_>) -> Option<bool> {
         let (own, theirs) = (self.bytes()?, other.bytes()?);
         if own.end <= theirs.start || theirs.end <= own.start {

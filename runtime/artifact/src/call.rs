@@ -4,7 +4,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::signature::Shape;
 use crate::{
@@ -36,6 +36,8 @@ pub struct Call<'s> {
     signature: &'s Signature,
     words: SmallVec<[u64; INLINE_WORDS]>,
     key: SmallVec<[u8; INLINE_WORDS]>,
+    /// How many of the words are used.
+    count: usize,
     disjoint: bool,
     small: bool,
     forward: bool,
@@ -53,24 +55,36 @@ struct Footprint<'a> {
 impl Signature {
     /// Checks `args` against the parameters, and packs them.
     pub fn bind(&self, args: &[Arg<'_>]) -> Result<Call<'_>, BindError> {
+        let mut call = Call::empty(self);
+        self.pack(args, &mut call).map(|()| call)
+    }
+
+    /// As [`bind`](Self::bind), but lends the call to `then`, which saves a launch the copy.
+    #[inline]
+    #[doc(hidden)]
+    pub fn with_call<R>(&self, args: &[Arg<'_>], then: impl FnOnce(&Call<'_>) -> R) -> Result<R, BindError> {
+        let mut call = Call::empty(self);
+        self.pack(args, &mut call)?;
+        Ok(then(&call))
+    }
+
+    fn pack(&self, args: &[Arg<'_>], call: &mut Call<'_>) -> Result<(), BindError> {
         self.check_count(args.len())?;
-        let mut call = Call {
-            signature: self,
-            words: SmallVec::new(),
-            key: SmallVec::new(),
-            disjoint: true,
-            small: true,
-            forward: true,
-            bounded: true,
-        };
+        // The key ends in a byte of flags.
+        let room = self.word_count() + 1;
+        if room > INLINE_WORDS {
+            (call.words, call.key) = (smallvec![0; room], smallvec![0; room]);
+        }
+        let (words, key) = (&mut *call.words, &mut *call.key);
+        let mut packer = Packer { signature: self, words, key, count: 0, small: true, forward: true, bounded: true };
         let mut footprints = SmallVec::<[Footprint<'_>; 16]>::new();
         for (position, (param, arg)) in self.params.iter().zip(args).enumerate() {
             match (param, arg) {
                 (&Param::Scalar(element), Arg::Scalar(scalar)) if element.accepts(scalar.element()) => {
-                    call.push(scalar.bits(), key::scalar(element, scalar.bits()));
+                    packer.push(scalar.bits(), key::scalar(element, scalar.bits()));
                 }
                 (Param::Array(param), Arg::Array(array)) => {
-                    let bytes = call.push_array(position, param, array)?;
+                    let bytes = packer.push_array(position, param, array)?;
                     if !bytes.is_empty() {
                         footprints.push(Footprint { position, array, bytes, written: param.written });
                     }
@@ -82,9 +96,11 @@ impl Signature {
             }
         }
         call.disjoint = self.are_disjoint(&footprints)?;
-        call.key.push(key::flags(call.disjoint, call.small, call.forward, call.bounded));
+        let Packer { count, small, forward, bounded, .. } = packer;
+        (call.count, call.small, call.forward, call.bounded) = (count, small, forward, bounded);
+        call.key[count] = key::flags(call.disjoint, small, forward, bounded);
         match call.first_broken(&self.required) {
-            None => Ok(call),
+            None => Ok(()),
             Some(broken) => Err(broken.refusal(self)),
         }
     }
@@ -161,6 +177,12 @@ impl Signature {
 }
 
 impl<'s> Call<'s> {
+    #[inline]
+    fn empty(signature: &'s Signature) -> Self {
+        let (words, key) = (SmallVec::from_buf([0; _]), SmallVec::from_buf([0; _]));
+        Self { signature, words, key, count: 0, disjoint: true, small: true, forward: true, bounded: true }
+    }
+
     /// That of the kernel that is called.
     pub fn signature(&self) -> &'s Signature {
         self.signature
@@ -169,90 +191,25 @@ impl<'s> Call<'s> {
     /// The kernel's own parameters; the hidden ones follow them.
     #[inline]
     pub fn words(&self) -> &[u64] {
-        &self.words
+        &self.words[..self.count]
     }
 
     /// Stands for [`Self::facts`] in a cache: calls of one kernel with equal keys have equal facts.
     #[inline]
     #[doc(hidden)]
     pub fn key(&self) -> &[u8] {
-        &self.key
+        &self.key[..=self.count]
     }
 
     /// The strongest facts worth compiling for, which include those that the kernel requires.
     pub fn facts(&self) -> Facts {
-        key::facts(self.signature, &self.key)
+        key::facts(self.signature, self.key())
     }
 
     /// Whether a variant that assumes `facts` is right for this call.
     #[inline]
     pub fn satisfies(&self, facts: &Facts) -> bool {
         self.first_broken(facts).is_none()
-    }
-
-    #[inline]
-    fn push(&mut self, word: u64, code: u8) {
-        self.words.push(word);
-        self.key.push(code);
-    }
-
-    /// Returns the array's range of addresses.
-    fn push_array(
-        &mut self,
-        position: usize,
-        param: &ArrayParam,
-        array: &ArrayArg<'_>,
-    ) -> Result<Range<u64>, BindError> {
-        let (signature, element) = (self.signature, param.element);
-        signature.check_array(position, array.element, array.extents)?;
-        let refuse = |problem: fmt::Arguments<'_>| {
-            let (shape, strides) = (Shape(array.extents), array.strides);
-            signature.refuse(position, format_args!("has shape {shape} and strides {strides:?}, {problem}"))
-        };
-        let too_large = || refuse(format_args!("which reach beyond the address space"));
-        let rank = array.extents.len();
-        if array.strides.len() != rank {
-            return Err(refuse(format_args!("but needs one stride for each dimension")));
-        }
-
-        let empty = array.is_empty();
-        let strides =
-            &passed_strides(param, array, empty, &signature.required, position).ok_or_else(too_large)?[..rank];
-        let (mut address, mut bytes) = (array.address, 0..0);
-        if empty {
-            address &= !15;
-        } else {
-            if (0..rank).any(|axis| array.extents[axis] > 1 && array.strides[axis] != strides[axis]) {
-                let way_out = "pass a copy, or give the type a strided layout with `?` strides";
-                return Err(refuse(format_args!("but the type needs strides {strides:?}: {way_out}")));
-            }
-            let size = element.stored_bytes();
-            if address & u64::from(size - 1) != 0 {
-                let problem = format_args!("is at address {address:#x}, which is not aligned to {size} bytes");
-                return Err(signature.refuse(position, problem));
-            }
-            let (low, high) = array.reach().ok_or_else(too_large)?;
-            bytes = array.bytes_of((low, high)).ok_or_else(too_large)?;
-            self.forward &=
-                (0..rank).all(|axis| strides[axis] > 0 || array.extents[axis] == 1 || param.strides[axis].is_some());
-            self.small &= high.abs_diff(low) < SMALL;
-            let overlaps = if param.written { overlap::within(array) } else { Some(false) };
-            if overlaps != Some(false) {
-                let verb = if overlaps.is_some() { "overlaps" } else { "may overlap" };
-                return Err(refuse(format_args!("so it {verb} itself, and the kernel writes it: pass a dense array")));
-            }
-        }
-        self.bounded &= array.extents.iter().chain(strides).all(|value| value.unsigned_abs() < SMALL);
-        self.small &= self.bounded;
-
-        self.push(address, key::address(element, address, strides.contains(&-1)));
-        for (&extent, _) in array.extents.iter().zip(&param.extents).filter(|(_, fixed)| fixed.is_none()) {
-            self.push(extent as u64, key::extent(element, extent));
-        }
-        for (&stride, _) in strides.iter().zip(&param.strides).filter(|(_, fixed)| fixed.is_none()) {
-            self.push(stride as u64, key::stride(element, stride));
-        }
-        Ok(bytes)
     }
 
     fn first_broken(&self, facts: &Facts) -> Option<Broken> {
@@ -268,7 +225,7 @@ impl<'s> Call<'s> {
         if facts.forward && !self.forward {
             return Some(Broken::Forward);
         }
-        let mut words = self.words.iter().copied();
+        let mut words = self.words().iter().copied();
         let mut next = || words.next().unwrap_or(0);
         for (position, (param, facts)) in self.signature.params.iter().zip(&facts.params).enumerate() {
             let first = next();
@@ -301,17 +258,102 @@ impl<'s> Call<'s> {
     }
 }
 
+/// Fills in a [`Call`]. It writes to slices, since a push to a list reads the length back from memory each time.
+struct Packer<'a> {
+    signature: &'a Signature,
+    words: &'a mut [u64],
+    key: &'a mut [u8],
+    count: usize,
+    small: bool,
+    forward: bool,
+    bounded: bool,
+}
+
+impl Packer<'_> {
+    #[inline(always)]
+    fn push(&mut self, word: u64, code: u8) {
+        (self.words[self.count], self.key[self.count]) = (word, code);
+        self.count += 1;
+    }
+
+    /// Returns the array's range of addresses.
+    #[inline(always)]
+    fn push_array(
+        &mut self,
+        position: usize,
+        param: &ArrayParam,
+        array: &ArrayArg<'_>,
+    ) -> Result<Range<u64>, BindError> {
+        let (signature, element) = (self.signature, param.element);
+        signature.check_array(position, array.element, array.extents)?;
+        let refuse = |problem: fmt::Arguments<'_>| {
+            let (shape, strides) = (Shape(array.extents), array.strides);
+            signature.refuse(position, format_args!("has shape {shape} and strides {strides:?}, {problem}"))
+        };
+        let too_large = || refuse(format_args!("which reach beyond the address space"));
+        let rank = array.extents.len();
+        if array.strides.len() != rank {
+            return Err(refuse(format_args!("but needs one stride for each dimension")));
+        }
+
+        let empty = array.is_empty();
+        let strides = &mut [0; MAX_RANK][..rank];
+        choose_strides(strides, param, array, empty, &signature.required, position).ok_or_else(too_large)?;
+        let (mut agree, mut forward, mut reversed, mut magnitudes) = (true, true, false, 0);
+        for (axis, (&stride, &extent)) in strides.iter().zip(array.extents).enumerate() {
+            agree &= extent <= 1 || array.strides[axis] == stride;
+            forward &= stride > 0 || extent == 1 || param.strides[axis].is_some();
+            reversed |= stride == -1;
+            magnitudes |= extent.unsigned_abs() | stride.unsigned_abs();
+        }
+        let (mut address, mut bytes) = (array.address, 0..0);
+        if empty {
+            address &= !15;
+        } else {
+            if !agree {
+                let way_out = "pass a copy, or give the type a strided layout with `?` strides";
+                return Err(refuse(format_args!("but the type needs strides {strides:?}: {way_out}")));
+            }
+            let size = element.stored_bytes();
+            if address & u64::from(size - 1) != 0 {
+                let problem = format_args!("is at address {address:#x}, which is not aligned to {size} bytes");
+                return Err(signature.refuse(position, problem));
+            }
+            let (low, high) = array.reach().ok_or_else(too_large)?;
+            bytes = array.bytes_of((low, high)).ok_or_else(too_large)?;
+            self.forward &= forward;
+            self.small &= high.abs_diff(low) < SMALL;
+            let overlaps = if param.written { overlap::within(array) } else { Some(false) };
+            if overlaps != Some(false) {
+                let verb = if overlaps.is_some() { "overlaps" } else { "may overlap" };
+                return Err(refuse(format_args!("so it {verb} itself, and the kernel writes it: pass a dense array")));
+            }
+        }
+        self.bounded &= magnitudes < SMALL;
+        self.small &= self.bounded;
+
+        self.push(address, key::address(element, address, reversed));
+        for (&extent, _) in array.extents.iter().zip(&param.extents).filter(|(_, fixed)| fixed.is_none()) {
+            self.push(extent as u64, key::extent(element, extent));
+        }
+        for (&stride, _) in strides.iter().zip(&param.strides).filter(|(_, fixed)| fixed.is_none()) {
+            self.push(stride as u64, key::stride(element, stride));
+        }
+        Ok(bytes)
+    }
+}
+
 /// The strides that the kernel sees: the type's where it fixes them, otherwise the array's. A stride that leads to no
 /// second element can be anything, so it gets the value that a usual call would have, and causes no new variant.
 #[inline]
-fn passed_strides(
+fn choose_strides(
+    strides: &mut [i64],
     param: &ArrayParam,
     array: &ArrayArg<'_>,
     empty: bool,
     required: &Facts,
     position: usize,
-) -> Option<[i64; MAX_RANK]> {
-    let mut strides = [0; MAX_RANK];
+) -> Option<()> {
     let mut dense = Some(1i64);
     for (axis, &extent) in array.extents.iter().enumerate().rev() {
         strides[axis] = match param.strides.get(axis) {
@@ -336,7 +378,7 @@ fn passed_strides(
         };
         dense = dense.and_then(|dense| dense.checked_mul(extent));
     }
-    Some(strides)
+    Some(())
 }
 
 /// A fact that does not hold of a call.
