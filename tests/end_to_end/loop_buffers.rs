@@ -44,9 +44,10 @@ fn warpgroups_meet_between_trips() {
 
 /// One warpgroup of two loads for itself, or one loads for the other.
 fn a_pipeline_in_each_trip() {
-    for specialized in [false, true] {
+    for (specialized, depth) in [(false, 1), (false, 2), (true, 1), (true, 2)] {
         let b = Builder::new("test", Semantics::Warpgroup).with_threads(256);
-        let (x, y, stages) = (b.array(I32, &[3, 4, 128]), b.array(I32, &[3, 128]), Stages::new(2).buffer(I32, &[128]));
+        let (x, y, stages) =
+            (b.array(I32, &[3, 4, 128]), b.array(I32, &[3, 128]), Stages::new(depth).buffer(I32, &[128]));
         b.for_each(steps(0, 3, 1), |trip| {
             let (source, start) = (|step| [x.view([at(trip), at(step)]).padded(0)], b.full(I32, &[128], 0));
             let out = y.view([at(trip)]);
