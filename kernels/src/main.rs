@@ -139,8 +139,11 @@ impl Call {
 
     fn run(&self, device: Device, saves: &[(String, String)], trace: Option<&Path>) -> Outcome<String> {
         let mut files = Files::default();
-        let outputs = files.saves(saves.iter().map(|(_, name)| Path::new(name)))?;
-        files.arguments(self.arrays.iter().filter_map(|text| Some(Path::new(text.split_once(':')?.1))));
+        let specs = mgpu_kernels::entry(&self.kernel)?.arrays();
+        let sources: Vec<_> = self.arrays.iter().map(|text| Some(Path::new(text.split_once(':')?.1))).collect();
+        let source = |array: &str| *specs.iter().zip(&sources).find(|(spec, _)| spec.name == array)?.1;
+        let outputs = files.saves(saves.iter().map(|(array, name)| (Path::new(name), source(array))))?;
+        files.arguments(sources.into_iter().flatten());
         let trace = trace.map(|name| files.output(name, Format::Trace, "the trace")).transpose()?;
 
         let (entry, arrays, ends_are_unsigned) = self.read()?;

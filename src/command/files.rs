@@ -73,8 +73,12 @@ impl Files {
         Ok(output)
     }
 
-    /// The outputs for arrays of these names, which may share files among themselves.
-    pub fn saves<'a>(&mut self, names: impl IntoIterator<Item = &'a Path>) -> Result<Saves, WriteError> {
+    /// The outputs for arrays of these names, which may share files among themselves. Each comes with the
+    /// argument that its array is read from.
+    pub fn saves<'a>(
+        &mut self,
+        names: impl IntoIterator<Item = (&'a Path, Option<&'a Path>)>,
+    ) -> Result<Saves, WriteError> {
         let saves = Saves::new(names, |file, format| self.checked(file, format))?;
         saves.outputs().for_each(|output| self.add(output, "a saved array"));
         Ok(saves)

@@ -3,6 +3,7 @@
 //! The extension decides the format. A file with any other is [`npy`].
 
 use std::ffi::OsStr;
+use std::fs;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -12,7 +13,7 @@ use mgpu_artifact::Element;
 use super::npy::{self, Contents, Problem};
 use super::{Format, safetensors};
 use crate::Array;
-use crate::files::{self, Output, WriteError};
+use crate::files::{self, Identity, Output, WriteError};
 
 fn is_safetensors(file: &Path) -> bool {
     Format::named(file) == Some(Format::Safetensors)
@@ -47,6 +48,32 @@ pub fn read(name: &Path, element: Element) -> Result<Contents, Problem> {
     }
 }
 
+/// The name of the tensor that the argument `source` was read from, if that is in the file of `output`.
+fn own_tensor(source: &Path, output: &Output) -> Option<String> {
+    let (file, tensor) = split(source);
+    if !is_safetensors(file) || Identity::from(&fs::metadata(file).ok()?) != output.identity {
+        return None;
+    }
+    let only = || <[String; 1]>::try_from(safetensors::names(file).ok()?).ok().map(|[name]| name);
+    tensor.map(|name| name.to_string_lossy().into_owned()).or_else(only)
+}
+
+/// The name of a tensor that is saved without one. The stem replaces a tensor only if that is all of the file, as it
+/// is after the same command has run before.
+fn default_tensor(file: &Path, source: Option<&Path>, output: &Output) -> Result<String, WriteError> {
+    if let Some(own) = source.and_then(|source| own_tensor(source, output)) {
+        return Ok(own);
+    }
+    let stem = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    // A file that cannot be read is refused when it is written.
+    let is_kept = |names: Vec<String>| names.len() > 1 && names.contains(&stem);
+    if is_safetensors(file) && !output.is_stream() && safetensors::names(file).is_ok_and(is_kept) {
+        let stem = stem.escape_debug();
+        return Err(output.refuse(format_args!("that would replace its tensor `{stem}`; give a name as FILE:NAME")));
+    }
+    Ok(stem)
+}
+
 /// Where arrays are to be saved.
 pub struct Saves(Vec<SavedFile>);
 
@@ -57,15 +84,19 @@ struct SavedFile {
 }
 
 impl Saves {
-    /// Tensors may share a file, under any of its names. One without a `:NAME` takes the file's stem.
+    /// Tensors may share a file, under any of its names. Each name comes with the argument that its array is read from.
     pub(crate) fn new<'a>(
-        names: impl IntoIterator<Item = &'a Path>,
+        names: impl IntoIterator<Item = (&'a Path, Option<&'a Path>)>,
         output: impl Fn(&Path, Format) -> Result<Output, WriteError>,
     ) -> Result<Self, WriteError> {
         let mut files: Vec<SavedFile> = Vec::new();
-        for (position, (file, tensor)) in names.into_iter().map(split).enumerate() {
+        for (position, (name, source)) in names.into_iter().enumerate() {
+            let (file, tensor) = split(name);
             let output = output(file, if is_safetensors(file) { Format::Safetensors } else { Format::Npy })?;
-            let tensor = tensor.or(file.file_stem()).unwrap_or_default().to_string_lossy().into_owned();
+            let tensor = match tensor {
+                Some(tensor) => tensor.to_string_lossy().into_owned(),
+                None => default_tensor(file, source, &output)?,
+            };
             let known = files.iter_mut().find(|known| known.output.identity == output.identity);
             let is_taken = tensor == safetensors::RESERVED_NAME
                 || known.iter().flat_map(|known| &known.arrays).any(|(_, other)| *other == tensor);

@@ -123,6 +123,7 @@ impl Format {
         let named = Self::named(name);
         let lost = match Self::of(&head).or(named) {
             _ if head.is_empty() => return Ok(Ok(())),
+            Some(Npy) if self == Npy && super::npy::holds_several(old, head.clone())? => "several .npy arrays",
             Some(old) if old == self || (self, old) == (Mlir, Nvvm) => return Ok(Ok(())),
             Some(old) if self.is_akin_to(old) && named.is_none_or(|named| named == self) => return Ok(Ok(())),
             Some(old) => old.description(),

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use mgpu_artifact::{Element, Scalar, Shape};
@@ -140,6 +140,28 @@ fn read_as(
         bytes = stored.view(0, &extents, &stored.strides().iter().rev().copied().collect::<Vec<_>>())?.to_bytes()?;
     }
     Ok((element, Contents { extents, bytes, unsigned }))
+}
+
+/// Whether another array follows the first in `file`, which begins with `head`.
+pub(super) fn holds_several(mut file: &File, mut head: Vec<u8>) -> io::Result<bool> {
+    disguise_e5m2(&mut head);
+    let mut rest = &head[..];
+    let data = read_header(&mut rest).ok().and_then(|header| {
+        let size = header.dtype().num_bytes()? as u64;
+        header.shape().iter().try_fold(size, |bytes, &extent| bytes.checked_mul(extent))
+    });
+    // Where the header gives no length, as for pickled objects, the next array may begin anywhere.
+    let end = data.map_or(1, |data| data.saturating_add((head.len() - rest.len()) as u64));
+    file.seek(SeekFrom::Start(end.min(file.metadata()?.len())))?;
+    let mut matched = 0;
+    for byte in BufReader::new(file).bytes() {
+        let byte = byte?;
+        matched = if byte == MAGIC[matched] { matched + 1 } else { usize::from(byte == MAGIC[0]) };
+        if matched == MAGIC.len() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// The parser knows no float of one byte, so it is shown raw bytes. Tells whether the header had one.

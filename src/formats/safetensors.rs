@@ -61,6 +61,11 @@ fn take(file: &File, count: u64) -> Result<Vec<u8>, Problem> {
     Ok(bytes)
 }
 
+/// The names of a file's tensors.
+pub fn names(path: &Path) -> Result<Vec<String>, Problem> {
+    Ok(read_header(&File::open(path).map_err(unreadable)?)?.offset_keys())
+}
+
 /// Reads the tensor of this name, or the only one.
 pub fn read(path: &Path, name: Option<&str>, element: Element) -> Result<Contents, Problem> {
     let mut file = File::open(path).map_err(unreadable)?;

@@ -14,6 +14,8 @@ use crate::harness::{ok, options};
 
 tests![
     a_checkpoint_keeps_its_other_tensors,
+    a_default_name_replaces_no_other_tensor,
+    a_file_of_several_arrays_is_kept,
     processes_save_into_one_checkpoint,
     all_names_of_a_file_are_one_file,
     a_file_of_another_format_is_kept,
@@ -107,6 +109,36 @@ fn a_checkpoint_keeps_its_other_tensors() {
 
     folder.write("cut.safetensors", &whole[..whole.len() - 1]);
     folder.keeps("cut.safetensors", &format!("{RUN} --save 0=cut.safetensors:x"), "not a whole safetensors file");
+}
+
+fn a_default_name_replaces_no_other_tensor() {
+    let folder = Folder::new();
+    let from = |x| format!("mgpu run k.mlir --device sim --arg {x} --arg zeros");
+    folder
+        .works(&format!("{RUN} --save 0=m.safetensors:w --save 1=m.safetensors:m; ln -s m.safetensors n.safetensors"));
+    for name in ["m", "n"] {
+        folder.works(&format!("{} --save 0={name}.safetensors", from("m.safetensors:w")));
+        assert_eq!(folder.tensors("m.safetensors"), named(&[("m", &Y), ("w", &X)]));
+    }
+    folder.keeps("m.safetensors", &format!("{} --save 1=m.safetensors", from("m.safetensors:w")), "its tensor `m`");
+
+    folder.works(&format!("{RUN} --save 0=only.safetensors:w; {} --save 0=only.safetensors", from("only.safetensors")));
+    assert_eq!(folder.tensors("only.safetensors"), named(&[("w", &X)]));
+    folder.works(&format!("{RUN} --save 0=again.safetensors; {RUN} --save 1=again.safetensors"));
+    assert_eq!(folder.tensors("again.safetensors"), named(&[("again", &Y)]));
+}
+
+fn a_file_of_several_arrays_is_kept() {
+    let folder = Folder::new();
+    folder.works(&format!("{RUN} --save 0=- --save 1=- >two.npy"));
+    folder.keeps("two.npy", &format!("{RUN} --save 0=two.npy"), "several .npy arrays");
+
+    // An array's own bytes may look like the start of another.
+    folder.works(&format!("{RUN} --save 1=one.npy"));
+    let whole = folder.read("one.npy");
+    folder.write("one.npy", [&whole[..whole.len() - Y.len()], b"\x93NUMPY"].concat());
+    folder.works(&format!("{RUN} --save 1=one.npy"));
+    assert_eq!(folder.read("one.npy"), whole);
 }
 
 fn processes_save_into_one_checkpoint() {

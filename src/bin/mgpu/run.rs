@@ -94,7 +94,8 @@ impl Launch {
     fn open(&self, saves: &[(usize, PathBuf)], trace: Option<&Path>) -> Result<(InputFile, Outputs), Failure> {
         let mut files = Files::default();
         let input = self.input.read(&mut files)?;
-        let saves = files.saves(saves.iter().map(|(_, name)| &**name))?;
+        let source = |position: usize| self.args.get(position).map(PathBuf::as_path);
+        let saves = files.saves(saves.iter().map(|(position, name)| (&**name, source(*position))))?;
         files.arguments(self.args.iter().map(|name| &**name));
         let ptx = self.dump_ptx.as_ref().map(|name| files.output(name, Format::Ptx, "the PTX")).transpose()?;
         let trace = trace.map(|name| files.output(name, Format::Trace, "the trace")).transpose()?;
