@@ -42,8 +42,17 @@ def custom_op(
     _GUARDS[name] = _guard_gradients(name, op, kernel)
     # PyTorch mishandles a mutated argument that has a default, so arrays that are left out are passed as None.
     absent = tuple(None for _, kind, _ in kernel._parameters if kind in _ARRAYS)
+    kinds = [(parameter, kind) for parameter, kind, _ in kernel._parameters]
+    floats = [(position, parameter) for position, (parameter, kind) in enumerate(kinds) if kind == "float"]
 
     def call(*args: object, **options: object) -> None:
+        # PyTorch turns a tensor into a number before the op sees it.
+        for position, parameter in floats:
+            number = args[position] if position < len(args) else options.get(parameter)
+            if isinstance(number, torch.Tensor) and (objection := gradient_objection(number)):
+                outputs = (arg for (_, kind), arg in zip(kinds, args, strict=False) if kind == "output")
+                if any(isinstance(out, torch.Tensor) and out.is_floating_point() for out in outputs):
+                    raise ArgumentError(f"{name}: `{parameter}` {objection}")
         op(*args, *absent[len(args) :], **options)
 
     return call

@@ -44,6 +44,7 @@ impl Kernel {
     ) -> PyResult<()> {
         let grid = read_grid(grid)?;
         self.with_args(args, stream, |site, tensors, values| {
+            tensors.check_tracing(|position, refusal| self.refuse(args.py(), position, refusal))?;
             tensors.check_gradients(|position, refusal| self.refuse(args.py(), position, refusal))?;
             // SAFETY: these are the gathered arrays, each checked against its parameter.
             site.run(args.py(), tensors, |runner| unsafe { runner.run(&self.0, grid, values) })
@@ -119,7 +120,7 @@ impl Kernel {
 
         let objects = args.iter_borrowed().enumerate();
         let objects = objects.filter(|&(position, _)| matches!(signature.params[position], Param::Array(_)));
-        let _direct = torch::bypass_function_modes(py)?;
+        let modes = torch::bypass_function_modes(py)?;
         let mut arrays = Few::<Array>::new();
         let site = call::gather(py, objects, stream, &mut arrays, refuse)?;
 
@@ -138,7 +139,7 @@ impl Kernel {
                 values.push(Arg::Array(fitted.next().expect("one was gathered for each array parameter").as_arg()));
             }
         }
-        then(site, &Tensors { args, arrays: &arrays }, &values)
+        then(site, &Tensors { args, arrays: &arrays, modes: &modes }, &values)
     }
 }
 

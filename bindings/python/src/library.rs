@@ -26,6 +26,7 @@ impl Entry {
     #[pyo3(signature = (*arrays, **options))]
     fn __call__<'py>(&self, arrays: &Bound<'py, PyTuple>, options: Option<&Bound<'py, PyDict>>) -> PyResult<()> {
         self.with_args(arrays, true, options, |site, tensors, args, settings| {
+            tensors.check_tracing(|position, refusal| self.refuse(arrays.py(), position, refusal))?;
             tensors.check_gradients(|position, refusal| self.refuse(arrays.py(), position, refusal))?;
             site.run(arrays.py(), tensors, |runner| {
                 for launch in self.0.plan(runner.gpu, args, settings)?.launches() {
@@ -80,7 +81,7 @@ impl Entry {
     fn with_args<'py>(
         &self,
         arrays: &Bound<'py, PyTuple>,
-        takes_stream: bool,
+        launches: bool,
         options: Option<&Bound<'py, PyDict>>,
         then: impl FnOnce(Site, &Tensors<'_, '_>, &[ArrayArg<'_>], &[(&str, Setting<'_>)]) -> PyResult<()>,
     ) -> PyResult<()> {
@@ -92,12 +93,12 @@ impl Entry {
         }
         for (option, value) in given.iter().filter(|(_, value)| !value.is_none()) {
             match option.cast::<PyString>()?.to_str()? {
-                "stream" if takes_stream => stream = Some(value),
+                "stream" if launches => stream = Some(value),
                 option => settings.push(self.setting(option, value)?),
             }
         }
 
-        let _direct = torch::bypass_function_modes(py)?;
+        let modes = torch::bypass_function_modes(py)?;
         let mut gathered = Few::<Array>::new();
         let site = call::gather(py, arrays.iter_borrowed().enumerate(), stream, &mut gathered, refuse)?;
         for (position, spec) in specs.iter().enumerate().take(gathered.len()) {
@@ -107,7 +108,13 @@ impl Entry {
         }
         let mut args = Few::new();
         gathered.iter().for_each(|array| args.push(array.as_arg()));
-        then(site, &Tensors { args: arrays, arrays: &gathered }, &args, &settings)
+        let tensors = Tensors { args: arrays, arrays: &gathered, modes: &modes };
+        for (option, value) in given.iter().filter(|_| launches) {
+            if let Some(problem) = tensors.objection_to(value)? {
+                return Err(ArgumentError::new_err(format!("{}: `{option}` {problem}", self.0.name())));
+            }
+        }
+        then(site, &tensors, &args, &settings)
     }
 
     #[cold]

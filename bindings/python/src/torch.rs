@@ -6,11 +6,12 @@ use mgpu::Element;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyString, PyTuple};
 
 use crate::array::{Array, Device, Refusal};
 use crate::builtin::{self, Attribute, Method, is_true};
 use crate::ndarray;
+use crate::producer::Producer;
 
 /// A view of a storage that has no memory has its offset for an address, which stays below this.
 const LARGEST_OFFSET: u64 = 1 << 40;
@@ -27,6 +28,7 @@ struct Torch {
     increments_many: bool,
     /// The globals of `torch.autograd.forward_ad`.
     forward_ad: Py<PyDict>,
+    is_tracing: Py<PyAny>,
     has_function_mode: Py<PyAny>,
     disable_function_modes: Py<PyAny>,
     bytes: [Py<PyAny>; 2],
@@ -53,6 +55,7 @@ impl Torch {
                 increments_many: increment_version.call1(py, (PyTuple::empty(py),)).is_ok(),
                 increment_version,
                 forward_ad: py.import("torch.autograd.forward_ad")?.dict().unbind(),
+                is_tracing: item("torch._C", "_is_tracing")?,
                 has_function_mode: item("torch._C", "_is_torch_function_mode_enabled")?,
                 disable_function_modes: item("torch._C", "DisableTorchFunction")?,
                 bytes: [item("torch", "int8")?, item("torch", "uint8")?],
@@ -80,15 +83,22 @@ impl Drop for Entered<'_> {
     }
 }
 
+/// PyTorch's function modes, as a call found them.
+pub struct Modes<'py> {
+    may_be_on: bool,
+    _bypass: Option<Entered<'py>>,
+}
+
 /// Has questions to tensors bypass PyTorch's function modes, if there are any and a tensor has been seen. Each would
 /// cost 0.6 us in the mode that `torch.set_default_device` installs.
 #[inline]
-pub fn bypass_function_modes(py: Python<'_>) -> PyResult<Option<Entered<'_>>> {
+pub fn bypass_function_modes(py: Python<'_>) -> PyResult<Modes<'_>> {
     match TORCH.get(py) {
         Some(torch) if is_true(torch.has_function_mode.bind(py).call0())? => {
-            Entered::new(torch.disable_function_modes.bind(py).call0()?).map(Some)
+            let bypass = Entered::new(torch.disable_function_modes.bind(py).call0()?)?;
+            Ok(Modes { may_be_on: true, _bypass: Some(bypass) })
         }
-        _ => Ok(None),
+        torch => Ok(Modes { may_be_on: torch.is_none(), _bypass: None }),
     }
 }
 
@@ -160,9 +170,40 @@ pub struct Tensors<'a, 'py> {
     pub args: &'a Bound<'py, PyTuple>,
     /// Each array among them, whichever library made it.
     pub arrays: &'a [Array],
+    pub modes: &'a Modes<'py>,
 }
 
 impl Tensors<'_, '_> {
+    /// Refuses a call that a tracer would leave out of its graph.
+    #[inline]
+    pub fn check_tracing(&self, refuse: impl Fn(usize, Refusal) -> PyErr) -> PyResult<()> {
+        let py = self.args.py();
+        let Some((first, torch)) = self.arrays.iter().find(|array| array.is_tensor).zip(TORCH.get(py)) else {
+            return Ok(());
+        };
+        let is_in_jit = is_true(torch.is_tracing.bind(py).call0())?;
+        // `make_fx` installs a function mode, so other calls need not look for it.
+        if is_in_jit && !is_in_function(py)? || self.modes.may_be_on && is_in_make_fx(py)? {
+            let problem =
+                "is being traced, and the graph would lack this call: make it an op with `mgpu.torch.custom_op`";
+            return Err(refuse(first.position, Refusal::Because(problem.into())));
+        }
+        Ok(())
+    }
+
+    /// Why the call cannot take the value of `option`, if that is a tensor whose gradient would be lost.
+    #[inline]
+    pub fn objection_to(&self, option: &Bound<'_, PyAny>) -> PyResult<Option<&'static str>> {
+        let is_plain = option.is_exact_instance_of::<PyFloat>()
+            || option.is_exact_instance_of::<PyInt>()
+            || option.is_exact_instance_of::<PyString>();
+        let writes_floats = || self.arrays.iter().any(|array| array.written && array.element.is_float());
+        if is_plain || !writes_floats() || !matches!(Producer::of(option)?, Some(Producer::Torch(_))) {
+            return Ok(None);
+        }
+        gradient_objection(option)
+    }
+
     /// Refuses a call whose results would lack a gradient, or keep a stale one. Only floats have one.
     #[inline]
     pub fn check_gradients(&self, refuse: impl Fn(usize, Refusal) -> PyErr) -> PyResult<()> {
@@ -193,6 +234,25 @@ impl Tensors<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// Whether the `forward` of a `torch.autograd.Function` is running, which `torch.jit.trace` records as a whole. Besides
+/// inference mode, only that switches forward gradients off.
+#[cold]
+fn is_in_function(py: Python<'_>) -> PyResult<bool> {
+    let holds = |question| py.import("torch._C")?.call_method0(question)?.is_truthy();
+    Ok(!holds("_is_fwd_grad_enabled")? && !holds("is_inference_mode_enabled")?)
+}
+
+#[cold]
+fn is_in_make_fx(py: Python<'_>) -> PyResult<bool> {
+    static DEPTH: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static EARLY_DEPTH: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static MODE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    // The last question is slow, and imports much.
+    let has_modes = DEPTH.import(py, "torch._C", "_len_torch_dispatch_stack")?.call0()?.is_truthy()?
+        || EARLY_DEPTH.import(py, "torch._ops", "_len_torch_dispatch_stack_pre_dispatch")?.call0()?.is_truthy()?;
+    Ok(has_modes && !MODE.import(py, "torch.fx.experimental.proxy_tensor", "get_proxy_mode")?.call0()?.is_none())
 }
 
 /// Autograd, as it stands during one call.

@@ -135,3 +135,52 @@ def test_inference_tensors_are_written(torch: Any, device: str, copy: Copy) -> N
         copy(x, y)
     mgpu.kernels.copy(y[:2] + 1, x[:2])
     assert x.tolist() == [2, 2, 1, 1]
+
+
+@pytest.mark.parametrize("as_op", [False, True])
+def test_an_option_loses_no_gradient(torch: Any, device: str, as_op: bool) -> None:
+    norm: Any = mgpu.kernels.rms_norm
+    if as_op:
+        norm = importlib.import_module("mgpu.torch").custom_op("mgpu_autograd::norm", norm)
+    x, y, eps = torch.ones(1, 2, device=device), torch.zeros(1, 2, device=device), torch.nn.Parameter(torch.tensor(3.0))
+    with pytest.raises(mgpu.ArgumentError, match="`eps` requires grad"):
+        norm(x, x[0], y, eps=eps)
+    assert y.tolist() == [[0, 0]]
+    with torch.no_grad():
+        norm(x, x[0], y, eps=eps)
+    assert y[0].tolist() == pytest.approx([0.5, 0.5])
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+@pytest.mark.parametrize("tracer", ["jit", "make_fx", "pre_dispatch"])
+def test_no_tracer_drops_a_call(torch: Any, device: str, tracer: str) -> None:
+    def traced(copy: Copy) -> Any:
+        def copied(x: Any) -> Any:
+            copy(x, y := torch.zeros_like(x))
+            return y
+
+        if tracer == "jit":
+            return torch.jit.trace(copied, torch.ones(4, device=device), check_trace=False)
+        make_fx = importlib.import_module("torch.fx.experimental.proxy_tensor").make_fx
+        return make_fx(copied, pre_dispatch=tracer == "pre_dispatch")(torch.ones(4, device=device))
+
+    for plain in mgpu.kernels.copy, lambda x, y: shift()(x, y, 0.0, grid=1):
+        with pytest.raises(mgpu.ArgumentError, match="custom_op"):
+            traced(plain)
+    op = importlib.import_module("mgpu.torch").custom_op("mgpu_autograd::traced", mgpu.kernels.copy)
+    assert traced(op)(torch.full((4,), 5.0, device=device)).tolist() == [5] * 4
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+def test_jit_records_a_function_whole(torch: Any, device: str) -> None:
+    def copied(_context: Any, x: Any) -> Any:
+        mgpu.kernels.copy(x, y := torch.zeros_like(x))
+        return y
+
+    function: Any = type("Copied", (torch.autograd.Function,), {"forward": staticmethod(copied)})
+    ones = torch.ones(4, device=device)
+    traced = torch.jit.trace(lambda x: function.apply(x), ones, check_trace=False)
+    assert traced(5 * ones).tolist() == [5] * 4
+    for mode in torch.no_grad, torch.inference_mode:
+        with mode(), pytest.raises(mgpu.ArgumentError, match="custom_op"):
+            torch.jit.trace(lambda x: copied(None, x), ones, check_trace=False)
