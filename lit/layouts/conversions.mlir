@@ -27,6 +27,7 @@ func.func @switched_off() attributes {mgpu.semantics = "warpgroup", mgpu.no_conv
   %asked = "mgpu.pin"(%a) {layout = #mgpu.strided<4>} : (!tile) -> !tile
   // expected-error @+1 {{this op converts the layout of a 64x8xi32 tile through shared memory}}
   %sum = arith.addi %a, %b : !tile
-  "mgpu.print"(%asked, %sum) {format = "{} {}"} : (!tile, !tile) -> ()
+  "mgpu.print"(%asked) {format = "{}"} : (!tile) -> ()
+  "mgpu.print"(%sum) {format = "{}"} : (!tile) -> ()
   return
 }

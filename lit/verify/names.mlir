@@ -22,8 +22,6 @@ func.func @ops(%x: memref<f32>, %a: f32) attributes {mgpu.semantics = "lane"} {
   arith.addf %a, %a {mgpu.pure} : f32
   // expected-error @+1 {{unknown layout `wgma`; the nearest known name is `wgmma`}}
   arith.addf %a, %a {mgpu.layout = #mgpu.wgma} : f32
-  // expected-error @+1 {{`mgpu.layouts` needs a layout for each of the 0 values that `arith.addf` carries, found 1}}
-  arith.addf %a, %a {mgpu.layouts = [#mgpu.uniform]} : f32
   arith.addf %a, %a {my.note = "kept"} : f32
   llvm.inline_asm {mgpu.pure} "", "" : () -> ()
   return

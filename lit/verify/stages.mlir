@@ -25,8 +25,9 @@ func.func @no_offset() attributes {mgpu.semantics = "warpgroup", mgpu.stage = "p
 // -----
 
 func.func @not_selected(%x: memref<4xf32>) attributes {mgpu.semantics = "warpgroup", mgpu.stage = "selected"} {
+  %buffer = "mgpu.alloc"() : () -> memref<4xf32, #gpu.address_space<workgroup>>
   // expected-error @below {{a kernel at the stage `selected` cannot hold this `mgpu.copy`}}
-  "mgpu.copy"(%x, %x) : (memref<4xf32>, memref<4xf32>) -> ()
+  "mgpu.copy"(%x, %buffer) : (memref<4xf32>, memref<4xf32, #gpu.address_space<workgroup>>) -> ()
   return
 }
 

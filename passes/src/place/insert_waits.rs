@@ -11,7 +11,7 @@ use mgpu_dialect::{
     Emitter, Function,
     attributes::Syntax,
     ir::{Editor, Op, Pass, Value},
-    ops::{Kind, Upstream, Wgmma, WgmmaWait, joins},
+    ops::{Arith, Kind, Upstream, Wgmma, WgmmaWait, joins},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -121,7 +121,7 @@ fn readers<'m>(ops: &[Op<'m>]) -> FxHashMap<Op<'m>, Vec<Wgmma<'m>>> {
 
 fn computes_anew(op: Op<'_>) -> bool {
     match Kind::of(op) {
-        Kind::Upstream(Upstream::Elementwise) => op.name() != "arith.bitcast",
+        Kind::Upstream(Upstream::Arith(arith)) => arith != Arith::Bitcast,
         Kind::Inline(_) => {
             let yielded = op.body().last_op().expect("a terminator").operands();
             yielded.into_iter().all(|value| value.defining_op().is_some_and(computes_anew))
