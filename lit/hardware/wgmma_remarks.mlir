@@ -1,5 +1,5 @@
 // An operand that must be copied first makes a product synchronous.
-// RUN: mgpu-opt %s --mgpu-select-hardware --remarks --verify-diagnostics -o /dev/null
+// RUN: mgpu-opt %s --mgpu-insert-waits --remarks --verify-diagnostics -o /dev/null
 
 !s = memref<64x64xf16, #gpu.address_space<workgroup>>
 !bytes = memref<64x64xi8, #gpu.address_space<workgroup>>

@@ -18,7 +18,7 @@ func.func @lanes_follow_the_dense_dimension(%x: !columns) attributes {mgpu.seman
 // CHECK-LABEL: @a_pin_reaches_around_a_loop
 // CHECK: scf.for
 // CHECK: math.exp {{.*}} = [[WGMMA:#mgpu.lanes<d1<2>, d1<4>, d0<1>, d0<2>, d0<4>, d0<16>, d0<32>>]]
-// CHECK: mgpu.layouts = {{\[}}[[WGMMA]]]
+// CHECK: "mgpu.convert"({{.*}}) {mgpu.layout = [[WGMMA]]}
 func.func @a_pin_reaches_around_a_loop(%x: !rows, %n: index) attributes {mgpu.semantics = "warpgroup"} {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
