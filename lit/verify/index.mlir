@@ -104,7 +104,7 @@ func.func private @cast(%x: memref<4x8xf32>, %spelt: memref<4x8xf32, strided<[8,
 func.func private @view(%x: !x, %square: memref<8x8xf32>, %i: index, %p: i1, %at: vector<4xindex>) {
   %v = "mgpu.view"(%x, %i, %p) {indexer = #open} : (!x, index, i1) -> !v
   "mgpu.view"(%x, %at) {indexer = #gather} : (!x, vector<4xindex>) -> !v
-  // expected-error @+1 {{the root of `mgpu.view` must be an argument, an `mgpu.alloc` or a pointer}}
+  // expected-error @+1 {{the root of `mgpu.view` must be an argument, an `mgpu.alloc`, an `mgpu.peer` or a pointer}}
   "mgpu.view"(%v, %i, %p) {indexer = #open} : (!v, index, i1) -> !v
   // expected-error @+1 {{the indexer needs a start for each of the 2 dimensions of the root, found 1}}
   "mgpu.view"(%square, %i, %p) {indexer = #open} : (memref<8x8xf32>, index, i1) -> !v

@@ -42,6 +42,7 @@ mod ordering;
 mod outputs;
 mod profile;
 mod script;
+mod stages;
 mod stock;
 mod stored;
 mod take;
@@ -100,6 +101,7 @@ fn main() -> std::process::ExitCode {
         stock::once::TESTS,
         stock::ops::TESTS,
         stock::pipelines::TESTS,
+        stages::TESTS,
         stored::TESTS,
         take::TESTS,
         targets::TESTS,

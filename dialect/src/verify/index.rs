@@ -9,7 +9,7 @@ use crate::{
     Diagnostic, Element,
     attributes::DimKind,
     ir::{Op, RefType, Space, Value},
-    ops::{Address, Alloc, Index, Reshape, Stride, View},
+    ops::{Address, Alloc, Index, Peer, Reshape, Stride, View},
 };
 
 /// What is known of an extent, a stride or an offset.
@@ -229,8 +229,8 @@ pub(super) fn view(view: View<'_>) -> Verdict {
     };
     let result = result_view(op, element, space)?;
     if let Some(maker) = root.defining_op().filter(|_| element.is_some()) {
-        require!(op, maker.name() == Alloc::NAME,
-            "the root of `mgpu.view` must be an argument, an `mgpu.alloc` or a pointer, found a result of `{}`", maker.name();
+        require!(op, [Alloc::NAME, Peer::NAME].contains(&maker.name()),
+            "the root of `mgpu.view` must be an argument, an `mgpu.alloc`, an `mgpu.peer` or a pointer, found a result of `{}`", maker.name();
             "take views of other views with `mgpu.index`");
     }
     require!(

@@ -1,44 +1,134 @@
 //! When each buffer is in use, so that those that never are at once can share memory.
+//!
+//! Invariant: a buffer's lifetime is a range of the text that holds every op at which, on some path, the buffer has
+//! contents that are still needed or asynchronous work that is still going on.
+//!
+//!     mgpu.wgmma %a, %b, ...           // the lifetimes of %a and %b include this
+//!     scf.if %p { mgpu.wgmma_wait }
+//!     mgpu.wgmma_wait                  // and end here, where no path has the product in flight
 
-use std::ops::RangeInclusive;
+use std::{iter::successors, ops::RangeInclusive};
 
 use mgpu_dialect::{
     Function, LANES, Semantics,
     ir::{Op, Value},
-    ops::{Alloc, Barriers, BeginFallback, EndCopies, Kind, Wait},
+    ops::{Alloc, Barriers, BeginFallback, Kind, Work},
 };
 use rustc_hash::FxHashMap;
 
-use crate::analysis::is_loop;
+use super::{Forward, is_loop, solve};
 
 pub const ALWAYS: RangeInclusive<usize> = 0..=usize::MAX;
 
-/// The place of each op in the text, and of the last op within it.
+/// The first and the last place of a part of the text.
+type Span = (usize, usize);
+
 pub struct Lifetimes<'m> {
-    spans: FxHashMap<Op<'m>, (usize, usize)>,
-    /// For each op of a copy that fell back, the place of the wait for that copy. The simulator takes the copy to hold
-    /// its buffer until then.
-    held_until: FxHashMap<Op<'m>, usize>,
+    /// Of each op, with its regions.
+    spans: FxHashMap<Op<'m>, Span>,
+    /// Of each op that starts asynchronous work, up to the waits for it.
+    held: FxHashMap<Op<'m>, Span>,
     /// One warpgroup, in program order, is all that touches shared memory.
     alone: bool,
 }
 
-impl<'m> Lifetimes<'m> {
-    pub fn of_kernel(kernel: Function<'m>) -> Self {
-        let mut spans = FxHashMap::default();
-        if kernel.semantics() == Semantics::Warpgroup {
-            for (place, op) in kernel.0.descendants().into_iter().enumerate().rev() {
-                let last = op.blocks().last().and_then(|block| block.last_op());
-                spans.insert(op, (place, last.map_or(place, |last| spans.get(&last).map_or(place, |&(_, end)| end))));
+/// The wait that is certain to end some work.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Until<'m> {
+    /// One that leaves nothing of this kind pending.
+    Drained(Work),
+    /// One on this barrier of this array.
+    Phase(Value<'m>, Value<'m>),
+    Never,
+}
+
+impl<'m> Until<'m> {
+    /// On a primed barrier, the next wait may be the one that passes at once.
+    fn phase(barriers: Value<'m>, index: Value<'m>) -> Self {
+        let is_fresh = barriers.defining_op().and_then(Barriers::of).is_some_and(|barriers| !barriers.primed());
+        if is_fresh { Self::Phase(barriers, index) } else { Self::Never }
+    }
+}
+
+impl<'m> Forward<'m> for Lifetimes<'m> {
+    /// The work that may be in flight.
+    type State = Vec<(Op<'m>, Until<'m>)>;
+
+    fn transfer(&mut self, op: Op<'m>, flight: &mut Self::State) {
+        let mut ended = None;
+        match Kind::of(op) {
+            // A peer may multicast at any time.
+            Kind::TmaLoad(load) if load.multicast().is_some() => {}
+            Kind::TmaLoad(load) => self.start(op, Until::phase(load.barriers(), load.index()), flight),
+            // The simulator takes a copy that fell back to hold its buffer as the real one would.
+            Kind::BeginFallback(begin) => {
+                let load = begin.barriers().zip(begin.index()).map(|(barriers, index)| Until::phase(barriers, index));
+                self.start(op, load.unwrap_or(Until::Drained(Work::Store)), flight);
+            }
+            Kind::EndCopies(end) if end.barriers().is_some() => {
+                let copies = flight.iter_mut().filter(|(_, until)| *until == Until::Drained(Work::LaneCopy));
+                copies.for_each(|(_, until)| *until = Until::phase(op.operand(0), op.operand(1)));
+            }
+            Kind::Wait(wait) => ended = Some(Until::Phase(wait.barriers(), wait.index())),
+            Kind::WgmmaWait(wait) if wait.pending() > 0 => {}
+            Kind::WaitStores(wait) if wait.pending() > 0 => {}
+            kind => {
+                kind.starts().into_iter().for_each(|work| self.start(op, Until::Drained(work), flight));
+                ended = kind.completes().map(Until::Drained);
             }
         }
-        let mut held_until = FxHashMap::default();
-        for &begin in spans.keys().filter(|&&op| BeginFallback::of(op).is_some()) {
-            let end = completion(begin).map_or(usize::MAX, |wait| spans[&wait].1);
-            let parts = later_ops(begin).take_while(|&op| !matches!(Kind::of(op), Kind::EndFallback(_)));
-            held_until.extend(parts.flat_map(|op| [op].into_iter().chain(op.descendants())).map(|op| (op, end)));
+        if ended.is_some() {
+            let here = self.spans[&op];
+            flight.extract_if(.., |&mut (_, until)| Some(until) == ended).for_each(|(start, _)| self.hold(start, here));
         }
-        Self { spans, held_until, alone: kernel.threads() == LANES && kernel.cluster_size() == 1 }
+        if let Some(the_loop) = op.parent().filter(|&parent| op.next().is_none() && is_loop(parent)) {
+            let (first, last) = self.spans[&the_loop];
+            for (start, until) in flight {
+                self.hold(*start, (first, last));
+                // In the next trip, the same index may name another barrier.
+                let home = |index: Value<'m>| index.block().and_then(|block| block.parent_op());
+                if matches!(*until, Until::Phase(_, index) if home(index).is_some_and(|it| (first..=last).contains(&self.spans[&it].0)))
+                {
+                    *until = Until::Never;
+                }
+            }
+        }
+    }
+}
+
+impl<'m> Lifetimes<'m> {
+    pub fn of_kernel(kernel: Function<'m>) -> Self {
+        let alone = kernel.threads() == LANES && kernel.cluster_size() == 1;
+        let mut lifetimes = Self { spans: FxHashMap::default(), held: FxHashMap::default(), alone };
+        if kernel.semantics() == Semantics::Lane {
+            return lifetimes;
+        }
+        let (ops, spans) = ([vec![kernel.0], kernel.0.descendants()].concat(), &mut lifetimes.spans);
+        for (place, &op) in ops.iter().enumerate().rev() {
+            let last = op.blocks().last().and_then(|block| block.last_op());
+            spans.insert(op, (place, last.map_or(place, |last| spans.get(&last).map_or(place, |&(_, end)| end))));
+        }
+        for (start, _) in solve(&mut lifetimes, kernel.body(), Vec::new()) {
+            lifetimes.hold(start, (usize::MAX, usize::MAX));
+        }
+        for begin in ops.into_iter().filter(|&op| BeginFallback::of(op).is_some()) {
+            let held = lifetimes.held[&begin];
+            let parts = successors(begin.next(), |op| op.next());
+            let parts = parts.take_while(|&op| !matches!(Kind::of(op), Kind::EndFallback(_)));
+            parts.flat_map(|op| [op].into_iter().chain(op.descendants())).for_each(|op| lifetimes.hold(op, held));
+        }
+        lifetimes
+    }
+
+    fn start(&mut self, op: Op<'m>, until: Until<'m>, flight: &mut Vec<(Op<'m>, Until<'m>)>) {
+        self.hold(op, self.spans[&op]);
+        if !flight.contains(&(op, until)) {
+            flight.push((op, until));
+        }
+    }
+
+    fn hold(&mut self, op: Op<'m>, span: Span) {
+        self.held.entry(op).and_modify(|held| *held = hull(*held, span)).or_insert(span);
     }
 
     /// A buffer that others may touch is always in use.
@@ -48,65 +138,30 @@ impl<'m> Lifetimes<'m> {
     }
 
     fn follow(&self, Alloc(buffer): Alloc<'m>) -> Option<RangeInclusive<usize>> {
-        let (mut first, mut last, mut views) = (usize::MAX, self.spans.get(&buffer)?.0, vec![buffer.result(0)]);
+        let (mut life, mut views) = ((usize::MAX, self.spans.get(&buffer)?.0), vec![buffer.result(0)]);
         while let Some(view) = views.pop() {
             for (user, _) in view.uses() {
-                let end = match Kind::of(user) {
+                let held = self.held.get(&user).copied();
+                let used = match Kind::of(user) {
                     Kind::View(_) => {
                         views.push(user.result(0));
                         continue;
                     }
                     Kind::Alloc(_) => continue,
-                    Kind::UseScratch(_) => user.next()?,
-                    Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) => user,
-                    _ => completion(user)?,
+                    Kind::UseScratch(_) => self.spans[&user.next()?],
+                    Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) => held.unwrap_or(self.spans[&user]),
+                    _ => held?,
                 };
-                // With no wait in its block, it may be held into the next trip of a loop.
-                let held = self.held_until.get(&user).copied().unwrap_or(0);
-                if let Some(outermost) = user.ancestors().filter(|&outer| held == usize::MAX && is_loop(outer)).last() {
-                    first = first.min(self.spans[&outermost].0);
-                }
-                last = last.max(held);
                 // Contents last from one trip to the next of each loop that the buffer was made outside of.
                 let within = user.ancestors().take_while(|outer| Some(*outer) != buffer.parent());
                 let repeated = within.filter(|&outer| is_loop(outer)).last();
-                first = first.min(self.spans[&repeated.unwrap_or(user)].0);
-                last = last.max(self.spans[&repeated.unwrap_or(end)].1).max(self.spans[&end].1);
+                life = hull(hull(life, used), self.spans[&repeated.unwrap_or(user)]);
             }
         }
-        Some(first.min(last)..=last)
+        Some(life.0.min(life.1)..=life.1)
     }
 }
 
-/// The later op in its block by which an asynchronous op is certain to be complete.
-fn completion(op: Op<'_>) -> Option<Op<'_>> {
-    let kind = Kind::of(op);
-    if let Kind::LaneCopy(_) = kind {
-        // Its pieces may go round a loop.
-        let end = [op].into_iter().chain(op.parent()).flat_map(later_ops).find_map(EndCopies::of)?;
-        return if end.barriers().is_some() { completion(end.0) } else { Some(end.0) };
-    }
-    later_ops(op).find(|&later| match (kind, Kind::of(later)) {
-        (Kind::Wgmma(_), Kind::WgmmaWait(wait)) => wait.pending() == 0,
-        (Kind::TmaStore(_), Kind::WaitStores(wait)) => wait.pending() == 0,
-        // On a primed barrier, the next wait may be the one that passes at once. A peer may multicast at any time.
-        (Kind::TmaLoad(load), Kind::Wait(wait)) if load.multicast().is_none() => {
-            sees(wait, load.barriers(), load.index())
-        }
-        (Kind::BeginFallback(begin), Kind::WaitStores(wait)) => begin.barriers().is_none() && wait.pending() == 0,
-        (Kind::BeginFallback(begin), Kind::Wait(wait)) => {
-            begin.barriers().zip(begin.index()).is_some_and(|(barriers, index)| sees(wait, barriers, index))
-        }
-        (Kind::EndCopies(_), Kind::Wait(wait)) => sees(wait, op.operand(0), op.operand(1)),
-        _ => false,
-    })
-}
-
-fn later_ops(op: Op<'_>) -> impl Iterator<Item = Op<'_>> {
-    std::iter::successors(op.next(), |op| op.next())
-}
-
-fn sees<'m>(wait: Wait<'m>, barriers: Value<'m>, index: Value<'m>) -> bool {
-    (barriers, index) == (wait.barriers(), wait.index())
-        && barriers.defining_op().and_then(Barriers::of).is_some_and(|barriers| !barriers.primed())
+fn hull(a: Span, b: Span) -> Span {
+    (a.0.min(b.0), a.1.max(b.1))
 }

@@ -39,6 +39,14 @@ enum Emit {
     Llvm,
     /// MLIR in the nvvm and llvm dialects
     Nvvm,
+    /// MLIR with helpers inlined and upstream's ops imported
+    Inlined,
+    /// MLIR in which copies and products have their hardware, and each access has one view
+    Selected,
+    /// MLIR with every layout, conversion, buffer, wait and fence
+    Placed,
+    /// MLIR of what each lane runs
+    Flat,
     /// The registers, spills and shared memory of both variants, from the GPU's driver or else from ptxas
     Resources,
 }
@@ -50,6 +58,7 @@ impl Emit {
             Self::Ptx => Format::Ptx,
             Self::Llvm => Format::Llvm,
             Self::Nvvm => Format::Nvvm,
+            Self::Inlined | Self::Selected | Self::Placed | Self::Flat => Format::Mlir,
             Self::Resources => Format::Report,
         }
     }
@@ -71,12 +80,17 @@ pub fn compile(flags: &Flags) -> Result<(), Failure> {
         }
         Ok::<_, Error>(modules.join(&format!("\n{comment} -----\n\n")).into_bytes())
     };
+    let mlir = |stage| text("//", &|kernel| kernel.emit(&facts(kernel), stage));
     let bytes = match flags.emit {
         Emit::Artifact => module.to_artifact()?.to_bytes(),
         Emit::Resources => resources::report(&module)?.into_bytes(),
         Emit::Ptx => text("//", &|kernel| Ok(kernel.specialize(&facts(kernel))?.variant().ptx.clone()))?,
         Emit::Llvm => text(";", &|kernel| kernel.emit(&facts(kernel), Stage::Llvm))?,
-        Emit::Nvvm => text("//", &|kernel| kernel.emit(&facts(kernel), Stage::Nvvm))?,
+        Emit::Nvvm => mlir(Stage::Nvvm)?,
+        Emit::Inlined => mlir(Stage::Inlined)?,
+        Emit::Selected => mlir(Stage::Selected)?,
+        Emit::Placed => mlir(Stage::Placed)?,
+        Emit::Flat => mlir(Stage::Flat)?,
     };
     if flags.input.wants_remarks() {
         for kernel in module.kernels() {
