@@ -1,9 +1,8 @@
 //! A kernel that is printed at any stage is input again, and gives the same results.
 
-use half::f16;
-use mgpu::{Element::F32, Facts, Kernel, Module, Stage};
+use mgpu::{Element::*, Facts, Kernel, Module, Scalar, Stage};
 
-use crate::harness::{array, noise, ok, options, run, values, zeros};
+use crate::harness::{noise, ok, options, run, values, zeros};
 
 tests![each_stage_is_input_again; hopper: what_the_release_printed_after_each_pass_runs];
 
@@ -15,8 +14,9 @@ fn load(text: &str) -> Kernel {
 
 fn check(kernel: &Kernel, printed: &str) {
     let small = |n: i64| (noise(n) % 5) as f32 - 2.0;
-    let (x, w) = (array(&[3, 64, 16], |n| f16::from_f32(small(n))), array(&[16, 8], |n| f16::from_f32(small(-n))));
-    let y = zeros(F32, &[8]);
+    let (x, w, y) = (zeros(F16, &[3, 64, 16]), zeros(F16, &[16, 8]), zeros(F32, &[8]));
+    ok(x.fill(|n| Scalar::rounded(F16, small(n as i64).into())));
+    ok(w.fill(|n| Scalar::rounded(F16, small(-(n as i64)).into())));
     run(kernel, &[1], args![&x, &w, &y]);
     let sum = |column: i64| (0..3 * 64 * 16).map(|n| 2.0 * small(n) * small(-(n % 16 * 8 + column))).sum::<f32>();
     assert_eq!(values::<f32>(&y), (0..8).map(sum).collect::<Vec<_>>(), "{printed}");

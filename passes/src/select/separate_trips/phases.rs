@@ -27,9 +27,9 @@ pub fn check_phases<'m>(paths: &Paths<'m>, barriers: Barriers<'m>) -> Result<(),
 
 /// The uses of an array of barriers in one run of `body`.
 pub struct Trip<'a, 'm> {
-    paths: &'a Paths<'m>,
-    barriers: Value<'m>,
-    body: Block<'m>,
+    pub paths: &'a Paths<'m>,
+    pub barriers: Value<'m>,
+    pub body: Block<'m>,
 }
 
 /// A number that only a run shows. One that differs between warpgroups has that of its own.
@@ -55,7 +55,7 @@ impl<'m> Trip<'_, 'm> {
     /// Each `else` around a use doubles its products.
     const MOST_PRODUCTS: usize = 256;
 
-    fn users(&self) -> impl Iterator<Item = Op<'m>> {
+    pub fn users(&self) -> impl Iterator<Item = Op<'m>> {
         let users = self.barriers.uses().into_iter().map(|(user, _)| user);
         users.filter(|&user| blocks_around(user).any(|block| block == self.body))
     }
