@@ -44,10 +44,6 @@ impl IntOp {
             Self::LessUnsigned => (x < y).into(),
         }
     }
-
-    pub fn is_comparison(self) -> bool {
-        matches!(self, Self::Equal | Self::Less | Self::LessUnsigned)
-    }
 }
 
 macro_rules! shorthands {

@@ -1,4 +1,9 @@
-//! The index algebra and the register and shared layouts of mgpu, as plain data. Nothing here needs MLIR.
+//! Where elements lie, and what the hardware can do with them, as plain data. Nothing here needs MLIR.
+//!
+//! - Views: [`Chain`] folds indexing into one [`Indexer`], on numbers, on [`Known`] intervals or on SSA values.
+//! - Registers: a [`Layout`] spreads a tile over lanes, and a [`Plan`] converts between two.
+//! - Shared memory: [`Swizzle`] avoids bank conflicts, and [`Tiling`] is the order that TMA and `wgmma` read.
+//! - Hardware: [`Target`] has the [`Limits`] of each GPU, and [`TmaCopy`] plans a copy from a view and a tiling.
 
 mod access;
 mod arithmetic;

@@ -1,4 +1,5 @@
-//! The table of hardware limits.
+//! The GPUs that mgpu compiles for, with the limits and instructions of each. The verifier, the passes and the kernel
+//! library all ask this one table.
 
 use std::{fmt, str::FromStr};
 

@@ -1,4 +1,7 @@
-//! Whether the copy engine can make a copy, and in which boxes.
+//! The TMA planner: whether TMA can make a copy, and in which boxes.
+//!
+//! That is a question about layouts, since TMA writes each box in the order of a [`Tiling`]. The passes ask it at compile
+//! time, of what is [`Known`] about a view; `mgpu-artifact` checks the numbers of the tensor map at each launch.
 
 use std::cmp::Reverse;
 
