@@ -19,7 +19,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::{Forward, Lattice, Intervals, is_loop, solve};
+use crate::analysis::{Forward, Intervals, Lattice, is_loop, solve};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-separate-trips",
@@ -66,7 +66,8 @@ struct Paths<'m> {
 impl<'m> Paths<'m> {
     fn intervals(&self) -> &[Intervals<'m>] {
         let warpgroups = (0..).take_while(|warpgroup| warpgroup * LANES < self.kernel.threads());
-        self.intervals.get_or_init(|| warpgroups.map(|warpgroup| Intervals::of_warpgroup(self.kernel, warpgroup)).collect())
+        self.intervals
+            .get_or_init(|| warpgroups.map(|warpgroup| Intervals::of_warpgroup(self.kernel, warpgroup)).collect())
     }
 
     /// The values that follow from the ids of threads.
