@@ -55,8 +55,11 @@ impl<'m> Trip<'_, 'm> {
     /// Each `else` around a use doubles its products.
     const MOST_PRODUCTS: usize = 256;
 
+    /// The ops that a selected copy consists of leave its arrival to an `mgpu.arrive`, and so do not count.
     pub fn users(&self) -> impl Iterator<Item = Op<'m>> {
-        let users = self.barriers.uses().into_iter().map(|(user, _)| user);
+        let is_selected =
+            |op: &Op<'m>| matches!(Kind::of(*op), Kind::TmaLoad(_) | Kind::BeginFallback(_) | Kind::EndCopies(_));
+        let users = self.barriers.uses().into_iter().map(|(user, _)| user).filter(move |user| !is_selected(user));
         users.filter(|&user| blocks_around(user).any(|block| block == self.body))
     }
 
