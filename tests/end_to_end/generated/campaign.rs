@@ -9,7 +9,7 @@ use std::{
 use super::{
     features,
     shrink::{shrink, write_reproducer},
-    worker::{ROUTES, Trial, Worker},
+    worker::{Trial, Worker},
 };
 use crate::harness::ok;
 use crate::script::Failure;
@@ -28,13 +28,6 @@ fn seeds() -> Range<u64> {
     number(first)..number(end)
 }
 
-/// Every kernel runs canonicalised. Before that, half run as written, a quarter as the general variant, and the rest
-/// from the text that some pass leaves.
-fn routes(seed: u64) -> [usize; 2] {
-    let after_a_pass = 3 + (seed / 4) as usize % (ROUTES.len() - 3);
-    [[0, 2, 0, after_a_pass][(seed % 4) as usize], 1]
-}
-
 #[derive(Default)]
 struct Tally {
     kernels: u64,
@@ -42,18 +35,9 @@ struct Tally {
     failures: BTreeMap<u64, String>,
 }
 
-fn run(worker: &mut Worker, seed: u64) -> Result<BTreeSet<String>, (Trial, Failure)> {
-    let mut features = BTreeSet::new();
-    for route in routes(seed) {
-        let trial = Trial { seed, route, cuts: BTreeSet::new() };
-        features.extend(worker.run(&trial).map_err(|failure| (trial, failure))?);
-    }
-    Ok(features)
-}
-
 fn report(worker: &mut Worker, trial: Trial, failure: Failure, earlier_of_its_kind: usize) {
     let seed = trial.seed;
-    eprintln!("seed {seed}, {:?}: {failure}", ROUTES[trial.route]);
+    eprintln!("seed {seed}, {}: {failure}", trial.route());
     // Each step of shrinking a hang would take all the patience.
     let (trial, failure) = match earlier_of_its_kind < MOST_SHRUNK && failure.kind != "hang" {
         true => shrink(trial, failure, |candidate| worker.run(candidate).err()),
@@ -68,14 +52,15 @@ fn random_kernels_match_the_evaluator() {
     let work = || {
         let mut worker = Worker::new();
         for seed in std::iter::from_fn(|| ok(waiting.lock()).next()) {
-            let (outcome, mut tally) = (run(&mut worker, seed), ok(tally.lock()));
+            let trial = Trial { seed, cuts: BTreeSet::new() };
+            let (outcome, mut tally) = (worker.run(&trial), ok(tally.lock()));
             tally.kernels += 1;
             if tally.kernels % 500 == 0 {
                 eprintln!("{} kernels, {} failed", tally.kernels, tally.failures.len());
             }
             match outcome {
                 Ok(features) => features.into_iter().for_each(|name| *tally.features.entry(name).or_default() += 1),
-                Err((trial, failure)) => {
+                Err(failure) => {
                     let earlier = tally.failures.values().filter(|&kind| *kind == failure.kind).count();
                     tally.failures.insert(seed, failure.kind.clone());
                     drop(tally);

@@ -1,4 +1,4 @@
-//! Random copies between a buffer and tiles of an argument, which keep near the rules of the copy engine.
+//! Random copies between a buffer and tiles of an argument, which keep near the rules of TMA.
 
 use mgpu::Element;
 
@@ -66,7 +66,7 @@ impl Generator<'_> {
             let may_reduce = element.bits() >= 16 && !element.is_float() && self.one_in(2);
             let reduce = may_reduce.then(|| self.among(&["add", "minsi", "maxui", "xor"]));
             match (loads, is_async) {
-                (true, true) => s.async_load(tile, buffer, fill),
+                (true, true) => s.async_load(tile, buffer, fill, false),
                 (true, false) => s.copy(tile, buffer, fill, false),
                 (false, true) => s.async_store(buffer, tile, reduce, true),
                 (false, false) => s.copy(buffer, tile, None, true),

@@ -1,9 +1,11 @@
 //! Tells from a kernel's text and PTX what it exercises.
 
-use mgpu::Element;
+use mgpu::{Element, Target};
+
+use crate::harness::TARGET;
 
 /// Each feature, with what shows it in the text.
-const IN_TEXT: [(&str, &[&str]); 23] = [
+const IN_TEXT: &[(&str, &[&str])] = &[
     ("lane semantics", &["\"lane\""]),
     ("gather", &["gather"]),
     ("reshaped view", &["mgpu.reshape"]),
@@ -24,21 +26,64 @@ const IN_TEXT: [(&str, &[&str]); 23] = [
     ("product: contract", &["vector.contract"]),
     ("product: wgmma", &["mgpu.wgmma\""]),
     ("redux or shuffle", &["mgpu.redux", "gpu.shuffle"]),
-    ("exchange across a barrier", &["gpu.barrier"]),
+    ("exchange across a barrier", &["\ngpu.barrier"]),
+    ("cluster: barrier", &["mgpu.cluster_barrier"]),
+    ("cluster: multicast", &["multicast"]),
     ("float arithmetic", &["arith.addf", "arith.subf", "arith.mulf"]),
     ("rearranged tile", &["vector.transpose", "vector.shape_cast", "strided_slice", "mgpu.concat", "mgpu.take"]),
 ];
 
-const IN_PTX: [(&str, &[&str]); 4] = [
-    ("PTX: copy engine or cp.async", &[".bulk.tensor", "cp.async.c"]),
+const IN_PTX: &[(&str, &[&str])] = &[
+    ("PTX: TMA or cp.async", &[".bulk.tensor", "cp.async.c"]),
     ("PTX: tensor cores", &["wgmma.mma_async", "mma.sync"]),
+    ("PTX: cluster multicast", &["multicast::cluster"]),
     ("PTX: shuffle", &["shfl.sync"]),
     ("PTX: ldmatrix or stmatrix", &["ldmatrix", "stmatrix"]),
 ];
 
+/// Those that the generator notes itself.
+const NOTED: &[&str] = &[
+    "cluster: arrival at a peer",
+    "cluster: load from a peer",
+    "cluster: store to a peer",
+    "floats: arithmetic that rounds",
+    "floats: narrowing that rounds",
+    "floats: sum of fractions",
+    "in flight: `a` computed in the loop",
+    "in flight: `a` from before the loop",
+    "in flight: `a` in another layout",
+    "in flight: factor rewritten after its wait",
+    "in flight: one sum used while another flies",
+    "in flight: product in a branch",
+    "in flight: through a branch",
+    "in flight: through a for loop",
+    "in flight: through a while loop",
+    "in flight: wait in a branch",
+    "in flight: wait with products pending",
+    "ring: a producer and consumers",
+    "ring: by hand",
+    "ring: filled from registers",
+    "ring: multicast in a cluster",
+    "ring: one warpgroup fills and takes",
+    "ring: stage held by a product in flight",
+    "ring: stages filled again",
+];
+
+/// Each feature, with what shows it in the description of a route.
+const IN_ROUTE: &[(&str, &[&str])] = &[
+    ("route: variant for the call", &["variant for the call"]),
+    ("route: general variant", &["general variant"]),
+    ("route: passes in a random order", &["--mgpu-"]),
+    ("route: passes that know the facts", &["facts"]),
+    ("route: canonicalize or cse", &["--canonicalize", "--cse"]),
+    ("route: printed between passes", &["| mgpu-opt --"]),
+];
+
 /// Those that the kernels of the default seeds must all reach.
 pub fn required() -> impl Iterator<Item = String> {
-    IN_TEXT.iter().chain(&IN_PTX).map(|(name, _)| name.to_string()).chain(Element::ALL.map(of_element))
+    let names = [IN_TEXT, IN_PTX, IN_ROUTE].into_iter().flatten().map(|(name, _)| name).chain(NOTED);
+    let possible = names.filter(|name| *TARGET == Target::Sm90a || !name.contains("cluster"));
+    possible.map(|name| name.to_string()).chain(Element::ALL.map(of_element))
 }
 
 fn of_element(element: Element) -> String {
@@ -46,7 +91,7 @@ fn of_element(element: Element) -> String {
 }
 
 /// A kernel without PTX is one that faulted, as it should.
-pub fn used(text: &str, ptx: Option<&str>) -> Vec<String> {
+pub fn used(text: &str, route: &str, ptx: Option<&str>) -> Vec<String> {
     let shown = |table: &[(&str, &[&str])], text: &str| -> Vec<String> {
         let rows = table.iter().filter(|(_, signs)| signs.iter().any(|sign| text.contains(sign)));
         rows.map(|(name, _)| name.to_string()).collect()
@@ -57,5 +102,11 @@ pub fn used(text: &str, ptx: Option<&str>) -> Vec<String> {
         vectors().any(|ty| ty.ends_with(&end))
     };
     let elements = Element::ALL.into_iter().filter(is_held).map(of_element).collect();
-    [shown(&IN_TEXT, text), elements, ptx.map_or(vec!["fault, as expected".into()], |ptx| shown(&IN_PTX, ptx))].concat()
+    [
+        shown(IN_TEXT, text),
+        shown(IN_ROUTE, route),
+        elements,
+        ptx.map_or(vec!["fault, as expected".into()], |ptx| shown(IN_PTX, ptx)),
+    ]
+    .concat()
 }

@@ -2,10 +2,13 @@
 
 mod accesses;
 pub mod campaign;
+mod clusters;
 mod copies;
 mod features;
+mod flights;
 mod products;
 pub mod regressions;
+mod rings;
 pub mod shrink;
 mod teams;
 mod tiles;
@@ -14,9 +17,10 @@ pub mod worker;
 use std::{cell::RefCell, collections::BTreeSet, ops::RangeInclusive};
 
 use fastrand::Rng;
-use mgpu::Element;
+use mgpu::{Element, Target};
 
 use self::accesses::{Place, stored};
+use crate::harness::TARGET;
 use crate::script::{Script, Value};
 
 /// Writes the kernel of `seed` into an empty script, and tells what it has that its text does not show.
@@ -29,8 +33,15 @@ fn generate(seed: u64, s: &mut Script) -> BTreeSet<&'static str> {
         5 => (false, 128, rng.i64(2..=3)),
         _ => (false, 128, 1),
     };
+    s.cluster = 1;
+    if rng.u32(0..10) == 0 && *TARGET == Target::Sm90a {
+        s.threads = s.threads.min(256);
+        (s.cluster, s.blocks) = [(2, 2), (2, 2), (2, 2), (2, 2), (3, 3), (2, 4), (4, 4)][rng.usize(..7)];
+    }
+    s.fractions = rng.u32(0..4) > 0;
     let room = match rng.u32(0..32) {
         _ if s.per_lane => 16,
+        _ if s.cluster > 1 => 300,
         0 if s.actors() == 1 => 4096,
         0..=6 => 1200,
         _ => 300,
@@ -39,6 +50,9 @@ fn generate(seed: u64, s: &mut Script) -> BTreeSet<&'static str> {
     let generator = Generator { s, room, rng, scope, notes };
     generator.note_if(s.blocks > 1, "several blocks");
     generator.note_if(!s.per_lane && s.actors() > 1, "several warpgroups");
+    if s.cluster > 1 {
+        generator.across_blocks();
+    }
     generator.statements(if generator.one_in(10) { 5..=8 } else { 2..=3 }, DEPTH);
     generator.close(Scope::default());
     generator.notes.take()
@@ -54,6 +68,8 @@ struct Scope {
     /// Those that nothing has used yet.
     unseen: Vec<Value>,
     places: Vec<Place>,
+    /// Of the loops around it that count from 0.
+    counters: Vec<Value>,
 }
 
 struct Generator<'s> {
@@ -140,9 +156,18 @@ impl Generator<'_> {
         }
     }
 
+    /// Writes the inside of a region, whose values end with it.
+    fn scoped<T>(&self, write: impl FnOnce() -> T) -> T {
+        let outer = self.scope.borrow().clone();
+        self.scope.borrow_mut().unseen.clear();
+        let written = write();
+        self.close(outer);
+        written
+    }
+
     fn statements(&self, count: RangeInclusive<i64>, depth: u32) {
         for _ in 0..self.between(count) {
-            match self.below(32) {
+            match self.below(36) {
                 0..=9 => self.access(),
                 10 | 11 if depth > 0 => self.control_flow(depth - 1),
                 12 if !self.s.per_lane => self.inline(),
@@ -151,6 +176,13 @@ impl Generator<'_> {
                 17 if !self.s.per_lane && self.one_in(2) => self.wgmma(),
                 12..=15 if depth == DEPTH => self.collective(),
                 17..=20 if depth == DEPTH && self.s.actors() > 1 => self.exchange(),
+                32 | 33 if !self.s.per_lane && depth > 0 => self.flight(depth),
+                35 if !self.s.per_lane && depth == DEPTH => self.pipeline(),
+                29..=31 if !self.s.per_lane && depth == DEPTH && self.s.actors() * self.s.cluster > 1 => {
+                    self.pipeline()
+                }
+                34 => self.rounding(),
+                21..=28 if depth == DEPTH && self.s.cluster > 1 => self.across_blocks(),
                 _ => self.compute(),
             }
         }
@@ -158,14 +190,24 @@ impl Generator<'_> {
 
     /// The body of a loop or a branch: it takes `given`, and gives a tile and a view in place of these.
     fn body(&self, given: &[Value], (tile, place): (Value, &Place), depth: u32) -> Vec<Value> {
-        let outer = self.scope.borrow().clone();
-        self.scope.borrow_mut().unseen.clear();
-        self.scope.borrow_mut().values.extend(given.iter().chain([&tile]));
-        self.scope.borrow_mut().places.push(place.clone());
-        self.statements(1..=2, depth);
-        let next = vec![self.mixed(tile), self.shifted(place)];
-        self.close(outer);
-        next
+        self.scoped(|| {
+            self.scope.borrow_mut().values.extend(given.iter().chain([&tile]));
+            self.scope.borrow_mut().places.push(place.clone());
+            self.statements(1..=2, depth);
+            vec![self.mixed(tile), self.shifted(place)]
+        })
+    }
+
+    /// For a branch: an `i1`, or the `index` of a switch.
+    fn condition(&self) -> Value {
+        let (s, number) = (self.s, self.varying(3));
+        if self.one_in(4) { number } else { s.compare(self.among(&["eq", "ne"]), number, s.index(1)) }
+    }
+
+    /// A [position](Self::position) that most often follows the counter of a loop, if there is one.
+    fn varying(&self, end: i64) -> Value {
+        let counter = self.scope.borrow().counters.last().copied().filter(|_| !self.one_in(4));
+        counter.map_or_else(|| self.position(end), |counter| self.s.arith("remui", counter, self.s.index(end)))
     }
 
     fn control_flow(&self, depth: u32) {
@@ -189,11 +231,7 @@ impl Generator<'_> {
                 };
                 s.repeat_while(&[tile, place.view, s.index(0)], test, body)
             }
-            _ => {
-                let number = self.position(3);
-                let condition = if self.one_in(3) { number } else { s.compare("ne", number, s.index(1)) };
-                s.branch(condition, |_| self.body(&[], (tile, &place), depth))
-            }
+            _ => s.branch(self.condition(), |_| self.body(&[], (tile, &place), depth)),
         };
         self.keep(results[0]);
         self.scope.borrow_mut().places.push(at(results[1]));

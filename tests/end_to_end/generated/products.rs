@@ -1,4 +1,4 @@
-//! Random matrix products on the tensor cores' types. Factors are small whole numbers, so every sum is exact.
+//! Random matrix products on the tensor cores' types. Factors are small and have few digits, so every sum is exact.
 
 use mgpu::Element::{self, BF16, F8E4M3, F8E5M2, F16, F32, I8, I16, I32};
 
@@ -38,40 +38,70 @@ impl Generator<'_> {
             let narrow = self.fitted(element, shape);
             if extends { s.cast(narrow, total, self.one_in(2)) } else { narrow }
         };
-        let product = s.contract(maps, factor(&a), factor(&b), self.fitted(total, &c));
+        let product = s.contract(maps, factor(&a), factor(&b), self.addend(element, total, &c));
         self.keep_sum(self.maybe_pinned(product));
     }
 
-    /// A matrix in shared memory, stored by rows or by columns.
-    fn staged(&self, element: Element, [rows, columns]: [i64; 2]) -> Value {
-        let (s, transposed) = (self.s, self.one_in(2));
-        let shape = if transposed { [columns, rows] } else { [rows, columns] };
-        let buffer = s.own_buffer(element, &shape);
-        match self.below(4) {
-            0 => s.store(self.fitted(element, &shape), buffer, false),
-            1 => s.async_load(s.own_array(element, &shape), buffer, None),
-            _ => s.copy(s.own_array(element, &shape), buffer, None, false),
-        }
-        self.add_place(buffer, &shape, true);
-        if transposed { s.transpose(buffer, &[1, 0]) } else { buffer }
+    /// What products of `factor` are added to. The tensor cores would lose the fraction of a large sum of fp8.
+    fn addend(&self, factor: Element, total: Element, shape: &[i64]) -> Value {
+        let value = self.fitted(total, shape);
+        if matches!(factor, F8E4M3 | F8E5M2) { self.whole(value) } else { value }
     }
 
-    /// Steps along K, in a loop or all in flight together.
-    pub(super) fn wgmma(&self) {
-        let (s, element) = (self.s, self.among(&[F16, BF16, F32, F8E4M3, F8E5M2, I8]));
-        let (rows, columns) = (if s.actors() == 1 && self.one_in(6) { 128 } else { 64 }, self.among(&[8, 8, 16, 24]));
-        let (depth, steps) = (256 / i64::from(element.bits()) * self.among(&[1, 1, 2]), self.between(1..=2));
-        let (a, b) = (self.staged(element, [rows, depth * steps]), self.staged(element, [depth * steps, columns]));
-        let pair = |step: Value| {
-            let left = s.view(a, &[Pick::All, Pick::Tile(step, depth)]);
-            [if self.one_in(3) { s.load(left, None) } else { left }, s.view(b, &[Pick::Tile(step, depth)])]
+    pub(super) fn first_sum(&self, factor: Element, shape: [i64; 2]) -> Value {
+        let total = if factor == I8 { I32 } else { F32 };
+        if self.one_in(2) { self.s.splat(total, &shape, 0) } else { self.addend(factor, total, &shape) }
+    }
+
+    /// An element of `mgpu.wgmma`, and a K for it.
+    pub(super) fn factor_type(&self) -> (Element, i64) {
+        let element = self.among(&[F16, F16, BF16, BF16, F32, F8E4M3, F8E5M2, I8]);
+        (element, 256 / i64::from(element.bits()) * self.among(&[1, 1, 1, 2]))
+    }
+
+    pub(super) fn refill(&self, buffer: Value) {
+        let (s, element, shape) = (self.s, self.s.element(buffer), self.s.shape(buffer));
+        let in_loop = !self.scope.borrow().counters.is_empty();
+        let source = || match in_loop {
+            true => s.row(s.array(element, &[&[2], &shape[..]].concat()), self.varying(2)),
+            false => s.own_array(element, &shape),
         };
-        let start = self.fitted(if element == I8 { I32 } else { F32 }, &[rows, columns]);
-        self.keep_sum(if self.one_in(3) {
-            s.repeat([0, steps, 1].map(|n| self.number(n)), &[start], |step, sum| vec![s.wgmma(&[pair(step)], sum[0])])
-                [0]
+        match self.below(4) {
+            0 => s.store(self.fitted(element, &shape), buffer, false),
+            1 => s.async_load(source(), buffer, None, false),
+            _ => s.copy(source(), buffer, None, false),
+        }
+    }
+
+    /// A matrix in shared memory, and its buffer, which stores it by rows or by columns.
+    pub(super) fn staged(&self, element: Element, [rows, columns]: [i64; 2], is_b: bool) -> (Value, Value) {
+        // Only factors of 16 bits can be read in place whichever way K runs.
+        let (s, transposed) = (self.s, if element.bits() == 16 || self.one_in(8) { self.one_in(2) } else { is_b });
+        let buffer = s.own_buffer(element, &if transposed { [columns, rows] } else { [rows, columns] });
+        self.refill(buffer);
+        (if transposed { s.transpose(buffer, &[1, 0]) } else { buffer }, buffer)
+    }
+
+    /// Steps along K, through tiles of two buffers.
+    pub(super) fn wgmma(&self) {
+        let (s, (element, depth), steps) = (self.s, self.factor_type(), self.between(1..=2));
+        let (rows, columns) = (if s.actors() == 1 && self.one_in(6) { 128 } else { 64 }, self.among(&[8, 8, 16, 24]));
+        let [a, b] =
+            [self.staged(element, [rows, depth * steps], false), self.staged(element, [depth * steps, columns], true)];
+        let product = |sum: Value, step: Value| {
+            let (left, right) =
+                (s.view(a.0, &[Pick::All, Pick::Tile(step, depth)]), s.view(b.0, &[Pick::Tile(step, depth)]));
+            s.wgmma([if self.one_in(3) { s.load(left, None) } else { left }, right], sum, self.one_in(2))
+        };
+        let start = self.first_sum(element, [rows, columns]);
+        let sums = if self.one_in(3) {
+            s.repeat([0, steps, 1].map(|n| self.number(n)), &[start], |step, sum| {
+                s.wgmma_wait(&[product(sum[0], step)], 0)
+            })
         } else {
-            s.wgmma(&(0..steps).map(|step| pair(self.number(step))).collect::<Vec<_>>(), start)
-        });
+            s.wgmma_wait(&[(0..steps).map(|step| self.number(step)).fold(start, product)], 0)
+        };
+        self.keep_sum(sums[0]);
+        [a.1, b.1].into_iter().for_each(|buffer| self.add_place(buffer, &s.shape(buffer), true));
     }
 }

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::worker::{ROUTES, Trial};
+use super::worker::Trial;
 use crate::harness::ok;
-use crate::script::Failure;
+use crate::script::{Failure, Route};
 
 tests![a_planted_fault_shrinks_to_a_few_lines];
 
@@ -43,9 +43,10 @@ pub fn write_reproducer(folder: &Path, trial: &Trial, failure: &Failure) -> Path
     let device = std::env::var("MGPU_TEST_DEVICE").unwrap_or("sim".into());
     let notes = format!(
         "MGPU_TEST_DEVICE={device} MGPU_TEST_SEEDS={seed}..{} cargo test --test end_to_end random_kernels\n\
-         route {:?}, grid {}: {failure}",
+         route: {}\n\
+         grid {}: {failure}",
         seed + 1,
-        ROUTES[trial.route],
+        trial.route(),
         script.blocks
     );
     let notes: String = notes.lines().map(|line| format!("// {line}\n")).collect();
@@ -60,9 +61,9 @@ fn a_planted_fault_shrinks_to_a_few_lines() {
     let run = |trial: &Trial| {
         let script = trial.script().unwrap();
         let (text, sign) = (script.text(), "inclusive = false");
-        text.contains(sign).then(|| script.judge(&text.replace(sign, "inclusive = true"), ROUTES[0]).err())?
+        text.contains(sign).then(|| script.judge(&text.replace(sign, "inclusive = true"), Route::Specialised).err())?
     };
-    let trials = (0..2000).map(|seed| Trial { seed, route: 0, cuts: [].into() });
+    let trials = (0..2000).map(|seed| Trial { seed, cuts: [].into() });
     let mut long = trials.filter(|trial| (40..60).contains(&trial.script().unwrap().text().lines().count()));
     let (trial, failure) = long.find_map(|trial| run(&trial).map(|failure| (trial, failure))).unwrap();
     let (small, failure) = shrink(trial, failure, run);
@@ -72,5 +73,5 @@ fn a_planted_fault_shrinks_to_a_few_lines() {
     assert!(file.contains("vector.scan") && file.contains("mismatch"), "{file}");
     assert!(file.contains(&format!("MGPU_TEST_SEEDS={}..", small.seed)), "{file}");
     assert!(run(&small).is_some());
-    ok(small.script().unwrap().judge(&file, ROUTES[0]));
+    ok(small.script().unwrap().judge(&file, Route::Specialised));
 }

@@ -7,7 +7,7 @@ use crate::script::Value;
 
 impl Generator<'_> {
     /// A value that differs from actor to actor.
-    fn own_value(&self, element: Element, shape: &[i64]) -> Value {
+    pub(super) fn own_value(&self, element: Element, shape: &[i64]) -> Value {
         let own = self.s.load(self.s.own_array(stored(element), shape), None);
         self.mixed(self.s.cast(own, element, true))
     }

@@ -1,4 +1,5 @@
-//! Random ops on values. Floats stay small whole numbers, so that no order of summing can change a result.
+//! Random ops on values. Floats stay multiples of 1/8 from -4 to 4, so that no order of summing can change a result.
+//! Those of 8 bits stay whole, since the tensor cores keep only about 14 bits of their sums.
 
 use mgpu::Element;
 
@@ -46,8 +47,17 @@ impl Generator<'_> {
         self.s.pin(value, &layout)
     }
 
+    /// A float without its fraction.
+    pub(super) fn whole(&self, value: Value) -> Value {
+        let (s, element) = (self.s, self.s.element(value));
+        if s.fractions && element.bits() > 8 { s.cast(s.cast(value, Element::I32, true), element, true) } else { value }
+    }
+
     fn converted(&self, value: Value, to: Element) -> Value {
         let s = self.s;
+        if to.is_float() && to.bits() == 8 && s.element(value).is_float() {
+            return s.cast(self.whole(value), to, true);
+        }
         if !to.is_float() || s.element(value).is_float() {
             return s.cast(value, to, self.one_in(2));
         }
@@ -96,7 +106,8 @@ impl Generator<'_> {
                 s.select(s.compare(self.among(&predicates), value, other), other, value)
             }
             _ if element.is_float() => {
-                let result = s.arith(self.among(&["addf", "subf", "mulf"]), value, other);
+                let name = self.among(&["addf", "subf", "mulf"]);
+                let result = s.arith(name, value, if name == "mulf" { self.whole(other) } else { other });
                 s.arith("minimumf", s.arith("maxnumf", result, s.like(value, -4)), s.like(value, 4))
             }
             _ => s.arith(self.among(&["addi", "subi", "xori", "muli"]), value, other),
@@ -111,9 +122,36 @@ impl Generator<'_> {
         }
     }
 
-    /// A sum of floats may be large.
-    pub(super) fn keep_sum(&self, value: Value) {
-        self.keep(if self.s.element(value).is_float() { self.s.cast(value, Element::I32, true) } else { value });
+    /// A sum of floats may be large, so it goes on as an integer: in 64ths, the unit of a product of two floats.
+    pub(super) fn keep_sum(&self, sum: Value) {
+        let (s, element) = (self.s, self.s.element(sum));
+        if !element.is_float() {
+            return self.keep(sum);
+        }
+        let has_fraction = s.fractions && element.bits() > 8;
+        self.note_if(has_fraction, "floats: sum of fractions");
+        let sum = if has_fraction && element.bits() < 32 { s.cast(sum, Element::F32, true) } else { sum };
+        self.keep(s.cast(if has_fraction { s.arith("mulf", sum, s.like(sum, 64)) } else { sum }, Element::I32, true));
+    }
+
+    /// A chain of ops that each round once, on floats of any size. Only the output sees its result. A product and a sum
+    /// may be neighbours, since nothing may fuse them without `fastmath`.
+    pub(super) fn rounding(&self) {
+        let (s, shape) = (self.s, self.shape());
+        let floats: Vec<_> = Element::ALL.into_iter().filter(|element| element.is_float()).collect();
+        let step = |value: Value, _| {
+            let element = s.element(value);
+            if self.one_in(3) {
+                let to =
+                    self.among(&floats.iter().copied().filter(|to| to.bits() != element.bits()).collect::<Vec<_>>());
+                self.note_if(to.bits() < element.bits(), "floats: narrowing that rounds");
+                return s.cast(value, to, true);
+            }
+            let name = self.among(&["addf", "subf", "mulf", "mulf", "divf"]);
+            self.note_if(true, "floats: arithmetic that rounds");
+            s.arith(name, value, self.maybe_pinned(s.arbitrary(element, &shape)))
+        };
+        s.output((0..self.between(1..=3)).fold(s.arbitrary(self.among(&floats), &shape), step));
     }
 
     pub(super) fn compute(&self) {

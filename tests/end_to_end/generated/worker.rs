@@ -3,6 +3,7 @@
 //! The child is this binary. It reads a line of numbers for each [`Trial`], and answers with one line.
 
 use std::{
+    cell::Cell,
     collections::BTreeSet,
     io::{BufRead, BufReader, Write},
     process::{Child, Command, Stdio},
@@ -21,25 +22,10 @@ tests![a_crash_or_a_hang_fails_one_trial];
 const FLAG: &str = "--serve-generated";
 const PATIENCE: Duration = Duration::from_secs(300);
 
-/// The first is as written, and the second canonicalised.
-pub const ROUTES: [Route; 9] = [
-    Route::Specialised,
-    Route::Canonicalised,
-    Route::General,
-    Route::After("mgpu-select-hardware"),
-    Route::After("mgpu-merge-indexers"),
-    Route::After("mgpu-infer-layouts"),
-    Route::After("mgpu-allocate-shared"),
-    Route::After("mgpu-insert-barriers"),
-    Route::After("mgpu-lower-to-lanes"),
-];
-
 /// One run of one kernel.
 #[derive(Clone)]
 pub struct Trial {
     pub seed: u64,
-    /// A position in [`ROUTES`].
-    pub route: usize,
     /// The statements that are left out.
     pub cuts: BTreeSet<usize>,
 }
@@ -50,12 +36,22 @@ impl Trial {
         Script::without(&self.cuts, |s| drop(generate(self.seed, s)))
     }
 
+    pub fn route(&self) -> Route {
+        match self.seed % 8 {
+            0 | 2 | 4 => Route::Specialised,
+            1 => Route::General,
+            3 => Route::Canonicalised,
+            rest => Route::Shuffled { seed: self.seed, knows_facts: rest > 5 },
+        }
+    }
+
     /// Gives the features that the kernel uses.
     fn run(&self) -> Result<Vec<String>, Failure> {
-        let script = self.script().expect("cuts that can be made");
-        let text = script.text();
-        let mut features = features::used(&text, script.judge(&text, ROUTES[self.route])?.as_deref());
-        features.extend(generate(self.seed, &mut Script::default()).into_iter().map(String::from));
+        let notes = Cell::default();
+        let script = Script::without(&self.cuts, |s| notes.set(generate(self.seed, s))).expect("cuts that can be made");
+        let (text, route) = (script.text(), self.route());
+        let mut features = features::used(&text, &route.to_string(), script.judge(&text, route)?.as_deref());
+        features.extend(notes.take().into_iter().map(String::from));
         Ok(features)
     }
 }
@@ -67,8 +63,8 @@ pub fn serve_if_asked() -> bool {
     }
     for line in std::io::stdin().lines() {
         let numbers: Vec<u64> = ok(line).split(' ').map(|number| ok(number.parse())).collect();
-        let cuts = numbers[2..].iter().map(|&number| number as usize).collect();
-        match (Trial { seed: numbers[0], route: numbers[1] as usize, cuts }).run() {
+        let cuts = numbers[1..].iter().map(|&number| number as usize).collect();
+        match (Trial { seed: numbers[0], cuts }).run() {
             Ok(features) => println!("ok\t{}", features.join("\t")),
             Err(failure) => println!("{}\t{}", failure.kind, failure.details.replace('\n', "\t")),
         }
@@ -112,7 +108,7 @@ impl Worker {
     pub fn run(&mut self, trial: &Trial) -> Result<Vec<String>, Failure> {
         let mut running = self.running.take().unwrap_or_else(|| self.start());
         let cuts: String = trial.cuts.iter().map(|number| format!(" {number}")).collect();
-        let request = format!("{} {}{cuts}\n", trial.seed, trial.route);
+        let request = format!("{}{cuts}\n", trial.seed);
         let sent = running.child.stdin.as_mut().unwrap().write_all(request.as_bytes());
         let answer =
             match sent.map_or(Err(RecvTimeoutError::Disconnected), |()| running.answers.recv_timeout(self.patience)) {
@@ -142,7 +138,7 @@ fn a_crash_or_a_hang_fails_one_trial() {
     let mut worker = Worker { command, patience: PATIENCE, running: None };
     let mut run = |seed, patience| {
         worker.patience = patience;
-        worker.run(&Trial { seed, route: 0, cuts: BTreeSet::new() }).map_err(|failure| failure.kind)
+        worker.run(&Trial { seed, cuts: BTreeSet::new() }).map_err(|failure| failure.kind)
     };
     assert_eq!(run(1, PATIENCE), Err("crash, signal: 9 (SIGKILL)".into()));
     assert_eq!(run(0, PATIENCE), Ok(vec!["fine".into()]));

@@ -2,26 +2,11 @@
 
 use std::mem::swap;
 
-use mgpu::artifact::{Artifact, CompiledKernel};
-use mgpu::{Array, Element, Error, Grid, Kernel, Module, Scalar, Source};
-use mgpu_dialect::Function;
-use mgpu_dialect::ir::{self, Context, PassManager, PrintOptions, UpstreamPass};
-use mgpu_passes::driver::{Driver, Request};
+use mgpu::{Arg, Array, ArrayArg, Element, Error, Grid, Kernel, Scalar};
 
-use super::{Machine, Script, Storage, Tensor, memory::Param, numbers::narrowed};
+use super::numbers::{narrowed, real};
+use super::{Machine, Route, Script, Storage, Tensor, memory::Param};
 use crate::harness::{DEVICE, ok};
-
-/// A way from the text to the PTX that runs.
-#[derive(Clone, Copy, Debug)]
-pub enum Route {
-    /// The variant for the facts of the call.
-    Specialised,
-    General,
-    /// Through `--canonicalize --cse`.
-    Canonicalised,
-    /// Through the pipeline up to this pass, and then as text from the top again.
-    After(&'static str),
-}
 
 /// How a kernel differs from the evaluator.
 #[derive(Clone, Debug)]
@@ -59,42 +44,9 @@ impl std::fmt::Display for Failure {
     }
 }
 
-fn compile(text: &str, route: Route) -> Result<Kernel, Error> {
-    let load = |bytes: Vec<u8>| Module::load("script.mlir", bytes, &crate::harness::options())?.only_kernel();
-    let rewritten = |add: &dyn Fn(&mut PassManager<'_>)| {
-        let context = Context::new();
-        let mut module = ir::Module::parse(&context, &Source::new("script.mlir", text.into()))?;
-        module.edit(mgpu_dialect::verify)?;
-        module.edit(|editor| {
-            let target = editor.cx().string(crate::harness::TARGET.limits().name);
-            Function::kernels(editor).into_iter().for_each(|kernel| kernel.0.set_attribute(Function::TARGET, target));
-        });
-        let mut manager = PassManager::new(&context, true);
-        add(&mut manager);
-        manager.run(&mut module)?;
-        load(module.print(PrintOptions::default()).into())
-    };
-    match route {
-        Route::Specialised => load(text.into()),
-        Route::General => {
-            let kernel = load(text.into())?;
-            let signature = kernel.signature().clone();
-            let variants = vec![kernel.specialize(&signature.required)?.variant().clone()];
-            load(ok(Artifact::new(vec![CompiledKernel::new(signature, variants)])).to_bytes())
-        }
-        Route::Canonicalised => rewritten(&|manager| {
-            [UpstreamPass::Canonicalize, UpstreamPass::Cse].into_iter().for_each(|pass| manager.add_upstream(pass))
-        }),
-        Route::After(last) => {
-            let steps = Driver::default().plan(Request::find(last).expect("a pass"));
-            rewritten(&|manager| steps.iter().for_each(|step| step.add_to(manager, true)))
-        }
-    }
-}
-
 fn to_scalar(element: Element, n: i64) -> Scalar {
     match element.is_float() {
-        true => Scalar::rounded(element, n as f64),
+        true => Scalar::rounded(element, real(n)),
         false => Scalar::from_bits(element, n as u64 & u64::MAX >> (64 - element.bits())),
     }
 }
@@ -109,10 +61,10 @@ impl Script {
     #[track_caller]
     pub fn check_by(&self, route: Route) {
         assert!(!self.evaluate().faulted, "this script faults:\n{}", self.text());
-        ok(self.judge(&self.text(), route).map_err(|problem| format!("{}\n{route:?}: {problem}", self.text())));
+        ok(self.judge(&self.text(), route).map_err(|problem| format!("{}\n{route}: {problem}", self.text())));
     }
 
-    /// The actors of a block take each statement of the outermost level in turn.
+    /// The actors of a cluster take each statement of the outermost level in turn.
     pub(super) fn evaluate(&self) -> Machine {
         let count = self.types.borrow().len();
         let (values, seen) = (vec![Tensor::default(); count], vec![None; count]);
@@ -125,17 +77,22 @@ impl Script {
                 }),
             };
         }
-        m.peers = vec![m.values.clone(); self.actors() as usize];
-        for block in 0..self.blocks {
+        m.peers = vec![m.values.clone(); (self.cluster * self.actors()) as usize];
+        for first_block in (0..self.blocks).step_by(self.cluster as usize) {
             for step in &self.code.borrow().steps {
-                for actor in 0..self.actors() {
-                    (m.block, m.thread) = (block, actor * self.threads / self.actors());
-                    swap(&mut m.values, &mut m.peers[actor as usize]);
+                for (rank, actor) in
+                    (0..self.cluster).flat_map(|rank| (0..self.actors()).map(move |actor| (rank, actor)))
+                {
+                    (m.block, m.thread) = (first_block + rank, actor * self.threads / self.actors());
+                    m.first_actor = (rank * self.actors()) as usize;
+                    swap(&mut m.values, &mut m.peers[m.first_actor + actor as usize]);
                     step(&mut m);
-                    swap(&mut m.values, &mut m.peers[actor as usize]);
+                    swap(&mut m.values, &mut m.peers[m.first_actor + actor as usize]);
                 }
             }
         }
+        m.refuse_if(m.queues.releases_due != 0, "its releases do not match its fills");
+        m.refuse_if(m.has_product_in_flight(), "it ends with a product in flight");
         m
     }
 
@@ -143,8 +100,8 @@ impl Script {
     /// fault or be refused, its results are free, and there is no PTX.
     pub fn judge(&self, text: &str, route: Route) -> Result<Option<String>, Failure> {
         let (expected, storages) = (self.evaluate(), self.storages.borrow());
-        if expected.read_unwritten && !expected.faulted {
-            return Err(Failure::new("invalid script", "it reads shared memory that it has not written"));
+        if let Some(reason) = expected.broken_rule.filter(|_| !expected.faulted) {
+            return Err(Failure::new("invalid script", reason));
         }
         let filled = |&Storage { element, base, count }: &Storage| {
             let (array, memory) = (ok(Array::zeros(element, &[count])), self.memory.borrow());
@@ -160,12 +117,25 @@ impl Script {
             }
         };
         let arguments: Vec<_> = self.params.borrow().iter().map(argument).collect();
+        // For their facts alone. On a device too, storages are aligned and apart.
+        let placed = arguments
+            .iter()
+            .zip(self.params.borrow().iter())
+            .map(|pair| match pair {
+                (mgpu::Value::Array(array), (_, Param::Array { storage, offset, .. })) => {
+                    let address = ((storage.base + 1) << 24) + offset * i64::from(storage.element.stored_bits()) / 8;
+                    Arg::Array(ArrayArg { address: address as u64, ..array.as_arg() })
+                }
+                (mgpu::Value::Scalar(scalar), _) => Arg::Scalar(*scalar),
+                _ => unreachable!("each argument is made from its parameter"),
+            })
+            .collect::<Vec<_>>();
         let run = |kernel: Kernel| {
             let job = kernel.prepare(*DEVICE, &arguments)?;
             let ptx = job.specialization().variant().ptx.clone();
             job.run(Grid::new(&[self.blocks as u64])?).map(|()| ptx)
         };
-        let ptx = match compile(text, route).and_then(run) {
+        let ptx = match route.compile(text, &placed).and_then(run) {
             Ok(_) if expected.faulted => return Err(Failure::new("missing fault", "the kernel ended well")),
             Ok(ptx) => ptx,
             Err(error @ (Error::Fault(_) | Error::Compile(_)))
@@ -179,7 +149,7 @@ impl Script {
             for (position, &wanted) in (0..storage.count).zip(&expected.memory[storage.base as usize..]) {
                 let (found, element) = (array.get(&[position]).unwrap(), storage.element);
                 let agrees = if element.is_float() {
-                    found.to_f64() == wanted as f64
+                    found.to_f64() == real(wanted) || found.to_f64().is_nan() && real(wanted).is_nan()
                 } else {
                     narrowed(element, found.bits() as i64) == wanted
                 };
@@ -188,7 +158,7 @@ impl Script {
                     let user = params
                         .iter()
                         .find(|(_, param)| matches!(param, Param::Array { storage: own, .. } if own == storage));
-                    let user = user.unwrap().0;
+                    let (user, wanted) = (user.unwrap().0, to_scalar(element, wanted));
                     let details = format!("element {position} of the storage of {user} is {found}; expected {wanted}");
                     return Err(Failure::new("mismatch", details));
                 }

@@ -1,4 +1,4 @@
-//! Loops, branches, helpers and inline regions.
+//! Loops, branches, roles, helpers and inline regions.
 
 use mgpu::Element;
 
@@ -151,6 +151,43 @@ impl Script {
             let holds = m[condition].scalar() == if is_switch { 1 } else { -1 };
             if holds { &yes } else { &no }.run(m, Vec::new())
         })
+    }
+
+    /// The first or the last warpgroup produces. The others consume, and each is given its number among them. At the
+    /// outermost level only: there the evaluator can run all producers to their ends first.
+    pub fn roles(&self, by_hand: bool, producer_is_first: bool, produce: impl FnOnce(), consume: impl FnOnce(Value)) {
+        let (consumers, first_consumer) = (self.actors() - 1, i64::from(producer_is_first));
+        let producer = if producer_is_first { 0 } else { consumers };
+        let produces = self.region(Vec::new(), |_| {
+            produce();
+            Vec::new()
+        });
+        let consumes = self.region(vec![Type::data(Element::Index, &[])], |number| {
+            consume(number[0]);
+            Vec::new()
+        });
+        let text = if by_hand {
+            let (actor, number) = (self.actor(), consumes.arguments[0]);
+            let (holds, first) = (self.compare("eq", actor, self.index(producer)), self.index(first_consumer));
+            let [yes, no] = [&produces, &consumes].map(|region| self.body_text(region, "scf.yield"));
+            format!("{number} = arith.subi {actor}, {first} : index\nscf.if {holds} {{\n{yes}}} else {{\n{no}}}")
+        } else {
+            let mut roles = [(&consumes, consumers), (&produces, 1)];
+            roles.rotate_left(first_consumer as usize);
+            let regions = list(roles.map(|(region, _)| format!("{{\n{}}}", self.block_text(region))));
+            let rest = format!("({regions}) {{warpgroups = {:?}}}", roles.map(|(_, count)| count));
+            self.generic("mgpu.roles", &[], &rest, &[])
+        };
+        self.evaluate_only(move |m| {
+            if m.thread / 128 == producer {
+                produces.run(m, Vec::new());
+            }
+        });
+        self.append(&text, move |m| {
+            if m.thread / 128 != producer {
+                consumes.run(m, vec![Tensor::new(&[], [m.thread / 128 - first_consumer])]);
+            }
+        });
     }
 
     pub fn assert(&self, holds: Value) {

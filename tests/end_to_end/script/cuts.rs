@@ -2,7 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{Machine, Script, Tensor, Typed, Value, memory::dense_strides, numbers::literal};
+use super::{
+    Machine, Script, Tensor, Typed, Value,
+    memory::dense_strides,
+    numbers::{from_integer, literal},
+};
 
 impl Machine {
     pub(super) fn record(&mut self, value: Value) {
@@ -38,7 +42,7 @@ impl Script {
             ty => match &seen[result.0] {
                 Some((_, true)) if ty.shape.is_empty() => None,
                 Some((first, _)) => Some(Some(first.clone())),
-                None => Some(Some(Tensor::from_fn(&ty.shape, |_| 1))),
+                None => Some(Some(Tensor::from_fn(&ty.shape, |_| from_integer(ty.element, 1)))),
             },
         };
         let cut = |&number: &usize| {

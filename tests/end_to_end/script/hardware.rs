@@ -1,38 +1,42 @@
-//! Asynchronous copies, the tensor cores, and what actors do together. Each wait is one statement with what it waits
+//! Asynchronous copies, and what actors do together. Each wait is one statement with what it waits
 //! for, so that no cut parts them.
 
 use mgpu::Element;
 
 use super::{
-    Machine, Script, Tensor, Value,
+    Machine, Script, Tensor, Type, Value,
     numbers::{combined, narrowed},
-    vectors::contracted,
 };
 
 impl Machine {
     /// `value` in a lane of this warp.
     fn in_lane(&self, lane: i64, value: Value) -> &Tensor {
         let thread = self.thread / 32 * 32 + lane;
-        if thread == self.thread { &self[value] } else { &self.peers[thread as usize][value.0] }
+        if thread == self.thread { &self[value] } else { &self.peers[self.first_actor + thread as usize][value.0] }
     }
 }
 
 impl Script {
-    pub fn async_load(&self, from: Value, to: Value, fill: Option<i64>) {
+    pub(super) fn barriers(&self, count: i64, attributes: &str) -> Value {
+        let barriers = self.fresh(Type::barriers(count));
+        self.define("mgpu.barriers", &[], &format!("{{{attributes}}}"), &[barriers]);
+        barriers
+    }
+
+    /// With `multicast`, `from` must be the same in all blocks of the cluster.
+    pub fn async_load(&self, from: Value, to: Value, fill: Option<i64>, multicast: bool) {
+        let attributes = if multicast { "{multicast = 0} " } else { "" };
         let (fill, own) = (fill.map(|n| self.splat(self.element(from), &[], n)), self.actor());
         let (barriers, ty) = (format!("{own}_barriers"), format!("!mgpu.barriers<{}>", self.actors()));
         let (rest, rest_type) =
             fill.map(|fill| (format!(", {fill}"), format!(", {}", self.ty(fill)))).unwrap_or_default();
         let text = format!(
             "{barriers} = \"mgpu.barriers\"() {{arrivals = 1}} : () -> {ty}\n\
-             \"mgpu.async_load\"({from}, {to}, {barriers}, {own}{rest}) : ({}, {ty}, index{rest_type}) -> ()\n\
+             \"mgpu.async_load\"({from}, {to}, {barriers}, {own}{rest}) {attributes}: ({}, {ty}, index{rest_type}) -> ()\n\
              \"mgpu.wait\"({barriers}, {own}) : ({ty}, index) -> ()",
             self.types(&[from, to])
         );
-        self.compound(&[], &text, move |m| {
-            let value = m.load(from, fill);
-            m.update(to, false, |_, i, _| value.data[i]);
-        });
+        self.compound(&[], &text, move |m| m.copy(from, to, fill, false));
     }
 
     /// `reduce` is a kind of atomic.
@@ -45,29 +49,6 @@ impl Script {
             let (value, kind) = (m.load(from, None), reduce.unwrap_or("exchange"));
             m.update(to, clip, |_, i, old| narrowed(element, combined(kind, element, old, value.data[i])));
         });
-    }
-
-    /// `start` plus the product of each pair, all in flight together. Each factor is a view of shared memory; the first
-    /// of a pair may be a vector.
-    pub fn wgmma(&self, pairs: &[[Value; 2]], start: Value) -> Value {
-        let (ty, pairs) = (self.ty(start), pairs.to_vec());
-        let (result, mut text, mut sum) = (self.fresh(ty.clone()), String::new(), start.to_string());
-        for (number, [a, b]) in pairs.iter().enumerate() {
-            let (next, types) = (format!("{result}_{number}"), self.types(&[*a, *b, start]));
-            text += &format!("{next} = \"mgpu.wgmma\"({a}, {b}, {sum}) : ({types}) -> {ty}\n");
-            sum = next;
-        }
-        text += &format!("{result} = \"mgpu.wgmma_wait\"({sum}) {{pending = 0}} : ({ty}) -> {ty}");
-        let in_registers: Vec<_> = pairs.iter().map(|&[a, _]| !self.is_shared(a)).collect();
-        self.compound(&[result], &text, move |m| {
-            let mut total = m[start].clone();
-            for (&[a, b], &in_registers) in pairs.iter().zip(&in_registers) {
-                let (a, b) = (if in_registers { m[a].clone() } else { m.load(a, None) }, m.load(b, None));
-                total = contracted(["ac", "cb", "ab"], [&a, &b, &total]);
-            }
-            m.values[result.0] = Tensor::new(&ty.shape, total.data.iter().map(|&n| narrowed(ty.element, n)));
-        });
-        result
     }
 
     /// At the outermost level only, as are the two below: there the evaluator keeps actors in step.

@@ -4,7 +4,7 @@ use mgpu::Element;
 
 use super::{
     Machine, OPEN, Script, Tensor, Type, Value, list,
-    numbers::{combined, narrowed},
+    numbers::{combined, from_real, narrowed},
 };
 use crate::harness::noise;
 
@@ -79,15 +79,28 @@ impl Machine {
         Tensor::new(&shape, addresses.into_iter().map(|address| address.map_or(fill, |at| self.read(at))))
     }
 
+    pub(super) fn copy(&mut self, from: Value, to: Value, fill: Option<Value>, clip: bool) {
+        let value = self.load(from, fill);
+        self.update(to, clip, |_, i, _| value.data[i]);
+    }
+
+    /// The addresses of a new buffer.
+    pub(super) fn allocate(&mut self, shape: &[i64]) -> Tensor {
+        let (base, count) = (self.memory.len(), shape.iter().product::<i64>() as usize);
+        self.memory.resize(base + count, UNWRITTEN);
+        Tensor::new(shape, (base as i64..).take(count))
+    }
+
     fn read(&mut self, address: usize) -> i64 {
         let is_unwritten = self.memory[address] == UNWRITTEN;
-        self.read_unwritten |= is_unwritten;
+        self.refuse_if(is_unwritten, "it reads shared memory that it has not written");
         if is_unwritten { 0 } else { self.memory[address] }
     }
 
     /// Sets element `i` of the view to `new(i, old)`, and gives the old contents.
     pub(super) fn update(&mut self, view: Value, clip: bool, new: impl Fn(&Self, usize, i64) -> i64) -> Tensor {
         let mut old = self[view].clone();
+        self.refuse_if(old.data.iter().any(|&at| self.is_factor_in_flight(at)), "it writes a factor in flight");
         for (i, address) in self.reach(view, clip).into_iter().enumerate() {
             old.data[i] = address.map_or(0, |at| self.memory[at]);
             address.into_iter().for_each(|at| self.memory[at] = new(self, i, old.data[i]));
@@ -105,12 +118,36 @@ fn flag(name: &str, set: bool) -> &str {
 }
 
 impl Script {
+    fn noise(&self, count: i64) -> impl Iterator<Item = u64> {
+        let first = self.noise_drawn.replace(self.noise_drawn.get() + count);
+        (first..first + count).map(noise)
+    }
+
     /// It holds noise: any bits for an integer, and -4 to 4 for a float.
     pub fn storage(&self, element: Element, count: i64) -> Storage {
-        let first = self.noise_drawn.replace(self.noise_drawn.get() + count);
-        let number =
-            |n| if element.is_float() { (noise(n) % 9) as i64 - 4 } else { narrowed(element, noise(n) as i64) };
-        self.storage_of(element, (first..first + count).map(number).collect())
+        let parts = if self.fractions && element.bits() > 8 { 8 } else { 1 };
+        let number = |bits: u64| match element.is_float() {
+            true => from_real((bits % (8 * parts + 1)) as f64 / parts as f64 - 4.0),
+            false => narrowed(element, bits as i64),
+        };
+        self.storage_of(element, self.noise(count).map(number).collect())
+    }
+
+    /// A tile of floats with any digits, most of them within a factor of 8 of 1, and some tiny or vast.
+    pub fn arbitrary(&self, element: Element, shape: &[i64]) -> Value {
+        let reach = match element {
+            Element::F8E4M3 => 9,
+            Element::F8E5M2 | Element::F16 => 18,
+            Element::BF16 | Element::F32 => 132,
+            _ => 1000,
+        };
+        let number = |bits: u64| {
+            let reach = if bits >> 52 & 7 == 0 { reach } else { 3 };
+            let exponent = 1023 - reach + noise(bits as i64) % (2 * reach);
+            narrowed(element, (bits & !(0x7ff << 52) | exponent << 52) as i64)
+        };
+        let storage = self.storage_of(element, self.noise(shape.iter().product()).map(number).collect());
+        self.load(self.argument(storage, 0, shape, &dense_strides(shape), Typed::Fully), None)
     }
 
     pub(super) fn storage_of(&self, element: Element, contents: Vec<i64>) -> Storage {
@@ -173,19 +210,24 @@ impl Script {
 
     /// A shared buffer of the whole block.
     pub fn buffer(&self, element: Element, shape: &[i64]) -> Value {
-        let count = shape.iter().product::<i64>() as usize;
-        let addresses = Tensor::new(shape, (self.reserve(vec![UNWRITTEN; count])..).take(count));
-        let ty = Type { element, shape: shape.to_vec(), suffix: Some(SHARED.into()) };
-        self.generic_op(("mgpu.alloc", ""), &[], ty, move |_| addresses.clone())
+        let (count, cluster) = (shape.iter().product::<i64>(), self.cluster);
+        let (base, ty) = (self.reserve(vec![UNWRITTEN; (cluster * count) as usize]), Self::buffer_type(element, shape));
+        self.generic_op(("mgpu.alloc", ""), &[], ty.clone(), move |m| {
+            Tensor::new(&ty.shape, (base + m.block % cluster * count..).take(count as usize))
+        })
+    }
+
+    fn buffer_type(element: Element, shape: &[i64]) -> Type {
+        Type { suffix: Some(SHARED.into()), ..Type::data(element, shape) }
     }
 
     pub fn is_shared(&self, view: Value) -> bool {
         self.ty(view).suffix.is_some_and(|suffix| suffix.ends_with(SHARED))
     }
 
-    fn view_type(element: Element, shape: &[i64], shared: bool) -> Type {
+    pub(super) fn view_type(element: Element, shape: &[i64], shared: bool) -> Type {
         let layout = format!(", strided<[{}], offset: ?>", list(vec!["?"; shape.len()]));
-        Type { element, shape: shape.to_vec(), suffix: Some(layout + flag(SHARED, shared)) }
+        Type { suffix: Some(layout + flag(SHARED, shared)), ..Type::data(element, shape) }
     }
 
     /// The type of `value` with another shape; for a ref, with unknown strides.
@@ -265,8 +307,7 @@ impl Script {
         let fill = fill.map(|n| self.splat(self.element(from), &[], n));
         let operands: Vec<_> = [from, to].into_iter().chain(fill).collect();
         self.statement(&[], &self.generic("mgpu.copy", &operands, flag("{clip}", clip), &[]), move |m| {
-            let value = m.load(from, fill);
-            m.update(to, clip, |_, i, _| value.data[i]);
+            m.copy(from, to, fill, clip)
         });
     }
 

@@ -1,13 +1,17 @@
 //! Writes a kernel as MLIR text and, beside each op, what the dialect says that it does. [`Script::check`] runs both.
 //!
-//! The evaluator shares no code with the compiler. A view is a table of addresses, and a float is a whole number.
+//! The evaluator shares no code with the compiler. A view is a table of addresses, and a float is the bits of an `f64`.
 
 mod check;
+mod clusters;
 mod control;
 mod cuts;
 mod hardware;
 mod memory;
 mod numbers;
+mod products;
+mod rings;
+mod routes;
 mod tensor;
 mod vectors;
 
@@ -18,9 +22,11 @@ use std::{
 
 use mgpu::Element;
 
-pub use check::{Failure, Route};
+pub use check::Failure;
 pub use control::Held;
 pub use memory::{Pick, Storage, Typed};
+pub use rings::{Ring, RingPlan};
+pub use routes::Route;
 use tensor::Tensor;
 
 /// The extent `?`.
@@ -35,16 +41,29 @@ struct Type {
     shape: Vec<i64>,
     /// Of a ref: what follows the element in its type.
     suffix: Option<String>,
+    /// The whole type, of what is neither data nor a ref.
+    opaque: Option<String>,
 }
 
 impl Type {
     fn data(element: Element, shape: &[i64]) -> Self {
-        Self { element, shape: shape.to_vec(), suffix: None }
+        Self { element, shape: shape.to_vec(), suffix: None, opaque: None }
+    }
+
+    fn barriers(count: i64) -> Self {
+        Self::opaque(format!("!mgpu.barriers<{count}>"))
+    }
+
+    fn opaque(text: String) -> Self {
+        Self { opaque: Some(text), ..Self::data(Element::Index, &[]) }
     }
 }
 
 impl std::fmt::Display for Type {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Some(text) = &self.opaque {
+            return f.write_str(text);
+        }
         let shape: String = self.shape.iter().map(|&n| if n == OPEN { "?x".into() } else { format!("{n}x") }).collect();
         match &self.suffix {
             Some(suffix) => write!(f, "memref<{shape}{}{suffix}>", self.element),
@@ -58,15 +77,27 @@ impl std::fmt::Display for Type {
 #[derive(Default)]
 struct Machine {
     values: Vec<Tensor>,
-    /// The values of the block's other actors.
+    /// The values of the cluster's other actors.
     peers: Vec<Vec<Tensor>>,
+    /// The position in `peers` of the block's first actor.
+    first_actor: usize,
     /// The first content of each value, and whether another ever differed.
     seen: Vec<Option<(Tensor, bool)>>,
     memory: Vec<i64>,
     block: i64,
     thread: i64,
     faulted: bool,
-    read_unwritten: bool,
+    /// By block and warpgroup.
+    products: BTreeMap<(i64, i64), products::Products>,
+    queues: rings::Queues,
+    /// The first rule of the dialect that the script breaks, as a cut may make it do.
+    broken_rule: Option<&'static str>,
+}
+
+impl Machine {
+    fn refuse_if(&mut self, holds: bool, reason: &'static str) {
+        self.broken_rule = self.broken_rule.or(holds.then_some(reason));
+    }
 }
 
 impl std::ops::Index<Value> for Machine {
@@ -90,6 +121,10 @@ pub struct Script {
     pub per_lane: bool,
     pub threads: i64,
     pub blocks: i64,
+    /// The blocks of a cluster, which lie along x.
+    pub cluster: i64,
+    /// Whether the noise of floats wider than 8 bits comes in eighths.
+    pub fractions: bool,
     types: RefCell<Vec<Type>>,
     constants: RefCell<Vec<(Value, i64)>>,
     params: RefCell<Vec<(Value, memory::Param)>>,
@@ -117,7 +152,7 @@ impl std::fmt::Display for Value {
 
 impl Script {
     pub fn new(per_lane: bool, threads: i64, blocks: i64) -> Self {
-        Self { per_lane, threads, blocks, ..Self::default() }
+        Self { per_lane, threads, blocks, cluster: 1, ..Self::default() }
     }
 
     /// One block of one warpgroup.
@@ -187,6 +222,23 @@ impl Script {
         code.steps.push(Box::new(step));
     }
 
+    /// An op that is never cut, and that the evaluator passes over.
+    fn define(&self, name: &str, operands: &[Value], attributes: &str, results: &[Value]) {
+        let head = if results.is_empty() { String::new() } else { format!("{} = ", list(results)) };
+        let types: Vec<_> = results.iter().map(|&result| self.ty(result)).collect();
+        self.append(&(head + &self.generic(name, operands, attributes, &types.iter().collect::<Vec<_>>())), |_| ());
+    }
+
+    /// The same without results, such as an op that only orders others.
+    fn effect(&self, name: &str, operands: &[Value], attributes: &str) {
+        self.define(name, operands, attributes, &[]);
+    }
+
+    /// A step without any text.
+    fn evaluate_only(&self, step: impl Fn(&mut Machine) + 'static) {
+        self.code.borrow_mut().steps.push(Box::new(step));
+    }
+
     fn op(&self, ty: Type, text: &str, compute: impl Fn(&mut Machine) -> Tensor + 'static) -> Value {
         let result = self.fresh(ty);
         self.statement(&[result], text, move |m| m.values[result.0] = compute(m));
@@ -211,7 +263,10 @@ impl Script {
     pub fn text(&self) -> String {
         let params: Vec<_> = self.params.borrow().iter().map(|&(value, _)| value).collect();
         let (params, semantics) = (self.declare(&params), if self.per_lane { "lane" } else { "warpgroup" });
-        let attributes = format!("mgpu.semantics = \"{semantics}\", mgpu.threads = {}", self.threads);
+        let mut attributes = format!("mgpu.semantics = \"{semantics}\", mgpu.threads = {}", self.threads);
+        if self.cluster > 1 {
+            attributes += &format!(", mgpu.cluster = array<i32: {}, 1, 1>", self.cluster);
+        }
         let (body, helpers) = (&self.code.borrow().text, self.helpers.borrow());
         format!("func.func @script({params}) attributes {{{attributes}}} {{\n{body}return\n}}\n{helpers}")
     }

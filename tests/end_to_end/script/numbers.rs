@@ -4,19 +4,53 @@ use mgpu::Element;
 
 use super::{Script, Tensor, Type, Value, list, memory::Param};
 
-/// An integer as its width reads it, signed; a float rounded to its precision, to nearest even.
+pub fn real(bits: i64) -> f64 {
+    f64::from_bits(bits as u64)
+}
+
+pub fn from_real(x: f64) -> i64 {
+    x.to_bits() as i64
+}
+
+pub fn from_integer(element: Element, n: i64) -> i64 {
+    narrowed(element, if element.is_float() { from_real(n as f64) } else { n })
+}
+
+/// An integer as its width reads it, signed; a float rounded to its type, to nearest even.
+///
+/// An `f64` has over twice the digits of the others, so a sum, product or quotient may be rounded to it first.
 pub fn narrowed(element: Element, n: i64) -> i64 {
-    let digits: u32 = match element {
-        Element::F8E5M2 => 3,
-        Element::F8E4M3 => 4,
-        Element::BF16 => 8,
-        Element::F16 => 11,
-        Element::F32 => 24,
-        Element::F64 => 53,
+    let (digits, least_exponent, largest) = match element {
+        Element::F8E5M2 => (3, -14, 57344.0),
+        Element::F8E4M3 => (4, -6, 448.0),
+        Element::BF16 => (8, -126, f64::from(f32::from_bits(0x7f7f_0000))),
+        Element::F16 => (11, -14, 65504.0),
+        Element::F32 => return from_real(f64::from(real(n) as f32)),
+        Element::F64 => return n,
         _ => return n << (64 - element.bits()) >> (64 - element.bits()),
     };
-    let unit = 1i64 << (64 - n.unsigned_abs().leading_zeros()).saturating_sub(digits);
-    (n as f64 / unit as f64).round_ties_even() as i64 * unit
+    let unit = real(((n >> 52 & 0x7ff).max(1023 + least_exponent) + 1 - digits) << 52);
+    let x = (real(n) / unit).round_ties_even() * unit;
+    let overflow = if element == Element::F8E4M3 { f64::NAN } else { f64::INFINITY };
+    from_real(if x.abs() > largest { x * overflow } else { x })
+}
+
+/// Minima, maxima and comparisons are never given NaN.
+fn combined_reals(name: &str, a: f64, b: f64) -> i64 {
+    from_real(match name {
+        "add" | "addf" => a + b,
+        "subf" => a - b,
+        "mul" | "mulf" => a * b,
+        "divf" => a / b,
+        "minf" | "minimumf" | "minnumf" => a.min(b),
+        "maxf" | "maximumf" | "maxnumf" => a.max(b),
+        "exchange" => b,
+        "oeq" => return (a == b).into(),
+        "une" => return (a != b).into(),
+        "olt" => return (a < b).into(),
+        "oge" => return (a >= b).into(),
+        _ => panic!("the evaluator has no `{name}` of floats"),
+    })
 }
 
 fn unsigned(element: Element, n: i64) -> u64 {
@@ -25,16 +59,19 @@ fn unsigned(element: Element, n: i64) -> u64 {
 
 /// An op of `arith`, a kind of reduction or a kind of atomic, before the result is narrowed.
 pub fn combined(name: &str, element: Element, a: i64, b: i64) -> i64 {
+    if element.is_float() {
+        return combined_reals(name, real(a), real(b));
+    }
     let (x, y) = (unsigned(element, a), unsigned(element, b));
     match name {
-        "add" | "addi" | "addf" => a.wrapping_add(b),
-        "subi" | "subf" => a.wrapping_sub(b),
-        "mul" | "muli" | "mulf" => a.wrapping_mul(b),
+        "add" | "addi" => a.wrapping_add(b),
+        "subi" => a.wrapping_sub(b),
+        "mul" | "muli" => a.wrapping_mul(b),
         "and" | "andi" => a & b,
         "or" | "ori" => a | b,
         "xor" | "xori" => a ^ b,
-        "minsi" | "minf" | "minimumf" | "minnumf" => a.min(b),
-        "maxsi" | "maxf" | "maximumf" | "maxnumf" => a.max(b),
+        "minsi" => a.min(b),
+        "maxsi" => a.max(b),
         "minui" => x.min(y) as i64,
         "maxui" => x.max(y) as i64,
         "divsi" => a / b,
@@ -47,10 +84,10 @@ pub fn combined(name: &str, element: Element, a: i64, b: i64) -> i64 {
         "shrsi" => a >> b,
         "shrui" => (x >> b) as i64,
         "exchange" => b,
-        "eq" | "oeq" => (a == b).into(),
-        "ne" | "une" => (a != b).into(),
-        "slt" | "olt" => (a < b).into(),
-        "sge" | "oge" => (a >= b).into(),
+        "eq" => (a == b).into(),
+        "ne" => (a != b).into(),
+        "slt" => (a < b).into(),
+        "sge" => (a >= b).into(),
         "sgt" => (a > b).into(),
         "ult" => (x < y).into(),
         "ule" => (x <= y).into(),
@@ -61,7 +98,7 @@ pub fn combined(name: &str, element: Element, a: i64, b: i64) -> i64 {
 pub(super) fn literal(element: Element, n: i64) -> String {
     match element {
         Element::I1 => (n != 0).to_string(),
-        _ if element.is_float() => format!("{n}.0"),
+        _ if element.is_float() => format!("{:?}", real(n)),
         _ => n.to_string(),
     }
 }
@@ -69,7 +106,7 @@ pub(super) fn literal(element: Element, n: i64) -> String {
 impl Script {
     /// A scalar, or a vector full of it.
     pub fn splat(&self, element: Element, shape: &[i64], n: i64) -> Value {
-        let (ty, n) = (Type::data(element, shape), narrowed(element, n));
+        let (ty, n) = (Type::data(element, shape), from_integer(element, n));
         let text = match shape {
             [] if element == Element::I1 => literal(element, n),
             [] => format!("{} : {ty}", literal(element, n)),
@@ -92,7 +129,7 @@ impl Script {
 
     /// A constant of rank 1.
     pub fn table(&self, element: Element, numbers: &[i64]) -> Value {
-        let tensor = Tensor::new(&[numbers.len() as i64], numbers.iter().map(|&n| narrowed(element, n)));
+        let tensor = Tensor::new(&[numbers.len() as i64], numbers.iter().map(|&n| from_integer(element, n)));
         let (ty, numbers) =
             (Type::data(element, &tensor.shape), list(tensor.data.iter().map(|&n| literal(element, n))));
         self.op(ty.clone(), &format!("arith.constant dense<[{numbers}]> : {ty}"), move |_| tensor.clone())
@@ -118,10 +155,13 @@ impl Script {
         self.generic_op(("mgpu.warpgroup_id", ""), &[], ty, |m| Tensor::new(&[], [m.thread / 128]))
     }
 
-    /// The same within the grid.
+    pub fn block(&self) -> Value {
+        self.op(Type::data(Element::Index, &[]), "gpu.block_id x", |m| Tensor::new(&[], [m.block]))
+    }
+
+    /// The number of this lane or warpgroup within the grid.
     pub fn actor_in_grid(&self) -> Value {
-        let block = self.op(Type::data(Element::Index, &[]), "gpu.block_id x", |m| Tensor::new(&[], [m.block]));
-        self.arith("addi", self.arith("muli", block, self.index(self.actors())), self.actor())
+        self.arith("addi", self.arith("muli", self.block(), self.index(self.actors())), self.actor())
     }
 
     pub fn arith(&self, name: &'static str, a: Value, b: Value) -> Value {
@@ -171,7 +211,11 @@ impl Script {
         };
         let ty = Type::data(to, &self.shape(value));
         self.op(ty.clone(), &format!("arith.{name} {value} : {} to {ty}", self.ty(value)), move |m| {
-            let cast = |&n: &i64| narrowed(to, if signed { n } else { unsigned(from, n) as i64 });
+            let cast = |&n: &i64| match (from.is_float(), to.is_float()) {
+                (true, true) => narrowed(to, n),
+                (true, false) => narrowed(to, real(n) as i64),
+                (false, _) => from_integer(to, if signed { n } else { unsigned(from, n) as i64 }),
+            };
             Tensor::new(&ty.shape, m[value].data.iter().map(cast))
         })
     }

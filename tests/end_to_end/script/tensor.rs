@@ -3,10 +3,12 @@
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tensor {
     pub shape: Vec<i64>,
-    /// In row-major order.
+    /// In row-major order. A float is the bits of an `f64`.
     pub data: Vec<i64>,
     /// Of a view: it goes through a tile that starts outside.
     pub misplaced: bool,
+    /// Of a sum that no wait has given back: the number of its last product. Otherwise 0.
+    pub product: usize,
 }
 
 pub fn coordinates(shape: &[i64]) -> impl Iterator<Item = Vec<i64>> {
@@ -16,7 +18,7 @@ pub fn coordinates(shape: &[i64]) -> impl Iterator<Item = Vec<i64>> {
 
 impl Tensor {
     pub fn new(shape: &[i64], data: impl IntoIterator<Item = i64>) -> Self {
-        Self { shape: shape.to_vec(), data: data.into_iter().collect(), misplaced: false }
+        Self { shape: shape.to_vec(), data: data.into_iter().collect(), misplaced: false, product: 0 }
     }
 
     pub fn from_fn(shape: &[i64], mut element: impl FnMut(&[i64]) -> i64) -> Self {

@@ -6,7 +6,7 @@ use mgpu::Element;
 
 use super::{
     Machine, Script, Tensor, Type, Value, list,
-    numbers::{combined, narrowed},
+    numbers::{combined, from_real, narrowed, real},
     tensor::coordinates,
 };
 
@@ -38,7 +38,7 @@ fn rounded(element: Element, tensor: Tensor) -> Tensor {
 }
 
 /// The third operand plus the products of the first two.
-pub(super) fn contracted(maps: [&str; 3], operands: [&Tensor; 3]) -> Tensor {
+pub(super) fn contracted(maps: [&str; 3], element: Element, operands: [&Tensor; 3]) -> Tensor {
     // For each letter: its extent, and its stride in each operand.
     let mut loops = BTreeMap::new();
     for (side, (map, operand)) in maps.iter().zip(operands).enumerate() {
@@ -47,17 +47,18 @@ pub(super) fn contracted(maps: [&str; 3], operands: [&Tensor; 3]) -> Tensor {
                 operand.shape[d + 1..].iter().product::<i64>() as usize;
         }
     }
-    fn add(loops: &[(usize, [usize; 3])], a: &[i64], b: &[i64], total: &mut [i64]) {
+    fn add(loops: &[(usize, [usize; 3])], is_float: bool, a: &[i64], b: &[i64], total: &mut [i64]) {
         match loops {
+            [] if is_float => total[0] = from_real(real(total[0]) + real(a[0]) * real(b[0])),
             [] => total[0] = total[0].wrapping_add(a[0].wrapping_mul(b[0])),
             [(extent, [i, j, k]), inner @ ..] => {
-                (0..*extent).for_each(|n| add(inner, &a[n * i..], &b[n * j..], &mut total[n * k..]))
+                (0..*extent).for_each(|n| add(inner, is_float, &a[n * i..], &b[n * j..], &mut total[n * k..]))
             }
         }
     }
-    let mut total = operands[2].clone();
-    add(&loops.into_values().collect::<Vec<_>>(), &operands[0].data, &operands[1].data, &mut total.data);
-    total
+    let (mut total, loops) = (operands[2].clone(), loops.into_values().collect::<Vec<_>>());
+    add(&loops, element.is_float(), &operands[0].data, &operands[1].data, &mut total.data);
+    rounded(element, total)
 }
 
 impl Script {
@@ -273,7 +274,7 @@ impl Script {
         let kinds = letters().map(|letter| if maps[2].contains(letter) { "\"parallel\"" } else { "\"reduction\"" });
         let attributes = format!("indexing_maps = [{}], iterator_types = [{}]", list(spelt), list(kinds));
         let text = format!("vector.contract {{{attributes}}} {a}, {b}, {start} : {} into {ty}", self.types(&[a, b]));
-        self.op(ty.clone(), &text, move |m| rounded(ty.element, contracted(maps, [&m[a], &m[b], &m[start]])))
+        self.op(ty.clone(), &text, move |m| contracted(maps, ty.element, [&m[a], &m[b], &m[start]]))
     }
 
     /// `mgpu.reduce`, whose combiner `write` writes.
