@@ -1,5 +1,5 @@
 // Upstream's inliner skips a helper that holds an mgpu op.
-// RUN: mgpu-opt %s --mgpu-inline-helpers --split-input-file --verify-diagnostics --mlir-print-debuginfo --mlir-print-local-scope \
+// RUN: mgpu-opt %s --mgpu-inline-helpers --mgpu-check-kernels --split-input-file --verify-diagnostics --mlir-print-debuginfo --mlir-print-local-scope \
 // RUN:   | FileCheck %s --implicit-check-not="call @" --implicit-check-not=private
 
 !shared = memref<8xf32, #gpu.address_space<workgroup>>

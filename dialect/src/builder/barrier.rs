@@ -47,8 +47,8 @@ pub struct Barriers<'b>(Value<'b>);
 /// One barrier of an array.
 #[derive(Clone, Copy, Debug)]
 pub struct Barrier<'b> {
-    array: Value<'b>,
-    position: Operand<'b>,
+    pub(super) array: Value<'b>,
+    pub(super) position: Operand<'b>,
 }
 
 impl Builder {

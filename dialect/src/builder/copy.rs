@@ -128,7 +128,7 @@ impl<'b> Origin<'b> {
     }
 
     #[track_caller]
-    pub(super) fn start_load(self, to: Ref<'b>, barrier: Barrier<'b>, multicast: Option<Axis>) {
+    fn start_load(self, to: Ref<'b>, barrier: Barrier<'b>, multicast: Option<Axis>) {
         self.view.builder().act(|site| {
             site.ref_type(self.view).and(site.ref_type(to))?;
             let operands = [self.view.0, to.0].into_iter().chain(barrier.operands(site)?).chain(self.fill(site)?);

@@ -205,6 +205,14 @@ impl<'b> Site<'b> {
         self.integer_scalar(operand, Element::Index, Sign::Signed)
     }
 
+    /// An `i32` as it is, and any other integer as an `index`.
+    pub fn offset(&self, operand: Operand<'b>) -> Built<Value<'b>> {
+        match operand.0 {
+            Given::Value(value) if self.data(value)? == Data::scalar(Element::I32) => Ok(value),
+            _ => self.index(operand),
+        }
+    }
+
     /// Checks a condition, and gives its shape.
     pub fn condition(&self, condition: Value<'b>) -> Built<Vec<i64>> {
         match self.data(condition)? {

@@ -204,6 +204,15 @@ impl<'m> Op<'m> {
         unsafe { mlirOperationMoveBefore(self.raw, other.raw) }
     }
 
+    pub fn move_to_end(self, block: Block<'m>) {
+        let holder = block.parent_op().expect("a block in a region");
+        assert!(self.block().is_some() && holder != self && !holder.ancestors().any(|op| op == self));
+        unsafe {
+            mlirOperationRemoveFromParent(self.raw);
+            mlirBlockAppendOwnedOperation(block.raw, self.raw);
+        }
+    }
+
     /// The op's own source position, or else that of the nearest op around it that has one.
     pub fn source_location(self) -> SourceLocation {
         let located = [self].into_iter().chain(self.ancestors()).find_map(|op| op.location().innermost());

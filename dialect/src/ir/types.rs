@@ -43,6 +43,14 @@ impl RefType {
         self.extents.len()
     }
 
+    /// The type of the view at some position of the first dimension.
+    pub fn at_first(&self) -> Self {
+        Self {
+            strides: self.strides[1..].to_vec(),
+            ..Self::strided(self.element, self.space, self.extents[1..].to_vec())
+        }
+    }
+
     pub fn static_shape(&self) -> Option<Vec<i64>> {
         self.extents.iter().copied().collect()
     }
@@ -102,6 +110,10 @@ impl<'m> Cx<'m> {
 
     pub fn barriers(self, count: i64) -> Type<'m> {
         self.ty(&format!("!mgpu.barriers<{count}>"))
+    }
+
+    pub fn ring(self) -> Type<'m> {
+        self.ty("!mgpu.ring")
     }
 
     pub fn function_type(self, inputs: &[Type<'m>], results: &[Type<'m>]) -> Type<'m> {
@@ -223,14 +235,22 @@ impl<'m> Type<'m> {
         unsafe { mlirTypeIsALLVMPointerType(self.raw).then(|| mlirLLVMPointerTypeGetAddressSpace(self.raw)) }
     }
 
-    /// The `N` of `!mgpu.barriers<N>`.
-    pub fn as_barriers(self) -> Option<i64> {
-        let spelling = unsafe {
+    /// What follows `!mgpu.` in a type of ours.
+    fn own_spelling(self) -> Option<&'m str> {
+        unsafe {
             let is_ours =
                 mlirTypeIsAOpaque(self.raw) && text::name(mlirOpaqueTypeGetDialectNamespace(self.raw)) == "mgpu";
-            is_ours.then(|| text::name(mlirOpaqueTypeGetData(self.raw)))?
-        };
-        spelling.strip_prefix("barriers<")?.strip_suffix('>')?.parse().ok()
+            is_ours.then(|| text::name(mlirOpaqueTypeGetData(self.raw)))
+        }
+    }
+
+    /// The `N` of `!mgpu.barriers<N>`.
+    pub fn as_barriers(self) -> Option<i64> {
+        self.own_spelling()?.strip_prefix("barriers<")?.strip_suffix('>')?.parse().ok()
+    }
+
+    pub fn is_ring(self) -> bool {
+        self.own_spelling() == Some("ring")
     }
 
     /// The inputs and results of a function type.

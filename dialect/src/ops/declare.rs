@@ -56,6 +56,7 @@ pub enum OperandKind {
     I1,
     I32,
     Barriers,
+    Ring,
     RefOrVector,
     Any,
 }
@@ -75,6 +76,7 @@ impl OperandKind {
             Self::I1 => ty.as_scalar() == Some(I1),
             Self::I32 => ty.as_scalar() == Some(I32),
             Self::Barriers => ty.as_barriers().is_some(),
+            Self::Ring => ty.is_ring(),
             Self::RefOrVector => Self::Ref.admits(ty) || Self::Vector.admits(ty),
             Self::Any => true,
         }

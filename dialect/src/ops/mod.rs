@@ -15,6 +15,7 @@ mod index;
 mod inline;
 mod range;
 mod reduce;
+mod ring;
 mod tile;
 mod upstream;
 mod views;
@@ -36,6 +37,7 @@ pub use index::{Address, Index, Reshape, Stride, View};
 pub use inline::{Inline, Yield};
 pub use range::{BeginRange, EndRange};
 pub use reduce::{Reduce, Redux};
+pub use ring::{Ring, RingAcquire, RingFill, RingRelease, RingTake, Roles};
 pub use tile::{Concat, Iota, Pin, Saturate, Take};
 pub use upstream::{FloatPredicate, IntPredicate, Upstream};
 pub use views::{Constant, Contract, For, If, IndexSwitch, While};
@@ -97,6 +99,7 @@ table! {
     Iota, Concat, Take, Pin, Saturate,
     Convert, UseScratch,
     Inline, Yield,
+    Ring, RingFill, RingAcquire, RingTake, RingRelease, Roles,
     WarpgroupId, WarpgroupBarrier, Barriers, Arrive, Wait, ProxyFence, SetRegisters,
     ClusterBarrier, Peer, Signal, Await, AwaitPreviousKernel, AdmitNextKernel,
     Print, Fault, BeginRange, EndRange,

@@ -12,13 +12,13 @@ use crate::{
     Element,
     attributes::AtomicKind,
     ir::{Op, Space, Value},
-    ops::{Alloc, AsyncLoad, AsyncStore, Barriers, EndCopies, Peer, SetRegisters, TensorMap, Wgmma, WgmmaWait},
+    ops::{Alloc, AsyncLoad, AsyncStore, Barriers, EndCopies, Peer, TensorMap, Wgmma, WgmmaWait},
 };
 
 /// Each warpgroup keeps a bit for the phase of each.
 pub(super) const MAX_BARRIERS: i64 = 32;
 /// The hardware counts up to 2^20 lanes.
-const MAX_ARRIVALS: usize = 4096;
+pub(super) const MAX_ARRIVALS: usize = 4096;
 /// Of the count in a wait.
 const MAX_PENDING: usize = 63;
 
@@ -40,10 +40,9 @@ pub(super) fn end_copies(end: EndCopies<'_>) -> Verdict {
     Ok(())
 }
 
-pub(super) fn set_registers(set: SetRegisters<'_>) -> Verdict {
-    let count = set.count();
+pub(super) fn register_count(op: Op<'_>, count: usize) -> Verdict {
     require!(
-        set.0,
+        op,
         (24..=256).contains(&count) && count.is_multiple_of(8),
         "a lane can have 24 to 256 registers, in steps of 8, found {count}"
     );

@@ -19,6 +19,7 @@ mod hopper;
 mod index;
 mod level;
 mod names;
+mod ring;
 mod rules;
 mod stage;
 mod structure;
@@ -62,6 +63,7 @@ pub fn verify(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     if errors.is_empty() {
         let graph = calls::CallGraph::new(&functions, &mut errors);
         level::check(&graph, &mut errors);
+        functions.iter().for_each(|&function| ring::check_uses(function, &mut errors));
         functions.iter().for_each(|&function| errors.record(stage::check(function)));
     }
     if errors.is_empty() { Ok(()) } else { Err(Diagnostics(errors.0)) }

@@ -1,6 +1,6 @@
 //! Each op's own rules, given that it has the operands, attributes and blocks that it declares.
 
-use super::{Verdict, access, hopper, index, tile, upstream};
+use super::{Verdict, access, hopper, index, ring, tile, upstream};
 use crate::{
     Element,
     attributes::FaultName,
@@ -54,7 +54,11 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         Kind::Wgmma(wgmma) => hopper::wgmma(wgmma),
         Kind::WgmmaWait(wait) => hopper::wgmma_wait(wait),
         Kind::Barriers(barriers) => hopper::barriers(barriers),
-        Kind::SetRegisters(set) => hopper::set_registers(set),
+        Kind::SetRegisters(set) => hopper::register_count(op, set.count()),
+        Kind::Ring(stages) => ring::ring(stages),
+        Kind::RingFill(fill) => ring::fill(fill),
+        Kind::Roles(roles) => ring::roles(roles),
+        Kind::RingAcquire(_) | Kind::RingTake(_) | Kind::RingRelease(_) => Ok(()),
         Kind::Peer(peer) => hopper::peer(peer),
         Kind::Signal(_) | Kind::Await(_) => hopper::semaphore(op),
         Kind::Inline(_)

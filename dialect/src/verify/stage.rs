@@ -31,6 +31,8 @@ fn last_stage(op: Op<'_>) -> Stage {
     let has = |test: fn(Value<'_>) -> bool| op.operands().into_iter().chain(op.results()).any(test);
     match Kind::of(op) {
         Kind::Upstream(Upstream::Call) => Stage::Input,
+        Kind::Ring(_) | Kind::RingFill(_) | Kind::RingAcquire(_) | Kind::RingTake(_) => Stage::Inlined,
+        Kind::RingRelease(_) | Kind::Roles(_) => Stage::Inlined,
         Kind::Index(_)
         | Kind::Reshape(_)
         | Kind::Copy(_)

@@ -6,7 +6,7 @@ use super::{Errors, MAX_DEPTH, MAX_OPS, Verdict, function, names, rules, types};
 use crate::{
     Function,
     ir::{Block, Op, Type, Value},
-    ops::{BeginRange, Count, EndRange, Kind, OpSpec, OperandKind, Upstream, Yield},
+    ops::{BeginRange, Count, EndRange, Kind, OpSpec, OperandKind, Roles, Upstream, Yield},
 };
 
 pub(super) struct Walk<'e, 'm> {
@@ -169,7 +169,13 @@ fn check_declaration(op: Op<'_>, spec: &OpSpec) -> Verdict {
     let wanted = if spec.results == Count::Zero { "no result" } else { "one result" };
     require!(op, admits([spec.results], op.result_count()), "`{name}` has {wanted}, found {}", op.result_count());
     let found = op.regions().len();
-    require!(op, found == spec.regions, "the number of regions of `{name}` must be {}, found {found}", spec.regions);
+    let more = if name == Roles::NAME { " or more" } else { "" };
+    require!(
+        op,
+        found == spec.regions || found > spec.regions && name == Roles::NAME,
+        "the number of regions of `{name}` must be {}{more}, found {found}",
+        spec.regions
+    );
     for declared in spec.attributes.iter().chain(spec.placed) {
         match op.attribute(declared.name) {
             Some(value) => (declared.check)(value).map_err(|error| names::malformed(op, declared.name, &error))?,
@@ -202,6 +208,7 @@ fn describe(kind: OperandKind) -> &'static str {
         OperandKind::I1 => "`i1`",
         OperandKind::I32 => "`i32`",
         OperandKind::Barriers => "`!mgpu.barriers<N>`",
+        OperandKind::Ring => "`!mgpu.ring`",
         OperandKind::RefOrVector => "a memref or a vector",
         OperandKind::Any => "a value",
     }

@@ -22,6 +22,7 @@ pub(super) fn check(op: Op<'_>, ty: Type<'_>) -> Verdict {
             0
         }
         None if ty.as_barriers().is_some_and(|count| (1..=MAX_BARRIERS).contains(&count)) => 0,
+        None if ty.is_ring() => 0,
         None => return Err(op.error(format!("unsupported type `{ty}`")).help(way_out(ty))),
     };
     require!(op, rank <= MAX_RANK, "`{ty}` has rank {rank}; the limit is {MAX_RANK}"; "merge some dimensions");
@@ -70,7 +71,7 @@ fn way_out(ty: Type<'_>) -> String {
     if spelling.starts_with("tensor<") {
         "hold values in a `vector`, and memory in a `memref`".into()
     } else if spelling.starts_with("!mgpu.") {
-        format!("the one type of the dialect is `!mgpu.barriers<N>`, with N from 1 to {MAX_BARRIERS}")
+        format!("the types of the dialect are `!mgpu.ring` and `!mgpu.barriers<N>`, with N from 1 to {MAX_BARRIERS}")
     } else if spelling.starts_with("memref<*") {
         "give the memref a rank; its extents may be `?`".into()
     } else if spelling.starts_with("vector<") && !ty.is_vector() {

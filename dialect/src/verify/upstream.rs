@@ -5,7 +5,7 @@ use crate::{
     Function,
     attributes::{Combining, read},
     ir::{Attribute, Op, Value},
-    ops::{OperandKind, Upstream},
+    ops::{OperandKind, Roles, Upstream},
 };
 
 pub(super) fn check(op: Op<'_>, kind: Upstream) -> Verdict {
@@ -20,6 +20,9 @@ pub(super) fn check(op: Op<'_>, kind: Upstream) -> Verdict {
     let has_barriers = op.operands().into_iter().chain(op.results()).any(|value| value.ty().as_barriers().is_some());
     require!(op, !has_barriers || matches!(kind, Call | Terminator), "barriers cannot pass through `{name}`";
         "keep them in one array, and choose the index instead");
+    let has_ring = op.operands().into_iter().chain(op.results()).any(|value| value.ty().is_ring());
+    require!(op, !has_ring || matches!(kind, Call | Terminator), "a ring cannot pass through `{name}`";
+        "use it from outside, and carry the number of the step");
     match kind {
         Constant => require!(op, op.attribute("value").and_then(Attribute::as_constant).is_some(),
             "a constant must be a number or `dense<...>`"; "write out sparse elements and resources"),
@@ -29,8 +32,11 @@ pub(super) fn check(op: Op<'_>, kind: Upstream) -> Verdict {
                     "count upwards, and compute the position from the count");
             }
         }
-        Call => require!(op, !op.ancestors().any(|outer| outer.name().starts_with("mgpu.")),
-            "{}", names::call_in_region(&Function::callee(op).unwrap_or_default()); names::CALL_IN_REGION_HELP),
+        // MLIR takes an unknown op for a symbol table only if it has one region, so roles may call.
+        Call => {
+            require!(op, !op.ancestors().any(|outer| outer.name().starts_with("mgpu.") && outer.name() != Roles::NAME),
+            "{}", names::call_in_region(&Function::callee(op).unwrap_or_default()); names::CALL_IN_REGION_HELP)
+        }
         Dim => {
             if let Some(dim) = op.operand(1).as_integer() {
                 require!(

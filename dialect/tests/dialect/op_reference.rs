@@ -72,6 +72,7 @@ fn operand(spec: &OperandSpec) -> String {
         OperandKind::I1 => "i1",
         OperandKind::I32 => "i32",
         OperandKind::Barriers => "barriers",
+        OperandKind::Ring => "ring",
         OperandKind::RefOrVector => "ref or vector",
         OperandKind::Any => "any type",
     };

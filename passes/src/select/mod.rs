@@ -5,6 +5,7 @@
 
 pub mod choose_tilings;
 pub mod expand_contractions;
+pub mod expand_rings;
 mod lengths;
 pub mod merge_indexers;
 mod pieces;
