@@ -10,7 +10,7 @@ use mgpu_passes::driver::{Options, Program, forget_stage};
 use crate::findings::Verdict;
 
 /// The refusals that depend on the variant, and those that a kernel asks for by its attributes.
-const LIMITS: &[&str] = &["bytes of shared memory", "tensor maps", "converts the layout", "copy engine"];
+const LIMITS: &[&str] = &["bytes of shared memory", "tensor maps", "converts the layout", "cannot make this copy"];
 /// Ops that stand for one instruction take only what that instruction takes.
 const HARDWARE: &[&str] = &["cannot take this shared view", "a tensor map must follow"];
 /// What folded constants may prove of a kernel that would have faulted.

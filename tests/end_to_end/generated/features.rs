@@ -29,6 +29,8 @@ const IN_TEXT: &[(&str, &[&str])] = &[
     ("exchange across a barrier", &["\ngpu.barrier"]),
     ("cluster: barrier", &["mgpu.cluster_barrier"]),
     ("cluster: multicast", &["multicast"]),
+    ("ring: ops", &["mgpu.ring"]),
+    ("ring: roles", &["mgpu.roles"]),
     ("float arithmetic", &["arith.addf", "arith.subf", "arith.mulf"]),
     ("rearranged tile", &["vector.transpose", "vector.shape_cast", "strided_slice", "mgpu.concat", "mgpu.take"]),
 ];
@@ -62,6 +64,7 @@ const NOTED: &[&str] = &[
     "in flight: wait with products pending",
     "ring: a producer and consumers",
     "ring: by hand",
+    "ring: consumers in turn",
     "ring: filled from registers",
     "ring: multicast in a cluster",
     "ring: one warpgroup fills and takes",

@@ -36,7 +36,7 @@ enum Act {
 /// What products may read, and what happens between them.
 ///
 /// Each flight draws from a few of the choices only. With all of them, some wait would nearly always hide a missing one.
-struct Factors {
+struct Menu {
     lefts: [Left; 2],
     acts: [Act; 3],
     element: Element,
@@ -69,6 +69,10 @@ impl Flight {
         self.ages.iter_mut().zip(&other.ages).for_each(|(age, &other)| *age = other.min(*age));
     }
 
+    fn oldest_sum(&self) -> usize {
+        (0..self.sums.len()).max_by_key(|sum| self.ages[FIRST_SUM + sum]).expect("a sum")
+    }
+
     fn is_flying(&self) -> bool {
         self.ages[FIRST_SUM..].iter().any(|&age| age < COMPLETE)
     }
@@ -87,30 +91,31 @@ impl Generator<'_> {
         let acts = [(); 3].map(|()| {
             self.among(&[Start, StartUnused, Wait, Wait, Land, Land, Refill, Refill, Fork, Fork, Fork, Nest, Other])
         });
-        let factors = Factors { lefts, acts, element, left, shared, early };
+        let menu = Menu { lefts, acts, element, left, shared, early };
         let sums: Vec<_> =
             (0..self.among(&[1, 2, 2, 3])).map(|_| self.first_sum(element, [left[0], columns])).collect();
         let ages = [vec![COMPLETE; FIRST_SUM], vec![LANDED; sums.len()]].concat();
         let mut flight = Flight { sums, ages, in_loop: false, in_branch: false };
-        (0..self.below(3)).for_each(|_| self.start(&factors, &mut flight, true));
-        self.carry(&factors, &mut flight, depth.max(1) - 1);
-        (0..self.below(3)).for_each(|_| self.act(&factors, &mut flight, 0));
+        (0..self.below(3)).for_each(|_| self.start(&menu, &mut flight, true));
+        self.carry(&menu, &mut flight, depth.max(1) - 1);
+        (0..self.below(3)).for_each(|_| self.act(&menu, &mut flight, 0));
         self.s.wgmma_wait(&flight.sums, 0).into_iter().for_each(|sum| self.keep_sum(sum));
         shared.into_iter().for_each(|(_, buffer)| self.add_place(buffer, &self.s.shape(buffer), true));
     }
 
-    fn start(&self, factors: &Factors, flight: &mut Flight, is_used: bool) {
-        let (s, sum, b) = (self.s, self.below(flight.sums.len()), 1 + self.below(2));
-        let source = if is_used { factors.lefts[usize::from(self.one_in(4))] } else { Left::Shared };
+    fn start(&self, menu: &Menu, flight: &mut Flight, is_used: bool) {
+        let sum = if self.one_in(3) { self.below(flight.sums.len()) } else { flight.oldest_sum() };
+        let (s, b) = (self.s, 1 + self.below(2));
+        let source = if is_used { menu.lefts[usize::from(self.one_in(4))] } else { Left::Shared };
         let a = match source {
-            Left::Shared => factors.shared[0].0,
-            Left::Early => factors.early,
-            Left::Repinned => s.pin(factors.early, self.among(&["strided<1>", "strided<4>"])),
+            Left::Shared => menu.shared[0].0,
+            Left::Early => menu.early,
+            Left::Repinned => s.pin(menu.early, self.among(&["strided<1>", "strided<4>"])),
             // It differs from trip to trip, where the position follows the counter.
             Left::Loaded => {
-                s.load(s.row(s.array(factors.element, &[&[3], &factors.left[..]].concat()), self.varying(3)), None)
+                s.load(s.row(s.array(menu.element, &[&[3], &menu.left[..]].concat()), self.varying(3)), None)
             }
-            Left::Computed => self.mixed(factors.early),
+            Left::Computed => self.mixed(menu.early),
         };
         self.note_if(flight.in_loop && source == Left::Early, "in flight: `a` from before the loop");
         self.note_if(source == Left::Repinned, "in flight: `a` in another layout");
@@ -120,7 +125,7 @@ impl Generator<'_> {
         );
         self.note_if(flight.in_branch, "in flight: product in a branch");
         let before = if is_used { flight.sums[sum] } else { s.like(flight.sums[sum], 0) };
-        let after = s.wgmma([a, factors.shared[b].0], before, !self.one_in(6));
+        let after = s.wgmma([a, menu.shared[b].0], before, !self.one_in(6));
         flight.ages.iter_mut().filter(|age| **age < COMPLETE).for_each(|age| *age += 1);
         [b].into_iter().chain((source == Left::Shared).then_some(0)).for_each(|factor| flight.ages[factor] = 0);
         if is_used {
@@ -156,50 +161,51 @@ impl Generator<'_> {
         }
     }
 
-    fn act(&self, factors: &Factors, flight: &mut Flight, depth: u32) {
-        match self.among(&factors.acts) {
-            Act::Start => self.start(factors, flight, true),
-            Act::StartUnused => self.start(factors, flight, false),
+    fn act(&self, menu: &Menu, flight: &mut Flight, depth: u32) {
+        match self.among(&menu.acts) {
+            Act::Start => self.start(menu, flight, true),
+            Act::StartUnused => self.start(menu, flight, false),
             Act::Wait => self.wait(flight, self.below(3), false),
-            Act::Land => self.wait(flight, self.among(&flight.ages[FIRST_SUM..]), true),
+            Act::Land => {
+                if self.one_in(2) {
+                    self.start(menu, flight, true);
+                }
+                self.wait(flight, flight.ages[FIRST_SUM + flight.oldest_sum()], true);
+            }
             Act::Refill => {
                 let factor = self.below(FIRST_SUM);
                 if flight.ages[factor] < COMPLETE {
                     self.note_if(true, "in flight: factor rewritten after its wait");
                     self.wait(flight, flight.ages[factor], self.one_in(2));
                 }
-                self.refill(factors.shared[factor].1);
+                self.refill(menu.shared[factor].1);
             }
-            Act::Nest if depth > 0 => self.carry(factors, flight, depth - 1),
-            Act::Fork if !flight.in_branch => self.fork(factors, flight, depth),
-            Act::Fork | Act::Nest if self.one_in(2) => self.start(factors, flight, self.one_in(2)),
+            Act::Nest if depth > 0 => self.carry(menu, flight, depth - 1),
+            Act::Fork if !flight.in_branch => self.fork(menu, flight, depth),
+            Act::Fork | Act::Nest if self.one_in(2) => self.start(menu, flight, self.one_in(2)),
             Act::Fork | Act::Nest => self.wait(flight, self.below(2), false),
             Act::Other if self.one_in(2) => self.compute(),
             Act::Other => self.access(),
         }
     }
 
-    fn region(&self, factors: &Factors, flight: &mut Flight, counter: Option<Value>, depth: u32) {
+    fn region(&self, menu: &Menu, flight: &mut Flight, counter: Option<Value>, depth: u32) {
         self.scoped(|| {
             self.scope.borrow_mut().counters.extend(counter);
             let count = if counter.is_some() { self.between(1..=4) } else { self.among(&[0, 0, 1, 1, 1, 2]) };
             // Each loop has a product.
             let product = counter.map(|_| self.between(0..=count - 1).min(self.between(0..=count - 1)));
             for number in 0..count {
-                if Some(number) == product {
-                    self.start(factors, flight, true)
-                } else {
-                    self.act(factors, flight, depth)
-                }
+                if Some(number) == product { self.start(menu, flight, true) } else { self.act(menu, flight, depth) }
             }
         });
     }
 
-    fn fork(&self, factors: &Factors, flight: &mut Flight, depth: u32) {
+    fn fork(&self, menu: &Menu, flight: &mut Flight, depth: u32) {
         let mut arms = Vec::new();
         let sums = self.s.branch(self.condition(), |_| {
             let mut arm = Flight { in_branch: true, ..flight.clone() };
-            self.region(factors, &mut arm, None, depth);
+            self.region(menu, &mut arm, None, depth);
             arms.push(arm.clone());
             arm.sums
         });
@@ -209,24 +215,24 @@ impl Generator<'_> {
     }
 
     /// Carries all sums through a loop or a branch.
-    fn carry(&self, factors: &Factors, flight: &mut Flight, depth: u32) {
+    fn carry(&self, menu: &Menu, flight: &mut Flight, depth: u32) {
         let (s, count, before) = (self.s, flight.sums.len(), flight.clone());
         let trips = || self.number(self.among(&[0, 1, 2, 3, 3, 3]));
         match self.below(8) {
-            0 => self.fork(factors, flight, depth),
+            0 => self.fork(menu, flight, depth),
             1 | 2 => {
                 let (trips, tested) = (trips(), std::cell::RefCell::new(before.clone()));
                 let test = |own: &[Value]| {
                     let mut inner = before.looping(&own[..count]);
                     if self.one_in(2) {
-                        self.scoped(|| self.act(factors, &mut inner, 0));
+                        self.scoped(|| self.act(menu, &mut inner, 0));
                     }
                     tested.replace(inner.clone());
                     [&[s.compare("slt", own[count], trips)], &inner.sums[..], &own[count..]].concat()
                 };
                 let body = |own: &[Value]| {
                     let mut inner = Flight { sums: own[..count].to_vec(), ..tested.borrow().clone() };
-                    self.region(factors, &mut inner, Some(own[count]), depth);
+                    self.region(menu, &mut inner, Some(own[count]), depth);
                     self.note_if(inner.is_flying(), "in flight: through a while loop");
                     [inner.sums, vec![s.arith("addi", own[count], s.index(1))]].concat()
                 };
@@ -236,7 +242,7 @@ impl Generator<'_> {
             _ => {
                 let sums = s.repeat([s.index(0), trips(), s.index(1)], &before.sums, |counter, own| {
                     let mut inner = before.looping(own);
-                    self.region(factors, &mut inner, Some(counter), depth);
+                    self.region(menu, &mut inner, Some(counter), depth);
                     self.note_if(inner.is_flying(), "in flight: through a for loop");
                     flight.join(&inner);
                     inner.sums

@@ -176,13 +176,13 @@ impl Generator<'_> {
                 17 if !self.s.per_lane && self.one_in(2) => self.wgmma(),
                 12..=15 if depth == DEPTH => self.collective(),
                 17..=20 if depth == DEPTH && self.s.actors() > 1 => self.exchange(),
-                32 | 33 if !self.s.per_lane && depth > 0 => self.flight(depth),
+                28 | 32 | 33 if !self.s.per_lane && depth > 0 => self.flight(depth),
                 35 if !self.s.per_lane && depth == DEPTH => self.pipeline(),
                 29..=31 if !self.s.per_lane && depth == DEPTH && self.s.actors() * self.s.cluster > 1 => {
                     self.pipeline()
                 }
                 34 => self.rounding(),
-                21..=28 if depth == DEPTH && self.s.cluster > 1 => self.across_blocks(),
+                21..=27 if depth == DEPTH && self.s.cluster > 1 => self.across_blocks(),
                 _ => self.compute(),
             }
         }

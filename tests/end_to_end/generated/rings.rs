@@ -27,11 +27,16 @@ impl Generator<'_> {
             }
             false => (0..self.between(1..=2)).map(|_| self.box_type()).collect(),
         };
-        let (by_hand, multicast) = (HAND || self.one_in(2), s.cluster > 1 && !self.one_in(3));
-        let consumers = if s.actors() > 1 { Some(s.actors() - 1) } else { (multicast || self.one_in(3)).then_some(1) };
-        let ring = s.ring(RingPlan { by_hand, stages, tiles, consumers, multicast });
-        let (length, lag) =
-            (self.among(&[0, 1, stages, stages + 1, stages + 2, 2 * stages + 1]), self.between(0..=1).min(stages - 1));
+        let (by_hand, multicast) = (self.one_in(2), s.cluster > 1 && !self.one_in(3));
+        let turns = (!by_hand && s.actors() > 2 && self.one_in(2)).then_some(s.actors() - 1);
+        let consumers = match s.actors() {
+            1 => (multicast || self.one_in(3)).then_some(1),
+            actors => Some((actors - 1) / turns.unwrap_or(1)),
+        };
+        let ring = s.ring(RingPlan { by_hand, stages, tiles, consumers, turns, multicast });
+        let length = self.among(&[0, 1, stages, stages + 1, stages + 2, 2 * stages + 1]);
+        let lag = i64::from(stages > 1 && turns.is_none() && !self.one_in(3));
+        self.note_if(turns.is_some(), "ring: consumers in turn");
         self.note_if(by_hand, "ring: by hand");
         self.note_if(multicast, "ring: multicast in a cluster");
         self.note_if(length > stages, "ring: stages filled again");
@@ -42,7 +47,7 @@ impl Generator<'_> {
             self.note_if(true, "ring: one warpgroup fills and takes");
             let ahead = s.index(self.between(0..=stages - 1 - lag).max(self.between(0..=stages - 1 - lag)));
             self.count_to(s.arith("minsi", ahead, pipeline.steps), &fill);
-            return self.consume(&pipeline, |step| {
+            return self.consume(&pipeline, s.index(0), |step| {
                 let next = s.arith("addi", step, ahead);
                 self.when(s.compare("slt", next, pipeline.steps), || fill(next));
             });
@@ -51,10 +56,10 @@ impl Generator<'_> {
         let consume = |number: Value| {
             self.scoped(|| {
                 self.keep(number);
-                self.consume(&pipeline, |_| ());
+                self.consume(&pipeline, if turns.is_some() { number } else { s.index(0) }, |_| ());
             })
         };
-        s.roles(HAND || self.one_in(3), self.one_in(2), || self.count_to(pipeline.steps, &fill), consume);
+        s.roles(self.one_in(3), self.one_in(2), || self.count_to(pipeline.steps, &fill), consume);
     }
 
     fn count_to(&self, end: Value, write: impl Fn(Value)) {
@@ -91,25 +96,22 @@ impl Generator<'_> {
                 return s.ring_fill(ring, step, &tiles, self.one_in(4));
             }
             self.note_if(true, "ring: filled from registers");
-            s.ring_store(
-                ring,
-                step,
-                &tiles.iter().map(|&tile| self.maybe_pinned(s.load(tile, Some(0)))).collect::<Vec<_>>(),
-            );
+            let tiles: Vec<_> = tiles.into_iter().map(|tile| self.maybe_pinned(s.load(tile, Some(0)))).collect();
+            s.ring_store(ring, step, &tiles, self.one_in(3));
         }
     }
 
-    /// Takes and releases every step. `first` is written at the top of each trip.
-    fn consume(&self, pipeline: &Pipeline, first: impl Fn(Value)) {
+    /// Takes and releases every step of this warpgroup's turn. `before` is written at the top of each trip.
+    fn consume(&self, pipeline: &Pipeline, turn: Value, before: impl Fn(Value)) {
         let (s, &Pipeline { ref ring, length, steps, multiplies, lag }) = (self.s, pipeline);
         let release_before = |step: Value| {
             let earlier = s.arith("subi", step, s.index(1));
             self.when(s.compare("sge", earlier, s.index(0)), || s.ring_release(ring, earlier));
         };
         let start = multiplies.then(|| self.first_sum(F16, [64, ring.plan.tiles[1].1[1]]));
-        let sums = s.repeat([s.index(0), steps, s.index(1)], start.as_slice(), |step, sums| {
+        let sums = s.repeat([turn, steps, s.index(ring.plan.turns.unwrap_or(1))], start.as_slice(), |step, sums| {
             self.scoped(|| {
-                first(step);
+                before(step);
                 let views = s.ring_take(ring, step);
                 let next = sums.first().map(|&sum| {
                     let sum =
@@ -151,5 +153,3 @@ impl Generator<'_> {
         }
     }
 }
-
-const HAND: bool = true;

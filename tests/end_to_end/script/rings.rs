@@ -16,6 +16,8 @@ pub struct RingPlan {
     pub tiles: Vec<(Element, Vec<i64>)>,
     /// Without them, one warpgroup fills and takes, and nothing waits for a release.
     pub consumers: Option<i64>,
+    /// Of a ring of ops: so many groups of `consumers` take the steps in turn.
+    pub turns: Option<i64>,
     /// Of the last buffer, to all blocks of the cluster.
     pub multicast: bool,
 }
@@ -60,7 +62,9 @@ impl Script {
         }
         let axes = list((1..=buffers.len()).map(|number| if number == buffers.len() { "[0]" } else { "[]" }));
         let consumers = plan.consumers.map(|count| format!("consumers = {count}"));
-        let attributes = list(consumers.into_iter().chain(plan.multicast.then(|| format!("multicast = [{axes}]"))));
+        let turns = plan.turns.map(|count| format!("turns = {count}"));
+        let attributes =
+            list(consumers.into_iter().chain(turns).chain(plan.multicast.then(|| format!("multicast = [{axes}]"))));
         let handle = self.fresh(Type::opaque("!mgpu.ring".into()));
         self.define("mgpu.ring", &buffers, &format!("{{{attributes}}}"), &[handle]);
         Ring { plan, buffers, handle, empty: None }
@@ -68,6 +72,12 @@ impl Script {
 
     fn stage(&self, ring: &Ring, step: Value) -> Value {
         self.arith("remui", step, self.index(ring.plan.stages))
+    }
+
+    /// The first operands of a fill or a take.
+    fn addressed(&self, ring: &Ring, step: Value) -> Vec<Value> {
+        let turn = ring.plan.turns.map(|turns| self.arith("remui", step, self.index(turns)));
+        [ring.handle, step].into_iter().chain(turn).collect()
     }
 
     fn fresh_views(&self, ring: &Ring) -> Vec<Value> {
@@ -97,9 +107,10 @@ impl Script {
             ring.empty.into_iter().for_each(|empty| self.effect("mgpu.wait", &[empty, stage], ""));
             (self.views_by_hand(ring, stage), [ring.handle, stage])
         } else {
-            let types = [Type::barriers(ring.plan.stages), Type::data(Element::Index, &[])];
+            let types =
+                [Type::barriers(ring.plan.stages * ring.plan.turns.unwrap_or(1)), Type::data(Element::Index, &[])];
             let (views, full) = (self.fresh_views(ring), types.map(|ty| self.fresh(ty)));
-            self.define("mgpu.ring_acquire", &[ring.handle, step], "", &[&views[..], &full].concat());
+            self.define("mgpu.ring_acquire", &self.addressed(ring, step), "", &[&views[..], &full].concat());
             (views, full)
         };
         self.bind(&views, ring.opener(step));
@@ -117,7 +128,7 @@ impl Script {
             }
             views
         } else {
-            self.effect("mgpu.ring_fill", &[&[ring.handle, step], sources.as_flattened()].concat(), "");
+            self.effect("mgpu.ring_fill", &[&self.addressed(ring, step), sources.as_flattened()].concat(), "");
             let views = self.fresh_views(ring);
             self.bind(&views, ring.opener(step));
             views
@@ -127,12 +138,22 @@ impl Script {
         }
     }
 
-    /// Fills each buffer from registers.
-    pub fn ring_store(&self, ring: &Ring, step: Value, tiles: &[Value]) {
+    /// Fills each buffer from registers. With `in_lanes`, each warp arrives by itself, in an inline region.
+    pub fn ring_store(&self, ring: &Ring, step: Value, tiles: &[Value], in_lanes: bool) {
         let (views, full) = self.acquire(ring, step);
         for (&tile, view) in tiles.iter().zip(views) {
             self.store(tile, view, false);
-            self.effect("mgpu.arrive", &full, "");
+            if in_lanes {
+                let [arrive, end] = [("mgpu.arrive", &full[..]), ("mgpu.yield", &[])]
+                    .map(|(name, operands)| self.generic(name, operands, "", &[]));
+                self.effect(
+                    "mgpu.inline",
+                    &[],
+                    &format!("({{\n{arrive}\n{end}\n}}) {{arg_layouts = [], result_layouts = []}}"),
+                );
+            } else {
+                self.effect("mgpu.arrive", &full, "");
+            }
         }
     }
 
@@ -143,7 +164,7 @@ impl Script {
             self.views_by_hand(ring, stage)
         } else {
             let views = self.fresh_views(ring);
-            self.define("mgpu.ring_take", &[ring.handle, step], "", &views);
+            self.define("mgpu.ring_take", &self.addressed(ring, step), "", &views);
             views
         };
         let (tiles, ring) = (ring.plan.tiles.clone(), ring.handle.0);
