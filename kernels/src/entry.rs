@@ -4,6 +4,7 @@ use mgpu::artifact::{MAX_RANK, Shape};
 use mgpu::{Array, ArrayArg, Device, Gpu, Profiler};
 
 use crate::error::require;
+use crate::memo::Call;
 use crate::option::{BOUNDS_CHECKS, RESIDENT_BLOCKS, TARGET};
 use crate::request::Request;
 use crate::{Error, OptionSpec, Plan, Setting};
@@ -86,7 +87,7 @@ impl Entry {
             (self.plan)(&mut request)?;
             Ok(request.into_plan())
         };
-        plan().map_err(|error| match error {
+        Call { entry: self, gpu, arrays, options }.recall_or(plan).map_err(|error| match error {
             Error::Refused(problem) => Error::Refused(format!("{}: {problem}", self.name)),
             other => other,
         })

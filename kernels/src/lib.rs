@@ -23,6 +23,7 @@ mod elementwise;
 mod entry;
 mod error;
 pub mod matmul;
+mod memo;
 mod norm;
 mod number;
 mod option;

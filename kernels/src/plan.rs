@@ -1,8 +1,6 @@
 //! The launches that carry out one call.
 
-use std::sync::Arc;
-
-use mgpu::{Arg, Array, Device, Grid, Kernel, Profiler, Scalar, Source, Value};
+use mgpu::{Arg, Array, ArrayArg, Device, Grid, Kernel, Profiler, Scalar, Source, Value};
 
 use crate::Error;
 use crate::recipe::Built;
@@ -17,12 +15,21 @@ impl Plan {
     pub fn launches(&self) -> &[Launch] {
         &self.0
     }
+
+    /// The same launches, on arrays that differ from this call's only in their addresses.
+    pub(crate) fn moved_to(&self, arrays: &[ArrayArg<'_>]) -> Self {
+        let mut launches = self.0.clone();
+        for view in launches.iter_mut().flat_map(|launch| &mut launch.views) {
+            view.array_address = arrays[view.array].address;
+        }
+        Self(launches)
+    }
 }
 
 /// A kernel with its grid and arguments, ready for [`Kernel::launch`] or [`Kernel::simulate`].
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Launch {
-    pub(crate) built: Arc<Built>,
+    pub(crate) built: &'static Built,
     pub(crate) grid: Grid,
     pub(crate) views: Vec<View>,
     pub(crate) scalars: Vec<Scalar>,

@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::hash::Hash;
-use std::sync::Arc;
 
 use mgpu::builder::Builder;
 use mgpu::fork::Lock;
@@ -26,7 +25,7 @@ pub(crate) struct Built {
     pub source: Source,
 }
 
-type Shelf<R> = FxHashMap<(R, Options, Option<u8>), Arc<Built>>;
+type Shelf<R> = FxHashMap<(R, Options, Option<u8>), &'static Built>;
 
 /// A [`Shelf`] for each type of recipe that has been used.
 static SHELVES: Lock<Vec<Box<dyn Any + Send + Sync>>> = Lock::new(Vec::new());
@@ -35,21 +34,23 @@ pub(crate) fn built<R: Recipe>(
     recipe: R,
     options: Options,
     resident_blocks: Option<u8>,
-) -> Result<Arc<Built>, mgpu::Error> {
+) -> Result<&'static Built, mgpu::Error> {
     let key = (recipe, options, resident_blocks);
     let known =
-        SHELVES.read(|shelves| shelves.iter().find_map(|shelf| shelf.downcast_ref::<Shelf<R>>()?.get(&key)).cloned());
+        SHELVES.read(|shelves| shelves.iter().find_map(|shelf| shelf.downcast_ref::<Shelf<R>>()?.get(&key)).copied());
     if let Some(built) = known {
         return Ok(built);
     }
     // Building stalls no other thread's calls.
     let source = resident_blocks.into_iter().fold(key.0.build(), Builder::with_resident_blocks).finish()?;
-    let built = Arc::new(Built { kernel: Module::new(source.clone(), &key.1)?.only_kernel()?, source });
+    let built = Built { kernel: Module::new(source.clone(), &key.1)?.only_kernel()?, source };
+    // It is kept until the process ends. Where two threads build one kernel, the slower one's goes unused.
+    let built = &*Box::leak(Box::new(built));
     Ok(SHELVES.write(|shelves| match shelves.iter_mut().find_map(|shelf| shelf.downcast_mut::<Shelf<R>>()) {
-        Some(shelf) => shelf.entry(key).or_insert_with(|| built.clone()).clone(),
+        Some(shelf) => *shelf.entry(key).or_insert(built),
         None => {
-            shelves.push(Box::new(Shelf::from_iter([(key, built.clone())])));
-            built.clone()
+            shelves.push(Box::new(Shelf::from_iter([(key, built)])));
+            built
         }
     }))
 }

@@ -24,7 +24,7 @@ pub(crate) struct View {
     pub element: Element,
     /// From the array's first element, in elements.
     pub offset: i64,
-    array_address: u64,
+    pub array_address: u64,
     rank: usize,
     extents: [i64; CAPACITY],
     strides: [i64; CAPACITY],

@@ -7,7 +7,12 @@ use mgpu_kernels::{Error, Setting, entry};
 use crate::data::{assert_close, call, filled, numbers};
 use crate::harness::{ok, zeros};
 
-tests![shared_elements_are_refused, interleaved_slices_run, the_check_agrees_with_a_list_of_the_elements];
+tests![
+    a_remembered_plan_serves_only_calls_like_its_own,
+    shared_elements_are_refused,
+    interleaved_slices_run,
+    the_check_agrees_with_a_list_of_the_elements
+];
 
 fn refusal(name: &str, arrays: &[&Array], options: &[(&str, Setting<'_>)]) -> Option<String> {
     match ok(entry(name)).plan(None, &arrays.iter().map(|array| array.as_arg()).collect::<Vec<_>>(), options) {
@@ -17,6 +22,36 @@ fn refusal(name: &str, arrays: &[&Array], options: &[(&str, Setting<'_>)]) -> Op
             None
         }
     }
+}
+
+fn a_remembered_plan_serves_only_calls_like_its_own() {
+    let whole = filled(F32, &[1024], |number| number as f64);
+    let run = |start, step| ok(whole.view(start, &[64], &[step]));
+    let (add, sub) = ([("op", "add".into())], [("op", "sub".into())]);
+    // Each call differs from an earlier one in one respect: its addresses, an option, a stride, or a shared start.
+    for (x, y, out, options, sign) in [
+        (run(0, 1), run(64, 1), run(128, 1), &add, 1.0),
+        (run(192, 1), run(256, 1), run(320, 1), &add, 1.0),
+        (run(192, 1), run(256, 1), run(320, 1), &sub, -1.0),
+        (run(192, 2), run(256, 1), run(384, 1), &add, 1.0),
+        (run(0, 1), run(64, 1), run(0, 1), &add, 1.0),
+    ] {
+        let expected: Vec<_> = numbers(&x).iter().zip(numbers(&y)).map(|(x, y)| x + sign * y).collect();
+        let arrays = [&x, &y, &out].map(Array::as_arg);
+        let plan = ok(ok(entry("binary")).plan(None, &arrays, options));
+        let addresses = plan.launches()[0].args().into_iter().map(|arg| match arg {
+            mgpu::Arg::Array(array) => array.address,
+            _ => panic!("it takes no scalars"),
+        });
+        assert_eq!(addresses.collect::<Vec<_>>(), [2, 0, 1].map(|position| arrays[position].address));
+        call("binary", &[&x, &y, &out], options);
+        assert_close(&out, &expected, 0.0);
+    }
+    let shifted = refusal("binary", &[&run(0, 1), &run(128, 1), &run(4, 1)], &add);
+    assert!(shifted.unwrap_or_default().contains("`out` overlaps `x`"));
+    let (x, rows) = (ok(whole.view(0, &[8, 8], &[8, 1])), |start| ok(whole.view(start, &[8, 8], &[8, 1])));
+    assert_eq!(refusal("transpose", &[&x, &rows(64)], &[]), None);
+    assert!(refusal("transpose", &[&x, &rows(0)], &[]).unwrap_or_default().contains("`out` overlaps `x`"));
 }
 
 fn shared_elements_are_refused() {
