@@ -123,8 +123,7 @@ impl Kernel {
         let mut others = (1..).map_while(|ordinal| Gpu::open(ordinal).ok());
         let (specialization, gpu) =
             select(Gpu::open(0)?).or_else(|error| others.find_map(|gpu| select(gpu).ok()).ok_or(error))?;
-        let function = specialization.function(self.signature(), gpu)?;
-        Ok((specialization, function))
+        Ok((specialization, self.function(call, gpu)?))
     }
 }
 
@@ -165,16 +164,16 @@ impl<'a> Job<'a> {
         let uploaded = self.upload(function)?;
         let ended = match self.profiler {
             Some(profiler) => uploaded.record(grid, self.specialization.variant(), profiler),
-            None => uploaded.launch(grid).map(|()| function.gpu().wait(Stream::DEFAULT))?,
+            None => uploaded.launch(grid).map(|()| Ok(function.gpu().wait(Stream::DEFAULT)?))?,
         };
-        if matches!(ended, Ok(()) | Err(mgpu_runtime::Error::Fault(_))) {
+        if matches!(ended, Ok(()) | Err(Error::Fault(_))) {
             for (storage, buffer) in self.memory.storages.iter().zip(&uploaded.buffers) {
                 if self.writes(storage) {
                     buffer.read(&mut storage.lock())?;
                 }
             }
         }
-        Ok(ended?)
+        ended
     }
 
     /// Times the kernel on the GPU, after a warm-up, and gives the time of one launch in each of `samples` bursts, in
@@ -302,7 +301,7 @@ impl Uploaded<'_> {
     }
 
     #[expect(unsafe_code, reason = "a driver call")]
-    fn record(&self, grid: Grid, variant: &Variant, profiler: &Profiler) -> Result<(), mgpu_runtime::Error> {
+    fn record(&self, grid: Grid, variant: &Variant, profiler: &Profiler) -> Result<(), Error> {
         // SAFETY: as for a launch.
         unsafe { profiler.record_on_gpu(self.function, variant, Stream::DEFAULT, grid, &self.call) }
     }

@@ -1,3 +1,5 @@
+mod routes;
+
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -5,12 +7,14 @@ use mgpu_artifact::{Arg, Call, CompiledKernel, Facts, Grid, Signature, Variant};
 use mgpu_dialect::Stage;
 use mgpu_dialect::ir::fork;
 use mgpu_dialect::{Diagnostic, Diagnostics, Phase, Severity, Source, bug};
-use mgpu_runtime::{Function, Gpu, Stream};
+use mgpu_passes::driver::Compilation;
+use mgpu_runtime::{Function, Gpu, SavedKernel, Stream};
 use mgpu_sim::SimError;
 use rustc_hash::FxHashMap;
 
 use crate::cache::CachedProgram;
-use crate::{Error, Options, Target};
+use crate::{Error, Options, Target, target};
+use routes::{Route, Routes};
 
 /// A kernel, with the variants of it that have been compiled. Clones share them, across threads too.
 #[derive(Clone)]
@@ -19,49 +23,76 @@ pub struct Kernel(Arc<Shared>);
 struct Shared {
     signature: Signature,
     origin: Origin,
-    /// The first kinds of launch, which later ones find without a lock or a count of references.
-    shortcuts: [OnceLock<Shortcut>; SHORTCUTS],
     /// The same kernel with [`Options::profile`].
     profiled: OnceLock<Kernel>,
 }
 
-const SHORTCUTS: usize = 8;
-
-/// The function that calls with this [`Call::key`] run on its GPU.
-struct Shortcut {
-    key: Box<[u8]>,
-    function: &'static Function,
-}
-
 enum Origin {
-    Source {
-        program: Arc<CachedProgram>,
-        options: Options,
-        cache: fork::Lock<Cache>,
+    Source(Box<Compiler>),
+    Artifact {
+        saved: Box<SavedKernel>,
+        /// One for each of its variants.
+        variants: Vec<Arc<Specialization>>,
     },
-    /// In order of preference.
-    Artifact(Vec<Arc<Specialization>>),
 }
 
-#[derive(Default)]
-struct Cache {
-    by_facts: FxHashMap<(Target, Facts), Arc<Specialization>>,
-    /// The same, by [`Call::key`], which a launch has at hand.
-    by_key: FxHashMap<Target, FxHashMap<Box<[u8]>, Arc<Specialization>>>,
+/// Compiles the variants of one kernel, and keeps them.
+struct Compiler {
+    program: Arc<CachedProgram>,
+    options: Options,
+    /// With the target that each has by default.
+    variants: fork::Lock<FxHashMap<(Target, Facts), Arc<Specialization>>>,
+    /// It is changed only under the lock of `variants`, so that `fork` cuts no change short.
+    routes: Routes,
+}
+
+impl Compiler {
+    fn specialize(&self, kernel: &str, facts: &Facts, default_target: Target) -> Result<Arc<Specialization>, Error> {
+        let key = (default_target, facts.clone());
+        if let Some(known) = self.variants.read(|variants| variants.get(&key).cloned()) {
+            return Ok(known);
+        }
+        // No lock is held, so that a compilation stalls no other thread's launches.
+        let _span = tracing::info_span!("specialize", ?kernel).entered();
+        tracing::debug!(?facts);
+        let compiled = self.program.compile(&Compilation { kernel, facts, options: &self.options, default_target })?;
+        let source = (self.program.clone(), self.options.clone(), default_target);
+        let fresh = Specialization::new(compiled.variant, compiled.remarks, Some(source));
+        Ok(self.variants.write(|variants| variants.entry(key).or_insert(fresh).clone()))
+    }
+
+    #[inline]
+    fn route(&self, call: &Call<'_>, gpu: Option<&Gpu>) -> Result<&Route, Error> {
+        self.routes.find(call, gpu).map_or_else(|| self.add_route(call, gpu), Ok)
+    }
+
+    #[cold]
+    fn add_route(&self, call: &Call<'_>, gpu: Option<&Gpu>) -> Result<&Route, Error> {
+        let found = self.specialize(&call.signature().name, &call.facts(), target::of_call(&self.options, gpu))?;
+        Ok(self.variants.write(|_| self.routes.add(call, gpu, &found)))
+    }
+
+    #[cold]
+    fn load(&self, route: &Route, signature: &Signature, gpu: &'static Gpu) -> Result<&'static Function, Error> {
+        let function = route.specialization.load(signature, || gpu.load(signature, route.specialization.variant()))?;
+        Ok(self.variants.write(|_| *route.function.get_or_init(|| function)))
+    }
 }
 
 impl Kernel {
     pub(crate) fn from_program(signature: Signature, program: Arc<CachedProgram>, options: Options) -> Self {
-        Self::new(signature, Origin::Source { program, options, cache: fork::Lock::default() })
+        let compiler = Compiler { program, options, variants: fork::Lock::default(), routes: Routes::default() };
+        Self::new(signature, Origin::Source(Box::new(compiler)))
     }
 
-    pub(crate) fn from_compiled(CompiledKernel { signature, variants, .. }: CompiledKernel) -> Self {
-        let variants = variants.into_iter().map(|variant| Specialization::new(variant, Vec::new(), None)).collect();
-        Self::new(signature, Origin::Artifact(variants))
+    pub(crate) fn from_compiled(compiled: CompiledKernel) -> Self {
+        let variants = compiled.variants.iter().map(|variant| Specialization::new(variant.clone(), Vec::new(), None));
+        let (signature, variants) = (compiled.signature.clone(), variants.collect());
+        Self::new(signature, Origin::Artifact { saved: Box::new(SavedKernel::new(compiled)), variants })
     }
 
     fn new(signature: Signature, origin: Origin) -> Self {
-        Self(Arc::new(Shared { signature, origin, shortcuts: Default::default(), profiled: OnceLock::new() }))
+        Self(Arc::new(Shared { signature, origin, profiled: OnceLock::new() }))
     }
 
     /// Its name and parameters.
@@ -71,48 +102,34 @@ impl Kernel {
 
     pub(crate) fn profiled(&self) -> Result<&Self, Error> {
         match &self.0.origin {
-            Origin::Source { options, .. } if options.profile => Ok(self),
-            Origin::Source { program, options, .. } => {
+            Origin::Source(compiler) if compiler.options.profile => Ok(self),
+            Origin::Source(compiler) => {
+                let Compiler { program, options, .. } = &**compiler;
                 let _hold = self.0.profiled.get().is_none().then(fork::hold);
                 Ok(self.0.profiled.get_or_init(|| {
                     Self::from_program(self.signature().clone(), program.clone(), options.clone().with_profile(true))
                 }))
             }
-            Origin::Artifact(_) => Err(self.refuse("comes from an artefact, which has no ranges; profile its source")),
+            Origin::Artifact { .. } => {
+                Err(self.refuse("comes from an artefact, which has no ranges; profile its source"))
+            }
         }
     }
 
     /// The variant for `facts`, which is compiled if it has not been. From an artefact, it is the variant with just
     /// these facts, or else the general one.
     pub fn specialize(&self, facts: &Facts) -> Result<Arc<Specialization>, Error> {
-        self.specialize_with(facts, Options::target_ahead)
-    }
-
-    fn specialize_with(
-        &self,
-        facts: &Facts,
-        target: impl FnOnce(&Options) -> Target,
-    ) -> Result<Arc<Specialization>, Error> {
         self.check(facts)?;
-        let (program, options, cache) = match &self.0.origin {
-            Origin::Source { program, options, cache } => (program, options, cache),
-            Origin::Artifact(variants) => {
+        match &self.0.origin {
+            Origin::Source(compiler) => {
+                compiler.specialize(&self.signature().name, facts, target::ahead(&compiler.options))
+            }
+            Origin::Artifact { variants, .. } => {
                 let with = |facts: &Facts| variants.iter().find(|saved| saved.variant.facts == *facts);
                 let found = with(facts).or_else(|| with(&self.signature().required));
-                return found.cloned().ok_or_else(|| self.refuse("has no general variant"));
+                found.cloned().ok_or_else(|| self.refuse("has no general variant"))
             }
-        };
-        let options = &options.resolve(target(options));
-        let key = (options.target, facts.clone());
-        if let Some(cached) = cache.read(|cache| cache.by_facts.get(&key).cloned()) {
-            return Ok(cached);
         }
-        // No lock is held, so that a compilation stalls no other thread's launches.
-        let _span = tracing::info_span!("specialize", kernel = ?self.signature().name).entered();
-        tracing::debug!(?facts);
-        let compiled = program.compile(&self.signature().name, facts, options)?;
-        let fresh = Specialization::new(compiled.variant, compiled.remarks, Some((program.clone(), options.clone())));
-        Ok(cache.write(|cache| cache.by_facts.entry(key).or_insert(fresh).clone()))
     }
 
     /// The variant that a call with `args` runs on `gpu`, or else in the simulator. It is compiled if it has not been.
@@ -123,8 +140,8 @@ impl Kernel {
     /// How many variants have been compiled, or how many its artefact holds.
     pub fn variant_count(&self) -> usize {
         match &self.0.origin {
-            Origin::Source { cache, .. } => cache.read(|cache| cache.by_facts.len()),
-            Origin::Artifact(variants) => variants.len(),
+            Origin::Source(compiler) => compiler.variants.read(FxHashMap::len),
+            Origin::Artifact { variants, .. } => variants.len(),
         }
     }
 
@@ -132,13 +149,12 @@ impl Kernel {
     pub fn emit(&self, facts: &Facts, stage: Stage) -> Result<String, Error> {
         self.check(facts)?;
         match &self.0.origin {
-            Origin::Source { program, options, .. } => Ok(program.parsed()?.emit(
-                &self.signature().name,
-                facts,
-                &options.resolve(options.target_ahead()),
-                stage,
-            )?),
-            Origin::Artifact(_) => Err(self.refuse("comes from an artefact, which holds only PTX; use its source")),
+            Origin::Source(compiler) => {
+                let (kernel, options) = (&self.signature().name, &compiler.options);
+                let compilation = Compilation { kernel, facts, options, default_target: target::ahead(options) };
+                Ok(compiler.program.parsed()?.emit(&compilation, stage)?)
+            }
+            Origin::Artifact { .. } => Err(self.refuse("comes from an artefact, which holds only PTX; use its source")),
         }
     }
 
@@ -174,39 +190,28 @@ impl Kernel {
         Ok(self.function(&call, gpu)?.resident_clusters()?)
     }
 
+    /// The variant that runs `call` on `gpu`, loaded there.
     #[inline]
-    fn function(&self, call: &Call<'_>, gpu: &'static Gpu) -> Result<&'static Function, Error> {
-        let fits = |shortcut: &Shortcut| *shortcut.key == *call.key() && std::ptr::eq(shortcut.function.gpu(), gpu);
-        if let Some(shortcut) = self.0.shortcuts.iter().map_while(OnceLock::get).find(|shortcut| fits(shortcut)) {
-            return Ok(shortcut.function);
+    pub(crate) fn function(&self, call: &Call<'_>, gpu: &'static Gpu) -> Result<&'static Function, Error> {
+        match &self.0.origin {
+            Origin::Source(compiler) => {
+                let route = compiler.route(call, Some(gpu))?;
+                route.function.get().map_or_else(|| compiler.load(route, self.signature(), gpu), |&loaded| Ok(loaded))
+            }
+            Origin::Artifact { saved, variants } => {
+                let position = saved.select(call)?;
+                let load = || variants[position].load(self.signature(), || saved.function(gpu, position));
+                saved.loaded(gpu, position).map_or_else(load, Ok)
+            }
         }
-        let function = self.select(call, Some(gpu))?.function(self.signature(), gpu)?;
-        // An artefact's variants may assume more than a key tells.
-        if let Origin::Source { .. } = self.0.origin {
-            let shortcut = || Shortcut { key: call.key().into(), function };
-            self.0.shortcuts.iter().any(|slot| fits(slot.get_or_init(shortcut)));
-        }
-        Ok(function)
     }
 
     /// The variant that runs `call` on `gpu`, or else in the simulator.
     pub(crate) fn select(&self, call: &Call<'_>, gpu: Option<&Gpu>) -> Result<Arc<Specialization>, Error> {
-        match &self.0.origin {
-            Origin::Artifact(variants) => {
-                let found = variants.iter().find(|saved| call.satisfies(&saved.variant.facts));
-                found.cloned().ok_or_else(|| self.refuse("has no general variant"))
-            }
-            Origin::Source { options, cache, .. } => {
-                let target = options.target_on(gpu);
-                let lookup = |cache: &Cache| cache.by_key.get(&target)?.get(call.key()).cloned();
-                if let Some(cached) = cache.read(lookup) {
-                    return Ok(cached);
-                }
-                let found = self.specialize_with(&call.facts(), |_| target)?;
-                cache.write(|cache| cache.by_key.entry(target).or_default().insert(call.key().into(), found.clone()));
-                Ok(found)
-            }
-        }
+        Ok(match &self.0.origin {
+            Origin::Source(compiler) => compiler.route(call, gpu)?.specialization.clone(),
+            Origin::Artifact { saved, variants } => variants[saved.select(call)?].clone(),
+        })
     }
 
     fn check(&self, facts: &Facts) -> Result<(), Error> {
@@ -233,9 +238,7 @@ pub struct Specialization {
     variant: Variant,
     remarks: Vec<Diagnostic>,
     /// What it was compiled from, unless it comes from an artefact.
-    source: Option<(Arc<CachedProgram>, mgpu_passes::driver::Options)>,
-    /// One for each GPU that has run it.
-    functions: fork::Lock<Vec<&'static Function>>,
+    source: Option<(Arc<CachedProgram>, Options, Target)>,
     decoded: OnceLock<Result<mgpu_sim::Program, SimError>>,
 }
 
@@ -243,9 +246,9 @@ impl Specialization {
     fn new(
         variant: Variant,
         remarks: Vec<Diagnostic>,
-        source: Option<(Arc<CachedProgram>, mgpu_passes::driver::Options)>,
+        source: Option<(Arc<CachedProgram>, Options, Target)>,
     ) -> Arc<Self> {
-        Arc::new(Self { variant, remarks, source, functions: fork::Lock::default(), decoded: OnceLock::new() })
+        Arc::new(Self { variant, remarks, source, decoded: OnceLock::new() })
     }
 
     /// Its PTX, and the facts that it assumes.
@@ -258,20 +261,19 @@ impl Specialization {
         &self.remarks
     }
 
-    pub(crate) fn function(&self, signature: &Signature, gpu: &'static Gpu) -> Result<&'static Function, Error> {
-        let is_here = |function: &&Function| std::ptr::eq(function.gpu(), gpu);
-        if let Some(function) = self.functions.read(|functions| functions.iter().copied().find(is_here)) {
-            return Ok(function);
-        }
-        let function = Phase::Driver.time(|| gpu.load(signature, &self.variant)).map_err(|error| match error {
+    /// Runs `load`, which has the driver load this variant, and traces a refusal back to the source.
+    fn load(
+        &self,
+        signature: &Signature,
+        load: impl FnOnce() -> Result<&'static Function, mgpu_runtime::Error>,
+    ) -> Result<&'static Function, Error> {
+        Phase::Driver.time(load).map_err(|error| match error {
             mgpu_runtime::Error::RejectedPtx { ref log, .. } => {
                 let located = self.complaints(log);
                 self.refused(signature, located.map_or_else(|| error.into(), Error::Compile))
             }
             other => other.into(),
-        })?;
-        self.functions.write(|functions| functions.push(function));
-        Ok(function)
+        })
     }
 
     /// The errors in the log of the driver's assembler, if any has a place in the source.
@@ -281,7 +283,7 @@ impl Specialization {
             Some(Diagnostic::new(Severity::Error, location, format!("the driver refuses this assembly: {message}")))
         });
         let mut errors: Vec<_> = errors.collect();
-        if let Some((program, _)) = &self.source {
+        if let Some((program, ..)) = &self.source {
             program.annotate(&mut errors);
         }
         (!errors.is_empty()).then_some(Diagnostics(errors))
@@ -302,7 +304,7 @@ impl Specialization {
     /// PTX that is refused is our bug, if we wrote all of it.
     fn refused(&self, signature: &Signature, error: Error) -> Error {
         match &self.source {
-            Some((program, _)) if program.parsed().is_ok_and(|program| !program.has_assembly(&signature.name)) => {
+            Some((program, ..)) if program.parsed().is_ok_and(|program| !program.has_assembly(&signature.name)) => {
                 self.bug(signature, &error.to_string())
             }
             _ => error,
@@ -311,10 +313,12 @@ impl Specialization {
 
     #[cold]
     fn bug(&self, signature: &Signature, cause: &str) -> Error {
-        if let Some((program, options)) = &self.source
+        if let Some((program, options, default_target)) = &self.source
             && let Ok(program) = program.parsed()
         {
-            return Error::Compile(program.bug(signature, &self.variant.facts, options, cause));
+            let (kernel, facts) = (&signature.name, &self.variant.facts);
+            let compilation = Compilation { kernel, facts, options, default_target: *default_target };
+            return Error::Compile(program.bug(&compilation, signature.location.clone(), cause));
         }
         let mut errors = vec![bug::error(signature.location.clone(), cause)];
         let ptx = Source::new(&signature.name, self.variant.ptx.clone().into_bytes());

@@ -54,9 +54,9 @@ mod kernel;
 mod labels;
 pub mod mlir;
 mod module;
-mod options;
 mod profile;
 mod simulate;
+mod target;
 #[cfg(test)]
 mod tests;
 
@@ -65,7 +65,6 @@ pub use error::Error;
 pub use job::{Device, Job, Value};
 pub use kernel::{Kernel, Specialization};
 pub use module::Module;
-pub use options::Options;
 pub use profile::Profiler;
 
 pub use mgpu_artifact::{Arg, ArrayArg, Element, Facts, Fault, Grid, Param, Scalar, Signature, SourceLocation};
@@ -74,6 +73,11 @@ pub use mgpu_dialect::{Diagnostic, Diagnostics, Severity, Source, builder};
 #[doc(hidden)]
 pub use mgpu_dialect::{Phase, ir::fork};
 pub use mgpu_passes::Target;
+/// ```
+/// let options = mgpu::Options::default().with_target(mgpu::Target::Sm90a).with_bounds_checks(false);
+/// assert!(options.allow_conversions && !options.bounds_checks);
+/// ```
+pub use mgpu_passes::driver::Options;
 pub use mgpu_runtime::{Buffer, Error as GpuError, Event, Function, Gpu, Stream};
 #[doc(hidden)]
 pub use mgpu_runtime::{FAULT_STATUS, print_faults};

@@ -66,10 +66,10 @@ impl Backend {
     /// faster code.
     pub fn pass(&self, name: &str) -> Result<melior::pass::Pass, UnknownPass> {
         let request = Request::find(name).ok_or_else(|| UnknownPass(name.into()))?;
-        let options = self.options.resolve(self.options.target_ahead());
+        let (options, default_target) = (self.options.clone(), crate::target::ahead(&self.options));
         Ok(foreign::create_pass(request.pass(), name, self.log.clone(), move |editor| {
             readmit(editor)?;
-            specialise(editor, &Facts::default(), &options);
+            specialise(editor, &Facts::default(), &options, default_target);
             Driver::default().plan(request).into_iter().try_for_each(|step| step.run(editor))
         }))
     }

@@ -130,7 +130,7 @@ pub(crate) fn run<'w>(
     let _span = tracing::info_span!("simulate", kernel = ?call.signature().name).entered();
     let (program, variant) = (specialization.decoded(call.signature())?, specialization.variant());
     let mut record = [0; FaultRecord::BYTES];
-    let mut records = profiler.map(|profiler| profiler.records(variant, call, grid));
+    let mut records = profiler.map(|profiler| profiler.records(variant, call, grid)).transpose()?;
     let buffer = records.as_ref().map_or(RangeBuffer::default(), |records| records.at(RANGES_ADDRESS));
     let ranges = variant.ranges.iter().flat_map(|_| buffer.params()).collect::<Vec<_>>();
     let mut memory = Memory::new();

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::ptr;
 use std::sync::{PoisonError, RwLock};
 
-use mgpu_artifact::{Arg, Artifact, ArtifactError, CompiledKernel, Grid, Signature};
+use mgpu_artifact::{Arg, Artifact, ArtifactError, Call, CompiledKernel, Grid, Signature};
 
 use crate::{Error, Function, Gpu, Stream};
 
@@ -68,7 +68,12 @@ impl SavedKernel {
             let present = kernels.into_iter().map(|kernel| kernel.signature.name).collect();
             return Err(refuse(OpenProblem::NoSuchKernel { wanted: name.to_owned(), present }));
         };
-        Ok(Self { compiled: kernels.swap_remove(position), functions: RwLock::default() })
+        Ok(Self::new(kernels.swap_remove(position)))
+    }
+
+    #[doc(hidden)]
+    pub fn new(compiled: CompiledKernel) -> Self {
+        Self { compiled, functions: RwLock::default() }
     }
 
     /// Its name and parameters.
@@ -86,17 +91,29 @@ impl SavedKernel {
     /// # Safety
     /// As for [`Function::launch`].
     pub unsafe fn launch(&self, gpu: &'static Gpu, stream: Stream, grid: Grid, args: &[Arg<'_>]) -> Result<(), Error> {
-        let call = self.signature().bind(args).map_err(|error| Error::Arguments(Box::new(error)))?;
-        let variant = self.compiled.select(&call).ok_or_else(|| Error::WrongVariant(self.signature().name.clone()))?;
         // SAFETY: the caller's promise.
-        unsafe { self.function(gpu, variant)?.launch(stream, grid, &call) }
+        let launch = |call: &Call<'_>| unsafe { self.function(gpu, self.select(call)?)?.launch(stream, grid, call) };
+        self.signature().with_call(args, launch).map_err(|error| Error::Arguments(Box::new(error)))?
     }
 
-    fn function(&self, gpu: &'static Gpu, variant: usize) -> Result<&'static Function, Error> {
-        let is_wanted = |loaded: &&(usize, &Function)| loaded.0 == variant && ptr::eq(loaded.1.gpu(), gpu);
-        if let Some(&(_, function)) =
-            self.functions.read().unwrap_or_else(PoisonError::into_inner).iter().find(is_wanted)
-        {
+    /// The position of the best variant for `call`.
+    #[inline]
+    #[doc(hidden)]
+    pub fn select(&self, call: &Call<'_>) -> Result<usize, Error> {
+        self.compiled.select(call).ok_or_else(|| Error::WrongVariant(self.signature().name.clone()))
+    }
+
+    /// The variant at this position, if it has been loaded on `gpu`.
+    #[doc(hidden)]
+    pub fn loaded(&self, gpu: &Gpu, variant: usize) -> Option<&'static Function> {
+        let functions = self.functions.read().unwrap_or_else(PoisonError::into_inner);
+        functions.iter().find(|loaded| loaded.0 == variant && ptr::eq(loaded.1.gpu(), gpu)).map(|loaded| loaded.1)
+    }
+
+    /// The variant at this position, which it loads on `gpu` if need be.
+    #[doc(hidden)]
+    pub fn function(&self, gpu: &'static Gpu, variant: usize) -> Result<&'static Function, Error> {
+        if let Some(function) = self.loaded(gpu, variant) {
             return Ok(function);
         }
         let function = gpu.load(self.signature(), &self.compiled.variants[variant])?;

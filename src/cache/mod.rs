@@ -8,9 +8,9 @@ mod upkeep;
 
 use std::sync::OnceLock;
 
-use mgpu_artifact::{Facts, Signature};
+use mgpu_artifact::Signature;
 use mgpu_dialect::{Diagnostic, Diagnostics, Source, ir::fork};
-use mgpu_passes::driver::{Compiled, Options, Program};
+use mgpu_passes::driver::{Compilation, Compiled, Program};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::Error;
@@ -38,10 +38,10 @@ impl CachedProgram {
         self.cached(|key| key, |program| Ok((program.signatures().to_vec(), program.warnings().to_vec())))
     }
 
-    pub fn compile(&self, kernel: &str, facts: &Facts, options: &Options) -> Result<Compiled, Diagnostics> {
+    pub fn compile(&self, compilation: &Compilation<'_>) -> Result<Compiled, Diagnostics> {
         let (variant, remarks) = self.cached(
-            |key| key.and(&(kernel, facts, options)),
-            |program| program.compile(kernel, facts, options).map(|compiled| (compiled.variant, compiled.remarks)),
+            |key| key.and(compilation),
+            |program| program.compile(compilation).map(|compiled| (compiled.variant, compiled.remarks)),
         )?;
         Ok(Compiled { variant, remarks })
     }

@@ -95,9 +95,9 @@ impl Profiler {
         let kernel = kernel.profiled()?;
         let call = kernel.signature().bind(args)?;
         let specialization = kernel.select(&call, Some(gpu))?;
-        let function = specialization.function(kernel.signature(), gpu)?;
+        let function = kernel.function(&call, gpu)?;
         // SAFETY: the variant was compiled for this signature; the caller vouches for the arrays.
-        Ok(unsafe { self.record_on_gpu(function, specialization.variant(), stream, grid, &call) }?)
+        unsafe { self.record_on_gpu(function, specialization.variant(), stream, grid, &call) }
     }
 
     /// As [`Kernel::simulate`].
@@ -144,8 +144,8 @@ impl Profiler {
         stream: Stream,
         grid: Grid,
         call: &Call<'_>,
-    ) -> Result<(), mgpu_runtime::Error> {
-        let (gpu, mut records) = (function.gpu(), self.records(variant, call, grid));
+    ) -> Result<(), Error> {
+        let (gpu, mut records) = (function.gpu(), self.records(variant, call, grid)?);
         let buffer = gpu.upload(records.bytes())?;
         // SAFETY: the buffer has the size that its description needs, and freeing it waits for the GPU.
         unsafe { function.launch_recording(stream, grid, call, records.at(buffer.address())) }?;
@@ -155,7 +155,7 @@ impl Profiler {
         Ok(())
     }
 
-    pub(crate) fn records<'a>(&self, variant: &'a Variant, call: &Call<'a>, grid: Grid) -> Records<'a> {
+    pub(crate) fn records<'a>(&self, variant: &'a Variant, call: &Call<'a>, grid: Grid) -> Result<Records<'a>, Error> {
         Records::new(call.signature(), variant.ranges.as_deref().unwrap_or_default(), grid, self.blocks, self.ranges)
     }
 

@@ -3,6 +3,8 @@
 use mgpu_artifact::{Grid, RangeBuffer, Signature};
 use mgpu_dialect::LANES;
 
+use crate::Error;
+
 /// A trace repeats a name for each of up to millions of ranges.
 const MOST_NAME_CHARACTERS: usize = 200;
 /// The bits of the cycle counter that an event holds.
@@ -81,12 +83,25 @@ fn shortened(name: &str) -> String {
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(signature: &'a Signature, names: &'a [String], grid: Grid, blocks: u32, ranges: u32) -> Self {
+    pub(super) fn new(
+        signature: &'a Signature,
+        names: &'a [String],
+        grid: Grid,
+        blocks: u32,
+        ranges: u32,
+    ) -> Result<Self, Error> {
         let blocks = block_count(grid).min(blocks.into());
         let slots = blocks * warpgroups(signature);
         let events = if names.is_empty() { 0 } else { 2 * (u64::from(ranges) / slots.max(1)) };
         let shape = RangeBuffer { address: 0, blocks, events };
-        Self { signature, names, grid, shape, words: vec![0; slots as usize * slot_words(shape)] }
+        let count = slots as usize * slot_words(shape);
+        let words = bytemuck::try_zeroed_vec(count).map_err(|()| {
+            let bytes = count * size_of::<u64>();
+            Error::Profile(format!(
+                "the profiler needs {bytes} bytes, which the host does not have; record fewer ranges"
+            ))
+        })?;
+        Ok(Self { signature, names, grid, shape, words })
     }
 
     pub fn bytes(&mut self) -> &mut [u8] {

@@ -7,7 +7,11 @@ use crate::command::executable;
 use crate::examples::REVERSE_BITS;
 use crate::harness::ok;
 
-tests![each_limit_on_memory_compiles_or_is_named, a_failed_allocation_is_no_bug];
+tests![
+    each_limit_on_memory_compiles_or_is_named,
+    a_failed_allocation_is_no_bug,
+    a_profile_that_finds_no_memory_is_refused
+];
 
 /// The status and the standard error of `mgpu compile`, which must leave no reproducer.
 fn compile_under(limit: &str, source: &[u8]) -> (Option<i32>, String) {
@@ -38,4 +42,21 @@ fn each_limit_on_memory_compiles_or_is_named() {
 fn a_failed_allocation_is_no_bug() {
     let (status, said) = compile_under(&format!("-d {}", 440 << 10), &vec![b' '; 100 << 20]);
     assert!(status == Some(1) && said.contains("out of memory"), "{said}");
+}
+
+/// The largest buffer takes 1 GiB, which is all that the process may have.
+fn a_profile_that_finds_no_memory_is_refused() {
+    let source = r#"func.func @k() attributes {mgpu.semantics = "warpgroup"} {
+      "mgpu.begin_range"() {name = "idle"} : () -> ()
+      "mgpu.end_range"() : () -> ()
+      return
+    }"#;
+    let folder = ok(tempfile::tempdir());
+    ok(fs::write(folder.path().join("k.mlir"), source));
+    let run = format!("run k.mlir --device sim --grid 1 --profile k.json --profile-ranges {}", 1 << 26);
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!("ulimit -d {}; exec \"$0\" {run}", 1 << 20)]);
+    let output = ok(shell.arg(executable()).current_dir(&folder).output());
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(1) && said.contains("record fewer ranges"), "{said}");
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use mgpu_artifact::Facts;
 use mgpu_dialect::ir::{Context, Module, PassManager, PrintOptions, UpstreamPass};
 use mgpu_dialect::{Diagnostics, Source};
-use mgpu_passes::driver::{Options, Program, forget_stage};
+use mgpu_passes::driver::{Compilation, Options, Program, forget_stage};
 
 use crate::findings::Verdict;
 
@@ -41,7 +41,8 @@ pub fn oracle(input: &[u8]) -> Verdict {
     let has_assembly = ["inline_asm", "nvvm."].iter().any(|op| String::from_utf8_lossy(input).contains(op));
     for signature in program.signatures() {
         let facts = if way == 1 { signature.required.clone() } else { Facts::typical(signature) };
-        match program.compile(&signature.name, &facts, &Options::default()) {
+        let (kernel, options) = (&signature.name, &Options::default());
+        match program.compile(&Compilation { kernel, facts: &facts, options, default_target: Default::default() }) {
             Ok(_) if has_assembly => {}
             Err(refusal) if has_assembly && refusal.to_string().contains("LLVM cannot compile") => {}
             Ok(compiled) => drop(mgpu_sim::Program::parse(&compiled.variant.ptx).map_err(|error| error.to_string())?),

@@ -8,4 +8,4 @@ mod program;
 pub use admit::{admit, forget_stage};
 pub use options::{Options, specialise};
 pub use order::{Driver, Request, Step};
-pub use program::{Compiled, Program};
+pub use program::{Compilation, Compiled, Program};

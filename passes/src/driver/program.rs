@@ -1,6 +1,6 @@
 //! A checked source file, from which variants of its kernels are compiled.
 
-use mgpu_artifact::{ArrayParam, Facts, Param, SharedBuffer, Signature, Variant};
+use mgpu_artifact::{ArrayParam, Facts, Param, SharedBuffer, Signature, SourceLocation, Variant};
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Function, Phase, Severity, Source, Stage,
     attributes::Syntax,
@@ -17,6 +17,26 @@ use crate::{
     nvvm::{lanes_to_nvvm::Entry, ptx},
     select::{merge_indexers, separate_trips},
 };
+
+/// All that decides a variant, besides the source.
+#[derive(Hash)]
+pub struct Compilation<'a> {
+    pub kernel: &'a str,
+    /// Facts that assume nothing leave the kernel's own in force.
+    pub facts: &'a Facts,
+    pub options: &'a Options,
+    /// For a kernel without an `mgpu.target`, unless the options name one.
+    pub default_target: Target,
+}
+
+impl Compilation<'_> {
+    /// For a reproducer. The facts are written as the attribute that makes `mgpu compile --general` assume them.
+    fn settings(&self) -> String {
+        let Self { kernel, facts, options, default_target } = self;
+        let facts = Module::empty(&Context::new()).edit(|editor| facts.to_attribute(editor.cx()).to_string());
+        format!("kernel: {kernel:?}\n{} = {facts}\n{options:?}\ndefault target: {default_target}", Function::FACTS)
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Compiled {
@@ -78,16 +98,16 @@ impl Program {
         &self.warnings
     }
 
-    /// The variant that assumes `facts`. Facts that assume nothing leave the kernel's own in force.
-    pub fn compile(&self, kernel: &str, facts: &Facts, options: &Options) -> Result<Compiled, Diagnostics> {
+    pub fn compile(&self, compilation: &Compilation<'_>) -> Result<Compiled, Diagnostics> {
         let (variant, mut remarks) = in_context(
             &self.source,
-            || settings(kernel, facts, options),
+            || compilation.settings(),
             |context| {
-                let (mut module, target, shared_buffers) = self.lower(context, kernel, facts, options, Stage::Nvvm)?;
+                let (mut module, target, shared_buffers) = self.lower(context, compilation, Stage::Nvvm)?;
                 let entry = module.edit(Entry::read).expect("the pipeline ends in an entry");
-                let ptx = Phase::Llvm.time(|| ptx::generate(&mut module, target, self.has_assembly(kernel)))?;
-                let mut variant = Variant::new(facts.clone(), target.to_string(), entry.name, ptx);
+                let ptx =
+                    Phase::Llvm.time(|| ptx::generate(&mut module, target, self.has_assembly(compilation.kernel)))?;
+                let mut variant = Variant::new(compilation.facts.clone(), target.to_string(), entry.name, ptx);
                 variant.shared_bytes = entry.shared_bytes;
                 variant.resident_blocks = entry.resident_blocks;
                 variant.fault_sites = entry.fault_sites;
@@ -102,14 +122,16 @@ impl Program {
     }
 
     /// What [`Self::compile`] has at `stage`, as text.
-    pub fn emit(&self, kernel: &str, facts: &Facts, options: &Options, stage: Stage) -> Result<String, Diagnostics> {
+    pub fn emit(&self, compilation: &Compilation<'_>, stage: Stage) -> Result<String, Diagnostics> {
         let (text, _) = in_context(
             &self.source,
-            || settings(kernel, facts, options),
+            || compilation.settings(),
             |context| {
-                let (mut module, target, _) = self.lower(context, kernel, facts, options, stage)?;
+                let (mut module, target, _) = self.lower(context, compilation, stage)?;
                 match stage {
-                    Stage::Llvm => Phase::Llvm.time(|| ptx::llvm_text(&mut module, target, self.has_assembly(kernel))),
+                    Stage::Llvm => {
+                        Phase::Llvm.time(|| ptx::llvm_text(&mut module, target, self.has_assembly(compilation.kernel)))
+                    }
                     _ => Ok(module.print(PrintOptions::default())),
                 }
             },
@@ -122,10 +144,10 @@ impl Program {
         self.units.get(kernel).is_some_and(|unit| unit.has_assembly)
     }
 
-    /// The error for a bug of ours that showed after `kernel` was compiled. It writes a reproducer.
-    pub fn bug(&self, kernel: &Signature, facts: &Facts, options: &Options, cause: &str) -> Diagnostics {
-        let mut errors = vec![bug::error(kernel.location.clone(), cause)];
-        bug::attach_reproducer(&mut errors, &self.source, || settings(&kernel.name, facts, options));
+    /// The error for a bug of ours that showed after a kernel was compiled. It writes a reproducer.
+    pub fn bug(&self, compilation: &Compilation<'_>, at: SourceLocation, cause: &str) -> Diagnostics {
+        let mut errors = vec![bug::error(at, cause)];
+        bug::attach_reproducer(&mut errors, &self.source, || compilation.settings());
         Diagnostics(errors)
     }
 
@@ -133,9 +155,7 @@ impl Program {
     fn lower<'c>(
         &self,
         context: &'c Context,
-        kernel: &str,
-        facts: &Facts,
-        options: &Options,
+        &Compilation { kernel, facts, options, default_target }: &Compilation<'_>,
         stage: Stage,
     ) -> Result<(Module<'c>, Target, Vec<SharedBuffer>), Diagnostics> {
         let names = || self.signatures.iter().map(|signature| signature.name.as_str());
@@ -144,7 +164,7 @@ impl Program {
             return Err(error.suggest(kernel, names()).into());
         };
         let mut module = Phase::Parsing.time(|| Module::parse(context, &unit.source))?;
-        module.edit(|editor| specialise(editor, facts, options));
+        module.edit(|editor| specialise(editor, facts, options, default_target));
         let target = module.edit(|editor| Function::kernels(editor)[0].target());
         let mut driver = Driver::default();
         run(&mut module, driver.plan_stage(stage.min(Stage::Placed)))?;
@@ -168,12 +188,6 @@ fn units(editor: &Editor<'_>, whole: &Source) -> FxHashMap<String, Unit> {
         Unit { source, has_assembly }
     };
     kernels.iter().map(|&kernel| (kernel.name(), unit(kernel))).collect()
-}
-
-/// For a reproducer. The facts are written as the attribute that makes `mgpu compile --general` assume them.
-fn settings(kernel: &str, facts: &Facts, options: &Options) -> String {
-    let facts = Module::empty(&Context::new()).edit(|editor| facts.to_attribute(editor.cx()).to_string());
-    format!("kernel: {kernel:?}\n{} = {facts}\n{options:?}", Function::FACTS)
 }
 
 /// Runs `work` on a deep stack, and gives its result with all that was said on the way.

@@ -65,7 +65,7 @@ fn source(text: String) -> Source {
 fn rewritten(context: &Context, text: &str, facts: &Facts, moves: &[Move]) -> Result<String, Error> {
     let mut module = ir::Module::parse(context, &source(text.into()))?;
     module.edit(admit)?;
-    module.edit(|editor| specialise(editor, facts, &Options { target: *TARGET, ..Options::default() }));
+    module.edit(|editor| specialise(editor, facts, &Options::default(), *TARGET));
     let mut driver = module.edit(Driver::resume);
     for &next in moves {
         let mut manager = PassManager::new(context, true);
