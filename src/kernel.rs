@@ -170,8 +170,8 @@ impl Kernel {
     #[expect(unsafe_code, reason = "a driver call")]
     pub unsafe fn launch(&self, gpu: &'static Gpu, stream: Stream, grid: Grid, args: &[Arg<'_>]) -> Result<(), Error> {
         self.signature().with_call(args, |call| {
-            // SAFETY: the variant was compiled for this signature; the caller vouches for the arrays.
-            Ok(unsafe { self.function(call, gpu)?.launch(stream, grid, call) }?)
+            // SAFETY: the variant was selected for this call; the caller vouches for the arrays.
+            Ok(unsafe { self.function(call, gpu)?.launch_selected(stream, grid, call) }?)
         })?
     }
 

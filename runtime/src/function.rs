@@ -197,9 +197,32 @@ impl Function {
         call: &Call<'_>,
         ranges: RangeBuffer,
     ) -> Result<(), Error> {
-        if call.words().len() != self.geometry.words || !call.satisfies(&self.variant.facts) {
+        if !self.fits(call) {
             return Err(Error::WrongVariant(self.variant.entry.clone()));
         }
+        // SAFETY: the caller's promise, and the call fits.
+        unsafe { self.enqueue(stream, grid, call, ranges) }
+    }
+
+    /// As [`launch`](Self::launch), for a caller that has just selected the variant by the facts of `call`.
+    ///
+    /// # Safety
+    /// `call` must also be of this variant's signature, and satisfy its facts.
+    #[inline]
+    #[doc(hidden)]
+    pub unsafe fn launch_selected(&self, stream: Stream, grid: Grid, call: &Call<'_>) -> Result<(), Error> {
+        debug_assert!(self.fits(call));
+        // SAFETY: the caller's promise, and an empty buffer is never written.
+        unsafe { self.enqueue(stream, grid, call, RangeBuffer::default()) }
+    }
+
+    fn fits(&self, call: &Call<'_>) -> bool {
+        call.words().len() == self.geometry.words && call.satisfies(&self.variant.facts)
+    }
+
+    /// # Safety
+    /// As for [`launch_recording`](Self::launch_recording), and `call` must fit.
+    unsafe fn enqueue(&self, stream: Stream, grid: Grid, call: &Call<'_>, ranges: RangeBuffer) -> Result<(), Error> {
         if self.record.is_set() || self.gpu.records.some_set() {
             self.gpu.check(stream)?;
         }

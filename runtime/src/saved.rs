@@ -91,8 +91,9 @@ impl SavedKernel {
     /// # Safety
     /// As for [`Function::launch`].
     pub unsafe fn launch(&self, gpu: &'static Gpu, stream: Stream, grid: Grid, args: &[Arg<'_>]) -> Result<(), Error> {
-        // SAFETY: the caller's promise.
-        let launch = |call: &Call<'_>| unsafe { self.function(gpu, self.select(call)?)?.launch(stream, grid, call) };
+        // SAFETY: the caller's promise, and the variant is selected for this call.
+        let launch =
+            |call: &Call<'_>| unsafe { self.function(gpu, self.select(call)?)?.launch_selected(stream, grid, call) };
         self.signature().with_call(args, launch).map_err(|error| Error::Arguments(Box::new(error)))?
     }
 
