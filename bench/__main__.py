@@ -23,7 +23,7 @@ BEGAN = time.monotonic()
 
 
 def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="kernels/bench", description=__doc__)
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("rows", nargs="?", default="", help="a regular expression that selects rows by name")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--tune", action="store_true", help="time mgpu's own tuning options, without peers")
@@ -109,7 +109,7 @@ def measure(flags: argparse.Namespace, stack: ExitStack) -> Iterator[tuple[str, 
 
 def render(flags: argparse.Namespace) -> None:
     results.update(RESULTS, results.read(flags.results))
-    report.write(results.read(RESULTS), HERE.parent.parent / "docs")
+    report.write(results.read(RESULTS), HERE.parent / "docs")
 
 
 def main(flags: argparse.Namespace) -> bool:
@@ -138,4 +138,4 @@ if __name__ == "__main__":
     try:
         sys.exit(0 if main(parse()) else 1)
     except (WorkerError, OSError, ValueError) as error:
-        sys.exit(f"kernels/bench: {error}")
+        sys.exit(f"bench: {error}")

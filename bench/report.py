@@ -16,7 +16,7 @@ PAGE = """\
 
 {settings}
 
-`python3 kernels/bench` measures every row and writes this page; [kernels.md](kernels.md#the-benchmark) has the method.
+`python3 bench` measures every row and writes this page; [kernels.md](kernels.md#the-benchmark) has the method.
 Times are in µs unless a section says otherwise, and the best of each row is bold.
 
 - **speed** is the best peer's time over mgpu's. Gaps under 2% are ties.
