@@ -8,6 +8,7 @@ tests![
     a_product_stays_in_flight,
     consumers_share_each_step,
     consumers_take_turns,
+    a_ring_goes_on_from_run_to_run,
     banded_tiles_cover_the_grid;
     hopper: a_cluster_shares_its_loads,
 ];
@@ -121,6 +122,38 @@ fn consumers_take_turns() {
 fn a_cluster_shares_its_loads() {
     check_sums(&specialized(2, 2, Stages::new(3).delay_release(), Roles::default()), 4, 4);
     check_sums(&specialized(2, 2, Stages::new(3), Roles::default().taking_turns()), 2, 2);
+}
+
+/// The producer starts its loads in both ways. The second consumer adds its sums twice.
+fn a_ring_goes_on_from_run_to_run() {
+    let b = Builder::new("test", Semantics::Warpgroup).with_threads(384);
+    let ([counts, x, y], runs) = (declare(&b), b.persistent(RUNS));
+    let ring = b.ring(&Stages::new(3).buffer(I32, &[WIDTH]), 2);
+    let steps_of = |run| steps(0, counts.view([at(run)]).load(), 1);
+    let consume = |number| {
+        b.fold(runs, ring.before_first(), |run, previous| {
+            let (last, sum) = b.fold(steps_of(run), (previous, b.full(I32, &[WIDTH], 0)), |step, (previous, sum)| {
+                let next = ring.after(previous);
+                let sum = add_step(step, &ring.take(next), sum);
+                ring.release(next);
+                (next, sum)
+            });
+            y.view([at(run)]).atomic(Atomic::Add, sum * (Value::cast(number, I32) + 1));
+            last
+        });
+    };
+    let produce = |_| {
+        b.fold(runs, ring.before_first(), |run, previous| {
+            b.fold(steps_of(run), previous, |step, previous| {
+                let (next, source) = (ring.after(previous), x.view([at(run), at(step)]));
+                let by_hand = || ring.fill(next, |buffers, full| source.load_async(buffers[0], full));
+                b.if_else((step & 1).eq(0), || ring.load(next, [source]), by_hand);
+                next
+            })
+        });
+    };
+    b.roles([Role::new(2, consume).registers(232), Role::new(1, produce).registers(40)]);
+    check_sums(&finish(b), 2, 3);
 }
 
 fn banded_tiles_cover_the_grid() {

@@ -1,14 +1,15 @@
 //! The kernels of `examples/`, and of the op table.
 
-use mgpu::{Element, Facts};
+use mgpu::{Device, Element, Facts, Module, Options, Scalar, Target};
 
-use crate::harness::{array, compile, fault, noise, ok, run, values, zeros};
+use crate::harness::{DEVICE, TARGET, array, compile, fault, noise, ok, run, values, zeros};
 
 tests![
     the_tutorial_shows_the_code_that_runs,
     every_other_takes_any_length_and_alignment,
     every_other_faults_in_a_block_too_many,
     row_sum_does_not_wrap,
+    matmul_takes_any_shape_on_every_target,
     warp_max_is_signed,
     reverse_bits_stops_at_the_end;
     hopper: the_example_of_every_op_compiles;
@@ -17,6 +18,7 @@ tests![
 
 pub const EVERY_OTHER: &str = include_str!("../../examples/every_other.mlir");
 pub const ROW_SUM: &str = include_str!("../../examples/row_sum.mlir");
+const MATMUL: &str = include_str!("../../examples/matmul.mlir");
 pub const WARP_MAX: &str = include_str!("../../examples/warp_max.mlir");
 pub const REVERSE_BITS: &str = include_str!("../../examples/reverse_bits.mlir");
 
@@ -74,6 +76,26 @@ fn row_sum_reaches_past_four_gibibytes() {
     run(&compile(ROW_SUM), &[ROWS as u64], args![&x, &y]);
     let filled: Vec<_> = (0..).zip(values::<i64>(&y)).filter(|&(_, sum)| sum != 0).collect();
     assert_eq!(filled, [(ROWS - 1, 3 * 4096)]);
+}
+
+fn matmul_takes_any_shape_on_every_target() {
+    // Sums of these are exact.
+    let number = |position: i64| (noise(position) % 9) as f32 - 4.0;
+    let factor = |extents: [i64; 2], first: i64| {
+        let matrix = zeros(Element::F16, &extents);
+        ok(matrix.fill(|position| Scalar::rounded(Element::F16, number(first + position as i64).into())));
+        matrix
+    };
+    // More steps than stages, with ragged edges; rows that TMA cannot take; and no steps.
+    let shapes = [[130, 136, 264], [9, 5, 67], [8, 8, 0]];
+    let runs = shapes.map(|shape| (*DEVICE, *TARGET, shape)).into_iter();
+    for (device, target, [m, n, k]) in runs.chain(Target::ALL.map(|target| (Device::Sim, target, [70, 24, 264]))) {
+        let kernel = ok(ok(Module::load("matmul.mlir", MATMUL, &Options::default().with_target(target))).only_kernel());
+        let (grid, c) = ([m, n].map(|extent| (extent as u64).div_ceil(128)), array(&[m, n], |_| f32::NAN));
+        ok(kernel.run(device, &grid, args![&factor([m, k], 0), &factor([k, n], m * k), &c]));
+        let sum = |i: i64| (0..k).map(|l| number(i / n * k + l) * number(m * k + l * n + i % n)).sum::<f32>();
+        assert_eq!(values::<f32>(&c), (0..m * n).map(sum).collect::<Vec<_>>(), "{m} x {n} x {k} on {target}");
+    }
 }
 
 fn warp_max_is_signed() {

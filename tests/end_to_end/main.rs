@@ -41,6 +41,7 @@ mod numerics;
 mod ordering;
 mod outputs;
 mod profile;
+mod rings;
 mod script;
 mod stages;
 mod stock;
@@ -98,6 +99,7 @@ fn main() -> std::process::ExitCode {
         ordering::global::TESTS,
         ordering::shared::TESTS,
         profile::TESTS,
+        rings::TESTS,
         stock::once::TESTS,
         stock::ops::TESTS,
         stock::pipelines::TESTS,

@@ -162,3 +162,16 @@ fn wrong_pipelines() {
         b.specialized_pipeline(&stages(2), Roles::default(), produce, |consumer| consumer);
     }));
 }
+
+#[test]
+fn wrong_rings() {
+    assert_snapshot!(mistakes(|b| {
+        let (x, stages) = (b.array(F32, &[64]), Stages::new(2).buffer(F32, &[128]));
+        b.ring(&stages.clone().delay_release(), 0);
+        b.ring(&Stages::new(2), 0).take(0);
+        let ring = b.ring(&stages, 1);
+        ring.release(b.constant(F32, 0));
+        ring.load(0, [x]);
+        b.roles([Role::new(1, |_| ()).registers(40), Role::new(1, |_| ())]);
+    }));
+}
