@@ -8,7 +8,6 @@ use mgpu::Element::{F32, I32};
 use mgpu::builder::*;
 
 use super::config::{Config, ROWS};
-use super::ring::Ring;
 use super::schedule::{Schedule, Tile, position};
 use crate::parts::epilogue::store_rows;
 use crate::parts::mask::Mask;
@@ -30,24 +29,21 @@ impl<'b> Attention<'b, '_> {
     pub fn build(&self) {
         let (b, config, [q, k, ..]) = (self.builder(), self.config, self.arrays);
         let &Config { consumers, width, .. } = config;
-        let queries = Ring::new(b, q.element(), [config.query_stages(), config.tile_rows(), width], consumers, 1);
-        let tokens = Ring::new(b, k.element(), [config.stages, config.tile_keys, width], consumers, config.cluster);
+        let queries = Stages::new(config.query_stages() as usize).buffer(q.element(), &[config.tile_rows(), width]);
+        // Keys and values take the stages of one ring in turn.
+        let tokens =
+            Stages::new(config.stages as usize).multicast_buffer(k.element(), &[config.tile_keys, width], Axis::X);
+        let [queries, tokens] = [queries, tokens].map(|stages| b.ring(&stages, consumers as usize));
         let schedule = Schedule { config, q, k, starts: self.starts };
         // Programmatic dependent launch: the set-up above overlaps the end of the previous kernel.
         b.await_previous_kernel();
         b.admit_next_kernel();
-        let (id, registers) = (b.warpgroup_id(), config.registers());
-        b.if_else(
-            id.eq(consumers),
-            || {
-                registers.inspect(|&[count, _]| b.set_registers(count));
-                self.produce(&schedule, queries, tokens);
-            },
-            || {
-                registers.inspect(|&[_, count]| b.set_registers(count));
-                self.consume(&schedule, queries, tokens, id.min(consumers - 1));
-            },
-        );
+        let [for_producer, for_consumers] = [0, 1].map(|role| config.registers().map(|counts| counts[role]));
+        b.roles([
+            Role::new(consumers as usize, |number| self.consume(&schedule, &queries, &tokens, number))
+                .registers(for_consumers),
+            Role::new(1, |_| self.produce(&schedule, &queries, &tokens)).registers(for_producer),
+        ]);
     }
 
     fn builder(&self) -> &'b Builder {
@@ -66,14 +62,14 @@ impl<'b> Attention<'b, '_> {
         array.view([at(batch), at(head), slice(first, 1, count), slice(0, 1, self.config.width)])
     }
 
-    fn produce(&self, schedule: &Schedule<'b, '_>, queries: Ring<'b>, tokens: Ring<'b>) {
+    fn produce(&self, schedule: &Schedule<'b, '_>, queries: &Ring<'b>, tokens: &Ring<'b>) {
         let (b, config, [q, k, v, _]) = (self.builder(), self.config, self.arrays);
         // GQA: `group` consecutive heads of queries share one of keys and values.
         let (count, group) = (config.tile_keys, q.extent(1).cast(I32).unsigned() / k.extent(1).cast(I32));
         let landed = self.starts.map(|_| b.barriers(1, 1).at(0));
         let load_values = |slot, place @ [_, _, first, end]: Place<'b>| {
             let source = self.tokens(v, place, count);
-            let Some(landed) = landed else { return tokens.load(slot, source) };
+            let Some(landed) = landed else { return tokens.load(slot, [source.padded(0)]) };
             // 0 * NaN is NaN, so masking the scores is not enough: values of the next sequence are overwritten with zeros.
             let load_and_wipe = |buffer: Ref<'b>, full: Barrier<'b>| {
                 source.padded(0).load_async(buffer, landed);
@@ -82,11 +78,11 @@ impl<'b> Attention<'b, '_> {
                 b.for_each(steps(position(end - first), count, 8), wipe);
                 full.arrive();
             };
-            tokens.fill(slot, |buffer, full| {
+            tokens.fill(slot, |buffers, full| {
                 b.if_else(
                     (end - first).lt(count),
-                    || load_and_wipe(buffer, full),
-                    || source.padded(0).load_async(buffer, full),
+                    || load_and_wipe(buffers[0], full),
+                    || source.padded(0).load_async(buffers[0], full),
                 )
             })
         };
@@ -94,18 +90,23 @@ impl<'b> Attention<'b, '_> {
         let start = (queries.before_first(), (tokens.before_first(), self.nowhere(v)));
         schedule.for_each_tile(start, |tile, (query_slot, carried)| {
             let Tile { batch, head, first_row, ends: [row_end, key_end], .. } = tile;
-            let query_slot =
-                queries.load(query_slot, self.tokens(q, [batch, head, first_row, row_end], config.tile_rows()));
+            let rows = self.tokens(q, [batch, head, first_row, row_end], config.tile_rows());
+            let query_slot = queries.after(query_slot);
+            queries.load(query_slot, [rows.padded(0)]);
             let head = head.unsigned() / group;
             let carried = b.fold(steps(0, position(tile.steps), 1), carried, |step, (slot, previous)| {
                 let place = [batch, head, tile.key_at(step, config), key_end];
-                (load_values(tokens.load(slot, self.tokens(k, place, count)), previous), place)
+                let key_slot = tokens.after(slot);
+                tokens.load(key_slot, [self.tokens(k, place, count).padded(0)]);
+                let value_slot = tokens.after(key_slot);
+                load_values(value_slot, previous);
+                (value_slot, place)
             });
             (query_slot, carried)
         });
     }
 
-    fn consume(&self, schedule: &Schedule<'b, '_>, queries: Ring<'b>, tokens: Ring<'b>, number: Value<'b>) {
+    fn consume(&self, schedule: &Schedule<'b, '_>, queries: &Ring<'b>, tokens: &Ring<'b>, number: Value<'b>) {
         let (b, config, [q, _, _, out]) = (self.builder(), self.config, self.arrays);
         let (&Config { consumers, width, tile_keys, .. }, lazy) = (config, config.softmax.lazy);
         let staging = b.alloc(out.element(), &[consumers, ROWS, width]).view([at(number)]);
@@ -117,18 +118,20 @@ impl<'b> Attention<'b, '_> {
         let sums = (tokens.before_first(), zeros(q.element(), tile_keys), zeros(F32, width), no_keys(b, ROWS));
         let start = (queries.before_first(), self.nowhere(out), sums);
         schedule.for_each_tile(start, |tile, (slot, previous, sums)| {
-            let (query_slot, buffer) = queries.take(slot);
-            let own = buffer.view([slice(number * ROWS, 1, ROWS)]);
+            let query_slot = queries.after(slot);
+            let own = queries.take(query_slot)[0].view([slice(number * ROWS, 1, ROWS)]);
             let rows: Factor<'b> = if config.holds_queries { own.load().into() } else { own.into() };
             if config.holds_queries {
                 queries.release(query_slot);
             }
             let first_row = tile.first_row + number.cast(I32) * ROWS;
             let sums = b.fold(steps(0, position(tile.steps), 1), sums, |step, (slot, weights, sum, totals)| {
-                let (key_slot, keys) = tokens.take(slot);
+                let key_slot = tokens.after(slot);
+                let keys = tokens.take(key_slot)[0];
                 turns.inspect(|turns| b.range("wait for the turn", || turns.at(number).wait()));
                 let scores = Accumulator::new(zeros(F32, tile_keys)).wgmma(rows, keys.transpose(&[1, 0]));
-                let (value_slot, values) = tokens.take(key_slot);
+                let value_slot = tokens.after(key_slot);
+                let values = tokens.take(value_slot)[0];
                 let sum = Accumulator::new(sum).wgmma(weights, values);
                 pass_turn();
                 let scores = b.range("wait for scores", || scores.wait(1));

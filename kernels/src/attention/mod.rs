@@ -2,7 +2,6 @@
 
 mod config;
 mod kernel;
-mod ring;
 mod schedule;
 
 use mgpu::Element::{BF16, F16, F32, I32, I64};

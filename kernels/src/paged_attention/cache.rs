@@ -122,11 +122,11 @@ impl<'b> Loader<'b> {
     }
 
     /// Starts to copy a tile's keys and values into their buffers.
-    pub fn load(self, Tile { places, held }: Tile<'b>, buffers: [Ref<'b>; 2], done: Barrier<'b>) {
+    pub fn load(self, Tile { places, held }: Tile<'b>, buffers: &[Ref<'b>], done: Barrier<'b>) {
         let sound = places.iter().map(|&place| self.exists(place) | place.left.eq(0)).reduce(|all, next| all & next);
         self.pages.builder().assert(sound.expect("a place"), "an entry of the table is outside the cache");
         if let Some(held) = held {
-            buffers.into_iter().zip(held).for_each(|(buffer, value)| buffer.store(value));
+            buffers.iter().zip(held).for_each(|(buffer, value)| buffer.store(value));
             return done.arrive();
         }
         let rows = self.paging.tokens / places.len() as i64;

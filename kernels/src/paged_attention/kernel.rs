@@ -34,6 +34,9 @@ impl Recipe for Decode {
         let [pages, capacity] = [(); 2].map(|()| b.scalar(Element::I32));
         let (&Self { paging, columns, stages, .. }, element) = (self, q.element());
         let caches = [k, v].map(|array| paging.cache(array, b.block_id(Axis::X)));
+        let tile = [paging.tokens, columns];
+        let stages =
+            Stages::new(stages as usize).buffer(element, &tile).buffer(element, &tile).arrivals(paging.arrivals());
         let block = Block {
             b: &b,
             recipe: self,
@@ -41,8 +44,7 @@ impl Recipe for Decode {
             lengths: Lengths { array: lengths, capacity, tokens: paging.tokens },
             loader: Loader { paging, table, caches, pages, columns },
             queries: b.alloc(element, &[ROWS, columns]),
-            rings: [(); 2].map(|()| b.alloc(element, &[stages, paging.tokens, columns])),
-            full: b.barriers(stages as usize, paging.arrivals()),
+            ring: b.ring(&stages, 0),
         };
         // Programmatic dependent launch: the set-up above overlaps the end of the previous kernel.
         b.await_previous_kernel();
@@ -59,13 +61,12 @@ struct Block<'b> {
     lengths: Lengths<'b>,
     loader: Loader<'b>,
     queries: Ref<'b>,
-    /// The stages of the keys and of the values.
-    rings: [Ref<'b>; 2],
-    full: Barriers<'b>,
+    /// Of keys and values. The warpgroup fills it for itself, so it has no consumers to wait for.
+    ring: Ring<'b>,
 }
 
 /// The next tile to load, and the stage to use next.
-type Ring<'b> = (Cursor<'b>, Value<'b>);
+type Progress<'b> = (Cursor<'b>, Value<'b>);
 
 impl<'b> Block<'b> {
     /// `partials` is empty without a workspace.
@@ -85,12 +86,13 @@ impl<'b> Block<'b> {
         let cursor = [sequence, lengths.of(sequence), first_tile(start), end - start - 1 - first_tile(start)];
         let cursor =
             b.fold(steps(0, self.recipe.stages, 1), cursor, |stage, cursor| self.refill(cursor, stage, || ()).0);
-        let each_sequence = |(sequence, start, ring): (Value<'b>, Value<'b>, Ring<'b>)| {
+        let each_sequence = |(sequence, start, progress): (Value<'b>, Value<'b>, Progress<'b>)| {
             b.wait_store_sources(0);
             self.rows_of(q, sequence, columns).padded(0).copy_to(self.queries);
             let length = lengths.checked(sequence);
             let tiles = lengths.tiles(length);
-            let (ring, result) = self.attend(ring, length, steps(first_tile(start), tiles.min(end - start - 1), 1));
+            let (progress, result) =
+                self.attend(progress, length, steps(first_tile(start), tiles.min(end - start - 1), 1));
             let finish = || {
                 let (mean, logarithms) = self.softmax.finish(result);
                 // A buffer of its own for the results would leave no room for a second block on the multiprocessor.
@@ -102,7 +104,7 @@ impl<'b> Block<'b> {
                 Some(span) => b.if_else(span.is_cut(), || self.set_aside(result, partials, span.slot(part)), finish),
                 None => finish(),
             }
-            (sequence + 1, start + tiles + 1, ring)
+            (sequence + 1, start + tiles + 1, progress)
         };
         b.while_loop((sequence, start, (cursor, zero)), |(_, start, _)| start.max(begin).lt(end), each_sequence);
     }
@@ -120,33 +122,29 @@ impl<'b> Block<'b> {
         }
     }
 
-    fn buffers(&self, stage: Value<'b>) -> [Ref<'b>; 2] {
-        self.rings.map(|ring| ring.view([at(stage)]))
-    }
-
     /// Runs `work` on a stage, and then loads the next tile, if any, into it. Its pages are looked up first, so that `work`
     /// hides that latency.
     fn refill<R>(&self, cursor: Cursor<'b>, stage: Value<'b>, work: impl FnOnce() -> R) -> (Cursor<'b>, R) {
         let [sequence, length, tile, left] = self.lengths.seek(cursor);
         let next = self.loader.look_up(sequence, left.gt(0).select(length, 0), tile);
         let result = work();
-        let load = || self.loader.load(next, self.buffers(stage), self.full.at(stage));
+        let load = || self.ring.fill(stage, |buffers, full| self.loader.load(next, buffers, full));
         self.b.when(left.gt(0), || self.b.range("load", load));
         ([sequence, length, tile + 1, left - 1], result)
     }
 
     /// Goes through some tiles of a sequence.
-    fn attend(&self, ring: Ring<'b>, length: Value<'b>, tiles: Steps<'b>) -> (Ring<'b>, Partial<'b>) {
+    fn attend(&self, progress: Progress<'b>, length: Value<'b>, tiles: Steps<'b>) -> (Progress<'b>, Partial<'b>) {
         let (b, &Decode { paging, columns, stages, .. }) = (self.b, self.recipe);
         b.fold(
             tiles,
-            (ring, (no_keys(b, ROWS), b.full(Element::F32, &[ROWS, columns], 0))),
+            (progress, (no_keys(b, ROWS), b.full(Element::F32, &[ROWS, columns], 0))),
             |tile, ((cursor, counter), so_far)| {
                 let stage = counter.unsigned() % stages;
                 let (cursor, result) = self.refill(cursor, stage, || {
-                    b.range("wait for data", || self.full.at(stage).wait());
+                    let buffers = self.ring.take(stage);
                     let mask = paging.mask(length - tile.cast(Element::I32) * paging.tokens);
-                    b.range("attend", || self.step(self.buffers(stage), mask, so_far))
+                    b.range("attend", || self.step([buffers[0], buffers[1]], mask, so_far))
                 });
                 ((cursor, stage + 1), result)
             },
