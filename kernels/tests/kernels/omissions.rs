@@ -227,13 +227,12 @@ fn paged(page_size: i64) -> (usize, Vec<String>) {
 }
 
 /// Two barriers stand between a `wgmma` wait and a write of its operand, and one warp's wait counts for its warpgroup.
-/// Four open the merge's reductions, although no thread still reads their scratch space.
 fn paged_attention() {
-    assert_missed(paged(16), 35, &["bar.sync"; 6]);
+    assert_missed(paged(16), 31, &["bar.sync"; 2]);
 }
 
 fn paged_attention_that_gathers() {
-    assert_missed(paged(4), 33, &["bar.sync"; 9]);
+    assert_missed(paged(4), 29, &["bar.sync"; 5]);
 }
 
 fn softmax(element: Element, width: i64, options: Settings<'_>) -> (usize, Vec<String>) {
