@@ -6,7 +6,6 @@ use std::{
     cell::RefCell,
     ffi::{CStr, CString, c_char, c_int, c_void},
     io::{self, Write},
-    iter::successors,
     ptr::null_mut,
     sync::{Once, mpsc},
 };
@@ -14,7 +13,11 @@ use std::{
 use mgpu_layout::Target;
 use mlir_sys::*;
 
-use super::{Module, NoThread, Op, stack::deep_thread};
+use super::{
+    Module, NoThread, Op,
+    llvm_large::{self, list},
+    stack::deep_thread,
+};
 use crate::Diagnostics;
 
 const TRIPLE: &CStr = c"nvptx64-nvidia-cuda";
@@ -230,10 +233,6 @@ impl LlvmModule {
     /// Adds what `llvm.inline_asm` cannot say. Assembly with side effects may hold a barrier, so it must not be copied
     /// into branches; assembly without them is a function of its operands, which may be merged or dropped.
     fn describe_assembly(&self) {
-        fn list<T>(first: *mut T, next: unsafe extern "C" fn(*mut T) -> *mut T) -> impl Iterator<Item = *mut T> {
-            let present = |item: *mut T| (!item.is_null()).then_some(item);
-            successors(present(first), move |&item| present(unsafe { next(item) }))
-        }
         unsafe {
             let attribute = |name: &str| {
                 LLVMCreateEnumAttribute(
@@ -295,6 +294,7 @@ impl LlvmModule {
             let error = sys::LLVMRunPasses(self.module, passes.as_ptr(), self.machine, options);
             sys::LLVMDisposePassBuilderOptions(options);
             if error.is_null() {
+                llvm_large::prepare(self.module);
                 return Ok(());
             }
             let message = sys::LLVMGetErrorMessage(error);

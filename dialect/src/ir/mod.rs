@@ -71,6 +71,7 @@ pub mod foreign;
 pub mod fork;
 mod llvm;
 mod llvm_dialect;
+mod llvm_large;
 mod location;
 mod module;
 mod op;
