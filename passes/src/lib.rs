@@ -4,7 +4,6 @@
 
 mod analysis;
 mod check;
-mod dead_code;
 pub mod driver;
 mod front;
 mod ints;

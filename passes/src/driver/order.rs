@@ -51,11 +51,13 @@ static ORDER: &[Step] = &[
     check(&check::KERNELS, Inlined),
     rewrite(&select::separate_trips::PASS, Inlined, Inlined),
     check(&check::TARGET, Inlined),
+    local(&front::simplify::VALUES, Inlined),
     rewrite(&select::expand_contractions::PASS, Inlined, Inlined),
     rewrite(&select::choose_tilings::PASS, Inlined, Inlined),
     rewrite(&select::select_copies::PASS, Inlined, Inlined),
     rewrite(&select::stage_factors::PASS, Inlined, Inlined),
     rewrite(&select::merge_indexers::PASS, Inlined, Inlined),
+    local(&front::simplify::PASS, Inlined),
     rewrite(&select::run_once::PASS, Inlined, Selected),
     rewrite(&place::infer_layouts::PASS, Selected, Selected),
     rewrite(&place::insert_conversions::PASS, Selected, Selected),
@@ -65,6 +67,7 @@ static ORDER: &[Step] = &[
     rewrite(&place::choose_arrivals::PASS, Selected, Placed),
     rewrite(&lanes::lower_to_lanes::PASS, Placed, Flat),
     local(&lanes::legalize_redux::PASS, Flat),
+    local(&front::simplify::PASS, Flat),
     rewrite(&nvvm::lanes_to_nvvm::PASS, Flat, Nvvm),
 ];
 
@@ -114,7 +117,9 @@ impl Request {
     /// The passes in their order, and then the groups.
     pub fn all() -> impl Iterator<Item = Self> {
         let groups = GROUPS.iter().map(|&(name, summary, last)| Self { name, summary, ..Self::of(last) });
-        ORDER.iter().map(|step| Self::of(step.pass).with_checks()).chain(groups)
+        let requests = ORDER.iter().map(|step| Self::of(step.pass)).enumerate();
+        let firsts = requests.filter(|(position, request)| request.last == *position);
+        firsts.map(|(_, request)| request.with_checks()).chain(groups)
     }
 
     pub fn find(name: &str) -> Option<Self> {

@@ -1,6 +1,8 @@
 //! From the stage `input` to `inlined`: what frontends and stock MLIR write becomes one function of mgpu's ops.
 
+mod dead_code;
 pub mod import_upstream;
 pub mod inline_helpers;
 pub mod migrate;
 pub mod reset_placement;
+pub mod simplify;

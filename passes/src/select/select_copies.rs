@@ -1,4 +1,4 @@
-//! Copies: by the copy engine where it can make them, and otherwise by ordinary accesses that complete in the same way.
+//! Copies: by TMA where it can make them, and otherwise by ordinary accesses that complete in the same way.
 
 use std::cell::LazyCell;
 
@@ -13,10 +13,7 @@ use mgpu_dialect::{
 use mgpu_layout::TmaPlan;
 
 use super::Selector;
-use crate::{
-    analysis::{Choice, SHARED_ALIGNMENT, Transfer, buffers, footprint, plan_tma, shape_of},
-    dead_code::remove_dead_code,
-};
+use crate::analysis::{Choice, SHARED_ALIGNMENT, Transfer, buffers, footprint, plan_tma, shape_of};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-select-copies",
@@ -39,7 +36,6 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
             selector.select_copy(&copy, || *barriers)?;
             selector.editor.erase(copy.op);
         }
-        remove_dead_code(selector.editor, selector.kernel.body());
         Ok(())
     })
 }
@@ -94,12 +90,12 @@ impl<'m> Selector<'_, 'm> {
         Ok(())
     }
 
-    /// Without a copy engine, only copies into shared memory can be left to run.
+    /// Without TMA, only copies into shared memory can be left to run.
     fn copy_by_lanes(&self, copy: &Transfer<'m>) -> Result<(), Diagnostic> {
         let e = self.e;
         if copy.stores() || copy.to.is_none() {
             let outcome = if copy.stores() { "this copy goes through registers" } else { "this does nothing" };
-            self.editor.report(copy.op.remark(format!("`{}` has no copy engine, so {outcome}", self.kernel.target())));
+            self.editor.report(copy.op.remark(format!("`{}` has no TMA, so {outcome}", self.kernel.target())));
             self.as_fallback(copy, || self.copy_in_pieces(copy));
             if AsyncStore::of(copy.op).is_some() {
                 CommitStores::emit(e).build();
@@ -185,7 +181,7 @@ impl<'m> Selector<'_, 'm> {
     }
 
     fn fall_back(&self, copy: &Transfer<'m>, reason: &str) -> Result<(), Diagnostic> {
-        let unit = if self.kernel.target().limits().copy_engine { "the copy engine" } else { "`cp.async`" };
+        let unit = if self.kernel.target().limits().copy_engine { "TMA" } else { "`cp.async`" };
         let message = format!("{unit} cannot make this copy, because {reason}");
         if self.kernel.0.has(Function::NO_COPY_FALLBACK) && copy.to.is_some() {
             return Err(copy.op.error(message).help("the fallback to ordinary accesses is switched off"));

@@ -7,9 +7,13 @@ use mgpu_dialect::{
     Diagnostics, Severity, Source, bug,
     ir::{Context, Editor, Module, Pass, PassManager, UpstreamPass},
 };
-use mgpu_passes::driver::{Driver, admit, forget_stage};
+use mgpu_passes::driver::{Driver, Request, admit, forget_stage};
 
-use crate::{expectations, flags::Flags, steps::Step};
+use crate::{
+    expectations,
+    flags::Flags,
+    steps::{SIMPLIFY, Step},
+};
 
 static VERIFY: Pass = Pass { name: "verify", summary: "Verify the module", run: verify_unless_lowered };
 
@@ -58,15 +62,12 @@ impl<'f> Session<'f> {
         let mut driver = module.edit(Driver::resume);
         for &step in &flags.steps {
             match step {
-                Step::Ordered(request) => {
-                    for step in driver.plan(request) {
-                        self.run_ours(step.pass, &mut module, |manager| step.add_to(manager, true))?;
-                    }
-                }
+                Step::Ordered(request) if request.name == SIMPLIFY => driver = self.simplify(&mut module)?,
+                Step::Ordered(request) => self.run_request(&mut driver, request, &mut module)?,
                 Step::Alone(pass) => self.run_ours(pass, &mut module, |manager| manager.add(pass))?,
                 Step::Upstream(name, pass) => {
                     self.run_upstream(name, pass, &mut module)?;
-                    driver = module.edit(Driver::resume);
+                    driver = self.simplify(&mut module)?;
                 }
             }
         }
@@ -74,6 +75,22 @@ impl<'f> Session<'f> {
             true => module.bytecode(),
             false => format!("{}\n", module.print(options).trim_end()).into_bytes(),
         }))
+    }
+
+    fn run_request(
+        &mut self,
+        driver: &mut Driver,
+        request: Request,
+        module: &mut Module<'_>,
+    ) -> Result<(), Diagnostics> {
+        let mut steps = driver.plan(request).into_iter();
+        steps.try_for_each(|step| self.run_ours(step.pass, module, |manager| step.add_to(manager, true)))
+    }
+
+    /// Gives a driver that takes the module as edited, since barriers may have been placed round an op that is gone.
+    fn simplify(&mut self, module: &mut Module<'_>) -> Result<Driver, Diagnostics> {
+        self.run_request(&mut Driver::default(), Request::find(SIMPLIFY).expect("a pass of the order"), module)?;
+        Ok(module.edit(Driver::resume))
     }
 
     /// What the verifier refuses afterwards is a bug of ours.

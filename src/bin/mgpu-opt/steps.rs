@@ -18,9 +18,12 @@ pub enum Step {
     Upstream(&'static str, UpstreamPass),
 }
 
+/// It follows each of upstream's passes, which leave our ops alone.
+pub const SIMPLIFY: &str = "mgpu-simplify";
+
 const UPSTREAM: [(&str, UpstreamPass, &str); 2] = [
-    ("canonicalize", UpstreamPass::Canonicalize, "Fold and simplify ops, as upstream MLIR does"),
-    ("cse", UpstreamPass::Cse, "Share common subexpressions, as upstream MLIR does"),
+    ("canonicalize", UpstreamPass::Canonicalize, "Run upstream's canonicaliser, and then mgpu-simplify"),
+    ("cse", UpstreamPass::Cse, "Run upstream's CSE, and then mgpu-simplify"),
 ];
 
 /// The name and summary of everything that [`find`] knows.

@@ -20,9 +20,11 @@ use std::cell::LazyCell;
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Element, Emitter, Function, Semantics,
     ir::{Attribute, Editor, Op, Pass, Value},
-    ops::{Arith, Inline, Kind, Load, Store, Upstream},
+    ops::{Arith, Inline, Load, Store, Upstream},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::dead_code::{self, is_unused};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-import-upstream",
@@ -133,12 +135,10 @@ impl<'m> Importer<'_, 'm> {
                 _ => {}
             }
         }
-        for op in self.function.0.descendants().into_iter().rev() {
-            let is_pure = Kind::find(op).is_some_and(|kind| kind.is_pure() && kind != Kind::Upstream(Upstream::Llvm));
-            if is_pure && is_unused(op) && !kept.contains(&op) {
-                self.editor.erase(op);
-            }
-        }
+        // The verifier would refuse some of what is now unused, such as the large operand of a recovered product.
+        let is_unchecked =
+            |op: Op<'m>| Upstream::find(op.name()).is_some_and(|kind| kind == Upstream::Llvm || kind.is_control_flow());
+        dead_code::remove(self.editor, self.function.body(), &|op| kept.contains(&op) || is_unchecked(op));
         self.check_grid_order()
     }
 
@@ -178,8 +178,4 @@ const DYNAMIC: i64 = i64::MIN;
 
 fn integers(op: Op<'_>, name: &str) -> Vec<i64> {
     op.attribute(name).and_then(Attribute::as_integers).unwrap_or_default()
-}
-
-fn is_unused(op: Op<'_>) -> bool {
-    !op.results().into_iter().any(Value::is_used)
 }

@@ -45,7 +45,6 @@ use self::{
 };
 use crate::{
     analysis::{Intervals, MergedView, Origins, Rule, argument_effects, chosen_layout},
-    dead_code::remove_dead_code,
     ints::{Int, Ints, Memo},
 };
 
@@ -96,7 +95,6 @@ fn lower_kernel<'m>(editor: &Editor<'m>, old: Function<'m>) -> Result<(), Diagno
     lowering.epilogue();
     emitter.like(end).build();
     editor.erase(old.0);
-    remove_dead_code(editor, body);
     let errors = lowering.errors.take();
     if errors.is_empty() { Ok(()) } else { Err(Diagnostics(errors)) }
 }

@@ -106,9 +106,6 @@ impl<'m> Lowering<'_, 'm> {
     fn lower(&mut self, op: Op<'m>) -> Result<(), Diagnostic> {
         let unexpected = || not_flat(op, format_args!("`{}`", op.name()));
         let kind = Kind::find(op).ok_or_else(unexpected)?;
-        if kind.is_pure() && !op.results().into_iter().any(Value::is_used) {
-            return Ok(());
-        }
         match kind {
             Kind::Upstream(upstream) => self.lower_upstream(op, upstream)?,
             // It is only ever named by `mgpu.address`.

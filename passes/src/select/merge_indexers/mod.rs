@@ -20,7 +20,6 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     analysis::{Intervals, MergedView, is_argument},
-    dead_code::remove_dead_code,
     ints::{Int, Ints, Memo},
 };
 
@@ -42,7 +41,6 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
         kernel.body().arguments().into_iter().filter(|v| v.ty().is_memref()).for_each(|root| merger.open_root(root));
         ops.into_iter().try_for_each(|op| merger.merge_op(op))?;
         merger.retired.into_iter().for_each(|op| editor.erase(op));
-        remove_dead_code(editor, kernel.body());
     }
     Ok(())
 }
