@@ -49,10 +49,7 @@ impl<'m> Transfer<'m> {
     }
 
     pub fn check_fill(&self) -> Result<(), &'static str> {
-        let bits = |fill: Value<'m>| {
-            fill.defining_op().filter(|op| op.name() == "arith.constant")?.attribute("value")?.as_constant()
-        };
-        let is_zero = self.fill.is_none_or(|fill| bits(fill) == Some(Constant::Splat(0)));
+        let is_zero = self.fill.is_none_or(|fill| fill.as_constant() == Some(Constant::Splat(0)));
         if is_zero { Ok(()) } else { Err("the fill is not a constant zero") }
     }
 

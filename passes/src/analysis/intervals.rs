@@ -9,8 +9,9 @@
 use mgpu_artifact::{ArrayFacts, Facts, IntFact, ParamFacts};
 use mgpu_dialect::{
     Element, Function, LANES, WARP,
+    attributes::Axis,
     ir::{Block, Constant, Op, Value},
-    ops::{IntPredicate, Join, Kind, Upstream, joins},
+    ops::{Arith, For, IntPredicate, Join, Kind, Upstream, joins},
 };
 use mgpu_layout::{Abstract, Arithmetic, IntOp, Known};
 use rustc_hash::FxHashMap;
@@ -58,7 +59,7 @@ impl<'m> Forward<'m> for Intervals<'m> {
             }
             kind if is_loop(op) => {
                 if kind == Kind::Upstream(Upstream::For) {
-                    self.count(op);
+                    self.count(For(op));
                 }
                 joins(op).iter().for_each(|join| self.enter(op, join));
             }
@@ -186,10 +187,10 @@ impl<'m> Intervals<'m> {
         self.wrong
     }
 
-    fn count(&mut self, op: Op<'m>) {
-        let [low, high, step] = [0, 1, 2].map(|i| self.get(op.operand(i)));
-        let counter = op.body().arguments()[0];
-        let signed = !op.has("unsignedCmp") || low.min() >= 0 && high.min() >= 0;
+    fn count(&mut self, repeat: For<'m>) {
+        let [low, high, step] = repeat.bounds().map(|bound| self.get(bound));
+        let counter = repeat.counter();
+        let signed = !repeat.is_unsigned() || low.min() >= 0 && high.min() >= 0;
         let range = if signed { Known::between(low.min(), high.max().saturating_sub(1)) } else { any_of(counter) };
         let last = match (low.constant(), step.constant()) {
             (Some(low), Some(step @ 1..)) if signed => {
@@ -215,21 +216,17 @@ impl<'m> Intervals<'m> {
         }
         let bits = result.ty().element().filter(|element| !element.is_float())?.bits();
         let on_x = |value: i64, otherwise: i64| {
-            if op.attribute("dimension").is_some_and(|axis| axis.to_string().ends_with("x>")) {
-                value
-            } else {
-                otherwise
-            }
+            if Axis::of(op) == Axis::X { value } else { otherwise }
         };
         let known = match kind {
             Kind::Upstream(Upstream::Constant) => {
                 let known = |raw: u64| Known::from(raw as i64).wrapped(bits);
-                match op.attribute("value")?.as_constant()? {
+                match result.as_constant()? {
                     Constant::Splat(raw) => known(raw),
                     Constant::Elements(all) => all.into_iter().map(known).reduce(Known::union)?,
                 }
             }
-            Kind::Upstream(Upstream::Arith(_)) => self.arithmetic(op, bits)?,
+            Kind::Upstream(Upstream::Arith(arith)) => self.arithmetic(op, arith, bits),
             Kind::Upstream(Upstream::Broadcast | Upstream::ShapeCast | Upstream::Transpose) => operand(0),
             Kind::Convert(_) => operand(0),
             Kind::Upstream(Upstream::Step) => Known::between(0, result.shape()[0] - 1),
@@ -250,40 +247,40 @@ impl<'m> Intervals<'m> {
         Some(known.wrapped(bits))
     }
 
-    fn arithmetic(&self, op: Op<'m>, bits: u32) -> Option<Known> {
-        let (any, a) = (Some(Known::of_width(bits)), self.get(op.operand(0)));
+    fn arithmetic(&self, op: Op<'m>, arith: Arith, bits: u32) -> Known {
+        let (any, a) = (Known::of_width(bits), self.get(op.operand(0)));
         let source_bits = op.operand(0).element().bits();
         let b = op.get_operand(1).map_or(Known::ANY, |b| self.get(b));
         let natural = a.min() >= 0 && b.min() >= 0;
         let shifts = b.min() >= 0 && b.max() < bits.into();
-        let int_op = match op.name().strip_prefix("arith.").unwrap_or_default() {
-            "andi" => IntOp::And,
-            "ori" => IntOp::Or,
-            "xori" => IntOp::Xor,
-            "extui" | "index_castui" => return Some(a.zero_extended(source_bits)),
+        let int_op = match arith {
+            Arith::AndI => IntOp::And,
+            Arith::OrI => IntOp::Or,
+            Arith::XorI => IntOp::Xor,
+            Arith::ExtUI | Arith::IndexCastUI => return a.zero_extended(source_bits),
             // An `i1` is kept as 0 or 1, which is not its signed value.
             _ if source_bits == 1 => return any,
-            "extsi" | "trunci" | "index_cast" => return Some(a),
-            "cmpi" => return Some(compare(IntPredicate::ALL[op.attribute("predicate")?.as_integer()? as usize], a, b)),
-            "addi" => IntOp::Add,
-            "subi" => IntOp::Sub,
-            "muli" => IntOp::Mul,
-            "minsi" => IntOp::Min,
-            "maxsi" => IntOp::Max,
-            "minui" => IntOp::MinUnsigned,
-            "maxui" if natural => IntOp::Max,
-            "divui" | "divsi" | "floordivsi" if natural => IntOp::DivUnsigned,
-            "ceildivui" | "ceildivsi" if natural && b.min() > 0 => {
-                return Some(Known::between(a.min() / b.max(), (a.max() as u64).div_ceil(b.min() as u64) as i64));
+            Arith::ExtSI | Arith::TruncI | Arith::IndexCast => return a,
+            Arith::CmpI => return compare(IntPredicate::of(op), a, b),
+            Arith::AddI => IntOp::Add,
+            Arith::SubI => IntOp::Sub,
+            Arith::MulI => IntOp::Mul,
+            Arith::MinSI => IntOp::Min,
+            Arith::MaxSI => IntOp::Max,
+            Arith::MinUI => IntOp::MinUnsigned,
+            Arith::MaxUI if natural => IntOp::Max,
+            Arith::DivUI | Arith::DivSI | Arith::FloorDivSI if natural => IntOp::DivUnsigned,
+            Arith::CeilDivUI | Arith::CeilDivSI if natural && b.min() > 0 => {
+                return Known::between(a.min() / b.max(), (a.max() as u64).div_ceil(b.min() as u64) as i64);
             }
-            "remsi" if natural => IntOp::RemUnsigned,
-            "remui" if b.min() >= 0 => return Some(Abstract.rem(a.zero_extended(bits), b)),
-            "shli" if shifts => IntOp::ShiftLeft,
-            "shrsi" if shifts && natural => IntOp::ShiftRightUnsigned,
-            "shrui" if shifts => return Some(Abstract.shr(a.zero_extended(bits), b)),
+            Arith::RemSI if natural => IntOp::RemUnsigned,
+            Arith::RemUI if b.min() >= 0 => return Abstract.rem(a.zero_extended(bits), b),
+            Arith::ShlI if shifts => IntOp::ShiftLeft,
+            Arith::ShrSI if shifts && natural => IntOp::ShiftRightUnsigned,
+            Arith::ShrUI if shifts => return Abstract.shr(a.zero_extended(bits), b),
             _ => return any,
         };
-        Some(Known::apply(int_op, a, b))
+        Known::apply(int_op, a, b)
     }
 }
 

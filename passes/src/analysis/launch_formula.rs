@@ -4,7 +4,7 @@ use mgpu_artifact::{Formula, FormulaOp};
 use mgpu_dialect::{
     Element,
     ir::Value,
-    ops::{IntPredicate, Kind, Upstream},
+    ops::{Arith, IntPredicate, Kind, Upstream},
 };
 
 use crate::analysis::is_argument;
@@ -75,34 +75,33 @@ impl Builder {
             Kind::Upstream(Upstream::Select) => {
                 Some(Formula::Select(Box::new(operand(0)?), Box::new(operand(1)?), Box::new(operand(2)?)))
             }
-            Kind::Upstream(Upstream::Arith(_)) => {
+            Kind::Upstream(Upstream::Arith(arith)) => {
                 let on_conditions = op.operand(0).element() == Element::I1;
-                let formula_op = match op.name().strip_prefix("arith.")? {
-                    "andi" => And,
-                    "ori" => Or,
-                    "xori" => Xor,
+                let formula_op = match arith {
+                    Arith::AndI => And,
+                    Arith::OrI => Or,
+                    Arith::XorI => Xor,
                     _ if on_conditions => return None,
-                    "cmpi" => {
-                        let predicate = IntPredicate::ALL[op.attribute("predicate")?.as_integer()? as usize];
-                        return Some(compare(predicate, operand(0)?, operand(1)?));
+                    Arith::CmpI => {
+                        return Some(compare(IntPredicate::of(op), operand(0)?, operand(1)?));
                     }
                     _ if is_condition => return None,
-                    "index_cast" | "index_castui" => return operand(0),
-                    "addi" => Add,
-                    "subi" => Sub,
-                    "muli" => Mul,
-                    "divui" => DivUnsigned,
-                    "remui" => RemUnsigned,
-                    "ceildivui" => CeilDivUnsigned,
-                    "divsi" => Div,
-                    "remsi" => Rem,
-                    "floordivsi" => FloorDiv,
-                    "ceildivsi" => CeilDiv,
-                    "minsi" => Min,
-                    "maxsi" => Max,
-                    "minui" => MinUnsigned,
-                    "shli" => ShiftLeft,
-                    "shrui" => ShiftRightUnsigned,
+                    Arith::IndexCast | Arith::IndexCastUI => return operand(0),
+                    Arith::AddI => Add,
+                    Arith::SubI => Sub,
+                    Arith::MulI => Mul,
+                    Arith::DivUI => DivUnsigned,
+                    Arith::RemUI => RemUnsigned,
+                    Arith::CeilDivUI => CeilDivUnsigned,
+                    Arith::DivSI => Div,
+                    Arith::RemSI => Rem,
+                    Arith::FloorDivSI => FloorDiv,
+                    Arith::CeilDivSI => CeilDiv,
+                    Arith::MinSI => Min,
+                    Arith::MaxSI => Max,
+                    Arith::MinUI => MinUnsigned,
+                    Arith::ShlI => ShiftLeft,
+                    Arith::ShrUI => ShiftRightUnsigned,
                     _ => return None,
                 };
                 Some(apply(formula_op, operand(0)?, operand(1)?))

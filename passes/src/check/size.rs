@@ -67,7 +67,7 @@ impl<'m> Estimate<'m> {
             Kind::Upstream(Upstream::Extract) if op.operand_count() == 1 => made,
             Kind::Reduce(_) => within.saturating_mul(elements + 7),
             Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) | Kind::Print(_) => 16 * elements,
-            _ if op.name().starts_with("math.") && op.name() != "math.fma" => 32 * elements,
+            Kind::Upstream(Upstream::Arith(arith)) if arith.is_math() && !arith.is_fma() => 32 * elements,
             _ => within.saturating_add(elements),
         }
     }

@@ -68,8 +68,7 @@ fn check_captures(inline: Inline<'_>) -> Result<(), Diagnostic> {
 /// Scalars are uniform. A constant whose elements are all the same is that in any layout, and upstream's passes
 /// may share one between the body and the code around it.
 fn may_be_captured(value: Value<'_>) -> bool {
-    let constant = value.defining_op().filter(|op| op.name() == "arith.constant");
     value.ty().as_scalar().is_some()
         || value.ty().as_barriers().is_some()
-        || matches!(constant.and_then(|op| op.attribute("value")?.as_constant()), Some(Constant::Splat(_)))
+        || matches!(value.as_constant(), Some(Constant::Splat(_)))
 }

@@ -7,7 +7,7 @@ use std::collections::hash_map::Entry;
 
 use mgpu_dialect::{
     Diagnostic,
-    attributes::LayoutName,
+    attributes::{Axis, LayoutName},
     ir::{Op, Value},
     ops::{Inline, Kind, Upstream, joins},
 };
@@ -113,11 +113,10 @@ fn varying_results(op: Op<'_>) -> Vec<Value<'_>> {
         "nvvm.elect.sync",
         "nvvm.ldmatrix",
     ];
-    // Blocks have one dimension.
-    let along_x = || op.attribute("dimension").is_some_and(|dimension| dimension.to_string().ends_with(" x>"));
     match Kind::of(op) {
         Kind::Atomic(_) | Kind::Update(_) | Kind::Upstream(Upstream::LaneId) => op.results(),
-        Kind::Upstream(Upstream::ThreadId) if along_x() => op.results(),
+        // Blocks have one dimension.
+        Kind::Upstream(Upstream::ThreadId) if Axis::of(op) == Axis::X => op.results(),
         // Whether the lane that is read from exists.
         Kind::Upstream(Upstream::Shuffle) => vec![op.result(1)],
         Kind::Upstream(Upstream::Assembly) if VARYING.iter().any(|name| op.name().starts_with(name)) => op.results(),

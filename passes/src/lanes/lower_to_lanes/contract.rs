@@ -5,6 +5,7 @@ use mgpu_dialect::{
     Element,
     attributes::Combining,
     ir::{Op, Value},
+    ops::Contract,
 };
 use mgpu_layout::{Arithmetic, Chunk, Host, Known, Layout, Staging, flatten, unflatten};
 
@@ -29,8 +30,7 @@ struct Iterators {
 
 impl Iterators {
     fn of(op: Op<'_>) -> Self {
-        let maps = op.attribute("indexing_maps").and_then(|maps| maps.as_array()).unwrap_or_default();
-        let maps: Vec<_> = maps.into_iter().map(|map| map.as_projection().expect("a verified map")).collect();
+        let maps = Contract(op).maps().expect("verified maps").to_vec();
         let all = (0..2).flat_map(|side| maps[side].iter().copied().zip(op.operand(side).shape()));
         let mut summed: Vec<_> = all.filter(|(iterator, _)| !maps[2].contains(iterator)).collect();
         summed.sort_unstable();

@@ -6,7 +6,7 @@ use mgpu_dialect::{
     Element,
     attributes::FaultName,
     ir::{Op, Value},
-    ops::{IntPredicate, Kind, LAYOUT, Upstream, joins},
+    ops::{For, IntPredicate, Kind, LAYOUT, Upstream, joins},
 };
 use mgpu_layout::Layout;
 use rustc_hash::FxHashMap;
@@ -82,11 +82,11 @@ impl<'m> Lowering<'_, 'm> {
 
     /// A loop whose step is not positive faults, and runs no trips.
     fn check_step(&self, op: Op<'m>, operands: &mut [Value<'m>]) {
-        if self.wide.known(Int::Value(op.operand(2))).min() > 0 {
+        if self.wide.known(Int::Value(For(op).step())).min() > 0 {
             return;
         }
         let [low, high, step] = [operands[0], operands[1], operands[2]];
-        let unsigned = op.has("unsignedCmp");
+        let unsigned = For(op).is_unsigned();
         let at_most = if unsigned { IntPredicate::Ule } else { IntPredicate::Sle };
         let bad = self.e.compare(at_most, step, self.zero(step.ty()));
         self.e.when(bad, || {

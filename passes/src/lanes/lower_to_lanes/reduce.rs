@@ -6,7 +6,7 @@ use mgpu_dialect::{
     Element, WARP,
     attributes::Combining,
     ir::{Op, Value},
-    ops::{Reduce, Redux},
+    ops::{Arith, Reduce, Redux},
 };
 use mgpu_layout::{Arithmetic, Host, Layout, Mapping};
 
@@ -98,10 +98,10 @@ impl<'m> Lowering<'_, 'm> {
     /// The bytes that `source` extends, if they are at hand in `frame`, and whether they are signed. Their sum fits
     /// 32 bits, since a tile has far fewer than 2^23 elements.
     fn extended_bytes(&self, source: Value<'m>, frame: &Layout) -> Option<(Value<'m>, bool)> {
-        let extension = source.defining_op().filter(|op| matches!(op.name(), "arith.extsi" | "arith.extui"))?;
+        let (kind @ (Arith::ExtSI | Arith::ExtUI), extension) = Arith::defining(source)? else { return None };
         let bytes = Some(extension.operand(0)).filter(|bytes| bytes.element() == Element::I8)?;
         let tile = Some(self.any_tile(bytes)).filter(|tile| tile.layout == *frame)?;
-        Some((tile.value, extension.name() == "arith.extsi"))
+        Some((tile.value, kind == Arith::ExtSI))
     }
 
     fn fold_rows(&self, kind: Combining, mut rows: Vec<Value<'m>>) -> Value<'m> {

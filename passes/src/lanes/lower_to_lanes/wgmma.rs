@@ -126,11 +126,7 @@ impl<'m> Lowering<'_, 'm> {
         let layout = Layout::wgmma(&shape).expect("a verified accumulator");
         let (registers, count) = (layout.registers(), layout.register_count() as usize);
         let (depth, step) = (MergedView::of(b).shape[0], K_BYTES * 8 / i64::from(element.bits()));
-        let constant = start
-            .defining_op()
-            .filter(|op| op.name() == "arith.constant")
-            .and_then(|op| op.attribute("value")?.as_constant());
-        let from_zero = constant == Some(Constant::Splat(0));
+        let from_zero = start.as_constant() == Some(Constant::Splat(0));
         let initial = if from_zero { Vec::new() } else { self.registers(&self.tile(start, &layout)) };
 
         // The inputs: the descriptor of `b`, then that of `a` or its words.
