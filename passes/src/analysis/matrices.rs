@@ -11,6 +11,8 @@ pub fn matrix_chunks(layout: &Layout, widest: Width, element_bits: i64) -> Optio
     if per_word == 0 || widest.elements != 4 * per_word || widest.reversed || !layout.bits().starts_with(&quad) {
         return None;
     }
+    // A finer lane bit would split each word between lanes.
+    layout.weights(dim).first().filter(|&&weight| weight == per_word)?;
     let registers = layout.registers();
     let unpadded =
         |d: usize| registers.along(d).last().is_some_and(|last| last + layout.lane_span(d) < layout.shape()[d]);

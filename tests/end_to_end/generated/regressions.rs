@@ -1,6 +1,6 @@
 //! The bugs that random kernels have found, each in its smallest form.
 
-use mgpu::Element::{I8, I32, Index};
+use mgpu::Element::{I8, I16, I32, Index};
 use mgpu::Facts;
 
 use crate::harness::{array, compile, ok, run, values, zeros};
@@ -8,6 +8,8 @@ use crate::script::{Route, Script};
 
 tests![
     canonicalising_keeps_a_narrowing_cast_of_an_index,
+    a_word_that_two_lanes_share_is_not_moved_by_matrices,
+    a_warpgroups_own_barrier_hands_nothing_over,
     moving_a_pointer_writes_nothing;
     hopper: a_barrier_parts_an_access_by_matrices_from_others,
 ];
@@ -61,4 +63,56 @@ fn moving_a_pointer_writes_nothing() {
     let (x, y) = (ok(array(&[1], |_| 7i32).view(0, &[4], &[0])), zeros(I32, &[]));
     run(&kernel, &[1], args![&x, &y]);
     assert_eq!(values::<i32>(&y), [7]);
+}
+
+fn a_word_that_two_lanes_share_is_not_moved_by_matrices() {
+    let kernel = compile(
+        r#"!shared = memref<16x64xi16, #gpu.address_space<workgroup>>
+        !tile = vector<16x64xi16>
+        func.func @k(%x: memref<16x64xi16>, %y: memref<16x64xi16>) attributes {mgpu.semantics = "warpgroup"} {
+          %buffer = "mgpu.alloc"() : () -> !shared
+          %v = "mgpu.load"(%x) : (memref<16x64xi16>) -> !tile
+          %held = "mgpu.pin"(%v) {layout = #mgpu.lanes<d1<2>, d1<4>, d0<4>, d0<8>, d1<8>, d1<16>, d1<1>>} : (!tile) -> !tile
+          "mgpu.store"(%held, %buffer) : (!tile, !shared) -> ()
+          %back = "mgpu.load"(%buffer) : (!shared) -> !tile
+          "mgpu.store"(%back, %y) : (!tile, memref<16x64xi16>) -> ()
+          return
+        }"#,
+    );
+    let (x, y) = (array(&[16, 64], |i| i as i16), zeros(I16, &[16, 64]));
+    run(&kernel, &[1], args![&x, &y]);
+    assert_eq!(values::<i16>(&y), values::<i16>(&x));
+}
+
+/// Each warpgroup has its own row of a buffer that the loop makes, and only the second reads its row.
+fn a_warpgroups_own_barrier_hands_nothing_over() {
+    let kernel = compile(
+        r#"!shared = memref<2x32xi32, #gpu.address_space<workgroup>>
+        !own = memref<32xi32, strided<[1], offset: ?>, #gpu.address_space<workgroup>>
+        !row = memref<32xi32, strided<[1], offset: ?>>
+        func.func @k(%x: memref<3x32xi32>, %y: memref<3x32xi32>) attributes {mgpu.semantics = "warpgroup", mgpu.threads = 256} {
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %c3 = arith.constant 3 : index
+          %id = "mgpu.warpgroup_id"() : () -> index
+          %full = "mgpu.barriers"() {arrivals = 1} : () -> !mgpu.barriers<2>
+          %is_second = arith.cmpi eq, %id, %c1 : index
+          scf.for %i = %c0 to %c3 step %c1 {
+            %buffer = "mgpu.alloc"() : () -> !shared
+            %own = "mgpu.index"(%buffer, %id) {dims = #mgpu.dims<at, all>} : (!shared, index) -> !own
+            %from = "mgpu.index"(%x, %i) {dims = #mgpu.dims<at, all>} : (memref<3x32xi32>, index) -> !row
+            "mgpu.async_load"(%from, %own, %full, %id) : (!row, !own, !mgpu.barriers<2>, index) -> ()
+            "mgpu.wait"(%full, %id) : (!mgpu.barriers<2>, index) -> ()
+            scf.if %is_second {
+              %v = "mgpu.load"(%own) : (!own) -> vector<32xi32>
+              %to = "mgpu.index"(%y, %i) {dims = #mgpu.dims<at, all>} : (memref<3x32xi32>, index) -> !row
+              "mgpu.store"(%v, %to) : (vector<32xi32>, !row) -> ()
+            }
+          }
+          return
+        }"#,
+    );
+    let (x, y) = (array(&[3, 32], |i| i as i32 + 1), zeros(I32, &[3, 32]));
+    run(&kernel, &[1], args![&x, &y]);
+    assert_eq!(values::<i32>(&y), values::<i32>(&x));
 }

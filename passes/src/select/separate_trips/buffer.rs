@@ -7,6 +7,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::paths::Paths;
 use super::reuse::refusal;
 use crate::analysis::is_loop;
 
@@ -82,13 +83,15 @@ impl<'a, 'm> Buffer<'a, 'm> {
     }
 
     /// Threads that exchange data through the buffer must also meet between one trip's last use and the next one's
-    /// first. Where the whole block runs the loop, they are made to. `by_thread` are the values that follow from ids.
-    pub fn separate_trips(&self, semantics: Semantics, by_thread: &FxHashSet<Value<'m>>) -> Result<(), Diagnostic> {
+    /// first. Where the whole block runs the loop, they are made to.
+    pub fn separate_trips(&self, paths: &Paths<'m>) -> Result<(), Diagnostic> {
+        let (semantics, by_thread) = (paths.kernel.semantics(), paths.by_thread());
         let has_roles = self.users.iter().any(|user| {
             let mut around = user.ancestors().take_while(|&outer| Some(outer) != self.alloc.parent());
             around.any(|outer| !is_loop(outer) && outer.get_operand(0).is_some_and(|case| by_thread.contains(&case)))
         });
         let hands_over = |op: &Op<'m>| match Kind::of(*op) {
+            Kind::Wait(wait) if paths.are_unshared(wait.barriers()) => false,
             // Without roles, a barrier that only single loads arrive on is the waiter's own.
             Kind::Wait(wait) => {
                 let is_single =

@@ -61,7 +61,7 @@ fn check(kernel: Function<'_>) -> Result<(), Diagnostic> {
     for buffer in buffers {
         let has_peers = buffer.own.iter().any(|view| view.defining_op().is_some_and(|op| op.name() == Peer::NAME));
         if has_peers || has_others && !Alloc(buffer.alloc).private() {
-            buffer.separate_trips(kernel.semantics(), paths.by_thread())?;
+            buffer.separate_trips(&paths)?;
         }
     }
     Ok(())

@@ -3,10 +3,11 @@
 use std::cell::OnceCell;
 
 use mgpu_dialect::{
-    Function, LANES,
+    Function, LANES, Semantics,
     ir::{Block, Op, Value},
+    ops::{Inline, Kind},
 };
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::buffer::{closure, outwards};
 use crate::analysis::Intervals;
@@ -57,6 +58,25 @@ impl<'m> Paths<'m> {
             _ => return Some(1),
         };
         Some((around.blocks().get(arm) == Some(&block)).into())
+    }
+
+    /// Whether each of these barriers is used by one warpgroup alone, so that it orders nothing between warpgroups.
+    pub fn are_unshared(&self, barriers: Value<'m>) -> bool {
+        let mut owners = FxHashMap::default();
+        barriers.uses().into_iter().all(|(user, position)| {
+            let is_local = match Kind::of(user) {
+                Kind::Arrive(arrive) => arrive.block().is_none(),
+                _ => !user.has("multicast"),
+            };
+            let is_whole = self.kernel.semantics() == Semantics::Warpgroup
+                && !user.ancestors().any(|outer| Inline::of(outer).is_some());
+            // The index follows the array in every op.
+            let mut is_own = |warpgroup| {
+                let index = user.get_operand(position + 1).and_then(|index| self.constant(warpgroup, index));
+                index.is_some_and(|index| *owners.entry(index).or_insert(warpgroup) == warpgroup)
+            };
+            is_local && is_whole && Inline::of(user).is_none() && self.reaching(user).all(&mut is_own)
+        })
     }
 
     /// The warpgroups that may get to `op`.
