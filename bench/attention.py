@@ -79,7 +79,7 @@ def attention_kernel(
 def triton_attention(
     q: Tensor, k: Tensor, v: Tensor, out: Tensor, causal: bool = False, sizes: tuple[int, int, int, int] = TRITON[0]
 ) -> None:
-    """For dense tensors and whole tiles. The copy engine pads the width to a power of two."""
+    """For dense tensors and whole tiles. TMA pads the width to a power of two."""
     (rows, columns, warps, stages), (batch, heads, tokens, width) = sizes, q.shape
     padded, scale = triton.next_power_of_2(width), 1.4426950408889634 / width**0.5
     boxes = [(q, rows), (k, columns), (v, columns), (out, rows)]

@@ -67,7 +67,7 @@ def matmul_kernel(
     blocks: tl.constexpr,
     gelu: tl.constexpr,
 ) -> None:
-    """Persistent, with the copy engine, and in bands of eight rows of tiles."""
+    """Persistent, with TMA, and in bands of eight rows of tiles."""
     down, across = tl.cdiv(m, rows), tl.cdiv(n, columns)
     for number in tl.range(tl.program_id(0), down * across, blocks, flatten=True):
         i, j = tl.swizzle2d(number // across, number % across, down, across, 8)

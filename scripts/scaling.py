@@ -72,7 +72,7 @@ def shared(i: int) -> list[str]:
 
 
 def copies(i: int) -> list[str]:
-    """Through the copy engine, in and out."""
+    """Through TMA, in and out."""
     return [
         f"%i{i} = arith.constant {i} : index",
         tile(f"%from{i}", "%x", f"%i{i}"),

@@ -1,7 +1,7 @@
 //! The author's names for arguments, shared buffers and barriers, in the form that the simulator takes.
 
 use mgpu_artifact::{ArrayArg, Call, Param, SharedBuffer, SharedContents};
-use mgpu_dialect::{LANES, WARP};
+use mgpu_dialect::{WARP_LANES, WARPGROUP_LANES};
 use mgpu_sim::{ArrayLayout, ArrivalUnit, Axis, Contents, Label};
 
 pub(crate) fn of_arguments(call: &Call<'_>) -> Vec<Label> {
@@ -34,10 +34,10 @@ pub(crate) fn of_buffer(buffer: &SharedBuffer) -> Label {
         }
         SharedContents::Barriers { arrivals, warp_arrivals } => {
             let unit = |lanes: i64, plural: &str| ArrivalUnit { count: lanes as u32, plural: plural.into() };
-            let by_warp = unit(WARP, "arrivals, counted in warps (a warpgroup makes 4)");
+            let by_warp = unit(WARP_LANES, "arrivals, counted in warps (a warpgroup makes 4)");
             Contents::Barriers(match (arrivals, warp_arrivals) {
-                (_, 0) => vec![unit(LANES, "arrivals"), by_warp, unit(1, "arrivals, counted in lanes")],
-                (0, _) => vec![unit(WARP, "arrivals of warps"), unit(1, "arrivals, counted in lanes")],
+                (_, 0) => vec![unit(WARPGROUP_LANES, "arrivals"), by_warp, unit(1, "arrivals, counted in lanes")],
+                (0, _) => vec![unit(WARP_LANES, "arrivals of warps"), unit(1, "arrivals, counted in lanes")],
                 _ => vec![by_warp, unit(1, "arrivals, counted in lanes")],
             })
         }

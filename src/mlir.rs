@@ -33,7 +33,7 @@ use mgpu_dialect::ir::foreign::{self, Log};
 /// The version that mgpu is built with. A process can hold only one MLIR.
 pub use mgpu_dialect::ir::melior;
 use mgpu_dialect::{Diagnostics, ir::Editor, nearest};
-use mgpu_passes::driver::{Driver, Request, Step, admit, forget_stage, specialise};
+use mgpu_passes::driver::{Driver, Request, Step, forget_stage, import_and_verify, specialise};
 
 use crate::{Diagnostic, Error, Facts, Module, Options};
 
@@ -91,7 +91,7 @@ impl Backend {
 
 fn readmit(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     forget_stage(editor);
-    admit(editor)
+    import_and_verify(editor)
 }
 
 /// A name that no pass has.

@@ -11,9 +11,9 @@ use crate::{
 };
 
 /// Lanes in a warp.
-pub const WARP: i64 = 32;
+pub const WARP_LANES: i64 = 32;
 /// Lanes in a warpgroup.
-pub const LANES: i64 = 128;
+pub const WARPGROUP_LANES: i64 = 128;
 
 /// Who executes one op of a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,7 +53,7 @@ impl<'m> Function<'m> {
     pub const NO_BOUNDS_CHECKS: &'static str = "mgpu.no_bounds_checks";
     /// A flag: refuse a layout conversion that no `mgpu.pin` asks for.
     pub const NO_CONVERSIONS: &'static str = "mgpu.no_conversions";
-    /// A flag: refuse a copy that cannot use the copy engine.
+    /// A flag: refuse a copy that cannot use TMA.
     pub const NO_COPY_FALLBACK: &'static str = "mgpu.no_copy_fallback";
     /// A flag: record the times of the kernel's ranges.
     pub const PROFILE: &'static str = "mgpu.profile";
@@ -127,7 +127,7 @@ impl<'m> Function<'m> {
     }
 
     pub fn threads(self) -> i64 {
-        self.0.attribute(Self::THREADS).and_then(|count| count.as_integer()).unwrap_or(LANES)
+        self.0.attribute(Self::THREADS).and_then(|count| count.as_integer()).unwrap_or(WARPGROUP_LANES)
     }
 
     /// The most registers that each lane can start with.

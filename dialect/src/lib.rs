@@ -19,7 +19,7 @@ mod verify;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
 pub use emit::{Emitter, OpBuilder};
-pub use function::{Function, LANES, Semantics, WARP};
+pub use function::{Function, Semantics, WARP_LANES, WARPGROUP_LANES};
 pub use mgpu_artifact::{Element, SourceLocation};
 pub use phase::Phase;
 pub use source::Source;

@@ -11,7 +11,7 @@ use crate::number::{FLOATS, NUMBERS, widened};
 use crate::option::choices;
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::tiling::{TILE_COLUMNS, TILE_ROWS, Tiling};
+use crate::tiling::{TILE_COLUMNS, TILE_ROWS, TileShape};
 use crate::view::{ArrayType, View};
 use crate::{Entry, Error, OptionSpec};
 
@@ -132,7 +132,7 @@ fn plan(request: &mut Request<'_>, function: Function, mut views: Vec<View>) -> 
     for view in inputs.iter_mut().filter(|view| view.extents().iter().ne(out.extents())) {
         *view = view.broadcast(out.extents())?;
     }
-    let tiling = Tiling::choose(request, &mut views);
+    let tiling = TileShape::choose(request, &mut views);
     let is_cheap = !matches!(function, Function::Unary(_) | Function::Binary(Binary::Div));
     let streams = is_cheap && tiling.streams(&views);
     let recipe = Elementwise { function, arrays: views.iter().map(View::ty).collect(), tiling, streams };
@@ -143,7 +143,7 @@ fn plan(request: &mut Request<'_>, function: Function, mut views: Vec<View>) -> 
 struct Elementwise {
     function: Function,
     arrays: SmallVec<[ArrayType; 3]>,
-    tiling: Tiling,
+    tiling: TileShape,
     /// Memory alone sets its pace.
     streams: bool,
 }

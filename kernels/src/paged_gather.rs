@@ -6,7 +6,7 @@ use mgpu::builder::*;
 use crate::entry::{input, output};
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::tiling::{TILE_COLUMNS, TILE_ROWS, Tiling};
+use crate::tiling::{TILE_COLUMNS, TILE_ROWS, TileShape};
 use crate::view::{ArrayType, View, simplify};
 use crate::{Entry, Error};
 
@@ -29,7 +29,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let mut entries = [out.with_dims(out.dims().take(table.rank())), table];
     simplify(&mut entries);
     let mut pages = [out.with_dims(out.dims().skip(table.rank())), cache.with_dims(cache.dims().skip(1))];
-    let tiling = Tiling::choose(request, &mut pages);
+    let tiling = TileShape::choose(request, &mut pages);
     let joined = |page: &View| entries[0].with_dims(entries[0].dims().chain(page.dims()));
     let grid = tiling.grid(&joined(&pages[0]));
     // The tiling pads a page to two dimensions, for which a table of a high rank leaves no room.
@@ -44,7 +44,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
 #[derive(PartialEq, Eq, Hash)]
 struct PagedGather {
     arrays: [ArrayType; 3],
-    tiling: Tiling,
+    tiling: TileShape,
 }
 
 impl Recipe for PagedGather {

@@ -7,7 +7,7 @@ use crate::error::require;
 use crate::number::{FLOATS, bytes, widened};
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::tiling::{BYTES_PER_LANE, LANES, TILE_ROWS, rounded_up, rows_within, tiles};
+use crate::tiling::{BYTES_PER_LANE, TILE_ROWS, WARPGROUP_LANES, rounded_up, rows_within, tiles};
 use crate::view::ArrayType;
 use crate::{Entry, Error};
 
@@ -31,7 +31,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     cos.require_shape(&[tokens, width / 2])?;
     sin.require_shape(&[tokens, width / 2])?;
 
-    let elements = LANES * BYTES_PER_LANE / bytes(x.element);
+    let elements = WARPGROUP_LANES * BYTES_PER_LANE / bytes(x.element);
     let pairs = rounded_up(width / 2).min(elements / 2);
     let rows = request.integer(&TILE_ROWS).unwrap_or(rows_within(elements, 2 * pairs));
     let tile_heads = rounded_up(heads).min(rows);

@@ -8,7 +8,7 @@ use mgpu::builder::*;
 use crate::number::{FLOATS, bytes, identity, working};
 use crate::request::Request;
 use crate::tiling::{
-    LANES, TILE_COLUMNS, TILE_ROWS, batch_count, batch_position, block_share, rounded_up, rows_within, tiles,
+    TILE_COLUMNS, TILE_ROWS, WARPGROUP_LANES, batch_count, batch_position, block_share, rounded_up, rows_within, tiles,
 };
 use crate::view::{ArrayType, View, simplify_leading};
 use crate::{Domain, Error, OptionSpec};
@@ -52,7 +52,7 @@ impl RowTiling {
         x.require_element(FLOATS)?;
         simplify_leading(views, x.rank() - 1);
         let width = x.extents()[x.rank() - 1];
-        let [usual, most] = [USUAL_BYTES, MOST_BYTES].map(|held| LANES * held / bytes(working(x.element)));
+        let [usual, most] = [USUAL_BYTES, MOST_BYTES].map(|held| WARPGROUP_LANES * held / bytes(working(x.element)));
         let warpgroups = request.integer(&WARPGROUPS).unwrap_or(tiles(width, usual).clamp(1, MOST_WARPGROUPS));
         let share = rounded_up(tiles(width, warpgroups));
         let columns = request.integer(&TILE_COLUMNS).unwrap_or(if share <= most { share } else { usual / 2 });
@@ -82,7 +82,7 @@ impl RowTiling {
 
     #[track_caller]
     pub fn builder(self, name: &str) -> Builder {
-        Builder::new(name, Semantics::Warpgroup).with_threads((self.warpgroups * LANES) as u32)
+        Builder::new(name, Semantics::Warpgroup).with_threads((self.warpgroups * WARPGROUP_LANES) as u32)
     }
 
     /// This block's rows of `x`. Past their end they read as `fill`.

@@ -7,7 +7,7 @@ use crate::error::require;
 use crate::number::bytes;
 use crate::request::Request;
 use crate::tiling::{
-    LANES, TILE_COLUMNS, TILE_ROWS, batch_count, batch_position, block_share, rounded_up, rows_within, tiles,
+    TILE_COLUMNS, TILE_ROWS, WARPGROUP_LANES, batch_count, batch_position, block_share, rounded_up, rows_within, tiles,
 };
 use crate::view::{ArrayType, View};
 use crate::{Domain, Error, OptionSpec};
@@ -49,7 +49,7 @@ impl Sweep {
     pub fn choose(x: &View, working_bytes: i64) -> Self {
         let [(height, row_stride), (width, column_stride)] = [2, 1].map(|back| x.dim(x.rank() - back));
         let crosswise = row_stride != 0 && row_stride.unsigned_abs() < column_stride.unsigned_abs();
-        let elements = |room: i64| LANES * (BYTES_PER_LANE / bytes(x.element)).min(room / working_bytes);
+        let elements = |room: i64| WARPGROUP_LANES * (BYTES_PER_LANE / bytes(x.element)).min(room / working_bytes);
         if crosswise {
             let rows = rounded_up(height).min(SEGMENT_BYTES / bytes(x.element));
             return Self {

@@ -8,7 +8,7 @@ use crate::view::{View, simplify};
 use crate::{Domain, OptionSpec};
 
 /// In a warpgroup.
-pub(crate) const LANES: i64 = 128;
+pub(crate) const WARPGROUP_LANES: i64 = 128;
 /// Two of the widest accesses. With eight blocks on a multiprocessor, that is 32 KiB in flight.
 pub(crate) const BYTES_PER_LANE: i64 = 32;
 
@@ -65,12 +65,12 @@ pub(crate) fn batch_position<'b>(array: Ref<'b>, inner: usize) -> Vec<Indexer<'b
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Tiling {
+pub(crate) struct TileShape {
     rows: i64,
     columns: i64,
 }
 
-impl Tiling {
+impl TileShape {
     /// Rearranges `views`, which have one shape, and picks their tile. The first is the output.
     ///
     /// Its densest dimension becomes the columns. If an input's densest is another, that becomes the rows and the tile
@@ -99,9 +99,9 @@ impl Tiling {
             let rows = rounded_up(height).min(rows_within(side * side, rounded_up(width).min(side)));
             (rows, rounded_up(width).min(rows_within(side * side, rows)))
         } else if height == 1 {
-            (1, LANES * BYTES_PER_LANE / size)
+            (1, WARPGROUP_LANES * BYTES_PER_LANE / size)
         } else {
-            let elements = LANES * BYTES_PER_LANE / size;
+            let elements = WARPGROUP_LANES * BYTES_PER_LANE / size;
             let columns = rounded_up(width).min(elements);
             (rows_within(elements, columns), columns)
         };

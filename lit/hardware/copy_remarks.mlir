@@ -1,4 +1,4 @@
-// A copy that the engine cannot make is much slower, and nothing else would show why.
+// A copy that TMA cannot make is much slower, and nothing else would show why.
 // RUN: mgpu-opt %s --mgpu-select-hardware --remarks --verify-diagnostics | FileCheck %s
 // CHECK-NOT: mgpu.tma_
 

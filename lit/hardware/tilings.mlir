@@ -1,4 +1,4 @@
-// A tiling that the copy engine or the tensor cores cannot use costs a fallback, and a narrow one costs boxes.
+// A tiling that TMA or the tensor cores cannot use costs a fallback, and a narrow one costs boxes.
 // RUN: mgpu-opt %s --mgpu-select-hardware | FileCheck %s
 
 // CHECK-LABEL: @widest

@@ -1,7 +1,7 @@
 //! The buffer that a launch fills, and what it says of each warpgroup.
 
 use mgpu_artifact::{Grid, RangeBuffer, Signature};
-use mgpu_dialect::LANES;
+use mgpu_dialect::WARPGROUP_LANES;
 
 use crate::Error;
 
@@ -71,7 +71,7 @@ fn block_count(grid: Grid) -> u64 {
 }
 
 fn warpgroups(signature: &Signature) -> u64 {
-    signature.threads.div_ceil(LANES as u32).into()
+    signature.threads.div_ceil(WARPGROUP_LANES as u32).into()
 }
 
 fn slot_words(shape: RangeBuffer) -> usize {

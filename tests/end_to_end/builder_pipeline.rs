@@ -20,7 +20,7 @@ const WIDTH: i64 = 128;
 
 /// Runs a kernel that gives `y[run]`, for each of `sharers`, the sum over the steps of `(step + 1) * x[run, step]`.
 fn check_sums(kernel: &Kernel, blocks: u64, sharers: i64) {
-    // The copy engine cannot take the second pitch.
+    // TMA cannot take the second pitch.
     for pitch in [WIDTH, WIDTH + 1] {
         let number = |i| noise(i) as i16 as i32;
         let x = ok(array(&[RUNS * 7 * pitch], number).view(0, &[RUNS, 7, WIDTH], &[7 * pitch, pitch, 1]));

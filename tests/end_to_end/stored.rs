@@ -37,7 +37,7 @@ fn check(name: &str, bytes: &[u8]) {
     let module = ok(Module::load(name, bytes, &Options::default()));
     check_every_other(&ok(module.kernel("every_other")));
 
-    // The copy engine takes the first shape, and not the second.
+    // TMA takes the first shape, and not the second.
     for shape in [[40, 48], [33, 35]] {
         let (x, y) = (array(&shape, |n| n as f32), zeros(Element::F32, &shape));
         run(&ok(module.kernel("scale")), &[2, 2], args![&x, &y, -0.5f32]);

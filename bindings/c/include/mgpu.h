@@ -156,7 +156,7 @@ typedef struct MgpuDiagnostic {
 // Refuses a kernel that needs a layout conversion that it does not ask for.
 #define MGPU_NO_CONVERSIONS 2
 
-// Refuses a copy that the copy engine cannot make.
+// Refuses a copy that TMA cannot make.
 #define MGPU_NO_COPY_FALLBACK 4
 
 #define MGPU_OK 0

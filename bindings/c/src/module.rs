@@ -13,7 +13,7 @@ pub type MgpuFlags = u64;
 pub const MGPU_NO_BOUNDS_CHECKS: MgpuFlags = 1;
 /// Refuses a kernel that needs a layout conversion that it does not ask for.
 pub const MGPU_NO_CONVERSIONS: MgpuFlags = 2;
-/// Refuses a copy that the copy engine cannot make.
+/// Refuses a copy that TMA cannot make.
 pub const MGPU_NO_COPY_FALLBACK: MgpuFlags = 4;
 
 /// How kernels are compiled. Zero is the default of each field but `size`.

@@ -2,7 +2,7 @@
 //!
 //! - Views: [`Chain`] folds indexing into one [`Indexer`], on numbers, on [`Known`] intervals or on SSA values.
 //! - Registers: a [`Layout`] spreads a tile over lanes, and a [`Plan`] converts between two.
-//! - Shared memory: [`Swizzle`] avoids bank conflicts, and [`Tiling`] is the order that TMA and `wgmma` read.
+//! - Shared memory: [`Swizzle`] avoids bank conflicts, and [`PanelLayout`] is the order that TMA and `wgmma` read.
 //! - Hardware: [`Target`] has the [`Limits`] of each GPU, and [`TmaCopy`] plans a copy from a view and a tiling.
 
 mod access;
@@ -30,5 +30,5 @@ pub use shared::{Swizzle, wavefronts};
 pub use short_rows::ShortRows;
 pub use staging::Staging;
 pub use target::{Limits, MAX_RANK, MAX_REGISTERS_PER_VALUE, Target};
-pub use tiling::{MatrixDescriptor, Tiling};
+pub use tiling::{MatrixDescriptor, PanelLayout};
 pub use tma::{MAX_BOXES, TMA_UNIT_BYTES, TensorDim, TmaCopy, TmaPlan, box_corners};

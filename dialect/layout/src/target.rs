@@ -43,7 +43,7 @@ pub struct Limits {
     /// Without it, products are made by `mma.sync`.
     pub wgmma: bool,
     /// Without it, copies are made by `cp.async`, and there is no second proxy to fence.
-    pub copy_engine: bool,
+    pub tma: bool,
     /// `setmaxnreg`.
     pub moves_registers: bool,
     /// `mma.sync` on 8-bit floats.
@@ -64,7 +64,7 @@ const SM80: Limits = Limits {
     cluster_size: 1,
     integer_redux: true,
     wgmma: false,
-    copy_engine: false,
+    tma: false,
     moves_registers: false,
     fp8_mma: false,
     fp8_conversions: false,
@@ -77,7 +77,7 @@ const SM90A: Limits = Limits {
     shared_bytes: 227 << 10,
     cluster_size: 8,
     wgmma: true,
-    copy_engine: true,
+    tma: true,
     moves_registers: true,
     sm90_instructions: true,
     ..SM89

@@ -1,4 +1,4 @@
-//! The shared layouts that the copy engine and the tensor cores understand.
+//! The shared layouts that TMA and the tensor cores understand.
 
 use crate::{Abstract, Arithmetic, Indexer, Known};
 
@@ -10,7 +10,7 @@ const ROW_GROUP: i64 = 8;
 /// 128x96 halves in panels of 64 bytes are three panels of 128 rows, 8192 bytes apart. Within a panel, the 16-byte
 /// units of a row are swizzled by the row's number. A panel of zero stands for plain row-major order.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Tiling {
+pub struct PanelLayout {
     pub shape: Vec<i64>,
     pub element_bytes: i64,
     pub panel: i64,
@@ -40,7 +40,7 @@ impl MatrixDescriptor {
     }
 }
 
-impl Tiling {
+impl PanelLayout {
     /// Widest first.
     pub const PANELS: [i64; 4] = [128, 64, 32, 16];
     /// How far above the bits that the swizzle changes are the ones that change them.
@@ -68,7 +68,7 @@ impl Tiling {
         (self.swizzle_bytes() - 16).max(0)
     }
 
-    /// Of the buffer, and of each box that the copy engine moves.
+    /// Of the buffer, and of each box that TMA moves.
     pub fn alignment(&self) -> i64 {
         Self::alignment_of(self.panel)
     }

@@ -1,11 +1,11 @@
 //! The TMA planner: whether TMA can make a copy, and in which boxes.
 //!
-//! That is a question about layouts, since TMA writes each box in the order of a [`Tiling`]. The passes ask it at compile
-//! time, of what is [`Known`] about a view; `mgpu-artifact` checks the numbers of the tensor map at each launch.
+//! That is a question about layouts, since TMA writes each box in the order of a [`PanelLayout`]. The passes ask
+//! it of what is [`Known`] about a view, and `mgpu-artifact` checks the tensor map's numbers at each launch.
 
 use std::cmp::Reverse;
 
-use crate::{Abstract, Arithmetic, Host, Indexer, Known, Tiling, unflatten};
+use crate::{Abstract, Arithmetic, Host, Indexer, Known, PanelLayout, unflatten};
 
 const MAX_RANK: usize = 5;
 const MAX_BOX_EXTENT: i64 = 256;
@@ -35,7 +35,7 @@ pub struct TmaCopy<'c> {
     /// Of the tensor's first element, in bytes.
     pub address: Known,
     pub tensor: &'c [TensorDim],
-    pub tiling: &'c Tiling,
+    pub tiling: &'c PanelLayout,
     pub shared: &'c Indexer<Known>,
     pub stores: bool,
     /// The blocks that share the work of a multicast.
@@ -61,7 +61,7 @@ pub fn box_corners(shape: &[i64], box_shape: &[i64]) -> Vec<Vec<i64>> {
 }
 
 impl TmaCopy<'_> {
-    /// The one place that knows the copy engine's rules. An error completes the sentence "it cannot, because ...".
+    /// The one place that knows TMA's rules. An error completes the sentence "it cannot, because ...".
     pub fn plan(&self) -> Result<TmaPlan, &'static str> {
         let (dims, size) = (&self.shared.dims, self.tiling.element_bytes);
         let mut inward: Vec<_> = (0..dims.len()).collect();
@@ -102,7 +102,7 @@ impl TmaCopy<'_> {
         Ok(TmaPlan::Boxes { order, multicast })
     }
 
-    /// A split is of use only if the engine can take the larger side.
+    /// A split is of use only if TMA can take the larger side.
     fn split(&self, dim: usize, at: i64) -> Result<TmaPlan, &'static str> {
         let mut shape = self.shape.to_vec();
         shape[dim] = at;

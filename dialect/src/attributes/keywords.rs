@@ -81,8 +81,8 @@ keywords! {
 spelt_within!(AtomicKind, "atomic");
 
 impl AtomicKind {
-    /// Whether a store by the copy engine can reduce `element` so.
-    pub fn suits_copy_engine(self, element: Element) -> bool {
+    /// Whether a store by TMA can reduce `element` so.
+    pub fn suits_tma(self, element: Element) -> bool {
         match self {
             Self::Add => matches!(element, Element::F16 | Element::BF16 | Element::F32 | Element::I32),
             Self::And | Self::Or | Self::Xor => element == Element::I32,

@@ -72,7 +72,7 @@ impl Builder {
 
 impl<'b> Ref<'b> {
     /// Starts a copy from global to shared memory, whose end is one arrival on `barrier`. Neither view may be touched
-    /// until a wait has seen it. What the copy engine cannot copy goes by ordinary accesses, with a remark.
+    /// until a wait has seen it. What TMA cannot copy goes by ordinary accesses, with a remark.
     #[track_caller]
     pub fn load_async(self, to: Self, barrier: Barrier<'b>) {
         Origin::from(self).load_async(to, barrier);

@@ -7,7 +7,7 @@ use super::{
     types::{Data, Type},
 };
 use crate::{
-    LANES,
+    WARPGROUP_LANES,
     attributes::LayoutName,
     ops::{Inline, Pin, Yield},
 };
@@ -41,7 +41,7 @@ impl Site<'_> {
             }
         };
         match name.resolve(&data.shape) {
-            Ok(_) => Ok((name, data.shaped(&[data.count() / LANES]).into())),
+            Ok(_) => Ok((name, data.shaped(&[data.count() / WARPGROUP_LANES]).into())),
             Err(error) => {
                 let message = format!("`{data}` cannot have the layout `{layout:?}`: {error}");
                 self.refuse(message, "pad the vector, or choose another layout")

@@ -8,7 +8,7 @@ use super::{
     types::{Data, Type},
 };
 use crate::{
-    Element, WARP,
+    Element, WARP_LANES,
     ops::{Address, Redux, WarpgroupBarrier},
 };
 
@@ -130,7 +130,7 @@ impl<'b> Value<'b> {
             let word = |operand| site.integer_scalar(operand, Element::I32, Sign::Signed);
             let sent = data.of(sized(data.element));
             let operands =
-                [site.cast(self, &data, sent.element, Sign::Signed), word(amount.into())?, word(WARP.into())?];
+                [site.cast(self, &data, sent.element, Sign::Signed), word(amount.into())?, word(WARP_LANES.into())?];
             let op = site.op("gpu.shuffle", operands).spelt("mode", format!("#gpu<shuffle_mode {mode}>"));
             let received = op.results([sent.clone(), Data::scalar(Element::I1)])[0];
             Ok(site.cast(received, &sent, data.element, Sign::Signed))

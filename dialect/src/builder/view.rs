@@ -17,10 +17,10 @@ use crate::{
 ///
 /// Positions are integers of any width, read as signed. Negative ones do not wrap.
 #[derive(Clone, Copy, Debug)]
-pub struct Indexer<'b>(Entry<'b>);
+pub struct Indexer<'b>(IndexerKind<'b>);
 
 #[derive(Clone, Copy, Debug)]
-enum Entry<'b> {
+enum IndexerKind<'b> {
     All,
     At(Operand<'b>),
     Slice { start: Operand<'b>, step: Operand<'b>, length: Operand<'b> },
@@ -30,12 +30,12 @@ enum Entry<'b> {
 
 /// The whole dimension.
 pub fn all<'b>() -> Indexer<'b> {
-    Indexer(Entry::All)
+    Indexer(IndexerKind::All)
 }
 
 /// One position. The dimension is dropped.
 pub fn at<'b>(position: impl Into<Operand<'b>>) -> Indexer<'b> {
-    Indexer(Entry::At(position.into()))
+    Indexer(IndexerKind::At(position.into()))
 }
 
 /// `length` elements, of which number `j` is at `start + j * step`. The step may be negative or zero. The extent is
@@ -45,18 +45,18 @@ pub fn slice<'b>(
     step: impl Into<Operand<'b>>,
     length: impl Into<Operand<'b>>,
 ) -> Indexer<'b> {
-    Indexer(Entry::Slice { start: start.into(), step: step.into(), length: length.into() })
+    Indexer(IndexerKind::Slice { start: start.into(), step: step.into(), length: length.into() })
 }
 
 /// The `extent` elements from `number * extent`. Any tile but the first must start within its ref, even in an access
 /// that is padded or clipped.
 pub fn tile(number: TileNumber<'_>, extent: i64) -> Indexer<'_> {
-    Indexer(Entry::Tile(number, extent))
+    Indexer(IndexerKind::Tile(number, extent))
 }
 
 /// The elements at `positions`, an integer vector of rank 1.
 pub fn gather(positions: Value<'_>) -> Indexer<'_> {
-    Indexer(Entry::Gather(positions))
+    Indexer(IndexerKind::Gather(positions))
 }
 
 /// The extent and stride of a dimension, where they are static.
@@ -74,17 +74,17 @@ impl<'b> Site<'b> {
     /// Appends the operands of `entry`, and gives what it leaves of a dimension.
     fn entry(
         &self,
-        entry: Entry<'b>,
+        entry: IndexerKind<'b>,
         (extent, stride): Dimension,
         operands: &mut Vec<Value<'b>>,
     ) -> Built<(DimKind, Option<Dimension>)> {
         Ok(match entry {
-            Entry::All => (DimKind::All, Some((extent, stride))),
-            Entry::At(position) => {
+            IndexerKind::All => (DimKind::All, Some((extent, stride))),
+            IndexerKind::At(position) => {
                 operands.push(self.index(position)?);
                 (DimKind::At, None)
             }
-            Entry::Slice { start, step, length } => {
+            IndexerKind::Slice { start, step, length } => {
                 operands.extend([self.index(start)?, self.index(step)?]);
                 match length.as_integer() {
                     None => operands.push(self.index(length)?),
@@ -97,12 +97,12 @@ impl<'b> Site<'b> {
                 let stride = stride.zip(step.as_integer()).and_then(|(stride, step)| stride.checked_mul(step));
                 (DimKind::Slice, Some((length.as_integer(), stride.filter(|&stride| stride != DYNAMIC))))
             }
-            Entry::Tile(number, extent) => {
+            IndexerKind::Tile(number, extent) => {
                 self.check_tile(extent)?;
                 operands.push(self.index(number.0.into())?);
                 (DimKind::Tile, Some((Some(extent), stride)))
             }
-            Entry::Gather(positions) => {
+            IndexerKind::Gather(positions) => {
                 let count = self.positions(positions)?.count();
                 operands.push(positions);
                 (DimKind::Gather, Some((Some(count), None)))

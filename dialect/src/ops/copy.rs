@@ -1,4 +1,4 @@
-//! Copies between global and shared memory, and the copy engine's ops that `select-hardware` makes of them.
+//! Copies between global and shared memory, and the TMA ops that `select-hardware` makes of them.
 
 use crate::attributes::AtomicKind;
 
@@ -24,7 +24,7 @@ func.func @through_shared(%x: memref<64x64xf16>, %y: memref<64x64xf16>) attribut
 
 op! {
     /// Starts a copy from global to shared memory. When it is complete, that is one arrival on barrier `index`.
-    /// Neither view may be touched until a wait has seen it. Any views will do: what the copy engine cannot copy goes
+    /// Neither view may be touched until a wait has seen it. Any views will do: what TMA cannot copy goes
     /// by ordinary accesses, with a remark.
     ///
     /// `multicast` names an axis of the cluster, from 0 to 2. All blocks along it then make the same copy, and each
@@ -92,8 +92,8 @@ func.func @drain() attributes {mgpu.semantics = "warpgroup"} {
 }
 
 op! {
-    /// A hint to bring a view of global memory into the L2 cache. It never faults, and does nothing where the copy
-    /// engine could not copy the view.
+    /// A hint to bring a view of global memory into the L2 cache. It never faults, and does nothing where TMA
+    /// could not copy the view.
     Prefetch = "mgpu.prefetch" {
         operands { view: One Ref }
         attributes {}
@@ -134,7 +134,7 @@ func.func @describe(%x: memref<1024xf32>) attributes {mgpu.semantics = "lane"} {
 }
 
 op! {
-    /// The copy engine's part of `mgpu.async_load`: it adds its bytes to those that the barrier expects, and does not
+    /// TMA's part of `mgpu.async_load`: it adds its bytes to those that the barrier expects, and does not
     /// arrive. `coordinates` place `from` in the tensor of `map`, and `axes` gives each view dimension's place among
     /// them. Its maker vouches that the hardware can do it.
     ///
@@ -171,7 +171,7 @@ func.func @fetch(%x: memref<256xf32>) attributes {mgpu.semantics = "warpgroup"} 
 }
 
 op! {
-    /// The copy engine's part of `mgpu.async_store`, described as for `mgpu.tma_load`.
+    /// TMA's part of `mgpu.async_store`, described as for `mgpu.tma_load`.
     TmaStore = "mgpu.tma_store" {
         operands { from: One Ref => READS, to: One Ref => WRITES, map: One Scalar, coordinates: Many Index }
         attributes { axes: Required Vec<usize>, clip: Flag (), reduce: Optional AtomicKind }
@@ -199,7 +199,7 @@ func.func @ones(%y: memref<256xf32>) attributes {mgpu.semantics = "warpgroup"} {
 }
 
 op! {
-    /// The copy engine's part of `mgpu.prefetch`, described as for `mgpu.tma_load`.
+    /// TMA's part of `mgpu.prefetch`, described as for `mgpu.tma_load`.
     TmaPrefetch = "mgpu.tma_prefetch" {
         operands { view: One Ref, map: One Scalar, coordinates: Many Index }
         attributes { axes: Required Vec<usize> }
@@ -238,7 +238,7 @@ func.func @nothing() attributes {mgpu.semantics = "warpgroup"} {
 }
 
 op! {
-    /// The lanes' part of a copy from global to shared memory, on targets without a copy engine: it starts `cp.async`
+    /// The lanes' part of a copy from global to shared memory, on targets without TMA: it starts `cp.async`
     /// where the views allow, and otherwise loads and stores. With `fills`, elements outside `from` read as zero.
     /// Neither view may be touched until `mgpu.end_copies` has seen to it.
     LaneCopy = "mgpu.lane_copy" {

@@ -5,7 +5,7 @@ use mgpu_layout::Target;
 
 use super::{Verdict, names};
 use crate::{
-    Element, Function, LANES, Semantics, Stage, WARP,
+    Element, Function, Semantics, Stage, WARP_LANES, WARPGROUP_LANES,
     ir::{Attribute, Space, Type},
     nearest,
 };
@@ -82,7 +82,8 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
         "the arguments of `@{name}` take up to {words} words; the limit is {MAX_PARAMETER_WORDS}";
         "a scalar takes one word, and a memref one and two for each dimension; pass scalars in a memref");
     if let Some(found) = op.attribute(Function::THREADS) {
-        let (unit, most) = if kernel.semantics() == Semantics::Lane { (WARP, 1024) } else { (LANES, 512) };
+        let (unit, most) =
+            if kernel.semantics() == Semantics::Lane { (WARP_LANES, 1024) } else { (WARPGROUP_LANES, 512) };
         require!(
             op,
             found.as_integer().is_some_and(|count| count % unit == 0 && (unit..=most).contains(&count)),

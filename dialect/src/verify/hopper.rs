@@ -1,6 +1,6 @@
 //! The rules of barriers, asynchronous copies, clusters and the tensor cores.
 
-use mgpu_layout::{MAX_BOXES, Tiling};
+use mgpu_layout::{MAX_BOXES, PanelLayout};
 
 use super::{
     Verdict,
@@ -55,7 +55,7 @@ pub(super) fn tiling(alloc: Alloc<'_>) -> Verdict {
         in_space(op, "the buffer overlaid", over, Space::Shared)?;
     }
     let Some(panel) = alloc.tiling().filter(|&panel| panel != 0) else { return Ok(()) };
-    let tiling = Tiling::new(&static_shape(op, buffer)?, buffer.element().stored_bits().into(), panel as i64);
+    let tiling = PanelLayout::new(&static_shape(op, buffer)?, buffer.element().stored_bits().into(), panel as i64);
     require!(op, tiling.is_some(), "`{}` cannot be stored in panels of {panel} bytes", buffer.ty();
         "panels have 16, 32, 64 or 128 bytes; rows must consist of whole panels, and come in multiples of eight");
     Ok(())
@@ -121,7 +121,7 @@ fn reduction(op: Op<'_>, kind: Option<AtomicKind>) -> Verdict {
 
 pub(super) fn tma_reduction(op: Op<'_>, kind: Option<AtomicKind>) -> Verdict {
     let (Some(kind), element) = (kind, op.operand(0).element()) else { return Ok(()) };
-    require!(op, kind.suits_copy_engine(element), "`mgpu.tma_store` cannot reduce by `{}` in {element}", kind.name();
+    require!(op, kind.suits_tma(element), "`mgpu.tma_store` cannot reduce by `{}` in {element}", kind.name();
         "use `mgpu.async_store`, which takes every reduction");
     Ok(())
 }

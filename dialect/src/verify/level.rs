@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Errors, Verdict, calls::CallGraph, types};
 use crate::{
-    Function, LANES, Semantics,
+    Function, Semantics, WARPGROUP_LANES,
     ir::{Block, Op, Type, Value},
     ops::{Kind, Level},
 };
@@ -24,7 +24,8 @@ pub(super) fn check(graph: &CallGraph<'_>, errors: &mut Errors) {
     let mut walk = Walk { errors, sized: FxHashSet::default(), refused: FxHashSet::default() };
     for (position, node) in graph.nodes.iter().enumerate().filter(|(_, node)| node.function.is_kernel()) {
         let kernel = node.function;
-        let executor = Executor { semantics: kernel.semantics(), whole_warpgroups: kernel.threads() % LANES == 0 };
+        let executor =
+            Executor { semantics: kernel.semantics(), whole_warpgroups: kernel.threads() % WARPGROUP_LANES == 0 };
         let mut pending = vec![(position, None)];
         while let Some((position, call)) = pending.pop() {
             let node = &graph.nodes[position];
@@ -42,7 +43,7 @@ pub(super) fn check(graph: &CallGraph<'_>, errors: &mut Errors) {
     let reached: FxHashSet<_> = seen.into_iter().map(|(position, _)| position).collect();
     let unreached = graph.nodes.iter().enumerate().filter(|(position, _)| !reached.contains(position));
     for op in unreached.flat_map(|(_, node)| node.function.0.descendants()) {
-        let per_lane = |ty: Type<'_>| (ty.element_count() as u64).div_ceil(LANES as u64) as i64;
+        let per_lane = |ty: Type<'_>| (ty.element_count() as u64).div_ceil(WARPGROUP_LANES as u64) as i64;
         errors.record(op.result_types().into_iter().try_for_each(|ty| check_registers(op, ty, per_lane(ty))));
     }
 }
@@ -97,7 +98,7 @@ impl<'m> Walk<'_, 'm> {
                 check_registers(op, ty, count as i64)?;
                 continue;
             }
-            check_registers(op, ty, count.div_ceil(LANES as u64) as i64)?;
+            check_registers(op, ty, count.div_ceil(WARPGROUP_LANES as u64) as i64)?;
             require!(op, !types::is_llvm(ty) || ty.as_pointer().is_some(), "`{ty}` is a type of lane code";
                 "use it within `mgpu.inline`");
         }
@@ -117,7 +118,7 @@ fn check_level(op: Op<'_>, kind: Kind<'_>, executor: Executor) -> Verdict {
     }
     require!(op, executor.whole_warpgroups || !matches!(kind, Kind::WarpgroupBarrier(_)),
         "`{name}` needs a block of whole warpgroups";
-        format!("make `mgpu.threads` a multiple of {LANES}, or use `gpu.barrier`"));
+        format!("make `mgpu.threads` a multiple of {WARPGROUP_LANES}, or use `gpu.barrier`"));
     Ok(())
 }
 

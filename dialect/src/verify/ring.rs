@@ -10,7 +10,7 @@ use super::{
     types::ref_type,
 };
 use crate::{
-    Element, Function, LANES,
+    Element, Function, WARPGROUP_LANES,
     ir::{Block, Op, RefType, Space, Value},
     ops::{Alloc, Kind, OperandKind, Ring, RingFill, Roles, Yield},
 };
@@ -111,7 +111,7 @@ fn role_of(op: Op<'_>) -> Option<Block<'_>> {
 
 /// The rules between ops, in a function each of whose ops is right by itself.
 pub(super) fn check_uses(function: Function<'_>, errors: &mut Errors) {
-    let warpgroups = function.is_kernel().then(|| (function.threads() / LANES) as usize);
+    let warpgroups = function.is_kernel().then(|| (function.threads() / WARPGROUP_LANES) as usize);
     let mut first_users = FxHashMap::default();
     for op in function.0.descendants() {
         let verdict = match Kind::of(op) {
@@ -133,7 +133,7 @@ pub(super) fn check_uses(function: Function<'_>, errors: &mut Errors) {
 fn covers_block(roles: Roles<'_>, warpgroups: usize) -> Verdict {
     let total: usize = roles.warpgroups().into_iter().sum();
     require!(roles.0, total == warpgroups, "the roles have {total} warpgroups, and the block has {warpgroups}";
-        format!("`mgpu.threads` is {LANES} for each"));
+        format!("`mgpu.threads` is {WARPGROUP_LANES} for each"));
     Ok(())
 }
 

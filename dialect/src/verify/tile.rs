@@ -7,7 +7,7 @@ use super::{
     rules::{has_type, result_is},
 };
 use crate::{
-    Element, Function, WARP,
+    Element, Function, WARP_LANES,
     attributes::Combining,
     ir::{Constant, Op, Type, Value},
     ops::{Concat, Iota, Kind, Pin, Reduce, Redux, Saturate, Take, Upstream},
@@ -32,9 +32,9 @@ pub(super) fn redux(redux: Redux<'_>) -> Verdict {
         require!(op, redux.mask().is_none(), "`mgpu.redux` takes a mask or `across`, not both");
         require!(
             op,
-            (across as i64) < WARP,
+            (across as i64) < WARP_LANES,
             "`across` names bits of the lane number, up to {}, found {across}",
-            WARP - 1
+            WARP_LANES - 1
         );
     }
     result_is(op, value.ty())

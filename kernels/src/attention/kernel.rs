@@ -8,7 +8,7 @@ use mgpu::Element::{F32, I32};
 use mgpu::builder::*;
 
 use super::config::{Config, ROWS};
-use super::schedule::{Schedule, Tile, position};
+use super::schedule::{QueryTile, Schedule, position};
 use crate::parts::epilogue::store_rows;
 use crate::parts::mask::Mask;
 use crate::parts::softmax::{Partial, Softmax, no_keys};
@@ -89,7 +89,7 @@ impl<'b> Attention<'b, '_> {
         schedule.check_starts();
         let start = (queries.before_first(), (tokens.before_first(), self.nowhere(v)));
         schedule.for_each_tile(start, |tile, (query_slot, carried)| {
-            let Tile { batch, head, first_row, ends: [row_end, key_end], .. } = tile;
+            let QueryTile { batch, head, first_row, ends: [row_end, key_end], .. } = tile;
             let rows = self.tokens(q, [batch, head, first_row, row_end], config.tile_rows());
             let query_slot = queries.after(query_slot);
             queries.load(query_slot, [rows.padded(0)]);

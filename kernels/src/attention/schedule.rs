@@ -7,7 +7,7 @@ use super::config::Config;
 
 /// A block's rows of one head. All are `i32`, and positions count from the start of the arrays.
 #[derive(Clone, Copy)]
-pub(super) struct Tile<'b> {
+pub(super) struct QueryTile<'b> {
     pub batch: Value<'b>,
     pub head: Value<'b>,
     pub first_row: Value<'b>,
@@ -18,7 +18,7 @@ pub(super) struct Tile<'b> {
     pub steps: Value<'b>,
 }
 
-impl<'b> Tile<'b> {
+impl<'b> QueryTile<'b> {
     /// The first key of a step. Steps go backwards through the keys, so the masked ones come first.
     pub fn key_at(&self, step: Value<'b>, config: &Config) -> Value<'b> {
         self.first_key + (self.steps - 1 - step.cast(I32)) * config.tile_keys
@@ -43,7 +43,7 @@ impl<'b> Schedule<'b, '_> {
     ///
     /// A tile's results are stored in the first step of the next. So each block ends with a dummy tile of one step, whose
     /// batch is out of bounds: it loads only zeros, and its own results are never stored.
-    pub fn for_each_tile<C: Carried<'b>>(&self, initial: C, body: impl FnOnce(Tile<'b>, C) -> C) -> C {
+    pub fn for_each_tile<C: Carried<'b>>(&self, initial: C, body: impl FnOnce(QueryTile<'b>, C) -> C) -> C {
         let (b, config) = (self.q.builder(), self.config);
         let [batches, heads, rows] = [0, 1, 2].map(|dim| self.q.extent(dim).cast(I32));
         let (keys, zero) = (self.k.extent(2).cast(I32), b.constant(I32, 0));
@@ -67,7 +67,7 @@ impl<'b> Schedule<'b, '_> {
             b.fold(steps(0, position(is_real.select(count, 1)), 1), carried, |turn, carried| {
                 let top = first_row + turn.eq(0).select(tiles - 1 - unit, unit) * height;
                 let unseen = if config.causal { (row_end - top - height).max(0) } else { zero };
-                let tile = Tile {
+                let tile = QueryTile {
                     batch,
                     head: outer - batch * heads,
                     first_row: top + b.cluster_position(Axis::X).cast(I32) * config.tile_rows(),

@@ -125,7 +125,7 @@ knobs! {
     BAND = band, 1..=1024, "clusters' rows in a band of the tile order";
     PING_PONG = ping_pong, 0..=1, "1 gives each consumer whole tiles, in turn";
     TRANSPOSED = transposed, 0..=1, "1 computes the transpose, with tile_m along N and tile_n along M";
-    EARLY_LAUNCH = early_launch, 0..=1, "0 waits for the previous kernel before starting";
+    EARLY_LAUNCH = early_launch, 0..=1, "programmatic dependent launch; 0 turns it off";
 }
 
 impl Config {

@@ -61,8 +61,8 @@ impl Config {
             (Self { tile_m, tile_n, consumers, cluster, transposed: footprint.int4, ..large }, percent)
         });
 
-        let uses_copy_engine = large.cluster > 1 && factors.iter().all(|factor| factor.pitch % 16 == 0);
-        let waits_for_loads = uses_copy_engine && !footprint.int4 && factors.iter().any(Factor::straddles);
+        let uses_tma = large.cluster > 1 && factors.iter().all(|factor| factor.pitch % 16 == 0);
+        let waits_for_loads = uses_tma && !footprint.int4 && factors.iter().any(Factor::straddles);
         let chooses_tile = request.integer(&TILE_M).or(request.integer(&TILE_N)).is_none();
         // These load least for each product. 160 are whole panels only in a factor that runs along K, and
         // beside 192 a bias would spill.

@@ -6,7 +6,7 @@ use super::Config;
 use super::config::{Footprint, PIECE_ROWS};
 
 /// A view of rank 2, and the order in which its tiles lie in shared memory. Either order is right for any strides;
-/// the copy engine needs the one that global memory has.
+/// TMA needs the one that global memory has.
 #[derive(Clone, Copy, Debug)]
 pub struct Matrix<'b> {
     view: Ref<'b>,
@@ -59,7 +59,7 @@ enum Kind<'b> {
 
 /// A block's tile of the product.
 #[derive(Clone, Copy)]
-struct Tile<'b> {
+struct OutputTile<'b> {
     corner: [Value<'b>; 2],
     /// The number of its group, and the row at which that ends.
     group: Option<[Value<'b>; 2]>,
@@ -154,7 +154,7 @@ impl<'b> Kernel<'b, '_> {
         let consume = |consumer: Consumer<'b>| {
             let number = consumer.number();
             let first_row = number * if config.ping_pong { 0 } else { rows };
-            let work = |tile: Tile<'b>, run: Run<'b>| {
+            let work = |tile: OutputTile<'b>, run: Run<'b>| {
                 let pieces: Vec<_> = (0..rows / PIECE_ROWS)
                     .flat_map(|i| (0..config.tile_n / columns).map(move |j| [i * PIECE_ROWS, j * columns]))
                     .collect();
@@ -194,7 +194,7 @@ impl<'b> Kernel<'b, '_> {
         self.oriented([self.out.view.extent(0), self.out.view.extent(1)])
     }
 
-    fn for_each_tile<C: Carried<'b>>(&self, side: C, body: impl FnOnce(Tile<'b>, &mut C)) -> C {
+    fn for_each_tile<C: Carried<'b>>(&self, side: C, body: impl FnOnce(OutputTile<'b>, &mut C)) -> C {
         let (b, &Config { tile_m, tile_n, cluster, side_by_side, band, .. }) = (self.b, self.config);
         let [m, n] = self.extents();
         let [height, width] = self.config.cluster_tile();
@@ -205,7 +205,7 @@ impl<'b> Kernel<'b, '_> {
                 let (row, column) = (first_row + row.value() * height, column.value() * width);
                 let own = b.cluster_position(Axis::X);
                 let corner = if side_by_side { [row, column + own * tile_n] } else { [row + own * tile_m, column] };
-                body(Tile { corner, group }, &mut side);
+                body(OutputTile { corner, group }, &mut side);
                 side
             })
         };
@@ -247,7 +247,7 @@ impl<'b> Kernel<'b, '_> {
         self.config.tile_k / if self.footprint.int4 { 2 } else { 1 }
     }
 
-    fn sources(&self, Tile { corner, group }: Tile<'b>, step: Value<'b>) -> Vec<Origin<'b>> {
+    fn sources(&self, OutputTile { corner, group }: OutputTile<'b>, step: Value<'b>) -> Vec<Origin<'b>> {
         let (Config { tile_m, tile_n, tile_k, .. }, left, right) = (*self.config, self.left, self.right);
         let (rows, along) = (slice(corner[0], 1, tile_m), |depth| slice(step * depth, 1, depth));
         let matrix = group.map_or(right.view, |[group, _]| right.view.view([at(group)]));

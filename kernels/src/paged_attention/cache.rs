@@ -84,7 +84,7 @@ struct Place<'b> {
 }
 
 /// A tile that has been looked up.
-pub struct Tile<'b> {
+pub struct KvTile<'b> {
     places: Vec<Place<'b>>,
     /// Its keys and values, if they go through registers.
     held: Option<[Value<'b>; 2]>,
@@ -103,7 +103,7 @@ pub struct Loader<'b> {
 
 impl<'b> Loader<'b> {
     /// Reads a tile's entries of the table, and its tokens too if they go through registers. The tile may be past the end.
-    pub fn look_up(self, sequence: Value<'b>, length: Value<'b>, tile: Value<'b>) -> Tile<'b> {
+    pub fn look_up(self, sequence: Value<'b>, length: Value<'b>, tile: Value<'b>) -> KvTile<'b> {
         let (b, Paging { page_size, tokens, run, in_registers }) = (self.table.builder(), self.paging);
         let place = |offset: Value<'b>, indexer: fn(Value<'b>) -> Indexer<'b>| {
             let token = tile * tokens + offset;
@@ -118,11 +118,11 @@ impl<'b> Loader<'b> {
             Some(run) => (0..tokens / run).map(|i| place(b.constant(Element::I32, i * run), at)).collect(),
             None => vec![place(b.iota(Element::I32, &[tokens], 0), gather)],
         };
-        Tile { held: in_registers.then(|| self.caches.map(|cache| self.source(cache, places[0]).load())), places }
+        KvTile { held: in_registers.then(|| self.caches.map(|cache| self.source(cache, places[0]).load())), places }
     }
 
     /// Starts to copy a tile's keys and values into their buffers.
-    pub fn load(self, Tile { places, held }: Tile<'b>, buffers: &[Ref<'b>], done: Barrier<'b>) {
+    pub fn load(self, KvTile { places, held }: KvTile<'b>, buffers: &[Ref<'b>], done: Barrier<'b>) {
         let sound = places.iter().map(|&place| self.exists(place) | place.left.eq(0)).reduce(|all, next| all & next);
         self.pages.builder().assert(sound.expect("a place"), "an entry of the table is outside the cache");
         if let Some(held) = held {

@@ -139,16 +139,16 @@ fn check(request: &Request<'_>) -> Result<(), Error> {
 /// The tiles, their stages, and the blocks that a multiprocessor then holds.
 fn choose_tiles(request: &Request<'_>, page_size: i64, columns: i64) -> Result<(Paging, i64, i64), Error> {
     let limits = request.target().limits();
-    let paging = |tokens| Paging::new(page_size, tokens, limits.copy_engine);
+    let paging = |tokens| Paging::new(page_size, tokens, limits.tma);
     let usual = 1 << (TILE_ELEMENTS / columns).ilog2();
-    let is_short_of_room = !limits.copy_engine || paging(usual).in_registers && columns > 2 * PANEL;
+    let is_short_of_room = !limits.tma || paging(usual).in_registers && columns > 2 * PANEL;
     let tokens = request.integer(&TILE_TOKENS).unwrap_or(if is_short_of_room { usual / 2 } else { usual });
     require!(tokens.count_ones() == 1, "`tile_tokens` is {tokens}; expected a power of two");
     let bytes = |stages: i64| (ROWS + 2 * stages * tokens) * columns * 2 + RESERVED_BYTES;
     let resident =
         |stages| ((limits.shared_bytes + DRIVER_BYTES) / (bytes(stages) + DRIVER_BYTES)).min(RESIDENT_BLOCKS);
     // On an H100, more bytes in flight make the memory slower.
-    let most = if limits.copy_engine { 2 } else { 4 };
+    let most = if limits.tma { 2 } else { 4 };
     let deepest = (2..=most).rfind(|&stages| resident(stages) == resident(2));
     let stages = request.integer(&STAGES).or(paging(tokens).in_registers.then_some(1)).or(deepest).unwrap_or(2);
     require!(

@@ -143,7 +143,7 @@ fn any_strides() {
     let out = permuted(&poisoned(BF16, &[2, 70, 2, 64]), &[0, 2, 1, 3]);
     check_arrays([&part(0), &part(1), &part(2), &out], &[CAUSAL]);
 
-    // The copy engine can take none of these.
+    // TMA can take none of these.
     let q = ok(random(F16, &[20, 41], 1).view(19 * 41, &[1, 1, 20, 20], &[0, 0, -41, 2]));
     let [k, v] = [2, 3].map(|seed| permuted(&random(F16, &[1, 1, 20, 33], seed), &[0, 1, 3, 2]));
     check_arrays([&q, &k, &v, &poisoned(F16, &[1, 1, 20, 20])], &[]);

@@ -36,7 +36,7 @@ type Options<'o> = &'o [(&'o str, i64)];
 enum Order {
     Rows,
     Columns,
-    /// Dense, at an odd extent, which the copy engine cannot take.
+    /// Dense, at an odd extent, which TMA cannot take.
     TightRows,
 }
 

@@ -13,7 +13,7 @@ use mgpu_dialect::{
 };
 use mgpu_layout::{Axis, LaneBit, Layout, Mapping, Plan, Staging};
 
-use super::{Intervals, Relation, Rule, SHARED_ALIGNMENT, reduced_axes, slice_offsets};
+use super::{BUFFER_ALIGNMENT, Intervals, Relation, Rule, reduced_axes, slice_offsets};
 
 pub enum Exchange<'m> {
     /// A change of layout, which an author may avoid. It takes shuffles, or `bytes` of shared memory.
@@ -41,7 +41,7 @@ pub fn staged_bytes(element: Element) -> i64 {
 }
 
 pub fn whole_lines(bytes: i64) -> i64 {
-    (bytes as u64).next_multiple_of(SHARED_ALIGNMENT as u64) as i64
+    (bytes as u64).next_multiple_of(BUFFER_ALIGNMENT as u64) as i64
 }
 
 /// Those of `op`, in the order in which it makes them when it works in `frame`.

@@ -21,7 +21,7 @@ pub fn is_asynchronous(op: Op<'_>) -> bool {
     let limits = || op.ancestors().find(|outer| outer.name() == "func.func").map(|f| Function(f).target().limits());
     match Kind::of(op).starts() {
         Some(Work::Product) => limits().is_some_and(|limits| limits.wgmma),
-        Some(Work::LaneCopy) => limits().is_some_and(|limits| !limits.copy_engine),
+        Some(Work::LaneCopy) => limits().is_some_and(|limits| !limits.tma),
         work => work.is_some(),
     }
 }
@@ -59,14 +59,14 @@ impl Age {
 
 /// The state at a point of the kernel.
 #[derive(Clone, Default)]
-pub struct Flight<'m> {
+pub struct ProductsInFlight<'m> {
     /// The products that may be in flight, each with its least age.
     products: FxHashMap<Op<'m>, usize>,
     /// The values that hold a product on some path.
     sums: FxHashMap<Value<'m>, Age>,
 }
 
-impl Lattice for Flight<'_> {
+impl Lattice for ProductsInFlight<'_> {
     fn join(&mut self, other: &Self) -> bool {
         let mut changed = false;
         for (&product, &age) in &other.products {
@@ -85,7 +85,7 @@ impl Lattice for Flight<'_> {
     }
 }
 
-impl<'m> Flight<'m> {
+impl<'m> ProductsInFlight<'m> {
     /// The products that may be in flight, each with its least age.
     pub fn products(&self) -> impl Iterator<Item = (Wgmma<'m>, usize)> {
         self.products.iter().map(|(&op, &age)| (Wgmma(op), age))
@@ -103,7 +103,7 @@ impl<'m> Flight<'m> {
     }
 }
 
-/// Follows a [`Flight`] through the ops of one kernel.
+/// Follows a [`ProductsInFlight`] through the ops of one kernel.
 pub struct Products<'m> {
     /// Every wait ends a product of this age, so there is no need to count further.
     oldest: usize,
@@ -129,7 +129,7 @@ impl<'m> Products<'m> {
         Self { oldest, carried, is_followed }
     }
 
-    pub fn transfer(&self, op: Op<'m>, flight: &mut Flight<'m>) {
+    pub fn transfer(&self, op: Op<'m>, flight: &mut ProductsInFlight<'m>) {
         let passed = self.carried.get(&op).into_iter().flatten();
         let passed: Vec<_> = passed.map(|&(i, target)| (target, flight.sums.get(&op.operand(i)).copied())).collect();
         // Forgetting a sum at its only use keeps the state small.

@@ -11,7 +11,7 @@ use mgpu_dialect::{
     ir::{Constant, Op, Space, Value},
     ops::Kind,
 };
-use mgpu_layout::{Abstract, Arithmetic, Chain, Known, Tiling, TmaCopy, TmaPlan};
+use mgpu_layout::{Abstract, Arithmetic, Chain, Known, PanelLayout, TmaCopy, TmaPlan};
 
 use super::{Intervals, SharedView, Tensor, shape_of};
 
@@ -58,10 +58,10 @@ impl<'m> Transfer<'m> {
     }
 }
 
-/// What the copy engine would do.
+/// What TMA would do.
 pub struct Choice<'m> {
     pub tensor: Tensor<'m>,
-    pub tiling: Tiling,
+    pub tiling: PanelLayout,
     pub plan: TmaPlan,
 }
 
@@ -86,7 +86,7 @@ pub fn plan_tma<'m>(
         }
         None => {
             let extents: Vec<_> = shape.iter().copied().map(Known::from).collect();
-            (Tiling::new(&shape, element.stored_bits().into(), 0), Chain::whole(&extents).indexer)
+            (PanelLayout::new(&shape, element.stored_bits().into(), 0), Chain::whole(&extents).indexer)
         }
     };
     let tiling = tiling.filter(|_| !shape.contains(&0)).ok_or("it has no whole bytes")?;
@@ -97,7 +97,7 @@ pub fn plan_tma<'m>(
     if !stores {
         copy.check_fill()?;
     }
-    if copy.reduce.is_some_and(|kind| !kind.suits_copy_engine(element)) {
+    if copy.reduce.is_some_and(|kind| !kind.suits_tma(element)) {
         return Err("it has no such reduction for this type");
     }
     let global = copy.to.filter(|_| stores).unwrap_or(copy.from);

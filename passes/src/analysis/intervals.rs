@@ -8,7 +8,7 @@
 
 use mgpu_artifact::{ArrayFacts, Facts, IntFact, ParamFacts};
 use mgpu_dialect::{
-    Element, Function, LANES, WARP,
+    Element, Function, WARP_LANES, WARPGROUP_LANES,
     attributes::Axis,
     ir::{Block, Constant, Op, Value},
     ops::{Arith, For, IntPredicate, Join, Kind, Upstream, joins},
@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use super::{Forward, is_loop, solve};
 
 /// Shared buffers start at a multiple of this many bytes.
-pub const SHARED_ALIGNMENT: i64 = 128;
+pub const BUFFER_ALIGNMENT: i64 = 128;
 
 /// A loop's guesses are given up after they have proved wrong this often.
 const MAX_WIDENINGS: usize = 32;
@@ -51,7 +51,7 @@ impl<'m> Forward<'m> for Intervals<'m> {
                 let parent = op.parent().expect("an op around a terminator");
                 for join in joins(parent).iter().filter(|join| join.sources.iter().any(|&(user, _)| user == op)) {
                     match join.sources.len() {
-                        1 => self.settle(join, self.met(join)),
+                        1 => self.set_targets(join, self.met(join)),
                         _ if is_loop(parent) && self.widen(parent, join) => *wrong = self.count_widening(parent),
                         _ => {}
                     }
@@ -73,14 +73,14 @@ impl<'m> Forward<'m> for Intervals<'m> {
 
     fn leave(&mut self, op: Op<'m>, _: &mut usize) {
         if !is_loop(op) {
-            joins(op).iter().for_each(|join| self.settle(join, self.met(join)));
+            joins(op).iter().for_each(|join| self.set_targets(join, self.met(join)));
         }
     }
 }
 
 impl<'m> Intervals<'m> {
     pub fn of_kernel(kernel: Function<'m>) -> Self {
-        Self::among(kernel, Known::between(0, (kernel.threads() - 1) / LANES))
+        Self::among(kernel, Known::between(0, (kernel.threads() - 1) / WARPGROUP_LANES))
     }
 
     /// As one warpgroup sees it.
@@ -146,7 +146,7 @@ impl<'m> Intervals<'m> {
             (Some(facts), _) if u64::from(facts.alignment) > natural => {
                 Known::ANY.congruent(facts.phase.into(), facts.alignment.into())
             }
-            (_, Some(Kind::Alloc(_) | Kind::Peer(_))) => Known::ANY.congruent(0, SHARED_ALIGNMENT as u64),
+            (_, Some(Kind::Alloc(_) | Kind::Peer(_))) => Known::ANY.congruent(0, BUFFER_ALIGNMENT as u64),
             _ => Known::ANY.congruent(0, natural),
         }
     }
@@ -155,7 +155,7 @@ impl<'m> Intervals<'m> {
         join.source_values().map(|source| self.get(source)).reduce(Known::union).unwrap_or(Known::ANY)
     }
 
-    fn settle(&mut self, join: &Join<'m>, known: Known) {
+    fn set_targets(&mut self, join: &Join<'m>, known: Known) {
         join.targets.iter().for_each(|&target| self.set(target, known));
     }
 
@@ -164,7 +164,7 @@ impl<'m> Intervals<'m> {
         if let Some(&(_, position)) = join.sources.iter().find(|&&(user, _)| user == op) {
             let (entering, target) = (self.get(op.operand(position)), join.targets[0]);
             let guess = self.known.get(&target).map_or(entering, |&earlier| earlier.union(entering));
-            self.settle(join, guess);
+            self.set_targets(join, guess);
         }
     }
 
@@ -176,7 +176,7 @@ impl<'m> Intervals<'m> {
         let wider = if gives_up { any } else { met.with_range_of(any) };
         let is_wrong = met != guess && wider != guess;
         if is_wrong {
-            self.settle(join, wider);
+            self.set_targets(join, wider);
         }
         is_wrong
     }
@@ -235,7 +235,7 @@ impl<'m> Intervals<'m> {
             Kind::Upstream(Upstream::GridDim) => Known::between(1, i32::MAX.into()),
             Kind::Upstream(Upstream::BlockDim) => on_x(self.threads, 1).into(),
             Kind::Upstream(Upstream::ThreadId) => Known::between(0, on_x(self.threads - 1, 0)),
-            Kind::Upstream(Upstream::LaneId) => Known::between(0, WARP - 1),
+            Kind::Upstream(Upstream::LaneId) => Known::between(0, WARP_LANES - 1),
             Kind::WarpgroupId(_) => self.warpgroups,
             Kind::Upstream(Upstream::Dim) => {
                 let rank = op.operand(0).ty().as_ref()?.rank();

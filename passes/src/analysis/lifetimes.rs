@@ -10,7 +10,7 @@
 use std::{iter::successors, ops::RangeInclusive};
 
 use mgpu_dialect::{
-    Function, LANES, Semantics,
+    Function, Semantics, WARPGROUP_LANES,
     ir::{Op, Value},
     ops::{Alloc, Barriers, BeginFallback, Kind, Work},
 };
@@ -98,7 +98,7 @@ impl<'m> Forward<'m> for Lifetimes<'m> {
 
 impl<'m> Lifetimes<'m> {
     pub fn of_kernel(kernel: Function<'m>) -> Self {
-        let alone = kernel.threads() == LANES && kernel.cluster_size() == 1;
+        let alone = kernel.threads() == WARPGROUP_LANES && kernel.cluster_size() == 1;
         let mut lifetimes = Self { spans: FxHashMap::default(), held: FxHashMap::default(), alone };
         if kernel.semantics() == Semantics::Lane {
             return lifetimes;

@@ -24,9 +24,9 @@ pub use exchanges::{
     Exchange, across_warps, exchanges, extract_mapping, last_along, overlay_mapping, scan_totals, staged_bytes,
     whole_lines,
 };
-pub use flight::{Flight, Products, accumulators, is_asynchronous};
+pub use flight::{Products, ProductsInFlight, accumulators, is_asynchronous};
 pub use hardware::{Choice, Transfer, plan_tma, reads_in_place};
-pub use intervals::{Intervals, SHARED_ALIGNMENT, is_argument};
+pub use intervals::{BUFFER_ALIGNMENT, Intervals, is_argument};
 pub use launch_formula::{is_launch_constant, launch_formula};
 pub use layouts::{Derived, Relation, Rule, chosen_layout, reduced_axes, slice_offsets, warpgroup_ops};
 pub use loops::is_loop;

@@ -2,11 +2,11 @@
 
 use mgpu_artifact::{SharedBuffer, SharedContents};
 use mgpu_dialect::{
-    Function, LANES,
+    Function, WARPGROUP_LANES,
     ir::{Op, Value},
     ops::{Alloc, Barriers},
 };
-use mgpu_layout::Tiling;
+use mgpu_layout::PanelLayout;
 use rustc_hash::FxHashMap;
 
 use super::{Origins, buffers, footprint, is_scratch, private_pitch, touches};
@@ -33,7 +33,8 @@ pub fn shared_buffers(kernel: Function<'_>) -> Vec<SharedBuffer> {
     let mut described = Vec::new();
     for buffer in buffers {
         let (name, users) = (name_of(buffer.result(0)), users.remove(&buffer.result(0)).unwrap_or_default());
-        let copies = if Alloc::of(buffer).is_some_and(Alloc::private) { (kernel.threads() / LANES).max(1) } else { 1 };
+        let copies =
+            if Alloc::of(buffer).is_some_and(Alloc::private) { (kernel.threads() / WARPGROUP_LANES).max(1) } else { 1 };
         described.extend((0..copies).map(|copy| SharedBuffer {
             name: if copies == 1 { name.clone() } else { format!("warpgroup {copy}'s copy of {name}") },
             offset: (offset(buffer) + copy * pitch) as u32,
@@ -66,10 +67,10 @@ fn contents(buffer: Op<'_>) -> SharedContents {
     }
     let (alloc, ty) = (Alloc(buffer), buffer.result(0).ty().as_ref().expect("a verified buffer"));
     let (shape, bits) = (ty.static_shape().expect("a verified shape"), i64::from(ty.element.stored_bits()));
-    let tiling = alloc.tiling().and_then(|panel| Tiling::new(&shape, bits, panel as i64));
+    let tiling = alloc.tiling().and_then(|panel| PanelLayout::new(&shape, bits, panel as i64));
     let swizzle = match (alloc.swizzle(), &tiling) {
         (Some(swizzle), _) => [swizzle.shift(), swizzle.mask()],
-        (None, Some(tiling)) => [Tiling::SWIZZLE_SHIFT, tiling.swizzle_mask()],
+        (None, Some(tiling)) => [PanelLayout::SWIZZLE_SHIFT, tiling.swizzle_mask()],
         (None, None) => [0, 0],
     };
     SharedContents::Array {

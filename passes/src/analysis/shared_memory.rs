@@ -3,15 +3,15 @@
 use std::{cell::LazyCell, collections::BTreeMap, ops::RangeInclusive};
 
 use mgpu_dialect::{
-    Diagnostic, Function, LANES,
+    Diagnostic, Function, WARPGROUP_LANES,
     ir::Op,
     ops::{Alloc, Kind},
 };
-use mgpu_layout::Tiling;
+use mgpu_layout::PanelLayout;
 use rustc_hash::FxHashMap;
 
 use super::{
-    SHARED_ALIGNMENT,
+    BUFFER_ALIGNMENT,
     lifetimes::{ALWAYS, Lifetimes},
 };
 
@@ -44,7 +44,7 @@ pub fn is_scratch(buffer: Op<'_>) -> bool {
 
 /// The shared memory that the kernel's buffers leave for each warpgroup.
 pub fn free_bytes(kernel: Function<'_>) -> i64 {
-    (kernel.target().limits().shared_bytes - place(kernel).bytes) / (kernel.threads() / LANES)
+    (kernel.target().limits().shared_bytes - place(kernel).bytes) / (kernel.threads() / WARPGROUP_LANES)
 }
 
 fn is_private(buffer: Op<'_>) -> bool {
@@ -58,7 +58,7 @@ pub fn private_pitch(kernel: Function<'_>) -> i64 {
 }
 
 fn pitch_of(bytes: i64) -> i64 {
-    (bytes as u64).next_multiple_of(Tiling::alignment_of(Tiling::PANELS[0]) as u64) as i64
+    (bytes as u64).next_multiple_of(PanelLayout::alignment_of(PanelLayout::PANELS[0]) as u64) as i64
 }
 
 /// Where each buffer goes.
@@ -76,7 +76,7 @@ pub fn place<'m>(kernel: Function<'m>) -> Placement<'m> {
     let mut homes = FxHashMap::default();
     for &buffer in &buffers {
         let panel = Alloc::of(buffer).and_then(Alloc::tiling).unwrap_or(0) as i64;
-        let (bytes, alignment) = (footprint(buffer), Tiling::alignment_of(panel));
+        let (bytes, alignment) = (footprint(buffer), PanelLayout::alignment_of(panel));
         let is_small_scratch = bytes <= SMALL_SCRATCH_BYTES && is_scratch(buffer);
         let lifetime = if buffers.len() > 1 && !is_small_scratch { lifetimes.of(buffer) } else { ALWAYS };
         let under = buffer.get_operand(0).and_then(|under| under.defining_op());
@@ -92,7 +92,7 @@ pub fn place<'m>(kernel: Function<'m>) -> Placement<'m> {
         }
     }
     slots.sort_by_key(|slot| (-slot.alignment, -slot.bytes));
-    let warpgroups = (kernel.threads() + LANES - 1) / LANES;
+    let warpgroups = (kernel.threads() + WARPGROUP_LANES - 1) / WARPGROUP_LANES;
     if warpgroups == 1 {
         return pack(&slots, 0);
     }
@@ -142,7 +142,7 @@ pub fn bytes(buffer: Op<'_>) -> i64 {
 
 /// Whole lines, since a swizzle moves bytes within one.
 pub fn footprint(buffer: Op<'_>) -> i64 {
-    (bytes(buffer) as u64).next_multiple_of(SHARED_ALIGNMENT as u64) as i64
+    (bytes(buffer) as u64).next_multiple_of(BUFFER_ALIGNMENT as u64) as i64
 }
 
 pub fn check_budget(kernel: Function<'_>, total: i64) -> Result<(), Diagnostic> {

@@ -1,4 +1,4 @@
-//! The tensor that a view of global memory lies in, for the copy engine.
+//! The tensor that a view of global memory lies in, for TMA.
 //!
 //! Along each axis the chain is cut in two. The first links are the same for the whole launch: what they leave inside
 //! is the tensor, with their steps folded into its strides. The others only place the view in it. So for tile `i` of

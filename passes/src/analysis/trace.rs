@@ -5,7 +5,7 @@ use mgpu_dialect::{
     ir::Value,
     ops::{Alloc, Kind, Upstream},
 };
-use mgpu_layout::{Abstract, Chain, Indexer, Known, Step, Tiling};
+use mgpu_layout::{Abstract, Chain, Indexer, Known, PanelLayout, Step};
 
 use super::{Intervals, MergedView, is_argument, shape_of};
 use crate::ints::Int;
@@ -90,8 +90,8 @@ impl<'m> SharedView<'m> {
         Some(Self { buffer, indexer: chain.indexer })
     }
 
-    pub fn tiling(&self, panel: i64) -> Option<Tiling> {
+    pub fn tiling(&self, panel: i64) -> Option<PanelLayout> {
         let buffer = self.buffer.0.result(0);
-        Tiling::new(&shape_of(buffer), buffer.element().stored_bits().into(), panel)
+        PanelLayout::new(&shape_of(buffer), buffer.element().stored_bits().into(), panel)
     }
 }

@@ -10,7 +10,7 @@ use mgpu_dialect::{
 
 use rustc_hash::FxHashSet;
 
-use crate::analysis::{Flight, Forward, Products, accumulators, is_loop, solve};
+use crate::analysis::{Forward, Products, ProductsInFlight, accumulators, is_loop, solve};
 
 pub fn check_accumulators(kernel: Function<'_>) -> Result<(), Diagnostic> {
     let sums = accumulators(kernel);
@@ -18,7 +18,7 @@ pub fn check_accumulators(kernel: Function<'_>) -> Result<(), Diagnostic> {
         return Ok(());
     }
     let mut early = EarlyWaits { products: Products::of_kernel(kernel, |_| false), found: FxHashSet::default() };
-    solve(&mut early, kernel.body(), Flight::default());
+    solve(&mut early, kernel.body(), ProductsInFlight::default());
     for (value, Wgmma(start)) in sums {
         for (user, position) in value.uses() {
             let (problem, help) = match Kind::of(user) {
@@ -45,9 +45,9 @@ struct EarlyWaits<'m> {
 }
 
 impl<'m> Forward<'m> for EarlyWaits<'m> {
-    type State = Flight<'m>;
+    type State = ProductsInFlight<'m>;
 
-    fn transfer(&mut self, op: Op<'m>, flight: &mut Flight<'m>) {
+    fn transfer(&mut self, op: Op<'m>, flight: &mut ProductsInFlight<'m>) {
         if let Some(wait) = WgmmaWait::of(op) {
             for sum in wait.accumulators() {
                 match flight.age(sum).is_some_and(|age| age.most < wait.pending()) {

@@ -1,7 +1,7 @@
 //! Register budgets. A warpgroup that asks for more than the others have given up would wait for ever.
 
 use mgpu_dialect::{
-    Diagnostic, Function, LANES,
+    Diagnostic, Function, WARPGROUP_LANES,
     ir::Op,
     ops::{Kind, SetRegisters, Upstream},
 };
@@ -11,7 +11,7 @@ use crate::analysis::Intervals;
 pub fn check_budgets(kernel: Function<'_>) -> Result<(), Diagnostic> {
     let sets: Vec<_> = kernel.0.descendants().into_iter().filter_map(SetRegisters::of).collect();
     let Some(last) = sets.last() else { return Ok(()) };
-    let (warpgroups, initial) = (kernel.threads() / LANES, kernel.first_registers());
+    let (warpgroups, initial) = (kernel.threads() / WARPGROUP_LANES, kernel.first_registers());
     let mut counts = Vec::new();
     for warpgroup in 0..warpgroups {
         let (intervals, mut own) = (Intervals::of_warpgroup(kernel, warpgroup), None);

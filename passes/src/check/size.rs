@@ -1,7 +1,7 @@
 //! Refuses a kernel whose code would be too large once helpers are inlined and vectors are unrolled into registers.
 
 use mgpu_dialect::{
-    Diagnostic, Function, LANES, Semantics,
+    Diagnostic, Function, Semantics, WARPGROUP_LANES,
     ir::{Block, Editor, Op, Value},
     ops::{Kind, Upstream},
 };
@@ -51,7 +51,7 @@ impl<'m> Estimate<'m> {
         if let Some(callee) = Function::callee(op) {
             return self.of_helper(callee, semantics);
         }
-        let lanes = if semantics == Semantics::Lane { 1 } else { LANES as u64 };
+        let lanes = if semantics == Semantics::Lane { 1 } else { WARPGROUP_LANES as u64 };
         let per_lane = |value: Value<'m>| (value.ty().element_count() as u64).div_ceil(lanes);
         let most = |values: Vec<Value<'m>>| values.into_iter().map(per_lane).max().unwrap_or(1);
         let (made, kind) = (most(op.results()), Kind::of(op));

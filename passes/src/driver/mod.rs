@@ -1,11 +1,11 @@
 //! The only code that runs passes. It knows their order, and fills the gap between where a module is and what is asked.
 
-mod admit;
+mod input;
 mod options;
 mod order;
 mod program;
 
-pub use admit::{admit, forget_stage};
+pub use input::{forget_stage, import_and_verify};
 pub use options::{Options, specialise};
 pub use order::{Driver, Request, Step};
 pub use program::{Compilation, Compiled, Program};

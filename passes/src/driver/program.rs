@@ -11,10 +11,10 @@ use mgpu_dialect::{
 use mgpu_layout::Target;
 use rustc_hash::FxHashMap;
 
-use super::{Driver, Options, Request, Step, admit, specialise};
+use super::{Driver, Options, Request, Step, import_and_verify, specialise};
 use crate::{
     analysis::{argument_effects, shared_buffers},
-    nvvm::{lanes_to_nvvm::Entry, ptx},
+    nvvm::{lanes_to_nvvm::LaunchInfo, ptx},
     select::{merge_indexers, separate_trips},
 };
 
@@ -67,7 +67,7 @@ impl Program {
     pub fn new(source: Source) -> Result<Self, Diagnostics> {
         let ((signatures, units), mut warnings) = in_context(&source, String::new, |context| {
             let mut module = Phase::Parsing.time(|| Module::parse(context, &source))?;
-            Phase::Parsing.time(|| module.edit(admit))?;
+            Phase::Parsing.time(|| module.edit(import_and_verify))?;
             if module.edit(|editor| Function::kernels(editor).is_empty()) {
                 let error = about_file(&source, "there is no kernel");
                 return Err(error.help("a kernel is a public `func.func` with `mgpu.semantics`").into());
@@ -104,7 +104,7 @@ impl Program {
             || compilation.settings(),
             |context| {
                 let (mut module, target, shared_buffers) = self.lower(context, compilation, Stage::Nvvm)?;
-                let entry = module.edit(Entry::read).expect("the pipeline ends in an entry");
+                let entry = module.edit(LaunchInfo::read).expect("the pipeline ends in an entry");
                 let ptx =
                     Phase::Llvm.time(|| ptx::generate(&mut module, target, self.has_assembly(compilation.kernel)))?;
                 let mut variant = Variant::new(compilation.facts.clone(), target.to_string(), entry.name, ptx);

@@ -7,7 +7,7 @@
 //!     mgpu.arrive %empty {converged}
 
 use mgpu_dialect::{
-    Function, LANES, Semantics, WARP,
+    Function, Semantics, WARP_LANES, WARPGROUP_LANES,
     attributes::Syntax,
     ir::{Op, Pass, Space, Value},
     ops::{Effect, Kind, Upstream},
@@ -41,7 +41,7 @@ fn choose(kernel: Function<'_>) {
     let arrays: FxHashSet<_> = remote.iter().map(|arrive| arrive.barriers()).collect();
     let remote: FxHashSet<_> = remote.into_iter().map(|arrive| arrive.0).collect();
     // Starting a load takes a warp hundreds of cycles, and any of them may, since each arrives afterwards.
-    let mut loaders = (0..(LANES / WARP) as usize).cycle();
+    let mut loaders = (0..(WARPGROUP_LANES / WARP_LANES) as usize).cycle();
     for op in ops {
         match Kind::of(op) {
             Kind::Arrive(_) => op.set_flag("cluster_scope", remote.contains(&op)),

@@ -15,7 +15,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::{Flight, Forward, Products, is_loop, solve};
+use crate::analysis::{Forward, Products, ProductsInFlight, is_loop, solve};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-insert-waits",
@@ -42,9 +42,9 @@ struct Waits<'m> {
 }
 
 impl<'m> Forward<'m> for Waits<'m> {
-    type State = Flight<'m>;
+    type State = ProductsInFlight<'m>;
 
-    fn transfer(&mut self, op: Op<'m>, flight: &mut Flight<'m>) {
+    fn transfer(&mut self, op: Op<'m>, flight: &mut ProductsInFlight<'m>) {
         if let Some(readers) = self.readers.get(&op) {
             let reading = flight.products().filter(|(product, _)| readers.contains(product));
             if let Some((product, age)) = reading.min_by_key(|&(_, age)| age) {
@@ -71,7 +71,7 @@ fn insert_waits<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     let (ops, products) = (kernel.0.descendants(), Products::of_kernel(kernel, repeats_registers));
     let (inserted, lowered) = Default::default();
     let mut waits = Waits { products, readers: readers(&ops), inserted, lowered };
-    solve(&mut waits, kernel.body(), Flight::default());
+    solve(&mut waits, kernel.body(), ProductsInFlight::default());
     for (position, &op) in ops.iter().enumerate() {
         if let Some(&(pending, Wgmma(product))) = waits.inserted.get(&op) {
             editor

@@ -1,7 +1,7 @@
 //! `vector.contract` of two matrices as `mgpu.wgmma`, wherever the types allow.
 
 use mgpu_dialect::{
-    Element, LANES,
+    Element, WARPGROUP_LANES,
     attributes::Combining,
     ir::{Pass, Value},
     ops::{Arith, Contract, Kind, Store, TF32, Upstream, Wgmma, WgmmaWait},
@@ -145,7 +145,7 @@ impl<'m> Selector<'_, 'm> {
     fn can_be_padded(&self, a: Factor<'m>, b: Factor<'m>) -> bool {
         let (limits, [rows, columns, depth]) = (self.kernel.target().limits(), padded_shape(a, b));
         let bytes = (rows + columns) * depth * i64::from(a.value.element().bits() / 8);
-        let registers = rows * columns / LANES;
+        let registers = rows * columns / WARPGROUP_LANES;
         let is_mostly_padding = rows * columns > 2 * a.shape()[0] * b.shape()[1];
         bytes * self.warpgroups() <= limits.shared_bytes
             && registers <= if is_mostly_padding { limits.registers_per_lane } else { MAX_REGISTERS_PER_VALUE }

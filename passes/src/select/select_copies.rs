@@ -13,7 +13,7 @@ use mgpu_dialect::{
 use mgpu_layout::TmaPlan;
 
 use super::Selector;
-use crate::analysis::{Choice, SHARED_ALIGNMENT, Transfer, buffers, footprint, plan_tma, shape_of};
+use crate::analysis::{BUFFER_ALIGNMENT, Choice, Transfer, buffers, footprint, plan_tma, shape_of};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-select-copies",
@@ -63,7 +63,7 @@ impl<'m> Selector<'_, 'm> {
             self.copy_in_pieces(copy);
             return Ok(());
         }
-        if !self.kernel.target().limits().copy_engine {
+        if !self.kernel.target().limits().tma {
             return self.copy_by_lanes(copy);
         }
         let waits = matches!(kind, Kind::Copy(_)) && self.plan_copy(copy).is_ok();
@@ -133,7 +133,7 @@ impl<'m> Selector<'_, 'm> {
             .into_iter()
             .map(footprint)
             .fold(self.kernel.target().limits().shared_bytes, i64::saturating_sub);
-        (!(0..SHARED_ALIGNMENT).contains(&spare_bytes)).then(make)
+        (!(0..BUFFER_ALIGNMENT).contains(&spare_bytes)).then(make)
     }
 
     fn start_copy(&self, copy: &Transfer<'m>, barrier: Option<(Value<'m>, Value<'m>)>) -> Result<(), Diagnostic> {
@@ -181,7 +181,7 @@ impl<'m> Selector<'_, 'm> {
     }
 
     fn fall_back(&self, copy: &Transfer<'m>, reason: &str) -> Result<(), Diagnostic> {
-        let unit = if self.kernel.target().limits().copy_engine { "TMA" } else { "`cp.async`" };
+        let unit = if self.kernel.target().limits().tma { "TMA" } else { "`cp.async`" };
         let message = format!("{unit} cannot make this copy, because {reason}");
         if self.kernel.0.has(Function::NO_COPY_FALLBACK) && copy.to.is_some() {
             return Err(copy.op.error(message).help("the fallback to ordinary accesses is switched off"));

@@ -3,12 +3,12 @@
 use std::cell::RefCell;
 
 use mgpu_dialect::{
-    Diagnostic, Diagnostics, Element, Emitter, Function, LANES, Semantics,
+    Diagnostic, Diagnostics, Element, Emitter, Function, Semantics, WARPGROUP_LANES,
     attributes::{DimKind, Dims},
     ir::{Editor, Op, RefType, Space, Value},
     ops::{Alloc, Index, Inline, Kind, WarpgroupId},
 };
-use mgpu_layout::Tiling;
+use mgpu_layout::PanelLayout;
 
 use crate::{
     analysis::{Intervals, SharedView, Transfer, plan_tma, reads_in_place, shape_of},
@@ -52,7 +52,7 @@ impl<'m> Selector<'_, 'm> {
     }
 
     pub fn warpgroups(&self) -> i64 {
-        self.kernel.threads() / LANES
+        self.kernel.threads() / WARPGROUP_LANES
     }
 
     pub fn warpgroup(&self) -> Value<'m> {
@@ -101,7 +101,7 @@ impl<'m> Selector<'_, 'm> {
         // A panel as narrow as 16 bytes helps only the tensor cores.
         let panels = [128, 64, 32, 0, 16]
             .into_iter()
-            .filter(|&panel| Tiling::new(&shape_of(value), value.element().stored_bits().into(), panel).is_some());
+            .filter(|&panel| PanelLayout::new(&shape_of(value), value.element().stored_bits().into(), panel).is_some());
         let scored = panels.map(|panel| (uses.iter().map(|used| served(panel, used)).sum::<usize>(), panel));
         if let Some((1.., panel)) = scored.rev().max_by_key(|&(score, _)| score) {
             buffer.0.set_attribute("tiling", self.e.cx().i64(panel));

@@ -1,4 +1,4 @@
-//! Descriptors for the copy engine (TMA): how a launch derives them, and the rules that they must keep.
+//! Descriptors for TMA: how a launch derives them, and the rules that they must keep.
 
 use serde::{Deserialize, Serialize};
 
@@ -54,8 +54,7 @@ impl TensorMapRecipe {
     /// The map for `call`. That of an empty tensor has one element, at `spare`, which must be aligned to 16 bytes.
     pub fn evaluate(&self, call: &Call<'_>, spare: u64) -> Result<TensorMap, BindError> {
         let (signature, words) = (call.signature(), call.words());
-        let refuse =
-            |rule: String| signature.refuse(self.param, format_args!("does not suit the copy engine: its {rule}"));
+        let refuse = |rule: String| signature.refuse(self.param, format_args!("does not suit TMA: its {rule}"));
         self.check_shape(signature).map_err(refuse)?;
         let value = |formula: &Formula| {
             formula.evaluate(words).ok_or_else(|| refuse("tensor map names a parameter that the kernel lacks".into()))

@@ -12,7 +12,7 @@ use crate::{decode, machine, syntax};
 /// A decoded PTX module. It can be run many times, and from several threads at once.
 pub struct Program {
     pub(crate) code: Vec<Instruction>,
-    pub(crate) entries: Vec<Entry>,
+    pub(crate) entries: Vec<EntryPoint>,
     pub(crate) register_count: u32,
     pub(crate) literals: Vec<(Reg, u64)>,
     pub(crate) specials: Vec<(Reg, Special)>,
@@ -42,7 +42,7 @@ pub(crate) struct Uses {
     pub is_move: bool,
 }
 
-pub(crate) struct Entry {
+pub(crate) struct EntryPoint {
     pub name: String,
     pub start: u32,
     pub params: Vec<Variable>,

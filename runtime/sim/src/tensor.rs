@@ -4,7 +4,7 @@ use crate::real::Format;
 use crate::space::Space;
 use crate::types::{Class, Type};
 
-/// What the copy engine moves at once, and what a swizzle permutes.
+/// What TMA moves at once, and what a swizzle permutes.
 pub(crate) const PIECE_BYTES: usize = 16;
 
 /// What `cuTensorMapEncodeTiled` is given, with no interleaving, element strides of 1 and a fill of zero.

@@ -7,7 +7,7 @@ use mgpu_dialect::{
     Diagnostics, Severity, Source, bug,
     ir::{Context, Editor, Module, Pass, PassManager, UpstreamPass},
 };
-use mgpu_passes::driver::{Driver, Request, admit, forget_stage};
+use mgpu_passes::driver::{Driver, Request, forget_stage, import_and_verify};
 
 use crate::{
     expectations,
@@ -21,7 +21,7 @@ static VERIFY: Pass = Pass { name: "verify", summary: "Verify the module", run: 
 fn verify_unless_lowered(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     let ops = editor.root().body().ops();
     let lowered = ops.iter().any(|op| op.name() == "llvm.func") && ops.iter().all(|op| op.name().starts_with("llvm."));
-    if lowered { Ok(()) } else { admit(editor) }
+    if lowered { Ok(()) } else { import_and_verify(editor) }
 }
 
 pub struct Session<'f> {

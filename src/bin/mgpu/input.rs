@@ -30,7 +30,7 @@ pub struct Input {
     /// Refuse a kernel that needs a layout conversion that it does not ask for
     #[arg(long)]
     no_conversions: bool,
-    /// Refuse a copy that the copy engine cannot make
+    /// Refuse a copy that TMA cannot make
     #[arg(long)]
     no_copy_fallback: bool,
 }

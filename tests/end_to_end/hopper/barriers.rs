@@ -12,7 +12,7 @@ tests![
     phases_pass_through_control_flow,
     rings_of_any_length,
     two_copies_on_one_barrier,
-    ordinary_writes_reach_the_engine_of_another_warpgroup,
+    ordinary_writes_reach_tma_of_another_warpgroup,
     single_warps,
     barriers_outside_their_array_fault,
 ];
@@ -69,14 +69,14 @@ fn rings_of_any_length() {
             });
             k.store(sum, k.at(to, k.warpgroup()));
         });
-        assert_eq!(k.run().falls_back(), columns == 31 && TARGET.limits().copy_engine);
+        assert_eq!(k.run().falls_back(), columns == 31 && TARGET.limits().tma);
         let (tiles, size) = (numbers(&x), 8 * columns);
         let sum = |i: i64| (0..trips).fold(0, |sum, trip| 2 * sum + tiles[(trip * size + i % size) as usize]);
         assert_holds(&y, &(0..2 * size).map(sum).collect::<Vec<_>>(), (trips, columns));
     }
 }
 
-/// One goes by the engine, and the other does not.
+/// One goes by TMA, and the other does not.
 fn two_copies_on_one_barrier() {
     let (x, y, k) = (marks(F32, &[8, 64]), blank(F32, &[8, 32]), Text::default());
     let (from, full, zero) = (k.array(&x), k.barriers(1, "arrivals = 2"), k.index(0));
@@ -87,12 +87,12 @@ fn two_copies_on_one_barrier() {
     });
     k.op("wait", &[full, zero], "");
     k.store(k.apply("subf", k.load(a), k.load(b)), k.array(&y));
-    assert_eq!(k.run().falls_back(), TARGET.limits().copy_engine);
+    assert_eq!(k.run().falls_back(), TARGET.limits().tma);
     let x = numbers(&x);
     assert_holds(&y, &Vec::from_iter((0..256).map(|i| x[i / 32 * 64 + i % 32] - x[2 * i])), "the difference");
 }
 
-fn ordinary_writes_reach_the_engine_of_another_warpgroup() {
+fn ordinary_writes_reach_tma_of_another_warpgroup() {
     let (x, y, k) = (marks(F32, &[4, 8, 32]), blank(F32, &[4, 8, 32]), Text::with("mgpu.threads = 256"));
     let (from, to, buffer, zero) = (k.array(&x), k.array(&y), k.alloc(F32, &[8, 32], None), k.index(0));
     let (full, free) = (k.barriers(1, "arrivals = 1"), k.barriers(1, "arrivals = 1, primed"));

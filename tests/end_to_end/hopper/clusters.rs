@@ -80,7 +80,7 @@ fn multicast_in_a_ring() {
     assert_holds(&y, &Vec::from_iter((0..1024).map(|i| source.iter().skip(i % 512).step_by(512).sum())), "the sums");
 }
 
-/// Each block reads from the next, and writes to the one after that, whose copy engine stores it.
+/// Each block reads from the next, and writes to the one after that, which stores it by TMA.
 fn peers() {
     let (x, y, k) = (marks(F32, &[4, 8, 32]), blank(F32, &[4, 8, 32]), clustered([4, 1, 1], [4, 1, 1]));
     let (inbox, outbox) = (k.staged(k.at(k.array(&x), k.block("x")), None), k.alloc(F32, &[8, 32], None));
@@ -98,7 +98,7 @@ fn peers() {
     assert_holds(&y, &expected, "passed on");
 }
 
-/// Blocks change a tile in turn: by lanes and by the engine, in all four combinations.
+/// Blocks change a tile in turn: by lanes and by TMA, in all four combinations.
 fn semaphores() {
     let (tile, turn, k) = (filled(I32, &[8, 32], |i| i), filled(I32, &[], |_| 0), Text::default());
     k.grid([8, 1, 1]);

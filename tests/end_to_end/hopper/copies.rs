@@ -64,9 +64,9 @@ enum Link<'l> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Path {
-    Engine,
-    /// The engine loads, and ordinary accesses store.
-    EngineLoads,
+    Tma,
+    /// TMA loads, and ordinary accesses store.
+    TmaLoads,
     Ordinary,
     Either,
 }
@@ -168,12 +168,12 @@ fn check(element: Element, extents: &[i64], chain: &[Link<'_>], setup: Setup, pa
     places.iter().flatten().for_each(|&place| stored[place] = source[place]);
     assert_holds(&y, &stored, ("store", what));
     if !outcome.has_wgmma() {
-        // `cp.async` takes all that the engine does, and more.
+        // `cp.async` takes all that TMA does, and more.
         return assert!(matches!(path, Either | Ordinary) || outcome.copies(), "{what:?}: {}", outcome.remarks);
     }
     let taken = match [".shared::cluster.global", ".global.shared::cta"].map(|text| outcome.ptx.contains(text)) {
-        [true, true] if !outcome.falls_back() => Engine,
-        [true, false] => EngineLoads,
+        [true, true] if !outcome.falls_back() => Tma,
+        [true, false] => TmaLoads,
         [false, false] => Ordinary,
         _ => Either,
     };
@@ -192,16 +192,16 @@ fn every_tiling() {
     for (element, panel) in [(I8, 128), (F16, 128), (F32, 64), (BF16, 32), (I64, 32), (I16, 16), (F64, 0)] {
         let columns = 256 * 8 / i64::from(element.bits());
         let tile = [Tile(Varying(1), 16), Tile(Varying(1), columns)];
-        check(element, &[32, 2 * columns], &[Index(&tile)], Setup { tiling: Some(panel), ..PLAIN }, Engine);
+        check(element, &[32, 2 * columns], &[Index(&tile)], Setup { tiling: Some(panel), ..PLAIN }, Tma);
     }
 }
 
 fn outer_steps() {
     let odd_rows = Index(&[Open(Fixed(1), Fixed(2), Given(20)), All]);
-    check(I16, &[40, 64], &[Index(&[Slice(Fixed(3), 11, 4), span(8, 32)])], PLAIN, Engine);
-    check(I16, &[40, 64], &[odd_rows, Index(&[Tile(Varying(2), 8), span(0, 64)])], GUARDED, Engine);
-    check(I16, &[40, 64], &[odd_rows, Index(&[Slice(Fixed(1), 3, 8), span(0, 64)])], GUARDED, Engine);
-    check(F64, &[260, 2], &[Index(&[Slice(Fixed(1), 128, 3), span(0, 2)])], PLAIN, Engine);
+    check(I16, &[40, 64], &[Index(&[Slice(Fixed(3), 11, 4), span(8, 32)])], PLAIN, Tma);
+    check(I16, &[40, 64], &[odd_rows, Index(&[Tile(Varying(2), 8), span(0, 64)])], GUARDED, Tma);
+    check(I16, &[40, 64], &[odd_rows, Index(&[Slice(Fixed(1), 3, 8), span(0, 64)])], GUARDED, Tma);
+    check(F64, &[260, 2], &[Index(&[Slice(Fixed(1), 128, 3), span(0, 2)])], PLAIN, Tma);
     check(I16, &[40, 64], &[Index(&[Slice(Varying(1), 2, 8), span(0, 64)])], PLAIN, Ordinary);
     check(I16, &[40, 64], &[Index(&[Slice(Fixed(39), -1, 8), span(0, 64)])], PLAIN, Ordinary);
     check(I16, &[40, 64], &[Index(&[span(0, 8), Slice(Fixed(0), 2, 32)])], PLAIN, Ordinary);
@@ -209,48 +209,42 @@ fn outer_steps() {
 
 fn dropped_and_permuted_dimensions() {
     let (extents, permuted) = ([3, 9, 32], |order| Setup { order: Some(order), ..PLAIN });
-    check(F32, &extents, &[Index(&[span(1, 2), span(1, 8), span(0, 32)])], PLAIN, Engine);
-    check(F32, &extents, &[Index(&[span(0, 3), span(2, 5), span(0, 32)])], PLAIN, Engine);
-    check(F32, &extents, &[Index(&[At(Varying(2)), span(1, 8), span(0, 32)])], PLAIN, Engine);
-    check(F32, &extents, &[Index(&[span(0, 3), At(Varying(7)), span(4, 8)])], PLAIN, Engine);
-    check(F32, &extents, &[Index(&[span(0, 3), At(Varying(9)), span(4, 8)])], GUARDED, Engine);
+    check(F32, &extents, &[Index(&[span(1, 2), span(1, 8), span(0, 32)])], PLAIN, Tma);
+    check(F32, &extents, &[Index(&[span(0, 3), span(2, 5), span(0, 32)])], PLAIN, Tma);
+    check(F32, &extents, &[Index(&[At(Varying(2)), span(1, 8), span(0, 32)])], PLAIN, Tma);
+    check(F32, &extents, &[Index(&[span(0, 3), At(Varying(7)), span(4, 8)])], PLAIN, Tma);
+    check(F32, &extents, &[Index(&[span(0, 3), At(Varying(9)), span(4, 8)])], GUARDED, Tma);
     check(F32, &extents, &[Index(&[span(0, 3), span(0, 8), At(Fixed(4))])], PLAIN, Ordinary);
-    check(F32, &extents, &[Permute(&[1, 0, 2]), Index(&[span(1, 8), span(0, 3), span(0, 32)])], PLAIN, Engine);
+    check(F32, &extents, &[Permute(&[1, 0, 2]), Index(&[span(1, 8), span(0, 3), span(0, 32)])], PLAIN, Tma);
     let columns_first = [Permute(&[0, 2, 1]), Index(&[At(Fixed(1)), span(0, 32), span(0, 8)])];
-    check(F32, &extents, &columns_first, permuted(&[1, 0]), Engine);
-    check(F32, &extents, &columns_first, PLAIN, Engine);
-    check(
-        I8,
-        &[2, 2, 3, 2, 32],
-        &[Index(&[span(0, 2), span(1, 1), span(0, 3), span(0, 2), span(0, 32)])],
-        PLAIN,
-        Engine,
-    );
+    check(F32, &extents, &columns_first, permuted(&[1, 0]), Tma);
+    check(F32, &extents, &columns_first, PLAIN, Tma);
+    check(I8, &[2, 2, 3, 2, 32], &[Index(&[span(0, 2), span(1, 1), span(0, 3), span(0, 2), span(0, 32)])], PLAIN, Tma);
 }
 
 fn long_boxes() {
-    check(I32, &[1000], &[Index(&[span(0, 1000)])], PLAIN, Engine);
-    check(I8, &[20_000], &[Index(&[span(16, 19_984)])], PLAIN, Engine);
+    check(I32, &[1000], &[Index(&[span(0, 1000)])], PLAIN, Tma);
+    check(I8, &[20_000], &[Index(&[span(16, 19_984)])], PLAIN, Tma);
     check(I32, &[1004], &[Index(&[span(0, 1001)])], PLAIN, Either);
-    check(F16, &[600, 8], &[Index(&[span(3, 520), span(0, 8)])], PLAIN, Engine);
-    check(F16, &[300, 16], &[Index(&[span(0, 300), span(0, 16)])], PLAIN, Engine);
-    check(F16, &[8, 528], &[Index(&[span(0, 8), span(8, 264)])], PLAIN, Engine);
-    check(F16, &[3, 640], &[Index(&[span(0, 3), span(0, 640)])], PLAIN, Engine);
-    check(I32, &[700], &[Index(&[Tile(Varying(1), 600)])], GUARDED, Engine);
+    check(F16, &[600, 8], &[Index(&[span(3, 520), span(0, 8)])], PLAIN, Tma);
+    check(F16, &[300, 16], &[Index(&[span(0, 300), span(0, 16)])], PLAIN, Tma);
+    check(F16, &[8, 528], &[Index(&[span(0, 8), span(8, 264)])], PLAIN, Tma);
+    check(F16, &[3, 640], &[Index(&[span(0, 3), span(0, 640)])], PLAIN, Tma);
+    check(I32, &[700], &[Index(&[Tile(Varying(1), 600)])], GUARDED, Tma);
 }
 
 fn starts_at_run_time() {
-    for (start, path) in [(Given(16), Engine), (Varying(16), Engine), (Given(3), Ordinary), (Fixed(1), Ordinary)] {
+    for (start, path) in [(Given(16), Tma), (Varying(16), Tma), (Given(3), Ordinary), (Fixed(1), Ordinary)] {
         check(I16, &[16, 96], &[Index(&[Slice(Varying(5), 1, 8), Slice(start, 1, 64)])], PLAIN, path);
     }
 }
 
 fn windows() {
     let corner = Index(&[Tile(Varying(1), 8), Tile(Varying(1), 32)]);
-    check(F32, &[24, 96], &[Index(&[prefix(Given(11)), prefix(Given(48))]), corner], GUARDED, Engine);
-    check(F32, &[24, 96], &[Index(&[span(3, 11), span(4, 40)]), corner], GUARDED, Engine);
-    check(F32, &[24, 96], &[Index(&[span(3, 11), span(4, 41)]), corner], GUARDED, EngineLoads);
-    check(F32, &[24, 96], &[Index(&[span(15, 16), span(60, 64)]), corner], GUARDED, Engine);
+    check(F32, &[24, 96], &[Index(&[prefix(Given(11)), prefix(Given(48))]), corner], GUARDED, Tma);
+    check(F32, &[24, 96], &[Index(&[span(3, 11), span(4, 40)]), corner], GUARDED, Tma);
+    check(F32, &[24, 96], &[Index(&[span(3, 11), span(4, 41)]), corner], GUARDED, TmaLoads);
+    check(F32, &[24, 96], &[Index(&[span(15, 16), span(60, 64)]), corner], GUARDED, Tma);
     check(F32, &[24, 96], &[Index(&[prefix(Varying(11)), All]), corner], GUARDED, Ordinary);
     let beyond_its_tile = [corner, Index(&[span(4, 8), span(0, 32)])];
     check(F32, &[24, 96], &beyond_its_tile, GUARDED, Ordinary);
@@ -258,52 +252,52 @@ fn windows() {
 
 fn halos() {
     let halo = |row, column| [Slice(row, 1, 16), Slice(column, 1, 32)];
-    check(F32, &[12, 24], &[Index(&halo(Fixed(-2), Fixed(-4)))], GUARDED, EngineLoads);
-    check(F32, &[12, 24], &[Index(&halo(Varying(-2), Varying(-16)))], GUARDED, EngineLoads);
-    check(F32, &[12, 24], &[Index(&halo(Varying(-16), Fixed(0)))], GUARDED, EngineLoads);
+    check(F32, &[12, 24], &[Index(&halo(Fixed(-2), Fixed(-4)))], GUARDED, TmaLoads);
+    check(F32, &[12, 24], &[Index(&halo(Varying(-2), Varying(-16)))], GUARDED, TmaLoads);
+    check(F32, &[12, 24], &[Index(&halo(Varying(-16), Fixed(0)))], GUARDED, TmaLoads);
     check(F32, &[12, 24], &[Index(&halo(Fixed(0), Fixed(-1)))], GUARDED, Either);
     let window = Index(&[span(2, 7), span(4, 16)]);
-    check(F32, &[12, 24], &[window, Index(&halo(Varying(-1), Fixed(-4)))], GUARDED, EngineLoads);
+    check(F32, &[12, 24], &[window, Index(&halo(Varying(-1), Fixed(-4)))], GUARDED, TmaLoads);
     let stepped = Index(&[Slice(Fixed(-3), 2, 16), span(0, 24)]);
-    check(F32, &[12, 24], &[stepped], GUARDED, EngineLoads);
+    check(F32, &[12, 24], &[stepped], GUARDED, TmaLoads);
 }
 
 fn huge_starts() {
     for start in [1 << 32, -1 << 32, (1 << 31) - 4, i64::MAX, i64::MIN] {
-        check(F32, &[8, 32], &[Index(&[Slice(Varying(start), 1, 8), span(0, 32)])], GUARDED, EngineLoads);
+        check(F32, &[8, 32], &[Index(&[Slice(Varying(start), 1, 8), span(0, 32)])], GUARDED, TmaLoads);
     }
-    check(F32, &[8, 32], &[Index(&[span(0, 8), Slice(Varying(1 << 32), 1, 32)])], GUARDED, EngineLoads);
-    check(F32, &[8, 32], &[Index(&[At(Varying(1 << 32)), span(0, 32)])], GUARDED, Engine);
+    check(F32, &[8, 32], &[Index(&[span(0, 8), Slice(Varying(1 << 32), 1, 32)])], GUARDED, TmaLoads);
+    check(F32, &[8, 32], &[Index(&[At(Varying(1 << 32)), span(0, 32)])], GUARDED, Tma);
 }
 
-/// The engine alone decides what is outside.
+/// TMA alone decides what is outside.
 fn starts_that_fit_32_bits() {
     for start in [-(1 << 31), -8, -3, 8, (1 << 31) - 4] {
         check(F32, &[8, 32], &[Index(&[span(start, 8), span(0, 32)])], GUARDED, Either);
     }
     // There are two boxes, and at the last start the second one's coordinate wraps.
     for start in [-(1 << 31), -259, (1 << 31) - 4] {
-        check(F32, &[8, 4], &[Index(&[Slice(Narrow(start), 1, 512), span(0, 4)])], GUARDED, EngineLoads);
+        check(F32, &[8, 4], &[Index(&[Slice(Narrow(start), 1, 512), span(0, 4)])], GUARDED, TmaLoads);
     }
-    check(F32, &[8, 32], &[Index(&[At(Fixed(-1)), span(0, 32)])], GUARDED, EngineLoads);
-    check(F32, &[8, 32], &[Index(&[prefix(Given(0)), All]), Index(&[span(0, 8), span(0, 32)])], GUARDED, Engine);
+    check(F32, &[8, 32], &[Index(&[At(Fixed(-1)), span(0, 32)])], GUARDED, TmaLoads);
+    check(F32, &[8, 32], &[Index(&[prefix(Given(0)), All]), Index(&[span(0, 8), span(0, 32)])], GUARDED, Tma);
 }
 
 fn empty_arrays() {
     let first = Index(&[Tile(Varying(0), 8), Tile(Varying(0), 32)]);
     check(F32, &[0, 32], &[first], GUARDED, Either);
     check(F32, &[8, 0], &[first], GUARDED, Either);
-    check(F32, &[8, 32], &[Index(&[prefix(Given(0)), All]), first], GUARDED, Engine);
-    check(F32, &[8, 32], &[Index(&[All, prefix(Given(-16))]), first], GUARDED, Engine);
+    check(F32, &[8, 32], &[Index(&[prefix(Given(0)), All]), first], GUARDED, Tma);
+    check(F32, &[8, 32], &[Index(&[All, prefix(Given(-16))]), first], GUARDED, Tma);
 }
 
 fn ragged_edges() {
     let second = Index(&[span(0, 8), Tile(Varying(1), 128)]);
-    check(I8, &[8, 256], &[Index(&[All, span(0, 203)]), second], GUARDED, EngineLoads);
-    check(I8, &[8, 256], &[Index(&[All, prefix(Given(203))]), second], GUARDED, EngineLoads);
-    check(I8, &[8, 256], &[Index(&[All, prefix(Given(208))]), second], GUARDED, Engine);
+    check(I8, &[8, 256], &[Index(&[All, span(0, 203)]), second], GUARDED, TmaLoads);
+    check(I8, &[8, 256], &[Index(&[All, prefix(Given(203))]), second], GUARDED, TmaLoads);
+    check(I8, &[8, 256], &[Index(&[All, prefix(Given(208))]), second], GUARDED, Tma);
     check(I8, &[8, 203], &[second], GUARDED, Ordinary);
-    check(I8, &[203], &[Index(&[Tile(Varying(1), 128)])], GUARDED, EngineLoads);
+    check(I8, &[203], &[Index(&[Tile(Varying(1), 128)])], GUARDED, TmaLoads);
 }
 
 fn other_fills() {
@@ -398,14 +392,14 @@ fn reducing_stores() {
         (I32, "xor", |a, b| a ^ b, true),
         (I32, "maxsi", i64::max, false),
     ];
-    for (element, kind, fold, by_engine) in cases {
+    for (element, kind, fold, by_tma) in cases {
         let (x, y) = (filled(element, &[3, 8, 32], |i| i % 23 - 9), filled(element, &[6, 32], |i| i % 11));
         let (parts, mut expected, k) = (numbers(&x), numbers(&y), Text::default());
         k.grid([3, 1, 1]);
         let buffer = k.staged(k.at(k.array(&x), k.block("x")), None);
         let target = k.view(k.array(&y), &[k.span(0, 8)]);
         k.op("async_store", &[buffer, target], &format!("clip, reduce = #mgpu.atomic<{kind}>"));
-        assert_eq!(k.run().ptx.contains("cp.reduce.async.bulk"), by_engine && TARGET.limits().copy_engine);
+        assert_eq!(k.run().ptx.contains("cp.reduce.async.bulk"), by_tma && TARGET.limits().tma);
         (0..).zip(&mut expected).for_each(|(i, sum)| *sum = (0..3).map(|part| parts[part * 256 + i]).fold(*sum, fold));
         assert_holds(&y, &expected, (element, kind));
     }
@@ -419,11 +413,11 @@ fn prefetches() {
     }
     k.op("prefetch", &[k.view(whole, &[Key::All, Key::Slice(k.index(0), k.index(3), 64)])], "");
     k.store(k.load(whole), k.array(&y));
-    assert_eq!(k.run().ptx.contains("cp.async.bulk.prefetch"), TARGET.limits().copy_engine);
+    assert_eq!(k.run().ptx.contains("cp.async.bulk.prefetch"), TARGET.limits().tma);
     assert_holds(&y, &numbers(&x), "after prefetches");
 }
 
-/// An artefact copies by the engine for usual arrays, and has a variant for all others.
+/// An artefact copies by TMA for usual arrays, and has a variant for all others.
 fn general_variant() {
     let storage = marks(F16, &[2048]);
     for (offset, strides, usual) in [(0, [64, 1], true), (1, [67, 1], false), (1000, [-64, 2], false)] {

@@ -1,4 +1,4 @@
-//! The copy engine, barriers, clusters and the tensor cores, from MLIR text.
+//! TMA, barriers, clusters and the tensor cores, from MLIR text.
 
 pub mod barriers;
 pub mod clusters;

@@ -59,7 +59,7 @@ fn refills_in_a_loop() {
 }
 
 fn stores_stay_pending() {
-    for (columns, by_engine) in [(32, true), (31, false)] {
+    for (columns, by_tma) in [(32, true), (31, false)] {
         let (x, y, k) = (marks(F32, &[5, 8, columns]), blank(F32, &[5, 8, columns]), Text::default());
         let (from, to, buffers) = (k.array(&x), k.array(&y), k.alloc(F32, &[2, 8, columns], None));
         k.repeat(k.given(5), |trip| {
@@ -68,19 +68,19 @@ fn stores_stay_pending() {
             k.store(k.load(k.at(from, trip)), buffer);
             k.op("async_store", &[buffer, k.at(to, trip)], "");
         });
-        assert_eq!(k.run().falls_back(), !by_engine && TARGET.limits().copy_engine);
+        assert_eq!(k.run().falls_back(), !by_tma && TARGET.limits().tma);
         assert_holds(&y, &numbers(&x), columns);
     }
 }
 
 fn parts_of_buffers() {
-    for (tiling, row, by_engine) in [(None, 8, true), (Some(64), 8, true), (Some(128), 3, false), (None, 3, true)] {
+    for (tiling, row, by_tma) in [(None, 8, true), (Some(64), 8, true), (Some(128), 3, false), (None, 3, true)] {
         let (x, y, k) = (marks(F16, &[8, 64]), blank(F16, &[16, 128]), Text::default());
         let buffer = k.alloc(F16, &[16, 128], tiling);
         k.store(k.splat(F16, &[16, 128], 0), buffer);
         k.copy(k.array(&x), k.view(buffer, &[k.span(row, 8), Key::Tile(k.varying(1), 64)]));
         k.copy(buffer, k.array(&y));
-        assert_eq!(k.run().falls_back(), !by_engine && TARGET.limits().copy_engine, "{tiling:?} at row {row}");
+        assert_eq!(k.run().falls_back(), !by_tma && TARGET.limits().tma, "{tiling:?} at row {row}");
         let mut expected = vec![0; 2048];
         (0..).zip(numbers(&x)).for_each(|(i, n)| expected[(row as usize + i / 64) * 128 + 64 + i % 64] = n);
         assert_holds(&y, &expected, (tiling, row));
@@ -112,7 +112,7 @@ fn overlays() {
     let result = k.overlay(operand, F32, &[64, 64]);
     k.in_warpgroup(1, || {
         k.copy(k.array(&a), operand);
-        k.store(k.settled(k.wgmma(operand, operand, k.splat(F32, &[64, 64], 0), "")), result);
+        k.store(k.awaited(k.wgmma(operand, operand, k.splat(F32, &[64, 64], 0), "")), result);
         k.copy(result, k.array(&c));
     });
     assert!(k.run_fast().shared_bytes < 16384 + 8192);
@@ -125,7 +125,7 @@ fn matrix_instructions() {
         let k = Text::default();
         let (left, right) = (k.load(k.staged(k.array(&a), tiling)), k.staged(k.array(&b), None));
         let (sum, out) =
-            (k.settled(k.wgmma(left, right, k.splat(F32, &[64, 48], 0), "")), k.alloc(element, &[64, 48], tiling));
+            (k.awaited(k.wgmma(left, right, k.splat(F32, &[64, 48], 0), "")), k.alloc(element, &[64, 48], tiling));
         k.store(k.cast("truncf", sum, element), out);
         k.copy(out, k.array(&c));
         let ptx = k.run_fast().ptx;

@@ -268,7 +268,7 @@ impl Text {
         self.value("mgpu.wgmma", &[a, b, accumulator], attributes, self.ty(accumulator))
     }
 
-    pub fn settled(&self, flying: Id) -> Id {
+    pub fn awaited(&self, flying: Id) -> Id {
         self.value("mgpu.wgmma_wait", &[flying], "pending = 0", self.ty(flying))
     }
 
@@ -359,7 +359,7 @@ impl Text {
         outcome
     }
 
-    /// Runs a kernel of which every copy is the copy engine's, and every operand of `wgmma` is read in place.
+    /// Runs a kernel of which every copy is made by TMA, and every operand of `wgmma` is read in place.
     #[track_caller]
     pub fn run_fast(&self) -> Outcome {
         let outcome = self.run();

@@ -67,7 +67,7 @@ fn multiply_on(target: Target, elements: [Element; 2], [m, n, depth]: [i64; 3], 
     let sums = product(&numbers(&a), &numbers(&b), [m, n, depth]);
     let (expected, out) = (Vec::from_iter(sums.iter().zip(numbers(&c)).map(|(sum, c)| sum + c)), k.array(&c));
     let flags = if elements[0] == F32 { "truncate" } else { "" };
-    k.store(k.settled(k.wgmma(operand(&k, &a, places[0]), operand(&k, &b, places[1]), k.load(out), flags)), out);
+    k.store(k.awaited(k.wgmma(operand(&k, &a, places[0]), operand(&k, &b, places[1]), k.load(out), flags)), out);
     let outcome = k.run_on(target);
     assert_holds(&c, &expected, (elements, [m, n, depth], places));
     assert!(outcome.multiplies());
@@ -87,7 +87,7 @@ fn unsigned_operands() {
     for (flags, unsigned) in [("a_unsigned", [1, 0]), ("b_unsigned", [0, 1]), ("a_unsigned, b_unsigned", [1, 1])] {
         let (a, b, c, k) = (factors(I8, &[64, 32], 1), factors(I8, &[32, 8], 2), blank(I32, &[64, 8]), Text::default());
         let (left, right) = (operand(&k, &a, Rows(None)), operand(&k, &b, Columns(None)));
-        k.store(k.settled(k.wgmma(left, right, k.splat(I32, &[64, 8], 0), flags)), k.array(&c));
+        k.store(k.awaited(k.wgmma(left, right, k.splat(I32, &[64, 8], 0), flags)), k.array(&c));
         let ptx = k.run_fast().ptx;
         let version = ptx.lines().find_map(|line| line.strip_prefix(".version ")).expect("a version");
         assert!(version >= "8.4", "mixed signs need PTX 8.4");
@@ -123,7 +123,7 @@ fn widths(element: Element, widths: &[i64]) {
         let results = Vec::from_iter(widths.iter().map(|&n| blank(sum_of(element), &[64, n])));
         for (&n, c) in widths.iter().zip(&results) {
             let part = k.view(right, &[Key::All, k.span(0, n)]);
-            k.store(k.settled(k.wgmma(left, part, k.splat(sum_of(element), &[64, n], 0), "")), k.array(c));
+            k.store(k.awaited(k.wgmma(left, part, k.splat(sum_of(element), &[64, n], 0), "")), k.array(c));
         }
         let outcome = k.run_fast();
         for (&n, c) in widths.iter().zip(&results) {
@@ -156,7 +156,7 @@ fn parts_of_buffers() {
         let along = if at_run_time { Key::Tile(k.varying(first / depth), depth) } else { k.span(first, depth) };
         let left = k.view(operand(&k, &a, Rows(Some(128))), &[Key::Tile(k.varying(1), 64), along]);
         let right = k.view(operand(&k, &b, Rows(None)), &[along, Key::Tile(k.varying(2), 16)]);
-        k.store(k.settled(k.wgmma(left, right, k.splat(F32, &[64, 16], 0), "")), k.array(&c));
+        k.store(k.awaited(k.wgmma(left, right, k.splat(F32, &[64, 16], 0), "")), k.array(&c));
         assert_eq!(k.run().remarks.contains("waits for the product"), !in_place);
         let (a, b, steps) = (numbers(&a), numbers(&b), first as usize..(first + depth) as usize);
         let sum = |i: usize| steps.clone().map(|s| a[(64 + i / 16) * 128 + s] * b[s * 64 + 32 + i % 16]).sum();
@@ -185,7 +185,7 @@ fn in_flight_across_a_loop() {
             k.op("wgmma_wait", &[], "pending = 1");
             flying
         });
-        k.store(k.settled(flying), k.view(k.array(&c), &[Key::Tile(k.warpgroup(), 64)]));
+        k.store(k.awaited(flying), k.view(k.array(&c), &[Key::Tile(k.warpgroup(), 64)]));
         let outcome = k.run_fast();
         assert_eq!(outcome.remarks.contains("is waited for in each trip"), a_in_registers && outcome.has_wgmma());
         let mut b = numbers(&b);
@@ -207,7 +207,7 @@ fn in_flight_across_branches() {
     }
     k.line("default {");
     k.line(format!("scf.yield {} : vector<64x8xf32> }}", k.wgmma(left, right, k.splat(F32, &[64, 8], 0), "")));
-    k.store(k.settled(chosen), out);
+    k.store(k.awaited(chosen), out);
     k.run_fast();
     assert_holds(&c, &product(&numbers(&a), &numbers(&b), [64, 8, 16]), "the last arm");
 }
@@ -218,7 +218,7 @@ fn operands_outside_fault() {
         let (buffer, out) = (operand(&k, &a, Rows(None)), k.array(&c));
         k.repeat(k.given(1), |_| {
             let keys = if by_constant { [Key::All, k.span(48, 64)] } else { [Key::Tile(k.given(4096), 64), Key::All] };
-            k.store(k.settled(k.wgmma(k.view(buffer, &keys), buffer, k.splat(F32, &[64, 64], 0), "")), out);
+            k.store(k.awaited(k.wgmma(k.view(buffer, &keys), buffer, k.splat(F32, &[64, 64], 0), "")), out);
         });
         assert!(k.try_run().fault.expect("a fault").to_string().contains("out of bounds"));
     }

@@ -7,7 +7,7 @@ use mgpu::artifact::{Artifact, CompiledKernel};
 use mgpu::{Arg, Error, Facts, Kernel, Module, Source};
 use mgpu_dialect::Phase;
 use mgpu_dialect::ir::{self, Context, PassManager, PrintOptions, UpstreamPass};
-use mgpu_passes::driver::{Driver, Options, Request, Step, admit, forget_stage, specialise};
+use mgpu_passes::driver::{Driver, Options, Request, Step, forget_stage, import_and_verify, specialise};
 
 use crate::harness::{TARGET, ok, options};
 
@@ -64,7 +64,7 @@ fn source(text: String) -> Source {
 /// What `mgpu-opt` would print.
 fn rewritten(context: &Context, text: &str, facts: &Facts, moves: &[Move]) -> Result<String, Error> {
     let mut module = ir::Module::parse(context, &source(text.into()))?;
-    module.edit(admit)?;
+    module.edit(import_and_verify)?;
     module.edit(|editor| specialise(editor, facts, &Options::default(), *TARGET));
     let mut driver = module.edit(Driver::resume);
     for &next in moves {
@@ -78,7 +78,7 @@ fn rewritten(context: &Context, text: &str, facts: &Facts, moves: &[Move]) -> Re
             Move::Pipe => module = ir::Module::parse(context, &source(module.print(PrintOptions::default())))?,
         }
         manager.run(&mut module)?;
-        module.edit(admit)?;
+        module.edit(import_and_verify)?;
         if !matches!(next, Move::Ours(_)) {
             driver = module.edit(Driver::resume);
         }

@@ -1,6 +1,8 @@
-//! Tilings and the copy engine's boxes, against the hardware's rules as its manual gives them.
+//! Tilings and TMA's boxes, against the hardware's rules as its manual gives them.
 
-use mgpu_layout::{Abstract, Chain, Host, Known, Step, TensorDim, Tiling, TmaCopy, TmaPlan, box_corners, unflatten};
+use mgpu_layout::{
+    Abstract, Chain, Host, Known, PanelLayout, Step, TensorDim, TmaCopy, TmaPlan, box_corners, unflatten,
+};
 use proptest::{prelude::*, sample::select};
 
 use crate::seeded;
@@ -20,14 +22,14 @@ prop_compose! {
         panel in select(&[0i64, 16, 32, 64, 128]),
         size in select(&[1i64, 2, 4, 8]),
         (depth, groups, panels) in (1..3i64, select(&[1i64, 2, 3, 33]), 1..4i64),
-    ) -> Tiling {
+    ) -> PanelLayout {
         let columns = panels * if panel == 0 { 128 } else { panel } / size;
-        Tiling::new(&[depth, 8 * groups, columns], 8 * size, panel).unwrap()
+        PanelLayout::new(&[depth, 8 * groups, columns], 8 * size, panel).unwrap()
     }
 }
 
-/// Where the engine puts each element of a part of a buffer, box by box; `None` if it takes no such copy.
-fn delivered(tiling: &Tiling, start: &[i64], shape: &[i64], peers: i64) -> Option<Vec<(Vec<i64>, i64)>> {
+/// Where TMA puts each element of a part of a buffer, box by box; `None` if it takes no such copy.
+fn delivered(tiling: &PanelLayout, start: &[i64], shape: &[i64], peers: i64) -> Option<Vec<(Vec<i64>, i64)>> {
     let mut chain = Chain::whole(&Vec::from_iter(tiling.shape.iter().map(|&extent| Known::from(extent))));
     for d in 0..3 {
         chain.step(&Abstract, d, Step::Slice { start: start[d].into(), step: 1.into(), length: shape[d].into() });

@@ -33,7 +33,7 @@ fn atomics() -> String {
             let taken = Element::ALL.into_iter().filter(|&element| test(kind, element));
             taken.map(|element| format!("`{element}`")).collect::<Vec<_>>().join(", ")
         };
-        let (any, by_tma) = (elements(AtomicKind::applies_to), elements(AtomicKind::suits_copy_engine));
+        let (any, by_tma) = (elements(AtomicKind::applies_to), elements(AtomicKind::suits_tma));
         format!("| `{}` | {meaning} | {any} | {by_tma} |\n", kind.name())
     };
     let head = "\

@@ -1,7 +1,7 @@
 //! `scf.forall`. The outermost one is shared out among however many blocks there are, and the others become loops.
 
 use mgpu_dialect::{
-    Diagnostic, Element, LANES, Semantics,
+    Diagnostic, Element, Semantics, WARPGROUP_LANES,
     attributes::{Axis, Syntax},
     ir::{Attribute, Op, Space, Value},
     ops::{Arith, IntPredicate, Kind, Upstream},
@@ -67,7 +67,7 @@ impl<'m> Importer<'_, 'm> {
     /// divides the work among them.
     fn check_executors(&self, op: Op<'m>, over_blocks: bool) -> Rewritten {
         if self.function.semantics() == Semantics::Warpgroup
-            && self.function.threads() == LANES
+            && self.function.threads() == WARPGROUP_LANES
             && !self.is_lane_code(op)
         {
             return Ok(());

@@ -8,7 +8,7 @@ use mgpu_dialect::{
 use super::{
     Importer, Rewritten,
     masks::Mask,
-    views::{Entry, Link, ref_type},
+    views::{DimIndex, Link, ref_type},
     window::{Side, Window},
 };
 
@@ -24,8 +24,8 @@ impl<'m> Importer<'_, 'm> {
     pub(super) fn element_access(&self, op: Op<'m>) -> Rewritten {
         let mut operands = op.operands().into_iter();
         let stored = if op.name() == "memref.store" { operands.next() } else { None };
-        let source = self.honest(operands.next().expect("a source"));
-        let element = self.view(source, &operands.map(Entry::At).collect::<Vec<_>>());
+        let source = self.with_proven_type(operands.next().expect("a source"));
+        let element = self.view(source, &operands.map(DimIndex::At).collect::<Vec<_>>());
         let access = match stored {
             Some(value) => Store::emit(&self.e, value, element, false),
             None => Load::emit(&self.e, element, None).result(op.result(0).ty()),
@@ -35,7 +35,7 @@ impl<'m> Importer<'_, 'm> {
 
     /// Bufferisation leaves copies of a view onto itself.
     pub(super) fn copy(&self, op: Op<'m>) -> Rewritten {
-        let [from, to] = [0, 1].map(|i| self.honest(op.operand(i)));
+        let [from, to] = [0, 1].map(|i| self.with_proven_type(op.operand(i)));
         if self.is_same_view(from, to) {
             return self.replace(op, &[]);
         }
@@ -80,7 +80,7 @@ impl<'m> Importer<'_, 'm> {
         }
         let shared = self.e.cx().memref(&RefType::dense(ty.element, Space::Shared, extents));
         let buffer = Alloc::emit(&self.e, None, private, None, None, None).value(shared);
-        let used = |size: Option<Value<'m>>| size.map_or(Entry::All, |size| self.run_from(self.e.index(0), size));
+        let used = |size: Option<Value<'m>>| size.map_or(DimIndex::All, |size| self.run_from(self.e.index(0), size));
         // It gets no link, since the padding would break up the rows of a reshape.
         let view = self.view(buffer, &sizes.into_iter().map(used).collect::<Vec<_>>());
         self.replace_ref(op, view)
@@ -93,9 +93,9 @@ impl<'m> Importer<'_, 'm> {
             Upstream::Arith(Arith::MinSI) => op.operands().into_iter().filter_map(|side| self.bound(side, depth)).min(),
             Upstream::Dim => {
                 let Some(Link::Index(_, entries)) = self.links.get(&op.operand(0)) else { return None };
-                let mut kept = entries.iter().filter(|entry| !matches!(entry, Entry::At(_)));
+                let mut kept = entries.iter().filter(|entry| !matches!(entry, DimIndex::At(_)));
                 match kept.nth(usize::try_from(op.operand(1).as_integer()?).ok()?)? {
-                    Entry::Slice { length, .. } => self.bound(*length, depth),
+                    DimIndex::Slice { length, .. } => self.bound(*length, depth),
                     _ => None,
                 }
             }

@@ -74,13 +74,23 @@ pub fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
         if let Some(&first) = ops.iter().find(|&&op| rewrite_of(op).is_some()) {
             checks::check(&ops)?;
             storing.extend(ops.iter().copied().any(once::stores_to_argument).then_some(function.0));
-            let (honest, links, leading) = Default::default();
+            let (proven_refs, links, leading) = Default::default();
             let (e, knows_its_block) = (Emitter::before(first), asks_block(&ops) || *helpers_ask_block);
             let is_forall = |op: Op<'_>| op.name() == "scf.forall";
             let inner_foralls =
                 ops.iter().copied().filter(|&op| is_forall(op) && op.ancestors().any(is_forall)).collect();
-            Importer { editor, function, e, honest, links, leading, knows_its_block, inner_foralls, grid_loop: None }
-                .run(&ops)?;
+            Importer {
+                editor,
+                function,
+                e,
+                proven_refs,
+                links,
+                leading,
+                knows_its_block,
+                inner_foralls,
+                grid_loop: None,
+            }
+            .run(&ops)?;
             changed = true;
         }
     }
@@ -96,7 +106,7 @@ struct Importer<'e, 'm> {
     function: Function<'m>,
     e: Emitter<'m>,
     /// For a ref of the type that the input gives it, the same ref with a type that claims only what is proven.
-    honest: FxHashMap<Value<'m>, Value<'m>>,
+    proven_refs: FxHashMap<Value<'m>, Value<'m>>,
     /// How each view that was made here follows from its source.
     links: FxHashMap<Value<'m>, views::Link<'m>>,
     /// For a mask that enables the first elements of each dimension, their numbers.
@@ -129,9 +139,11 @@ impl<'m> Importer<'_, 'm> {
                 (None, "vector.multi_reduction" | "vector.contract") => {
                     self.recover_product(op, None);
                 }
-                (None, "memref.dim" | Load::NAME | Store::NAME) => {
-                    op.operands().into_iter().enumerate().for_each(|(i, value)| op.set_operand(i, self.honest(value)))
-                }
+                (None, "memref.dim" | Load::NAME | Store::NAME) => op
+                    .operands()
+                    .into_iter()
+                    .enumerate()
+                    .for_each(|(i, value)| op.set_operand(i, self.with_proven_type(value))),
                 _ => {}
             }
         }

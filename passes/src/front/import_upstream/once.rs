@@ -4,7 +4,7 @@
 //! times. It is marked on input, and `mgpu-run-once` adds the branch.
 
 use mgpu_dialect::{
-    Function, LANES, Semantics,
+    Function, Semantics, WARPGROUP_LANES,
     ir::{Editor, Op, Space},
     ops::{Alloc, Kind, Upstream},
 };
@@ -51,7 +51,7 @@ pub(super) fn mark<'m>(editor: &Editor<'m>, storing: &FxHashSet<Op<'m>>) {
         };
         let unit = match kernel.semantics() {
             _ if kinds().any(needs_whole_block) => "block",
-            Semantics::Warpgroup if kernel.threads() == LANES => "block",
+            Semantics::Warpgroup if kernel.threads() == WARPGROUP_LANES => "block",
             Semantics::Warpgroup => "warpgroup",
             Semantics::Lane => "thread",
         };

@@ -12,7 +12,7 @@ use mgpu_layout::{Dim, Indexer};
 
 use super::{
     Importer, Rewritten,
-    views::{Entry, Link, ref_type},
+    views::{DimIndex, Link, ref_type},
 };
 use crate::analysis::is_argument;
 
@@ -24,7 +24,7 @@ impl<'m> Importer<'_, 'm> {
         let groups = op.attribute("reassociation").and_then(Attribute::as_array).unwrap_or_default();
         let groups = groups.into_iter().map(|group| group.as_integers().unwrap_or_default());
         let groups: Vec<Vec<_>> = groups.map(|group| group.into_iter().map(|d| d as usize).collect()).collect();
-        let (source, expands) = (self.honest(op.operand(0)), op.name() == "memref.expand_shape");
+        let (source, expands) = (self.with_proven_type(op.operand(0)), op.name() == "memref.expand_shape");
         let (from, written, mut to) = (ref_type(source), ref_type(op.operand(0)), ref_type(op.result(0)));
         // The result's strides follow from the written ones, so they are proven only if those are.
         if (&from.strides, from.offset) != (&written.strides, written.offset) {
@@ -149,12 +149,12 @@ impl<'m> Importer<'_, 'm> {
         }
     }
 
-    fn fits(&self, entry: Entry<'m>, extent: Value<'m>) -> Vec<Value<'m>> {
+    fn fits(&self, entry: DimIndex<'m>, extent: Value<'m>) -> Vec<Value<'m>> {
         let (e, zero, one) = (&self.e, self.e.index(0), self.e.index(1));
         match entry {
-            Entry::All | Entry::Gather(_) => Vec::new(),
-            Entry::At(position) => vec![e.compare(IntPredicate::Ult, position, extent)],
-            Entry::Slice { start, step, length } => {
+            DimIndex::All | DimIndex::Gather(_) => Vec::new(),
+            DimIndex::At(position) => vec![e.compare(IntPredicate::Ult, position, extent)],
+            DimIndex::Slice { start, step, length } => {
                 let backwards = e.compare(IntPredicate::Slt, step, zero);
                 let room =
                     e.select(backwards, start, self.arith(Arith::SubI, self.arith(Arith::SubI, extent, one), start));

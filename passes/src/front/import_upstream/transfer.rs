@@ -14,7 +14,7 @@ impl<'m> Importer<'_, 'm> {
         let writes = op.name() == "vector.transfer_write";
         let mut operands = op.operands().into_iter();
         let vector = if writes { operands.next() } else { Some(op.result(0)) }.expect("a vector");
-        let source = self.honest(operands.next().expect("a source"));
+        let source = self.with_proven_type(operands.next().expect("a source"));
         if vector.element() != source.element() {
             let error = op.error(format!("`{}` cannot move `{}` through `{}`", op.name(), vector.ty(), source.ty()));
             return Err(error.help("keep the element type, and use `vector.bitcast`"));
@@ -56,7 +56,7 @@ impl<'m> Importer<'_, 'm> {
     pub(super) fn vector_access(&self, op: Op<'m>) -> Rewritten {
         let mut operands = op.operands().into_iter();
         let stored = if op.name() == "vector.store" { operands.next() } else { None };
-        let source = self.honest(operands.next().expect("a source"));
+        let source = self.with_proven_type(operands.next().expect("a source"));
         let rank = ref_type(source).rank();
         let starts = operands.by_ref().take(rank).collect();
         let (mask, other) = (operands.next(), operands.next());

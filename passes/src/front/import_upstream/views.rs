@@ -11,14 +11,14 @@ use super::{Importer, Rewritten, checks::is_supported, integers};
 
 /// What a view takes of one dimension.
 #[derive(Clone, Copy)]
-pub(super) enum Entry<'m> {
+pub(super) enum DimIndex<'m> {
     All,
     At(Value<'m>),
     Slice { start: Value<'m>, step: Value<'m>, length: Value<'m> },
     Gather(Value<'m>),
 }
 
-impl<'m> Entry<'m> {
+impl<'m> DimIndex<'m> {
     fn parts(self) -> (DimKind, Vec<Value<'m>>) {
         match self {
             Self::All => (DimKind::All, Vec::new()),
@@ -37,7 +37,7 @@ impl<'m> Entry<'m> {
 }
 
 pub(super) enum Link<'m> {
-    Index(Value<'m>, Vec<Entry<'m>>),
+    Index(Value<'m>, Vec<DimIndex<'m>>),
     Reshape(Value<'m>),
     /// A view of a pointer, and whether it lies within its root.
     Pointer(Value<'m>),
@@ -66,8 +66,8 @@ fn times(a: Option<i64>, b: Option<i64>) -> Option<i64> {
 }
 
 impl<'m> Importer<'_, 'm> {
-    pub(super) fn honest(&self, value: Value<'m>) -> Value<'m> {
-        self.honest.get(&value).copied().unwrap_or(value)
+    pub(super) fn with_proven_type(&self, value: Value<'m>) -> Value<'m> {
+        self.proven_refs.get(&value).copied().unwrap_or(value)
     }
 
     pub(super) fn extent(&self, source: Value<'m>, dim: usize) -> Value<'m> {
@@ -76,13 +76,13 @@ impl<'m> Importer<'_, 'm> {
         ref_type(source).extents[dim].map_or_else(ask, |extent| self.e.index(extent))
     }
 
-    pub(super) fn run_from(&self, start: Value<'m>, length: Value<'m>) -> Entry<'m> {
-        Entry::Slice { start, step: self.e.index(1), length }
+    pub(super) fn run_from(&self, start: Value<'m>, length: Value<'m>) -> DimIndex<'m> {
+        DimIndex::Slice { start, step: self.e.index(1), length }
     }
 
     /// An `mgpu.index`, whose type has all that constants prove.
-    pub(super) fn view(&self, source: Value<'m>, entries: &[Entry<'m>]) -> Value<'m> {
-        if entries.iter().all(|entry| matches!(entry, Entry::All)) {
+    pub(super) fn view(&self, source: Value<'m>, entries: &[DimIndex<'m>]) -> Value<'m> {
+        if entries.iter().all(|entry| matches!(entry, DimIndex::All)) {
             return source;
         }
         let from = ref_type(source);
@@ -91,14 +91,14 @@ impl<'m> Importer<'_, 'm> {
         for ((&entry, &extent), &stride) in entries.iter().zip(&from.extents).zip(&from.strides) {
             let (kind, mut values) = entry.parts();
             let (start, kept) = match entry {
-                Entry::All => (Some(0), Some((extent, stride))),
-                Entry::At(position) => (position.as_integer(), None),
-                Entry::Slice { start, step, length } => {
+                DimIndex::All => (Some(0), Some((extent, stride))),
+                DimIndex::At(position) => (position.as_integer(), None),
+                DimIndex::Slice { start, step, length } => {
                     let length = length.as_integer().filter(|&length| length >= 0);
                     values.truncate(if length.is_some() { 2 } else { 3 });
                     (start.as_integer(), Some((length, times(step.as_integer(), stride))))
                 }
-                Entry::Gather(positions) => (None, Some((Some(positions.shape()[0]), None))),
+                DimIndex::Gather(positions) => (None, Some((Some(positions.shape()[0]), None))),
             };
             to.offset = to.offset.zip(times(start, stride)).and_then(|(offset, more)| offset.checked_add(more));
             to.extents.extend(kept.map(|(extent, _)| extent));
@@ -117,11 +117,11 @@ impl<'m> Importer<'_, 'm> {
             return self.replace(op, &[view]);
         }
         let retyped = Index::emit(&self.e, view, &[], Dims(vec![DimKind::All; ref_type(view).rank()])).value(ty);
-        self.honest.insert(retyped, view);
+        self.proven_refs.insert(retyped, view);
         self.replace(op, &[retyped])
     }
 
-    fn replace_by_view(&mut self, op: Op<'m>, source: Value<'m>, entries: Vec<Entry<'m>>) -> Rewritten {
+    fn replace_by_view(&mut self, op: Op<'m>, source: Value<'m>, entries: Vec<DimIndex<'m>>) -> Rewritten {
         let view = self.view(source, &entries);
         if view != source {
             self.links.insert(view, Link::Index(source, entries));
@@ -144,27 +144,27 @@ impl<'m> Importer<'_, 'm> {
                     && (to.strides[kept] == stride || sizes.get(d + 1) != Some(&1));
             kept += usize::from(stays);
             entries.push(match stays {
-                true => Entry::Slice { start: starts[d], step: steps[d], length: lengths[d] },
-                false => Entry::At(starts[d]),
+                true => DimIndex::Slice { start: starts[d], step: steps[d], length: lengths[d] },
+                false => DimIndex::At(starts[d]),
             });
         }
         if kept != to.rank() {
             return Err(op.error("the strides of this subview do not tell which dimensions it drops"));
         }
-        self.replace_by_view(op, self.honest(op.operand(0)), entries)
+        self.replace_by_view(op, self.with_proven_type(op.operand(0)), entries)
     }
 
     /// A static extent that the source lacks becomes a slice, so that it is checked. Static strides are not relied on.
     pub(super) fn cast(&mut self, op: Op<'m>) -> Rewritten {
-        let source = self.honest(op.operand(0));
+        let source = self.with_proven_type(op.operand(0));
         let entry = |(from, to): (Option<i64>, Option<i64>)| match to {
             Some(extent) if from != to => self.run_from(self.e.index(0), self.e.index(extent)),
-            _ => Entry::All,
+            _ => DimIndex::All,
         };
         let entries: Vec<_> =
             ref_type(source).extents.into_iter().zip(ref_type(op.result(0)).extents).map(entry).collect();
-        if entries.iter().all(|entry| matches!(entry, Entry::All)) {
-            self.honest.insert(op.result(0), source);
+        if entries.iter().all(|entry| matches!(entry, DimIndex::All)) {
+            self.proven_refs.insert(op.result(0), source);
             return Ok(());
         }
         self.replace_by_view(op, source, entries)

@@ -7,7 +7,7 @@ use mgpu_dialect::{
     ops::{Arith, IntPredicate, Load, Store},
 };
 
-use super::{DYNAMIC, Importer, masks::Mask, views::Entry};
+use super::{DYNAMIC, Importer, masks::Mask, views::DimIndex};
 
 pub(super) struct Window<'m> {
     pub source: Value<'m>,
@@ -85,7 +85,7 @@ impl<'m> Importer<'_, 'm> {
     }
 
     fn part(&self, window: &Window<'m>, lengths: &[Value<'m>]) -> Value<'m> {
-        let mut entries: Vec<_> = window.starts.iter().map(|&start| Entry::At(start)).collect();
+        let mut entries: Vec<_> = window.starts.iter().map(|&start| DimIndex::At(start)).collect();
         for (side, &length) in window.sides.iter().zip(lengths) {
             entries[side.dim] = self.run_from(window.starts[side.dim], length);
         }
@@ -132,7 +132,7 @@ impl<'m> Importer<'_, 'm> {
             &firsts,
             &lasts.into_iter().map(|last| self.arith(Arith::AddI, last, one)).collect::<Vec<_>>(),
         );
-        let entries: Vec<_> = at.iter().map(|&row| Entry::At(row)).chain([Entry::Gather(positions)]).collect();
+        let entries: Vec<_> = at.iter().map(|&row| DimIndex::At(row)).chain([DimIndex::Gather(positions)]).collect();
         self.view(self.part(window, &self.lengths(window)), &entries)
     }
 
@@ -157,7 +157,7 @@ impl<'m> Importer<'_, 'm> {
         }
         e.when(self.all(has_elements), || {
             for corner in corners {
-                let element = self.view(window.source, &corner.into_iter().map(Entry::At).collect::<Vec<_>>());
+                let element = self.view(window.source, &corner.into_iter().map(DimIndex::At).collect::<Vec<_>>());
                 Load::emit(e, element, None).value(e.cx().scalar(element.element()));
             }
         });

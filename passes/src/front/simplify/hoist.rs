@@ -14,7 +14,7 @@
 use std::iter::successors;
 
 use mgpu_dialect::{
-    Function, LANES, Semantics,
+    Function, Semantics, WARPGROUP_LANES,
     ir::{Block, Constant, Op, Value},
     ops::{Inline, Kind, Upstream},
 };
@@ -46,7 +46,7 @@ pub(super) fn loop_invariants(function: Function<'_>, keeps: fn(Op<'_>) -> bool)
         let is_inline = |outer| Inline::of(outer).is_some();
         let is_lane_code = function.semantics() == Semantics::Lane || repeat.ancestors().any(is_inline);
         for group in invariant_groups(repeat, keeps) {
-            hoister.consider(&group, repeat, if is_lane_code { 1 } else { LANES });
+            hoister.consider(&group, repeat, if is_lane_code { 1 } else { WARPGROUP_LANES });
         }
     }
     hoister.moved

@@ -1,6 +1,6 @@
 //! The lanes that reduce together.
 
-use mgpu_dialect::{Emitter, WARP, ir::Value, ops::Redux};
+use mgpu_dialect::{Emitter, WARP_LANES, ir::Value, ops::Redux};
 
 #[derive(Clone, Copy)]
 pub struct Group<'m> {
@@ -14,7 +14,9 @@ impl<'m> Group<'m> {
     pub fn of(e: &Emitter<'m>, redux: Redux<'m>) -> Self {
         match redux.mask() {
             Some(mask) => Self { mask, across: mask.as_integer().and_then(|lanes| varying_bits(lanes as u32)) },
-            None => Self { mask: e.i32(-1), across: Some(redux.across().map_or(WARP as u32 - 1, |bits| bits as u32)) },
+            None => {
+                Self { mask: e.i32(-1), across: Some(redux.across().map_or(WARP_LANES as u32 - 1, |bits| bits as u32)) }
+            }
         }
     }
 
@@ -29,13 +31,13 @@ impl<'m> Group<'m> {
     }
 
     fn lanes_in_mask(self) -> u32 {
-        self.mask.as_integer().map_or(WARP as u32, |lanes| (lanes as u32).count_ones())
+        self.mask.as_integer().map_or(WARP_LANES as u32, |lanes| (lanes as u32).count_ones())
     }
 }
 
 /// The bits in which the numbers of `lanes` differ, if every combination of them is there: 6 for lanes 1, 3, 5 and 7.
 fn varying_bits(lanes: u32) -> Option<u32> {
-    let members = (0..WARP as u32).filter(|lane| lanes >> lane & 1 == 1);
+    let members = (0..WARP_LANES as u32).filter(|lane| lanes >> lane & 1 == 1);
     let bits = members.fold(0, |bits, lane| bits | (lane ^ lanes.trailing_zeros()));
     (lanes.count_ones() == 1 << bits.count_ones()).then_some(bits)
 }

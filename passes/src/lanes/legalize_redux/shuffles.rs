@@ -2,7 +2,7 @@
 
 use mgpu_dialect::{
     Element::{F32, F64, I32, I64, Index},
-    Emitter, WARP,
+    Emitter, WARP_LANES,
     attributes::Combining,
     ir::Value,
     ops::{Arith, FloatPredicate, IntPredicate},
@@ -44,7 +44,7 @@ struct Link<'m> {
 impl<'m> Tree<'_, 'm> {
     fn butterfly(&self, x: Value<'m>, across: u32) -> Value<'m> {
         let e = self.e;
-        let distances = (0..WARP.ilog2()).map(|bit| 1 << bit).filter(|distance| across & distance != 0);
+        let distances = (0..WARP_LANES.ilog2()).map(|bit| 1 << bit).filter(|distance| across & distance != 0);
         let x = distances
             .fold(x, |x, distance| e.apply(self.combiner, [x, self.shuffle("bfly", x, e.i32(distance.into()))]));
         match x.element() {
@@ -65,7 +65,7 @@ impl<'m> Tree<'_, 'm> {
             if let Some(link) = links.last() {
                 next = self.shuffle("idx", next, link.source);
             }
-            let exists = e.compare(IntPredicate::Ne, next, e.i32(WARP));
+            let exists = e.compare(IntPredicate::Ne, next, e.i32(WARP_LANES));
             links.push(Link { source: e.select(exists, next, lane), exists });
         }
         links
@@ -87,7 +87,7 @@ impl<'m> Tree<'_, 'm> {
             let moved = halves(e, e.cast(Arith::Bitcast, x, I64)).map(|half| self.shuffle(mode, half, lane));
             return e.cast(Arith::Bitcast, from_halves(e, moved), x.element());
         }
-        let shuffle = e.op("nvvm.shfl.sync").operands([self.mask, x, lane, e.i32(WARP - 1)]);
+        let shuffle = e.op("nvvm.shfl.sync").operands([self.mask, x, lane, e.i32(WARP_LANES - 1)]);
         shuffle.attribute("kind", e.cx().attribute(&format!("#nvvm<shfl_kind {mode}>"))).value(x.ty())
     }
 }

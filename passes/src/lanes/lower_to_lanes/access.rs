@@ -13,10 +13,10 @@ use mgpu_dialect::{
 use mgpu_layout::{Arithmetic, Chunk, Layout, ShortRows, Width, WidthLimit, Witness};
 
 use super::{
-    Lowering,
+    LaneLowering,
     address::Addressing,
     none,
-    tile::Tile,
+    tile::LaneTile,
     transfer::{Place, in_register_order},
 };
 use crate::{
@@ -78,7 +78,7 @@ impl Access<'_> {
 /// How one side of the branch places each chunk.
 type Placer<'p, 'm> = &'p dyn Fn(&Chunk) -> Place<'m>;
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn access(
         &self,
         op: Op<'m>,
@@ -214,7 +214,7 @@ impl<'m> Lowering<'_, 'm> {
         self.place(addressing, &chunk.offset, enabled)
     }
 
-    pub(super) fn load(&self, load: Load<'m>, layout: &Layout) -> Tile<'m> {
+    pub(super) fn load(&self, load: Load<'m>, layout: &Layout) -> LaneTile<'m> {
         let tile =
             self.load_view(load.0, &MergedView::of(load.view()), load.fill().map(|fill| self.scalar(fill)), layout);
         // ptxas takes all that a loaded number steers to differ between lanes, unless a shuffle shows that it does not.
@@ -233,7 +233,7 @@ impl<'m> Lowering<'_, 'm> {
         view: &MergedView<'m>,
         fill: Option<Value<'m>>,
         layout: &Layout,
-    ) -> Tile<'m> {
+    ) -> LaneTile<'m> {
         let access = self.access(op, view, layout, fill.is_some(), false);
         self.remark_on_width(op, &access, view);
         let (element, count) = (Self::stored_element(view.element), layout.register_count());
@@ -254,7 +254,7 @@ impl<'m> Lowering<'_, 'm> {
             ]
         });
         let registers = self.e.pack(&in_register_order(&self.e.unpack(loaded[0]), &chunks));
-        Tile { layout: layout.clone(), value: self.restored(registers, view.element) }
+        LaneTile { layout: layout.clone(), value: self.restored(registers, view.element) }
     }
 
     fn is_never_written(&self, root: Value<'m>) -> bool {
@@ -263,7 +263,7 @@ impl<'m> Lowering<'_, 'm> {
         (nothing_is || this_is_not) && !self.sync.overlaps_kernels.get()
     }
 
-    pub(super) fn store(&self, store: Store<'m>, layout: &Layout) -> Vec<Tile<'m>> {
+    pub(super) fn store(&self, store: Store<'m>, layout: &Layout) -> Vec<LaneTile<'m>> {
         let value = self.tile(store.value(), layout).value;
         self.store_view(store.0, value, &MergedView::of(store.view()), store.clip(), layout);
         Vec::new()
@@ -281,7 +281,7 @@ impl<'m> Lowering<'_, 'm> {
         });
     }
 
-    pub(super) fn atomic(&self, atomic: Atomic<'m>, layout: &Layout) -> Tile<'m> {
+    pub(super) fn atomic(&self, atomic: Atomic<'m>, layout: &Layout) -> LaneTile<'m> {
         let view = MergedView::of(atomic.view());
         let registers = |old| self.registers(&self.tile(old, layout));
         let (values, expected) = (registers(atomic.value()), atomic.expected().map(registers));

@@ -2,14 +2,14 @@
 
 use mgpu_artifact::FaultDimension;
 use mgpu_dialect::{
-    Element, LANES,
+    Element, WARPGROUP_LANES,
     attributes::Swizzle,
     ir::{Space, Value},
     ops::{Address, Alloc, Peer, Stride},
 };
-use mgpu_layout::{Arithmetic, Chain, Indexer, Layout, Tiling};
+use mgpu_layout::{Arithmetic, Chain, Indexer, Layout, PanelLayout};
 
-use super::{Lowering, bounds::gathered_dimension, transfer::Place};
+use super::{LaneLowering, bounds::gathered_dimension, transfer::Place};
 use crate::{
     analysis::MergedView,
     analysis::private_pitch,
@@ -25,7 +25,7 @@ pub struct Addressing<'m> {
     element_bits: i64,
     swizzle: Option<Swizzle>,
     /// Of a buffer in panels, with the indexer over its own axes.
-    panels: Option<(Tiling, Indexer<Int<'m>>)>,
+    panels: Option<(PanelLayout, Indexer<Int<'m>>)>,
     pub peer: bool,
     layout: Layout,
     /// Over the root as one dense dimension.
@@ -48,13 +48,15 @@ impl<'m> Addressing<'m> {
     }
 }
 
-impl<'e, 'm> Lowering<'e, 'm> {
+impl<'e, 'm> LaneLowering<'e, 'm> {
     pub(super) fn base(&self, root: Value<'m>, space: Space) -> Value<'m> {
         let new = self.scalar(root);
         let pitch = || *self.private_pitch.get_or_init(|| private_pitch(self.kernel));
         let address = || {
             let first = Address::emit(self.e, new).value(self.e.cx().pointer(space));
-            match root.defining_op().and_then(Alloc::of).is_some_and(Alloc::private) && self.kernel.threads() > LANES {
+            match root.defining_op().and_then(Alloc::of).is_some_and(Alloc::private)
+                && self.kernel.threads() > WARPGROUP_LANES
+            {
                 true => self.advanced(first, self.narrow.value(self.narrow.mul(self.warpgroup(), pitch()))),
                 false => first,
             }

@@ -2,7 +2,7 @@
 
 use mgpu_dialect::{Element, ir::Value};
 
-use super::Lowering;
+use super::LaneLowering;
 
 /// Makes the predicate `elected` true in one lane of the warp, the same each time.
 pub const ELECT: &str = ".reg .pred elected; elect.sync _|elected, -1;";
@@ -16,7 +16,7 @@ fn constraint(element: Element) -> &'static str {
     }
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     /// Operands are numbered from `$0`: the results, then the inputs. Results start out as `initial`, if that is given.
     pub(super) fn ptx(
         &self,

@@ -6,7 +6,7 @@
 use std::cell::{Cell, RefCell};
 
 use mgpu_dialect::{
-    Element, Function, LANES, WARP,
+    Element, Function, WARP_LANES, WARPGROUP_LANES,
     attributes::{FaultName, read},
     ir::{Op, RefType, Space, Value},
     ops::{Address, Alloc, Arrive, Barriers, Kind, ProxyFence, SetRegisters, Wait},
@@ -14,30 +14,30 @@ use mgpu_dialect::{
 use mgpu_layout::Arithmetic;
 use rustc_hash::FxHashMap;
 
-use super::{Lowering, assembly::ELECT};
+use super::{LaneLowering, assembly::ELECT};
 use crate::{
     analysis::{BARRIER_BYTES, name_of},
     ints::Int,
 };
 
-const WARPS: usize = (LANES / WARP) as usize;
+const WARPS: usize = (WARPGROUP_LANES / WARP_LANES) as usize;
 pub const CLUSTER_BARRIER: &str = "barrier.cluster.arrive; barrier.cluster.wait;";
 
 #[derive(Default)]
 pub struct Synchronisation<'m> {
     /// For each array of barriers, an `i32` whose bits are the parities to wait for next.
     pub phases: RefCell<FxHashMap<Value<'m>, Value<'m>>>,
-    /// The number of this warp within its warpgroup, in a kernel that uses the copy engine.
+    /// The number of this warp within its warpgroup, in a kernel that uses TMA.
     warp: Cell<Option<Value<'m>>>,
     /// Another kernel may still be writing.
     pub overlaps_kernels: Cell<bool>,
     pub has_peers: Cell<bool>,
-    /// Whether the copy engine stores anything.
+    /// Whether TMA stores anything.
     pub stores: Cell<bool>,
     reaches_peers: Cell<bool>,
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn prologue(&self) {
         let (a, sync, mut arrays) = (&self.narrow, &self.sync, Vec::new());
         let mut copies = false;
@@ -55,8 +55,9 @@ impl<'m> Lowering<'_, 'm> {
             }
         }
         if copies {
-            // The shuffle shows ptxas that the branch is uniform, which the copy engine's instructions need.
-            let warp = self.shuffle(a.value(a.and(a.div(self.thread.get(), WARP), WARPS as i64 - 1)), "idx", 0.into());
+            // The shuffle shows ptxas that the branch is uniform, which TMA's instructions need.
+            let warp =
+                self.shuffle(a.value(a.and(a.div(self.thread.get(), WARP_LANES), WARPS as i64 - 1)), "idx", 0.into());
             sync.warp.set(Some(warp));
         }
         let in_cluster = (sync.reaches_peers.get() || sync.has_peers.get()) && self.kernel.cluster_size() > 1;
@@ -65,11 +66,11 @@ impl<'m> Lowering<'_, 'm> {
             self.when(a.equal(self.thread.get(), 0), || {
                 for &(barriers, address) in &arrays {
                     let arrivals =
-                        WARP as usize * (WARPS * barriers.arrivals() + barriers.warp_arrivals().unwrap_or(0));
+                        WARP_LANES as usize * (WARPS * barriers.arrivals() + barriers.warp_arrivals().unwrap_or(0));
                     let init = |i| format!("mbarrier.init.shared::cta.b64 [$0+{}], {arrivals};", i * BARRIER_BYTES);
                     self.instruction(&(0..count(barriers.0.result(0))).map(init).collect::<String>(), &[address]);
                 }
-                // The copy engine reaches a barrier through the generic proxy, so it needs no proxy fence.
+                // TMA reaches a barrier through the generic proxy, so it needs no proxy fence.
                 if in_cluster {
                     self.instruction("fence.mbarrier_init.release.cluster;", &[]);
                 }
@@ -141,8 +142,8 @@ impl<'m> Lowering<'_, 'm> {
         }
         let (before, count) = match arrive.each_lane() {
             true => (String::new(), 1),
-            false if arrive.converged() => (format!("{ELECT} @elected"), WARP),
-            false => (format!("bar.warp.sync -1; {ELECT} @elected"), WARP),
+            false if arrive.converged() => (format!("{ELECT} @elected"), WARP_LANES),
+            false => (format!("bar.warp.sync -1; {ELECT} @elected"), WARP_LANES),
         };
         match rank.filter(|_| self.kernel.cluster_size() > 1) {
             Some(rank) => {

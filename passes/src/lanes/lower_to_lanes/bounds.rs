@@ -8,7 +8,7 @@ use mgpu_dialect::{
 };
 use mgpu_layout::{Arithmetic, Indexer, Witness};
 
-use super::{Lowering, none};
+use super::{LaneLowering, none};
 use crate::{
     analysis::name_of,
     analysis::{MergedView, Origins, is_argument},
@@ -29,7 +29,7 @@ pub fn gathered_dimension(view: &MergedView<'_>, d: usize) -> FaultDimension {
     if is_whole { FaultDimension::Own(dim.axis) } else { FaultDimension::Along(dim.axis) }
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     fn placed(&self, indexer: &Indexer<Int<'m>>) -> Int<'m> {
         if self.kernel.checks_bounds() { self.wide.not(indexer.misplaced.is) } else { 1.into() }
     }

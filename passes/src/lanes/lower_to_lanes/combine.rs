@@ -6,7 +6,7 @@ use mgpu_dialect::{
     ir::{Op, Value},
 };
 
-use super::Lowering;
+use super::LaneLowering;
 
 /// The kind of an upstream reduction, scan or contraction.
 pub fn kind_of(op: Op<'_>) -> Combining {
@@ -19,7 +19,7 @@ pub fn accumulator_of(kind: Combining, element: Element) -> Element {
     if element.is_float() && element.bits() < 32 && rounds { Element::F32 } else { element }
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn combine(&self, kind: Combining, a: Value<'m>, b: Value<'m>) -> Value<'m> {
         self.e.apply(kind.op_name(a.element()).expect("a verified kind"), [a, b])
     }

@@ -10,10 +10,10 @@ use mgpu_dialect::{
 use mgpu_layout::{Arithmetic, Chunk, Host, Known, Layout, Staging, flatten, unflatten};
 
 use super::{
-    Lowering,
+    LaneLowering,
     combine::{accumulator_of, kind_of},
     scratch::Region,
-    tile::Tile,
+    tile::LaneTile,
 };
 use crate::{
     analysis::{staged_bytes, whole_lines},
@@ -50,8 +50,8 @@ impl Iterators {
     }
 }
 
-impl<'m> Lowering<'_, 'm> {
-    pub(super) fn contract(&self, op: Op<'m>, frame: &Layout) -> Tile<'m> {
+impl<'m> LaneLowering<'_, 'm> {
+    pub(super) fn contract(&self, op: Op<'m>, frame: &Layout) -> LaneTile<'m> {
         let (kind, iterators, element) = (kind_of(op), Iterators::of(op), op.result(0).element());
         let accumulator = accumulator_of(Combining::Add, element);
         let operands = [0, 1].map(|side| self.any_tile(op.operand(side)));
@@ -88,10 +88,10 @@ impl<'m> Lowering<'_, 'm> {
                 accumulate(total, factors)
             })
         };
-        Tile { layout: frame.clone(), value: self.resized(total, element) }
+        LaneTile { layout: frame.clone(), value: self.resized(total, element) }
     }
 
-    fn stage_operands(&self, operands: &[Tile<'m>; 2]) -> [(Staging, Region<'m>); 2] {
+    fn stage_operands(&self, operands: &[LaneTile<'m>; 2]) -> [(Staging, Region<'m>); 2] {
         let [left, right] =
             operands.each_ref().map(|tile| Staging::plain(&tile.layout, staged_bytes(tile.value.element())));
         let gap = whole_lines(left.bytes);
@@ -112,7 +112,7 @@ impl<'m> Lowering<'_, 'm> {
     /// The staged elements at `coordinates`, reading each distinct one once.
     fn read_staged(
         &self,
-        tile: &Tile<'m>,
+        tile: &LaneTile<'m>,
         (staging, region): &(Staging, Region<'m>),
         coordinates: Vec<Vec<Int<'m>>>,
     ) -> Value<'m> {

@@ -11,10 +11,10 @@ use mgpu_dialect::{
 use mgpu_layout::Layout;
 use rustc_hash::FxHashMap;
 
-use super::{Lowering, tile::Tile};
+use super::{LaneLowering, tile::LaneTile};
 use crate::{analysis::is_loop, ints::Int};
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn control_flow(&self, op: Op<'m>) {
         let joins = joins(op);
         let carried = joins.iter().flat_map(|join| join.sources.iter().map(|&source| (source, &join.targets)));
@@ -27,7 +27,7 @@ impl<'m> Lowering<'_, 'm> {
         let define = |olds: Vec<Value<'m>>, news: Vec<Value<'m>>| {
             olds.into_iter()
                 .zip(news)
-                .for_each(|(old, value)| self.define(old, Tile { layout: target_layout(old), value }));
+                .for_each(|(old, value)| self.define(old, LaneTile { layout: target_layout(old), value }));
         };
         let operands = |user: Op<'m>| -> Vec<Value<'m>> {
             let operand = |(i, old): (usize, Value<'m>)| {

@@ -8,10 +8,10 @@ use mgpu_dialect::{
 };
 use mgpu_layout::{Arithmetic, Layout};
 
-use super::{Lowering, tile::Tile};
+use super::{LaneLowering, tile::LaneTile};
 use crate::ints::Int;
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     /// `numbers` are the index, the extent and the detail.
     pub(super) fn fault(&self, kind: FaultName, numbers: [Int<'m>; 3]) {
         let [index, extent, detail] = numbers.map(|number| self.wide.value(number));
@@ -25,7 +25,7 @@ impl<'m> Lowering<'_, 'm> {
         Fault::emit(self.e, index, extent, detail, dimension, kind, None, Some(subject)).build();
     }
 
-    pub(super) fn assert(&self, op: Op<'m>) -> Vec<Tile<'m>> {
+    pub(super) fn assert(&self, op: Op<'m>) -> Vec<LaneTile<'m>> {
         let message = op.attribute("msg").and_then(|message| message.as_string()).map(Into::into);
         self.when(self.wide.not(self.int(Int::Value(op.operand(0)))), || {
             let zero = self.e.integer(Element::Index, 0);
@@ -34,7 +34,7 @@ impl<'m> Lowering<'_, 'm> {
         Vec::new()
     }
 
-    pub(super) fn print(&self, print: Print<'m>, frame: &Layout) -> Vec<Tile<'m>> {
+    pub(super) fn print(&self, print: Print<'m>, frame: &Layout) -> Vec<LaneTile<'m>> {
         let values: Vec<_> = print.values().into_iter().map(|old| self.registers(&self.tile(old, frame))).collect();
         let format = match frame.shape().len() {
             0 => print.format(),

@@ -8,14 +8,14 @@ use mgpu_dialect::{
     ops::{BeginFallback, WaitStores, Wgmma, WgmmaWait},
 };
 
-use super::{Lowering, tile::Tile};
+use super::{LaneLowering, tile::LaneTile};
 
 /// Whether any `mgpu.async_store` of the kernel falls back. If so, all its groups of stores are annotated.
 pub fn has_store_fallbacks(kernel: Function<'_>) -> bool {
     kernel.0.descendants().into_iter().filter_map(BeginFallback::of).any(|begin| begin.barriers().is_none())
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     fn annotate(&self, text: &str, inputs: &[Value<'m>]) {
         self.instruction(&format!("// mgpu-sim: fallback.{text};\n"), inputs);
     }
@@ -53,7 +53,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// A product on a target without `wgmma`.
-    pub(super) fn annotated_mma(&self, wgmma: Wgmma<'m>) -> Tile<'m> {
+    pub(super) fn annotated_mma(&self, wgmma: Wgmma<'m>) -> LaneTile<'m> {
         self.annotate("product", &[]);
         let sum = self.mma(wgmma);
         self.annotate("end; fallback.commit.product", &[]);

@@ -7,10 +7,10 @@ use mgpu_dialect::{
 };
 use mgpu_layout::Arithmetic;
 
-use super::Lowering;
+use super::LaneLowering;
 use crate::{analysis::MergedView, ints::Int};
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     /// The buffer's address in the shared memory of the whole cluster.
     pub(super) fn peer(&self, peer: Peer<'m>) -> Value<'m> {
         let own = self.address_bits(self.base(peer.buffer(), Space::Shared), Element::I32);

@@ -3,14 +3,14 @@
 use mgpu_dialect::{Semantics, attributes::LayoutName, ir::Value, ops::Inline};
 use mgpu_layout::Layout;
 
-use super::{Lowering, tile::Tile};
+use super::{LaneLowering, tile::LaneTile};
 
 fn resolve(name: &LayoutName, shape: &[i64]) -> Layout {
     name.resolve(shape).ok().and_then(|layout| layout.reshaped(shape)).expect("a layout of this shape")
 }
 
-impl<'m> Lowering<'_, 'm> {
-    pub(super) fn inline(&self, inline: Inline<'m>) -> Vec<Tile<'m>> {
+impl<'m> LaneLowering<'_, 'm> {
+    pub(super) fn inline(&self, inline: Inline<'m>) -> Vec<LaneTile<'m>> {
         let (op, body) = (inline.0, inline.0.body());
         let enter = |((outer, inner), name): ((Value<'m>, Value<'m>), LayoutName)| match name {
             LayoutName::Ref => None,

@@ -8,7 +8,7 @@ use mgpu_dialect::{
 use mgpu_layout::{Arithmetic, Chunk, Layout, Width, WidthLimit};
 
 use super::{
-    Lowering,
+    LaneLowering,
     access::{Access, Side},
     none,
     transfer::Place,
@@ -18,7 +18,7 @@ use crate::{analysis::MergedView, ints::Int};
 const FEWEST_BYTES: i64 = 4;
 const MOST_BYTES: i64 = 16;
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn lane_copy(&self, copy: LaneCopy<'m>, layout: &Layout) {
         let (op, from, to) = (copy.0, MergedView::of(copy.from()), MergedView::of(copy.to()));
         let through_registers = || {
@@ -26,8 +26,8 @@ impl<'m> Lowering<'_, 'm> {
             let tile = self.load_view(op, &from, fill, layout);
             self.store_view(op, tile.value, &to, copy.clip(), layout);
         };
-        // There, the copy engine and the tensor cores would need a fence that no lane could place in time.
-        if self.kernel.target().limits().copy_engine {
+        // There, TMA and the tensor cores would need a fence that no lane could place in time.
+        if self.kernel.target().limits().tma {
             return through_registers();
         }
         let (source, target) =

@@ -4,10 +4,10 @@
 use mgpu_dialect::{Element, ir::Value};
 use mgpu_layout::{Arithmetic, Chunk, Layout};
 
-use super::{Lowering, address::Addressing};
+use super::{LaneLowering, address::Addressing};
 use crate::{analysis::MATRICES, ints::Int};
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     /// Lanes `8 m` to `8 m + 7` give the rows of chunk `m`: where lanes 0, 4, 8 and so on have it.
     fn row_address(&self, addressing: &Addressing<'m>, layout: &Layout, chunks: &[Chunk]) -> Value<'m> {
         let (a, lane) = (&self.narrow, self.lane(layout));

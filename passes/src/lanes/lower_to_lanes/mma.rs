@@ -3,12 +3,12 @@
 //! A warp has 16 rows of every 64 in `#mgpu.wgmma`, and each 16x8 block of them lies in its lanes as `mma.sync` wants
 //! it. So does an `a` in registers. What is in shared memory comes by `ldmatrix`, and nothing is left in flight.
 
-use mgpu_dialect::{Element, WARP, ir::Value, ops::Wgmma};
+use mgpu_dialect::{Element, WARP_LANES, ir::Value, ops::Wgmma};
 use mgpu_layout::{Arithmetic, Host, Layout};
 
 use super::{
-    Lowering,
-    tile::Tile,
+    LaneLowering,
+    tile::LaneTile,
     wgmma::{K_BYTES, Matrix, ROWS, operand_list, operand_types, words_at},
 };
 use crate::{analysis::MergedView, ints::Int};
@@ -19,8 +19,8 @@ const COLUMNS: i64 = 8;
 /// A lane's words of one operand of an instruction: four of `a`, or two of `b`.
 type Fragment<'m> = Vec<Value<'m>>;
 
-impl<'m> Lowering<'_, 'm> {
-    pub(super) fn mma(&self, wgmma: Wgmma<'m>) -> Tile<'m> {
+impl<'m> LaneLowering<'_, 'm> {
+    pub(super) fn mma(&self, wgmma: Wgmma<'m>) -> LaneTile<'m> {
         let (a, b, start) = (wgmma.a(), wgmma.b(), wgmma.accumulator());
         let (element, sum, shape) = (a.element(), start.element(), start.shape());
         let layout = Layout::wgmma(&shape).expect("a verified accumulator");
@@ -41,7 +41,7 @@ impl<'m> Lowering<'_, 'm> {
         // Each eight lanes point to the rows of one word, in the order in which the instruction takes the words.
         let (i, lane) = (&self.narrow, self.lane(&layout));
         let bit = |number: i64, weight: i64| i.mul(i.and(i.shr(lane, number), 1), weight);
-        let left_lanes = [i.add(i.mul(i.div(lane, WARP), WARP_ROWS), bit(3, 8)), bit(4, step / 2)];
+        let left_lanes = [i.add(i.mul(i.div(lane, WARP_LANES), WARP_ROWS), bit(3, 8)), bit(4, step / 2)];
         let right_lanes = [bit(3, step / 2), bit(4, COLUMNS)];
         for k in (0..depth).step_by(step as usize) {
             let fragment = |row| match &left {

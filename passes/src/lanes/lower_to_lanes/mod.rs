@@ -41,7 +41,7 @@ use rustc_hash::FxHashMap;
 use self::{
     barrier::{CLUSTER_BARRIER, Synchronisation},
     scratch::Scratch,
-    tile::Tile,
+    tile::LaneTile,
 };
 use crate::{
     analysis::{Intervals, MergedView, Origins, Rule, argument_effects, chosen_layout},
@@ -65,7 +65,7 @@ fn lower_kernel<'m>(editor: &Editor<'m>, old: Function<'m>) -> Result<(), Diagno
     let body = new.0.regions()[0].append_block(&[], old.0.location());
     let emitter = Emitter::at_end(body, old.0.location());
     let intervals = RefCell::new(Intervals::of_kernel(old));
-    let lowering = Lowering {
+    let lowering = LaneLowering {
         editor,
         kernel: old,
         e: &emitter,
@@ -99,7 +99,7 @@ fn lower_kernel<'m>(editor: &Editor<'m>, old: Function<'m>) -> Result<(), Diagno
     if errors.is_empty() { Ok(()) } else { Err(Diagnostics(errors)) }
 }
 
-struct Lowering<'e, 'm> {
+struct LaneLowering<'e, 'm> {
     editor: &'e Editor<'m>,
     /// The old function.
     kernel: Function<'m>,
@@ -118,7 +118,7 @@ struct Lowering<'e, 'm> {
     /// Within the block.
     thread: Cell<Int<'m>>,
     /// The new form of each old value.
-    values: RefCell<FxHashMap<Value<'m>, Tile<'m>>>,
+    values: RefCell<FxHashMap<Value<'m>, LaneTile<'m>>>,
     /// The strides of roots by axis, and their addresses.
     queries: Memo<'m, (Value<'m>, Option<usize>), Value<'m>>,
     scratch: Scratch<'m>,
@@ -131,7 +131,7 @@ struct Lowering<'e, 'm> {
     errors: RefCell<Vec<Diagnostic>>,
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     /// Lowers all but the terminator, and returns that.
     fn lower_body(&self, block: Block<'m>) -> Op<'m> {
         let mut ops = block.ops();
@@ -173,13 +173,13 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// The results of `op`, when it works in `frame`.
-    fn compute(&self, op: Op<'m>, rule: &Rule<'m>, frame: &Layout) -> Vec<Tile<'m>> {
+    fn compute(&self, op: Op<'m>, rule: &Rule<'m>, frame: &Layout) -> Vec<LaneTile<'m>> {
         use Upstream::*;
         let one = |tile| vec![tile];
         let instruction = |text| none(|| self.instruction(text, &[]));
         let limits = self.kernel.target().limits();
         match Kind::of(op) {
-            Kind::ProxyFence(_) if !limits.copy_engine => Vec::new(),
+            Kind::ProxyFence(_) if !limits.tma => Vec::new(),
             Kind::SetRegisters(_) if !limits.moves_registers => Vec::new(),
             // Without these, kernels never overlap.
             Kind::AwaitPreviousKernel(_) | Kind::AdmitNextKernel(_) if !limits.sm90_instructions => Vec::new(),
@@ -285,7 +285,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// An op that each lane does to its own registers, just as it is.
-    fn copy_op(&self, op: Op<'m>, frame: &Layout) -> Vec<Tile<'m>> {
+    fn copy_op(&self, op: Op<'m>, frame: &Layout) -> Vec<LaneTile<'m>> {
         // Only assembly and raw accesses mix shapes, and those are lane code.
         let layout = |value: Value<'m>| match value.shape() {
             shape if shape == frame.shape() => frame.clone(),
@@ -294,7 +294,11 @@ impl<'m> Lowering<'_, 'm> {
         let operands: Vec<_> = op.operands().into_iter().map(|old| self.tile(old, &layout(old)).value).collect();
         let types: Vec<_> = op.results().into_iter().map(|old| self.register_type(old.ty(), &layout(old))).collect();
         let new = self.e.like(op).without(LAYOUT).operands(operands).results(types).build();
-        op.results().into_iter().zip(new.results()).map(|(old, value)| Tile { layout: layout(old), value }).collect()
+        op.results()
+            .into_iter()
+            .zip(new.results())
+            .map(|(old, value)| LaneTile { layout: layout(old), value })
+            .collect()
     }
 
     fn scalar_type(&self, element: Element) -> Type<'m> {

@@ -1,12 +1,12 @@
 //! Moves elements between lanes and registers, by the cheapest plan that does it.
 
-use mgpu_dialect::{Element, WARP, ir::Value};
+use mgpu_dialect::{Element, WARP_LANES, ir::Value};
 use mgpu_layout::{Arithmetic, Chunk, Layout, Mapping, Plan, Staging, flatten};
 
 use super::{
-    Lowering,
+    LaneLowering,
     scratch::Region,
-    tile::Tile,
+    tile::LaneTile,
     transfer::{Place, in_register_order},
 };
 use crate::{analysis::staged_bytes, ints::Int};
@@ -14,9 +14,9 @@ use crate::{analysis::staged_bytes, ints::Int};
 /// For a coordinate of the target and its register, the coordinate in the source.
 type Lookup<'l, 'm> = &'l dyn Fn(&[Int<'m>], usize) -> Vec<Int<'m>>;
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     /// The tile whose elements `mapping` finds in `source`.
-    pub(super) fn rearrange(&self, source: &Tile<'m>, to: &Layout, mapping: &Mapping) -> Tile<'m> {
+    pub(super) fn rearrange(&self, source: &LaneTile<'m>, to: &Layout, mapping: &Mapping) -> LaneTile<'m> {
         let from = &source.layout;
         let lookup = |target: &[Int<'m>], _| mapping.source(&self.narrow, from.shape(), to.shape(), target);
         let (candidates, shuffles) = match Plan::between(from, to, mapping) {
@@ -40,7 +40,7 @@ impl<'m> Lowering<'_, 'm> {
             &[only] if !shuffles => registers[only],
             _ => {
                 let (owner, wanted) = from.locate(a, &lookup(&self.coordinate(to, &offset), 0));
-                let holder = a.and(a.or(owner, a.and(self.lane(to), from.copy_mask())), WARP - 1);
+                let holder = a.and(a.or(owner, a.and(self.lane(to), from.copy_mask())), WARP_LANES - 1);
                 let fetch = |r: usize| if shuffles { self.shuffle(registers[r], "idx", holder) } else { registers[r] };
                 candidates[1..].iter().fold(fetch(candidates[0]), |other, &r| {
                     let is_wanted =
@@ -57,14 +57,14 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn shuffle(&self, value: Value<'m>, mode: &str, lane: Int<'m>) -> Value<'m> {
         let element = value.element();
         let stored = if element == Element::Index { self.storable(value) } else { value };
-        let shuffle = self.e.op("gpu.shuffle").operands([stored, self.narrow.value(lane), self.e.i32(WARP)]);
+        let shuffle = self.e.op("gpu.shuffle").operands([stored, self.narrow.value(lane), self.e.i32(WARP_LANES)]);
         let shuffle = shuffle.attribute("mode", self.e.cx().attribute(&format!("#gpu<shuffle_mode {mode}>")));
         let moved = shuffle.results([stored.ty(), self.scalar_type(Element::I1)]).build().result(0);
         self.e.cast("arith.index_cast", moved, element)
     }
 
     /// Like [`Self::rearrange`], for coordinates that are not known until run time.
-    pub(super) fn look_up(&self, source: &Tile<'m>, to: &Layout, lookup: Lookup<'_, 'm>) -> Tile<'m> {
+    pub(super) fn look_up(&self, source: &LaneTile<'m>, to: &Layout, lookup: Lookup<'_, 'm>) -> LaneTile<'m> {
         let (a, from) = (&self.narrow, &source.layout);
         if !from.bits().is_empty() {
             return self.through_shared(
@@ -86,12 +86,12 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// A tile of which only the owners' registers are right, with its copies made right too.
-    pub(super) fn copied_from_owners(&self, tile: &Tile<'m>) -> Tile<'m> {
+    pub(super) fn copied_from_owners(&self, tile: &LaneTile<'m>) -> LaneTile<'m> {
         let (layout, copies) = (&tile.layout, tile.layout.copy_mask());
         if copies == 0 {
             tile.clone()
-        } else if copies < WARP {
-            let owner = self.narrow.and(self.lane(layout), (WARP - 1) & !copies);
+        } else if copies < WARP_LANES {
+            let owner = self.narrow.and(self.lane(layout), (WARP_LANES - 1) & !copies);
             self.tile_of(
                 layout,
                 &self.registers(tile).into_iter().map(|r| self.shuffle(r, "idx", owner)).collect::<Vec<_>>(),
@@ -103,7 +103,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// The registers of `tile` as shared memory holds them: in whole bytes.
-    pub(super) fn staged_registers(&self, tile: &Tile<'m>) -> Vec<Value<'m>> {
+    pub(super) fn staged_registers(&self, tile: &LaneTile<'m>) -> Vec<Value<'m>> {
         let narrow = tile.value.element() == Element::I4;
         self.e.unpack(if narrow {
             self.e.cast("arith.extui", tile.value, Element::I8)
@@ -120,12 +120,12 @@ impl<'m> Lowering<'_, 'm> {
     /// The owners write the elements for which `needed` holds, and then each lane reads what it wants.
     fn through_shared(
         &self,
-        source: &Tile<'m>,
+        source: &LaneTile<'m>,
         to: &Layout,
         staging: &Staging,
         needed: &dyn Fn(&[Int<'m>]) -> Int<'m>,
         lookup: Lookup<'_, 'm>,
-    ) -> Tile<'m> {
+    ) -> LaneTile<'m> {
         let (a, from) = (&self.narrow, &source.layout);
         let registers = self.staged_registers(source);
         let (writes, reads) = (staging.write.chunks(from), staging.read.chunks(to));
@@ -152,6 +152,6 @@ impl<'m> Lowering<'_, 'm> {
             }));
         }
         let registers = self.e.pack(&in_register_order(&elements.expect("a tile is never empty"), &reads));
-        Tile { layout: to.clone(), value: self.restored(registers, source.value.element()) }
+        LaneTile { layout: to.clone(), value: self.restored(registers, source.value.element()) }
     }
 }

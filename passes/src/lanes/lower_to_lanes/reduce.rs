@@ -3,7 +3,7 @@
 //! The order of the operations depends on the layout alone, so the same input gives the same bits on every run.
 
 use mgpu_dialect::{
-    Element, WARP,
+    Element, WARP_LANES,
     attributes::Combining,
     ir::{Op, Value},
     ops::{Arith, Reduce, Redux},
@@ -11,9 +11,9 @@ use mgpu_dialect::{
 use mgpu_layout::{Arithmetic, Host, Layout, Mapping};
 
 use super::{
-    Lowering,
+    LaneLowering,
     combine::{accumulator_of, kind_of},
-    tile::Tile,
+    tile::LaneTile,
 };
 use crate::{
     analysis::{across_warps, reduced_axes},
@@ -50,9 +50,9 @@ impl Grouping {
     }
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     /// `vector.reduction` and `vector.multi_reduction`.
-    pub(super) fn reduce_by_kind(&self, op: Op<'m>, frame: &Layout) -> Tile<'m> {
+    pub(super) fn reduce_by_kind(&self, op: Op<'m>, frame: &Layout) -> LaneTile<'m> {
         let (kind, source) = (kind_of(op), op.operand(0));
         let grouping = Grouping::new(frame, reduced_axes(op));
         let accumulator = accumulator_of(kind, source.element());
@@ -81,9 +81,9 @@ impl<'m> Lowering<'_, 'm> {
             }
         };
 
-        let in_warp = grouping.crossed % WARP;
+        let in_warp = grouping.crossed % WARP_LANES;
         if in_warp != 0 {
-            partial = Redux::emit(self.e, partial, None, kind, (in_warp != WARP - 1).then_some(in_warp as usize))
+            partial = Redux::emit(self.e, partial, None, kind, (in_warp != WARP_LANES - 1).then_some(in_warp as usize))
                 .value(partial.ty());
         }
         partial = self.fold_rows(kind, self.gather_warps(partial, &grouping.result, grouping.crossed));
@@ -92,7 +92,7 @@ impl<'m> Lowering<'_, 'm> {
             let start = self.e.pack(&self.registers(&self.tile(start, &grouping.result)));
             partial = self.combine(kind, self.resized(start, accumulator), partial);
         }
-        Tile { layout: grouping.result, value: self.resized(partial, source.element()) }
+        LaneTile { layout: grouping.result, value: self.resized(partial, source.element()) }
     }
 
     /// The bytes that `source` extends, if they are at hand in `frame`, and whether they are signed. Their sum fits
@@ -117,14 +117,14 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn gather_warps(&self, registers: Value<'m>, layout: &Layout, crossed: i64) -> Vec<Value<'m>> {
         let Some((spread, gathered)) = across_warps(layout, crossed) else { return vec![registers] };
         let (rank, warps) = (gathered.shape().len(), gathered.shape()[layout.shape().len()]);
-        let spread = Tile { layout: spread, value: registers };
+        let spread = LaneTile { layout: spread, value: registers };
         let all = self.registers(&self.rearrange(&spread, &gathered, &Mapping::identity(rank)));
         let of_warp = |warp| self.e.pack(&all.iter().copied().skip(warp).step_by(warps as usize).collect::<Vec<_>>());
         (0..warps as usize).map(of_warp).collect()
     }
 
     /// `mgpu.reduce`. A combiner has no identity, so padding is kept out by selects.
-    pub(super) fn reduce_with_combiner(&self, reduce: Reduce<'m>, frame: &Layout) -> Vec<Tile<'m>> {
+    pub(super) fn reduce_with_combiner(&self, reduce: Reduce<'m>, frame: &Layout) -> Vec<LaneTile<'m>> {
         let (a, grouping) = (&self.narrow, Grouping::new(frame, vec![reduce.axis()]));
         let inputs: Vec<_> = reduce.values().into_iter().map(|old| self.registers(&self.tile(old, frame))).collect();
         let merge = |low: Vec<Value<'m>>, high: Vec<Value<'m>>, high_counts: Int<'m>| -> Vec<Value<'m>> {
@@ -180,7 +180,7 @@ impl<'m> Lowering<'_, 'm> {
         };
         let gathered: Vec<Vec<Vec<Value<'m>>>> = (0..inputs.len()).map(by_warp).collect();
         let warps: Vec<_> =
-            (0..frame.lanes()).step_by(WARP as usize).filter(|lane| lane & !grouping.crossed == 0).collect();
+            (0..frame.lanes()).step_by(WARP_LANES as usize).filter(|lane| lane & !grouping.crossed == 0).collect();
         let across_warps = |r: usize| {
             let of_warp = |w: usize| gathered.iter().map(|input| input[w][r]).collect::<Vec<_>>();
             let counts = |w: usize| grouping.counts(&Host, frame, &frame.lane_origin(&Host, warps[w]));

@@ -8,9 +8,9 @@ use mgpu_dialect::{
 use mgpu_layout::{LaneBit, Layout};
 
 use super::{
-    Lowering,
+    LaneLowering,
     combine::{accumulator_of, kind_of},
-    tile::Tile,
+    tile::LaneTile,
 };
 use crate::analysis::{last_along, reduced_axes, scan_totals};
 
@@ -23,8 +23,8 @@ struct Scan<'s> {
     dim: usize,
 }
 
-impl<'m> Lowering<'_, 'm> {
-    pub(super) fn scan(&self, op: Op<'m>, frame: &Layout) -> Vec<Tile<'m>> {
+impl<'m> LaneLowering<'_, 'm> {
+    pub(super) fn scan(&self, op: Op<'m>, frame: &Layout) -> Vec<LaneTile<'m>> {
         let (kind, dim, element) = (kind_of(op), reduced_axes(op)[0], op.operand(0).element());
         let accumulator = accumulator_of(kind, element);
         let mut registers = self.e.unpack(self.resized(self.tile(op.operand(0), frame).value, accumulator));
@@ -46,7 +46,7 @@ impl<'m> Lowering<'_, 'm> {
                 .zip(self.e.unpack(value.expect("a scan has a start")))
                 .for_each(|(r, value)| registers[r] = value);
         }
-        let scanned = Tile { layout: frame.clone(), value: self.resized(self.e.pack(&registers), element) };
+        let scanned = LaneTile { layout: frame.clone(), value: self.resized(self.e.pack(&registers), element) };
         let last = op.result(1).is_used().then(|| self.rearrange(&scanned, &reduced, &last_along(frame, dim)));
         [scanned].into_iter().chain(last).collect()
     }

@@ -8,7 +8,7 @@ use mgpu_dialect::{
 };
 use mgpu_layout::Arithmetic;
 
-use super::Lowering;
+use super::LaneLowering;
 use crate::{analysis::shape_of, ints::Int};
 
 /// Of the op that is being lowered.
@@ -26,7 +26,7 @@ pub struct Region<'m> {
     pub bytes: i64,
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn with_scratch(&self, given: UseScratch<'m>, lower: impl FnOnce()) {
         self.scratch.unused.replace(given.buffers().into());
         self.outside_fallback(lower);

@@ -8,14 +8,14 @@ use mgpu_dialect::{
 };
 use mgpu_layout::{Arithmetic, Host, Layout, flatten};
 
-use super::{Lowering, tile::Tile};
+use super::{LaneLowering, tile::LaneTile};
 use crate::{
     analysis::{Relation, Rule, extract_mapping, overlay_mapping, slice_offsets},
     ints::Int,
 };
 
-impl<'m> Lowering<'_, 'm> {
-    pub(super) fn constant(&self, op: Op<'m>, frame: &Layout) -> Tile<'m> {
+impl<'m> LaneLowering<'_, 'm> {
+    pub(super) fn constant(&self, op: Op<'m>, frame: &Layout) -> LaneTile<'m> {
         let (result, value) = (op.result(0), op.attribute("value").expect("a verified constant"));
         if !result.ty().is_vector() {
             return self.scalar_tile(self.e.constant(value));
@@ -27,12 +27,12 @@ impl<'m> Lowering<'_, 'm> {
         }
     }
 
-    pub(super) fn assemble(&self, op: Op<'m>, frame: &Layout) -> Tile<'m> {
+    pub(super) fn assemble(&self, op: Op<'m>, frame: &Layout) -> LaneTile<'m> {
         self.distribute(&op.operands().into_iter().map(|old| self.scalar(old)).collect::<Vec<_>>(), frame)
     }
 
     /// Each lane picks its own from all the elements, by a tree of selects on the bits of its number.
-    fn distribute(&self, elements: &[Value<'m>], frame: &Layout) -> Tile<'m> {
+    fn distribute(&self, elements: &[Value<'m>], frame: &Layout) -> LaneTile<'m> {
         let origins: Vec<_> = (0..frame.lanes()).map(|lane| frame.lane_origin(&Host, lane)).collect();
         let pick = |offset: Vec<i64>| {
             let element = |origin: &Vec<i64>| {
@@ -61,12 +61,12 @@ impl<'m> Lowering<'_, 'm> {
         self.narrow.equal(self.narrow.and(self.lane(layout), 1 << bit), 1 << bit)
     }
 
-    pub(super) fn disassemble(&self, old: Value<'m>) -> Vec<Tile<'m>> {
+    pub(super) fn disassemble(&self, old: Value<'m>) -> Vec<LaneTile<'m>> {
         let all = self.tile(old, &self.everywhere(&old.shape()));
         self.registers(&all).into_iter().map(|element| self.scalar_tile(element)).collect()
     }
 
-    pub(super) fn iota(&self, result: Value<'m>, dim: usize, frame: &Layout) -> Tile<'m> {
+    pub(super) fn iota(&self, result: Value<'m>, dim: usize, frame: &Layout) -> LaneTile<'m> {
         let element = result.element();
         let number = |offset: Vec<i64>| match self.coordinate(frame, &offset)[dim] {
             Int::Constant(c) => self.e.integer(element, c),
@@ -77,9 +77,9 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// An input of an op that moves elements, in whichever layout it has.
-    fn moved_input(&self, old: Value<'m>) -> Tile<'m> {
+    fn moved_input(&self, old: Value<'m>) -> LaneTile<'m> {
         let tile = self.any_tile(old);
-        if old.ty().is_vector() { tile } else { Tile { layout: self.everywhere(&[]), ..tile } }
+        if old.ty().is_vector() { tile } else { LaneTile { layout: self.everywhere(&[]), ..tile } }
     }
 
     /// The leading coordinates of `vector.extract` or `vector.insert`. Poison, which is -1, gives some value.
@@ -91,7 +91,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// The ops in which each element of the result is one of the operand.
-    pub(super) fn extract(&self, op: Op<'m>, rule: &Rule<'m>, frame: &Layout) -> Tile<'m> {
+    pub(super) fn extract(&self, op: Op<'m>, rule: &Rule<'m>, frame: &Layout) -> LaneTile<'m> {
         let (source, position) = (self.moved_input(op.operand(0)), self.position(op, 1));
         match position.iter().map(|&p| self.narrow.constant(p)).collect::<Option<Vec<_>>>() {
             Some(fixed) => self.rearrange(&source, frame, &extract_mapping(op, rule, &fixed)),
@@ -99,7 +99,7 @@ impl<'m> Lowering<'_, 'm> {
         }
     }
 
-    pub(super) fn insert(&self, op: Op<'m>, frame: &Layout) -> Tile<'m> {
+    pub(super) fn insert(&self, op: Op<'m>, frame: &Layout) -> LaneTile<'m> {
         let (part, rank) = (op.operand(0), frame.shape().len());
         let mut corner = match Kind::of(op) {
             Kind::Upstream(Upstream::Insert) => self.position(op, 2),
@@ -110,7 +110,7 @@ impl<'m> Lowering<'_, 'm> {
         self.tile_of(frame, &self.overlay(&whole, &self.moved_input(part), &corner, frame))
     }
 
-    pub(super) fn concat(&self, concat: Concat<'m>, frame: &Layout) -> Tile<'m> {
+    pub(super) fn concat(&self, concat: Concat<'m>, frame: &Layout) -> LaneTile<'m> {
         let axis = concat.axis();
         let mut registers =
             vec![self.zero(self.scalar_type(concat.0.result(0).element())); frame.register_count() as usize];
@@ -123,7 +123,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// `whole`, with `part` laid over its last dimensions from `corner`, which is constant in those dimensions.
-    fn overlay(&self, whole: &[Value<'m>], part: &Tile<'m>, corner: &[Int<'m>], frame: &Layout) -> Vec<Value<'m>> {
+    fn overlay(&self, whole: &[Value<'m>], part: &LaneTile<'m>, corner: &[Int<'m>], frame: &Layout) -> Vec<Value<'m>> {
         let (a, shape) = (&self.narrow, part.layout.shape());
         let leading = corner.len() - shape.len();
         let fixed: Vec<_> = corner[leading..].iter().map(|&at| a.constant(at).expect("a static offset")).collect();
@@ -137,7 +137,7 @@ impl<'m> Lowering<'_, 'm> {
         frame.registers().offsets().enumerate().map(pick).collect()
     }
 
-    pub(super) fn take(&self, take: Take<'m>, frame: &Layout) -> Tile<'m> {
+    pub(super) fn take(&self, take: Take<'m>, frame: &Layout) -> LaneTile<'m> {
         let (a, extent) = (&self.wide, take.source().shape()[0]);
         let positions = self.registers(&self.tile(take.positions(), frame));
         let taken = self
@@ -164,12 +164,12 @@ impl<'m> Lowering<'_, 'm> {
         self.tile_of(frame, &self.registers(&taken).into_iter().zip(inside).map(pick).collect::<Vec<_>>())
     }
 
-    pub(super) fn bitcast(&self, op: Op<'m>, rule: &Rule<'m>, frame: &Layout) -> Tile<'m> {
+    pub(super) fn bitcast(&self, op: Op<'m>, rule: &Rule<'m>, frame: &Layout) -> LaneTile<'m> {
         let layout = |relation: &Relation, value: Value<'m>| {
             relation.apply(frame, &value.shape()).expect("splitting always works")
         };
         let source = self.tile(op.operand(0), &layout(&rule.inputs[0].1, op.operand(0)));
-        Tile {
+        LaneTile {
             layout: layout(&rule.outputs[0], op.result(0)),
             value: self.reinterpret(source.value, op.result(0).element()),
         }

@@ -1,23 +1,23 @@
 //! The lane's part of a value, and the lane's place in a layout.
 
 use mgpu_dialect::{
-    Element, LANES, Semantics,
+    Element, Semantics, WARPGROUP_LANES,
     ir::{Type, Value},
 };
 use mgpu_layout::{Arithmetic, Known, Layout};
 
-use super::Lowering;
+use super::LaneLowering;
 use crate::ints::Int;
 
 /// A value of the input, as this lane holds it.
 #[derive(Clone, Debug)]
-pub struct Tile<'m> {
+pub struct LaneTile<'m> {
     pub layout: Layout,
     /// A vector with an element for each register; for any other value than a vector, that value.
     pub value: Value<'m>,
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     /// The layout in which every lane has all of `shape`.
     pub(super) fn everywhere(&self, shape: &[i64]) -> Layout {
         let bits = if self.semantics.get() == Semantics::Warpgroup { Layout::WARPGROUP_BITS } else { 0 };
@@ -31,24 +31,24 @@ impl<'m> Lowering<'_, 'm> {
         }
     }
 
-    pub(super) fn scalar_tile(&self, value: Value<'m>) -> Tile<'m> {
-        Tile { layout: self.everywhere(&[]), value }
+    pub(super) fn scalar_tile(&self, value: Value<'m>) -> LaneTile<'m> {
+        LaneTile { layout: self.everywhere(&[]), value }
     }
 
-    pub(super) fn registers(&self, tile: &Tile<'m>) -> Vec<Value<'m>> {
+    pub(super) fn registers(&self, tile: &LaneTile<'m>) -> Vec<Value<'m>> {
         self.e.unpack(tile.value)
     }
 
-    pub(super) fn tile_of(&self, layout: &Layout, registers: &[Value<'m>]) -> Tile<'m> {
-        Tile { layout: layout.clone(), value: self.e.pack(registers) }
+    pub(super) fn tile_of(&self, layout: &Layout, registers: &[Value<'m>]) -> LaneTile<'m> {
+        LaneTile { layout: layout.clone(), value: self.e.pack(registers) }
     }
 
     pub(super) fn bind(&self, old: Value<'m>, value: Value<'m>) {
-        self.define(old, Tile { layout: self.everywhere(&old.shape()), value });
+        self.define(old, LaneTile { layout: self.everywhere(&old.shape()), value });
     }
 
     /// Records the new form of `old`. A scalar may come as a vector of one register.
-    pub(super) fn define(&self, old: Value<'m>, mut tile: Tile<'m>) {
+    pub(super) fn define(&self, old: Value<'m>, mut tile: LaneTile<'m>) {
         if !old.ty().is_vector() {
             tile.value = self.e.unpack(tile.value)[0];
             if !old.ty().is_memref() {
@@ -74,7 +74,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// `old`, in its own layout.
-    pub(super) fn any_tile(&self, old: Value<'m>) -> Tile<'m> {
+    pub(super) fn any_tile(&self, old: Value<'m>) -> LaneTile<'m> {
         let tile = self.values.borrow()[&old].clone();
         // Lane code may capture a constant of the warpgroup's, which is the same in any layout.
         match old.defining_op().filter(|_| self.semantics.get() == Semantics::Lane && !tile.layout.bits().is_empty()) {
@@ -84,7 +84,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// `old`, which `insert-conversions` has brought into `layout`.
-    pub(super) fn tile(&self, old: Value<'m>, layout: &Layout) -> Tile<'m> {
+    pub(super) fn tile(&self, old: Value<'m>, layout: &Layout) -> LaneTile<'m> {
         let tile = self.any_tile(old);
         assert!(
             !old.ty().is_vector() || tile.layout == *layout,
@@ -107,7 +107,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     pub(super) fn warpgroup(&self) -> Int<'m> {
-        self.narrow.div(self.thread.get(), LANES)
+        self.narrow.div(self.thread.get(), WARPGROUP_LANES)
     }
 
     /// Where the register at `offset` lies in the tile.

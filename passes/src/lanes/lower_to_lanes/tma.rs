@@ -1,13 +1,13 @@
-//! The copy engine's instructions, which one lane of the warpgroup issues.
+//! TMA's instructions, which one lane of the warpgroup issues.
 
 use mgpu_dialect::{
     Element,
     ir::{Space, Value},
     ops::{Alloc, TensorMap, TmaLoad, TmaPrefetch, TmaStore},
 };
-use mgpu_layout::{Arithmetic, Tiling, box_corners};
+use mgpu_layout::{Arithmetic, PanelLayout, box_corners};
 
-use super::{Lowering, assembly::ELECT};
+use super::{LaneLowering, assembly::ELECT};
 use crate::{analysis::MergedView, ints::Int};
 
 /// No box that starts here reaches the tensor, and it is aligned for every element type.
@@ -36,7 +36,7 @@ impl<'m> Boxes<'m> {
     }
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     fn boxes(&self, view: &MergedView<'m>, map: Value<'m>, coordinates: Vec<Value<'m>>, axes: Vec<usize>) -> Boxes<'m> {
         let (a, indexer) = (&self.wide, view.indexer.map(|old, _| self.int(old)));
         let extents = map.defining_op().and_then(TensorMap::of).expect("a verified map").box_extents();
@@ -60,9 +60,9 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// The tiling of the buffer that a view is of.
-    pub(super) fn tiling_of(&self, view: &MergedView<'m>) -> Option<Tiling> {
+    pub(super) fn tiling_of(&self, view: &MergedView<'m>) -> Option<PanelLayout> {
         let buffer = view.root.defining_op().and_then(Alloc::of)?;
-        Tiling::new(
+        PanelLayout::new(
             &view.root.ty().as_ref()?.static_shape()?,
             view.element.stored_bits().into(),
             buffer.tiling().unwrap_or(0) as i64,
@@ -97,7 +97,7 @@ impl<'m> Lowering<'_, 'm> {
         self.in_warp(load.warp().unwrap_or(0) as i64, allowed, || {
             let mut boxes = self.boxes(&from, load.map(), load.coordinates(), load.axes());
             // One coordinate outside is enough to make the whole box zeros, and the others may have wrapped.
-            let usable = self.engine_finds_edges(load).unwrap_or(boxes.touches);
+            let usable = self.tma_finds_edges(load).unwrap_or(boxes.touches);
             boxes.coordinates[0] = a.select(usable, boxes.coordinates[0], FAR_OUTSIDE);
             let bytes = from.shape.iter().product::<i64>() * i64::from(from.element.stored_bits() / 8);
             self.instruction(&format!("{ELECT} @elected mbarrier.expect_tx.shared::cta.b64 [$0], {bytes};"), &[barrier]);
@@ -118,9 +118,9 @@ impl<'m> Lowering<'_, 'm> {
         });
     }
 
-    /// Where no coordinate can wrap, the engine itself tells what is outside, unless the tensor is empty: the map of such
-    /// a one has an element. This gives whether it is not, which is the same for the whole launch.
-    fn engine_finds_edges(&self, load: TmaLoad<'m>) -> Option<Int<'m>> {
+    /// Where no coordinate can wrap, TMA itself finds what is outside, except in an empty tensor, whose map has one
+    /// element. This gives whether the tensor has elements, which is the same for the whole launch.
+    fn tma_finds_edges(&self, load: TmaLoad<'m>) -> Option<Int<'m>> {
         let (a, map) = (&self.wide, load.map().defining_op().and_then(TensorMap::of).expect("a verified map"));
         let fits = |old: Value<'m>| {
             let known = a.known(self.int(Int::Value(old)));

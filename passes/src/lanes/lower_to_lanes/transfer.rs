@@ -8,7 +8,7 @@ use mgpu_dialect::{
 };
 use mgpu_layout::{Arithmetic, Chunk};
 
-use super::Lowering;
+use super::LaneLowering;
 use crate::ints::Int;
 
 /// Where a chunk goes.
@@ -24,7 +24,7 @@ pub struct Place<'m> {
     pub peer: bool,
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     /// A scalar or vector in a type whose bits are what memory holds.
     pub(super) fn storable(&self, value: Value<'m>) -> Value<'m> {
         match value.element() {

@@ -10,9 +10,9 @@ use mgpu_dialect::{
     ir::{Constant, Value},
     ops::{Wgmma, WgmmaWait},
 };
-use mgpu_layout::{Arithmetic, Host, Layout, MatrixDescriptor, Tiling};
+use mgpu_layout::{Arithmetic, Host, Layout, MatrixDescriptor, PanelLayout};
 
-use super::{Lowering, tile::Tile};
+use super::{LaneLowering, tile::LaneTile};
 use crate::{analysis::MergedView, ints::Int};
 
 pub const ROWS: i64 = 64;
@@ -26,7 +26,7 @@ pub struct Matrix<'m> {
     /// Of its first element, before the swizzle.
     pub address: Int<'m>,
     pub fields: MatrixDescriptor,
-    pub tiling: Tiling,
+    pub tiling: PanelLayout,
     pub axes: [usize; 2],
     /// Its first column within a panel.
     pub first_column: i64,
@@ -86,7 +86,7 @@ pub fn operand_list(numbers: impl IntoIterator<Item = usize>) -> String {
     format!("{{{}}}", numbers.into_iter().map(|number| format!("${number}")).collect::<Vec<_>>().join(", "))
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> LaneLowering<'_, 'm> {
     /// After a fault the product is taken from the start of the buffer, since a branch here would serialise it.
     fn matrix(&self, old: Value<'m>, k: usize) -> Result<Matrix<'m>, &'static str> {
         let (a, view) = (&self.narrow, MergedView::of(old));
@@ -120,7 +120,7 @@ impl<'m> Lowering<'_, 'm> {
         self.e.apply("arith.ori", [low, self.e.integer(Element::I64, (bits >> 32 << 32) as i64)])
     }
 
-    pub(super) fn wgmma(&self, wgmma: Wgmma<'m>) -> Tile<'m> {
+    pub(super) fn wgmma(&self, wgmma: Wgmma<'m>) -> LaneTile<'m> {
         let (a, b, start) = (wgmma.a(), wgmma.b(), wgmma.accumulator());
         let (element, sum, shape) = (a.element(), start.element(), start.shape());
         let layout = Layout::wgmma(&shape).expect("a verified accumulator");
@@ -171,7 +171,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// The accumulators pass through the wait, so that nothing that uses them can move above it.
-    pub(super) fn wgmma_wait(&self, wait: WgmmaWait<'m>) -> Vec<Tile<'m>> {
+    pub(super) fn wgmma_wait(&self, wait: WgmmaWait<'m>) -> Vec<LaneTile<'m>> {
         let tile = |old: Value<'m>| self.tile(old, &Layout::wgmma(&old.shape()).expect("a verified accumulator"));
         let tiles: Vec<_> = wait.accumulators().into_iter().map(tile).collect();
         if !self.kernel.target().limits().wgmma {
@@ -190,7 +190,7 @@ impl<'m> Lowering<'_, 'm> {
             false => instruction,
         };
         let mut complete = self.ptx(&text, &elements, &[], &registers).into_iter();
-        let rebuild = |tile: &Tile<'m>| {
+        let rebuild = |tile: &LaneTile<'m>| {
             self.tile_of(
                 &tile.layout,
                 &complete.by_ref().take(tile.layout.register_count() as usize).collect::<Vec<_>>(),

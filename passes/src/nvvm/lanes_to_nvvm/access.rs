@@ -10,7 +10,7 @@ use mgpu_dialect::{
     ops::{Arith, Read, Update, Write},
 };
 
-use super::{Lowering, instructions::integer_of_width, registers::Piece};
+use super::{NvvmLowering, instructions::integer_of_width, registers::Piece};
 
 /// The value of LLVM's `monotonic` ordering, which PTX calls relaxed.
 const RELAXED: i64 = 2;
@@ -70,7 +70,7 @@ fn split_constant(offset: Value<'_>, space: Space) -> (Option<Value<'_>>, i32) {
     split.unwrap_or((Some(offset), 0))
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> NvvmLowering<'_, 'm> {
     fn location_of(&mut self, base: Value<'m>, offset: Value<'m>) -> Location<'m> {
         let space = base.ty().as_pointer().expect("a verified pointer");
         let (variable, displacement) = split_constant(offset, space);

@@ -5,7 +5,7 @@ use mgpu_dialect::{
     ir::{Op, Type, Value},
 };
 
-use super::{Lowering, registers::Piece};
+use super::{NvvmLowering, registers::Piece};
 
 const MEMORY_CLOBBER: &str = "~{memory}";
 
@@ -16,7 +16,7 @@ fn whole_words(ty: Type<'_>) -> Option<i64> {
     (matches!(width, 8 | 16) && bits % 32 == 0).then_some(bits / 32)
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> NvvmLowering<'_, 'm> {
     pub(super) fn pass_through(&mut self, op: Op<'m>) {
         if matches!(op.name(), "llvm.mlir.undef" | "llvm.mlir.poison") {
             return self.zero(op);

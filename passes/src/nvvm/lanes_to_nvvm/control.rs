@@ -6,7 +6,7 @@ use mgpu_dialect::{
     ops::{Fault, For, If, IndexSwitch, IntPredicate, While},
 };
 
-use super::Lowering;
+use super::NvvmLowering;
 
 /// The weights of a branch to a fault and of the other way. They move faults to the end of the kernel.
 const COLD: i32 = 1;
@@ -27,7 +27,7 @@ fn faults(block: Option<Block<'_>>) -> bool {
     block.is_some_and(|block| block.ops().into_iter().any(|op| Fault::of(op).is_some()))
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> NvvmLowering<'_, 'm> {
     /// A new block whose arguments carry the old `values`. It takes its place in the function in [`Self::enter`].
     fn block_for(&self, values: &[Value<'m>]) -> Block<'m> {
         self.function.regions()[0].append_block(&self.carried_types(values), self.e.location())

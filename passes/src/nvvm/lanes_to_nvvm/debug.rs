@@ -9,7 +9,7 @@ use mgpu_dialect::{
     ops::{Fault, Print},
 };
 
-use super::{Lowering, arithmetic, entry::fault_site, not_flat};
+use super::{NvvmLowering, arithmetic, entry::fault_site, not_flat};
 
 /// A call would cost every kernel a stack frame, and LLVM instructions would cost compile time at each check. The operands are
 /// the record, the site, the origins on y and z, the index, the extent, the detail, the thread and the claim. A second read
@@ -55,7 +55,7 @@ fn printf_format(format: &str, elements: impl IntoIterator<Item = Element>) -> S
     text + "\n"
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> NvvmLowering<'_, 'm> {
     pub(super) fn fault(&mut self, op: Fault<'m>) {
         let site = fault_site(op.0.source_location(), op.kind(), op.message().or(op.subject()).unwrap_or_default());
         let position = *self.site_positions.entry(site).or_insert_with_key(|site| {

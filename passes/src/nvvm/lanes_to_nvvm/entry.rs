@@ -12,7 +12,7 @@ use mgpu_dialect::{
 use rustc_hash::FxHashMap;
 
 use super::{
-    Lowering,
+    NvvmLowering,
     lines::Lines,
     not_flat,
     profiler::{self, Recorder},
@@ -24,11 +24,11 @@ use super::{
 const FAULT_SITES: &str = "mgpu.fault_sites";
 const SHARED_MEMORY: &str = "shared_memory";
 /// What the widest swizzle needs.
-const SHARED_ALIGNMENT: i64 = 1024;
+const SHARED_BASE_ALIGNMENT: i64 = 1024;
 const VPRINTF: &str = "vprintf";
 
 /// What a launch must know of a lowered kernel.
-pub(crate) struct Entry {
+pub(crate) struct LaunchInfo {
     pub name: String,
     pub shared_bytes: u32,
     pub resident_blocks: Option<NonZeroU8>,
@@ -37,7 +37,7 @@ pub(crate) struct Entry {
     pub ranges: Option<Vec<String>>,
 }
 
-impl Entry {
+impl LaunchInfo {
     /// Of the first kernel in a lowered module.
     pub(crate) fn read(editor: &Editor<'_>) -> Option<Self> {
         let function = editor.root().body().ops().into_iter().find(|op| op.has(FAULT_SITES))?;
@@ -124,7 +124,7 @@ pub(super) struct Parameters<'m> {
     pub origin: [Value<'m>; 2],
 }
 
-impl<'s, 'm> Lowering<'s, 'm> {
+impl<'s, 'm> NvvmLowering<'s, 'm> {
     /// Creates the new function, with its parameters and what has to be computed at its start.
     pub(super) fn begin(kernel: Function<'m>, symbols: &'s mut Symbols) -> Self {
         let (cx, name) = (kernel.0.cx(), entry_name(&kernel.name()));
@@ -251,7 +251,7 @@ impl<'s, 'm> Lowering<'s, 'm> {
         let cx = self.e.cx();
         if !std::mem::replace(&mut self.symbols.shared_memory, true) {
             self.declare("llvm.mlir.global", SHARED_MEMORY, |op| {
-                byte_array(cx, op, 0, Space::Shared, "external").attribute("alignment", cx.i64(SHARED_ALIGNMENT))
+                byte_array(cx, op, 0, Space::Shared, "external").attribute("alignment", cx.i64(SHARED_BASE_ALIGNMENT))
             });
         }
         self.address_of(SHARED_MEMORY, Space::Shared)

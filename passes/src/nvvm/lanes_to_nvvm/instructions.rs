@@ -6,9 +6,9 @@ use mgpu_dialect::{
     ops::IntPredicate,
 };
 
-use super::{Lowering, arithmetic};
+use super::{NvvmLowering, arithmetic};
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> NvvmLowering<'_, 'm> {
     pub(super) fn ty(&self, element: Element) -> Type<'m> {
         arithmetic::llvm_type(self.e.cx(), element)
     }

@@ -21,7 +21,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashMap;
 
-pub(crate) use self::entry::Entry;
+pub(crate) use self::entry::LaunchInfo;
 use self::{
     entry::{Parameters, Symbols},
     lines::Lines,
@@ -39,7 +39,7 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
         if kernel.semantics() != Semantics::Lane {
             return Err(not_flat(kernel.0, "a kernel of warpgroup semantics").into());
         }
-        let mut lowering = Lowering::begin(kernel, &mut symbols);
+        let mut lowering = NvvmLowering::begin(kernel, &mut symbols);
         lowering.lower_block(kernel.body())?;
         lowering.finish();
     }
@@ -53,7 +53,7 @@ fn not_flat(op: Op<'_>, found: impl std::fmt::Display) -> Diagnostic {
 }
 
 /// One kernel on its way.
-struct Lowering<'s, 'm> {
+struct NvvmLowering<'s, 'm> {
     kernel: Function<'m>,
     /// The new `llvm.func`.
     function: Op<'m>,
@@ -77,7 +77,7 @@ struct Lowering<'s, 'm> {
     recorder: Option<Recorder<'m>>,
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> NvvmLowering<'_, 'm> {
     /// Lowers the ops of `block`, and gives its terminator, which is left to the caller.
     fn lower_block(&mut self, block: Block<'m>) -> Result<Op<'m>, Diagnostic> {
         let mut ops = block.ops();

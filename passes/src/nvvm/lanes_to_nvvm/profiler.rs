@@ -6,13 +6,13 @@
 
 use mgpu_artifact::RangeBuffer;
 use mgpu_dialect::{
-    LANES,
+    WARPGROUP_LANES,
     ir::{Op, Value},
     ops::BeginRange,
 };
 use rustc_hash::FxHashMap;
 
-use super::Lowering;
+use super::NvvmLowering;
 
 /// A list of strings, on the `llvm.func`. The PTX knows a range only by its position there.
 const NAMES: &str = "mgpu.ranges";
@@ -39,12 +39,12 @@ const STAMP: &str = ".reg .b64 cycle, time, wide; @writes mov.u64 time, %globalt
                      cvt.u64.u32 wide, word; @writes st.global.b64 [at], cycle; @writes st.global.b64 [at+8], time; \
                      @writes st.global.b64 [at+16], wide;";
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> NvvmLowering<'_, 'm> {
     pub(super) fn start_recording(&self) {
         let Some(Recorder { params: [buffer, blocks, events], .. }) = self.recorder else { return };
         let ([x, y, _], [origin_y, origin_z]) = (self.parameters.grid, self.parameters.origin);
         let (head, frame) = (RangeBuffer::HEAD, RangeBuffer::HEAD + RangeBuffer::TAIL);
-        let warpgroups = (self.kernel.threads() + LANES - 1) / LANES;
+        let warpgroups = (self.kernel.threads() + WARPGROUP_LANES - 1) / WARPGROUP_LANES;
         let text = format!(
             ".reg .b32 %range_next, %range_end;\n\t\
              {{ .reg .pred writes; .reg .b32 word, group, events, size; .reg .b64 block, part, at;\n\t\
@@ -52,9 +52,9 @@ impl<'m> Lowering<'_, 'm> {
              mov.u32 word, %ctaid.y; cvt.u64.u32 part, word; add.u64 part, part, $5;\n\t\
              mad.lo.u64 block, block, $4, part;\n\t\
              mov.u32 word, %ctaid.x; cvt.u64.u32 part, word; mad.lo.u64 block, block, $3, part;\n\t\
-             rem.u32 word, $7, {LANES}; setp.eq.u32 writes, word, 0;\n\t\
+             rem.u32 word, $7, {WARPGROUP_LANES}; setp.eq.u32 writes, word, 0;\n\t\
              setp.lt.and.u64 writes, block, $1, writes;\n\t\
-             cvt.u32.u64 word, block; div.u32 group, $7, {LANES}; mad.lo.u32 word, word, {warpgroups}, group;\n\t\
+             cvt.u32.u64 word, block; div.u32 group, $7, {WARPGROUP_LANES}; mad.lo.u32 word, word, {warpgroups}, group;\n\t\
              cvt.u32.u64 events, $2; add.u32 size, events, {frame}; mul.lo.u32 word, word, size;\n\t\
              mad.wide.u32 at, word, 8, $0; add.u32 %range_next, word, {head};\n\t\
              add.u32 word, %range_next, events; selp.b32 %range_end, word, 0, writes;\n\t\

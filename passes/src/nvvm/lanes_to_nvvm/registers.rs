@@ -9,7 +9,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashMap;
 
-use super::{Lowering, arithmetic};
+use super::{NvvmLowering, arithmetic};
 
 const WORD_BITS: u32 = 32;
 
@@ -42,7 +42,7 @@ fn word_count(element: Element, count: usize) -> usize {
     (count * element.bits() as usize).div_ceil(WORD_BITS as usize)
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> NvvmLowering<'_, 'm> {
     /// Runs `lower` for code that does not dominate what follows it.
     pub(super) fn in_branch<R>(&mut self, lower: impl FnOnce(&mut Self) -> R) -> R {
         let known = self.extracted.order.len();

@@ -3,7 +3,7 @@
 use mgpu_artifact::{TensorMapDim, TensorMapRecipe};
 use mgpu_dialect::{Diagnostic, Element, Emitter, ir::Op, ops::TensorMap};
 
-use super::Lowering;
+use super::NvvmLowering;
 use crate::{analysis::is_argument, analysis::launch_formula};
 
 /// The recipes as JSON, on the `llvm.func`.
@@ -33,7 +33,7 @@ fn recipe(map: TensorMap<'_>) -> Option<TensorMapRecipe> {
     })
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> NvvmLowering<'_, 'm> {
     pub(super) fn tensor_map(&mut self, map: TensorMap<'m>) -> Result<(), Diagnostic> {
         let recipe = recipe(map)
             .ok_or_else(|| map.0.error("a tensor map must follow from the kernel's arguments by simple arithmetic"))?;

@@ -2,13 +2,13 @@
 
 use mgpu_artifact::MAX_GRID_EXTENT;
 use mgpu_dialect::{
-    Diagnostic, Element, Function, LANES, WARP,
+    Diagnostic, Element, Function, WARP_LANES, WARPGROUP_LANES,
     attributes::{Axis, Combining, ShuffleMode, read},
     ir::{Op, Value},
     ops::{IntPredicate, Kind, Redux, Upstream},
 };
 
-use super::{Lowering, not_flat, registers::Piece};
+use super::{NvvmLowering, not_flat, registers::Piece};
 
 /// Whether no `gpu.barrier` is within a branch.
 pub(super) fn barriers_are_aligned(ops: &[Op<'_>]) -> bool {
@@ -19,10 +19,10 @@ pub(super) fn barriers_are_aligned(ops: &[Op<'_>]) -> bool {
 
 pub(super) fn needs_warpgroup(kernel: Function<'_>, ops: &[Op<'_>]) -> bool {
     let asks = |&op: &Op<'_>| matches!(Kind::find(op), Some(Kind::WarpgroupId(_) | Kind::WarpgroupBarrier(_)));
-    kernel.threads() > LANES && ops.iter().any(asks)
+    kernel.threads() > WARPGROUP_LANES && ops.iter().any(asks)
 }
 
-impl<'m> Lowering<'_, 'm> {
+impl<'m> NvvmLowering<'_, 'm> {
     /// A special register whose values are below `limit`.
     fn special(&self, name: &str, limit: i64) -> Value<'m> {
         let range = self.e.cx().attribute(&format!("#llvm.constant_range<i32, 0, {limit}>"));
@@ -35,7 +35,7 @@ impl<'m> Lowering<'_, 'm> {
 
     /// Blocks have one dimension, and ptxas knows more about this than about `%laneid`.
     fn lane(&self) -> Value<'m> {
-        self.e.apply("llvm.and", [self.thread(), self.i32(WARP - 1)])
+        self.e.apply("llvm.and", [self.thread(), self.i32(WARP_LANES - 1)])
     }
 
     fn define_index(&mut self, op: Op<'m>, word: Value<'m>) {
@@ -80,7 +80,7 @@ impl<'m> Lowering<'_, 'm> {
     /// The shuffle shows ptxas that a warp has one value, so that branches on it are known not to diverge. It needs
     /// the whole warp, so it belongs at the start of the kernel.
     pub(super) fn read_warpgroup(&self) -> Value<'m> {
-        let own = self.e.apply("llvm.lshr", [self.thread(), self.i32(LANES.ilog2().into())]);
+        let own = self.e.apply("llvm.lshr", [self.thread(), self.i32(WARPGROUP_LANES.ilog2().into())]);
         self.shuffle_word("idx", self.i32(-1), own, self.i32(0))
     }
 
@@ -96,7 +96,7 @@ impl<'m> Lowering<'_, 'm> {
             self.e.op("nvvm.barrier0").build();
             return;
         };
-        let operands = [self.e.apply("llvm.add", [warpgroup, self.i32(1)]), self.i32(LANES)];
+        let operands = [self.e.apply("llvm.add", [warpgroup, self.i32(1)]), self.i32(WARPGROUP_LANES)];
         let sizes = self.e.cx().i32_array(&[1, 1, 0]);
         self.e.op("nvvm.barrier").operands(operands).attribute("operandSegmentSizes", sizes).build();
     }
@@ -111,15 +111,15 @@ impl<'m> Lowering<'_, 'm> {
 
     fn shuffle_word(&self, mode: &str, members: Value<'m>, word: Value<'m>, offset: Value<'m>) -> Value<'m> {
         let kind = self.e.cx().attribute(&format!("#nvvm<shfl_kind {mode}>"));
-        let clamp = self.i32(if mode == "up" { 0 } else { WARP - 1 });
+        let clamp = self.i32(if mode == "up" { 0 } else { WARP_LANES - 1 });
         self.e.op("nvvm.shfl.sync").operands([members, word, offset, clamp]).attribute("kind", kind).value(word.ty())
     }
 
     /// The first `width` lanes take part. A lane's result is valid if both it and its source are among them.
     pub(super) fn shuffle(&mut self, op: Op<'m>) {
-        let whole_warp = self.known(op.operand(2)) == Some(WARP as u64);
+        let whole_warp = self.known(op.operand(2)) == Some(WARP_LANES as u64);
         // The hardware reads five bits of an offset, which suits only some modes.
-        let small_offset = self.known(op.operand(1)).is_some_and(|offset| offset < WARP as u64);
+        let small_offset = self.known(op.operand(1)).is_some_and(|offset| offset < WARP_LANES as u64);
         let (offset, width, lane) = (self.scalar(op.operand(1)), self.scalar(op.operand(2)), self.lane());
         let (mode, source, native) = match read(op, "mode").expect("a verified mode") {
             ShuffleMode::Xor => ("bfly", self.e.apply("llvm.xor", [lane, offset]), true),
@@ -135,7 +135,7 @@ impl<'m> Lowering<'_, 'm> {
             (false, _) => {
                 // A lane past the width that gets here shuffles with itself alone.
                 let last = self.e.apply("llvm.sub", [width, self.i32(1)]);
-                let last = self.e.apply("llvm.intr.umin", [last, self.i32(WARP - 1)]);
+                let last = self.e.apply("llvm.intr.umin", [last, self.i32(WARP_LANES - 1)]);
                 let first_lanes = self.e.apply("llvm.shl", [self.i32(2), last]);
                 let first_lanes = self.e.apply("llvm.sub", [first_lanes, self.i32(1)]);
                 let members = self.choose(within(lane), first_lanes, self.e.apply("llvm.shl", [self.i32(1), lane]));

@@ -21,10 +21,10 @@ pub type Graph<'m> = DiGraph<Node<'m>, Use>;
 
 pub enum Site<'m> {
     Op(Op<'m>),
-    /// One that `flies` carries a product in flight, which no conversion may read.
+    /// One that `in_flight` carries a product in flight, which no conversion may read.
     Join {
         sources: Vec<(Op<'m>, usize)>,
-        flies: bool,
+        in_flight: bool,
     },
 }
 
@@ -119,9 +119,9 @@ pub fn build<'m>(kernel: Function<'m>) -> Graph<'m> {
             Kind::Upstream(Upstream::Terminator) => {}
             Kind::Upstream(upstream) if upstream.is_control_flow() => {
                 for join in joins(op).into_iter().filter(|join| join.targets[0].ty().is_vector()) {
-                    let flies = flying.contains(&join.targets[0]);
-                    let site = Site::Join { sources: join.sources.clone(), flies };
-                    let relation = match flies {
+                    let in_flight = flying.contains(&join.targets[0]);
+                    let site = Site::Join { sources: join.sources.clone(), in_flight };
+                    let relation = match in_flight {
                         true => Relation::Fixed(Layout::wgmma(&join.targets[0].shape()).ok()),
                         false => Relation::Same,
                     };

@@ -33,8 +33,8 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
                 Site::Op(op) if name == LayoutName::Uniform => op.remove_attribute(LAYOUT),
                 Site::Op(op) => op.set_attribute(LAYOUT, name.to_attribute(editor.cx())),
                 // A carried value has the layout of its sources.
-                Site::Join { sources, flies } => {
-                    let name = if *flies { LayoutName::Wgmma } else { name }.to_attribute(editor.cx());
+                Site::Join { sources, in_flight } => {
+                    let name = if *in_flight { LayoutName::Wgmma } else { name }.to_attribute(editor.cx());
                     for &(user, position) in sources {
                         let (e, source) = (Emitter::before(user), user.operand(position));
                         user.set_operand(

@@ -25,7 +25,7 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
             continue;
         }
         let hazards = Hazards::of_kernel(kernel);
-        if kernel.target().limits().copy_engine {
+        if kernel.target().limits().tma {
             fences::place_fences(kernel, &hazards);
         }
         barriers::place_barriers(kernel, &hazards);

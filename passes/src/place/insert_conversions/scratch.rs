@@ -3,12 +3,12 @@
 //! A small exchange gets a buffer to itself, so that it needs one barrier and not two. Large ones share a pool.
 
 use mgpu_dialect::{
-    Element, Emitter, Function, LANES,
+    Element, Emitter, Function, WARPGROUP_LANES,
     ir::{Op, RefType, Space, Value},
     ops::{Alloc, UseScratch},
 };
 
-use crate::analysis::{Exchange, LEAST_POOL_BYTES, SHARED_ALIGNMENT, SMALL_SCRATCH_BYTES, free_bytes, whole_lines};
+use crate::analysis::{BUFFER_ALIGNMENT, Exchange, LEAST_POOL_BYTES, SMALL_SCRATCH_BYTES, free_bytes, whole_lines};
 
 const MAX_SMALL_BUFFERS: usize = 8;
 /// Larger exchanges take several rounds, so that more than one block fits on a multiprocessor.
@@ -19,7 +19,7 @@ pub fn provide<'m>(kernel: Function<'m>, needs: Vec<(Op<'m>, Vec<Exchange<'m>>)>
         return;
     }
     let (top, warpgroups) =
-        (Emitter::before(kernel.body().first_op().expect("a terminator")), kernel.threads() / LANES);
+        (Emitter::before(kernel.body().first_op().expect("a terminator")), kernel.threads() / WARPGROUP_LANES);
     let ty = |bytes| top.cx().memref(&RefType::dense(Element::I8, Space::Shared, vec![Some(warpgroups), Some(bytes)]));
     let allocate = |user: Op<'m>, bytes| {
         top.set_location(user.location());
@@ -44,7 +44,7 @@ pub fn provide<'m>(kernel: Function<'m>, needs: Vec<(Op<'m>, Vec<Exchange<'m>>)>
         UseScratch::emit(&Emitter::before(op), &buffers).build();
     }
     if let Some(pool) = pool {
-        let room = free.clamp(LEAST_POOL_BYTES, MAX_POOL_BYTES) / SHARED_ALIGNMENT * SHARED_ALIGNMENT;
+        let room = free.clamp(LEAST_POOL_BYTES, MAX_POOL_BYTES) / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT;
         pool.set_type(ty(largest.min(room).max(indivisible)));
     }
 }

@@ -18,7 +18,7 @@ mod reuse;
 use std::cell::{LazyCell, OnceCell};
 
 use mgpu_dialect::{
-    Diagnostic, Function, LANES, Semantics,
+    Diagnostic, Function, Semantics, WARPGROUP_LANES,
     ir::Pass,
     ops::{Alloc, Barriers, Kind, Peer},
 };
@@ -57,7 +57,7 @@ fn check(kernel: Function<'_>) -> Result<(), Diagnostic> {
     let mut reuse = Reuse { paths: &paths, own, counted: FxHashMap::default(), refusal: None };
     solve(&mut reuse, kernel.body(), Leftovers::default());
     reuse.refusal.map_or(Ok(()), Err)?;
-    let has_others = kernel.threads() > LANES || kernel.semantics() == Semantics::Lane;
+    let has_others = kernel.threads() > WARPGROUP_LANES || kernel.semantics() == Semantics::Lane;
     for buffer in buffers {
         let has_peers = buffer.own.iter().any(|view| view.defining_op().is_some_and(|op| op.name() == Peer::NAME));
         if has_peers || has_others && !Alloc(buffer.alloc).private() {

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use mgpu_dialect::{
-    Function, LANES, Semantics,
+    Function, Semantics, WARPGROUP_LANES,
     ir::{Block, Op, Value},
     ops::{Inline, Kind},
 };
@@ -21,7 +21,7 @@ pub struct Paths<'m> {
 
 impl<'m> Paths<'m> {
     fn intervals(&self) -> &[Intervals<'m>] {
-        let warpgroups = (0..).take_while(|warpgroup| warpgroup * LANES < self.kernel.threads());
+        let warpgroups = (0..).take_while(|warpgroup| warpgroup * WARPGROUP_LANES < self.kernel.threads());
         self.intervals
             .get_or_init(|| warpgroups.map(|warpgroup| Intervals::of_warpgroup(self.kernel, warpgroup)).collect())
     }

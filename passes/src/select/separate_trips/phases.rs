@@ -1,7 +1,7 @@
 //! Barriers that are made in a loop must end each trip in the phase in which they began it.
 
 use mgpu_dialect::{
-    Diagnostic, LANES, WARP,
+    Diagnostic, WARP_LANES, WARPGROUP_LANES,
     ir::{Block, Op, Value},
     ops::{Barriers, Kind},
 };
@@ -113,7 +113,8 @@ impl<'m> Trip<'_, 'm> {
     /// `needs_waiter`, every barrier that is arrived on must have such a warpgroup.
     pub fn is_even(&self, needs_waiter: bool) -> bool {
         let Some(made) = self.barriers.defining_op().and_then(Barriers::of) else { return false };
-        let per_phase = made.arrivals() as i64 * (LANES / WARP) + made.warp_arrivals().unwrap_or(0) as i64;
+        let per_phase =
+            made.arrivals() as i64 * (WARPGROUP_LANES / WARP_LANES) + made.warp_arrivals().unwrap_or(0) as i64;
         // Both count the arrivals of warps.
         let mut arrived = FxHashMap::<Term<'m>, Count<'m>>::default();
         let mut awaited = FxHashMap::<(Term<'m>, usize), Count<'m>>::default();
@@ -121,7 +122,9 @@ impl<'m> Trip<'_, 'm> {
             let Some(index) = barrier_index(user) else { return false };
             for warpgroup in self.paths.reaching(user) {
                 let index = self.term(warpgroup, index);
-                let warps = (self.paths.kernel.threads() - warpgroup as i64 * LANES + WARP - 1).min(LANES) / WARP;
+                let warps = (self.paths.kernel.threads() - warpgroup as i64 * WARPGROUP_LANES + WARP_LANES - 1)
+                    .min(WARPGROUP_LANES)
+                    / WARP_LANES;
                 let counted = match Kind::of(user) {
                     Kind::Wait(_) => {
                         self.count(awaited.entry((index, warpgroup)).or_default(), warpgroup, user, per_phase)

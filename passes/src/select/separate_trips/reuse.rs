@@ -25,7 +25,7 @@ pub enum Age {
 
 /// An asynchronous access that no wait has seen.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Flight<'m> {
+pub struct PendingAccess<'m> {
     access: Op<'m>,
     alloc: Op<'m>,
     age: Age,
@@ -42,11 +42,11 @@ pub struct Leftovers<'m> {
     /// The values, other than views of the `mgpu.alloc` itself, that may lead to its memory.
     carried: Vec<(Value<'m>, Op<'m>, Age)>,
     /// Each with the fewest accesses of its kind that have started since.
-    flights: Vec<(Flight<'m>, usize)>,
+    flights: Vec<(PendingAccess<'m>, usize)>,
 }
 
 impl<'m> Leftovers<'m> {
-    fn add(&mut self, flight: Flight<'m>, later: usize) -> bool {
+    fn add(&mut self, flight: PendingAccess<'m>, later: usize) -> bool {
         match self.flights.iter_mut().find(|(known, _)| *known == flight) {
             Some((_, fewest)) => later < std::mem::replace(fewest, later.min(*fewest)),
             None => {
@@ -105,7 +105,7 @@ impl<'m> Forward<'m> for Reuse<'_, 'm> {
                 || AsyncLoad::of(op).is_some_and(|load| !self.is_counted(load.barriers(), alloc))
             {
                 for warpgroup in self.paths.reaching(op) {
-                    state.add(Flight { access: op, alloc, age, warpgroup, is_recent: true, bound_for: None }, 0);
+                    state.add(PendingAccess { access: op, alloc, age, warpgroup, is_recent: true, bound_for: None }, 0);
                 }
             }
         }
@@ -163,13 +163,13 @@ impl<'m> Reuse<'_, 'm> {
     }
 
     /// Whether what the access saw as `then` equals `now`.
-    fn is_same(&self, flight: &Flight<'m>, then: Value<'m>, now: Value<'m>) -> bool {
+    fn is_same(&self, flight: &PendingAccess<'m>, then: Value<'m>, now: Value<'m>) -> bool {
         let constant = |value| self.paths.constant(flight.warpgroup, value);
         let is_fixed = || !holders(now).any(is_loop);
         then == now && (flight.is_recent || is_fixed()) || constant(then).is_some() && constant(then) == constant(now)
     }
 
-    fn enters(&self, flight: &Flight<'m>, block: Block<'m>) -> bool {
+    fn enters(&self, flight: &PendingAccess<'m>, block: Block<'m>) -> bool {
         let is_alike = |taken: Block<'m>| match (arm_of(taken), arm_of(block)) {
             (Some((then, first)), Some((now, second))) => first == second && self.is_same(flight, then, now),
             _ => false,

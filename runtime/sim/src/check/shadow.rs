@@ -48,7 +48,7 @@ pub(crate) enum Unit {
     Thread,
     /// `cp.async`.
     Copy,
-    /// The copy engine.
+    /// TMA.
     Bulk,
     /// The tensor cores.
     Matrix,

@@ -5,7 +5,7 @@ mod operands;
 mod rank;
 
 use crate::isa;
-use crate::program::{Entry, Instruction, Program};
+use crate::program::{EntryPoint, Instruction, Program};
 use crate::report::SimError;
 use crate::syntax::{Module, Statement};
 
@@ -26,7 +26,7 @@ pub(crate) fn decode(module: Module<'_>) -> Result<Program, SimError> {
     }
     isa::mark_idioms(code.iter_mut().map(|instruction| &mut instruction.op));
     rank::assign(&module, &mut code)?;
-    let entries = module.functions.into_iter().filter(|function| function.is_entry).map(|function| Entry {
+    let entries = module.functions.into_iter().filter(|function| function.is_entry).map(|function| EntryPoint {
         name: function.name.into(),
         start: function.body.start,
         params: function.params,

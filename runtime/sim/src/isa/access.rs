@@ -113,7 +113,7 @@ impl Atomic {
         self.combine(ty, space, ty == Type::F32 && space == Space::Global, old, operand)
     }
 
-    /// The same for the copy engine, which flushes nothing.
+    /// The same for TMA, which flushes nothing.
     pub fn apply_in_bulk(self, ty: Type, space: Space, old: u64, operand: u64) -> u64 {
         self.combine(ty, space, false, old, operand)
     }

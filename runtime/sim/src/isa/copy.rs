@@ -20,7 +20,7 @@ pub(crate) struct SmallCopy {
     pub reads_nothing: Option<Predicate>,
 }
 
-/// A copy by the copy engine, between a run of shared memory and its far side.
+/// A copy by TMA, between a run of shared memory and its far side.
 pub(crate) struct BulkCopy {
     pub shared: Address,
     pub far: FarSide,
@@ -174,7 +174,7 @@ const REDUCTIONS: [(&str, Atomic); 8] = [
 ];
 
 impl Atomic {
-    /// The types on which the copy engine does this, with spaces between.
+    /// The types on which TMA does this, with spaces between.
     pub fn bulk_types(self) -> &'static str {
         match self {
             Self::Add => "u32 s32 u64 f16 bf16 f32 f64",

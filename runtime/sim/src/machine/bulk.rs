@@ -1,4 +1,4 @@
-//! The copy engine. It moves pieces of 16 bytes between a run of shared memory and a run or a box of other memory.
+//! TMA, which moves pieces of 16 bytes between a run of shared memory and a run or a box of other memory.
 
 use super::memory::Request;
 use super::transit::Transfer;

@@ -50,7 +50,7 @@ pub(super) struct Block {
     /// None if checks are off.
     pub shadow: Option<Shadow>,
     pub barriers: Barriers,
-    /// By slot, the latest access to `shared` by a peer or the copy engine. The block must outlive each.
+    /// By slot, the latest access to `shared` by a peer or TMA. The block must outlive each.
     pub visits: FxHashMap<usize, Record>,
     /// What warpgroups have given up with `setmaxnreg`, for each of their threads.
     pub spare_registers: u32,

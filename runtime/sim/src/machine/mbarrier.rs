@@ -308,7 +308,7 @@ impl Turn<'_, '_> {
         let signal = Signal { warp: self.warp, lane, pc, effect: Effect::Bytes(bytes as i64) };
         self.barrier(request)?.signals.push_back(signal);
         let stamp = self.phase_stamp(request)?;
-        // The copy engine reaches its barrier through the generic proxy.
+        // TMA reaches its barrier through the generic proxy.
         self.span(request, &Agent::new(Stamp { unit: Unit::Copy, ..stamp }), &mut [0; MARK.len()])?;
         Ok(stamp)
     }

@@ -32,7 +32,7 @@ mod wgmma;
 use crate::check::{DeviceOrder, InFlight};
 use crate::label::Label;
 use crate::launch::{Launch, Memory, Options, Watch};
-use crate::program::{Entry, Program};
+use crate::program::{EntryPoint, Program};
 use crate::registers::WARP_SIZE;
 use crate::report::{Finding, FindingKind, Outcome, SimError, Site};
 use crate::space::Space;
@@ -55,7 +55,7 @@ type Checked<T = ()> = Result<T, Box<Finding>>;
 /// What all blocks of a launch share. Each core that gives head starts has one of its own, over the same memory.
 struct Device<'r> {
     program: &'r Program,
-    entry: &'r Entry,
+    entry: &'r EntryPoint,
     launch: Launch<'r>,
     options: Options,
     memory: DeviceMemory<'r>,
@@ -134,7 +134,7 @@ pub(crate) fn run(
     Ok(Outcome { finding, printed, counts })
 }
 
-fn find_entry<'p>(program: &'p Program, launch: &Launch<'_>) -> Result<&'p Entry, String> {
+fn find_entry<'p>(program: &'p Program, launch: &Launch<'_>) -> Result<&'p EntryPoint, String> {
     let Launch { entry: name, threads, .. } = *launch;
     let entry = program.entries.iter().find(|entry| entry.name == name).ok_or_else(|| {
         let names: Vec<_> = program.entries.iter().map(|entry| &entry.name).collect();
@@ -167,7 +167,7 @@ fn find_entry<'p>(program: &'p Program, launch: &Launch<'_>) -> Result<&'p Entry
     }
 }
 
-fn count_clusters(entry: &Entry, &Launch { grid, cluster, .. }: &Launch<'_>) -> Result<u32, String> {
+fn count_clusters(entry: &EntryPoint, &Launch { grid, cluster, .. }: &Launch<'_>) -> Result<u32, String> {
     const LIMITS: [u32; 3] = [i32::MAX as u32, 65535, 65535];
     if grid.iter().zip(LIMITS).any(|(&extent, limit)| extent > limit) {
         return Err(format!("a grid is at most {LIMITS:?}, not {grid:?}"));

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crate::check::Shadow;
 use crate::headroom::Headroom;
 use crate::launch::{Bytes, Mapping, Memory};
-use crate::program::Entry;
+use crate::program::EntryPoint;
 use crate::space::Space;
 
 /// Pages start at multiples of this, so no aligned access lies in two.
@@ -141,7 +141,7 @@ pub(super) struct DeviceMemory<'r> {
 }
 
 impl<'r> DeviceMemory<'r> {
-    pub fn new(regions: Vec<Region<'r>>, entry: &Entry, params: &[u64]) -> Self {
+    pub fn new(regions: Vec<Region<'r>>, entry: &EntryPoint, params: &[u64]) -> Self {
         let mut bytes = Vec::new();
         for (param, value) in entry.params.iter().zip(params) {
             bytes.resize(param.address as usize, 0);

@@ -9,7 +9,7 @@ use mgpu::Element;
 use mgpu::command::{self, Files};
 use mgpu::formats::Format;
 use mgpu_dialect::attributes::LayoutName;
-use mgpu_layout::{Host, Layout, MAX_RANK, Swizzle, Tiling, flatten};
+use mgpu_layout::{Host, Layout, MAX_RANK, PanelLayout, Swizzle, flatten};
 
 use self::picture::{Cell, Picture};
 use crate::failure::Failure;
@@ -30,7 +30,7 @@ pub struct Flags {
     /// The buffer's `#mgpu.swizzle`, in bytes
     #[arg(long, value_name = "UNIT,PERIOD", value_parser = parse_swizzle, requires = "shared")]
     swizzle: Option<Swizzle>,
-    /// The buffer's `tiling`: the bytes of each row in a panel, as the copy engine and the tensor cores want it
+    /// The buffer's `tiling`: the bytes of each row in a panel, as TMA and the tensor cores want it
     #[arg(long, value_name = "BYTES", requires = "shared", conflicts_with = "swizzle")]
     tiling: Option<u16>,
     /// Write a picture in place of the text; `-` for standard output
@@ -102,7 +102,7 @@ fn registers(Flags { shape, layout: name, .. }: &Flags, spelt: &str) -> Result<P
 fn banks(Flags { shape, swizzle, tiling, .. }: &Flags, spelt: &str, element: Element) -> Result<Picture, String> {
     let bits = i64::from(element.stored_bits());
     let tiled = |panel: u16| {
-        Tiling::new(shape, bits, panel.into()).ok_or_else(|| {
+        PanelLayout::new(shape, bits, panel.into()).ok_or_else(|| {
             let rule = "a panel has 16, 32, 64 or 128 bytes, and needs a multiple of 8 rows, each of whole panels";
             format!("a tiling of {panel} does not fit {spelt}x{element}: {rule}")
         })

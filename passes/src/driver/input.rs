@@ -5,7 +5,7 @@ use mgpu_dialect::{Diagnostics, Function, ir::Editor};
 use crate::front::{import_upstream::import, migrate::migrate};
 
 /// Rewrites what earlier releases and stock pipelines print, which the verifier does not know, and verifies the module.
-pub fn admit(editor: &Editor<'_>) -> Result<(), Diagnostics> {
+pub fn import_and_verify(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     migrate(editor);
     if import(editor)? { Ok(()) } else { mgpu_dialect::verify(editor) }
 }
