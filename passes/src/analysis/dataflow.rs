@@ -3,9 +3,11 @@
 //! Invariant: the last state with which an op is visited covers every path that reaches it. So an analysis that decides
 //! something for an op overwrites its decision on each visit, and acts on its decisions afterwards.
 //!
-//!     scf.for ... {            // the state before the loop, joined with that at the end of the body
-//!       scf.if %c { ... }      // the arm's state, joined with that of the path that skips it
-//!     }                        // the state after the last trip, joined with that of no trip
+//! ```mlir
+//! scf.for ... {            // the state before the loop, joined with that at the end of the body
+//!   scf.if %c { ... }      // the arm's state, joined with that of the path that skips it
+//! }                        // the state after the last trip, joined with that of no trip
+//! ```
 
 use mgpu_dialect::{
     ir::{Block, Op},

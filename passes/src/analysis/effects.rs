@@ -1,4 +1,12 @@
 //! Which memory an op reads and writes, from the effects that its declaration gives.
+//!
+//! Invariant: the roots of a ref or a pointer include every argument and buffer that it may lie in. Where an address
+//! cannot be followed, the answer errs towards more: any root of its memory space, both read and written.
+//!
+//! ```mlir
+//! %r = scf.if %c { yield %x } else { yield %y }    // the roots of %r are %x and %y
+//! mgpu.store %v, %r                                // so the kernel may write both
+//! ```
 
 use mgpu_dialect::{
     Function,

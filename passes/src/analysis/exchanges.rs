@@ -3,8 +3,10 @@
 //! Invariant: lowering makes no exchange through shared memory that is not listed here, so all scratch space is known
 //! before it is allocated. Both sides take their layouts and mappings from the functions of this file.
 //!
-//!     %t = vector.transpose %v       // none if %t has the transposed layout of %v
-//!     %s = vector.reduction %v       // one, of each warp's total
+//! ```mlir
+//! %t = vector.transpose %v       // none if %t has the transposed layout of %v
+//! %s = vector.reduction %v       // one, of each warp's total
+//! ```
 
 use mgpu_dialect::{
     Element,
@@ -18,9 +20,9 @@ use super::{BUFFER_ALIGNMENT, Intervals, Relation, Rule, reduced_axes, slice_off
 pub enum Exchange<'m> {
     /// A change of layout, which an author may avoid. It takes shuffles, or `bytes` of shared memory.
     Conversion { of: Value<'m>, bytes: Option<i64> },
-    /// The positions are not known until run time.
+    /// A read at positions that are not known until run time, as by `mgpu.take`.
     Lookup { bytes: i64 },
-    /// Part of what the op computes.
+    /// One that the op itself needs, as a reduction does to combine the totals of warps.
     Inherent { bytes: i64 },
     /// Both factors of a product without tensor cores, which cannot be taken in rounds.
     Factors { bytes: i64 },
@@ -44,7 +46,7 @@ pub fn whole_lines(bytes: i64) -> i64 {
     (bytes as u64).next_multiple_of(BUFFER_ALIGNMENT as u64) as i64
 }
 
-/// Those of `op`, in the order in which it makes them when it works in `frame`.
+/// The exchanges that `op` makes when it works in the layout `frame`, in order.
 pub fn exchanges<'m>(
     op: Op<'m>,
     rule: &Rule<'m>,
@@ -135,7 +137,8 @@ pub fn exchanges<'m>(
     }
 }
 
-/// Of an op in which each element of the result is one of the operand. `position` is that of a `vector.extract`.
+/// Where each element of the result comes from, for an op that only moves or copies the elements of its operand.
+/// `position` is that of a `vector.extract`.
 pub fn extract_mapping<'m>(op: Op<'m>, rule: &Rule<'m>, position: &[i64]) -> Mapping {
     let mut offsets = slice_offsets(op, op.operand(0).shape().len());
     offsets[..position.len()].copy_from_slice(position);
@@ -149,12 +152,12 @@ pub fn extract_mapping<'m>(op: Op<'m>, rule: &Rule<'m>, position: &[i64]) -> Map
     }
 }
 
-/// Of a part that is laid, from `corner` on, over the last dimensions of a tile of this rank.
+/// The mapping that inserts a part at `corner`, in the last dimensions of a tile of this rank.
 pub fn overlay_mapping(corner: &[i64], rank: usize) -> Mapping {
     Mapping::Axes((rank - corner.len()..).zip(corner).map(|(dim, at)| Axis { from: Some(dim), offset: -at }).collect())
 }
 
-/// The last elements along `dim`.
+/// The mapping that takes the last elements along `dim`.
 pub fn last_along(frame: &Layout, dim: usize) -> Mapping {
     let axis = |d: usize| match d == dim {
         true => Axis { from: None, offset: frame.shape()[dim] - 1 },

@@ -3,9 +3,11 @@
 //! Invariant: a product's age is the number of products started after it, and a wait with `pending = n` ends those of
 //! age n and more. Ages are kept as bounds over all paths, so a product or a wait in a branch counts only where it runs.
 //!
-//!     %f = mgpu.wgmma ...               // age 0
-//!     scf.if %p { mgpu.wgmma ... }      // age 0 or 1
-//!     mgpu.wgmma_wait {pending = 1}     // %f may still be in flight
+//! ```mlir
+//! %f = mgpu.wgmma ...               // age 0
+//! scf.if %p { mgpu.wgmma ... }      // age 0 or 1
+//! mgpu.wgmma_wait {pending = 1}     // %f may still be in flight
+//! ```
 
 use mgpu_dialect::{
     Function,
@@ -107,9 +109,9 @@ impl<'m> ProductsInFlight<'m> {
 pub struct Products<'m> {
     /// Every wait ends a product of this age, so there is no need to count further.
     oldest: usize,
-    /// For control flow and its terminators, what their operands become.
+    /// For control flow and its terminators, the results and block arguments to which each operand is passed.
     carried: FxHashMap<Op<'m>, Vec<(usize, Value<'m>)>>,
-    /// Those whose place among the products in flight matters to the caller.
+    /// Picks the products that the caller asks about. The others only make these older.
     is_followed: fn(Wgmma<'m>) -> bool,
 }
 

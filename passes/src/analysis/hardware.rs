@@ -2,8 +2,10 @@
 //!
 //! Invariant: the answers hold for every launch with the kernel's facts, and asking changes nothing.
 //!
-//!     %tile = mgpu.index %x, %i {tile, all}    // rows of stride 1, 16-byte aligned: one box
-//!     mgpu.async_load %tile, %buffer, ...
+//! ```mlir
+//! %tile = mgpu.index %x, %i {tile, all}    // rows of stride 1, 16-byte aligned: one box
+//! mgpu.async_load %tile, %buffer, ...
+//! ```
 
 use mgpu_dialect::{
     Function,
@@ -58,7 +60,7 @@ impl<'m> Transfer<'m> {
     }
 }
 
-/// What TMA would do.
+/// How TMA would make a copy.
 pub struct Choice<'m> {
     pub tensor: Tensor<'m>,
     pub tiling: PanelLayout,

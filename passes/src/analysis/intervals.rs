@@ -3,8 +3,10 @@
 //! Invariant: a value's interval holds wherever the value is visible. It is set once, by the value's definition, so a
 //! fact that holds only in one branch needs a value of its own.
 //!
-//!     scf.for %i = %c0 to %c64 step %c16 {    // 0 to 48, and a multiple of 16
-//!       %j = arith.addi %i, %c1               // 1 to 49, and 1 more than a multiple of 16
+//! ```mlir
+//! scf.for %i = %c0 to %c64 step %c16 {    // 0 to 48, and a multiple of 16
+//!   %j = arith.addi %i, %c1               // 1 to 49, and 1 more than a multiple of 16
+//! ```
 
 use mgpu_artifact::{ArrayFacts, Facts, IntFact, ParamFacts};
 use mgpu_dialect::{
@@ -21,7 +23,7 @@ use super::{Forward, is_loop, solve};
 /// Shared buffers start at a multiple of this many bytes.
 pub const BUFFER_ALIGNMENT: i64 = 128;
 
-/// A loop's guesses are given up after they have proved wrong this often.
+/// After this many widenings, a loop's carried values get the whole range of their types.
 const MAX_WIDENINGS: usize = 32;
 
 pub struct Intervals<'m> {
@@ -29,14 +31,14 @@ pub struct Intervals<'m> {
     facts: Facts,
     threads: i64,
     warpgroups: Known,
-    /// How often each loop's guesses have proved wrong.
+    /// How often the intervals of each loop's carried values have had to be widened.
     widenings: FxHashMap<Op<'m>, usize>,
     /// Their sum.
     wrong: usize,
 }
 
 impl<'m> Forward<'m> for Intervals<'m> {
-    /// How many guesses have proved wrong. All else is kept by value, and not by place.
+    /// The number of widenings, so that a loop is swept again after each. The intervals themselves are kept by value.
     type State = usize;
 
     fn transfer(&mut self, op: Op<'m>, wrong: &mut usize) {
@@ -83,7 +85,7 @@ impl<'m> Intervals<'m> {
         Self::among(kernel, Known::between(0, (kernel.threads() - 1) / WARPGROUP_LANES))
     }
 
-    /// As one warpgroup sees it.
+    /// The intervals where `mgpu.warpgroup_id` is `warpgroup`.
     pub fn of_warpgroup(kernel: Function<'m>, warpgroup: i64) -> Self {
         Self::among(kernel, warpgroup.into())
     }
@@ -138,7 +140,7 @@ impl<'m> Intervals<'m> {
         ty.strides[dim].map_or_else(open, Known::from)
     }
 
-    /// Of a root's first element, in bytes.
+    /// The address of a root's first element, in bytes.
     pub fn address(&self, root: Value<'m>) -> Known {
         let Some(element) = root.ty().element() else { return self.get(root) };
         let natural = u64::from(element.stored_bits().div_ceil(8));
@@ -168,7 +170,8 @@ impl<'m> Intervals<'m> {
         }
     }
 
-    /// Where the guess was wrong, keeps only the lowest bits that still hold, and says so.
+    /// Widens a carried value that has left its guessed interval, keeping only what holds of its lowest bits. Returns
+    /// whether it had to.
     fn widen(&mut self, the_loop: Op<'m>, join: &Join<'m>) -> bool {
         let (guess, any) = (self.get(join.targets[0]), any_of(join.targets[0]));
         let met = self.met(join).union(guess);
@@ -202,7 +205,7 @@ impl<'m> Intervals<'m> {
         self.set(counter, Abstract.add(low, Abstract.mul(step, Known::ANY)).with_range_of(range));
     }
 
-    /// Of the first result of an op without regions.
+    /// The interval of the first result of an op without regions.
     fn of_result(&self, op: Op<'m>, kind: Kind<'m>) -> Option<Known> {
         let result = (op.result_count() > 0).then(|| op.result(0))?;
         let operand = |i| self.get(op.operand(i));

@@ -1,4 +1,13 @@
-//! Values that follow from a kernel's arguments alone, as formulas that the runtime can evaluate before a launch.
+//! Values that follow from a kernel's arguments alone, as formulas that the runtime can evaluate before a launch. It
+//! builds tensor maps from them.
+//!
+//! Invariant: a value has a formula only if it is the same for the whole launch and reads no memory.
+//!
+//! ```mlir
+//! %n = memref.dim %x, %c0         // a word of the calling convention
+//! %half = arith.divui %n, %c2     // a formula
+//! %i = gpu.block_id x             // none
+//! ```
 
 use mgpu_artifact::{Formula, FormulaOp};
 use mgpu_dialect::{
@@ -11,7 +20,7 @@ use crate::analysis::is_argument;
 
 /// A formula is a tree, so a value that is used twice counts twice.
 const MAX_NODES: usize = 4096;
-/// What a user's own expression may have, leaving room for the intervals that are computed from it.
+/// The limit for a user's own expression. It leaves room for the extents and strides that are computed from it.
 const MAX_USER_NODES: usize = 24;
 
 pub fn is_launch_constant(value: Value<'_>) -> bool {

@@ -1,6 +1,12 @@
 //! The layout rule of each op: it works in one layout, its *frame*, and those of its vectors follow from that.
 //!
-//! Inference chooses frames, and `insert-conversions` converts operands to suit. So a frame only ever decides speed.
+//! Invariant: inference chooses frames, and `insert-conversions` converts operands to suit. So a frame decides only
+//! speed, and never a result.
+//!
+//! ```mlir
+//! %s = arith.addf %a, %b              // all three have the frame's layout
+//! %t = vector.transpose %s, [1, 0]    // the layouts of %s and %t differ by an exchange of dimensions
+//! ```
 
 use mgpu_dialect::{
     Function,
@@ -23,7 +29,7 @@ pub enum Relation {
     Reshaped,
     /// Each element of the frame is this many along the last dimension.
     Split(i64),
-    /// Whatever the frame. `None` where the layout cannot be put in terms of the vector's shape.
+    /// This layout, whatever the frame. `None` where the layout cannot be put in terms of the vector's shape.
     Fixed(Option<Layout>),
 }
 
@@ -38,7 +44,7 @@ impl Relation {
         }
     }
 
-    /// The frame that gives `layout`, where that decides one.
+    /// The frame from which `layout` follows, if `layout` determines it.
     pub fn invert(&self, layout: &Layout, frame: &[i64]) -> Option<Layout> {
         match self {
             Self::Same => Some(layout.clone()),
@@ -183,7 +189,7 @@ impl<'m> Rule<'m> {
                 let (inputs, outputs) = (inline.arg_layouts(), inline.result_layouts());
                 rule(Vec::new(), &|i| fixed(&inputs[i], operands[i]), &|i| fixed(&outputs[i], results[i]))
             }
-            // Positions belong to the accesses through the view.
+            // A gather's positions take their layout from each access through the view.
             Kind::View(_) => Self { shape: Vec::new(), inputs: Vec::new(), outputs: vec![Relation::Same] },
             _ => rule(shape_of(&results).or(shape_of(&operands)).unwrap_or_default(), &same, &same),
         }

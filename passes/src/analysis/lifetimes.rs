@@ -3,9 +3,11 @@
 //! Invariant: a buffer's lifetime is a range of the text that holds every op at which, on some path, the buffer has
 //! contents that are still needed or asynchronous work that is still going on.
 //!
-//!     mgpu.wgmma %a, %b, ...           // the lifetimes of %a and %b include this
-//!     scf.if %p { mgpu.wgmma_wait }
-//!     mgpu.wgmma_wait                  // and end here, where no path has the product in flight
+//! ```mlir
+//! mgpu.wgmma %a, %b, ...           // the lifetimes of %a and %b include this
+//! scf.if %p { mgpu.wgmma_wait }
+//! mgpu.wgmma_wait                  // and end here, where no path has the product in flight
+//! ```
 
 use std::{iter::successors, ops::RangeInclusive};
 
@@ -20,24 +22,24 @@ use super::{Forward, is_loop, solve};
 
 pub const ALWAYS: RangeInclusive<usize> = 0..=usize::MAX;
 
-/// The first and the last place of a part of the text.
+/// The first and the last of a run of ops, numbered in the order in which they are written.
 type Span = (usize, usize);
 
 pub struct Lifetimes<'m> {
-    /// Of each op, with its regions.
+    /// The span of each op, with its regions.
     spans: FxHashMap<Op<'m>, Span>,
-    /// Of each op that starts asynchronous work, up to the waits for it.
+    /// For each op that starts asynchronous work, the span from there to the waits for it.
     held: FxHashMap<Op<'m>, Span>,
-    /// One warpgroup, in program order, is all that touches shared memory.
+    /// The kernel has one warpgroup and no cluster, so program order covers every access of shared memory.
     alone: bool,
 }
 
 /// The wait that is certain to end some work.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Until<'m> {
-    /// One that leaves nothing of this kind pending.
+    /// A wait that leaves nothing of this kind pending.
     Drained(Work),
-    /// One on this barrier of this array.
+    /// A wait on this array of barriers, at this index.
     Phase(Value<'m>, Value<'m>),
     Never,
 }
@@ -131,7 +133,7 @@ impl<'m> Lifetimes<'m> {
         self.held.entry(op).and_modify(|held| *held = hull(*held, span)).or_insert(span);
     }
 
-    /// A buffer that others may touch is always in use.
+    /// The lifetime of `buffer`. One that other warpgroups or blocks may touch is always in use.
     pub fn of(&self, buffer: Op<'m>) -> RangeInclusive<usize> {
         let own = Alloc::of(buffer).filter(|buffer| self.alone || buffer.private());
         own.and_then(|buffer| self.follow(buffer)).unwrap_or(ALWAYS)

@@ -1,4 +1,11 @@
 //! Which ops repeat their regions.
+//!
+//! Invariant: no other op of a verified kernel goes back to the start of its regions, so only these have trips.
+//!
+//! ```mlir
+//! scf.for ... { ... }
+//! scf.while ... { ... } do { ... }
+//! ```
 
 use mgpu_dialect::ir::Op;
 use mgpu_dialect::ops::Upstream;

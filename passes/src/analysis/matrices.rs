@@ -1,10 +1,18 @@
-//! The accesses that `ldmatrix` and `stmatrix` can make.
+//! The accesses of shared memory that `ldmatrix` and `stmatrix` can make.
+//!
+//! Invariant: lowering and barrier placement both ask here, so they agree on which lanes touch an element. These
+//! instructions move rows of 16 bytes, of which four neighbouring lanes hold a word each.
+//!
+//! ```mlir
+//! %a = mgpu.load %buffer {mgpu.layout = #mgpu.wgmma}    // 64x16 halves: one `ldmatrix.x4` for each warp
+//! ```
 
 use mgpu_layout::{Chunk, LaneBit, Layout, Width};
 
 pub const MATRICES: usize = 4;
 
-/// The chunks of a word each, if the instructions can move them. `widest` is what memory alone allows.
+/// A lane's elements in chunks of 32 bits, if the instructions can move them. `widest` is the widest access that the
+/// view's strides and alignment allow.
 pub fn matrix_chunks(layout: &Layout, widest: Width, element_bits: i64) -> Option<Vec<Chunk>> {
     let (dim, per_word) = (widest.dim, 32 / element_bits);
     let quad = [1, 2].map(|words| Some(LaneBit { dim, weight: words * per_word }));

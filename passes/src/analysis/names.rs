@@ -1,4 +1,12 @@
-//! What faults and findings call the memory of a kernel.
+//! The names by which faults and the simulator's findings refer to a kernel's memory.
+//!
+//! Invariant: a name follows from the source alone, by an argument's position or a buffer's location. Scratch space,
+//! which the author never wrote, has none.
+//!
+//! ```mlir
+//! func.func @k(%n: index, %x: memref<?xf32>)    // %x is "argument 1"
+//!   %b = mgpu.alloc                             // "the shared buffer at kernel.mlir:2:8"
+//! ```
 
 use mgpu_artifact::{SharedBuffer, SharedContents};
 use mgpu_dialect::{
@@ -11,7 +19,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Origins, buffers, footprint, is_scratch, private_pitch, touches};
 
-/// Of a kernel argument, an `mgpu.alloc` or an `mgpu.barriers`.
+/// The name of a kernel argument, an `mgpu.alloc` or an `mgpu.barriers`.
 pub fn name_of(root: Value<'_>) -> String {
     match root.defining_op() {
         None => format!("argument {}", root.position()),
@@ -20,7 +28,7 @@ pub fn name_of(root: Value<'_>) -> String {
     }
 }
 
-/// Of a kernel whose buffers have their places. Each warpgroup's copy of a private buffer is one.
+/// Describes the buffers of a kernel after allocation. Each warpgroup's copy of a private buffer is listed separately.
 pub fn shared_buffers(kernel: Function<'_>) -> Vec<SharedBuffer> {
     let (mut buffers, pitch) = (buffers(kernel), private_pitch(kernel));
     buffers.retain(|&buffer| !is_scratch(buffer));

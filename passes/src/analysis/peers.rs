@@ -3,11 +3,13 @@
 //! Invariant: an arrival keeps the scope of its own block only if all that it must order is asynchronous work on shared
 //! memory, which a wait has seen complete. The wider scope costs a fence over the whole GPU.
 //!
-//!     mgpu.wgmma_wait                  // the product has read %stage
-//!     mgpu.arrive %empty, %i, %peer    // the scope of the block
+//! ```mlir
+//! mgpu.wgmma_wait                  // the product has read %stage
+//! mgpu.arrive %empty, %i, %peer    // the scope of the block
 //!
-//!     mgpu.store %v, %peers_buffer
-//!     mgpu.arrive %full, %i, %peer     // the scope of the cluster
+//! mgpu.store %v, %peers_buffer
+//! mgpu.arrive %full, %i, %peer     // the scope of the cluster
+//! ```
 
 use mgpu_dialect::{
     Function,

@@ -1,4 +1,13 @@
 //! Where the buffers of a kernel fit in shared memory.
+//!
+//! Invariant: two buffers share bytes only if their lifetimes do not overlap, or if one is laid over the other.
+//!
+//! ```mlir
+//! %a = mgpu.alloc         // offset 0
+//! mgpu.copy %a, %y        // the last use of %a
+//! %b = mgpu.alloc         // offset 0 again, in a kernel of one warpgroup
+//! %c = mgpu.alloc %b      // laid over %b
+//! ```
 
 use std::{cell::LazyCell, collections::BTreeMap, ops::RangeInclusive};
 
@@ -16,7 +25,7 @@ use super::{
 };
 
 pub const BARRIER_BYTES: i64 = 8;
-/// Scratch space of this size for each warpgroup shares its memory with nothing, which would cost more barriers than it is worth.
+/// Scratch space of up to this size keeps its memory to itself: reusing it would cost barriers, and save little.
 pub const SMALL_SCRATCH_BYTES: i64 = 512;
 /// With less scratch space for each warpgroup, a large exchange would take too many rounds.
 pub const LEAST_POOL_BYTES: i64 = 1024;
@@ -51,7 +60,7 @@ fn is_private(buffer: Op<'_>) -> bool {
     Alloc::of(buffer).is_some_and(Alloc::private)
 }
 
-/// From one warpgroup's private buffers to those of the next. It keeps the alignment of the widest swizzle.
+/// The bytes from one warpgroup's private buffers to those of the next, rounded up for the widest swizzle.
 pub fn private_pitch(kernel: Function<'_>) -> i64 {
     let end = |buffer| Alloc(buffer).offset().unwrap_or(0) as i64 + footprint(buffer);
     pitch_of(buffers(kernel).into_iter().filter(|&buffer| is_private(buffer)).map(end).max().unwrap_or(0))
@@ -130,7 +139,7 @@ fn pack<'m>(slots: &[Slot<'m>], floor: i64) -> Placement<'m> {
     Placement { offsets, bytes: total }
 }
 
-/// Of an `mgpu.alloc` or an `mgpu.barriers`.
+/// The size of an `mgpu.alloc` or an `mgpu.barriers`.
 pub fn bytes(buffer: Op<'_>) -> i64 {
     let Some(ty) = buffer.result(0).ty().as_ref() else {
         return BARRIER_BYTES * buffer.result(0).ty().as_barriers().expect("verified barriers");
@@ -140,7 +149,7 @@ pub fn bytes(buffer: Op<'_>) -> i64 {
     (bits as u64).div_ceil(8) as i64
 }
 
-/// Whole lines, since a swizzle moves bytes within one.
+/// The size rounded up to lines of 128 bytes, since a swizzle may move an element anywhere within its line.
 pub fn footprint(buffer: Op<'_>) -> i64 {
     (bytes(buffer) as u64).next_multiple_of(BUFFER_ALIGNMENT as u64) as i64
 }

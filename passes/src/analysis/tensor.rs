@@ -1,8 +1,14 @@
-//! The tensor that a view of global memory lies in, for TMA.
+//! The tensor that TMA sees behind a view of global memory: what its tensor map describes.
 //!
-//! Along each axis the chain is cut in two. The first links are the same for the whole launch: what they leave inside
-//! is the tensor, with their steps folded into its strides. The others only place the view in it. So for tile `i` of
-//! `x[1::2]` the tensor is `x[1::2]`, and the coordinate `i * extent`.
+//! Along each axis the chain of views is cut in two. The links before the cut give the tensor, with their steps folded
+//! into its strides. Those after it give only the view's coordinate in the tensor.
+//!
+//! Invariant: the links before the cut are the same for the whole launch, since the host builds the tensor map.
+//!
+//! ```mlir
+//! %odd = mgpu.index %x, %c1, %c2, %n {slice}    // before the cut: the tensor is x[1::2]
+//! %tile = mgpu.index %odd, %i {tile}            // after it: the coordinate is i * extent
+//! ```
 
 use mgpu_artifact::Facts;
 use mgpu_dialect::ir::Value;
@@ -17,7 +23,7 @@ pub struct Window<I> {
     pub step: I,
     pub extent: I,
     pub coordinate: I,
-    /// Of the links before the cut.
+    /// The first position that is inside, after the links before the cut.
     first: I,
 }
 

@@ -1,4 +1,11 @@
-//! Follows a view back to its root, link by link.
+//! Follows a view back to its root, and lists the indexing steps (*links*) along each axis of the root.
+//!
+//! Invariant: applying the links to the root, in order, gives the view. A chain that they cannot express has no trace.
+//!
+//! ```mlir
+//! %rows = mgpu.index %x, %i {tile, all}    // axis 0 has the link `Tile`, and axis 1 none
+//! %t = memref.transpose %rows              // the view's dimensions are axes 1 and 0
+//! ```
 
 use mgpu_dialect::{
     attributes::DimKind,

@@ -1,4 +1,12 @@
 //! A ref after `merge-indexers`: a root and one indexer.
+//!
+//! Invariant: the indexer is in the root's coordinates, so two views of one root can be compared axis by axis. A buffer
+//! that is used directly counts as the view of all of it.
+//!
+//! ```mlir
+//! %v = mgpu.view %x, %start, ... {indexer = ...}    // each `?` of the indexer takes the next operand
+//! mgpu.load %v
+//! ```
 
 use mgpu_dialect::{
     Element,
@@ -74,7 +82,7 @@ impl<'m> MergedView<'m> {
     }
 }
 
-/// Of a vector, or of a ref whose shape is static.
+/// The shape of a vector, or of a ref whose shape is static.
 pub fn shape_of(value: Value<'_>) -> Vec<i64> {
     value.ty().as_ref().map_or_else(|| value.shape(), |ty| ty.static_shape().expect("a verified shape"))
 }

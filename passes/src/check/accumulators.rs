@@ -1,4 +1,4 @@
-//! Nothing may look at an accumulator while the tensor cores still write it.
+//! Refuses a use of an accumulator while the tensor cores may still be writing it.
 
 use std::iter::successors;
 
@@ -38,7 +38,7 @@ pub fn check_accumulators(kernel: Function<'_>) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-/// Finds the operands of waits that stay in flight on every path on which they are products.
+/// Finds the accumulators that a wait gives back too early: on every path, its `pending` leaves their product in flight.
 struct EarlyWaits<'m> {
     products: Products<'m>,
     found: FxHashSet<(Op<'m>, Value<'m>)>,
@@ -60,7 +60,7 @@ impl<'m> Forward<'m> for EarlyWaits<'m> {
     }
 }
 
-/// A product overwrites its accumulator's registers, so that whoever needs the old sum as well needs a copy of them.
+/// Whether `value` is still needed after `wgmma` has overwritten its registers with the new sum.
 fn needs_a_copy<'m>(wgmma: Op<'m>, value: Value<'m>) -> bool {
     let path = |op: Op<'m>| -> Vec<_> {
         successors(Some(op), |op| op.parent().filter(|_| op.block() != value.block())).collect()

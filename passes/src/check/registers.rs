@@ -1,4 +1,5 @@
-//! Register budgets. A warpgroup that asks for more than the others have given up would wait for ever.
+//! Checks the budgets of `mgpu.set_registers`. `setmaxnreg` blocks until the registers are free, so a warpgroup that
+//! asks for more than the others have given up would hang.
 
 use mgpu_dialect::{
     Diagnostic, Function, WARPGROUP_LANES,

@@ -7,7 +7,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashMap;
 
-/// By the estimate below. The compiler needs some gigabytes for as many.
+/// The limit on the estimate below. Compiling that many instructions takes some gigabytes of memory.
 const MAX_INSTRUCTIONS: u64 = 8_000_000;
 
 pub fn check_unrolled(editor: &Editor<'_>) -> Result<(), Diagnostic> {
@@ -59,7 +59,7 @@ impl<'m> Estimate<'m> {
         let inner = if matches!(kind, Kind::Inline(_)) { Semantics::Lane } else { semantics };
         let within = op.blocks().into_iter().map(|block| self.of_block(block, inner)).fold(0, u64::saturating_add);
         match kind {
-            // Each step of its sum is written out: M N K of them.
+            // In lane code it is unrolled into M x N x K multiplications.
             Kind::Upstream(Upstream::Contract) if semantics == Semantics::Lane => {
                 op.operands().into_iter().map(per_lane).product::<u64>().isqrt()
             }

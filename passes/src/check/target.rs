@@ -75,7 +75,7 @@ fn reaches_other_blocks(op: Op<'_>) -> bool {
     }
 }
 
-/// Of an `nvvm` op, or a word of some assembly.
+/// The name of the `nvvm` op, or the instruction in the assembly, that `target` lacks.
 fn lacking_name(op: Op<'_>, target: Target) -> Option<String> {
     let text = op.attribute("asm_string").and_then(|text| text.as_string()).unwrap_or(op.name().into());
     let lines = text.lines().flat_map(|line| line.split("//").next());

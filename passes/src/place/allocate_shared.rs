@@ -38,7 +38,8 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     Ok(())
 }
 
-/// Lane code that was lowered before has the alignment and the pitch of its buffers built into its addresses.
+/// A kernel that is already lowered has the alignment and pitch of its buffers built into its addresses, so the buffers
+/// must not move.
 fn has_fixed_addresses(kernel: Function<'_>) -> bool {
     kernel.semantics() == Semantics::Lane
         && kernel.0.has(Function::SHARED_BYTES)
@@ -49,7 +50,7 @@ fn shared_view(op: Op<'_>) -> Option<Value<'_>> {
     accessed_view(op).or(LaneCopy::of(op).map(LaneCopy::to))
 }
 
-/// The accesses to a buffer; `None` if its address is given away, so that it must stay in plain order.
+/// The accesses to a buffer; `None` if its address escapes, so that it must stay in row-major order.
 fn accesses(buffer: Alloc<'_>) -> Option<Vec<Op<'_>>> {
     let (mut found, mut pending) = (Vec::new(), vec![buffer.0.result(0)]);
     while let Some(value) = pending.pop() {

@@ -1,10 +1,13 @@
 //! Decides which lanes make each arrival and with what scope, and which warp starts each load of TMA.
 //!
-//! Invariant: an arrival publishes what all lanes of its warp have done. They all pass the same waits, so they differ
-//! only by their own accesses since the last barrier. Without any, one lane can arrive with no `bar.warp.sync` first.
+//! Invariant: an arrival releases the earlier accesses of all lanes of its warp. One lane may arrive for the others after
+//! a `bar.warp.sync`. That sync can go if no lane has accessed memory since the last barrier, since all have passed the
+//! same waits.
 //!
-//!     mgpu.wgmma_wait
-//!     mgpu.arrive %empty {converged}
+//! ```mlir
+//! mgpu.wgmma_wait
+//! mgpu.arrive %empty {converged}
+//! ```
 
 use mgpu_dialect::{
     Function, Semantics, WARP_LANES, WARPGROUP_LANES,
@@ -40,7 +43,7 @@ fn choose(kernel: Function<'_>) {
     let remote = arrivals_of_cluster_scope(kernel);
     let arrays: FxHashSet<_> = remote.iter().map(|arrive| arrive.barriers()).collect();
     let remote: FxHashSet<_> = remote.into_iter().map(|arrive| arrive.0).collect();
-    // Starting a load takes a warp hundreds of cycles, and any of them may, since each arrives afterwards.
+    // Starting a TMA load costs a warp hundreds of cycles, so the warps take turns. Any may, as all arrive afterwards.
     let mut loaders = (0..(WARPGROUP_LANES / WARP_LANES) as usize).cycle();
     for op in ops {
         match Kind::of(op) {
@@ -87,7 +90,7 @@ impl<'m> Forward<'m> for Lanes<'m> {
 }
 
 impl<'m> Lanes<'m> {
-    /// Nothing writes it, so its reads need no order.
+    /// Whether the launch never writes `root`, so that reads of it need no ordering.
     fn is_constant(&self, root: Value<'m>) -> bool {
         self.disjoint && is_argument(root) && !self.arguments[root.position()].writes
     }

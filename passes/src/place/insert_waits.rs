@@ -1,11 +1,14 @@
-//! Adds the waits for products that registers need, and marks how each wait is to be written.
+//! Adds an `mgpu.wgmma_wait` wherever a register of a product in flight would be touched, and marks how each wait is
+//! to be lowered.
 //!
 //! Invariant: on no path is a register written, or an accumulator read, while a product in flight has it.
 //!
-//!     scf.for ... {
-//!       mgpu.wgmma_wait {pending = 0}    // inserted: the last trip's product still reads %a
-//!       %a = mgpu.load ...
-//!       mgpu.wgmma %a, ...
+//! ```mlir
+//! scf.for ... {
+//!   mgpu.wgmma_wait {pending = 0}    // inserted: the last trip's product still reads %a
+//!   %a = mgpu.load ...
+//!   mgpu.wgmma %a, ...
+//! ```
 
 use mgpu_dialect::{
     Emitter, Function,
@@ -35,7 +38,7 @@ struct Waits<'m> {
     products: Products<'m>,
     /// For each op, the products whose `a` may be in the registers that it writes.
     readers: FxHashMap<Op<'m>, Vec<Wgmma<'m>>>,
-    /// For an op that needs a wait in front of it, the products that may stay pending, and one that may not.
+    /// For an op that needs a wait in front of it: how many products may stay pending, and one that must end.
     inserted: FxHashMap<Op<'m>, (usize, Wgmma<'m>)>,
     /// The waits that must leave fewer products pending than they say.
     lowered: FxHashMap<Op<'m>, usize>,
@@ -93,7 +96,8 @@ fn insert_waits<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     }
 }
 
-/// An op that only renames registers leaves `a` in those of its operands, so their writers count too.
+/// For each op, the products whose factor `a` it writes. An op that only renames registers leaves `a` in those of its
+/// operands, so the ops that write those count too.
 fn readers<'m>(ops: &[Op<'m>]) -> FxHashMap<Op<'m>, Vec<Wgmma<'m>>> {
     let mut sources = FxHashMap::<Value<'m>, Vec<Value<'m>>>::default();
     for join in ops.iter().flat_map(|&op| joins(op)) {
@@ -147,7 +151,7 @@ fn mark_waits(kernel: Function<'_>) {
     }
 }
 
-/// The next wait in the block, if this one leaves it nothing to do. A pipeline ends with a wait that often does.
+/// The next wait in the block, if `wait` already ends all the products that it would. Pipelines often end so.
 fn implied_by(wait: WgmmaWait<'_>) -> Option<Op<'_>> {
     let matters = |op: Op<'_>| matches!(Kind::of(op), Kind::Wgmma(_) | Kind::WgmmaWait(_) | Kind::Inline(_));
     let mut later = std::iter::successors(wait.0.next(), |op| op.next());

@@ -2,10 +2,12 @@
 //!
 //! Each stage has a `full` barrier, and in a ring with consumers an `empty` one, whose first wait passes at once.
 //!
-//!     mgpu.ring_fill %ring, %step, %from    // mgpu.wait %empty, %stage
-//!                                           // mgpu.async_load %from, %buffer[%stage], %full, %stage
-//!     mgpu.ring_take %ring, %step           // mgpu.wait %full, %stage
-//!     mgpu.ring_release %ring, %step        // mgpu.arrive %empty, %stage, in each block that fills the stage
+//! ```mlir
+//! mgpu.ring_fill %ring, %step, %from    // mgpu.wait %empty, %stage
+//!                                       // mgpu.async_load %from, %buffer[%stage], %full, %stage
+//! mgpu.ring_take %ring, %step           // mgpu.wait %full, %stage
+//! mgpu.ring_release %ring, %step        // mgpu.arrive %empty, %stage, in each block that fills the stage
+//! ```
 //!
 //! Later passes choose the hardware for the loads and place the fences, so nothing here depends on the target.
 

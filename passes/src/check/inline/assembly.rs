@@ -9,7 +9,7 @@ use mgpu_dialect::{
 
 pub(super) const INLINE_ASM: &str = "llvm.inline_asm";
 
-/// Registers hold bits, so any type of their width; only `f` and `d` say more.
+/// Each constraint with what it takes. Where that is a number of bits, any type of that width will do.
 const REGISTERS: [(&str, &str); 9] = [
     ("b", "`i1`"),
     ("c", "8 bits"),

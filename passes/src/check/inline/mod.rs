@@ -41,7 +41,8 @@ fn collect_errors<'m>(
     if errors.is_empty() { Ok(()) } else { Err(Diagnostics(errors)) }
 }
 
-/// A tile has no registers without a layout, and barriers are placed from the refs that are passed in.
+/// Refuses a tile or a ref that the body uses without its being an operand. Only operands have a declared layout, and
+/// barriers are placed only for the refs that are passed in.
 fn check_captures(inline: Inline<'_>) -> Result<(), Diagnostic> {
     let mut own: FxHashSet<_> = inline.0.body().arguments().into_iter().collect();
     // Once indexers are merged, the views in the body start from the roots of those passed in.

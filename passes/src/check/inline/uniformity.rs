@@ -1,7 +1,7 @@
 //! Which values and branches of an inline body depend on the lane.
 //!
-//! A value does if it can be reached, in the graph of what feeds what, from one that differs between lanes by its
-//! nature. So a reduction or a shuffle of such a value still does: it is the same within a warp, not across the four.
+//! A value does if data or control dependences lead to it from one that varies by itself, such as `gpu.thread_id`. A
+//! warp's reduction or shuffle of such a value still does: it may be the same within a warp, but not across all four.
 
 use std::collections::hash_map::Entry;
 
@@ -65,7 +65,7 @@ fn lane_dependent<'m>(inline: Inline<'m>, ops: &[Op<'m>]) -> FxHashMap<Node<'m>,
             Kind::Upstream(Upstream::While) => Vec::from_iter(op.body().last_op().map(|end| end.operand(0))),
             _ => op.operands(),
         };
-        // Without control flow, the one node stands between all operands and all results.
+        // For an op without control flow, its `Choice` just links all its operands to all its results.
         deciding.into_iter().for_each(|value| edge(Node::Value(value), Node::Choice(op)));
         op.results().into_iter().for_each(|value| edge(Node::Choice(op), Node::Value(value)));
         if !matches!(Kind::of(op), Kind::Upstream(upstream) if upstream.is_control_flow()) {
@@ -117,14 +117,14 @@ fn varying_results(op: Op<'_>) -> Vec<Value<'_>> {
         Kind::Atomic(_) | Kind::Update(_) | Kind::Upstream(Upstream::LaneId) => op.results(),
         // Blocks have one dimension.
         Kind::Upstream(Upstream::ThreadId) if Axis::of(op) == Axis::X => op.results(),
-        // Whether the lane that is read from exists.
+        // Its second result says whether the source lane exists.
         Kind::Upstream(Upstream::Shuffle) => vec![op.result(1)],
         Kind::Upstream(Upstream::Assembly) if VARYING.iter().any(|name| op.name().starts_with(name)) => op.results(),
         _ => Vec::new(),
     }
 }
 
-/// A barrier with a count of threads is for those that its author has counted.
+/// Whether `op` is a barrier that all lanes must reach. One with an explicit count of threads is left to its author.
 fn waits_for_all(op: Op<'_>) -> bool {
     let uncounted = |statement: &str| {
         let instruction = statement.split_whitespace().find(|word| !word.starts_with(['{', '}'])).unwrap_or_default();

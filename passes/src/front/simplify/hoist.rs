@@ -3,11 +3,13 @@
 //! Invariant: hoisting keeps no more registers alive through a loop than were alive before, but for a few scalars
 //! that save a reduction in each trip. The invariant ops that feed one another move together, or not at all.
 //!
-//!     scf.for ... {
-//!       %w = arith.extf %q         // both move if nothing else uses %q: %s takes its registers
-//!       %s = arith.truncf %w
-//!       %e = math.exp %k           // stays if %k has another user: the loop would hold two tiles for one
-//!     }
+//! ```mlir
+//! scf.for ... {
+//!   %w = arith.extf %q         // both move if nothing else uses %q: %s takes its registers
+//!   %s = arith.truncf %w
+//!   %e = math.exp %k           // stays if %k has another user: the loop would hold two tiles for one
+//! }
+//! ```
 //!
 //! Arithmetic on scalars alone is left to ptxas, which knows how many registers are free. No op leaves a branch.
 

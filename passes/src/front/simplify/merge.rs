@@ -3,11 +3,13 @@
 //! Invariant: an op is replaced only by an equal one that dominates it, with none but `scf` regions between them. So the
 //! body of an `mgpu.inline` captures nothing new, and its vectors, which are a lane's, are never taken for tiles.
 //!
-//!     %a = mgpu.index %x, %i
-//!     scf.if %c {
-//!       %b = mgpu.index %x, %i     // becomes %a
-//!       %v = mgpu.load %b          // stays, as every access does
-//!     }
+//! ```mlir
+//! %a = mgpu.index %x, %i
+//! scf.if %c {
+//!   %b = mgpu.index %x, %i     // becomes %a
+//!   %v = mgpu.load %b          // stays, as every access does
+//! }
+//! ```
 
 use std::collections::hash_map::Entry;
 

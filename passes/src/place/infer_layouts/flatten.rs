@@ -1,5 +1,5 @@
-//! A strided layout is one of the flattened vector. Where it cannot be put in terms of the vector's own shape, the op
-//! that names it gets the flattened vector.
+//! Flattens the vectors of an op that names `#mgpu.strided`, where that layout cannot be put in terms of their own shape.
+//! It is defined on row-major positions, so it can always be put in terms of rank 1.
 
 use mgpu_dialect::{
     Emitter,

@@ -21,7 +21,7 @@ pub type Graph<'m> = DiGraph<Node<'m>, Use>;
 
 pub enum Site<'m> {
     Op(Op<'m>),
-    /// One that `in_flight` carries a product in flight, which no conversion may read.
+    /// A value that control flow carries. With `in_flight` it is an unfinished product, which no conversion may read.
     Join {
         sources: Vec<(Op<'m>, usize)>,
         in_flight: bool,
@@ -40,7 +40,7 @@ pub struct Node<'m> {
     pub work: Work,
     /// How often the op is guessed to run.
     pub frequency: i64,
-    /// What it costs to need shared memory at all.
+    /// The extra cost of a conversion that needs scratch space.
     pub scratch: i64,
 }
 
@@ -94,13 +94,13 @@ impl Use {
                     let needs_room = self.scratch > 0 && made != needed && plan() == Plan::ThroughShared;
                     Plan::estimate(&made, &needed) + if needs_room { self.scratch } else { 0 }
                 }
-                // It goes through shared memory whatever is chosen.
+                // One side's layout cannot be put in terms of this shape, so assume a trip through shared memory.
                 _ => self.scratch + 60 + 12 * (self.shape.iter().product::<i64>() / maker.lanes()).max(1),
             }
     }
 }
 
-/// Eight trips for each loop around `op`.
+/// How often `op` runs, guessing eight trips for each loop around it.
 fn frequency(op: Op<'_>) -> i64 {
     let loops = op.ancestors().filter(|&outer| is_loop(outer));
     8i64.pow(loops.take(4).count() as u32)

@@ -73,7 +73,7 @@ impl Component<'_, '_> {
         proposals.into_iter().reduce(|best, next| self.fuse(best, &next)).expect("there is a first proposal")
     }
 
-    /// Gives each seed that has no layout yet its own favourite, and passes that on as far as it decides others.
+    /// Gives each seed that has no layout yet the one it prefers, and propagates that to each node that it determines.
     fn spread(&self, seeds: &[NodeIndex]) -> Labels {
         let (graph, mut labels) = (self.graph, Labels::default());
         for &seed in seeds {

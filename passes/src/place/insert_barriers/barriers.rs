@@ -3,10 +3,12 @@
 //! Invariant: every path between two accesses that may race has a barrier. One that only the way into a loop needs goes
 //! in front of the loop, and one that only the next trip needs goes at the end of the body.
 //!
-//!     mgpu.store %v, %buffer
-//!     mgpu.warpgroup_barrier           // inserted
-//!     scf.for ... {
-//!       %t = mgpu.load %transposed_buffer
+//! ```mlir
+//! mgpu.store %v, %buffer
+//! mgpu.warpgroup_barrier           // inserted
+//! scf.for ... {
+//!   %t = mgpu.load %transposed_buffer
+//! ```
 
 use std::rc::Rc;
 
@@ -35,7 +37,8 @@ struct Earlier<'m> {
     /// The access as it was made, and the outermost loop whose values have changed since. The two identify it.
     original: Rc<Access<'m>>,
     aged_by: Option<Op<'m>>,
-    /// Within a loop, if it was made before that loop or in an earlier trip: the op that a barrier for it precedes.
+    /// The op in front of which a barrier for it goes, if the access was made before the current loop or in an earlier
+    /// trip: that loop, or the end of its body.
     remedy: Option<Op<'m>>,
 }
 
@@ -78,7 +81,7 @@ impl Lattice for Pending<'_> {
 
 struct Placer<'h, 'm> {
     hazards: &'h Hazards<'m>,
-    /// What each op does, or for a wait, what it sees the end of.
+    /// The accesses of each op; for a wait, the asynchronous accesses that it ends.
     accesses: FxHashMap<Op<'m>, Vec<Rc<Access<'m>>>>,
     before: FxHashSet<Op<'m>>,
 }

@@ -1,11 +1,13 @@
-//! Keeps the order of a stream in a kernel that may start before the previous one has ended.
+//! Keeps stream order under programmatic dependent launch, where a kernel may start before the previous one has ended.
 //!
 //! Invariant: every path to an access of global memory passes `mgpu.await_previous_kernel`, but for the reads that
 //! its `early_reads` allows.
 //!
-//!     mgpu.await_previous_kernel   // inserted
-//!     %v = mgpu.load %x            // the previous kernel may still be writing %x
-//!     mgpu.await_previous_kernel
+//! ```mlir
+//! mgpu.await_previous_kernel   // inserted
+//! %v = mgpu.load %x            // the previous kernel may still be writing %x
+//! mgpu.await_previous_kernel
+//! ```
 
 use mgpu_dialect::{
     Emitter, Function,

@@ -3,9 +3,11 @@
 //! Invariant: between an ordinary access and a later TMA or `wgmma` access of the same memory, if either writes, every
 //! path has a fence in the accessing lanes and then a barrier or an arrival.
 //!
-//!     %v = mgpu.load %stage        // may still be queued behind bank conflicts
-//!     mgpu.proxy_fence             // inserted
-//!     mgpu.arrive %empty           // lets the producer refill %stage
+//! ```mlir
+//! %v = mgpu.load %stage        // may still be queued behind bank conflicts
+//! mgpu.proxy_fence             // inserted
+//! mgpu.arrive %empty           // lets the producer refill %stage
+//! ```
 
 use mgpu_dialect::{
     Emitter, Function,
@@ -181,7 +183,7 @@ fn mark_fenced<'m>(pending: &mut Vec<Pending<'m>>, is_covered: impl Fn(Use<'m>) 
 }
 
 impl Placement {
-    /// With the fence that `pending` still lacks.
+    /// A placement with the fence that `pending` still lacks, if any.
     fn after(pending: &[Pending<'_>], barrier: bool) -> Self {
         let unfenced = || pending.iter().filter(|earlier| !earlier.fenced);
         Self { fence: unfenced().next().is_some(), global: unfenced().any(|it| it.access.is_global()), barrier }
@@ -217,7 +219,8 @@ impl<'m> Placer<'_, 'm> {
         }
     }
 
-    /// What only branches leave for the next trip is fenced at their ends, so that the trips that skip them pay nothing.
+    /// If only branches make the accesses that the next trip needs fenced, puts the fences at the ends of those branches,
+    /// so that a trip that skips them pays nothing.
     fn end_region(&mut self, terminator: Op<'m>, pending: &mut Vec<Pending<'m>>) {
         let parent = terminator.parent().expect("an op around a terminator");
         if is_branch(parent) {

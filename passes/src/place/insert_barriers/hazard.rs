@@ -27,7 +27,7 @@ pub struct Access<'m> {
     /// A kernel argument or a shared buffer.
     pub root: Value<'m>,
     pub writes: bool,
-    /// An atomic whose order among others of its kind cannot be seen.
+    /// For an atomic that commutes with others of the same kind and type, so that they need no barrier between them.
     commutes: Option<(AtomicKind, Element)>,
     footprint: Option<Footprint<'m>>,
 }
@@ -37,9 +37,9 @@ pub struct Access<'m> {
 struct Footprint<'m> {
     layout: Layout,
     known: Indexer<Known>,
-    /// `None` where the value may have changed since.
+    /// The view's start on each axis; `None` where a later trip of a loop may have given that value another number.
     start: Vec<Option<Int<'m>>>,
-    /// Other lanes than an element's owner touch it too.
+    /// Lanes other than an element's owner touch it too, as with `ldmatrix` or a layout with copies.
     shared_by_lanes: bool,
 }
 
@@ -48,11 +48,12 @@ impl<'m> Access<'m> {
         self.footprint.is_some()
     }
 
+    /// The same access, taken to touch all of its root.
     pub fn blurred(&self) -> Self {
         Self { footprint: None, commutes: None, ..*self }
     }
 
-    /// Whether all that races with `other` races with this.
+    /// Whether every access that races with `other` also races with this one, so that `other` can be forgotten.
     pub fn covers(&self, other: &Self) -> bool {
         self.root == other.root && !self.is_exact() && self.commutes.is_none() && (self.writes || !other.writes)
     }
@@ -88,8 +89,8 @@ impl Footprint<'_> {
 
     /// Whether each element that both touch is touched by one and the same lane.
     ///
-    /// Tiles 3 and 7 of an array, both in one layout, are: along each dimension their starts differ by a multiple of
-    /// the distance after which the lanes repeat.
+    /// That holds of two tiles in one layout, if along each dimension their starts differ by a multiple of the
+    /// distance after which the lanes repeat.
     fn keeps_lanes_with(&self, other: &Self) -> bool {
         let (dims, others) = (&self.known.dims, &other.known.dims);
         let alike = |d: usize| {
@@ -118,7 +119,7 @@ pub struct Hazards<'m> {
     origins: Origins<'m>,
     intervals: Intervals<'m>,
     disjoint: bool,
-    /// The first buffer that was asked for in each place.
+    /// For each range of bytes, the buffer that stands for all that occupy it.
     by_place: RefCell<FxHashMap<(i64, i64), Value<'m>>>,
     /// What each kind of wait completes.
     completed: RefCell<FxHashMap<(Work, bool), Vec<Access<'m>>>>,
@@ -136,7 +137,7 @@ impl<'m> Hazards<'m> {
         }
     }
 
-    /// Those of `op` and of the lane code within it.
+    /// The accesses of `op` and of the lane code within it.
     pub fn accesses(&self, op: Op<'m>) -> Vec<Access<'m>> {
         let unordered = |atomic: &Atomic<'m>| {
             // A sum of floats rounds at each step.

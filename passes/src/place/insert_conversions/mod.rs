@@ -3,9 +3,11 @@
 //! Invariant: afterwards every vector has one layout, which follows from the op that defines it. A carried value has
 //! that of its sources.
 //!
-//!     %a2 = mgpu.convert %a          // inserted, in front of the loop since %a comes from there
-//!     scf.for ... {
-//!       mgpu.wgmma %a2, ...
+//! ```mlir
+//! %a2 = mgpu.convert %a          // inserted, in front of the loop since %a comes from there
+//! scf.for ... {
+//!   mgpu.wgmma %a2, ...
+//! ```
 
 mod scratch;
 
@@ -28,7 +30,7 @@ pub static PASS: Pass = Pass {
     run,
 };
 
-/// Hoisting a conversion whose result has this few registers costs a loop little, whatever its source has.
+/// A conversion whose result takes at most this many registers is cheap to hoist out of a loop.
 const FEW_REGISTERS: i64 = 4;
 
 fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
@@ -63,10 +65,10 @@ struct Inserter<'e, 'm> {
     kernel: Function<'m>,
     intervals: Intervals<'m>,
     derived: Derived<'m>,
-    /// What each operand of control flow becomes.
+    /// The results and block arguments to which each operand of control flow is passed.
     targets: FxHashMap<(Op<'m>, usize), Vec<Value<'m>>>,
     layouts: FxHashMap<Value<'m>, Layout>,
-    /// A value in another layout than its own, by the block that holds it.
+    /// The conversions made so far, by value, layout and the block that holds them.
     copies: FxHashMap<(Value<'m>, Layout, Block<'m>), Value<'m>>,
     /// The ops that make exchanges through shared memory.
     needs: Vec<(Op<'m>, Vec<Exchange<'m>>)>,
@@ -94,7 +96,7 @@ impl<'m> Inserter<'_, 'm> {
         }
     }
 
-    /// Converts the operands of `op`. What that takes goes in front of `place`, and is reported at `user`.
+    /// Converts the operands of `op`. The new ops go in front of `place`, and remarks on them point at `user`.
     fn provide_for(&mut self, op: Op<'m>, place: Op<'m>, user: Op<'m>) {
         let rule = Rule::of(op);
         let frame = chosen_layout(op, &rule.shape);
@@ -144,7 +146,7 @@ impl<'m> Inserter<'_, 'm> {
         }
     }
 
-    /// Only the owner of an element does its atomic, so the other lanes that hold it must ask for the result.
+    /// Only the lane that owns an element does its atomic, so the result is sent to the other lanes that hold a copy.
     fn share_result(&mut self, atomic: Op<'m>, frame: &Layout) {
         let (result, e) = (atomic.result(0), Emitter::before(atomic.next().expect("a terminator")));
         e.set_location(atomic.location());
@@ -172,7 +174,7 @@ impl<'m> Inserter<'_, 'm> {
         if let Some(&copy) = around.find_map(|block| self.copies.get(&(value, layout.clone(), block))) {
             return copy;
         }
-        // The tensor cores go on reading `a`, so that making it again in each trip would take a wait.
+        // A product in flight still reads the registers of `a`, so converting it in each trip would need a wait.
         let is_factor = matches!(Kind::of(user), Kind::Wgmma(wgmma) if wgmma.a() == value);
         let is_cheap = own.is_some_and(|own| layout.register_count() <= own.register_count().max(FEW_REGISTERS));
         let place = if is_factor || is_cheap { outside_loops(value, place) } else { place };
@@ -257,7 +259,7 @@ fn takes_any_layout(op: Op<'_>, position: usize) -> bool {
     }
 }
 
-/// A pin to a layout of the flattened vector stands between two changes of shape.
+/// Whether `op` is an `mgpu.pin`, or a shape cast that flattens a vector for one or restores its shape afterwards.
 fn serves_pin(op: Op<'_>) -> bool {
     let is_pin = |op: Op<'_>| matches!(Kind::of(op), Kind::Pin(_));
     let is_beside_pin = || {

@@ -3,12 +3,14 @@
 //! Each trip makes new ones, but all trips get the same shared memory. Invariant: no kernel that passes can tell, since
 //! a trip has finished with its buffer before the next one touches it.
 //!
-//!     scf.for ... iter_args(%old = %first) {
-//!       %new = mgpu.alloc
-//!       mgpu.store %v, %new
-//!       mgpu.load %old          // refused: it would read %v
-//!       scf.yield %new
-//!     }
+//! ```mlir
+//! scf.for ... iter_args(%old = %first) {
+//!   %new = mgpu.alloc
+//!   mgpu.store %v, %new
+//!   mgpu.load %old          // refused: it would read %v
+//!   scf.yield %new
+//! }
+//! ```
 
 mod buffer;
 mod paths;
