@@ -22,13 +22,19 @@ pub fn screen(text: &[u8]) -> Result<(), Objection> {
     const OPERATOR: u8 = b'+';
     let (mut open, mut aliases) = (Vec::new(), Aliases::default());
     let (mut position, mut word_end) = (0, 0);
+    let (mut lists_elements, mut vast_vector) = (false, None);
     while let Some(&byte) = text.get(position) {
         let (start, rest) = (position, &text[position..]);
         if position >= word_end && (is_in_word(byte) || SIGILS.contains(&byte)) {
             let word = first_word(rest);
             word_end = position + word.len();
-            let checked = check_word(word).and_then(|()| aliases.meet(word, &text[word_end..], open.len()));
+            let checked = check_word(word, &text[word_end..]);
+            let checked = checked.and_then(|()| aliases.meet(word, &text[word_end..], open.len()));
             checked.map_err(|problem| (position, problem))?;
+            lists_elements |= word == b"vector.to_elements" || word == b"vector.from_elements";
+            if word == b"vector" && vast_vector.is_none() && is_vast(&text[word_end..]) {
+                vast_vector = Some(position);
+            }
         }
         match byte {
             b'/' if rest.starts_with(b"//") => {
@@ -60,7 +66,18 @@ pub fn screen(text: &[u8]) -> Result<(), Objection> {
             alias.depth = alias.depth.max(open.len());
         }
     }
-    Ok(())
+    // MLIR parses those two ops by listing a type for each element. Any other use is for the verifier to refuse.
+    let vast_vector = vast_vector.filter(|_| lists_elements);
+    vast_vector.map_or(Ok(()), |position| Err((position, "this vector is too large for the registers".into())))
+}
+
+/// Whether the shape that follows `vector` has over a million elements.
+fn is_vast(rest: &[u8]) -> bool {
+    let shape = without_comments(rest).strip_prefix(b"<").unwrap_or_default();
+    let length = shape.iter().take(MAX_WORD).take_while(|b| b.is_ascii_digit() || b"x[] \t\r\n".contains(b)).count();
+    let extents = shape[..length].split(|b| !b.is_ascii_digit()).filter(|digits| !digits.is_empty());
+    let number = |digits: &[u8]| digits.iter().fold(0.0, |number, digit| 10.0 * number + f64::from(digit - b'0'));
+    extents.map(number).product::<f64>() > 1e6
 }
 
 const SIGILS: &[u8] = b"#!%@^";
@@ -79,11 +96,14 @@ fn is_operator(text: &[u8]) -> bool {
     ["+", "-", "*", "mod", "floordiv", "ceildiv"].iter().any(|operator| text.starts_with(operator.as_bytes()))
 }
 
-fn check_word(word: &[u8]) -> Result<(), String> {
-    // For `%a#N`, MLIR makes room for N values before it looks for `%a`.
-    if let [b'#', digits @ ..] = word
-        && digits.iter().take_while(|b| b.is_ascii_digit()).count() > 6
-    {
+fn check_word(word: &[u8], rest: &[u8]) -> Result<(), String> {
+    // For `%a#N` and `%a:N`, MLIR makes room for N values before it looks further.
+    let count = match word {
+        [b'#', digits @ ..] => Some(digits),
+        [b'%', ..] => without_comments(rest).strip_prefix(b":").map(without_comments),
+        _ => None,
+    };
+    if count.is_some_and(|digits| digits.iter().take_while(|b| b.is_ascii_digit()).count() > 6) {
         return Err("no op has a million results".into());
     }
     if SIGILS.contains(&word[0]) {

@@ -11,8 +11,9 @@ use crate::findings::Verdict;
 
 /// The refusals that depend on the variant, and those that a kernel asks for by its attributes.
 const LIMITS: &[&str] = &["bytes of shared memory", "tensor maps", "converts the layout", "cannot make this copy"];
-/// Ops that stand for one instruction take only what that instruction takes.
-const HARDWARE: &[&str] = &["cannot take this shared view", "a tensor map must follow"];
+/// Ops that stand for one instruction take only what that instruction takes, and a target only what it has.
+const HARDWARE: &[&str] =
+    &["cannot take this shared view", "a tensor map must follow", "is not available for", "this one has a tiling"];
 /// What folded constants may prove of a kernel that would have faulted.
 const PROVEN: &[&str] = &["out of bounds", "step"];
 

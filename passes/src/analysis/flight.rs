@@ -111,12 +111,12 @@ pub struct Products<'m> {
     oldest: usize,
     /// For control flow and its terminators, the results and block arguments to which each operand is passed.
     carried: FxHashMap<Op<'m>, Vec<(usize, Value<'m>)>>,
-    /// Picks the products that the caller asks about. The others only make these older.
-    is_followed: fn(Wgmma<'m>) -> bool,
+    /// The products that the caller asks about. The others only make these older.
+    followed: FxHashSet<Op<'m>>,
 }
 
 impl<'m> Products<'m> {
-    pub fn of_kernel(kernel: Function<'m>, is_followed: fn(Wgmma<'m>) -> bool) -> Self {
+    pub fn of_kernel(kernel: Function<'m>, followed: FxHashSet<Op<'m>>) -> Self {
         let (mut oldest, mut carried) = (0, FxHashMap::<_, Vec<_>>::default());
         for op in kernel.0.descendants() {
             if let Kind::WgmmaWait(wait) = Kind::of(op) {
@@ -128,7 +128,7 @@ impl<'m> Products<'m> {
                 }
             }
         }
-        Self { oldest, carried, is_followed }
+        Self { oldest, carried, followed }
     }
 
     pub fn transfer(&self, op: Op<'m>, flight: &mut ProductsInFlight<'m>) {
@@ -149,11 +149,11 @@ impl<'m> Products<'m> {
             };
         }
         match Kind::of(op) {
-            Kind::Wgmma(wgmma) => {
+            Kind::Wgmma(_) => {
                 let older = |age: usize| if age < self.oldest { age + 1 } else { age };
                 flight.products.values_mut().for_each(|age| *age = older(*age));
                 flight.sums.values_mut().for_each(|age| *age = Age { least: older(age.least), most: older(age.most) });
-                if (self.is_followed)(wgmma) {
+                if self.followed.contains(&op) {
                     flight.products.insert(op, 0);
                 }
                 if op.result(0).is_used() {

@@ -17,7 +17,8 @@ pub fn check_accumulators(kernel: Function<'_>) -> Result<(), Diagnostic> {
     if sums.is_empty() {
         return Ok(());
     }
-    let mut early = EarlyWaits { products: Products::of_kernel(kernel, |_| false), found: FxHashSet::default() };
+    let mut early =
+        EarlyWaits { products: Products::of_kernel(kernel, FxHashSet::default()), found: FxHashSet::default() };
     solve(&mut early, kernel.body(), ProductsInFlight::default());
     for (value, Wgmma(start)) in sums {
         for (user, position) in value.uses() {

@@ -66,19 +66,20 @@ impl<'m> Forward<'m> for Waits<'m> {
     }
 }
 
-fn repeats_registers(wgmma: Wgmma<'_>) -> bool {
-    wgmma.a().ty().is_vector() && wgmma.0.ancestors().any(is_loop)
-}
-
 fn insert_waits<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
-    let (ops, products) = (kernel.0.descendants(), Products::of_kernel(kernel, repeats_registers));
+    let ops = kernel.0.descendants();
+    let readers = readers(&ops);
+    let products = Products::of_kernel(kernel, readers.values().flatten().map(|product| product.0).collect());
     let (inserted, lowered) = Default::default();
-    let mut waits = Waits { products, readers: readers(&ops), inserted, lowered };
+    let mut waits = Waits { products, readers, inserted, lowered };
     solve(&mut waits, kernel.body(), ProductsInFlight::default());
     for (position, &op) in ops.iter().enumerate() {
         if let Some(&(pending, Wgmma(product))) = waits.inserted.get(&op) {
-            editor
-                .report(product.remark("is waited for in each trip, because the next overwrites the registers of `a`"));
+            let why = match Wgmma(product).a().ty().is_vector() && product.ancestors().any(is_loop) {
+                true => "is waited for in each trip, because the next overwrites the registers of `a`",
+                false => "is waited for, because on some path its sum is dropped and its registers are written again",
+            };
+            editor.report(product.remark(why));
             let scratch = position
                 .checked_sub(1)
                 .map(|before| ops[before])
@@ -96,29 +97,71 @@ fn insert_waits<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     }
 }
 
-/// For each op, the products whose factor `a` it writes. An op that only renames registers leaves `a` in those of its
-/// operands, so the ops that write those count too.
-fn readers<'m>(ops: &[Op<'m>]) -> FxHashMap<Op<'m>, Vec<Wgmma<'m>>> {
-    let mut sources = FxHashMap::<Value<'m>, Vec<Value<'m>>>::default();
-    for join in ops.iter().flat_map(|&op| joins(op)) {
-        sources.extend(join.targets.iter().map(|&target| (target, join.source_values().collect())));
-    }
-    let mut readers = FxHashMap::<_, Vec<_>>::default();
-    for product in ops.iter().copied().filter_map(Wgmma::of).filter(|&wgmma| repeats_registers(wgmma)) {
-        let (mut seen, mut pending) = (FxHashSet::default(), vec![product.a()]);
-        while let Some(value) = pending.pop() {
-            match (sources.get(&value), value.defining_op()) {
+/// How vectors pass through control flow.
+#[derive(Default)]
+struct Carried<'m> {
+    sources: FxHashMap<Value<'m>, Vec<Value<'m>>>,
+    targets: FxHashMap<(Op<'m>, usize), Vec<Value<'m>>>,
+}
+
+impl<'m> Carried<'m> {
+    /// The ops that write the registers of `values`. An op that only renames registers leaves them those of its
+    /// operands, so the ops that write those count too.
+    fn writers(&self, mut values: Vec<Value<'m>>) -> Vec<Op<'m>> {
+        let (mut seen, mut writers) = (FxHashSet::default(), Vec::new());
+        while let Some(value) = values.pop() {
+            match (self.sources.get(&value), value.defining_op().map(|op| (op, Kind::of(op)))) {
                 _ if !value.ty().is_vector() || !seen.insert(value) => {}
-                (Some(sources), _) => pending.extend(sources),
-                (None, Some(writer)) if Kind::of(writer) != Kind::Upstream(Upstream::Constant) => {
-                    readers.entry(writer).or_default().push(product);
-                    if !computes_anew(writer) {
-                        pending.extend(writer.operands());
-                    }
+                (Some(sources), _) => values.extend(sources),
+                (None, Some((_, Kind::Wgmma(earlier)))) => values.push(earlier.accumulator()),
+                (None, Some((_, Kind::WgmmaWait(_) | Kind::Upstream(Upstream::Constant))) | None) => {}
+                (None, Some((writer, _))) => {
+                    writers.push(writer);
+                    values.extend(writer.operands().into_iter().filter(|_| !computes_anew(writer)));
                 }
-                _ => {}
             }
         }
+        writers
+    }
+
+    /// The values that `sum` becomes, if on some path no op takes it. LLVM then takes its registers to be free.
+    fn dropped(&self, sum: Value<'m>) -> Option<Vec<Value<'m>>> {
+        let (mut all, mut next, mut is_dropped) = (vec![sum], 0, false);
+        while let Some(&value) = all.get(next) {
+            let uses = value.uses();
+            is_dropped |= uses.iter().all(|(user, _)| user.block() != value.block());
+            let targets: Vec<_> = uses.iter().filter_map(|used| self.targets.get(used)).flatten().collect();
+            for &target in targets {
+                if !all.contains(&target) {
+                    all.push(target);
+                }
+            }
+            next += 1;
+        }
+        is_dropped.then_some(all)
+    }
+}
+
+/// For each op, the products that may still need the registers that it writes.
+fn readers<'m>(ops: &[Op<'m>]) -> FxHashMap<Op<'m>, Vec<Wgmma<'m>>> {
+    let mut carried = Carried::default();
+    for join in ops.iter().flat_map(|&op| joins(op)) {
+        carried.sources.extend(join.targets.iter().map(|&target| (target, join.source_values().collect())));
+        carried.targets.extend(join.sources.iter().map(|&source| (source, join.targets.clone())));
+    }
+    let mut readers = FxHashMap::<_, Vec<_>>::default();
+    for product in ops.iter().copied().filter_map(Wgmma::of) {
+        let (a, mut writers) = (product.a(), Vec::new());
+        if a.ty().is_vector() && product.0.ancestors().any(is_loop) {
+            writers = carried.writers(vec![a]);
+            // A factor that a loop carries is packed into words in each trip.
+            let home = a.block().and_then(|block| block.parent_op()).expect("a kernel");
+            if carried.sources.contains_key(&a) && (is_loop(home) || home.ancestors().any(is_loop)) {
+                writers.push(product.0);
+            }
+        }
+        writers.extend(carried.dropped(product.0.result(0)).into_iter().flat_map(|sums| carried.writers(sums)));
+        writers.into_iter().for_each(|writer| readers.entry(writer).or_default().push(product));
     }
     readers
 }

@@ -83,6 +83,7 @@ fn lower_kernel<'m>(editor: &Editor<'m>, old: Function<'m>) -> Result<(), Diagno
         private_pitch: OnceCell::new(),
         origins: OnceCell::new(),
         has_store_fallbacks: fallback::has_store_fallbacks(old),
+        packed_factors: RefCell::default(),
         fallback: Cell::new(None),
         errors: RefCell::default(),
     };
@@ -126,6 +127,8 @@ struct LaneLowering<'e, 'm> {
     private_pitch: OnceCell<i64>,
     origins: OnceCell<Origins<'m>>,
     has_store_fallbacks: bool,
+    /// The words of the factors that loops take from outside.
+    packed_factors: RefCell<FxHashMap<Value<'m>, Vec<Value<'m>>>>,
     /// The copy whose fallback is being lowered.
     fallback: Cell<Option<BeginFallback<'m>>>,
     errors: RefCell<Vec<Diagnostic>>,

@@ -7,13 +7,16 @@ use std::fmt::Write;
 
 use mgpu_dialect::{
     Element,
-    ir::{Constant, Value},
+    ir::{Constant, Op, Value},
     ops::{Wgmma, WgmmaWait},
 };
 use mgpu_layout::{Arithmetic, Host, Layout, MatrixDescriptor, PanelLayout};
 
 use super::{LaneLowering, tile::LaneTile};
-use crate::{analysis::MergedView, ints::Int};
+use crate::{
+    analysis::{MergedView, is_loop},
+    ints::Int,
+};
 
 pub const ROWS: i64 = 64;
 const MAX_COLUMNS: i64 = 256;
@@ -110,7 +113,22 @@ impl<'m> LaneLowering<'_, 'm> {
     }
 
     pub(super) fn words(&self, old: Value<'m>, layout: &Layout) -> Vec<Value<'m>> {
-        self.e.unpack(self.reinterpret(self.tile(old, layout).value, Element::I32))
+        let tile = self.tile(old, layout);
+        let packed = self.packed_factors.borrow().get(&old).cloned();
+        packed.unwrap_or_else(|| self.e.unpack(self.reinterpret(tile.value, Element::I32)))
+    }
+
+    /// Packs a factor that a loop takes from outside. Within it, that would write the registers of a product in flight.
+    pub(super) fn pack_factor(&self, old: Value<'m>, registers: Value<'m>) {
+        let repeats = |user: Op<'m>| {
+            let home = old.block().and_then(|block| block.parent_op());
+            user.ancestors().take_while(|&outer| Some(outer) != home).any(is_loop)
+        };
+        let is_factor = |(user, position): (Op<'m>, usize)| position == 0 && Wgmma::of(user).is_some() && repeats(user);
+        if old.uses().into_iter().any(is_factor) {
+            let words = self.e.unpack(self.reinterpret(registers, Element::I32));
+            self.packed_factors.borrow_mut().insert(old, words);
+        }
     }
 
     fn descriptor(&self, matrix: &Matrix<'m>) -> Value<'m> {
