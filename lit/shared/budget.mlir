@@ -1,5 +1,5 @@
 // A kernel that needs more shared memory than a block has would only fail at its launch, with no line to look at.
-// RUN: mgpu-opt %s --mgpu-allocate-shared --verify-diagnostics -o /dev/null
+// RUN: mgpu-opt %s --mgpu-allocate-shared --split-input-file --verify-diagnostics -o /dev/null
 
 !buffer = memref<32768xf32, #gpu.address_space<workgroup>>
 // expected-error @+1 {{this kernel needs 262144 bytes of shared memory, and a block has 232448}}
@@ -11,5 +11,12 @@ func.func @k() attributes {mgpu.semantics = "lane"} {
   %p = "mgpu.address"(%a) : (!buffer) -> !llvm.ptr<3>
   %q = "mgpu.address"(%b) : (!buffer) -> !llvm.ptr<3>
   llvm.inline_asm has_side_effects "", "r,r" %p, %q : (!llvm.ptr<3>, !llvm.ptr<3>) -> ()
+  return
+}
+
+// -----
+
+// expected-error @+1 {{this kernel needs 200000 bytes of shared memory, and a block has 101376}}
+func.func @lowered_for_another() attributes {mgpu.semantics = "lane", mgpu.shared_bytes = 200000, mgpu.target = "sm_86"} {
   return
 }

@@ -2,10 +2,12 @@
 
 op! {
     /// The same value, in the layout that its `mgpu.layout` names. With `from_owners`, only one lane's copy of each element
-    /// is right, as after an atomic, and the other copies are made from it. A frontend asks for a layout with `mgpu.pin`.
+    /// is right, as after an atomic, and the other copies are made from it.
+    /// With `factor`, the result is the `a` of products, in registers that nothing else writes. A frontend asks for a layout
+    /// with `mgpu.pin`.
     Convert = "mgpu.convert" {
         operands { value: One Vector }
-        attributes { from_owners: Flag () }
+        attributes { from_owners: Flag (), factor: Flag () }
         results: One,
         regions: 0,
         level: Warpgroup,

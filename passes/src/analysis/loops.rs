@@ -7,9 +7,15 @@
 //! scf.while ... { ... } do { ... }
 //! ```
 
-use mgpu_dialect::ir::Op;
+use mgpu_dialect::ir::{Block, Op, Value};
 use mgpu_dialect::ops::Upstream;
 
 pub fn is_loop(op: Op<'_>) -> bool {
     matches!(Upstream::find(op.name()), Some(Upstream::For | Upstream::While))
+}
+
+/// The outermost loop around `place` that `value` comes from outside of, or else `place`.
+pub fn outside_loops<'m>(value: Value<'m>, place: Op<'m>) -> Op<'m> {
+    let home = value.block().and_then(Block::parent_op);
+    place.ancestors().take_while(|&outer| Some(outer) != home).filter(|&outer| is_loop(outer)).last().unwrap_or(place)
 }

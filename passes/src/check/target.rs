@@ -1,11 +1,13 @@
 //! Refuses what a target lacks and nothing can stand in for.
 
 use mgpu_dialect::{
-    Diagnostic, Function,
+    Diagnostic, Function, Semantics,
     ir::Op,
     ops::{Kind, Upstream},
 };
 use mgpu_layout::Target;
+
+use crate::analysis::check_budget;
 
 /// Parts of the names of instructions and `nvvm` ops, that `sm_90a` alone has.
 const ONLY_SM90A: &[&str] = &["wgmma.", "setmaxnreg.", "setmaxregister"];
@@ -33,6 +35,10 @@ const SINCE_SM90: &[&str] = &[
 
 pub fn check_target(kernel: Function<'_>) -> Result<(), Diagnostic> {
     let target = kernel.target();
+    // Lowered code keeps the offsets that it has, which may be another target's.
+    if kernel.semantics() == Semantics::Lane {
+        check_budget(kernel, kernel.shared_bytes())?;
+    }
     if target == Target::Sm90a {
         return Ok(());
     }

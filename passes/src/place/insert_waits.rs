@@ -5,20 +5,22 @@
 //!
 //! ```mlir
 //! scf.for ... {
-//!   mgpu.wgmma_wait {pending = 0}    // inserted: the last trip's product still reads %a
 //!   %a = mgpu.load ...
-//!   mgpu.wgmma %a, ...
+//!   mgpu.wgmma_wait {pending = 0}      // inserted: the last trip's product still reads %held
+//!   %held = mgpu.convert %a {factor}   // inserted
+//!   mgpu.wgmma %held, ...
 //! ```
 
 use mgpu_dialect::{
     Emitter, Function,
-    attributes::Syntax,
+    attributes::{LayoutName, Syntax},
     ir::{Editor, Op, Pass, Value},
-    ops::{Arith, Kind, Upstream, Wgmma, WgmmaWait, joins},
+    ops::{Arith, Convert, Kind, LAYOUT, Upstream, Wgmma, WgmmaWait, joins},
 };
+use mgpu_layout::Layout;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::{Forward, Products, ProductsInFlight, is_loop, solve};
+use crate::analysis::{Forward, Products, ProductsInFlight, is_loop, outside_loops, solve};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-insert-waits",
@@ -66,7 +68,28 @@ impl<'m> Forward<'m> for Waits<'m> {
     }
 }
 
+/// LLVM may compute `a` anywhere in a block, even above a wait. So in a loop a product reads a copy, which stays in its
+/// place. That place is outside the loops in which `a` does not change.
+fn copy_factors(kernel: Function<'_>) {
+    let mut copies = FxHashMap::default();
+    for Wgmma(product) in kernel.0.descendants().into_iter().filter_map(Wgmma::of) {
+        let a = product.operand(0);
+        if a.ty().is_vector() && product.ancestors().any(is_loop) {
+            let place = outside_loops(a, product);
+            let copy = || {
+                let (e, layout) =
+                    (Emitter::before(place), Layout::wgmma_operand(&a.shape(), a.element().bits().into()));
+                e.set_location(product.location());
+                let layout = LayoutName::from(&layout).to_attribute(e.cx());
+                Convert::emit(&e, a, false, true).attribute(LAYOUT, layout).value(a.ty())
+            };
+            product.set_operand(0, *copies.entry((a, place)).or_insert_with(copy));
+        }
+    }
+}
+
 fn insert_waits<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
+    copy_factors(kernel);
     let ops = kernel.0.descendants();
     let readers = readers(&ops);
     let products = Products::of_kernel(kernel, readers.values().flatten().map(|product| product.0).collect());
@@ -75,7 +98,7 @@ fn insert_waits<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     solve(&mut waits, kernel.body(), ProductsInFlight::default());
     for (position, &op) in ops.iter().enumerate() {
         if let Some(&(pending, Wgmma(product))) = waits.inserted.get(&op) {
-            let why = match Wgmma(product).a().ty().is_vector() && product.ancestors().any(is_loop) {
+            let why = match Convert::of(op).is_some_and(Convert::factor) {
                 true => "is waited for in each trip, because the next overwrites the registers of `a`",
                 false => "is waited for, because on some path its sum is dropped and its registers are written again",
             };
@@ -151,17 +174,10 @@ fn readers<'m>(ops: &[Op<'m>]) -> FxHashMap<Op<'m>, Vec<Wgmma<'m>>> {
     }
     let mut readers = FxHashMap::<_, Vec<_>>::default();
     for product in ops.iter().copied().filter_map(Wgmma::of) {
-        let (a, mut writers) = (product.a(), Vec::new());
-        if a.ty().is_vector() && product.0.ancestors().any(is_loop) {
-            writers = carried.writers(vec![a]);
-            // A factor that a loop carries is packed into words in each trip.
-            let home = a.block().and_then(|block| block.parent_op()).expect("a kernel");
-            if carried.sources.contains_key(&a) && (is_loop(home) || home.ancestors().any(is_loop)) {
-                writers.push(product.0);
-            }
-        }
-        writers.extend(carried.dropped(product.0.result(0)).into_iter().flat_map(|sums| carried.writers(sums)));
-        writers.into_iter().for_each(|writer| readers.entry(writer).or_default().push(product));
+        let copy = product.a().defining_op().filter(|&op| Convert::of(op).is_some_and(Convert::factor));
+        let dropped = carried.dropped(product.0.result(0)).into_iter().flat_map(|sums| carried.writers(sums));
+        let writers = copy.into_iter().chain(dropped);
+        writers.for_each(|writer| readers.entry(writer).or_default().push(product));
     }
     readers
 }

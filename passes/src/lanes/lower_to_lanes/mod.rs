@@ -127,7 +127,7 @@ struct LaneLowering<'e, 'm> {
     private_pitch: OnceCell<i64>,
     origins: OnceCell<Origins<'m>>,
     has_store_fallbacks: bool,
-    /// The words of the factors that loops take from outside.
+    /// The words of the factors that have registers of their own.
     packed_factors: RefCell<FxHashMap<Value<'m>, Vec<Value<'m>>>>,
     /// The copy whose fallback is being lowered.
     fallback: Cell<Option<BeginFallback<'m>>>,
@@ -203,6 +203,7 @@ impl<'m> LaneLowering<'_, 'm> {
             Kind::Pin(pin) => {
                 one(self.tile(pin.value(), &rule.outputs[0].apply(frame, &pin.value().shape()).expect("a layout")))
             }
+            Kind::Convert(convert) if convert.factor() => one(self.hold_factor(convert, frame)),
             Kind::Convert(convert) if convert.from_owners() => {
                 one(self.copied_from_owners(&self.tile(convert.value(), frame)))
             }

@@ -55,8 +55,6 @@ impl<'m> LaneLowering<'_, 'm> {
                 let known = self.intervals.borrow().get(old);
                 self.intervals.borrow_mut().define(tile.value, known);
             }
-        } else {
-            self.pack_factor(old, tile.value);
         }
         self.values.borrow_mut().insert(old, tile);
     }

@@ -7,16 +7,13 @@ use std::fmt::Write;
 
 use mgpu_dialect::{
     Element,
-    ir::{Constant, Op, Value},
-    ops::{Wgmma, WgmmaWait},
+    ir::{Constant, Value},
+    ops::{Convert, Wgmma, WgmmaWait},
 };
 use mgpu_layout::{Arithmetic, Host, Layout, MatrixDescriptor, PanelLayout};
 
 use super::{LaneLowering, tile::LaneTile};
-use crate::{
-    analysis::{MergedView, is_loop},
-    ints::Int,
-};
+use crate::{analysis::MergedView, ints::Int};
 
 pub const ROWS: i64 = 64;
 const MAX_COLUMNS: i64 = 256;
@@ -118,17 +115,14 @@ impl<'m> LaneLowering<'_, 'm> {
         packed.unwrap_or_else(|| self.e.unpack(self.reinterpret(tile.value, Element::I32)))
     }
 
-    /// Packs a factor that a loop takes from outside. Within it, that would write the registers of a product in flight.
-    pub(super) fn pack_factor(&self, old: Value<'m>, registers: Value<'m>) {
-        let repeats = |user: Op<'m>| {
-            let home = old.block().and_then(|block| block.parent_op());
-            user.ancestors().take_while(|&outer| Some(outer) != home).any(is_loop)
-        };
-        let is_factor = |(user, position): (Op<'m>, usize)| position == 0 && Wgmma::of(user).is_some() && repeats(user);
-        if old.uses().into_iter().any(is_factor) {
-            let words = self.e.unpack(self.reinterpret(registers, Element::I32));
-            self.packed_factors.borrow_mut().insert(old, words);
-        }
+    /// Copies the words of a factor by an instruction that LLVM cannot move, and that ptxas removes.
+    pub(super) fn hold_factor(&self, convert: Convert<'m>, layout: &Layout) -> LaneTile<'m> {
+        let words = self.words(convert.value(), layout);
+        let copy = |word| format!("or.b32 ${word}, ${}, 0;", words.len() + word);
+        let text: String = (0..words.len()).map(copy).collect();
+        let held = self.ptx(&text, &vec![Element::I32; words.len()], &words, &[]);
+        self.packed_factors.borrow_mut().insert(convert.0.result(0), held);
+        self.tile(convert.value(), layout)
     }
 
     fn descriptor(&self, matrix: &Matrix<'m>) -> Value<'m> {

@@ -21,7 +21,7 @@ use mgpu_layout::Layout;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::{
-    Derived, Exchange, Intervals, MergedView, Relation, Rule, chosen_layout, exchanges, is_loop, warpgroup_ops,
+    Derived, Exchange, Intervals, MergedView, Relation, Rule, chosen_layout, exchanges, outside_loops, warpgroup_ops,
 };
 
 pub static PASS: Pass = Pass {
@@ -204,7 +204,7 @@ impl<'m> Inserter<'_, 'm> {
         from_owners: bool,
         user: Op<'m>,
     ) -> Value<'m> {
-        let op = Convert::emit(e, value, from_owners).result(value.ty()).build();
+        let op = Convert::emit(e, value, from_owners, false).result(value.ty()).build();
         set_layout(op, layout);
         self.layouts.insert(op.result(0), layout.clone());
         self.account_for(op, &Rule::of(op), layout, user);
@@ -266,12 +266,6 @@ fn serves_pin(op: Op<'_>) -> bool {
         op.operand(0).defining_op().is_some_and(is_pin) || op.result(0).uses().into_iter().any(|(user, _)| is_pin(user))
     };
     is_pin(op) || Kind::of(op) == Kind::Upstream(Upstream::ShapeCast) && is_beside_pin()
-}
-
-/// The outermost loop around `place` that `value` comes from outside of, or else `place`.
-fn outside_loops<'m>(value: Value<'m>, place: Op<'m>) -> Op<'m> {
-    let home = value.block().and_then(Block::parent_op);
-    place.ancestors().take_while(|&outer| Some(outer) != home).filter(|&outer| is_loop(outer)).last().unwrap_or(place)
 }
 
 fn set_layout(op: Op<'_>, layout: &Layout) {
