@@ -40,6 +40,7 @@ mod messages;
 mod numerics;
 mod ordering;
 mod outputs;
+mod products_in_flight;
 mod profile;
 mod rings;
 mod script;
@@ -98,6 +99,7 @@ fn main() -> std::process::ExitCode {
         ordering::across_blocks::TESTS,
         ordering::global::TESTS,
         ordering::shared::TESTS,
+        products_in_flight::TESTS,
         profile::TESTS,
         rings::TESTS,
         stock::once::TESTS,
