@@ -83,13 +83,14 @@ impl<'m, A: Forward<'m>> Solver<'_, 'm, A> {
     fn block(&mut self, block: Block<'m>, mut state: A::State) -> A::State {
         for op in block.ops() {
             self.analysis.transfer(op, &mut state);
-            state = match Kind::of(op) {
+            let kind = Kind::of(op);
+            state = match kind {
                 Kind::Upstream(Upstream::For | Upstream::While) => self.repeat(op, state),
                 Kind::Upstream(upstream) if upstream.is_control_flow() => self.branch(op, state),
                 Kind::Inline(_) if A::ENTERS_LANE_CODE => self.block(op.body(), state),
                 _ => state,
             };
-            if !op.blocks().is_empty() {
+            if matches!(kind, Kind::Upstream(upstream) if upstream.is_control_flow()) {
                 self.analysis.leave(op, &mut state);
             }
         }

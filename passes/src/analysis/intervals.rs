@@ -51,22 +51,25 @@ impl<'m> Forward<'m> for Intervals<'m> {
             Kind::Reduce(_) => drop(solve(self, op.body(), 0)),
             Kind::Upstream(Upstream::Terminator) => {
                 let parent = op.parent().expect("an op around a terminator");
-                for join in joins(parent).iter().filter(|join| join.sources.iter().any(|&(user, _)| user == op)) {
+                // A branch's results are set when it is left.
+                let joins = if is_loop(parent) { joins(parent) } else { Vec::new() };
+                for join in joins.iter().filter(|join| join.sources.iter().any(|&(user, _)| user == op)) {
                     match join.sources.len() {
                         1 => self.set_targets(join, self.met(join)),
-                        _ if is_loop(parent) && self.widen(parent, join) => *wrong = self.count_widening(parent),
+                        _ if self.widen(parent, join) => *wrong = self.count_widening(parent),
                         _ => {}
                     }
                 }
             }
-            kind if is_loop(op) => {
+            kind @ Kind::Upstream(Upstream::For | Upstream::While) => {
                 if kind == Kind::Upstream(Upstream::For) {
                     self.count(For(op));
                 }
                 joins(op).iter().for_each(|join| self.enter(op, join));
             }
+            Kind::Upstream(upstream) if upstream.is_control_flow() => {}
             kind => {
-                if let Some(known) = self.of_result(op, kind).filter(|_| op.blocks().is_empty()) {
+                if let Some(known) = self.of_result(op, kind) {
                     self.set(op.result(0), known);
                 }
             }

@@ -1,5 +1,7 @@
 //! The constraint graph: a node for each frame to choose, and an edge for each use of a vector.
 
+use std::{cell::RefCell, rc::Rc};
+
 use mgpu_dialect::{
     Function,
     ir::{Op, Space, Value},
@@ -50,7 +52,25 @@ pub struct Use {
     pub made: Relation,
     pub needed: Relation,
     pub frequency: i64,
-    pub scratch: i64,
+    room: Rc<Room>,
+}
+
+/// The shared memory that the kernel's buffers leave.
+struct Room {
+    /// What it costs to need any.
+    cost: i64,
+    /// Whether each conversion needs any. Planning one is slow, and a kernel has few that differ.
+    needed: RefCell<FxHashMap<(Layout, Layout), bool>>,
+}
+
+impl Room {
+    fn surcharge(&self, from: Layout, to: Layout) -> i64 {
+        let plan = |(from, to): &(Layout, Layout)| Plan::between(from, to, &Mapping::identity(from.shape().len()));
+        let is_needed = self.cost > 0
+            && from != to
+            && *self.needed.borrow_mut().entry((from, to)).or_insert_with_key(|pair| plan(pair) == Plan::ThroughShared);
+        if is_needed { self.cost } else { 0 }
+    }
 }
 
 impl Node<'_> {
@@ -89,13 +109,9 @@ impl Use {
     pub fn cost(&self, maker: &Layout, user: &Layout) -> i64 {
         self.frequency
             * match (self.made.apply(maker, &self.shape), self.needed.apply(user, &self.shape)) {
-                (Some(made), Some(needed)) => {
-                    let plan = || Plan::between(&made, &needed, &Mapping::identity(self.shape.len()));
-                    let needs_room = self.scratch > 0 && made != needed && plan() == Plan::ThroughShared;
-                    Plan::estimate(&made, &needed) + if needs_room { self.scratch } else { 0 }
-                }
+                (Some(made), Some(needed)) => Plan::estimate(&made, &needed) + self.room.surcharge(made, needed),
                 // One side's layout cannot be put in terms of this shape, so assume a trip through shared memory.
-                _ => self.scratch + 60 + 12 * (self.shape.iter().product::<i64>() / maker.lanes()).max(1),
+                _ => self.room.cost + 60 + 12 * (self.shape.iter().product::<i64>() / maker.lanes()).max(1),
             }
     }
 }
@@ -155,9 +171,10 @@ pub fn build<'m>(kernel: Function<'m>) -> Graph<'m> {
             }
         }
     }
+    let room = Rc::new(Room { cost: scratch, needed: RefCell::default() });
     for (value, user, needed, frequency) in uses {
         if let Some((maker, made)) = makers.get(&value).cloned() {
-            graph.add_edge(maker, user, Use { shape: value.shape(), made, needed, frequency, scratch });
+            graph.add_edge(maker, user, Use { shape: value.shape(), made, needed, frequency, room: room.clone() });
         }
     }
     graph
