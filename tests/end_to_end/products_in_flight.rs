@@ -8,7 +8,8 @@ tests![
     a_factor_computed_in_each_trip,
     a_factor_loaded_a_trip_ahead,
     a_factor_from_before_the_loop,
-    a_sum_that_is_dropped
+    a_sum_that_is_dropped,
+    a_sum_that_is_read_between_two_products
 ];
 
 fn small(n: i64) -> f32 {
@@ -92,4 +93,17 @@ fn a_sum_that_is_dropped() {
         }
         %flying = "mgpu.wgmma"(%first, %b, %start) : (!a, !b, !sum) -> !sum"#;
     check(body, |[first, ..]| first);
+}
+
+/// Only a GPU shows it: ptxas would merge the two multiplications.
+fn a_sum_that_is_read_between_two_products() {
+    let body = r#"%three = arith.constant dense<3.0> : !sum
+        %once = "mgpu.wgmma"(%first, %b, %zeros) : (!a, !b, !sum) -> !sum
+        %early = "mgpu.wgmma_wait"(%once) {pending = 0} : (!sum) -> !sum
+        %before = arith.mulf %early, %three : !sum
+        %twice = "mgpu.wgmma"(%first, %b, %early) : (!a, !b, !sum) -> !sum
+        %late = "mgpu.wgmma_wait"(%twice) {pending = 0} : (!sum) -> !sum
+        %after = arith.mulf %late, %three : !sum
+        %flying = arith.subf %after, %before : !sum"#;
+    check(body, |[first, ..]| 3.0 * first);
 }

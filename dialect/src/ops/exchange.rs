@@ -3,11 +3,11 @@
 op! {
     /// The same value, in the layout that its `mgpu.layout` names. With `from_owners`, only one lane's copy of each element
     /// is right, as after an atomic, and the other copies are made from it.
-    /// With `factor`, the result is the `a` of products, in registers that nothing else writes. A frontend asks for a layout
-    /// with `mgpu.pin`.
+    /// With `factor` or `sum`, the result is the `a` or the first accumulator of products, in registers of its own. A frontend
+    /// asks for a layout with `mgpu.pin`.
     Convert = "mgpu.convert" {
         operands { value: One Vector }
-        attributes { from_owners: Flag (), factor: Flag () }
+        attributes { from_owners: Flag (), factor: Flag (), sum: Flag () }
         results: One,
         regions: 0,
         level: Warpgroup,

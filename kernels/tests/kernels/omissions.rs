@@ -157,8 +157,8 @@ fn matmul_of_int4() {
 /// not rely on the first of a stage's two fills alone, nor on the ordinary stores of the last tile's result.
 fn matmul_without_tma() {
     let (count, missed) = matmul([192, 127, 191], false, ONE_CONSUMER);
-    assert_eq!(missed, ["fence.proxy.async.shared::cta", "bar.warp.sync", "bar.warp.sync"]);
-    assert_eq!(count, 17);
+    assert_eq!(missed, ["fence.proxy.async.shared::cta", "bar.warp.sync"]);
+    assert_eq!(count, 15);
 }
 
 #[track_caller]
@@ -172,8 +172,6 @@ const HEADS: i64 = 5;
 /// fence, and the fence after their read would not be needed.
 const SHORT_STEPS: Settings<'_> = &[("tile_keys", 16), ("stages", 4)];
 
-/// The registers of a step's second product were last written before the first product's fence.
-const SECOND_FENCE: &str = "wgmma.fence.sync.aligned";
 /// An arrival publishes each thread's earlier accesses, here the read of the queries. Only their own release relies on that.
 const WARP_SYNC: &str = "bar.warp.sync";
 
@@ -185,17 +183,17 @@ fn attention([heads, queries]: [i64; 2], options: Settings<'_>) -> (usize, Vec<S
 }
 
 fn dense_attention() {
-    assert_missed(attention([HEADS, 64], &[("consumers", 1)]), 31, &[WARP_SYNC, SECOND_FENCE, WARP_SYNC]);
+    assert_missed(attention([HEADS, 64], &[("consumers", 1)]), 31, &[WARP_SYNC, WARP_SYNC]);
 }
 
 fn attention_in_turns() {
     let options = [("consumers", 2), ("causal", 1)];
-    assert_missed(attention([HEADS, 128], &options), 35, &[WARP_SYNC, SECOND_FENCE, WARP_SYNC, WARP_SYNC]);
+    assert_missed(attention([HEADS, 128], &options), 35, &[WARP_SYNC, WARP_SYNC, WARP_SYNC]);
 }
 
 fn attention_in_clusters() {
     let options = [("consumers", 1), ("cluster", 2)];
-    assert_missed(attention([3, 128], &options), 39, &[WARP_SYNC, WARP_SYNC, SECOND_FENCE, WARP_SYNC, WARP_SYNC]);
+    assert_missed(attention([3, 128], &options), 39, &[WARP_SYNC, WARP_SYNC, WARP_SYNC, WARP_SYNC]);
 }
 
 fn integers(values: &[i64]) -> Array {
@@ -213,7 +211,7 @@ fn varlen_attention() {
     let stores =
         ["cp.async.bulk.commit_group", "fence.proxy.async.shared::cta", "fence.proxy.async.global", "bar.sync"];
     let result = omit_each("packed_attention", &arrays, &[&[("consumers", 1)], SHORT_STEPS].concat());
-    assert_missed(result, 40, &[&[SECOND_FENCE][..], &stores, &["bar.sync"; 2]].concat());
+    assert_missed(result, 40, &[&stores[..], &["bar.sync"; 2]].concat());
 }
 
 /// Each of two blocks finishes a sequence and goes on to another, and the third sequence is split between them.

@@ -11,7 +11,8 @@ tests![
     a_word_that_two_lanes_share_is_not_moved_by_matrices,
     a_warpgroups_own_barrier_hands_nothing_over,
     moving_a_pointer_writes_nothing;
-    hopper: a_barrier_parts_an_access_by_matrices_from_others,
+    hopper: a_reversed_view_of_a_peer_stays_in_its_block,
+    a_barrier_parts_an_access_by_matrices_from_others,
 ];
 
 fn canonicalising_keeps_a_narrowing_cast_of_an_index() {
@@ -115,4 +116,30 @@ fn a_warpgroups_own_barrier_hands_nothing_over() {
     let (x, y) = (array(&[3, 32], |i| i as i32 + 1), zeros(I32, &[3, 32]));
     run(&kernel, &[1], args![&x, &y]);
     assert_eq!(values::<i32>(&y), values::<i32>(&x));
+}
+
+/// Only a GPU shows it: the part of the address without its constant is below 0.
+fn a_reversed_view_of_a_peer_stays_in_its_block() {
+    let kernel = compile(
+        r#"!shared = memref<128x9xi32, #gpu.address_space<workgroup>>
+        !reversed = memref<128x9xi32, strided<[?, 1], offset: ?>, #gpu.address_space<workgroup>>
+        !own = memref<128x9xi32, strided<[9, 1], offset: ?>>
+        func.func @k(%x: memref<128x9xi32>, %y: memref<2x128x9xi32>, %step: index)
+            attributes {mgpu.semantics = "warpgroup", mgpu.cluster = array<i32: 2, 1, 1>} {
+          %c127 = arith.constant 127 : index
+          %block = gpu.block_id x
+          %buffer = "mgpu.alloc"() : () -> !shared
+          %v = "mgpu.load"(%x) : (memref<128x9xi32>) -> vector<128x9xi32>
+          "mgpu.store"(%v, %buffer) : (vector<128x9xi32>, !shared) -> ()
+          %peer = "mgpu.peer"(%buffer, %block) : (!shared, index) -> !shared
+          %reversed = "mgpu.index"(%peer, %c127, %step) {dims = #mgpu.dims<slice, all>} : (!shared, index, index) -> !reversed
+          %back = "mgpu.load"(%reversed) : (!reversed) -> vector<128x9xi32>
+          %own = "mgpu.index"(%y, %block) {dims = #mgpu.dims<at, all, all>} : (memref<2x128x9xi32>, index) -> !own
+          "mgpu.store"(%back, %own) : (vector<128x9xi32>, !own) -> ()
+          return
+        }"#,
+    );
+    let (x, y) = (array(&[128, 9], |i| i as i32), zeros(I32, &[2, 128, 9]));
+    run(&kernel, &[2], args![&x, &y, mgpu::Scalar::index(-1)]);
+    assert_eq!(values::<i32>(&y), (0..2 * 128 * 9).map(|i| (127 - i / 9 % 128) * 9 + i % 9).collect::<Vec<_>>());
 }

@@ -204,6 +204,7 @@ impl<'m> LaneLowering<'_, 'm> {
                 one(self.tile(pin.value(), &rule.outputs[0].apply(frame, &pin.value().shape()).expect("a layout")))
             }
             Kind::Convert(convert) if convert.factor() => one(self.hold_factor(convert, frame)),
+            Kind::Convert(convert) if convert.sum() => one(self.copy_sum(convert, frame)),
             Kind::Convert(convert) if convert.from_owners() => {
                 one(self.copied_from_owners(&self.tile(convert.value(), frame)))
             }

@@ -125,6 +125,12 @@ impl<'m> LaneLowering<'_, 'm> {
         self.tile(convert.value(), layout)
     }
 
+    pub(super) fn copy_sum(&self, convert: Convert<'m>, layout: &Layout) -> LaneTile<'m> {
+        let registers = self.registers(&self.tile(convert.value(), layout));
+        let text: String = (0..registers.len()).map(|r| format!("mov.b32 ${r}, ${};", registers.len() + r)).collect();
+        self.tile_of(layout, &self.ptx(&text, &vec![convert.value().element(); registers.len()], &registers, &[]))
+    }
+
     fn descriptor(&self, matrix: &Matrix<'m>) -> Value<'m> {
         let (a, bits) = (&self.narrow, matrix.fields.bits());
         let low = a.or(a.and(a.shr(matrix.address, 4), 0x3fff), bits as u32 as i64);

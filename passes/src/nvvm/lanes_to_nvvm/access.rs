@@ -27,6 +27,18 @@ impl Location<'_> {
     fn spelling(&self) -> (&'static str, &'static str) {
         if self.peer { ("shared::cluster", "r") } else { spelling(self.space) }
     }
+
+    /// The PTX of `instruction` on this location, whose pointer is the operand of this number.
+    fn access(&self, operand: usize, instruction: impl Fn(&str) -> String) -> String {
+        let displacement = self.displacement;
+        if !self.peer {
+            return instruction(&format!("${operand}+{displacement}"));
+        }
+        // ptxas adds the constant part of a peer's address in 64 bits, which is wrong where the rest has wrapped below 0.
+        // It cannot see through the mask, and no address has the highest bit.
+        let address = format!(".reg .b32 at; add.s32 at, ${operand}, {displacement}; and.b32 at, at, 0x7fffffff;");
+        format!("{{ {address} {} }}", instruction("at"))
+    }
 }
 
 /// The state space in PTX, and the constraint of a pointer into it.
@@ -121,8 +133,8 @@ impl<'m> NvvmLowering<'_, 'm> {
         let ((registers, class), predicate) = (self.data_registers(otherwise), self.scalar(predicate));
         let (count, register) = (registers.len(), registers[0].ty());
         let ((space, pointer_class), (suffix, data)) = (location.spelling(), data_spelling(otherwise.ty()));
-        let (cache, displacement) = (if invariant { ".nc" } else { "" }, location.displacement);
-        let text = format!("@${count} ld.{space}{cache}.{suffix} {data}, [${}+{displacement}];", count + 1);
+        let cache = if invariant { ".nc" } else { "" };
+        let text = location.access(count + 1, |at| format!("@${count} ld.{space}{cache}.{suffix} {data}, [{at}];"));
         let output = format!("={class}");
         let constraints = [&vec![output.as_str(); count][..], &["b", pointer_class], &["0", "1", "2", "3"][..count]];
         let operands = [&[predicate, location.pointer], &registers[..]].concat();
@@ -143,9 +155,9 @@ impl<'m> NvvmLowering<'_, 'm> {
             return self.store(value, self.pointer_to(&location), size_in_bytes(ty));
         };
         let ((registers, class), predicate) = (self.data_registers(op.value()), self.scalar(predicate));
-        let (count, displacement) = (registers.len(), location.displacement);
+        let count = registers.len();
         let ((space, pointer_class), (suffix, data)) = (location.spelling(), data_spelling(ty));
-        let text = format!("@${count} st.{space}.{suffix} [${}+{displacement}], {data};", count + 1);
+        let text = location.access(count + 1, |at| format!("@${count} st.{space}.{suffix} [{at}], {data};"));
         let constraints = [&vec![class; count][..], &["b", pointer_class]].concat();
         self.ptx(&text, &constraints, &[&registers[..], &[predicate, location.pointer]].concat()).build();
     }

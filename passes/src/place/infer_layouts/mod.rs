@@ -39,7 +39,7 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
                         let (e, source) = (Emitter::before(user), user.operand(position));
                         user.set_operand(
                             position,
-                            Convert::emit(&e, source, false, false).attribute(LAYOUT, name).value(source.ty()),
+                            Convert::emit(&e, source, false, false, false).attribute(LAYOUT, name).value(source.ty()),
                         );
                     }
                 }

@@ -204,7 +204,7 @@ impl<'m> Inserter<'_, 'm> {
         from_owners: bool,
         user: Op<'m>,
     ) -> Value<'m> {
-        let op = Convert::emit(e, value, from_owners, false).result(value.ty()).build();
+        let op = Convert::emit(e, value, from_owners, false, false).result(value.ty()).build();
         set_layout(op, layout);
         self.layouts.insert(op.result(0), layout.clone());
         self.account_for(op, &Rule::of(op), layout, user);

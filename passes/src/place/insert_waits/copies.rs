@@ -1,0 +1,54 @@
+//! Gives the operands of products registers of their own, where LLVM or ptxas would otherwise misplace an access to them.
+
+use mgpu_dialect::{
+    Emitter, Function,
+    attributes::{LayoutName, Syntax},
+    ops::{Convert, LAYOUT, Wgmma, joins},
+};
+use mgpu_layout::Layout;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::registers::Carried;
+use crate::analysis::{accumulators, is_loop, outside_loops};
+
+/// LLVM may compute `a` anywhere in a block, even above a wait. So in a loop a product reads a copy, which stays in its
+/// place. That place is outside the loops in which `a` does not change.
+pub fn copy_factors(kernel: Function<'_>) {
+    let mut copies = FxHashMap::default();
+    for Wgmma(product) in kernel.0.descendants().into_iter().filter_map(Wgmma::of) {
+        let a = product.operand(0);
+        if a.ty().is_vector() && product.ancestors().any(is_loop) {
+            let place = outside_loops(a, product);
+            let copy = || {
+                let (e, layout) =
+                    (Emitter::before(place), Layout::wgmma_operand(&a.shape(), a.element().bits().into()));
+                e.set_location(product.location());
+                let layout = LayoutName::from(&layout).to_attribute(e.cx());
+                Convert::emit(&e, a, false, true, false).attribute(LAYOUT, layout).value(a.ty())
+            };
+            product.set_operand(0, *copies.entry((a, place)).or_insert_with(copy));
+        }
+    }
+}
+
+/// ptxas 13.0 takes an expression on a register to have one value before and after a product into that register, if a wait
+/// precedes both. So a value that another op may have read is copied where it becomes an accumulator.
+pub fn copy_sums(kernel: Function<'_>) {
+    let flying: FxHashSet<_> = accumulators(kernel).into_iter().map(|(value, _)| value).collect();
+    let ops = kernel.0.descendants();
+    let (flow, mut copies) = (Carried::among(&ops), Vec::new());
+    for op in ops {
+        let carried = joins(op).into_iter().filter(|join| flying.contains(&join.targets[0]));
+        for (user, position) in carried.flat_map(|join| join.sources).chain(Wgmma::of(op).map(|_| (op, 2))) {
+            let sum = user.operand(position);
+            if !flying.contains(&sum) && flow.may_have_been_read(user, position) {
+                copies.push((user, position));
+            }
+        }
+    }
+    for (user, position) in copies {
+        let (e, sum) = (Emitter::before(user), user.operand(position));
+        let copy = Convert::emit(&e, sum, false, false, true).attribute(LAYOUT, LayoutName::Wgmma.to_attribute(e.cx()));
+        user.set_operand(position, copy.value(sum.ty()));
+    }
+}
