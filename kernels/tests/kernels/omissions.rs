@@ -158,7 +158,7 @@ fn matmul_of_int4() {
 fn matmul_without_tma() {
     let (count, missed) = matmul([192, 127, 191], false, ONE_CONSUMER);
     assert_eq!(missed, ["fence.proxy.async.shared::cta", "bar.warp.sync"]);
-    assert_eq!(count, 15);
+    assert_eq!(count, 16);
 }
 
 #[track_caller]
