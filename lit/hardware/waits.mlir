@@ -14,13 +14,15 @@ func.func @skipped_wait(%x: !x, %n: index, %p: i1) attributes {mgpu.semantics = 
   // CHECK: scf.for
   scf.for %i = %c0 to %n step %c1 {
     %a = "mgpu.load"(%x) : (!x) -> vector<64x64xf16>
-    // CHECK: "mgpu.wgmma_wait"() {pending = 0 : i64}
-    // CHECK-NEXT: "mgpu.convert"(%{{.*}}) {factor
+    // CHECK: "mgpu.convert"(%{{.*}}) {factor
     // CHECK-NEXT: "mgpu.wgmma"
     "mgpu.wgmma"(%a, %s, %zeros) : (vector<64x64xf16>, !s, !sum) -> !sum
     scf.if %p {
       "mgpu.wgmma_wait"() {pending = 0} : () -> ()
     }
+    // CHECK: "mgpu.wgmma_wait"() {{.*}} -> ()
+    // CHECK-NEXT: }
+    // CHECK-NEXT: "mgpu.wgmma_wait"() {pending = 0 : i64}
   }
   return
 }

@@ -19,3 +19,8 @@ pub fn outside_loops<'m>(value: Value<'m>, place: Op<'m>) -> Op<'m> {
     let home = value.block().and_then(Block::parent_op);
     place.ancestors().take_while(|&outer| Some(outer) != home).filter(|&outer| is_loop(outer)).last().unwrap_or(place)
 }
+
+/// The terminator from which `the_loop` goes on to its next trip.
+pub fn end_of_trip(the_loop: Op<'_>) -> Op<'_> {
+    the_loop.blocks().pop().and_then(|body| body.last_op()).expect("a terminator")
+}

@@ -29,7 +29,7 @@ pub use hardware::{Choice, Transfer, plan_tma, reads_in_place};
 pub use intervals::{BUFFER_ALIGNMENT, Intervals, is_argument};
 pub use launch_formula::{is_launch_constant, launch_formula};
 pub use layouts::{Derived, Relation, Rule, chosen_layout, reduced_axes, slice_offsets, warpgroup_ops};
-pub use loops::{is_loop, outside_loops};
+pub use loops::{end_of_trip, is_loop, outside_loops};
 pub use matrices::{MATRICES, matrix_chunks};
 pub use names::{name_of, shared_buffers};
 pub use peers::arrivals_of_cluster_scope;

@@ -20,7 +20,7 @@ use mgpu_dialect::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::hazard::{Access, Hazards, MAX_REMEMBERED};
-use crate::analysis::{Forward, Lattice, is_asynchronous, is_loop, solve};
+use crate::analysis::{Forward, Lattice, end_of_trip, is_asynchronous, is_loop, solve};
 
 pub fn place_barriers<'m>(kernel: Function<'m>, hazards: &Hazards<'m>) {
     let mut placer = Placer { hazards, accesses: FxHashMap::default(), before: FxHashSet::default() };
@@ -86,10 +86,6 @@ struct Placer<'h, 'm> {
     before: FxHashSet<Op<'m>>,
 }
 
-fn end_of(the_loop: Op<'_>) -> Op<'_> {
-    the_loop.blocks().pop().and_then(|body| body.last_op()).expect("a terminator")
-}
-
 impl<'m> Forward<'m> for Placer<'_, 'm> {
     type State = Pending<'m>;
     /// `mgpu.inline` counts as one access of all that it touches.
@@ -100,7 +96,8 @@ impl<'m> Forward<'m> for Placer<'_, 'm> {
             pending.0.clear();
         }
         let kind = Kind::of(op);
-        let repeated = op.next().is_none().then(|| op.parent()).flatten().filter(|&it| is_loop(it) && end_of(it) == op);
+        let repeated =
+            op.next().is_none().then(|| op.parent()).flatten().filter(|&it| is_loop(it) && end_of_trip(it) == op);
         match (kind, repeated) {
             (_, Some(the_loop)) => pending.map(|earlier| {
                 let aged = |earlier: Earlier<'m>| Earlier {
@@ -119,7 +116,7 @@ impl<'m> Forward<'m> for Placer<'_, 'm> {
 
     fn leave(&mut self, op: Op<'m>, pending: &mut Pending<'m>) {
         if is_loop(op) {
-            let (end, is_guarded) = (end_of(op), self.before.contains(&op));
+            let (end, is_guarded) = (end_of_trip(op), self.before.contains(&op));
             pending.map(|earlier| match earlier.remedy {
                 Some(remedy) if remedy == op || remedy == end => {
                     (!self.before.contains(&remedy)).then_some(Earlier { remedy: None, ..earlier })

@@ -6,12 +6,13 @@
 //! ```mlir
 //! scf.for ... {
 //!   %a = mgpu.load ...
-//!   mgpu.wgmma_wait {pending = 0}      // inserted: the last trip's product still reads %held
 //!   %held = mgpu.convert %a {factor}   // inserted
 //!   mgpu.wgmma %held, ...
+//!   mgpu.wgmma_wait {pending = 0}      // inserted: the next trip makes %a in the same registers
 //! ```
 
 mod copies;
+mod factors;
 mod marks;
 mod registers;
 
@@ -19,16 +20,17 @@ use mgpu_dialect::{
     Emitter, Function,
     attributes::Syntax,
     ir::{Editor, Op, Pass},
-    ops::{Convert, Kind, Wgmma, WgmmaWait},
+    ops::{Kind, Wgmma, WgmmaWait},
 };
 use rustc_hash::FxHashMap;
 
 use self::{
     copies::{copy_factors, copy_sums},
+    factors::overtaken,
     marks::mark_waits,
     registers::Carried,
 };
-use crate::analysis::{Forward, Products, ProductsInFlight, solve};
+use crate::analysis::{Forward, Products, ProductsInFlight, end_of_trip, is_loop, solve};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-insert-waits",
@@ -80,14 +82,14 @@ fn insert_waits<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     copy_factors(kernel);
     copy_sums(kernel);
     let ops = kernel.0.descendants();
-    let readers = readers(&ops);
+    let readers = readers(kernel, &ops);
     let products = Products::of_kernel(kernel, readers.values().flatten().map(|product| product.0).collect());
     let (inserted, lowered) = Default::default();
     let mut waits = Waits { products, readers, inserted, lowered };
     solve(&mut waits, kernel.body(), ProductsInFlight::default());
     for (position, &op) in ops.iter().enumerate() {
         if let Some(&(pending, Wgmma(product))) = waits.inserted.get(&op) {
-            let why = match Convert::of(op).is_some_and(Convert::factor) {
+            let why = match op.next().is_none() {
                 true => "is waited for in each trip, because the next overwrites the registers of `a`",
                 false => "is waited for, because on some path its sum is dropped and its registers are written again",
             };
@@ -110,14 +112,17 @@ fn insert_waits<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
 }
 
 /// For each op, the products that may still need the registers that it writes.
-fn readers<'m>(ops: &[Op<'m>]) -> FxHashMap<Op<'m>, Vec<Wgmma<'m>>> {
-    let carried = Carried::among(ops);
-    let mut readers = FxHashMap::<_, Vec<_>>::default();
+fn readers<'m>(kernel: Function<'m>, ops: &[Op<'m>]) -> FxHashMap<Op<'m>, Vec<Wgmma<'m>>> {
+    let (carried, mut readers) = (Carried::among(ops), FxHashMap::<_, Vec<_>>::default());
     for product in ops.iter().copied().filter_map(Wgmma::of) {
-        let copy = product.a().defining_op().filter(|&op| Convert::of(op).is_some_and(Convert::factor));
         let dropped = carried.dropped(product.0.result(0)).into_iter().flat_map(|sums| carried.writers(sums));
-        let writers = copy.into_iter().chain(dropped);
-        writers.for_each(|writer| readers.entry(writer).or_default().push(product));
+        dropped.for_each(|writer| readers.entry(writer).or_default().push(product));
+    }
+    // ptxas removes the copy of `a`, and then lends its registers out from the end of the trip to where the next makes
+    // `a` again. So a product that nothing ends before that point has to end with its trip.
+    for product in overtaken(kernel, ops, &carried) {
+        let loops = product.a().defining_op().into_iter().flat_map(Op::ancestors).filter(|&outer| is_loop(outer));
+        loops.for_each(|the_loop| readers.entry(end_of_trip(the_loop)).or_default().push(product));
     }
     readers
 }

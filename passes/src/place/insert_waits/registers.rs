@@ -72,6 +72,26 @@ impl<'m> Carried<'m> {
         writers
     }
 
+    /// The earliest points at which a later trip may give `value` new contents: the start of a block that makes
+    /// it, or a loop that carries it.
+    pub fn first_writes(&self, value: Value<'m>) -> Vec<Op<'m>> {
+        let (mut seen, mut values, mut places) = (FxHashSet::default(), vec![value], Vec::new());
+        while let Some(value) = values.pop() {
+            let maker = value.defining_op().or_else(|| value.block()?.parent_op()).expect("a kernel");
+            match self.sources.get(&value) {
+                _ if !value.ty().is_vector() || value.as_constant().is_some() || !seen.insert(value) => {}
+                Some(_) if value.defining_op().is_none() => places.push(maker),
+                Some(sources) => values.extend(sources.iter().map(|&(user, position)| user.operand(position))),
+                None => {
+                    places.extend(maker.block().and_then(Block::first_op).filter(|&first| !is_loop(first)));
+                    places.push(maker);
+                    values.extend(maker.operands().into_iter().filter(|_| !computes_anew(maker)));
+                }
+            }
+        }
+        places
+    }
+
     /// The values that `sum` becomes, if on some path no op takes it. LLVM then takes its registers to be free.
     pub fn dropped(&self, sum: Value<'m>) -> Option<Vec<Value<'m>>> {
         let (mut all, mut next, mut is_dropped) = (vec![sum], 0, false);
