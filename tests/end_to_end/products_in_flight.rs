@@ -9,6 +9,7 @@ tests![
     a_factor_loaded_a_trip_ahead,
     a_factor_from_before_the_loop,
     a_sum_that_is_dropped,
+    a_choice_between_sums_in_flight,
     a_sum_that_is_read_between_two_products
 ];
 
@@ -106,4 +107,15 @@ fn a_sum_that_is_read_between_two_products() {
         %after = arith.mulf %late, %three : !sum
         %flying = arith.subf %after, %before : !sum"#;
     check(body, |[first, ..]| 3.0 * first);
+}
+
+/// Canonicalisation leaves this of an `scf.if` that only yields.
+fn a_choice_between_sums_in_flight() {
+    let body = r#"%flying = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %zeros) -> !sum {
+          %next = "mgpu.wgmma"(%first, %b, %sum) : (!a, !b, !sum) -> !sum
+          %is_first = arith.cmpi eq, %i, %c0 : index
+          %kept = arith.select %is_first, %zeros, %next : !sum
+          scf.yield %kept : !sum
+        }"#;
+    check(body, |[first, ..]| 2.0 * first);
 }

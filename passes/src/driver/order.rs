@@ -47,6 +47,7 @@ static ORDER: &[Step] = &[
     check(&check::SIZE, Input),
     rewrite(&front::reset_placement::PASS, Input, Input),
     rewrite(&front::inline_helpers::PASS, Input, Inlined),
+    rewrite(&select::restore_branches::PASS, Inlined, Inlined),
     rewrite(&select::expand_rings::PASS, Inlined, Inlined),
     check(&check::KERNELS, Inlined),
     rewrite(&select::separate_trips::PASS, Inlined, Inlined),

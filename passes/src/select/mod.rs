@@ -9,6 +9,7 @@ pub mod expand_rings;
 mod lengths;
 pub mod merge_indexers;
 mod pieces;
+pub mod restore_branches;
 pub mod run_once;
 pub mod select_copies;
 mod selector;
