@@ -1,0 +1,44 @@
+// c = a @ (w * scales.T).T for few rows, where w is N x K, and each 128 of its columns share a row of scales.
+// Grid: (ceil(M / 16), ceil(N / 64)).
+!matrix_bf16 = memref<?x?xbf16, strided<[?, ?], offset: ?>>
+!matrix_i4 = memref<?x?xi4, strided<[?, ?], offset: ?>>
+!tile_16x128xbf16 = memref<16x128xbf16, strided<[?, ?], offset: ?>>
+!tile_64x128xi4 = memref<64x128xi4, strided<[?, ?], offset: ?>>
+!tile_64xbf16 = memref<64xbf16, strided<[?], offset: ?>>
+!tile_16x64xbf16 = memref<16x64xbf16, strided<[?, ?], offset: ?>>
+#a_bt = {
+  indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>],
+  iterator_types = ["parallel", "parallel", "reduction"]
+}
+
+func.func @int4_weights(%a: !matrix_bf16, %w: !matrix_i4, %scales: !matrix_bf16, %c: !matrix_bf16)
+    attributes {mgpu.semantics = "block"} {
+  %c1 = arith.constant 1 : index
+  %c128 = arith.constant 128 : index
+  %zeros_16x64 = arith.constant dense<0.0> : vector<16x64xf32>
+  %c0 = arith.constant 0 : index
+  %zero_bf16 = arith.constant 0.0 : bf16
+  %zero_i4 = arith.constant 0 : i4
+  %i = gpu.block_id x
+  %j = gpu.block_id y
+  %depth = memref.dim %a, %c1 : !matrix_bf16
+  %steps = arith.ceildivui %depth, %c128 : index
+  %total = scf.for %k = %c0 to %steps step %c1 iter_args(%acc = %zeros_16x64) -> (vector<16x64xf32>) {
+    %x_from = "mgpu.index"(%a, %i, %k) {dims = #mgpu.dims<tile, tile>} : (!matrix_bf16, index, index) -> !tile_16x128xbf16
+    %x = "mgpu.load"(%x_from, %zero_bf16) : (!tile_16x128xbf16, bf16) -> vector<16x128xbf16>
+    %q_from = "mgpu.index"(%w, %j, %k) {dims = #mgpu.dims<tile, tile>} : (!matrix_i4, index, index) -> !tile_64x128xi4
+    %q = "mgpu.load"(%q_from, %zero_i4) : (!tile_64x128xi4, i4) -> vector<64x128xi4>
+    %scale_from = "mgpu.index"(%scales, %k, %j) {dims = #mgpu.dims<at, tile>} : (!matrix_bf16, index, index) -> !tile_64xbf16
+    %scale = "mgpu.load"(%scale_from, %zero_bf16) : (!tile_64xbf16, bf16) -> vector<64xbf16>
+    %levels = arith.sitofp %q : vector<64x128xi4> to vector<64x128xbf16>
+    %scale_column = vector.shape_cast %scale : vector<64xbf16> to vector<64x1xbf16>
+    %scale_columns = vector.broadcast %scale_column : vector<64x1xbf16> to vector<64x128xbf16>
+    %y = arith.mulf %levels, %scale_columns : vector<64x128xbf16>
+    %next = vector.contract #a_bt %x, %y, %acc : vector<16x128xbf16>, vector<64x128xbf16> into vector<16x64xf32>
+    scf.yield %next : vector<16x64xf32>
+  }
+  %total_bf16 = arith.truncf %total : vector<16x64xf32> to vector<16x64xbf16>
+  %c_to = "mgpu.index"(%c, %i, %j) {dims = #mgpu.dims<tile, tile>} : (!matrix_bf16, index, index) -> !tile_16x64xbf16
+  "mgpu.store"(%total_bf16, %c_to) {clip} : (vector<16x64xbf16>, !tile_16x64xbf16) -> ()
+  return
+}
