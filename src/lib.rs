@@ -67,7 +67,9 @@ pub use kernel::{Kernel, Specialization};
 pub use module::Module;
 pub use profile::Profiler;
 
-pub use mgpu_artifact::{Arg, ArrayArg, Element, Facts, Fault, Grid, Param, Scalar, Signature, SourceLocation};
+pub use mgpu_artifact::{
+    Arg, ArrayArg, Choice, Element, Facts, Fault, Grid, Param, Plan, PlanError, Scalar, Signature, SourceLocation,
+};
 pub use mgpu_dialect::Stage;
 pub use mgpu_dialect::{Diagnostic, Diagnostics, Severity, Source, builder};
 #[doc(hidden)]

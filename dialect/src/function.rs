@@ -1,6 +1,6 @@
 //! Kernels and helpers, and the attributes that they carry.
 
-use mgpu_artifact::Facts;
+use mgpu_artifact::{Choice, Facts, Plan};
 use mgpu_layout::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -23,6 +23,8 @@ pub enum Semantics {
     Warpgroup,
     /// Each CUDA thread, on its own registers.
     Lane,
+    /// The whole block, of as many threads as the compiler chooses. A vector is one tile of the block.
+    Block,
 }
 
 #[warn(missing_docs)]
@@ -32,6 +34,7 @@ impl Semantics {
         match self {
             Self::Warpgroup => "warpgroup",
             Self::Lane => "lane",
+            Self::Block => "block",
         }
     }
 }
@@ -41,12 +44,14 @@ impl Semantics {
 pub struct Function<'m>(pub Op<'m>);
 
 impl<'m> Function<'m> {
-    /// `"warpgroup"` or `"lane"`.
+    /// `"block"`, `"warpgroup"` or `"lane"`.
     pub const SEMANTICS: &'static str = "mgpu.semantics";
     /// CUDA threads in a block.
     pub const THREADS: &'static str = "mgpu.threads";
     /// `#mgpu.facts<...>`: what the passes may assume of the arguments.
     pub const FACTS: &'static str = "mgpu.facts";
+    /// A [`Plan`], as a dictionary: the choices that are pinned, and after `mgpu-plan` all that were made.
+    pub const PLAN: &'static str = "mgpu.plan";
     /// The name of the target, as a string.
     pub const TARGET: &'static str = "mgpu.target";
     /// A flag: report no bounds faults, and take every access without `fill` or `clip` to be inside.
@@ -114,6 +119,7 @@ impl<'m> Function<'m> {
     pub fn semantics(self) -> Semantics {
         match self.0.attribute(Self::SEMANTICS).and_then(|name| name.as_string()).as_deref() {
             Some("lane") => Semantics::Lane,
+            Some("block") => Semantics::Block,
             _ => Semantics::Warpgroup,
         }
     }
@@ -150,6 +156,15 @@ impl<'m> Function<'m> {
 
     pub fn facts(self) -> Facts {
         self.0.attribute(Self::FACTS).and_then(|facts| Facts::from_attribute(facts).ok()).unwrap_or_default()
+    }
+
+    pub fn plan(self) -> Plan {
+        crate::attributes::read(self.0, Self::PLAN).unwrap_or_default()
+    }
+
+    /// Whether it is block code or was made from that, so that its values may be as large as four warpgroups hold.
+    pub fn has_block_tiles(self) -> bool {
+        self.semantics() == Semantics::Block || self.plan().get(Choice::Warpgroups).is_some()
     }
 
     pub fn target(self) -> Target {

@@ -1,10 +1,10 @@
 // RUN: mgpu-opt %s --split-input-file --verify-diagnostics
 
-// expected-error @+1 {{kernel `@k` needs `mgpu.semantics = "warpgroup"` or `"lane"`}}
+// expected-error @+1 {{kernel `@k` needs `mgpu.semantics = "block"`, `"warpgroup"` or `"lane"`}}
 func.func @k() { return }
 // expected-error @+1 {{found "warpgrup"; the nearest known name is `warpgroup`}}
 func.func @misspelt() attributes {mgpu.semantics = "warpgrup"} { return }
-// expected-error @+1 {{must be "warpgroup" or "lane", found 1}}
+// expected-error @+1 {{must be "block", "warpgroup" or "lane", found 1}}
 func.func @number() attributes {mgpu.semantics = 1} { return }
 // expected-error @+1 {{a kernel has no results, and `@result` has 1}}
 func.func @result(%a: i32) -> i32 attributes {mgpu.semantics = "lane"} { return %a : i32 }

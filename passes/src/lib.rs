@@ -3,6 +3,7 @@
 //! `driver` alone runs passes. They lie in a folder for each step between two stages, and import only `analysis`.
 
 mod analysis;
+mod block;
 mod check;
 pub mod driver;
 mod front;

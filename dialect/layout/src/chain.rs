@@ -148,6 +148,13 @@ impl<I: Copy + PartialEq + From<i64>> Chain<I> {
         }
     }
 
+    /// Leaves no element inside unless all are.
+    pub fn require_whole<A: Arithmetic<Int = I>>(&mut self, a: &A) {
+        self.indexer = self.with_witness(a);
+        let plain = self.indexer.dims.iter().filter(|dim| dim.positions.is_none());
+        self.indexer.present = a.and(self.indexer.present, a.all(plain.map(|dim| dim.is_whole(a))));
+    }
+
     /// Dimension `d` of the result is dimension `order[d]` of the source.
     pub fn transpose(&mut self, order: &[usize]) {
         self.indexer.dims = order.iter().map(|&d| self.indexer.dims[d]).collect();

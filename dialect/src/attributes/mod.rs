@@ -4,6 +4,7 @@ mod facts;
 mod indexer;
 mod keywords;
 mod layout;
+mod plan;
 mod term;
 
 pub use indexer::{Dims, IndexerPattern};

@@ -6,6 +6,8 @@ use std::{
     fmt,
 };
 
+use mgpu_artifact::Plan;
+
 use super::{
     DYNAMIC, Operand, Ref, TileNumber, Value,
     operand::Sign,
@@ -15,6 +17,7 @@ use super::{
 };
 use crate::{
     Diagnostic, Diagnostics, Element, Emitter, Function, Phase, Semantics, Source, SourceLocation,
+    attributes::Syntax,
     ir::{Context, Editor, Module, PrintOptions, RefType, Space},
     ops::WarpgroupId,
 };
@@ -37,6 +40,7 @@ pub struct Builder {
     pub(super) threads: Option<u32>,
     pub(super) cluster: Option<[u8; 3]>,
     resident_blocks: Option<u8>,
+    plan: Plan,
     location: SourceLocation,
     /// A frontend's location, which stands in for the Rust caller's.
     pub(super) located: RefCell<Option<SourceLocation>>,
@@ -53,7 +57,7 @@ fn caller() -> SourceLocation {
 }
 
 impl Builder {
-    /// An empty kernel of 128 threads. Its arguments follow in the order in which they are declared.
+    /// An empty kernel, of 128 threads unless it has block semantics. Its arguments follow in the order in which they are declared.
     #[track_caller]
     pub fn new(name: &str, semantics: Semantics) -> Self {
         Self {
@@ -62,6 +66,7 @@ impl Builder {
             threads: None,
             cluster: None,
             resident_blocks: None,
+            plan: Plan::default(),
             location: caller(),
             located: RefCell::default(),
             approximating: Cell::default(),
@@ -87,6 +92,12 @@ impl Builder {
     #[must_use]
     pub fn with_resident_blocks(self, blocks: u8) -> Self {
         Self { resident_blocks: Some(blocks), ..self }
+    }
+
+    /// Pins some of the compiler's choices.
+    #[must_use]
+    pub fn with_plan(self, plan: Plan) -> Self {
+        Self { plan, ..self }
     }
 
     /// Sets where the kernel itself is reported to be, in place of the call of [`Self::new`].
@@ -247,6 +258,9 @@ impl Builder {
         }
         if let Some(blocks) = self.resident_blocks {
             function.set_attribute(Function::RESIDENT_BLOCKS, cx.i64(blocks.into()));
+        }
+        if !self.plan.is_empty() {
+            function.set_attribute(Function::PLAN, self.plan.to_attribute(cx));
         }
         if let Some([x, y, z]) = self.cluster {
             function.set_attribute(Function::CLUSTER, cx.attribute(&format!("array<i32: {x}, {y}, {z}>")));

@@ -72,3 +72,4 @@ pub use view::{Indexer, all, at, gather, slice, tile};
 pub use wgmma::{Accumulator, Factor};
 
 pub use crate::{Element, Semantics, SourceLocation};
+pub use mgpu_artifact::{Choice, Plan};

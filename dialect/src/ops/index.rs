@@ -7,10 +7,12 @@ op! {
     /// `all` none; `at` a position; `slice` a start, a step and, where the result's extent is `?`, a length; `tile` a
     /// tile number; `gather` a vector of positions, of rank 1 and any integer type but `i1`, read as signed.
     ///
-    /// A view may overhang. An element is inside if it lies within every view of its chain.
+    /// A view may overhang. An element is inside if it lies within every view of its chain. With `part`, the result is one
+    /// of several parts in which all of `source` is accessed: none of its elements is inside unless all of those are, so
+    /// the parts fault as the whole would.
     Index = "mgpu.index" {
         operands { source: One Ref, indices: Many Data }
-        attributes { dims: Required Dims }
+        attributes { dims: Required Dims, part: Flag () }
         results: One,
         regions: 0,
         level: Both,

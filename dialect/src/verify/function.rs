@@ -1,6 +1,6 @@
 //! The signature and attributes of kernels and helpers.
 
-use mgpu_artifact::{Facts, IntFact, ParamFacts};
+use mgpu_artifact::{Facts, IntFact, ParamFacts, Plan};
 use mgpu_layout::Target;
 
 use super::{Verdict, names};
@@ -17,6 +17,7 @@ pub(super) const ATTRIBUTES: &[&str] = &[
     Function::SEMANTICS,
     Function::THREADS,
     Function::FACTS,
+    Function::PLAN,
     Function::TARGET,
     Function::NO_BOUNDS_CHECKS,
     Function::NO_CONVERSIONS,
@@ -36,9 +37,9 @@ pub(super) fn check(function: Function<'_>) -> Verdict {
     check_argument_attributes(function)?;
     require!(op, !op.blocks().is_empty(), "`@{name}` has no body"; "helpers are inlined, so each must be defined here");
     if let Some(found) = op.attribute(Function::SEMANTICS) {
-        let known = [Semantics::Warpgroup, Semantics::Lane].map(Semantics::name);
+        let known = [Semantics::Warpgroup, Semantics::Lane, Semantics::Block].map(Semantics::name);
         let text = found.as_string().unwrap_or_default();
-        require!(op, known.contains(&&*text), "`mgpu.semantics` must be \"warpgroup\" or \"lane\", found {found}";
+        require!(op, known.contains(&&*text), "`mgpu.semantics` must be \"block\", \"warpgroup\" or \"lane\", found {found}";
             format!("the nearest known name is `{}`", nearest(&text, known).filter(|_| !text.is_empty()).unwrap_or(known[0])));
     }
     if function.is_kernel() {
@@ -63,7 +64,7 @@ fn check_argument_attributes(function: Function<'_>) -> Verdict {
 
 fn check_kernel(kernel: Function<'_>) -> Verdict {
     let (op, name) = (kernel.0, kernel.name());
-    require!(op, op.has(Function::SEMANTICS), "kernel `@{name}` needs `mgpu.semantics = \"warpgroup\"` or `\"lane\"`";
+    require!(op, op.has(Function::SEMANTICS), "kernel `@{name}` needs `mgpu.semantics = \"block\"`, `\"warpgroup\"` or `\"lane\"`";
         "every public function is a kernel; mark a helper `private`");
     let signature = op.attribute("function_type").and_then(|ty| ty.as_type()?.as_function());
     let (arguments, results) = signature.unwrap_or_default();
@@ -81,6 +82,16 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
     require!(op, words <= MAX_PARAMETER_WORDS,
         "the arguments of `@{name}` take up to {words} words; the limit is {MAX_PARAMETER_WORDS}";
         "a scalar takes one word, and a memref one and two for each dimension; pass scalars in a memref");
+    names::read::<Plan>(op, Function::PLAN)?;
+    if kernel.semantics() == Semantics::Block {
+        // The default count says nothing, and may be left over from warpgroup semantics.
+        let threads = (kernel.threads() != WARPGROUP_LANES).then_some(Function::THREADS);
+        let others = [Function::CLUSTER, Function::REGISTERS].into_iter().filter(|&name| op.has(name));
+        if let Some(attribute) = threads.into_iter().chain(others).next() {
+            let error = op.error(format!("under block semantics the compiler chooses `{attribute}`"));
+            return Err(error.help("remove it; `mgpu.plan = {warpgroups = 2, cluster = 2}` pins such choices"));
+        }
+    }
     if let Some(found) = op.attribute(Function::THREADS) {
         let (unit, most) =
             if kernel.semantics() == Semantics::Lane { (WARP_LANES, 1024) } else { (WARPGROUP_LANES, 512) };

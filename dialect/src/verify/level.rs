@@ -1,4 +1,4 @@
-//! What depends on who executes an op: a warpgroup together, or each lane. A helper is checked for each that calls it.
+//! What depends on who executes an op: a block, a warpgroup or each lane. A helper is checked for each that calls it.
 
 use mgpu_layout::MAX_REGISTERS_PER_VALUE;
 use rustc_hash::FxHashSet;
@@ -7,16 +7,20 @@ use super::{Errors, Verdict, calls::CallGraph, types};
 use crate::{
     Function, Semantics, WARPGROUP_LANES,
     ir::{Block, Op, Type, Value},
-    ops::{Kind, Level},
+    ops::{Kind, Level, Upstream},
 };
 
 /// Narrow elements may be unpacked, each into a register of its own.
 pub(super) const MAX_ELEMENTS_PER_LANE: i64 = 2048;
+/// The most warpgroups that share a tile of block code.
+const BLOCK_WARPGROUPS: i64 = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Executor {
     semantics: Semantics,
     whole_warpgroups: bool,
+    /// How many warpgroups' registers a value may fill.
+    holders: i64,
 }
 
 pub(super) fn check(graph: &CallGraph<'_>, errors: &mut Errors) {
@@ -24,8 +28,11 @@ pub(super) fn check(graph: &CallGraph<'_>, errors: &mut Errors) {
     let mut walk = Walk { errors, sized: FxHashSet::default(), refused: FxHashSet::default() };
     for (position, node) in graph.nodes.iter().enumerate().filter(|(_, node)| node.function.is_kernel()) {
         let kernel = node.function;
-        let executor =
-            Executor { semantics: kernel.semantics(), whole_warpgroups: kernel.threads() % WARPGROUP_LANES == 0 };
+        let executor = Executor {
+            semantics: kernel.semantics(),
+            whole_warpgroups: kernel.threads() % WARPGROUP_LANES == 0,
+            holders: if kernel.has_block_tiles() { BLOCK_WARPGROUPS } else { 1 },
+        };
         let mut pending = vec![(position, None)];
         while let Some((position, call)) = pending.pop() {
             let node = &graph.nodes[position];
@@ -42,8 +49,10 @@ pub(super) fn check(graph: &CallGraph<'_>, errors: &mut Errors) {
     // Upstream's passes fold the vectors of a helper that nothing calls, too.
     let reached: FxHashSet<_> = seen.into_iter().map(|(position, _)| position).collect();
     let unreached = graph.nodes.iter().enumerate().filter(|(position, _)| !reached.contains(position));
+    let has_blocks = graph.nodes.iter().any(|node| node.function.has_block_tiles());
+    let lanes = WARPGROUP_LANES * if has_blocks { BLOCK_WARPGROUPS } else { 1 };
     for op in unreached.flat_map(|(_, node)| node.function.0.descendants()) {
-        let per_lane = |ty: Type<'_>| (ty.element_count() as u64).div_ceil(WARPGROUP_LANES as u64) as i64;
+        let per_lane = |ty: Type<'_>| (ty.element_count() as u64).div_ceil(lanes as u64) as i64;
         errors.record(op.result_types().into_iter().try_for_each(|ty| check_registers(op, ty, per_lane(ty))));
     }
 }
@@ -63,7 +72,7 @@ fn check_declared(call: Op<'_>, helper: Function<'_>, semantics: Semantics) -> V
 struct Walk<'e, 'm> {
     errors: &'e mut Errors,
     /// A type is looked at once in each kind of code.
-    sized: FxHashSet<(Type<'m>, Semantics)>,
+    sized: FxHashSet<(Type<'m>, Executor)>,
     refused: FxHashSet<Op<'m>>,
 }
 
@@ -78,8 +87,8 @@ impl<'m> Walk<'_, 'm> {
         let blocks = op.blocks();
         let verdict = kind
             .map_or(Ok(()), |kind| check_level(op, kind, executor))
-            .and_then(|()| self.values(op, op.results(), executor.semantics))
-            .and_then(|()| self.values(op, blocks.iter().copied().flat_map(Block::arguments), inner.semantics));
+            .and_then(|()| self.values(op, op.results(), executor))
+            .and_then(|()| self.values(op, blocks.iter().copied().flat_map(Block::arguments), inner));
         if let Err(error) = verdict
             && self.refused.insert(op)
         {
@@ -91,10 +100,10 @@ impl<'m> Walk<'_, 'm> {
         blocks.into_iter().flat_map(Block::ops).for_each(|op| self.op(op, inner, call));
     }
 
-    fn values(&mut self, op: Op<'m>, values: impl IntoIterator<Item = Value<'m>>, semantics: Semantics) -> Verdict {
-        for ty in values.into_iter().map(Value::ty).filter(|&ty| self.sized.insert((ty, semantics))) {
-            let count = ty.element_count() as u64;
-            if semantics == Semantics::Lane {
+    fn values(&mut self, op: Op<'m>, values: impl IntoIterator<Item = Value<'m>>, executor: Executor) -> Verdict {
+        for ty in values.into_iter().map(Value::ty).filter(|&ty| self.sized.insert((ty, executor))) {
+            let count = (ty.element_count() as u64).div_ceil(executor.holders as u64);
+            if executor.semantics == Semantics::Lane {
                 check_registers(op, ty, count as i64)?;
                 continue;
             }
@@ -109,6 +118,9 @@ impl<'m> Walk<'_, 'm> {
 fn check_level(op: Op<'_>, kind: Kind<'_>, executor: Executor) -> Verdict {
     let name = op.name();
     match executor.semantics {
+        Semantics::Block => require!(op, suits_blocks(kind),
+            "`{name}` depends on how a block's threads share the work, which the compiler chooses under block semantics";
+            format!("remove it, or give the kernel `mgpu.semantics = {:?}`", if kind.level() == Level::Lane { "lane" } else { "warpgroup" })),
         Semantics::Warpgroup => require!(op, kind.level() != Level::Lane,
             "`{name}` is lane-level, and this is warpgroup code";
             "put it within `mgpu.inline`, or give the kernel `mgpu.semantics = \"lane\"`"),
@@ -120,6 +132,21 @@ fn check_level(op: Op<'_>, kind: Kind<'_>, executor: Executor) -> Verdict {
         "`{name}` needs a block of whole warpgroups";
         format!("make `mgpu.threads` a multiple of {WARPGROUP_LANES}, or use `gpu.barrier`"));
     Ok(())
+}
+
+fn suits_blocks(kind: Kind<'_>) -> bool {
+    use Kind::*;
+    match kind {
+        Upstream(upstream) => {
+            upstream.level() != Level::Lane && !matches!(upstream, self::Upstream::Barrier | self::Upstream::BlockDim)
+        }
+        Index(_) | Reshape(_) | View(_) | Stride(_) | Address(_) => true,
+        Load(_) | Store(_) | Atomic(_) | Alloc(_) | Copy(_) | Prefetch(_) => true,
+        Reduce(_) | Yield(_) | Iota(_) | Concat(_) | Take(_) | Pin(_) | Saturate(_) => true,
+        Signal(_) | Await(_) | AwaitPreviousKernel(_) | AdmitNextKernel(_) => true,
+        Print(_) | BeginRange(_) | EndRange(_) => true,
+        _ => false,
+    }
 }
 
 /// Refuses a vector of which each lane would hold `elements`, if they are too many.

@@ -16,6 +16,8 @@ pub(super) fn check(kernel: Function<'_>) -> Verdict {
     }
     require!(kernel.0, stage < Stage::Selected || !kernel.0.has(Function::ONLY_FIRST),
         "a kernel at the stage `{name}` cannot have `{}`", Function::ONLY_FIRST; HELP);
+    require!(kernel.0, stage < Stage::Selected || kernel.semantics() != Semantics::Block,
+        "a kernel at the stage `{name}` cannot have block semantics"; HELP);
     require!(kernel.0, stage < Stage::Placed || kernel.0.has(Function::SHARED_BYTES),
         "a kernel at the stage `{name}` needs `{}`", Function::SHARED_BYTES; HELP);
     require!(kernel.0, stage < Stage::Flat || kernel.semantics() == Semantics::Lane,

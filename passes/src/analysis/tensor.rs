@@ -66,6 +66,9 @@ impl<'m> Tensor<'m> {
         let trace = Trace::of(view).filter(|trace| is_argument(trace.root));
         let trace = trace
             .ok_or("the global view is gathered or reshaped, or has passed through control flow or too many views")?;
+        if guarded && trace.has_part {
+            return Err("the global view is a `part`, whose edges are not those of its array");
+        }
         let size = i64::from(view.element().stored_bits() / 8);
         let (mut cuts, mut dims, mut address) = (Vec::new(), Vec::new(), intervals.address(trace.root));
         for (axis, links) in trace.links.iter().enumerate() {

@@ -26,6 +26,8 @@ pub struct Trace<'m> {
     pub links: Vec<Vec<Step<Int<'m>>>>,
     /// For each dimension of the view, its axis.
     pub axes: Vec<usize>,
+    /// Whether a link is a `part`, so that elements may be outside although the links leave them inside.
+    pub has_part: bool,
 }
 
 impl<'m> Trace<'m> {
@@ -37,7 +39,7 @@ impl<'m> Trace<'m> {
             root = root.defining_op()?.get_operand(0)?;
         }
         let rank = root.ty().as_ref()?.rank();
-        let mut trace = Self { root, links: vec![Vec::new(); rank], axes: (0..rank).collect() };
+        let mut trace = Self { root, links: vec![Vec::new(); rank], axes: (0..rank).collect(), has_part: false };
         for op in ops.into_iter().rev() {
             match Kind::of(op) {
                 Kind::Upstream(Upstream::CastRef) => {}
@@ -46,6 +48,7 @@ impl<'m> Trace<'m> {
                         op.attribute("permutation")?.as_projection()?.into_iter().map(|d| trace.axes[d]).collect();
                 }
                 Kind::Index(index) => {
+                    trace.has_part |= index.part();
                     let mut extents = op.result(0).ty().as_ref()?.extents.into_iter();
                     let mut operands = index.indices().into_iter().map(Int::Value);
                     for (kind, axis) in index.dims().0.into_iter().zip(std::mem::take(&mut trace.axes)) {
@@ -94,6 +97,9 @@ impl<'m> SharedView<'m> {
         }
         let position = |axis: &usize| chain.indexer.dims.iter().position(|dim| dim.axis == *axis);
         chain.transpose(&trace.axes.iter().map(position).collect::<Option<Vec<_>>>()?);
+        if trace.has_part {
+            chain.indexer.present = chain.indexer.present.union(0.into());
+        }
         Some(Self { buffer, indexer: chain.indexer })
     }
 

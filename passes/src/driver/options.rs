@@ -1,6 +1,6 @@
 //! What one compilation may assume and must refuse. The passes read it from the kernel's attributes.
 
-use mgpu_artifact::Facts;
+use mgpu_artifact::{Facts, Plan};
 use mgpu_dialect::{Function, attributes::Syntax, ir::Editor};
 use mgpu_layout::Target;
 
@@ -25,6 +25,8 @@ pub struct Options {
     pub allow_conversions: bool,
     /// Without this, a copy that TMA cannot make is refused.
     pub allow_copy_fallback: bool,
+    /// Choices that the compiler must make in this way, whatever a kernel's own `mgpu.plan` says of them.
+    pub plan: Plan,
     /// Whether kernels get the code that times their ranges. A `Profiler` sets it by itself, so
     /// this is for looking at that code. In any other launch it records nothing, and an artefact cannot hold it.
     #[doc(hidden)]
@@ -33,7 +35,14 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { target: None, bounds_checks: true, allow_conversions: true, allow_copy_fallback: true, profile: false }
+        Self {
+            target: None,
+            bounds_checks: true,
+            allow_conversions: true,
+            allow_copy_fallback: true,
+            plan: Plan::default(),
+            profile: false,
+        }
     }
 }
 
@@ -62,6 +71,12 @@ impl Options {
         Self { allow_copy_fallback, ..self }
     }
 
+    /// Sets [`plan`](Self::plan).
+    #[must_use]
+    pub fn with_plan(self, plan: Plan) -> Self {
+        Self { plan, ..self }
+    }
+
     /// Sets [`profile`](Self::profile).
     #[must_use]
     #[doc(hidden)]
@@ -79,6 +94,9 @@ pub fn specialise(editor: &Editor<'_>, facts: &Facts, options: &Options, default
         }
         if options.target.is_some() || !kernel.0.has(Function::TARGET) {
             kernel.0.set_attribute(Function::TARGET, cx.string(options.target.unwrap_or(default).limits().name));
+        }
+        if !options.plan.is_empty() {
+            kernel.0.set_attribute(Function::PLAN, options.plan.clone().or(&kernel.plan()).to_attribute(cx));
         }
         let switches = [
             (Function::NO_BOUNDS_CHECKS, !options.bounds_checks),

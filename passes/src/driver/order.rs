@@ -7,7 +7,7 @@ use mgpu_dialect::{
 };
 
 use super::forget_stage;
-use crate::{check, front, lanes, nvvm, place, select};
+use crate::{block, check, front, lanes, nvvm, place, select};
 
 /// A pass at its place in the order.
 #[derive(Debug)]
@@ -53,6 +53,7 @@ static ORDER: &[Step] = &[
     rewrite(&select::separate_trips::PASS, Inlined, Inlined),
     check(&check::TARGET, Inlined),
     local(&front::simplify::VALUES, Inlined),
+    rewrite(&block::map_blocks::PASS, Inlined, Inlined),
     rewrite(&select::expand_contractions::PASS, Inlined, Inlined),
     rewrite(&select::choose_tilings::PASS, Inlined, Inlined),
     rewrite(&select::select_copies::PASS, Inlined, Inlined),

@@ -1,6 +1,6 @@
 //! A checked source file, from which variants of its kernels are compiled.
 
-use mgpu_artifact::{ArrayParam, Facts, Param, SharedBuffer, Signature, SourceLocation, Variant};
+use mgpu_artifact::{ArrayParam, Facts, Param, Plan, SharedBuffer, Signature, SourceLocation, Variant};
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Function, Phase, Severity, Source, Stage,
     attributes::Syntax,
@@ -54,6 +54,9 @@ pub struct Program {
     warnings: Vec<Diagnostic>,
 }
 
+/// What a variant's shared memory holds, and its plan.
+type Chosen = (Vec<SharedBuffer>, Plan);
+
 /// A kernel with its helpers.
 #[derive(Clone, Debug)]
 struct Unit {
@@ -103,7 +106,7 @@ impl Program {
             &self.source,
             || compilation.settings(),
             |context| {
-                let (mut module, target, shared_buffers) = self.lower(context, compilation, Stage::Nvvm)?;
+                let (mut module, target, (shared_buffers, plan)) = self.lower(context, compilation, Stage::Nvvm)?;
                 let entry = module.edit(LaunchInfo::read).expect("the pipeline ends in an entry");
                 let ptx =
                     Phase::Llvm.time(|| ptx::generate(&mut module, target, self.has_assembly(compilation.kernel)))?;
@@ -114,6 +117,7 @@ impl Program {
                 variant.tensor_maps = entry.tensor_maps;
                 variant.ranges = entry.ranges;
                 variant.shared_buffers = shared_buffers;
+                variant.plan = plan;
                 Ok(variant)
             },
         )?;
@@ -151,13 +155,13 @@ impl Program {
         Diagnostics(errors)
     }
 
-    /// A module that holds `kernel` alone, at `stage`; the target that it is for; and what its shared memory holds.
+    /// A module that holds `kernel` alone, at `stage`; the target that it is for; and what was chosen for it.
     fn lower<'c>(
         &self,
         context: &'c Context,
         &Compilation { kernel, facts, options, default_target }: &Compilation<'_>,
         stage: Stage,
-    ) -> Result<(Module<'c>, Target, Vec<SharedBuffer>), Diagnostics> {
+    ) -> Result<(Module<'c>, Target, Chosen), Diagnostics> {
         let names = || self.signatures.iter().map(|signature| signature.name.as_str());
         let Some(unit) = self.units.get(kernel) else {
             let error = about_file(&self.source, format!("there is no kernel named `{kernel}`"));
@@ -168,9 +172,12 @@ impl Program {
         let target = module.edit(|editor| Function::kernels(editor)[0].target());
         let mut driver = Driver::default();
         run(&mut module, driver.plan_stage(stage.min(Stage::Placed)))?;
-        let shared_buffers = module.edit(|editor| shared_buffers(Function::kernels(editor)[0]));
+        let chosen = module.edit(|editor| {
+            let kernel = Function::kernels(editor)[0];
+            (shared_buffers(kernel), kernel.plan())
+        });
         run(&mut module, driver.plan_stage(stage))?;
-        Ok((module, target, shared_buffers))
+        Ok((module, target, chosen))
     }
 }
 

@@ -157,7 +157,7 @@ impl<'m> Expansion<'m> {
     fn view(&self, buffer: Value<'m>, stage: Value<'m>, ty: Type<'m>) -> Value<'m> {
         let mut dims = vec![DimKind::At];
         dims.resize(1 + ty.as_ref().expect("a verified view").rank(), DimKind::All);
-        Index::emit(&self.e, buffer, &[self.as_index(stage)], Dims(dims)).value(ty)
+        Index::emit(&self.e, buffer, &[self.as_index(stage)], Dims(dims), false).value(ty)
     }
 
     /// Within a range of the profiler's.

@@ -64,7 +64,7 @@ impl<'m> Selector<'_, 'm> {
     pub fn view(&self, source: Value<'m>, dims: Vec<DimKind>, operands: &[Value<'m>], extents: &[i64]) -> Value<'m> {
         let RefType { element, space, .. } = source.ty().as_ref().expect("a ref");
         let ty = RefType::strided(element, space, extents.iter().copied().map(Some).collect());
-        Index::emit(self.e, source, operands, Dims(dims)).value(self.e.cx().memref(&ty))
+        Index::emit(self.e, source, operands, Dims(dims), false).value(self.e.cx().memref(&ty))
     }
 
     pub fn slice(&self, whole: Value<'m>, starts: &[i64], extents: &[i64]) -> Value<'m> {

@@ -25,6 +25,7 @@ mod formula;
 mod grid;
 mod key;
 mod overlap;
+mod plan;
 #[doc(hidden)]
 mod ranges;
 mod scalar;
@@ -42,6 +43,7 @@ pub use file::{Artifact, ArtifactError, CompiledKernel};
 #[doc(hidden)]
 pub use formula::{Formula, FormulaOp};
 pub use grid::{Grid, GridError, GridPart};
+pub use plan::{Choice, Plan, PlanError};
 #[doc(hidden)]
 pub use ranges::RangeBuffer;
 pub use scalar::{Scalar, ScalarError};
@@ -75,6 +77,9 @@ pub struct Variant {
     pub ptx: String,
     /// The dynamic shared memory of a block.
     pub shared_bytes: u32,
+    /// What the compiler chose for it. Empty where the author chose everything.
+    #[serde(default, skip_serializing_if = "Plan::is_empty")]
+    pub plan: Plan,
     /// Indexed by [`FaultRecord::site`], less one.
     pub fault_sites: Vec<FaultSite>,
     #[serde(default)]
@@ -103,6 +108,7 @@ impl Variant {
             entry,
             ptx,
             shared_bytes: 0,
+            plan: Plan::default(),
             fault_sites: Vec::new(),
             tensor_maps: Vec::new(),
             ranges: None,

@@ -66,7 +66,7 @@ impl<'m> Importer<'_, 'm> {
     /// Every warpgroup or thread of a block runs each of its iterations. That is wrong for `y += x`, unless the author
     /// divides the work among them.
     fn check_executors(&self, op: Op<'m>, over_blocks: bool) -> Rewritten {
-        if self.function.semantics() == Semantics::Warpgroup
+        if self.function.semantics() != Semantics::Lane
             && self.function.threads() == WARPGROUP_LANES
             && !self.is_lane_code(op)
         {

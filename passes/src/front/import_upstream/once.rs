@@ -51,6 +51,7 @@ pub(super) fn mark<'m>(editor: &Editor<'m>, storing: &FxHashSet<Op<'m>>) {
         };
         let unit = match kernel.semantics() {
             _ if kinds().any(needs_whole_block) => "block",
+            Semantics::Block => "block",
             Semantics::Warpgroup if kernel.threads() == WARPGROUP_LANES => "block",
             Semantics::Warpgroup => "warpgroup",
             Semantics::Lane => "thread",

@@ -106,7 +106,7 @@ impl<'m> Importer<'_, 'm> {
             kinds.push(kind);
             operands.extend(values);
         }
-        Index::emit(&self.e, source, &operands, Dims(kinds)).value(self.e.cx().memref(&to))
+        Index::emit(&self.e, source, &operands, Dims(kinds), false).value(self.e.cx().memref(&to))
     }
 
     /// Users that are rewritten take `view` itself. Others get it with the type that they had, which the verifier

@@ -165,7 +165,7 @@ impl<'m> LaneLowering<'_, 'm> {
             _ => {
                 let rule = Rule::of(op);
                 let frame = match self.semantics.get() {
-                    Semantics::Warpgroup => chosen_layout(op, &rule.shape),
+                    Semantics::Warpgroup | Semantics::Block => chosen_layout(op, &rule.shape),
                     Semantics::Lane => Layout::replicated(&rule.shape, 0),
                 };
                 for (old, tile) in op.results().into_iter().zip(self.compute(op, &rule, &frame)) {

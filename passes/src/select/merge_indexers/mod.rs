@@ -240,6 +240,9 @@ impl<'m> Merger<'_, 'm> {
 
     fn index(&self, index: Index<'m>) -> Result<Merged<'m>, Diagnostic> {
         let mut merged = self.refs[&index.source()].clone();
+        if index.part() {
+            merged.chain.require_whole(&self.ints);
+        }
         let extents = index.0.result(0).ty().as_ref().expect("a verified ref").extents;
         let mut operands = index.indices().into_iter();
         let mut operand = || operands.next().expect("a verified operand");

@@ -68,7 +68,7 @@ impl<'m> Paths<'m> {
                 Kind::Arrive(arrive) => arrive.block().is_none(),
                 _ => !user.has("multicast"),
             };
-            let is_whole = self.kernel.semantics() == Semantics::Warpgroup
+            let is_whole = self.kernel.semantics() != Semantics::Lane
                 && !user.ancestors().any(|outer| Inline::of(outer).is_some());
             // The index follows the array in every op.
             let mut is_own = |warpgroup| {
