@@ -66,6 +66,8 @@ impl<'m> Function<'m> {
     pub const ONLY_FIRST: &'static str = "mgpu.only_first";
     /// `array<i32: X, Y, Z>`: the blocks of a cluster.
     pub const CLUSTER: &'static str = "mgpu.cluster";
+    /// A flag: the launch has one axis and as many clusters as the GPU holds, and the kernel loops over the logical blocks.
+    pub const PERSISTENT: &'static str = "mgpu.persistent";
     /// The most blocks that run on a multiprocessor at once.
     pub const RESIDENT_BLOCKS: &'static str = "mgpu.resident_blocks";
     /// The registers that each lane starts with, in a kernel that redistributes them.
@@ -148,6 +150,10 @@ impl<'m> Function<'m> {
 
     pub fn cluster(self) -> [i64; 3] {
         self.0.attribute(Self::CLUSTER).and_then(|shape| shape.as_integers()?.try_into().ok()).unwrap_or([1; 3])
+    }
+
+    pub fn is_persistent(self) -> bool {
+        self.0.has(Self::PERSISTENT)
     }
 
     pub fn cluster_size(self) -> i64 {

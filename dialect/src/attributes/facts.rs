@@ -1,8 +1,8 @@
-//! `#mgpu.facts<disjoint, small, forward, scalar<times<4>>, array<align<16, 0>, extents<times<4>>, strides<1>>>`
+//! `#mgpu.facts<disjoint, small, grid<even_x, few>, scalar<times<4>>, array<align<16, 0>, extents<times<4>>, strides<1>>>`
 //!
 //! There is one `scalar` or `array` for each argument, or none at all. A bare number is an exact value.
 
-use mgpu_artifact::{ArrayFacts, Facts, IntFact, ParamFacts};
+use mgpu_artifact::{ArrayFacts, Facts, GridFacts, IntFact, ParamFacts};
 
 use super::{Syntax, SyntaxError, term::Term};
 use crate::ir::{Attribute, Cx};
@@ -16,9 +16,10 @@ impl Syntax for Facts {
                 Some(("small", [])) => facts.small = true,
                 Some(("bounded", [])) => facts.bounded = true,
                 Some(("forward", [])) => facts.forward = true,
+                Some(("grid", terms)) => facts.grid = Some(read_grid(terms)?),
                 _ => facts.params.push(read_param(&term).ok_or_else(|| {
                     SyntaxError::expected(
-                        "`disjoint`, `small`, `bounded`, `forward`, `scalar<...>` or `array<...>`",
+                        "`disjoint`, `small`, `bounded`, `forward`, `grid<...>`, `scalar<...>` or `array<...>`",
                         &term,
                     )
                 })?),
@@ -30,9 +31,28 @@ impl Syntax for Facts {
     fn to_attribute<'m>(&self, cx: Cx<'m>) -> Attribute<'m> {
         let flags =
             [("disjoint", self.disjoint), ("small", self.small), ("bounded", self.bounded), ("forward", self.forward)];
-        let flags = flags.into_iter().filter(|&(_, set)| set).map(|(name, _)| Term::word(name, []));
-        Term::word("facts", flags.chain(self.params.iter().map(write_param))).to_attribute(cx)
+        let grid = self.grid.map(|GridFacts { even: [x, y], few, .. }| {
+            Term::word("grid", write_flags([("even_x", x), ("even_y", y), ("few", few)]))
+        });
+        Term::word("facts", write_flags(flags).chain(grid).chain(self.params.iter().map(write_param))).to_attribute(cx)
     }
+}
+
+fn write_flags(flags: impl IntoIterator<Item = (&'static str, bool)>) -> impl Iterator<Item = Term> {
+    flags.into_iter().filter(|&(_, set)| set).map(|(name, _)| Term::word(name, []))
+}
+
+fn read_grid(terms: &[Term]) -> Result<GridFacts, SyntaxError> {
+    let mut grid = GridFacts::default();
+    for term in terms {
+        match term.as_word() {
+            Some(("even_x", [])) => grid.even[0] = true,
+            Some(("even_y", [])) => grid.even[1] = true,
+            Some(("few", [])) => grid.few = true,
+            _ => return Err(SyntaxError::expected("`even_x`, `even_y` or `few`", term)),
+        }
+    }
+    Ok(grid)
 }
 
 fn read_param(term: &Term) -> Option<ParamFacts> {

@@ -129,3 +129,48 @@ func.func @generous() attributes {mgpu.semantics = "warpgroup"} {
 }"#,
     }
 }
+
+op! {
+    /// The extent of the caller's grid on the axis `dim`, from 0 to 2, as an `index`. It belongs in a kernel with
+    /// `mgpu.persistent`, where `gpu.block_id` and `gpu.grid_dim` are those of the hardware's launch.
+    LogicalGrid = "mgpu.logical_grid" {
+        operands {}
+        attributes { dim: Required usize }
+        results: One,
+        regions: 0,
+        level: Both,
+        pure: true,
+        example: r#"
+func.func @width(%x: memref<index>) attributes {mgpu.semantics = "warpgroup", mgpu.persistent} {
+  %width = "mgpu.logical_grid"() {dim = 0} : () -> index
+  "mgpu.store"(%width, %x) : (index, memref<index>) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Says that the ops after it in its block, with their regions, belong to this block of the caller's grid. Their
+    /// faults, findings and profiles name that block. It belongs in a kernel with `mgpu.persistent`, and has no effect on
+    /// memory.
+    EnterBlock = "mgpu.enter_block" {
+        operands { x: One Index, y: One Index, z: One Index }
+        attributes {}
+        results: Zero,
+        regions: 0,
+        level: Both,
+        pure: false,
+        example: r#"
+func.func @each() attributes {mgpu.semantics = "warpgroup", mgpu.persistent} {
+  %c0 = arith.constant 0 : index
+  %first = gpu.block_id x
+  %step = gpu.grid_dim x
+  %blocks = "mgpu.logical_grid"() {dim = 0} : () -> index
+  scf.for %x = %first to %blocks step %step {
+    "mgpu.enter_block"(%x, %c0, %c0) : (index, index, index) -> ()
+    "mgpu.print"(%x) {format = "block {}"} : (index) -> ()
+  }
+  return
+}"#,
+    }
+}

@@ -32,7 +32,7 @@ pub use copy::{
 pub use debug::{Fault, Print};
 pub use declare::{AttributeSpec, Count, Effect, Level, OpSpec, OperandKind, OperandSpec, Synchronises, Work};
 pub use exchange::{Convert, UseScratch};
-pub use grid::{AdmitNextKernel, Await, AwaitPreviousKernel, ClusterBarrier, Peer, Signal};
+pub use grid::{AdmitNextKernel, Await, AwaitPreviousKernel, ClusterBarrier, EnterBlock, LogicalGrid, Peer, Signal};
 pub use index::{Address, Index, Reshape, Stride, View};
 pub use inline::{Inline, Yield};
 pub use range::{BeginRange, EndRange};
@@ -101,7 +101,7 @@ table! {
     Inline, Yield,
     Ring, RingFill, RingAcquire, RingTake, RingRelease, Roles,
     WarpgroupId, WarpgroupBarrier, Barriers, Arrive, Wait, ProxyFence, SetRegisters,
-    ClusterBarrier, Peer, Signal, Await, AwaitPreviousKernel, AdmitNextKernel,
+    ClusterBarrier, Peer, Signal, Await, AwaitPreviousKernel, AdmitNextKernel, LogicalGrid, EnterBlock,
     Print, Fault, BeginRange, EndRange,
 }
 

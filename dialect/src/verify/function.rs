@@ -25,6 +25,7 @@ pub(super) const ATTRIBUTES: &[&str] = &[
     Function::PROFILE,
     Function::ONLY_FIRST,
     Function::CLUSTER,
+    Function::PERSISTENT,
     Function::RESIDENT_BLOCKS,
     Function::REGISTERS,
     Function::SHARED_BYTES,
@@ -120,6 +121,7 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
             "`mgpu.cluster` must be `array<i32: X, Y, Z>` with 1 to {most} blocks in all, found {found}"
         );
     }
+    super::grid::persistent(kernel)?;
     if let Some(found) = names::read::<String>(op, Function::ONLY_FIRST)? {
         let least = if kernel.semantics() == Semantics::Lane { "thread" } else { "warpgroup" };
         require!(

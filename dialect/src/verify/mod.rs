@@ -15,6 +15,7 @@ macro_rules! require {
 mod access;
 mod calls;
 mod function;
+mod grid;
 mod hopper;
 mod index;
 mod level;

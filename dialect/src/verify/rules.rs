@@ -1,6 +1,6 @@
 //! Each op's own rules, given that it has the operands, attributes and blocks that it declares.
 
-use super::{Verdict, access, hopper, index, ring, tile, upstream};
+use super::{Verdict, access, grid, hopper, index, ring, tile, upstream};
 use crate::{
     Element,
     attributes::FaultName,
@@ -59,6 +59,8 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         Kind::RingFill(fill) => ring::fill(fill),
         Kind::Roles(roles) => ring::roles(roles),
         Kind::RingAcquire(_) | Kind::RingTake(_) | Kind::RingRelease(_) => Ok(()),
+        Kind::LogicalGrid(extent) => grid::logical_grid(extent),
+        Kind::EnterBlock(_) => grid::in_persistent_kernel(op),
         Kind::Peer(peer) => hopper::peer(peer),
         Kind::Signal(_) | Kind::Await(_) => hopper::semaphore(op),
         Kind::Inline(_)

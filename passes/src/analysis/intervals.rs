@@ -8,7 +8,7 @@
 //!   %j = arith.addi %i, %c1               // 1 to 49, and 1 more than a multiple of 16
 //! ```
 
-use mgpu_artifact::{ArrayFacts, Facts, IntFact, ParamFacts};
+use mgpu_artifact::{ArrayFacts, Facts, GridFacts, IntFact, ParamFacts};
 use mgpu_dialect::{
     Element, Function, WARP_LANES, WARPGROUP_LANES,
     attributes::Axis,
@@ -239,6 +239,11 @@ impl<'m> Intervals<'m> {
             Kind::Iota(iota) => Known::between(0, result.shape()[iota.dim()] - 1),
             Kind::Upstream(Upstream::BlockId) => Known::between(0, i64::from(i32::MAX) - 1),
             Kind::Upstream(Upstream::GridDim) => Known::between(1, i32::MAX.into()),
+            Kind::LogicalGrid(extent) => {
+                let GridFacts { even, few, .. } = self.facts.grid.unwrap_or_default();
+                let known = Known::between(1, if few { GridFacts::FEW as i64 } else { i32::MAX.into() });
+                if even.get(extent.dim()) == Some(&true) { known.congruent(0, 2) } else { known }
+            }
             Kind::Upstream(Upstream::BlockDim) => on_x(self.threads, 1).into(),
             Kind::Upstream(Upstream::ThreadId) => Known::between(0, on_x(self.threads - 1, 0)),
             Kind::Upstream(Upstream::LaneId) => Known::between(0, WARP_LANES - 1),

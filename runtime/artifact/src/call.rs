@@ -8,8 +8,8 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::signature::Shape;
 use crate::{
-    Arg, ArrayArg, ArrayParam, Element, Facts, IntFact, MAX_RANK, Param, ParamFacts, Signature, SourceLocation, key,
-    overlap,
+    Arg, ArrayArg, ArrayParam, Element, Facts, Grid, GridFacts, IntFact, MAX_RANK, Param, ParamFacts, Signature,
+    SourceLocation, key, overlap,
 };
 
 /// Values that a call holds without allocating.
@@ -42,6 +42,7 @@ pub struct Call<'s> {
     small: bool,
     forward: bool,
     bounded: bool,
+    grid: Option<GridFacts>,
 }
 
 /// The memory of an array that is not empty.
@@ -53,7 +54,8 @@ struct Footprint<'a> {
 }
 
 impl Signature {
-    /// Checks `args` against the parameters, and packs them.
+    /// Checks `args` against the parameters, and packs them. The call is taken to be on a grid of fewer than 2^31
+    /// blocks, of which no more is known; [`Call::on_grid`] names the grid.
     pub fn bind(&self, args: &[Arg<'_>]) -> Result<Call<'_>, BindError> {
         let mut call = Call::empty(self);
         self.pack(args, &mut call).map(|()| call)
@@ -99,6 +101,7 @@ impl Signature {
         let Packer { count, small, forward, bounded, .. } = packer;
         (call.count, call.small, call.forward, call.bounded) = (count, small, forward, bounded);
         call.key[count] = key::flags(call.disjoint, small, forward, bounded);
+        call.set_grid(self.required.grid.or(self.grid_facts.then(GridFacts::default)));
         match call.first_broken(&self.required) {
             None => Ok(()),
             Some(broken) => Err(broken.refusal(self)),
@@ -180,7 +183,30 @@ impl<'s> Call<'s> {
     #[inline]
     fn empty(signature: &'s Signature) -> Self {
         let (words, key) = (SmallVec::from_buf([0; _]), SmallVec::from_buf([0; _]));
-        Self { signature, words, key, count: 0, disjoint: true, small: true, forward: true, bounded: true }
+        Self { signature, words, key, count: 0, disjoint: true, small: true, forward: true, bounded: true, grid: None }
+    }
+
+    /// This call on `grid`, whose facts can get it a better variant. It checks those that the kernel requires.
+    pub fn on_grid(mut self, grid: Grid) -> Result<Self, BindError> {
+        self.name_grid(grid).map(|()| self)
+    }
+
+    #[inline]
+    fn name_grid(&mut self, grid: Grid) -> Result<(), BindError> {
+        let Signature { grid_facts, required, .. } = self.signature;
+        if *grid_facts || required.grid.is_some() {
+            self.set_grid(GridFacts::of(grid));
+            if let Some(broken) = required.grid.filter(|required| !required.follow_from(self.grid)) {
+                return Err(Broken::Grid(broken).refusal(self.signature));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn set_grid(&mut self, grid: Option<GridFacts>) {
+        self.grid = grid;
+        self.key[self.count] = key::with_grid(self.key[self.count], grid);
     }
 
     /// That of the kernel that is called.
@@ -224,6 +250,9 @@ impl<'s> Call<'s> {
         }
         if facts.forward && !self.forward {
             return Some(Broken::Forward);
+        }
+        if let Some(broken) = facts.grid.filter(|facts| !facts.follow_from(self.grid)) {
+            return Some(Broken::Grid(broken));
         }
         let mut words = self.words().iter().copied();
         let mut next = || words.next().unwrap_or(0);
@@ -387,6 +416,7 @@ enum Broken {
     Small,
     Bounded,
     Forward,
+    Grid(GridFacts),
     /// The facts describe another signature.
     Foreign,
     Scalar {
@@ -417,6 +447,7 @@ impl Broken {
             Self::Small => return signature.refuse_all("requires arrays that each span fewer than 2^31 elements"),
             Self::Bounded => return signature.refuse_all("requires extents and strides below 2^31"),
             Self::Forward => return signature.refuse_all("requires that no `?` stride is negative or zero"),
+            Self::Grid(facts) => return signature.refuse_all(format_args!("requires a grid of {facts}")),
             Self::Foreign => return signature.refuse_all("requires facts that do not describe its parameters"),
             Self::Scalar { position, value, fact } => (position, format!("is {value}"), fact.to_string()),
             Self::Address { position, address, alignment, phase } => {

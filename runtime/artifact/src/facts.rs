@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{ArrayParam, Element, Param, Signature};
+use crate::{ArrayParam, Element, Grid, Param, Signature};
 
-/// What a variant assumes of its arguments. The default assumes nothing.
+/// What a variant assumes of its arguments and its grid. The default assumes nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Facts {
@@ -20,6 +20,60 @@ pub struct Facts {
     /// of a call state it only where they lack that.
     #[serde(default)]
     pub bounded: bool,
+    /// With a value, the logical grid has fewer than 2^31 blocks in all. A call states it only for a kernel with
+    /// [`Signature::grid_facts`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grid: Option<GridFacts>,
+}
+
+/// What a variant assumes of a logical grid that has fewer than 2^31 blocks. The default assumes no more than that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct GridFacts {
+    /// Its extent on x, and on y, is even.
+    pub even: [bool; 2],
+    /// It has at most [`FEW`](Self::FEW) blocks.
+    pub few: bool,
+}
+
+impl GridFacts {
+    /// The multiprocessors of the largest GPU. A grid within this gains nothing from being persistent.
+    pub const FEW: u64 = 144;
+
+    /// Takes the fields in their order.
+    pub const fn new(even: [bool; 2], few: bool) -> Self {
+        Self { even, few }
+    }
+
+    /// The strongest facts of `grid`.
+    #[inline]
+    pub fn of(grid: Grid) -> Option<Self> {
+        let ([x, y, _], blocks) = (grid.extents(), grid.blocks());
+        (blocks < 1 << 31).then_some(Self { even: [x % 2 == 0, y % 2 == 0], few: blocks <= Self::FEW })
+    }
+
+    /// Whether these are true of every grid that `known` is true of.
+    #[inline]
+    pub(crate) fn follow_from(self, known: Option<Self>) -> bool {
+        known.is_some_and(|known| known.and(self) == known)
+    }
+
+    #[inline]
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self { even: [0, 1].map(|axis| self.even[axis] || other.even[axis]), few: self.few || other.few }
+    }
+}
+
+impl std::fmt::Display for GridFacts {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.few { write!(f, "at most {} blocks", Self::FEW) } else { f.write_str("fewer than 2^31 blocks") }?;
+        match self.even {
+            [true, true] => f.write_str(", with even extents on x and y"),
+            [true, false] => f.write_str(", with an even extent on x"),
+            [false, true] => f.write_str(", with an even extent on y"),
+            [false, false] => Ok(()),
+        }
+    }
 }
 
 /// What a variant assumes of one argument.
@@ -98,14 +152,21 @@ impl Facts {
     ///
     /// Arrays are disjoint, small, forward and aligned to 16 bytes. Their open extents and strides are multiples of
     /// the elements in 16 bytes, except that an open last stride is 1 unless the type makes another dimension the
-    /// contiguous one.
+    /// contiguous one. For a kernel with [`Signature::grid_facts`], the grid has fewer than 2^31 blocks.
     pub fn typical(signature: &Signature) -> Self {
         let params = signature.params.iter().map(|param| match param {
             Param::Scalar(_) => ParamFacts::Scalar(IntFact::ANY),
             Param::Array(array) => ParamFacts::Array(ArrayFacts::typical(array)),
         });
-        Self { params: params.collect(), disjoint: true, small: true, forward: true, bounded: false }
+        let grid = signature.grid_facts.then(GridFacts::default);
+        Self { params: params.collect(), disjoint: true, small: true, forward: true, bounded: false, grid }
             .and(&signature.required)
+    }
+
+    /// These facts, with those that a launch of the kernel on `grid` has in place of what they say of the grid.
+    #[must_use]
+    pub fn on_grid(self, signature: &Signature, grid: Grid) -> Self {
+        Self { grid: GridFacts::of(grid).filter(|_| signature.grid_facts), ..self }.and(&signature.required)
     }
 
     /// Adds `required`, which prevails where the two contradict each other.
@@ -113,6 +174,7 @@ impl Facts {
         self.disjoint |= required.disjoint;
         self.small |= required.small;
         self.bounded |= required.bounded;
+        self.grid = self.grid.into_iter().chain(required.grid).reduce(GridFacts::and);
         let goes_back = |param: &ParamFacts| match param {
             ParamFacts::Array(array) => array.strides.iter().any(|stride| matches!(stride, IntFact::Equals(..=0))),
             ParamFacts::Scalar(_) => false,

@@ -49,6 +49,13 @@ impl Grid {
         self.0
     }
 
+    /// How many blocks it has in all, or `u64::MAX` if they are more.
+    #[inline]
+    pub fn blocks(self) -> u64 {
+        let [x, y, z] = self.0.map(u64::from);
+        (x * y).saturating_mul(z)
+    }
+
     /// Whether it has no blocks, so that a launch does nothing.
     #[inline]
     pub fn is_empty(self) -> bool {

@@ -2,7 +2,7 @@
 //!
 //! A cache compares these bytes on every launch, and builds [`Facts`] from them only to compile.
 
-use crate::{ArrayFacts, Element, Facts, IntFact, Param, ParamFacts, Signature};
+use crate::{ArrayFacts, Element, Facts, GridFacts, IntFact, Param, ParamFacts, Signature};
 
 // Smaller codes are the logarithm of a divisor.
 const EQUALS_ZERO: u8 = 0x11;
@@ -14,6 +14,9 @@ const DISJOINT: u8 = 1;
 const SMALL: u8 = 2;
 const FORWARD: u8 = 4;
 const BOUNDED: u8 = 8;
+const GRID: u8 = 0x10;
+const EVEN: [u8; 2] = [0x20, 0x40];
+const FEW: u8 = 0x80;
 
 #[inline]
 fn divisor(value: u64, most: u32) -> u8 {
@@ -56,6 +59,13 @@ pub fn flags(disjoint: bool, small: bool, forward: bool, bounded: bool) -> u8 {
     u8::from(disjoint) * DISJOINT + size + u8::from(forward) * FORWARD
 }
 
+/// The last byte of a key, with `grid` in place of what it says of the grid.
+#[inline]
+pub fn with_grid(flags: u8, grid: Option<GridFacts>) -> u8 {
+    let bits = |GridFacts { even: [x, y], few }| u8::from(x) * EVEN[0] + u8::from(y) * EVEN[1] + u8::from(few) * FEW;
+    flags % GRID + grid.map_or(0, |grid| GRID + bits(grid))
+}
+
 pub fn facts(signature: &Signature, key: &[u8]) -> Facts {
     let mut codes = key.iter().copied();
     let mut next = || codes.next().unwrap_or(0);
@@ -75,7 +85,8 @@ pub fn facts(signature: &Signature, key: &[u8]) -> Facts {
     }
     let flags = next();
     let [disjoint, small, forward, bounded] = [DISJOINT, SMALL, FORWARD, BOUNDED].map(|flag| flags & flag != 0);
-    Facts { params, disjoint, small, forward, bounded }.and(&signature.required)
+    let grid = (flags & GRID != 0).then(|| GridFacts::new(EVEN.map(|flag| flags & flag != 0), flags & FEW != 0));
+    Facts { params, disjoint, small, forward, bounded, grid }.and(&signature.required)
 }
 
 fn int_fact(code: u8) -> IntFact {

@@ -37,7 +37,7 @@ mod tensor_map;
 pub use arg::{Arg, ArrayArg, MAX_RANK};
 pub use call::{BindError, Call};
 pub use element::Element;
-pub use facts::{ArrayFacts, Facts, IntFact, ParamFacts};
+pub use facts::{ArrayFacts, Facts, GridFacts, IntFact, ParamFacts};
 pub use fault::{Fault, FaultDimension, FaultKind, FaultRecord, FaultSite};
 pub use file::{Artifact, ArtifactError, CompiledKernel};
 #[doc(hidden)]

@@ -39,6 +39,9 @@ pub struct Signature {
     /// The kernel may start before the one ahead of it in its stream has ended, and waits for that one itself.
     #[serde(default)]
     pub early_launch: bool,
+    /// Its variants depend on the [facts of the grid](Facts::grid), as those of a block kernel with a matrix product do.
+    #[serde(default)]
+    pub grid_facts: bool,
     /// What the kernel's author demands of every launch. Mostly nothing.
     pub required: Facts,
 }
@@ -87,7 +90,8 @@ impl ArrayParam {
 impl Signature {
     /// Of a kernel that has no clusters, does not start early and requires nothing.
     pub fn new(name: String, location: SourceLocation, params: Vec<Param>, threads: u32) -> Self {
-        Self { name, location, params, threads, cluster: one_block(), early_launch: false, required: Facts::default() }
+        let (cluster, required) = (one_block(), Facts::default());
+        Self { name, location, params, threads, cluster, early_launch: false, grid_facts: false, required }
     }
 
     /// How many values a launch passes before the hidden ones.

@@ -1,6 +1,6 @@
 //! The sections of `docs/ops.md` on attributes. Spellings and types come from the code that reads them.
 
-use mgpu_artifact::Facts;
+use mgpu_artifact::{Facts, GridFacts};
 use mgpu_dialect::{
     Element,
     attributes::{AtomicKind, Syntax},
@@ -57,13 +57,16 @@ fn flag(set: fn(&mut Facts)) -> String {
 fn facts() -> String {
     let (disjoint, small) = (flag(|facts| facts.disjoint = true), flag(|facts| facts.small = true));
     let (bounded, forward) = (flag(|facts| facts.bounded = true), flag(|facts| facts.forward = true));
+    let few = GridFacts::FEW;
     format!(
         r##"A kernel's `mgpu.facts` says what every launch must satisfy. The passes rely on it, and a launch that breaks it is
 refused. Kernels seldom need it, since each [variant](runtime.md#variants) is compiled for the facts of its call.
 
 ```text
 facts    = "#mgpu.facts<" [ item {{ "," item }} ] ">"
-item     = "{disjoint}" | "{small}" | "{bounded}" | "{forward}" | argument
+item     = "{disjoint}" | "{small}" | "{bounded}" | "{forward}" | grid | argument
+grid     = "grid" [ "<" shape {{ "," shape }} ">" ]
+shape    = "even_x" | "even_y" | "few"
 argument = "scalar<" fact ">"
          | "array<align<" ALIGNMENT "," PHASE ">, extents<" list ">, strides<" list ">>"
 list     = [ fact {{ "," fact }} ]
@@ -76,6 +79,8 @@ fact     = "?" | INTEGER | "times<" POWER_OF_TWO ">"
 | `{small}` | In every array, the extents, the strides' magnitudes and the distance between any two elements are below 2^31 elements. |
 | `{bounded}` | The same for the extents and strides alone. `{small}` implies it. |
 | `{forward}` | In every array that is not empty, each `?` stride of a dimension longer than 1 is positive. |
+| `grid` | The logical grid has fewer than 2^31 blocks in all. |
+| `even_x`, `even_y`, `few` | Its extent on that axis is even; it has at most {few} blocks. |
 | `scalar`, `array` | There is one for each argument, in order, or none at all. Only an `index` scalar has a fact other than `?`. |
 | `align<A, P>` | The address of element `(0, ..., 0)` is P modulo A, in bytes. A is 1, 2, 4, 8 or 16. |
 | `extents`, `strides` | A fact for each dimension, in elements. It is `?` where the type fixes the value. |

@@ -181,6 +181,7 @@ fn takes_no_register(op: Op<'_>) -> bool {
         Kind::Upstream(Upstream::Constant) => matches!(op.result(0).as_constant(), Some(Constant::Splat(_))),
         Kind::Upstream(Poison | Step | Broadcast | BlockId | GridDim | BlockDim | Dim | TransposeRef | CastRef) => true,
         Kind::Index(_) | Kind::Reshape(_) | Kind::View(_) | Kind::Stride(_) | Kind::Iota(_) => true,
+        Kind::LogicalGrid(_) => true,
         _ => false,
     }
 }

@@ -51,6 +51,7 @@ fn is_expression(op: Op<'_>) -> bool {
         Kind::Index(_) | Kind::Reshape(_) | Kind::View(_) | Kind::Peer(_) => true,
         Kind::Stride(_) | Kind::Address(_) | Kind::TensorMap(_) | Kind::WarpgroupId(_) => true,
         Kind::Iota(_) | Kind::Concat(_) | Kind::Pin(_) | Kind::Saturate(_) => true,
+        Kind::LogicalGrid(_) => true,
         Kind::Take(take) => take.fill().is_some(),
         _ => false,
     }

@@ -214,6 +214,7 @@ impl<'m> LaneLowering<'_, 'm> {
             Kind::Inline(inline) => self.inline(inline),
             Kind::Print(print) => self.print(print, frame),
             Kind::BeginRange(_) | Kind::EndRange(_) => self.copy_op(op, frame),
+            Kind::LogicalGrid(_) | Kind::EnterBlock(_) => self.copy_op(op, frame),
             Kind::Saturate(_) | Kind::Redux(_) | Kind::Read(_) | Kind::Write(_) | Kind::Update(_) | Kind::Fault(_) => {
                 self.copy_op(op, frame)
             }

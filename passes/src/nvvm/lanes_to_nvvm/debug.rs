@@ -12,19 +12,21 @@ use mgpu_dialect::{
 use super::{NvvmLowering, arithmetic, entry::fault_site, not_flat};
 
 /// A call would cost every kernel a stack frame, and LLVM instructions would cost compile time at each check. The operands are
-/// the record, the site, the origins on y and z, the index, the extent, the detail, the thread and the claim. A second read
+/// the record, the site, the block's y and z, the index, the extent, the detail, the thread and the claim. A second read
 /// of `%tid.x` here would make ptxas take the loops around it to diverge, and keep their scalars in each lane.
-static RECORD_FAULT: LazyLock<String> = LazyLock::new(|| {
+///
+/// `coordinates` puts each of the logical block's into the register `word`.
+fn record_fault(coordinates: [&str; 3]) -> String {
     let block = offset_of!(FaultRecord, block);
     let store = |ty: &str, offset: usize, value: &str| format!("st.global.{ty} [$0+{offset}], {value};");
     [
         "{ .reg .pred late; .reg .b32 word; .reg .b32 origin;".to_owned(),
         format!("atom.relaxed.gpu.global.cas.b32 word, [$0+{}], 0, $8;", offset_of!(FaultRecord, claimed)),
         "setp.ne.u32 late, word, 0; @late bra done;".to_owned(),
-        format!("mov.u32 word, %ctaid.x; {}", store("b32", block, "word")),
-        "mov.u32 word, %ctaid.y; cvt.u32.u64 origin, $2; add.u32 word, word, origin;".to_owned(),
+        format!("{} {}", coordinates[0], store("b32", block, "word")),
+        coordinates[1].to_owned(),
         store("b32", block + 4, "word"),
-        "mov.u32 word, %ctaid.z; cvt.u32.u64 origin, $3; add.u32 word, word, origin;".to_owned(),
+        coordinates[2].to_owned(),
         store("b32", block + 8, "word"),
         store("b32", offset_of!(FaultRecord, thread), "$7"),
         store("b64", offset_of!(FaultRecord, index), "$4"),
@@ -33,7 +35,20 @@ static RECORD_FAULT: LazyLock<String> = LazyLock::new(|| {
         format!("st.release.sys.global.b32 [$0+{}], $1; done: }}", offset_of!(FaultRecord, site)),
     ]
     .join("\n\t")
+}
+
+/// In a kernel that has a block for each logical one. Its y and z are counted from the origins of the launch.
+static FAULT_IN_OWN_BLOCK: LazyLock<String> = LazyLock::new(|| {
+    record_fault([
+        "mov.u32 word, %ctaid.x;",
+        "mov.u32 word, %ctaid.y; cvt.u32.u64 origin, $2; add.u32 word, word, origin;",
+        "mov.u32 word, %ctaid.z; cvt.u32.u64 origin, $3; add.u32 word, word, origin;",
+    ])
 });
+
+/// In a persistent kernel. The block's x is one more operand.
+static FAULT_IN_ENTERED_BLOCK: LazyLock<String> =
+    LazyLock::new(|| record_fault(["mov.u32 word, $9;", "mov.u32 word, $2;", "mov.u32 word, $3;"]));
 
 /// Every argument of `vprintf` is widened to this size.
 const ARGUMENT_BYTES: i64 = 8;
@@ -63,14 +78,22 @@ impl<'m> NvvmLowering<'_, 'm> {
             self.fault_sites.len() - 1
         });
         let [index, extent, detail] = [op.index(), op.extent(), op.detail()].map(|value| self.scalar(value));
-        let (record, [origin_y, origin_z]) = (self.parameters.fault_record, self.parameters.origin);
         let claim = match op.dimension().map(|code| self.scalar(code)) {
             Some(code) => self.e.apply("llvm.add", [self.resize(code, Element::I32), self.i32(1)]),
             None => self.i32(1),
         };
-        let operands =
-            [record, self.i32(position as i64 + 1), origin_y, origin_z, index, extent, detail, self.thread(), claim];
-        self.ptx(&RECORD_FAULT, &["l", "r", "l", "l", "l", "l", "l", "r", "r"], &operands).build();
+        let (text, x, [y, z]) = if self.kernel.is_persistent() {
+            // What stands outside all logical blocks is done for the first, as for any other.
+            let [x, y, z] = self.logical_block.unwrap_or_else(|| [self.i32(0); 3]);
+            (&FAULT_IN_ENTERED_BLOCK, Some(x), [y, z])
+        } else {
+            (&FAULT_IN_OWN_BLOCK, None, self.parameters.origin)
+        };
+        let (record, site) = (self.parameters.fault_record, self.i32(position as i64 + 1));
+        let operands: Vec<_> =
+            [record, site, y, z, index, extent, detail, self.thread(), claim].into_iter().chain(x).collect();
+        let constraint = |operand: &Value<'m>| if operand.ty() == claim.ty() { "r" } else { "l" };
+        self.ptx(text, &operands.iter().map(constraint).collect::<Vec<_>>(), &operands).build();
     }
 
     pub(super) fn print(&mut self, op: Print<'m>) -> Result<(), Diagnostic> {

@@ -174,6 +174,7 @@ impl<'s, 'm> NvvmLowering<'s, 'm> {
             values: FxHashMap::default(),
             extracted: Extracted::default(),
             warpgroup: None,
+            logical_block: None,
             barriers_are_aligned: threads::barriers_are_aligned(&ops),
             fault_sites: Vec::new(),
             site_positions: FxHashMap::default(),
@@ -198,6 +199,9 @@ impl<'s, 'm> NvvmLowering<'s, 'm> {
         let sites: Vec<_> = self.fault_sites.iter().map(|site| write_site(cx, site)).collect();
         self.function.set_attribute(FAULT_SITES, cx.array(&sites));
         self.function.set_attribute(Function::SHARED_BYTES, cx.i64(self.kernel.shared_bytes()));
+        if self.kernel.is_persistent() {
+            self.function.set_attribute(Function::PERSISTENT, cx.unit());
+        }
         if let Some(blocks) = self.kernel.resident_blocks() {
             self.function.set_attribute(Function::RESIDENT_BLOCKS, cx.i64(blocks));
         }

@@ -66,6 +66,8 @@ struct NvvmLowering<'s, 'm> {
     extracted: Extracted<'m>,
     /// An `i32`, in kernels of several warpgroups that ask for it.
     warpgroup: Option<Value<'m>>,
+    /// The `i32` coordinates that the `mgpu.enter_block` in force gave.
+    logical_block: Option<[Value<'m>; 3]>,
     /// Whether all threads meet at one and the same `gpu.barrier` each time.
     barriers_are_aligned: bool,
     fault_sites: Vec<FaultSite>,
@@ -82,11 +84,13 @@ impl<'m> NvvmLowering<'_, 'm> {
     fn lower_block(&mut self, block: Block<'m>) -> Result<Op<'m>, Diagnostic> {
         let mut ops = block.ops();
         let terminator = ops.pop().expect("a verified block");
+        let outer = self.logical_block;
         for op in ops {
             self.locate(op);
             self.lower(op)?;
         }
         self.locate(terminator);
+        self.logical_block = outer;
         self.require_values(terminator)?;
         Ok(terminator)
     }
@@ -119,6 +123,8 @@ impl<'m> NvvmLowering<'_, 'm> {
             Kind::Saturate(_) => self.elementwise(op),
             Kind::WarpgroupId(_) => self.warpgroup_id(op),
             Kind::WarpgroupBarrier(_) => self.warpgroup_barrier(),
+            Kind::LogicalGrid(extent) => self.logical_grid(op, extent.dim()),
+            Kind::EnterBlock(_) => self.enter_block(op),
             Kind::Print(print) => self.print(print)?,
             Kind::Fault(fault) => self.fault(fault),
             Kind::BeginRange(range) => self.begin_range(range),

@@ -53,6 +53,9 @@ impl<'m> NvvmLowering<'_, 'm> {
 
     pub(super) fn block_id(&mut self, op: Op<'m>) {
         let axis = Axis::of(op) as usize;
+        if self.kernel.is_persistent() && axis > 0 {
+            return self.define_known(op, 0);
+        }
         let in_launch = self.special(["ctaid.x", "ctaid.y", "ctaid.z"][axis], MAX_GRID_EXTENT as i64);
         let id = match axis.checked_sub(1).map(|axis| self.parameters.origin[axis]) {
             Some(origin) => self.within_grid(self.e.apply("llvm.add", [in_launch, self.resize(origin, Element::I32)])),
@@ -62,7 +65,25 @@ impl<'m> NvvmLowering<'_, 'm> {
     }
 
     pub(super) fn grid_dim(&mut self, op: Op<'m>) {
-        self.define_index(op, self.within_grid(self.parameters.grid[Axis::of(op) as usize]));
+        match Axis::of(op) {
+            axis if !self.kernel.is_persistent() => self.logical_grid(op, axis as usize),
+            Axis::X => self.define_index(
+                op,
+                self.within_grid(self.e.op("nvvm.read.ptx.sreg.nctaid.x").value(self.ty(Element::I32))),
+            ),
+            Axis::Y | Axis::Z => self.define_known(op, 1),
+        }
+    }
+
+    pub(super) fn logical_grid(&mut self, op: Op<'m>, axis: usize) {
+        self.define_index(op, self.within_grid(self.parameters.grid[axis]));
+    }
+
+    pub(super) fn enter_block(&mut self, op: Op<'m>) {
+        self.logical_block = Some([0, 1, 2].map(|axis| {
+            let coordinate = self.scalar(op.operand(axis));
+            self.resize(coordinate, Element::I32)
+        }));
     }
 
     pub(super) fn block_dim(&mut self, op: Op<'m>) {
