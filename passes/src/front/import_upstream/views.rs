@@ -116,7 +116,7 @@ impl<'m> Importer<'_, 'm> {
         if ty == view.ty() {
             return self.replace(op, &[view]);
         }
-        let retyped = Index::emit(&self.e, view, &[], Dims(vec![DimKind::All; ref_type(view).rank()])).value(ty);
+        let retyped = Index::emit(&self.e, view, &[], Dims(vec![DimKind::All; ref_type(view).rank()]), false).value(ty);
         self.proven_refs.insert(retyped, view);
         self.replace(op, &[retyped])
     }
