@@ -12,11 +12,10 @@ from pathlib import Path
 import counters
 import report
 import results
-from results import Result
+from results import RESULTS, Result
 from worker import Worker, WorkerError
 
 HERE = Path(__file__).resolve().parent
-RESULTS = HERE / "results.json"
 # Each holds a CUDA context and one row's tensors while they all compile.
 MOST_WORKERS = 15
 BEGAN = time.monotonic()

@@ -12,6 +12,9 @@ import decode
 import launches
 import movement
 import normalisation
+import plain_chains
+import plain_products
+import plain_rows
 import products
 import reductions
 import torch
@@ -22,6 +25,9 @@ from row import Bench, Row
 from trial import Trial
 
 FAMILIES: list[Callable[[Bench], Iterable[Row | Work]]] = [
+    plain_products.rows,
+    plain_chains.rows,
+    plain_rows.rows,
     attention.rows,
     decode.rows,
     products.rows,

@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 from unittest import mock
@@ -18,6 +18,8 @@ import launches
 import mgpu
 import normalisation
 import pallas
+import plain_chains
+import plain_products
 import previous
 import products
 import torch
@@ -42,7 +44,7 @@ class Work:
     reference: Callable[..., Tensor]
     ours: Kernel
     of_triton: Kernel
-    of_pallas: pallas.Peer
+    of_pallas: pallas.Peer | None = None
     tolerance: float = 0.0
 
 
@@ -150,6 +152,17 @@ def rows(bench: Bench) -> Iterator[Work]:
         of_pallas=pallas.Attention(),
         tolerance=full.tolerance,
     )
+    plain = {row.name: row for family in (plain_products, plain_chains) for row in family.rows(bench)}
+    for row in (plain["plain_matmul_4096"], plain["plain_attention"]):
+        yield Work(
+            name=f"compile_{row.name}",
+            title=f"plain {row.title}",
+            inputs=row.inputs,
+            reference=row.reference or row.formula,
+            ours=row.ours,
+            of_triton=row.peers["Triton"][0],
+            tolerance=row.tolerance,
+        )
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -192,13 +205,13 @@ class Contest:
             raise ValueError(f"expected one miss of its cache; found {hits}")
         return outcome
 
-    def of_pallas(self) -> tuple[float, Tensor]:
+    def of_pallas(self, peer: pallas.Peer) -> tuple[float, Tensor]:
         import jax
 
         # So that the timing holds no import.
         from jax.experimental.pallas.ops.gpu import attention_mgpu, hopper_matmul_mgpu  # noqa: F401
 
-        peer, events, results = self.work.of_pallas, [], []
+        events, results = [], []
         program, arrays = peer.program, peer.imported([self.inputs])
         jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: events.append(event))
         seconds = seconds_of(lambda: results.append(program(arrays)[0].block_until_ready()))
@@ -208,8 +221,12 @@ class Contest:
 
     def sample(self, turn: int) -> Sample:
         """Each turn starts with another contender."""
-        contenders = [(OURS, self.ours), ("Triton", self.of_triton)]
-        contenders += [("Pallas", self.of_pallas) for _ in pallas.with_jax(self.work.of_pallas)]
+        contenders: list[tuple[str, Callable[[], tuple[float, Tensor]]]] = [
+            (OURS, self.ours),
+            ("Triton", self.of_triton),
+        ]
+        if (peer := self.work.of_pallas) and pallas.with_jax(peer):
+            contenders.append(("Pallas", partial(self.of_pallas, peer)))
         if self.earlier:
             contenders[1:] = [(PREVIOUS, partial(self.call, self.earlier))]
         totals, errors, first = {}, [], turn % len(contenders)
@@ -223,11 +240,12 @@ class Contest:
         return Sample(totals, self.phases, errors)
 
 
-def rehearse() -> list[str]:
+def rehearse(with_pallas: bool) -> list[str]:
     """For a process of its own, as is `sample`."""
     bench = Bench("cuda", small=False)
     earlier = previous.catalogue().compiles.rehearsal(bench).ours if previous.is_wanted() else None
-    return Contest(rehearsal(bench), earlier).sample(0).errors
+    work = rehearsal(bench)
+    return Contest(work if with_pallas else replace(work, of_pallas=None), earlier).sample(0).errors
 
 
 def sample(name: str, turn: int) -> Sample:
@@ -260,7 +278,7 @@ class ColdTrial:
             with mock.patch.dict(os.environ, caches):
                 process = Worker(__name__)
             self.stack.callback(process.stop)
-            process.ask("rehearse")
+            process.ask("rehearse", self.work.of_pallas is not None)
             self.processes.append(process)
         self.errors = [error for process in self.processes for error in process.answer(PATIENCE)]
 

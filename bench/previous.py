@@ -20,7 +20,7 @@ def is_wanted() -> bool:
 
 def uses_mgpu(name: str, module: ModuleType) -> bool:
     names = getattr(module, "__dict__", {})
-    is_family = "mgpu" in names and Path(names.get("__file__") or "/").parent == HERE
+    is_family = ("mgpu" in names or "rows" in names) and Path(names.get("__file__") or "/").parent == HERE
     return name.partition(".")[0] in ("mgpu", "catalogue") or is_family
 
 

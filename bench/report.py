@@ -38,6 +38,15 @@ class Section(NamedTuple):
 
 # By the module that has the rows.
 SECTIONS = {
+    "plain_products": Section(
+        "Plain programs: products",
+        "These three sections time the block programs of `examples/plain` and `examples/stock` with the compiler's default\n"
+        "plan. Triton runs the same program with the same tiles, in the best of its schedules. Shapes are M x N x K.",
+    ),
+    "plain_chains": Section(
+        "Plain programs: arithmetic between products", "H, S and D are the heads, the tokens and a head's width."
+    ),
+    "plain_rows": Section("Plain programs: reductions, scans and element-wise work"),
     "attention": Section(
         "Attention",
         "B, H, S and D are the batch, the heads (of queries/of keys), the tokens and a head's width. Causal rows count\n"

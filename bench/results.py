@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
+RESULTS = Path(__file__).resolve().parent / "results.json"
 OURS = "mgpu"
 UNCHECKED = "unchecked"
 PREVIOUS = "previous"

@@ -80,6 +80,8 @@ class Row:
     part_read: float | None = 1.0
     # What the tensor cores must do, in the type of the first input. A multiply-add counts as two.
     operations: int = 0
+    # What the outputs hold before a launch that adds to them.
+    start: float | None = None
     also_unchecked: bool = False
     # Times the host's part of a launch, and not the GPU's.
     on_host: bool = False

@@ -46,14 +46,14 @@ def capture(launches: Launches, repeats: int) -> Burst:
     return Burst(graph.replay, torch.cuda.current_stream())
 
 
-def on_device(bursts: Sequence[Burst], rests: bool) -> list[float]:
+def on_device(bursts: Sequence[Burst], rests: bool, rounds: int | None = None) -> list[float]:
     """The median microseconds of each burst. Nothing waits until the end, so the GPU is never idle."""
     for burst in bursts:
         burst.start()
         torch.cuda.synchronize()
     events: list[list[tuple[torch.cuda.Event, torch.cuda.Event]]] = [[] for _ in bursts]
     previous = torch.cuda.current_stream()
-    for contender in turns(len(bursts), RESTED_ROUNDS if rests else ROUNDS):
+    for contender in turns(len(bursts), rounds or (RESTED_ROUNDS if rests else ROUNDS)):
         burst = bursts[contender]
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         burst.stream.wait_stream(previous)

@@ -116,6 +116,9 @@ class Trial:
 
         return Contender(column, bind, True, True, peer)
 
+    def outputs(self, results: Sequence[Tensor]) -> list[Tensor]:
+        return [x if self.row.start is None else x.fill_(self.row.start) for x in poisoned(results)]
+
     def traffic(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
         read = sum(tensor.nbytes for tensor in inputs) * (self.row.part_read or 0)
         return round(read + sum(tensor.nbytes for tensor in outputs))
@@ -150,12 +153,12 @@ class Trial:
 
     def launch_of_ours(self) -> Callable[[], object]:
         inputs = self.row.inputs()
-        return self.ours(OURS, self.row.ours).bind(inputs, poisoned(as_tensors(self.row.formula(*inputs))))
+        return self.ours(OURS, self.row.ours).bind(inputs, self.outputs(as_tensors(self.row.formula(*inputs))))
 
     def warm_up(self) -> None:
         """Has every contender compile. Other processes may be using the GPU."""
         inputs = self.row.inputs()
-        outputs = poisoned(as_tensors(self.row.formula(*inputs)))
+        outputs = self.outputs(as_tensors(self.row.formula(*inputs)))
         for contender in list(self.contenders):
             with self.attempt(contender):
                 contender.bind(inputs, outputs)()
@@ -166,17 +169,19 @@ class Trial:
         expected = as_tensors(self.row.reference(*inputs)) if self.row.reference else results
         for contender in list(self.contenders):
             with self.attempt(contender):
-                outputs = poisoned(results)
+                outputs = self.outputs(results)
                 returned = contender.bind(inputs, outputs)()
                 self.wait()
                 given = as_tensors(returned) if contender.allocates else outputs
                 for found, output, wanted in zip(given, outputs, expected, strict=True):
                     compare(found.contiguous() if contender.any_layout else found, output, wanted, self.row.tolerance)
 
-    def time(self, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> list[tuple[str, float]]:
+    def time(
+        self, inputs: Sequence[Tensor], results: Sequence[Tensor], rounds: int | None = None
+    ) -> list[tuple[str, float]]:
         """The column and the microseconds of each contender that is left."""
         count, repeats = self.burst_shape(inputs, results)
-        sets = [(self.row.inputs(), poisoned(results)) for _ in range(count)]
+        sets = [(self.row.inputs(), self.outputs(results)) for _ in range(count)]
         if self.row.on_host:
             times = timing.on_host([[contender.bind(*tensors) for tensors in sets] for contender in self.contenders])
             return [(contender.column, time) for contender, time in zip(self.contenders, times, strict=True)]
@@ -191,7 +196,7 @@ class Trial:
                     # A graph does not keep the tensors that `bind` makes alive.
                     kept.append([contender.bind(*tensors) for tensors in sets])
                     bursts.append(timing.capture(kept[-1], repeats))
-        times = timing.on_device(bursts, rests=self.row.part_read is None)
+        times = timing.on_device(bursts, rests=self.row.part_read is None, rounds=rounds)
         return [(c.column, time / len(each_launch)) for c, time in zip(self.contenders, times, strict=True)] + profiled
 
     def run(self) -> Result:
