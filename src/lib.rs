@@ -92,8 +92,8 @@ pub use mgpu_sim::{
 pub mod artifact {
     pub use mgpu_artifact::{
         ArrayFacts, ArrayParam, Artifact, ArtifactError, BindError, Call, CompiledKernel, FaultDimension, FaultKind,
-        FaultRecord, FaultSite, GridError, GridFacts, IntFact, MAX_GRID_EXTENT, MAX_RANK, ParamFacts, ScalarError,
-        Variant,
+        FaultRecord, FaultSite, Geometry, GridError, GridFacts, IntFact, MAX_GRID_EXTENT, MAX_RANK, ParamFacts,
+        ScalarError, Variant,
     };
     #[doc(hidden)]
     pub use mgpu_artifact::{Shape, SourceLocation};

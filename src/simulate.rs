@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::ops::Range;
 
-use mgpu_artifact::{Arg, Call, Element, FaultRecord, Grid, Param, RangeBuffer, Signature, TensorMapRecipe};
+use mgpu_artifact::{Arg, Call, Element, FaultRecord, Geometry, Grid, Param, RangeBuffer, Signature, TensorMapRecipe};
 use mgpu_sim::{Launch, LineCounts, Memory, SimError, TensorDim, TensorElement, TensorMap, Watch};
 
 use crate::{Error, Kernel, Profiler, SimOptions, Specialization, labels};
@@ -151,11 +151,11 @@ pub(crate) fn run<'w>(
         }
     }
 
-    let Signature { threads, cluster, .. } = *call.signature();
+    let geometry @ Geometry { threads, cluster, .. } = variant.geometry(call.signature());
     let recipes = variant.tensor_maps.iter().filter(|_| !grid.is_empty());
     let tensor_maps = &recipes.map(|recipe| tensor_map(recipe, call)).collect::<Result<Vec<_>, _>>()?;
     let (mut counts, watch) = (Vec::new(), watch.into());
-    let ended = grid.parts(cluster)?.try_for_each(|part| {
+    let ended = geometry.parts(grid, u32::MAX)?.try_for_each(|part| {
         let params = &[call.words(), &part.hidden_params(FAULT_RECORD_ADDRESS), &ranges].concat();
         let (entry, shared_bytes) = (&variant.entry, variant.shared_bytes);
         let launch = Launch { entry, grid: part.blocks, cluster, threads, shared_bytes, params, tensor_maps };

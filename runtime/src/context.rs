@@ -35,8 +35,8 @@ unsafe impl Sync for Primary {}
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Primary,
-    Green,
-    /// With its id, which the driver never gives to another.
+    /// This and the next have the context's id, which the driver never gives to another.
+    Green(u64),
     Separate(u64),
 }
 
@@ -105,13 +105,13 @@ impl Primary {
             call!(cuStreamGetGreenCtx(Stream::DEFAULT.0, &mut green))?;
             call!(cuCtxGetId(current, &mut id))?;
         }
-        Ok(Some(if green.is_null() { Kind::Separate(id) } else { Kind::Green }))
+        Ok(Some(if green.is_null() { Kind::Separate(id) } else { Kind::Green(id) }))
     }
 
     /// How many multiprocessors the current context has, if it is a green one of this GPU.
     pub fn green_multiprocessors(&self) -> Result<Option<u32>, Error> {
         let current = current()?;
-        if self.kind_of(current)? != Some(Kind::Green) {
+        if !matches!(self.kind_of(current)?, Some(Kind::Green(_))) {
             return Ok(None);
         }
         let mut resource = MaybeUninit::zeroed();
@@ -142,6 +142,12 @@ fn current() -> Result<CUcontext, Error> {
 }
 
 impl Current {
+    /// The id of the context, if it is a green one.
+    #[inline]
+    pub fn green(&self) -> Option<u64> {
+        if let Kind::Green(id) = self.kind { Some(id) } else { None }
+    }
+
     /// The id of the context, if it is a separate one.
     #[inline]
     pub fn separate(&self) -> Option<u64> {

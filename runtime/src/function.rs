@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use cudarc::driver::sys::{
     CUfunction, CUlaunchAttribute, CUlaunchAttributeID, CUlaunchAttributeValue, CUlaunchConfig, CUtensorMap,
 };
-use mgpu_artifact::{Call, Grid, RangeBuffer, Signature, Variant};
+use mgpu_artifact::{Call, Geometry, Grid, RangeBuffer, Signature, Variant};
 use smallvec::SmallVec;
 
 use crate::context::{Current, RelaxedCapture};
@@ -31,6 +31,8 @@ pub struct Function {
     handles: Handles,
     variant: Variant,
     geometry: Geometry,
+    convention: Convention,
+    residency: Residency,
     /// What a block is launched with.
     shared_bytes: u32,
     record: Record,
@@ -72,11 +74,32 @@ impl Handles {
 
 /// What a function keeps of its signature.
 #[derive(Clone, Copy, PartialEq)]
-struct Geometry {
-    threads: u32,
+struct Convention {
     words: usize,
-    cluster: [u32; 3],
     early_launch: bool,
+}
+
+/// How many of a function's clusters each share of the GPU holds, once the driver has been asked.
+#[derive(Default)]
+struct Residency {
+    whole: OnceLock<u32>,
+    /// By the id of the green context.
+    green: Mutex<Vec<(u64, u32)>>,
+}
+
+impl Residency {
+    #[inline]
+    fn get(&self, current: &Current, ask: impl FnOnce() -> Result<u32, Error>) -> Result<u32, Error> {
+        let Some(id) = current.green() else {
+            return self
+                .whole
+                .get()
+                .map_or_else(|| ask().inspect(|&count| _ = self.whole.set(count)), |&count| Ok(count));
+        };
+        let mut green = self.green.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = green.iter().find(|&&(context, _)| context == id).map(|&(_, count)| count);
+        known.map_or_else(|| ask().inspect(|&count| green.push((id, count))), Ok)
+    }
 }
 
 // SAFETY: the driver's handles are valid on every thread.
@@ -89,12 +112,12 @@ impl Gpu {
     ///
     /// The driver waits for all streams of the context before it loads anything.
     pub fn load(&'static self, signature: &Signature, variant: &Variant) -> Result<&'static Function, Error> {
-        let Signature { threads, cluster, early_launch, .. } = *signature;
         // Code for other targets does not wait for the kernel before it.
-        let early_launch = early_launch && variant.target == "sm_90a";
-        let geometry = Geometry { threads, words: signature.word_count(), cluster, early_launch };
+        let early_launch = signature.early_launch && variant.target == "sm_90a";
+        let convention = Convention { words: signature.word_count(), early_launch };
+        let geometry = variant.geometry(signature);
         let functions = || self.functions.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_equal = |f: &&Function| f.geometry == geometry && f.variant == *variant;
+        let is_equal = |f: &&Function| (f.geometry, f.convention) == (geometry, convention) && f.variant == *variant;
         let equal = functions().iter().copied().find(is_equal);
         if let Some(function) = equal {
             return function.load().map(|()| function);
@@ -107,12 +130,22 @@ impl Gpu {
             return Err(Error::SharedMemory { entry, needed, available: self.shared_bytes });
         }
         let (handles, shared_bytes) = (Handles::default(), self.shared_bytes_of(variant));
-        handles.load(self, &self.enter()?, variant, cluster)?;
+        handles.load(self, &self.enter()?, variant, geometry.cluster)?;
         let (_primary, _relaxed) = (self.primary.enter()?, RelaxedCapture::begin()?);
         let record = self.records.add(&variant.fault_sites)?;
         let tensor_maps = variant.tensor_maps.iter().map(Encoder::new).collect();
-        let function =
-            Function { gpu: self, handles, variant: variant.clone(), geometry, shared_bytes, record, tensor_maps };
+        let (variant, residency) = (variant.clone(), Residency::default());
+        let function = Function {
+            gpu: self,
+            handles,
+            variant,
+            geometry,
+            convention,
+            residency,
+            shared_bytes,
+            record,
+            tensor_maps,
+        };
         let function = &*Box::leak(Box::new(function));
         functions().push(function);
         Ok(function)
@@ -154,11 +187,23 @@ impl Function {
         self.handles.get(current).map_or_else(load, Ok)
     }
 
-    /// How many clusters the GPU can run at once, which is what a persistent kernel should be launched with. Without
-    /// clusters, each block counts as one.
+    /// How many clusters the GPU can run at once, which is the most that a launch of a [persistent](Geometry::persistent)
+    /// variant has. Without clusters, each block counts as one.
     pub fn resident_clusters(&self) -> Result<u32, Error> {
         let current = self.gpu.enter()?;
         let handle = self.handle(&current)?;
+        self.residency.get(&current, || self.count_resident(handle))
+    }
+
+    /// The blocks of the hardware that a launch on `grid` has.
+    #[doc(hidden)]
+    pub fn hardware_blocks(&self, grid: Grid) -> Result<u64, Error> {
+        Ok(self.geometry.hardware_grid(grid, self.resident_clusters()?).blocks())
+    }
+
+    #[cold]
+    fn count_resident(&self, handle: CUfunction) -> Result<u32, Error> {
+        let _relaxed = RelaxedCapture::begin()?;
         let (Geometry { threads, cluster, .. }, mut count) = (self.geometry, 0);
         if cluster == [1; 3] {
             let shared = self.shared_bytes as usize;
@@ -217,7 +262,7 @@ impl Function {
     }
 
     fn fits(&self, call: &Call<'_>) -> bool {
-        call.words().len() == self.geometry.words && call.satisfies(&self.variant.facts)
+        call.words().len() == self.convention.words && call.satisfies(&self.variant.facts)
     }
 
     /// # Safety
@@ -228,7 +273,8 @@ impl Function {
         }
         let current = self.gpu.enter()?;
         let handle = self.handle(&current)?;
-        let Geometry { cluster, early_launch, .. } = self.geometry;
+        let (Geometry { cluster, persistent, .. }, early_launch) = (self.geometry, self.convention.early_launch);
+        let resident = if persistent { self.residency.get(&current, || self.count_resident(handle))? } else { 0 };
         let mut maps = SmallVec::<[CUtensorMap; 8]>::new();
         for encoder in self.tensor_maps.iter().filter(|_| !grid.is_empty()) {
             maps.push(encoder.encode(call, self.record.address)?);
@@ -236,7 +282,7 @@ impl Function {
         let mut attributes = [cluster_attribute(cluster), early_launch_attribute()];
         let attributes = &mut attributes[usize::from(cluster == [1; 3])..1 + usize::from(early_launch)];
         let ranges = self.variant.ranges.as_ref().map(|_| ranges.params());
-        for part in grid.parts(cluster)? {
+        for part in self.geometry.parts(grid, resident)? {
             let hidden = part.hidden_params(self.record.address);
             let lists = [call.words(), &hidden, ranges.as_ref().map_or(&[], |ranges| ranges)];
             let count = lists.iter().map(|words| words.len()).sum::<usize>() + maps.len();

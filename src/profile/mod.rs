@@ -156,7 +156,7 @@ impl Profiler {
     }
 
     pub(crate) fn records<'a>(&self, variant: &'a Variant, call: &Call<'a>, grid: Grid) -> Result<Records<'a>, Error> {
-        Records::new(call.signature(), variant.ranges.as_deref().unwrap_or_default(), grid, self.blocks, self.ranges)
+        Records::new(call.signature(), variant, grid, self.blocks, self.ranges)
     }
 
     pub(crate) fn keep(&self, records: &Records<'_>, gpu: Option<&Gpu>) {

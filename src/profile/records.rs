@@ -1,6 +1,6 @@
 //! The buffer that a launch fills, and what it says of each warpgroup.
 
-use mgpu_artifact::{Grid, RangeBuffer, Signature};
+use mgpu_artifact::{Grid, RangeBuffer, Signature, Variant};
 use mgpu_dialect::WARPGROUP_LANES;
 
 use crate::Error;
@@ -14,6 +14,7 @@ const CYCLE_MASK: u64 = u64::MAX >> RangeBuffer::CODE_BITS;
 pub(crate) struct Records<'a> {
     signature: &'a Signature,
     names: &'a [String],
+    warpgroups: u64,
     grid: Grid,
     shape: RangeBuffer,
     words: Vec<u64>,
@@ -66,14 +67,6 @@ impl Recording {
     }
 }
 
-fn block_count(grid: Grid) -> u64 {
-    grid.extents().into_iter().map(u64::from).fold(1, u64::saturating_mul)
-}
-
-fn warpgroups(signature: &Signature) -> u64 {
-    signature.threads.div_ceil(WARPGROUP_LANES as u32).into()
-}
-
 fn slot_words(shape: RangeBuffer) -> usize {
     RangeBuffer::HEAD + shape.events as usize + RangeBuffer::TAIL
 }
@@ -85,13 +78,15 @@ fn shortened(name: &str) -> String {
 impl<'a> Records<'a> {
     pub(super) fn new(
         signature: &'a Signature,
-        names: &'a [String],
+        variant: &'a Variant,
         grid: Grid,
         blocks: u32,
         ranges: u32,
     ) -> Result<Self, Error> {
-        let blocks = block_count(grid).min(blocks.into());
-        let slots = blocks * warpgroups(signature);
+        let names = variant.ranges.as_deref().unwrap_or_default();
+        let warpgroups = u64::from(variant.geometry(signature).threads.div_ceil(WARPGROUP_LANES as u32));
+        let blocks = grid.blocks().min(blocks.into());
+        let slots = blocks * warpgroups;
         let events = if names.is_empty() { 0 } else { 2 * (u64::from(ranges) / slots.max(1)) };
         let shape = RangeBuffer { address: 0, blocks, events };
         let count = slots as usize * slot_words(shape);
@@ -101,7 +96,7 @@ impl<'a> Records<'a> {
                 "the profiler needs {bytes} bytes, which the host does not have; record fewer ranges"
             ))
         })?;
-        Ok(Self { signature, names, grid, shape, words })
+        Ok(Self { signature, names, warpgroups, grid, shape, words })
     }
 
     pub fn bytes(&mut self) -> &mut [u8] {
@@ -119,7 +114,7 @@ impl<'a> Records<'a> {
             kernel: shortened(&self.signature.name),
             names: self.names.iter().map(|name| shortened(name)).collect(),
             gpu,
-            unrecorded_blocks: block_count(self.grid) - self.shape.blocks,
+            unrecorded_blocks: self.grid.blocks() - self.shape.blocks,
             // A kernel that was compiled without profiling leaves its slots as they were.
             tracks: slots.filter(|(_, slot)| slot[0] != 0).map(|(number, slot)| self.track(number, slot)).collect(),
         }
@@ -132,7 +127,7 @@ impl<'a> Records<'a> {
         let (start, end) = (stamp(head), (tail[0] != 0).then(|| stamp(tail)));
         let cycles = end.map(|end| end.cycle.saturating_sub(start.cycle));
         let (ranges, last_event) = pair_up(events, start.cycle, cycles.unwrap_or(u64::MAX), self.names.len());
-        let (warpgroups, [x, y, _]) = (warpgroups(self.signature), self.grid.extents().map(u64::from));
+        let (warpgroups, [x, y, _]) = (self.warpgroups, self.grid.extents().map(u64::from));
         let block = number as u64 / warpgroups;
         Track {
             block: [block % x, block / x % y, block / x / y].map(|position| position as u32),

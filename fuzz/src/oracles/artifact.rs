@@ -50,9 +50,11 @@ fn call(kernel: &CompiledKernel, rng: &mut Rng) {
     let variant = &kernel.variants[kernel.select(&call).expect("a general variant")];
     variant.tensor_maps.iter().for_each(|recipe| drop(recipe.evaluate(&call, 16)));
     let grid = Grid::new(&[16, 65536, 48]).expect("a grid within the limits");
-    if let Ok(parts) = grid.parts(signature.cluster) {
+    let geometry = variant.geometry(signature);
+    if let Ok(parts) = geometry.parts(grid, 100) {
         let blocks = parts.map(|part| part.blocks.map(u64::from).iter().product::<u64>());
-        assert_eq!(blocks.sum::<u64>(), 16 * 65536 * 48);
+        let expected = if geometry.persistent { 100 * u64::from(geometry.cluster[0]) } else { grid.blocks() };
+        assert_eq!(blocks.sum::<u64>(), expected);
     }
 }
 

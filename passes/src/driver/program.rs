@@ -2,7 +2,7 @@
 
 use mgpu_artifact::{ArrayParam, Facts, Param, Plan, SharedBuffer, Signature, SourceLocation, Variant};
 use mgpu_dialect::{
-    Diagnostic, Diagnostics, Function, Phase, Severity, Source, Stage,
+    Diagnostic, Diagnostics, Function, Phase, Semantics, Severity, Source, Stage,
     attributes::Syntax,
     bug,
     ir::{Context, Editor, Module, PassManager, PrintOptions, fork, on_deep_stack},
@@ -111,6 +111,7 @@ impl Program {
                 let ptx =
                     Phase::Llvm.time(|| ptx::generate(&mut module, target, self.has_assembly(compilation.kernel)))?;
                 let mut variant = Variant::new(compilation.facts.clone(), target.to_string(), entry.name, ptx);
+                variant.geometry = Some(entry.geometry);
                 variant.shared_bytes = entry.shared_bytes;
                 variant.resident_blocks = entry.resident_blocks;
                 variant.fault_sites = entry.fault_sites;
@@ -239,9 +240,12 @@ fn signature(kernel: Function<'_>) -> Signature {
             Param::Array(array)
         }
     });
-    let mut signature =
-        Signature::new(kernel.name(), kernel.0.source_location(), params.collect(), kernel.threads() as u32);
-    signature.cluster = kernel.cluster().map(|blocks| blocks as u32);
+    let is_block = kernel.semantics() == Semantics::Block;
+    let threads = if is_block { 0 } else { kernel.threads() as u32 };
+    let mut signature = Signature::new(kernel.name(), kernel.0.source_location(), params.collect(), threads);
+    if !kernel.is_persistent() {
+        signature.cluster = kernel.cluster().map(|blocks| blocks as u32);
+    }
     signature.early_launch = kernel.0.descendants().into_iter().any(|op| AwaitPreviousKernel::of(op).is_some());
     signature.required = kernel.facts();
     signature

@@ -1,7 +1,12 @@
 //! The artefact file: a header of 24 bytes, then the kernels as JSON.
 //!
 //! The header holds the magic, the format's version (u32), the body's length (u64) and its CRC-32 (u32), little-endian.
-//! The body names its fields, so a later version reads an earlier one by giving defaults to those that it added.
+//! The body names its fields, and one that is added has a default. The version rises where an earlier release would run a
+//! file wrongly by passing over what it does not know.
+//!
+//! | version | change |
+//! |---|---|
+//! | 2 | Each variant has its own threads, cluster and kind of grid, and may assume facts of the grid. |
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +14,7 @@ use crate::{Call, MAX_RANK, Param, Signature, Variant};
 
 /// No text begins so, and a transfer that rewrites line ends damages it.
 const MAGIC: [u8; 8] = *b"\x89MGPU\r\n\x1a";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// Compiled kernels that can be saved, and run later without the compiler.
 #[derive(Clone, Debug, PartialEq)]
@@ -95,11 +100,11 @@ impl Artifact {
         if take(&mut body)? != MAGIC {
             return damaged("its first bytes were changed, as by a transfer in text mode");
         }
-        match u32::from_le_bytes(take(&mut body)?) {
+        let version = match u32::from_le_bytes(take(&mut body)?) {
             0 => return damaged("it has format version 0"),
-            1..=VERSION => {}
+            version @ 1..=VERSION => version,
             version => return Err(ArtifactError::Newer(version)),
-        }
+        };
         let length = u64::from_le_bytes(take(&mut body)?);
         let checksum = u32::from_le_bytes(take(&mut body)?);
         if body.len() as u64 != length {
@@ -108,7 +113,12 @@ impl Artifact {
         if crc32fast::hash(body) != checksum {
             return damaged("its checksum is wrong");
         }
-        Self::new(serde_json::from_slice(body).map_err(|error| ArtifactError::Damaged(error.to_string()))?)
+        let mut kernels: Vec<CompiledKernel> =
+            serde_json::from_slice(body).map_err(|error| ArtifactError::Damaged(error.to_string()))?;
+        if version == 1 {
+            kernels.iter_mut().for_each(CompiledKernel::give_variants_geometry);
+        }
+        Self::new(kernels)
     }
 }
 
@@ -121,7 +131,14 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], ArtifactError> {
 impl CompiledKernel {
     /// [`Artifact::new`] checks that the variants fit the signature.
     pub fn new(signature: Signature, variants: Vec<Variant>) -> Self {
-        Self { signature, variants }
+        let mut kernel = Self { signature, variants };
+        kernel.give_variants_geometry();
+        kernel
+    }
+
+    /// The variants that have none get the signature's threads and cluster, which is where version 1 kept them.
+    fn give_variants_geometry(&mut self) {
+        self.variants.iter_mut().for_each(|variant| variant.geometry = Some(variant.geometry(&self.signature)));
     }
 
     /// The position of the first variant that is right for `call`. In an [`Artifact`] there always is one.
@@ -140,12 +157,14 @@ impl CompiledKernel {
                     && array.extents.iter().flatten().all(|&extent| extent >= 0)
             }
         };
+        let launch_problem = |variant: &Variant| match variant.geometry {
+            None => Some("has a variant that lacks its threads and cluster"),
+            Some(geometry) => geometry.problem(),
+        };
         if !signature.params.iter().all(is_well_formed) {
             Some("has a malformed parameter")
-        } else if !(1..=1024).contains(&signature.threads) {
-            Some("has a block of no threads, or of more than 1024")
-        } else if signature.cluster.contains(&0) || signature.cluster.map(u128::from).iter().product::<u128>() > 16 {
-            Some("has a cluster of no blocks, or of more than 16")
+        } else if let Some(problem) = variants.iter().find_map(launch_problem) {
+            Some(problem)
         } else if !variants.iter().flat_map(|variant| &variant.tensor_maps).all(|map| map.describes(signature)) {
             Some("has a malformed tensor map")
         } else if variants.iter().any(|variant| variant.ranges.is_some()) {

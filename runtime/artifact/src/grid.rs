@@ -62,6 +62,15 @@ impl Grid {
         self.0.contains(&0)
     }
 
+    /// One axis of whole clusters: as many as hold this grid's blocks, but at most `most`, and at least one unless the
+    /// grid is empty.
+    #[inline]
+    pub(crate) fn folded(self, cluster: u32, most: u32) -> Self {
+        let cluster = cluster.max(1);
+        let most = most.min(MAX_GRID_EXTENT as u32 / cluster).max(1);
+        Self([self.blocks().div_ceil(cluster.into()).min(most.into()) as u32 * cluster, 1, 1])
+    }
+
     /// The hardware launches that together run each block once, in whole clusters of the given shape.
     ///
     /// They keep the order of the clusters' numbers, in which x runs fastest and z slowest: a block may wait for a lower
@@ -100,6 +109,11 @@ pub struct GridPart {
 }
 
 impl GridPart {
+    #[inline]
+    pub(crate) fn of(self, grid: Grid) -> Self {
+        Self { grid, ..self }
+    }
+
     /// The values of the [`HIDDEN_PARAMS`].
     #[inline]
     pub fn hidden_params(&self, fault_record: u64) -> [u64; HIDDEN_PARAMS.len()] {

@@ -22,6 +22,7 @@ mod fault;
 mod file;
 #[doc(hidden)]
 mod formula;
+mod geometry;
 mod grid;
 mod key;
 mod overlap;
@@ -42,6 +43,7 @@ pub use fault::{Fault, FaultDimension, FaultKind, FaultRecord, FaultSite};
 pub use file::{Artifact, ArtifactError, CompiledKernel};
 #[doc(hidden)]
 pub use formula::{Formula, FormulaOp};
+pub use geometry::Geometry;
 pub use grid::{Grid, GridError, GridPart};
 pub use plan::{Choice, Plan, PlanError};
 #[doc(hidden)]
@@ -57,7 +59,8 @@ use serde::{Deserialize, Serialize};
 
 /// The parameters that follow a kernel's own.
 ///
-/// A logical grid that exceeds the hardware's limit on y or z runs as several launches, each with its own origin.
+/// The grid is the logical one. If that exceeds the hardware's limit on y or z, it runs as several launches, each with its
+/// own origin. A [persistent](Geometry::persistent) variant always has one launch, whose origin is 0.
 pub const HIDDEN_PARAMS: [&str; 6] = ["fault_record", "grid_x", "grid_y", "grid_z", "origin_y", "origin_z"];
 
 /// The largest extent of a logical grid, on each axis.
@@ -75,6 +78,9 @@ pub struct Variant {
     pub entry: String,
     /// A whole PTX module.
     pub ptx: String,
+    /// `None` only in one that is made by hand, which is launched as its signature says. See [`Self::geometry`].
+    #[serde(default)]
+    pub geometry: Option<Geometry>,
     /// The dynamic shared memory of a block.
     pub shared_bytes: u32,
     /// What the compiler chose for it. Empty where the author chose everything.
@@ -107,6 +113,7 @@ impl Variant {
             target,
             entry,
             ptx,
+            geometry: None,
             shared_bytes: 0,
             plan: Plan::default(),
             fault_sites: Vec::new(),
@@ -115,5 +122,10 @@ impl Variant {
             resident_blocks: None,
             shared_buffers: Vec::new(),
         }
+    }
+
+    /// Its threads, its cluster and its kind of grid.
+    pub fn geometry(&self, signature: &Signature) -> Geometry {
+        self.geometry.unwrap_or(Geometry::new(signature.threads, signature.cluster, false))
     }
 }

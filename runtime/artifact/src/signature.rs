@@ -31,9 +31,11 @@ pub struct Signature {
     pub location: SourceLocation,
     /// In the order of a call's arguments.
     pub params: Vec<Param>,
-    /// CUDA threads in a block.
+    /// The CUDA threads in a block that the author asked for, or 0 under block semantics, where the compiler chooses.
+    /// [`Variant::geometry`](crate::Variant::geometry) has those of a launch.
     pub threads: u32,
-    /// Blocks in a cluster, along x, y and z. The grid must be a multiple of it.
+    /// The grid must be a multiple of this on x, y and z: the cluster that the author asked for, unless the kernel is
+    /// persistent. One that the compiler chooses is in [`Variant::geometry`](crate::Variant::geometry), and binds no grid.
     #[serde(default = "one_block")]
     pub cluster: [u32; 3],
     /// The kernel may start before the one ahead of it in its stream has ended, and waits for that one itself.

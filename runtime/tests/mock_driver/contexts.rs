@@ -1,8 +1,9 @@
 //! Calls under contexts other than the primary one.
 
+use mgpu_runtime::artifact::Geometry;
 use mgpu_runtime::{Gpu, Stream};
 
-use crate::{assert_says, in_context, launch, load, modules_loaded, variant, with_driver};
+use crate::{assert_says, in_context, launch, load, load_changed, mock, modules_loaded, variant, with_driver};
 
 pub const GREEN: isize = 3;
 pub const SEPARATE: isize = 5;
@@ -37,6 +38,23 @@ fn a_green_context_has_its_share_of_the_gpu() {
         let function = load(&variant(1)).unwrap();
         let room = || (function.gpu().multiprocessors(), function.resident_clusters().unwrap());
         assert_eq!([GREEN, SEPARATE, 4].map(|context| in_context(context, room)), [(16, 32), (132, 264), (132, 264)]);
+    });
+}
+
+#[test]
+fn a_persistent_launch_fills_its_share_and_asks_the_driver_once_for_each() {
+    with_driver(Some(&[]), || {
+        // The mock counts blocks, 100 for each in a cluster, and 10,000 times any context but the primary one.
+        for (cluster, extra) in [(1, 0), (2, 200)] {
+            let function = load_changed(|it| it.geometry = Some(Geometry::new(128, [cluster, 1, 1], true))).unwrap();
+            for _ in 0..3 {
+                assert_eq!(launch(function, &[5, 70_001], 0), Ok(264 + extra));
+                assert_eq!(launch(function, &[3, 2], 0), Ok(6 + extra));
+                assert_eq!(in_context(GREEN, || launch(function, &[5, 70_001], 0)), Ok(30_032 + extra));
+            }
+            // SAFETY: no other thread launches meanwhile.
+            assert_eq!(unsafe { *mock::<*const u32>("occupancy_queries") }, 2 * cluster);
+        }
     });
 }
 

@@ -36,7 +36,7 @@ static __thread intptr_t contexts[8];
 static __thread int depth, mode;
 static float clock_ms;
 static int capture_is_spoilt;
-int modules_loaded;
+int modules_loaded, occupancy_queries;
 
 // The fault of a kernel that is still running, and the contexts whose wait would see it end, as bits.
 static struct { Record *record, fault; uint64_t awaited_by; } running;
@@ -166,13 +166,15 @@ int cuFuncSetAttribute(Module *function, int which, int value) {
 
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *count, Module *function, int threads, size_t shared) {
   NEEDS_CONTEXT;
+  occupancy_queries++;
   *count = 232448 / shared;
   return 0;
 }
 int cuOccupancyMaxActiveClusters(int *count, Module *function, Config *config) {
   NEEDS_CONTEXT;
   if (config->count != 1 || config->attributes->id != 4) return INVALID_VALUE;
-  *count = 132 * (232448 / config->shared) / config->attributes->value[0];
+  occupancy_queries++;
+  *count = (is_green(contexts[depth]) ? 16 : 132) * (232448 / config->shared) / config->attributes->value[0];
   return 0;
 }
 

@@ -18,7 +18,8 @@ pub fn report(module: &Module) -> Result<String, Failure> {
         let name = signature.name.escape_debug();
         for (kind, facts) in [("typical", Facts::typical(signature)), ("general", signature.required.clone())] {
             let specialization = kernel.specialize(&facts)?;
-            let (variant, threads) = (specialization.variant(), signature.threads);
+            let variant = specialization.variant();
+            let threads = variant.geometry(signature).threads;
             let (assembler, log) = assemble(kernel, variant)?;
             let usage = usage(&log).ok_or_else(|| refusal(kernel, format!("{assembler} gave no figures: {log}")))?;
             let (target, shared) = (&variant.target, variant.shared_bytes);

@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, num::NonZeroU8};
 
-use mgpu_artifact::{FaultKind, FaultSite, HIDDEN_PARAMS, SourceLocation, TensorMapRecipe};
+use mgpu_artifact::{FaultKind, FaultSite, Geometry, HIDDEN_PARAMS, SourceLocation, TensorMapRecipe};
 use mgpu_dialect::{
     Diagnostic, Element, Emitter, Function, OpBuilder,
     attributes::{FaultName, Syntax},
@@ -22,6 +22,8 @@ use super::{
 
 /// A list of `[kind, message or subject, file, line, column]`, on the `llvm.func`.
 const FAULT_SITES: &str = "mgpu.fault_sites";
+const THREADS: &str = "nvvm.reqntid";
+const CLUSTER: &str = "nvvm.cluster_dim";
 const SHARED_MEMORY: &str = "shared_memory";
 /// What the widest swizzle needs.
 const SHARED_BASE_ALIGNMENT: i64 = 1024;
@@ -30,6 +32,7 @@ const VPRINTF: &str = "vprintf";
 /// What a launch must know of a lowered kernel.
 pub(crate) struct LaunchInfo {
     pub name: String,
+    pub geometry: Geometry,
     pub shared_bytes: u32,
     pub resident_blocks: Option<NonZeroU8>,
     pub fault_sites: Vec<FaultSite>,
@@ -41,7 +44,11 @@ impl LaunchInfo {
     /// Of the first kernel in a lowered module.
     pub(crate) fn read(editor: &Editor<'_>) -> Option<Self> {
         let function = editor.root().body().ops().into_iter().find(|op| op.has(FAULT_SITES))?;
+        let threads = function.attribute(THREADS)?.as_integers()?[0] as u32;
+        let cluster = function.attribute(CLUSTER).and_then(|shape| shape.as_integers()?.try_into().ok());
+        let cluster = cluster.unwrap_or([1; 3]).map(|blocks: i64| blocks as u32);
         Some(Self {
+            geometry: Geometry::new(threads, cluster, Function(function).is_persistent()),
             name: Function(function).name(),
             tensor_maps: super::tensor_map::read_recipes(function)?,
             ranges: profiler::read_names(function),
@@ -132,7 +139,7 @@ impl<'s, 'm> NvvmLowering<'s, 'm> {
         let (e, location) = (Emitter::before(kernel.0), lines.location(kernel.0));
         e.set_location(location);
         let function = e.op("llvm.func").attribute("sym_name", cx.string(name)).flag("nvvm.kernel", true);
-        let function = function.attribute("nvvm.reqntid", cx.i32_array(&[kernel.threads() as i32])).regions(1).build();
+        let function = function.attribute(THREADS, cx.i32_array(&[kernel.threads() as i32])).regions(1).build();
         let block = function.regions()[0].append_block(&[], location);
         e.move_to_end(block);
 
@@ -157,7 +164,7 @@ impl<'s, 'm> NvvmLowering<'s, 'm> {
             HIDDEN_PARAMS.map(|name| if name == "fault_record" { pointer() } else { number() });
         let recorder = kernel.0.has(Function::PROFILE).then(|| Recorder::new(std::array::from_fn(|_| number())));
         if kernel.cluster_size() > 1 {
-            function.set_attribute("nvvm.cluster_dim", cx.i32_array(&kernel.cluster().map(|blocks| blocks as i32)));
+            function.set_attribute(CLUSTER, cx.i32_array(&kernel.cluster().map(|blocks| blocks as i32)));
         }
         if let Some(count) = kernel.0.attribute(Function::REGISTERS).and_then(Attribute::as_integer) {
             function.set_attribute("nvvm.maxnreg", cx.integer(Element::I32, count));

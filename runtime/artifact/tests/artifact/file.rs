@@ -1,4 +1,4 @@
-use mgpu_artifact::{Artifact, ArtifactError, CompiledKernel, Facts, FaultKind, FaultSite, Variant};
+use mgpu_artifact::{Artifact, ArtifactError, CompiledKernel, Facts, FaultKind, FaultSite, Geometry, Variant};
 
 use crate::{floats, location, open, signature};
 
@@ -44,6 +44,28 @@ fn a_newer_file_is_refused_by_its_version() {
 }
 
 #[test]
+fn the_variants_of_version_1_get_the_threads_and_cluster_of_their_signature() {
+    let mut kernels = serde_json::to_value([kernel()]).unwrap();
+    kernels[0]["signature"]["threads"] = 256.into();
+    kernels[0]["signature"]["cluster"] = [2, 1, 2].into();
+    for variant in kernels[0]["variants"].as_array_mut().unwrap() {
+        variant.as_object_mut().unwrap().remove("geometry").unwrap();
+    }
+    let body = kernels.to_string().into_bytes();
+    let open = |version: u32| {
+        let (length, checksum) = (body.len() as u64, crc32fast::hash(&body));
+        let header = [&b"\x89MGPU\r\n\x1a"[..], &version.to_le_bytes(), &length.to_le_bytes(), &checksum.to_le_bytes()];
+        Artifact::from_bytes(&[&header.concat()[..], &body].concat())
+    };
+    let migrated = open(1).unwrap();
+    let found: Vec<_> = migrated.kernels()[0].variants.iter().map(|variant| variant.geometry).collect();
+    assert_eq!(found, [Some(Geometry::new(256, [2, 1, 2], false)); 2]);
+    assert_eq!(migrated.to_bytes()[8], 2);
+    assert_eq!(Artifact::from_bytes(&migrated.to_bytes()), Ok(migrated));
+    assert!(open(2).unwrap_err().to_string().contains("lacks its threads"));
+}
+
+#[test]
 fn inconsistent_kernels_make_no_artifact() {
     let problem = |change: fn(&mut Vec<CompiledKernel>)| {
         let mut kernels = vec![kernel()];
@@ -53,6 +75,9 @@ fn inconsistent_kernels_make_no_artifact() {
     assert!(problem(|kernels| kernels[0].variants.truncate(1)).contains("no general variant"));
     assert!(problem(|kernels| kernels[0].signature.params.clear()).contains("do not describe"));
     assert!(problem(|kernels| kernels.push(kernel())).contains("twice"));
+    assert!(problem(|kernels| kernels[0].variants[0].geometry = None).contains("lacks its threads"));
+    assert!(problem(|it| it[0].variants[1].geometry = Some(Geometry::new(0, [1; 3], false))).contains("no threads"));
+    assert!(problem(|it| it[0].variants[0].geometry = Some(Geometry::new(128, [1, 2, 1], true))).contains("along x"));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use mgpu_artifact::{FaultKind, FaultRecord, FaultSite, Grid, GridError, GridPart};
+use mgpu_artifact::{FaultKind, FaultRecord, FaultSite, Geometry, Grid, GridError, GridPart};
 
 use crate::location;
 
@@ -45,6 +45,19 @@ fn a_grid_splits_into_whole_clusters() {
     let parts: Vec<_> = grid.parts([2, 4, 1]).unwrap().map(|part| (part.blocks[1], part.origin[0])).collect();
     assert_eq!(parts, [(65_532, 0), (4_468, 65_532)]);
     assert!([[4, 1, 1], [1, 3, 1], [0, 1, 1]].into_iter().all(|cluster| grid.parts(cluster).is_err()));
+}
+
+#[test]
+fn a_persistent_launch_has_the_clusters_that_both_the_gpu_and_the_grid_can_fill() {
+    let launches = |extents: &[u64], cluster, resident| -> Vec<_> {
+        let parts = Geometry::new(128, [cluster, 1, 1], true).parts(Grid::new(extents).unwrap(), resident).unwrap();
+        parts.map(|part| (part.blocks, part.hidden_params(9))).collect()
+    };
+    assert_eq!(launches(&[3, 70_000, 5], 2, 66), [([132, 1, 1], [9, 3, 70_000, 5, 0, 0])]);
+    assert_eq!(launches(&[3, 3], 2, 66), [([10, 1, 1], [9, 3, 3, 1, 0, 0])]);
+    assert_eq!(launches(&[7], 1, 0)[0].0, [1, 1, 1]);
+    assert_eq!(launches(&[i32::MAX as u64; 3], 2, u32::MAX)[0].0, [i32::MAX as u32 - 1, 1, 1]);
+    assert_eq!(launches(&[7, 0], 2, 66), []);
 }
 
 #[test]
