@@ -68,7 +68,7 @@ pub struct Job<'a> {
     kernel: &'a Kernel,
     memory: HostMemory<'a>,
     specialization: Arc<Specialization>,
-    function: Option<&'static Function>,
+    gpu: Option<&'static Gpu>,
     why_no_gpu: Option<mgpu_runtime::Error>,
     sim_options: SimOptions,
     profiler: Option<&'a Profiler>,
@@ -77,18 +77,29 @@ pub struct Job<'a> {
 impl Kernel {
     /// Runs the kernel to its end, and leaves its results in the arrays. They may alias one another.
     pub fn run(&self, device: Device, grid: &[u64], args: &[Value]) -> Result<(), Error> {
-        self.prepare(device, args)?.run(Grid::new(grid)?)
+        let grid = Grid::new(grid)?;
+        self.prepare_for_grid(device, grid, args)?.run(grid)
     }
 
-    /// The first half of [`run`](Self::run), for a caller that wants to see the variant or the device.
+    /// The first half of [`run`](Self::run), for a caller that wants to see the variant or the device. The
+    /// variant is that of [`specialize_for`](Self::specialize_for).
     pub fn prepare<'a>(&'a self, device: Device, args: &'a [Value]) -> Result<Job<'a>, Error> {
+        self.job(device, None, args)
+    }
+
+    /// As [`prepare`](Self::prepare), with the variant for `grid`.
+    pub fn prepare_for_grid<'a>(&'a self, device: Device, grid: Grid, args: &'a [Value]) -> Result<Job<'a>, Error> {
+        self.job(device, Some(grid), args)
+    }
+
+    fn job<'a>(&'a self, device: Device, grid: Option<Grid>, args: &'a [Value]) -> Result<Job<'a>, Error> {
         let memory = HostMemory::of(args);
         // A storage is aligned alike on both devices, so the simulator's addresses give the GPU's facts too.
         let call = self.signature().bind(&memory.args(simulated_address))?;
-        let (specialization, function, why_no_gpu) = match (device != Device::Sim).then(|| self.load_on_any_gpu(&call))
-        {
+        let call = grid.into_iter().try_fold(call, Call::on_grid)?;
+        let (specialization, gpu, why_no_gpu) = match (device != Device::Sim).then(|| self.load_on_any_gpu(&call)) {
             None => (self.select(&call, None)?, None, None),
-            Some(Ok((specialization, function))) => (specialization, Some(function), None),
+            Some(Ok((specialization, gpu))) => (specialization, Some(gpu), None),
             Some(Err(error)) => {
                 // What is wrong with the kernel matters more than a missing GPU.
                 let simulated = self.select(&call, None)?;
@@ -106,7 +117,7 @@ impl Kernel {
             kernel: self,
             memory,
             specialization,
-            function,
+            gpu,
             why_no_gpu,
             sim_options: SimOptions::default(),
             profiler: None,
@@ -114,7 +125,7 @@ impl Kernel {
     }
 
     /// Where no GPU can run the call, the error is that of the first.
-    fn load_on_any_gpu(&self, call: &Call<'_>) -> Result<(Arc<Specialization>, &'static Function), Error> {
+    fn load_on_any_gpu(&self, call: &Call<'_>) -> Result<(Arc<Specialization>, &'static Gpu), Error> {
         let select = |gpu: &'static Gpu| -> Result<_, Error> {
             let specialization = self.select(call, Some(gpu))?;
             gpu.check_target(&specialization.variant().target)?;
@@ -123,7 +134,7 @@ impl Kernel {
         let mut others = (1..).map_while(|ordinal| Gpu::open(ordinal).ok());
         let (specialization, gpu) =
             select(Gpu::open(0)?).or_else(|error| others.find_map(|gpu| select(gpu).ok()).ok_or(error))?;
-        Ok((specialization, self.function(call, gpu)?))
+        self.function(call, gpu).map(|_| (specialization, gpu))
     }
 }
 
@@ -132,14 +143,14 @@ fn simulated_address(storage: usize) -> u64 {
 }
 
 impl<'a> Job<'a> {
-    /// The variant that runs.
+    /// The variant that runs, unless the facts of the grid then call for another.
     pub fn specialization(&self) -> &Specialization {
         &self.specialization
     }
 
     /// The GPU that it runs on, or `None` for the simulator.
     pub fn gpu(&self) -> Option<&'static Gpu> {
-        self.function.map(Function::gpu)
+        self.gpu
     }
 
     /// Why [`Device::Auto`] chose the simulator.
@@ -160,11 +171,11 @@ impl<'a> Job<'a> {
 
     /// Runs the kernel to its end. After a fault too, the arrays hold what it wrote.
     pub fn run(&self, grid: Grid) -> Result<(), Error> {
-        let Some(function) = self.function else { return self.simulate(grid, &|_| {}).map(drop) };
-        let uploaded = self.upload(function)?;
+        let Some(gpu) = self.gpu else { return self.simulate(grid, &|_| {}).map(drop) };
+        let uploaded = self.upload(gpu, grid)?;
         let ended = match self.profiler {
-            Some(profiler) => uploaded.record(grid, self.specialization.variant(), profiler),
-            None => uploaded.launch(grid).map(|()| Ok(function.gpu().wait(Stream::DEFAULT)?))?,
+            Some(profiler) => uploaded.record(grid, self.kernel.select(&uploaded.call, self.gpu)?.variant(), profiler),
+            None => uploaded.launch(grid).map(|()| Ok(gpu.wait(Stream::DEFAULT)?))?,
         };
         if matches!(ended, Ok(()) | Err(Error::Fault(_))) {
             for (storage, buffer) in self.memory.storages.iter().zip(&uploaded.buffers) {
@@ -184,8 +195,8 @@ impl<'a> Job<'a> {
         const MOST_IN_A_BURST: u32 = 200;
 
         let no_gpu = || mgpu_runtime::Error::NoDevice("the simulator was chosen, and it cannot time a kernel".into());
-        let function = self.function.ok_or_else(|| self.why_no_gpu.clone().unwrap_or_else(no_gpu))?;
-        let (uploaded, gpu) = (self.upload(function)?, function.gpu());
+        let gpu = self.gpu.ok_or_else(|| self.why_no_gpu.clone().unwrap_or_else(no_gpu))?;
+        let uploaded = self.upload(gpu, grid)?;
         let burst = |launches: u32| -> Result<Duration, Error> {
             // The GPU is busy with this launch while the first timed one is enqueued.
             uploaded.launch(grid)?;
@@ -211,18 +222,20 @@ impl<'a> Job<'a> {
         })
     }
 
-    fn upload(&self, function: &'static Function) -> Result<Uploaded<'_>, Error> {
-        let buffers = self.memory.storages.iter().map(|storage| function.gpu().upload(&storage.lock()));
+    fn upload(&self, gpu: &'static Gpu, grid: Grid) -> Result<Uploaded<'_>, Error> {
+        let buffers = self.memory.storages.iter().map(|storage| gpu.upload(&storage.lock()));
         let buffers = buffers.collect::<Result<Vec<_>, _>>()?;
-        let call = self.kernel.signature().bind(&self.memory.args(|storage| buffers[storage].address()))?;
-        Ok(Uploaded { function, buffers, call })
+        let call =
+            self.kernel.signature().bind(&self.memory.args(|storage| buffers[storage].address()))?.on_grid(grid)?;
+        Ok(Uploaded { function: self.kernel.function(&call, gpu)?, buffers, call })
     }
 
     /// As [`run`](Self::run), but always in the simulator. Whenever some blocks end, `progress` is told how many, on
     /// any thread. Gives the cost of each line's accesses, if [`SimOptions::counts`] asks for it.
     pub fn simulate(&self, grid: Grid, progress: &(dyn Fn(u64) + Sync)) -> Result<Vec<LineCounts>, Error> {
         let args = self.memory.args(simulated_address);
-        let call = self.kernel.signature().bind(&args)?;
+        let call = self.kernel.signature().bind(&args)?.on_grid(grid)?;
+        let specialization = self.kernel.select(&call, self.gpu)?;
         let mut locked = self.memory.lock();
         let mut regions = simulate::regions(self.kernel.signature(), &args).into_iter().peekable();
         let mut mapped = Vec::new();
@@ -235,7 +248,7 @@ impl<'a> Job<'a> {
                 (rest, address) = (after, end);
             }
         }
-        simulate::run(&self.specialization, grid, &call, mapped, &self.sim_options, self.profiler, progress)
+        simulate::run(&specialization, grid, &call, mapped, &self.sim_options, self.profiler, progress)
     }
 }
 

@@ -3,7 +3,7 @@ mod routes;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use mgpu_artifact::{Arg, Call, CompiledKernel, Facts, Grid, Signature, Variant};
+use mgpu_artifact::{Arg, Call, CompiledKernel, Facts, Grid, GridFacts, Signature, Variant};
 use mgpu_dialect::Stage;
 use mgpu_dialect::ir::fork;
 use mgpu_dialect::{Diagnostic, Diagnostics, Phase, Severity, Source, bug};
@@ -13,7 +13,7 @@ use mgpu_sim::SimError;
 use rustc_hash::FxHashMap;
 
 use crate::cache::CachedProgram;
-use crate::{Error, Options, Target, target};
+use crate::{Error, Options, Target, parallel, target};
 use routes::{Route, Routes};
 
 /// A kernel, with the variants of it that have been compiled. Clones share them, across threads too.
@@ -100,7 +100,9 @@ impl Kernel {
         &self.0.signature
     }
 
-    pub(crate) fn profiled(&self) -> Result<&Self, Error> {
+    /// The same kernel with [`Options::profile`].
+    #[doc(hidden)]
+    pub fn profiled(&self) -> Result<&Self, Error> {
         match &self.0.origin {
             Origin::Source(compiler) if compiler.options.profile => Ok(self),
             Origin::Source(compiler) => {
@@ -133,8 +135,19 @@ impl Kernel {
     }
 
     /// The variant that a call with `args` runs on `gpu`, or else in the simulator. It is compiled if it has not been.
+    /// For a kernel with [`Signature::grid_facts`], it is that of a large grid with odd extents.
     pub fn specialize_for(&self, gpu: Option<&Gpu>, args: &[Arg<'_>]) -> Result<Arc<Specialization>, Error> {
         self.select(&self.signature().bind(args)?, gpu)
+    }
+
+    /// As [`specialize_for`](Self::specialize_for), for a call on `grid`.
+    pub fn specialize_for_grid(
+        &self,
+        gpu: Option<&Gpu>,
+        grid: Grid,
+        args: &[Arg<'_>],
+    ) -> Result<Arc<Specialization>, Error> {
+        self.select(&self.signature().bind(args)?.on_grid(grid)?, gpu)
     }
 
     /// How many variants have been compiled, or how many its artefact holds.
@@ -169,7 +182,7 @@ impl Kernel {
     /// keep within them, as it does unless bounds checks are off or its inline assembly strays.
     #[expect(unsafe_code, reason = "a driver call")]
     pub unsafe fn launch(&self, gpu: &'static Gpu, stream: Stream, grid: Grid, args: &[Arg<'_>]) -> Result<(), Error> {
-        self.signature().with_call(args, |call| {
+        self.signature().with_call(grid, args, |call| {
             // SAFETY: the variant was selected for this call; the caller vouches for the arrays.
             Ok(unsafe { self.function(call, gpu)?.launch_selected(stream, grid, call) }?)
         })?
@@ -178,13 +191,29 @@ impl Kernel {
     /// Compiles the variant that a launch with these arguments runs, and loads it on `gpu`. It touches no array.
     ///
     /// The driver waits for every stream before it loads anything, so this keeps that wait out of the first launch.
+    ///
+    /// A kernel with [`Signature::grid_facts`] has up to eight such variants, and this loads them all, so that it serves any
+    /// grid of fewer than 2^31 blocks. [`load_for_grid`](Self::load_for_grid) loads one.
     pub fn load(&self, gpu: &'static Gpu, args: &[Arg<'_>]) -> Result<(), Error> {
-        let call = self.signature().bind(args)?;
+        let mut calls = vec![self.signature().bind(args)?];
+        if self.signature().grid_facts {
+            let call = calls.remove(0);
+            calls.extend(GridFacts::samples().filter_map(|grid| call.clone().on_grid(grid).ok()));
+            parallel::map(&calls, |call| self.select(call, Some(gpu)).map(drop))
+                .into_iter()
+                .collect::<Result<(), _>>()?;
+        }
+        calls.iter().try_for_each(|call| Ok(self.function(call, gpu)?.load()?))
+    }
+
+    /// As [`load`](Self::load), for a launch on `grid`.
+    pub fn load_for_grid(&self, gpu: &'static Gpu, grid: Grid, args: &[Arg<'_>]) -> Result<(), Error> {
+        let call = self.signature().bind(args)?.on_grid(grid)?;
         Ok(self.function(&call, gpu)?.load()?)
     }
 
-    /// How many clusters `gpu` can run at once with these arguments, which is what a persistent kernel should be launched
-    /// with. Without clusters, each block counts as one. It compiles the variant that a launch would.
+    /// How many clusters `gpu` can run at once with these arguments, which is the grid for a kernel whose author
+    /// has made it loop over its work. Without clusters, each block counts as one. It compiles the variant that a launch would.
     pub fn resident_clusters(&self, gpu: &'static Gpu, args: &[Arg<'_>]) -> Result<u32, Error> {
         let call = self.signature().bind(args)?;
         Ok(self.function(&call, gpu)?.resident_clusters()?)

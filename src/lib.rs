@@ -54,6 +54,7 @@ mod kernel;
 mod labels;
 pub mod mlir;
 mod module;
+mod parallel;
 mod profile;
 mod simulate;
 mod target;

@@ -1,16 +1,15 @@
 use std::fs::{self, File, Metadata};
 use std::path::Path;
 use std::sync::Arc;
-use std::thread;
 use std::time::SystemTime;
 
-use mgpu_artifact::{Artifact, CompiledKernel, Facts, Signature, Variant};
-use mgpu_dialect::{Diagnostic, Source, ir};
+use mgpu_artifact::{Artifact, CompiledKernel, Facts, Grid, Signature};
+use mgpu_dialect::{Diagnostic, Source};
 
 use crate::cache::CachedProgram;
 use crate::files::{Identity, InputFile, Output};
 use crate::formats::Format;
-use crate::{Error, Kernel, Options};
+use crate::{Error, Kernel, Options, parallel};
 
 /// The kernels of one source or artefact.
 #[derive(Clone, Debug)]
@@ -115,28 +114,34 @@ impl Module {
 
     /// Compiles two variants of each kernel: one for [`Facts::typical`], and a general one for all other calls.
     pub fn to_artifact(&self) -> Result<Artifact, Error> {
-        let compile = |facts: fn(&Signature) -> Facts| -> Result<Vec<Variant>, Error> {
-            self.kernels
-                .iter()
-                .map(|kernel| Ok(kernel.specialize(&facts(kernel.signature()))?.variant().clone()))
-                .collect()
+        self.compile_all(None)
+    }
+
+    /// As [`to_artifact`](Self::to_artifact). A kernel with [`Signature::grid_facts`] gets a third variant, which is
+    /// typical of its arguments and assumes the facts of `grid`.
+    pub fn to_artifact_for_grid(&self, grid: Grid) -> Result<Artifact, Error> {
+        self.compile_all(Some(grid))
+    }
+
+    fn compile_all(&self, grid: Option<Grid>) -> Result<Artifact, Error> {
+        let wanted = |signature: &Signature| {
+            let typical = Facts::typical(signature);
+            let on_grid = grid.map(|grid| typical.clone().on_grid(signature, grid));
+            let mut all = Vec::from_iter([signature.required.clone(), typical].into_iter().chain(on_grid));
+            all.dedup();
+            all
         };
-        let (general, typical) = thread::scope(|scope| {
-            let spawn = || thread::Builder::new().spawn_scoped(scope, || compile(Facts::typical)).ok();
-            let worker = ir::has_room_for(2).then(spawn).flatten();
-            let general = compile(|signature| signature.required.clone());
-            let typical = match worker {
-                Some(worker) => worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                None => compile(Facts::typical),
-            };
-            (general, typical)
-        });
-        let kernels =
-            self.kernels.iter().zip(general?.into_iter().zip(typical?)).map(|(kernel, (general, typical))| {
-                let mut variants = vec![typical, general];
-                variants.dedup();
-                CompiledKernel::new(kernel.signature().clone(), variants)
-            });
-        Artifact::new(kernels.collect()).map_err(|problem| Error::Artifact { file: self.name.clone(), problem })
+        // The general variant comes first, since its error holds for all calls.
+        let each = self.kernels.iter().flat_map(|it| wanted(it.signature()).into_iter().map(move |facts| (it, facts)));
+        let mut compiled = parallel::map(&Vec::from_iter(each), |(kernel, facts)| kernel.specialize(facts)).into_iter();
+        let mut kernels = Vec::new();
+        for signature in self.kernels.iter().map(Kernel::signature) {
+            let own = compiled.by_ref().take(wanted(signature).len());
+            let mut variants = own.map(|found| Ok(found?.variant().clone())).collect::<Result<Vec<_>, Error>>()?;
+            variants.reverse();
+            variants.dedup();
+            kernels.push(CompiledKernel::new(signature.clone(), variants));
+        }
+        Artifact::new(kernels).map_err(|problem| Error::Artifact { file: self.name.clone(), problem })
     }
 }

@@ -73,7 +73,7 @@ impl Kernel {
         watch: Watch<'_>,
     ) -> Result<(), Error> {
         let kernel = if profiler.is_some() { self.profiled()? } else { self };
-        let call = kernel.signature().bind(args)?;
+        let call = kernel.signature().bind(args)?.on_grid(grid)?;
         let memory = regions(self.signature(), args).into_iter().map(|Region { addresses, written }| {
             let start = std::ptr::with_exposed_provenance_mut::<u8>(addresses.start as usize);
             let length = (addresses.end - addresses.start) as usize;
@@ -130,7 +130,12 @@ pub(crate) fn run<'w>(
     let _span = tracing::info_span!("simulate", kernel = ?call.signature().name).entered();
     let (program, variant) = (specialization.decoded(call.signature())?, specialization.variant());
     let mut record = [0; FaultRecord::BYTES];
-    let mut records = profiler.map(|profiler| profiler.records(variant, call, grid)).transpose()?;
+    let geometry @ Geometry { threads, cluster, .. } = variant.geometry(call.signature());
+    let mut options = *options;
+    // Under block semantics, only the compiler knows of clusters.
+    options.independent_blocks |= call.signature().threads == 0;
+    let blocks = geometry.hardware_grid(grid, options.resident_clusters).blocks();
+    let mut records = profiler.map(|profiler| profiler.records(variant, call, grid, blocks)).transpose()?;
     let buffer = records.as_ref().map_or(RangeBuffer::default(), |records| records.at(RANGES_ADDRESS));
     let ranges = variant.ranges.iter().flat_map(|_| buffer.params()).collect::<Vec<_>>();
     let mut memory = Memory::new();
@@ -151,15 +156,14 @@ pub(crate) fn run<'w>(
         }
     }
 
-    let geometry @ Geometry { threads, cluster, .. } = variant.geometry(call.signature());
     let recipes = variant.tensor_maps.iter().filter(|_| !grid.is_empty());
     let tensor_maps = &recipes.map(|recipe| tensor_map(recipe, call)).collect::<Result<Vec<_>, _>>()?;
     let (mut counts, watch) = (Vec::new(), watch.into());
-    let ended = geometry.parts(grid, u32::MAX)?.try_for_each(|part| {
+    let ended = geometry.parts(grid, options.resident_clusters)?.try_for_each(|part| {
         let params = &[call.words(), &part.hidden_params(FAULT_RECORD_ADDRESS), &ranges].concat();
         let (entry, shared_bytes) = (&variant.entry, variant.shared_bytes);
         let launch = Launch { entry, grid: part.blocks, cluster, threads, shared_bytes, params, tensor_maps };
-        let run = || program.run_watched(&launch, &mut memory, options, watch);
+        let run = || program.run_watched(&launch, &mut memory, &options, watch);
         let outcome = specialization.guard(call.signature(), run)??;
         counts.extend(outcome.counts.into_iter().map(|mut line| {
             decode_file_name(&mut line.file);

@@ -185,7 +185,7 @@ fn describe(entry: &Entry) -> String {
 }
 
 fn ptx(launch: &Launch) -> Result<String, mgpu::Error> {
-    let facts = launch.kernel().signature().bind(&launch.args())?.facts();
+    let facts = launch.kernel().signature().bind(&launch.args())?.on_grid(launch.grid())?.facts();
     Ok(launch.kernel().specialize(&facts)?.variant().ptx.clone())
 }
 

@@ -242,7 +242,7 @@ impl Function {
         call: &Call<'_>,
         ranges: RangeBuffer,
     ) -> Result<(), Error> {
-        if !self.fits(call) {
+        if !self.fits(grid, call) {
             return Err(Error::WrongVariant(self.variant.entry.clone()));
         }
         // SAFETY: the caller's promise, and the call fits.
@@ -252,17 +252,19 @@ impl Function {
     /// As [`launch`](Self::launch), for a caller that has just selected the variant by the facts of `call`.
     ///
     /// # Safety
-    /// `call` must also be of this variant's signature, and satisfy its facts.
+    /// `call` must also be of this variant's signature and on `grid`, and satisfy its facts.
     #[inline]
     #[doc(hidden)]
     pub unsafe fn launch_selected(&self, stream: Stream, grid: Grid, call: &Call<'_>) -> Result<(), Error> {
-        debug_assert!(self.fits(call));
+        debug_assert!(self.fits(grid, call));
         // SAFETY: the caller's promise, and an empty buffer is never written.
         unsafe { self.enqueue(stream, grid, call, RangeBuffer::default()) }
     }
 
-    fn fits(&self, call: &Call<'_>) -> bool {
-        call.words().len() == self.convention.words && call.satisfies(&self.variant.facts)
+    /// `call` may have been bound with no grid, or with another.
+    fn fits(&self, grid: Grid, call: &Call<'_>) -> bool {
+        call.words().len() == self.convention.words
+            && call.clone().on_grid(grid).is_ok_and(|call| call.satisfies(&self.variant.facts))
     }
 
     /// # Safety

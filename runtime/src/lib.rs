@@ -11,11 +11,12 @@
 //! let gpu = Gpu::open(0)?;
 //! let buffer = gpu.upload(&[0; 4096])?;
 //! let array = ArrayArg { element: Element::F32, address: buffer.address(), extents: &[1024], strides: &[1] };
-//! let call = kernel.signature.bind(&[array.into()])?;
+//! let grid = Grid::new(&[1])?;
+//! let call = kernel.signature.bind(&[array.into()])?.on_grid(grid)?;
 //! let variant = &kernel.variants[kernel.select(&call).ok_or("no variant")?];
 //! let function = gpu.load(&kernel.signature, variant)?;
 //! // SAFETY: the array lies within the buffer, which outlives the wait.
-//! unsafe { function.launch(Stream::DEFAULT, Grid::new(&[1])?, &call)? };
+//! unsafe { function.launch(Stream::DEFAULT, grid, &call)? };
 //! gpu.wait(Stream::DEFAULT)?;
 //! # Ok(())
 //! # }

@@ -94,7 +94,7 @@ impl SavedKernel {
         // SAFETY: the caller's promise, and the variant is selected for this call.
         let launch =
             |call: &Call<'_>| unsafe { self.function(gpu, self.select(call)?)?.launch_selected(stream, grid, call) };
-        self.signature().with_call(args, launch).map_err(|error| Error::Arguments(Box::new(error)))?
+        self.signature().with_call(grid, args, launch).map_err(|error| Error::Arguments(Box::new(error)))?
     }
 
     /// The position of the best variant for `call`.

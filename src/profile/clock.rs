@@ -51,7 +51,8 @@ mod tests {
     fn counters_of_other_origins_and_rates_give_one_time() {
         const NOW: u64 = 1_800_000_000_000_000_000;
         let track = |multiprocessor, cycle, after, cycles, nanoseconds| Track {
-            block: [0; 3],
+            block: 0,
+            entries: Vec::new(),
             warpgroup: 0,
             multiprocessor,
             start: Stamp { cycle, nanosecond: NOW + after },

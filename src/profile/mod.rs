@@ -72,7 +72,8 @@ impl Profiler {
 
     /// As [`Kernel::run`].
     pub fn run(&self, kernel: &Kernel, device: Device, grid: &[u64], args: &[Value]) -> Result<(), Error> {
-        kernel.profiled()?.prepare(device, args)?.with_profiler(self).run(Grid::new(grid)?)
+        let grid = Grid::new(grid)?;
+        kernel.profiled()?.prepare_for_grid(device, grid, args)?.with_profiler(self).run(grid)
     }
 
     /// As [`Kernel::launch`], but it waits for `stream`, and so cannot be captured in a graph.
@@ -93,7 +94,7 @@ impl Profiler {
             return Err(Error::Profile(problem.into()));
         }
         let kernel = kernel.profiled()?;
-        let call = kernel.signature().bind(args)?;
+        let call = kernel.signature().bind(args)?.on_grid(grid)?;
         let specialization = kernel.select(&call, Some(gpu))?;
         let function = kernel.function(&call, gpu)?;
         // SAFETY: the variant was compiled for this signature; the caller vouches for the arrays.
@@ -145,7 +146,7 @@ impl Profiler {
         grid: Grid,
         call: &Call<'_>,
     ) -> Result<(), Error> {
-        let (gpu, mut records) = (function.gpu(), self.records(variant, call, grid)?);
+        let (gpu, mut records) = (function.gpu(), self.records(variant, call, grid, function.hardware_blocks(grid)?)?);
         let buffer = gpu.upload(records.bytes())?;
         // SAFETY: the buffer has the size that its description needs, and freeing it waits for the GPU.
         unsafe { function.launch_recording(stream, grid, call, records.at(buffer.address())) }?;
@@ -155,8 +156,15 @@ impl Profiler {
         Ok(())
     }
 
-    pub(crate) fn records<'a>(&self, variant: &'a Variant, call: &Call<'a>, grid: Grid) -> Result<Records<'a>, Error> {
-        Records::new(call.signature(), variant, grid, self.blocks, self.ranges)
+    /// For a launch in which `blocks` blocks of the hardware run `grid`.
+    pub(crate) fn records<'a>(
+        &self,
+        variant: &'a Variant,
+        call: &Call<'a>,
+        grid: Grid,
+        blocks: u64,
+    ) -> Result<Records<'a>, Error> {
+        Records::new(call.signature(), variant, grid, blocks.min(self.blocks.into()), self.ranges)
     }
 
     pub(crate) fn keep(&self, records: &Records<'_>, gpu: Option<&Gpu>) {

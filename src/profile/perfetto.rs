@@ -107,9 +107,11 @@ impl Serialize for Events<'_> {
     }
 }
 
-/// The warpgroup's whole life, its ranges, and the time in which it dropped events. Each comes before those within it.
-fn slices<'a>(recording: &'a Recording, track: &'a Track) -> impl Iterator<Item = (&'a str, [u64; 2], Details)> {
-    let whole = Details { block: Some(track.block), warpgroup: Some(track.warpgroup), ..Details::default() };
+/// The warpgroup's time in each logical block, its ranges, and the time in which it dropped events. Each comes before those within it.
+fn slices<'a>(recording: &'a Recording, track: &'a Track) -> Vec<(&'a str, [u64; 2], Details)> {
+    let runs = track.runs().map(|(block, span)| {
+        (&*recording.kernel, span, Details { block, warpgroup: Some(track.warpgroup), ..Details::default() })
+    });
     let ranges = track.ranges.iter().map(|range| {
         let details = Details { cut_short: range.cut_short, ..Details::default() };
         (&*recording.names[range.name as usize], [range.start, range.end], details)
@@ -118,7 +120,9 @@ fn slices<'a>(recording: &'a Recording, track: &'a Track) -> impl Iterator<Item 
         let details = Details { dropped_events: Some(track.dropped_events), ..Details::default() };
         ("(buffer full)", [track.last_event, track.cycles], details)
     });
-    [(&*recording.kernel, [0, track.cycles], whole)].into_iter().chain(ranges).chain(dropped)
+    let mut slices: Vec<_> = runs.chain(ranges).chain(dropped).collect();
+    slices.sort_by_key(|&(_, [start, _], _)| start);
+    slices
 }
 
 /// Gives each block the first place in its multiprocessor that earlier blocks have left.

@@ -1,7 +1,8 @@
 //! The buffer that a launch fills, and what it says of each warpgroup.
 
-use mgpu_artifact::{Grid, RangeBuffer, Signature, Variant};
+use mgpu_artifact::{Geometry, Grid, RangeBuffer, Signature, Variant};
 use mgpu_dialect::WARPGROUP_LANES;
+use rustc_hash::FxHashSet;
 
 use crate::Error;
 
@@ -15,6 +16,7 @@ pub(crate) struct Records<'a> {
     signature: &'a Signature,
     names: &'a [String],
     warpgroups: u64,
+    persistent: bool,
     grid: Grid,
     shape: RangeBuffer,
     words: Vec<u64>,
@@ -26,14 +28,19 @@ pub(super) struct Recording {
     pub names: Vec<String>,
     /// `None` for the simulator.
     pub gpu: Option<u32>,
+    pub persistent: bool,
+    /// Of the logical grid.
     pub unrecorded_blocks: u64,
     /// Block by block.
     pub tracks: Vec<Track>,
 }
 
-/// One warpgroup of one block. Its times are cycles since its start.
+/// One warpgroup of one block of the hardware. Its times are cycles since its start.
 pub(super) struct Track {
-    pub block: [u32; 3],
+    /// The number of that block.
+    pub block: u64,
+    /// The logical blocks that it works on, each with the time at which it enters that.
+    pub entries: Vec<([u32; 3], u64)>,
     pub warpgroup: u32,
     pub multiprocessor: u32,
     pub start: Stamp,
@@ -61,6 +68,15 @@ pub(super) struct Range {
     pub cut_short: bool,
 }
 
+impl Track {
+    /// Its whole life, cut where it goes on to another logical block. A persistent kernel may enter none.
+    pub fn runs(&self) -> impl Iterator<Item = (Option<[u32; 3]>, [u64; 2])> {
+        let starts = [0].into_iter().chain(self.entries.iter().skip(1).map(|&(_, time)| time));
+        let spans = starts.clone().zip(starts.skip(1).chain([self.cycles]));
+        spans.enumerate().map(|(number, span)| (self.entries.get(number).map(|&(block, _)| block), span.into()))
+    }
+}
+
 impl Recording {
     pub fn dropped_events(&self) -> u64 {
         self.tracks.iter().map(|track| track.dropped_events).sum()
@@ -80,14 +96,14 @@ impl<'a> Records<'a> {
         signature: &'a Signature,
         variant: &'a Variant,
         grid: Grid,
-        blocks: u32,
+        blocks: u64,
         ranges: u32,
     ) -> Result<Self, Error> {
         let names = variant.ranges.as_deref().unwrap_or_default();
-        let warpgroups = u64::from(variant.geometry(signature).threads.div_ceil(WARPGROUP_LANES as u32));
-        let blocks = grid.blocks().min(blocks.into());
+        let Geometry { threads, persistent, .. } = variant.geometry(signature);
+        let warpgroups = u64::from(threads.div_ceil(WARPGROUP_LANES as u32));
         let slots = blocks * warpgroups;
-        let events = if names.is_empty() { 0 } else { 2 * (u64::from(ranges) / slots.max(1)) };
+        let events = if names.is_empty() && !persistent { 0 } else { 2 * (u64::from(ranges) / slots.max(1)) };
         let shape = RangeBuffer { address: 0, blocks, events };
         let count = slots as usize * slot_words(shape);
         let words = bytemuck::try_zeroed_vec(count).map_err(|()| {
@@ -96,7 +112,7 @@ impl<'a> Records<'a> {
                 "the profiler needs {bytes} bytes, which the host does not have; record fewer ranges"
             ))
         })?;
-        Ok(Self { signature, names, warpgroups, grid, shape, words })
+        Ok(Self { signature, names, warpgroups, persistent, grid, shape, words })
     }
 
     pub fn bytes(&mut self) -> &mut [u8] {
@@ -110,13 +126,18 @@ impl<'a> Records<'a> {
 
     pub(super) fn read(&self, gpu: Option<u32>) -> Recording {
         let slots = self.words.chunks_exact(slot_words(self.shape)).enumerate();
+        // A kernel that was compiled without profiling leaves its slots as they were.
+        let tracks: Vec<_> =
+            slots.filter(|(_, slot)| slot[0] != 0).map(|(number, slot)| self.track(number, slot)).collect();
+        let entered = || FxHashSet::from_iter(tracks.iter().flat_map(|track| &track.entries).map(|&(block, _)| block));
+        let recorded = if self.persistent { entered().len() as u64 } else { self.shape.blocks };
         Recording {
             kernel: shortened(&self.signature.name),
             names: self.names.iter().map(|name| shortened(name)).collect(),
             gpu,
-            unrecorded_blocks: self.grid.blocks() - self.shape.blocks,
-            // A kernel that was compiled without profiling leaves its slots as they were.
-            tracks: slots.filter(|(_, slot)| slot[0] != 0).map(|(number, slot)| self.track(number, slot)).collect(),
+            persistent: self.persistent,
+            unrecorded_blocks: self.grid.blocks().saturating_sub(recorded),
+            tracks,
         }
     }
 
@@ -126,11 +147,15 @@ impl<'a> Records<'a> {
         let stamp = |words: &[u64]| Stamp { cycle: words[0], nanosecond: words[1] };
         let (start, end) = (stamp(head), (tail[0] != 0).then(|| stamp(tail)));
         let cycles = end.map(|end| end.cycle.saturating_sub(start.cycle));
-        let (ranges, last_event) = pair_up(events, start.cycle, cycles.unwrap_or(u64::MAX), self.names.len());
+        let (ranges, entries, last_event) = pair_up(events, start.cycle, cycles.unwrap_or(u64::MAX), self.names.len());
         let (warpgroups, [x, y, _]) = (self.warpgroups, self.grid.extents().map(u64::from));
         let block = number as u64 / warpgroups;
+        let entries = if self.persistent { entries } else { vec![(block, 0)] };
+        let place =
+            |(number, time): (u64, u64)| ([number % x, number / x % y, number / x / y].map(|at| at as u32), time);
         Track {
-            block: [block % x, block / x % y, block / x / y].map(|position| position as u32),
+            block,
+            entries: entries.into_iter().map(place).collect(),
             warpgroup: (number as u64 % warpgroups) as u32,
             multiprocessor: head[2] as u32,
             start,
@@ -143,18 +168,22 @@ impl<'a> Records<'a> {
     }
 }
 
-/// The ranges of `events`, and the time of the last event. Times stay within `cycles` of `first_cycle`, even where the
-/// driver has moved a block to another multiprocessor, whose counter differs.
-fn pair_up(events: &[u64], first_cycle: u64, cycles: u64, names: usize) -> (Vec<Range>, u64) {
+/// The ranges of `events`, the numbers of the logical blocks that they enter with the times of that, and the time of the
+/// last event. Times stay within `cycles` of `first_cycle`, even where the driver has moved a block to another
+/// multiprocessor, whose counter differs.
+fn pair_up(events: &[u64], first_cycle: u64, cycles: u64, names: usize) -> (Vec<Range>, Vec<(u64, u64)>, u64) {
     let (mut ranges, mut open, mut now) = (Vec::<Range>::new(), Vec::new(), 0u64);
-    for &event in events {
+    let (mut events, mut entries) = (events.iter().copied(), Vec::new());
+    while let Some(event) = events.next() {
         let code = (event >> 32) as u32 % (1 << RangeBuffer::CODE_BITS);
         if code == 0 || code as usize >= RangeBuffer::FIRST_NAME as usize + names {
             break;
         }
         let cycle = event & u64::from(u32::MAX) | event >> (32 + RangeBuffer::CODE_BITS) << 32;
         now = now.saturating_add(cycle.wrapping_sub(first_cycle).wrapping_sub(now) & CYCLE_MASK).min(cycles);
-        if code != RangeBuffer::END {
+        if code == RangeBuffer::ENTER {
+            entries.extend(events.next().map(|block| (block, now)));
+        } else if code != RangeBuffer::END {
             open.push(ranges.len());
             ranges.push(Range { name: code - RangeBuffer::FIRST_NAME, start: now, end: now, cut_short: false });
         } else if let Some(position) = open.pop() {
@@ -164,7 +193,7 @@ fn pair_up(events: &[u64], first_cycle: u64, cycles: u64, names: usize) -> (Vec<
     for position in open {
         (ranges[position].end, ranges[position].cut_short) = (now, true);
     }
-    (ranges, now)
+    (ranges, entries, now)
 }
 
 #[cfg(test)]
@@ -176,8 +205,8 @@ mod tests {
         let event = |cycle: u64, code: u32| cycle & 0xffff_ffff | u64::from(code) << 32 | cycle >> 32 << 56;
         let (first, long) = ((7 << 40) - 10, 3 << 38);
         let times = [5, 20, 20 + (1 << 33), long, 2 * long];
-        let events: Vec<_> = times.into_iter().zip([2, 3, 1, 3, 1]).map(|(at, code)| event(first + at, code)).collect();
-        let (ranges, last) = pair_up(&events, first, u64::MAX, 2);
+        let events: Vec<_> = times.into_iter().zip([3, 4, 1, 4, 1]).map(|(at, code)| event(first + at, code)).collect();
+        let (ranges, _, last) = pair_up(&events, first, u64::MAX, 2);
         let found: Vec<_> = ranges.iter().map(|range| (range.name, range.start, range.end, range.cut_short)).collect();
         assert_eq!(found, [(0, 5, 2 * long, true), (1, 20, times[2], false), (1, long, 2 * long, false)]);
         assert_eq!(last, 2 * long);

@@ -13,7 +13,7 @@ impl fmt::Display for Profiler {
 }
 
 fn table(recording: &Recording, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    // By warpgroup and name, a count and a sum of cycles. No name stands for the whole kernel.
+    // By warpgroup and name, a count and a sum of cycles. No name stands for the whole of a logical block.
     let mut rows = BTreeMap::<(u32, Option<u32>), (u64, f64)>::new();
     // By warpgroup, the cycles in which no event was dropped.
     let mut observed = BTreeMap::<u32, f64>::new();
@@ -21,9 +21,8 @@ fn table(recording: &Recording, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let seen = if track.dropped_events > 0 { track.last_event } else { track.cycles };
         *observed.entry(track.warpgroup).or_default() += seen as f64;
         let whole = track.ranges.iter().filter(|range| !range.cut_short);
-        for (name, cycles) in
-            whole.map(|range| (Some(range.name), range.end - range.start)).chain([(None, track.cycles)])
-        {
+        let runs = track.runs().map(|(_, [start, end])| (None, end - start));
+        for (name, cycles) in whole.map(|range| (Some(range.name), range.end - range.start)).chain(runs) {
             let (count, sum) = rows.entry((track.warpgroup, name)).or_default();
             (*count, *sum) = (*count + 1, *sum + cycles as f64);
         }
@@ -43,7 +42,7 @@ fn table(recording: &Recording, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{dropped} events were dropped: allow more ranges, or record fewer blocks")?;
     }
     if let blocks @ 1.. = recording.unrecorded_blocks {
-        writeln!(f, "the last {blocks} blocks were not recorded")?;
+        writeln!(f, "{}{blocks} blocks were not recorded", if recording.persistent { "" } else { "the last " })?;
     }
     Ok(())
 }

@@ -1,10 +1,12 @@
 //! Lists tests, picks the device, and makes kernels and arrays. Whatever goes wrong here fails the calling test.
 
-use std::{process::ExitCode, sync::LazyLock};
+use std::{cell::RefCell, hash::BuildHasher, process::ExitCode, sync::LazyLock};
 
 use libtest_mimic::{Arguments, Trial};
 use mgpu::builder::{Builder, Semantics};
-use mgpu::{Array, Device, Element, Error, Fault, Gpu, Kernel, Module, Native, Options, Target, Value};
+use mgpu::{
+    Array, Device, Element, Error, Fault, Gpu, Grid, Kernel, Module, Native, Options, SimOptions, Target, Value,
+};
 
 pub struct Test {
     pub path: &'static str,
@@ -73,6 +75,7 @@ pub fn main(modules: &[&'static [Test]]) -> ExitCode {
     let skip_all = on_gpu && gpu_is_missing();
     let trial = |test: &'static Test| {
         let run = || {
+            CHANCE.set(fastrand::Rng::with_seed(rustc_hash::FxBuildHasher.hash_one(test.path)));
             (test.body)();
             Ok(())
         };
@@ -110,16 +113,36 @@ pub fn finish(b: Builder) -> Kernel {
     ok(ok(Module::new(ok(b.finish()), &options())).only_kernel())
 }
 
+thread_local! {
+    /// Each test seeds it with its own name, so that it runs the same alone as among the others.
+    static CHANCE: RefCell<fastrand::Rng> = const { RefCell::new(fastrand::Rng::with_seed(0)) };
+}
+
+/// For half of the runs, a persistent variant gets only a few clusters, so that each runs several logical blocks.
+pub fn sim_options() -> SimOptions {
+    let mut options = SimOptions::default();
+    if let Some(few) = CHANCE.with_borrow_mut(|chance| chance.bool().then(|| chance.u32(1..=3))) {
+        options.resident_clusters = few;
+    }
+    options
+}
+
+/// As `Kernel::run` on the device under test, with [`sim_options`].
+pub fn try_run(kernel: &Kernel, grid: &[u64], args: &[Value]) -> Result<(), Error> {
+    let grid = Grid::new(grid)?;
+    kernel.prepare_for_grid(*DEVICE, grid, args)?.with_sim_options(sim_options()).run(grid)
+}
+
 /// Runs a kernel that must end well. Its results are in the arrays.
 #[track_caller]
 pub fn run(kernel: &Kernel, grid: &[u64], args: &[Value]) {
-    ok(kernel.run(*DEVICE, grid, args));
+    ok(try_run(kernel, grid, args));
 }
 
 /// Runs a kernel that must fault. The arrays hold what it wrote all the same.
 #[track_caller]
 pub fn fault(kernel: &Kernel, grid: &[u64], args: &[Value]) -> Fault {
-    match kernel.run(*DEVICE, grid, args) {
+    match try_run(kernel, grid, args) {
         Err(Error::Fault(fault)) => *fault,
         Err(other) => panic!("expected a fault, found: {other}"),
         Ok(()) => panic!("expected a fault, but the kernel ended well"),

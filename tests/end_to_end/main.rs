@@ -40,6 +40,7 @@ mod messages;
 mod numerics;
 mod ordering;
 mod outputs;
+mod persistent;
 mod products_in_flight;
 mod profile;
 mod rings;
@@ -96,6 +97,7 @@ fn main() -> std::process::ExitCode {
         numerics::tf32::TESTS,
         numerics::zeros::TESTS,
         outputs::TESTS,
+        persistent::TESTS,
         ordering::across_blocks::TESTS,
         ordering::global::TESTS,
         ordering::shared::TESTS,

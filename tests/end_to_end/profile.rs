@@ -24,16 +24,16 @@ tests![
 
 /// One warpgroup of one block.
 #[derive(Debug)]
-struct Track {
-    block: [u64; 3],
+pub struct Track {
+    pub block: [u64; 3],
     warpgroup: u64,
     /// The names in order, with those within each in brackets. One that is cut short has a `!`.
-    outline: String,
+    pub outline: String,
     dropped_events: u64,
 }
 
 /// Checks that the slices of each thread nest, and that each thread and process has a name.
-fn tracks(json: &str) -> Vec<Track> {
+pub fn tracks(json: &str) -> Vec<Track> {
     let trace: Json = ok(serde_json::from_str(json));
     let (slices, labels): (Vec<_>, Vec<_>) =
         trace["traceEvents"].as_array().unwrap().iter().partition(|e| e["ph"] == "X");

@@ -228,12 +228,20 @@ MgpuStatus mgpu_kernel_launch(const struct MgpuKernel *kernel,
 
 // Compiles the variant that a launch with these arguments runs, and loads it on the GPU with the number `gpu`. It
 // touches no array. The driver waits for every stream before it loads anything, so this keeps that wait out of the
-// first launch.
+// first launch. For a block kernel with a matrix product it loads up to eight, one for each kind of grid.
 MgpuStatus mgpu_kernel_load(const struct MgpuKernel *kernel,
                             uint32_t gpu,
                             const struct MgpuArg *args,
                             size_t count,
                             struct MgpuReport **report);
+
+// As `mgpu_kernel_load`, but only the variant for a launch on `grid`.
+MgpuStatus mgpu_kernel_load_for_grid(const struct MgpuKernel *kernel,
+                                     uint32_t gpu,
+                                     struct MgpuGrid grid,
+                                     const struct MgpuArg *args,
+                                     size_t count,
+                                     struct MgpuReport **report);
 
 // Waits until `stream` has finished its work, then reports a fault of any kernel on that GPU, once.
 MgpuStatus mgpu_wait(uint32_t gpu, void *stream, struct MgpuReport **report);

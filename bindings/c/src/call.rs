@@ -82,7 +82,7 @@ pub unsafe extern "C" fn mgpu_kernel_launch(
 
 /// Compiles the variant that a launch with these arguments runs, and loads it on the GPU with the number `gpu`. It
 /// touches no array. The driver waits for every stream before it loads anything, so this keeps that wait out of the
-/// first launch.
+/// first launch. For a block kernel with a matrix product it loads up to eight, one for each kind of grid.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mgpu_kernel_load(
     kernel: *const MgpuKernel,
@@ -96,6 +96,26 @@ pub unsafe extern "C" fn mgpu_kernel_load(
         answer(report, || {
             let kernel = &pointer::required(kernel, "kernel")?.kernel;
             with_args(args, count, |args| Ok(kernel.load(Gpu::open(gpu)?, args)?))?;
+            Ok(None)
+        })
+    }
+}
+
+/// As `mgpu_kernel_load`, but only the variant for a launch on `grid`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mgpu_kernel_load_for_grid(
+    kernel: *const MgpuKernel,
+    gpu: u32,
+    grid: MgpuGrid,
+    args: *const MgpuArg,
+    count: usize,
+    report: *mut *mut MgpuReport,
+) -> MgpuStatus {
+    // SAFETY: the header's rules.
+    unsafe {
+        answer(report, || {
+            let (kernel, grid) = (&pointer::required(kernel, "kernel")?.kernel, Grid::new(&[grid.x, grid.y, grid.z])?);
+            with_args(args, count, |args| Ok(kernel.load_for_grid(Gpu::open(gpu)?, grid, args)?))?;
             Ok(None)
         })
     }

@@ -29,13 +29,13 @@ class Kernel:
     def __call__(self, *args: object, grid: _Grid, stream: _Stream | None = None) -> None:
         """Enqueues the kernel on the arrays' GPU and does not wait. On host arrays, runs it in the simulator."""
 
-    def load(self, *args: object) -> None:
+    def load(self, *args: object, grid: _Grid | None = None) -> None:
         """Compiles and loads the variant that a call with these arguments runs, so that the call does not wait."""
 
-    def ptx(self, *args: object) -> str:
+    def ptx(self, *args: object, grid: _Grid | None = None) -> str:
         """The PTX of the variant that a call with these arguments runs."""
 
-    def remarks(self, *args: object) -> tuple[Diagnostic, ...]:
+    def remarks(self, *args: object, grid: _Grid | None = None) -> tuple[Diagnostic, ...]:
         """What the compiler chose for that variant, and why."""
 
 @final

@@ -3,9 +3,9 @@
 use std::mem::{Discriminant, discriminant};
 use std::ops::ControlFlow;
 use std::ptr::with_exposed_provenance_mut;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use mgpu::{Arg, Gpu, Grid, SimOptions, SimWatch, Stream};
+use mgpu::{Arg, Gpu, Grid, SimOptions, SimWatch, Specialization, Stream};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyInt};
@@ -236,9 +236,24 @@ impl Runner {
 }
 
 /// Compiles the variant that a call with `args` runs, and loads it if it runs on a GPU.
-pub fn load(kernel: &mgpu::Kernel, gpu: Option<&'static Gpu>, args: &[Arg<'_>]) -> Result<(), mgpu::Error> {
-    match gpu {
-        Some(gpu) => kernel.load(gpu, args),
-        None => kernel.specialize_for(None, args).map(drop),
+pub fn load(
+    kernel: &mgpu::Kernel,
+    gpu: Option<&'static Gpu>,
+    grid: Option<Grid>,
+    args: &[Arg<'_>],
+) -> Result<(), mgpu::Error> {
+    match (gpu, grid) {
+        (Some(gpu), Some(grid)) => kernel.load_for_grid(gpu, grid, args),
+        (Some(gpu), None) => kernel.load(gpu, args),
+        (None, _) => specialize(kernel, None, grid, args).map(drop),
     }
+}
+
+pub fn specialize(
+    kernel: &mgpu::Kernel,
+    gpu: Option<&Gpu>,
+    grid: Option<Grid>,
+    args: &[Arg<'_>],
+) -> Result<Arc<Specialization>, mgpu::Error> {
+    grid.map_or_else(|| kernel.specialize_for(gpu, args), |grid| kernel.specialize_for_grid(gpu, grid, args))
 }

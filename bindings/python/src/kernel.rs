@@ -52,25 +52,29 @@ impl Kernel {
     }
 
     /// Compiles and loads the variant that a call with these arguments runs, so that the call does not wait.
-    #[pyo3(signature = (*args))]
-    fn load(&self, args: &Bound<'_, PyTuple>) -> PyResult<()> {
-        let py = args.py();
+    #[pyo3(signature = (*args, grid = None))]
+    fn load(&self, args: &Bound<'_, PyTuple>, grid: Option<&Bound<'_, PyAny>>) -> PyResult<()> {
+        let (py, grid) = (args.py(), grid.map(read_grid).transpose()?);
         self.with_args(args, None, |site, _, values| {
             let gpu = site.gpu(py)?;
-            py.detach(|| call::load(&self.0, gpu, values)).map_err(|error| error.raise(py))
+            py.detach(|| call::load(&self.0, gpu, grid, values)).map_err(|error| error.raise(py))
         })
     }
 
     /// The PTX of the variant that a call with these arguments runs.
-    #[pyo3(signature = (*args))]
-    fn ptx(&self, args: &Bound<'_, PyTuple>) -> PyResult<String> {
-        Ok(self.specialize(args)?.variant().ptx.clone())
+    #[pyo3(signature = (*args, grid = None))]
+    fn ptx(&self, args: &Bound<'_, PyTuple>, grid: Option<&Bound<'_, PyAny>>) -> PyResult<String> {
+        Ok(self.specialize(args, grid)?.variant().ptx.clone())
     }
 
     /// What the compiler chose for that variant, and why.
-    #[pyo3(signature = (*args))]
-    fn remarks<'py>(&self, args: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyTuple>> {
-        error::diagnostics(args.py(), self.specialize(args)?.remarks())
+    #[pyo3(signature = (*args, grid = None))]
+    fn remarks<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        grid: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Bound<'py, PyTuple>> {
+        error::diagnostics(args.py(), self.specialize(args, grid)?.remarks())
     }
 
     #[getter]
@@ -93,11 +97,11 @@ impl Kernel {
 }
 
 impl Kernel {
-    fn specialize(&self, args: &Bound<'_, PyTuple>) -> PyResult<Arc<Specialization>> {
-        let py = args.py();
+    fn specialize(&self, args: &Bound<'_, PyTuple>, grid: Option<&Bound<'_, PyAny>>) -> PyResult<Arc<Specialization>> {
+        let (py, grid) = (args.py(), grid.map(read_grid).transpose()?);
         self.with_args(args, None, |site, _, values| {
             let gpu = site.gpu(py)?;
-            py.detach(|| self.0.specialize_for(gpu, values)).map_err(|error| error.raise(py))
+            py.detach(|| call::specialize(&self.0, gpu, grid, values)).map_err(|error| error.raise(py))
         })
     }
 

@@ -48,7 +48,8 @@ impl Entry {
             let gpu = site.gpu(py)?;
             let load = || -> Result<(), mgpu_kernels::Error> {
                 let plan = self.0.plan(gpu, args, settings)?;
-                Ok(plan.launches().iter().try_for_each(|launch| call::load(launch.kernel(), gpu, &launch.args()))?)
+                let mut launches = plan.launches().iter();
+                Ok(launches.try_for_each(|it| call::load(it.kernel(), gpu, Some(it.grid()), &it.args()))?)
             };
             py.detach(load).map_err(|error| error.raise(py))
         })

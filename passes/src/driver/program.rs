@@ -6,7 +6,7 @@ use mgpu_dialect::{
     attributes::Syntax,
     bug,
     ir::{Context, Editor, Module, PassManager, PrintOptions, fork, on_deep_stack},
-    ops::{AwaitPreviousKernel, Kind, Upstream},
+    ops::{Kind, Upstream},
 };
 use mgpu_layout::Target;
 use rustc_hash::FxHashMap;
@@ -246,7 +246,9 @@ fn signature(kernel: Function<'_>) -> Signature {
     if !kernel.is_persistent() {
         signature.cluster = kernel.cluster().map(|blocks| blocks as u32);
     }
-    signature.early_launch = kernel.0.descendants().into_iter().any(|op| AwaitPreviousKernel::of(op).is_some());
+    let holds = |test: fn(Kind<'_>) -> bool| kernel.0.descendants().into_iter().map(Kind::of).any(test);
+    signature.early_launch = holds(|kind| matches!(kind, Kind::AwaitPreviousKernel(_)));
+    signature.grid_facts = is_block && holds(|kind| kind == Kind::Upstream(Upstream::Contract));
     signature.required = kernel.facts();
     signature
 }

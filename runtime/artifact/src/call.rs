@@ -61,12 +61,18 @@ impl Signature {
         self.pack(args, &mut call).map(|()| call)
     }
 
-    /// As [`bind`](Self::bind), but lends the call to `then`, which saves a launch the copy.
+    /// As [`bind`](Self::bind) and [`Call::on_grid`], but lends the call to `then`, which saves a launch the copy.
     #[inline]
     #[doc(hidden)]
-    pub fn with_call<R>(&self, args: &[Arg<'_>], then: impl FnOnce(&Call<'_>) -> R) -> Result<R, BindError> {
+    pub fn with_call<R>(
+        &self,
+        grid: Grid,
+        args: &[Arg<'_>],
+        then: impl FnOnce(&Call<'_>) -> R,
+    ) -> Result<R, BindError> {
         let mut call = Call::empty(self);
         self.pack(args, &mut call)?;
+        call.name_grid(grid)?;
         Ok(then(&call))
     }
 

@@ -52,6 +52,13 @@ impl GridFacts {
         (blocks < 1 << 31).then_some(Self { even: [x % 2 == 0, y % 2 == 0], few: blocks <= Self::FEW })
     }
 
+    /// A grid for each value that [`of`](Self::of) can give.
+    #[doc(hidden)]
+    pub fn samples() -> impl Iterator<Item = Grid> {
+        let planes = [[1, 1], [2, 1], [1, 2], [2, 2]].into_iter();
+        planes.flat_map(|[x, y]| [1, Self::FEW + 1].map(|z| Grid::new(&[x, y, z]).expect("a small grid")))
+    }
+
     /// Whether these are true of every grid that `known` is true of.
     #[inline]
     pub(crate) fn follow_from(self, known: Option<Self>) -> bool {

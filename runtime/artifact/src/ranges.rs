@@ -1,7 +1,7 @@
 /// Where a profiled kernel records its ranges. By default it records none.
 ///
-/// The buffer starts out as zeros, and has a slot of 64-bit words for each warpgroup of the first `blocks` blocks,
-/// which are numbered with x fastest:
+/// The buffer starts out as zeros, and has a slot of 64-bit words for each warpgroup of the first `blocks` blocks of
+/// the hardware, which are numbered with x fastest:
 ///
 /// | words | contents |
 /// |---|---|
@@ -22,8 +22,10 @@ impl RangeBuffer {
     pub const CODE_BITS: u32 = 24;
     /// The code of an event that closes a range.
     pub const END: u32 = 1;
+    /// The code of an event at which a persistent kernel enters a logical block. The next word is that block's number.
+    pub const ENTER: u32 = 2;
     /// Added to the position of a name in [`Variant::ranges`](crate::Variant::ranges), it opens a range.
-    pub const FIRST_NAME: u32 = 2;
+    pub const FIRST_NAME: u32 = 3;
 
     /// The kernel's parameters.
     pub fn params(self) -> [u64; 3] {

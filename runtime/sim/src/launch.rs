@@ -44,11 +44,26 @@ pub struct Options {
     pub step_budget: u64,
     /// Whether to count bank conflicts and uncoalesced sectors.
     pub counts: bool,
+    /// The kernel's author knows of no clusters, so what orders the blocks of one orders none of their accesses to global
+    /// memory.
+    #[doc(hidden)]
+    pub independent_blocks: bool,
+    /// For whoever launches a persistent kernel: the most clusters to give it. With fewer than its grid fills, logical
+    /// blocks share a block, which hides their races but tests the kernel's loop over them.
+    #[doc(hidden)]
+    pub resident_clusters: u32,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { checks: true, seed: 0, step_budget: 1 << 28, counts: false }
+        Self {
+            checks: true,
+            seed: 0,
+            step_budget: 1 << 28,
+            counts: false,
+            independent_blocks: false,
+            resident_clusters: u32::MAX,
+        }
     }
 }
 

@@ -59,7 +59,7 @@ pub struct Site {
     pub location: Location,
     /// The line of the PTX, counted from 1.
     pub ptx_line: u32,
-    /// Its position in the grid.
+    /// Its position in the grid. In a persistent kernel, that of the logical block that it has entered.
     pub block: [u32; 3],
     /// Counted from the start of the block.
     pub warp: u32,

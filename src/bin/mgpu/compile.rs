@@ -8,7 +8,7 @@ use mgpu::formats::Format;
 use mgpu::{Error, Facts, Kernel, Stage};
 
 use crate::failure::Failure;
-use crate::input::Input;
+use crate::input::{Extents, Input};
 use crate::resources;
 
 #[derive(clap::Args)]
@@ -21,6 +21,9 @@ pub struct Flags {
     /// Give the text and remarks of the general variant, not of the one for aligned and disjoint arrays
     #[arg(long)]
     general: bool,
+    /// Take the variant for this grid, where a block kernel's plan depends on it; an artefact holds that too
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = Extents::parse)]
+    grid: Option<Extents>,
     /// Include the code that times the ranges, as `mgpu run --profile` does; an artefact cannot hold it
     #[arg(long)]
     profile: bool,
@@ -69,9 +72,13 @@ pub fn compile(flags: &Flags) -> Result<(), Failure> {
     let input = flags.input.read(&mut files)?;
     let (name, output) = (input.name.clone(), files.output(&flags.output, flags.emit.format(), "the output")?);
     let module = flags.input.load(input, flags.profile)?;
+    let grid = flags.grid.as_ref().zip(module.kernels().first()).map(|(grid, kernel)| grid.of(kernel)).transpose()?;
+    let on_grid =
+        |facts, kernel: &Kernel| grid.into_iter().fold(facts, |it: Facts, grid| it.on_grid(kernel.signature(), grid));
+    let typical = |kernel: &Kernel| on_grid(Facts::typical(kernel.signature()), kernel);
     let facts = |kernel: &Kernel| match flags.general {
-        true => kernel.signature().required.clone(),
-        false => Facts::typical(kernel.signature()),
+        true => on_grid(kernel.signature().required.clone(), kernel),
+        false => typical(kernel),
     };
     let text = |comment: &str, of: &dyn Fn(&Kernel) -> Result<String, Error>| {
         let modules = module.kernels().iter().map(of).collect::<Result<Vec<_>, _>>()?;
@@ -82,8 +89,10 @@ pub fn compile(flags: &Flags) -> Result<(), Failure> {
     };
     let mlir = |stage| text("//", &|kernel| kernel.emit(&facts(kernel), stage));
     let bytes = match flags.emit {
-        Emit::Artifact => module.to_artifact()?.to_bytes(),
-        Emit::Resources => resources::report(&module)?.into_bytes(),
+        Emit::Artifact => {
+            grid.map_or_else(|| module.to_artifact(), |grid| module.to_artifact_for_grid(grid))?.to_bytes()
+        }
+        Emit::Resources => resources::report(&module, typical)?.into_bytes(),
         Emit::Ptx => text("//", &|kernel| Ok(kernel.specialize(&facts(kernel))?.variant().ptx.clone()))?,
         Emit::Llvm => text(";", &|kernel| kernel.emit(&facts(kernel), Stage::Llvm))?,
         Emit::Nvvm => mlir(Stage::Nvvm)?,

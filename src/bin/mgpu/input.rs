@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use mgpu::artifact::Artifact;
 use mgpu::command::{self, Files, InputFile};
-use mgpu::{Module, Options, Phase, Source, Specialization, Target};
+use mgpu::{Grid, Kernel, Module, Options, Phase, Source, Specialization, Target};
 
 use crate::failure::Failure;
 
@@ -85,5 +85,20 @@ impl Input {
         if self.remarks {
             specialization.remarks().iter().for_each(command::say);
         }
+    }
+}
+
+/// The value of `--grid`. One that is too large is refused later, with the kernel's location.
+#[derive(Clone)]
+pub struct Extents(Vec<u64>);
+
+impl Extents {
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        let extents = text.split(',').map(|extent| extent.trim().parse().ok()).collect::<Option<Vec<_>>>();
+        extents.filter(|extents| extents.len() <= 3).map(Self).ok_or("expected one to three counts, as in 64 or 8,8")
+    }
+
+    pub fn of(&self, kernel: &Kernel) -> Result<Grid, Failure> {
+        Grid::new(&self.0).map_err(|error| Failure::at(&kernel.signature().location, error.into()))
     }
 }

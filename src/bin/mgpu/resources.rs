@@ -11,12 +11,12 @@ use regex_lite::Regex;
 use crate::failure::Failure;
 
 /// A line for each variant that an artefact would hold, and one for each of the assembler's warnings.
-pub fn report(module: &Module) -> Result<String, Failure> {
+pub fn report(module: &Module, typical: impl Fn(&Kernel) -> Facts) -> Result<String, Failure> {
     let mut text = String::new();
     for kernel in module.kernels() {
         let signature = kernel.signature();
         let name = signature.name.escape_debug();
-        for (kind, facts) in [("typical", Facts::typical(signature)), ("general", signature.required.clone())] {
+        for (kind, facts) in [("typical", typical(kernel)), ("general", signature.required.clone())] {
             let specialization = kernel.specialize(&facts)?;
             let variant = specialization.variant();
             let threads = variant.geometry(signature).threads;

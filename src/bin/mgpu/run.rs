@@ -9,7 +9,7 @@ use mgpu::{Device, Error, Grid, Job, Kernel, Param, Profiler, Signature, SimOpti
 
 use crate::arguments::Arguments;
 use crate::failure::Failure;
-use crate::input::Input;
+use crate::input::{Extents, Input};
 use crate::watch;
 
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ struct Launch {
     #[command(flatten)]
     input: Input,
     /// How many blocks run along each axis
-    #[arg(long, value_name = "X[,Y[,Z]]", default_value = "1", value_parser = parse_grid)]
+    #[arg(long, value_name = "X[,Y[,Z]]", default_value = "1", value_parser = Extents::parse)]
     grid: Extents,
     /// One for each argument: a number, FILE.npy, FILE.safetensors[:NAME], or zeros, count or random, as in random:64x128
     #[arg(long = "arg", value_name = "VALUE", allow_hyphen_values = true)]
@@ -69,14 +69,6 @@ pub struct BenchFlags {
     samples: u32,
 }
 
-#[derive(Clone)]
-struct Extents(Vec<u64>);
-
-fn parse_grid(text: &str) -> Result<Extents, &'static str> {
-    let extents = text.split(',').map(|extent| extent.trim().parse().ok()).collect::<Option<Vec<_>>>();
-    extents.filter(|extents| extents.len() <= 3).map(Extents).ok_or("expected one to three counts, as in 64 or 8,8")
-}
-
 fn parse_save(text: &str) -> Result<(usize, PathBuf), &'static str> {
     let parts = text.split_once('=').filter(|(_, file)| !file.is_empty());
     let save = parts.and_then(|(position, file)| Some((position.parse().ok()?, file.into())));
@@ -105,7 +97,7 @@ impl Launch {
     fn load(&self, input: InputFile, profile: bool) -> Result<(Kernel, Grid, Arguments), Failure> {
         let module = self.input.load(input, profile)?;
         let kernel = module.only_kernel().map_err(|error| Failure::from(error).with_note("name one with --kernel"))?;
-        let grid = Grid::new(&self.grid.0).map_err(|error| in_kernel(&kernel, error.into()))?;
+        let grid = self.grid.of(&kernel)?;
         let arguments = Arguments::read(kernel.signature(), &self.args)?;
         Ok((kernel, grid, arguments))
     }
@@ -117,7 +109,8 @@ impl Launch {
         args: &'a Arguments,
         outputs: &Outputs,
     ) -> Result<Job<'a>, Failure> {
-        let job = kernel.prepare(device, &args.values).map_err(|error| in_kernel(kernel, error))?;
+        let job = kernel.prepare_for_grid(device, self.grid.of(kernel)?, &args.values);
+        let job = job.map_err(|error| in_kernel(kernel, error))?;
         self.input.show_remarks(job.specialization());
         self.input.show_times();
         // Before the run, since the PTX is most wanted when that goes wrong.
@@ -171,10 +164,9 @@ pub fn run(flags: &RunFlags) -> Result<(), Failure> {
         (None, None) => "ran in the simulator".to_owned(),
     });
     let finish = || {
-        let blocks = flags.launch.grid.0.iter().copied().fold(1, u64::saturating_mul);
         let ended = match job.gpu() {
             Some(_) => job.run(grid).map(|()| Vec::new()),
-            None => watch::with_progress(blocks, |progress| job.simulate(grid, progress)),
+            None => watch::with_progress(grid.blocks(), |progress| job.simulate(grid, progress)),
         };
         let counts = ended.map_err(|error| in_kernel(&kernel, error))?;
         if flags.sim_counts {

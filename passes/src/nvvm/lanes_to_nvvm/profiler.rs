@@ -6,7 +6,7 @@
 
 use mgpu_artifact::RangeBuffer;
 use mgpu_dialect::{
-    WARPGROUP_LANES,
+    Element, WARPGROUP_LANES,
     ir::{Op, Value},
     ops::BeginRange,
 };
@@ -38,6 +38,19 @@ pub(super) fn read_names(function: Op<'_>) -> Option<Vec<String>> {
 const STAMP: &str = ".reg .b64 cycle, time, wide; @writes mov.u64 time, %globaltimer; @writes mov.u64 cycle, %clock64; \
                      cvt.u64.u32 wide, word; @writes st.global.b64 [at], cycle; @writes st.global.b64 [at+8], time; \
                      @writes st.global.b64 [at+16], wide;";
+
+/// Writes the word that `compute` leaves in `low` and `high` to the buffer `$0`. Past the end it only counts, and the
+/// count stops before it would wrap into the buffer again.
+fn append(compute: &str) -> String {
+    let most = u32::MAX - 1;
+    format!(
+        "{{ .reg .pred fits; .reg .b32 low, high; .reg .b64 word, at;\n\t\
+         {compute}\n\t\
+         setp.lt.u32 fits, %range_next, %range_end; mad.wide.u32 at, %range_next, 8, $0;\n\t\
+         @fits st.global.v2.b32 [at], {{low, high}};\n\t\
+         add.u32 %range_next, %range_next, 1; min.u32 %range_next, %range_next, {most}; }}"
+    )
+}
 
 impl<'m> NvvmLowering<'_, 'm> {
     pub(super) fn start_recording(&self) {
@@ -74,18 +87,21 @@ impl<'m> NvvmLowering<'_, 'm> {
         self.record(RangeBuffer::FIRST_NAME + position as u32);
     }
 
-    /// Past the end it only counts, and the count stops before it would wrap into the buffer again.
     pub(super) fn record(&self, code: u32) {
         let Some(Recorder { params: [buffer, ..], .. }) = self.recorder else { return };
-        let (above_code, most) = (1u32 << RangeBuffer::CODE_BITS, u32::MAX - 1);
-        let text = format!(
-            "{{ .reg .pred fits; .reg .b32 low, high; .reg .b64 cycle, at;\n\t\
-             mov.u64 cycle, %clock64; mov.b64 {{low, high}}, cycle; mad.lo.u32 high, high, {above_code}, {code};\n\t\
-             setp.lt.u32 fits, %range_next, %range_end; mad.wide.u32 at, %range_next, 8, $0;\n\t\
-             @fits st.global.v2.b32 [at], {{low, high}};\n\t\
-             add.u32 %range_next, %range_next, 1; min.u32 %range_next, %range_next, {most}; }}"
+        let above_code = 1u32 << RangeBuffer::CODE_BITS;
+        let event = format!(
+            "mov.u64 word, %clock64; mov.b64 {{low, high}}, word; mad.lo.u32 high, high, {above_code}, {code};"
         );
-        self.ptx(&text, &["l"], &[buffer]).build();
+        self.ptx(&append(&event), &["l"], &[buffer]).build();
+    }
+
+    pub(super) fn record_entry(&self, block: [Value<'m>; 3]) {
+        let Some(Recorder { params: [buffer, ..], .. }) = self.recorder else { return };
+        self.record(RangeBuffer::ENTER);
+        let ([x, y, z], [width, height, _]) = (block.map(|at| self.resize(at, Element::I64)), self.parameters.grid);
+        let number = "mad.lo.u64 word, $3, $5, $2; mad.lo.u64 word, word, $4, $1; mov.b64 {low, high}, word;";
+        self.ptx(&append(number), &["l"; 6], &[buffer, x, y, z, width, height]).build();
     }
 
     pub(super) fn finish_recording(&self) {

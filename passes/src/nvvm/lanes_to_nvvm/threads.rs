@@ -79,11 +79,15 @@ impl<'m> NvvmLowering<'_, 'm> {
         self.define_index(op, self.within_grid(self.parameters.grid[axis]));
     }
 
+    /// The annotation for the simulator is a comment, which costs a GPU nothing.
     pub(super) fn enter_block(&mut self, op: Op<'m>) {
-        self.logical_block = Some([0, 1, 2].map(|axis| {
+        let block = [0, 1, 2].map(|axis| {
             let coordinate = self.scalar(op.operand(axis));
             self.resize(coordinate, Element::I32)
-        }));
+        });
+        self.ptx("// mgpu-sim: enter.u32 $0, $1, $2;\n", &["r"; 3], &block).build();
+        self.record_entry(block);
+        self.logical_block = Some(block);
     }
 
     pub(super) fn block_dim(&mut self, op: Op<'m>) {

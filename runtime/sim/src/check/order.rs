@@ -23,10 +23,12 @@ pub(crate) struct DeviceOrder {
     block_warps: usize,
     /// A kernel that waits for the one before it is launched so that it may start before that has ended.
     pub(super) overlaps_previous_kernel: bool,
+    /// See [`Options::independent_blocks`](crate::Options::independent_blocks).
+    pub(super) independent_blocks: bool,
 }
 
 impl DeviceOrder {
-    pub fn new(code: &[Instruction], block_warps: usize) -> Self {
+    pub fn new(code: &[Instruction], block_warps: usize, independent_blocks: bool) -> Self {
         let describe = |instruction: &Instruction| match &instruction.op {
             Op::Access(access) => (access.strong.map_or(Scope::Device, |strong| strong.scope), None),
             Op::Mbarrier(op) if op.action == MbarrierAction::Init => (Scope::Device, Some(Part::Initialisations)),
@@ -40,6 +42,7 @@ impl DeviceOrder {
             reachable: FxHashSet::default(),
             instructions: code.iter().map(describe).collect(),
             block_warps,
+            independent_blocks,
             overlaps_previous_kernel: code.iter().any(|instruction| matches!(instruction.op, Op::AwaitPreviousKernel)),
         }
     }

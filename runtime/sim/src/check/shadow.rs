@@ -119,9 +119,18 @@ impl Accessor<'_> {
             && !self.known.is_some_and(|known| known.follows_previous_kernel)
     }
 
+    /// Whether only what passes between clusters can order `record` before this access.
+    #[inline]
+    fn is_foreign(&self, record: &Record) -> bool {
+        record.cluster != self.record.cluster
+            || self.device.independent_blocks
+                && self.memory == Memory::Global
+                && self.device.rank(record.warp.into()) != self.device.rank(self.record.warp.into())
+    }
+
     #[inline]
     pub(super) fn is_past(&self, record: &Record, lane: usize) -> bool {
-        if record.cluster != self.record.cluster {
+        if self.is_foreign(record) {
             return self.known.is_some_and(|known| known.other(record.cluster, record.slot(lane)) >= record.epoch);
         }
         record.unit == Unit::Thread && (record.warp, 1 << lane) == (self.record.warp, self.record.lanes)

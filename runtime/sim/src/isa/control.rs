@@ -103,3 +103,9 @@ pub(super) fn nanosleep(d: &mut Decoder<'_, '_>) -> Decoded {
     let ty = d.ty("u32")?;
     d.source(ty).map(|_| Op::Sleep)
 }
+
+/// `// mgpu-sim: enter.u32 %r1, %r2, %r3;`
+pub(super) fn enter(d: &mut Decoder<'_, '_>) -> Decoded {
+    let ty = d.ty("u32")?;
+    d.sources([ty; 3]).map(Op::Enter)
+}

@@ -54,6 +54,8 @@ pub(crate) enum Op {
     BulkCopy(Box<BulkCopy>),
     Grouping(Grouping),
     Fallback(Fallback),
+    /// The annotation by which a warp of a persistent kernel names the logical block that it works on from here.
+    Enter([Reg; 3]),
     Aligned(Box<Aligned>),
     /// A call of `vprintf`, by the local addresses of its parameters and result.
     Print {
@@ -117,6 +119,7 @@ pub(crate) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
         "mbarrier" => mbarrier::decode(d),
         "cp" => copy::decode(d),
         "fallback" => fallback::decode(d),
+        "enter" => control::enter(d),
         "ldmatrix" | "stmatrix" => matrix::matrix_move(d),
         "mma" => matrix::mma(d),
         "wgmma" => matrix::wgmma(d),

@@ -71,7 +71,7 @@ impl Turn<'_, '_> {
                 let message =
                     "the lanes of a warp diverge at a barrier: all must reach the same one, with the same operands";
                 let mut finding = self.finding(FindingKind::Collective, path.pc, lane, message.into());
-                let other = self.device.site(self.cluster.number, self.warp, first_lane(leader.lanes), leader.pc);
+                let other = self.device.site(self.cluster, self.warp, first_lane(leader.lanes), leader.pc);
                 finding.notes.push((other, "other lanes wait here".into()));
                 return Err(finding);
             }

@@ -53,15 +53,15 @@ impl Turn<'_, '_> {
         warp: usize,
         lanes: Lanes,
     ) -> Box<Finding> {
-        let (number, exit) = (self.cluster.number, self.cluster.warps[warp].exit);
+        let exit = self.cluster.warps[warp].exit;
         let last = if lanes & exit.lanes == 0 { exit.lanes } else { lanes & exit.lanes };
-        let other = self.device.site(number, warp, first_lane(last), exit.pc);
+        let other = self.device.site(self.cluster, warp, first_lane(last), exit.pc);
         let message = format!(
             "threads diverge at {what}: lanes {} of warp {} exit without reaching it; all must reach it, or none",
             ranges(lanes),
             other.warp
         );
-        let (site, notes) = (self.device.site(number, waiter, lane, pc), vec![(other, "lanes exit here".into())]);
+        let (site, notes) = (self.device.site(self.cluster, waiter, lane, pc), vec![(other, "lanes exit here".into())]);
         Box::new(Finding { kind: FindingKind::Collective, message, site, notes })
     }
 

@@ -25,7 +25,7 @@ pub(super) fn describe(device: &Device<'_>, cluster: &Cluster) -> Option<Finding
     });
     let waits = parked.into_iter().map(|(number, _, path)| {
         let block = &cluster.blocks[number / device.block_warps()];
-        let site = device.site(cluster.number, number, first_lane(path.lanes), path.pc);
+        let site = device.site(cluster, number, first_lane(path.lanes), path.pc);
         let wait = explain(device, cluster, block, site.warp as usize, path);
         (site, path, wait)
     });

@@ -331,10 +331,9 @@ impl Turn<'_, '_> {
                 "completes phase {phase} before one of its copies ends; expect all their bytes before the last arrival"
             );
             let mut finding = self.misuse(request, &problem);
-            finding.notes.push((
-                self.device.site(self.cluster.number, late.warp, late.lane, late.pc),
-                "that copy is here".into(),
-            ));
+            finding
+                .notes
+                .push((self.device.site(self.cluster, late.warp, late.lane, late.pc), "that copy is here".into()));
             return Err(finding);
         }
         if state.is_unseen {

@@ -215,7 +215,7 @@ impl Turn<'_, '_> {
     }
 
     pub(super) fn with_access(&self, mut finding: Box<Finding>, other: &Record) -> Box<Finding> {
-        let site = self.device.site(other.cluster, other.warp.into(), first_lane(other.lanes), other.pc);
+        let site = self.device.site_of(other);
         finding.notes.push((site, format!("that {} is here", other.touch.name())));
         finding
     }

@@ -22,6 +22,7 @@ mod print;
 mod products;
 mod region;
 mod scheduler;
+mod site;
 mod span;
 mod step;
 mod supervisor;
@@ -29,12 +30,14 @@ mod transit;
 mod warp;
 mod wgmma;
 
+use rustc_hash::FxHashMap;
+
 use crate::check::{DeviceOrder, InFlight};
 use crate::label::Label;
 use crate::launch::{Launch, Memory, Options, Watch};
 use crate::program::{EntryPoint, Program};
 use crate::registers::WARP_SIZE;
-use crate::report::{Finding, FindingKind, Outcome, SimError, Site};
+use crate::report::{Finding, FindingKind, Outcome, SimError};
 use crate::space::Space;
 use crate::syntax::Variable;
 
@@ -65,6 +68,8 @@ struct Device<'r> {
     in_flight: InFlight,
     scheduler: Scheduler,
     printed: Vec<u8>,
+    /// By cluster and rank, the logical block that a block has entered last. The checks name accesses of ended blocks.
+    entered: FxHashMap<(u32, usize), [u32; 3]>,
     /// The instructions that warps have run, which also serves as the time.
     steps: u64,
     /// The step by which some block must have ended.
@@ -101,10 +106,15 @@ pub(crate) fn run(
         options: *options,
         memory: DeviceMemory::new(regions, entry, launch.params),
         labels,
-        order: DeviceOrder::new(&program.code, (launch.threads as usize).div_ceil(WARP_SIZE)),
+        order: DeviceOrder::new(
+            &program.code,
+            (launch.threads as usize).div_ceil(WARP_SIZE),
+            options.independent_blocks,
+        ),
         in_flight: InFlight::default(),
         scheduler: Scheduler::new(options.seed),
         printed: Vec::new(),
+        entered: FxHashMap::default(),
         steps: 0,
         deadline: options.step_budget,
         gives_head_starts,
@@ -211,17 +221,6 @@ impl Device<'_> {
         let inner = split(rank as u32, shape[0], shape[1]);
         std::array::from_fn(|axis| outer[axis] * shape[axis] + inner[axis])
     }
-
-    fn site(&self, cluster: u32, warp: usize, lane: usize, pc: u32) -> Site {
-        let position = self.program.code[pc as usize].position;
-        Site {
-            location: self.program.files.locate(position),
-            ptx_line: position.ptx_line,
-            block: self.coordinates(cluster, warp / self.block_warps()),
-            warp: (warp % self.block_warps()) as u32,
-            lane: lane as u32,
-        }
-    }
 }
 
 /// One warp in its turn, with all that it can reach.
@@ -244,7 +243,7 @@ impl<'t, 'r> Turn<'t, 'r> {
         Box::new(Finding {
             kind,
             message,
-            site: self.device.site(self.cluster.number, self.warp, lane, pc),
+            site: self.device.site(self.cluster, self.warp, lane, pc),
             notes: Vec::new(),
         })
     }

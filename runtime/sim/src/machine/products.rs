@@ -81,9 +81,7 @@ impl Turn<'_, '_> {
 
     fn register_race(&self, pc: u32, lane: usize, message: String, other: u32, what: &str) -> Box<Finding> {
         let mut finding = self.finding(FindingKind::Race, pc, lane, message);
-        finding
-            .notes
-            .push((self.device.site(self.cluster.number, self.warp, lane, other), format!("that {what} is here")));
+        finding.notes.push((self.device.site(self.cluster, self.warp, lane, other), format!("that {what} is here")));
         finding
     }
 

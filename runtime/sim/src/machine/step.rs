@@ -127,6 +127,10 @@ impl Turn<'_, '_> {
             }
             Op::Fallback(op) if self.device.options.checks => self.fallback(*op, pc, lanes)?,
             Op::Fence(..) | Op::ProxyFence(_) | Op::AwaitPreviousKernel | Op::Fallback(_) => {}
+            Op::Enter(block) => {
+                let block = block.map(|coordinate| registers[coordinate][first_lane(lanes)] as u32);
+                self.enter(block)
+            }
             Op::Grouping(grouping) => self.group_copies(*grouping, lanes)?,
             Op::Mbarrier(op) => return self.mbarrier(op, pc, lanes),
             Op::SmallCopy(copy) => self.small_copy(copy, pc, lanes)?,

@@ -17,6 +17,8 @@ pub(super) struct Path {
 }
 
 pub(super) struct Warp {
+    /// The one that it has entered last, in a persistent kernel.
+    pub logical_block: Option<[u32; 3]>,
     pub registers: Registers,
     /// The local memory of one lane after another.
     local: Vec<u8>,
@@ -63,6 +65,7 @@ impl Warp {
         let mut registers = Registers::new(program.register_count);
         program.literals.iter().for_each(|&(reg, bits)| registers[reg] = [bits; WARP_SIZE]);
         Self {
+            logical_block: None,
             registers,
             local: vec![JUNK as u8; program.storage.local_bytes as usize * WARP_SIZE],
             present,
@@ -90,6 +93,7 @@ impl Warp {
         (self.live, self.yielded, self.polls) = (self.present, 0, Polls::default());
         (self.failed_waits, self.arrived_in_cluster, self.passes_in_cluster) = (0, 0, 0);
         (self.copies, self.fallbacks, self.products, self.register_count) = Default::default();
+        self.logical_block = None;
         self.resume(pc, self.present);
     }
 
