@@ -1,11 +1,19 @@
-//! Files that the first version wrote, which every later one must run. Add to `stored/`, but change nothing there.
+//! Files in each version of the format, which every later release must run. Add to `stored/`, but change nothing there.
 
-use mgpu::artifact::Artifact;
+use mgpu::artifact::{Artifact, Geometry};
 use mgpu::{Element, Kernel, Module, Options};
 
 use crate::harness::{array, fault, noise, ok, run, values, zeros};
 
-tests![first_artefact_runs, first_text_runs, first_bytecode_runs, first_artefact_keeps_its_tensor_map];
+tests![
+    first_artefact_runs,
+    first_text_runs,
+    first_bytecode_runs,
+    first_artefact_keeps_its_tensor_map,
+    first_artefact_is_migrated,
+    second_artefact_runs,
+    second_text_runs,
+];
 
 const ARTIFACT: &[u8] = include_bytes!("stored/v1.mgpu");
 
@@ -31,6 +39,46 @@ fn first_artefact_keeps_its_tensor_map() {
     let (x, y) = (zeros(Element::F32, &[40, 48]), zeros(Element::F32, &[40, 48]));
     let args = args![&x, &y, 1f32];
     assert_eq!(ok(kernel.prepare(mgpu::Device::Sim, args)).specialization().variant().tensor_maps.len(), 1);
+}
+
+fn first_artefact_is_migrated() {
+    let artifact = ok(Artifact::from_bytes(ARTIFACT));
+    for (kernel, threads) in artifact.kernels().iter().zip([128, 128, 64]) {
+        assert!(kernel.variants.iter().all(|variant| variant.geometry == Some(Geometry::new(threads, [1; 3], false))));
+    }
+    let saved_again = artifact.to_bytes();
+    assert_eq!((ARTIFACT[8], saved_again[8]), (1, 2));
+    check("v1.mgpu", &saved_again);
+}
+
+fn second_artefact_runs() {
+    check_second("v2.mgpu", include_bytes!("stored/v2.mgpu"));
+}
+
+fn second_text_runs() {
+    check_second("v2.mlir", include_bytes!("stored/v2.mlir"));
+}
+
+fn check_second(name: &str, bytes: &[u8]) {
+    let module = ok(Module::load(name, bytes, &Options::default()));
+    let y = zeros(Element::I64, &[7]);
+    run(&ok(module.kernel("triple")), &[7], args![&y]);
+    assert_eq!(values::<i64>(&y), [0, 3, 6, 9, 12, 15, 18]);
+
+    // A shape for each variant: that of even grids, the typical one and the general one.
+    let product = ok(module.kernel("product"));
+    for [m, n, k] in [[144, 160, 272], [272, 32, 144], [130, 7, 133]] {
+        let [a, b] = [m, n].map(|rows| array(&[rows, k], |at| noise(at + rows) as i8));
+        let (c, grid) = (zeros(Element::I32, &[m, n]), [m, n].map(|extent| (extent as u64).div_ceil(128)));
+        run(&product, &grid, args![&a, &b, &c]);
+        let (left, right) = (values::<i8>(&a), values::<i8>(&b));
+        let dot = |x: &[i8], y: &[i8]| x.iter().zip(y).map(|(&x, &y)| i32::from(x) * i32::from(y)).sum::<i32>();
+        let rows = left.chunks(k as usize).flat_map(|x| right.chunks(k as usize).map(move |y| dot(x, y)));
+        assert_eq!(values::<i32>(&c), rows.collect::<Vec<_>>());
+
+        let fault = fault(&product, &[grid[0] + 1, 1], args![&a, &b, &c]);
+        assert_eq!((fault.site.location.file.as_str(), fault.record.block), ("v2.mlir", [grid[0] as u32, 0, 0]));
+    }
 }
 
 fn check(name: &str, bytes: &[u8]) {
