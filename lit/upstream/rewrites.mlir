@@ -59,3 +59,53 @@ func.func @in_place(%x: memref<8xf32>, %n: index) attributes {mgpu.semantics = "
   memref.copy %last, %x : memref<8xf32> to memref<8xf32>
   return
 }
+
+// -----
+
+// Both factors are zero past %k already, and the store skips the rows past %m. A batch of one is a matrix.
+// CHECK-LABEL: @masked_product
+// CHECK-NOT: arith.select
+// CHECK: %[[A:.*]] = "mgpu.load"({{.*}} -> vector<64x32xf16>
+// CHECK: %[[B:.*]] = "mgpu.load"({{.*}} -> vector<32x64xf16>
+// CHECK: %[[C:.*]] = "mgpu.load"({{.*}} -> vector<64x64xf32>
+// CHECK-NOT: arith.select
+// CHECK: %[[SUM:.*]] = vector.contract {{.*}} %[[A]], %[[B]], %[[C]]
+// CHECK: "mgpu.store"(%[[SUM]],
+#a = affine_map<(b, m, n, k) -> (b, m, k)>
+#b = affine_map<(b, m, n, k) -> (b, k, n)>
+#c = affine_map<(b, m, n, k) -> (b, m, n)>
+func.func @masked_product(%a: memref<?x?x?xf16>, %b: memref<?x?x?xf16>, %c: memref<?x?x?xf32>, %m: index, %k: index)
+    attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = arith.constant 64 : index
+  %half = ub.poison : f16
+  %float = ub.poison : f32
+  %mk = vector.create_mask %c1, %m, %k : vector<1x64x32xi1>
+  %kn = vector.create_mask %c1, %k, %n : vector<1x32x64xi1>
+  %mn = vector.create_mask %c1, %m, %n : vector<1x64x64xi1>
+  %all = vector.create_mask %c1, %m, %n, %k : vector<1x64x64x32xi1>
+  %0 = vector.transfer_read %a[%c0, %c0, %c0], %half, %mk : memref<?x?x?xf16>, vector<1x64x32xf16>
+  %1 = vector.transfer_read %b[%c0, %c0, %c0], %half, %kn : memref<?x?x?xf16>, vector<1x32x64xf16>
+  %2 = vector.transfer_read %c[%c0, %c0, %c0], %float, %mn : memref<?x?x?xf32>, vector<1x64x64xf32>
+  %3 = vector.mask %all { vector.contract {indexing_maps = [#a, #b, #c], iterator_types = ["parallel", "parallel", "parallel", "reduction"]}
+      %0, %1, %2 : vector<1x64x32xf16>, vector<1x32x64xf16> into vector<1x64x64xf32> } : vector<1x64x64x32xi1> -> vector<1x64x64xf32>
+  vector.transfer_write %3, %c[%c0, %c0, %c0], %mn : vector<1x64x64xf32>, memref<?x?x?xf32>
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @independent
+// CHECK: scf.for
+// CHECK: scf.for
+// CHECK: } {mgpu.independent}
+// CHECK-NEXT: } {mgpu.independent}
+func.func @independent(%y: memref<?x4xindex>, %n: index) attributes {mgpu.semantics = "block"} {
+  scf.forall (%i) in (%n) {
+    scf.forall (%j) in (4) {
+      memref.store %j, %y[%i, %j] : memref<?x4xindex>
+    }
+  }
+  return
+}

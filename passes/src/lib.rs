@@ -5,6 +5,7 @@
 mod analysis;
 mod block;
 mod check;
+mod copier;
 pub mod driver;
 mod front;
 mod ints;

@@ -104,6 +104,7 @@ fn main() -> std::process::ExitCode {
         products_in_flight::TESTS,
         profile::TESTS,
         rings::TESTS,
+        stock::accumulators::TESTS,
         stock::once::TESTS,
         stock::ops::TESTS,
         stock::pipelines::TESTS,

@@ -35,6 +35,8 @@ views! {
 }
 
 impl<'m> For<'m> {
+    /// A flag: no two trips touch the same element, unless both only read it.
+    pub const INDEPENDENT: &'static str = "mgpu.independent";
     /// The number of operands in front of the initial values.
     pub(super) const BOUNDS: usize = 3;
 

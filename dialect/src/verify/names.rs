@@ -6,7 +6,7 @@ use crate::{
     attributes::{LayoutName, Syntax, SyntaxError},
     ir::Op,
     nearest,
-    ops::{FAST_ACCUMULATION, Kind, LAYOUT, TABLE, TF32, Upstream},
+    ops::{FAST_ACCUMULATION, For, Kind, LAYOUT, TABLE, TF32, Upstream},
 };
 
 /// Attributes of upstream's own, for suggestions. MLIR keeps a misspelt one without a word.
@@ -72,6 +72,7 @@ pub(super) fn check_attributes(op: Op<'_>) -> Verdict {
     let mut known = match kind {
         Some(Kind::Upstream(Upstream::Assembly)) => vec![LAYOUT, Emitter::PURE],
         Some(Kind::Upstream(Upstream::Contract)) => vec![LAYOUT, TF32, FAST_ACCUMULATION],
+        Some(Kind::Upstream(Upstream::For)) => vec![LAYOUT, For::INDEPENDENT],
         Some(_) => vec![LAYOUT],
         None if op.name() == "func.func" => function::ATTRIBUTES.to_vec(),
         None => Vec::new(),
@@ -105,6 +106,7 @@ pub(super) fn check_attributes(op: Op<'_>) -> Verdict {
         }
     }
     read::<LayoutName>(op, LAYOUT)?;
+    read::<()>(op, For::INDEPENDENT)?;
     read::<()>(op, Emitter::PURE).map(drop)
 }
 

@@ -1,7 +1,10 @@
 //! What the passes need to know of a kernel.
 
+mod aliases;
+mod bounds;
 mod dataflow;
 mod effects;
+mod elements;
 mod exchanges;
 mod flight;
 mod hardware;
@@ -9,7 +12,9 @@ mod intervals;
 mod launch_formula;
 mod layouts;
 mod lifetimes;
+mod linear;
 mod loops;
+mod makers;
 mod matrices;
 mod names;
 mod peers;
@@ -18,8 +23,11 @@ mod tensor;
 mod trace;
 mod view;
 
+pub use aliases::{Aliases, has_distinct_elements};
+pub use bounds::{checked_view, may_fault};
 pub use dataflow::{Forward, Lattice, solve};
 pub use effects::{Origins, argument_effects, touches};
+pub use elements::destinations;
 pub use exchanges::{
     Exchange, across_warps, exchanges, extract_mapping, last_along, overlay_mapping, scan_totals, staged_bytes,
     whole_lines,
@@ -29,7 +37,9 @@ pub use hardware::{Choice, Transfer, plan_tma, reads_in_place};
 pub use intervals::{BUFFER_ALIGNMENT, Intervals, is_argument};
 pub use launch_formula::{is_launch_constant, launch_formula};
 pub use layouts::{Derived, Relation, Rule, chosen_layout, reduced_axes, slice_offsets, warpgroup_ops};
+pub use linear::{Atom, Linear, Relations};
 pub use loops::{end_of_trip, is_loop, outside_loops};
+pub use makers::{is_defined_within, is_expression, makers_within};
 pub use matrices::{MATRICES, matrix_chunks};
 pub use names::{name_of, shared_buffers};
 pub use peers::arrivals_of_cluster_scope;

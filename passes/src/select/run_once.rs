@@ -3,7 +3,7 @@
 //! It follows `mgpu-merge-indexers`, which refuses an access out of bounds only if that always runs.
 
 use mgpu_dialect::{
-    Element, Emitter, Function,
+    Element, Emitter, Function, Semantics,
     ir::Pass,
     ops::{IntPredicate, WarpgroupId},
 };
@@ -17,6 +17,17 @@ pub static PASS: Pass = Pass {
     },
 };
 
+/// Block code cannot wait for that: the passes that follow give `gpu.block_id` another meaning, and form clusters.
+pub static BLOCKS: Pass = Pass {
+    name: "mgpu-run-block-once",
+    summary: "As mgpu-run-once, for a kernel with block semantics",
+    run: |editor| {
+        let kernels = Function::kernels(editor).into_iter();
+        kernels.filter(|kernel| kernel.semantics() == Semantics::Block).for_each(branch_on_first);
+        Ok(())
+    },
+};
+
 fn branch_on_first(kernel: Function<'_>) {
     let Some(unit) = kernel.0.attribute(Function::ONLY_FIRST).and_then(|unit| unit.as_string()) else { return };
     let (ops, end) = (kernel.body().ops(), kernel.body().last_op().expect("a terminator"));
@@ -25,6 +36,7 @@ fn branch_on_first(kernel: Function<'_>) {
     let id =
         |name, axis| e.op(name).attribute("dimension", e.cx().attribute(&format!("#gpu<dim {axis}>"))).value(index);
     let within = match &*unit {
+        _ if kernel.semantics() == Semantics::Block => e.index(0),
         "warpgroup" => WarpgroupId::emit(&e).value(index),
         "thread" => id("gpu.thread_id", "x"),
         _ => e.index(0),

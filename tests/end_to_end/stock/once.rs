@@ -26,10 +26,11 @@ fn count(attributes: &str, body: &str) -> Vec<i32> {
     values(&y)
 }
 
+const BLOCK: &str = r#"mgpu.semantics = "block""#;
 const WARPGROUP: &str = r#"mgpu.semantics = "warpgroup""#;
 
 fn upstream_stores_run_once() {
-    for attributes in [WARPGROUP, &format!("{WARPGROUP}, mgpu.threads = 384"), r#"mgpu.semantics = "lane""#] {
+    for attributes in [BLOCK, WARPGROUP, &format!("{WARPGROUP}, mgpu.threads = 384"), r#"mgpu.semantics = "lane""#] {
         assert_eq!(
             count(attributes, "func.call @increment(%y, %c0) : (memref<6xi32>, index) -> ()"),
             [1, 0, 0, 0, 0, 0]

@@ -2,7 +2,8 @@
 
 use mgpu::{Array, Kernel, Scalar};
 
-use crate::harness::{array, compile, fault, run, values};
+use super::in_both_semantics;
+use crate::harness::{array, fault, run, values};
 
 tests![
     affine_maps_round_downwards,
@@ -12,6 +13,7 @@ tests![
     any_mask_touches_only_what_it_enables,
     a_transfer_heeds_both_of_its_masks,
     masked_reductions_and_contractions,
+    masked_products_hide_only_what_is_masked,
     copies_through_a_buffer,
     casts_check_their_extents,
     unmapped_loops_cover_all,
@@ -19,9 +21,9 @@ tests![
 ];
 
 /// A kernel of `%x`, `%y` and `%n`, with the constants `%c0` to `%c3` and `%pad`, which is -1.
-fn kernel(x: &str, y: &str, body: &str) -> Kernel {
+fn kernel(x: &str, y: &str, body: &str) -> [Kernel; 2] {
     let constants: String = (0..4).map(|n| format!("%c{n} = arith.constant {n} : index\n")).collect();
-    compile(&format!(
+    in_both_semantics(&format!(
         r#"!x = memref<{x}>
 !y = memref<{y}>
 func.func @k(%x: !x, %y: !y, %n: index) attributes {{mgpu.semantics = "warpgroup"}} {{
@@ -37,15 +39,21 @@ fn counting(extents: &[i64]) -> Array {
 }
 
 /// What the kernel leaves in a `%y` that was full of -9.
-fn result(kernel: &Kernel, x: &[i64], y: &[i64], n: i64) -> Vec<i32> {
-    let y = array(y, |_| -9);
-    run(kernel, &[1], args![&counting(x), &y, Scalar::index(n)]);
-    values(&y)
+fn result(kernels: &[Kernel; 2], x: &[i64], y: &[i64], n: i64) -> Vec<i32> {
+    let [warpgroup, block] = kernels.each_ref().map(|kernel| {
+        let y = array(y, |_| -9);
+        run(kernel, &[1], args![&counting(x), &y, Scalar::index(n)]);
+        values(&y)
+    });
+    assert_eq!(warpgroup, block);
+    block
 }
 
-fn assert_faults(kernel: &Kernel, x: &[i64], y: &[i64], n: i64) {
-    let fault = fault(kernel, &[1], args![&counting(x), &counting(y), Scalar::index(n)]).to_string();
-    assert!(fault.contains("out of bounds"), "{fault}");
+fn assert_faults(kernels: &[Kernel; 2], x: &[i64], y: &[i64], n: i64) {
+    for kernel in kernels {
+        let fault = fault(kernel, &[1], args![&counting(x), &counting(y), Scalar::index(n)]).to_string();
+        assert!(fault.contains("out of bounds"), "{fault}");
+    }
 }
 
 fn affine_maps_round_downwards() {
@@ -162,6 +170,23 @@ fn masked_reductions_and_contractions() {
     assert_eq!(result(&kernel, &[2, 3], &[3, 2], -1), [100, 100, 110, 125, 1, -9]);
 }
 
+/// The first factor is padded with -1, the second is loaded beyond the mask, and the sum is stored beyond it.
+fn masked_products_hide_only_what_is_masked() {
+    let body = r#"%zero = arith.constant 0 : i32
+        %short = vector.create_mask %c2, %n : vector<2x3xi1>
+        %long = vector.create_mask %c3, %c2 : vector<3x2xi1>
+        %box = vector.create_mask %c1, %c2, %n : vector<2x2x3xi1>
+        %a = vector.transfer_read %x[%c0, %c0], %pad, %short : !x, vector<2x3xi32>
+        %b = vector.transfer_read %x[%c0, %c0], %zero, %long : !x, vector<3x2xi32>
+        %c = vector.load %y[%c0, %c0] : !y, vector<2x2xi32>
+        %sum = vector.mask %box { vector.contract {iterator_types = ["parallel", "parallel", "reduction"], indexing_maps =
+          [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>]} %a, %b, %c
+          : vector<2x3xi32>, vector<3x2xi32> into vector<2x2xi32> } : vector<2x2x3xi1> -> vector<2x2xi32>
+        %all = vector.create_mask %c2, %c2 : vector<2x2xi1>
+        vector.transfer_write %sum, %y[%c0, %c0], %all : vector<2x2xi32>, !y"#;
+    assert_eq!(result(&kernel("3x3xi32", "2x2xi32", body), &[3, 3], &[2, 2], 2), [-6, -5, -9, -9]);
+}
+
 fn copies_through_a_buffer() {
     let body = "%buffer = memref.alloc() : memref<20x80xi32>
         %part = memref.subview %buffer[0, 0] [%n, 70] [1, 1] : memref<20x80xi32> to memref<?x70xi32, strided<[80, 1]>>
@@ -188,9 +213,9 @@ fn unmapped_loops_cover_all() {
         memref.store %more, %y[%row, %i] : !y";
     let over_blocks = format!("scf.forall (%row, %i) = (0, 1) to (2, %n) step (1, %c2) {{ {increment} }}");
     let in_each_block = format!("%row = gpu.block_id x\n scf.forall (%i) = (1) to (%n) step (2) {{ {increment} }}");
-    for body in [over_blocks, in_each_block] {
+    for kernel in [over_blocks, in_each_block].iter().flat_map(|body| kernel("1xi32", "2x6xi32", body)) {
         let y = array(&[2, 6], |_| 0i32);
-        run(&kernel("1xi32", "2x6xi32", &body), &[2], args![&counting(&[1]), &y, Scalar::index(5)]);
+        run(&kernel, &[2], args![&counting(&[1]), &y, Scalar::index(5)]);
         assert_eq!(values::<i32>(&y), [0, 1, 0, 1, 0, 0].repeat(2));
     }
 }

@@ -7,9 +7,10 @@ use std::{
     process::{Command, Stdio},
 };
 
-use mgpu::{Facts, Kernel};
+use mgpu::{Array, Element, Facts, Kernel, Scalar, Stage};
 
-use crate::harness::{array, compile, fault, noise, ok, run, values};
+use super::in_both_semantics;
+use crate::harness::{array, fault, noise, ok, run, values, zeros};
 
 tests![
     element_wise,
@@ -18,6 +19,9 @@ tests![
     reductions,
     matmuls,
     matmuls_of_tensors,
+    transposed_and_batched_halves,
+    longer_factors_end_with_the_others,
+    shorter_factors_are_faults,
     fused_with_a_temporary
 ];
 
@@ -77,17 +81,21 @@ module attributes {{transform.with_named_sequence}} {{
         )
     }
 
-    fn kernel(self, label: &str, extents: [&str; 3], cleanup: &[&str]) -> Kernel {
+    fn kernel(self, label: &str, extents: [&str; 3], cleanup: &[&str]) -> [Kernel; 2] {
         let bufferize = Vec::from_iter(self.bufferize.then_some("--one-shot-bufferize"));
         let flags = [&SCHEDULE[..], &bufferize[..], cleanup];
-        compile(&kept(&format!("{}_{label}.mlir", self.name), || mlir_opt(&self.input(extents), &flags.concat())))
+        in_both_semantics(&kept(&format!("{}_{label}.mlir", self.name), || {
+            mlir_opt(&self.input(extents), &flags.concat())
+        }))
     }
 
     /// As it is vectorised, with `?` extents; and with static ones, lowered masks and clean-up.
-    fn kernels(self, extents: [i64; 3]) -> [Kernel; 2] {
+    fn kernels(self, extents: [i64; 3]) -> impl Iterator<Item = Kernel> {
         let extents = extents.map(|extent| extent.to_string());
         let cleanup = ["--lower-vector-mask", "--canonicalize", "--cse"];
         [self.kernel("raw", ["?"; 3], &[]), self.kernel("clean", extents.each_ref().map(String::as_str), &cleanup)]
+            .into_iter()
+            .flatten()
     }
 }
 
@@ -134,10 +142,11 @@ fn element_wise() {
 }
 
 fn a_short_array_is_a_fault() {
-    let kernel = AXPY.kernel("raw_for_a_fault", ["?"; 3], &[]);
-    let (x, bias, y) = (array(&[20, 40], float), array(&[40], float), array(&[19, 40], float));
-    let fault = fault(&kernel, &[1], args![&x, &bias, &y]).to_string();
-    assert!(fault.contains("out of bounds"), "{fault}");
+    for kernel in AXPY.kernel("raw_for_a_fault", ["?"; 3], &[]) {
+        let (x, bias, y) = (array(&[20, 40], float), array(&[40], float), array(&[19, 40], float));
+        let fault = fault(&kernel, &[1], args![&x, &bias, &y]).to_string();
+        assert!(fault.contains("out of bounds"), "{fault}");
+    }
 }
 
 fn transposes() {
@@ -180,6 +189,8 @@ fn matmuls() {
     let extents @ [m, n, k] = [70, 40, 45];
     let named = Recipe { name: "contraction", vector: "[64, 64, 32] {create_named_contraction}", ..MATMUL };
     for kernel in [MATMUL.kernel("raw", ["?"; 3], &[]), named.kernel("clean", ["70", "40", "45"], &["--canonicalize"])]
+        .into_iter()
+        .flatten()
     {
         let (a, b) = (array(&[m, k], small), array(&[k, n], |i| small(i + 1)));
         let c = array(&[m, n], |i| i32::from(small(i + 2)));
@@ -202,12 +213,84 @@ fn matmuls_of_tensors() {
     }
 }
 
+const HALVES: Recipe = Recipe {
+    name: "halves",
+    source: include_str!("linalg/batch_matmul.mlir"),
+    op: "linalg.batch_matmul",
+    block_tile: "[1, 64, 32, 0]",
+    mapping: "[#gpu.block<z>, #gpu.block<y>, #gpu.block<x>]",
+    loop_tile: "[0, 0, 0, 32]",
+    vector: "[1, 64, 32, 32]",
+    bufferize: false,
+};
+
+/// `value` takes the coordinates.
+fn halves(extents: [i64; 3], value: impl Fn([i64; 3]) -> f32) -> Array {
+    let ([_, rows, columns], array) = (extents, zeros(Element::F16, &extents));
+    let at = |i: i64| [i / columns / rows, i / columns % rows, i % columns];
+    ok(array.fill(|i| Scalar::rounded(Element::F16, value(at(i as i64)).into())));
+    array
+}
+
+fn left([batch, row, step]: [i64; 3]) -> f32 {
+    float(batch << 20 | row << 10 | step)
+}
+
+fn right([batch, column, step]: [i64; 3]) -> f32 {
+    float(!(batch << 20 | column << 10 | step))
+}
+
+fn batched_sum([batch, row, column]: [i64; 3], steps: i64) -> f32 {
+    1.0 + (0..steps).map(|step| left([batch, row, step]) * right([batch, column, step])).sum::<f32>()
+}
+
+fn transposed_and_batched_halves() {
+    let extents @ [m, n, k] = [72, 40, 56];
+    let expected: Vec<_> = (0..2 * m * n).map(|i| batched_sum([i / n / m, i / n % m, i % n], k)).collect();
+    for kernel in HALVES.kernels(extents) {
+        let (a, b, c) = (halves([2, m, k], left), halves([2, n, k], right), array(&[2, m, n], |_| 1f32));
+        run(&kernel, &[3], args![&a, &b, &c]);
+        assert_eq!(values::<f32>(&c), expected);
+        let typical = Facts::typical(kernel.signature());
+        let said = format!("{:?}", ok(kernel.specialize(&typical)).remarks());
+        assert!(!said.contains("in each trip") && !said.contains("an edge"), "{said}");
+        let selected = ok(kernel.emit(&typical, Stage::Selected));
+        assert!(!selected.contains("mgpu.iota"), "a mask is computed:\n{selected}");
+    }
+}
+
+/// What lies past the extents that the loops take is NaN in the factors, and stays as it is in the sum.
+fn longer_factors_end_with_the_others() {
+    let [m, n, k] = [40, 24, 40];
+    for kernel in HALVES.kernel("raw_and_longer", ["?"; 3], &[]) {
+        let b = halves([2, n, 64], |at @ [batch, _, step]| if batch < 1 && step < k { right(at) } else { f32::NAN });
+        let (a, c) = (halves([1, m, k], left), array(&[2, 64, 32], |_| 1f32));
+        run(&kernel, &[1], args![&a, &b, &c]);
+        let sum = |i: i64| if i / 32 < m && i % 32 < n { batched_sum([0, i / 32, i % 32], k) } else { 1.0 };
+        assert_eq!(values::<f32>(&c), (0..2 * 64 * 32).map(sum).collect::<Vec<_>>());
+    }
+}
+
+/// The last element that a trip's mask enables is reported, from the first trip that passes the end.
+fn shorter_factors_are_faults() {
+    for kernel in HALVES.kernel("raw_and_shorter", ["?"; 3], &[]) {
+        let cases =
+            [([2, 8, 40], [2, 80, 8], 63, 40), ([2, 8, 72], [2, 72, 8], 79, 72), ([1, 8, 72], [2, 80, 8], 1, 1)];
+        for (b, c, index, extent) in cases {
+            let (a, b, c) = (halves([2, 80, 72], left), halves(b, right), zeros(Element::F32, &c));
+            let record = fault(&kernel, &[1], args![&a, &b, &c]).record;
+            assert_eq!((record.index, record.extent), (index, extent));
+        }
+    }
+}
+
 fn fused_with_a_temporary() {
     let flags = [&SCHEDULE[..], &["--canonicalize", "--lower-vector-mask", "--one-shot-bufferize"]].concat();
-    let kernel = compile(&kept("fused.mlir", || mlir_opt(include_str!("linalg/fused.mlir"), &flags)));
-    let extents @ [m, n, k] = [20, 19, 13];
-    let (a, b, c) = (array(&[m, k], float), array(&[k, n], |i| float(i + 1)), array(&[m, n], |_| f32::NAN));
-    run(&kernel, &[3], args![&a, &b, &c]);
-    let expected = (0..).zip(product(extents)).map(|(i, sum)| (sum - i32::from(small(i + 2))).max(0) as f32);
-    assert_eq!(values::<f32>(&c), expected.collect::<Vec<_>>());
+    for kernel in in_both_semantics(&kept("fused.mlir", || mlir_opt(include_str!("linalg/fused.mlir"), &flags))) {
+        let extents @ [m, n, k] = [20, 19, 13];
+        let (a, b, c) = (array(&[m, k], float), array(&[k, n], |i| float(i + 1)), array(&[m, n], |_| f32::NAN));
+        run(&kernel, &[3], args![&a, &b, &c]);
+        let expected = (0..).zip(product(extents)).map(|(i, sum)| (sum - i32::from(small(i + 2))).max(0) as f32);
+        assert_eq!(values::<f32>(&c), expected.collect::<Vec<_>>());
+    }
 }

@@ -6,11 +6,11 @@ use mgpu_dialect::{
     Element,
     attributes::{Combining, Syntax},
     ir::{Attribute, Op, Value},
-    ops::Arith,
+    ops::{Arith, TF32, is_on},
 };
 
 use super::{
-    Importer, Rewritten,
+    Importer, Rewritten, are_equal,
     checks::is_supported,
     integers,
     masks::{Mask, kind_of},
@@ -114,6 +114,27 @@ impl<'m> Product<'m> {
         matches!(from, Element::F16 | Element::BF16 | Element::I8) && self.factors.iter().all(alike)
     }
 
+    /// The iterators of extent 1 that run along both factors and the sum, if a matrix is left without them.
+    fn batch_of_one(&self) -> Vec<usize> {
+        let is_shared = |d: &usize| self.factors.iter().all(|factor| factor.dims().contains(d));
+        let units = self.sum_dims.iter().zip(self.sum.shape()).filter(|&(d, extent)| extent == 1 && is_shared(d));
+        let batch: Vec<_> = units.map(|(&d, _)| d).collect();
+        if self.sum_dims.len() >= batch.len() + 2 { batch } else { Vec::new() }
+    }
+
+    /// Whether a sum of -0 must stay that. The tensor cores, which take the products of narrow matrices, may give +0.
+    fn keeps_sign_of_zero(&self, op: Op<'m>) -> bool {
+        let own_dims = |side: usize| {
+            let others = self.factors[1 - side].dims();
+            self.factors[side].dims().into_iter().filter(|d| !others.contains(d)).count()
+        };
+        let is_narrow = |factor: &Factor<'m>| factor.value.element().bits() <= 16 || is_on(op, TF32);
+        let is_of_matrices = own_dims(0) == 1 && own_dims(1) == 1 && self.reduced().len() == 1;
+        let is_direct = self.widens_itself() || self.factors.iter().all(|factor| factor.extension.is_none());
+        let sum = self.sum.element();
+        sum.is_float() && !(is_of_matrices && is_direct && sum != Element::F64 && self.factors.iter().all(is_narrow))
+    }
+
     /// Whether both factors have each reduced iterator, and at least one of them each other.
     fn is_contraction(&self) -> bool {
         let holders = |d: &usize| self.factors.iter().filter(|factor| factor.dims().contains(d)).count();
@@ -140,39 +161,64 @@ impl<'m> Importer<'_, 'm> {
             Mask::Any(_) => return false,
         };
         let (e, cx, reduced) = (&self.e, self.e.cx(), product.reduced());
-        // Keeps what the counts enable along those of `dims` that are among `cut`.
-        let masked = |value: Value<'m>, dims: &[usize], cut: &[usize], otherwise| {
-            if counts.is_empty() || cut.is_empty() {
-                return value;
-            }
-            let counts = dims.iter().enumerate().filter(|(_, d)| cut.contains(d)).map(|(at, &d)| (at, counts[d]));
-            e.select(self.leading_mask(&value.shape(), counts), value, otherwise)
+        // Of a value whose dimensions run along `iterators`, those that the mask may cut among `cut`, with their counts.
+        let cuts = |value: Value<'m>, iterators: &[usize], cut: &[usize]| {
+            let shape = value.shape();
+            let cuts = iterators.iter().enumerate().filter(|(_, d)| cut.contains(d));
+            let cuts = cuts.filter_map(|(at, &d)| Some((at, *counts.get(d)?)));
+            cuts.filter(|&(at, count)| count.as_integer().is_none_or(|count| count < shape[at])).collect::<Vec<_>>()
         };
+        let masked = |value: Value<'m>, cuts: &[(usize, Value<'m>)], otherwise| match cuts {
+            [] => value,
+            _ => e.select(self.leading_mask(&value.shape(), cuts.iter().copied()), value, otherwise),
+        };
+        let batch = product.batch_of_one();
+        let iterators: Vec<_> = (0..product.rank).filter(|d| !batch.contains(d)).collect();
+        let is_batch = |dims: &[usize]| dims.iter().map(|d| batch.contains(d)).collect::<Vec<_>>();
         // Both factors are zeroed, since zero times what is masked off may be NaN. One zero is the identity of a
         // sum, -0, and so is their product.
         let factors = [0, 1].map(|side| {
-            let factor = &product.factors[side];
+            let (factor, dims) = (&product.factors[side], product.factors[side].dims());
             let value = self.reshaped("vector.shape_cast", factor.value, &factor.shape());
+            let is_negative = side == 0 && product.keeps_sign_of_zero(op);
             let zero =
-                if side == 0 { Combining::Add.identity(cx, value.element()) } else { cx.bits(value.element(), 0) };
-            let value = masked(value, &factor.dims(), &reduced, e.splat(value.ty(), zero));
+                if is_negative { Combining::Add.identity(cx, value.element()) } else { cx.bits(value.element(), 0) };
+            let mut cuts = cuts(value, &dims, &reduced);
+            cuts.retain(|&(at, count)| is_negative || !self.is_zero_past(factor, dims[at], count));
+            let value = self.without_batch(masked(value, &cuts, e.splat(value.ty(), zero)), is_batch(&dims));
             factor.extension.filter(|_| !product.widens_itself()).map_or(value, |(cast, to)| e.cast(cast, value, to))
         });
         let [a, b] = product.factors.each_ref().map(Factor::dims);
-        let maps = [&a, &b, &product.sum_dims].map(|dims| cx.projection(product.rank, dims));
-        let role = |d| if reduced.contains(&d) { "reduction" } else { "parallel" };
+        let renumbered =
+            |dims: &[usize]| dims.iter().filter_map(|d| iterators.binary_search(d).ok()).collect::<Vec<_>>();
+        let maps = [&a, &b, &product.sum_dims].map(|dims| cx.projection(iterators.len(), &renumbered(dims)));
+        let role = |d| if reduced.contains(d) { "reduction" } else { "parallel" };
         let roles: Vec<_> =
-            (0..product.rank).map(|d| cx.attribute(&format!("#vector.iterator_type<{}>", role(d)))).collect();
-        let contract = e.op("vector.contract").operands(factors).operand(product.sum);
+            iterators.iter().map(|d| cx.attribute(&format!("#vector.iterator_type<{}>", role(d)))).collect();
+        let start = self.without_batch(product.sum, is_batch(&product.sum_dims));
+        let contract = e.op("vector.contract").operands(factors).operand(start);
         let contract =
             op.discardable_attributes().into_iter().fold(contract, |new, (name, value)| new.attribute(name, value));
         let sum = contract
             .attribute("indexing_maps", cx.array(&maps))
             .attribute("iterator_types", cx.array(&roles))
             .attribute("kind", Combining::Add.to_attribute(cx))
-            .value(product.sum.ty());
-        self.editor.replace(op, &[masked(sum, &product.sum_dims, &product.sum_dims, product.sum)]);
+            .value(start.ty());
+        let sum = self.with_batch(sum, product.sum.ty(), is_batch(&product.sum_dims));
+        let cuts = cuts(sum, &product.sum_dims, &product.sum_dims);
+        let result = masked(sum, &cuts, product.sum);
+        if let Some(select) = result.defining_op().filter(|_| !cuts.is_empty()) {
+            self.products.borrow_mut().masked_sums.push((select, cuts));
+        }
+        self.editor.replace(op, &[result]);
         true
+    }
+
+    /// Whether `factor` was loaded with zeros from `count` on along `iterator`.
+    fn is_zero_past(&self, factor: &Factor<'m>, iterator: usize, count: Value<'m>) -> bool {
+        let (Factor { value, iterators, .. }, products) = (factor.earliest(), self.products.borrow());
+        let mut loaded = products.zero_past.get(&value).into_iter().flatten().zip(iterators);
+        loaded.any(|(&own, along)| along == Some(iterator) && are_equal(own, count))
     }
 
     pub(super) fn masked_contract(&self, op: Op<'m>, mask: Value<'m>) -> Rewritten {

@@ -4,7 +4,7 @@ use mgpu_dialect::{
     Diagnostic, Element, Semantics, WARPGROUP_LANES,
     attributes::{Axis, Syntax},
     ir::{Attribute, Op, Space, Value},
-    ops::{Arith, IntPredicate, Kind, Upstream},
+    ops::{Arith, For, IntPredicate, Kind, Upstream},
 };
 
 use super::{Importer, Rewritten, loops::move_body};
@@ -46,7 +46,11 @@ impl<'m> Importer<'_, 'm> {
         let places = places(op)?.or_else(|| is_shared.then(|| (0..intervals.len()).rev().collect()));
         self.check_executors(op, places.is_some())?;
         let Some(places) = places else {
-            self.nest(&intervals, &[], &|counters, _| self.take_body(op, counters));
+            self.nest(&intervals, &[], &|counters, _| {
+                let loops = counters.iter().filter_map(|counter| counter.block()?.parent_op());
+                loops.for_each(|repeat| repeat.set_flag(For::INDEPENDENT, true));
+                self.take_body(op, counters)
+            });
             return self.replace(op, &[]);
         };
         if let Some(first) = self.grid_loop {
@@ -79,7 +83,7 @@ impl<'m> Importer<'_, 'm> {
             return Ok(());
         }
         let error = op.error("each iteration of this `scf.forall` would be run by several threads or warpgroups");
-        Err(error.help("give the kernel `mgpu.semantics = \"warpgroup\"` and 128 threads"))
+        Err(error.help("give the kernel `mgpu.semantics = \"block\"`, or `\"warpgroup\"` and 128 threads"))
     }
 
     /// Numbers the iterations and the blocks with x fastest. Each block takes the iteration of its own number, and then
@@ -108,20 +112,24 @@ impl<'m> Importer<'_, 'm> {
         let mut order: Vec<_> = (0..intervals.len()).collect();
         order.sort_by_key(|&d| places[d]);
         // The clamps change nothing, and tell the range analysis that the products do not wrap.
+        let counts: Vec<_> = counts.into_iter().map(|count| self.arith(Arith::MaxSI, count, one)).collect();
         let range = [self.arith(Arith::MaxSI, block, zero), total, self.arith(Arith::MaxSI, blocks, one)];
         let made = std::cell::Cell::new(None);
         self.nest(&[range], &[], &|number, _| {
             made.set(e.block().parent_op());
             let (mut rest, mut counters) = (number[0], vec![zero; intervals.len()]);
             for (place, &d) in order.iter().enumerate() {
-                let is_slowest = place + 1 == order.len();
-                let digit = if is_slowest { rest } else { self.arith(Arith::RemUI, rest, counts[d]) };
+                let digit = match place + 1 == order.len() {
+                    true if place == 0 => rest,
+                    true => self.arith(Arith::MinSI, rest, self.arith(Arith::SubI, counts[d], one)),
+                    false => self.arith(Arith::RemUI, rest, counts[d]),
+                };
                 counters[d] = self.arith(Arith::AddI, intervals[d][0], self.arith(Arith::MulI, digit, intervals[d][2]));
                 rest = self.arith(Arith::DivUI, rest, counts[d]);
             }
             self.take_body(op, &counters)
         });
-        made.get()
+        made.get().inspect(|repeat| repeat.set_flag(For::INDEPENDENT, true))
     }
 
     fn take_body(&self, op: Op<'m>, counters: &[Value<'m>]) -> Vec<Value<'m>> {

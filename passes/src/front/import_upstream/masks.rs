@@ -28,7 +28,10 @@ impl<'m> Importer<'_, 'm> {
 
     pub(super) fn create_mask(&mut self, op: Op<'m>) -> Rewritten {
         let constants = integers(op, "mask_dim_sizes").into_iter().map(|count| self.e.index(count));
-        let (counts, shape): (Vec<_>, _) = (constants.chain(op.operands()).collect(), op.result(0).shape());
+        // An extent is never negative, unlike the length that it was made from, but a mask takes the two alike.
+        let count = |count| self.length_behind(count).unwrap_or(count);
+        let (counts, shape): (Vec<_>, _) =
+            (constants.chain(op.operands().into_iter().map(count)).collect(), op.result(0).shape());
         let mask = match shape.is_empty() {
             true => self.broadcast(self.e.compare(IntPredicate::Sgt, counts[0], self.e.index(0)), &[]),
             false => self.leading_mask(&shape, counts.iter().copied().enumerate()),

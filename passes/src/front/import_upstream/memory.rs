@@ -8,7 +8,7 @@ use mgpu_dialect::{
 use super::{
     Importer, Rewritten,
     masks::Mask,
-    views::{DimIndex, Link, ref_type},
+    views::{DimIndex, ref_type},
     window::{Side, Window},
 };
 
@@ -91,14 +91,7 @@ impl<'m> Importer<'_, 'm> {
         let (op, depth) = (size.defining_op()?, depth.checked_sub(1)?);
         match Upstream::find(op.name())? {
             Upstream::Arith(Arith::MinSI) => op.operands().into_iter().filter_map(|side| self.bound(side, depth)).min(),
-            Upstream::Dim => {
-                let Some(Link::Index(_, entries)) = self.links.get(&op.operand(0)) else { return None };
-                let mut kept = entries.iter().filter(|entry| !matches!(entry, DimIndex::At(_)));
-                match kept.nth(usize::try_from(op.operand(1).as_integer()?).ok()?)? {
-                    DimIndex::Slice { length, .. } => self.bound(*length, depth),
-                    _ => None,
-                }
-            }
+            Upstream::Dim => self.bound(self.length_behind(size)?, depth),
             _ => size.as_integer().filter(|&size| size > 0),
         }
     }

@@ -10,12 +10,13 @@ mod loops;
 mod masks;
 mod memory;
 mod once;
+mod products;
 mod reshape;
 mod transfer;
 mod views;
 mod window;
 
-use std::cell::LazyCell;
+use std::cell::{LazyCell, RefCell};
 
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Element, Emitter, Function, Semantics,
@@ -74,7 +75,7 @@ pub fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
         if let Some(&first) = ops.iter().find(|&&op| rewrite_of(op).is_some()) {
             checks::check(&ops)?;
             storing.extend(ops.iter().copied().any(once::stores_to_argument).then_some(function.0));
-            let (proven_refs, links, leading) = Default::default();
+            let (proven_refs, links, leading, products) = Default::default();
             let (e, knows_its_block) = (Emitter::before(first), asks_block(&ops) || *helpers_ask_block);
             let is_forall = |op: Op<'_>| op.name() == "scf.forall";
             let inner_foralls =
@@ -86,6 +87,7 @@ pub fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
                 proven_refs,
                 links,
                 leading,
+                products,
                 knows_its_block,
                 inner_foralls,
                 grid_loop: None,
@@ -111,6 +113,7 @@ struct Importer<'e, 'm> {
     links: FxHashMap<Value<'m>, views::Link<'m>>,
     /// For a mask that enables the first elements of each dimension, their numbers.
     leading: FxHashMap<Value<'m>, Vec<Value<'m>>>,
+    products: RefCell<products::Products<'m>>,
     /// Whether the function as it is written, or any helper, has a `gpu.block_id`.
     knows_its_block: bool,
     /// Each `scf.forall` that is written within another.
@@ -150,7 +153,13 @@ impl<'m> Importer<'_, 'm> {
         // The verifier would refuse some of what is now unused, such as the large operand of a recovered product.
         let is_unchecked =
             |op: Op<'m>| Upstream::find(op.name()).is_some_and(|kind| kind == Upstream::Llvm || kind.is_control_flow());
-        dead_code::remove(self.editor, self.function.body(), &|op| kept.contains(&op) || is_unchecked(op));
+        let remove_dead_code =
+            |editor, body| dead_code::remove(editor, body, &|op| kept.contains(&op) || is_unchecked(op));
+        remove_dead_code(self.editor, self.function.body());
+        if self.drop_unseen_masks() {
+            remove_dead_code(self.editor, self.function.body());
+        }
+        self.drop_batches_of_one(&kept);
         self.check_grid_order()
     }
 
@@ -175,6 +184,7 @@ impl<'m> Importer<'_, 'm> {
         match (op, a.as_integer(), b.as_integer()) {
             (Arith::AddI | Arith::SubI, _, Some(0)) | (Arith::MulI | Arith::DivUI | Arith::CeilDivSI, _, Some(1)) => a,
             (Arith::AddI, Some(0), _) | (Arith::MulI, Some(1), _) => b,
+            (Arith::MulI, Some(0), _) => a,
             _ => self.e.apply(op, [a, b]),
         }
     }
@@ -187,6 +197,10 @@ impl<'m> Importer<'_, 'm> {
 
 /// How upstream spells `?` among static numbers.
 const DYNAMIC: i64 = i64::MIN;
+
+fn are_equal<'m>(a: Value<'m>, b: Value<'m>) -> bool {
+    a == b || a.as_integer().is_some_and(|a| Some(a) == b.as_integer())
+}
 
 fn integers(op: Op<'_>, name: &str) -> Vec<i64> {
     op.attribute(name).and_then(Attribute::as_integers).unwrap_or_default()

@@ -7,7 +7,7 @@ use mgpu_dialect::{
     ops::Index,
 };
 
-use super::{Importer, Rewritten, checks::is_supported, integers};
+use super::{Importer, Rewritten, are_equal, checks::is_supported, integers};
 
 /// What a view takes of one dimension.
 #[derive(Clone, Copy)]
@@ -30,9 +30,7 @@ impl<'m> DimIndex<'m> {
 
     fn equals(self, other: Self) -> bool {
         let ((kind, values), (other_kind, others)) = (self.parts(), other.parts());
-        let equal =
-            |(a, b): (Value<'m>, Value<'m>)| a == b || a.as_integer().is_some_and(|a| Some(a) == b.as_integer());
-        kind == other_kind && values.into_iter().zip(others).all(equal)
+        kind == other_kind && values.into_iter().zip(others).all(|(a, b)| are_equal(a, b))
     }
 }
 
@@ -74,6 +72,17 @@ impl<'m> Importer<'_, 'm> {
         let query = || self.e.op("memref.dim").operands([source, self.e.index(dim as i64)]);
         let ask = || query().value(self.e.cx().scalar(Element::Index));
         ref_type(source).extents[dim].map_or_else(ask, |extent| self.e.index(extent))
+    }
+
+    /// The length of the slice, if `extent` is a `memref.dim` of one.
+    pub(super) fn length_behind(&self, extent: Value<'m>) -> Option<Value<'m>> {
+        let op = extent.defining_op().filter(|op| op.name() == "memref.dim")?;
+        let Some(Link::Index(_, entries)) = self.links.get(&op.operand(0)) else { return None };
+        let mut kept = entries.iter().filter(|entry| !matches!(entry, DimIndex::At(_)));
+        match kept.nth(usize::try_from(op.operand(1).as_integer()?).ok()?)? {
+            DimIndex::Slice { length, .. } => Some(*length),
+            _ => None,
+        }
     }
 
     pub(super) fn run_from(&self, start: Value<'m>, length: Value<'m>) -> DimIndex<'m> {

@@ -3,7 +3,7 @@
 use mgpu_dialect::{
     Element,
     attributes::{Combining, Syntax},
-    ir::Value,
+    ir::{Constant, Value},
     ops::{Arith, IntPredicate, Load, Store},
 };
 
@@ -47,7 +47,13 @@ impl<'m> Importer<'_, 'm> {
             _ if shape.is_empty() => {
                 e.branch(self.is_enabled(mask), &[ty], || vec![load(self.whole(window), None)], || vec![padding])[0]
             }
-            Mask::Leading(counts) => load(self.leading_part(window, counts), Some(padding)),
+            Mask::Leading(counts) => {
+                let value = load(self.leading_part(window, counts), Some(padding));
+                if padding.as_constant() == Some(Constant::Splat(0)) {
+                    self.products.borrow_mut().zero_past.insert(value, counts.clone());
+                }
+                value
+            }
             Mask::Any(mask) => {
                 let row_type = e.cx().vector(&shape[shape.len() - 1..], window.source.element());
                 let padded = self.broadcast(padding, &shape);
@@ -70,7 +76,10 @@ impl<'m> Importer<'_, 'm> {
             _ if window.sides.is_empty() => {
                 self.e.when(self.is_enabled(mask), || store(value, self.whole(window), false))
             }
-            Mask::Leading(counts) => store(value, self.leading_part(window, counts), true),
+            Mask::Leading(counts) => {
+                let store = Store::emit(&self.e, value, self.leading_part(window, counts), true).build();
+                self.products.borrow_mut().skipped_past.insert(store, counts.clone());
+            }
             Mask::Any(mask) => {
                 self.nest(&self.rows(&window.shape()), &[], &|at, _| {
                     store(self.extract(value, at), self.enabled_of_row(window, *mask, at), true);

@@ -22,8 +22,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::is_expression;
-use crate::analysis::{is_argument, is_loop};
+use crate::analysis::{is_argument, is_expression, is_loop};
 
 /// The registers that the results of reductions may add to a nest of loops. ptxas hoists no shuffle or barrier.
 const SPARE_REGISTERS: i64 = 4;

@@ -20,7 +20,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashMap;
 
-use super::is_expression;
+use crate::analysis::is_expression;
 
 /// All that two equal ops share. The attributes include the layout; the location is that of the first.
 #[derive(PartialEq, Eq, Hash)]

@@ -8,7 +8,7 @@ mod merge;
 use mgpu_dialect::{
     Diagnostics, Function,
     ir::{Editor, Op, Pass},
-    ops::{Kind, UseScratch},
+    ops::UseScratch,
 };
 
 use super::dead_code;
@@ -40,19 +40,4 @@ fn run(editor: &Editor<'_>, keeps: fn(Op<'_>) -> bool) -> Result<(), Diagnostics
         }
     }
     Ok(())
-}
-
-/// Whether the results follow from the operands and attributes alone, wherever in a thread's path the op stands.
-///
-/// [`Kind::is_pure`] says less: it also holds of an op that makes a buffer or reads memory.
-fn is_expression(op: Op<'_>) -> bool {
-    match Kind::of(op) {
-        Kind::Upstream(upstream) => upstream.is_pure(),
-        Kind::Index(_) | Kind::Reshape(_) | Kind::View(_) | Kind::Peer(_) => true,
-        Kind::Stride(_) | Kind::Address(_) | Kind::TensorMap(_) | Kind::WarpgroupId(_) => true,
-        Kind::Iota(_) | Kind::Concat(_) | Kind::Pin(_) | Kind::Saturate(_) => true,
-        Kind::LogicalGrid(_) => true,
-        Kind::Take(take) => take.fill().is_some(),
-        _ => false,
-    }
 }
