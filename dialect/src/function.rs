@@ -140,8 +140,8 @@ impl<'m> Function<'m> {
 
     /// The most registers that each lane can start with.
     pub fn first_registers(self) -> i64 {
-        let limits = self.target().limits();
-        (limits.registers_per_block / self.threads()).min(limits.registers_per_lane) / 8 * 8
+        let (limits, blocks) = (self.target().limits(), self.plan().get(Choice::ResidentBlocks).map_or(1, i64::from));
+        (limits.registers_per_block / self.threads() / blocks).min(limits.registers_per_lane) / 8 * 8
     }
 
     pub fn resident_blocks(self) -> Option<i64> {

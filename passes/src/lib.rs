@@ -12,6 +12,7 @@ mod ints;
 mod lanes;
 mod nvvm;
 mod place;
+mod rewrite;
 mod select;
 
 pub use mgpu_layout::Target;

@@ -118,6 +118,12 @@ keywords! {
 spelt_by_upstream!(Combining, "#vector.kind<");
 
 impl Combining {
+    /// The type in which elements are combined. Narrow floats add and multiply in `f32`, and are rounded once at the end.
+    pub fn accumulator(self, element: Element) -> Element {
+        let rounds = matches!(self, Self::Add | Self::Mul) || element.bits() == 8;
+        if element.is_float() && element.bits() < 32 && rounds { Element::F32 } else { element }
+    }
+
     /// The `arith` op that combines two values of `element`, if the kind applies to it.
     pub fn op_name(self, element: Element) -> Option<&'static str> {
         Some(match (self, element.is_float()) {

@@ -8,6 +8,7 @@ op! {
     Load = "mgpu.load" {
         operands { view: One Ref => READS, fill: Optional Scalar }
         attributes {}
+        placed { staged: Flag () }
         results: One,
         regions: 0,
         level: Both,

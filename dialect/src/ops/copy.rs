@@ -7,6 +7,7 @@ op! {
     Copy = "mgpu.copy" {
         operands { from: One Ref => READS, to: One Ref => WRITES, fill: Optional Scalar }
         attributes { clip: Flag () }
+        placed { staged: Flag () }
         results: Zero,
         regions: 0,
         level: Both,

@@ -118,6 +118,23 @@ impl<'m> Kind<'m> {
         }
     }
 
+    /// Whether block code may hold the op: it means the same however the block's threads share the work.
+    pub fn suits_blocks(self) -> bool {
+        use Kind::*;
+        match self {
+            Upstream(upstream) => {
+                upstream.level() != Level::Lane
+                    && !matches!(upstream, self::Upstream::Barrier | self::Upstream::BlockDim)
+            }
+            Index(_) | Reshape(_) | View(_) | Stride(_) | Address(_) => true,
+            Load(_) | Store(_) | Atomic(_) | Alloc(_) | Copy(_) | Prefetch(_) => true,
+            Reduce(_) | Yield(_) | Iota(_) | Concat(_) | Take(_) | Pin(_) | Saturate(_) => true,
+            Signal(_) | Await(_) | AwaitPreviousKernel(_) | AdmitNextKernel(_) => true,
+            Print(_) | BeginRange(_) | EndRange(_) => true,
+            _ => false,
+        }
+    }
+
     /// Of the op itself, apart from those in its regions.
     pub fn sync(self) -> &'static [Synchronises] {
         match self {

@@ -7,7 +7,7 @@ use super::{Errors, Verdict, calls::CallGraph, types};
 use crate::{
     Function, Semantics, WARPGROUP_LANES,
     ir::{Block, Op, Type, Value},
-    ops::{Kind, Level, Upstream},
+    ops::{Kind, Level},
 };
 
 /// Narrow elements may be unpacked, each into a register of its own.
@@ -118,7 +118,7 @@ impl<'m> Walk<'_, 'm> {
 fn check_level(op: Op<'_>, kind: Kind<'_>, executor: Executor) -> Verdict {
     let name = op.name();
     match executor.semantics {
-        Semantics::Block => require!(op, suits_blocks(kind),
+        Semantics::Block => require!(op, kind.suits_blocks(),
             "`{name}` depends on how a block's threads share the work, which the compiler chooses under block semantics";
             format!("remove it, or give the kernel `mgpu.semantics = {:?}`", if kind.level() == Level::Lane { "lane" } else { "warpgroup" })),
         Semantics::Warpgroup => require!(op, kind.level() != Level::Lane,
@@ -132,21 +132,6 @@ fn check_level(op: Op<'_>, kind: Kind<'_>, executor: Executor) -> Verdict {
         "`{name}` needs a block of whole warpgroups";
         format!("make `mgpu.threads` a multiple of {WARPGROUP_LANES}, or use `gpu.barrier`"));
     Ok(())
-}
-
-fn suits_blocks(kind: Kind<'_>) -> bool {
-    use Kind::*;
-    match kind {
-        Upstream(upstream) => {
-            upstream.level() != Level::Lane && !matches!(upstream, self::Upstream::Barrier | self::Upstream::BlockDim)
-        }
-        Index(_) | Reshape(_) | View(_) | Stride(_) | Address(_) => true,
-        Load(_) | Store(_) | Atomic(_) | Alloc(_) | Copy(_) | Prefetch(_) => true,
-        Reduce(_) | Yield(_) | Iota(_) | Concat(_) | Take(_) | Pin(_) | Saturate(_) => true,
-        Signal(_) | Await(_) | AwaitPreviousKernel(_) | AdmitNextKernel(_) => true,
-        Print(_) | BeginRange(_) | EndRange(_) => true,
-        _ => false,
-    }
 }
 
 /// Refuses a vector of which each lane would hold `elements`, if they are too many.

@@ -11,7 +11,7 @@
 use mgpu_dialect::{
     Function,
     ir::{Op, Space, Value},
-    ops::{Effect, Inline, Kind, Upstream, joins},
+    ops::{Effect, Inline, Kind, Ring, Upstream, joins},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -72,6 +72,10 @@ impl<'m> Origins<'m> {
         for op in kernel.body().descendants() {
             match Kind::of(op) {
                 Kind::Alloc(_) => roots.push(op.result(0)),
+                Kind::RingTake(_) => {
+                    let buffers = Ring::used_by(op).into_iter().flat_map(Ring::buffers);
+                    parents.extend(op.results().into_iter().zip(buffers.map(|buffer| vec![buffer])))
+                }
                 Kind::Inline(_) => {
                     parents.extend(op.body().arguments().into_iter().zip(op.operands().into_iter().map(|v| vec![v])))
                 }

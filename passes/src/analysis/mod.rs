@@ -2,6 +2,8 @@
 
 mod aliases;
 mod bounds;
+mod budget;
+mod cuts;
 mod dataflow;
 mod effects;
 mod elements;
@@ -17,14 +19,22 @@ mod loops;
 mod makers;
 mod matrices;
 mod names;
+mod partition;
 mod peers;
+mod precedence;
+mod pressure;
+mod product;
 mod shared_memory;
+mod slice;
+mod staging;
 mod tensor;
 mod trace;
 mod view;
 
 pub use aliases::{Aliases, has_distinct_elements};
 pub use bounds::{checked_view, may_fault};
+pub use budget::{Budget, RESULT_PIECE_BYTES};
+pub use cuts::{Cut, cuts, part_shape, tile_shape};
 pub use dataflow::{Forward, Lattice, solve};
 pub use effects::{Origins, argument_effects, touches};
 pub use elements::destinations;
@@ -42,11 +52,17 @@ pub use loops::{end_of_trip, is_loop, outside_loops};
 pub use makers::{is_defined_within, is_expression, makers_within};
 pub use matrices::{MATRICES, matrix_chunks};
 pub use names::{name_of, shared_buffers};
+pub use partition::Partition;
 pub use peers::arrivals_of_cluster_scope;
+pub use precedence::{Access, Positions, Precedence, Region, is_injective, is_made_in, moves_on, repeats};
+pub use pressure::{Pressure, registers};
+pub use product::{Factor, Product, ProductSize, exchange_time};
 pub use shared_memory::{
-    BARRIER_BYTES, LEAST_POOL_BYTES, SMALL_SCRATCH_BYTES, buffers, bytes, check_budget, footprint, free_bytes,
-    is_scratch, place, private_pitch,
+    BARRIER_BYTES, LEAST_POOL_BYTES, SMALL_SCRATCH_BYTES, TIGHT_POOL_BYTES, buffers, bytes, check_budget, footprint,
+    free_bytes, is_scratch, place, private_pitch,
 };
+pub use slice::{Slice, steering};
+pub use staging::{PlainRing, Tile, in_block_of, is_block_code, is_column_major, set_up};
 pub use tensor::{Tensor, window};
 pub use trace::{SharedView, Trace};
 pub use view::{MergedView, accessed_view, shape_of};

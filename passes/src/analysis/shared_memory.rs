@@ -29,6 +29,8 @@ pub const BARRIER_BYTES: i64 = 8;
 pub const SMALL_SCRATCH_BYTES: i64 = 512;
 /// With less scratch space for each warpgroup, a large exchange would take too many rounds.
 pub const LEAST_POOL_BYTES: i64 = 1024;
+/// What a pool shrinks to where the kernel's buffers leave no more.
+pub const TIGHT_POOL_BYTES: i64 = 256;
 
 /// Buffers that start at one address: one, and those laid over it.
 struct Slot<'m> {

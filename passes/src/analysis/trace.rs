@@ -10,7 +10,7 @@
 use mgpu_dialect::{
     attributes::DimKind,
     ir::Value,
-    ops::{Alloc, Kind, Upstream},
+    ops::{Alloc, Kind, Ring, RingTake, Upstream},
 };
 use mgpu_layout::{Abstract, Chain, Indexer, Known, PanelLayout, Step};
 
@@ -36,13 +36,18 @@ impl<'m> Trace<'m> {
         let (mut ops, mut root) = (Vec::new(), view);
         while !is_argument(root) && root.defining_op().and_then(Alloc::of).is_none() {
             ops.push(root.defining_op().filter(|_| ops.len() < MAX_LINKS)?);
-            root = root.defining_op()?.get_operand(0)?;
+            root = match root.defining_op().and_then(RingTake::of) {
+                Some(take) => Ring::used_by(take.0)?.buffers()[root.position()],
+                None => root.defining_op()?.get_operand(0)?,
+            };
         }
         let rank = root.ty().as_ref()?.rank();
         let mut trace = Self { root, links: vec![Vec::new(); rank], axes: (0..rank).collect(), has_part: false };
         for op in ops.into_iter().rev() {
             match Kind::of(op) {
                 Kind::Upstream(Upstream::CastRef) => {}
+                // Any stage will do, since a ring is expanded before a trace gives addresses.
+                Kind::RingTake(_) => trace.links[trace.axes.remove(0)].push(Step::At(Int::Constant(0))),
                 Kind::Upstream(Upstream::TransposeRef) => {
                     trace.axes =
                         op.attribute("permutation")?.as_projection()?.into_iter().map(|d| trace.axes[d]).collect();

@@ -1,14 +1,127 @@
-//! Gives the grid's blocks to those of the hardware.
+//! Gives the grid's blocks to those of the hardware, and leaves warpgroup code of one warpgroup.
+//!
+//! In a persistent kernel each cluster takes every nth unit of work, where a unit is as many blocks as the cluster has.
+//!
+//! ```mlir
+//! scf.for %unit = %own_cluster to %units step %clusters {
+//!   mgpu.enter_block %x, %y, %z    // what `gpu.block_id` now stands for
+//!   ...
+//! } {mgpu.independent}
+//! ```
 
-use mgpu_dialect::{Function, Semantics, ir::Pass};
+use mgpu_artifact::Choice;
+use mgpu_dialect::{
+    Element, Emitter, Function, Semantics,
+    attributes::{Axis, Syntax},
+    ir::{Editor, Op, Pass, Value},
+    ops::{
+        Arith::{AddI, DivUI, IndexCast, IndexCastUI, MaxSI, MinUI, MulI, RemUI, SubI},
+        EnterBlock, For, IntPredicate, Kind, LogicalGrid, Upstream,
+    },
+};
+
+use super::chosen;
+use crate::analysis::set_up;
 
 pub static PASS: Pass = Pass {
     name: "mgpu-map-blocks",
-    summary: "Give the grid's blocks to those of the hardware, each with one warpgroup",
+    summary: "Give the grid's blocks to those of the hardware, in the order of the plan",
     run: |editor| {
         for kernel in Function::kernels(editor).into_iter().filter(|kernel| kernel.semantics() == Semantics::Block) {
             kernel.0.set_attribute(Function::SEMANTICS, editor.cx().string(Semantics::Warpgroup.name()));
+            if chosen(kernel, Choice::Persistent) == Some(1) {
+                make_persistent(editor, kernel);
+            }
         }
         Ok(())
     },
 };
+
+fn make_persistent<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
+    let (cx, old) = (editor.cx(), kernel.0.descendants());
+    let get = |choice, default| chosen(kernel, choice).unwrap_or(default);
+    let (cluster, cluster_axis) = (get(Choice::Cluster, 1), get(Choice::ClusterAxis, 0) as usize);
+    let is_paired = get(Choice::Paired, 0) == 1;
+    kernel.0.set_flag(Function::PERSISTENT, true);
+    if cluster > 1 {
+        kernel.0.set_attribute(Function::CLUSTER, cx.i32_array(&[cluster as i32, 1, 1]));
+    }
+    let (mut work, kept) = (kernel.body().ops(), set_up(kernel));
+    let e = Emitter::before(work.pop().expect("a terminator"));
+    e.set_location(kernel.0.location());
+    work.retain(|op| !kept.contains(op));
+
+    // The grid has fewer than 2^31 blocks, and division is far cheaper in 32 bits.
+    let (index, narrow) = (cx.scalar(Element::Index), |value| e.cast(IndexCast, value, Element::I32));
+    let hardware = |name| e.op(name).attribute("dimension", Axis::X.to_attribute(cx)).value(index);
+    let grid = [0, 1, 2].map(|dim| LogicalGrid::emit(&e, dim).value(index));
+    let mut units = grid.map(narrow);
+    units[cluster_axis] = e.apply(DivUI, [units[cluster_axis], e.i32(cluster)]);
+    let (own, all) = (hardware("gpu.block_id"), hardware("gpu.grid_dim"));
+    let clusters = e.apply(MaxSI, [e.apply(DivUI, [all, e.index(cluster)]), e.index(1)]);
+    let total = e.cast(IndexCastUI, e.apply(MulI, [e.apply(MulI, [units[0], units[1]]), units[2]]), Element::Index);
+    let repeat = For::emit(&e, [e.apply(DivUI, [own, e.index(cluster)]), total, clusters], &[]);
+    repeat.0.set_flag(For::INDEPENDENT, true);
+    e.move_to_end(repeat.body());
+    let end = e.op("scf.yield").build();
+    e.move_before(end);
+
+    let (mut number, band) = (narrow(repeat.counter()), get(Choice::Band, 0));
+    if is_paired {
+        number = in_pairs(&e, number, narrow(clusters), narrow(total));
+    }
+    let mut place = unit_at(&e, number, units, if cluster_axis == 0 { (band + cluster - 1) / cluster } else { band });
+    if is_paired {
+        // Neighbours in the order come from the two ends of x.
+        let (half, side) = divide(&e, place[0], e.i32(2));
+        let mirrored = e.apply(SubI, [e.apply(SubI, [units[0], e.i32(1)]), half]);
+        place[0] = e.select(e.compare(IntPredicate::Eq, side, e.i32(0)), mirrored, half);
+    }
+    if cluster > 1 {
+        let rank = narrow(e.apply(RemUI, [own, e.index(cluster)]));
+        place[cluster_axis] = e.apply(AddI, [e.apply(MulI, [place[cluster_axis], e.i32(cluster)]), rank]);
+    }
+    // The limit changes no result, and keeps the interval that `gpu.block_id` has.
+    let ids = place.map(|id| e.cast(IndexCastUI, e.apply(MinUI, [id, e.i32(i64::from(i32::MAX) - 1)]), Element::Index));
+    EnterBlock::emit(&e, ids[0], ids[1], ids[2]).build();
+    work.into_iter().for_each(|op| op.move_before(end));
+    let replace = |op: Op<'m>, values: [Value<'m>; 3]| editor.replace(op, &[values[Axis::of(op) as usize]]);
+    for op in old {
+        match Kind::of(op) {
+            Kind::Upstream(Upstream::BlockId) => replace(op, ids),
+            Kind::Upstream(Upstream::GridDim) => replace(op, grid),
+            _ => {}
+        }
+    }
+}
+
+fn divide<'m>(e: &Emitter<'m>, a: Value<'m>, b: Value<'m>) -> (Value<'m>, Value<'m>) {
+    let quotient = e.apply(DivUI, [a, b]);
+    (quotient, e.apply(SubI, [a, e.apply(MulI, [quotient, b])]))
+}
+
+/// Renumbers the units, so that each cluster gets two neighbours in every two rounds. In the last two, the first of
+/// each pair are all handed out before any second.
+fn in_pairs<'m>(e: &Emitter<'m>, number: Value<'m>, clusters: Value<'m>, total: Value<'m>) -> Value<'m> {
+    let twice = |value| e.apply(AddI, [value, value]);
+    let within = e.apply(RemUI, [number, twice(clusters)]);
+    let first = e.apply(SubI, [number, within]);
+    let pairs = e
+        .apply(MinUI, [clusters, e.apply(DivUI, [e.apply(AddI, [e.apply(SubI, [total, first]), e.i32(1)]), e.i32(2)])]);
+    let second = e.apply(AddI, [twice(e.apply(SubI, [within, pairs])), e.i32(1)]);
+    e.apply(AddI, [first, e.select(e.compare(IntPredicate::Ult, within, pairs), twice(within), second)])
+}
+
+/// The coordinates of unit `number`. Bands of `band` along x each run through all of y, with x fastest.
+fn unit_at<'m>(e: &Emitter<'m>, number: Value<'m>, [across, down, _]: [Value<'m>; 3], band: i64) -> [Value<'m>; 3] {
+    let (z, within) = divide(e, number, e.apply(MulI, [across, down]));
+    if band == 0 {
+        let (y, x) = divide(e, within, across);
+        return [x, y, z];
+    }
+    let width = e.apply(MinUI, [e.i32(band), across]);
+    let (bands, within) = divide(e, within, e.apply(MulI, [width, down]));
+    let first = e.apply(MulI, [bands, width]);
+    let (y, x) = divide(e, within, e.apply(MinUI, [width, e.apply(SubI, [across, first])]));
+    [e.apply(AddI, [first, x]), y, z]
+}

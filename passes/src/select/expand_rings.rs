@@ -179,6 +179,11 @@ impl<'m> Expansion<'m> {
         for (((from, padding), buffer), &axis) in fill.views().into_iter().zip(self.ring.buffers()).zip(&self.multicast)
         {
             let ty = self.e.cx().memref(&buffer.ty().as_ref().expect("a verified buffer").at_first());
+            // One fill may stand for several loads, each of which has left its location on a view that only renames.
+            let renames = |index: &Index<'m>| index.dims().0.iter().all(|&dim| dim == DimKind::All);
+            self.e.set_location(
+                from.defining_op().and_then(Index::of).filter(renames).map_or(fill.0, |it| it.0).location(),
+            );
             AsyncLoad::emit(&self.e, from, self.view(buffer, stage, ty), self.full, index, padding, axis).build();
         }
     }

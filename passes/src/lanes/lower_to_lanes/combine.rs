@@ -13,12 +13,6 @@ pub fn kind_of(op: Op<'_>) -> Combining {
     read(op, "kind").unwrap_or(Combining::Add)
 }
 
-/// Narrow floats add and multiply in `f32`, and are rounded once at the end.
-pub fn accumulator_of(kind: Combining, element: Element) -> Element {
-    let rounds = matches!(kind, Combining::Add | Combining::Mul) || element.bits() == 8;
-    if element.is_float() && element.bits() < 32 && rounds { Element::F32 } else { element }
-}
-
 impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn combine(&self, kind: Combining, a: Value<'m>, b: Value<'m>) -> Value<'m> {
         self.e.apply(kind.op_name(a.element()).expect("a verified kind"), [a, b])

@@ -9,12 +9,7 @@ use mgpu_dialect::{
 };
 use mgpu_layout::{Arithmetic, Chunk, Host, Known, Layout, Staging, flatten, unflatten};
 
-use super::{
-    LaneLowering,
-    combine::{accumulator_of, kind_of},
-    scratch::Region,
-    tile::LaneTile,
-};
+use super::{LaneLowering, combine::kind_of, scratch::Region, tile::LaneTile};
 use crate::{
     analysis::{staged_bytes, whole_lines},
     ints::Int,
@@ -53,7 +48,7 @@ impl Iterators {
 impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn contract(&self, op: Op<'m>, frame: &Layout) -> LaneTile<'m> {
         let (kind, iterators, element) = (kind_of(op), Iterators::of(op), op.result(0).element());
-        let accumulator = accumulator_of(Combining::Add, element);
+        let accumulator = Combining::Add.accumulator(element);
         let operands = [0, 1].map(|side| self.any_tile(op.operand(side)));
         let start = self.resized(self.e.pack(&self.registers(&self.tile(op.operand(2), frame))), accumulator);
         let steps: i64 = iterators.extents.iter().product();

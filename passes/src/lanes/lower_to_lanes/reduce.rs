@@ -10,11 +10,7 @@ use mgpu_dialect::{
 };
 use mgpu_layout::{Arithmetic, Host, Layout, Mapping};
 
-use super::{
-    LaneLowering,
-    combine::{accumulator_of, kind_of},
-    tile::LaneTile,
-};
+use super::{LaneLowering, combine::kind_of, tile::LaneTile};
 use crate::{
     analysis::{across_warps, reduced_axes},
     ints::Int,
@@ -55,7 +51,7 @@ impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn reduce_by_kind(&self, op: Op<'m>, frame: &Layout) -> LaneTile<'m> {
         let (kind, source) = (kind_of(op), op.operand(0));
         let grouping = Grouping::new(frame, reduced_axes(op));
-        let accumulator = accumulator_of(kind, source.element());
+        let accumulator = kind.accumulator(source.element());
         let bytes = self.extended_bytes(source, frame).filter(|_| kind == Combining::Add);
         let start = bytes.map_or_else(|| self.resized(self.tile(source, frame).value, accumulator), |(bytes, _)| bytes);
 

@@ -7,11 +7,7 @@ use mgpu_dialect::{
 };
 use mgpu_layout::{LaneBit, Layout};
 
-use super::{
-    LaneLowering,
-    combine::{accumulator_of, kind_of},
-    tile::LaneTile,
-};
+use super::{LaneLowering, combine::kind_of, tile::LaneTile};
 use crate::analysis::{last_along, reduced_axes, scan_totals};
 
 /// One register from each line along the scanned dimension, as a vector, and its offset along that dimension.
@@ -26,7 +22,7 @@ struct Scan<'s> {
 impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn scan(&self, op: Op<'m>, frame: &Layout) -> Vec<LaneTile<'m>> {
         let (kind, dim, element) = (kind_of(op), reduced_axes(op)[0], op.operand(0).element());
-        let accumulator = accumulator_of(kind, element);
+        let accumulator = kind.accumulator(element);
         let mut registers = self.e.unpack(self.resized(self.tile(op.operand(0), frame).value, accumulator));
         let offsets: Vec<_> = frame.registers().offsets().collect();
         let members = |c: i64| (0..offsets.len()).filter(|&r| offsets[r][dim] == c).collect::<Vec<_>>();

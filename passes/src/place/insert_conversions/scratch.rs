@@ -8,7 +8,9 @@ use mgpu_dialect::{
     ops::{Alloc, UseScratch},
 };
 
-use crate::analysis::{BUFFER_ALIGNMENT, Exchange, LEAST_POOL_BYTES, SMALL_SCRATCH_BYTES, free_bytes, whole_lines};
+use crate::analysis::{
+    BUFFER_ALIGNMENT, Exchange, LEAST_POOL_BYTES, SMALL_SCRATCH_BYTES, TIGHT_POOL_BYTES, free_bytes, whole_lines,
+};
 
 const MAX_SMALL_BUFFERS: usize = 8;
 /// Larger exchanges take several rounds, so that more than one block fits on a multiprocessor.
@@ -44,7 +46,7 @@ pub fn provide<'m>(kernel: Function<'m>, needs: Vec<(Op<'m>, Vec<Exchange<'m>>)>
         UseScratch::emit(&Emitter::before(op), &buffers).build();
     }
     if let Some(pool) = pool {
-        let room = free.clamp(LEAST_POOL_BYTES, MAX_POOL_BYTES) / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT;
+        let room = free.clamp(TIGHT_POOL_BYTES, MAX_POOL_BYTES) / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT;
         pool.set_type(ty(largest.min(room).max(indivisible)));
     }
 }

@@ -1,0 +1,219 @@
+//! Moves the last products of a trip into the next, where that trip's arithmetic overlaps them.
+//!
+//! ```text
+//! for j: head(j), middle(j), tail(j)        head(0), middle(0)
+//!                                           for j from 1: head(j), tail(j - 1), middle(j)
+//!                                           tail(last)
+//! ```
+
+use mgpu_dialect::{
+    Element,
+    ir::{Op, Value},
+    ops::{Arith, For, IntPredicate, Kind, Ring, RingTake, Wgmma, WgmmaWait},
+};
+use rustc_hash::FxHashSet;
+
+use super::{Scheduler, is_arithmetic, is_deep, readers, release_of, stages_read};
+use crate::{
+    analysis::registers,
+    rewrite::{Copier, terminator, view_at},
+};
+
+/// The products that end a trip, with what only they need.
+pub struct Tail<'m> {
+    products: Vec<Op<'m>>,
+    /// The products with their takes and releases, in their order.
+    ops: Vec<Op<'m>>,
+    /// The ops that make their views. The tail has copies of these, since a view cannot be carried.
+    views: Vec<Op<'m>>,
+    /// The takes of stages that it shares with the rest of the trip.
+    shared: Vec<RingTake<'m>>,
+    /// What the rest of the trip hands to it.
+    inputs: Vec<Value<'m>>,
+}
+
+impl<'m> Tail<'m> {
+    /// `None` if no product ends the trip, or there is no arithmetic to overlap it.
+    pub fn of(repeat: For<'m>) -> Option<Self> {
+        let (body, end) = (repeat.body().ops(), terminator(repeat.body()));
+        let mut products = Vec::new();
+        for &op in body.iter().rev().skip_while(|&&op| Wgmma::of(op).is_none()).take_while(|&&op| !is_arithmetic(op)) {
+            if Wgmma::of(op).is_some() {
+                let goes_on =
+                    |&(user, position): &(Op<'m>, usize)| user == end || position == 2 && products.contains(&user);
+                if !matches!(&op.result(0).uses()[..], [only] if goes_on(only)) || stages_read(op).is_none() {
+                    break;
+                }
+                products.insert(0, op);
+            }
+        }
+        let first = *products.first()?;
+        body.iter().take_while(|&&op| op != first).find(|&&op| is_arithmetic(op))?;
+
+        let is_inside = |op: &Op<'m>| op.parent() == Some(repeat.0);
+        let (mut own, mut views, mut shared) =
+            (FxHashSet::from_iter(products.iter().copied()), FxHashSet::default(), Vec::new());
+        for view in products.iter().flat_map(|product| product.operands()).filter(|operand| operand.ty().is_memref()) {
+            for op in
+                std::iter::successors(view.defining_op(), |op| op.get_operand(0)?.defining_op()).take_while(is_inside)
+            {
+                let Some(take) = RingTake::of(op) else {
+                    views.insert(op);
+                    continue;
+                };
+                own.insert(release_of(take)?);
+                match readers(take).iter().all(|reader| products.contains(reader)) {
+                    true => _ = own.insert(op),
+                    false if shared.contains(&take) => {}
+                    false => shared.push(take),
+                }
+            }
+        }
+        let in_order = |set: &FxHashSet<Op<'m>>| Vec::from_iter(body.iter().copied().filter(|op| set.contains(op)));
+        let mut inputs = Vec::new();
+        for value in in_order(&own).into_iter().chain(in_order(&views)).flat_map(Op::operands) {
+            let is_own = value.ty().is_memref() || value.defining_op().is_some_and(|op| own.contains(&op));
+            if value.block() == Some(repeat.body()) && !is_own && !inputs.contains(&value) {
+                inputs.push(value);
+            }
+        }
+        Some(Self { products, ops: in_order(&own), views: in_order(&views), shared, inputs })
+    }
+
+    fn factors(&self) -> impl Iterator<Item = Value<'m>> {
+        self.products.iter().map(|product| product.operand(0)).filter(|a| a.ty().is_vector() && self.inputs.contains(a))
+    }
+
+    /// Those of its factors, which now live through the next trip.
+    pub fn registers(&self) -> i64 {
+        self.factors().map(registers).sum()
+    }
+
+    pub fn obstacle(&self, repeat: For<'m>) -> Option<&'static str> {
+        let start = repeat.lower().as_integer().zip(repeat.step().as_integer());
+        let is_small = |(lower, step): (i64, i64)| (0..1 << 24).contains(&lower) && (1..1 << 24).contains(&step);
+        if !start.is_some_and(is_small) || repeat.counter().element().bits() < 32 {
+            return Some("its start and its step are not both constants");
+        }
+        repeat.0.descendants().into_iter().find_map(|op| match Kind::of(op) {
+            Kind::RingFill(_) => Some("it has no producer"),
+            Kind::RingTake(_) if !is_deep(op) => Some("its rings have one stage"),
+            Kind::BeginRange(_) => Some("it has ranges of the profiler"),
+            Kind::Alloc(_) => Some("it has a buffer of its own"),
+            _ => None,
+        })
+    }
+
+    /// The arguments of the body that the products' results arrive in, each with its product's result.
+    fn sums(&self, repeat: For<'m>) -> Vec<(Value<'m>, Value<'m>)> {
+        let pairs = repeat.carried().into_iter().zip(repeat.yielded());
+        pairs.filter(|(_, yielded)| yielded.defining_op().is_some_and(|op| self.products.contains(&op))).collect()
+    }
+
+    /// The rest of a trip: up to the last product that comes before all arithmetic, then what can overlap the tail, and
+    /// then what must wait for it.
+    fn rest(&self, repeat: For<'m>) -> [Vec<Op<'m>>; 3] {
+        let mut ops = repeat.body().ops();
+        ops.pop();
+        let is_left =
+            |op: &Op<'m>| op.operands().first().is_some_and(|source| source.ty().is_memref() && self.takes(*source));
+        ops.retain(|op| !self.ops.contains(op) && !is_left(op));
+        let mut waiting: FxHashSet<_> = self.sums(repeat).into_iter().map(|(argument, _)| argument).collect();
+        let uses = |op: Op<'m>, values: &FxHashSet<Value<'m>>| {
+            [op].into_iter().chain(op.descendants()).flat_map(Op::operands).any(|operand| values.contains(&operand))
+        };
+        let leading = ops.iter().take_while(|&&op| !is_arithmetic(op) && !uses(op, &waiting));
+        let head =
+            leading.enumerate().filter(|&(_, &op)| Wgmma::of(op).is_some()).last().map_or(0, |(last, _)| last + 1);
+        let (mut middle, mut late) = (Vec::new(), Vec::new());
+        for op in ops.split_off(head) {
+            // The tail still reads the registers that the next factor is to have.
+            let is_factor = Kind::of(op).is_pure() && self.factors().any(|factor| factor.defining_op() == Some(op));
+            let is_held_up = !Kind::of(op).is_pure() && late.iter().any(|&op| !Kind::of(op).is_pure());
+            if is_factor || is_held_up || uses(op, &waiting) {
+                waiting.extend(op.results());
+                late.push(op);
+            } else {
+                middle.push(op);
+            }
+        }
+        [ops, middle, late]
+    }
+
+    /// Whether `view` comes from a take that has moved into the tail.
+    fn takes(&self, view: Value<'m>) -> bool {
+        super::stage_of(view).is_some_and(|take| self.ops.contains(&take.0))
+    }
+
+    pub fn has_head(&self, repeat: For<'m>) -> bool {
+        !self.rest(repeat)[0].is_empty()
+    }
+}
+
+impl<'m> Scheduler<'_, 'm> {
+    /// Gives the new loop.
+    pub(super) fn rotate(&self, repeat: For<'m>, tail: &Tail<'m>) -> For<'m> {
+        let (e, [head, middle, late]) = (self.e, tail.rest(repeat));
+        let (arguments, sums): (Vec<_>, Vec<_>) = tail.sums(repeat).into_iter().unzip();
+        let (others, passed): (Vec<_>, Vec<_>) = repeat
+            .carried()
+            .into_iter()
+            .zip(repeat.yielded())
+            .filter(|(argument, _)| !arguments.contains(argument))
+            .unzip();
+        let state = [passed, tail.inputs.clone()].concat();
+        let copy_all = |copier: &mut Copier<'m>, ops: &[Op<'m>]| ops.iter().for_each(|&op| _ = copier.copy(e, op));
+
+        e.move_before(repeat.0);
+        let less = if repeat.is_unsigned() { IntPredicate::Ult } else { IntPredicate::Slt };
+        let mut rotated = None;
+        let with_trips = || {
+            let mut first = Copier::default();
+            first.set(&repeat.body().arguments(), &[vec![repeat.lower()], repeat.initial()].concat());
+            [&head, &middle, &late].into_iter().for_each(|ops| copy_all(&mut first, ops));
+            e.set_location(repeat.0.location());
+            let second = e.apply(Arith::AddI, [repeat.lower(), repeat.step()]);
+            let new = *rotated.insert(repeat.emit_like(e, &first.all(&state)));
+            second.defining_op().expect("an op").move_before(new.0);
+            new.0.set_operand(0, second);
+            e.within(new.body(), || {
+                let (mut trip, carried) = (Copier::default(), new.carried());
+                trip.set(&[repeat.counter()], &[new.counter()]);
+                trip.set(&others, &carried);
+                copy_all(&mut trip, &head);
+                let flying = self.copy_tail(tail, &carried[others.len()..]).all(&sums);
+                trip.set(&arguments, &flying);
+                copy_all(&mut trip, &middle);
+                // It only says where the wait belongs.
+                let types = flying.iter().map(|sum| sum.ty());
+                trip.set(&arguments, &WgmmaWait::emit(e, &flying, 0).results(types).build().results());
+                copy_all(&mut trip, &late);
+                e.op("scf.yield").operands(trip.all(&state)).build();
+            });
+            let (mut end, results) = (Copier::default(), new.0.results());
+            end.set(&others, &results);
+            end.set(&arguments, &self.copy_tail(tail, &results[others.len()..]).all(&sums));
+            end.all(&repeat.carried())
+        };
+        let runs = e.compare(less, repeat.lower(), repeat.upper());
+        let results = e.branch(runs, &repeat.0.result_types(), with_trips, || repeat.initial());
+        self.editor.replace(repeat.0, &results);
+        rotated.expect("the branch was built")
+    }
+
+    fn copy_tail(&self, tail: &Tail<'m>, inputs: &[Value<'m>]) -> Copier<'m> {
+        let (e, mut copier) = (self.e, Copier::default());
+        copier.set(&tail.inputs, inputs);
+        for &take in &tail.shared {
+            let (ring, step) = (Ring::used_by(take.0).expect("a ring"), copier.get(take.step()));
+            let stage = e.cast(Arith::IndexCast, e.apply(Arith::RemUI, [step, e.i32(ring.stages())]), Element::Index);
+            copier.set(
+                &take.0.results(),
+                &Vec::from_iter(ring.buffers().into_iter().map(|buffer| view_at(e, buffer, stage))),
+            );
+        }
+        let (takes, rest): (Vec<_>, Vec<_>) = tail.ops.iter().partition(|&&op| RingTake::of(op).is_some());
+        takes.into_iter().chain(&tail.views).chain(rest).for_each(|&op| _ = copier.copy(e, op));
+        copier
+    }
+}

@@ -1,0 +1,105 @@
+//! Reductions and scans along the dimension that the warpgroups share. Each finds the total of its own part, and all
+//! then combine those totals in the same order.
+
+use mgpu_dialect::{
+    attributes::{Combining, Syntax, read},
+    ir::{Op, Value},
+    ops::{Arith, IntPredicate, Iota, Kind, Load, Store, Upstream},
+};
+
+use super::{Partitioner, barriers::Owner};
+use crate::{
+    analysis::{reduced_axes, tile_shape},
+    rewrite::{Copier, view_at},
+};
+
+impl<'m> Partitioner<'_, 'm> {
+    /// `op` already takes this warpgroup's parts.
+    pub(super) fn cross(&mut self, op: Op<'m>) {
+        self.e.move_before(op);
+        let results = match Kind::of(op) {
+            Kind::Reduce(_) => self.cross_combiner(op),
+            Kind::Upstream(Upstream::Scan) => self.cross_scan(op),
+            _ => vec![self.cross_reduction(op)],
+        };
+        for (old, &new) in op.results().into_iter().zip(&results) {
+            self.held.extend(self.held.get(&old).map(|&dim| (new, dim)));
+        }
+        self.editor.replace(op, &results);
+    }
+
+    /// The `totals` of all warpgroups, each stacked along a new first dimension.
+    fn gather(&mut self, totals: &[Value<'m>]) -> Vec<Value<'m>> {
+        let (e, mut buffers) = (self.e, Vec::new());
+        for &total in totals {
+            let buffer = self.allocate(&[vec![self.partition.parts], tile_shape(total)].concat(), total.element());
+            let store = Store::emit(e, total, view_at(e, buffer, self.number), false).build();
+            self.owners.insert(store, Owner::Each { whole: buffer, dim: 0 });
+            buffers.push(buffer);
+        }
+        let load =
+            |buffer: Value<'m>| Load::emit(e, buffer, None).value(e.cx().vector(&tile_shape(buffer), buffer.element()));
+        buffers.into_iter().map(load).collect()
+    }
+
+    fn cross_combiner(&mut self, op: Op<'m>) -> Vec<Value<'m>> {
+        let own = Copier::default().copy(self.e, op);
+        let all = self.gather(&own.results());
+        let last = Copier::default().copy(self.e, op);
+        last.set_operands(&all);
+        last.set_attribute("axis", self.e.cx().i64(0));
+        last.results()
+    }
+
+    fn reduce(&self, kind: Combining, source: Value<'m>, axes: &[usize], initial: Value<'m>) -> Value<'m> {
+        let (e, axes) = (self.e, Vec::from_iter(axes.iter().map(|&axis| axis as i64)));
+        let op =
+            e.op("vector.multi_reduction").operands([source, initial]).attribute("kind", kind.to_attribute(e.cx()));
+        op.attribute("reduction_dims", e.cx().i64_array(&axes)).value(initial.ty())
+    }
+
+    /// The kind of `op`, its source in the type in which that accumulates, and its identity in the shape of `total`.
+    fn accumulation(&self, op: Op<'m>, total: Value<'m>) -> (Combining, Value<'m>, Value<'m>) {
+        let (e, kind) = (self.e, read(op, "kind").unwrap_or(Combining::Add));
+        let wide = kind.accumulator(total.element());
+        (
+            kind,
+            e.cast(Arith::ExtF, op.operand(0), wide),
+            e.splat(total.ty().with_element(wide), kind.identity(e.cx(), wide)),
+        )
+    }
+
+    fn cross_reduction(&mut self, op: Op<'m>) -> Value<'m> {
+        let (e, result) = (self.e, op.result(0));
+        let (kind, source, identity) = self.accumulation(op, result);
+        let all = self.gather(&[self.reduce(kind, source, &reduced_axes(op), identity)])[0];
+        let initial = op.get_operand(1).map_or(identity, |initial| e.cast(Arith::ExtF, initial, source.element()));
+        e.cast(Arith::TruncF, self.reduce(kind, all, &[0], initial), result.element())
+    }
+
+    fn cross_scan(&mut self, op: Op<'m>) -> Vec<Value<'m>> {
+        let (e, cx, axis) = (self.e, self.e.cx(), reduced_axes(op)[0]);
+        let (kind, source, identity) = self.accumulation(op, op.result(1));
+        let (wide, combine) = (source.element(), kind.op_name(source.element()).expect("a verified kind"));
+        let is_line = source.shape().len() == 1;
+        let start = if is_line { e.constant(kind.identity(cx, wide)) } else { identity };
+        let all = self.gather(&[self.reduce(kind, source, &[axis], start)])[0];
+        let numbers = all.ty().with_element(mgpu_dialect::Element::I32);
+        let own = e
+            .op("vector.broadcast")
+            .operand(e.cast(Arith::IndexCast, self.number, mgpu_dialect::Element::I32))
+            .value(numbers);
+        let is_earlier = e.compare(IntPredicate::Slt, Iota::emit(e, 0).value(numbers), own);
+        let earlier = e.select(is_earlier, all, e.splat(all.ty(), kind.identity(cx, wide)));
+        let mut before = self.reduce(kind, earlier, &[0], start);
+        if !is_line {
+            let mut shape = source.shape();
+            shape[axis] = 1;
+            before = e.op("vector.shape_cast").operand(before).value(cx.vector(&shape, wide));
+        }
+        let initial = e.cast(Arith::ExtF, op.operand(1), wide);
+        let scanned = e.like(op).operands([source, initial]).results([source.ty(), initial.ty()]).build().result(0);
+        let total = e.apply(combine, [e.op("vector.broadcast").operand(before).value(source.ty()), scanned]);
+        vec![e.cast(Arith::TruncF, total, op.result(0).element()), op.operand(1)]
+    }
+}

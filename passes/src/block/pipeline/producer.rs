@@ -1,0 +1,135 @@
+//! Splits a kernel into two roles. The producer has a copy of what the fills need, and makes them.
+
+use mgpu_dialect::{
+    Element, Emitter,
+    attributes::{Axis, Syntax},
+    ir::{Block, Editor, Op, Value},
+    ops::{Arith, Arrive, Barriers, Kind, Roles, Upstream, Wait, Yield, joins},
+};
+use rustc_hash::FxHashSet;
+
+use super::steps::Deep;
+use crate::{
+    analysis::{Budget, PlainRing, Precedence, Slice, set_up},
+    rewrite::{Copier, terminator},
+};
+
+pub fn split_off<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[Deep<'m>]) {
+    let (cx, kernel, mut fills) = (editor.cx(), budget.kernel, Vec::new());
+    for (ring, _) in rings {
+        if ring.site != ring.fill.0 {
+            ring.fill.0.move_before(ring.site);
+            editor.erase(ring.site);
+        }
+        ring.ring.0.set_attribute("consumers", cx.i64(budget.warpgroups));
+        fills.push(ring.fill.0);
+    }
+    let (precedence, ops) = (Precedence::of_kernel(kernel), kernel.0.descendants());
+    if kernel.cluster()[0] > 1 {
+        rings.iter().for_each(|(ring, _)| multicast(ring, kernel.cluster()[0], &precedence));
+    }
+    let made: Vec<_> =
+        ops.iter().copied().filter(|op| fills.contains(op) || matches!(Kind::of(*op), Kind::EnterBlock(_))).collect();
+    let mut slice = Slice::of(made.iter().flat_map(|op| op.operands()), made.iter().copied(), &precedence)
+        .expect("a checked slice");
+    slice.ops.extend(made);
+
+    let (mut work, kept) = (kernel.body().ops(), set_up(kernel));
+    let e = Emitter::before(work.pop().expect("a terminator"));
+    work.retain(|op| !kept.contains(op));
+    slice.ops.retain(|op| !kept.contains(op));
+    e.set_location(kernel.0.location());
+    let has_barriers = ops.iter().any(|&op| Kind::of(op) == Kind::Upstream(Upstream::Barrier));
+    let meeting =
+        has_barriers.then(|| Barriers::emit(&e, budget.warpgroups as usize, None, false, None).value(cx.barriers(1)));
+    let registers = budget.moved_registers().map(|counts| counts.map(|count| count as usize).into());
+    let roles = Roles::emit(&e, vec![budget.warpgroups as usize, 1], registers).build();
+    let consumer = roles.regions()[0].append_block(&[cx.scalar(Element::Index)], e.location());
+    let producer = roles.regions()[1].append_block(&[], e.location());
+    e.within(producer, || Projection { e: &e, slice: &slice, copier: Copier::default() }.copy_ops(&work));
+    work.into_iter().for_each(|op| op.move_to_end(consumer));
+    [consumer, producer].into_iter().for_each(|block| e.within(block, || _ = Yield::emit(&e, &[]).build()));
+
+    fills.into_iter().for_each(|fill| editor.erase(fill));
+    for op in consumer.descendants() {
+        match (Kind::of(op), meeting) {
+            (Kind::WarpgroupId(_), _) => editor.replace(op, &consumer.arguments()),
+            // `gpu.barrier` would wait for the producer too.
+            (Kind::Upstream(Upstream::Barrier), Some(meeting)) => {
+                e.move_before(op);
+                Arrive::emit(&e, meeting, e.index(0), None, false).build();
+                Wait::emit(&e, meeting, e.index(0)).build();
+                editor.erase(op);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Has the blocks of a cluster fetch together the sources that are the same in all of them.
+fn multicast<'m>(ring: &PlainRing<'m>, cluster: i64, precedence: &Precedence<'m>) {
+    let axes = ring.fill.views().into_iter().map(|(view, fill)| {
+        let slice = Slice::of([view].into_iter().chain(fill), [ring.fill.0], precedence).expect("a checked slice");
+        // The number of the cluster is all that its blocks have in common.
+        let differs = |op: Op<'m>| {
+            op.operands().into_iter().filter_map(Value::defining_op).any(|id| {
+                let is_id = Kind::of(id) == Kind::Upstream(Upstream::BlockId) && Axis::of(id) == Axis::X;
+                is_id && (Arith::of(op) != Some(Arith::DivUI) || op.operand(1).as_integer() != Some(cluster))
+            })
+        };
+        if slice.holds(differs) { Vec::new() } else { vec![0] }
+    });
+    let axes: Vec<Vec<usize>> = axes.collect();
+    if axes.iter().any(|axes| !axes.is_empty()) {
+        ring.ring.0.set_attribute("multicast", axes.to_attribute(ring.ring.0.cx()));
+    }
+}
+
+/// Copies a slice, with only the values that it needs of its control flow.
+struct Projection<'e, 'm> {
+    e: &'e Emitter<'m>,
+    slice: &'e Slice<'m>,
+    copier: Copier<'m>,
+}
+
+impl<'m> Projection<'_, 'm> {
+    fn copy_ops(&mut self, ops: &[Op<'m>]) {
+        for &op in ops.iter().filter(|op| self.slice.ops.contains(op)) {
+            match Kind::of(op) {
+                Kind::Upstream(upstream) if upstream.is_control_flow() => self.copy_control_flow(op),
+                _ => _ = self.copier.copy(self.e, op),
+            }
+        }
+    }
+
+    fn copy_control_flow(&mut self, op: Op<'m>) {
+        let e = self.e;
+        let unneeded: Vec<_> =
+            joins(op).into_iter().filter(|join| !self.slice.values.contains(&join.targets[0])).collect();
+        let sources: FxHashSet<_> = unneeded.iter().flat_map(|join| join.sources.iter().copied()).collect();
+        let needed = |mut values: Vec<Value<'m>>| {
+            values.retain(|value| !unneeded.iter().any(|join| join.targets.contains(value)));
+            values
+        };
+        let types = |values: &[Value<'m>]| Vec::from_iter(values.iter().map(|value| value.ty()));
+        let like = |op: Op<'m>, copier: &Copier<'m>| {
+            e.set_location(op.location());
+            let operands =
+                op.operands().into_iter().enumerate().filter(|&(position, _)| !sources.contains(&(op, position)));
+            e.like(op).operands(operands.map(|(_, operand)| copier.get(operand)))
+        };
+        let results = needed(op.results());
+        let copy = like(op, &self.copier).results(types(&results)).build();
+        for (region, new_region) in op.regions().into_iter().zip(copy.regions()) {
+            let Some(block): Option<Block<'m>> = region.first_block() else { continue };
+            let arguments = needed(block.arguments());
+            let new_block = new_region.append_block(&types(&arguments), op.location());
+            self.copier.set(&arguments, &new_block.arguments());
+            e.within(new_block, || {
+                self.copy_ops(&block.ops());
+                like(terminator(block), &self.copier).build();
+            });
+        }
+        self.copier.set(&results, &copy.results());
+    }
+}

@@ -1,0 +1,216 @@
+//! Weighs the ways to spend a multiprocessor's threads, registers and shared memory.
+
+use mgpu_artifact::Choice;
+use mgpu_dialect::{
+    WARPGROUP_LANES,
+    ir::Value,
+    ops::{Alloc, Kind},
+};
+use rustc_hash::FxHashSet;
+
+use super::{
+    Planner,
+    tiles::{Candidate, Candidates},
+};
+use crate::analysis::{Budget, Partition, Pressure, RESULT_PIECE_BYTES, buffers, footprint, part_shape};
+
+/// The partition of a larger kernel would take too long to find.
+const MOST_OPS: usize = 20_000;
+/// Without products, a lane is fastest with so many registers of its largest tile: enough loads in flight, and enough warps.
+const USUAL_REGISTERS: i64 = 32;
+const MOST_STAGES: i64 = 8;
+/// With fewer, loads do not keep up with products that follow one another closely.
+const ENOUGH_STAGES: i64 = 3;
+
+pub struct Resources<'c, 'm> {
+    pub budget: Budget<'m>,
+    pub stages: i64,
+    pub staged: Vec<&'c Candidate<'m>>,
+}
+
+/// One count of warpgroups.
+struct Team<'m> {
+    partition: Partition<'m>,
+    /// That of all its warpgroups.
+    time: i64,
+    /// Of a lane, at the worst point, and for its largest value.
+    registers: i64,
+    largest: i64,
+    /// The buffers of the author and of exchanges.
+    common_bytes: i64,
+}
+
+impl<'m> Planner<'_, 'm> {
+    pub(super) fn choose_resources<'c>(&self, candidates: &'c Candidates<'m>) -> Resources<'c, 'm> {
+        let team = |parts| self.team(parts, candidates);
+        let pinned = self.pinned(Choice::Warpgroups).filter(|_| self.is_block).and_then(team);
+        let is_open = self.is_block && pinned.is_none();
+        let teams: Vec<_> = match pinned {
+            Some(team) => vec![team],
+            None if !is_open => Vec::from_iter(team(1)),
+            None if self.products.is_empty() => self.teams_for_arithmetic(team),
+            None => (1..=4).filter_map(team).collect(),
+        };
+        let options = teams.iter().map(|team| (team, self.equip(team, candidates)));
+        let (_, best) = options.min_by_key(|(team, resources)| self.slowness(team, resources)).expect("one warpgroup");
+        let left_out = |it: &&Candidate<'m>| {
+            it.tile.product.is_some() && !best.staged.iter().any(|staged| staged.tile.op == it.tile.op)
+        };
+        for candidate in candidates.0.iter().filter(left_out).filter(|_| self.pinned(Choice::Stages) != Some(0)) {
+            self.decline(candidate.tile.op, "shared memory has no room for it");
+        }
+        best
+    }
+
+    /// The smallest team whose lanes have their usual load, or else the one that comes nearest.
+    fn teams_for_arithmetic(&self, team: impl Fn(i64) -> Option<Team<'m>>) -> Vec<Team<'m>> {
+        let mut best = team(1).expect("one warpgroup");
+        for parts in [2, 4, 3] {
+            if best.largest <= USUAL_REGISTERS && best.registers <= 3 * USUAL_REGISTERS {
+                break;
+            }
+            // Work that every warpgroup repeats is no gain, unless it is what makes the tiles fit.
+            let pays = |other: &Team<'m>| {
+                other.registers < best.registers
+                    && (4 * other.time < 5 * best.time || best.registers > 6 * USUAL_REGISTERS)
+            };
+            best = team(parts).filter(pays).unwrap_or(best);
+        }
+        vec![best]
+    }
+
+    /// `None` where the block cannot hold what so many warpgroups exchange.
+    fn team(&self, parts: i64, candidates: &Candidates<'m>) -> Option<Team<'m>> {
+        let (kernel, ops) = (self.kernel, self.kernel.0.descendants());
+        if parts > 1 && ops.len() > MOST_OPS {
+            return None;
+        }
+        let partition = Partition::of_kernel(kernel, parts);
+        let staged: FxHashSet<_> = candidates.0.iter().flat_map(|it| it.tile.loads.iter().copied()).collect();
+        let factors = self.products.iter().flat_map(|product| product.factors);
+        let in_place =
+            factors.filter_map(|factor| Some((factor.load().filter(|(load, _)| staged.contains(&load.0))?.0, factor)));
+        let in_place: FxHashSet<_> = in_place.map(|(load, _)| load.0.result(0)).collect();
+        let is_in_place = |value: Value<'m>| {
+            let sources = std::iter::successors(Some(value), |it| {
+                it.defining_op()?.get_operand(0).filter(|_| partition.is_remade(*it))
+            });
+            sources.take(4).any(|source| in_place.contains(&source))
+        };
+        let size = |value| if is_in_place(value) { 0 } else { partition.registers(value) };
+        let made =
+            ops.iter().filter(|&&op| !matches!(Kind::of(op), Kind::Upstream(mgpu_dialect::ops::Upstream::Constant)));
+        let largest = made
+            .flat_map(|op| op.results())
+            .filter(|it| it.ty().is_vector() && it.element().bits() <= 32)
+            .map(size)
+            .max();
+        let copied: FxHashSet<_> =
+            candidates.0.iter().filter_map(|it| it.tile.op.get_operand(1)?.defining_op()).collect();
+        let own = buffers(kernel).into_iter().filter(|buffer| !copied.contains(buffer));
+        let copies = |buffer| if Alloc(buffer).private() { kernel.threads() / WARPGROUP_LANES } else { 1 };
+        let exchange_bytes = if parts > 1 { partition.exchange_bytes()? } else { 0 };
+        let common_bytes = own.map(|buffer| footprint(buffer) * copies(buffer)).sum::<i64>() + exchange_bytes;
+        let budget = Budget { kernel, warpgroups: parts, has_producer: false, resident_blocks: 1 };
+        let registers = Pressure::of_kernel(kernel, size).peak();
+        let time = partition.total_time() * parts;
+        let team = Team { partition, time, registers, largest: largest.unwrap_or(0), common_bytes };
+        (parts == 1 || common_bytes + self.private_bytes(&team, &[]).min(32 << 10) * parts <= budget.shared_bytes(0))
+            .then_some(team)
+    }
+
+    /// The buffer into which each warpgroup puts a second factor that is not staged.
+    fn private_bytes(&self, team: &Team<'m>, staged: &[&Candidate<'m>]) -> i64 {
+        let bytes = self.products.iter().map(|product| {
+            let (op, mut size) = (product.contract.0, product.size());
+            let shape = part_shape(op.result(0), team.partition.held(op.result(0)), team.partition.parts);
+            [size.rows, size.columns] = [shape[shape.len() - 2], shape[shape.len() - 1]];
+            let [a, b] = product.factors.map(|factor| {
+                let is_staged = |(load, _): (mgpu_dialect::ops::Load<'m>, _)| {
+                    staged.iter().any(|it| it.tile.loads.contains(&load.0))
+                };
+                size.bytes <= 2 && factor.load().is_some_and(is_staged) || team.partition.is_exchanged(factor.value)
+            });
+            let (size, in_place) =
+                if size.time([a, b]) <= size.transposed().time([b, a]) { (size, b) } else { (size.transposed(), a) };
+            if in_place && size.padded().depth == size.depth && size.columns % 8 == 0 { 0 } else { size.second_bytes() }
+        });
+        bytes.max().unwrap_or(0)
+    }
+
+    /// As many blocks on a multiprocessor as keep their tiles in registers and their loads well ahead.
+    fn equip<'c>(&self, team: &Team<'m>, candidates: &'c Candidates<'m>) -> Resources<'c, 'm> {
+        let warpgroups = team.partition.parts * self.kernel.threads() / WARPGROUP_LANES;
+        let has_producer = warpgroups < 4 && self.pinned(Choice::Producer).map_or(self.is_block, |pinned| pinned == 1);
+        let with = |resident_blocks| {
+            self.fill(team, candidates, Budget { kernel: self.kernel, warpgroups, has_producer, resident_blocks })
+        };
+        let (alone, is_few) = (with(1), self.kernel.facts().grid.is_some_and(|grid| grid.few));
+        let keeps_all = |resources: &Resources<'c, 'm>| {
+            let factors = |it: &Resources<'c, 'm>| it.staged.iter().filter(|it| it.tile.product.is_some()).count();
+            factors(resources) == factors(&alone) && resources.budget.tile_registers() > 0
+        };
+        let is_roomy = |resources: &Resources<'c, 'm>| {
+            let wanted = self.pinned(Choice::Stages).unwrap_or(ENOUGH_STAGES).min(alone.stages);
+            keeps_all(resources) && resources.stages >= wanted && team.registers <= resources.budget.tile_registers()
+        };
+        let shared = match self.pinned(Choice::ResidentBlocks) {
+            Some(pinned) => (2..=pinned).rev().map(with).find(keeps_all),
+            None if is_few || alone.staged.is_empty() => None,
+            None => (2..=3 / warpgroups).rev().map(with).find(is_roomy),
+        };
+        shared.unwrap_or(alone)
+    }
+
+    /// Stages the tiles that fit, as often as they fit.
+    fn fill<'c>(&self, team: &Team<'m>, candidates: &'c Candidates<'m>, budget: Budget<'m>) -> Resources<'c, 'm> {
+        // Warpgroups that the author has divided the work among each have stages of their own.
+        let copies = self.kernel.threads() / WARPGROUP_LANES;
+        let stages = |staged: &[&Candidate<'m>], result_bytes: i64| {
+            let has_loops = staged.iter().any(|it| it.tile.is_repeated());
+            let bytes = |deep: bool| {
+                staged
+                    .iter()
+                    .filter(|it| (it.tile.is_repeated() || !has_loops) == deep)
+                    .map(|it| it.tile.bytes())
+                    .sum::<i64>()
+                    * copies
+            };
+            let private = (self.private_bytes(team, staged) + 1023) / 1024 * 1024 * budget.all_warpgroups();
+            (budget.shared_bytes(staged.len()) - team.common_bytes - private - bytes(false) - result_bytes)
+                / bytes(true).max(1)
+        };
+        let result_bytes = i64::from(self.kernel.target().limits().tma) * RESULT_PIECE_BYTES * budget.warpgroups;
+        let mut staged: Vec<&Candidate<'m>> = Vec::new();
+        for candidate in candidates.0.iter().filter(|_| self.pinned(Choice::Stages) != Some(0)) {
+            let more = [&staged[..], &[candidate]].concat();
+            let fits = match candidate.tile.product {
+                Some(_) => stages(&more, 0) >= 1,
+                // A warpgroup that loads for itself gets ahead only in a loop.
+                None if staged.is_empty() || !budget.has_producer && candidate.own_loop().is_none() => false,
+                None => stages(&more, result_bytes) >= stages(&staged, result_bytes).min(ENOUGH_STAGES + 1),
+            };
+            if fits {
+                staged = more;
+            }
+        }
+        if staged.is_empty() {
+            return Resources { budget: Budget { has_producer: false, ..budget }, stages: 0, staged };
+        }
+        let (most, usual) = (stages(&staged, 0).min(32 / copies), stages(&staged, result_bytes).clamp(2, MOST_STAGES));
+        Resources { budget, stages: self.pinned(Choice::Stages).unwrap_or(usual).min(most), staged }
+    }
+
+    /// The team's time, with what its resources add to it, in percent.
+    fn slowness(&self, team: &Team<'m>, Resources { budget, stages, .. }: &Resources<'_, 'm>) -> i64 {
+        let spilt = (team.registers - budget.tile_registers()).max(0);
+        // One warpgroup alone leaves the tensor cores idle during its arithmetic.
+        let idle = match (budget.warpgroups, budget.resident_blocks) {
+            (1, 1) => 25,
+            (1, _) => 4,
+            (4, _) => 30,
+            _ => 0,
+        };
+        team.time.saturating_mul(100 + idle + 2 * spilt + if *stages < 2 { 50 } else { 0 })
+    }
+}

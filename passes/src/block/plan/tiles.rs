@@ -1,0 +1,66 @@
+//! The tiles that can be loaded ahead.
+
+use mgpu_dialect::ir::Op;
+
+use super::Planner;
+use crate::analysis::{Intervals, Slice, Tile, Transfer, plan_tma, repeats};
+
+/// Each may need a ring of its own, with its barriers and a register for its step.
+const MOST_TILES: usize = 12;
+
+pub struct Candidate<'m> {
+    pub tile: Tile<'m>,
+    /// What its address and its control flow depend on.
+    pub slice: Slice<'m>,
+}
+
+/// Factors come first.
+pub struct Candidates<'m>(pub Vec<Candidate<'m>>);
+
+impl<'m> Candidates<'m> {
+    pub fn find(planner: &Planner<'_, 'm>) -> Self {
+        let (kernel, mut found) = (planner.kernel, Vec::new());
+        if planner.products.is_empty() {
+            return Self(found);
+        }
+        let (factors, others): (Vec<_>, Vec<_>) =
+            Tile::all(kernel).into_iter().partition(|tile| tile.product.is_some());
+        // Without TMA, the producer would take longer over such a tile than its user does.
+        let intervals = Intervals::of_kernel(kernel);
+        let suits_tma = |tile: &Tile<'m>| {
+            let copy = Transfer { fill: tile.fill, ..Transfer::between(tile.op, tile.source, None) };
+            kernel.target().limits().tma && plan_tma(kernel, &intervals, &copy, None).is_ok()
+        };
+        for tile in factors.into_iter().chain(others.into_iter().take(MOST_TILES).filter(suits_tma)) {
+            let slice = match found.len() < MOST_TILES {
+                true => planner.precedence.may_read_early(tile.op),
+                false => Err("the kernel has too many such loads"),
+            };
+            let inputs = [tile.source].into_iter().chain(tile.fill);
+            match slice.and_then(|()| Slice::of(inputs, [tile.op], &planner.precedence)) {
+                Ok(slice) => found.push(Candidate { tile, slice }),
+                Err(reason) if tile.product.is_some() => planner.decline(tile.op, reason),
+                Err(_) => {}
+            }
+        }
+        // An address is needed long before the tile that it leads to.
+        let steers: Vec<_> =
+            found.iter().map(|it| found.iter().any(|other| other.slice.ops.contains(&it.tile.op))).collect();
+        let mut steers = steers.into_iter();
+        found.retain(|_| steers.next() == Some(false));
+        Self(found)
+    }
+}
+
+impl<'m> Candidate<'m> {
+    /// The loop whose every trip makes the load.
+    pub fn own_loop(&self) -> Option<Op<'m>> {
+        self.tile.op.parent().filter(|&parent| repeats(parent))
+    }
+}
+
+impl<'m> Planner<'_, 'm> {
+    pub(super) fn decline(&self, load: Op<'m>, reason: &str) {
+        self.editor.report(load.remark(format!("this factor is not loaded ahead, because {reason}")));
+    }
+}
