@@ -5,7 +5,6 @@
 mod analysis;
 mod block;
 mod check;
-mod copier;
 pub mod driver;
 mod front;
 mod ints;

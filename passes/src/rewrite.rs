@@ -4,11 +4,11 @@ use mgpu_dialect::{
     Emitter,
     attributes::{DimKind, Dims},
     ir::{Block, Editor, Op, RefType, Type, Value},
-    ops::{For, Index, While},
+    ops::{For, Index, Load, While},
 };
 use rustc_hash::FxHashMap;
 
-use crate::analysis::shape_of;
+use crate::analysis::{checked_view, is_expression, shape_of};
 
 /// Copies ops, with the copies of their operands where it has made or been given any.
 #[derive(Clone, Default)]
@@ -139,4 +139,30 @@ pub fn vector_box<'m>(e: &Emitter<'m>, vector: Value<'m>, offsets: &[i64], shape
     op.attribute("sizes", list(shape))
         .attribute("strides", list(&vec![1; shape.len()]))
         .value(cx.vector(shape, vector.element()))
+}
+
+/// A load that faults just as the load, store or atomic `access` would with `view`. Nothing uses it, so only its check
+/// remains.
+pub fn check_like<'m>(e: &Emitter<'m>, access: Op<'m>, view: Value<'m>) {
+    let (cx, shape, element) = (e.cx(), shape_of(view), view.element());
+    e.set_location(access.location());
+    if checked_view(access).is_some_and(|(_, is_guarded)| !is_guarded) {
+        Load::emit(e, view, None).value(cx.tile(&shape, element));
+        return;
+    }
+    // With a fill, all elements of a view fault alike.
+    let corner = Index::emit(e, view, &vec![e.index(0); shape.len()], Dims(vec![DimKind::At; shape.len()]), false);
+    Load::emit(e, corner.value(view_type(view, &[])), Some(e.constant(cx.bits(element, 0)))).value(cx.scalar(element));
+}
+
+/// Erases the expressions that only `value` used, if nothing uses it. `mgpu-simplify-values` would leave those on refs.
+pub fn erase_unused<'m>(editor: &Editor<'m>, value: Value<'m>) {
+    let is_unused = |op: &Op<'m>| op.block().is_some() && !op.results().into_iter().any(Value::is_used);
+    let mut pending = vec![value];
+    while let Some(value) = pending.pop() {
+        if let Some(op) = value.defining_op().filter(|op| is_unused(op) && is_expression(*op)) {
+            pending.extend(op.operands());
+            editor.erase(op);
+        }
+    }
 }

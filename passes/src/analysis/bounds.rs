@@ -70,6 +70,23 @@ impl<'m> Relations<'_, 'm> {
         Some(conditions)
     }
 
+    /// Whether two views of one root share no element. A launch refuses a written array that overlaps itself, so they then
+    /// share no byte either.
+    pub fn are_apart(&self, a: Value<'m>, b: Value<'m>) -> bool {
+        let (Some(a), Some(b)) = (Trace::of(a), Trace::of(b)) else { return false };
+        let span = |trace: &Trace<'m>, axis| {
+            let runs = self.runs(trace, axis)?;
+            let start = runs.iter().fold(Linear::default(), |sum, run| sum + &run.start);
+            Some((start.clone() + &runs.last()?.length[0], start))
+        };
+        let is_apart = |axis| {
+            span(&a, axis).zip(span(&b, axis)).is_some_and(|((a_end, a_start), (b_end, b_start))| {
+                self.is_natural(&(b_start - &a_end)) || self.is_natural(&(a_start - &b_end))
+            })
+        };
+        a.root == b.root && (0..a.links.len()).any(is_apart)
+    }
+
     pub fn holds(&self, condition: &Condition<'m>) -> bool {
         condition.iter().any(|sum| self.is_natural(sum))
     }

@@ -1,6 +1,5 @@
 //! What the passes need to know of a kernel.
 
-mod aliases;
 mod bounds;
 mod budget;
 mod cuts;
@@ -31,7 +30,6 @@ mod tensor;
 mod trace;
 mod view;
 
-pub use aliases::{Aliases, has_distinct_elements};
 pub use bounds::{checked_view, may_fault};
 pub use budget::{Budget, RESULT_PIECE_BYTES};
 pub use cuts::{Cut, cuts, part_shape, tile_shape};

@@ -17,7 +17,7 @@ use mgpu_dialect::{
 use mgpu_layout::Step;
 use rustc_hash::FxHashMap;
 
-use super::{Origins, Trace, is_argument, is_loop, touches};
+use super::{Origins, Trace, is_argument, is_defined_within, is_loop, touches};
 use crate::ints::Int;
 
 /// Whether `op` is a loop whose trips may depend on each other through global memory.
@@ -192,9 +192,7 @@ pub fn moves_on<'m>(view: Value<'m>, the_loop: Op<'m>) -> bool {
 
 /// Whether `value` is made anew in each trip. Constants are not.
 pub fn is_made_in<'m>(value: Value<'m>, the_loop: Op<'m>) -> bool {
-    let home = value.block().and_then(|block| block.parent_op());
-    value.as_constant().is_none()
-        && home.is_some_and(|home| home == the_loop || home.ancestors().any(|it| it == the_loop))
+    value.as_constant().is_none() && is_defined_within(value, the_loop)
 }
 
 /// What each trip adds to the `index` `value`, followed through at most `depth` ops. Small steps cannot wrap around.

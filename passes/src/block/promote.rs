@@ -21,11 +21,8 @@ use mgpu_dialect::{
 use rustc_hash::FxHashSet;
 
 use crate::{
-    analysis::{
-        Aliases, Intervals, Relations, checked_view, destinations, has_distinct_elements, makers_within, may_fault,
-        touches,
-    },
-    copier::{Copier, erase_unused},
+    analysis::{Intervals, Precedence, Relations, checked_view, destinations, is_injective, makers_within, may_fault},
+    rewrite::{Copier, carry, check_like, erase_unused, pass_on},
 };
 
 pub static PASS: Pass = Pass {
@@ -48,10 +45,10 @@ fn run<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     let loads = kernel.0.descendants().into_iter().filter_map(Load::of);
     let loads: Vec<_> = loads.filter(|&load| seen.insert((load.view(), load.0.block())) && accumulates(load)).collect();
     for load in loads.into_iter().take(MAX_VIEWS).filter(|load| load.0.block().is_some()) {
-        let (intervals, aliases) =
-            known.get_or_insert_with(|| (Intervals::of_kernel(kernel), Aliases::of_kernel(kernel)));
+        let (intervals, precedence) =
+            known.get_or_insert_with(|| (Intervals::of_kernel(kernel), Precedence::of_kernel(kernel)));
         let nest: Vec<_> = successors(load.0.parent().and_then(For::of), |inner| For::of(inner.0.parent()?)).collect();
-        let plan = |depth| Promotion::of(kernel, load, &nest[..depth], intervals, aliases);
+        let plan = |depth| Promotion::of(kernel, load, &nest[..depth], intervals, precedence);
         match plan(1) {
             Ok(innermost) => {
                 (2..=nest.len())
@@ -99,7 +96,7 @@ impl<'m> Promotion<'m> {
         load: Load<'m>,
         nest: &[For<'m>],
         intervals: &Intervals<'m>,
-        aliases: &Aliases<'m>,
+        precedence: &Precedence<'m>,
     ) -> Result<Self, String> {
         let (view, outer) = (load.view(), nest[nest.len() - 1].0);
         let ops = outer.descendants();
@@ -110,7 +107,7 @@ impl<'m> Promotion<'m> {
         if nest.iter().any(|repeat| may_fault(repeat.0, intervals)) {
             return Err("the loop's step is not known to be positive".into());
         }
-        if !has_distinct_elements(view, intervals) {
+        if !is_injective(view) {
             return Err("its elements are not known to be distinct".into());
         }
         let is_own = |op: Op<'m>| Load::of(op).map(Load::view).or(Store::of(op).map(Store::view)) == Some(view);
@@ -120,8 +117,9 @@ impl<'m> Promotion<'m> {
         if own[0] != load.0 || !own.iter().all(is_in_loops) {
             return Err("the loop also accesses it earlier, or in a branch".into());
         }
+        let store = own.iter().find_map(|&op| Store::of(op).filter(|_| op.block() == load.0.block())).expect("a store");
         for op in others {
-            check_independent(op, view, intervals, aliases)?;
+            check_independent(op, store, intervals, precedence)?;
         }
         let is_guarded = load.fill().is_some();
         if !Relations::at(load.0, intervals).is_inside(view) {
@@ -149,7 +147,6 @@ impl<'m> Promotion<'m> {
             return Err("the registers hold the loop's other accumulators".into());
         }
         let earlier = earlier_checks(load, nest, &ops, intervals).ok_or("an op before it may fault first")?;
-        let store = own.iter().find_map(|&op| Store::of(op).filter(|_| op.block() == load.0.block())).expect("a store");
         Ok(Self { load, store, nest: nest.to_vec(), bound_makers, view_makers, earlier: in_order(earlier) })
     }
 
@@ -157,21 +154,24 @@ impl<'m> Promotion<'m> {
         let (outer, view, ty) = (self.nest[self.nest.len() - 1], self.load.view(), self.load.0.result(0).ty());
         let e = Emitter::before(outer.0);
         let with = |makers: &[Op<'m>]| {
-            let mut copier = Copier::new(&e);
-            makers.iter().for_each(|&maker| _ = copier.copy(maker));
+            let mut copier = Copier::default();
+            makers.iter().for_each(|&maker| _ = copier.copy(&e, maker));
             copier
         };
         let bounds = with(&self.bound_makers);
-        let has_trips = self.has_trips(&bounds, intervals);
+        let has_trips = self.has_trips(&e, &bounds, intervals);
         let load = || {
             let mut copier = with(&self.view_makers);
             for repeat in &self.nest {
-                copier.set(repeat.counter(), bounds.get(repeat.lower()));
+                copier.set(&[repeat.counter()], &[bounds.get(repeat.lower())]);
             }
             for &op in self.earlier.iter().filter(|op| !self.view_makers.contains(op)) {
-                if checked_view(op).is_some() { copier.check(op) } else { _ = copier.copy(op) }
+                match checked_view(op) {
+                    Some((view, _)) => check_like(&e, op, copier.get(view)),
+                    None => _ = copier.copy(&e, op),
+                }
             }
-            copier.copy(self.load.0).results()
+            copier.copy(&e, self.load.0).results()
         };
         let zeros = || vec![e.splat(ty, e.cx().bits(view.element(), 0))];
         let first = has_trips.map_or_else(load, |has_trips| e.branch(has_trips, &[ty], load, zeros))[0];
@@ -180,37 +180,37 @@ impl<'m> Promotion<'m> {
         let mut store = None;
         let mut emit_store = || {
             let mut copier = with(&self.view_makers);
-            copier.set(self.store.value(), first);
-            store = Some(copier.copy(self.store.0));
+            copier.set(&[self.store.value()], &[first]);
+            store = Some(copier.copy(&e, self.store.0));
         };
         match has_trips {
             Some(has_trips) => e.when(has_trips, emit_store),
             None => emit_store(),
         }
-        store.expect("a store").set_operand(0, carry(editor, outer, view, first));
+        store.expect("a store").set_operand(0, hold(editor, outer, view, first));
         erase_unused(editor, view);
     }
 
     /// `None` where that is certain.
-    fn has_trips(&self, copier: &Copier<'_, 'm>, intervals: &Intervals<'m>) -> Option<Value<'m>> {
+    fn has_trips(&self, e: &Emitter<'m>, copier: &Copier<'m>, intervals: &Intervals<'m>) -> Option<Value<'m>> {
         let may_be_empty = |repeat: &&For<'m>| {
             let [lower, upper, _] = repeat.bounds().map(|bound| intervals.get(bound));
             lower.max() >= upper.min() || repeat.is_unsigned() && lower.min() < 0
         };
         let has_trips = |repeat: &For<'m>| {
             let less = if repeat.is_unsigned() { IntPredicate::Ult } else { IntPredicate::Slt };
-            copier.e.compare(less, copier.get(repeat.lower()), copier.get(repeat.upper()))
+            e.compare(less, copier.get(repeat.lower()), copier.get(repeat.upper()))
         };
-        self.nest.iter().filter(may_be_empty).map(has_trips).reduce(|a, b| copier.e.apply(Arith::AndI, [a, b]))
+        self.nest.iter().filter(may_be_empty).map(has_trips).reduce(|a, b| e.apply(Arith::AndI, [a, b]))
     }
 }
 
-/// Whether `op`, in the loop, works the same with `view` in registers.
+/// Whether `op`, in the loop, works the same with the view of `store` in registers.
 fn check_independent<'m>(
     op: Op<'m>,
-    view: Value<'m>,
+    store: Store<'m>,
     intervals: &Intervals<'m>,
-    aliases: &Aliases<'m>,
+    precedence: &Precedence<'m>,
 ) -> Result<(), String> {
     let is_plain = match Kind::of(op) {
         // Only its bounds check remains.
@@ -224,8 +224,9 @@ fn check_independent<'m>(
     if !is_plain {
         return Err(format!("`{}` in the loop may order it with the work of others", op.name()));
     }
-    let overlaps = |through| aliases.may_overlap(view, through, &Relations::at(op, intervals));
-    match touches(op).into_iter().any(|touch| overlaps(touch.through)) {
+    let (own, accesses) = (precedence.accesses(store.0), precedence.accesses(op));
+    let mut conflicts = accesses.iter().filter(|access| own.iter().any(|own| own.conflicts_with(access)));
+    match conflicts.any(|access| !Relations::at(op, intervals).are_apart(store.view(), access.view)) {
         true => Err(format!("the access at {} may touch the same memory", op.source_location())),
         false => Ok(()),
     }
@@ -252,17 +253,9 @@ fn earlier_checks<'m>(
 }
 
 /// Has `old` carry the contents of `view` in place of its accesses, and gives what it leaves there.
-fn carry<'m>(editor: &Editor<'m>, old: For<'m>, view: Value<'m>, first: Value<'m>) -> Value<'m> {
-    let e = Emitter::before(old.0);
-    let new = e
-        .like(old.0)
-        .operands(old.0.operands())
-        .operand(first)
-        .results(old.0.result_types())
-        .result(first.ty())
-        .build();
-    new.regions()[0].take_body(old.0.regions()[0]);
-    let mut held = new.body().add_argument(first.ty(), first.location());
+fn hold<'m>(editor: &Editor<'m>, old: For<'m>, view: Value<'m>, first: Value<'m>) -> Value<'m> {
+    let new = carry(editor, old.0, first);
+    let mut held = For(new).carried().pop().expect("the new value");
     let accesses = |op: Op<'m>| checked_view(op).is_some_and(|(accessed, _)| accessed == view);
     for op in new.body().ops() {
         match Kind::of(op) {
@@ -272,17 +265,11 @@ fn carry<'m>(editor: &Editor<'m>, old: For<'m>, view: Value<'m>, first: Value<'m
                 editor.erase(op);
             }
             Kind::Upstream(Upstream::For) if op.descendants().into_iter().any(accesses) => {
-                held = carry(editor, For(op), view, held)
-            }
-            Kind::Upstream(Upstream::Terminator) => {
-                Emitter::before(op).like(op).operands(op.operands()).operand(held).build();
-                editor.erase(op);
+                held = hold(editor, For(op), view, held)
             }
             _ => {}
         }
     }
-    let mut results = new.results();
-    let last = results.pop().expect("the new result");
-    editor.replace(old.0, &results);
-    last
+    pass_on(editor, new.body(), held);
+    new.result(new.result_count() - 1)
 }

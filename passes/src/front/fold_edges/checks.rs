@@ -22,7 +22,7 @@ use rustc_hash::FxHashSet;
 use super::emit_sum;
 use crate::{
     analysis::{Atom, Intervals, Linear, Relations, is_defined_within, is_expression, makers_within, may_fault},
-    copier::{Copier, erase_unused},
+    rewrite::{Copier, erase_unused},
 };
 
 pub(super) fn is_check(op: Op<'_>) -> bool {
@@ -99,31 +99,30 @@ impl<'m> Split<'m> {
         let e = Emitter::before(self.repeat.0);
         let fails = self.margins.iter().map(|margin| e.compare(IntPredicate::Slt, emit_sum(&e, margin), e.index(0)));
         if let Some(may_fail) = fails.reduce(|a, b| e.apply(Arith::OrI, [a, b])) {
-            e.when(may_fail, || self.copy(&mut Copier::new(&e), self.repeat.0));
+            e.when(may_fail, || self.copy(&e, &mut Copier::default(), self.repeat.0));
         }
         self.checks.into_iter().for_each(|check| erase(editor, check));
     }
 
     /// Loops and branches lose their results.
-    fn copy(&self, copier: &mut Copier<'_, 'm>, op: Op<'m>) {
-        let e = copier.e;
+    fn copy(&self, e: &Emitter<'m>, copier: &mut Copier<'m>, op: Op<'m>) {
         let operands = match (For::of(op), If::of(op)) {
             (Some(repeat), _) => repeat.bounds().to_vec(),
             (_, Some(branch)) => vec![branch.condition()],
             _ => {
-                copier.copy(op);
+                copier.copy(e, op);
                 return;
             }
         };
-        let copy = e.like(op).operands(operands.into_iter().map(|operand| copier.get(operand))).build();
+        let copy = e.like(op).operands(copier.all(&operands)).build();
         for (region, new_region) in op.regions().into_iter().zip(copy.regions()) {
             let Some(block) = region.first_block() else { continue };
             let new_block = new_region.append_block(&[], op.location());
             if let Some(&counter) = block.arguments().first() {
-                copier.set(counter, new_block.add_argument(counter.ty(), counter.location()));
+                copier.set(&[counter], &[new_block.add_argument(counter.ty(), counter.location())]);
             }
             e.within(new_block, || {
-                block.ops().into_iter().filter(|op| self.copied.contains(op)).for_each(|op| self.copy(copier, op));
+                block.ops().into_iter().filter(|op| self.copied.contains(op)).for_each(|op| self.copy(e, copier, op));
                 e.op("scf.yield").build();
             });
         }

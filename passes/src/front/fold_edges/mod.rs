@@ -25,8 +25,8 @@ use mgpu_layout::Step;
 
 use crate::{
     analysis::{Atom, Intervals, Linear, Relations, Trace, checked_view, is_launch_constant},
-    copier::erase_unused,
     ints::Int,
+    rewrite::erase_unused,
 };
 
 pub static PASS: Pass = Pass {

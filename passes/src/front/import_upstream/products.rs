@@ -8,7 +8,7 @@ use mgpu_dialect::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Importer, are_equal, views::DimIndex};
-use crate::analysis::{destinations, is_defined_within};
+use crate::analysis::{destinations, is_made_in};
 
 #[derive(Default)]
 pub(super) struct Products<'m> {
@@ -48,7 +48,7 @@ impl<'m> Importer<'_, 'm> {
                     let mut counts = skipped_past.get(store).into_iter().flatten().zip(origins);
                     counts.any(|(&own, &origin)| origin == Some(dim) && are_equal(own, count))
                 };
-                let varies = count.as_integer().is_none() && found.loops.iter().any(|&l| is_defined_within(count, l));
+                let varies = found.loops.iter().any(|&the_loop| is_made_in(count, the_loop));
                 !varies && found.stores.iter().all(skips)
             };
             if cuts.iter().all(is_unseen) {
