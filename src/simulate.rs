@@ -141,7 +141,7 @@ pub(crate) fn run<'w>(
     let mut memory = Memory::new();
     if let Some(records) = &mut records {
         // They are written from the start, which the checks would take for a race with the previous kernel.
-        match call.signature().early_launch {
+        match variant.starts_early(call.signature()) {
             true => memory.map_unchecked(RANGES_ADDRESS, records.bytes()),
             false => memory.map(RANGES_ADDRESS, records.bytes()),
         }

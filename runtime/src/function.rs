@@ -113,7 +113,7 @@ impl Gpu {
     /// The driver waits for all streams of the context before it loads anything.
     pub fn load(&'static self, signature: &Signature, variant: &Variant) -> Result<&'static Function, Error> {
         // Code for other targets does not wait for the kernel before it.
-        let early_launch = signature.early_launch && variant.target == "sm_90a";
+        let early_launch = variant.starts_early(signature) && variant.target == "sm_90a";
         let convention = Convention { words: signature.word_count(), early_launch };
         let geometry = variant.geometry(signature);
         let functions = || self.functions.lock().unwrap_or_else(PoisonError::into_inner);

@@ -23,6 +23,25 @@ func.func @converted(%x: memref<64x16xf32>) attributes {mgpu.semantics = "warpgr
 }
 
 op! {
+    /// Keeps the registers of a product's `a` from other use up to here. It stands after a loop that does not change that
+    /// `a` and has a product with another, to which ptxas would give the same registers.
+    KeepFactor = "mgpu.keep_factor" {
+        operands { factor: One Vector }
+        attributes {}
+        results: Zero,
+        regions: 0,
+        level: Warpgroup,
+        pure: false,
+        example: r#"
+func.func @kept(%x: memref<64x16xf16>) attributes {mgpu.semantics = "warpgroup"} {
+  %a = "mgpu.load"(%x) : (memref<64x16xf16>) -> vector<64x16xf16>
+  "mgpu.keep_factor"(%a) : (vector<64x16xf16>) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
     /// Gives the next op its scratch space: a buffer for each exchange that it makes between warps, with a row of bytes for
     /// each warpgroup. In an exchange the lanes write, meet at a barrier, and read. One that is larger than its row takes
     /// several rounds.

@@ -31,7 +31,7 @@ pub use copy::{
 };
 pub use debug::{Fault, Print};
 pub use declare::{AttributeSpec, Count, Effect, Level, OpSpec, OperandKind, OperandSpec, Synchronises, Work};
-pub use exchange::{Convert, UseScratch};
+pub use exchange::{Convert, KeepFactor, UseScratch};
 pub use grid::{AdmitNextKernel, Await, AwaitPreviousKernel, ClusterBarrier, EnterBlock, LogicalGrid, Peer, Signal};
 pub use index::{Address, Index, Reshape, Stride, View};
 pub use inline::{Inline, Yield};
@@ -97,7 +97,7 @@ table! {
     Wgmma, WgmmaWait,
     Redux, Reduce,
     Iota, Concat, Take, Pin, Saturate,
-    Convert, UseScratch,
+    Convert, KeepFactor, UseScratch,
     Inline, Yield,
     Ring, RingFill, RingAcquire, RingTake, RingRelease, Roles,
     WarpgroupId, WarpgroupBarrier, Barriers, Arrive, Wait, ProxyFence, SetRegisters,

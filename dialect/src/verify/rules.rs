@@ -65,6 +65,7 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         Kind::Signal(_) | Kind::Await(_) => hopper::semaphore(op),
         Kind::Inline(_)
         | Kind::UseScratch(_)
+        | Kind::KeepFactor(_)
         | Kind::WarpgroupBarrier(_)
         | Kind::Arrive(_)
         | Kind::Wait(_)

@@ -50,7 +50,13 @@ const GROUPS: [Group; 4] = [
         title: "Ops of placed code",
         preface: "At the stage `placed`, the passes have added these to warpgroup code. In a kernel with lane \
                   semantics, the [barriers and proxy fences](ordering.md) are the author's to write.",
-        ops: &[ops::Convert::NAME, ops::UseScratch::NAME, ops::WarpgroupBarrier::NAME, ops::ProxyFence::NAME],
+        ops: &[
+            ops::Convert::NAME,
+            ops::KeepFactor::NAME,
+            ops::UseScratch::NAME,
+            ops::WarpgroupBarrier::NAME,
+            ops::ProxyFence::NAME,
+        ],
     },
     Group {
         title: "Ops of lowered code",

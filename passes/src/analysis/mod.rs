@@ -59,8 +59,8 @@ pub use shared_memory::{
     BARRIER_BYTES, LEAST_POOL_BYTES, SMALL_SCRATCH_BYTES, TIGHT_POOL_BYTES, buffers, bytes, check_budget, footprint,
     free_bytes, is_scratch, place, private_pitch,
 };
-pub use slice::{Slice, steering};
-pub use staging::{PlainRing, Tile, in_block_of, is_block_code, is_column_major, set_up};
+pub use slice::{Slice, divisor, steering, uses_block_id};
+pub use staging::{PlainRing, Tile, in_block_of, is_block_code, is_column_major, is_for_the_first, readers, set_up};
 pub use tensor::{Tensor, window};
 pub use trace::{SharedView, Trace};
 pub use view::{MergedView, accessed_view, shape_of};

@@ -24,6 +24,10 @@ pub fn registers(value: Value<'_>) -> i64 {
     (bits + 32 * WARPGROUP_LANES - 1) / (32 * WARPGROUP_LANES)
 }
 
+fn gathers(upstream: Upstream) -> bool {
+    matches!(upstream, Upstream::Reduction | Upstream::MultiReduction | Upstream::Scan | Upstream::Contract)
+}
+
 pub struct Pressure<'m> {
     positions: Positions<'m>,
     /// After the op at each position.
@@ -68,6 +72,13 @@ impl<'m> Pressure<'m> {
             live[last] -= size(value);
         }
         (1..live.len()).for_each(|position| live[position] += live[position - 1]);
+        // A run of arithmetic works through its tiles a few elements at a time, and so needs no more than its two ends.
+        let is_in_run = |op: &Op<'m>| {
+            let kind = Kind::of(*op);
+            matches!(kind, Kind::Saturate(_) | Kind::Iota(_))
+                || matches!(kind, Kind::Upstream(it) if it.is_pure() && !gathers(it))
+        };
+        ops.iter().skip(1).zip(&mut live).filter(|(next, _)| is_in_run(next)).for_each(|(_, live)| *live = 0);
         Self { positions, live }
     }
 

@@ -9,8 +9,9 @@
 //! ```
 
 use mgpu_dialect::{
+    attributes::Axis,
     ir::{Op, Value},
-    ops::{For, Kind, Upstream, While, joins},
+    ops::{Arith, For, Kind, Upstream, While, joins},
 };
 use rustc_hash::FxHashSet;
 
@@ -68,6 +69,17 @@ impl<'m> Slice<'m> {
         Ok(slice)
     }
 
+    /// The ops that `values` are computed from, whichever way control flows.
+    pub fn of_data(values: impl IntoIterator<Item = Value<'m>>) -> Self {
+        let (mut slice, mut pending) = (Self::default(), Vec::from_iter(values));
+        while let Some(value) = pending.pop() {
+            if let Some(op) = value.defining_op().filter(|&op| slice.ops.insert(op)) {
+                pending.extend(op.operands());
+            }
+        }
+        slice
+    }
+
     /// Adds ops from the inside out, with what steers those that are control flow.
     fn enter(&mut self, ops: impl Iterator<Item = Op<'m>>, pending: &mut Vec<Value<'m>>) {
         for op in ops.take_while(|op| op.name() != "func.func") {
@@ -90,5 +102,23 @@ pub fn steering(op: Op<'_>) -> Vec<Value<'_>> {
         Kind::Upstream(Upstream::While) => vec![While(op).condition()],
         Kind::Upstream(Upstream::If | Upstream::IndexSwitch) => op.operands(),
         _ => Vec::new(),
+    }
+}
+
+/// Whether `op` takes `gpu.block_id` along `axis`. With `cluster`, a quotient that is the same for so many neighbours does
+/// not count.
+pub fn uses_block_id(op: Op<'_>, axis: usize, cluster: Option<i64>) -> bool {
+    let is_id = |id: Op<'_>| Kind::of(id) == Kind::Upstream(Upstream::BlockId) && Axis::of(id) as usize == axis;
+    op.operands().into_iter().filter_map(Value::defining_op).any(is_id)
+        && cluster.is_none_or(|cluster| divisor(op).is_none_or(|it| it % cluster != 0))
+}
+
+/// The positive constant by which `op` divides a number that is not negative.
+pub fn divisor(op: Op<'_>) -> Option<i64> {
+    let constant = op.get_operand(1)?.as_integer().filter(|&constant| constant > 0)?;
+    match Arith::of(op)? {
+        Arith::DivUI | Arith::DivSI | Arith::FloorDivSI => Some(constant),
+        Arith::ShrUI | Arith::ShrSI if constant < 32 => Some(1 << constant),
+        _ => None,
     }
 }

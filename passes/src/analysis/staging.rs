@@ -15,7 +15,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Intervals, Product, Trace, is_argument, repeats, shape_of};
+use super::{Intervals, Product, Trace, Transfer, is_argument, plan_tma, repeats, shape_of};
 
 /// A tile of global memory: an `mgpu.load`, or an `mgpu.copy` into a buffer that is only loaded whole.
 #[derive(Clone)]
@@ -60,6 +60,11 @@ impl<'m> Tile<'m> {
     pub fn bytes(&self) -> i64 {
         let bits = shape_of(self.source).iter().product::<i64>() * i64::from(self.source.element().stored_bits());
         (bits + 1023) / 1024 * 128
+    }
+
+    pub fn suits_tma(&self, kernel: Function<'m>, intervals: &Intervals<'m>) -> bool {
+        let copy = Transfer { fill: self.fill, ..Transfer::between(self.op, self.source, None) };
+        kernel.target().limits().tma && plan_tma(kernel, intervals, &copy, None).is_ok()
     }
 
     /// Whether one block fetches it again and again.
@@ -126,7 +131,7 @@ impl<'m> PlainRing<'m> {
 }
 
 /// Whether `op` is a branch with one op, which only the first warpgroup runs.
-fn is_for_the_first(op: Op<'_>) -> bool {
+pub fn is_for_the_first(op: Op<'_>) -> bool {
     let Some(branch) = If::of(op).filter(|it| it.else_block().is_none() && it.then_block().ops().len() == 2) else {
         return false;
     };
@@ -171,4 +176,18 @@ pub fn is_column_major<'m>(view: Value<'m>, intervals: &Intervals<'m>) -> bool {
         let is_run = |axis| intervals.stride(trace.root, axis).constant() == Some(1);
         matches!(trace.axes[..], [.., rows, columns] if is_run(rows) && !is_run(columns))
     })
+}
+
+/// The ops that read the stage of `take`, through any view.
+pub fn readers(take: RingTake<'_>) -> Vec<Op<'_>> {
+    let (mut found, mut views) = (Vec::new(), take.0.results());
+    while let Some(view) = views.pop() {
+        for (user, _) in view.uses() {
+            match user.results()[..] {
+                [result] if result.ty().is_memref() => views.push(result),
+                _ => found.push(user),
+            }
+        }
+    }
+    found
 }

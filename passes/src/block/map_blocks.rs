@@ -15,13 +15,14 @@ use mgpu_dialect::{
     attributes::{Axis, Syntax},
     ir::{Editor, Op, Pass, Value},
     ops::{
+        AdmitNextKernel,
         Arith::{AddI, DivUI, IndexCast, IndexCastUI, MaxSI, MinUI, MulI, RemUI, SubI},
-        EnterBlock, For, IntPredicate, Kind, LogicalGrid, Upstream,
+        AwaitPreviousKernel, EnterBlock, For, IntPredicate, Kind, LogicalGrid, Upstream,
     },
 };
 
 use super::chosen;
-use crate::analysis::set_up;
+use crate::analysis::{divisor, set_up, uses_block_id};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-map-blocks",
@@ -29,6 +30,9 @@ pub static PASS: Pass = Pass {
     run: |editor| {
         for kernel in Function::kernels(editor).into_iter().filter(|kernel| kernel.semantics() == Semantics::Block) {
             kernel.0.set_attribute(Function::SEMANTICS, editor.cx().string(Semantics::Warpgroup.name()));
+            if chosen(kernel, Choice::EarlyLaunch) == Some(1) {
+                launch_early(kernel);
+            }
             if chosen(kernel, Choice::Persistent) == Some(1) {
                 make_persistent(editor, kernel);
             }
@@ -36,6 +40,17 @@ pub static PASS: Pass = Pass {
         Ok(())
     },
 };
+
+/// The set-up of barriers then overlaps the end of the kernel before. An author who has used these ops has placed them.
+fn launch_early(kernel: Function<'_>) {
+    let is_placed = |op| matches!(Kind::of(op), Kind::AwaitPreviousKernel(_) | Kind::AdmitNextKernel(_));
+    if !kernel.0.descendants().into_iter().any(is_placed) {
+        let e = Emitter::before(kernel.body().first_op().expect("a terminator"));
+        e.set_location(kernel.0.location());
+        AwaitPreviousKernel::emit(&e, false).build();
+        AdmitNextKernel::emit(&e).build();
+    }
+}
 
 fn make_persistent<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     let (cx, old) = (editor.cx(), kernel.0.descendants());
@@ -77,6 +92,7 @@ fn make_persistent<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
         let mirrored = e.apply(SubI, [e.apply(SubI, [units[0], e.i32(1)]), half]);
         place[0] = e.select(e.compare(IntPredicate::Eq, side, e.i32(0)), mirrored, half);
     }
+    let unit = e.cast(IndexCastUI, place[cluster_axis], Element::Index);
     if cluster > 1 {
         let rank = narrow(e.apply(RemUI, [own, e.index(cluster)]));
         place[cluster_axis] = e.apply(AddI, [e.apply(MulI, [place[cluster_axis], e.i32(cluster)]), rank]);
@@ -85,6 +101,13 @@ fn make_persistent<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     let ids = place.map(|id| e.cast(IndexCastUI, e.apply(MinUI, [id, e.i32(i64::from(i32::MAX) - 1)]), Element::Index));
     EnterBlock::emit(&e, ids[0], ids[1], ids[2]).build();
     work.into_iter().for_each(|op| op.move_before(end));
+    // What the blocks of a cluster have in common must not seem to depend on their ranks.
+    for &op in old.iter().filter(|&&op| cluster > 1 && uses_block_id(op, cluster_axis, None)) {
+        if let Some(divisor) = divisor(op).filter(|divisor| divisor % cluster == 0) {
+            e.move_before(op);
+            op.result(0).replace_uses_with(e.apply(DivUI, [unit, e.index(divisor / cluster)]));
+        }
+    }
     let replace = |op: Op<'m>, values: [Value<'m>; 3]| editor.replace(op, &[values[Axis::of(op) as usize]]);
     for op in old {
         match Kind::of(op) {

@@ -13,7 +13,7 @@ use mgpu_artifact::Choice;
 use mgpu_dialect::{
     Element, Emitter, Function, WARPGROUP_LANES,
     ir::{Editor, Op, Pass, RefType, Space, Value},
-    ops::{Alloc, Kind, Load, Ring, RingFill, RingRelease, RingTake, WarpgroupId},
+    ops::{Alloc, Kind, Load, Prefetch, Ring, RingFill, RingRelease, RingTake, WarpgroupId},
 };
 use rustc_hash::FxHashMap;
 
@@ -48,7 +48,7 @@ struct Group<'m> {
 
 fn stage_operands<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     let ops = kernel.0.descendants();
-    let tiles: Vec<_> = Tile::all(kernel).into_iter().filter(|tile| tile.op.has("staged")).collect();
+    let (tiles, others): (Vec<_>, _) = Tile::all(kernel).into_iter().partition(|tile| tile.op.has("staged"));
     if tiles.is_empty() || ops.iter().any(|&op| matches!(Kind::of(op), Kind::Inline(_))) {
         return;
     }
@@ -62,7 +62,7 @@ fn stage_operands<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     let mut groups = Vec::new();
     for run in runs(tiles) {
         let end = run.last().expect("a tile").op;
-        for tiles in by_product(run) {
+        for tiles in by_product(run, kernel.cluster_size() > 1) {
             let loads = || tiles.iter().flat_map(|tile| tile.loads.iter().copied());
             let uses = |op: Op<'m>| loads().any(|load| op.operands().contains(&load.result(0)));
             let site =
@@ -83,6 +83,15 @@ fn stage_operands<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     for tile in groups.iter().flat_map(|group| &group.tiles) {
         let buffer = tile.op.get_operand(1).filter(|to| to.ty().is_memref()).and_then(Value::defining_op);
         [tile.op].into_iter().chain(buffer).for_each(|op| editor.erase(op));
+    }
+    // The producer will make these, some stages before the load.
+    let has_producer = chosen(kernel, Choice::Producer) == Some(1) && kernel.target().limits().tma;
+    for tile in others
+        .iter()
+        .filter(|tile| has_producer && tile.bytes() > SMALL_BYTES && tile.suits_tma(kernel, &stager.intervals))
+    {
+        e.move_before(tile.op);
+        Prefetch::emit(&e, tile.source).build();
     }
     if warpgroups == 1 {
         editor.erase(top);
@@ -112,7 +121,8 @@ fn runs<'m>(tiles: Vec<Tile<'m>>) -> Vec<Vec<Tile<'m>>> {
     runs
 }
 
-fn by_product(run: Vec<Tile<'_>>) -> Vec<Vec<Tile<'_>>> {
+/// A ring that is multicast has only tiles that the tensor cores read, so in a cluster the small ones have their own.
+fn by_product(run: Vec<Tile<'_>>, has_cluster: bool) -> Vec<Vec<Tile<'_>>> {
     let (small, large): (Vec<_>, _) =
         run.into_iter().partition(|tile| tile.product.is_none() && tile.bytes() <= SMALL_BYTES);
     let mut groups: Vec<Vec<Tile<'_>>> = Vec::new();
@@ -123,8 +133,8 @@ fn by_product(run: Vec<Tile<'_>>) -> Vec<Vec<Tile<'_>>> {
         }
     }
     match groups.first_mut() {
-        Some(first) => first.extend(small),
-        None => groups.push(small),
+        Some(first) if !has_cluster => first.extend(small),
+        _ => groups.extend(Some(small).filter(|small| !small.is_empty())),
     }
     groups
 }

@@ -54,8 +54,8 @@ pub struct Program {
     warnings: Vec<Diagnostic>,
 }
 
-/// What a variant's shared memory holds, and its plan.
-type Chosen = (Vec<SharedBuffer>, Plan);
+/// What a variant's shared memory holds, its plan, and whether it waits for the previous kernel.
+type Chosen = (Vec<SharedBuffer>, Plan, bool);
 
 /// A kernel with its helpers.
 #[derive(Clone, Debug)]
@@ -106,7 +106,8 @@ impl Program {
             &self.source,
             || compilation.settings(),
             |context| {
-                let (mut module, target, (shared_buffers, plan)) = self.lower(context, compilation, Stage::Nvvm)?;
+                let (mut module, target, (shared_buffers, plan, awaits)) =
+                    self.lower(context, compilation, Stage::Nvvm)?;
                 let entry = module.edit(LaunchInfo::read).expect("the pipeline ends in an entry");
                 let ptx =
                     Phase::Llvm.time(|| ptx::generate(&mut module, target, self.has_assembly(compilation.kernel)))?;
@@ -118,7 +119,7 @@ impl Program {
                 variant.tensor_maps = entry.tensor_maps;
                 variant.ranges = entry.ranges;
                 variant.shared_buffers = shared_buffers;
-                variant.plan = plan;
+                (variant.plan, variant.awaits_previous_kernel) = (plan, awaits);
                 Ok(variant)
             },
         )?;
@@ -175,7 +176,9 @@ impl Program {
         run(&mut module, driver.plan_stage(stage.min(Stage::Placed)))?;
         let chosen = module.edit(|editor| {
             let kernel = Function::kernels(editor)[0];
-            (shared_buffers(kernel), kernel.plan())
+            let awaits =
+                kernel.0.descendants().into_iter().any(|op| matches!(Kind::of(op), Kind::AwaitPreviousKernel(_)));
+            (shared_buffers(kernel), kernel.plan(), awaits)
         });
         run(&mut module, driver.plan_stage(stage))?;
         Ok((module, target, chosen))

@@ -18,6 +18,7 @@ fn reset(editor: &Editor<'_>) {
     for op in editor.root().descendants() {
         match Kind::find(op) {
             Some(Kind::Convert(convert)) => editor.replace(op, &[convert.value()]),
+            Some(Kind::KeepFactor(_)) => editor.erase(op),
             Some(Kind::UseScratch(scratch)) => {
                 let buffers = scratch.buffers();
                 editor.erase(op);

@@ -62,13 +62,14 @@ impl Grid {
         self.0.contains(&0)
     }
 
-    /// One axis of whole clusters: as many as hold this grid's blocks, but at most `most`, and at least one unless the
-    /// grid is empty.
+    /// One axis of whole clusters: the fewest that run this grid's blocks in as few rounds as `most` would. Rounds that are
+    /// all full keep neighbouring blocks together, which the L2 cache rewards.
     #[inline]
     pub(crate) fn folded(self, cluster: u32, most: u32) -> Self {
         let cluster = cluster.max(1);
         let most = most.min(MAX_GRID_EXTENT as u32 / cluster).max(1);
-        Self([self.blocks().div_ceil(cluster.into()).min(most.into()) as u32 * cluster, 1, 1])
+        let units = self.blocks().div_ceil(cluster.into());
+        Self([units.div_ceil(units.div_ceil(most.into()).max(1)) as u32 * cluster, 1, 1])
     }
 
     /// The hardware launches that together run each block once, in whole clusters of the given shape.

@@ -86,6 +86,10 @@ pub struct Variant {
     /// What the compiler chose for it. Empty where the author chose everything.
     #[serde(default, skip_serializing_if = "Plan::is_empty")]
     pub plan: Plan,
+    /// See [`Self::starts_early`].
+    #[serde(default)]
+    #[doc(hidden)]
+    pub awaits_previous_kernel: bool,
     /// Indexed by [`FaultRecord::site`], less one.
     pub fault_sites: Vec<FaultSite>,
     #[serde(default)]
@@ -106,6 +110,11 @@ pub struct Variant {
 }
 
 impl Variant {
+    /// Whether it may start before the kernel ahead of it in its stream has ended, and waits for that one itself.
+    pub fn starts_early(&self, signature: &Signature) -> bool {
+        signature.early_launch || self.awaits_previous_kernel
+    }
+
     /// A variant without shared memory, checks or tensor maps.
     pub fn new(facts: Facts, target: String, entry: String, ptx: String) -> Self {
         Self {
@@ -116,6 +125,7 @@ impl Variant {
             geometry: None,
             shared_bytes: 0,
             plan: Plan::default(),
+            awaits_previous_kernel: false,
             fault_sites: Vec::new(),
             tensor_maps: Vec::new(),
             ranges: None,

@@ -45,7 +45,7 @@ choices! {
     /// The warpgroups that share a block's tiles.
     Warpgroups = "warpgroups", 1..=4, [1, 2, 3, 4];
     /// The blocks that share a multiprocessor, and so its registers and shared memory.
-    ResidentBlocks = "resident_blocks", 1..=4, [1, 2, 3];
+    ResidentBlocks = "resident_blocks", 1..=16, [1, 2, 3, 4, 8];
     /// How many tiles of each factor shared memory holds. With 0, factors are loaded into registers.
     Stages = "stages", 0..=16, [2, 3, 4, 5, 6, 8];
     /// Whether one more warpgroup makes the loads.
@@ -60,6 +60,8 @@ choices! {
     Band = "band", 0..=4096, [0, 1, 4, 8, 16, 32];
     /// Whether a persistent grid takes an early and a late block together, which evens out their trip counts.
     Paired = "paired", 0..=1, [0, 1];
+    /// Whether the kernel starts while the one before it ends, and lets the next do so.
+    EarlyLaunch = "early_launch", 0..=1, [0, 1];
     /// Whether a loop's last product runs in the next trip, under that trip's arithmetic.
     Rotate = "rotate", 0..=1, [0, 1];
     /// Whether the warpgroups of such a loop start their products in a fixed order.

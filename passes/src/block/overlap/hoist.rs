@@ -7,8 +7,8 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashSet;
 
-use super::{Scheduler, is_arithmetic, is_deep, readers, release_of, stage_of, stages_read};
-use crate::analysis::{in_block_of, is_made_in, shape_of};
+use super::{Scheduler, is_arithmetic, is_deep, release_of, stage_of, stages_read};
+use crate::analysis::{in_block_of, is_made_in, readers, shape_of};
 
 impl<'m> Scheduler<'_, 'm> {
     /// Starts each product that needs no arithmetic of its trip right after the first such one, as far as registers allow.

@@ -143,20 +143,6 @@ fn stages_read(product: Op<'_>) -> Option<Vec<RingTake<'_>>> {
     product.operands().into_iter().filter(|operand| operand.ty().is_memref()).map(stage_of).collect()
 }
 
-/// The ops that read the stage of `take`, through any view.
-fn readers(take: RingTake<'_>) -> Vec<Op<'_>> {
-    let (mut found, mut views) = (Vec::new(), take.0.results());
-    while let Some(view) = views.pop() {
-        for (user, _) in view.uses() {
-            match user.results()[..] {
-                [result] if result.ty().is_memref() => views.push(result),
-                _ => found.push(user),
-            }
-        }
-    }
-    found
-}
-
 /// The op that ends what `take` began.
 fn release_of<'m>(take: RingTake<'m>) -> Option<Op<'m>> {
     let is_own = |op: &Op<'m>| matches!(Kind::of(*op), Kind::RingRelease(_)) && op.operands() == take.0.operands();

@@ -13,9 +13,9 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashSet;
 
-use super::{Scheduler, is_arithmetic, is_deep, readers, release_of, stages_read};
+use super::{Scheduler, is_arithmetic, is_deep, release_of, stages_read};
 use crate::{
-    analysis::registers,
+    analysis::{readers, registers},
     rewrite::{Copier, terminator, view_at},
 };
 

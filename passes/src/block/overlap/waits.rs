@@ -185,25 +185,34 @@ impl<'m> Scheduler<'_, 'm> {
             place
         };
         flying.iter().flat_map(|it| &it.releases).for_each(|&release| self.editor.erase(release));
-        let release = |condition, steps: Vec<Value<'m>>| {
-            if !released.is_empty() {
-                e.when(condition, || {
-                    released.iter().for_each(|&(ring, i)| _ = RingRelease::emit(e, ring, steps[i]).build())
-                });
-            }
-        };
         let sums = Self::arrivals(repeat, &flying);
         let is_taken = |sum: &Value<'m>| {
             sum.uses().iter().all(|&(user, _)| std::iter::successors(user.next(), |op| op.next()).any(|op| op == place))
         };
         e.move_before(place);
         self.end(&Vec::from_iter(sums.iter().copied().filter(|sum| !is_taken(sum))), started);
-        release(e.compare(IntPredicate::Ne, repeat.counter(), repeat.lower()), repeat.carried());
+        if !released.is_empty() {
+            e.when(e.compare(IntPredicate::Ne, repeat.counter(), repeat.lower()), || {
+                released.iter().for_each(|&(ring, i)| _ = RingRelease::emit(e, ring, repeat.carried()[i]).build());
+            });
+        }
 
-        e.move_before(repeat.0.next().expect("a terminator"));
-        self.end(&Vec::from_iter(sums.iter().map(|sum| repeat.0.result(sum.position() - 1))), 0);
+        // Where the path without trips joined before the wait, the moves there would make ptxas serialise the products.
+        e.move_before(repeat.0);
         let less = if repeat.is_unsigned() { IntPredicate::Ult } else { IntPredicate::Slt };
-        release(e.compare(less, repeat.lower(), repeat.upper()), repeat.0.results());
+        let (results, uses) = (repeat.0.results(), Vec::from_iter(repeat.0.results().into_iter().map(Value::uses)));
+        let with_trips = || {
+            repeat.0.move_to_end(e.block());
+            released.iter().for_each(|&(ring, i)| _ = RingRelease::emit(e, ring, results[i]).build());
+            results.clone()
+        };
+        let runs = e.compare(less, repeat.lower(), repeat.upper());
+        let joined = e.branch(runs, &repeat.0.result_types(), with_trips, || repeat.initial());
+        for (uses, joined) in uses.into_iter().zip(joined) {
+            uses.into_iter().for_each(|(user, position)| user.set_operand(position, joined));
+        }
+        e.move_before(repeat.0.next().expect("a terminator"));
+        self.end(&Vec::from_iter(sums.iter().map(|sum| results[sum.position() - 1])), 0);
     }
 
     /// The first op from `place` on that is not one of the releases which are about to go.

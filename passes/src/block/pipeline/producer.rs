@@ -2,29 +2,35 @@
 
 use mgpu_dialect::{
     Element, Emitter,
-    attributes::{Axis, Syntax},
+    attributes::Syntax,
     ir::{Block, Editor, Op, Value},
-    ops::{Arith, Arrive, Barriers, Kind, Roles, Upstream, Wait, Yield, joins},
+    ops::{Arrive, Barriers, Kind, Roles, Upstream, Wait, Wgmma, Yield, joins},
 };
 use rustc_hash::FxHashSet;
 
 use super::steps::Deep;
 use crate::{
-    analysis::{Budget, PlainRing, Precedence, Slice, set_up},
+    analysis::{Budget, PlainRing, Precedence, Slice, is_for_the_first, readers, set_up, uses_block_id},
     rewrite::{Copier, terminator},
 };
 
 pub fn split_off<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[Deep<'m>]) {
     let (cx, kernel, mut fills) = (editor.cx(), budget.kernel, Vec::new());
     for (ring, _) in rings {
-        if ring.site != ring.fill.0 {
-            ring.fill.0.move_before(ring.site);
-            editor.erase(ring.site);
-        }
+        unwrap(editor, ring.fill.0, ring.site);
         ring.ring.0.set_attribute("consumers", cx.i64(budget.warpgroups));
         fills.push(ring.fill.0);
     }
-    let (precedence, ops) = (Precedence::of_kernel(kernel), kernel.0.descendants());
+    let precedence = Precedence::of_kernel(kernel);
+    for prefetch in kernel.0.descendants().into_iter().filter(|&op| matches!(Kind::of(op), Kind::Prefetch(_))) {
+        let site = prefetch.parent().filter(|&parent| is_for_the_first(parent)).unwrap_or(prefetch);
+        let slice = Slice::of(prefetch.operands(), [site], &precedence);
+        if slice.is_ok_and(|slice| !slice.holds(|op| matches!(Kind::of(op), Kind::WarpgroupId(_)))) {
+            unwrap(editor, prefetch, site);
+            fills.push(prefetch);
+        }
+    }
+    let ops = kernel.0.descendants();
     if kernel.cluster()[0] > 1 {
         rings.iter().for_each(|(ring, _)| multicast(ring, kernel.cluster()[0], &precedence));
     }
@@ -66,18 +72,23 @@ pub fn split_off<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[Deep<'m>
     }
 }
 
+/// Takes `op` out of `site`, the branch in which the first warpgroup runs it for all.
+fn unwrap<'m>(editor: &Editor<'m>, op: Op<'m>, site: Op<'m>) {
+    if site != op {
+        op.move_before(site);
+        editor.erase(site);
+    }
+}
+
 /// Has the blocks of a cluster fetch together the sources that are the same in all of them.
 fn multicast<'m>(ring: &PlainRing<'m>, cluster: i64, precedence: &Precedence<'m>) {
+    // After an ordinary read of a stage, its release to a peer is slow.
+    if readers(ring.take).into_iter().any(|reader| Wgmma::of(reader).is_none()) {
+        return;
+    }
     let axes = ring.fill.views().into_iter().map(|(view, fill)| {
         let slice = Slice::of([view].into_iter().chain(fill), [ring.fill.0], precedence).expect("a checked slice");
-        // The number of the cluster is all that its blocks have in common.
-        let differs = |op: Op<'m>| {
-            op.operands().into_iter().filter_map(Value::defining_op).any(|id| {
-                let is_id = Kind::of(id) == Kind::Upstream(Upstream::BlockId) && Axis::of(id) == Axis::X;
-                is_id && (Arith::of(op) != Some(Arith::DivUI) || op.operand(1).as_integer() != Some(cluster))
-            })
-        };
-        if slice.holds(differs) { Vec::new() } else { vec![0] }
+        if slice.holds(|op| uses_block_id(op, 0, Some(cluster))) { Vec::new() } else { vec![0] }
     });
     let axes: Vec<Vec<usize>> = axes.collect();
     if axes.iter().any(|axes| !axes.is_empty()) {

@@ -72,9 +72,11 @@ fn plan<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     if is_block {
         planner.settle(Choice::Warpgroups, budget.warpgroups, "its tiles cannot be shared in that way");
     }
-    if !planner.products.is_empty() {
+    if !planner.products.is_empty() || planner.pinned(Choice::Stages).is_some() {
         planner.settle(Choice::Stages, stages, if staged.is_empty() { "no load can be staged" } else { "no more fit" });
         planner.settle(Choice::Producer, budget.has_producer.into(), "it has no load or no room for one");
+    }
+    if !planner.products.is_empty() || planner.pinned(Choice::ResidentBlocks).is_some() {
         planner.settle(Choice::ResidentBlocks, budget.resident_blocks, "no more fit");
     }
     if kernel.semantics() == Semantics::Block {

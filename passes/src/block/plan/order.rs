@@ -3,28 +3,33 @@
 use mgpu_artifact::{Choice, GridFacts};
 use mgpu_dialect::{
     Function,
-    attributes::Axis,
     ir::Op,
-    ops::{Kind, Upstream, While},
+    ops::{Kind, While},
 };
 
 use super::{Planner, tiles::Candidate};
-use crate::analysis::{Budget, Slice, repeats, steering};
+use crate::analysis::{Budget, Slice, repeats, steering, uses_block_id};
 
 /// A cluster is worth its barriers where it shares at least this percentage of a block's loads.
 const SHARED_PERCENT: i64 = 30;
 
+/// Whether `slice` differs between neighbours along `axis`.
 fn follows(slice: &Slice<'_>, axis: usize) -> bool {
-    slice.holds(|op| Kind::of(op) == Kind::Upstream(Upstream::BlockId) && Axis::of(op) as usize == axis)
+    slice.holds(|op| uses_block_id(op, axis, None))
 }
 
 impl<'m> Planner<'_, 'm> {
     pub(super) fn choose_order(&self, budget: &Budget<'m>, staged: &[&Candidate<'m>]) {
-        let mut steers =
-            staged.iter().flat_map(|it| it.tile.op.ancestors()).filter(|&outer| repeats(outer)).flat_map(steering);
-        let trips = Slice::of(&mut steers, [], &self.precedence).unwrap_or_default();
+        let loops = staged.iter().flat_map(|it| it.tile.op.ancestors()).filter(|&outer| repeats(outer));
+        let trips = Slice::of_data(loops.flat_map(steering));
         // The hardware hands out blocks as others end, which evens out trip counts that nothing predicts.
-        let is_uneven = trips.holds(|op| matches!(Kind::of(op), Kind::Load(_)));
+        let is_uneven =
+            trips.holds(|op| matches!(Kind::of(op), Kind::Load(_))) && (0..3).any(|axis| follows(&trips, axis));
+        if !self.products.is_empty() || self.pinned(Choice::EarlyLaunch).is_some() {
+            let has_it = self.kernel.target().limits().sm90_instructions;
+            let is_wanted = self.pinned(Choice::EarlyLaunch).map_or(budget.has_producer, |pinned| pinned == 1);
+            self.settle(Choice::EarlyLaunch, (has_it && is_wanted).into(), "the target's kernels do not overlap");
+        }
         let (grid, obstacle) = (self.kernel.facts().grid, self.obstacle());
         let is_usual = budget.has_producer && !is_uneven && grid.is_some_and(|grid| !grid.few);
         let is_wanted =
@@ -52,8 +57,13 @@ impl<'m> Planner<'_, 'm> {
         let main = || staged.iter().filter(|it| it.tile.is_repeated() || !has_loops);
         let shared =
             [0, 1].map(|axis| main().filter(|it| !follows(&it.slice, axis)).map(|it| it.tile.bytes()).sum::<i64>());
+        // After an ordinary read of a stage, its release to a peer is slow.
+        let multicast = [0, 1].map(|axis| {
+            let is_common = |it: &&&Candidate<'m>| !it.slice.holds(|op| uses_block_id(op, axis, Some(2)));
+            main().filter(is_common).filter(|it| self.is_read_in_place(&it.tile)).map(|it| it.tile.bytes()).sum::<i64>()
+        });
         let total = main().map(|it| it.tile.bytes()).sum::<i64>().max(1);
-        self.choose_cluster(budget, grid, shared.map(|bytes| 100 * bytes / total));
+        self.choose_cluster(budget, grid, multicast.map(|bytes| 100 * bytes / total));
 
         let is_paired = self.pinned(Choice::Paired).map_or(follows(&trips, 0), |pinned| pinned == 1);
         self.settle(Choice::Paired, is_paired.into(), "");

@@ -3,8 +3,8 @@
 use mgpu_artifact::Choice;
 use mgpu_dialect::{
     WARPGROUP_LANES,
-    ir::Value,
-    ops::{Alloc, Kind},
+    ir::{Op, Value},
+    ops::{Alloc, Kind, Upstream},
 };
 use rustc_hash::FxHashSet;
 
@@ -12,7 +12,7 @@ use super::{
     Planner,
     tiles::{Candidate, Candidates},
 };
-use crate::analysis::{Budget, Partition, Pressure, RESULT_PIECE_BYTES, buffers, footprint, part_shape};
+use crate::analysis::{Budget, Partition, Pressure, RESULT_PIECE_BYTES, Tile, buffers, footprint, part_shape};
 
 /// The partition of a larger kernel would take too long to find.
 const MOST_OPS: usize = 20_000;
@@ -65,8 +65,10 @@ impl<'m> Planner<'_, 'm> {
     /// The smallest team whose lanes have their usual load, or else the one that comes nearest.
     fn teams_for_arithmetic(&self, team: impl Fn(i64) -> Option<Team<'m>>) -> Vec<Team<'m>> {
         let mut best = team(1).expect("one warpgroup");
+        let loops = Tile::all(self.kernel).iter().any(Tile::is_repeated);
         for parts in [2, 4, 3] {
-            if best.largest <= USUAL_REGISTERS && best.registers <= 3 * USUAL_REGISTERS {
+            // A loop has the same bytes in flight however many lanes load them.
+            if best.largest <= USUAL_REGISTERS * if loops { 2 } else { 1 } && best.registers <= 3 * USUAL_REGISTERS {
                 break;
             }
             // Work that every warpgroup repeats is no gain, unless it is what makes the tiles fit.
@@ -98,8 +100,7 @@ impl<'m> Planner<'_, 'm> {
             sources.take(4).any(|source| in_place.contains(&source))
         };
         let size = |value| if is_in_place(value) { 0 } else { partition.registers(value) };
-        let made =
-            ops.iter().filter(|&&op| !matches!(Kind::of(op), Kind::Upstream(mgpu_dialect::ops::Upstream::Constant)));
+        let made = ops.iter().filter(|&&op| !matches!(Kind::of(op), Kind::Upstream(Upstream::Constant)));
         let largest = made
             .flat_map(|op| op.results())
             .filter(|it| it.ty().is_vector() && it.element().bits() <= 32)
@@ -121,27 +122,34 @@ impl<'m> Planner<'_, 'm> {
 
     /// The buffer into which each warpgroup puts a second factor that is not staged.
     fn private_bytes(&self, team: &Team<'m>, staged: &[&Candidate<'m>]) -> i64 {
-        let bytes = self.products.iter().map(|product| {
+        let ways = self.products.iter().map(|product| {
             let (op, mut size) = (product.contract.0, product.size());
             let shape = part_shape(op.result(0), team.partition.held(op.result(0)), team.partition.parts);
             [size.rows, size.columns] = [shape[shape.len() - 2], shape[shape.len() - 1]];
             let [a, b] = product.factors.map(|factor| {
-                let is_staged = |(load, _): (mgpu_dialect::ops::Load<'m>, _)| {
-                    staged.iter().any(|it| it.tile.loads.contains(&load.0))
-                };
-                size.bytes <= 2 && factor.load().is_some_and(is_staged) || team.partition.is_exchanged(factor.value)
+                let is_staged = |load: Op<'m>| staged.iter().any(|it| it.tile.loads.contains(&load));
+                size.bytes <= 2 && factor.load().is_some_and(|(load, _)| is_staged(load.0))
+                    || team.partition.is_exchanged(factor.value)
             });
-            let (size, in_place) =
-                if size.time([a, b]) <= size.transposed().time([b, a]) { (size, b) } else { (size.transposed(), a) };
-            if in_place && size.padded().depth == size.depth && size.columns % 8 == 0 { 0 } else { size.second_bytes() }
+            [(size, [a, b]), (size.transposed(), [b, a])].map(|(size, in_place)| {
+                let is_free = in_place[1] && size.padded().depth == size.depth && size.columns % 8 == 0;
+                (size.time(in_place), if is_free { 0 } else { size.second_bytes() })
+            })
         });
-        bytes.max().unwrap_or(0)
+        // Where one product is transposed, those that are linked to it may be too.
+        let ways: Vec<_> = ways.collect();
+        let turns = ways.iter().any(|[(plain, _), (turned, _)]| turned < plain);
+        let bytes = |&[plain, turned]: &[(i64, i64); 2]| {
+            if turned.0 < plain.0 { turned.1 } else { plain.1.max(turned.1 * i64::from(turns)) }
+        };
+        ways.iter().map(bytes).max().unwrap_or(0)
     }
 
     /// As many blocks on a multiprocessor as keep their tiles in registers and their loads well ahead.
     fn equip<'c>(&self, team: &Team<'m>, candidates: &'c Candidates<'m>) -> Resources<'c, 'm> {
         let warpgroups = team.partition.parts * self.kernel.threads() / WARPGROUP_LANES;
-        let has_producer = warpgroups < 4 && self.pinned(Choice::Producer).map_or(self.is_block, |pinned| pinned == 1);
+        let has_producer = warpgroups < 4
+            && self.pinned(Choice::Producer).map_or(self.is_block && !self.products.is_empty(), |pinned| pinned == 1);
         let with = |resident_blocks| {
             self.fill(team, candidates, Budget { kernel: self.kernel, warpgroups, has_producer, resident_blocks })
         };
@@ -187,6 +195,7 @@ impl<'m> Planner<'_, 'm> {
             let fits = match candidate.tile.product {
                 Some(_) => stages(&more, 0) >= 1,
                 // A warpgroup that loads for itself gets ahead only in a loop.
+                None if self.products.is_empty() => stages(&more, 0) >= 2,
                 None if staged.is_empty() || !budget.has_producer && candidate.own_loop().is_none() => false,
                 None => stages(&more, result_bytes) >= stages(&staged, result_bytes).min(ENOUGH_STAGES + 1),
             };
@@ -197,7 +206,9 @@ impl<'m> Planner<'_, 'm> {
         if staged.is_empty() {
             return Resources { budget: Budget { has_producer: false, ..budget }, stages: 0, staged };
         }
-        let (most, usual) = (stages(&staged, 0).min(32 / copies), stages(&staged, result_bytes).clamp(2, MOST_STAGES));
+        // Past the stages that hide a load, memory is better spent on results.
+        let usual = stages(&staged, result_bytes).min(ENOUGH_STAGES + 1).max(stages(&staged, 4 * result_bytes));
+        let (most, usual) = (stages(&staged, 0).min(32 / copies), usual.clamp(2, MOST_STAGES));
         Resources { budget, stages: self.pinned(Choice::Stages).unwrap_or(usual).min(most), staged }
     }
 

@@ -1,12 +1,15 @@
 //! The tiles that can be loaded ahead.
 
+use mgpu_artifact::Choice;
 use mgpu_dialect::ir::Op;
 
 use super::Planner;
-use crate::analysis::{Intervals, Slice, Tile, Transfer, plan_tma, repeats};
+use crate::analysis::{Intervals, Slice, Tile, repeats};
 
 /// Each may need a ring of its own, with its barriers and a register for its step.
 const MOST_TILES: usize = 12;
+/// Without products, only a loop's tiles of this size are worth a ring.
+const STREAMED_BYTES: i64 = 2048;
 
 pub struct Candidate<'m> {
     pub tile: Tile<'m>,
@@ -20,17 +23,16 @@ pub struct Candidates<'m>(pub Vec<Candidate<'m>>);
 impl<'m> Candidates<'m> {
     pub fn find(planner: &Planner<'_, 'm>) -> Self {
         let (kernel, mut found) = (planner.kernel, Vec::new());
-        if planner.products.is_empty() {
+        if planner.products.is_empty() && planner.pinned(Choice::Stages).is_none() {
             return Self(found);
         }
         let (factors, others): (Vec<_>, Vec<_>) =
             Tile::all(kernel).into_iter().partition(|tile| tile.product.is_some());
         // Without TMA, the producer would take longer over such a tile than its user does.
         let intervals = Intervals::of_kernel(kernel);
-        let suits_tma = |tile: &Tile<'m>| {
-            let copy = Transfer { fill: tile.fill, ..Transfer::between(tile.op, tile.source, None) };
-            kernel.target().limits().tma && plan_tma(kernel, &intervals, &copy, None).is_ok()
-        };
+        let is_streamed = |tile: &Tile<'m>| tile.bytes() >= STREAMED_BYTES && tile.op.parent().is_some_and(repeats);
+        let suits_tma =
+            |tile: &Tile<'m>| (!planner.products.is_empty() || is_streamed(tile)) && tile.suits_tma(kernel, &intervals);
         for tile in factors.into_iter().chain(others.into_iter().take(MOST_TILES).filter(suits_tma)) {
             let slice = match found.len() < MOST_TILES {
                 true => planner.precedence.may_read_early(tile.op),
@@ -60,6 +62,12 @@ impl<'m> Candidate<'m> {
 }
 
 impl<'m> Planner<'_, 'm> {
+    /// Whether products are all that read `tile`, and do so in its stage.
+    pub(super) fn is_read_in_place(&self, tile: &Tile<'m>) -> bool {
+        let mut factors = self.products.iter().flat_map(|product| product.factors).filter_map(|factor| factor.load());
+        tile.source.element().bits() <= 16 && factors.any(|(load, _)| tile.loads.contains(&load.0))
+    }
+
     pub(super) fn decline(&self, load: Op<'m>, reason: &str) {
         self.editor.report(load.remark(format!("this factor is not loaded ahead, because {reason}")));
     }

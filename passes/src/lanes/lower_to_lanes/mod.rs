@@ -211,6 +211,7 @@ impl<'m> LaneLowering<'_, 'm> {
             Kind::Convert(convert) => {
                 one(self.rearrange(&self.any_tile(convert.value()), frame, &Mapping::identity(frame.shape().len())))
             }
+            Kind::KeepFactor(keep) => none(|| self.keep_factor(keep)),
             Kind::Inline(inline) => self.inline(inline),
             Kind::Print(print) => self.print(print, frame),
             Kind::BeginRange(_) | Kind::EndRange(_) => self.copy_op(op, frame),

@@ -8,7 +8,7 @@ use std::fmt::Write;
 use mgpu_dialect::{
     Element,
     ir::{Constant, Value},
-    ops::{Convert, Wgmma, WgmmaWait},
+    ops::{Convert, KeepFactor, Wgmma, WgmmaWait},
 };
 use mgpu_layout::{Arithmetic, Host, Layout, MatrixDescriptor, PanelLayout};
 
@@ -123,6 +123,15 @@ impl<'m> LaneLowering<'_, 'm> {
         let held = self.ptx(&text, &vec![Element::I32; words.len()], &words, &[]);
         self.packed_factors.borrow_mut().insert(convert.0.result(0), held);
         self.tile(convert.value(), layout)
+    }
+
+    /// Uses the words of a factor in a branch that is never taken.
+    pub(super) fn keep_factor(&self, keep: KeepFactor<'m>) {
+        let Some(words) = self.packed_factors.borrow().get(&keep.factor()).cloned() else { return };
+        let stores: String =
+            (0..words.len()).map(|word| format!("st.volatile.shared.b32 [blocks], ${word}; ")).collect();
+        let test = ".reg .pred always; .reg .b32 blocks; mov.u32 blocks, %nctaid.x; setp.ne.u32 always, blocks, 0;";
+        self.ptx(&format!("{test} @always bra.uni kept; {stores}kept:"), &[], &words, &[]);
     }
 
     pub(super) fn copy_sum(&self, convert: Convert<'m>, layout: &Layout) -> LaneTile<'m> {

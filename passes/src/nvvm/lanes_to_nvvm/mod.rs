@@ -175,6 +175,7 @@ impl<'m> NvvmLowering<'_, 'm> {
             | Kind::Pin(_)
             | Kind::Convert(_)
             | Kind::UseScratch(_)
+            | Kind::KeepFactor(_)
             | Kind::Inline(_)
             | Kind::Yield(_) => return Err(unexpected()),
         }

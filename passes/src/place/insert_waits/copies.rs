@@ -3,7 +3,7 @@
 use mgpu_dialect::{
     Emitter, Function,
     attributes::{LayoutName, Syntax},
-    ops::{Convert, LAYOUT, Wgmma, joins},
+    ops::{Convert, KeepFactor, LAYOUT, Wgmma, joins},
 };
 use mgpu_layout::Layout;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -13,18 +13,29 @@ use crate::analysis::{accumulators, is_loop, outside_loops};
 
 /// LLVM may compute `a` anywhere in a block, even above a wait. So in a loop a product reads a copy, which stays in its
 /// place. That place is outside the loops in which `a` does not change.
+///
+/// ptxas 13.0 hands the registers of an `a` that has no later use in the text to the next product of its shape, even within
+/// a loop that needs them again. So such an `a` gets a use after the loop.
 pub fn copy_factors(kernel: Function<'_>) {
     let mut copies = FxHashMap::default();
-    for Wgmma(product) in kernel.0.descendants().into_iter().filter_map(Wgmma::of) {
-        let a = product.operand(0);
-        if a.ty().is_vector() && product.ancestors().any(is_loop) {
+    let products = kernel.0.descendants().into_iter().filter_map(Wgmma::of).map(|product| (product.0, product.a()));
+    let products: Vec<_> = products.filter(|(_, a)| a.ty().is_vector()).collect();
+    for &(product, a) in &products {
+        if product.ancestors().any(is_loop) {
             let place = outside_loops(a, product);
             let copy = || {
                 let (e, layout) =
                     (Emitter::before(place), Layout::wgmma_operand(&a.shape(), a.element().bits().into()));
                 e.set_location(product.location());
                 let layout = LayoutName::from(&layout).to_attribute(e.cx());
-                Convert::emit(&e, a, false, true, false).attribute(LAYOUT, layout).value(a.ty())
+                let held = Convert::emit(&e, a, false, true, false).attribute(LAYOUT, layout).value(a.ty());
+                if place != product
+                    && products.iter().any(|&(other, own)| own != a && other.ancestors().any(|it| it == place))
+                {
+                    e.move_before(place.next().expect("a terminator"));
+                    KeepFactor::emit(&e, held).attribute(LAYOUT, layout).build();
+                }
+                held
             };
             product.set_operand(0, *copies.entry((a, place)).or_insert_with(copy));
         }
