@@ -11,6 +11,7 @@ use super::config::{Config, ROWS};
 use super::schedule::{QueryTile, Schedule, position};
 use crate::parts::epilogue::store_rows;
 use crate::parts::mask::Mask;
+use crate::parts::overflow::{Row, for_each_row, has_overflowed};
 use crate::parts::softmax::{Partial, Softmax, no_keys};
 
 /// Tokens of one head, as `i32`: the batch, the head, the first token, and the end of its sequence.
@@ -50,6 +51,12 @@ impl<'b> Attention<'b, '_> {
         self.arrays[0].builder()
     }
 
+    /// GQA: so many consecutive heads of queries share one of keys and values.
+    fn group(&self) -> Value<'b> {
+        let [q, k, ..] = self.arrays;
+        q.extent(1).cast(I32).unsigned() / k.extent(1).cast(I32)
+    }
+
     /// A place past the end of `array`, for the step before a block's first: loads give zeros, and stores are clipped away.
     fn nowhere(&self, array: Ref<'b>) -> Place<'b> {
         let (zero, end) = (self.builder().constant(I32, 0), array.extent(2).cast(I32));
@@ -64,8 +71,7 @@ impl<'b> Attention<'b, '_> {
 
     fn produce(&self, schedule: &Schedule<'b, '_>, queries: &Ring<'b>, tokens: &Ring<'b>) {
         let (b, config, [q, k, v, _]) = (self.builder(), self.config, self.arrays);
-        // GQA: `group` consecutive heads of queries share one of keys and values.
-        let (count, group) = (config.tile_keys, q.extent(1).cast(I32).unsigned() / k.extent(1).cast(I32));
+        let (count, group) = (config.tile_keys, self.group());
         let landed = self.starts.map(|_| b.barriers(1, 1).at(0));
         let load_values = |slot, place @ [_, _, first, end]: Place<'b>| {
             let source = self.tokens(v, place, count);
@@ -110,6 +116,8 @@ impl<'b> Attention<'b, '_> {
         let (b, config, [q, _, _, out]) = (self.builder(), self.config, self.arrays);
         let (&Config { consumers, width, tile_keys, .. }, lazy) = (config, config.softmax.lazy);
         let staging = b.alloc(out.element(), &[consumers, ROWS, width]).view([at(number)]);
+        let overflowed = b.alloc(I32, &[consumers]).view([at(number)]);
+        overflowed.store(0);
         let turns = config.turns.then(|| b.barriers(consumers as usize, 1));
         let pass_turn = || turns.iter().for_each(|turns| turns.at((number + 1).unsigned() % consumers).arrive());
         b.when(number.eq(consumers - 1), pass_turn);
@@ -149,7 +157,7 @@ impl<'b> Attention<'b, '_> {
                 tokens.release(value_slot);
                 let weights = if config.narrows_late { weights } else { weights.cast(q.element()) };
                 let start_anew = || {
-                    b.range("epilogue", || self.write(previous, (totals, sum), staging));
+                    b.range("epilogue", || self.write(previous, (totals, sum), staging, overflowed));
                     (zeros(F32, width), parts)
                 };
                 let go_on = || (self.softmax.rescaled(sum, rescale), if lazy { add_to(totals[1]) } else { parts });
@@ -161,13 +169,40 @@ impl<'b> Attention<'b, '_> {
             }
             (query_slot, [tile.batch, tile.head, first_row, tile.ends[0]], sums)
         });
+        b.when(overflowed.load().ne(0), || self.repair(schedule, number));
     }
 
-    fn write(&self, place: Place<'b>, partial: Partial<'b>, staging: Ref<'b>) {
-        let (mean, lse) = self.softmax.finish(partial);
+    /// Goes through a consumer's rows again, and computes those anew whose results are not finite.
+    fn repair(&self, schedule: &Schedule<'b, '_>, number: Value<'b>) {
+        let (b, config, group) = (self.builder(), self.config, self.group());
+        b.wait_stores(0);
+        schedule.for_each_tile((), |QueryTile { batch, head, first_row, ends, first_key, .. }, ()| {
+            let first_row = first_row + number.cast(I32) * ROWS;
+            let count = position(batch).lt(self.arrays[0].extent(0)).select((ends[0] - first_row).clamp(0, ROWS), 0);
+            let token = |array: Ref<'b>, head, token| array.view([batch, head, token].map(|i| at(position(i))));
+            for_each_row(position(count), self.arrays, |row, [q, k, v, out]| {
+                let query = first_row + row.cast(I32);
+                let row = Row { query: token(q, head, query), result: token(out, head, query), columns: config.width };
+                b.when(row.has_overflowed(), || {
+                    let seen = Mask { causal: config.causal, ends }.seen([query, first_key]);
+                    let (keys, head) = ([first_key, first_key + seen], head.unsigned() / group);
+                    row.attend(&self.softmax, keys, |key| [k, v].map(|array| token(array, head, key)));
+                });
+            });
+        });
+    }
+
+    /// Sets `overflowed` if a result is not finite.
+    fn write(&self, place: Place<'b>, partial: Partial<'b>, staging: Ref<'b>, overflowed: Ref<'b>) {
+        let (b, (mean, lse)) = (self.builder(), self.softmax.finish(partial));
+        let mean = mean.cast(staging.element());
         let [batch, head, first, end] = place.map(position);
         let of_head = |array: Ref<'b>| array.view([at(batch), at(head)]);
-        self.builder().wait_store_sources(0);
+        b.wait_store_sources(0);
+        // Before the rows, whose barriers then order it too.
+        b.inline((mean, overflowed), &[Layout::Wgmma, Layout::Uniform], &[], |(own, overflowed)| {
+            b.when(has_overflowed(own), || overflowed.store(1));
+        });
         store_rows(staging, mean, of_head(self.arrays[3]), first, self.starts.map(|_| end));
         if let Some(array) = self.lse {
             of_head(array).view([slice(0, 1, end)]).view([slice(first, 1, ROWS)]).clipped().store(lse);

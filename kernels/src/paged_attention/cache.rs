@@ -42,14 +42,16 @@ impl Paging {
         (view, [origin, cache.dim(0).1 / unit, cache.dim(1).1 / unit].map(Scalar::index).into())
     }
 
-    /// Declares the cache's scalars, and takes one head.
-    pub fn cache<'b>(self, array: Ref<'b>, head: Value<'b>) -> Cache<'b> {
-        match self.run {
-            Some(run) => Cache::Runs(array.view([all(), all(), at(head)]), run),
-            None => {
-                Cache::Rows(array.view([all(), at(head)]), [(); 3].map(|()| array.builder().scalar(Element::Index)))
-            }
-        }
+    /// Declares the cache's scalars.
+    pub fn cache(self, array: Ref<'_>) -> Cache<'_> {
+        let rows = || Form::Rows([(); 3].map(|()| array.builder().scalar(Element::Index)));
+        Cache { array, form: self.run.map_or_else(rows, Form::Runs) }
+    }
+
+    /// Where a token of a sequence is, or with [`gather`] a vector of tokens: the page, and the slot in it.
+    pub fn locate<'b>(self, table: Ref<'b>, [sequence, token]: [Value<'b>; 2], indexer: Pick<'b>) -> [Value<'b>; 2] {
+        let entry = (token.unsigned() / self.page_size).unsigned().cast(Element::Index);
+        [table.view([at(sequence), indexer(entry)]).padded(0).load(), token.unsigned() % self.page_size]
     }
 
     /// The arrivals that [`Loader::load`] makes on its barrier.
@@ -65,13 +67,47 @@ impl Paging {
     }
 }
 
-/// One head of the keys or of the values.
+type Pick<'b> = fn(Value<'b>) -> Indexer<'b>;
+
+/// The keys or the values.
 #[derive(Clone, Copy)]
-pub enum Cache<'b> {
+pub struct Cache<'b> {
+    pub array: Ref<'b>,
+    pub form: Form<'b>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Form<'b> {
     /// By page and token, with the tokens of a run.
-    Runs(Ref<'b>, i64),
+    Runs(i64),
     /// By row, with the row of the first token of page 0, and the rows from page to page and from token to token.
-    Rows(Ref<'b>, [Value<'b>; 3]),
+    Rows([Value<'b>; 3]),
+}
+
+impl<'b> Cache<'b> {
+    fn head_axis(self) -> usize {
+        if matches!(self.form, Form::Runs(_)) { 2 } else { 1 }
+    }
+
+    pub fn heads(self) -> Value<'b> {
+        self.array.extent(self.head_axis())
+    }
+
+    pub fn head(self, head: Value<'b>) -> Self {
+        Self { array: self.array.view((0..self.head_axis()).map(|_| all()).chain([at(head)])), ..self }
+    }
+
+    pub fn token(self, [page, slot]: [Value<'b>; 2]) -> Ref<'b> {
+        match self.form {
+            Form::Runs(_) => self.array.view([at(page), at(slot)]),
+            Form::Rows(steps) => self.array.view([at(row(steps, page, slot))]),
+        }
+    }
+}
+
+/// Of a token in [`Form::Rows`].
+fn row<'b>([origin, page_step, token_step]: [Value<'b>; 3], page: Value<'b>, slot: Value<'b>) -> Value<'b> {
+    origin + page.cast(Element::Index) * page_step + slot.cast(Element::Index) * token_step
 }
 
 /// Where one run is; or, in vectors, where each token of a tile is.
@@ -95,6 +131,7 @@ pub struct KvTile<'b> {
 pub struct Loader<'b> {
     pub paging: Paging,
     pub table: Ref<'b>,
+    /// Of one head.
     pub caches: [Cache<'b>; 2],
     /// The number of their pages.
     pub pages: Value<'b>,
@@ -104,15 +141,11 @@ pub struct Loader<'b> {
 impl<'b> Loader<'b> {
     /// Reads a tile's entries of the table, and its tokens too if they go through registers. The tile may be past the end.
     pub fn look_up(self, sequence: Value<'b>, length: Value<'b>, tile: Value<'b>) -> KvTile<'b> {
-        let (b, Paging { page_size, tokens, run, in_registers }) = (self.table.builder(), self.paging);
-        let place = |offset: Value<'b>, indexer: fn(Value<'b>) -> Indexer<'b>| {
+        let (b, Paging { tokens, run, in_registers, .. }) = (self.table.builder(), self.paging);
+        let place = |offset: Value<'b>, indexer: Pick<'b>| {
             let token = tile * tokens + offset;
-            let entry = (token.unsigned() / page_size).unsigned().cast(Element::Index);
-            Place {
-                page: self.table.view([at(sequence), indexer(entry)]).padded(0).load(),
-                slot: token.unsigned() % page_size,
-                left: (length - token).max(0),
-            }
+            let [page, slot] = self.paging.locate(self.table, [sequence, token], indexer);
+            Place { page, slot, left: (length - token).max(0) }
         };
         let places = match run {
             Some(run) => (0..tokens / run).map(|i| place(b.constant(Element::I32, i * run), at)).collect(),
@@ -141,19 +174,16 @@ impl<'b> Loader<'b> {
         place.page.unsigned().lt(self.pages.cast(place.page.element()))
     }
 
-    fn source(self, cache: Cache<'b>, place @ Place { page, slot, left }: Place<'b>) -> Origin<'b> {
+    fn source(self, Cache { array, form }: Cache<'b>, place @ Place { page, slot, left }: Place<'b>) -> Origin<'b> {
         let (is_read, columns) = (self.exists(place) & left.gt(0), slice(0, 1, self.columns));
-        let view = match cache {
-            Cache::Runs(cache, run) => {
+        let view = match form {
+            Form::Runs(run) => {
                 // 0 * NaN is NaN, so slots past the length must not be loaded. The last run is therefore shifted back to
                 // end with the last token. It then starts with earlier tokens or with padding, which `Paging::mask` hides.
                 let tokens = slice(slot + left.min(run) - run, 1, run);
-                cache.view([at(is_read.select(page.cast(Element::I32), -1)), tokens, columns])
+                array.view([at(is_read.select(page.cast(Element::I32), -1)), tokens, columns])
             }
-            Cache::Rows(cache, [origin, page_step, token_step]) => {
-                let rows = origin + page.cast(Element::Index) * page_step + slot.cast(Element::Index) * token_step;
-                cache.view([gather(is_read.select(rows, -1)), columns])
-            }
+            Form::Rows(steps) => array.view([gather(is_read.select(row(steps, page, slot), -1)), columns]),
         };
         view.padded(0)
     }

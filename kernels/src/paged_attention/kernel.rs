@@ -3,8 +3,10 @@
 use mgpu::builder::*;
 
 use super::cache::{Loader, Paging};
+use super::repair::Repair;
 use super::schedule::{Cursor, Lengths, Schedule};
 use crate::parts::epilogue::store_rows;
+use crate::parts::overflow::is_finite;
 use crate::parts::softmax::{Partial, ScaleKind, Softmax, Tuning, no_keys};
 use crate::recipe::Recipe;
 use crate::view::ArrayType;
@@ -33,7 +35,9 @@ impl Recipe for Decode {
         let softmax = Softmax::declare(&b, self.scale, Tuning::default());
         let [pages, capacity] = [(); 2].map(|()| b.scalar(Element::I32));
         let (&Self { paging, columns, stages, .. }, element) = (self, q.element());
-        let caches = [k, v].map(|array| paging.cache(array, b.block_id(Axis::X)));
+        let caches = [k, v].map(|array| paging.cache(array));
+        let repair = Repair { softmax, paging, table, caches, columns };
+        let caches = caches.map(|cache| cache.head(b.block_id(Axis::X)));
         let tile = [paging.tokens, columns];
         let stages =
             Stages::new(stages as usize).buffer(element, &tile).buffer(element, &tile).arrivals(paging.arrivals());
@@ -41,6 +45,7 @@ impl Recipe for Decode {
             b: &b,
             recipe: self,
             softmax,
+            repair,
             lengths: Lengths { array: lengths, capacity, tokens: paging.tokens },
             loader: Loader { paging, table, caches, pages, columns },
             queries: b.alloc(element, &[ROWS, columns]),
@@ -58,6 +63,7 @@ struct Block<'b> {
     b: &'b Builder,
     recipe: &'b Decode,
     softmax: Softmax<'b>,
+    repair: Repair<'b>,
     lengths: Lengths<'b>,
     loader: Loader<'b>,
     queries: Ref<'b>,
@@ -95,9 +101,12 @@ impl<'b> Block<'b> {
                 self.attend(progress, length, steps(first_tile(start), tiles.min(end - start - 1), 1));
             let finish = || {
                 let (mean, logarithms) = self.softmax.finish(result);
+                let [q, out] = [q, out].map(|array| array.view([at(sequence), at(b.block_id(Axis::X))]));
+                let (mean, first) = (mean.cast(out.element()), b.block_id(Axis::Y) * ROWS);
                 // A buffer of its own for the results would leave no room for a second block on the multiprocessor.
-                let heads = out.view([at(sequence), at(b.block_id(Axis::X))]);
-                store_rows(self.queries, mean, heads, b.block_id(Axis::Y) * ROWS, None);
+                let store = || store_rows(self.queries, mean, out, first, None);
+                let repair = || self.repair.run([q, out], (first, ROWS), [sequence, length], |_| b.block_id(Axis::X));
+                b.if_else(is_finite(mean), store, repair);
                 lse.inspect(|&lse| self.rows_of(lse, sequence, None).clipped().store(logarithms));
             };
             match schedule.map(|schedule| schedule.span(sequence, start, tiles)) {

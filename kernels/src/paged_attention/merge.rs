@@ -2,7 +2,10 @@
 
 use mgpu::builder::*;
 
+use super::cache::Paging;
+use super::repair::Repair;
 use super::schedule::{Lengths, Schedule};
+use crate::parts::overflow::is_finite;
 use crate::parts::softmax::{NO_SCORE, ScaleKind, Softmax, Tuning};
 use crate::recipe::Recipe;
 use crate::tiling::tiles;
@@ -18,9 +21,9 @@ const FEW_BLOCKS: i64 = 512;
 /// The grid runs through tiles of heads, and the keys of [spans](super::schedule::Span).
 #[derive(PartialEq, Eq, Hash)]
 pub struct Merge {
-    /// `lengths`, `out`, `lse`, and the partial results.
-    arrays: [ArrayType; 6],
-    tokens: i64,
+    /// The entry's arrays, with the workspace as its three pieces. The first four are read only if a result overflows.
+    arrays: [ArrayType; 10],
+    paging: Paging,
     shape: [i64; 2],
     columns: i64,
     scale: ScaleKind,
@@ -30,14 +33,14 @@ impl Merge {
     /// With its grid.
     pub fn new(
         views: &[View],
-        tokens: i64,
+        paging: Paging,
         columns: i64,
         scale: ScaleKind,
         [heads, keys]: [i64; 2],
     ) -> (Self, [i64; 3]) {
         let shape = if heads * keys <= FEW_BLOCKS { DEEP } else { WIDE };
         (
-            Self { arrays: std::array::from_fn(|i| views[i].ty()), tokens, shape, columns, scale },
+            Self { arrays: std::array::from_fn(|i| views[i].ty()), paging, shape, columns, scale },
             [tiles(heads, shape[1]), keys, 1],
         )
     }
@@ -45,19 +48,21 @@ impl Merge {
 
 impl Recipe for Merge {
     fn build(&self) -> Builder {
-        let Self { tokens, shape: [depth, rows], columns, .. } = *self;
+        let Self { paging, shape: [depth, rows], columns, .. } = *self;
         let b = Builder::new("merge_attention", Semantics::Warpgroup);
-        let [lengths, out, lse, references, totals, sums] = self.arrays.map(|ty| ty.declare(&b));
+        let [q, k, v, table, lengths, out, lse, references, totals, sums] = self.arrays.map(|ty| ty.declare(&b));
         let softmax = Softmax::declare(&b, self.scale, Tuning::default());
         let [capacity, parts] = [(); 2].map(|()| b.scalar(Element::I32));
-        let lengths = Lengths { array: lengths, capacity, tokens };
+        let caches = [k, v].map(|array| paging.cache(array));
+        let lengths = Lengths { array: lengths, capacity, tokens: paging.tokens };
         let (heads, key) = (tile(b.block_tile(Axis::X), rows), b.block_id(Axis::Y).cast(Element::I32));
 
         // Programmatic dependent launch: the lengths can be read before the wait, because the decode kernel lets this one
         // start only after its own wait for whatever wrote them.
         let schedule = Schedule::new(lengths, parts);
         let [sequence, start] = schedule.last(|number, start| number.le(key) | start.lt((key + 1) * schedule.share));
-        let span = schedule.span(sequence, start, lengths.tiles(lengths.of(sequence)));
+        let length = lengths.of(sequence);
+        let span = schedule.span(sequence, start, lengths.tiles(length));
         b.await_previous_kernel_after_reads();
         b.admit_next_kernel();
 
@@ -73,7 +78,20 @@ impl Recipe for Merge {
                 softmax.merge(so_far, ([references, totals], sums))
             });
             let (result, logarithms) = softmax.finish(merged);
-            out.view([at(sequence), heads, slice(0, 1, columns)]).clipped().store(result.cast(out.element()));
+            let (result, first) = (result.cast(out.element()), b.block_id(Axis::X) * rows);
+            let store = || out.view([at(sequence), heads, slice(0, 1, columns)]).clipped().store(result);
+            let repair = || {
+                let [heads, shared] = [q.extent(1), caches[0].heads()].map(|count| count.cast(Element::I32));
+                let (arrays, group) = ([q, out].map(|array| array.view([at(sequence)])), heads.unsigned() / shared);
+                let kv_head = |head| Value::cast(head, Element::I32).unsigned() / group;
+                Repair { softmax, paging, table, caches, columns }.run(
+                    arrays,
+                    (first, rows),
+                    [sequence, length],
+                    kv_head,
+                );
+            };
+            b.if_else(is_finite(result), store, repair);
             lse.view([at(sequence), heads]).clipped().store(logarithms);
         });
         b

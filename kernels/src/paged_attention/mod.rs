@@ -5,6 +5,7 @@
 mod cache;
 mod kernel;
 mod merge;
+mod repair;
 mod schedule;
 
 use mgpu::Element::{BF16, F16, F32, I32, I64};
@@ -97,9 +98,10 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     request.launch(recipe, grid, views, &[&scale_arguments[..], &counts, &key_steps, &value_steps].concat())?;
 
     let Some((parts, _)) = split else { return Ok(()) };
-    let views: Vec<_> = [lengths].into_iter().chain(results()).collect();
-    let (recipe, grid) = Merge::new(&views, tokens, columns, scale, [heads, batch.min(parts)]);
-    request.launch(recipe, grid, views, &[&scale_arguments[..], &[count(capacity), count(parts)]].concat())
+    let views: Vec<_> = [q, keys, values, table, lengths].into_iter().chain(results()).collect();
+    let (recipe, grid) = Merge::new(&views, paging, columns, scale, [heads, batch.min(parts)]);
+    let counts = [count(capacity), count(parts)];
+    request.launch(recipe, grid, views, &[&scale_arguments[..], &counts, &key_steps, &value_steps].concat())
 }
 
 fn check(request: &Request<'_>) -> Result<(), Error> {

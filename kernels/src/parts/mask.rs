@@ -13,12 +13,18 @@ pub struct Mask<'b> {
 }
 
 impl<'b> Mask<'b> {
+    /// How many keys from `first_key` on a query sees. It is negative if the last of them is earlier still.
+    pub fn seen(self, [query, first_key]: [Value<'b>; 2]) -> Value<'b> {
+        let [query_end, key_end] = self.ends;
+        let left = key_end - first_key;
+        if self.causal { (left - (query_end - 1 - query)).min(left) } else { left }
+    }
+
     /// Puts `hidden` in place of the masked scores of the `[query, key]` tile that starts at the given positions. A tile
     /// with none of those costs one comparison.
     pub fn apply(self, scores: Value<'b>, [first_query, first_key]: [Value<'b>; 2], hidden: f64) -> Value<'b> {
-        let (b, shape, [query_end, key_end]) = (scores.builder(), scores.shape(), self.ends);
-        let left = key_end - first_key;
-        let fewest = if self.causal { (left - (query_end - 1 - first_query)).min(left) } else { left };
+        let (b, shape, left) = (scores.builder(), scores.shape(), self.ends[1] - first_key);
+        let fewest = self.seen([first_query, first_key]);
         let masked = || {
             let visible = if self.causal { (fewest + b.iota(I32, &[shape[0], 1], 0)).min(left) } else { left };
             b.iota(I32, &shape, 1).lt(visible).select(scores, hidden)

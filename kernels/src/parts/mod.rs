@@ -2,4 +2,5 @@
 
 pub mod epilogue;
 pub mod mask;
+pub mod overflow;
 pub mod softmax;

@@ -7,7 +7,7 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use mgpu::Element::{F32, I32};
+use mgpu::Element::{F32, F64, I32};
 use mgpu::Scalar;
 use mgpu::builder::*;
 
@@ -152,7 +152,14 @@ impl<'b> Softmax<'b> {
         })
     }
 
-    fn signed(&self, value: Value<'b>) -> Value<'b> {
+    /// The weight of a [signed](Self::signed) score that lies `difference` from the reference. Both are f64.
+    pub fn weight(&self, difference: Value<'b>) -> Value<'b> {
+        let exponent = (difference * self.factor.cast(F64)).cast(F32);
+        exponent.builder().approximate(|| exponent.exp2()).cast(F64)
+    }
+
+    /// Negated if the scale is negative.
+    pub fn signed(&self, value: Value<'b>) -> Value<'b> {
         if self.kind.negative { -value } else { value }
     }
 

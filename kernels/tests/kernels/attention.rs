@@ -4,7 +4,7 @@ use mgpu::Array;
 use mgpu::Element::{self, BF16, F16, F32, I32, I64};
 use mgpu_kernels::{Error, Setting, entry};
 
-use crate::data::{assert_close, call, filled, numbers, permuted, poisoned};
+use crate::data::{assert_close, assert_relative, call, filled, numbers, permuted, poisoned};
 use crate::harness::{DEVICE, TARGET, noise, ok, zeros};
 
 tests![
@@ -19,6 +19,9 @@ tests![
     any_finite_score,
     close_scores_of_any_size,
     infinite_scores,
+    any_finite_value,
+    the_largest_f16_values,
+    huge_values_in_packed_sequences,
     a_tile_leaves_nothing_to_the_next,
     packed_sequences,
     the_last_of_the_most_tokens,
@@ -80,8 +83,14 @@ fn assert_attends(out: &Array, lse: &Array, (results, logarithms): &(Vec<f64>, V
 
 #[track_caller]
 fn check_arrays(arrays @ [q, k, v, out]: [&Array; 4], options: Options<'_>) {
-    let (lse, [queries, keys, values]) = (poisoned(F32, &q.extents()[..3]), [q, k, v].map(numbers));
+    let lse = poisoned(F32, &q.extents()[..3]);
     call("attention", &[&arrays[..], &[&lse]].concat(), options);
+    assert_attends(out, &lse, &expected([q, k, v], options));
+}
+
+/// The [`reference`] of every head.
+fn expected(arrays @ [q, k, v]: [&Array; 3], options: Options<'_>) -> (Vec<f64>, Vec<f64>) {
+    let [queries, keys, values] = arrays.map(numbers);
     let [heads, group, width] = [q.extents()[0] * q.extents()[1], q.extents()[1] / k.extents()[1], q.extents()[3]];
     let part = |array: &Array, head: i64| {
         let size = array.extents()[2] * width;
@@ -94,7 +103,7 @@ fn check_arrays(arrays @ [q, k, v, out]: [&Array; 4], options: Options<'_>) {
         expected.0.extend(results);
         expected.1.extend(logarithms);
     }
-    assert_attends(out, &lse, &expected);
+    expected
 }
 
 /// `shape` is that of the queries.
@@ -230,6 +239,46 @@ fn infinite_scores() {
     assert_close(out, &[[f64::NAN; 32], [0.0; 32]].concat(), 0.0);
 }
 
+/// Sums of the first columns overflow f32, in one head of two. Tiny columns beside them keep their precision.
+fn any_finite_value() {
+    const SIZES: [f64; 8] = [3.38e38, -1e38, 2e37, 1.0, 1e-20, 1e-36, 2e-38, 0.0];
+    for (width, rows, keys, options) in [
+        (32, 3, 300, &[][..]),
+        (40, 70, 20, &[CAUSAL, ("consumers", 2.into()), ("scale", (-0.1).into())]),
+        (128, 66, 9, &[("consumers", 1.into()), ("cluster", TARGET.limits().cluster_size.min(2).into())]),
+    ] {
+        let (q, k) = (random(BF16, &[1, 4, rows, width], 1), random(BF16, &[1, 2, keys, width], 2));
+        let size = |i: u64| if (i as i64) < keys * width { 1.0 } else { SIZES[i as usize % 8] };
+        let v = filled(BF16, k.extents(), |i| size(i) * (1.0 - (noise(i as i64) % 8) as f64 / 32.0));
+        let out = poisoned(BF16, q.extents());
+        call("attention", &[&q, &k, &v, &out], options);
+        assert_relative(&out, &expected([&q, &k, &v], options).0, 1e-2);
+    }
+    // The huge values overflow in the first step, and then weigh nothing.
+    let [q, k, _, out] = &along_first_column(BF16, 32, [2, 32], [&|_| 1.0, &|key| if key < 16 { 400.0 } else { 0.0 }]);
+    let v = filled(BF16, k.extents(), |i| if i < 16 * 32 { 1e-37 } else { 1e38 });
+    call("attention", &[q, k, &v, out], &[("scale", 1.0.into()), ("tile_keys", 16.into())]);
+    assert_relative(out, &[1e-37; 64], 4e-3);
+}
+
+/// All weights but one round up, by almost half an ulp.
+fn the_largest_f16_values() {
+    let [q, k, _, out] = &along_first_column(F16, 32, [1, 40], [&|_| 1.0, &|key| f64::from(key == 0)]);
+    let v = filled(F16, k.extents(), |_| 65504.0);
+    call("attention", &[q, k, &v, out], &[("scale", (-(0.5f64 + 0.55 / 2048.0).ln()).into())]);
+    assert_eq!(numbers(out), [65504.0; 32]);
+}
+
+/// Each sequence has one value throughout, and the second has more queries than keys.
+fn huge_values_in_packed_sequences() {
+    let [q_starts, k_starts] = [[1, 4, 9, 11], [0, 6, 9, 20]].map(|starts| ok(Array::from_slice(&[4], &starts)));
+    let (q, k, out) = (zeros(BF16, &[12, 2, 32]), zeros(BF16, &[20, 1, 32]), poisoned(BF16, &[12, 2, 32]));
+    let v = filled(BF16, k.extents(), |i| [1e38, 1e38, -2e38, 3.0][(i as usize / 32 / 3).min(3)]);
+    call("packed_attention", &[&q, &k, &v, &q_starts, &k_starts, &out], &[CAUSAL]);
+    let rows = [320.0, 1e38, 1e38, 1e38, 0.0, 0.0, -2e38, -2e38, -2e38, 3.0, 3.0, 320.0];
+    assert_relative(&out, &rows.map(|row| [row; 64]).concat(), 4e-3);
+}
+
 fn a_tile_leaves_nothing_to_the_next() {
     let shape = [1, 300, 2, 32];
     let spoilt = |seed: i64| {
@@ -336,7 +385,8 @@ fn aligned_attention_takes_no_slow_path() {
         assert!(ptx.contains("wgmma.wait_group.sync.aligned 1") && ptx.contains("cp.async.bulk.tensor"), "{ptx}");
         // The second wait stands in a loop, above which ptxas cannot move it.
         assert!(ptx.contains("again: wgmma.wait_group.sync.aligned 0;"), "{ptx}");
-        assert!(!ptx.contains("ld.global") && !ptx.contains("ld.shared"), "{ptx}");
+        assert_eq!(ptx.matches("ld.shared").count(), 1, "only the flag of an overflow is read: {ptx}");
+        assert!(!ptx.contains("mgpu-sim: fallback"), "{ptx}");
     }
 }
 

@@ -76,3 +76,14 @@ pub fn assert_close(array: &Array, expected: &[f64], absolute: f64) {
         assert!(near || same, "element {number} of {array:?} is {found}; expected {expected}");
     }
 }
+
+/// For results of very different sizes.
+#[track_caller]
+pub fn assert_relative(array: &Array, expected: &[f64], tolerance: f64) {
+    let found = numbers(array);
+    assert_eq!(found.len(), expected.len());
+    for (number, (found, expected)) in found.into_iter().zip(expected).enumerate() {
+        let is_near = (found - expected).abs() <= tolerance * expected.abs();
+        assert!(is_near, "element {number} of {array:?} is {found:e}; expected {expected:e}");
+    }
+}

@@ -3,7 +3,7 @@ use mgpu::artifact::Variant;
 use mgpu::{Array, Target};
 use mgpu_kernels::{Error, Plan, Setting, entry};
 
-use crate::data::{assert_close, call, filled, numbers, permuted, poisoned, random};
+use crate::data::{assert_close, assert_relative, call, filled, numbers, permuted, poisoned, random};
 use crate::harness::{DEVICE, TARGET, noise, ok, zeros};
 
 tests![
@@ -14,6 +14,7 @@ tests![
     arrays_of_any_strides,
     any_scale_that_f32_holds,
     a_subnormal_scale_still_weighs_huge_scores,
+    any_finite_value,
     the_queries_can_take_the_results,
     nothing_to_attend_to,
     wrong_entries_and_lengths_are_faults,
@@ -210,6 +211,22 @@ fn a_subnormal_scale_still_weighs_huge_scores() {
     let largest = numbers(&inputs.q).into_iter().map(f64::abs).fold(0.0, f64::max);
     let (q, keys) = (times(&inputs.q, 3e18 / largest), times(&inputs.caches[0], 3e18));
     Inputs { q, caches: [keys, inputs.caches[1].clone()], ..inputs }.check(Some(2), Some(1e-38));
+}
+
+/// Sums overflow f32 within a part, or with the smaller size only where parts are merged. The results replace the queries.
+fn any_finite_value() {
+    for (page_size, blocks, largest) in [(16, 1, 3.38e38), (16, 8, 3.38e38), (3, 8, 4e36)] {
+        let sizes = [largest, -largest, 1.0, 1e-20, 1e-36, 2e-38, 0.0, 1e30];
+        let mut inputs =
+            Problem { heads: 6, kv_heads: 2, width: 40, page_size, lengths: &[5, 0, 200], ..USUAL }.inputs();
+        let values = numbers(&inputs.caches[1]);
+        let value = |i: u64| sizes[i as usize % 8] * (0.875 + values[i as usize] / 8.0);
+        inputs.caches[1] = filled(BF16, inputs.caches[1].extents(), value);
+        let ([expected, _], [_, lse], workspace) = (inputs.reference(0.01), inputs.outputs(), zeros(F32, &[1 << 14]));
+        let options = [("blocks", blocks.into()), ("tile_tokens", 16.into()), ("scale", 0.01.into())];
+        call(NAME, &inputs.with(&[&inputs.q, &lse, &workspace]), &options);
+        assert_relative(&inputs.q, &expected, 1e-2);
+    }
 }
 
 fn the_queries_can_take_the_results() {
