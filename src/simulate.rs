@@ -74,6 +74,7 @@ impl Kernel {
     ) -> Result<(), Error> {
         let kernel = if profiler.is_some() { self.profiled()? } else { self };
         let call = kernel.signature().bind(args)?.on_grid(grid)?;
+        kernel.signature().check_mappings(args)?;
         let memory = regions(self.signature(), args).into_iter().map(|Region { addresses, written }| {
             let start = std::ptr::with_exposed_provenance_mut::<u8>(addresses.start as usize);
             let length = (addresses.end - addresses.start) as usize;

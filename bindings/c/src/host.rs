@@ -11,6 +11,7 @@ const ALIGNMENT: u64 = 256;
 /// The arrays must be as [`Kernel::simulate`] demands.
 pub unsafe fn run(kernel: &Kernel, device: Device, grid: Grid, args: &[Arg<'_>]) -> Result<(), Error> {
     kernel.signature().bind(args)?;
+    kernel.signature().check_mappings(args)?;
     if device != Device::Sim {
         // SAFETY: the caller's promise.
         match unsafe { run_on_gpu(kernel, grid, args) } {

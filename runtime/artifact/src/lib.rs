@@ -25,6 +25,7 @@ mod formula;
 mod geometry;
 mod grid;
 mod key;
+mod mappings;
 mod overlap;
 mod plan;
 #[doc(hidden)]
