@@ -13,13 +13,12 @@ use crate::builtin::{self, Attribute, Method, is_true};
 use crate::ndarray;
 use crate::producer::Producer;
 
-/// A view of a storage that has no memory has its offset for an address, which stays below this.
-const LARGEST_OFFSET: u64 = 1 << 40;
-
 static TORCH: PyOnceLock<Torch> = PyOnceLock::new();
 
 struct Torch {
     is_neg: Method,
+    storage_offset: Method,
+    untyped_storage: Method,
     requires_grad: Attribute,
     is_grad_enabled: Py<PyAny>,
     /// Unlike its public wrapper, it runs no Python code.
@@ -50,6 +49,8 @@ impl Torch {
             let base = item("torch", "Tensor")?.into_bound(py).getattr("__base__")?;
             Ok(Self {
                 is_neg: Method::new(&base, "is_neg", tensor)?,
+                storage_offset: Method::new(&base, "storage_offset", tensor)?,
+                untyped_storage: Method::new(&base, "untyped_storage", tensor)?,
                 requires_grad: Attribute::new(&base, "requires_grad")?,
                 is_grad_enabled: item("torch", "is_grad_enabled")?,
                 increments_many: increment_version.call1(py, (PyTuple::empty(py),)).is_ok(),
@@ -144,20 +145,16 @@ pub unsafe fn check_plain(tensor: &Bound<'_, PyAny>, array: &Array) -> Result<()
     if is_true(unsafe { torch.is_neg.call(tensor) })? {
         return Err(Refusal::Because("is a lazily negated view: pass its `resolve_neg()`".into()));
     }
-    if array.device == Device::Host || array.address < LARGEST_OFFSET { check_storage(tensor, array) } else { Ok(()) }
-}
-
-#[inline(never)]
-fn check_storage(tensor: &Bound<'_, PyAny>, array: &Array) -> Result<(), Refusal> {
-    let py = tensor.py();
     let Some((_, last)) = array.as_arg().reach() else { return Ok(()) };
     let size = u64::from(array.element.stored_bytes());
-    let first = tensor.call_method0(intern!(py, "storage_offset"))?.extract::<u64>()?.saturating_mul(size);
+    // SAFETY: the caller's promise.
+    let first = unsafe { torch.storage_offset.call(tensor) }?.extract::<u64>()?.saturating_mul(size);
+    // A view of a storage that has no memory has its offset for an address.
     if array.address == 0 || array.address == first {
         return Err(Refusal::no_memory());
     }
-    let storage = tensor.call_method0(intern!(py, "untyped_storage"))?;
-    let held: u64 = storage.call_method0(intern!(py, "nbytes"))?.extract()?;
+    // SAFETY: the caller's promise.
+    let held = unsafe { torch.untyped_storage.call(tensor) }?.len()? as u64;
     let needed = (last as u64 + 1).saturating_mul(size).saturating_add(first);
     if needed > held {
         return Err(Refusal::Because(format!("reaches to byte {needed} of a storage that has only {held}")));

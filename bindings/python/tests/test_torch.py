@@ -83,11 +83,15 @@ def test_tensors_whose_memory_is_not_their_values_are_refused(torch: Any, device
             copy("f32")(x, y, grid=1)
 
 
-def test_a_storage_that_has_shrunk_is_refused(torch: Any) -> None:
-    x = torch.zeros(64)
+def test_a_storage_that_has_shrunk_is_refused(torch: Any, device: str) -> None:
+    x = torch.zeros(64, device=device)
+    views, inside = [x, x[60:]], x[:63]
     x.untyped_storage().resize_(252)
-    with pytest.raises(mgpu.ArgumentError, match="byte 256 of a storage that has only 252"):
-        copy("f32")(torch.zeros(64), x, grid=1)
+    for view in views:
+        with pytest.raises(mgpu.ArgumentError, match="byte 256 of a storage that has only 252"):
+            copy("f32")(torch.ones(len(view), device=device), view, grid=1)
+    copy("f32")(torch.ones(63, device=device), inside, grid=1)
+    assert inside.tolist() == [1] * 63
 
 
 @pytest.mark.filterwarnings("ignore:The PyTorch API of")
