@@ -15,8 +15,8 @@ func.func private @consume(%ring: !mgpu.ring, %step: i32, %y: memref<128xf32>) {
 
 // CHECK-LABEL: @specialized(
 // CHECK-SAME: %[[X:[^:]*]]: memref<128xf32>, %{{.*}}: memref<128xf32>, %[[STEP:.*]]: i32, %[[PAD:.*]]: f32)
-// CHECK: %[[FULL:.*]] = "mgpu.barriers"() {arrivals = 1 : i64} : () -> !mgpu.barriers<3>
-// CHECK: %[[EMPTY:.*]] = "mgpu.barriers"() {arrivals = 2 : i64, primed} : () -> !mgpu.barriers<3>
+// CHECK: %[[FULL:.*]] = "mgpu.barriers"() {arrivals = 1 : i64, ring} : () -> !mgpu.barriers<3>
+// CHECK: %[[EMPTY:.*]] = "mgpu.barriers"() {arrivals = 2 : i64, primed, ring} : () -> !mgpu.barriers<3>
 // CHECK: %[[ID:.*]] = "mgpu.warpgroup_id"
 // CHECK: %[[LAST:.*]] = arith.cmpi eq, %[[ID]], %c2
 // CHECK: scf.if %[[LAST]]
@@ -72,8 +72,8 @@ func.func @own(%x: memref<128xf32>, %step: index) attributes {mgpu.semantics = "
 // A release goes to each block that fills the stage: those in this block's column of the cluster.
 // CHECK-LABEL: @multicast(
 // CHECK: gpu.block_id x
-// CHECK: "mgpu.barriers"() {arrivals = 2 : i64} :
-// CHECK: %[[EMPTY:.*]] = "mgpu.barriers"() {arrivals = 3 : i64, primed}
+// CHECK: "mgpu.barriers"() {arrivals = 2 : i64, ring} :
+// CHECK: %[[EMPTY:.*]] = "mgpu.barriers"() {arrivals = 3 : i64, primed, ring}
 // CHECK: "mgpu.async_load"({{.*}}) :
 // CHECK: "mgpu.async_load"({{.*}}) {multicast = 1 : i64}
 // CHECK-COUNT-3: "mgpu.arrive"(%[[EMPTY]], {{.*}}) {shared_only}

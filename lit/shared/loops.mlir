@@ -468,3 +468,235 @@ func.func @stores_the_old_one(%y: memref<8xi32>, %n: index) attributes {mgpu.sem
   }
   return
 }
+
+// -----
+
+!b = memref<256xi32, #gpu.address_space<workgroup>>
+func.func @tma_store_is_awaited(%y: memref<256xi32>, %n: index) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %size = arith.constant 256 : index
+  %map = "mgpu.tensor_map"(%y, %c0, %size, %c1) {box_extents = [256], swizzle_bytes = 0}
+      : (memref<256xi32>, index, index, index) -> i64
+  scf.for %i = %c0 to %n step %c1 {
+    %new = "mgpu.alloc"() {tiling = 0} : () -> !b
+    "mgpu.tma_store"(%new, %y, %map, %c0) {axes = [0]} : (!b, memref<256xi32>, i64, index) -> ()
+    "mgpu.commit_stores"() : () -> ()
+    "mgpu.commit_stores"() : () -> ()
+    "mgpu.wait_stores"() {pending = 1} : () -> ()
+  }
+  return
+}
+
+// -----
+
+!b = memref<256xi32, #gpu.address_space<workgroup>>
+func.func @tma_store_is_pending(%y: memref<256xi32>, %n: index) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %size = arith.constant 256 : index
+  %map = "mgpu.tensor_map"(%y, %c0, %size, %c1) {box_extents = [256], swizzle_bytes = 0}
+      : (memref<256xi32>, index, index, index) -> i64
+  scf.for %i = %c0 to %n step %c1 {
+    // expected-error @+1 {{an access may still be in flight}}
+    %new = "mgpu.alloc"() {tiling = 0} : () -> !b
+    // expected-note @+1 {{wait for this within the loop}}
+    "mgpu.tma_store"(%new, %y, %map, %c0) {axes = [0]} : (!b, memref<256xi32>, i64, index) -> ()
+    "mgpu.commit_stores"() : () -> ()
+    "mgpu.wait_stores"() {pending = 1} : () -> ()
+  }
+  return
+}
+
+// -----
+
+!b = memref<256xi32, #gpu.address_space<workgroup>>
+func.func @tma_store_is_committed_late(%y: memref<256xi32>, %n: index) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %size = arith.constant 256 : index
+  %map = "mgpu.tensor_map"(%y, %c0, %size, %c1) {box_extents = [256], swizzle_bytes = 0}
+      : (memref<256xi32>, index, index, index) -> i64
+  scf.for %i = %c0 to %n step %c1 {
+    // expected-error @+1 {{an access may still be in flight}}
+    %new = "mgpu.alloc"() {tiling = 0} : () -> !b
+    // expected-note @+1 {{wait for this within the loop}}
+    "mgpu.tma_store"(%new, %y, %map, %c0) {axes = [0]} : (!b, memref<256xi32>, i64, index) -> ()
+    "mgpu.wait_stores"() {pending = 0} : () -> ()
+    "mgpu.commit_stores"() : () -> ()
+  }
+  return
+}
+
+// -----
+
+!b = memref<256xi32, #gpu.address_space<workgroup>>
+func.func @tma_load_is_awaited(%y: memref<256xi32>, %n: index) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %size = arith.constant 256 : index
+  %map = "mgpu.tensor_map"(%y, %c0, %size, %c1) {box_extents = [256], swizzle_bytes = 0}
+      : (memref<256xi32>, index, index, index) -> i64
+  %full = "mgpu.barriers"() {arrivals = 1} : () -> !mgpu.barriers<2>
+  scf.for %i = %c0 to %n step %c1 {
+    %new = "mgpu.alloc"() {tiling = 0} : () -> !b
+    "mgpu.tma_load"(%y, %new, %full, %c0, %map, %c0) {axes = [0]}
+        : (memref<256xi32>, !b, !mgpu.barriers<2>, index, i64, index) -> ()
+    "mgpu.arrive"(%full, %c0) : (!mgpu.barriers<2>, index) -> ()
+    "mgpu.wait"(%full, %c0) : (!mgpu.barriers<2>, index) -> ()
+  }
+  return
+}
+
+// -----
+
+!b = memref<256xi32, #gpu.address_space<workgroup>>
+func.func @tma_load_has_no_wait(%y: memref<256xi32>, %n: index) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %size = arith.constant 256 : index
+  %map = "mgpu.tensor_map"(%y, %c0, %size, %c1) {box_extents = [256], swizzle_bytes = 0}
+      : (memref<256xi32>, index, index, index) -> i64
+  %full = "mgpu.barriers"() {arrivals = 1} : () -> !mgpu.barriers<2>
+  scf.for %i = %c0 to %n step %c1 {
+    // expected-error @+1 {{an access may still be in flight}}
+    %new = "mgpu.alloc"() {tiling = 0} : () -> !b
+    // expected-note @+1 {{wait for this within the loop}}
+    "mgpu.tma_load"(%y, %new, %full, %c0, %map, %c0) {axes = [0]}
+        : (memref<256xi32>, !b, !mgpu.barriers<2>, index, i64, index) -> ()
+    "mgpu.arrive"(%full, %c0) : (!mgpu.barriers<2>, index) -> ()
+  }
+  return
+}
+
+// -----
+
+!b = memref<256xi32, #gpu.address_space<workgroup>>
+func.func @tma_load_is_in_the_next_phase(%y: memref<256xi32>, %n: index) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %size = arith.constant 256 : index
+  %map = "mgpu.tensor_map"(%y, %c0, %size, %c1) {box_extents = [256], swizzle_bytes = 0}
+      : (memref<256xi32>, index, index, index) -> i64
+  %full = "mgpu.barriers"() {arrivals = 1} : () -> !mgpu.barriers<2>
+  scf.for %i = %c0 to %n step %c1 {
+    // expected-error @+1 {{an access may still be in flight}}
+    %new = "mgpu.alloc"() {tiling = 0} : () -> !b
+    %v = "mgpu.load"(%new) : (!b) -> vector<256xi32>
+    "mgpu.arrive"(%full, %c0) : (!mgpu.barriers<2>, index) -> ()
+    "mgpu.wait"(%full, %c0) : (!mgpu.barriers<2>, index) -> ()
+    // expected-note @+1 {{wait for this within the loop}}
+    "mgpu.tma_load"(%y, %new, %full, %c0, %map, %c0) {axes = [0]}
+        : (memref<256xi32>, !b, !mgpu.barriers<2>, index, i64, index) -> ()
+  }
+  return
+}
+
+// -----
+
+!b = memref<256xi32, #gpu.address_space<workgroup>>
+func.func @lane_copy_is_awaited(%y: memref<256xi32>, %n: index) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %full = "mgpu.barriers"() {arrivals = 1} : () -> !mgpu.barriers<2>
+  scf.for %i = %c0 to %n step %c1 {
+    %new = "mgpu.alloc"() {tiling = 0} : () -> !b
+    "mgpu.lane_copy"(%y, %new) : (memref<256xi32>, !b) -> ()
+    "mgpu.end_copies"(%full, %c0) : (!mgpu.barriers<2>, index) -> ()
+    "mgpu.arrive"(%full, %c0) : (!mgpu.barriers<2>, index) -> ()
+    "mgpu.wait"(%full, %c0) : (!mgpu.barriers<2>, index) -> ()
+  }
+  return
+}
+
+// -----
+
+!b = memref<256xi32, #gpu.address_space<workgroup>>
+func.func @lane_copy_has_no_wait(%y: memref<256xi32>, %n: index) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %full = "mgpu.barriers"() {arrivals = 1} : () -> !mgpu.barriers<2>
+  scf.for %i = %c0 to %n step %c1 {
+    // expected-error @+1 {{an access may still be in flight}}
+    %new = "mgpu.alloc"() {tiling = 0} : () -> !b
+    // expected-note @+1 {{wait for this within the loop}}
+    "mgpu.lane_copy"(%y, %new) : (memref<256xi32>, !b) -> ()
+    "mgpu.end_copies"(%full, %c0) : (!mgpu.barriers<2>, index) -> ()
+    "mgpu.arrive"(%full, %c0) : (!mgpu.barriers<2>, index) -> ()
+  }
+  return
+}
+
+// -----
+
+!b = memref<256xi32, #gpu.address_space<workgroup>>
+func.func @inner_loop_waits_for_each_phase(%y: memref<256xi32>, %n: index) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  scf.for %i = %c0 to %n step %c1 {
+    %full = "mgpu.barriers"() {arrivals = 1} : () -> !mgpu.barriers<2>
+    %new = "mgpu.alloc"() {tiling = 0} : () -> !b
+    scf.for %j = %c0 to %n step %c1 {
+      %slot = arith.andi %j, %c1 : index
+      "mgpu.async_load"(%y, %new, %full, %slot) : (memref<256xi32>, !b, !mgpu.barriers<2>, index) -> ()
+      "mgpu.wait"(%full, %slot) : (!mgpu.barriers<2>, index) -> ()
+    }
+  }
+  return
+}
+
+// -----
+
+!b = memref<256xi32, #gpu.address_space<workgroup>>
+func.func @inner_loop_leaves_phases(%y: memref<256xi32>, %n: index) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  scf.for %i = %c0 to %n step %c1 {
+    // expected-error @+1 {{a trip may not leave these as it found them}}
+    %full = "mgpu.barriers"() {arrivals = 1} : () -> !mgpu.barriers<2>
+    scf.for %j = %c0 to %n step %c1 {
+      %slot = arith.andi %j, %c1 : index
+      "mgpu.arrive"(%full, %slot) : (!mgpu.barriers<2>, index) -> ()
+    }
+    "mgpu.wait"(%full, %c0) : (!mgpu.barriers<2>, index) -> ()
+  }
+  return
+}
+
+// -----
+
+!b = memref<256xi32, #gpu.address_space<workgroup>>
+func.func @inner_loop_leaves_a_load(%y: memref<256xi32>, %n: index) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %full = "mgpu.barriers"() {arrivals = 1} : () -> !mgpu.barriers<2>
+  scf.for %i = %c0 to %n step %c1 {
+    // expected-error @+1 {{an access may still be in flight}}
+    %new = "mgpu.alloc"() {tiling = 0} : () -> !b
+    scf.for %j = %c0 to %n step %c1 {
+      %slot = arith.andi %j, %c1 : index
+      // expected-note @+1 {{wait for this within the loop}}
+      "mgpu.async_load"(%y, %new, %full, %slot) : (memref<256xi32>, !b, !mgpu.barriers<2>, index) -> ()
+    }
+    "mgpu.wait"(%full, %c0) : (!mgpu.barriers<2>, index) -> ()
+  }
+  return
+}
+
+// -----
+
+!b = memref<256xi32, #gpu.address_space<workgroup>>
+func.func @stored_address(%y: memref<256xi32>, %n: index) attributes {mgpu.semantics = "lane"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %cell = "mgpu.alloc"() : () -> memref<i32, #gpu.address_space<workgroup>>
+  scf.for %i = %c0 to %n step %c1 {
+    // expected-error @+1 {{its address is stored in memory}}
+    %new = "mgpu.alloc"() {tiling = 0} : () -> !b
+    %at = "mgpu.address"(%new) : (!b) -> !llvm.ptr<3>
+    %bits = llvm.ptrtoint %at : !llvm.ptr<3> to i32
+    // expected-note @+1 {{it is stored here}}
+    "mgpu.store"(%bits, %cell) : (i32, memref<i32, #gpu.address_space<workgroup>>) -> ()
+  }
+  return
+}

@@ -43,11 +43,12 @@ op! {
     /// An array of up to 32 barriers in shared memory, of type `!mgpu.barriers<N>`. It is set up once, when the kernel
     /// starts, wherever the op stands. A barrier completes a phase, and begins the next, after `arrivals` arrivals of
     /// warpgroups and `warp_arrivals` of single warps. With `primed`, the first wait on each barrier passes at once.
+    /// `ring` marks those of an `mgpu.ring`, whose phases go on from one trip of a loop into the next.
     ///
     /// The array may be passed to helpers, but not through `scf` ops or selects.
     Barriers = "mgpu.barriers" {
         operands {}
-        attributes { arrivals: Required usize, warp_arrivals: Optional usize, primed: Flag (), offset: Optional usize }
+        attributes { arrivals: Required usize, warp_arrivals: Optional usize, primed: Flag (), ring: Flag (), offset: Optional usize }
         results: One,
         regions: 0,
         level: Both,

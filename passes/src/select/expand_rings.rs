@@ -107,8 +107,9 @@ impl<'m> Expansion<'m> {
         let lists = ring.multicast().unwrap_or_else(|| vec![Vec::new(); buffers]);
         let multicast: Vec<_> = lists.iter().map(|axes| axes.first().copied().filter(|&it| cluster[it] > 1)).collect();
         let writers = writers(&e, cluster, &multicast);
-        let barriers =
-            |count, arrivals, primed| Barriers::emit(&e, arrivals, None, primed, None).value(e.cx().barriers(count));
+        let barriers = |count, arrivals, primed| {
+            Barriers::emit(&e, arrivals, None, primed, true, None).value(e.cx().barriers(count))
+        };
         let full = barriers(ring.full_barriers(), ring.arrivals().unwrap_or(buffers), false);
         let empty = ring.consumers().map(|consumers| barriers(ring.stages(), consumers * writers.len().max(1), true));
         Self { e, ring, multicast, writers, full, empty }

@@ -126,7 +126,7 @@ impl<'m> Selector<'_, 'm> {
         let make = || {
             let e = Emitter::before(self.kernel.body().first_op().expect("a terminator"));
             e.set_location(self.e.location());
-            Barriers::emit(&e, 1, None, false, None).value(e.cx().barriers(self.warpgroups()))
+            Barriers::emit(&e, 1, None, false, false, None).value(e.cx().barriers(self.warpgroups()))
         };
         // It is negative where the buffers fit only by sharing memory.
         let spare_bytes = buffers(self.kernel)

@@ -63,14 +63,17 @@ impl<'m> Trip<'_, 'm> {
         users.filter(|&user| blocks_around(user).any(|block| block == self.body))
     }
 
-    /// Whether an inner loop steps through the barriers, as a pipeline does. Its phases cannot be counted.
+    /// Whether the trip makes an `mgpu.ring`, and an inner loop steps through its barriers. Those phases cannot be
+    /// counted, and the rules of rings have each fill taken.
     pub fn is_ring(&self) -> bool {
-        self.users().any(|user| {
-            let Some(index) = barrier_index(user) else { return false };
-            let mut inner = blocks_around(user).take_while(|&block| block != self.body).map(owner);
-            let holds_index = |repeat| holders(index).any(|outer| outer == repeat);
-            index.as_integer().is_none() && inner.any(|outer| is_loop(outer) && holds_index(outer))
-        })
+        let made = self.barriers.defining_op().and_then(Barriers::of);
+        made.is_some_and(|made| made.ring() && blocks_around(made.0).any(|block| block == self.body))
+            && self.users().any(|user| {
+                let Some(index) = barrier_index(user) else { return false };
+                let mut inner = blocks_around(user).take_while(|&block| block != self.body).map(owner);
+                let holds_index = |repeat| holders(index).any(|outer| outer == repeat);
+                index.as_integer().is_none() && inner.any(|outer| is_loop(outer) && holds_index(outer))
+            })
     }
 
     fn term(&self, warpgroup: usize, value: Value<'m>) -> Term<'m> {

@@ -3,7 +3,7 @@
 use mgpu_dialect::{
     Diagnostic,
     ir::{Block, Op, Value},
-    ops::{Alloc, AsyncLoad, AsyncStore, Kind, Upstream, Wait, Wgmma, joins},
+    ops::{Alloc, Kind, Upstream, Wait, joins},
 };
 use rustc_hash::FxHashMap;
 
@@ -12,7 +12,7 @@ use super::{
     paths::{Paths, block_of, blocks_around, holders, owner},
     phases::Trip,
 };
-use crate::analysis::{Forward, Lattice, is_loop};
+use crate::analysis::{Forward, Lattice, is_loop, touches};
 
 /// Which trip's buffer a ref or an address leads to.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,6 +23,22 @@ pub enum Age {
     Overwritten,
 }
 
+/// What an asynchronous access needs next.
+#[derive(Clone, Copy, PartialEq)]
+enum Stand<'m> {
+    /// `mgpu.end_copies`.
+    Loose,
+    /// An arrival on this barrier of this array. Until then, no phase is known to include it.
+    Expected(Value<'m>, Value<'m>),
+    /// A wait on that.
+    Arrived(Value<'m>, Value<'m>),
+    /// `mgpu.commit_stores`.
+    Uncommitted,
+    /// A wait for stores, or for products, that leaves few enough of them pending.
+    Store,
+    Product,
+}
+
 /// An asynchronous access that no wait has seen.
 #[derive(Clone, Copy, PartialEq)]
 pub struct PendingAccess<'m> {
@@ -30,6 +46,7 @@ pub struct PendingAccess<'m> {
     alloc: Op<'m>,
     age: Age,
     warpgroup: usize,
+    stand: Stand<'m>,
     /// No trip of any loop has ended since, so values are still those that `access` saw.
     is_recent: bool,
     /// The block that its warpgroup certainly enters next. On any other path there is no such access.
@@ -41,7 +58,7 @@ pub struct PendingAccess<'m> {
 pub struct Leftovers<'m> {
     /// The values, other than views of the `mgpu.alloc` itself, that may lead to its memory.
     carried: Vec<(Value<'m>, Op<'m>, Age)>,
-    /// Each with the fewest accesses of its kind that have started since.
+    /// Each with the fewest stores or products that have started since.
     flights: Vec<(PendingAccess<'m>, usize)>,
 }
 
@@ -101,13 +118,18 @@ impl<'m> Forward<'m> for Reuse<'_, 'm> {
                     self.refusal.get_or_insert_with(|| refusal(alloc, why, flight.access, note));
                 }
             }
-            if matches!(kind, Kind::AsyncStore(_) | Kind::Wgmma(_))
-                || AsyncLoad::of(op).is_some_and(|load| !self.is_counted(load.barriers(), alloc))
-            {
+            if let Some(stand) = self.start(kind, alloc) {
                 for warpgroup in self.paths.reaching(op) {
-                    state.add(PendingAccess { access: op, alloc, age, warpgroup, is_recent: true, bound_for: None }, 0);
+                    let (is_recent, bound_for) = (true, None);
+                    state.add(PendingAccess { access: op, alloc, age, warpgroup, stand, is_recent, bound_for }, 0);
                 }
             }
+        }
+        if !reached.is_empty()
+            && let Some((alloc, _)) = stored(op).flat_map(|value| self.leads_to(value, state)).next()
+        {
+            let why = "its address is stored in memory, from where a later trip could use it";
+            self.refusal.get_or_insert_with(|| refusal(alloc, why, op, "it is stored here"));
         }
         let is_lost = |held: &&(Value<'m>, Op<'m>, Age)| held.2 == Age::Overwritten && op.operands().contains(&held.0);
         if let Some(&(_, alloc, _)) = state.carried.iter().find(is_lost) {
@@ -140,24 +162,66 @@ impl<'m> Reuse<'_, 'm> {
         })
     }
 
-    fn follow_flights(&self, op: Op<'m>, state: &mut Leftovers<'m>) {
+    /// The asynchronous access that an op starts, unless a wait is certain.
+    fn start(&mut self, kind: Kind<'m>, alloc: Op<'m>) -> Option<Stand<'m>> {
+        match kind {
+            Kind::AsyncLoad(load) => self.arrived(load.barriers(), load.index(), alloc),
+            Kind::TmaLoad(load) => Some(Stand::Expected(load.barriers(), load.index())),
+            Kind::LaneCopy(_) => Some(Stand::Loose),
+            Kind::TmaStore(_) => Some(Stand::Uncommitted),
+            Kind::AsyncStore(_) => Some(Stand::Store),
+            Kind::Wgmma(_) => Some(Stand::Product),
+            _ => None,
+        }
+    }
+
+    fn arrived(&mut self, barriers: Value<'m>, index: Value<'m>, alloc: Op<'m>) -> Option<Stand<'m>> {
+        (!self.is_counted(barriers, alloc)).then_some(Stand::Arrived(barriers, index))
+    }
+
+    /// What is left of `flight` after an op, with the number of stores or products that have then started since.
+    fn after(&mut self, kind: Kind<'m>, flight: &PendingAccess<'m>, later: usize) -> Option<(Stand<'m>, usize)> {
+        let names = |[barriers, index]: [Value<'m>; 2], [other, position]: [Value<'m>; 2]| {
+            barriers == other && self.is_same(flight, index, position)
+        };
+        let stand = match (flight.stand, kind) {
+            (Stand::Loose, Kind::EndCopies(end)) => Stand::Expected(end.barriers()?, end.index()?),
+            (Stand::Expected(barriers, index), Kind::Arrive(arrive))
+                if arrive.block().is_none() && names([barriers, index], [arrive.barriers(), arrive.index()]) =>
+            {
+                self.arrived(barriers, index, flight.alloc)?
+            }
+            (Stand::Expected(barriers, index), Kind::AsyncLoad(load))
+                if names([barriers, index], [load.barriers(), load.index()]) =>
+            {
+                self.arrived(barriers, index, flight.alloc)?
+            }
+            (Stand::Arrived(barriers, index), Kind::Wait(wait))
+                if names([barriers, index], [wait.barriers(), wait.index()]) =>
+            {
+                return None;
+            }
+            (Stand::Uncommitted, Kind::CommitStores(_) | Kind::AsyncStore(_)) => Stand::Store,
+            (Stand::Store, Kind::WaitStores(wait)) if wait.pending() <= later => return None,
+            (Stand::Product, Kind::WgmmaWait(wait)) if wait.pending() <= later => return None,
+            (Stand::Store, Kind::CommitStores(_) | Kind::AsyncStore(_)) | (Stand::Product, Kind::Wgmma(_)) => {
+                return Some((flight.stand, later + 1));
+            }
+            (stand, _) => stand,
+        };
+        Some((stand, later))
+    }
+
+    fn follow_flights(&mut self, op: Op<'m>, state: &mut Leftovers<'m>) {
         let kind = Kind::of(op);
         let ends_trip = kind == Kind::Upstream(Upstream::Terminator) && op.parent().is_some_and(is_loop);
         for (mut flight, later) in std::mem::take(&mut state.flights) {
-            let is_over = match kind {
-                _ if flight.bound_for.is_some_and(|block| block != block_of(op)) => true,
-                Kind::WaitStores(wait) => flight.access.name() == AsyncStore::NAME && wait.pending() <= later,
-                Kind::WgmmaWait(wait) => flight.access.name() == Wgmma::NAME && wait.pending() <= later,
-                Kind::Wait(wait) => AsyncLoad::of(flight.access).is_some_and(|load| {
-                    load.barriers() == wait.barriers() && self.is_same(&flight, load.index(), wait.index())
-                }),
-                _ => false,
-            };
-            if !is_over {
-                flight.age = if op == flight.alloc { Age::Earlier } else { flight.age };
+            let is_elsewhere = flight.bound_for.is_some_and(|block| block != block_of(op));
+            if !is_elsewhere && let Some((stand, later)) = self.after(kind, &flight, later) {
                 flight.is_recent &= !ends_trip;
+                (flight.stand, flight.age) = (stand, if op == flight.alloc { Age::Earlier } else { flight.age });
                 flight.bound_for = op.blocks().into_iter().find(|&block| self.enters(&flight, block));
-                state.add(flight, later + usize::from(op.name() == flight.access.name()));
+                state.add(flight, later);
             }
         }
     }
@@ -193,6 +257,17 @@ fn is_access(op: Op<'_>) -> bool {
     }
 }
 
+/// The operands that `op` may write to memory as data. What assembly does with an address is its author's concern.
+fn stored(op: Op<'_>) -> impl Iterator<Item = Value<'_>> {
+    let stores = !matches!(Kind::of(op), Kind::Upstream(_) | Kind::Inline(_))
+        && touches(op).iter().any(|touch| touch.effect.writes);
+    stores.then(|| op.operands()).into_iter().flatten().filter(|operand| is_data(*operand))
+}
+
+fn is_data(value: Value<'_>) -> bool {
+    !value.ty().is_memref() && value.ty().as_pointer().is_none()
+}
+
 /// The pairs of an operand of `op` and a value that may then lead to the same memory.
 fn copies(op: Op<'_>) -> Vec<(Value<'_>, Value<'_>)> {
     let around = match Kind::of(op) {
@@ -200,9 +275,13 @@ fn copies(op: Op<'_>) -> Vec<(Value<'_>, Value<'_>)> {
         Kind::Upstream(upstream) if upstream.is_control_flow() => op,
         Kind::Inline(_) => return op.operands().into_iter().zip(op.body().arguments()).collect(),
         _ => {
-            let results =
-                op.results().into_iter().filter(|result| !is_access(op) || result.ty().as_pointer().is_some());
-            return results.flat_map(|to| op.operands().into_iter().map(move |from| (from, to))).collect();
+            // An access gives what the memory holds, but may also pass an address on.
+            let is_assembly = Kind::of(op) == Kind::Upstream(Upstream::Assembly);
+            let passes_on = |&(from, to): &(Value<'_>, Value<'_>)| {
+                !is_access(op) || to.ty().as_pointer().is_some() || !is_assembly && is_data(from)
+            };
+            let pairs = op.results().into_iter().flat_map(|to| op.operands().into_iter().map(move |from| (from, to)));
+            return pairs.filter(passes_on).collect();
         }
     };
     if matches!(Kind::find(around), Some(Kind::Inline(_))) {
