@@ -37,6 +37,7 @@ mod loop_buffers;
 mod machine;
 mod melior_passes;
 mod messages;
+mod multicast;
 mod numerics;
 mod ordering;
 mod outputs;
@@ -89,6 +90,7 @@ fn main() -> std::process::ExitCode {
         machine::TESTS,
         melior_passes::TESTS,
         messages::TESTS,
+        multicast::TESTS,
         numerics::conversions::TESTS,
         numerics::floats::TESTS,
         numerics::functions::TESTS,

@@ -282,11 +282,11 @@ func.func @nothing() attributes {mgpu.semantics = "warpgroup"} {
 
 op! {
     /// The accesses from here to the next `mgpu.end_fallback` are those of an asynchronous copy that fell back: a load
-    /// that arrives on barrier `index`, or without one, a store. The simulator then asks for the copy's wait. On a GPU it
-    /// does nothing.
+    /// that arrives on barrier `index`, or without one, a store. The simulator then asks for the copy's wait, and with
+    /// `multicast` that the target is free in all blocks along that axis. On a GPU it does nothing.
     BeginFallback = "mgpu.begin_fallback" {
         operands { barriers: Optional Barriers, index: Optional Index }
-        attributes {}
+        attributes { multicast: Optional usize }
         results: Zero,
         regions: 0,
         level: Warpgroup,

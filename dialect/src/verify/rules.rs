@@ -50,6 +50,7 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
             hopper::prefetch(op).and(hopper::placement(op, hint.map(), &hint.coordinates(), &hint.axes()))
         }
         Kind::LaneCopy(_) => hopper::directed(op, Space::Global),
+        Kind::BeginFallback(begin) => hopper::multicast(op, begin.multicast()),
         Kind::EndCopies(end) => hopper::end_copies(end),
         Kind::Wgmma(wgmma) => hopper::wgmma(wgmma),
         Kind::WgmmaWait(wait) => hopper::wgmma_wait(wait),
@@ -71,7 +72,6 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         | Kind::Wait(_)
         | Kind::ProxyFence(_)
         | Kind::CommitStores(_)
-        | Kind::BeginFallback(_)
         | Kind::EndFallback(_)
         | Kind::ClusterBarrier(_)
         | Kind::AwaitPreviousKernel(_)

@@ -175,6 +175,11 @@ const SHORT_STEPS: Settings<'_> = &[("tile_keys", 16), ("stages", 4)];
 /// An arrival publishes each thread's earlier accesses, here the read of the queries. Only their own release relies on that.
 const WARP_SYNC: &str = "bar.warp.sync";
 
+/// The barriers around the flag of an overflow, and the wait and the barrier of the second pass: no result overflows here.
+fn with_repair<'n>(before: &[&'n str], after: &[&'n str]) -> Vec<&'n str> {
+    [&["bar.sync"], before, &["cp.async.bulk.wait_group", "bar.sync", "bar.sync"], after].concat()
+}
+
 /// Each tile has three steps.
 fn attention([heads, queries]: [i64; 2], options: Settings<'_>) -> (usize, Vec<String>) {
     let [q, k, v] = [(heads, queries), (1, 48), (1, 48)].map(|(heads, tokens)| random(BF16, &[1, heads, tokens, 32]));
@@ -183,17 +188,17 @@ fn attention([heads, queries]: [i64; 2], options: Settings<'_>) -> (usize, Vec<S
 }
 
 fn dense_attention() {
-    assert_missed(attention([HEADS, 64], &[("consumers", 1)]), 31, &[WARP_SYNC, WARP_SYNC]);
+    assert_missed(attention([HEADS, 64], &[("consumers", 1)]), 35, &with_repair(&[WARP_SYNC; 2], &[]));
 }
 
 fn attention_in_turns() {
     let options = [("consumers", 2), ("causal", 1)];
-    assert_missed(attention([HEADS, 128], &options), 35, &[WARP_SYNC, WARP_SYNC, WARP_SYNC]);
+    assert_missed(attention([HEADS, 128], &options), 39, &with_repair(&[WARP_SYNC; 3], &[]));
 }
 
 fn attention_in_clusters() {
     let options = [("consumers", 1), ("cluster", 2)];
-    assert_missed(attention([3, 128], &options), 39, &[WARP_SYNC, WARP_SYNC, WARP_SYNC, WARP_SYNC]);
+    assert_missed(attention([3, 128], &options), 43, &with_repair(&[WARP_SYNC; 4], &[]));
 }
 
 fn integers(values: &[i64]) -> Array {
@@ -211,7 +216,7 @@ fn varlen_attention() {
     let stores =
         ["cp.async.bulk.commit_group", "fence.proxy.async.shared::cta", "fence.proxy.async.global", "bar.sync"];
     let result = omit_each("packed_attention", &arrays, &[&[("consumers", 1)], SHORT_STEPS].concat());
-    assert_missed(result, 40, &[&stores[..], &["bar.sync"; 2]].concat());
+    assert_missed(result, 44, &with_repair(&stores, &["bar.sync"; 2]));
 }
 
 /// Each of two blocks finishes a sequence and goes on to another, and the third sequence is split between them.
@@ -224,13 +229,15 @@ fn paged(page_size: i64) -> (usize, Vec<String>) {
     omit_each("paged_attention", &arrays, &[("tile_tokens", 16), ("blocks", 2)])
 }
 
-/// Two barriers stand between a `wgmma` wait and a write of its operand, and one warp's wait counts for its warpgroup.
+/// They order the stores of the second pass, which no result needs here.
+const AFTER_REPAIR: [&str; 3] = ["fence.proxy.async.shared::cta", "fence.proxy.async.global", "bar.sync"];
+
 fn paged_attention() {
-    assert_missed(paged(16), 31, &["bar.sync"; 2]);
+    assert_missed(paged(16), 34, &AFTER_REPAIR);
 }
 
 fn paged_attention_that_gathers() {
-    assert_missed(paged(4), 29, &["bar.sync"; 5]);
+    assert_missed(paged(4), 32, &[["bar.sync"; 3], AFTER_REPAIR].concat());
 }
 
 fn softmax(element: Element, width: i64, options: Settings<'_>) -> (usize, Vec<String>) {

@@ -63,6 +63,7 @@ impl<'m> Forward<'m> for Lifetimes<'m> {
             Kind::TmaLoad(load) if load.multicast().is_some() => {}
             Kind::TmaLoad(load) => self.start(op, Until::phase(load.barriers(), load.index()), flight),
             // The simulator takes a copy that fell back to hold its buffer as the real one would.
+            Kind::BeginFallback(begin) if begin.multicast().is_some() => self.hold(op, (0, usize::MAX)),
             Kind::BeginFallback(begin) => {
                 let load = begin.barriers().zip(begin.index()).map(|(barriers, index)| Until::phase(barriers, index));
                 self.start(op, load.unwrap_or(Until::Drained(Work::Store)), flight);

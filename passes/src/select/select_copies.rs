@@ -198,7 +198,8 @@ impl<'m> Selector<'_, 'm> {
             Kind::AsyncStore(_) => (None, None),
             _ => return accesses(),
         };
-        BeginFallback::emit(self.e, barriers, index).build();
+        let multicast = copy.multicast.filter(|&axis| self.kernel.cluster()[axis] > 1);
+        BeginFallback::emit(self.e, barriers, index, multicast).build();
         accesses();
         EndFallback::emit(self.e).build();
     }

@@ -23,7 +23,10 @@ impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn begin_fallback(&self, begin: BeginFallback<'m>) {
         self.fallback.set(Some(begin));
         match begin.barriers().zip(begin.index()) {
-            Some((barriers, index)) => self.annotate("load [$0]", &[self.barrier(barriers, index).1]),
+            Some((barriers, index)) => {
+                let axis = begin.multicast().map_or("", |axis| [".x", ".y", ".z"][axis]);
+                self.annotate(&format!("load{axis} [$0]"), &[self.barrier(barriers, index).1]);
+            }
             None => self.annotate("store", &[]),
         }
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub(crate) struct Clock {
     own: Vec<u32>,
     /// By [`Part`], the epochs of which only that part is past.
-    partial: [Vec<u32>; 3],
+    partial: [Vec<u32>; 4],
     /// The epochs that precede a proxy fence: on global memory, and then on the shared memory of each block.
     fenced: Vec<Vec<u32>>,
     others: Export,
@@ -24,6 +24,8 @@ pub(super) enum Part {
     SharedMemory,
     Initialisations,
     Arrivals,
+    /// No memory at all: the accesses have run, but a wider scope would be needed to order them.
+    Execution,
 }
 
 /// What a proxy fence is on.
@@ -129,6 +131,15 @@ impl Clock {
             for (slot, &epoch) in epochs.iter().enumerate().skip(first).filter(|&(_, &epoch)| epoch != 0) {
                 self.raise_partial(Part::SharedMemory, slot, epoch);
             }
+        }
+    }
+
+    /// Joins that all which `other` knows of has run.
+    pub(super) fn join_execution(&mut self, other: &Self) {
+        for epochs in
+            [&other.own, &other.partial[Part::SharedMemory as usize], &other.partial[Part::Execution as usize]]
+        {
+            raise_all(&mut self.partial[Part::Execution as usize], epochs);
         }
     }
 

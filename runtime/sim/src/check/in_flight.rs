@@ -110,10 +110,9 @@ impl InFlight {
                 foreign += usize::from(old.record.cluster != record.cluster);
                 old.bytes != 0 && (old.record.cluster == record.cluster || foreign <= FOREIGN_CLAIMS)
             });
-            match claims
-                .iter_mut()
-                .find(|old| old.is_of(record.cluster, Some(work)) && old.record.touch == record.touch)
-            {
+            match claims.iter_mut().find(|old| {
+                old.is_of(record.cluster, Some(work)) && (old.slot(), old.record.touch) == (new.slot(), record.touch)
+            }) {
                 Some(old) => old.bytes |= bytes,
                 None => claims.push(new),
             }

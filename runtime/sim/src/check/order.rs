@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::clock::{Clock, Export, Memory, Part};
 use super::shadow::{Accessor, Record, Stamp, Touch, Unit};
-use crate::isa::{MbarrierAction, Op, ProxySpaces, Restriction, Scope, Semantics};
+use crate::isa::{Fallback, MbarrierAction, Op, ProxySpaces, Restriction, Scope, Semantics, Work};
 use crate::program::Instruction;
 use crate::registers::{Lanes, WARP_SIZE, each_lane, first_lane, lanes_where};
 
@@ -25,6 +25,8 @@ pub(crate) struct DeviceOrder {
     pub(super) overlaps_previous_kernel: bool,
     /// See [`Options::independent_blocks`](crate::Options::independent_blocks).
     pub(super) independent_blocks: bool,
+    /// Only such a kernel keeps track of [`Part::Execution`].
+    pub has_multicast_fallbacks: bool,
 }
 
 impl DeviceOrder {
@@ -44,6 +46,9 @@ impl DeviceOrder {
             block_warps,
             independent_blocks,
             overlaps_previous_kernel: code.iter().any(|instruction| matches!(instruction.op, Op::AwaitPreviousKernel)),
+            has_multicast_fallbacks: code.iter().any(|instruction| {
+                matches!(instruction.op, Op::Fallback(Fallback::Begin(Work::Load { multicast: Some(_), .. })))
+            }),
         }
     }
 
@@ -54,6 +59,17 @@ impl DeviceOrder {
 
     pub(super) fn scope(&self, record: &Record) -> Scope {
         self.instructions[record.pc as usize].0
+    }
+
+    /// A lane of an access of shared memory that need not have run before what is `known`. Scopes and proxy fences do
+    /// not count, since the compiler writes those only for a multicast that does not fall back.
+    pub fn not_yet_run(&self, known: Option<&Clock>, record: &Record) -> Option<Record> {
+        let has_run = |known: &Clock, lane| {
+            known.partial(Part::Execution, record.slot(lane)) >= record.epoch
+                || self.is_past_in_shared_memory(known, record, lane)
+        };
+        let lane = each_lane(record.lanes).find(|&lane| !known.is_some_and(|known| has_run(known, lane)));
+        lane.map(|lane| Record { lanes: 1 << lane, ..*record })
     }
 
     /// For an access of shared memory by one lane of `record`.
@@ -75,6 +91,7 @@ pub(crate) struct ClusterOrder {
     /// What this cluster has released through each generic address: to all its blocks, and then to each alone.
     released: FxHashMap<u64, Vec<Option<Arc<Clock>>>>,
     has_exported: bool,
+    tracks_execution: bool,
 }
 
 /// What the arrivals at an mbarrier have released.
@@ -159,7 +176,7 @@ impl ClusterOrder {
         self.epochs.resize(warps, 1);
         self.threads.clear();
         self.threads.resize_with(warps * WARP_SIZE, Thread::default);
-        self.added_slots = 0;
+        (self.added_slots, self.tracks_execution) = (0, device.has_multicast_fallbacks);
         self.released.clear();
         device.reachable.insert(cluster);
     }
@@ -197,6 +214,10 @@ impl ClusterOrder {
         let thread = &self.threads[usize::from(record.warp) * WARP_SIZE + first_lane(record.lanes)];
         let memory = if is_global { Memory::Global } else { Memory::Shared(0) };
         Accessor { record, known: known.or(thread.known.as_deref()), device, memory }
+    }
+
+    pub fn known(&self, warp: usize, lane: usize) -> Option<Arc<Clock>> {
+        self.threads[warp * WARP_SIZE + lane].known.clone()
     }
 
     fn end_epoch(&mut self, warp: usize) -> u32 {
@@ -262,6 +283,10 @@ impl ClusterOrder {
         for slot in each_lane(lanes).map(|lane| warp * WARP_SIZE + lane) {
             near.raise_partial(Part::Arrivals, slot, epoch);
             self.threads[slot].known.iter().for_each(|known| near.join_shared_from(known, first_added));
+            if self.tracks_execution {
+                near.raise_partial(Part::Execution, slot, epoch);
+                self.threads[slot].known.iter().for_each(|known| near.join_execution(known));
+            }
         }
         if how.scope >= Scope::Cluster {
             self.signal(warp, lanes, how.releases, Scope::Cluster, Arc::make_mut(arrivals.far.get_or_insert_default()));

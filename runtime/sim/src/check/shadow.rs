@@ -385,6 +385,15 @@ impl Shadow {
         self.pages.iter_mut().for_each(|page| page.cells.clear());
     }
 
+    /// The accesses that an aligned write of these bytes would have to follow.
+    pub fn history(&self, address: u64, bytes: usize) -> impl Iterator<Item = Record> {
+        let offset = address.wrapping_sub(self.base) as usize;
+        let cells = self.pages.get(offset / PAGE_BYTES).and_then(|page| {
+            page.cells.get((offset % PAGE_BYTES) >> page.grain..=(offset % PAGE_BYTES + bytes - 1) >> page.grain)
+        });
+        cells.into_iter().flatten().flat_map(|cell| cell.writes.as_slice().iter().chain(cell.reads.as_slice())).copied()
+    }
+
     /// As [`Self::access`], for any number of bytes up to the address's alignment.
     #[inline]
     pub fn access_run(

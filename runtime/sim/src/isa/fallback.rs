@@ -6,6 +6,8 @@
 //! st.shared.b32 [%r3], %r2;
 //! // mgpu-sim: fallback.end;
 //! ```
+//!
+//! `fallback.load.x` stands in for a multicast along x.
 
 use super::copy::pending_groups;
 use super::{Decoded, Op};
@@ -28,8 +30,8 @@ pub(crate) enum Fallback {
 
 #[derive(Clone, Copy)]
 pub(crate) enum Work {
-    /// From global to shared memory, with its mbarrier.
-    Load(Address),
+    /// From global to shared memory, with its mbarrier and the axis of the cluster along which it is a multicast.
+    Load { barrier: Address, multicast: Option<usize> },
     /// From shared memory, to global memory or to registers.
     Grouped(Stream),
 }
@@ -41,6 +43,7 @@ pub(crate) enum Stream {
 }
 
 const STREAMS: [(&str, Stream); 2] = [("store", Stream::Stores), ("product", Stream::Products)];
+const AXES: [(&str, usize); 3] = [("x", 0), ("y", 1), ("z", 2)];
 
 pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
     Ok(Op::Fallback(if d.flag("end") {
@@ -51,7 +54,7 @@ pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
         Fallback::Wait { stream: d.one_of(&STREAMS)?, reads_only: d.flag("read"), pending: pending_groups(d)? }
     } else {
         let work = match d.flag("load") {
-            true => Work::Load(d.address(Some(Space::Shared))?),
+            true => Work::Load { multicast: d.choice(&AXES), barrier: d.address(Some(Space::Shared))? },
             false => Work::Grouped(d.one_of(&STREAMS)?),
         };
         Fallback::Begin(work)

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::barrier::Barriers;
 use super::mbarrier::Mbarriers;
+use super::multicast::Multicasts;
 use super::peers::Meeting;
 use super::transit::Transit;
 use super::warp::Warp;
@@ -31,6 +32,7 @@ pub(super) struct Cluster {
     pub order: ClusterOrder,
     /// In shared memory.
     pub in_flight: InFlight,
+    pub multicasts: Multicasts,
     pub mbarriers: Mbarriers,
     pub meeting: Meeting,
     pub transit: Transit,
@@ -99,13 +101,14 @@ impl Cluster {
                 spare_registers: 0,
             });
         }
-        let (order, in_flight, mbarriers, meeting, transit) = Default::default();
+        let (order, in_flight, multicasts, mbarriers, meeting, transit) = Default::default();
         Some(Self {
             number: 0,
             blocks,
             warps,
             order,
             in_flight,
+            multicasts,
             mbarriers,
             meeting,
             transit,
@@ -116,7 +119,7 @@ impl Cluster {
 
     pub fn start(&mut self, device: &mut Device<'_>, number: u32) {
         (self.number, self.next) = (number, 0);
-        (self.mbarriers, self.meeting) = Default::default();
+        (self.multicasts, self.mbarriers, self.meeting) = Default::default();
         self.in_flight.clear();
         for (rank, block) in self.blocks.iter_mut().enumerate() {
             let common = Thread {

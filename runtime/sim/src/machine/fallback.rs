@@ -1,14 +1,16 @@
 //! Checks ordinary accesses that stand in for asynchronous work against the waits which that work needs.
 
+use super::aligned::WARPGROUP_WARPS;
 use super::memory::Request;
+use super::multicast::Multicast;
 use super::{Checked, Turn};
 use crate::check::{Clock, Conflict, Stamp, Touch, Unit};
 use crate::isa::{Fallback, Stream, Work};
 use crate::registers::{Lanes, WARP_SIZE, each_lane};
 use crate::space::Space;
 
-/// A warpgroup has a slot for the reads of its stores, one for their writes, and one for the reads of its products.
-const SLOTS: usize = 3;
+/// A warpgroup has a slot for the reads of its stores, one for their writes, and one for the reads of each warp's products.
+const SLOTS: usize = 2 + WARPGROUP_WARPS;
 
 /// A warp's part.
 #[derive(Default)]
@@ -33,11 +35,16 @@ struct Open {
     /// Of its reads, and of its writes.
     stamps: [Stamp; 2],
     writes_shared: bool,
+    multicast: Option<Multicast>,
 }
 
 impl Turn<'_, '_> {
     fn fallback_state(&mut self, lane: usize) -> &mut LaneState {
         &mut self.warp().fallbacks.get_or_insert_default().lanes[lane]
+    }
+
+    pub(super) fn open_multicast(&mut self, lane: usize) -> Option<Multicast> {
+        self.warp().fallbacks.as_ref()?.lanes[lane].open?.multicast
     }
 
     fn group_stamps(&mut self, stream: Stream, epoch: u32) -> [Stamp; 2] {
@@ -47,7 +54,7 @@ impl Turn<'_, '_> {
         let first = *fallbacks.first_slot.get_or_insert_with(|| order.add_slots(SLOTS));
         match stream {
             Stream::Stores => [first, first + 1].map(|slot| Stamp { unit: Unit::Copy, slot, epoch }),
-            Stream::Products => [Stamp { unit: Unit::Matrix, slot: first + 2, epoch }; 2],
+            Stream::Products => [Stamp { unit: Unit::Matrix, slot: first + 2 + self.warp - first_warp, epoch }; 2],
         }
     }
 
@@ -56,18 +63,19 @@ impl Turn<'_, '_> {
             let commits = self.fallback_state(lane).commits;
             match op {
                 Fallback::Begin(work) => {
-                    let stamps = match work {
-                        Work::Grouped(stream) => self.group_stamps(stream, commits[stream as usize] + 1),
-                        Work::Load(barrier) => {
+                    let (stamps, multicast) = match work {
+                        Work::Grouped(stream) => (self.group_stamps(stream, commits[stream as usize] + 1), None),
+                        Work::Load { barrier, multicast } => {
                             let barrier = self.locate_barrier(barrier, pc, lane);
                             let stamp = Stamp { unit: Unit::Copy, ..self.phase_stamp(barrier)? };
+                            let previous = self.previous_phase_stamp(barrier)?;
                             self.visit(Request { touch: Touch::Write, ..barrier }, Some(stamp))?;
-                            [stamp; 2]
+                            ([stamp; 2], multicast.map(|axis| Multicast { axis, barrier: barrier.address, previous }))
                         }
                     };
                     let state = self.fallback_state(lane);
                     state.begun += 1;
-                    state.open = Some(Open { stamps, writes_shared: matches!(work, Work::Load(_)) });
+                    state.open = Some(Open { stamps, writes_shared: matches!(work, Work::Load { .. }), multicast });
                 }
                 Fallback::End => self.fallback_state(lane).open = None,
                 Fallback::Commit(stream) => self.fallback_state(lane).commits[stream as usize] += 1,

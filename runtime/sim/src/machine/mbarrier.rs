@@ -319,6 +319,12 @@ impl Turn<'_, '_> {
         Ok(Stamp { unit: Unit::Bulk, slot: state.slot, epoch: state.past_epochs + 1 })
     }
 
+    /// The same for the phase before, if there was one.
+    pub(super) fn previous_phase_stamp(&mut self, request: Request) -> Checked<Option<Stamp>> {
+        let present = self.phase_stamp(request)?;
+        Ok((self.barrier(request)?.phase != 0).then(|| Stamp { epoch: present.epoch - 1, ..present }))
+    }
+
     /// Starts the next phase if the present one has all that it expects.
     fn advance_phase(&mut self, request: Request) -> Checked {
         let state = self.cluster.mbarriers.entry(request.address).or_default();

@@ -43,6 +43,9 @@ impl Turn<'_, '_> {
         request: impl Fn(usize) -> Request,
         mut change: impl FnMut(Request, u128) -> u128,
     ) -> Checked {
+        if self.device.order.has_multicast_fallbacks {
+            each_lane(lanes).try_for_each(|lane| self.check_multicast(request(lane)))?;
+        }
         while lanes != 0 {
             lanes = match request(first_lane(lanes)).bytes {
                 1 => self.update_run::<1>(lanes, &request, &mut change),

@@ -15,6 +15,7 @@ mod idle;
 mod late;
 mod mbarrier;
 mod memory;
+mod multicast;
 mod naming;
 mod narrow;
 mod peers;

@@ -14,7 +14,7 @@ use crate::report::{Finding, FindingKind};
 
 #[derive(Default)]
 pub(super) struct Products {
-    /// The warpgroup's, in whose epochs multiplications count from 1.
+    /// In whose epochs its parts of the warpgroup's multiplications count from 1. Its wait is for those parts alone.
     slot: Option<usize>,
     issued: u32,
     /// The last multiplication of each recent group, newest first.
@@ -85,17 +85,18 @@ impl Turn<'_, '_> {
         finding
     }
 
-    /// Lets a multiplication take its registers in all warps of the warpgroup, and gives the stamp of its reads.
+    /// Lets a multiplication take its registers in all warps of the warpgroup, and gives the stamp of the first warp's
+    /// reads. The others have the next slots.
     pub(super) fn issue_product(&mut self, op: &Multiply, pc: u32) -> Checked<Stamp> {
         let (warps, checks) = (self.warpgroup(), self.device.options.checks);
-        let Products { slot, issued, .. } = self.warp().products;
-        let slot = slot.unwrap_or_else(|| self.cluster.order.add_slots(1));
+        let Products { slot, issued, .. } = self.cluster.warps[warps.start].products;
+        let slot = slot.unwrap_or_else(|| self.cluster.order.add_slots(warps.len()));
         let number = issued.saturating_add(1);
         for warp in warps.clone().filter(|_| checks) {
             Turn::new(self.device, self.cluster, warp).take_registers(op, pc, number)?;
         }
-        for warp in &mut self.cluster.warps[warps] {
-            (warp.products.slot, warp.products.issued) = (Some(slot), number);
+        for (own, warp) in (slot..).zip(&mut self.cluster.warps[warps]) {
+            (warp.products.slot, warp.products.issued) = (Some(own), number);
         }
         Ok(Stamp { unit: Unit::Matrix, slot, epoch: number })
     }

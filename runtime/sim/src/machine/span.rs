@@ -30,6 +30,9 @@ impl Turn<'_, '_> {
     /// Reads into `data`, or writes it, in global or shared memory. The request's own size is ignored.
     pub(super) fn span(&mut self, request: Request, agent: &Agent<'_>, data: &mut [u8]) -> Checked {
         let request @ Request { pc, lane, space, address, touch, .. } = Request { bytes: data.len(), ..request };
+        if self.device.order.has_multicast_fallbacks {
+            self.check_multicast(request)?;
+        }
         let (device, cluster) = (&mut *self.device, &mut *self.cluster);
         device.spend(1);
         let mut lock = None;

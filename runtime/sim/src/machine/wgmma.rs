@@ -66,6 +66,7 @@ impl Turn<'_, '_> {
         let mut b_by_depth = Vec::new();
         for (part, warp) in (0..WARPGROUP_WARPS).zip(warps) {
             let mut turn = Turn::new(self.device, self.cluster, warp);
+            let stamp = Stamp { slot: stamp.slot + part, ..stamp };
             // Warps do not wait for each other on the hardware, so each must itself know that its operands are there.
             let mut known = Clock::default();
             if turn.device.options.checks {

@@ -191,9 +191,12 @@ fn a_multiplication_holds_its_registers_until_its_wait() {
 
 #[test]
 fn a_multiplication_holds_shared_memory_until_its_wait() {
-    assert_eq!(ones("wbpfm0o").words()[0], 16.0_f32.to_bits());
+    assert_eq!(ones("wbpfm0bo").words()[0], 16.0_f32.to_bits());
     assert!(f32::from_bits(ones("fm0").words()[0]).is_nan());
     ones("wbfm0").says(Race, "no `fence.proxy.async`");
     ones("wpfm0").finding(Race);
-    ones("wpbfmbo0").says(Race, "a `wgmma`'s read");
+    // A wait ends only its own warp's part of the multiplication.
+    for steps in ["wpbfmbo0", "wpbfm0o", "wpbfmb0o"] {
+        ones(steps).says(Race, "a `wgmma`'s read");
+    }
 }

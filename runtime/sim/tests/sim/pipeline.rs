@@ -51,7 +51,7 @@ fn matmul([m, n, k]: [usize; 3], edit: (&str, &str)) -> (Kernel, Vec<u8>) {
         mov.u32 rank, %cluster_ctarank; mov.u32 step, 0; shr.u32 group, t, 7; add.u32 bar, s, {};
         div.u32 row, blk, {}; shl.b32 row, row, 7; shl.b32 column, blk, 6; rem.u32 column, column, {n};
         setp.lt.u32 %p0, t, {STAGES}; mad.lo.u32 full, t, 16, bar;
-        @%p0 mbarrier.init.shared.b64 [full], 1; @%p0 mbarrier.init.shared.b64 [full+8], 4;
+        @%p0 mbarrier.init.shared.b64 [full], 1; @%p0 mbarrier.init.shared.b64 [full+8], 16;
         fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;
         setp.lt.u32 %p0, group, 2; @%p0 bra consumer;
 
@@ -71,7 +71,7 @@ fn matmul([m, n, k]: [usize; 3], edit: (&str, &str)) -> (Kernel, Vec<u8>) {
         {stage} {wait_full} bfe.u32 %r0, tile, 4, 14; cvt.u64.u32 %d1, %r0; or.b64 %d1, %d1, 0x4000004000010000;
         mad.wide.u32 %d0, group, 512, %d1; add.u64 %d1, %d1, 1024;
         wgmma.fence.sync.aligned; {products} wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;
-        {release} setp.lt.u32 %p1, t, 2; mapa.shared::cluster.u32 last, full, t;
+        {release} and.b32 %r0, t, 31; setp.lt.u32 %p1, %r0, 2; mapa.shared::cluster.u32 last, full, %r0;
         add.u32 step, step, 1; setp.lt.u32 %p0, step, {steps}; @%p0 bra consume;
         wgmma.wait_group.sync.aligned 0; {release}
         shr.u32 %r0, t, 5; bfe.u32 %r1, t, 2, 3; and.b32 %r2, t, 3; mad.lo.u32 row, group, 64, row;
@@ -109,7 +109,7 @@ fn each_safeguard_is_missed() {
         (&wait("full+8", "parity"), ""),
         ("wait_group.sync.aligned 1", "wait_group.sync.aligned 2"),
         ("wgmma.wait_group.sync.aligned 0;", ""),
-        ("[full+8], 4", "[full+8], 3"),
+        ("[full+8], 16", "[full+8], 15"),
         ("xor.b32 parity, parity, 1;", ""),
         // The producer exits without waiting for the last releases of its stages, some of which come from the peer.
         (" + 2;", ";"),
