@@ -16,8 +16,8 @@ pub struct Repair<'b> {
 }
 
 impl<'b> Repair<'b> {
-    /// Computes and stores up to `count` rows of `out` from `first` on. `q` and `out` are `[head, width]`, and `kv_head`
-    /// gives the KV head of each of their rows.
+    /// Computes and stores up to `count` rows of `out` from `first` on. `q` and `out` are `[head, width]`, and
+    /// `kv_head` gives the KV head of each of their rows.
     pub fn run(
         self,
         [q, out]: [Ref<'b>; 2],

@@ -22,7 +22,8 @@ pub fn has_overflowed(own: Value<'_>) -> Value<'_> {
 
 /// Whether all of a tile is finite.
 pub fn is_finite(tile: Value<'_>) -> Value<'_> {
-    (tile.cast(F32) * 0).sum(..).eq(0)
+    // An infinity times zero is NaN.
+    (tile.cast(F32) * 0.0).sum(..).eq(0)
 }
 
 /// Runs `body` as lane code on `arrays`, for each `index` below `count`. The warpgroup's warps take them in turn.

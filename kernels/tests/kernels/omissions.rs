@@ -175,7 +175,7 @@ const SHORT_STEPS: Settings<'_> = &[("tile_keys", 16), ("stages", 4)];
 /// An arrival publishes each thread's earlier accesses, here the read of the queries. Only their own release relies on that.
 const WARP_SYNC: &str = "bar.warp.sync";
 
-/// The barriers around the flag of an overflow, and the wait and the barrier of the second pass: no result overflows here.
+/// The barriers around the flag of an overflow, and the wait and the barrier of the second pass, which never runs.
 fn with_repair<'n>(before: &[&'n str], after: &[&'n str]) -> Vec<&'n str> {
     [&["bar.sync"], before, &["cp.async.bulk.wait_group", "bar.sync", "bar.sync"], after].concat()
 }

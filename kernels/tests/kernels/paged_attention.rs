@@ -213,7 +213,7 @@ fn a_subnormal_scale_still_weighs_huge_scores() {
     Inputs { q, caches: [keys, inputs.caches[1].clone()], ..inputs }.check(Some(2), Some(1e-38));
 }
 
-/// Sums overflow f32 within a part, or with the smaller size only where parts are merged. The results replace the queries.
+/// Sums overflow f32 within a part, or with the smaller size only where parts are merged. `out` is `q`.
 fn any_finite_value() {
     for (page_size, blocks, largest) in [(16, 1, 3.38e38), (16, 8, 3.38e38), (3, 8, 4e36)] {
         let sizes = [largest, -largest, 1.0, 1e-20, 1e-36, 2e-38, 0.0, 1e30];

@@ -61,8 +61,8 @@ impl Signature {
                 mapped.iter().filter(|(_, _, other, _)| other.file == own.file && other.shift != own.shift);
             if let Some((other, ..)) = others.find(|(.., other)| array.overlaps(other) != Some(false)) {
                 let problem = format_args!(
-                    "is written, and overlaps argument {other} through another mapping of the same file: pass views of one \
-                     mapping, or a copy"
+                    "is written, and overlaps argument {other} through another mapping of the same file: pass views \
+                     of one mapping, or a copy"
                 );
                 return Err(self.refuse(*position, problem));
             }

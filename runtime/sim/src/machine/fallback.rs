@@ -9,7 +9,7 @@ use crate::isa::{Fallback, Stream, Work};
 use crate::registers::{Lanes, WARP_SIZE, each_lane};
 use crate::space::Space;
 
-/// A warpgroup has a slot for the reads of its stores, one for their writes, and one for the reads of each warp's products.
+/// A warpgroup has a slot for the reads of its stores, one for their writes, and one for each warp's products.
 const SLOTS: usize = 2 + WARPGROUP_WARPS;
 
 /// A warp's part.

@@ -1,7 +1,7 @@
 //! Checks a multicast that fell back against the blocks that it would have written.
 //!
 //! Each block fills only its own buffer. Had the copy been a multicast, any block might have written any of these
-//! bytes in all of them. So whatever a block did to its bytes before its own fill must be past for every peer's fill too.
+//! bytes in all of them. So whatever a block did to its bytes before its own fill must be past for every peer's fill.
 //! Either block may get there first, so each leaves a note for the others.
 
 use std::sync::Arc;
