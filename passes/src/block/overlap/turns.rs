@@ -16,7 +16,7 @@ impl<'m> Scheduler<'_, 'm> {
             return false;
         };
         let (Some(&number), top) = (roles.0.body().arguments().first(), Emitter::before(roles.0)) else { return false };
-        let turns = Barriers::emit(&top, 1, None, false, None).value(e.cx().barriers(count));
+        let turns = Barriers::emit(&top, 1, None, false, false, None).value(e.cx().barriers(count));
         e.move_before(roles.0.body().first_op().expect("a terminator"));
         let next = e.apply(Arith::RemUI, [e.apply(Arith::AddI, [number, e.index(1)]), e.index(count)]);
         let pass = || _ = Arrive::emit(e, turns, next, None, false).build();

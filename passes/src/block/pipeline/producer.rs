@@ -46,8 +46,8 @@ pub fn split_off<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[Deep<'m>
     slice.ops.retain(|op| !kept.contains(op));
     e.set_location(kernel.0.location());
     let has_barriers = ops.iter().any(|&op| Kind::of(op) == Kind::Upstream(Upstream::Barrier));
-    let meeting =
-        has_barriers.then(|| Barriers::emit(&e, budget.warpgroups as usize, None, false, None).value(cx.barriers(1)));
+    let meeting = has_barriers
+        .then(|| Barriers::emit(&e, budget.warpgroups as usize, None, false, false, None).value(cx.barriers(1)));
     let registers = budget.moved_registers().map(|counts| counts.map(|count| count as usize).into());
     let roles = Roles::emit(&e, vec![budget.warpgroups as usize, 1], registers).build();
     let consumer = roles.regions()[0].append_block(&[cx.scalar(Element::Index)], e.location());
