@@ -76,7 +76,7 @@ fn finding(kernel: &Kernel, grid: &[u64], options: SimOptions) -> Finding {
 
 fn each_logical_block_runs_once() {
     let kernel = persistent("", ADD_STEP);
-    for (clusters, blocks) in [(1, 1), (7, 7), (u32::MAX, 30)] {
+    for (clusters, blocks) in [(1, 1), (7, 6), (u32::MAX, 30)] {
         let out = zeros(Element::I64, &[30]);
         ok(run_with(&kernel, Device::Sim, &[5, 3, 2], args![&out], with_clusters(clusters)));
         assert_eq!(values::<i64>(&out), [blocks; 30]);

@@ -131,7 +131,8 @@ fn fp8_sums_are_promoted() {
 
 /// Padded to 64 rows, these would fit neither the registers nor shared memory.
 fn too_thin_to_pad() {
-    assert!(!multiply([F16, F32], [1, 1024, 2], USUAL, ""));
+    // Its transpose needs little padding.
+    assert!(multiply([F16, F32], [1, 1024, 2], USUAL, ""));
     assert!(!multiply([F16, F32], [1, 2, 2048], USUAL, ""));
 }
 

@@ -9,10 +9,11 @@ use mgpu_layout::Layout;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::registers::Carried;
-use crate::analysis::{accumulators, is_loop, outside_loops};
+use crate::analysis::{accumulators, outside_loops};
 
-/// LLVM may compute `a` anywhere in a block, even above a wait. So in a loop a product reads a copy, which stays in its
-/// place. That place is outside the loops in which `a` does not change.
+/// LLVM may compute `a` anywhere in a block, even above a wait, or give it a register of the accumulator that has the
+/// same value. So a product reads a copy, which stays in its place.
+/// That place is outside the loops in which `a` does not change.
 ///
 /// ptxas 13.0 hands the registers of an `a` that has no later use in the text to the next product of its shape, even within
 /// a loop that needs them again. So such an `a` gets a use after the loop.
@@ -21,7 +22,6 @@ pub fn copy_factors(kernel: Function<'_>) {
     let products = kernel.0.descendants().into_iter().filter_map(Wgmma::of).map(|product| (product.0, product.a()));
     let products: Vec<_> = products.filter(|(_, a)| a.ty().is_vector()).collect();
     for &(product, a) in &products {
-        if product.ancestors().any(is_loop) {
             let place = outside_loops(a, product);
             let copy = || {
                 let (e, layout) =
@@ -38,7 +38,6 @@ pub fn copy_factors(kernel: Function<'_>) {
                 held
             };
             product.set_operand(0, *copies.entry((a, place)).or_insert_with(copy));
-        }
     }
 }
 
