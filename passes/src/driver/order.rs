@@ -60,6 +60,7 @@ static ORDER: &[Step] = &[
     rewrite(&block::map_blocks::PASS, Inlined, Inlined),
     rewrite(&block::stage_operands::PASS, Inlined, Inlined),
     rewrite(&block::partition::PASS, Inlined, Inlined),
+    rewrite(&block::trim::PASS, Inlined, Inlined),
     rewrite(&select::expand_contractions::PASS, Inlined, Inlined),
     rewrite(&block::pipeline::PASS, Inlined, Inlined),
     rewrite(&block::overlap::PASS, Inlined, Inlined),

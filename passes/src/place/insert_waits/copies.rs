@@ -22,22 +22,21 @@ pub fn copy_factors(kernel: Function<'_>) {
     let products = kernel.0.descendants().into_iter().filter_map(Wgmma::of).map(|product| (product.0, product.a()));
     let products: Vec<_> = products.filter(|(_, a)| a.ty().is_vector()).collect();
     for &(product, a) in &products {
-            let place = outside_loops(a, product);
-            let copy = || {
-                let (e, layout) =
-                    (Emitter::before(place), Layout::wgmma_operand(&a.shape(), a.element().bits().into()));
-                e.set_location(product.location());
-                let layout = LayoutName::from(&layout).to_attribute(e.cx());
-                let held = Convert::emit(&e, a, false, true, false).attribute(LAYOUT, layout).value(a.ty());
-                if place != product
-                    && products.iter().any(|&(other, own)| own != a && other.ancestors().any(|it| it == place))
-                {
-                    e.move_before(place.next().expect("a terminator"));
-                    KeepFactor::emit(&e, held).attribute(LAYOUT, layout).build();
-                }
-                held
-            };
-            product.set_operand(0, *copies.entry((a, place)).or_insert_with(copy));
+        let place = outside_loops(a, product);
+        let copy = || {
+            let (e, layout) = (Emitter::before(place), Layout::wgmma_operand(&a.shape(), a.element().bits().into()));
+            e.set_location(product.location());
+            let layout = LayoutName::from(&layout).to_attribute(e.cx());
+            let held = Convert::emit(&e, a, false, true, false).attribute(LAYOUT, layout).value(a.ty());
+            if place != product
+                && products.iter().any(|&(other, own)| own != a && other.ancestors().any(|it| it == place))
+            {
+                e.move_before(place.next().expect("a terminator"));
+                KeepFactor::emit(&e, held).attribute(LAYOUT, layout).build();
+            }
+            held
+        };
+        product.set_operand(0, *copies.entry((a, place)).or_insert_with(copy));
     }
 }
 
