@@ -48,7 +48,7 @@ pub use layouts::{Derived, Relation, Rule, chosen_layout, reduced_axes, slice_of
 pub use linear::{Atom, Linear, Relations};
 pub use loops::{end_of_trip, is_loop, outside_loops};
 pub use makers::{is_defined_within, is_expression, makers_within};
-pub use matrices::{MATRICES, matrix_chunks};
+pub use matrices::{MATRICES, Matrices, matrix_chunks};
 pub use names::{name_of, shared_buffers};
 pub use partition::Partition;
 pub use peers::arrivals_of_cluster_scope;

@@ -60,7 +60,13 @@ pub fn split_off<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[Deep<'m>
     for op in consumer.descendants().into_iter().rev() {
         match (Kind::of(op), meeting) {
             // The producer's copy of a load reports its fault.
-            (kind, _) if slice.ops.contains(&op) && (kind.is_pure() || matches!(kind, Kind::Load(_))) && !op.results().into_iter().any(Value::is_used) => editor.erase(op),
+            (kind, _)
+                if slice.ops.contains(&op)
+                    && (kind.is_pure() || matches!(kind, Kind::Load(_)))
+                    && !op.results().into_iter().any(Value::is_used) =>
+            {
+                editor.erase(op)
+            }
             (Kind::WarpgroupId(_), _) => editor.replace(op, &consumer.arguments()),
             // `gpu.barrier` would wait for the producer too.
             (Kind::Upstream(Upstream::Barrier), Some(meeting)) => {

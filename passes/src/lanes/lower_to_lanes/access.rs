@@ -20,7 +20,7 @@ use super::{
     transfer::{Place, in_register_order},
 };
 use crate::{
-    analysis::{MergedView, is_argument, matrix_chunks},
+    analysis::{Matrices, MergedView, is_argument, matrix_chunks},
     ints::Int,
 };
 
@@ -39,7 +39,7 @@ pub struct Access<'m> {
     pub width: Width,
     pub edge_width: Width,
     /// Where `ldmatrix` or `stmatrix` can move a whole view.
-    matrices: Option<Vec<Chunk>>,
+    matrices: Option<Matrices>,
     /// Where one access can take several rows of a whole view.
     short_rows: Option<ShortRows>,
     /// A load or a store of global memory, whose masks are predicates and no branches.
@@ -70,8 +70,8 @@ impl Access<'_> {
         !(self.layout.shape().is_empty() || self.is_predicated && is_short())
     }
 
-    fn matrices(&self, side: Side) -> Option<&[Chunk]> {
-        self.matrices.as_deref().filter(|_| side == Side::Whole)
+    fn matrices(&self, side: Side) -> Option<&Matrices> {
+        self.matrices.as_ref().filter(|_| side == Side::Whole)
     }
 }
 
@@ -102,12 +102,14 @@ impl<'m> LaneLowering<'_, 'm> {
             bounds.fold(width, |width, bound| width.within(self.wide.known(bound).divisor(), WidthLimit::Extent))
         });
         let in_own_rows = view.space == Space::Shared && !addressing.peer && view.gathers().is_empty();
-        let in_own_rows = in_own_rows && width.elements * geometry.element_bits == 32;
         let in_own_rows = in_own_rows && addressing.swizzle().is_none_or(|swizzle| swizzle.unit() >= 16);
         let in_own_rows = in_own_rows && (!writes || self.kernel.target().limits().sm90_instructions);
         Access {
             short_rows: geometry.short_rows_in(layout).filter(|_| view.space == Space::Global),
-            matrices: in_own_rows.then(|| matrix_chunks(layout, geometry.width(), geometry.element_bits)).flatten(),
+            matrices: in_own_rows
+                .then(|| matrix_chunks(layout, geometry.width(), geometry.element_bits))
+                .flatten()
+                .filter(|it| it.across.is_some() || width.elements * geometry.element_bits == 32),
             is_predicated: view.space == Space::Global && (Load::of(op).is_some() || Store::of(op).is_some()),
             addressing,
             layout: layout.clone(),
@@ -135,8 +137,9 @@ impl<'m> LaneLowering<'_, 'm> {
             message =
                 format!("{verb} {size} at a time, from {} short rows along dimension {}", short.rows, short.outer);
         }
-        if access.matrices.is_some() {
-            message = format!("{verb} 16 bytes at a time along dimension {dim}, as matrices");
+        if let Some(matrices) = &access.matrices {
+            let form = if matrices.across.is_some() { "transposed matrices" } else { "matrices" };
+            message = format!("{verb} 16 bytes at a time along dimension {dim}, as {form}");
         }
         if access.guarded && (access.edge_width != access.width || access.short_rows.is_some()) {
             message += &format!("; {} where the view overhangs", size(access.edge_width));

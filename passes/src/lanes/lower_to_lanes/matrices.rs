@@ -5,17 +5,33 @@ use mgpu_dialect::{Element, ir::Value};
 use mgpu_layout::{Arithmetic, Chunk, Layout};
 
 use super::{LaneLowering, address::Addressing};
-use crate::{analysis::MATRICES, ints::Int};
+use crate::{
+    analysis::{MATRICES, Matrices},
+    ints::Int,
+};
+
+fn modifiers(across: Option<usize>) -> String {
+    format!(".sync.aligned.m8n8.x4{}.shared.b16", if across.is_some() { ".trans" } else { "" })
+}
 
 impl<'m> LaneLowering<'_, 'm> {
-    /// Lanes `8 m` to `8 m + 7` give the rows of chunk `m`: where lanes 0, 4, 8 and so on have it.
-    fn row_address(&self, addressing: &Addressing<'m>, layout: &Layout, chunks: &[Chunk]) -> Value<'m> {
+    /// Lanes `8 m` to `8 m + 7` give the rows of chunk `m`: where lanes 0, 4, 8 and so on have it, or if transposed, the
+    /// eight positions `across` from where lane 0 has it.
+    fn row_address(
+        &self,
+        addressing: &Addressing<'m>,
+        layout: &Layout,
+        chunks: &[Chunk],
+        across: Option<usize>,
+    ) -> Value<'m> {
         let (a, lane) = (&self.narrow, self.lane(layout));
-        let holder = a.or(a.and(lane, layout.lanes() - 32), a.shl(a.and(lane, 7), 2));
+        let (warp, row) = (a.and(lane, layout.lanes() - 32), a.and(lane, 7));
+        let holder = if across.is_some() { warp } else { a.or(warp, a.shl(row, 2)) };
         let (low, high) = (self.has_bit(layout, 3), self.has_bit(layout, 4));
         let first = &chunks[0].offset;
         let along = |(d, origin): (usize, Int<'m>)| {
             let [_, one, two, three] = [0, 1, 2, 3].map(|m| chunks[m].offset[d] - first[d]);
+            let origin = if across == Some(d) { a.add(origin, row) } else { origin };
             a.add(origin, a.select(high, a.select(low, three, two), a.select(low, one, 0)))
         };
         let origin: Vec<_> = layout.lane_origin(a, holder).into_iter().enumerate().map(along).collect();
@@ -28,11 +44,13 @@ impl<'m> LaneLowering<'_, 'm> {
         &self,
         addressing: &Addressing<'m>,
         layout: &Layout,
-        chunks: &[Chunk],
+        Matrices { chunks, across }: &Matrices,
         element: Element,
     ) -> Vec<Value<'m>> {
-        let text = "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {$0, $1, $2, $3}, [$4];";
-        let load = |four| self.ptx(text, &[Element::I32; MATRICES], &[self.row_address(addressing, layout, four)], &[]);
+        let text = &format!("ldmatrix{} {{$0, $1, $2, $3}}, [$4];", modifiers(*across));
+        let load = |four| {
+            self.ptx(text, &[Element::I32; MATRICES], &[self.row_address(addressing, layout, four, *across)], &[])
+        };
         let words: Vec<_> = chunks.chunks(MATRICES).flat_map(load).collect();
         self.e.unpack(self.reinterpret(self.e.pack(&words), element))
     }
@@ -41,14 +59,14 @@ impl<'m> LaneLowering<'_, 'm> {
         &self,
         addressing: &Addressing<'m>,
         layout: &Layout,
-        chunks: &[Chunk],
+        Matrices { chunks, across }: &Matrices,
         registers: &[Value<'m>],
     ) {
         for four in chunks.chunks(MATRICES) {
             let elements: Vec<_> = four.iter().flat_map(|chunk| &chunk.registers).map(|&r| registers[r]).collect();
             let mut operands = self.e.unpack(self.reinterpret(self.e.pack(&elements), Element::I32));
-            operands.push(self.row_address(addressing, layout, four));
-            self.instruction("stmatrix.sync.aligned.m8n8.x4.shared.b16 [$4], {$0, $1, $2, $3};", &operands);
+            operands.push(self.row_address(addressing, layout, four, *across));
+            self.instruction(&format!("stmatrix{} [$4], {{$0, $1, $2, $3}};", modifiers(*across)), &operands);
         }
     }
 }
