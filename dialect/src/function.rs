@@ -52,6 +52,8 @@ impl<'m> Function<'m> {
     pub const FACTS: &'static str = "mgpu.facts";
     /// A [`Plan`], as a dictionary: the choices that are pinned, and after `mgpu-plan` all that were made.
     pub const PLAN: &'static str = "mgpu.plan";
+    /// A flag that `mgpu-plan` sets: [`Self::PLAN`] is complete, and the passes after it follow it.
+    pub const PLANNED: &'static str = "mgpu.planned";
     /// The name of the target, as a string.
     pub const TARGET: &'static str = "mgpu.target";
     /// A flag: report no bounds faults, and take every access without `fill` or `clip` to be inside.
@@ -164,7 +166,13 @@ impl<'m> Function<'m> {
         self.0.attribute(Self::FACTS).and_then(|facts| Facts::from_attribute(facts).ok()).unwrap_or_default()
     }
 
+    /// What `mgpu-plan` and the passes after it have chosen: nothing, before it has run or where it has no say.
     pub fn plan(self) -> Plan {
+        if self.0.has(Self::PLANNED) { self.pins() } else { Plan::default() }
+    }
+
+    /// All that [`Self::PLAN`] states.
+    pub fn pins(self) -> Plan {
         crate::attributes::read(self.0, Self::PLAN).unwrap_or_default()
     }
 

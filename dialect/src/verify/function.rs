@@ -18,6 +18,7 @@ pub(super) const ATTRIBUTES: &[&str] = &[
     Function::THREADS,
     Function::FACTS,
     Function::PLAN,
+    Function::PLANNED,
     Function::TARGET,
     Function::NO_BOUNDS_CHECKS,
     Function::NO_CONVERSIONS,
@@ -84,6 +85,7 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
         "the arguments of `@{name}` take up to {words} words; the limit is {MAX_PARAMETER_WORDS}";
         "a scalar takes one word, and a memref one and two for each dimension; pass scalars in a memref");
     names::read::<Plan>(op, Function::PLAN)?;
+    names::read::<()>(op, Function::PLANNED)?;
     if kernel.semantics() == Semantics::Block {
         // The default count says nothing, and may be left over from warpgroup semantics.
         let threads = (kernel.threads() != WARPGROUP_LANES).then_some(Function::THREADS);

@@ -28,6 +28,15 @@ pub static KERNELS: Pass = Pass {
     },
 };
 
+pub static PLANNED: Pass = Pass {
+    name: "mgpu-check-planned",
+    summary: "Check the register budgets of the roles that the plan has led to",
+    run: |editor| {
+        let mut planned = Function::kernels(editor).into_iter().filter(|kernel| kernel.0.has(Function::PLANNED));
+        Ok(planned.try_for_each(registers::check_budgets)?)
+    },
+};
+
 pub static TARGET: Pass = Pass {
     name: "mgpu-check-target",
     summary: "Refuse what the target lacks and nothing can stand in for",

@@ -95,8 +95,8 @@ pub fn specialise(editor: &Editor<'_>, facts: &Facts, options: &Options, default
         if options.target.is_some() || !kernel.0.has(Function::TARGET) {
             kernel.0.set_attribute(Function::TARGET, cx.string(options.target.unwrap_or(default).limits().name));
         }
-        if !options.plan.is_empty() {
-            kernel.0.set_attribute(Function::PLAN, options.plan.clone().or(&kernel.plan()).to_attribute(cx));
+        if !options.plan.is_empty() && !kernel.0.has(Function::PLANNED) {
+            kernel.0.set_attribute(Function::PLAN, options.plan.clone().or(&kernel.pins()).to_attribute(cx));
         }
         let switches = [
             (Function::NO_BOUNDS_CHECKS, !options.bounds_checks),

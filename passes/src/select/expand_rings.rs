@@ -25,11 +25,17 @@ use mgpu_dialect::{
 pub static PASS: Pass = Pass {
     name: "mgpu-expand-rings",
     summary: "Rewrite rings into barriers and asynchronous loads, and roles into branches",
-    run,
+    run: |editor| run(editor, false),
 };
 
-fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
-    for kernel in Function::kernels(editor) {
+pub static PLANNED: Pass = Pass {
+    name: "mgpu-expand-planned-rings",
+    summary: "As mgpu-expand-rings, for the rings and roles that the plan has led to",
+    run: |editor| run(editor, true),
+};
+
+fn run(editor: &Editor<'_>, planned: bool) -> Result<(), Diagnostics> {
+    for kernel in Function::kernels(editor).into_iter().filter(|kernel| kernel.0.has(Function::PLANNED) == planned) {
         for op in kernel.0.descendants() {
             if let Some(ring) = Ring::of(op) {
                 expand_ring(editor, ring, kernel.cluster());

@@ -9,16 +9,17 @@ mod order;
 mod resources;
 mod tiles;
 
-use mgpu_artifact::Choice;
+use mgpu_artifact::{Choice, Plan};
 use mgpu_dialect::{
     Function, Semantics,
+    attributes::Syntax,
     ir::{Editor, Op, Pass},
     ops::{Kind, Upstream},
 };
 
 use self::{resources::Resources, tiles::Candidates};
 use super::{chosen, record};
-use crate::analysis::{Precedence, Product, is_block_code};
+use crate::analysis::{Precedence, Product};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-plan",
@@ -38,7 +39,7 @@ struct Planner<'e, 'm> {
     precedence: Precedence<'m>,
 }
 
-/// Whether `op` shows that the author has scheduled the kernel, or that it is past this pass.
+/// Whether `op` shows that the author has scheduled the kernel.
 fn is_scheduled(op: Op<'_>) -> bool {
     match Kind::of(op) {
         Kind::WarpgroupId(_) | Kind::Upstream(Upstream::Barrier | Upstream::BlockDim) => false,
@@ -48,21 +49,28 @@ fn is_scheduled(op: Op<'_>) -> bool {
 
 fn plan<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     let ops = kernel.0.descendants();
-    if kernel.semantics() == Semantics::Lane || kernel.is_persistent() {
+    let is_block = kernel.semantics() == Semantics::Block;
+    if kernel.0.has(Function::PLANNED) && !is_block {
         return;
     }
-    let (products, is_block) = (Vec::from_iter(ops.iter().copied().filter_map(Product::of)), is_block_code(kernel));
-    if products.is_empty() && !is_block {
-        return;
+    let products = Vec::from_iter(ops.iter().copied().filter_map(Product::of));
+    let scheduled = ops.iter().copied().find(|&op| is_scheduled(op));
+    if let Some(op) = scheduled.filter(|_| !products.is_empty() && kernel.semantics() != Semantics::Lane) {
+        let message =
+            format!("no factor is loaded ahead, because this `{}` shows a schedule of the author's", op.name());
+        editor.report(op.remark(message));
     }
-    if let Some(op) = ops.iter().copied().find(|&op| is_scheduled(op)) {
-        if chosen(kernel, Choice::Stages).is_none() {
-            let message =
-                format!("no factor is loaded ahead, because this `{}` shows a schedule of the author's", op.name());
-            editor.report(op.remark(message));
+    let has_work = is_block || !products.is_empty() || kernel.pins().get(Choice::Stages).is_some();
+    if scheduled.is_some() || !has_work || kernel.semantics() == Semantics::Lane {
+        if !kernel.pins().is_empty() {
+            editor.report(kernel.0.remark("the plan's pins have no effect, because the author has made those choices"));
         }
         return;
     }
+    if !is_block {
+        keep_pins_of_warpgroups(editor, kernel);
+    }
+    kernel.0.set_flag(Function::PLANNED, true);
     let planner = Planner { editor, kernel, is_block, products, precedence: Precedence::of_kernel(kernel) };
     let candidates = Candidates::find(&planner);
     let Resources { budget, stages, staged } = planner.choose_resources(&candidates);
@@ -79,10 +87,24 @@ fn plan<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     if !planner.products.is_empty() || planner.pinned(Choice::ResidentBlocks).is_some() {
         planner.settle(Choice::ResidentBlocks, budget.resident_blocks, "no more fit");
     }
-    if kernel.semantics() == Semantics::Block {
+    if is_block {
         planner.choose_order(&budget, &staged);
     }
     editor.report(kernel.0.remark(format!("plan: {}", kernel.plan())));
+}
+
+/// The threads and the grid of a warpgroup kernel are its author's.
+fn keep_pins_of_warpgroups<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
+    let mut kept = Plan::default();
+    for (choice, value) in kernel.pins().iter() {
+        match choice {
+            Choice::Stages | Choice::Producer | Choice::ResidentBlocks | Choice::Rotate | Choice::Hold => {
+                kept = kept.with(choice, value).expect("a verified value");
+            }
+            _ => editor.report(kernel.0.remark(format!("`{}` has no effect without block semantics", choice.name()))),
+        }
+    }
+    kernel.0.set_attribute(Function::PLAN, kept.to_attribute(editor.cx()));
 }
 
 impl Planner<'_, '_> {

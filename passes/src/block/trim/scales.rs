@@ -7,6 +7,8 @@ use mgpu_dialect::{
     ops::{Arith, Kind, Upstream},
 };
 
+use crate::analysis::in_block_of;
+
 fn splat(value: Value<'_>) -> Option<f32> {
     match value.as_constant()? {
         Constant::Splat(bits) if value.element() == Element::F32 => Some(f32::from_bits(bits as u32)),
@@ -48,5 +50,9 @@ pub fn scale_afterwards<'m>(editor: &Editor<'m>, e: &Emitter<'m>, reduction: Op<
     let scale = e.splat(ty, cx.float(Element::F32, splat(product.operand(1 - side))?.into()));
     let scaled = e.apply(Arith::MulF, [extreme, scale]);
     editor.replace(reduction, &[e.apply(kind.op_name(Element::F32)?, [scaled, reduction.operand(1)])]);
+    // Beside the tile that is now reduced, the scaled one would take as many registers again.
+    let users: Vec<_> =
+        product.result(0).uses().into_iter().filter_map(|(user, _)| in_block_of(product, user)).collect();
+    product.move_before(std::iter::successors(product.next(), |op| op.next()).find(|op| users.contains(op))?);
     Some(())
 }

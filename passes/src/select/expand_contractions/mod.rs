@@ -8,7 +8,7 @@ mod orient;
 
 use mgpu_artifact::Choice;
 use mgpu_dialect::{
-    Element, Semantics, WARPGROUP_LANES,
+    Element, WARPGROUP_LANES,
     ir::{Constant, Op, Pass, Space, Value},
     ops::{Alloc, Arith, Contract, Kind, Load, Ring, Store, TF32, Upstream, Wgmma, WgmmaWait},
 };
@@ -111,7 +111,7 @@ impl<'m> Selector<'_, 'm> {
     /// The shared memory that each warpgroup has for copies of factors.
     fn room_for_factors(&self) -> i64 {
         let (kernel, ops) = (self.kernel, self.kernel.0.descendants());
-        if kernel.plan().get(Choice::Stages).is_none() || kernel.semantics() == Semantics::Lane {
+        if kernel.plan().get(Choice::Stages).is_none() {
             return kernel.target().limits().shared_bytes / self.warpgroups().max(1);
         }
         // The buffers of a lone warpgroup may share their memory, but the stages of its rings are always in use.
