@@ -52,6 +52,7 @@ mod stored;
 mod take;
 mod targets;
 mod tiles;
+mod unaligned;
 mod views;
 mod waits;
 
@@ -115,6 +116,7 @@ fn main() -> std::process::ExitCode {
         take::TESTS,
         targets::TESTS,
         tiles::TESTS,
+        unaligned::TESTS,
         views::TESTS,
         waits::TESTS,
     ])

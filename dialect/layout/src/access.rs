@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Abstract, Arithmetic, Host, Known, Layout, ShortRows};
+use crate::{Abstract, Arithmetic, Host, Known, Layout, Realigned, ShortRows};
 
 /// The widest access of one lane.
 pub(crate) const WIDEST_BITS: i64 = 128;
@@ -18,6 +18,8 @@ pub struct Geometry {
     pub address: Known,
     pub strides: Vec<Known>,
     pub gathered: Vec<bool>,
+    /// The shortest segment, in bytes, for which it pays to [realign](Realigned) rows; `None` if none does.
+    pub realigns_from: Option<i64>,
 }
 
 /// Accesses of `elements` neighbours along `dim`, downwards in memory if `reversed`.
@@ -103,7 +105,7 @@ impl Width {
 impl Geometry {
     /// For accesses that cannot be widened, such as atomics.
     pub fn one_at_a_time(self) -> Self {
-        Self { address: Known::ANY, ..self }
+        Self { address: Known::ANY, realigns_from: None, ..self }
     }
 
     /// The dimensions, densest first. Where strides are unknown, row-major order is the best guess.
@@ -148,6 +150,9 @@ impl Geometry {
 
     /// The layout that accesses this view best.
     pub fn preferred_layout(&self) -> Layout {
+        if let Some(layout) = self.realigned_layout() {
+            return layout;
+        }
         let (order, width) = (self.order(), self.width());
         let stride =
             order.first().and_then(|&dim| self.strides[dim].constant()).map_or(1, |s| s.saturating_abs().max(1));
@@ -178,6 +183,8 @@ impl Geometry {
         if let Some(short) = self.short_rows_in(layout).filter(|_| in_global_memory) {
             width.elements = short.elements();
         }
+        let realigned = self.realigned_in(layout);
+        width.elements = realigned.map_or(width.elements, |realigned| realigned.elements);
         let accesses = (layout.register_count() + width.elements - 1) / width.elements;
         let offsets = self.warp_offsets(layout);
         let distinct = |unit: i64| {
@@ -193,6 +200,6 @@ impl Geometry {
             (true, true) => distinct(LINE_BYTES) + 3 * (distinct(SECTOR_BYTES) - (bytes + 31) / SECTOR_BYTES).max(0),
         };
         // In shared memory, no more than `Plan::estimate` gives the accesses of a conversion.
-        accesses * (if in_global_memory { 12 } else { 6 } + traffic)
+        accesses * (if in_global_memory { 12 } else { 6 } + traffic + realigned.map_or(0, Realigned::instructions))
     }
 }

@@ -59,6 +59,11 @@ impl PanelLayout {
         (fits && element_bytes > 0).then(|| Self { shape: shape.to_vec(), element_bytes, panel })
     }
 
+    /// As many of `rows` as make whole periods of the swizzle.
+    pub fn whole_groups(rows: i64) -> i64 {
+        rows / ROW_GROUP * ROW_GROUP
+    }
+
     pub fn swizzle_bytes(&self) -> i64 {
         if self.panel > 16 { self.panel } else { 0 }
     }

@@ -26,7 +26,7 @@ func.func @through_shared(%x: memref<64x64xf16>, %y: memref<64x64xf16>) attribut
 op! {
     /// Starts a copy from global to shared memory. When it is complete, that is one arrival on barrier `index`.
     /// Neither view may be touched until a wait has seen it. Any views will do: what TMA cannot copy goes
-    /// by ordinary accesses, with a remark.
+    /// by `cp.async` or by ordinary accesses, with a remark.
     ///
     /// `multicast` names an axis of the cluster, from 0 to 2. All blocks along it then make the same copy, and each
     /// fetches only a part for all of them; so the target must be free in all of them.
@@ -239,11 +239,11 @@ func.func @nothing() attributes {mgpu.semantics = "warpgroup"} {
 }
 
 op! {
-    /// The lanes' part of a copy from global to shared memory, on targets without TMA: it starts `cp.async`
-    /// where the views allow, and otherwise loads and stores. With `fills`, elements outside `from` read as zero.
+    /// The lanes' part of a copy from global to shared memory that TMA does not make: it starts `cp.async` where the
+    /// views allow, and otherwise loads and stores. With `fills`, elements outside `from` read as `fill`, or else as zero.
     /// Neither view may be touched until `mgpu.end_copies` has seen to it.
     LaneCopy = "mgpu.lane_copy" {
-        operands { from: One Ref => READS, to: One Ref => WRITES }
+        operands { from: One Ref => READS, to: One Ref => WRITES, fill: Optional Scalar }
         attributes { fills: Flag (), clip: Flag () }
         sync { Starts(LaneCopy) }
         results: Zero,

@@ -49,7 +49,9 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         Kind::TmaPrefetch(hint) => {
             hopper::prefetch(op).and(hopper::placement(op, hint.map(), &hint.coordinates(), &hint.axes()))
         }
-        Kind::LaneCopy(_) => hopper::directed(op, Space::Global),
+        Kind::LaneCopy(copy) => {
+            hopper::directed(op, Space::Global).and(access::check_fill(op, copy.fill(), copy.from()))
+        }
         Kind::BeginFallback(begin) => hopper::multicast(op, begin.multicast()),
         Kind::EndCopies(end) => hopper::end_copies(end),
         Kind::Wgmma(wgmma) => hopper::wgmma(wgmma),

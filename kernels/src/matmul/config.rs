@@ -16,6 +16,8 @@ const RESERVED_BYTES: i64 = 2048;
 const SUM_REGISTERS: [i64; 3] = [208, 208, 128];
 /// The same where the producer cannot give its registers away.
 const EQUAL_SUM_REGISTERS: [i64; 3] = [208, 128, 96];
+/// The most that leave a producer registers for all of a step's loads.
+const LEAN_SUM_REGISTERS: i64 = 128;
 
 /// The choices that decide a product's speed, and never its result beyond the order of its sums.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,6 +45,8 @@ pub struct Config {
     pub transposed: bool,
     /// Lets the kernel start while the one before it ends.
     pub early_launch: bool,
+    /// The rows of a factor are not aligned to 4 bytes, so they pass through the producer's registers, and it gets more.
+    pub realigns: bool,
     /// Whose registers and shared memory it must fit. Compile the kernel for the same.
     pub target: Target,
 }
@@ -62,6 +66,7 @@ impl Default for Config {
             ping_pong: false,
             transposed: false,
             early_launch: true,
+            realigns: false,
             target: Target::Sm90a,
         }
     }
@@ -198,7 +203,12 @@ impl Config {
 
     /// Whether what the epilogue loads can wait in registers during the products.
     pub(super) fn has_spare_registers(&self, footprint: Footprint) -> bool {
-        self.sum_registers(footprint) + 64 <= self.most_sum_registers()
+        self.sum_registers(footprint) + 64 <= self.most_sum_registers() && !self.favours_producer(footprint)
+    }
+
+    fn favours_producer(&self, footprint: Footprint) -> bool {
+        let can = self.target.limits().moves_registers && self.sum_registers(footprint) <= LEAN_SUM_REGISTERS;
+        self.realigns && self.consumers == 2 && can
     }
 
     fn most_sum_registers(&self) -> i64 {
@@ -214,6 +224,7 @@ impl Config {
         let roles = if self.ping_pong { Roles::default().taking_turns() } else { Roles::default() };
         match self.consumers {
             1 => roles,
+            2 if self.favours_producer(footprint) => roles.registers(120, 192),
             2 if self.has_spare_registers(footprint) => roles.registers(56, 224),
             2 => roles.registers(40, 232),
             _ => roles.registers(56, 152),

@@ -20,13 +20,23 @@ pub(super) struct Factor {
     runs_along_k: bool,
     /// In bytes.
     pitch: i64,
+    address: u64,
 }
 
 impl Factor {
     /// `side` is 0 for `a` and 1 for `b`.
     pub fn of(view: &View, column_major: bool, side: usize) -> Self {
         let pitch = view.strides()[view.rank() - if column_major { 1 } else { 2 }];
-        Self { runs_along_k: column_major == (side == 1), pitch: pitch * bytes(view.element) }
+        Self {
+            runs_along_k: column_major == (side == 1),
+            pitch: pitch * bytes(view.element),
+            address: view.as_arg().address,
+        }
+    }
+
+    /// Neither TMA nor `cp.async` can load its rows.
+    fn is_unaligned(&self) -> bool {
+        !(self.pitch as u64 | self.address).is_multiple_of(4)
     }
 
     /// Its rows start within sectors of the cache, so a load of 128 bytes takes five.
@@ -46,7 +56,8 @@ impl Config {
         request: &Request<'_>,
     ) -> Self {
         let (large, multiprocessors) = (Self::for_target(request.target()), request.multiprocessors());
-        let large = Self { tile_k: large.tile_k * 2 / bytes(footprint.factor), ..large };
+        let realigns = factors.iter().any(Factor::is_unaligned);
+        let large = Self { tile_k: large.tile_k * 2 / bytes(footprint.factor), realigns, ..large };
         if may_transpose && m <= PIECE_ROWS {
             // Reading the second factor is all the work, so as many blocks as possible each stream a narrow strip.
             let tile_n = (m as u64).next_power_of_two().max(16) as i64;

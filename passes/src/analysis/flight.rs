@@ -23,9 +23,13 @@ pub fn is_asynchronous(op: Op<'_>) -> bool {
     let limits = || op.ancestors().find(|outer| outer.name() == "func.func").map(|f| Function(f).target().limits());
     match Kind::of(op).starts() {
         Some(Work::Product) => limits().is_some_and(|limits| limits.wgmma),
-        Some(Work::LaneCopy) => limits().is_some_and(|limits| !limits.tma),
         work => work.is_some(),
     }
+}
+
+/// Whether TMA or the tensor cores make the op's accesses. `cp.async` is in the same proxy as ordinary ones.
+pub fn is_in_async_proxy(op: Op<'_>) -> bool {
+    is_asynchronous(op) && Kind::of(op).starts() != Some(Work::LaneCopy)
 }
 
 /// The results of `mgpu.wgmma` and all that control flow makes of them, each with one product that it may be.

@@ -7,6 +7,7 @@ mod dataflow;
 mod effects;
 mod elements;
 mod exchanges;
+mod fallback;
 mod flight;
 mod hardware;
 mod intervals;
@@ -40,7 +41,8 @@ pub use exchanges::{
     Exchange, across_warps, exchanges, extract_mapping, last_along, overlay_mapping, scan_totals, staged_bytes,
     whole_lines,
 };
-pub use flight::{Products, ProductsInFlight, accumulators, is_asynchronous};
+pub use fallback::{COPY_OVERHEAD_REGISTERS, Fallback, LEAST_ASYNC_BYTES, MOST_LOADING_REGISTERS, producer_registers};
+pub use flight::{Products, ProductsInFlight, accumulators, is_asynchronous, is_in_async_proxy};
 pub use hardware::{Choice, Transfer, plan_tma, reads_in_place};
 pub use intervals::{BUFFER_ALIGNMENT, Intervals, is_argument};
 pub use launch_formula::{is_launch_constant, launch_formula};

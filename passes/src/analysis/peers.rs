@@ -18,7 +18,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashSet;
 
-use super::{Origins, argument_effects, is_argument, is_asynchronous, touches};
+use super::{Origins, argument_effects, is_argument, is_in_async_proxy, touches};
 
 pub fn arrivals_of_cluster_scope(kernel: Function<'_>) -> Vec<Arrive<'_>> {
     if kernel.cluster_size() == 1 {
@@ -38,7 +38,7 @@ pub fn arrivals_of_cluster_scope(kernel: Function<'_>) -> Vec<Arrive<'_>> {
         let is_store = matches!(Kind::of(op), Kind::TmaStore(_));
         for root in touches(op).into_iter().flat_map(|touch| origins.roots(touch.through)) {
             global |= is_argument(root) && !is_store && (may_alias_output || effects[root.position()].writes);
-            shared |= !is_asynchronous(op) && exposed.contains(&lowest(root));
+            shared |= !is_in_async_proxy(op) && exposed.contains(&lowest(root));
         }
     }
     let remote = ops.into_iter().filter_map(Arrive::of).filter(|arrive| arrive.block().is_some());

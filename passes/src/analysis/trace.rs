@@ -33,6 +33,12 @@ pub struct Trace<'m> {
 impl<'m> Trace<'m> {
     /// `None` where the chain holds anything but indexing and transposes, or is too long.
     pub fn of(view: Value<'m>) -> Option<Self> {
+        Self::with_gathers(view).and_then(|(trace, gathered)| gathered.is_empty().then_some(trace))
+    }
+
+    /// With the axes that are gathered. A gather counts as a slice from any of its positions, which is enough to tell
+    /// the view's alignment.
+    pub(super) fn with_gathers(view: Value<'m>) -> Option<(Self, Vec<usize>)> {
         let (mut ops, mut root) = (Vec::new(), view);
         while !is_argument(root) && root.defining_op().and_then(Alloc::of).is_none() {
             ops.push(root.defining_op().filter(|_| ops.len() < MAX_LINKS)?);
@@ -43,6 +49,7 @@ impl<'m> Trace<'m> {
         }
         let rank = root.ty().as_ref()?.rank();
         let mut trace = Self { root, links: vec![Vec::new(); rank], axes: (0..rank).collect(), has_part: false };
+        let mut gathered = Vec::new();
         for op in ops.into_iter().rev() {
             match Kind::of(op) {
                 Kind::Upstream(Upstream::CastRef) => {}
@@ -70,7 +77,10 @@ impl<'m> Trace<'m> {
                                     length: extent.map(Int::Constant).or_else(|| operands.next())?,
                                 })
                             }
-                            DimKind::Gather => return None,
+                            DimKind::Gather => {
+                                gathered.push(axis);
+                                Some(Step::Slice { start: operands.next()?, step: 1.into(), length: extent?.into() })
+                            }
                         });
                         trace.axes.extend((kind != DimKind::At).then_some(axis));
                     }
@@ -78,7 +88,21 @@ impl<'m> Trace<'m> {
                 _ => return None,
             }
         }
-        Some(trace)
+        Some((trace, gathered))
+    }
+
+    pub(super) fn indexer(&self, intervals: &Intervals<'m>) -> Option<Indexer<Known>> {
+        let extents: Vec<_> = (0..self.links.len()).map(|axis| intervals.extent(self.root, axis)).collect();
+        let mut chain = Chain::whole(&extents);
+        for (axis, links) in self.links.iter().enumerate().rev() {
+            links.iter().for_each(|link| chain.step(&Abstract, axis, link.map(|int| int.known(intervals))));
+        }
+        let position = |axis: &usize| chain.indexer.dims.iter().position(|dim| dim.axis == *axis);
+        chain.transpose(&self.axes.iter().map(position).collect::<Option<Vec<_>>>()?);
+        if self.has_part {
+            chain.indexer.present = chain.indexer.present.union(0.into());
+        }
+        Some(chain.indexer)
     }
 }
 
@@ -96,16 +120,7 @@ impl<'m> SharedView<'m> {
         }
         let trace = Trace::of(view)?;
         let buffer = trace.root.defining_op().and_then(Alloc::of)?;
-        let mut chain = Chain::whole(&shape_of(trace.root).into_iter().map(Known::from).collect::<Vec<_>>());
-        for (axis, links) in trace.links.iter().enumerate().rev() {
-            links.iter().for_each(|link| chain.step(&Abstract, axis, link.map(|int| int.known(intervals))));
-        }
-        let position = |axis: &usize| chain.indexer.dims.iter().position(|dim| dim.axis == *axis);
-        chain.transpose(&trace.axes.iter().map(position).collect::<Option<Vec<_>>>()?);
-        if trace.has_part {
-            chain.indexer.present = chain.indexer.present.union(0.into());
-        }
-        Some(Self { buffer, indexer: chain.indexer })
+        Some(Self { buffer, indexer: trace.indexer(intervals)? })
     }
 
     pub fn tiling(&self, panel: i64) -> Option<PanelLayout> {

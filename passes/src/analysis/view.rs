@@ -11,11 +11,11 @@
 use mgpu_dialect::{
     Element,
     ir::{Op, Space, Value},
-    ops::{Kind, View},
+    ops::{Kind, Store, View},
 };
-use mgpu_layout::{Abstract, Arithmetic, Chain, Geometry, Indexer, Known};
+use mgpu_layout::{Abstract, Arithmetic, Chain, Geometry, Indexer, Known, Realigned};
 
-use super::Intervals;
+use super::{Intervals, is_loop};
 use crate::ints::Int;
 
 #[derive(Clone, Debug)]
@@ -59,26 +59,58 @@ impl<'m> MergedView<'m> {
     }
 
     pub fn geometry(&self, intervals: &Intervals<'m>) -> Geometry {
-        let mut chain = Chain::resume(self.known(intervals));
-        let strides: Vec<_> = (0..self.indexer.start.len()).map(|axis| intervals.stride(self.root, axis)).collect();
-        chain.flatten(&Abstract, &strides);
-        let element_bits = i64::from(self.element.stored_bits());
-        // Only the lowest bits of the address matter, and they survive the wrapping.
-        let base = Abstract.div(Abstract.mul(intervals.address(self.root), 8), element_bits).with_range_of(Known::ANY);
-        let dims = &chain.indexer.dims;
-        Geometry {
-            shape: self.shape.clone(),
-            element_bits,
-            address: Abstract.add(base, chain.indexer.start[0]),
-            strides: dims.iter().map(|dim| dim.step).collect(),
-            gathered: dims.iter().map(|dim| dim.positions.is_some()).collect(),
-        }
+        geometry(self.root, self.known(intervals), &self.shape, self.element, intervals)
+    }
+
+    /// As `op` accesses it.
+    ///
+    /// Realigning takes more instructions than accesses of two bytes do, and half their registers. So it pays for bytes,
+    /// and for a copy into shared memory, whose speed is that of the loads in flight. Elsewhere it gains a few percent
+    /// on long rows, and loses more on short ones and in loops, where its shuffles lengthen each trip.
+    pub fn geometry_for(&self, op: Op<'m>, intervals: &Intervals<'m>) -> Geometry {
+        let geometry = self.geometry(intervals);
+        let stages =
+            |(user, _)| Store::of(user).is_some_and(|store| MergedView::of(store.view()).space == Space::Shared);
+        let realigns_from = match Kind::of(op) {
+            Kind::Atomic(_) => return geometry.one_at_a_time(),
+            _ if self.space == Space::Shared || geometry.element_bits > 16 => None,
+            Kind::LaneCopy(_) => Some(Realigned::SHORTEST),
+            Kind::Load(_) if op.result(0).uses().into_iter().all(stages) => Some(Realigned::SHORTEST),
+            _ if geometry.element_bits == 8 => Some(Realigned::SHORTEST),
+            _ => (!op.ancestors().any(is_loop)).then_some(Realigned::LONGEST),
+        };
+        Geometry { realigns_from, ..geometry }
     }
 
     /// Each gathered dimension, with its vector of positions.
     pub fn gathers(&self) -> Vec<(usize, Value<'m>)> {
         let gather = |(d, dim): (usize, &mgpu_layout::Dim<Int<'m>>)| Some((d, dim.positions?.as_value()?));
         self.indexer.dims.iter().enumerate().filter_map(gather).collect()
+    }
+}
+
+/// Of a view of `root` with this shape and element.
+pub(super) fn geometry<'m>(
+    root: Value<'m>,
+    indexer: Indexer<Known>,
+    shape: &[i64],
+    element: Element,
+    intervals: &Intervals<'m>,
+) -> Geometry {
+    let strides: Vec<_> = (0..indexer.start.len()).map(|axis| intervals.stride(root, axis)).collect();
+    let mut chain = Chain::resume(indexer);
+    chain.flatten(&Abstract, &strides);
+    let element_bits = i64::from(element.stored_bits());
+    // Only the lowest bits of the address matter, and they survive the wrapping.
+    let base = Abstract.div(Abstract.mul(intervals.address(root), 8), element_bits).with_range_of(Known::ANY);
+    let dims = &chain.indexer.dims;
+    Geometry {
+        shape: shape.to_vec(),
+        element_bits,
+        address: Abstract.add(base, chain.indexer.start[0]),
+        strides: dims.iter().map(|dim| dim.step).collect(),
+        gathered: dims.iter().map(|dim| dim.positions.is_some()).collect(),
+        realigns_from: None,
     }
 }
 

@@ -1,4 +1,4 @@
-//! Copies: by TMA where it can make them, and otherwise by ordinary accesses that complete in the same way.
+//! Copies: by TMA where it can make them, and otherwise by `cp.async` or ordinary accesses that complete in the same way.
 
 use std::cell::LazyCell;
 
@@ -13,7 +13,7 @@ use mgpu_dialect::{
 use mgpu_layout::TmaPlan;
 
 use super::Selector;
-use crate::analysis::{BUFFER_ALIGNMENT, Choice, Transfer, buffers, footprint, plan_tma, shape_of};
+use crate::analysis::{BUFFER_ALIGNMENT, Choice, Fallback, Transfer, buffers, footprint, plan_tma, shape_of};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-select-copies",
@@ -102,23 +102,26 @@ impl<'m> Selector<'_, 'm> {
             }
             return Ok(());
         }
-        let (barriers, index) = AsyncLoad::of(copy.op).map(|load| (load.barriers(), load.index())).unzip();
         match copy.check_fill() {
-            Ok(()) => {
-                // These too may go through registers, which only the lowering decides.
-                self.as_fallback(copy, || {
-                    self.for_each_piece(copy, |from, to| {
-                        LaneCopy::emit(e, from, to, copy.fill.is_some(), copy.clip).build();
-                    })
-                });
-                EndCopies::emit(e, barriers, index).build();
-            }
+            Ok(()) => self.start_lane_copies(copy),
             Err(reason) => self.fall_back(copy, reason)?,
         }
-        if let Some((barriers, index)) = barriers.zip(index) {
-            Arrive::emit(e, barriers, index, None, false).build();
+        if let Some(load) = AsyncLoad::of(copy.op) {
+            Arrive::emit(e, load.barriers(), load.index(), None, false).build();
         }
         Ok(())
+    }
+
+    /// These too may go through registers, which only the lowering decides.
+    fn start_lane_copies(&self, copy: &Transfer<'m>) {
+        let fill = copy.fill.filter(|_| copy.check_fill().is_err());
+        self.as_fallback(copy, || {
+            self.for_each_piece(copy, |from, to| {
+                LaneCopy::emit(self.e, from, to, fill, copy.fill.is_some(), copy.clip).build();
+            })
+        });
+        let (barriers, index) = AsyncLoad::of(copy.op).map(|load| (load.barriers(), load.index())).unzip();
+        EndCopies::emit(self.e, barriers, index).build();
     }
 
     /// One for each warpgroup serves all its `mgpu.copy` ops, since each has ended before the next starts.
@@ -187,7 +190,11 @@ impl<'m> Selector<'_, 'm> {
             return Err(copy.op.error(message).help("the fallback to ordinary accesses is switched off"));
         }
         self.editor.report(copy.op.remark(message));
-        self.as_fallback(copy, || self.copy_in_pieces(copy));
+        let may_be_async = copy.to.is_some() && Fallback::of(&self.intervals.borrow(), copy).may_be_async;
+        match may_be_async {
+            true => self.start_lane_copies(copy),
+            false => self.as_fallback(copy, || self.copy_in_pieces(copy)),
+        }
         Ok(())
     }
 

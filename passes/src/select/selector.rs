@@ -1,14 +1,15 @@
 //! What the passes of selection share: an emitter with intervals, and ways to make views and buffers.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Element, Emitter, Function, Semantics, WARPGROUP_LANES,
     attributes::{DimKind, Dims},
     ir::{Editor, Op, RefType, Space, Value},
-    ops::{Alloc, Index, Inline, Kind, WarpgroupId},
+    ops::{Alloc, Index, Inline, Kind, SetRegisters, WarpgroupId},
 };
 use mgpu_layout::PanelLayout;
+use rustc_hash::FxHashMap;
 
 use crate::{
     analysis::{Intervals, SharedView, Transfer, plan_tma, reads_in_place, shape_of},
@@ -21,6 +22,9 @@ pub struct Selector<'e, 'm> {
     pub e: &'e Emitter<'m>,
     pub ints: Ints<'e, 'm>,
     pub intervals: &'e RefCell<Intervals<'m>>,
+    pub(super) register_sets: OnceCell<Vec<SetRegisters<'m>>>,
+    /// For each op around a copy, the registers of the largest values that an op within it gives.
+    pub(super) held_registers: RefCell<FxHashMap<Op<'m>, i64>>,
 }
 
 impl<'m> Selector<'_, 'm> {
@@ -35,7 +39,8 @@ impl<'m> Selector<'_, 'm> {
                 let e = Emitter::before(kernel.body().first_op().expect("a terminator"));
                 let intervals = RefCell::new(Intervals::of_kernel(kernel));
                 let ints = Ints::new(&e, &intervals, Element::Index);
-                work(&Selector { editor, kernel, e: &e, ints, intervals: &intervals })?;
+                let (register_sets, held_registers) = Default::default();
+                work(&Selector { editor, kernel, e: &e, ints, intervals: &intervals, register_sets, held_registers })?;
             }
         }
         Ok(())

@@ -23,6 +23,8 @@ struct Stress<'b> {
     b: &'b Builder,
     /// Tile `i` holds only the value `i`.
     tiles: Ref<'b>,
+    /// The same, as 64 x 256 bytes.
+    bytes: Ref<'b>,
     /// A tile of global memory for each block, and a semaphore.
     scratch: Ref<'b>,
     semaphores: Ref<'b>,
@@ -117,7 +119,17 @@ impl Rule {
         let b = shape(Builder::new("stress", Semantics::Warpgroup));
         let [tiles, scratch] = [TILES, DYNAMIC].map(|count| b.array(I32, &[count, TILE[0], TILE[1]]));
         let [semaphores, wrong] = [(); 2].map(|()| b.array(I32, &[DYNAMIC]));
-        write(Stress { b: &b, tiles, scratch, semaphores, wrong, trips: b.scalar(Index), launch: b.scalar(I32) });
+        let bytes = b.array(I8, &[TILES, 64, 256]);
+        write(Stress {
+            b: &b,
+            tiles,
+            bytes,
+            scratch,
+            semaphores,
+            wrong,
+            trips: b.scalar(Index),
+            launch: b.scalar(I32),
+        });
         Self { kernel: finish(b), launches: 1 }
     }
 
@@ -162,9 +174,9 @@ impl Rule {
     }
 
     #[expect(unsafe_code, reason = "a driver call")]
-    fn launch_back_to_back(&self, arrays: &[Array; 4], grid: Grid) -> Result<Vec<i32>, Error> {
+    fn launch_back_to_back(&self, arrays: &[Array; 5], grid: Grid) -> Result<Vec<i32>, Error> {
         let gpu = Gpu::open(0)?;
-        let buffers = arrays.each_ref().map(|array| ok(gpu.upload(bytemuck::cast_slice(&values::<i32>(array)))));
+        let buffers = arrays.each_ref().map(|array| ok(gpu.upload(&ok(array.to_bytes()))));
         for launch in 0..self.launches {
             let placed = arrays.iter().zip(&buffers).map(|(array, buffer)| {
                 let mut arg = array.as_arg();
@@ -188,10 +200,11 @@ fn size() -> (i64, i64) {
 }
 
 /// A block that never gives its verdict counts as wrong.
-fn arrays() -> [Array; 4] {
+fn arrays() -> [Array; 5] {
     let ([rows, columns], blocks) = (TILE, size().0);
     let tiles = array(&[TILES, rows, columns], |i| (i / (rows * columns)) as i32);
-    [tiles, zeros(I32, &[blocks, rows, columns]), zeros(I32, &[blocks]), array(&[blocks], |_| -1)]
+    let bytes = array(&[TILES, 64, 256], |i| (i / (64 * 256)) as i8);
+    [tiles, zeros(I32, &[blocks, rows, columns]), zeros(I32, &[blocks]), array(&[blocks], |_| -1), bytes]
 }
 
 fn scalars(launch: i32) -> [Scalar; 2] {

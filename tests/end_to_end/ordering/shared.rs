@@ -14,6 +14,8 @@ tests![;
     fill_then_read,
     store_then_write,
     write_then_product,
+    lane_copy_then_product,
+    lane_copy_then_store,
     product_then_write,
     registers_then_product,
 ];
@@ -143,6 +145,47 @@ fn write_then_product() {
             s.slow_store(busy, s.stamp(t));
             factor.store(s.stamp(t).cast(F16));
             means(s, factor, s.b.full(F32, &[64, 64], 0)).wait(0).cast(I32)
+        });
+    });
+    rule.needs(&[SHARED_FENCE]);
+}
+
+/// TMA takes no gathered rows, so `cp.async` copies them.
+fn reversed_rows<'b>(s: Stress<'b>, tile: Ref<'b>) -> Ref<'b> {
+    tile.view([gather(tile.shape()[0] - 1 - s.b.iota(I32, &tile.shape()[..1], 0))])
+}
+
+/// The lanes that copy have long arrived when their copies end, so the fence follows the wait.
+fn lane_copy_then_product() {
+    let write = |s: Stress<'_>| {
+        let b = s.b;
+        let (busy, factor) = (b.alloc(I32, &TILE), b.alloc(I8, &[64, 256]));
+        let (full, empty) = (b.barriers(1, 1).at(0), b.barriers(1, Arrivals::warpgroups(1).primed()).at(0));
+        let produce = |t| {
+            empty.wait();
+            s.slow_store(busy, s.stamp(t));
+            reversed_rows(s, s.bytes.view([at(s.stamp(t))])).load_async(factor, full);
+        };
+        let consume = |_| {
+            full.wait();
+            let (ones, zeros) = (b.full(I8, &[64, 256], 1), b.full(I32, &[64, 64], 0));
+            let sums = Accumulator::new(zeros).wgmma(ones, factor.transpose(&[1, 0])).wait(0);
+            empty.arrive();
+            sums / 256
+        };
+        let produce_all = || b.for_each(steps(0, s.trips, 1), produce);
+        b.if_else(b.warpgroup_id().eq(0), produce_all, || s.check_trips(&[64, 64], consume));
+    };
+    Rule::with(|b| b.with_threads(256), write).needs(&[SHARED_FENCE]);
+}
+
+fn lane_copy_then_store() {
+    let rule = Rule::new(|s| {
+        let buffer = s.buffer();
+        s.check_even_columns(|t| {
+            reversed_rows(s, s.tile(t)).copy_to(buffer);
+            buffer.copy_to(s.own_scratch());
+            s.own_scratch()
         });
     });
     rule.needs(&[SHARED_FENCE]);

@@ -11,7 +11,14 @@ use crate::{
 fn geometry(shape: &[i64], element_bits: i64, address: i64, strides: &[i64]) -> Geometry {
     let strides = strides[..shape.len()].iter().map(|&stride| stride.into()).collect();
     let address = Known::ANY.congruent(address, 32);
-    Geometry { shape: shape.to_vec(), element_bits, address, strides, gathered: vec![false; shape.len()] }
+    Geometry {
+        shape: shape.to_vec(),
+        element_bits,
+        address,
+        strides,
+        gathered: vec![false; shape.len()],
+        realigns_from: None,
+    }
 }
 
 proptest! {

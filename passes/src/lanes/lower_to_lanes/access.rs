@@ -10,7 +10,7 @@ use mgpu_dialect::{
     ir::{Op, Space, Type, Value},
     ops::{Atomic, Load, Store, Update},
 };
-use mgpu_layout::{Arithmetic, Chunk, Layout, ShortRows, Width, WidthLimit, Witness};
+use mgpu_layout::{Arithmetic, Chunk, Layout, Realigned, ShortRows, Width, WidthLimit, Witness};
 
 use super::{
     LaneLowering,
@@ -42,6 +42,8 @@ pub struct Access<'m> {
     matrices: Option<Matrices>,
     /// Where one access can take several rows of a whole view.
     short_rows: Option<ShortRows>,
+    /// Where rows of unknown alignment are accessed widely all the same.
+    realigned: Option<Realigned>,
     /// A load or a store of global memory, whose masks are predicates and no branches.
     is_predicated: bool,
 }
@@ -54,6 +56,9 @@ pub enum Side {
 
 impl Access<'_> {
     fn chunks(&self, side: Side) -> Vec<Chunk> {
+        if let Some(realigned) = self.realigned {
+            return realigned.chunks(&self.layout);
+        }
         match (side, self.short_rows) {
             (Side::Whole, Some(short)) => short.chunks(&self.layout),
             (Side::Whole, None) => self.width.chunks(&self.layout),
@@ -65,7 +70,8 @@ impl Access<'_> {
     fn gains_from_a_branch(&self) -> bool {
         let is_short = || {
             let chunks = self.chunks(Side::Edge).len();
-            chunks <= MOST_ALWAYS_MASKED && chunks == self.chunks(Side::Whole).len()
+            // The masks of realigned rows double the accesses at their ends.
+            chunks <= MOST_ALWAYS_MASKED && chunks == self.chunks(Side::Whole).len() && self.realigned.is_none()
         };
         !(self.layout.shape().is_empty() || self.is_predicated && is_short())
     }
@@ -88,10 +94,7 @@ impl<'m> LaneLowering<'_, 'm> {
         writes: bool,
     ) -> Access<'m> {
         let addressing = self.addressing(view, layout);
-        let mut geometry = view.geometry(&self.intervals.borrow());
-        if Atomic::of(op).is_some() {
-            geometry = geometry.one_at_a_time();
-        }
+        let geometry = view.geometry_for(op, &self.intervals.borrow());
         let mut width = geometry.width_in(layout);
         if let Some(swizzle) = addressing.swizzle() {
             width = width.within(swizzle.unit() * 8 / geometry.element_bits, WidthLimit::Layout);
@@ -106,6 +109,7 @@ impl<'m> LaneLowering<'_, 'm> {
         let in_own_rows = in_own_rows && (!writes || self.kernel.target().limits().sm90_instructions);
         Access {
             short_rows: geometry.short_rows_in(layout).filter(|_| view.space == Space::Global),
+            realigned: geometry.realigned_in(layout),
             matrices: in_own_rows
                 .then(|| matrix_chunks(layout, geometry.width(), geometry.element_bits))
                 .flatten()
@@ -136,6 +140,13 @@ impl<'m> LaneLowering<'_, 'm> {
             let size = size(Width { elements: short.elements(), ..access.width });
             message =
                 format!("{verb} {size} at a time, from {} short rows along dimension {}", short.rows, short.outer);
+        }
+        if let Some(Realigned { elements, .. }) = access.realigned {
+            let (wide, single) = (size(Width { elements, ..access.width }), size(Width::SINGLE));
+            let message = format!(
+                "{verb} {wide} at a time along dimension {dim}, realigned in registers; {single} at the ends of rows, {limit}"
+            );
+            return self.editor.report(op.remark(message));
         }
         if let Some(matrices) = &access.matrices {
             let form = if matrices.across.is_some() { "transposed matrices" } else { "matrices" };
@@ -199,13 +210,31 @@ impl<'m> LaneLowering<'_, 'm> {
 
     /// With `mask`, a chunk is enabled only where that holds and the chunk is inside the view.
     pub(super) fn place_chunk(&self, access: &Access<'m>, chunk: &Chunk, mask: Option<Int<'m>>) -> Place<'m> {
+        self.place(&access.addressing, &chunk.offset, self.is_enabled(access, &chunk.offset, mask, None))
+    }
+
+    /// What the accesses of one side are masked with.
+    pub(super) fn mask(&self, access: &Access<'m>, side: Side) -> Option<Int<'m>> {
+        (side == Side::Edge).then(|| self.reachable(&access.addressing.indexer))
+    }
+
+    /// Whether the register at `offset` takes part, leaving aside its place along dimension `ignored`.
+    pub(super) fn is_enabled(
+        &self,
+        access: &Access<'m>,
+        offset: &[i64],
+        mask: Option<Int<'m>>,
+        ignored: Option<usize>,
+    ) -> Int<'m> {
         let (a, Access { addressing, layout, .. }) = (&self.narrow, access);
         let mut enabled =
             a.and(mask.unwrap_or(1.into()), if access.owners_only { self.owns(layout) } else { 1.into() });
-        let coordinate = self.coordinate(layout, &chunk.offset);
-        for (d, (dim, &c)) in addressing.indexer.dims.iter().zip(&coordinate).enumerate() {
+        let coordinate = self.coordinate(layout, offset);
+        for (d, (dim, &c)) in
+            addressing.indexer.dims.iter().zip(&coordinate).enumerate().filter(|&(d, _)| Some(d) != ignored)
+        {
             let real = || a.less(c, layout.shape()[d]);
-            let inside = match addressing.position(d, &chunk.offset) {
+            let inside = match addressing.position(d, offset) {
                 Some(position) if access.guarded || self.kernel.checks_bounds() => {
                     a.and(real(), self.wide.within(position, dim.first, dim.end))
                 }
@@ -214,7 +243,7 @@ impl<'m> LaneLowering<'_, 'm> {
             };
             enabled = a.and(enabled, inside);
         }
-        self.place(addressing, &chunk.offset, enabled)
+        enabled
     }
 
     pub(super) fn load(&self, load: Load<'m>, layout: &Layout) -> LaneTile<'m> {
@@ -237,6 +266,14 @@ impl<'m> LaneLowering<'_, 'm> {
         fill: Option<Value<'m>>,
         layout: &Layout,
     ) -> LaneTile<'m> {
+        self.frugally(self.wants_frugality(op, view, layout), || self.read_view(op, view, fill, layout))
+    }
+
+    fn wants_frugality(&self, op: Op<'m>, view: &MergedView<'m>, layout: &Layout) -> bool {
+        self.replaces_tma_load() || view.geometry_for(op, &self.intervals.borrow()).realigned_in(layout).is_some()
+    }
+
+    fn read_view(&self, op: Op<'m>, view: &MergedView<'m>, fill: Option<Value<'m>>, layout: &Layout) -> LaneTile<'m> {
         let access = self.access(op, view, layout, fill.is_some(), false);
         self.remark_on_width(op, &access, view);
         let (element, count) = (Self::stored_element(view.element), layout.register_count());
@@ -246,9 +283,13 @@ impl<'m> LaneLowering<'_, 'm> {
         let chunks = access.chunks(Side::Whole);
         let loaded = self.checked(&access, &[self.e.cx().vector(&[count], element)], |side, place| {
             let own_chunks = access.chunks(side);
-            let elements = match access.matrices(side) {
-                Some(matrices) => self.load_matrices(&access.addressing, layout, matrices, element),
-                None => self.read_chunks(element, &own_chunks, fill.as_deref(), is_invariant, place),
+            let elements = match (access.matrices(side), access.realigned) {
+                (Some(matrices), _) => self.load_matrices(&access.addressing, layout, matrices, element),
+                (_, Some(realigned)) => {
+                    let fill = fill.as_ref().map(|fills| fills[0]);
+                    self.read_realigned((&access, realigned, side), element, fill, is_invariant)
+                }
+                _ => self.read_chunks(element, &own_chunks, fill.as_deref(), is_invariant, place),
             };
             let registers = in_register_order(&elements, &own_chunks);
             vec![
@@ -273,13 +314,18 @@ impl<'m> LaneLowering<'_, 'm> {
     }
 
     pub(super) fn store_view(&self, op: Op<'m>, value: Value<'m>, view: &MergedView<'m>, clip: bool, layout: &Layout) {
+        self.frugally(self.wants_frugality(op, view, layout), || self.write_view(op, value, view, clip, layout));
+    }
+
+    fn write_view(&self, op: Op<'m>, value: Value<'m>, view: &MergedView<'m>, clip: bool, layout: &Layout) {
         let registers = self.e.unpack(self.storable(value));
         let access = self.access(op, view, layout, clip, true);
         self.remark_on_width(op, &access, view);
         self.checked(&access, &[], |side, place| {
-            none(|| match access.matrices(side) {
-                Some(matrices) => self.store_matrices(&access.addressing, layout, matrices, &registers),
-                None => self.write_chunks(&registers, &access.chunks(side), place),
+            none(|| match (access.matrices(side), access.realigned) {
+                (Some(matrices), _) => self.store_matrices(&access.addressing, layout, matrices, &registers),
+                (_, Some(realigned)) => self.write_realigned((&access, realigned, side), &registers),
+                _ => self.write_chunks(&registers, &access.chunks(side), place),
             })
         });
     }

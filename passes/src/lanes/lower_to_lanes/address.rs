@@ -30,6 +30,8 @@ pub struct Addressing<'m> {
     layout: Layout,
     /// Over the root as one dense dimension.
     pub indexer: Indexer<Int<'m>>,
+    /// Those of the indexer, for the distances between a lane's own registers.
+    steps: Vec<Int<'m>>,
     /// For each gathered dimension, the position at each of the layout's offsets along it.
     pub positions: Vec<Option<Vec<Int<'m>>>>,
     /// Each gathered dimension, with what a fault calls it.
@@ -100,6 +102,7 @@ impl<'e, 'm> LaneLowering<'e, 'm> {
             panels,
             peer: view.root.defining_op().and_then(Peer::of).is_some(),
             layout: layout.clone(),
+            steps: chain.indexer.dims.iter().map(|dim| self.fresh_stride(dim.step)).collect(),
             indexer: chain.indexer,
             positions,
             gathered: view.gathers().into_iter().map(|(d, _)| (d, gathered_dimension(view, d))).collect(),
@@ -129,30 +132,47 @@ impl<'e, 'm> LaneLowering<'e, 'm> {
         let a = self.ints_for(*space);
         if let Some((tiling, indexer)) = &addressing.panels {
             let mut at: Vec<_> = indexer.start.iter().map(|&start| a.adopt(start)).collect();
+            let mut further = 0;
             for (d, dim) in indexer.dims.iter().enumerate() {
+                // Whole groups of rows do not change the swizzle, so the instruction can add them.
+                let counts_rows = dim.axis + 2 == at.len() && dim.step == 1.into() && dim.positions.is_none();
+                let rows = if self.is_frugal.get() && counts_rows { PanelLayout::whole_groups(offset[d]) } else { 0 };
+                further += rows * tiling.panel;
                 let position = addressing
                     .position(d, offset)
-                    .map_or_else(|| a.add(origin[d], offset[d]), |position| a.adopt(position));
+                    .map_or_else(|| a.add(origin[d], offset[d] - rows), |position| a.adopt(position));
                 at[dim.axis] = a.add(at[dim.axis], a.mul(position, a.adopt(dim.step)));
             }
             return Place {
                 base: *base,
-                offset: a.value(tiling.offset(a, &at)),
+                offset: a.value(a.add(tiling.offset(a, &at), further)),
                 shift: 0.into(),
                 enabled,
                 peer: *peer,
             };
         }
         let unit = (element_bits / 8).max(1);
+        let is_split = self.is_frugal.get() && *space == Space::Global && *element_bits > 4;
         let (mut shared, mut own) = (a.mul(a.adopt(indexer.start[0]), unit), Int::from(0));
         for (d, dim) in indexer.dims.iter().enumerate().take(offset.len()) {
             let step = a.mul(a.adopt(dim.step), unit);
             match addressing.position(d, offset) {
+                Some(position) if is_split => own = a.add(own, a.mul(position, step)),
+                None if is_split => {
+                    (shared, own) = (
+                        a.add(shared, a.mul(a.adopt(origin[d]), step)),
+                        a.add(own, a.mul(addressing.steps[d], unit * offset[d])),
+                    )
+                }
                 Some(position) => shared = a.add(shared, a.mul(a.adopt(position), step)),
                 None => {
                     (shared, own) = (a.add(shared, a.mul(a.adopt(origin[d]), step)), a.add(own, a.mul(step, offset[d])))
                 }
             }
+        }
+        if is_split {
+            let base = self.advanced(*base, a.value(shared));
+            return Place { base, offset: a.value(own), shift: 0.into(), enabled, peer: *peer };
         }
         let (mut bytes, mut shift) = (a.add(shared, own), Int::from(0));
         if *element_bits == 4 {
@@ -169,7 +189,7 @@ impl<'e, 'm> LaneLowering<'e, 'm> {
         self.advanced(place.base, place.offset)
     }
 
-    fn advanced(&self, pointer: Value<'m>, bytes: Value<'m>) -> Value<'m> {
+    pub(super) fn advanced(&self, pointer: Value<'m>, bytes: Value<'m>) -> Value<'m> {
         if bytes.as_integer() == Some(0) {
             return pointer;
         }

@@ -13,30 +13,36 @@ use super::{
     none,
     transfer::Place,
 };
-use crate::{analysis::MergedView, ints::Int};
+use crate::{
+    analysis::{LEAST_ASYNC_BYTES, MergedView},
+    ints::Int,
+};
 
-const FEWEST_BYTES: i64 = 4;
 const MOST_BYTES: i64 = 16;
 
 impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn lane_copy(&self, copy: LaneCopy<'m>, layout: &Layout) {
+        self.frugally(self.kernel.target().limits().tma, || self.copy_by_lanes(copy, layout));
+    }
+
+    fn copy_by_lanes(&self, copy: LaneCopy<'m>, layout: &Layout) {
         let (op, from, to) = (copy.0, MergedView::of(copy.from()), MergedView::of(copy.to()));
         let through_registers = || {
-            let fill = copy.fills().then(|| self.zero(self.scalar_type(from.element)));
+            let zero = || self.zero(self.scalar_type(from.element));
+            let fill = copy.fills().then(|| copy.fill().map_or_else(zero, |fill| self.scalar(fill)));
             let tile = self.load_view(op, &from, fill, layout);
             self.store_view(op, tile.value, &to, copy.clip(), layout);
         };
-        // There, TMA and the tensor cores would need a fence that no lane could place in time.
-        if self.kernel.target().limits().tma {
-            return through_registers();
-        }
+        // `cp.async` fills with zeros, so with any other fill it takes only a source that lies wholly inside.
+        let fills_itself = copy.fills() && copy.fill().is_none();
         let (source, target) =
-            (self.access(op, &from, layout, copy.fills(), false), self.access(op, &to, layout, copy.clip(), true));
+            (self.access(op, &from, layout, fills_itself, false), self.access(op, &to, layout, copy.clip(), true));
         let bits = i64::from(from.element.stored_bits());
         let width = self.common_width(&source, &target, bits);
         let (chunks, bytes) = (width.chunks(layout), |chunk: &Chunk| chunk.registers.len() as i64 * bits / 8);
-        let obstacle = match chunks.iter().any(|chunk| bytes(chunk) < FEWEST_BYTES) {
+        let obstacle = match chunks.iter().any(|chunk| bytes(chunk) < LEAST_ASYNC_BYTES) {
             true => Some("its two views have no aligned runs of 4 bytes in common"),
+            false if copy.fill().is_some() && !from.gathers().is_empty() => Some("the fill is not a constant zero"),
             false => (!to.gathers().is_empty()).then_some("the shared view is gathered"),
         };
         if let Some(reason) = obstacle {
@@ -51,30 +57,36 @@ impl<'m> LaneLowering<'_, 'm> {
             return through_registers();
         }
         self.editor.report(op.remark(format!("copies {} bytes at a time, by `cp.async`", width.elements * bits / 8)));
-        let start = || {
-            self.checked(&source, &[], |side, place| {
-                let start_all = || {
-                    for chunk in &chunks {
-                        let (from, to) = (place(chunk), self.place_chunk(&target, chunk, None));
-                        let inside = match side {
-                            Side::Whole => bytes(chunk).into(),
-                            Side::Edge => self.bytes_inside(&source, chunk, width.dim, bits),
-                        };
-                        self.start_copy(from, to, bytes(chunk), self.narrow.select(from.enabled, inside, 0));
-                    }
+        let start_all = |side| {
+            for chunk in &chunks {
+                let from = self.place_chunk(&source, chunk, self.mask(&source, side));
+                let to = self.place_chunk(&target, chunk, None);
+                let inside = match side {
+                    Side::Whole => bytes(chunk).into(),
+                    Side::Edge => self.bytes_inside(&source, chunk, width.dim, bits),
                 };
+                self.start_copy(from, to, bytes(chunk), self.narrow.select(from.enabled, inside, 0));
+            }
+        };
+        let start = || {
+            self.checked(&source, &[], |side, _| {
                 // A copy that faults writes nothing.
                 let is_placed =
                     if side == Side::Edge { self.allows(&source.addressing.indexer, true) } else { 1.into() };
-                none(|| self.when(is_placed, start_all))
+                none(|| self.when(is_placed, || start_all(side)))
             })
         };
-        let indexer = &target.addressing.indexer;
-        let fits = match copy.clip() {
-            true => self.wide.and(self.reachable(indexer), self.whole(indexer)),
-            false => self.allows(indexer, false),
+        let is_inside = |Access { addressing, .. }: &Access<'m>| {
+            self.wide.and(self.reachable(&addressing.indexer), self.whole(&addressing.indexer))
         };
-        self.branch(fits, &[], start, || none(through_registers));
+        let fits = if copy.clip() { is_inside(&target) } else { self.allows(&target.addressing.indexer, false) };
+        let otherwise = || none(through_registers);
+        match copy.fill() {
+            Some(_) => {
+                self.branch(self.wide.and(fits, is_inside(&source)), &[], || none(|| start_all(Side::Whole)), otherwise)
+            }
+            None => self.branch(fits, &[], start, otherwise),
+        };
     }
 
     /// A run may end outside the source, but must not start there.

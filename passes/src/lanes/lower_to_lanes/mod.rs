@@ -13,11 +13,13 @@ mod contract;
 mod control;
 mod debug;
 mod fallback;
+mod frugal;
 mod grid;
 mod inline;
 mod lane_copy;
 mod matrices;
 mod mma;
+mod realigned;
 mod rearrange;
 mod reduce;
 mod scan;
@@ -85,6 +87,7 @@ fn lower_kernel<'m>(editor: &Editor<'m>, old: Function<'m>) -> Result<(), Diagno
         has_store_fallbacks: fallback::has_store_fallbacks(old),
         packed_factors: RefCell::default(),
         fallback: Cell::new(None),
+        is_frugal: Cell::new(false),
         errors: RefCell::default(),
     };
     for argument in old.body().arguments() {
@@ -131,6 +134,8 @@ struct LaneLowering<'e, 'm> {
     packed_factors: RefCell<FxHashMap<Value<'m>, Vec<Value<'m>>>>,
     /// The copy whose fallback is being lowered.
     fallback: Cell<Option<BeginFallback<'m>>>,
+    /// The access being lowered computes its addresses anew in each trip.
+    is_frugal: Cell<bool>,
     errors: RefCell<Vec<Diagnostic>>,
 }
 

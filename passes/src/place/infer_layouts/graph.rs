@@ -182,12 +182,8 @@ pub fn build<'m>(kernel: Function<'m>) -> Graph<'m> {
 
 fn work<'m>(op: Op<'m>, intervals: &Intervals<'m>) -> Work {
     if let Some(view) = accessed_view(op).or(LaneCopy::of(op).map(|copy| copy.from())).map(MergedView::of) {
-        let mut geometry = view.geometry(intervals);
-        if matches!(Kind::of(op), Kind::Atomic(_)) {
-            geometry = geometry.one_at_a_time();
-        }
         return Work::Access {
-            geometry,
+            geometry: view.geometry_for(op, intervals),
             global: view.space == Space::Global,
             stores: !matches!(Kind::of(op), Kind::Load(_) | Kind::LaneCopy(_)),
         };

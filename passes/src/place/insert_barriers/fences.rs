@@ -16,18 +16,21 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashMap;
 
-use super::hazard::Hazards;
-use crate::analysis::{Forward, Lattice, argument_effects, is_asynchronous, is_loop, solve};
+use super::{
+    hazard::Hazards,
+    lane_copies::{Ended, fence_after_waits},
+};
+use crate::analysis::{Forward, Lattice, argument_effects, is_in_async_proxy, is_loop, solve};
 
 /// A read or a write of a kernel argument or a shared buffer.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Use<'m> {
+pub struct Use<'m> {
     root: Value<'m>,
     writes: bool,
 }
 
 impl Use<'_> {
-    fn is_global(self) -> bool {
+    pub fn is_global(self) -> bool {
         self.root.ty().as_ref().is_some_and(|ty| ty.space == Space::Global)
     }
 }
@@ -70,13 +73,14 @@ struct Placer<'h, 'm> {
 
 pub fn place_fences<'m>(kernel: Function<'m>, hazards: &Hazards<'m>) {
     let mut asynchronous = Vec::new();
-    for &op in &hazards.asynchronous {
+    for &op in hazards.asynchronous.iter().filter(|&&op| is_in_async_proxy(op)) {
         asynchronous.join(&uses(hazards, op));
     }
     if asynchronous.is_empty() {
         return;
     }
-    let (summaries, (arm_ends, placements)) = (summarise(kernel, hazards, &asynchronous), Default::default());
+    let ended = fence_after_waits(kernel, hazards, &asynchronous);
+    let (summaries, (arm_ends, placements)) = (summarise(kernel, hazards, &asynchronous, ended), Default::default());
     let mut placer = Placer { hazards, summaries, inline: None, arm_ends, placements };
     solve(&mut placer, kernel.body(), Vec::new());
     for (op, Placement { fence, global, barrier }) in placer.placements {
@@ -90,12 +94,12 @@ pub fn place_fences<'m>(kernel: Function<'m>, hazards: &Hazards<'m>) {
     }
 }
 
-fn uses<'m>(hazards: &Hazards<'m>, op: Op<'m>) -> Vec<Use<'m>> {
+pub fn uses<'m>(hazards: &Hazards<'m>, op: Op<'m>) -> Vec<Use<'m>> {
     let accesses = hazards.accesses(op).into_iter();
     accesses.map(|access| Use { root: hazards.first_in_place_of(access.root), writes: access.writes }).collect()
 }
 
-fn conflicts<'m>(hazards: &Hazards<'m>, access: Use<'m>, others: &[Use<'m>]) -> bool {
+pub fn conflicts<'m>(hazards: &Hazards<'m>, access: Use<'m>, others: &[Use<'m>]) -> bool {
     others.iter().any(|other| (access.writes || other.writes) && hazards.may_alias(access.root, other.root))
 }
 
@@ -118,6 +122,7 @@ fn summarise<'m>(
     kernel: Function<'m>,
     hazards: &Hazards<'m>,
     all_asynchronous: &[Use<'m>],
+    mut ended: Ended<'m>,
 ) -> FxHashMap<Op<'m>, Summary<'m>> {
     let arguments = kernel.body().arguments().into_iter().zip(argument_effects(kernel));
     let written: Vec<_> = arguments.filter(|(_, to)| to.writes).map(|(root, _)| Use { root, writes: true }).collect();
@@ -130,7 +135,9 @@ fn summarise<'m>(
             Kind::Upstream(upstream) if upstream.is_control_flow() => {}
             // Each multiprocessor has its own TMA unit, so a block also fences for what it acquires from other blocks.
             kind if kind.sync().contains(&Synchronises::Acquires) => ordinary.clone_from(&written),
-            _ if is_asynchronous(op) => summary.asynchronous = uses(hazards, op),
+            Kind::LaneCopy(_) => {}
+            Kind::EndCopies(_) => ordinary = ended.remove(&op).unwrap_or_default(),
+            _ if is_in_async_proxy(op) => summary.asynchronous = uses(hazards, op),
             _ => ordinary = uses(hazards, op),
         }
         ordinary.retain(|&access| conflicts(hazards, access, all_asynchronous));

@@ -39,7 +39,7 @@ struct Footprint<'m> {
     known: Indexer<Known>,
     /// The view's start on each axis; `None` where a later trip of a loop may have given that value another number.
     start: Vec<Option<Int<'m>>>,
-    /// Lanes other than an element's owner touch it too, as with `ldmatrix` or a layout with copies.
+    /// Lanes other than an element's owner touch it too, as with `ldmatrix`, realigned rows or a layout with copies.
     shared_by_lanes: bool,
 }
 
@@ -168,14 +168,17 @@ impl<'m> Hazards<'m> {
             .filter(|view| view.root == root && view.element.stored_bits() >= fewest_bits)?;
         let layout = chosen_layout(op, &view.shape);
         // The lane that gives `ldmatrix` or `stmatrix` the address of a row is not the one that holds its elements.
-        let geometry = view.geometry(&self.intervals);
+        let geometry = view.geometry_for(op, &self.intervals);
         let by_rows = view.space == Space::Shared
             && Atomic::of(op).is_none()
             && matrix_chunks(&layout, geometry.width(), geometry.element_bits).is_some();
+        let is_realigned = geometry.realigned_in(&layout).is_some();
         Some(Footprint {
             known: view.known(&self.intervals),
             start: view.indexer.start.iter().copied().map(Some).collect(),
-            shared_by_lanes: by_rows || layout.copy_mask() != 0 && matches!(Kind::of(op), Kind::Load(_)),
+            shared_by_lanes: by_rows
+                || is_realigned
+                || layout.copy_mask() != 0 && matches!(Kind::of(op), Kind::Load(_)),
             layout,
         })
     }

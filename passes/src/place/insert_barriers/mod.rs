@@ -4,6 +4,7 @@ mod barriers;
 mod early_launch;
 mod fences;
 mod hazard;
+mod lane_copies;
 
 use mgpu_dialect::{
     Diagnostics, Function, Semantics,
