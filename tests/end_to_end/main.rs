@@ -42,6 +42,7 @@ mod numerics;
 mod ordering;
 mod outputs;
 mod persistent;
+mod plain;
 mod products_in_flight;
 mod profile;
 mod rings;
@@ -104,6 +105,9 @@ fn main() -> std::process::ExitCode {
         ordering::across_blocks::TESTS,
         ordering::global::TESTS,
         ordering::shared::TESTS,
+        plain::chains::TESTS,
+        plain::products::TESTS,
+        plain::rows::TESTS,
         products_in_flight::TESTS,
         profile::TESTS,
         rings::TESTS,
