@@ -59,7 +59,7 @@ impl Generator<'_> {
 
     fn add_root(&self) {
         let (s, shape) = (self.s, self.shape());
-        if self.one_in(3) {
+        if self.one_in(3) && self.fits_in_shared(&shape) {
             let element = stored(self.element());
             let buffer = s.own_buffer(element, &shape);
             match self.one_in(2) {
@@ -237,7 +237,7 @@ impl Generator<'_> {
                 }
             }
             5 if s.is_shared(view) => s.copy(view, s.own_array(element, shape), fill, false),
-            5 if element != Element::I4 => {
+            5 if element != Element::I4 && self.fits_in_shared(shape) => {
                 let buffer = s.own_buffer(element, shape);
                 s.copy(view, buffer, fill, false);
                 self.add_place(buffer, shape, true);

@@ -7,6 +7,7 @@ use std::{
 };
 
 use super::{
+    blocks::FIRST_SEED,
     features,
     shrink::{shrink, write_reproducer},
     worker::{Trial, Worker},
@@ -16,16 +17,16 @@ use crate::script::Failure;
 
 tests![random_kernels_match_the_evaluator];
 
-const DEFAULT_SEEDS: Range<u64> = 0..200;
+const DEFAULT_SEEDS: [Range<u64>; 2] = [0..200, FIRST_SEED..FIRST_SEED + 100];
 /// Of each kind of failure, since one bug can fail many seeds.
 const MOST_SHRUNK: usize = 2;
 
-fn seeds() -> Range<u64> {
-    let Ok(setting) = std::env::var("MGPU_TEST_SEEDS") else { return DEFAULT_SEEDS };
+fn seeds() -> Vec<Range<u64>> {
+    let Ok(setting) = std::env::var("MGPU_TEST_SEEDS") else { return DEFAULT_SEEDS.into() };
     let (first, end) = setting.split_once("..").unwrap_or(("0", &setting));
     let number =
         |text: &str| ok(text.parse().map_err(|_| format!("MGPU_TEST_SEEDS is {setting:?}; expected N or A..B")));
-    number(first)..number(end)
+    std::iter::once(number(first)..number(end)).collect()
 }
 
 #[derive(Default)]
@@ -48,7 +49,7 @@ fn report(worker: &mut Worker, trial: Trial, failure: Failure, earlier_of_its_ki
 }
 
 fn random_kernels_match_the_evaluator() {
-    let (waiting, tally) = (Mutex::new(seeds()), Mutex::new(Tally::default()));
+    let (waiting, tally) = (Mutex::new(seeds().into_iter().flatten()), Mutex::new(Tally::default()));
     let work = || {
         let mut worker = Worker::new();
         for seed in std::iter::from_fn(|| ok(waiting.lock()).next()) {

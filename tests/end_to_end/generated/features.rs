@@ -7,6 +7,7 @@ use crate::harness::TARGET;
 /// Each feature, with what shows it in the text.
 const IN_TEXT: &[(&str, &[&str])] = &[
     ("lane semantics", &["\"lane\""]),
+    ("pinned plan", &["mgpu.plan"]),
     ("gather", &["gather"]),
     ("reshaped view", &["mgpu.reshape"]),
     ("transposed view", &["memref.transpose"]),
@@ -39,12 +40,32 @@ const IN_PTX: &[(&str, &[&str])] = &[
     ("PTX: TMA or cp.async", &[".bulk.tensor", "cp.async.c"]),
     ("PTX: tensor cores", &["wgmma.mma_async", "mma.sync"]),
     ("PTX: cluster multicast", &["multicast::cluster"]),
+    ("PTX: register budgets of a producer", &["setmaxnreg"]),
     ("PTX: shuffle", &["shfl.sync"]),
     ("PTX: ldmatrix or stmatrix", &["ldmatrix", "stmatrix"]),
 ];
 
 /// Those that the generator notes itself.
 const NOTED: &[&str] = &[
+    "block: dequantised factor",
+    "block: factor that the block has stored",
+    "block: grid of two or three dimensions",
+    "block: loop without a product",
+    "block: nested loops",
+    "block: number read from memory",
+    "block: product as a factor",
+    "block: reduction spread back over its tile",
+    "block: result added atomically",
+    "block: semantics",
+    "block: semaphore",
+    "block: several products in a trip",
+    "block: store inside the loop",
+    "block: sum loaded and stored in each trip",
+    "block: sum rescaled in each trip",
+    "block: tile through a shared buffer",
+    "block: trip in a branch",
+    "block: trips that depend on the block",
+    "block: while loop",
     "cluster: arrival at a peer",
     "cluster: load from a peer",
     "cluster: store to a peer",
@@ -85,7 +106,8 @@ const IN_ROUTE: &[(&str, &[&str])] = &[
 /// Those that the kernels of the default seeds must all reach.
 pub fn required() -> impl Iterator<Item = String> {
     let names = [IN_TEXT, IN_PTX, IN_ROUTE].into_iter().flatten().map(|(name, _)| name).chain(NOTED);
-    let possible = names.filter(|name| *TARGET == Target::Sm90a || !name.contains("cluster"));
+    let possible =
+        names.filter(|name| *TARGET == Target::Sm90a || !name.contains("cluster") && !name.contains("budgets"));
     possible.map(|name| name.to_string()).chain(Element::ALL.map(of_element))
 }
 

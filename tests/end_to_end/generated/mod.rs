@@ -1,6 +1,7 @@
 //! Random valid kernels, held to the evaluator. `docs/testing.md` says how to run them.
 
 mod accesses;
+mod blocks;
 pub mod campaign;
 mod clusters;
 mod copies;
@@ -25,7 +26,21 @@ use crate::script::{Script, Value};
 
 /// Writes the kernel of `seed` into an empty script, and tells what it has that its text does not show.
 fn generate(seed: u64, s: &mut Script) -> BTreeSet<&'static str> {
-    let mut rng = Rng::with_seed(seed);
+    let (mut rng, is_plain) = (Rng::with_seed(seed), seed >= blocks::FIRST_SEED);
+    let room = if is_plain { blocks::launch(&mut rng, s) } else { launch(&mut rng, s) };
+    let (rng, scope, notes) = (RefCell::new(rng), RefCell::default(), RefCell::default());
+    let generator = Generator { s, room, is_plain, rng, scope, notes };
+    if is_plain {
+        generator.block_program()
+    } else {
+        generator.kernel()
+    }
+    generator.close(Scope::default());
+    generator.notes.take()
+}
+
+/// Chooses the launch, and gives the elements of the largest tile.
+fn launch(rng: &mut Rng, s: &mut Script) -> i64 {
     (s.per_lane, s.threads, s.blocks) = match rng.u32(0..16) {
         0 | 1 => (true, 32, 1),
         2 => (true, 64, rng.i64(1..=2)),
@@ -39,23 +54,13 @@ fn generate(seed: u64, s: &mut Script) -> BTreeSet<&'static str> {
         (s.cluster, s.blocks) = [(2, 2), (2, 2), (2, 2), (2, 2), (3, 3), (2, 4), (4, 4)][rng.usize(..7)];
     }
     s.fractions = rng.u32(0..4) > 0;
-    let room = match rng.u32(0..32) {
+    match rng.u32(0..32) {
         _ if s.per_lane => 16,
         _ if s.cluster > 1 => 300,
         0 if s.actors() == 1 => 4096,
         0..=6 => 1200,
         _ => 300,
-    };
-    let (rng, scope, notes) = (RefCell::new(rng), RefCell::default(), RefCell::default());
-    let generator = Generator { s, room, rng, scope, notes };
-    generator.note_if(s.blocks > 1, "several blocks");
-    generator.note_if(!s.per_lane && s.actors() > 1, "several warpgroups");
-    if s.cluster > 1 {
-        generator.across_blocks();
     }
-    generator.statements(if generator.one_in(10) { 5..=8 } else { 2..=3 }, DEPTH);
-    generator.close(Scope::default());
-    generator.notes.take()
 }
 
 /// How deep control flow may nest.
@@ -76,12 +81,29 @@ struct Generator<'s> {
     s: &'s Script,
     /// The elements of the largest tile.
     room: i64,
+    /// Whether it keeps to the ops of block semantics.
+    is_plain: bool,
     rng: RefCell<Rng>,
     scope: RefCell<Scope>,
     notes: RefCell<BTreeSet<&'static str>>,
 }
 
 impl Generator<'_> {
+    fn kernel(&self) {
+        let s = self.s;
+        self.note_if(s.blocks > 1, "several blocks");
+        self.note_if(!s.per_lane && s.actors() > 1, "several warpgroups");
+        if s.cluster > 1 {
+            self.across_blocks();
+        }
+        self.statements(if self.one_in(10) { 5..=8 } else { 2..=3 }, DEPTH);
+    }
+
+    /// With room for a few more of its size.
+    fn fits_in_shared(&self, shape: &[i64]) -> bool {
+        shape.iter().product::<i64>() <= 4096
+    }
+
     fn between(&self, range: RangeInclusive<i64>) -> i64 {
         self.rng.borrow_mut().i64(range)
     }
@@ -112,6 +134,7 @@ impl Generator<'_> {
         let mut room = self.room;
         let extent = |_| {
             let extent = self.among(&[1, 2, 3, 4, 4, 5, 6, 8, 8, 12, 16, 16, 24, 32, 33, 64, 100, 128, 256, 1024]);
+            let extent = if room > 4096 && self.one_in(2) { extent * self.among(&[4, 16, 64]) } else { extent };
             let extent = if extent > room { 1 << room.ilog2() } else { extent };
             room /= extent;
             extent
@@ -170,6 +193,8 @@ impl Generator<'_> {
             match self.below(36) {
                 0..=9 => self.access(),
                 10 | 11 if depth > 0 => self.control_flow(depth - 1),
+                12 if self.is_plain && depth > 0 => self.tiled(false),
+                12 | 17 | 28 | 32 | 33 | 35 if self.is_plain => self.compute(),
                 12 if !self.s.per_lane => self.inline(),
                 13..=15 if !self.s.per_lane => self.copies(),
                 16 if !self.s.per_lane => self.contraction(),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::worker::Trial;
-use crate::harness::ok;
+use crate::harness::{TARGET, ok};
 use crate::script::{Failure, Route};
 
 tests![a_planted_fault_shrinks_to_a_few_lines];
@@ -42,12 +42,14 @@ pub fn write_reproducer(folder: &Path, trial: &Trial, failure: &Failure) -> Path
     let (script, seed) = (trial.script().expect("cuts that were made"), trial.seed);
     let device = std::env::var("MGPU_TEST_DEVICE").unwrap_or("sim".into());
     let notes = format!(
-        "MGPU_TEST_DEVICE={device} MGPU_TEST_SEEDS={seed}..{} cargo test --test end_to_end random_kernels\n\
+        "MGPU_TEST_DEVICE={device} MGPU_TEST_TARGET={} MGPU_TEST_SEEDS={seed}..{} cargo test --test end_to_end random_kernels\n\
          route: {}\n\
-         grid {}: {failure}",
+         grid {:?}, resident clusters {:?}: {failure}",
+        *TARGET,
         seed + 1,
         trial.route(),
-        script.blocks
+        script.grid(),
+        script.resident_clusters
     );
     let notes: String = notes.lines().map(|line| format!("// {line}\n")).collect();
     let path = folder.join(format!("seed-{seed}.mlir"));

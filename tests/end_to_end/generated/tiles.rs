@@ -18,7 +18,11 @@ impl Generator<'_> {
 
     pub(super) fn maybe_pinned(&self, value: Value) -> Value {
         let shape = self.s.shape(value);
-        if self.s.per_lane || shape.is_empty() || !self.one_in(3) {
+        if self.s.per_lane
+            || shape.is_empty()
+            || !self.one_in(if self.is_plain { 30 } else { 3 })
+            || self.is_plain && !self.fits_in_shared(&shape)
+        {
             return value;
         }
         let count: i64 = shape.iter().product();

@@ -2,7 +2,7 @@
 
 use std::mem::swap;
 
-use mgpu::{Arg, Array, ArrayArg, Element, Error, Grid, Kernel, Scalar};
+use mgpu::{Arg, Array, ArrayArg, Element, Error, Grid, Kernel, Scalar, SimOptions};
 
 use super::numbers::{narrowed, real};
 use super::{Machine, Route, Script, Storage, Tensor, memory::Param};
@@ -131,9 +131,11 @@ impl Script {
             })
             .collect::<Vec<_>>();
         let run = |kernel: Kernel| {
-            let job = kernel.prepare(*DEVICE, &arguments)?;
+            let (grid, mut options) = (Grid::new(&self.grid().map(|extent| extent as u64))?, SimOptions::default());
+            options.resident_clusters = self.resident_clusters.unwrap_or(options.resident_clusters);
+            let job = kernel.prepare_for_grid(*DEVICE, grid, &arguments)?.with_sim_options(options);
             let ptx = job.specialization().variant().ptx.clone();
-            job.run(Grid::new(&[self.blocks as u64])?).map(|()| ptx)
+            job.run(grid).map(|()| ptx)
         };
         let ptx = match route.compile(text, &placed).and_then(run) {
             Ok(_) if expected.faulted => return Err(Failure::new("missing fault", "the kernel ended well")),

@@ -51,6 +51,28 @@ impl Script {
         });
     }
 
+    /// An op that changes no result, such as `mgpu.admit_next_kernel`.
+    pub fn hint(&self, name: &str) {
+        self.statement(&[], &self.generic(name, &[], "", &[]), |_| ());
+    }
+
+    /// A range of the profiler around what `write` writes.
+    pub fn timed<T>(&self, write: impl FnOnce() -> T) -> T {
+        self.effect("mgpu.begin_range", &[], "{name = \"timed\"}");
+        let written = write();
+        self.effect("mgpu.end_range", &[], "");
+        written
+    }
+
+    /// The blocks run what `write` writes one after another, as the evaluator does anyway. Each must come here once.
+    pub fn in_turn(&self, write: impl FnOnce()) {
+        let turn = self.row(self.array_of(Element::I32, vec![0]), self.index(0));
+        self.effect("mgpu.await", &[turn, self.cast(self.block(), Element::I32, true)], "");
+        write();
+        self.effect("mgpu.signal", &[turn, self.splat(Element::I32, &[], 1)], "");
+        self.evaluate_only(move |m| drop(m.update(turn, false, |_, _, count| count + 1)));
+    }
+
     /// At the outermost level only, as are the two below: there the evaluator keeps actors in step.
     pub fn barrier(&self) {
         self.append("gpu.barrier", |_| ());

@@ -182,6 +182,12 @@ impl Script {
         self.argument(storage, 0, extents, &dense_strides(extents), Typed::Fully)
     }
 
+    /// An argument with these integers.
+    pub fn array_of(&self, element: Element, numbers: Vec<i64>) -> Value {
+        let count = numbers.len() as i64;
+        self.argument(self.storage_of(element, numbers), 0, &[count], &[1], Typed::Fully)
+    }
+
     /// A tile of noise.
     pub fn input(&self, element: Element, shape: &[i64]) -> Value {
         self.load(self.array(element, shape), None)
@@ -296,6 +302,10 @@ impl Script {
         let fill = fill.map(|n| self.splat(element, &[], n));
         let operands: Vec<_> = [view].into_iter().chain(fill).collect();
         self.generic_op(("mgpu.load", ""), &operands, Type::data(element, &shape), move |m| m.load(view, fill))
+    }
+
+    pub fn prefetch(&self, view: Value) {
+        self.statement(&[], &self.generic("mgpu.prefetch", &[view], "", &[]), |_| ());
     }
 
     pub fn store(&self, value: Value, view: Value, clip: bool) {

@@ -20,7 +20,7 @@ use std::{
     collections::BTreeMap,
 };
 
-use mgpu::Element;
+use mgpu::{Choice, Element, Plan};
 
 pub use check::Failure;
 pub use control::Held;
@@ -119,8 +119,14 @@ struct Code {
 #[derive(Default)]
 pub struct Script {
     pub per_lane: bool,
+    pub per_block: bool,
     pub threads: i64,
     pub blocks: i64,
+    /// The extents of the grid along y and z, unless it lies along x.
+    planes: Option<[i64; 2]>,
+    plan: RefCell<Plan>,
+    /// What the simulator gives a persistent variant, in place of a whole GPU.
+    pub resident_clusters: Option<u32>,
     /// The blocks of a cluster, which lie along x.
     pub cluster: i64,
     /// Whether the noise of floats wider than 8 bits comes in eighths.
@@ -163,6 +169,24 @@ impl Script {
     /// One block of one warp, under lane semantics.
     pub fn lanes() -> Self {
         Self::new(true, 32, 1)
+    }
+
+    pub fn set_grid(&mut self, [x, y, z]: [i64; 3]) {
+        (self.blocks, self.planes) = (x * y * z, Some([y, z]));
+    }
+
+    /// Blocks are numbered with x fastest.
+    pub fn grid(&self) -> [i64; 3] {
+        let [y, z] = self.planes.unwrap_or([1, 1]);
+        [self.blocks / y / z, y, z]
+    }
+
+    /// It counts as a statement, so that shrinking can cut it.
+    pub fn pin_choice(&self, choice: Choice, value: u32) {
+        if self.next_cut().is_none() {
+            self.plan.replace(self.plan.take().with(choice, value).expect("a value in the choice's range"));
+        }
+        self.statements.borrow_mut().push(Vec::new());
     }
 
     /// The lanes or warpgroups of a block, each of which runs the whole kernel.
@@ -264,6 +288,12 @@ impl Script {
         let params: Vec<_> = self.params.borrow().iter().map(|&(value, _)| value).collect();
         let (params, semantics) = (self.declare(&params), if self.per_lane { "lane" } else { "warpgroup" });
         let mut attributes = format!("mgpu.semantics = \"{semantics}\", mgpu.threads = {}", self.threads);
+        if self.per_block {
+            attributes = "mgpu.semantics = \"block\"".into();
+        }
+        if !self.plan.borrow().is_empty() {
+            attributes += &format!(", mgpu.plan = {{{}}}", self.plan.borrow());
+        }
         if self.cluster > 1 {
             attributes += &format!(", mgpu.cluster = array<i32: {}, 1, 1>", self.cluster);
         }

@@ -4,6 +4,8 @@ use mgpu::Element;
 
 use super::{Script, Tensor, Type, Value, list, memory::Param};
 
+const AXES: [&str; 3] = ["x", "y", "z"];
+
 pub fn real(bits: i64) -> f64 {
     f64::from_bits(bits as u64)
 }
@@ -155,12 +157,30 @@ impl Script {
         self.generic_op(("mgpu.warpgroup_id", ""), &[], ty, |m| Tensor::new(&[], [m.thread / 128]))
     }
 
+    pub fn block_id(&self, axis: usize) -> Value {
+        let (grid, text) = (self.grid(), format!("gpu.block_id {}", AXES[axis]));
+        let stride: i64 = grid[..axis].iter().product();
+        self.op(Type::data(Element::Index, &[]), &text, move |m| Tensor::new(&[], [m.block / stride % grid[axis]]))
+    }
+
+    pub fn grid_dim(&self, axis: usize) -> Value {
+        let (extent, text) = (self.grid()[axis], format!("gpu.grid_dim {}", AXES[axis]));
+        self.op(Type::data(Element::Index, &[]), &text, move |_| Tensor::new(&[], [extent]))
+    }
+
+    /// The number of this block within the grid.
     pub fn block(&self) -> Value {
-        self.op(Type::data(Element::Index, &[]), "gpu.block_id x", |m| Tensor::new(&[], [m.block]))
+        let last = self.grid().iter().rposition(|&extent| extent > 1).unwrap_or(0);
+        (0..last).rev().fold(self.block_id(last), |high, axis| {
+            self.arith("addi", self.arith("muli", high, self.grid_dim(axis)), self.block_id(axis))
+        })
     }
 
     /// The number of this lane or warpgroup within the grid.
     pub fn actor_in_grid(&self) -> Value {
+        if self.per_block {
+            return self.block();
+        }
         self.arith("addi", self.arith("muli", self.block(), self.index(self.actors())), self.actor())
     }
 
@@ -178,6 +198,32 @@ impl Script {
         self.op(Type::data(to, &from.shape), &format!("{head} {a}, {b} : {from}"), move |m| {
             let pairs = m[a].data.iter().zip(&m[b].data);
             Tensor::new(&from.shape, pairs.map(|(&a, &b)| narrowed(to, combined(name, from.element, a, b))))
+        })
+    }
+
+    /// Of numbers so small that the product is exact in an `f64`.
+    pub fn fma(&self, a: Value, b: Value, c: Value) -> Value {
+        let ty = self.ty(a);
+        self.op(ty.clone(), &format!("math.fma {a}, {b}, {c} : {ty}"), move |m| {
+            let sum = |i: usize| real(m[a].data[i]) * real(m[b].data[i]) + real(m[c].data[i]);
+            Tensor::new(&ty.shape, (0..m[a].data.len()).map(|i| narrowed(ty.element, from_real(sum(i)))))
+        })
+    }
+
+    /// To `f16`.
+    pub fn saturate(&self, value: Value) -> Value {
+        let ty = Type::data(Element::F16, &self.shape(value));
+        self.generic_op(("mgpu.saturate", ""), &[value], ty.clone(), move |m| {
+            let clamped = m[value].data.iter().map(|&n| from_real(real(n).clamp(-65504.0, 65504.0)));
+            Tensor::new(&ty.shape, clamped.map(|n| narrowed(ty.element, n)))
+        })
+    }
+
+    /// From signed integers of any width, in one op.
+    pub fn to_float(&self, value: Value, to: Element) -> Value {
+        let ty = Type::data(to, &self.shape(value));
+        self.generic_op(("arith.sitofp", ""), &[value], ty.clone(), move |m| {
+            Tensor::new(&ty.shape, m[value].data.iter().map(|&n| from_integer(to, n)))
         })
     }
 

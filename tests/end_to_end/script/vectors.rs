@@ -269,11 +269,24 @@ impl Script {
 
     /// `maps` names the dimensions of each operand by letters from `a`, as in `["ac", "cb", "ab"]`.
     pub fn contract(&self, maps: [&'static str; 3], a: Value, b: Value, start: Value) -> Value {
+        self.contract_with(None, maps, a, b, start)
+    }
+
+    /// `flag` must not change the result.
+    pub fn contract_with(
+        &self,
+        flag: Option<&str>,
+        maps: [&'static str; 3],
+        a: Value,
+        b: Value,
+        start: Value,
+    ) -> Value {
         let (ty, letters) = (self.ty(start), || 'a'..=maps.concat().chars().max().unwrap());
         let spelt = maps.map(|map| format!("affine_map<({}) -> ({})>", list(letters()), list(map.chars())));
         let kinds = letters().map(|letter| if maps[2].contains(letter) { "\"parallel\"" } else { "\"reduction\"" });
         let attributes = format!("indexing_maps = [{}], iterator_types = [{}]", list(spelt), list(kinds));
-        let text = format!("vector.contract {{{attributes}}} {a}, {b}, {start} : {} into {ty}", self.types(&[a, b]));
+        let (flag, types) = (flag.map_or(String::new(), |flag| format!(" {{{flag}}}")), self.types(&[a, b]));
+        let text = format!("vector.contract {{{attributes}}} {a}, {b}, {start}{flag} : {types} into {ty}");
         self.op(ty.clone(), &text, move |m| contracted(maps, ty.element, [&m[a], &m[b], &m[start]]))
     }
 

@@ -1,0 +1,198 @@
+//! What block programs do between their products and after them. Numbers stay small enough for every sum to be exact.
+
+use mgpu::Element::{self, BF16, F16, F32, I4, I8, I16, I32, Index};
+
+use super::super::Generator;
+use super::frame::{Frame, Lead, Tile};
+use crate::script::Value;
+
+impl Generator<'_> {
+    /// `name` is that of an op of `arith`, without the letter for the type.
+    pub(super) fn either(&self, name: &str, a: Value, b: Value) -> Value {
+        let (float, integer) = match name {
+            "add" => ("addf", "addi"),
+            "sub" => ("subf", "subi"),
+            "mul" => ("mulf", "muli"),
+            "min" => ("minimumf", "minsi"),
+            _ => ("maxnumf", "maxsi"),
+        };
+        self.s.arith(if self.s.element(a).is_float() { float } else { integer }, a, b)
+    }
+
+    /// Whole numbers from -4 to 4 that follow from `value`.
+    pub(super) fn tamed(&self, value: Value, to: Element) -> Value {
+        let s = self.s;
+        if !s.fractions && self.one_in(2) {
+            return s.cast(
+                self.either("min", self.either("max", value, s.like(value, -4)), s.like(value, 4)),
+                to,
+                true,
+            );
+        }
+        let whole = s.cast(value, I32, true);
+        let low = s.arith("andi", whole, s.like(whole, 7));
+        s.cast(s.arith("subi", low, s.like(low, 4)), to, true)
+    }
+
+    /// Along `dims`, of which a vector has one.
+    pub(super) fn spread(&self, frame: &Frame, vector: &Tile, dims: &[usize]) -> Value {
+        let s = self.s;
+        match vector.dims[..] {
+            [dim] if dims.len() == 2 && dim == dims[0] && self.one_in(8) => {
+                s.transpose(s.broadcast(vector.value, &frame.shape(&[dims[1], dim])), &[1, 0])
+            }
+            [dim] if dims.len() == 2 && dim == dims[0] => {
+                s.broadcast(s.reshape(vector.value, &[frame.sizes[dim], 1]), &frame.shape(dims))
+            }
+            _ if vector.dims == dims => vector.value,
+            _ => s.broadcast(vector.value, &frame.shape(dims)),
+        }
+    }
+
+    /// Some of `dims`: all, one or none.
+    fn some_of(&self, dims: &[usize]) -> Vec<usize> {
+        self.among(&[dims.to_vec(), vec![dims[0]], vec![self.among(dims)], vec![dims[dims.len() - 1]], Vec::new()])
+    }
+
+    /// Loaded, and spread along `dims`.
+    fn operand(&self, frame: &Frame, element: Element, dims: &[usize]) -> Value {
+        let s = self.s;
+        let from = if element == F32 { self.among(&[F32, BF16, F16]) } else { element };
+        let tile = match &self.some_of(dims)[..] {
+            [] => Tile { value: s.input(from, &[]), dims: Vec::new() },
+            own => self.fresh_tile(frame, from, own),
+        };
+        self.spread(frame, &Tile { value: s.cast(tile.value, element, true), ..tile }, dims)
+    }
+
+    pub(super) fn scaled(&self, frame: &Frame, tile: Tile) -> Tile {
+        let (s, element) = (self.s, self.s.element(tile.value));
+        let scale = self.operand(frame, element, &tile.dims);
+        let scale = if element.is_float() { self.whole(scale) } else { scale };
+        let value = match element.is_float() && element.bits() > 8 && self.one_in(4) {
+            true => s.fma(tile.value, scale, s.like(scale, self.between(-1..=1))),
+            false => self.either("mul", tile.value, scale),
+        };
+        Tile { value, ..tile }
+    }
+
+    /// A factor that is stored in another type.
+    pub(super) fn dequantised(&self, frame: &Frame, element: Element, dims: &[usize]) -> Tile {
+        let (s, from) = (self.s, if element == I8 { I4 } else { self.among(&[I4, I4, I8, I8, F32]) });
+        let stored = self.fresh_tile(frame, from, dims);
+        // The tensor cores keep few bits of the sums of fp8.
+        let value = if element.is_float() && element.bits() == 8 {
+            self.tamed(s.cast(stored.value, F32, true), element)
+        } else if from.is_float() {
+            s.cast(stored.value, element, true)
+        } else if element.is_float() {
+            s.to_float(stored.value, element)
+        } else {
+            s.cast(stored.value, element, self.one_in(2))
+        };
+        self.note_if(true, "block: dequantised factor");
+        let tile = Tile { value, ..stored };
+        if element.bits() > 8 && !(s.fractions && from == I8) && !self.one_in(3) {
+            self.scaled(frame, tile)
+        } else {
+            tile
+        }
+    }
+
+    /// Without the dimension at `axis`. `start` may be carried by a loop.
+    pub(super) fn reduced(&self, frame: &Frame, tile: &Tile, axis: usize, start: Option<Value>) -> Tile {
+        let (s, element, mut dims) = (self.s, self.s.element(tile.value), tile.dims.clone());
+        dims.remove(axis);
+        let start = start.unwrap_or_else(|| s.splat(element, &frame.shape(&dims), self.between(-1..=1)));
+        let kind = self.kind(element);
+        let value = if kind == "add" && element.is_float() { self.tamed(tile.value, element) } else { tile.value };
+        Tile { value: s.reduce(kind, value, start, &[axis]), dims }
+    }
+
+    /// The positions in the arrays along one of the tile's dimensions.
+    fn positions(&self, frame: &Frame, dims: &[usize], axis: usize, element: Element) -> Value {
+        let (s, dim) = (self.s, dims[axis]);
+        let first = s.cast(s.arith("muli", frame.numbers[dim], s.index(frame.sizes[dim])), element, true);
+        let (own, axis) = if self.one_in(2) { (dims, axis) } else { (&dims[axis..=axis], 0) };
+        let shape = frame.shape(own);
+        let within = if shape.len() == 1 {
+            s.cast(s.iota(Index, &shape, 0), element, true)
+        } else {
+            s.iota(element, &shape, axis)
+        };
+        self.spread(
+            frame,
+            &Tile { value: s.arith("addi", within, s.broadcast(first, &shape)), dims: own.to_vec() },
+            dims,
+        )
+    }
+
+    fn masked(&self, frame: &Frame, tile: &Tile) -> Value {
+        let (s, element, last) = (self.s, self.among(&[I32, I32, I32, I16, Index]), tile.dims.len() - 1);
+        let columns = self.positions(frame, &tile.dims, last, element);
+        let limit = match last == 1 && !self.one_in(3) {
+            true => self.positions(frame, &tile.dims, 0, element),
+            false => {
+                let end = self.number(self.between(0..=frame.extents[tile.dims[last]]));
+                s.broadcast(s.cast(end, element, true), &s.shape(columns))
+            }
+        };
+        let visible = s.compare(self.among(&["slt", "ule", "ule", "sge"]), columns, limit);
+        s.select(visible, tile.value, s.like(tile.value, self.between(-3..=0)))
+    }
+
+    /// Up to `most` steps on a sum or on a loaded tile.
+    pub(super) fn arithmetic(&self, frame: &Frame, tile: Tile, most: i64) -> Tile {
+        let (s, element, mut may_grow) = (self.s, self.s.element(tile.value), true);
+        (0..self.between(0..=most)).fold(tile, |tile, _| {
+            let axis = self.below(tile.dims.len()).max(self.below(tile.dims.len()));
+            let value = match self.below(12) {
+                0 | 1 if std::mem::take(&mut may_grow) => return self.scaled(frame, tile),
+                2..=4 => {
+                    self.note_if(true, "block: reduction spread back over its tile");
+                    self.either(
+                        "sub",
+                        tile.value,
+                        self.spread(frame, &self.reduced(frame, &tile, axis, None), &tile.dims),
+                    )
+                }
+                5 | 6 => self.masked(frame, &tile),
+                7 if self.one_in(2) => s.scan("add", self.tamed(tile.value, element), 1, axis, self.one_in(2))[0],
+                8 if tile.dims.len() == 2 && self.one_in(2) => {
+                    let turned = [tile.dims[1], tile.dims[0]];
+                    return self.along(tile, &turned);
+                }
+                _ => self.either(
+                    self.among(&["add", "add", "sub", "max"]),
+                    tile.value,
+                    self.operand(frame, element, &tile.dims),
+                ),
+            };
+            Tile { value, ..tile }
+        })
+    }
+
+    /// Puts a tile where the check will see it.
+    pub(super) fn emit(&self, frame: &Frame, tile: Tile) {
+        let (s, element) = (self.s, self.s.element(tile.value));
+        if tile.dims.is_empty() {
+            return s.output(tile.value);
+        }
+        if element.bits() == 32 && self.one_in(10) {
+            // As the parts of a split K are.
+            let (all, value) = (self.array(frame, element, &tile.dims, Lead::None), self.tamed(tile.value, element));
+            self.note_if(true, "block: result added atomically");
+            s.atomic("add", value, self.view_of(frame, &all), None, true);
+        }
+        let to = if element == F32 { self.among(&[F32, F32, BF16, BF16, F16]) } else { element };
+        let to = if element == I32 { self.among(&[I32, I32, I8]) } else { to };
+        let value = if element == F32 && to == F16 && self.one_in(2) {
+            s.saturate(tile.value)
+        } else {
+            s.cast(tile.value, to, true)
+        };
+        let mut dims = tile.dims.clone();
+        dims.rotate_left(usize::from(self.one_in(12)));
+        self.store_tile(frame, Tile { value, ..tile }, &self.array(frame, to, &dims, Lead::Own));
+    }
+}
