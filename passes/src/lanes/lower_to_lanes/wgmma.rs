@@ -72,7 +72,7 @@ fn type_name(element: Element, unsigned: bool) -> &'static str {
 
 /// The first column and the width of each instruction. For integers, widths above 24 are multiples of 16.
 fn column_runs(columns: i64, integers: bool, registers: i64) -> Vec<(i64, i64)> {
-    let widest = (2 * (registers - OTHER_REGISTERS) / 64 * 64).min(MAX_COLUMNS);
+    let widest = (2 * (registers - OTHER_REGISTERS) / 64 * 64).clamp(8, MAX_COLUMNS);
     let (mut runs, mut first) = (Vec::new(), 0);
     while first < columns {
         let most = (columns - first).min(widest);
