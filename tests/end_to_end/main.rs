@@ -16,6 +16,7 @@
 mod harness;
 
 mod atomics;
+mod blocks;
 mod builder_control;
 mod builder_hopper;
 mod builder_lanes;
@@ -63,6 +64,7 @@ fn main() -> std::process::ExitCode {
     }
     harness::main(&[
         atomics::TESTS,
+        blocks::TESTS,
         builder_control::TESTS,
         builder_hopper::TESTS,
         builder_lanes::TESTS,

@@ -11,6 +11,7 @@ tests![
     first_bytecode_runs,
     first_artefact_keeps_its_tensor_map,
     first_artefact_is_migrated,
+    first_builders_pipeline_in_a_loop_runs,
     second_artefact_runs,
     second_text_runs,
 ];
@@ -49,6 +50,13 @@ fn first_artefact_is_migrated() {
     let saved_again = artifact.to_bytes();
     assert_eq!((ARTIFACT[8], saved_again[8]), (1, 2));
     check("v1.mgpu", &saved_again);
+}
+
+fn first_builders_pipeline_in_a_loop_runs() {
+    let kernel = crate::harness::compile(include_str!("stored/pipeline_in_a_loop.mlir"));
+    let (x, y) = (array(&[3, 5, 128], |n| n as i32), zeros(Element::I32, &[3, 128]));
+    run(&kernel, &[1], args![&x, &y]);
+    assert_eq!(values::<i32>(&y), Vec::from_iter((0..384).map(|n| 5 * (n / 128 * 640 + n % 128) + 1280)));
 }
 
 fn second_artefact_runs() {

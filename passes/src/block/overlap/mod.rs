@@ -113,8 +113,9 @@ impl<'m> Scheduler<'_, 'm> {
         let turns = tail.and_then(|tail| {
             let has_head = tail.has_head(repeat);
             let rotated = self.rotate(repeat, &tail);
+            // Two warpgroups come to alternate by themselves.
             (has_head && self.budget.warpgroups > 1)
-                .then(|| self.wants(Choice::Turns, true) && self.take_turns(rotated))
+                .then(|| self.wants(Choice::Turns, self.budget.warpgroups > 2) && self.take_turns(rotated))
         });
         [rotates, holds, turns]
     }

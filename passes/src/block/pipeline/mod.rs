@@ -9,7 +9,9 @@
 //! ```
 
 mod ahead;
+mod prefetch;
 mod producer;
+mod projection;
 mod steps;
 
 use mgpu_artifact::Choice;

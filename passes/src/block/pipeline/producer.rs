@@ -3,15 +3,13 @@
 use mgpu_dialect::{
     Element, Emitter,
     attributes::Syntax,
-    ir::{Block, Editor, Op, Value},
-    ops::{Arrive, Barriers, Kind, Roles, Upstream, Wait, Wgmma, Yield, joins},
+    ir::{Editor, Op, Value},
+    ops::{Arrive, Barriers, Kind, Roles, Upstream, Wait, Wgmma, Yield},
 };
-use rustc_hash::FxHashSet;
 
-use super::steps::Deep;
+use super::{prefetch, projection::Projection, steps::Deep};
 use crate::{
     analysis::{Budget, PlainRing, Precedence, Slice, is_for_the_first, readers, set_up, uses_block_id},
-    rewrite::{Copier, terminator},
 };
 
 pub fn split_off<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[Deep<'m>]) {
@@ -52,11 +50,12 @@ pub fn split_off<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[Deep<'m>
     let roles = Roles::emit(&e, vec![budget.warpgroups as usize, 1], registers).build();
     let consumer = roles.regions()[0].append_block(&[cx.scalar(Element::Index)], e.location());
     let producer = roles.regions()[1].append_block(&[], e.location());
-    e.within(producer, || Projection { e: &e, slice: &slice, copier: Copier::default() }.copy_ops(&work));
+    e.within(producer, || Projection::new(&e, &slice).copy_ops(&work));
     work.into_iter().for_each(|op| op.move_to_end(consumer));
     [consumer, producer].into_iter().for_each(|block| e.within(block, || _ = Yield::emit(&e, &[]).build()));
 
     fills.into_iter().for_each(|fill| editor.erase(fill));
+    prefetch::move_into_loops(editor, &e, producer, &Precedence::of_kernel(kernel));
     for op in consumer.descendants().into_iter().rev() {
         match (Kind::of(op), meeting) {
             // The producer's copy of a load reports its fault.
@@ -101,54 +100,5 @@ fn multicast<'m>(ring: &PlainRing<'m>, cluster: i64, precedence: &Precedence<'m>
     let axes: Vec<Vec<usize>> = axes.collect();
     if axes.iter().any(|axes| !axes.is_empty()) {
         ring.ring.0.set_attribute("multicast", axes.to_attribute(ring.ring.0.cx()));
-    }
-}
-
-/// Copies a slice, with only the values that it needs of its control flow.
-struct Projection<'e, 'm> {
-    e: &'e Emitter<'m>,
-    slice: &'e Slice<'m>,
-    copier: Copier<'m>,
-}
-
-impl<'m> Projection<'_, 'm> {
-    fn copy_ops(&mut self, ops: &[Op<'m>]) {
-        for &op in ops.iter().filter(|op| self.slice.ops.contains(op)) {
-            match Kind::of(op) {
-                Kind::Upstream(upstream) if upstream.is_control_flow() => self.copy_control_flow(op),
-                _ => _ = self.copier.copy(self.e, op),
-            }
-        }
-    }
-
-    fn copy_control_flow(&mut self, op: Op<'m>) {
-        let e = self.e;
-        let unneeded: Vec<_> =
-            joins(op).into_iter().filter(|join| !self.slice.values.contains(&join.targets[0])).collect();
-        let sources: FxHashSet<_> = unneeded.iter().flat_map(|join| join.sources.iter().copied()).collect();
-        let needed = |mut values: Vec<Value<'m>>| {
-            values.retain(|value| !unneeded.iter().any(|join| join.targets.contains(value)));
-            values
-        };
-        let types = |values: &[Value<'m>]| Vec::from_iter(values.iter().map(|value| value.ty()));
-        let like = |op: Op<'m>, copier: &Copier<'m>| {
-            e.set_location(op.location());
-            let operands =
-                op.operands().into_iter().enumerate().filter(|&(position, _)| !sources.contains(&(op, position)));
-            e.like(op).operands(operands.map(|(_, operand)| copier.get(operand)))
-        };
-        let results = needed(op.results());
-        let copy = like(op, &self.copier).results(types(&results)).build();
-        for (region, new_region) in op.regions().into_iter().zip(copy.regions()) {
-            let Some(block): Option<Block<'m>> = region.first_block() else { continue };
-            let arguments = needed(block.arguments());
-            let new_block = new_region.append_block(&types(&arguments), op.location());
-            self.copier.set(&arguments, &new_block.arguments());
-            e.within(new_block, || {
-                self.copy_ops(&block.ops());
-                like(terminator(block), &self.copier).build();
-            });
-        }
-        self.copier.set(&results, &copy.results());
     }
 }

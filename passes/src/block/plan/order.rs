@@ -57,9 +57,10 @@ impl<'m> Planner<'_, 'm> {
         let main = || staged.iter().filter(|it| it.tile.is_repeated() || !has_loops);
         let shared =
             [0, 1].map(|axis| main().filter(|it| !follows(&it.slice, axis)).map(|it| it.tile.bytes()).sum::<i64>());
-        // After an ordinary read of a stage, its release to a peer is slow.
+        // After an ordinary read of a stage, its release to a peer is slow. A ring apart for small tiles is too.
+        let pays = self.pinned(Choice::Cluster).is_some() || main().all(|it| it.tile.product.is_some());
         let multicast = [0, 1].map(|axis| {
-            let is_common = |it: &&&Candidate<'m>| !it.slice.holds(|op| uses_block_id(op, axis, Some(2)));
+            let is_common = |it: &&&Candidate<'m>| pays && !it.slice.holds(|op| uses_block_id(op, axis, Some(2)));
             main().filter(is_common).filter(|it| self.is_read_in_place(&it.tile)).map(|it| it.tile.bytes()).sum::<i64>()
         });
         let total = main().map(|it| it.tile.bytes()).sum::<i64>().max(1);
@@ -95,7 +96,7 @@ impl<'m> Planner<'_, 'm> {
         let (axis, reason) = match best {
             _ if self.kernel.target().limits().cluster_size == 1 => (None, "the target has no clusters"),
             _ if !budget.has_producer => (None, "only a producer multicasts"),
-            None if shared == [0, 0] => (None, "no two of its blocks load the same tiles"),
+            None if shared == [0, 0] => (None, "no two of its blocks load the same tiles for the tensor cores"),
             None => (None, "the grid is not known to be even along an axis on which blocks share tiles"),
             Some(axis) => (Some(axis), ""),
         };

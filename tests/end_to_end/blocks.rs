@@ -1,0 +1,148 @@
+//! Block code gives the same values and faults under every plan.
+
+use mgpu::builder::*;
+use mgpu::{Array, Element::*, Kernel, Plan, Scalar};
+
+use crate::harness::{array, fault, finish, noise, ok, run, values, zeros};
+
+tests![
+    every_order_runs_each_block_once,
+    a_held_factor_survives_the_other_product,
+    a_tile_that_overhangs_faults_as_a_whole,
+    warpgroups_see_each_others_stores,
+    reductions_and_scans_cross_warpgroups,
+    an_atomic_on_one_element_runs_once,
+    masks_are_applied_whatever_their_scalars,
+];
+
+fn planned(plan: &str, write: impl FnOnce(&Builder)) -> Kernel {
+    let b = Builder::new("k", Semantics::Block).with_plan(ok(plan.parse::<Plan>()));
+    write(&b);
+    finish(b)
+}
+
+/// Whole numbers from -1 to 1, so that products are exact.
+fn small(n: i64) -> f32 {
+    (noise(n) % 3) as f32 - 1.0
+}
+
+fn halves(extents: &[i64], seed: i64) -> Array {
+    let array = zeros(F16, extents);
+    ok(array.fill(|n| Scalar::rounded(F16, small(n as i64 + seed).into())));
+    array
+}
+
+fn every_order_runs_each_block_once() {
+    for plan in ["band=0", "band=1", "band=4", "paired=1", "paired=1, band=2", "cluster=2", "cluster=2, cluster_axis=1, paired=1"] {
+        let kernel = planned(&format!("persistent=1, {plan}"), |b| {
+            let (x, y, seen) = (b.array(F16, &[6 * 64, 16]), b.array(F16, &[6 * 8, 16]), b.array(F32, &[2, 6, 6]));
+            let [i, j, k] = [Axis::X, Axis::Y, Axis::Z].map(|axis| b.block_id(axis));
+            let (left, right) = (x.view([slice(i * 64, 1, 64)]).load(), y.view([slice(j * 8, 1, 8)]).load());
+            let sum = left.contract("mk,nk->mn", right, b.constant(F32, 0)).sum(0).sum(0);
+            let place = seen.view([at(k), at(j), at(i)]);
+            place.store(place.load() + sum + (b.grid_dim(Axis::X) * 1000).cast(F32));
+        });
+        for grid in [[6, 4, 2], [5, 3, 1]] {
+            let seen = zeros(F32, &[2, 6, 6]);
+            run(&kernel, &grid, args![&halves(&[384, 16], 0), &halves(&[48, 16], 9), &seen]);
+            let expected = (0..72).map(|n| {
+                let [i, j, k] = [n % 6, n / 6 % 6, n / 36];
+                let terms = (0..64 * 8 * 16).map(|t| small(i * 1024 + t / 128 * 16 + t % 16) * small(9 + j * 128 + t % 128));
+                let is_run = [i, j, k].into_iter().zip(grid).all(|(id, extent)| (id as u64) < extent);
+                if is_run { terms.sum::<f32>() + 1000.0 * grid[0] as f32 } else { 0.0 }
+            });
+            assert_eq!(values::<f32>(&seen), Vec::from_iter(expected), "{plan}, {grid:?}");
+        }
+    }
+}
+
+/// Both products have one shape and their `a` in registers, which made ptxas 13.0 give them the same ones.
+fn a_held_factor_survives_the_other_product() {
+    let scores = |row: i64, key: i64| (0..64).map(|d| small(row * 64 + d) * small(7 + key * 64 + d)).sum::<f32>();
+    let all = Vec::from_iter((0..128 * 192).map(|n| scores(n / 192, n % 192).max(0.0)));
+    let result = |n: i64| (0..192).map(|key| all[(n / 64 * 192 + key) as usize] * small(7 + key * 64 + n % 64)).sum::<f32>();
+    for plan in ["hold=1, rotate=0", "hold=1, rotate=1", "hold=0, turns=1", "producer=0", "warpgroups=1, stages=1"] {
+        let kernel = planned(plan, |b| {
+            let (q, k, out) = (b.array(F16, &[128, 64]), b.array(F16, &[DYNAMIC, 64]), b.array(F32, &[128, 64]));
+            let queries = q.load();
+            out.store(b.fold(steps(0, k.extent(0), 64), b.full(F32, &[128, 64], 0), |first, sum| {
+                let keys = k.view([slice(first, 1, 64)]).load();
+                queries.contract("mk,nk->mn", keys, b.constant(F32, 0)).max(0).cast(F16).matmul(keys, sum)
+            }));
+        });
+        for (keys, expected) in [(192, Vec::from_iter((0..128 * 64).map(result))), (0, vec![0.0; 128 * 64])] {
+            let out = array(&[128, 64], |_| 1f32);
+            run(&kernel, &[1], args![&halves(&[128, 64], 0), &halves(&[keys, 64], 7), &out]);
+            assert_eq!(values::<f32>(&out), expected, "{plan}");
+        }
+    }
+}
+
+fn a_tile_that_overhangs_faults_as_a_whole() {
+    let faults = [1, 2, 4].map(|warpgroups| {
+        let kernel = planned(&format!("warpgroups={warpgroups}"), |b| {
+            b.array(I32, &[DYNAMIC]).view([slice(0, 1, 8192)]).store(b.iota(I32, &[8192], 0));
+        });
+        fault(&kernel, &[1], args![&zeros(I32, &[3000])]).to_string()
+    });
+    assert!(faults[0].contains("index 3000") && faults.iter().all(|fault| *fault == faults[0]), "{faults:?}");
+}
+
+fn warpgroups_see_each_others_stores() {
+    for warpgroups in 1..=4 {
+        let kernel = planned(&format!("warpgroups={warpgroups}"), |b| {
+            let x = b.array(I32, &[3072]);
+            b.for_each(steps(0, 3, 1), |_| x.store(x.view([slice(3071, -1, 3072)]).load() * 2 + b.iota(I32, &[3072], 0)));
+        });
+        let x = array(&[3072], |n| n as i32 % 5);
+        let step = |old: Vec<i32>, _| Vec::from_iter(old.iter().rev().zip(0..).map(|(x, n)| x * 2 + n));
+        let expected = (0..3).fold(values::<i32>(&x), step);
+        run(&kernel, &[1], args![&x]);
+        assert_eq!(values::<i32>(&x), expected, "{warpgroups}");
+    }
+}
+
+fn reductions_and_scans_cross_warpgroups() {
+    for warpgroups in 2..=4 {
+        let kernel = planned(&format!("warpgroups={warpgroups}"), |b| {
+            let x = b.array(F32, &[1, 24576]);
+            let row = x.load();
+            x.store(row.scan(Combine::Add, 1) - row.sum(keep(1)) * row.reduce_max(keep(1)));
+        });
+        let x = array(&[1, 24576], |n| small(n) * 2.0);
+        let total: f32 = values::<f32>(&x).iter().sum();
+        let sums = values::<f32>(&x).into_iter().scan(0.0, |sum, x| Some(std::mem::replace(sum, *sum + x) + x));
+        let expected = Vec::from_iter(sums.map(|sum| sum - total * 2.0));
+        run(&kernel, &[1], args![&x]);
+        assert_eq!(values::<f32>(&x), expected, "{warpgroups}");
+    }
+}
+
+fn an_atomic_on_one_element_runs_once() {
+    let kernel = planned("warpgroups=4", |b| {
+        let (counter, out) = (b.array(I32, &[]), b.array(I32, &[8192]));
+        out.store(counter.atomic(Atomic::Add, 5).broadcast(&[8192]) + b.iota(I32, &[8192], 0));
+    });
+    let (counter, out) = (array(&[], |_| 7i32), zeros(I32, &[8192]));
+    run(&kernel, &[1], args![&counter, &out]);
+    assert_eq!((values::<i32>(&counter), values::<i32>(&out)), (vec![12], Vec::from_iter(7..8199)));
+}
+
+/// The test that skips a mask takes only small scalars, and sums of others wrap.
+fn masks_are_applied_whatever_their_scalars() {
+    let kernel = planned("", |b| {
+        let (x, out, end) = (b.array(F16, &[64, 16]), b.array(F32, &[64, 64]), b.scalar(I32));
+        out.store(b.fold(steps(0, 2, 1), b.full(F32, &[64, 64], 0), |_, sum| {
+            let tile = x.load();
+            let product = tile.contract("mk,nk->mn", tile, b.constant(F32, 0));
+            sum + b.iota(I32, &[64, 64], 1).le(b.iota(I32, &[64, 64], 0) + end).select(product, 0)
+        }));
+    });
+    for end in [63, 62, 0, -5, i32::MAX - 10] {
+        let out = zeros(F32, &[64, 64]);
+        run(&kernel, &[1], args![&halves(&[64, 16], 0), &out, end]);
+        let product = |m: i64, n: i64| (0..16).map(|k| small(m * 16 + k) * small(n * 16 + k)).sum::<f32>();
+        let expected = (0..4096).map(|e| if e as i32 % 64 <= end.wrapping_add(e as i32 / 64) { 2.0 * product(e / 64, e % 64) } else { 0.0 });
+        assert_eq!(values::<f32>(&out), Vec::from_iter(expected), "{end}");
+    }
+}
