@@ -33,7 +33,15 @@ fn halves(extents: &[i64], seed: i64) -> Array {
 }
 
 fn every_order_runs_each_block_once() {
-    for plan in ["band=0", "band=1", "band=4", "paired=1", "paired=1, band=2", "cluster=2", "cluster=2, cluster_axis=1, paired=1"] {
+    for plan in [
+        "band=0",
+        "band=1",
+        "band=4",
+        "paired=1",
+        "paired=1, band=2",
+        "cluster=2",
+        "cluster=2, cluster_axis=1, paired=1",
+    ] {
         let kernel = planned(&format!("persistent=1, {plan}"), |b| {
             let (x, y, seen) = (b.array(F16, &[6 * 64, 16]), b.array(F16, &[6 * 8, 16]), b.array(F32, &[2, 6, 6]));
             let [i, j, k] = [Axis::X, Axis::Y, Axis::Z].map(|axis| b.block_id(axis));
@@ -47,7 +55,8 @@ fn every_order_runs_each_block_once() {
             run(&kernel, &grid, args![&halves(&[384, 16], 0), &halves(&[48, 16], 9), &seen]);
             let expected = (0..72).map(|n| {
                 let [i, j, k] = [n % 6, n / 6 % 6, n / 36];
-                let terms = (0..64 * 8 * 16).map(|t| small(i * 1024 + t / 128 * 16 + t % 16) * small(9 + j * 128 + t % 128));
+                let terms =
+                    (0..64 * 8 * 16).map(|t| small(i * 1024 + t / 128 * 16 + t % 16) * small(9 + j * 128 + t % 128));
                 let is_run = [i, j, k].into_iter().zip(grid).all(|(id, extent)| (id as u64) < extent);
                 if is_run { terms.sum::<f32>() + 1000.0 * grid[0] as f32 } else { 0.0 }
             });
@@ -60,7 +69,8 @@ fn every_order_runs_each_block_once() {
 fn a_held_factor_survives_the_other_product() {
     let scores = |row: i64, key: i64| (0..64).map(|d| small(row * 64 + d) * small(7 + key * 64 + d)).sum::<f32>();
     let all = Vec::from_iter((0..128 * 192).map(|n| scores(n / 192, n % 192).max(0.0)));
-    let result = |n: i64| (0..192).map(|key| all[(n / 64 * 192 + key) as usize] * small(7 + key * 64 + n % 64)).sum::<f32>();
+    let result =
+        |n: i64| (0..192).map(|key| all[(n / 64 * 192 + key) as usize] * small(7 + key * 64 + n % 64)).sum::<f32>();
     for plan in ["hold=1, rotate=0", "hold=1, rotate=1", "hold=0, turns=1", "producer=0", "warpgroups=1, stages=1"] {
         let kernel = planned(plan, |b| {
             let (q, k, out) = (b.array(F16, &[128, 64]), b.array(F16, &[DYNAMIC, 64]), b.array(F32, &[128, 64]));
@@ -92,7 +102,9 @@ fn warpgroups_see_each_others_stores() {
     for warpgroups in 1..=4 {
         let kernel = planned(&format!("warpgroups={warpgroups}"), |b| {
             let x = b.array(I32, &[3072]);
-            b.for_each(steps(0, 3, 1), |_| x.store(x.view([slice(3071, -1, 3072)]).load() * 2 + b.iota(I32, &[3072], 0)));
+            b.for_each(steps(0, 3, 1), |_| {
+                x.store(x.view([slice(3071, -1, 3072)]).load() * 2 + b.iota(I32, &[3072], 0))
+            });
         });
         let x = array(&[3072], |n| n as i32 % 5);
         let step = |old: Vec<i32>, _| Vec::from_iter(old.iter().rev().zip(0..).map(|(x, n)| x * 2 + n));
@@ -142,7 +154,9 @@ fn masks_are_applied_whatever_their_scalars() {
         let out = zeros(F32, &[64, 64]);
         run(&kernel, &[1], args![&halves(&[64, 16], 0), &out, end]);
         let product = |m: i64, n: i64| (0..16).map(|k| small(m * 16 + k) * small(n * 16 + k)).sum::<f32>();
-        let expected = (0..4096).map(|e| if e as i32 % 64 <= end.wrapping_add(e as i32 / 64) { 2.0 * product(e / 64, e % 64) } else { 0.0 });
+        let expected = (0..4096).map(|e| {
+            if e as i32 % 64 <= end.wrapping_add(e as i32 / 64) { 2.0 * product(e / 64, e % 64) } else { 0.0 }
+        });
         assert_eq!(values::<f32>(&out), Vec::from_iter(expected), "{end}");
     }
 }

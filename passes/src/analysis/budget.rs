@@ -27,6 +27,8 @@ pub struct Budget<'m> {
     /// Those that compute.
     pub warpgroups: i64,
     pub has_producer: bool,
+    /// The least that it keeps, if that is not the usual.
+    pub producer_registers: Option<i64>,
     pub resident_blocks: i64,
 }
 
@@ -39,15 +41,22 @@ impl<'m> Budget<'m> {
             kernel,
             warpgroups: get(Choice::Warpgroups).unwrap_or(kernel.threads() / WARPGROUP_LANES),
             has_producer: get(Choice::Producer) == Some(1),
+            producer_registers: get(Choice::ProducerRegisters),
             resident_blocks: get(Choice::ResidentBlocks).unwrap_or(1),
         }
+    }
+
+    /// Of one block on a multiprocessor, without a producer.
+    pub fn plain(kernel: Function<'m>, warpgroups: i64) -> Self {
+        Self { kernel, warpgroups, has_producer: false, producer_registers: None, resident_blocks: 1 }
     }
 
     pub fn all_warpgroups(&self) -> i64 {
         self.warpgroups + i64::from(self.has_producer)
     }
 
-    fn equal_share(&self) -> i64 {
+    /// What each lane starts with.
+    pub fn equal_share(&self) -> i64 {
         let limits = self.kernel.target().limits();
         let lanes = WARPGROUP_LANES * self.all_warpgroups() * self.resident_blocks;
         (limits.registers_per_block / lanes).min(limits.registers_per_lane) / 8 * 8
@@ -57,7 +66,7 @@ impl<'m> Budget<'m> {
     pub fn moved_registers(&self) -> Option<[i64; 2]> {
         let (share, moves) = (self.equal_share(), self.kernel.target().limits().moves_registers);
         let total = share * self.all_warpgroups();
-        let least = if total / self.warpgroups > 200 { 40 } else { 32 };
+        let least = self.producer_registers.unwrap_or(if total / self.warpgroups > 200 { 40 } else { 32 });
         let own = (total - least) / self.warpgroups / 8 * 8;
         (moves && self.has_producer && share < own && own <= 240).then_some([own, total - own * self.warpgroups])
     }

@@ -62,9 +62,13 @@ impl<'m> Tile<'m> {
         (bits + 1023) / 1024 * 128
     }
 
+    /// Its copy into a buffer that is not yet made.
+    pub fn transfer(&self) -> Transfer<'m> {
+        Transfer { fill: self.fill, ..Transfer::between(self.op, self.source, None) }
+    }
+
     pub fn suits_tma(&self, kernel: Function<'m>, intervals: &Intervals<'m>) -> bool {
-        let copy = Transfer { fill: self.fill, ..Transfer::between(self.op, self.source, None) };
-        kernel.target().limits().tma && plan_tma(kernel, intervals, &copy, None).is_ok()
+        kernel.target().limits().tma && plan_tma(kernel, intervals, &self.transfer(), None).is_ok()
     }
 
     /// Whether one block fetches it again and again.

@@ -39,6 +39,9 @@ fn pipeline_of<'m>(wait: Op<'m>) -> Option<Op<'m>> {
     let index = wait.get_operand(1)?;
     let stage = before(index, Arith::IndexCast, None).or(before(index, Arith::IndexCastUI, None))?;
     let previous = before(before(stage, Arith::RemUI, Some(stages))?, Arith::AddI, Some(1))?;
-    let position = repeat.carried().into_iter().position(|carried| Some(carried) == before(previous, Arith::RemUI, Some(stages)))?;
+    let position = repeat
+        .carried()
+        .into_iter()
+        .position(|carried| Some(carried) == before(previous, Arith::RemUI, Some(stages)))?;
     barriers.defining_op().filter(|&op| Barriers::of(op).is_some() && repeat.yielded()[position] == stage)
 }

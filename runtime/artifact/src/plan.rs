@@ -50,6 +50,8 @@ choices! {
     Stages = "stages", 0..=16, [2, 3, 4, 5, 6, 8];
     /// Whether one more warpgroup makes the loads.
     Producer = "producer", 0..=1, [0, 1];
+    /// The least registers of each of its lanes. Loads that go through them are faster with more.
+    ProducerRegisters = "producer_registers", 24..=128, [40, 72, 104];
     /// Whether each block of the hardware runs many of the grid's.
     Persistent = "persistent", 0..=1, [0, 1];
     /// The blocks that fetch their common tiles together.

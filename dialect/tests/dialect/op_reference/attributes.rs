@@ -111,6 +111,7 @@ the ops of warpgroup code, and an `offset` on each buffer.
             "warp" => "The warp of the warpgroup that starts the load.",
             "implied" => "An earlier wait has ended these products already, so this one needs no instruction.",
             "overlapped" => "Arithmetic before it overlaps the products, and ptxas must not move the wait above that.",
+            "staged" => "The [plan](blocks.md) sends this tile through a ring in shared memory.",
             "each_lane" => "Each lane arrives for itself, and not one lane for its warp.",
             "converged" => "One lane arrives for its warp, with no `bar.warp.sync` first.",
             "cluster_scope" => "It orders memory at the [scope of the cluster](ordering.md), and not of the block.",

@@ -75,7 +75,17 @@ fn partition<'m>(editor: &Editor<'m>, kernel: Function<'m>, parts: i64) {
     let firsts = kernel.0.descendants().into_iter().filter(|op| partitioner.owners.get(op) == Some(&Owner::First));
     for op in firsts {
         e.move_before(op);
-        e.when(is_first, || op.move_to_end(e.block()));
+        let Some(&found) = op.results().first().filter(|result| result.is_used()) else {
+            e.when(is_first, || op.move_to_end(e.block()));
+            continue;
+        };
+        let (uses, zero) = (found.uses(), e.splat(found.ty(), cx.bits(found.element(), 0)));
+        let alone = || {
+            op.move_to_end(e.block());
+            vec![found]
+        };
+        let result = e.branch(is_first, &[found.ty()], alone, || vec![zero])[0];
+        uses.into_iter().for_each(|(user, position)| user.set_operand(position, result));
     }
 }
 

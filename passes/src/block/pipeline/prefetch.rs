@@ -15,8 +15,11 @@ use crate::analysis::{Precedence, Slice, in_block_of, repeats};
 pub fn move_into_loops<'m>(editor: &Editor<'m>, e: &Emitter<'m>, producer: Block<'m>, precedence: &Precedence<'m>) {
     let ops = producer.descendants();
     let fills = ops.iter().filter(|&&op| matches!(Kind::of(op), Kind::RingFill(_)));
-    let Some(main) = fills.filter_map(|fill| fill.parent().filter(|&outer| repeats(outer))).find_map(For::of) else { return };
-    for &prefetch in ops.iter().filter(|&&op| matches!(Kind::of(op), Kind::Prefetch(_)) && !op.ancestors().any(repeats)) {
+    let Some(main) = fills.filter_map(|fill| fill.parent().filter(|&outer| repeats(outer))).find_map(For::of) else {
+        return;
+    };
+    for &prefetch in ops.iter().filter(|&&op| matches!(Kind::of(op), Kind::Prefetch(_)) && !op.ancestors().any(repeats))
+    {
         let Ok(mut slice) = Slice::of(prefetch.operands(), [prefetch], precedence) else { continue };
         slice.ops.insert(prefetch);
         let later: Vec<_> = successors(main.0.next(), |op| op.next()).collect();
@@ -24,7 +27,9 @@ pub fn move_into_loops<'m>(editor: &Editor<'m>, e: &Emitter<'m>, producer: Block
         // What a tile loads after the loop is fetched in that loop, and what it loads before, in that of the tile before.
         let (ops, next) = match (in_block_of(main.0, prefetch).is_some_and(|op| later.contains(&op)), tiles) {
             (true, _) => (later, None),
-            (false, Some(tiles)) if prefetch.ancestors().any(|outer| outer == tiles.0) => (tiles.body().ops(), Some(tiles)),
+            (false, Some(tiles)) if prefetch.ancestors().any(|outer| outer == tiles.0) => {
+                (tiles.body().ops(), Some(tiles))
+            }
             _ => continue,
         };
         let is_copied = |op: Op<'m>| [op].into_iter().chain(op.ancestors()).any(|outer| ops.contains(&outer));
@@ -37,7 +42,8 @@ pub fn move_into_loops<'m>(editor: &Editor<'m>, e: &Emitter<'m>, producer: Block
         e.move_before(main.body().first_op().expect("a terminator"));
         let from_start = |value| e.apply(Arith::SubI, [value, main.lower()]);
         let half = e.apply(Arith::ShrUI, [from_start(main.upper()), e.integer(main.counter().element(), 1)]);
-        let mut is_due = e.compare(IntPredicate::Ult, e.apply(Arith::SubI, [half, from_start(main.counter())]), main.step());
+        let mut is_due =
+            e.compare(IntPredicate::Ult, e.apply(Arith::SubI, [half, from_start(main.counter())]), main.step());
         let mut projection = Projection::new(e, &slice);
         if let Some(tiles) = next {
             let left = e.apply(Arith::SubI, [tiles.upper(), tiles.counter()]);

@@ -8,9 +8,7 @@ use mgpu_dialect::{
 };
 
 use super::{prefetch, projection::Projection, steps::Deep};
-use crate::{
-    analysis::{Budget, PlainRing, Precedence, Slice, is_for_the_first, readers, set_up, uses_block_id},
-};
+use crate::analysis::{Budget, PlainRing, Precedence, Slice, is_for_the_first, readers, set_up, uses_block_id};
 
 pub fn split_off<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[Deep<'m>]) {
     let (cx, kernel, mut fills) = (editor.cx(), budget.kernel, Vec::new());

@@ -80,13 +80,14 @@ fn plan<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     if is_block {
         planner.settle(Choice::Warpgroups, budget.warpgroups, "its tiles cannot be shared in that way");
     }
-    if !planner.products.is_empty() || planner.pinned(Choice::Stages).is_some() {
+    if !planner.products.is_empty() || !staged.is_empty() || planner.pinned(Choice::Stages).is_some() {
         planner.settle(Choice::Stages, stages, if staged.is_empty() { "no load can be staged" } else { "no more fit" });
         planner.settle(Choice::Producer, budget.has_producer.into(), "it has no load or no room for one");
     }
     if !planner.products.is_empty() || planner.pinned(Choice::ResidentBlocks).is_some() {
         planner.settle(Choice::ResidentBlocks, budget.resident_blocks, "no more fit");
     }
+    budget.producer_registers.into_iter().for_each(|count| planner.settle(Choice::ProducerRegisters, count, ""));
     if is_block {
         planner.choose_order(&budget, &staged);
     }
@@ -98,7 +99,12 @@ fn keep_pins_of_warpgroups<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     let mut kept = Plan::default();
     for (choice, value) in kernel.pins().iter() {
         match choice {
-            Choice::Stages | Choice::Producer | Choice::ResidentBlocks | Choice::Rotate | Choice::Hold => {
+            Choice::Stages
+            | Choice::Producer
+            | Choice::ProducerRegisters
+            | Choice::ResidentBlocks
+            | Choice::Rotate
+            | Choice::Hold => {
                 kept = kept.with(choice, value).expect("a verified value");
             }
             _ => editor.report(kernel.0.remark(format!("`{}` has no effect without block semantics", choice.name()))),

@@ -18,6 +18,8 @@ use crate::analysis::{Budget, Partition, Pressure, RESULT_PIECE_BYTES, Tile, buf
 const MOST_OPS: usize = 20_000;
 /// Without products, a lane is fastest with so many registers of its largest tile: enough loads in flight, and enough warps.
 const USUAL_REGISTERS: i64 = 32;
+/// ptxas refuses a product in a kernel that starts with fewer.
+const LEAST_REGISTERS: i64 = 64;
 const MOST_STAGES: i64 = 8;
 /// With fewer, loads do not keep up with products that follow one another closely.
 const ENOUGH_STAGES: i64 = 3;
@@ -112,7 +114,7 @@ impl<'m> Planner<'_, 'm> {
         let copies = |buffer| if Alloc(buffer).private() { kernel.threads() / WARPGROUP_LANES } else { 1 };
         let exchange_bytes = if parts > 1 { partition.exchange_bytes()? } else { 0 };
         let common_bytes = own.map(|buffer| footprint(buffer) * copies(buffer)).sum::<i64>() + exchange_bytes;
-        let budget = Budget { kernel, warpgroups: parts, has_producer: false, resident_blocks: 1 };
+        let budget = Budget::plain(kernel, parts);
         let registers = Pressure::of_kernel(kernel, size).peak();
         let time = partition.total_time() * parts;
         let team = Team { partition, time, registers, largest: largest.unwrap_or(0), common_bytes };
@@ -151,12 +153,17 @@ impl<'m> Planner<'_, 'm> {
         let has_producer = warpgroups < 4
             && self.pinned(Choice::Producer).map_or(self.is_block && !self.products.is_empty(), |pinned| pinned == 1);
         let with = |resident_blocks| {
-            self.fill(team, candidates, Budget { kernel: self.kernel, warpgroups, has_producer, resident_blocks })
+            self.fill(
+                team,
+                candidates,
+                Budget { has_producer, resident_blocks, ..Budget::plain(self.kernel, warpgroups) },
+            )
         };
         let (alone, is_few) = (with(1), self.kernel.facts().grid.is_some_and(|grid| grid.few));
+        let least = if self.products.is_empty() { LEAST_REGISTERS / 2 } else { LEAST_REGISTERS };
         let keeps_all = |resources: &Resources<'c, 'm>| {
             let factors = |it: &Resources<'c, 'm>| it.staged.iter().filter(|it| it.tile.product.is_some()).count();
-            factors(resources) == factors(&alone) && resources.budget.tile_registers() > 0
+            factors(resources) == factors(&alone) && resources.budget.equal_share() >= least
         };
         let is_roomy = |resources: &Resources<'c, 'm>| {
             let wanted = self.pinned(Choice::Stages).unwrap_or(ENOUGH_STAGES).min(alone.stages);
@@ -164,7 +171,7 @@ impl<'m> Planner<'_, 'm> {
         };
         let shared = match self.pinned(Choice::ResidentBlocks) {
             Some(pinned) => (2..=pinned).rev().map(with).find(keeps_all),
-            None if is_few || alone.staged.is_empty() => None,
+            None if is_few || alone.staged.is_empty() || self.products.is_empty() => None,
             None => (2..=3 / warpgroups).rev().map(with).find(is_roomy),
         };
         shared.unwrap_or(alone)
@@ -209,7 +216,18 @@ impl<'m> Planner<'_, 'm> {
         // Past the stages that hide a load, memory is better spent on results.
         let usual = stages(&staged, result_bytes).min(ENOUGH_STAGES + 1).max(stages(&staged, 4 * result_bytes));
         let (most, usual) = (stages(&staged, 0).min(32 / copies), usual.clamp(2, MOST_STAGES));
+        let usual = if self.products.is_empty() { ENOUGH_STAGES } else { usual };
+        let budget = Budget { producer_registers: self.producer_registers(team, &staged, budget), ..budget };
         Resources { budget, stages: self.pinned(Choice::Stages).unwrap_or(usual).min(most), staged }
+    }
+
+    /// A producer whose loads go through its registers gets what the others can spare.
+    fn producer_registers(&self, team: &Team<'m>, staged: &[&Candidate<'m>], budget: Budget<'m>) -> Option<i64> {
+        let (wanted, [_, usual]) = (staged.iter().map(|it| it.registers).max()?, budget.moved_registers()?);
+        let fits =
+            |&count: &i64| team.registers + 16 <= Budget { producer_registers: Some(count), ..budget }.tile_registers();
+        let counts = (usual.max(40) / 8 + 1..=wanted.min(128) / 8).rev().map(|eights| 8 * eights);
+        self.pinned(Choice::ProducerRegisters).or(counts.clone().find(fits))
     }
 
     /// The team's time, with what its resources add to it, in percent.

@@ -4,17 +4,19 @@ use mgpu_artifact::Choice;
 use mgpu_dialect::ir::Op;
 
 use super::Planner;
-use crate::analysis::{Intervals, Slice, Tile, repeats};
+use crate::analysis::{Intervals, Slice, Tile, producer_registers, repeats};
 
 /// Each may need a ring of its own, with its barriers and a register for its step.
 const MOST_TILES: usize = 12;
 /// Without products, only a loop's tiles of this size are worth a ring.
-const STREAMED_BYTES: i64 = 2048;
+const STREAMED_BYTES: i64 = 16 << 10;
 
 pub struct Candidate<'m> {
     pub tile: Tile<'m>,
     /// What its address and its control flow depend on.
     pub slice: Slice<'m>,
+    /// What a producer would like to have for it, in each lane.
+    pub registers: i64,
 }
 
 /// Factors come first.
@@ -23,14 +25,12 @@ pub struct Candidates<'m>(pub Vec<Candidate<'m>>);
 impl<'m> Candidates<'m> {
     pub fn find(planner: &Planner<'_, 'm>) -> Self {
         let (kernel, mut found) = (planner.kernel, Vec::new());
-        if planner.products.is_empty() && planner.pinned(Choice::Stages).is_none() {
-            return Self(found);
-        }
         let (factors, others): (Vec<_>, Vec<_>) =
             Tile::all(kernel).into_iter().partition(|tile| tile.product.is_some());
         // Without TMA, the producer would take longer over such a tile than its user does.
         let intervals = Intervals::of_kernel(kernel);
-        let is_streamed = |tile: &Tile<'m>| tile.bytes() >= STREAMED_BYTES && tile.op.parent().is_some_and(repeats);
+        let least = if planner.pinned(Choice::Stages).is_some() { 1 } else { STREAMED_BYTES };
+        let is_streamed = |tile: &Tile<'m>| tile.bytes() >= least && tile.op.parent().is_some_and(repeats);
         let suits_tma =
             |tile: &Tile<'m>| (!planner.products.is_empty() || is_streamed(tile)) && tile.suits_tma(kernel, &intervals);
         for tile in factors.into_iter().chain(others.into_iter().take(MOST_TILES).filter(suits_tma)) {
@@ -40,7 +40,11 @@ impl<'m> Candidates<'m> {
             };
             let inputs = [tile.source].into_iter().chain(tile.fill);
             match slice.and_then(|()| Slice::of(inputs, [tile.op], &planner.precedence)) {
-                Ok(slice) => found.push(Candidate { tile, slice }),
+                Ok(slice) => found.push(Candidate {
+                    registers: producer_registers(kernel, &intervals, &tile.transfer()),
+                    tile,
+                    slice,
+                }),
                 Err(reason) if tile.product.is_some() => planner.decline(tile.op, reason),
                 Err(_) => {}
             }

@@ -1,0 +1,91 @@
+// The factors of one product share a ring, which is released once they have been read.
+// RUN: mgpu-opt %s --mgpu-stage-operands --remarks 2>%t.remarks | FileCheck %s
+// RUN: mgpu-opt %s --mgpu-stage-operands | mgpu-opt --mgpu-lower-to-nvvm -o /dev/null
+
+!m = memref<?x1024xf16>
+!a = memref<128x64xf16, strided<[?, ?], offset: ?>>
+!b = memref<64x128xf16, strided<[?, ?], offset: ?>>
+!c = memref<128x128xf16, strided<[?, ?], offset: ?>>
+!sum = vector<128x128xf32>
+#ab = {
+  indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>],
+  iterator_types = ["parallel", "parallel", "reduction"]
+}
+#facts = #mgpu.facts<disjoint, small, grid<even_x>, array<align<16, 0>, extents<?, ?>, strides<?, ?>>, array<align<16, 0>, extents<?, ?>, strides<?, ?>>, array<align<16, 0>, extents<?, ?>, strides<?, ?>>>
+
+// CHECK-LABEL: @in_place
+// CHECK: %[[RING:.*]] = "mgpu.ring"({{.*}}) : (memref<1x128x64xf16{{.*}}, memref<1x64x128xf16
+// CHECK: "mgpu.ring_fill"(%[[RING]]
+// CHECK-NEXT: "mgpu.ring_take"(%[[RING]]
+// CHECK: vector.contract
+// CHECK-NEXT: "mgpu.ring_release"(%[[RING]]
+func.func @in_place(%a: !m, %b: !m, %c: !m) attributes {mgpu.semantics = "block", mgpu.facts = #facts} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %zeros = arith.constant dense<0.0> : !sum
+  %i = gpu.block_id x
+  %j = gpu.block_id y
+  %n = memref.dim %b, %c0 : !m
+  %to = "mgpu.index"(%c, %i, %j) {dims = #mgpu.dims<tile, tile>} : (!m, index, index) -> !c
+  %sum = scf.for %k = %c0 to %n step %c1 iter_args(%acc = %zeros) -> !sum {
+    %left = "mgpu.index"(%a, %i, %k) {dims = #mgpu.dims<tile, tile>} : (!m, index, index) -> !a
+    %right = "mgpu.index"(%b, %k, %j) {dims = #mgpu.dims<tile, tile>} : (!m, index, index) -> !b
+    %x = "mgpu.load"(%left) : (!a) -> vector<128x64xf16>
+    %y = "mgpu.load"(%right) : (!b) -> vector<64x128xf16>
+    %next = vector.contract #ab %x, %y, %acc : vector<128x64xf16>, vector<64x128xf16> into !sum
+    scf.yield %next : !sum
+  }
+  %out = arith.truncf %sum : !sum to vector<128x128xf16>
+  "mgpu.store"(%out, %to) : (vector<128x128xf16>, !c) -> ()
+  return
+}
+
+// CHECK-LABEL: @two_products
+// CHECK-COUNT-3: "mgpu.ring"(
+func.func @two_products(%a: !m, %b: !m, %c: !m) attributes {mgpu.semantics = "block", mgpu.facts = #facts, mgpu.plan = {stages = 2}} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %zeros = arith.constant dense<0.0> : !sum
+  %i = gpu.block_id x
+  %n = memref.dim %b, %c0 : !m
+  %left = "mgpu.index"(%a, %i, %c0) {dims = #mgpu.dims<tile, tile>} : (!m, index, index) -> !c
+  %q = "mgpu.load"(%left) : (!c) -> vector<128x128xf16>
+  %sum = scf.for %k = %c0 to %n step %c1 iter_args(%acc = %zeros) -> !sum {
+    %keys = "mgpu.index"(%b, %k, %c0) {dims = #mgpu.dims<tile, tile>} : (!m, index, index) -> !c
+    %x = "mgpu.load"(%keys) : (!c) -> vector<128x128xf16>
+    %s = vector.contract #ab %q, %x, %zeros : vector<128x128xf16>, vector<128x128xf16> into !sum
+    %p = math.exp2 %s fastmath<afn> : !sum
+    %narrow = arith.truncf %p : !sum to vector<128x128xf16>
+    %values = "mgpu.index"(%b, %k, %c1) {dims = #mgpu.dims<tile, tile>} : (!m, index, index) -> !c
+    %y = "mgpu.load"(%values) : (!c) -> vector<128x128xf16>
+    %next = vector.contract #ab %narrow, %y, %acc : vector<128x128xf16>, vector<128x128xf16> into !sum
+    scf.yield %next : !sum
+  }
+  %out = arith.truncf %sum : !sum to vector<128x128xf16>
+  %to = "mgpu.index"(%c, %i, %c0) {dims = #mgpu.dims<tile, tile>} : (!m, index, index) -> !c
+  "mgpu.store"(%out, %to) : (vector<128x128xf16>, !c) -> ()
+  return
+}
+
+// CHECK-LABEL: @declined
+// CHECK-NOT: mgpu.ring
+func.func @declined(%a: !m, %b: !m, %c: !m) attributes {mgpu.semantics = "block", mgpu.facts = #facts, mgpu.plan = {stages = 0}} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %zeros = arith.constant dense<0.0> : !sum
+  %i = gpu.block_id x
+  %j = gpu.block_id y
+  %n = memref.dim %b, %c0 : !m
+  %to = "mgpu.index"(%c, %i, %j) {dims = #mgpu.dims<tile, tile>} : (!m, index, index) -> !c
+  %sum = scf.for %k = %c0 to %n step %c1 iter_args(%acc = %zeros) -> !sum {
+    %left = "mgpu.index"(%a, %i, %k) {dims = #mgpu.dims<tile, tile>} : (!m, index, index) -> !a
+    %right = "mgpu.index"(%b, %k, %j) {dims = #mgpu.dims<tile, tile>} : (!m, index, index) -> !b
+    %x = "mgpu.load"(%left) : (!a) -> vector<128x64xf16>
+    %y = "mgpu.load"(%right) : (!b) -> vector<64x128xf16>
+    %next = vector.contract #ab %x, %y, %acc : vector<128x64xf16>, vector<64x128xf16> into !sum
+    scf.yield %next : !sum
+  }
+  %out = arith.truncf %sum : !sum to vector<128x128xf16>
+  "mgpu.store"(%out, %to) : (vector<128x128xf16>, !c) -> ()
+  return
+}
