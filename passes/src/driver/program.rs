@@ -15,7 +15,7 @@ use super::{Driver, Options, Request, Step, import_and_verify, specialise};
 use crate::{
     analysis::{argument_effects, shared_buffers},
     nvvm::{lanes_to_nvvm::LaunchInfo, ptx},
-    select::{merge_indexers, separate_trips},
+    select::{expand_rings, merge_indexers, separate_trips},
 };
 
 /// All that decides a variant, besides the source.
@@ -81,6 +81,7 @@ impl Program {
             let signatures = module.edit(|editor| Function::kernels(editor).into_iter().map(signature).collect());
             // The module is not kept: merging only shows the accesses that are out of bounds whatever the facts are.
             let mut manager = PassManager::new(context, false);
+            manager.add(&expand_rings::PLANNED);
             manager.add(&merge_indexers::PASS);
             Phase::Passes.time(|| manager.run(&mut module))?;
             Ok((signatures, units))

@@ -56,7 +56,7 @@ impl Generator<'_> {
         let rarity = self.among(&[2, 3, 3, 6, 1000]);
         for &choice in Choice::ALL.iter().filter(|_| self.one_in(rarity)) {
             let range = choice.range();
-            let any = self.between((*range.start()).into()..=(*range.end()).min(5).into()) as u32;
+            let any = self.between((*range.start()).into()..=(*range.end()).min(range.start() + 5).into()) as u32;
             s.pin_choice(choice, self.among(&[any, self.among(choice.candidates())]));
         }
         if self.one_in(20) {
