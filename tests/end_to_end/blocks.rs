@@ -8,6 +8,7 @@ use crate::harness::{array, fault, finish, noise, ok, run, values, zeros};
 tests![
     every_order_runs_each_block_once,
     a_held_factor_survives_the_other_product,
+    a_computed_factor_is_loaded_transposed,
     a_tile_that_overhangs_faults_as_a_whole,
     warpgroups_see_each_others_stores,
     reductions_and_scans_cross_warpgroups,
@@ -86,6 +87,17 @@ fn a_held_factor_survives_the_other_product() {
             assert_eq!(values::<f32>(&out), expected, "{plan}");
         }
     }
+}
+
+fn a_computed_factor_is_loaded_transposed() {
+    let kernel = planned("", |b| {
+        let (x, y, out) = (b.array(F16, &[32, 64]), b.array(F16, &[32, 16]), b.array(F32, &[64, 16]));
+        out.store((x.load() * 2).contract("km,kn->mn", y.load(), b.constant(F32, 0)));
+    });
+    let out = zeros(F32, &[64, 16]);
+    run(&kernel, &[1], args![&halves(&[32, 64], 0), &halves(&[32, 16], 5), &out]);
+    let expected = (0..1024).map(|e| (0..32).map(|k| 2.0 * small(k * 64 + e / 16) * small(5 + k * 16 + e % 16)).sum::<f32>());
+    assert_eq!(values::<f32>(&out), Vec::from_iter(expected));
 }
 
 fn a_tile_that_overhangs_faults_as_a_whole() {

@@ -56,6 +56,9 @@ pub enum Side {
 
 impl Access<'_> {
     fn chunks(&self, side: Side) -> Vec<Chunk> {
+        if let Some(matrices) = self.matrices(side) {
+            return matrices.chunks.clone();
+        }
         if let Some(realigned) = self.realigned {
             return realigned.chunks(&self.layout);
         }
