@@ -58,6 +58,9 @@ pub enum Error {
     /// A [`Profiler`](crate::Profiler) cannot record as asked.
     #[error("{0}")]
     Profile(String),
+    /// A kernel cannot be [tuned](crate::Kernel::tune) as asked.
+    #[error("{0}")]
+    Tune(String),
     /// The grid is beyond the limits.
     #[error(transparent)]
     Grid(#[from] GridError),
@@ -113,6 +116,7 @@ impl Error {
             | Self::Scalar(_)
             | Self::Array(_)
             | Self::Profile(_)
+            | Self::Tune(_)
             | Self::Grid(_)
             | Self::Simulator(_)
             | Self::Gpu(_) => return Vec::new(),

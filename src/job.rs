@@ -10,7 +10,8 @@ use mgpu_runtime::{Buffer, Function, Gpu, Stream};
 
 use crate::array::Storage;
 use crate::simulate::{self, Bytes};
-use crate::{Array, Error, Kernel, LineCounts, Profiler, SimOptions, Specialization};
+use crate::tune::stopwatch;
+use crate::{Array, Error, Kernel, LineCounts, Profiler, SimOptions, Specialization, Tuning};
 
 /// In the simulator, each storage begins at a multiple of this: the same on every run, and far from its neighbours.
 const SIMULATED_SPACING: u64 = 1 << 44;
@@ -190,29 +191,27 @@ impl<'a> Job<'a> {
     /// Times the kernel on the GPU, after a warm-up, and gives the time of one launch in each of `samples` bursts, in
     /// ascending order. It runs on copies of the arrays, the same for every launch.
     pub fn time(&self, grid: Grid, samples: usize) -> Result<Vec<Duration>, Error> {
-        const WARM_UP: Duration = Duration::from_millis(50);
-        const BURST: Duration = Duration::from_millis(1);
-        const MOST_IN_A_BURST: u32 = 200;
-
-        let no_gpu = || mgpu_runtime::Error::NoDevice("the simulator was chosen, and it cannot time a kernel".into());
-        let gpu = self.gpu.ok_or_else(|| self.why_no_gpu.clone().unwrap_or_else(no_gpu))?;
+        let gpu = self.gpu_for_timing()?;
         let uploaded = self.upload(gpu, grid)?;
-        let burst = |launches: u32| -> Result<Duration, Error> {
-            // The GPU is busy with this launch while the first timed one is enqueued.
-            uploaded.launch(grid)?;
-            let start = gpu.record(Stream::DEFAULT)?;
-            (0..launches).try_for_each(|_| uploaded.launch(grid))?;
-            let end = gpu.record(Stream::DEFAULT)?;
-            gpu.wait(Stream::DEFAULT)?;
-            Ok(end.since(&start)? / launches)
-        };
-        let (began, mut launches) = (std::time::Instant::now(), 1);
-        while began.elapsed() < WARM_UP {
-            launches = (BURST.div_duration_f64(burst(launches)?) as u32).clamp(1, MOST_IN_A_BURST);
-        }
-        let mut times = (0..samples).map(|_| burst(launches)).collect::<Result<Vec<_>, _>>()?;
+        let burst = |count| stopwatch::burst(gpu, Stream::DEFAULT, count, || uploaded.launch(grid));
+        let count = stopwatch::warm_up(burst)?;
+        let mut times = (0..samples).map(|_| burst(count)).collect::<Result<Vec<_>, _>>()?;
         times.sort();
         Ok(times)
+    }
+
+    /// As [`Kernel::tune`], on copies of the arrays. Later runs of this job take the winner too.
+    #[expect(unsafe_code, reason = "a driver call")]
+    pub fn tune(&self, grid: Grid) -> Result<Tuning, Error> {
+        let gpu = self.gpu_for_timing()?;
+        let Uploaded { buffers, .. } = self.upload(gpu, grid)?;
+        // SAFETY: each array lies within its buffer.
+        unsafe { self.kernel.tune(gpu, Stream::DEFAULT, grid, &self.memory.args(|storage| buffers[storage].address())) }
+    }
+
+    fn gpu_for_timing(&self) -> Result<&'static Gpu, Error> {
+        let no_gpu = || mgpu_runtime::Error::NoDevice("the simulator was chosen, and it cannot time a kernel".into());
+        Ok(self.gpu.ok_or_else(|| self.why_no_gpu.clone().unwrap_or_else(no_gpu))?)
     }
 
     fn writes(&self, storage: &Storage) -> bool {

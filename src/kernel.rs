@@ -1,4 +1,5 @@
-mod routes;
+mod table;
+mod tuned;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -14,7 +15,8 @@ use rustc_hash::FxHashMap;
 
 use crate::cache::CachedProgram;
 use crate::{Error, Options, Target, parallel, target};
-use routes::{Route, Routes};
+use table::Table;
+use tuned::Tuned;
 
 /// A kernel, with the variants of it that have been compiled. Clones share them, across threads too.
 #[derive(Clone)]
@@ -42,11 +44,28 @@ struct Compiler {
     options: Options,
     /// With the target that each has by default.
     variants: fork::Lock<FxHashMap<(Target, Facts), Arc<Specialization>>>,
-    /// It is changed only under the lock of `variants`, so that `fork` cuts no change short.
-    routes: Routes,
+    /// By [`Call::key`]. It is changed only under the lock of `variants`, so that `fork` cuts no change short.
+    routes: Table<Route>,
+    /// False where a tuner has pinned the plan.
+    follows_tuning: bool,
+}
+
+/// What the calls with one [`Call::key`] run on one device.
+struct Route {
+    /// The GPU's ordinal, or `None` for the simulator.
+    device: Option<u32>,
+    specialization: Arc<Specialization>,
+    /// Set once the variant is loaded on the GPU.
+    function: OnceLock<&'static Function>,
+    /// By [`Call::size`], the calls that a tuner has seen. It is not set while there are none.
+    tuned: OnceLock<Box<Table<Tuned>>>,
 }
 
 impl Compiler {
+    fn new(program: Arc<CachedProgram>, options: Options) -> Self {
+        Self { program, options, variants: fork::Lock::default(), routes: Table::default(), follows_tuning: true }
+    }
+
     fn specialize(&self, kernel: &str, facts: &Facts, default_target: Target) -> Result<Arc<Specialization>, Error> {
         let key = (default_target, facts.clone());
         if let Some(known) = self.variants.read(|variants| variants.get(&key).cloned()) {
@@ -62,14 +81,23 @@ impl Compiler {
     }
 
     #[inline]
+    fn find_route(&self, call: &Call<'_>, gpu: Option<&Gpu>) -> Option<&Route> {
+        self.routes.find(call.key(), |route| route.device == gpu.map(Gpu::ordinal))
+    }
+
+    #[inline]
     fn route(&self, call: &Call<'_>, gpu: Option<&Gpu>) -> Result<&Route, Error> {
-        self.routes.find(call, gpu).map_or_else(|| self.add_route(call, gpu), Ok)
+        self.find_route(call, gpu).map_or_else(|| self.add_route(call, gpu), Ok)
     }
 
     #[cold]
     fn add_route(&self, call: &Call<'_>, gpu: Option<&Gpu>) -> Result<&Route, Error> {
         let found = self.specialize(&call.signature().name, &call.facts(), target::of_call(&self.options, gpu))?;
-        Ok(self.variants.write(|_| self.routes.add(call, gpu, &found)))
+        let device = gpu.map(Gpu::ordinal);
+        let new = || Route { device, specialization: found.clone(), function: OnceLock::new(), tuned: OnceLock::new() };
+        let route = self.variants.write(|_| self.routes.add(call.key(), |route| route.device == device, new));
+        self.recall(route, call, gpu);
+        Ok(route)
     }
 
     #[cold]
@@ -81,8 +109,7 @@ impl Compiler {
 
 impl Kernel {
     pub(crate) fn from_program(signature: Signature, program: Arc<CachedProgram>, options: Options) -> Self {
-        let compiler = Compiler { program, options, variants: fork::Lock::default(), routes: Routes::default() };
-        Self::new(signature, Origin::Source(Box::new(compiler)))
+        Self::new(signature, Origin::Source(Box::new(Compiler::new(program, options))))
     }
 
     pub(crate) fn from_compiled(compiled: CompiledKernel) -> Self {
@@ -203,7 +230,11 @@ impl Kernel {
                 .into_iter()
                 .collect::<Result<(), _>>()?;
         }
-        calls.iter().try_for_each(|call| Ok(self.function(call, gpu)?.load()?))
+        for call in &calls {
+            self.function(call, gpu)?.load()?;
+            self.tuned_grids(call, gpu)?.into_iter().try_for_each(|grid| self.load_for_grid(gpu, grid, args))?;
+        }
+        Ok(())
     }
 
     /// As [`load`](Self::load), for a launch on `grid`.
@@ -225,6 +256,9 @@ impl Kernel {
         match &self.0.origin {
             Origin::Source(compiler) => {
                 let route = compiler.route(call, Some(gpu))?;
+                if let Some(tuned) = compiler.substitute(route, call, Some(gpu)) {
+                    return tuned.function(call, gpu);
+                }
                 route.function.get().map_or_else(|| compiler.load(route, self.signature(), gpu), |&loaded| Ok(loaded))
             }
             Origin::Artifact { saved, variants } => {
@@ -238,7 +272,11 @@ impl Kernel {
     /// The variant that runs `call` on `gpu`, or else in the simulator.
     pub(crate) fn select(&self, call: &Call<'_>, gpu: Option<&Gpu>) -> Result<Arc<Specialization>, Error> {
         Ok(match &self.0.origin {
-            Origin::Source(compiler) => compiler.route(call, gpu)?.specialization.clone(),
+            Origin::Source(compiler) => {
+                let route = compiler.route(call, gpu)?;
+                let tuned = compiler.substitute(route, call, gpu);
+                tuned.map_or_else(|| Ok(route.specialization.clone()), |tuned| tuned.select(call, gpu))?
+            }
             Origin::Artifact { saved, variants } => variants[saved.select(call)?].clone(),
         })
     }

@@ -29,7 +29,8 @@
 //! # Ok::<(), mgpu::Error>(())
 //! ```
 //!
-//! A [`Profiler`] makes the same calls, and times the named ranges of the kernels.
+//! A [`Profiler`] makes the same calls, and times the named ranges of the kernels. [`Kernel::tune`] finds the fastest
+//! [`Plan`] for a launch.
 //!
 //! [`Module::save`] compiles ahead of time, and [`Module::open`] reads the result. A frontend that uses melior can run
 //! the passes itself: see [`mlir`].
@@ -60,6 +61,7 @@ mod simulate;
 mod target;
 #[cfg(test)]
 mod tests;
+mod tune;
 
 pub use array::{Array, Native};
 pub use error::Error;
@@ -67,6 +69,7 @@ pub use job::{Device, Job, Value};
 pub use kernel::{Kernel, Specialization};
 pub use module::Module;
 pub use profile::Profiler;
+pub use tune::Tuning;
 
 pub use mgpu_artifact::{
     Arg, ArrayArg, Choice, Element, Facts, Fault, Grid, Param, Plan, PlanError, Scalar, Signature, SourceLocation,
@@ -74,7 +77,7 @@ pub use mgpu_artifact::{
 pub use mgpu_dialect::Stage;
 pub use mgpu_dialect::{Diagnostic, Diagnostics, Severity, Source, builder};
 #[doc(hidden)]
-pub use mgpu_dialect::{Phase, ir::fork};
+pub use mgpu_dialect::{Phase, ir::fork, merge_remarks};
 pub use mgpu_passes::Target;
 /// ```
 /// let options = mgpu::Options::default().with_target(mgpu::Target::Sm90a).with_bounds_checks(false);

@@ -32,7 +32,7 @@ use std::sync::PoisonError;
 use mgpu_dialect::ir::foreign::{self, Log};
 /// The version that mgpu is built with. A process can hold only one MLIR.
 pub use mgpu_dialect::ir::melior;
-use mgpu_dialect::{Diagnostics, ir::Editor, nearest};
+use mgpu_dialect::{Diagnostics, ir::Editor, merge_remarks, nearest};
 use mgpu_passes::driver::{Driver, Request, Step, forget_stage, import_and_verify, specialise};
 
 use crate::{Diagnostic, Error, Facts, Module, Options};
@@ -77,7 +77,7 @@ impl Backend {
     /// Takes all that the passes have said since the last call. Warnings and remarks come only this way, since MLIR's
     /// C API can emit nothing but errors.
     pub fn take_diagnostics(&self) -> Vec<Diagnostic> {
-        std::mem::take(&mut self.log.lock().unwrap_or_else(PoisonError::into_inner))
+        merge_remarks(std::mem::take(&mut self.log.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
     /// Verifies `module` and copies its kernels, which then need neither it nor its context. It may have been through

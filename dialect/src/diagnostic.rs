@@ -3,6 +3,7 @@
 use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::SourceLocation;
@@ -133,6 +134,13 @@ impl fmt::Display for Diagnostics {
 }
 
 impl std::error::Error for Diagnostics {}
+
+/// Keeps only the first of the remarks that have one message and one place, as the copies of a helper or a tile give them.
+pub fn merge_remarks(mut said: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    let mut seen = FxHashSet::default();
+    said.retain(|it| it.severity != Severity::Remark || seen.insert((it.location.clone(), it.message.clone())));
+    said
+}
 
 /// The known name with the fewest edits from `found`.
 pub fn nearest<'k>(found: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {

@@ -17,7 +17,7 @@ mod source;
 mod stage;
 mod verify;
 
-pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
+pub use diagnostic::{Diagnostic, Diagnostics, Severity, merge_remarks, nearest};
 pub use emit::{Emitter, OpBuilder};
 pub use function::{Function, Semantics, WARP_LANES, WARPGROUP_LANES};
 pub use mgpu_artifact::{Element, SourceLocation};

@@ -1,5 +1,5 @@
 use crate::driver::call;
-use crate::{Error, Gpu};
+use crate::{Error, Gpu, Stream};
 
 /// Memory on a GPU, aligned to 256 bytes. Its copies follow the work on the default stream, and are complete on return.
 ///
@@ -56,6 +56,17 @@ impl Buffer {
     pub fn read(&self, bytes: &mut [u8]) -> Result<(), Error> {
         // SAFETY: both sides have `size` bytes.
         self.copy(bytes.len(), || unsafe { call!(cuMemcpyDtoH_v2(bytes.as_mut_ptr().cast(), self.address, self.size)) })
+    }
+
+    /// Enqueues on `stream` a copy of the memory at `source`, which fills the buffer from `offset` to its end.
+    ///
+    /// # Safety
+    /// That much memory of this GPU must be at `source`, until the stream has finished with it.
+    #[doc(hidden)]
+    pub unsafe fn fill_from(&self, offset: usize, source: u64, stream: Stream) -> Result<(), Error> {
+        let (_current, bytes) = (self.gpu.enter()?, self.size.saturating_sub(offset));
+        // SAFETY: the target lies within the buffer, and the caller vouches for the source.
+        unsafe { call!(cuMemcpyDtoDAsync_v2(self.address + offset as u64, source, bytes, stream.0)) }
     }
 
     fn copy(&self, given: usize, transfer: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {

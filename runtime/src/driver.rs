@@ -70,6 +70,7 @@ entry_points! {
     cuMemFree_v2(CUdeviceptr);
     cuMemHostAlloc(*mut *mut c_void, usize, u32);
     cuMemHostGetDevicePointer_v2(*mut CUdeviceptr, *mut c_void, u32);
+    cuMemcpyDtoDAsync_v2(CUdeviceptr, CUdeviceptr, usize, CUstream);
     cuMemcpyDtoH_v2(*mut c_void, CUdeviceptr, usize);
     cuMemcpyHtoD_v2(CUdeviceptr, *const c_void, usize);
     cuModuleGetFunction(*mut CUfunction, CUmodule, *const c_char);

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use mgpu_dialect::ir::{LlvmModule, fork};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(blake3::Hash);
 
 impl Key {
@@ -21,7 +21,12 @@ impl Key {
         Some(Self(blake3::hash(build)).and(&LlvmModule::version()))
     }
 
-    /// `Hash` leaves out no field, and is stable within a build, which every key includes.
+    /// For what any build of this version may use. Two that hash differently only miss each other's entries.
+    pub fn of_release() -> Self {
+        Self(blake3::hash(env!("CARGO_PKG_VERSION").as_bytes()))
+    }
+
+    /// `Hash` leaves out no field, and is stable within a build.
     pub fn and(self, part: &impl Hash) -> Self {
         let mut digest = Digest(blake3::Hasher::new_keyed(self.0.as_bytes()));
         part.hash(&mut digest);

@@ -5,17 +5,20 @@ mod settings;
 mod store;
 mod trust;
 mod upkeep;
+mod winners;
 
 use std::sync::OnceLock;
 
 use mgpu_artifact::Signature;
 use mgpu_dialect::{Diagnostic, Diagnostics, Source, ir::fork};
 use mgpu_passes::driver::{Compilation, Compiled, Program};
+use rustc_hash::FxHashMap;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::Error;
 use key::Key;
 use store::Store;
+pub use winners::{Problems, Winner};
 
 /// A [`Program`] that is parsed only when something is asked of it that the cache lacks.
 #[derive(Debug)]
@@ -24,13 +27,15 @@ pub struct CachedProgram {
     /// With the key of the source, unless the cache is off.
     store: Option<(Store, Key)>,
     parsed: OnceLock<Program>,
+    /// Those that this process has found.
+    winners: fork::Lock<FxHashMap<Key, Vec<Winner>>>,
 }
 
 impl CachedProgram {
     /// Uses the cache that the environment names now.
     pub fn new(source: Source) -> Result<Self, Error> {
         let store = settings::store()?.and_then(|store| Some((store, Key::of_compiler()?.and(&source_id(&source)))));
-        Ok(Self { source, store, parsed: OnceLock::new() })
+        Ok(Self { source, store, parsed: OnceLock::new(), winners: fork::Lock::default() })
     }
 
     /// The signatures and warnings of a source that verifies.
@@ -76,10 +81,14 @@ impl CachedProgram {
             Err(error) => tracing::debug!(%key, %error, "cache miss"),
         }
         let value = make(self.parsed()?)?;
-        if let Err(error) = store.write(key, &value) {
+        self.keep(key, &value);
+        Ok(value)
+    }
+
+    fn keep(&self, key: Key, value: &impl Serialize) {
+        if let Some(Err(error)) = self.store.as_ref().map(|(store, _)| store.write(key, value)) {
             tracing::warn!(%error, "the cache cannot be written");
         }
-        Ok(value)
     }
 }
 

@@ -55,6 +55,7 @@ mod take;
 mod targets;
 mod tiles;
 mod unaligned;
+mod tuning;
 mod views;
 mod waits;
 
@@ -123,6 +124,7 @@ fn main() -> std::process::ExitCode {
         targets::TESTS,
         tiles::TESTS,
         unaligned::TESTS,
+        tuning::TESTS,
         views::TESTS,
         waits::TESTS,
     ])

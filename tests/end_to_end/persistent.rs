@@ -5,6 +5,7 @@ use mgpu::{Device, Element, Error, Facts, Finding, FindingKind, Grid, Kernel, Mo
 
 use crate::harness::{DEVICE, array, compile, ok, options, run, values, zeros};
 use crate::profile::tracks;
+use crate::tuning::{PRODUCT, pinned};
 
 tests![
     each_logical_block_runs_once,
@@ -15,7 +16,7 @@ tests![
     only_a_block_kernel_with_a_product_has_a_variant_for_each_kind_of_grid,
     an_artefact_holds_the_variant_for_a_named_grid,
     a_required_grid_is_checked;
-    hopper: a_persistent_cluster_does_not_bind_the_grid, a_cluster_that_the_author_does_not_know_hides_no_race,
+    hopper: a_persistent_cluster_does_not_bind_the_grid, a_cluster_that_the_author_does_not_know_hides_no_race, no_plan_hides_a_race,
 ];
 
 /// Runs `body` for each logical block, from the last to the first, so that the hardware's number is not the logical one.
@@ -165,6 +166,25 @@ fn a_cluster_that_the_author_does_not_know_hides_no_race() {
     assert_eq!(values::<i64>(&last), [3]);
 }
 
+fn no_plan_hides_a_race() {
+    // Only the last two blocks add to the same tile.
+    let racy = PRODUCT.replace(
+        r#"%to = "mgpu.index"(%c, %i, %j)"#,
+        r#"%c2 = arith.constant 2 : index
+        %row = arith.minui %i, %c2 : index
+        %to = "mgpu.index"(%c, %row, %j)"#,
+    );
+    let [a, b] = [512, 64].map(|rows| array(&[rows, 128], |n| n as i8 | 1));
+    for pins in ["persistent=0", "persistent=1,cluster=1", "persistent=1,cluster=1,paired=1,band=4", "cluster=2"] {
+        let kernel = pinned(&racy, pins);
+        let ended = kernel.run(Device::Sim, &[4], args![&a, &b, &zeros(Element::I32, &[384, 64])]);
+        let Err(Error::Finding(race)) = ended else { panic!("expected a race under {pins}, found {ended:?}") };
+        let mut blocks = [race.site.block, race.notes[0].0.block];
+        blocks.sort();
+        assert_eq!((race.kind, blocks), (FindingKind::Race, [[2, 0, 0], [3, 0, 0]]), "{pins}: {race}");
+    }
+}
+
 fn a_profile_has_a_slice_for_each_logical_block() {
     let body = format!(r#""mgpu.begin_range"() {{name = "add"}} : () -> () {ADD_STEP} "mgpu.end_range"() : () -> ()"#);
     let (kernel, grid) = (persistent("", &body), ok(Grid::new(&[2, 3, 2])));
@@ -186,7 +206,7 @@ fn a_profile_has_a_slice_for_each_logical_block() {
 }
 
 /// Each block writes the square of `%a` to its own tile of `%c`.
-pub const SQUARES: &str = r#"
+const SQUARES: &str = r#"
     !c = memref<?x?x?xi32>
     !tile = memref<64x64xi32, strided<[?, 1], offset: ?>>
     func.func @squares(%a: memref<64x64xi8>, %c: !c) attributes {mgpu.semantics = "block"} {

@@ -90,6 +90,8 @@ typedef struct MgpuOptions {
   // Such as "sm_90a", or NULL for that of the GPU.
   const char *target;
   MgpuFlags flags;
+  // Pins choices of the compiler's plan, such as "stages=3,warpgroups=2"; or NULL.
+  const char *plan;
 } MgpuOptions;
 
 // One of `MGPU_ERROR` to `MGPU_NOTE`.
@@ -243,6 +245,17 @@ MgpuStatus mgpu_kernel_load_for_grid(const struct MgpuKernel *kernel,
                                      size_t count,
                                      struct MgpuReport **report);
 
+// Finds the fastest plan for this launch, by timing plans on `stream`, and gives it as `mgpu_kernel_plan` does. Later
+// launches with the same grid and such arrays run it. The arrays do not change: the kernel writes to copies.
+MgpuStatus mgpu_kernel_tune(const struct MgpuKernel *kernel,
+                            uint32_t gpu,
+                            void *stream,
+                            struct MgpuGrid grid,
+                            const struct MgpuArg *args,
+                            size_t count,
+                            struct MgpuBytes **plan,
+                            struct MgpuReport **report);
+
 // Waits until `stream` has finished its work, then reports a fault of any kernel on that GPU, once.
 MgpuStatus mgpu_wait(uint32_t gpu, void *stream, struct MgpuReport **report);
 
@@ -254,6 +267,13 @@ const struct MgpuParam *mgpu_kernel_param(const struct MgpuKernel *kernel, size_
 
 // Compiles the variant for aligned and disjoint arrays, gives its PTX, and reports what the compiler chose for it.
 MgpuStatus mgpu_kernel_ptx(const struct MgpuKernel *kernel, struct MgpuBytes **ptx, struct MgpuReport **report);
+
+// Compiles the variant for aligned and disjoint arrays on `grid`, and gives its plan, such as "warpgroups=2, stages=4".
+// That is empty where the kernel's author has chosen everything. It reports what the compiler chose, and why.
+MgpuStatus mgpu_kernel_plan(const struct MgpuKernel *kernel,
+                            struct MgpuGrid grid,
+                            struct MgpuBytes **plan,
+                            struct MgpuReport **report);
 
 // Reads and verifies MLIR text, MLIR bytecode or an artefact, which messages call `name`, and reports any warnings.
 // Each kernel is compiled when it is first needed. `options` may be NULL, and do not change an artefact.

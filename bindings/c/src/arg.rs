@@ -70,7 +70,7 @@ pub fn code(element: Element) -> MgpuElement {
 
 impl MgpuArg {
     /// `dense` is room for the strides, where they are left out.
-    unsafe fn read<'a>(&'a self, dense: &'a mut [i64; MAX_RANK]) -> Result<Arg<'a>, Failure> {
+    unsafe fn read<'a>(&self, dense: &'a mut [i64; MAX_RANK]) -> Result<Arg<'a>, Failure> {
         let &Self { kind, data, rank, .. } = self;
         let element = CODES.iter().find(|pair| pair.1 == self.element).map(|pair| pair.0);
         let element = element.ok_or_else(|| Failure::Misuse(format!("{} is no MgpuElement", self.element)))?;
@@ -124,7 +124,7 @@ pub unsafe fn with_args(
             other => other,
         };
         // SAFETY: the caller's promise.
-        let given = unsafe { pointer::sized(next, "args") }.map_err(name)?;
+        let given = unsafe { pointer::sized(next, size_of::<MgpuArg>(), "args") }.map_err(name)?;
         // SAFETY: as above.
         args.push(unsafe { given.read(dense) }.map_err(name)?);
         // The caller's header may be later than ours, and its structs larger.

@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use mgpu::{Device, Gpu, Grid, Stream};
 
 use crate::arg::{MgpuArg, with_args};
+use crate::bytes::MgpuBytes;
 use crate::kernel::MgpuKernel;
 use crate::report::{Failure, MgpuReport, MgpuStatus, answer};
 use crate::{host, pointer};
@@ -24,6 +25,12 @@ pub struct MgpuGrid {
     pub x: u64,
     pub y: u64,
     pub z: u64,
+}
+
+impl MgpuGrid {
+    pub(crate) fn read(&self) -> Result<Grid, Failure> {
+        Ok(Grid::new(&[self.x, self.y, self.z])?)
+    }
 }
 
 /// Runs a kernel to its end on host arrays, which may alias. After a fault too, they hold what it wrote.
@@ -48,7 +55,7 @@ pub unsafe extern "C" fn mgpu_kernel_run(
                 MGPU_DEVICE_SIM => Device::Sim,
                 _ => return Err(Failure::Misuse(format!("{device} is no MgpuDevice"))),
             };
-            let (kernel, grid) = (&pointer::required(kernel, "kernel")?.kernel, Grid::new(&[grid.x, grid.y, grid.z])?);
+            let (kernel, grid) = (&pointer::required(kernel, "kernel")?.kernel, grid.read()?);
             with_args(args, count, |args| Ok(host::run(kernel, device, grid, args)?))?;
             Ok(None)
         })
@@ -73,7 +80,7 @@ pub unsafe extern "C" fn mgpu_kernel_launch(
     // SAFETY: the header's rules, and the promise above.
     unsafe {
         answer(report, || {
-            let (kernel, grid) = (&pointer::required(kernel, "kernel")?.kernel, Grid::new(&[grid.x, grid.y, grid.z])?);
+            let (kernel, grid) = (&pointer::required(kernel, "kernel")?.kernel, grid.read()?);
             with_args(args, count, |args| Ok(kernel.launch(Gpu::open(gpu)?, Stream::from_raw(stream), grid, args)?))?;
             Ok(None)
         })
@@ -114,8 +121,36 @@ pub unsafe extern "C" fn mgpu_kernel_load_for_grid(
     // SAFETY: the header's rules.
     unsafe {
         answer(report, || {
-            let (kernel, grid) = (&pointer::required(kernel, "kernel")?.kernel, Grid::new(&[grid.x, grid.y, grid.z])?);
+            let (kernel, grid) = (&pointer::required(kernel, "kernel")?.kernel, grid.read()?);
             with_args(args, count, |args| Ok(kernel.load_for_grid(Gpu::open(gpu)?, grid, args)?))?;
+            Ok(None)
+        })
+    }
+}
+
+/// Finds the fastest plan for this launch, by timing plans on `stream`, and gives it as `mgpu_kernel_plan` does. Later
+/// launches with the same grid and such arrays run it. The arrays do not change: the kernel writes to copies.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mgpu_kernel_tune(
+    kernel: *const MgpuKernel,
+    gpu: u32,
+    stream: *mut c_void,
+    grid: MgpuGrid,
+    args: *const MgpuArg,
+    count: usize,
+    plan: *mut *mut MgpuBytes,
+    report: *mut *mut MgpuReport,
+) -> MgpuStatus {
+    // SAFETY: the header's rules, and the promise of a launch.
+    unsafe {
+        answer(report, || {
+            let result = pointer::result(plan, "plan")?;
+            let (kernel, grid) = (&pointer::required(kernel, "kernel")?.kernel, grid.read()?);
+            with_args(args, count, |args| {
+                let tuning = kernel.tune(Gpu::open(gpu)?, Stream::from_raw(stream), grid, args)?;
+                *result = pointer::handle(MgpuBytes::new(tuning.plan.to_string().as_bytes()));
+                Ok(())
+            })?;
             Ok(None)
         })
     }

@@ -7,6 +7,7 @@ use mgpu::{Facts, Kernel, Param};
 
 use crate::arg::{self, MGPU_ARRAY, MGPU_SCALAR, MgpuElement, MgpuKind};
 use crate::bytes::MgpuBytes;
+use crate::call::MgpuGrid;
 use crate::pointer::{self, c_string};
 use crate::report::{MgpuReport, MgpuStatus, answer};
 
@@ -107,6 +108,28 @@ pub unsafe extern "C" fn mgpu_kernel_ptx(
             let remarks = MgpuReport::of(compiled.remarks());
             *result = pointer::handle(MgpuBytes::new(compiled.variant().ptx.as_bytes()));
             Ok(remarks)
+        })
+    }
+}
+
+/// Compiles the variant for aligned and disjoint arrays on `grid`, and gives its plan, such as "warpgroups=2, stages=4".
+/// That is empty where the kernel's author has chosen everything. It reports what the compiler chose, and why.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mgpu_kernel_plan(
+    kernel: *const MgpuKernel,
+    grid: MgpuGrid,
+    plan: *mut *mut MgpuBytes,
+    report: *mut *mut MgpuReport,
+) -> MgpuStatus {
+    // SAFETY: the header's rules.
+    unsafe {
+        answer(report, || {
+            let result = pointer::result(plan, "plan")?;
+            let kernel = &pointer::required(kernel, "kernel")?.kernel;
+            let facts = Facts::typical(kernel.signature()).on_grid(kernel.signature(), grid.read()?);
+            let compiled = kernel.specialize(&facts)?;
+            *result = pointer::handle(MgpuBytes::new(compiled.variant().plan.to_string().as_bytes()));
+            Ok(MgpuReport::of(compiled.remarks()))
         })
     }
 }

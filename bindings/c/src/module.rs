@@ -1,6 +1,7 @@
 use std::ffi::{c_char, c_void};
+use std::mem::offset_of;
 
-use mgpu::{Module, Options, Target};
+use mgpu::{Module, Options, PlanError, Target};
 
 use crate::bytes::MgpuBytes;
 use crate::kernel::MgpuKernel;
@@ -23,6 +24,8 @@ pub struct MgpuOptions {
     /// Such as "sm_90a", or NULL for that of the GPU.
     pub target: *const c_char,
     pub flags: MgpuFlags,
+    /// Pins choices of the compiler's plan, such as "stages=3,warpgroups=2"; or NULL.
+    pub plan: *const c_char,
 }
 
 /// The kernels of one source or artefact.
@@ -36,7 +39,8 @@ unsafe fn read_options(options: *const MgpuOptions) -> Result<Options, Failure> 
         return Ok(Options::default());
     }
     // SAFETY: the header's rules.
-    let &MgpuOptions { target, flags, .. } = unsafe { pointer::sized(options, "options") }?;
+    let MgpuOptions { target, flags, plan, .. } =
+        unsafe { pointer::sized(options, offset_of!(MgpuOptions, plan), "options") }?;
     let unknown = flags & !(MGPU_NO_BOUNDS_CHECKS | MGPU_NO_CONVERSIONS | MGPU_NO_COPY_FALLBACK);
     if unknown != 0 {
         return Err(Failure::Misuse(format!("`options` has the flags {unknown:#x}, which this library does not know")));
@@ -44,7 +48,10 @@ unsafe fn read_options(options: *const MgpuOptions) -> Result<Options, Failure> 
     // SAFETY: the header's rules.
     let target = unsafe { pointer::text(target, "target") }.ok();
     let target = target.map(|name| name.parse::<Target>()).transpose().map_err(Failure::Misuse)?;
+    // SAFETY: the header's rules.
+    let plan = unsafe { pointer::text(plan, "plan") }.unwrap_or_default();
     Ok(Options::default()
+        .with_plan(plan.parse().map_err(|error: PlanError| Failure::Misuse(error.to_string()))?)
         .with_target(target)
         .with_bounds_checks(flags & MGPU_NO_BOUNDS_CHECKS == 0)
         .with_conversions(flags & MGPU_NO_CONVERSIONS == 0)

@@ -1,6 +1,7 @@
 //! Reads what C passes, with the checks that can be made. Each pointer must be null, or valid for what is read.
 
 use std::ffi::{CStr, CString, c_char};
+use std::mem::MaybeUninit;
 use std::{ptr, slice};
 
 use crate::report::Failure;
@@ -47,22 +48,28 @@ pub unsafe fn result<'a, T>(pointer: *mut *mut T, name: &str) -> Result<&'a mut 
     }
 }
 
-/// A struct whose first field is its size. One from a later header is taken if it sets nothing that we do not know.
+/// Reads a struct whose first field is its size, and of which zeros are a value.
 ///
-/// Once a struct has grown, this must also take its earlier sizes, and fill the rest with zeros.
-pub unsafe fn sized<'a, T>(pointer: *const T, name: &str) -> Result<&'a T, Failure> {
+/// One from an earlier header has at least `first_size` bytes, and the rest is zeros. One from a later header is taken if
+/// it sets nothing that we do not know.
+pub unsafe fn sized<T>(pointer: *const T, first_size: usize, name: &str) -> Result<T, Failure> {
     const MOST_BYTES: usize = 4096;
     // SAFETY: the caller's promise.
     let (size, known) = (*unsafe { required(pointer.cast::<usize>(), name) }?, size_of::<T>());
-    if !(known..=MOST_BYTES).contains(&size) || !size.is_multiple_of(align_of::<T>()) {
+    if !(first_size..=MOST_BYTES).contains(&size) || !size.is_multiple_of(align_of::<T>()) {
         return Err(Failure::Misuse(format!("`{name}` has the size {size}; set `size` to its sizeof, {known}")));
     }
+    let (mut value, common) = (MaybeUninit::<T>::zeroed(), size.min(known));
     // SAFETY: the caller's promise, for as many bytes as it says.
-    let (value, bytes) = unsafe { (&*pointer, slice::from_raw_parts(pointer.cast::<u8>(), size)) };
-    if bytes[known..].iter().any(|&byte| byte != 0) {
+    let later = unsafe { slice::from_raw_parts(pointer.cast::<u8>().add(common), size - common) };
+    if later.iter().any(|&byte| byte != 0) {
         return Err(Failure::Misuse(format!("`{name}` sets a field that is newer than this library; update mgpu")));
     }
-    Ok(value)
+    // SAFETY: both have that many bytes, and the caller vouches for zeros in the others.
+    unsafe {
+        ptr::copy_nonoverlapping(pointer.cast::<u8>(), value.as_mut_ptr().cast(), common);
+        Ok(value.assume_init())
+    }
 }
 
 pub fn handle<T>(value: T) -> *mut T {

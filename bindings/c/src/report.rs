@@ -108,7 +108,9 @@ impl MgpuReport {
 fn status(error: &Error) -> MgpuStatus {
     match error {
         _ if error.is_fault() => MGPU_FAULT,
-        Error::Arguments(_) | Error::Scalar(_) | Error::Array(_) | Error::Grid(_) => MGPU_BAD_ARGUMENTS,
+        Error::Arguments(_) | Error::Scalar(_) | Error::Array(_) | Error::Grid(_) | Error::Tune(_) => {
+            MGPU_BAD_ARGUMENTS
+        }
         Error::Gpu(_) | Error::Simulator(_) => MGPU_DEVICE_FAILED,
         _ => MGPU_REFUSED,
     }

@@ -92,8 +92,34 @@ static size_t ptx_size(MgpuOptions options, const char *expected) {
 }
 
 static void options_count(void) {
-  size_t checked = ptx_size((MgpuOptions){sizeof(MgpuOptions), "sm_80", 0}, ".target sm_80");
-  CHECK(ptx_size((MgpuOptions){sizeof(MgpuOptions), "sm_80", MGPU_NO_BOUNDS_CHECKS}, ".entry") < checked);
+  size_t checked = ptx_size((MgpuOptions){sizeof(MgpuOptions), "sm_80", 0, NULL}, ".target sm_80");
+  CHECK(ptx_size((MgpuOptions){sizeof(MgpuOptions), "sm_80", MGPU_NO_BOUNDS_CHECKS, NULL}, ".entry") < checked);
+}
+
+static void require_plan(MgpuOptions options, const char *expected) {
+  MgpuModule *module = load(
+      "func.func @k(%x: memref<512xi32>) attributes {mgpu.semantics = \"block\"} {\n"
+      "  %v = \"mgpu.load\"(%x) : (memref<512xi32>) -> vector<512xi32>\n"
+      "  %w = arith.addi %v, %v : vector<512xi32>\n"
+      "  \"mgpu.store\"(%w, %x) : (vector<512xi32>, memref<512xi32>) -> ()\n"
+      "  return\n"
+      "}", &options);
+  MgpuBytes *plan;
+  OK(mgpu_kernel_plan(mgpu_module_kernel(module, 0), ONE, &plan, &report));
+  CHECK(strstr(mgpu_bytes_data(plan), expected) != NULL);
+  mgpu_bytes_free(plan);
+  mgpu_module_free(module);
+}
+
+static void plans_are_pinned_and_read(void) {
+  MgpuModule *module;
+  MgpuOptions options = {.size = sizeof options, .target = "sm_90a", .plan = "warpgroups=2"};
+  require_plan(options, "warpgroups=2");
+  // The struct of the first header ended before `plan`.
+  options.size = offsetof(MgpuOptions, plan);
+  require_plan(options, "warpgroups=1");
+  options = (MgpuOptions){.size = sizeof options, .plan = "warps=2"};
+  FAILS(mgpu_module_load("k", "", 0, &options, &module, &report), MGPU_MISUSE, "no choice \"warps\"");
 }
 
 static void a_damaged_or_newer_artefact_is_refused(MgpuModule *module) {
@@ -159,7 +185,7 @@ static void misuse_is_refused(MgpuModule *module) {
   mgpu_module_free(NULL);
   mgpu_bytes_free(NULL);
 
-  MgpuOptions unsized = {0}, flagged = {sizeof flagged, NULL, 1 << 20}, old = {sizeof old, "sm_20", 0};
+  MgpuOptions unsized = {0}, flagged = {sizeof flagged, NULL, 1 << 20, NULL}, old = {sizeof old, "sm_20", 0, NULL};
   FAILS(mgpu_module_load("k", "", 0, &unsized, &other, &report), MGPU_MISUSE, "has the size 0");
   FAILS(mgpu_module_load("k", "", 0, &flagged, &other, &report), MGPU_MISUSE, "flags 0x100000");
   FAILS(mgpu_module_load("k", "", 0, &old, &other, &report), MGPU_MISUSE, "sm_90a");
@@ -223,7 +249,11 @@ static void calls_reach_the_driver(void) {
   FAILS(mgpu_kernel_load(kernel, 0, NULL, 0, &report), MGPU_BAD_ARGUMENTS, "but got 0");
   FAILS(mgpu_kernel_load(kernel, 99, &counters, 1, &report), MGPU_DEVICE_FAILED, "GPU");
   OK(mgpu_kernel_load(kernel, 0, &counters, 1, &report));
-  CHECK(memory[1] == 100);
+  OK(mgpu_kernel_load_for_grid(kernel, 0, ONE, &counters, 1, &report));
+  MgpuBytes *plan;
+  OK(mgpu_kernel_tune(kernel, 0, NULL, ONE, &counters, 1, &plan, &report));
+  CHECK(memory[1] == 100 && mgpu_bytes_size(plan) == 0);
+  mgpu_bytes_free(plan);
   OK(mgpu_kernel_launch(kernel, 0, NULL, (MgpuGrid){2, 3, 4}, &counters, 1, &report));
   OK(mgpu_wait(0, NULL, &report));
   CHECK(memory[1] == 124);
@@ -269,6 +299,7 @@ int main(int count, char **words) {
     kernels_describe_themselves(module);
     diagnostics_are_text_and_data();
     options_count();
+    plans_are_pinned_and_read();
     a_damaged_or_newer_artefact_is_refused(module);
     damaged_bytecode_is_refused();
     runs_fault_and_alias(module);

@@ -2,7 +2,7 @@
 
 from mgpu import kernels
 from mgpu._errors import ArgumentError, CompileError, CompileWarning, Diagnostic, Error, Fault, GpuError, OutOfMemory
-from mgpu._native import Kernel, Module, Profiler, __version__, check, compile, compile_times, load, synchronize
+from mgpu._native import Kernel, Module, Profiler, Tuning, __version__, check, compile, compile_times, load, synchronize
 
 __all__ = [
     "ArgumentError",
@@ -16,6 +16,7 @@ __all__ = [
     "Module",
     "OutOfMemory",
     "Profiler",
+    "Tuning",
     "__version__",
     "check",
     "compile",

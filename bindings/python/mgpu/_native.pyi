@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from os import PathLike
 from typing import Literal, Protocol, Self, SupportsIndex, TypeAlias, final, type_check_only
 
@@ -37,6 +38,36 @@ class Kernel:
 
     def remarks(self, *args: object, grid: _Grid | None = None) -> tuple[Diagnostic, ...]:
         """What the compiler chose for that variant, and why."""
+
+    def plan(self, *args: object, grid: _Grid | None = None) -> dict[str, int]:
+        """The choices of that variant's plan."""
+
+    def tune(self, *args: object, grid: _Grid, stream: _Stream | None = None) -> Tuning:
+        """Finds the fastest plan for this call, which later calls of its size then take. The arrays do not change."""
+
+@final
+class Tuning:
+    """What `Kernel.tune` found."""
+
+    @property
+    def plan(self) -> dict[str, int]:
+        """The fastest plan, with all its choices."""
+
+    @property
+    def pins(self) -> dict[str, int]:
+        """The pins that lead the compiler to it. Empty if the default plan won."""
+
+    @property
+    def time(self) -> float:
+        """The seconds of one launch under that plan."""
+
+    @property
+    def default_time(self) -> float:
+        """The seconds of one launch under the default plan."""
+
+    @property
+    def timed(self) -> int:
+        """How many plans were timed, the default included."""
 
 @final
 class Module:
@@ -78,6 +109,7 @@ def compile(
     bounds_checks: bool = True,
     allow_conversions: bool = True,
     allow_copy_fallback: bool = True,
+    plan: Mapping[str, int] | None = None,
 ) -> Module:
     """Verifies MLIR text or bytecode, or reads an artefact. Each kernel is compiled when it is first called."""
 
@@ -87,6 +119,7 @@ def load(
     bounds_checks: bool = True,
     allow_conversions: bool = True,
     allow_copy_fallback: bool = True,
+    plan: Mapping[str, int] | None = None,
 ) -> Module:
     """Like `compile`, from a file."""
 

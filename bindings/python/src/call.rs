@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::{Arc, OnceLock};
 
-use mgpu::{Arg, Gpu, Grid, SimOptions, SimWatch, Specialization, Stream};
+use mgpu::{Arg, Gpu, Grid, SimOptions, SimWatch, Specialization, Stream, Tuning};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyInt};
@@ -170,6 +170,19 @@ impl Site {
         Ok(array)
     }
 
+    /// # Safety
+    /// The arrays must lie within those that were gathered for this.
+    pub unsafe fn tune(self, py: Python<'_>, kernel: &mgpu::Kernel, grid: Grid, args: &[Arg<'_>]) -> PyResult<Tuning> {
+        let Some(gpu) = self.gpu(py)? else {
+            return Err(ArgumentError::new_err("the simulator cannot time a kernel: tune it with arrays on a GPU"));
+        };
+        let runner = Runner { gpu: Some(gpu), stream: self.stream(), interruption: OnceLock::new() };
+        let poll = || runner.handle_signals().continue_value().ok_or_else(|| mgpu::Error::Tune("interrupted".into()));
+        // SAFETY: the caller's objects and this site's capsules keep the arrays alive, and tuning waits for its launches.
+        let outcome = py.detach(|| unsafe { kernel.tune_watched(gpu, runner.stream, grid, args, poll) });
+        runner.interruption.into_inner().map_or_else(|| outcome.map_err(|error| error.raise(py)), Err)
+    }
+
     /// Does `work`, which runs kernels that write `tensors`, without the GIL: a launch may compile, or wait for room in
     /// the driver's queue.
     #[inline]
@@ -203,7 +216,7 @@ pub struct Runner {
     /// `None` for the simulator.
     pub gpu: Option<&'static Gpu>,
     stream: Stream,
-    /// What a signal's handler raised during a simulation, such as `KeyboardInterrupt`.
+    /// What a signal's handler raised during a simulation or a search, such as `KeyboardInterrupt`.
     interruption: OnceLock<PyErr>,
 }
 

@@ -38,7 +38,9 @@ fn exception(py: Python<'_>, error: mgpu::Error) -> PyResult<PyErr> {
     match error {
         E::Compile(_) | E::Artifact { .. } | E::Module { .. } => compile_error(py, text, &error.diagnostics()),
         E::File { cause, .. } => Ok(std::io::Error::new(cause.kind(), text).into()),
-        E::Arguments(_) | E::Scalar(_) | E::Array(_) | E::Grid(_) | E::Profile(_) => Ok(ArgumentError::new_err(text)),
+        E::Arguments(_) | E::Scalar(_) | E::Array(_) | E::Grid(_) | E::Profile(_) | E::Tune(_) => {
+            Ok(ArgumentError::new_err(text))
+        }
         E::Fault(found) => {
             let SourceLocation { file, line, column } = &found.site.location;
             fault(py, text, (file, *line, *column), found.record.block, found.record.thread)

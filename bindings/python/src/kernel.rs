@@ -3,11 +3,12 @@ use std::sync::Arc;
 use mgpu::{Arg, Element, Grid, Param, Scalar, Specialization};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyTuple};
 
 use crate::array::{Array, Refusal};
 use crate::call::{self, Few, Site};
 use crate::error::{self, ArgumentError, Raise};
+use crate::plan::{self, Tuning};
 use crate::producer::Producer;
 use crate::torch::{self, Tensors};
 
@@ -75,6 +76,26 @@ impl Kernel {
         grid: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Bound<'py, PyTuple>> {
         error::diagnostics(args.py(), self.specialize(args, grid)?.remarks())
+    }
+
+    /// The choices of that variant's plan.
+    #[pyo3(signature = (*args, grid = None))]
+    fn plan<'py>(&self, args: &Bound<'py, PyTuple>, grid: Option<&Bound<'_, PyAny>>) -> PyResult<Bound<'py, PyDict>> {
+        plan::write(args.py(), &self.specialize(args, grid)?.variant().plan)
+    }
+
+    /// Finds the fastest plan for this call, which later calls of its size then take. The arrays do not change.
+    #[pyo3(signature = (*args, grid, stream = None))]
+    fn tune<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        grid: &Bound<'py, PyAny>,
+        stream: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Tuning> {
+        let grid = read_grid(grid)?;
+        // SAFETY: these are the gathered arrays, each checked against its parameter.
+        self.with_args(args, stream, |site, _, values| unsafe { site.tune(args.py(), &self.0, grid, values) })
+            .map(Tuning)
     }
 
     #[getter]

@@ -12,6 +12,7 @@ mod kernel;
 mod library;
 mod module;
 mod ndarray;
+mod plan;
 mod producer;
 mod profile;
 mod torch;
@@ -26,6 +27,8 @@ mod _native {
     use crate::library::library;
     #[pymodule_export]
     use crate::module::{Module, compile, compile_times, load};
+    #[pymodule_export]
+    use crate::plan::Tuning;
     #[pymodule_export]
     use crate::profile::Session;
     #[pymodule_export]

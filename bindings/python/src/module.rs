@@ -3,10 +3,11 @@ use std::path::PathBuf;
 use mgpu::{Options, Phase};
 use pyo3::exceptions::{PyKeyError, PyOSError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyString, PyTuple};
+use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyMapping, PyString, PyTuple};
 
 use crate::error::{self, Raise};
 use crate::kernel::Kernel;
+use crate::plan;
 
 /// The kernels of one source or artefact.
 #[pyclass(frozen, mapping, module = "mgpu")]
@@ -37,13 +38,14 @@ impl Module {
 
 /// Verifies MLIR text or bytecode, or reads an artefact. Each kernel is compiled when it is first called.
 #[pyfunction]
-#[pyo3(signature = (source, *, name = "<string>", bounds_checks = true, allow_conversions = true, allow_copy_fallback = true))]
+#[pyo3(signature = (source, *, name = "<string>", bounds_checks = true, allow_conversions = true, allow_copy_fallback = true, plan = None))]
 pub fn compile(
     source: &Bound<'_, PyAny>,
     name: &str,
     bounds_checks: bool,
     allow_conversions: bool,
     allow_copy_fallback: bool,
+    plan: Option<&Bound<'_, PyMapping>>,
 ) -> PyResult<Module> {
     let py = source.py();
     let bytes = match (source.cast::<PyString>(), source.cast::<PyBytes>()) {
@@ -56,7 +58,7 @@ pub fn compile(
             )));
         }
     };
-    let options = options(bounds_checks, allow_conversions, allow_copy_fallback);
+    let options = options(bounds_checks, allow_conversions, allow_copy_fallback).with_plan(plan::read(plan)?);
     warned(py, py.detach(|| mgpu::Module::load(name, bytes, &options)).map_err(|error| error.raise(py))?)
 }
 
@@ -74,15 +76,16 @@ fn warned(py: Python<'_>, module: mgpu::Module) -> PyResult<Module> {
 
 /// Like `compile`, from a file.
 #[pyfunction]
-#[pyo3(signature = (path, *, bounds_checks = true, allow_conversions = true, allow_copy_fallback = true))]
+#[pyo3(signature = (path, *, bounds_checks = true, allow_conversions = true, allow_copy_fallback = true, plan = None))]
 pub fn load(
     py: Python<'_>,
     path: PathBuf,
     bounds_checks: bool,
     allow_conversions: bool,
     allow_copy_fallback: bool,
+    plan: Option<&Bound<'_, PyMapping>>,
 ) -> PyResult<Module> {
-    let options = options(bounds_checks, allow_conversions, allow_copy_fallback);
+    let options = options(bounds_checks, allow_conversions, allow_copy_fallback).with_plan(plan::read(plan)?);
     match py.detach(|| mgpu::Module::open(path, &options)) {
         Ok(module) => warned(py, module),
         // With `errno` and `filename`, as Python's own `open` raises it.

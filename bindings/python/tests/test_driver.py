@@ -89,6 +89,41 @@ print(loaded.value, x.values[0])
     assert done.stdout.split() == ["1", "0", "1", "2", "2", "2"], done.stderr
 
 
+def test_tuning_launches_on_copies_and_reports_their_faults(run: Run) -> None:
+    done = run("""
+x = Counters()
+print(kernel().tune(x, grid=2), x.values[0])
+kernel().tune(Counters(9), grid=2)
+""")
+    assert done.stdout == "<mgpu.Tuning: there is only the default plan, at 500.00 µs> 0\n", done.stderr
+    assert "Fault: é.mlir:3:8: error: out of bounds: index 9" in done.stderr
+
+
+def test_loading_without_a_grid_leaves_no_grid_anything_to_load(run: Run) -> None:
+    program = """
+loaded = ctypes.c_int.in_dll(ctypes.CDLL("libcuda.so.1"), "modules_loaded")
+source = '''func.func @k(%x: memref<2xi64>) attributes {mgpu.semantics = "block"} {
+  %v = "mgpu.load"(%x) : (memref<2xi64>) -> vector<2xi64>
+  %zero = arith.constant 0 : i64
+  %dot = vector.contract {indexing_maps = [affine_map<(k) -> (k)>, affine_map<(k) -> (k)>, affine_map<(k) -> ()>],
+      iterator_types = ["reduction"]} %v, %v, %zero : vector<2xi64>, vector<2xi64> into i64
+  "mgpu.print"(%dot) {format = "{}"} : (i64) -> ()
+  return
+}'''
+k, x = mgpu.compile(source).kernel, Counters()
+k.load(x, grid=(2, 3))
+k(x, grid=(4, 5))
+print(loaded.value)
+k.load(x)
+print(loaded.value)
+for grid in [1, 2, (1, 2), (2, 2), 145, 146, (1, 146), (2, 146)]:
+    k(x, grid=grid)
+print(loaded.value)
+"""
+    done = run(program, "-DANY_KERNEL")
+    assert done.stdout.split() == ["1", "8", "8"], done.stderr
+
+
 def test_refused_assembly_is_reported_at_its_line(run: Run) -> None:
     said = run(r"kernel(r'membar.gl;\0Anonsense;')(Counters(), grid=1)").stderr
     assert "CompileError: é.mlir:4:3: error: the driver refuses this assembly: Not a name of any known" in said

@@ -8,7 +8,7 @@ use std::{
 use mlir_sys::*;
 
 use super::{Location, fork, text};
-use crate::{Diagnostic, Phase, Severity};
+use crate::{Diagnostic, Phase, Severity, merge_remarks};
 
 /// A context frees no type or attribute, so its memory is bounded by bounding its work.
 const LIFETIME: Duration = Duration::from_secs(1);
@@ -73,9 +73,9 @@ impl Context {
         self.time_left.set(Duration::ZERO);
     }
 
-    /// Takes all that MLIR and the passes have said since the last call.
+    /// Takes all that MLIR and the passes have said since the last call, with each remark once.
     pub fn take_diagnostics(&self) -> Vec<Diagnostic> {
-        self.said.take()
+        merge_remarks(self.said.take())
     }
 }
 

@@ -43,6 +43,7 @@ pub struct Call<'s> {
     forward: bool,
     bounded: bool,
     grid: Option<GridFacts>,
+    named_grid: Option<Grid>,
 }
 
 /// The memory of an array that is not empty.
@@ -189,7 +190,18 @@ impl<'s> Call<'s> {
     #[inline]
     fn empty(signature: &'s Signature) -> Self {
         let (words, key) = (SmallVec::from_buf([0; _]), SmallVec::from_buf([0; _]));
-        Self { signature, words, key, count: 0, disjoint: true, small: true, forward: true, bounded: true, grid: None }
+        Self {
+            signature,
+            words,
+            key,
+            count: 0,
+            disjoint: true,
+            small: true,
+            forward: true,
+            bounded: true,
+            grid: None,
+            named_grid: None,
+        }
     }
 
     /// This call on `grid`, whose facts can get it a better variant. It checks those that the kernel requires.
@@ -200,6 +212,7 @@ impl<'s> Call<'s> {
     #[inline]
     fn name_grid(&mut self, grid: Grid) -> Result<(), BindError> {
         let Signature { grid_facts, required, .. } = self.signature;
+        self.named_grid = Some(grid);
         if *grid_facts || required.grid.is_some() {
             self.set_grid(GridFacts::of(grid));
             if let Some(broken) = required.grid.filter(|required| !required.follow_from(self.grid)) {
@@ -231,6 +244,23 @@ impl<'s> Call<'s> {
     #[doc(hidden)]
     pub fn key(&self) -> &[u8] {
         &self.key[..=self.count]
+    }
+
+    /// The size of its problem, if it names its grid: the grid's three extents, and then the open extents of the arrays.
+    #[inline]
+    #[doc(hidden)]
+    pub fn size(&self) -> Option<SmallVec<[u64; INLINE_WORDS]>> {
+        let (mut size, mut first) = (SmallVec::from_slice(&self.named_grid?.extents().map(u64::from)), 0);
+        for param in &self.signature.params {
+            first += 1;
+            if let Param::Array(array) = param {
+                let [extents, strides] =
+                    [&array.extents, &array.strides].map(|all| all.iter().filter(|fixed| fixed.is_none()).count());
+                size.extend_from_slice(&self.words[first..first + extents]);
+                first += extents + strides;
+            }
+        }
+        Some(size)
     }
 
     /// The strongest facts worth compiling for, which include those that the kernel requires.

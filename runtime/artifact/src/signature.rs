@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Element, Facts};
+use crate::{Element, Facts, Plan};
 
 /// A position in a user's source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -46,6 +46,9 @@ pub struct Signature {
     pub grid_facts: bool,
     /// What the kernel's author demands of every launch. Mostly nothing.
     pub required: Facts,
+    /// The choices that the kernel's author has pinned.
+    #[serde(default, skip_serializing_if = "Plan::is_empty")]
+    pub pinned: Plan,
 }
 
 fn one_block() -> [u32; 3] {
@@ -92,8 +95,8 @@ impl ArrayParam {
 impl Signature {
     /// Of a kernel that has no clusters, does not start early and requires nothing.
     pub fn new(name: String, location: SourceLocation, params: Vec<Param>, threads: u32) -> Self {
-        let (cluster, required) = (one_block(), Facts::default());
-        Self { name, location, params, threads, cluster, early_launch: false, grid_facts: false, required }
+        let (cluster, required, pinned) = (one_block(), Facts::default(), Plan::default());
+        Self { name, location, params, threads, cluster, early_launch: false, grid_facts: false, required, pinned }
     }
 
     /// How many values a launch passes before the hidden ones.

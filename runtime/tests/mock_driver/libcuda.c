@@ -113,6 +113,7 @@ int cuMemAlloc_v2(void **memory, size_t size) {
 int cuMemFree_v2(void *memory) { NEEDS_CONTEXT; free(memory); return 0; }
 int cuMemcpyHtoD_v2(void *to, const void *from, size_t size) { NEEDS_CONTEXT; memcpy(to, from, size); return 0; }
 int cuMemcpyDtoH_v2(void *to, const void *from, size_t size) { NEEDS_CONTEXT; memcpy(to, from, size); return 0; }
+int cuMemcpyDtoDAsync_v2(void *to, const void *from, size_t size, void *stream) { return cuMemcpyDtoH_v2(to, from, size); }
 int cuMemHostAlloc(void **memory, size_t size, unsigned flags) {
   NEEDS_CONTEXT;
   // It would be freed with its context.
@@ -195,6 +196,11 @@ int cuLaunchKernelEx(Config *config, Module *function, uint64_t **params, void *
   if (home() != function->context) return INVALID_HANDLE;
   if (capture_is_spoilt) return CAPTURE;
   if (!x || !y || !z || y > 65535 || z > 65535) return INVALID_VALUE;
+#ifdef ANY_KERNEL
+  // It runs nothing, and takes a millisecond for each 100,000 bytes of shared memory.
+  clock_ms += config->shared / 1e5;
+  return 0;
+#endif
   if (config->shared > function->shared || config->block[0] != 128) return INVALID_VALUE;
   int64_t *counters = (int64_t *)*params[0];
   Record *record = (Record *)*params[1];

@@ -52,6 +52,8 @@ enum Emit {
     Flat,
     /// The registers, spills and shared memory of both variants, from the GPU's driver or else from ptxas
     Resources,
+    /// The choices of each kernel's plan, as --plan takes them
+    Plan,
 }
 
 impl Emit {
@@ -62,7 +64,7 @@ impl Emit {
             Self::Llvm => Format::Llvm,
             Self::Nvvm => Format::Nvvm,
             Self::Inlined | Self::Selected | Self::Placed | Self::Flat => Format::Mlir,
-            Self::Resources => Format::Report,
+            Self::Resources | Self::Plan => Format::Report,
         }
     }
 }
@@ -93,6 +95,14 @@ pub fn compile(flags: &Flags) -> Result<(), Failure> {
             grid.map_or_else(|| module.to_artifact(), |grid| module.to_artifact_for_grid(grid))?.to_bytes()
         }
         Emit::Resources => resources::report(&module, typical)?.into_bytes(),
+        Emit::Plan => {
+            let line = |kernel: &Kernel| {
+                let (name, variant) = (kernel.signature().name.escape_debug(), kernel.specialize(&facts(kernel))?);
+                let plan = &variant.variant().plan;
+                Ok(if plan.is_empty() { format!("`{name}` has no plan\n") } else { format!("`{name}`: {plan}\n") })
+            };
+            module.kernels().iter().map(line).collect::<Result<String, Error>>()?.into_bytes()
+        }
         Emit::Ptx => text("//", &|kernel| Ok(kernel.specialize(&facts(kernel))?.variant().ptx.clone()))?,
         Emit::Llvm => text(";", &|kernel| kernel.emit(&facts(kernel), Stage::Llvm))?,
         Emit::Nvvm => mlir(Stage::Nvvm)?,
@@ -102,9 +112,8 @@ pub fn compile(flags: &Flags) -> Result<(), Failure> {
         Emit::Flat => mlir(Stage::Flat)?,
     };
     if flags.input.wants_remarks() {
-        for kernel in module.kernels() {
-            flags.input.show_remarks(&*kernel.specialize(&facts(kernel))?);
-        }
+        let variants = module.kernels().iter().map(|kernel| kernel.specialize(&facts(kernel)));
+        flags.input.show_remarks(variants.collect::<Result<Vec<_>, _>>()?.iter().map(|variant| &**variant));
     }
     flags.input.show_times();
     if flags.emit == Emit::Artifact && output.is_standard() && std::io::stdout().is_terminal() {

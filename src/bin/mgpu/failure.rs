@@ -42,6 +42,7 @@ impl Failure {
             Error::Array(_)
             | Error::Scalar(_)
             | Error::Profile(_)
+            | Error::Tune(_)
             | Error::Grid(_)
             | Error::Environment { .. }
             | Error::Gpu(_)

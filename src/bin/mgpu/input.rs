@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use mgpu::artifact::Artifact;
 use mgpu::command::{self, Files, InputFile};
-use mgpu::{Grid, Kernel, Module, Options, Phase, Source, Specialization, Target};
+use mgpu::{Grid, Kernel, Module, Options, Phase, Plan, Source, Specialization, Target};
 
 use crate::failure::Failure;
 
@@ -18,6 +18,9 @@ pub struct Input {
     /// The GPU architecture to compile for [default: that of the GPU, or sm_90a without one and in the simulator]
     #[arg(long)]
     target: Option<Target>,
+    /// Pin choices of the compiler's plan, as in stages=3,warpgroups=2
+    #[arg(long, value_name = "CHOICE=N,...")]
+    plan: Option<Plan>,
     /// Show what the compiler chose for each access and conversion, and why
     #[arg(long)]
     remarks: bool,
@@ -44,9 +47,13 @@ impl Input {
     pub fn load(&self, InputFile { name, bytes, .. }: InputFile, profile: bool) -> Result<Module, Failure> {
         let refuse = |problem: String| Failure::in_file(Path::new(&name), problem);
         if Artifact::has_magic(&bytes)
-            && (self.remarks || self.no_bounds_checks || self.no_conversions || self.no_copy_fallback)
+            && (self.remarks
+                || self.plan.is_some()
+                || self.no_bounds_checks
+                || self.no_conversions
+                || self.no_copy_fallback)
         {
-            let flags = "--remarks, --no-bounds-checks, --no-conversions and --no-copy-fallback";
+            let flags = "--remarks, --plan, --no-bounds-checks, --no-conversions and --no-copy-fallback";
             return Err(refuse(format!(
                 "an artefact is already compiled; give {flags} to `mgpu compile` with its source"
             )));
@@ -57,6 +64,7 @@ impl Input {
         let options = Options::default()
             .with_profile(profile)
             .with_target(self.target)
+            .with_plan(self.plan.clone().unwrap_or_default())
             .with_bounds_checks(!self.no_bounds_checks)
             .with_conversions(!self.no_conversions)
             .with_copy_fallback(!self.no_copy_fallback);
@@ -81,9 +89,11 @@ impl Input {
         }
     }
 
-    pub fn show_remarks(&self, specialization: &Specialization) {
+    /// Kernels that share a helper may have the same remarks.
+    pub fn show_remarks<'s>(&self, variants: impl IntoIterator<Item = &'s Specialization>) {
         if self.remarks {
-            specialization.remarks().iter().for_each(command::say);
+            let all = variants.into_iter().flat_map(Specialization::remarks).cloned();
+            mgpu::merge_remarks(all.collect()).iter().for_each(command::say);
         }
     }
 }

@@ -67,6 +67,9 @@ pub struct BenchFlags {
     /// How many bursts of launches to time
     #[arg(long, value_name = "N", default_value_t = 31, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     samples: u32,
+    /// First find the fastest plan for this launch, and keep it in the cache for later ones
+    #[arg(long)]
+    tune: bool,
 }
 
 fn parse_save(text: &str) -> Result<(usize, PathBuf), &'static str> {
@@ -111,7 +114,7 @@ impl Launch {
     ) -> Result<Job<'a>, Failure> {
         let job = kernel.prepare_for_grid(device, self.grid.of(kernel)?, &args.values);
         let job = job.map_err(|error| in_kernel(kernel, error))?;
-        self.input.show_remarks(job.specialization());
+        self.input.show_remarks([job.specialization()]);
         self.input.show_times();
         // Before the run, since the PTX is most wanted when that goes wrong.
         if let Some(ptx) = &outputs.ptx {
@@ -210,10 +213,16 @@ fn print_written(signature: &Signature, arguments: &Arguments) -> Result<(), Fai
 pub fn bench(flags: &BenchFlags) -> Result<(), Failure> {
     let (input, outputs) = flags.launch.open(&[], None)?;
     let (kernel, grid, arguments) = flags.launch.load(input, false)?;
+    if flags.tune {
+        let tuning = kernel.prepare_for_grid(Device::Gpu, grid, &arguments.values).and_then(|job| job.tune(grid));
+        command::say(format_args!("note: {}", tuning.map_err(|error| in_kernel(&kernel, error))?));
+    }
     let job = flags.launch.prepare(&kernel, Device::Gpu, &arguments, &outputs)?;
     let times = job.time(grid, flags.samples as usize).map_err(|error| in_kernel(&kernel, error))?;
     let [least, median, most] = [0, times.len() / 2, times.len() - 1].map(|rank| times[rank].as_secs_f64() * 1e6);
     let (name, gpu) = (kernel.signature().name.escape_debug(), job.gpu().map_or("", |gpu| gpu.name()));
     let spread = format!("{least:.2} to {most:.2} over {} samples", times.len());
-    Ok(command::print(&format!("{name}: median {median:.2} µs ({spread}) on {gpu}\n"))?)
+    let plan = &job.specialization().variant().plan;
+    let plan = if plan.is_empty() { String::new() } else { format!("plan: {plan}\n") };
+    Ok(command::print(&format!("{name}: median {median:.2} µs ({spread}) on {gpu}\n{plan}"))?)
 }
