@@ -84,7 +84,16 @@ impl<'a> Stopwatch<'a> {
                 has_state |= param.read;
             }
         }
-        Ok(Self { gpu, stream, grid, args, copies, has_state, count: None })
+        let stopwatch = Self { gpu, stream, grid, args, copies, has_state, count: None };
+        stopwatch.fill_copies().map(|()| stopwatch)
+    }
+
+    fn fill_copies(&self) -> Result<(), Error> {
+        for (original, copy) in &self.copies {
+            // SAFETY: the copy ends in as many bytes as the original has, for which the caller of `new` vouches.
+            unsafe { copy.fill_from((original.start % ALIGNMENT) as usize, original.start, self.stream) }?;
+        }
+        Ok(())
     }
 
     /// The time of one launch of `kernel`, which has the signature that this was made for.
@@ -103,10 +112,7 @@ impl<'a> Stopwatch<'a> {
         }
         let mut spans = Vec::new();
         for _ in 0..count {
-            for (original, copy) in &self.copies {
-                // SAFETY: the copy ends in as many bytes as the original has, for which the caller of `new` vouches.
-                unsafe { copy.fill_from((original.start % ALIGNMENT) as usize, original.start, stream) }?;
-            }
+            self.fill_copies()?;
             let start = gpu.record(stream)?;
             launch()?;
             spans.push((start, gpu.record(stream)?));

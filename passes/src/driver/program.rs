@@ -254,6 +254,6 @@ fn signature(kernel: Function<'_>) -> Signature {
     signature.early_launch = holds(|kind| matches!(kind, Kind::AwaitPreviousKernel(_)));
     signature.grid_facts = is_block && holds(|kind| kind == Kind::Upstream(Upstream::Contract));
     signature.required = kernel.facts();
-    signature.pinned = kernel.plan();
+    signature.pinned = kernel.pins();
     signature
 }
