@@ -54,8 +54,8 @@ mod stored;
 mod take;
 mod targets;
 mod tiles;
-mod unaligned;
 mod tuning;
+mod unaligned;
 mod views;
 mod waits;
 

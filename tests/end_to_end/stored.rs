@@ -60,7 +60,10 @@ fn first_builders_pipeline_in_a_loop_runs() {
 }
 
 fn second_artefact_runs() {
-    check_second("v2.mgpu", include_bytes!("stored/v2.mgpu"));
+    let bytes = include_bytes!("stored/v2.mgpu");
+    let for_even_grids = ok(Artifact::from_bytes(bytes)).kernels()[0].variants[0].geometry;
+    assert_eq!(for_even_grids, Some(Geometry::new(384, [2, 1, 1], true)));
+    check_second("v2.mgpu", bytes);
 }
 
 fn second_text_runs() {
