@@ -23,7 +23,7 @@
 // CHECK: "mgpu.enter_block"(%[[X:[0-9]+]], %[[Y:[0-9]+]],
 // CHECK: "mgpu.index"(%arg2, %[[X]], %[[Y]])
 // CHECK: } {mgpu.independent}
-func.func @persistent(%a: !m, %b: !m, %c: !m) attributes {mgpu.semantics = "block", mgpu.facts = #facts} {
+func.func @persistent(%a: !m, %b: !m, %c: !m) attributes {mgpu.semantics = "block", mgpu.facts = #facts, mgpu.plan = {cluster = 2, early_launch = true}} {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %zeros = arith.constant dense<0.0> : !sum

@@ -26,7 +26,7 @@
 // CHECK-NOT: vector
 // CHECK: mgpu.ring_fill
 // CHECK: registers = [232, 40], warpgroups = [2, 1]
-func.func @producer(%a: !m, %b: !m, %c: !m) attributes {mgpu.semantics = "block", mgpu.facts = #facts, mgpu.plan = {stages = 3}} {
+func.func @producer(%a: !m, %b: !m, %c: !m) attributes {mgpu.semantics = "block", mgpu.facts = #facts, mgpu.plan = {stages = 3, cluster = 2}} {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %zeros = arith.constant dense<0.0> : !sum

@@ -14,8 +14,8 @@
 }
 #facts = #mgpu.facts<disjoint, small, grid<even_x>, array<align<16, 0>, extents<?, ?>, strides<?, ?>>, array<align<16, 0>, extents<?, ?>, strides<?, ?>>, array<align<16, 0>, extents<?, ?>, strides<?, ?>>>
 
-// SAYS: plan: warpgroups=2, resident_blocks=1, stages=
-// SAYS-SAME: producer=1, persistent=1, cluster=2, cluster_axis=0
+// SAYS: plan: warpgroups=2, resident_blocks=1, stages=4
+// SAYS-SAME: producer=1, persistent=1, cluster=1, band=8
 // CHECK-LABEL: @open
 // CHECK-COUNT-2: "mgpu.load"{{.*}} {staged}
 func.func @open(%a: !m, %b: !m, %c: !m) attributes {mgpu.semantics = "block", mgpu.facts = #facts} {

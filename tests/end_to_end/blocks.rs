@@ -96,7 +96,8 @@ fn a_computed_factor_is_loaded_transposed() {
     });
     let out = zeros(F32, &[64, 16]);
     run(&kernel, &[1], args![&halves(&[32, 64], 0), &halves(&[32, 16], 5), &out]);
-    let expected = (0..1024).map(|e| (0..32).map(|k| 2.0 * small(k * 64 + e / 16) * small(5 + k * 16 + e % 16)).sum::<f32>());
+    let expected =
+        (0..1024).map(|e| (0..32).map(|k| 2.0 * small(k * 64 + e / 16) * small(5 + k * 16 + e % 16)).sum::<f32>());
     assert_eq!(values::<f32>(&out), Vec::from_iter(expected));
 }
 

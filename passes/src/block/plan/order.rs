@@ -12,6 +12,8 @@ use crate::analysis::{Budget, Slice, repeats, steering, uses_block_id};
 
 /// A cluster is worth its barriers where it shares at least this percentage of a block's loads.
 const SHARED_PERCENT: i64 = 30;
+/// With shorter steps, the time that a release takes to reach the peer uses up the ring's lead.
+const LONG_STEP_BYTES: i64 = 48 << 10;
 
 /// Whether `slice` differs between neighbours along `axis`.
 fn follows(slice: &Slice<'_>, axis: usize) -> bool {
@@ -27,7 +29,10 @@ impl<'m> Planner<'_, 'm> {
             trips.holds(|op| matches!(Kind::of(op), Kind::Load(_))) && (0..3).any(|axis| follows(&trips, axis));
         if !self.products.is_empty() || self.pinned(Choice::EarlyLaunch).is_some() {
             let has_it = self.kernel.target().limits().sm90_instructions;
-            let is_wanted = self.pinned(Choice::EarlyLaunch).map_or(budget.has_producer, |pinned| pinned == 1);
+            // Blocks that start early land wherever there is room, apart from their neighbours, which slows a long kernel.
+            let is_short = self.kernel.facts().grid.is_some_and(|grid| grid.few);
+            let is_wanted =
+                self.pinned(Choice::EarlyLaunch).map_or(budget.has_producer && is_short, |pinned| pinned == 1);
             self.settle(Choice::EarlyLaunch, (has_it && is_wanted).into(), "the target's kernels do not overlap");
         }
         let (grid, obstacle) = (self.kernel.facts().grid, self.obstacle());
@@ -57,14 +62,13 @@ impl<'m> Planner<'_, 'm> {
         let main = || staged.iter().filter(|it| it.tile.is_repeated() || !has_loops);
         let shared =
             [0, 1].map(|axis| main().filter(|it| !follows(&it.slice, axis)).map(|it| it.tile.bytes()).sum::<i64>());
-        // After an ordinary read of a stage, its release to a peer is slow. A ring apart for small tiles is too.
-        let pays = self.pinned(Choice::Cluster).is_some() || main().all(|it| it.tile.product.is_some());
+        // After an ordinary read of a stage, its release to a peer is slow.
         let multicast = [0, 1].map(|axis| {
-            let is_common = |it: &&&Candidate<'m>| pays && !it.slice.holds(|op| uses_block_id(op, axis, Some(2)));
+            let is_common = |it: &&&Candidate<'m>| !it.slice.holds(|op| uses_block_id(op, axis, Some(2)));
             main().filter(is_common).filter(|it| self.is_read_in_place(&it.tile)).map(|it| it.tile.bytes()).sum::<i64>()
         });
         let total = main().map(|it| it.tile.bytes()).sum::<i64>().max(1);
-        self.choose_cluster(budget, grid, multicast.map(|bytes| 100 * bytes / total));
+        self.choose_cluster(budget, grid, multicast.map(|bytes| 100 * bytes / total), total >= LONG_STEP_BYTES);
 
         let is_paired = self.pinned(Choice::Paired).map_or(follows(&trips, 0), |pinned| pinned == 1);
         self.settle(Choice::Paired, is_paired.into(), "");
@@ -89,7 +93,7 @@ impl<'m> Planner<'_, 'm> {
     }
 
     /// `shared` has the percentage of a block's loads that its neighbours along each axis make too.
-    fn choose_cluster(&self, budget: &Budget<'m>, grid: GridFacts, shared: [i64; 2]) {
+    fn choose_cluster(&self, budget: &Budget<'m>, grid: GridFacts, shared: [i64; 2], has_long_steps: bool) {
         let axes =
             [1, 0].into_iter().filter(|&axis| self.pinned(Choice::ClusterAxis).is_none_or(|it| it == axis as i64));
         let best = axes.filter(|&axis| shared[axis] > 0 && grid.even[axis]).max_by_key(|&axis| shared[axis]);
@@ -100,9 +104,14 @@ impl<'m> Planner<'_, 'm> {
             None => (None, "the grid is not known to be even along an axis on which blocks share tiles"),
             Some(axis) => (Some(axis), ""),
         };
-        let is_wanted =
-            |&axis: &usize| self.pinned(Choice::Cluster).map_or(shared[axis] >= SHARED_PERCENT, |it| it > 1);
-        if axis.is_none() && self.pinned(Choice::Cluster).is_none() && shared.iter().any(|&it| it >= SHARED_PERCENT) {
+        let is_wanted = |&axis: &usize| {
+            self.pinned(Choice::Cluster).map_or(has_long_steps && shared[axis] >= SHARED_PERCENT, |it| it > 1)
+        };
+        if axis.is_none()
+            && self.pinned(Choice::Cluster).is_none()
+            && has_long_steps
+            && shared.iter().any(|&it| it >= SHARED_PERCENT)
+        {
             self.editor.report(self.kernel.0.remark(format!("no tile is multicast, because {reason}")));
         }
         let axis = axis.filter(is_wanted);

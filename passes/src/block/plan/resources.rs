@@ -20,6 +20,8 @@ const MOST_OPS: usize = 20_000;
 const USUAL_REGISTERS: i64 = 32;
 /// ptxas refuses a product in a kernel that starts with fewer.
 const LEAST_REGISTERS: i64 = 64;
+/// What a block has in flight at most, if that is more than four stages.
+const AHEAD_BYTES: i64 = 128 << 10;
 const MOST_STAGES: i64 = 8;
 /// With fewer, loads do not keep up with products that follow one another closely.
 const ENOUGH_STAGES: i64 = 3;
@@ -181,19 +183,15 @@ impl<'m> Planner<'_, 'm> {
     fn fill<'c>(&self, team: &Team<'m>, candidates: &'c Candidates<'m>, budget: Budget<'m>) -> Resources<'c, 'm> {
         // Warpgroups that the author has divided the work among each have stages of their own.
         let copies = self.kernel.threads() / WARPGROUP_LANES;
-        let stages = |staged: &[&Candidate<'m>], result_bytes: i64| {
+        let bytes = |staged: &[&Candidate<'m>], deep: bool| {
             let has_loops = staged.iter().any(|it| it.tile.is_repeated());
-            let bytes = |deep: bool| {
-                staged
-                    .iter()
-                    .filter(|it| (it.tile.is_repeated() || !has_loops) == deep)
-                    .map(|it| it.tile.bytes())
-                    .sum::<i64>()
-                    * copies
-            };
+            let tiles = staged.iter().filter(|it| (it.tile.is_repeated() || !has_loops) == deep);
+            tiles.map(|it| it.tile.bytes()).sum::<i64>() * copies
+        };
+        let stages = |staged: &[&Candidate<'m>], result_bytes: i64| {
             let private = (self.private_bytes(team, staged) + 1023) / 1024 * 1024 * budget.all_warpgroups();
-            (budget.shared_bytes(staged.len()) - team.common_bytes - private - bytes(false) - result_bytes)
-                / bytes(true).max(1)
+            (budget.shared_bytes(staged.len()) - team.common_bytes - private - bytes(staged, false) - result_bytes)
+                / bytes(staged, true).max(1)
         };
         let result_bytes = i64::from(self.kernel.target().limits().tma) * RESULT_PIECE_BYTES * budget.warpgroups;
         let mut staged: Vec<&Candidate<'m>> = Vec::new();
@@ -213,10 +211,12 @@ impl<'m> Planner<'_, 'm> {
         if staged.is_empty() {
             return Resources { budget: Budget { has_producer: false, ..budget }, stages: 0, staged };
         }
-        // Past the stages that hide a load, memory is better spent on results.
-        let usual = stages(&staged, result_bytes).min(ENOUGH_STAGES + 1).max(stages(&staged, 4 * result_bytes));
-        let (most, usual) = (stages(&staged, 0).min(32 / copies), usual.clamp(2, MOST_STAGES));
-        let usual = if self.products.is_empty() { ENOUGH_STAGES } else { usual };
+        // Loads that run further ahead than their latency needs only hold up the stores.
+        let enough = match self.products.is_empty() {
+            true => ENOUGH_STAGES,
+            false => (AHEAD_BYTES / bytes(&staged, true).max(1)).clamp(ENOUGH_STAGES + 1, MOST_STAGES),
+        };
+        let (most, usual) = (stages(&staged, 0).min(32 / copies), stages(&staged, result_bytes).clamp(2, enough));
         let budget = Budget { producer_registers: self.producer_registers(team, &staged, budget), ..budget };
         Resources { budget, stages: self.pinned(Choice::Stages).unwrap_or(usual).min(most), staged }
     }
