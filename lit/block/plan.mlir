@@ -14,7 +14,7 @@
 }
 #facts = #mgpu.facts<disjoint, small, grid<even_x>, array<align<16, 0>, extents<?, ?>, strides<?, ?>>, array<align<16, 0>, extents<?, ?>, strides<?, ?>>, array<align<16, 0>, extents<?, ?>, strides<?, ?>>>
 
-// SAYS: plan: warpgroups=2, resident_blocks=1, stages=4
+// SAYS: plan: warpgroups=2, resident_blocks=1, stages=5
 // SAYS-SAME: producer=1, persistent=1, cluster=1, band=8
 // CHECK-LABEL: @open
 // CHECK-COUNT-2: "mgpu.load"{{.*}} {staged}

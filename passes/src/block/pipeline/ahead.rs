@@ -86,7 +86,7 @@ pub fn fill_ahead<'m>(editor: &Editor<'m>, kernel: Function<'m>, rings: &[Deep<'
         e.move_before(terminator(repeat.body()));
         e.when(goes_on(counter), || fill(e.apply(Arith::AddI, [counter, distance]), previous));
         e.move_before(repeat.body().first_op().expect("a terminator"));
-        let stage = after(&e, previous, depth);
+        let stage = after(&e, previous, e.i32(depth - 1));
         let own_stage = stage_of(stage);
         for ring in &group {
             editor.erase(ring.site);

@@ -9,7 +9,6 @@
 //! ```
 
 mod ahead;
-mod prefetch;
 mod producer;
 mod projection;
 mod steps;

@@ -7,7 +7,7 @@ use mgpu_dialect::{
     ops::{Arrive, Barriers, Kind, Roles, Upstream, Wait, Wgmma, Yield},
 };
 
-use super::{prefetch, projection::Projection, steps::Deep};
+use super::{projection::Projection, steps::Deep};
 use crate::analysis::{Budget, PlainRing, Precedence, Slice, is_for_the_first, readers, set_up, uses_block_id};
 
 pub fn split_off<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[Deep<'m>]) {
@@ -53,7 +53,6 @@ pub fn split_off<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[Deep<'m>
     [consumer, producer].into_iter().for_each(|block| e.within(block, || _ = Yield::emit(&e, &[]).build()));
 
     fills.into_iter().for_each(|fill| editor.erase(fill));
-    prefetch::move_into_loops(editor, &e, producer, &Precedence::of_kernel(kernel));
     for op in consumer.descendants().into_iter().rev() {
         match (Kind::of(op), meeting) {
             // The producer's copy of a load reports its fault.

@@ -3,7 +3,7 @@
 use mgpu_dialect::{
     Emitter,
     ir::{Op, Value},
-    ops::{Arith, For, Kind, joins},
+    ops::{Kind, joins},
 };
 use rustc_hash::FxHashSet;
 
@@ -15,14 +15,12 @@ use crate::{
 pub struct Projection<'e, 'm> {
     e: &'e Emitter<'m>,
     slice: &'e Slice<'m>,
-    pub copier: Copier<'m>,
-    /// Independent loops end after their first trip.
-    pub first_trips_only: bool,
+    copier: Copier<'m>,
 }
 
 impl<'e, 'm> Projection<'e, 'm> {
     pub fn new(e: &'e Emitter<'m>, slice: &'e Slice<'m>) -> Self {
-        Self { e, slice, copier: Copier::default(), first_trips_only: false }
+        Self { e, slice, copier: Copier::default() }
     }
 
     pub fn copy_ops(&mut self, ops: &[Op<'m>]) {
@@ -52,11 +50,6 @@ impl<'e, 'm> Projection<'e, 'm> {
         };
         let results = needed(op.results());
         let copy = like(op, &self.copier).results(types(&results)).build();
-        if let Some(repeat) = For::of(copy).filter(|it| self.first_trips_only && it.0.has(For::INDEPENDENT)) {
-            let before = Emitter::before(copy);
-            let second = before.apply(Arith::AddI, [repeat.lower(), before.integer(repeat.lower().element(), 1)]);
-            copy.set_operand(1, before.apply(Arith::MinSI, [repeat.upper(), second]));
-        }
         for (region, new_region) in op.regions().into_iter().zip(copy.regions()) {
             let Some(block) = region.first_block() else { continue };
             let arguments = needed(block.arguments());

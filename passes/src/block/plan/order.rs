@@ -36,7 +36,9 @@ impl<'m> Planner<'_, 'm> {
             self.settle(Choice::EarlyLaunch, (has_it && is_wanted).into(), "the target's kernels do not overlap");
         }
         let (grid, obstacle) = (self.kernel.facts().grid, self.obstacle());
-        let is_usual = budget.has_producer && !is_uneven && grid.is_some_and(|grid| !grid.few);
+        // Several blocks on a multiprocessor overlap one another's starts and ends as it is.
+        let gains = budget.has_producer && budget.resident_blocks == 1;
+        let is_usual = gains && !is_uneven && grid.is_some_and(|grid| !grid.few);
         let is_wanted =
             self.pinned(Choice::Persistent).map_or(is_usual || self.pinned(Choice::Cluster) > Some(1), |it| it == 1);
         let (Some(grid), None, true) = (grid, obstacle, is_wanted) else {
@@ -45,7 +47,7 @@ impl<'m> Planner<'_, 'm> {
             } else {
                 "it is not persistent"
             });
-            if self.pinned(Choice::Persistent).is_none() && budget.has_producer && grid.is_none_or(|grid| !grid.few) {
+            if self.pinned(Choice::Persistent).is_none() && gains && grid.is_none_or(|grid| !grid.few) {
                 let reason = if is_uneven { "its trip counts come from memory" } else { reason };
                 self.editor.report(self.kernel.0.remark(format!("the grid is not persistent, because {reason}")));
             }

@@ -21,7 +21,7 @@ const USUAL_REGISTERS: i64 = 32;
 /// ptxas refuses a product in a kernel that starts with fewer.
 const LEAST_REGISTERS: i64 = 64;
 /// What a block has in flight at most, if that is more than four stages.
-const AHEAD_BYTES: i64 = 128 << 10;
+const AHEAD_BYTES: i64 = 160 << 10;
 const MOST_STAGES: i64 = 8;
 /// With fewer, loads do not keep up with products that follow one another closely.
 const ENOUGH_STAGES: i64 = 3;
@@ -214,6 +214,7 @@ impl<'m> Planner<'_, 'm> {
         // Loads that run further ahead than their latency needs only hold up the stores.
         let enough = match self.products.is_empty() {
             true => ENOUGH_STAGES,
+            false if !staged.iter().any(|it| it.tile.is_repeated()) => ENOUGH_STAGES + 1,
             false => (AHEAD_BYTES / bytes(&staged, true).max(1)).clamp(ENOUGH_STAGES + 1, MOST_STAGES),
         };
         let (most, usual) = (stages(&staged, 0).min(32 / copies), stages(&staged, result_bytes).clamp(2, enough));
