@@ -7,11 +7,11 @@
 !big = memref<256xf32, #gpu.address_space<workgroup>>
 !part = memref<64xf32, strided<[?], offset: ?>, #gpu.address_space<workgroup>>
 
-func.func @nibbles(%x: memref<64xi4>) attributes {mgpu.semantics = "warpgroup",
+func.func @nibbles(%x: memref<63xi4>) attributes {mgpu.semantics = "warpgroup",
     mgpu.facts = #mgpu.facts<array<align<16, 0>, extents<?>, strides<?>>>} {
-  %s = "mgpu.alloc"() : () -> memref<64xi4, #gpu.address_space<workgroup>>
-  // expected-remark @+1 {{because it has no whole bytes}}
-  "mgpu.copy"(%x, %s) : (memref<64xi4>, memref<64xi4, #gpu.address_space<workgroup>>) -> ()
+  %s = "mgpu.alloc"() : () -> memref<63xi4, #gpu.address_space<workgroup>>
+  // expected-remark @+1 {{because its rows are no whole bytes}}
+  "mgpu.copy"(%x, %s) : (memref<63xi4>, memref<63xi4, #gpu.address_space<workgroup>>) -> ()
   return
 }
 

@@ -12,7 +12,7 @@ const ROW_GROUP: i64 = 8;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PanelLayout {
     pub shape: Vec<i64>,
-    pub element_bytes: i64,
+    pub element_bits: i64,
     pub panel: i64,
 }
 
@@ -46,22 +46,42 @@ impl PanelLayout {
     /// How far above the bits that the swizzle changes are the ones that change them.
     pub const SWIZZLE_SHIFT: i64 = 3;
 
-    /// `None` unless the rows come in whole groups and consist of whole panels.
+    /// `None` unless the rows come in whole groups and consist of whole panels, or without panels of whole bytes.
     pub fn new(shape: &[i64], element_bits: i64, panel: i64) -> Option<Self> {
-        let element_bytes = element_bits / 8;
         let fits = match *shape {
-            _ if panel == 0 => true,
+            _ if panel == 0 => shape.last().unwrap_or(&1).wrapping_mul(element_bits) % 8 == 0,
             [.., rows, columns] => {
-                Self::PANELS.contains(&panel) && rows % ROW_GROUP == 0 && columns * element_bytes % panel == 0
+                Self::PANELS.contains(&panel) && rows % ROW_GROUP == 0 && columns % (panel * 8 / element_bits) == 0
             }
             _ => false,
         };
-        (fits && element_bytes > 0).then(|| Self { shape: shape.to_vec(), element_bytes, panel })
+        fits.then(|| Self { shape: shape.to_vec(), element_bits, panel })
+    }
+
+    pub fn panel_columns(&self) -> i64 {
+        self.panel * 8 / self.element_bits
+    }
+
+    /// The whole bytes of so many elements.
+    pub fn bytes<A: Arithmetic>(&self, a: &A, elements: A::Int) -> A::Int {
+        if self.element_bits < 8 {
+            a.div(elements, 8 / self.element_bits)
+        } else {
+            a.mul(elements, self.element_bits / 8)
+        }
     }
 
     /// As many of `rows` as make whole periods of the swizzle.
     pub fn whole_groups(rows: i64) -> i64 {
         rows / ROW_GROUP * ROW_GROUP
+    }
+
+    /// As many of `columns` as are whole bytes, and keep `start + origin` within its unit of 16 bytes.
+    pub fn within_unit(&self, start: Known, origin: Known, columns: i64) -> i64 {
+        let unit = 128 / self.element_bits;
+        let low = columns % unit * self.element_bits / 8 * 8 / self.element_bits;
+        let last = origin.max().saturating_add(columns % unit);
+        if start.divisor() >= unit && origin.min() >= 0 && last < unit { low } else { 0 }
     }
 
     pub fn swizzle_bytes(&self) -> i64 {
@@ -88,17 +108,18 @@ impl PanelLayout {
 
     /// The byte offset of an element before the swizzle, which is what the hardware is given.
     pub fn unswizzled<A: Arithmetic>(&self, a: &A, coordinate: &[A::Int]) -> A::Int {
-        let (rank, mut offset, mut stride) = (self.shape.len(), 0.into(), self.element_bytes);
+        let (rank, mut offset, mut bits) = (self.shape.len(), 0.into(), self.element_bits);
         for (axis, &c) in coordinate.iter().enumerate().rev() {
             let term = match rank - axis {
                 1 if self.panel != 0 => {
-                    let bytes = a.mul(c, stride);
+                    let bytes = self.bytes(a, c);
                     a.add(a.mul(a.div(bytes, self.panel), self.panel_pitch()), a.rem(bytes, self.panel))
                 }
+                1 => self.bytes(a, c),
                 2 if self.panel != 0 => a.mul(c, self.panel),
-                _ => a.mul(c, stride),
+                _ => a.mul(c, bits / 8),
             };
-            (offset, stride) = (a.add(offset, term), stride * self.shape[axis]);
+            (offset, bits) = (a.add(offset, term), bits * self.shape[axis]);
         }
         offset
     }
@@ -122,10 +143,10 @@ impl PanelLayout {
             return Err("it does not run along the last two dimensions of its buffer in steps of 1");
         }
         let transposed = view.dims[k].axis != rank - 1;
-        if transposed && self.element_bytes != 2 {
+        if transposed && self.element_bits != 16 {
             return Err("K is not its last dimension in memory, which only 16-bit types may have");
         }
-        let column = Abstract.mul(view.start[rank - 1], self.element_bytes);
+        let column = self.bytes(&Abstract, view.start[rank - 1]);
         // From within a panel, a view that overhangs would reach past the buffer even after it is moved to its start.
         let last_start = self.shape[rank - 1] - view.dims[k].extent.max();
         let is_inside = view.start[rank - 1].constant().is_some_and(|first| (0..=last_start).contains(&first));

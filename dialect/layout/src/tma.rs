@@ -63,7 +63,7 @@ pub fn box_corners(shape: &[i64], box_shape: &[i64]) -> Vec<Vec<i64>> {
 impl TmaCopy<'_> {
     /// The one place that knows TMA's rules. An error completes the sentence "it cannot, because ...".
     pub fn plan(&self) -> Result<TmaPlan, &'static str> {
-        let (dims, size) = (&self.shared.dims, self.tiling.element_bytes);
+        let (dims, unit) = (&self.shared.dims, self.unit());
         let mut inward: Vec<_> = (0..dims.len()).collect();
         inward.sort_by_key(|&d| Reverse(dims[d].axis));
         let plain = dims.iter().all(|dim| dim.step == 1.into() && dim.positions.is_none());
@@ -79,7 +79,7 @@ impl TmaCopy<'_> {
         for (depth, &d) in inward.iter().enumerate() {
             let (extent, axis) = (self.shape[d], dims[d].axis);
             let is_panel = depth == 0 && self.tiling.panel != 0;
-            box_shape[d] = if is_panel { self.tiling.panel / size } else { extent.min(MAX_BOX_EXTENT) };
+            box_shape[d] = if is_panel { self.tiling.panel_columns() } else { extent.min(MAX_BOX_EXTENT) };
             match extent % box_shape[d] {
                 0 => {}
                 _ if is_panel => return Err("its rows are no whole number of the buffer's panels"),
@@ -91,7 +91,7 @@ impl TmaCopy<'_> {
                 break;
             }
         }
-        if box_shape[inward[0]] * size % TMA_UNIT_BYTES != 0 {
+        if box_shape[inward[0]] % unit != 0 {
             return Err("its rows are no multiple of 16 bytes");
         }
         self.check_boxes(&box_shape)?;
@@ -102,6 +102,16 @@ impl TmaCopy<'_> {
         Ok(TmaPlan::Boxes { order, multicast })
     }
 
+    /// The elements of 16 bytes.
+    fn unit(&self) -> i64 {
+        TMA_UNIT_BYTES * 8 / self.tiling.element_bits
+    }
+
+    /// TMA takes pairs of `i4` as bytes.
+    fn is_whole_bytes(&self, elements: Known) -> bool {
+        elements.divisor() >= 8 / self.tiling.element_bits
+    }
+
     /// A split is of use only if TMA can take the larger side.
     fn split(&self, dim: usize, at: i64) -> Result<TmaPlan, &'static str> {
         let mut shape = self.shape.to_vec();
@@ -110,33 +120,30 @@ impl TmaCopy<'_> {
     }
 
     fn check_tensor(&self, order: &[usize]) -> Result<(), &'static str> {
-        let bytes = |elements| Abstract.mul(elements, self.tiling.element_bytes);
-        let aligned = |bytes: Known| bytes.divisor() >= TMA_UNIT_BYTES;
+        let aligned = |elements: Known| elements.divisor() >= self.unit();
         let inner = self.tensor[order[0]];
         let outer = || order[1..].iter().map(|&t| self.tensor[t]).filter(|dim| dim.extent.max() > 1);
         let rules = [
             (order.len() <= MAX_RANK, "the array has more than five dimensions"),
             (inner.stride == 1.into(), "the buffer's rows are not known to have a stride of 1 in global memory"),
             (outer().all(|dim| dim.stride.min() > 0), "an outer stride is not known to be positive"),
+            (outer().all(|dim| aligned(dim.stride)), "an outer stride is not known to be a multiple of 16 bytes"),
             (
-                outer().all(|dim| aligned(bytes(dim.stride))),
-                "an outer stride is not known to be a multiple of 16 bytes",
-            ),
-            (
-                aligned(self.address) && aligned(bytes(inner.coordinate)),
+                self.address.divisor() >= TMA_UNIT_BYTES && aligned(inner.coordinate),
                 "its start is not known to be aligned to 16 bytes",
             ),
             (
-                outer().all(|dim| bytes(dim.stride).max() <= MAX_STRIDE_BYTES)
+                outer().all(|dim| self.tiling.bytes(&Abstract, dim.stride).max() <= MAX_STRIDE_BYTES)
                     && self.tensor.iter().all(|dim| dim.extent.max() <= i32::MAX.into()),
                 "the array may be too large",
             ),
+            (self.is_whole_bytes(inner.extent), "the array's rows are not known to be whole bytes"),
             (
                 !self.stores || self.tensor.iter().all(|dim| !dim.may_start_outside),
                 "the store may start before the array",
             ),
             (
-                !self.stores || !inner.may_end_outside || aligned(bytes(inner.extent)),
+                !self.stores || !inner.may_end_outside || aligned(inner.extent),
                 "the store would write past a row whose end is not known to be aligned to 16 bytes",
             ),
         ];
@@ -151,7 +158,8 @@ impl TmaCopy<'_> {
         let aligned = |corner: Vec<i64>| {
             let mut start = self.shared.start.clone();
             self.shared.dims.iter().zip(corner).for_each(|(dim, c)| start[dim.axis] = Abstract.add(start[dim.axis], c));
-            self.tiling.unswizzled(&Abstract, &start).divisor() >= self.tiling.alignment()
+            self.is_whole_bytes(start[start.len() - 1])
+                && self.tiling.unswizzled(&Abstract, &start).divisor() >= self.tiling.alignment()
         };
         match box_corners(self.shape, box_shape).into_iter().all(aligned) {
             true => Ok(()),

@@ -113,7 +113,8 @@ func.func @soon(%x: memref<64x64xf16>) attributes {mgpu.semantics = "warpgroup"}
 op! {
     /// The address, as an `i64`, of a descriptor of a tensor within the kernel argument `root`, which the runtime builds
     /// for each launch. `numbers` are its offset from the first element, and then an extent and a stride for each entry of
-    /// `box_extents`, innermost first; all are in elements, and are computed from the kernel's arguments alone.
+    /// `box_extents`, innermost first; all are in elements, and are computed from the kernel's arguments alone. An array of
+    /// `i4` counts as one of bytes, each of two neighbours along the first entry, also for the coordinates of a copy.
     TensorMap = "mgpu.tensor_map" {
         operands { root: One Ref, numbers: Many Index }
         attributes { box_extents: Required Vec<usize>, swizzle_bytes: Required usize }
@@ -131,6 +132,19 @@ func.func @describe(%x: memref<1024xf32>) attributes {mgpu.semantics = "lane"} {
   llvm.inline_asm "prefetch.tensormap [$0];", "l" %map : (i64) -> ()
   return
 }"#,
+    }
+}
+
+impl TensorMap<'_> {
+    /// How many of the array's elements make one of the map's.
+    pub fn packed(self) -> i64 {
+        (8 / i64::from(self.root().element().stored_bits())).max(1)
+    }
+
+    /// The extents of a box, in the array's elements.
+    pub fn box_elements(self) -> Vec<i64> {
+        let factors = [self.packed()].into_iter().chain(std::iter::repeat(1));
+        self.box_extents().into_iter().zip(factors).map(|(extent, factor)| extent as i64 * factor).collect()
     }
 }
 

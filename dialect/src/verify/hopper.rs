@@ -152,8 +152,8 @@ pub(super) fn tensor_map(map: TensorMap<'_>) -> Verdict {
     );
     require!(
         op,
-        [0, 32, 64, 128].contains(&map.swizzle_bytes()) && map.root().element().stored_bits() >= 8,
-        "a tensor map has elements of whole bytes, and a swizzle of 0, 32, 64 or 128 bytes"
+        [0, 32, 64, 128].contains(&map.swizzle_bytes()),
+        "a tensor map has a swizzle of 0, 32, 64 or 128 bytes"
     );
     result_is(op, op.cx().scalar(Element::I64))
 }
@@ -162,7 +162,11 @@ pub(super) fn tensor_map(map: TensorMap<'_>) -> Verdict {
 pub(super) fn placement<'m>(op: Op<'m>, map: Value<'m>, coordinates: &[Value<'m>], axes: &[usize]) -> Verdict {
     let shape = static_shape(op, op.operand(0))?;
     let map = map.defining_op().and_then(TensorMap::of);
-    let extents = map.and_then(|map| crate::attributes::read::<Vec<usize>>(map.0, "box_extents")).unwrap_or_default();
+    let mut extents =
+        map.and_then(|map| crate::attributes::read::<Vec<usize>>(map.0, "box_extents")).unwrap_or_default();
+    if let Some(bytes) = extents.first_mut().filter(|_| op.operand(0).element() == Element::I4) {
+        *bytes = bytes.saturating_mul(2);
+    }
     let covers = {
         let divides =
             |(&axis, &extent): (&usize, &i64)| extents.get(axis).is_some_and(|&n| n > 0 && extent % n as i64 == 0);

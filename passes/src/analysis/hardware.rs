@@ -91,7 +91,7 @@ pub fn plan_tma<'m>(
             (PanelLayout::new(&shape, element.stored_bits().into(), 0), Chain::whole(&extents).indexer)
         }
     };
-    let tiling = tiling.filter(|_| !shape.contains(&0)).ok_or("it has no whole bytes")?;
+    let tiling = tiling.filter(|_| !shape.contains(&0)).ok_or("its rows are no whole bytes")?;
     let whole = Abstract.all(shared.dims.iter().map(|dim| dim.is_whole(&Abstract)).chain([shared.present]));
     if shared_guarded && whole != 1.into() {
         return Err("the shared view may overhang");

@@ -84,7 +84,7 @@ fn contents(buffer: Op<'_>) -> SharedContents {
     SharedContents::Array {
         extents: shape.iter().map(|&extent| extent as u32).collect(),
         element_bits: bits as u32,
-        panel_columns: tiling.map_or(0, |tiling| tiling.panel / tiling.element_bytes) as u32,
+        panel_columns: tiling.map_or(0, |tiling| tiling.panel_columns()) as u32,
         swizzle: swizzle.map(|number| number as u32),
     }
 }

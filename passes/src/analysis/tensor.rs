@@ -69,7 +69,12 @@ impl<'m> Tensor<'m> {
         if guarded && trace.has_part {
             return Err("the global view is a `part`, whose edges are not those of its array");
         }
-        let size = i64::from(view.element().stored_bits() / 8);
+        let bits = i64::from(view.element().stored_bits());
+        let bytes = |elements: Known| match bits {
+            8.. => Abstract.mul(elements, bits / 8),
+            _ if elements.divisor() >= 8 / bits => Abstract.div(elements, 8 / bits),
+            _ => Known::ANY,
+        };
         let (mut cuts, mut dims, mut address) = (Vec::new(), Vec::new(), intervals.address(trace.root));
         for (axis, links) in trace.links.iter().enumerate() {
             let known: Vec<_> = links.iter().map(|link| link.map(|int| int.known(intervals))).collect();
@@ -89,7 +94,7 @@ impl<'m> Tensor<'m> {
             };
             let at = |cut| window(&Abstract, intervals.extent(trace.root, axis), &known, cut);
             let is_aligned =
-                |&cut: &usize| root_stride != 1.into() || at(cut).coordinate.divisor() >= TMA_UNIT_BYTES / size.max(1);
+                |&cut: &usize| root_stride != 1.into() || at(cut).coordinate.divisor() >= TMA_UNIT_BYTES * 8 / bits;
             let mut possible = (0..=links.iter().take_while(|link| is_fixed(link)).count()).filter(only_places);
             let cut = possible.clone().find(is_aligned).or_else(|| possible.next());
             let cut = cut.ok_or("a step or an edge of the global view is not the same for the whole launch")?;
@@ -103,7 +108,7 @@ impl<'m> Tensor<'m> {
             // A stride counts only where there are two elements, and is then the distance between them.
             let stride = at_most(Abstract.mul(step, root_stride), if facts.small { i32::MAX.into() } else { i64::MAX });
             let goes_back = |link: &Step<Known>| matches!(link, Step::Slice { start, .. } if start.min() < 0);
-            address = Abstract.add(address, Abstract.mul(Abstract.mul(start, root_stride), size));
+            address = Abstract.add(address, bytes(Abstract.mul(start, root_stride)));
             cuts.push(cut);
             dims.push(TensorDim {
                 extent,

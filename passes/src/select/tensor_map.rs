@@ -3,9 +3,9 @@
 use mgpu_dialect::{
     Element,
     ir::Value,
-    ops::{Stride, TensorMap},
+    ops::{Arith, Stride, TensorMap},
 };
-use mgpu_layout::Arithmetic;
+use mgpu_layout::{Arithmetic, Known};
 
 use super::Selector;
 use crate::{
@@ -40,11 +40,22 @@ impl<'m> Selector<'_, 'm> {
             numbers.extend([window.extent, a.mul(window.step, stride)]);
             coordinates.push(a.value(window.coordinate));
         }
+        let mut box_extents: Vec<_> = order.iter().map(|&(_, extent)| extent as usize).collect();
+        if root.element() == Element::I4 {
+            // The plan has seen to it that all of these are even.
+            let halved = |number: Int<'m>| {
+                let known = a.known(number);
+                let half = e.apply(Arith::DivSI, [a.value(number), self.constant(2)]);
+                query(half, Known::between(known.min() / 2, known.max() / 2))
+            };
+            (offset, numbers[0], box_extents[0]) = (halved(offset), halved(numbers[0]), box_extents[0] / 2);
+            numbers.iter_mut().skip(3).step_by(2).for_each(|stride| *stride = halved(*stride));
+            coordinates[0] = a.value(halved(Int::Value(coordinates[0])));
+        }
         let numbers: Vec<_> = [offset].into_iter().chain(numbers).map(|number| a.value(number)).collect();
         if numbers.iter().any(|&number| launch_formula(number).is_none()) {
             return Err("its chain of views is too long for a launch to follow");
         }
-        let box_extents = order.iter().map(|&(_, extent)| extent as usize).collect();
         let map = TensorMap::emit(e, root, &numbers, box_extents, swizzle_bytes as usize);
         Ok((map.value(e.cx().scalar(Element::I64)), coordinates))
     }

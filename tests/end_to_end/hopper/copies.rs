@@ -2,7 +2,7 @@
 
 use mgpu::{
     Array,
-    Element::{self, BF16, F16, F32, F64, I8, I16, I32, I64},
+    Element::{self, BF16, F16, F32, F64, I4, I8, I16, I32, I64},
     Module,
 };
 
@@ -15,6 +15,7 @@ use crate::harness::{TARGET, ok};
 
 tests![
     every_tiling,
+    pairs_of_nibbles,
     outer_steps,
     dropped_and_permuted_dimensions,
     long_boxes,
@@ -194,6 +195,23 @@ fn every_tiling() {
         let tile = [Tile(Varying(1), 16), Tile(Varying(1), columns)];
         check(element, &[32, 2 * columns], &[Index(&tile)], Setup { tiling: Some(panel), ..PLAIN }, Tma);
     }
+}
+
+fn pairs_of_nibbles() {
+    for panel in [0, 16, 32, 64, 128] {
+        let tile = [Tile(Varying(1), 16), Tile(Varying(1), 512)];
+        check(I4, &[32, 1024], &[Index(&tile)], Setup { tiling: Some(panel), ..PLAIN }, Tma);
+    }
+    let corner = Index(&[Tile(Varying(1), 8), Tile(Varying(1), 128)]);
+    check(I4, &[12, 192], &[corner], GUARDED, Tma);
+    check(I4, &[24, 256], &[Index(&[span(3, 11), span(32, 150)]), corner], GUARDED, TmaLoads);
+    check(I4, &[24, 256], &[Index(&[span(3, 11), span(32, 151)]), corner], GUARDED, Ordinary);
+    check(I4, &[24, 256], &[Index(&[span(3, 11), span(33, 160)]), corner], GUARDED, Ordinary);
+    check(I4, &[12, 64], &[Index(&[Slice(Varying(-2), 1, 16), span(-32, 128)])], GUARDED, TmaLoads);
+    check(I4, &[3, 9, 64], &[Index(&[At(Varying(2)), Slice(Fixed(1), 2, 4), span(32, 32)])], PLAIN, Tma);
+    check(I4, &[1024], &[Index(&[span(32, 800)])], PLAIN, Tma);
+    let transposed = [Index(&[span(0, 8), span(0, 64)]), Permute(&[1, 0])];
+    check(I4, &[8, 64], &transposed, PLAIN, Tma);
 }
 
 fn outer_steps() {

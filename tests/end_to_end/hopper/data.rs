@@ -17,9 +17,9 @@ pub fn blank(element: Element, extents: &[i64]) -> Array {
     filled(element, extents, |_| UNTOUCHED)
 }
 
-/// From 1 to 120, so that neither a fill nor a blank is among them.
+/// From 1 to 120, or to 7 in `i4`, so that neither a fill nor a blank is among them.
 pub fn marks(element: Element, extents: &[i64]) -> Array {
-    filled(element, extents, |i| 1 + (noise(i) % 120) as i64)
+    filled(element, extents, |i| 1 + (noise(i) % if element == Element::I4 { 7 } else { 120 }) as i64)
 }
 
 /// From -3 to 3.
@@ -29,7 +29,7 @@ pub fn factors(element: Element, extents: &[i64], seed: i64) -> Array {
 
 /// The elements in row-major order. What is no integer gives `i64::MIN`.
 pub fn numbers(array: &Array) -> Vec<i64> {
-    let size = array.element().stored_bits() as usize / 8;
+    let size = array.element().stored_bits().div_ceil(8) as usize;
     let number = |bytes: &[u8]| {
         let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
         let value = Scalar::from_bits(array.element(), bits).to_f64();

@@ -55,7 +55,7 @@ fn delivered(tiling: &PanelLayout, start: &[i64], shape: &[i64], peers: i64) -> 
     };
     assert_eq!(Vec::from_iter(order.iter().map(|&(dim, _)| dim)), [2, 1, 0]);
     let box_shape = Vec::from_iter(order.iter().rev().map(|&(_, extent)| extent));
-    let (row_bytes, corners) = (box_shape[2] * tiling.element_bytes, box_corners(shape, &box_shape));
+    let (row_bytes, corners) = (box_shape[2] * tiling.element_bits / 8, box_corners(shape, &box_shape));
     assert!(box_shape.iter().all(|extent| (1..=256).contains(extent)) && row_bytes % 16 == 0);
     assert!([0, row_bytes].contains(&tiling.swizzle_bytes()));
     assert!(!multicast || corners.len() as i64 % peers == 0);
@@ -64,7 +64,7 @@ fn delivered(tiling: &PanelLayout, start: &[i64], shape: &[i64], peers: i64) -> 
     for corner in corners.iter().map(|corner| sum(start, corner)) {
         let base = tiling.unswizzled(&Host, &corner);
         assert_eq!(base % (8 * tiling.swizzle_bytes()).max(128), 0);
-        let place = |number: i64| swizzled(base + number * tiling.element_bytes, tiling.swizzle_bytes());
+        let place = |number: i64| swizzled(base + number * tiling.element_bits / 8, tiling.swizzle_bytes());
         places.extend(coordinates(&box_shape).zip(0..).map(|(at, number)| (sum(&corner, &at), place(number))));
     }
     Some(places)
@@ -77,7 +77,7 @@ proptest! {
     fn a_tiling_gives_each_element_a_place_of_its_own(tiling in tiling()) {
         let mut offsets = Vec::from_iter(coordinates(&tiling.shape).map(|at| tiling.offset(&Host, &at)));
         offsets.sort_unstable();
-        prop_assert!(offsets.iter().zip(0..).all(|(&offset, number)| offset == number * tiling.element_bytes));
+        prop_assert!(offsets.iter().zip(0..).all(|(&offset, number)| offset == number * tiling.element_bits / 8));
     }
 
     #[test]

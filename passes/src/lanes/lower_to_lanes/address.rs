@@ -134,19 +134,24 @@ impl<'e, 'm> LaneLowering<'e, 'm> {
             let mut at: Vec<_> = indexer.start.iter().map(|&start| a.adopt(start)).collect();
             let mut further = 0;
             for (d, dim) in indexer.dims.iter().enumerate() {
-                // Whole groups of rows do not change the swizzle, so the instruction can add them.
-                let counts_rows = dim.axis + 2 == at.len() && dim.step == 1.into() && dim.positions.is_none();
-                let rows = if self.is_frugal.get() && counts_rows { PanelLayout::whole_groups(offset[d]) } else { 0 };
-                further += rows * tiling.panel;
+                let is_plain = dim.step == 1.into() && dim.positions.is_none();
+                // What changes no bit of the swizzle is left for the instruction to add.
+                let direct = match at.len() - dim.axis {
+                    _ if !is_plain || !self.is_frugal.get() && *element_bits > 4 => 0,
+                    2 => PanelLayout::whole_groups(offset[d]),
+                    1 => tiling.within_unit(a.known(at[dim.axis]), a.known(origin[d]), offset[d]),
+                    _ => 0,
+                };
+                further += if dim.axis + 1 == at.len() { direct * element_bits / 8 } else { direct * tiling.panel };
                 let position = addressing
                     .position(d, offset)
-                    .map_or_else(|| a.add(origin[d], offset[d] - rows), |position| a.adopt(position));
+                    .map_or_else(|| a.add(origin[d], offset[d] - direct), |position| a.adopt(position));
                 at[dim.axis] = a.add(at[dim.axis], a.mul(position, a.adopt(dim.step)));
             }
             return Place {
                 base: *base,
                 offset: a.value(a.add(tiling.offset(a, &at), further)),
-                shift: 0.into(),
+                shift: if *element_bits == 4 { a.mul(a.and(at[at.len() - 1], 1), 4) } else { 0.into() },
                 enabled,
                 peer: *peer,
             };

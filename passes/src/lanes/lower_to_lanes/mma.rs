@@ -77,11 +77,11 @@ impl<'m> LaneLowering<'_, 'm> {
         // The swizzle is the same in each panel and each eight rows, so those are constant offsets from few addresses.
         let mut fixed = matrix.place(corner);
         let mut varying = vec![Int::from(0); last + 1];
-        let within = fixed[last] % (tiling.panel / tiling.element_bytes);
+        let within = fixed[last] % tiling.panel_columns();
         fixed[last] -= within;
         (varying[last - 1], varying[last]) = (a.and(self.thread.get(), 7), within.into());
         matrix.axes.iter().zip(lanes).for_each(|(&axis, c)| varying[axis] = a.add(varying[axis], c));
-        let panel = a.sub(matrix.address, matrix.first_column * tiling.element_bytes);
+        let panel = a.sub(matrix.address, matrix.first_column * tiling.element_bits / 8);
         let address = a.value(a.add(panel, tiling.offset(a, &varying)));
         let text = format!(
             "ldmatrix.sync.aligned.m8n8.x{count}{}.shared.b16 {}, [${count}+{}];",

@@ -20,6 +20,8 @@ struct Boxes<'m> {
     coordinates: Vec<Int<'m>>,
     axes: Vec<usize>,
     corners: Vec<Vec<Int<'m>>>,
+    /// The view's elements in each of the map's, along its first dimension.
+    packed: i64,
     /// Whether the view has any element inside. If so, its coordinates fit 32 bits.
     touches: Int<'m>,
 }
@@ -39,8 +41,9 @@ impl<'m> Boxes<'m> {
 impl<'m> LaneLowering<'_, 'm> {
     fn boxes(&self, view: &MergedView<'m>, map: Value<'m>, coordinates: Vec<Value<'m>>, axes: Vec<usize>) -> Boxes<'m> {
         let (a, indexer) = (&self.wide, view.indexer.map(|old, _| self.int(old)));
-        let extents = map.defining_op().and_then(TensorMap::of).expect("a verified map").box_extents();
-        let box_shape: Vec<_> = axes.iter().map(|&axis| extents[axis] as i64).collect();
+        let described = map.defining_op().and_then(TensorMap::of).expect("a verified map");
+        let extents = described.box_elements();
+        let box_shape: Vec<_> = axes.iter().map(|&axis| extents[axis]).collect();
         let corners =
             box_corners(&view.shape, &box_shape).into_iter().map(|corner| corner.into_iter().map(Int::from).collect());
         Boxes {
@@ -48,6 +51,7 @@ impl<'m> LaneLowering<'_, 'm> {
             coordinates: coordinates.into_iter().map(|old| self.narrow.adopt(self.int(Int::Value(old)))).collect(),
             axes,
             corners: corners.collect(),
+            packed: described.packed(),
             touches: a.all(indexer.dims.iter().map(|dim| a.less(dim.first, dim.end)).chain([indexer.present])),
         }
     }
@@ -55,7 +59,10 @@ impl<'m> LaneLowering<'_, 'm> {
     /// The map, and then the coordinates of one box.
     fn box_operands(&self, boxes: &Boxes<'m>, corner: &[Int<'m>]) -> Vec<Value<'m>> {
         let mut coordinates = boxes.coordinates.clone();
-        boxes.axes.iter().zip(corner).for_each(|(&axis, &c)| coordinates[axis] = self.narrow.add(coordinates[axis], c));
+        for (&axis, &c) in boxes.axes.iter().zip(corner) {
+            coordinates[axis] =
+                self.narrow.add(coordinates[axis], self.narrow.div(c, if axis == 0 { boxes.packed } else { 1 }));
+        }
         [boxes.map].into_iter().chain(coordinates.into_iter().map(|c| self.narrow.value(c))).collect()
     }
 
@@ -99,7 +106,7 @@ impl<'m> LaneLowering<'_, 'm> {
             // One coordinate outside is enough to make the whole box zeros, and the others may have wrapped.
             let usable = self.tma_finds_edges(load).unwrap_or(boxes.touches);
             boxes.coordinates[0] = a.select(usable, boxes.coordinates[0], FAR_OUTSIDE);
-            let bytes = from.shape.iter().product::<i64>() * i64::from(from.element.stored_bits() / 8);
+            let bytes = from.shape.iter().product::<i64>() * i64::from(from.element.stored_bits()) / 8;
             self.instruction(&format!("{ELECT} @elected mbarrier.expect_tx.shared::cta.b64 [$0], {bytes};"), &[barrier]);
             let mask = load.multicast().map(|axis| self.share_among_peers(&mut boxes, axis));
             let (suffix, last) = match mask {

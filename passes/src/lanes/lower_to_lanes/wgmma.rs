@@ -96,8 +96,8 @@ impl<'m> LaneLowering<'_, 'm> {
         let inside = self.check_view(&view, false);
         let base = self.address_bits(self.base(view.root, view.space), Element::I32);
         let first_column = known.start.last().and_then(|column| column.constant()).unwrap_or(0);
-        let first_column = first_column.rem_euclid(tiling.panel / tiling.element_bytes);
-        let fallback = a.add(Int::Value(base), first_column * tiling.element_bytes);
+        let first_column = first_column.rem_euclid(tiling.panel_columns());
+        let fallback = a.add(Int::Value(base), first_column * tiling.element_bits / 8);
         let address = a.select(inside, self.hardware_address(&view, &[]), fallback);
         Ok(Matrix { address, fields, tiling, axes: [known.dims[0].axis, known.dims[1].axis], first_column })
     }

@@ -25,7 +25,7 @@ fn recipe(map: TensorMap<'_>) -> Option<TensorMapRecipe> {
     };
     Some(TensorMapRecipe {
         param: root.position(),
-        element_bytes: root.element().stored_bits() / 8,
+        element_bytes: root.element().stored_bits().div_ceil(8),
         element: root.element(),
         offset,
         dims: map.box_extents().into_iter().map(dim).collect::<Option<_>>()?,
