@@ -1,6 +1,6 @@
 //! Conversions: from every value of the types of up to 16 bits, and around the ties of the wider ones.
 
-use mgpu::Element::{self, BF16, F32, F64, I1, I32, Index};
+use mgpu::Element::{self, BF16, F16, F32, F64, I1, I4, I8, I32, Index};
 
 use super::{
     encoding::{
@@ -8,13 +8,14 @@ use super::{
     },
     lanes::{Call, evaluate, vector},
 };
-use crate::harness::noise;
+use crate::harness::{array, build, noise, run, values, zeros};
 
 tests![
     floats_widen_exactly,
     floats_narrow_once,
     floats_to_integers,
     integers_to_floats,
+    pairs_of_nibbles_to_halves,
     integers_resize,
     true_extends_to_minus_one
 ];
@@ -99,6 +100,23 @@ fn integers_to_floats() {
             let sticky = if value.abs() >> 53 == 0 || value % 4096 == 0 { value } else { value & -4096 | 2048 };
             Some(encode(to, if to == F64 { value } else { sticky } as f64))
         });
+    }
+}
+
+/// Every byte, at each place in a word.
+fn pairs_of_nibbles_to_halves() {
+    let bytes = array(&[1024], |i| (i / 4 + i % 4 * 67) as i8);
+    for (to, signed) in [(F16, true), (F16, false), (BF16, true), (BF16, false)] {
+        let kernel = build(mgpu::builder::Semantics::Warpgroup, |b| {
+            let nibbles = b.array(I8, &[1024]).load().bitcast(I4);
+            let halves = if signed { nibbles.cast(to) } else { nibbles.unsigned().cast(to) };
+            b.array(F32, &[2048]).store(halves.cast(F32));
+        });
+        let out = zeros(F32, &[2048]);
+        run(&kernel, &[1], args![&bytes, &out]);
+        let nibbles = values::<i8>(&bytes).into_iter().flat_map(|byte| [byte << 4 >> 4, byte >> 4]);
+        let expected: Vec<_> = nibbles.map(|n| f32::from(if signed { n } else { n & 15 }).to_bits()).collect();
+        assert!(values::<f32>(&out).into_iter().map(f32::to_bits).eq(expected), "{to}, signed: {signed}");
     }
 }
 

@@ -104,6 +104,9 @@ fn directed<'e, 'm>(
 
 pub fn integer_to_float<'e, 'm>(column: &[Expr<'e, 'm>], to: Element, signed: bool) -> Column<'e, 'm> {
     let bits = column[0].element.bits();
+    if bits == 4 && matches!(to, F16 | BF16) {
+        return nibbles_to_halves(column, to, signed);
+    }
     // Only bf16 has both the range for integers that f32 would round, and fewer digits than f32.
     if to == BF16 && bits > 16 {
         let from = format!("{}{bits}", if signed { 's' } else { 'u' });
@@ -128,6 +131,22 @@ pub fn integer_to_float<'e, 'm>(column: &[Expr<'e, 'm>], to: Element, signed: bo
         _ => x.cast(name, through),
     };
     float_to_float(&column.iter().map(convert).collect::<Vec<_>>(), to)
+}
+
+/// Puts each number, plus 8 if it is signed, into the lowest bits of a float that counts in ones there. That takes three
+/// instructions for a pair, which matters where weights of four bits feed the tensor cores.
+fn nibbles_to_halves<'e, 'm>(column: &[Expr<'e, 'm>], to: Element, signed: bool) -> Column<'e, 'm> {
+    const BOTH: u64 = 0x1_0001;
+    let (shifter, one) = if to == BF16 { (0x4300, 0x3f80) } else { (0x6400, 0x3c00) };
+    let zero = shifter + if signed { 8 } else { 0 };
+    let pair = |bits: u64| column[0].scope.bits(I32, bits * BOTH);
+    in_twos(column, |low, high| {
+        // (a & b) ^ c, which ptxas would leave as two instructions.
+        let operands = [Expr::spread_nibbles(low, high), pair(0xf), pair(zero)];
+        let shifted = Expr::assembly("lop3.b32 $0, $1, $2, $3, 0x6a;", &[I32], &operands)[0];
+        Expr::assembly(&format!("fma.rn.{to}x2 $0, $1, $2, $3;"), &[I32], &[shifted, pair(one), pair(zero | 0x8000)])[0]
+            .split(to)
+    })
 }
 
 /// Rounds towards zero. What does not fit gives some value.

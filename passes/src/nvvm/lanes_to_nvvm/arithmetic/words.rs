@@ -1,7 +1,7 @@
 //! Narrow elements within 32-bit words. LLVM does not see that bytes which were taken apart only need putting back.
 
 use mgpu_dialect::{
-    Element::{self, I8, I32},
+    Element::{self, I4, I8, I32},
     ir::Value,
 };
 
@@ -9,13 +9,18 @@ use super::{expr::Expr, stored_as};
 
 /// The `i32` and the bit position that a byte was cut from, if it was.
 pub fn origin_of_byte(byte: Value<'_>) -> Option<(Value<'_>, u32)> {
-    let cut = byte.defining_op().filter(|op| op.name() == "llvm.trunc")?.operand(0);
-    if (byte.ty().as_scalar(), cut.ty().as_scalar()) != (Some(I8), Some(I32)) {
+    origin_of(byte, I8)
+}
+
+fn origin_of(field: Value<'_>, element: Element) -> Option<(Value<'_>, u32)> {
+    let cut = field.defining_op().filter(|op| op.name() == "llvm.trunc")?.operand(0);
+    if (field.ty().as_scalar(), cut.ty().as_scalar()) != (Some(element), Some(I32)) {
         return None;
     }
     let shifted = cut.defining_op().filter(|op| op.name() == "llvm.lshr").and_then(|shift| {
         let amount = shift.operand(1).defining_op()?.attribute("value")?.as_integer()?;
-        matches!(amount, 8 | 16 | 24).then(|| (shift.operand(0), amount as u32))
+        ((1..32).contains(&amount) && amount % i64::from(element.bits()) == 0)
+            .then(|| (shift.operand(0), amount as u32))
     });
     Some(shifted.unwrap_or((cut, 0)))
 }
@@ -41,6 +46,16 @@ impl Expr<'_, '_> {
         }
         let ty = self.scope.e.cx().vector(&[count.into()], stored_as(element));
         self.scope.wrap(element, Self::op("llvm.bitcast", &[self]).value(ty)).unpack()
+    }
+
+    /// An `i32` with one `i4` at the bottom of each half. Its other bits are arbitrary.
+    pub fn spread_nibbles(low: Self, high: Self) -> Self {
+        let is_byte = |&(word, first): &_| first % 8 == 0 && origin_of(high.value, I4) == Some((word, first + 4));
+        let Some((word, first)) = origin_of(low.value, I4).filter(is_byte) else {
+            return low.resize(I32, false) | high.resize(I32, false) << 16;
+        };
+        let (word, selector) = (low.scope.wrap(I32, word), 0x400 + first / 8 * 0x101);
+        Self::assembly(&format!("prmt.b32 $0, $1, $2, {selector};"), &[I32], &[word, word.bits_from(4)])[0]
     }
 
     fn bits_from(self, position: u32) -> Self {
