@@ -240,5 +240,7 @@ fn a_producer_loads_any_pitch() {
         };
         assert!(values::<f32>(&out) == (0..64 * 64).map(sum).collect::<Vec<f32>>(), "{pitch}, {fill}");
         assert!(remarks_with(&kernel, args![&x, &out], words) > 0, "{pitch}, {fill}");
+        let ptx = ok(kernel.prepare(Device::Sim, args![&x, &out])).specialization().variant().ptx.clone();
+        assert_eq!(ptx.contains("prefetch.global.L2"), words == REALIGNED && !gathers, "{pitch}, {fill}");
     }
 }

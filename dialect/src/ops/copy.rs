@@ -93,8 +93,8 @@ func.func @drain() attributes {mgpu.semantics = "warpgroup"} {
 }
 
 op! {
-    /// A hint to bring a view of global memory into the L2 cache. It never faults, and does nothing where TMA
-    /// could not copy the view.
+    /// A hint to bring a view of global memory into the L2 cache. It never faults. Where TMA could not copy the
+    /// view, the lanes prefetch rows of odd pitch, and other views are left alone.
     Prefetch = "mgpu.prefetch" {
         operands { view: One Ref }
         attributes {}

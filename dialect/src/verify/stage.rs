@@ -35,12 +35,7 @@ fn last_stage(op: Op<'_>) -> Stage {
         Kind::Upstream(Upstream::Call) => Stage::Input,
         Kind::Ring(_) | Kind::RingFill(_) | Kind::RingAcquire(_) | Kind::RingTake(_) => Stage::Inlined,
         Kind::RingRelease(_) | Kind::Roles(_) => Stage::Inlined,
-        Kind::Index(_)
-        | Kind::Reshape(_)
-        | Kind::Copy(_)
-        | Kind::AsyncLoad(_)
-        | Kind::AsyncStore(_)
-        | Kind::Prefetch(_) => Stage::Inlined,
+        Kind::Index(_) | Kind::Reshape(_) | Kind::Copy(_) | Kind::AsyncLoad(_) | Kind::AsyncStore(_) => Stage::Inlined,
         Kind::Upstream(upstream) if upstream.is_control_flow() && has(|value| value.ty().is_memref()) => Stage::Inlined,
         Kind::Alloc(alloc) if alloc.offset().is_none() => Stage::Selected,
         Kind::Barriers(barriers) if barriers.offset().is_none() => Stage::Selected,

@@ -8,10 +8,10 @@
 //! mgpu.async_load %tile, %buffer, ...           // a pitch of 4097: through registers
 //! ```
 
-use mgpu_dialect::{Function, WARPGROUP_LANES, ir::Value};
+use mgpu_dialect::{Function, WARPGROUP_LANES, ir::Value, ops::View};
 use mgpu_layout::{Geometry, Realigned, WidthLimit};
 
-use super::{Intervals, Trace, Transfer, plan_tma, shape_of};
+use super::{Intervals, MergedView, Trace, Transfer, plan_tma, shape_of};
 
 /// The fewest that `cp.async` takes.
 pub const LEAST_ASYNC_BYTES: i64 = 4;
@@ -22,6 +22,8 @@ pub const MOST_LOADING_REGISTERS: i64 = 80;
 /// What a producer needs whose data passes by its registers.
 const LEAN_PRODUCER_REGISTERS: i64 = 40;
 const REGISTER_BITS: i64 = 32;
+/// 16 instructions for each lane.
+const MOST_PREFETCHED_BITS: i64 = 8 * (64 << 10);
 
 /// What the lanes make of the global side of a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +34,8 @@ pub struct Fallback {
     pub may_be_async: bool,
     /// Whether the rows are known to be aligned for the widest accesses.
     pub is_wide: bool,
+    /// Whether the lanes prefetch the view: its rows run in memory, and are loaded through registers.
+    pub prefetches: bool,
     /// The bits of data that a register brings along while its load is in flight.
     bits_per_register: i64,
     element_bits: i64,
@@ -43,7 +47,14 @@ impl Fallback {
         let (element_bits, loads) = (i64::from(global.element().stored_bits()), !copy.stores());
         let Some(geometry) = geometry(global, intervals) else {
             let bits_per_register = element_bits.min(REGISTER_BITS);
-            return Self { async_elements: None, may_be_async: loads, is_wide: false, bits_per_register, element_bits };
+            return Self {
+                async_elements: None,
+                may_be_async: loads,
+                is_wide: false,
+                prefetches: false,
+                bits_per_register,
+                element_bits,
+            };
         };
         let geometry = Geometry { realigns_from: loads.then_some(Realigned::SHORTEST), ..geometry };
         let width = geometry.width();
@@ -58,10 +69,15 @@ impl Fallback {
             Some(_) => (4 * REGISTER_BITS as u64).div_ceil((4 + REGISTER_BITS / 2 / element_bits) as u64) as i64,
             None => (width.elements * element_bits).min(REGISTER_BITS),
         };
+        let runs = !matches!(width.limit, WidthLimit::NoUnitStride | WidthLimit::Extent) && !width.reversed;
+        let is_small =
+            geometry.shape.iter().fold(element_bits, |bits, &n| bits.saturating_mul(n)) <= MOST_PREFETCHED_BITS;
+        let prefetches = loads && !may_be_async && runs && is_small && !geometry.gathered.contains(&true);
         let async_elements = (may_be_async && has_zeros).then_some(elements);
         Self {
             async_elements,
             may_be_async,
+            prefetches,
             is_wide: width.limit == WidthLimit::Hardware,
             bits_per_register,
             element_bits,
@@ -93,6 +109,9 @@ pub fn producer_registers<'m>(kernel: Function<'m>, intervals: &Intervals<'m>, l
 }
 
 fn geometry<'m>(view: Value<'m>, intervals: &Intervals<'m>) -> Option<Geometry> {
+    if view.defining_op().and_then(View::of).is_some() {
+        return Some(MergedView::of(view).geometry(intervals));
+    }
     let (trace, gathered) = Trace::with_gathers(view)?;
     let (indexer, shape) = (trace.indexer(intervals)?, shape_of(view));
     let mut geometry = super::view::geometry(trace.root, indexer, &shape, view.element(), intervals);

@@ -7,6 +7,7 @@ pub mod choose_tilings;
 pub mod expand_contractions;
 pub mod expand_rings;
 mod lengths;
+mod look_ahead;
 pub mod merge_indexers;
 mod pieces;
 pub mod restore_branches;

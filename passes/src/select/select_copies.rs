@@ -7,7 +7,7 @@ use mgpu_dialect::{
     ir::{Editor, Pass, Value},
     ops::{
         Arrive, AsyncLoad, AsyncStore, Barriers, BeginFallback, CommitStores, EndCopies, EndFallback, Kind, LaneCopy,
-        SetRegisters, TmaLoad, TmaPrefetch, TmaStore, Wait, WaitStores,
+        Prefetch, SetRegisters, TmaLoad, TmaPrefetch, TmaStore, Wait, WaitStores,
     },
 };
 use mgpu_layout::TmaPlan;
@@ -190,10 +190,20 @@ impl<'m> Selector<'_, 'm> {
             return Err(copy.op.error(message).help("the fallback to ordinary accesses is switched off"));
         }
         self.editor.report(copy.op.remark(message));
-        let may_be_async = copy.to.is_some() && Fallback::of(&self.intervals.borrow(), copy).may_be_async;
-        match may_be_async {
-            true => self.start_lane_copies(copy),
-            false => self.as_fallback(copy, || self.copy_in_pieces(copy)),
+        let fallback = Fallback::of(&self.intervals.borrow(), copy);
+        let prefetches = fallback.prefetches && self.kernel.target().limits().tma;
+        match Kind::of(copy.op) {
+            Kind::Prefetch(_) if prefetches => {
+                Prefetch::emit(self.e, copy.from).build();
+            }
+            Kind::Prefetch(_) => {}
+            _ if fallback.may_be_async => self.start_lane_copies(copy),
+            kind => {
+                self.as_fallback(copy, || self.copy_in_pieces(copy));
+                if prefetches && matches!(kind, Kind::AsyncLoad(_)) {
+                    self.prefetch_later_trip(copy);
+                }
+            }
         }
         Ok(())
     }

@@ -1,9 +1,10 @@
-//! Copies into shared memory by `cp.async`, which takes 4, 8 or 16 aligned bytes of each lane past its registers.
+//! Copies into shared memory by `cp.async`, which takes 4, 8 or 16 aligned bytes of each lane past its registers, and
+//! prefetches by the lanes.
 
 use mgpu_dialect::{
     Element, Function,
     ir::Value,
-    ops::{EndCopies, LaneCopy},
+    ops::{EndCopies, LaneCopy, Prefetch},
 };
 use mgpu_layout::{Arithmetic, Chunk, Layout, Width, WidthLimit};
 
@@ -19,6 +20,8 @@ use crate::{
 };
 
 const MOST_BYTES: i64 = 16;
+/// Of the L2 cache.
+const SECTOR_BITS: i64 = 256;
 
 impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn lane_copy(&self, copy: LaneCopy<'m>, layout: &Layout) {
@@ -113,10 +116,7 @@ impl<'m> LaneLowering<'_, 'm> {
 
     /// Zeros follow the `read` bytes.
     fn start_copy(&self, from: Place<'m>, to: Place<'m>, bytes: i64, read: Int<'m>) {
-        let address = |place: Place<'m>, element| {
-            self.e.apply("arith.addi", [self.address_bits(place.base, element), self.storable(place.offset)])
-        };
-        let mut operands: Vec<Value<'m>> = vec![address(to, Element::I32), address(from, Element::I64)];
+        let mut operands: Vec<Value<'m>> = vec![self.address_of(to, Element::I32), self.address_of(from, Element::I64)];
         // Only whole pieces of 16 bytes can go past the L1 cache.
         let cache = if bytes == MOST_BYTES { "cg" } else { "ca" };
         let mut text = format!("cp.async.{cache}.shared.global [$0], [$1], {bytes}");
@@ -125,6 +125,31 @@ impl<'m> LaneLowering<'_, 'm> {
             text += ", $2";
         }
         self.when(to.enabled, || self.instruction(&(text + ";"), &operands));
+    }
+
+    /// One element of each sector. None is outside, since an address without memory makes a prefetch very slow.
+    pub(super) fn prefetch(&self, prefetch: Prefetch<'m>) {
+        let view = MergedView::of(prefetch.view());
+        let geometry = view.geometry(&self.intervals.borrow());
+        let (order, run) = (geometry.order(), SECTOR_BITS / geometry.element_bits);
+        let layout = Layout::coalesced(&view.shape, &order, run, 1);
+        self.frugally(true, || {
+            let access = self.access(prefetch.0, &view, &layout, true, true);
+            for offset in layout.registers().offsets().filter(|offset| offset[order[0]] % run == 0) {
+                let place =
+                    self.place_chunk(&access, &Chunk { registers: Vec::new(), offset }, self.mask(&access, Side::Edge));
+                let inside = self.e.cast("arith.extui", self.narrow.condition(place.enabled), Element::I32);
+                let operands = [self.address_of(place, Element::I64), inside];
+                self.instruction(
+                    ".reg .pred inside; setp.ne.b32 inside, $1, 0; @inside prefetch.global.L2 [$0];",
+                    &operands,
+                );
+            }
+        });
+    }
+
+    fn address_of(&self, place: Place<'m>, element: Element) -> Value<'m> {
+        self.e.apply("arith.addi", [self.address_bits(place.base, element), self.storable(place.offset)])
     }
 
     pub(super) fn end_copies(&self, end: EndCopies<'m>) {

@@ -196,6 +196,7 @@ impl<'m> LaneLowering<'_, 'm> {
                 Vec::new()
             }
             Kind::LaneCopy(copy) => none(|| self.lane_copy(copy, frame)),
+            Kind::Prefetch(prefetch) => none(|| self.prefetch(prefetch)),
             Kind::EndCopies(end) => none(|| self.end_copies(end)),
             Kind::Load(load) => one(self.load(load, frame)),
             Kind::Store(store) => self.store(store, frame),
@@ -280,7 +281,6 @@ impl<'m> LaneLowering<'_, 'm> {
             | Kind::Copy(_)
             | Kind::AsyncLoad(_)
             | Kind::AsyncStore(_)
-            | Kind::Prefetch(_)
             | Kind::Ring(_)
             | Kind::RingFill(_)
             | Kind::RingAcquire(_)
