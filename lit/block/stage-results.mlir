@@ -1,6 +1,5 @@
 // Results leave in pieces, and are waited for only where the kernel may touch them again.
-// RUN: mgpu-opt %s --mgpu-stage-results --remarks 2>%t.remarks | FileCheck %s
-// RUN: FileCheck %s --check-prefix=SAYS < %t.remarks
+// RUN: mgpu-opt %s --mgpu-stage-results | FileCheck %s
 // RUN: mgpu-opt %s --mgpu-stage-results | mgpu-opt --mgpu-lower-to-nvvm -o /dev/null
 
 !m = memref<?x1024xf16>
@@ -69,9 +68,9 @@ func.func @read_back(%a: !m, %b: !m, %c: !m) attributes {mgpu.semantics = "block
   return
 }
 
-// SAYS: this result is stored from registers, because
+// Where TMA cannot take the view, the lanes will copy the pieces out.
 // CHECK-LABEL: @unaligned
-// CHECK-NOT: mgpu.async_store
+// CHECK: "mgpu.async_store"
 func.func @unaligned(%a: !m, %b: !m, %c: !m) attributes {mgpu.semantics = "block"} {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index

@@ -1,5 +1,7 @@
 //! Sends the results of products out through shared memory and TMA, in pieces, so that the next tile need not wait for them.
 //!
+//! Where TMA cannot take a view, the lanes copy the pieces out. That still spares the whole tile a conversion of its layout.
+//!
 //! ```mlir
 //! mgpu.store %result, %tile    // for each piece:
 //!                              //   mgpu.wait_stores {pending = 1, sources}
@@ -17,10 +19,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chosen;
 use crate::{
-    analysis::{
-        Budget, Intervals, Precedence, Transfer, is_column_major, is_made_in, moves_on, place, plan_tma, repeats,
-        shape_of,
-    },
+    analysis::{Budget, Intervals, Precedence, is_column_major, is_made_in, moves_on, place, repeats, shape_of},
     rewrite::{last_two_exchanged, vector_box, view_at, view_box, view_transposed},
 };
 
@@ -28,7 +27,7 @@ pub static PASS: Pass = Pass {
     name: "mgpu-stage-results",
     summary: "Store the results of products through shared memory and TMA, while the next tile starts",
     run: |editor| {
-        for kernel in Function::kernels(editor).into_iter().filter(|kernel| kernel.target().limits().tma) {
+        for kernel in Function::kernels(editor) {
             if chosen(kernel, Choice::Stages) > Some(0) && !kernel.0.descendants().into_iter().any(has_own_order) {
                 stage_results(editor, kernel);
             }
@@ -86,7 +85,7 @@ fn stage_results<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     // The limit leaves out the producer, and spares the bounds checks.
     let number = e.apply(Arith::MinSI, [id, e.index(warpgroups - 1)]);
     let free = budget.shared_bytes(0) - (place(kernel).bytes + 1023) / 1024 * 1024 + 1024;
-    let mut outbox = Outbox { editor, kernel, e: &e, number, warpgroups, free, slots: FxHashMap::default() };
+    let mut outbox = Outbox { kernel, e: &e, number, warpgroups, free, slots: FxHashMap::default() };
     let mut waiting = FxHashSet::default();
     let followers: Vec<_> = stores.iter().map(|&store| followers(kernel, &ops, &precedence, store)).collect();
     let mut starts = FxHashMap::default();
@@ -136,7 +135,6 @@ fn followers<'m>(kernel: Function<'m>, ops: &[Op<'m>], precedence: &Precedence<'
 }
 
 struct Outbox<'e, 'm> {
-    editor: &'e Editor<'m>,
     kernel: Function<'m>,
     e: &'e Emitter<'m>,
     number: Value<'m>,
@@ -161,12 +159,11 @@ impl<'m> Outbox<'_, 'm> {
         let pieces: i64 = counts.iter().product();
         let mut stored = piece.clone();
         stored.swap(rank - 1, rank - 1 - usize::from(is_turned));
-        let (buffer, slots, is_new) = self.buffer(store, stored.clone(), pieces)?;
+        let (buffer, slots) = self.buffer(store, stored, pieces)?;
 
         e.move_before(store.0);
         let turned = |view| if is_turned { view_transposed(e, view, &last_two_exchanged(rank)) } else { view };
         let first = e.apply(Arith::MulI, [self.number, e.index(slots)]);
-        let mut copies = Vec::new();
         for number in 0..pieces {
             let offsets: Vec<_> = mgpu_layout::unflatten(&mgpu_layout::Host, &counts, number)
                 .iter()
@@ -180,42 +177,18 @@ impl<'m> Outbox<'_, 'm> {
             let value = vector_box(e, store.value(), &offsets, &piece);
             WaitStores::emit(e, slots as usize - 1, true).build();
             Store::emit(e, value, turned(slot), false).build();
-            copies.push(AsyncStore::emit(e, slot, target, store.clip(), None).build());
+            AsyncStore::emit(e, slot, target, store.clip(), None).build();
         }
-        let (first, intervals) = (first.defining_op().expect("an op"), Intervals::of_kernel(self.kernel));
-        let verdict = |copy: &Op<'m>| {
-            let mut panels = [128, 64, 32, 0].map(|panel| {
-                plan_tma(self.kernel, &intervals, &Transfer::of(*copy).expect("a copy"), Some(panel)).map(drop)
-            });
-            panels.reverse();
-            panels.into_iter().reduce(Result::or).map(|any| any.or(panels[0])).expect("a panel")
-        };
-        if let Err(reason) = copies.iter().try_for_each(verdict) {
-            let made: Vec<_> =
-                std::iter::successors(Some(first), |op| op.next()).take_while(|&op| op != store.0).collect();
-            made.into_iter().rev().for_each(|op| self.editor.erase(op));
-            if is_new {
-                self.slots.remove(&(stored, element));
-                self.free += crate::analysis::footprint(buffer.defining_op().expect("an op"));
-                self.editor.erase(buffer.defining_op().expect("an op"));
-            }
-            return Err(reason);
-        }
-        Ok(first)
+        Ok(first.defining_op().expect("an op"))
     }
 
     /// Slots are used in turn from one store into the next, so their number divides that of the pieces.
-    fn buffer(
-        &mut self,
-        store: Store<'m>,
-        shape: Vec<i64>,
-        pieces: i64,
-    ) -> Result<(Value<'m>, i64, bool), &'static str> {
+    fn buffer(&mut self, store: Store<'m>, shape: Vec<i64>, pieces: i64) -> Result<(Value<'m>, i64), &'static str> {
         let (cx, element) = (self.e.cx(), store.value().element());
         let key = (shape.clone(), element);
         if let Some(&(buffer, slots)) = self.slots.get(&key) {
             return if pieces % slots == 0 {
-                Ok((buffer, slots, false))
+                Ok((buffer, slots))
             } else {
                 Err("its pieces do not suit the buffer of another")
             };
@@ -234,6 +207,6 @@ impl<'m> Outbox<'_, 'm> {
             extents,
         )));
         self.slots.insert(key, (buffer, slots));
-        Ok((buffer, slots, true))
+        Ok((buffer, slots))
     }
 }
