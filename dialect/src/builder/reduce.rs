@@ -12,6 +12,7 @@ use super::{
 use crate::{
     Element,
     attributes::Combining,
+    ops::FP8,
     ops::{Reduce, Yield},
 };
 
@@ -236,11 +237,14 @@ impl<'b> Value<'b> {
     /// `accumulator` plus a product in Einstein's notation, such as `"mk,nk->mn"` or `"bmk,bkn->bmn"`.
     ///
     /// Each letter is in two of the three parts or in all, and one at least is summed over. The factors have one
-    /// element type. The accumulator's may be wider, and it broadcasts to the result.
+    /// element type, or the two of fp8. The accumulator's may be wider, and it broadcasts to the result.
     #[track_caller]
     pub fn contract(self, notation: &str, other: Self, accumulator: Self) -> Self {
+        use crate::Element::{F8E4M3, F8E5M2, F16};
+        let is_mixed = matches!([self, other].map(Self::element), [F8E4M3, F8E5M2] | [F8E5M2, F8E4M3]);
+        let (first, other) = if is_mixed { (self.cast(F16), other.cast(F16)) } else { (self, other) };
         self.builder.make(accumulator.ty(), |site| {
-            let (left, right, sum) = (site.data(self)?, site.data(other)?, site.data(accumulator)?);
+            let (left, right, sum) = (site.data(first)?, site.data(other)?, site.data(accumulator)?);
             let other = site.fit(other.into(), &right.of(left.element), Sign::Either)?;
             let Some(parts) = parts_of(notation) else {
                 let help = "write it as in `mk,kn->mn`: each letter at most once in a part and in two parts or more, \
@@ -259,7 +263,8 @@ impl<'b> Value<'b> {
                 false => "#vector.iterator_type<reduction>",
             };
             let roles: Vec<_> = extents.iter().map(role).collect();
-            let op = site.op("vector.contract", [self, other, accumulator]).syntax("kind", Combining::Add);
+            let op = site.op("vector.contract", [first, other, accumulator]).syntax("kind", Combining::Add);
+            let op = op.flag(FP8, is_mixed);
             let op = self.builder.product_flags.borrow().iter().fold(op, |op, flag| op.flag(flag, true));
             let op = op.spelt("indexing_maps", format!("[{}]", maps.join(", ")));
             Ok(op.spelt("iterator_types", format!("[{}]", roles.join(", "))).value(sum.shaped(&shape)))

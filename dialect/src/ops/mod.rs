@@ -52,6 +52,9 @@ pub const LAYOUT: &str = "mgpu.layout";
 pub const TF32: &str = "mgpu.tf32";
 /// A flag on `vector.contract`: sums of fp8 products may stay in the tensor cores' short accumulator for all of K.
 pub const FAST_ACCUMULATION: &str = "mgpu.fast_accumulation";
+/// A flag of `vector.contract`: factors that are extended from fp8 are multiplied as fp8. Upstream's op wants one type for
+/// both, so this is the way to multiply e4m3 by e5m2.
+pub const FP8: &str = "mgpu.fp8";
 
 /// Whether a flag of `vector.contract` is there, and is not `false` or 0.
 pub fn is_on(op: Op<'_>, flag: &str) -> bool {

@@ -2,7 +2,7 @@
 //!
 //! Their accessors expect an op that MLIR's verifier has accepted.
 
-use super::{FAST_ACCUMULATION, TF32, is_on};
+use super::{FAST_ACCUMULATION, FP8, TF32, is_on};
 use crate::{
     Emitter,
     attributes::{Combining, read},
@@ -181,6 +181,11 @@ impl<'m> Contract<'m> {
     /// Whether [`TF32`] is on.
     pub fn is_tf32(self) -> bool {
         is_on(self.0, TF32)
+    }
+
+    /// Whether [`FP8`] is on.
+    pub fn is_fp8(self) -> bool {
+        is_on(self.0, FP8)
     }
 
     /// Whether [`FAST_ACCUMULATION`] is on.

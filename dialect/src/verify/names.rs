@@ -6,7 +6,7 @@ use crate::{
     attributes::{LayoutName, Syntax, SyntaxError},
     ir::Op,
     nearest,
-    ops::{FAST_ACCUMULATION, For, Kind, LAYOUT, TABLE, TF32, Upstream},
+    ops::{FAST_ACCUMULATION, FP8, For, Kind, LAYOUT, TABLE, TF32, Upstream},
 };
 
 /// Attributes of upstream's own, for suggestions. MLIR keeps a misspelt one without a word.
@@ -71,7 +71,7 @@ pub(super) fn check_attributes(op: Op<'_>) -> Verdict {
     let spec = kind.and_then(Kind::spec);
     let mut known = match kind {
         Some(Kind::Upstream(Upstream::Assembly)) => vec![LAYOUT, Emitter::PURE],
-        Some(Kind::Upstream(Upstream::Contract)) => vec![LAYOUT, TF32, FAST_ACCUMULATION],
+        Some(Kind::Upstream(Upstream::Contract)) => vec![LAYOUT, TF32, FP8, FAST_ACCUMULATION],
         Some(Kind::Upstream(Upstream::For)) => vec![LAYOUT, For::INDEPENDENT],
         Some(_) => vec![LAYOUT],
         None if op.name() == "func.func" => function::ATTRIBUTES.to_vec(),
@@ -98,7 +98,7 @@ pub(super) fn check_attributes(op: Op<'_>) -> Verdict {
             _ => error,
         });
     }
-    for flag in [TF32, FAST_ACCUMULATION] {
+    for flag in [TF32, FP8, FAST_ACCUMULATION] {
         if let Some(value) = op.attribute(flag).filter(|value| !value.is_unit() && value.as_integer().is_none()) {
             return Err(
                 op.error(format!("attribute `{flag}` must be `true`, `false` or without a value, found `{value}`"))

@@ -16,7 +16,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashMap;
 
-use super::{Derived, Positions, outside_loops};
+use super::{Derived, Positions, Product, outside_loops, product::MOST_PARTIAL_REGISTERS};
 
 /// What `value` takes in each lane of a warpgroup that holds all of it.
 pub fn registers(value: Value<'_>) -> i64 {
@@ -70,6 +70,15 @@ impl<'m> Pressure<'m> {
         for (value, (first, last)) in lives {
             live[first] += size(value);
             live[last] -= size(value);
+        }
+        // A promoted product has its own sums, or half of them, beside those that it adds to.
+        for (position, &op) in ops.iter().enumerate() {
+            if Product::of(op).is_some_and(Product::is_promoted) && op.operand(2).as_constant().is_none() {
+                let whole = size(op.result(0));
+                let partial = if whole > MOST_PARTIAL_REGISTERS { whole / 2 } else { whole };
+                live[position] += partial;
+                live[position + 1] -= partial;
+            }
         }
         (1..live.len()).for_each(|position| live[position] += live[position - 1]);
         // A run of arithmetic works through its tiles a few elements at a time, and so needs no more than its two ends.

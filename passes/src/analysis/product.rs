@@ -9,7 +9,7 @@
 //! ```
 
 use mgpu_dialect::{
-    Element,
+    Element, WARPGROUP_LANES,
     attributes::Combining,
     ir::{Op, Value},
     ops::{Arith, Contract, Kind, Load, Upstream},
@@ -17,6 +17,8 @@ use mgpu_dialect::{
 
 /// Each product of a batch has code of its own.
 const MAX_BATCH: i64 = 16;
+/// Of a lane, for the sums that a promoted product makes apart.
+pub const MOST_PARTIAL_REGISTERS: i64 = 96;
 
 /// One factor, as the M x K or the K x N matrix.
 #[derive(Clone, Copy)]
@@ -100,9 +102,9 @@ impl<'m> Product<'m> {
             (I8, I8) => matches!(sum, I8 | I16 | I32),
             _ => false,
         };
-        // Extending fp8 asks for the precision of the wider type.
-        let narrowed =
-            Some(written.map(Factor::narrowed)).filter(|[a, _]| !matches!(a.value.element(), F8E4M3 | F8E5M2));
+        // Extending fp8 asks for the precision of the wider type, unless the op says otherwise.
+        let narrowed = Some(written.map(Factor::narrowed))
+            .filter(|[a, _]| contract.is_fp8() || !matches!(a.value.element(), F8E4M3 | F8E5M2));
         let factors = narrowed.into_iter().chain([written]).find(suit)?;
         let batch: i64 = op.result(0).shape()[..leading.len()].iter().product();
         (batch <= MAX_BATCH).then_some(Self { contract, factors })
@@ -150,6 +152,17 @@ impl ProductSize {
     #[must_use]
     pub fn transposed(self) -> Self {
         Self { rows: self.columns, columns: self.rows, ..self }
+    }
+
+    /// The columns of a promoted product that are summed apart at one time. A lane has no registers for a second copy of
+    /// a large sum, so that goes in halves, one after the other.
+    pub fn promoted_columns(self) -> i64 {
+        let Self { rows, columns, .. } = self.padded();
+        if rows * columns > MOST_PARTIAL_REGISTERS * WARPGROUP_LANES && columns % 32 == 0 {
+            columns / 2
+        } else {
+            columns
+        }
     }
 
     /// Of the second factor, in shared memory.

@@ -9,8 +9,9 @@ mod orient;
 use mgpu_artifact::Choice;
 use mgpu_dialect::{
     Element, WARPGROUP_LANES,
+    attributes::{Axis, Syntax},
     ir::{Constant, Op, Pass, Space, Value},
-    ops::{Alloc, Arith, Contract, Kind, Load, Ring, Store, TF32, Upstream, Wgmma, WgmmaWait},
+    ops::{Alloc, Arith, Concat, Contract, IntPredicate, Kind, Load, Ring, Store, TF32, Upstream, Wgmma, WgmmaWait},
 };
 use mgpu_layout::MAX_REGISTERS_PER_VALUE;
 
@@ -180,24 +181,44 @@ impl<'m> Selector<'_, 'm> {
             let insert = e.op("vector.insert_strided_slice").operands([total, zeros]);
             total = insert.attribute("offsets", corner([0, 0])).attribute("strides", corner([1, 1])).value(ty);
         }
-        let start = |left, right, start| {
-            let flying = Wgmma::emit(e, left, right, start, a.unsigned, b.unsigned, element == Element::F32).value(ty);
-            WgmmaWait::emit(e, &[flying], 0).value(ty)
+        let start = |left, right, start: Value<'m>| {
+            let flying = Wgmma::emit(e, left, right, start, a.unsigned, b.unsigned, element == Element::F32);
+            WgmmaWait::emit(e, &[flying.value(start.ty())], 0).value(start.ty())
         };
-        if product.is_promoted() {
+        let promoted = |mut total, right, zeros: Value<'m>| {
             for first in (0..depth).step_by(FP8_STEPS as usize) {
                 let steps = FP8_STEPS.min(depth - first);
                 let left = match left.ty().is_vector() {
                     true => vector_box(e, left, &[0, first], &[rows, steps]),
                     false => self.slice(left, &[0, first], &[rows, steps]),
                 };
-                let part = start(left, self.slice(right, &[first, 0], &[steps, columns]), zeros);
+                let part = start(left, self.slice(right, &[first, 0], &[steps, zeros.shape()[1]]), zeros);
                 total = if total == zeros { part } else { e.apply(Arith::AddF, [total, part]) };
             }
+            total
+        };
+        let span = product.size().promoted_columns();
+        total = if !product.is_promoted() {
+            start(left, right, total)
+        } else if span == columns || is_zero {
+            promoted(total, right, zeros)
         } else {
-            total = start(left, right, total);
-        }
+            let zeros = e.splat(cx.vector(&[rows, span], sum), cx.bits(sum, 0));
+            let [low, high] = [0, span].map(|first| vector_box(e, total, &[0, first], &[rows, span]));
+            let add = |half, first| promoted(half, self.slice(right, &[0, first], &[depth, span]), zeros);
+            // Within one basic block, ptxas would start the second half before it adds the first, and spill.
+            let low = e.branch(self.opaque_truth(), &[low.ty()], || vec![add(low, 0)], || vec![low])[0];
+            Concat::emit(e, &[low, add(high, span)], 1).value(ty)
+        };
         e.cast(narrow, vector_box(e, total, &[0, 0], &shape), accumulator.element())
+    }
+
+    /// A condition that always holds, and that neither LLVM nor ptxas folds.
+    fn opaque_truth(&self) -> Value<'m> {
+        let (e, cx) = (self.e, self.e.cx());
+        let along_x =
+            |name| e.op(name).attribute("dimension", Axis::X.to_attribute(cx)).value(cx.scalar(Element::Index));
+        e.compare(IntPredicate::Ult, along_x("gpu.block_id"), along_x("gpu.grid_dim"))
     }
 
     fn as_matrix(&self, factor: Factor<'m>) -> Value<'m> {
