@@ -6,7 +6,7 @@ use super::{
     site::{Built, Reported, Site},
     types::{Data, Type},
 };
-use crate::Element;
+use crate::{Element, ops::For};
 
 /// What a loop counts through: `index` values from [`steps`], or tile numbers from [`Builder::tiles`] and
 /// [`Ref::tiles`].
@@ -14,6 +14,17 @@ use crate::Element;
 pub struct Steps<'b, Counter = Value<'b>> {
     bounds: [Operand<'b>; 3],
     counter: fn(Value<'b>) -> Counter,
+    independent: bool,
+}
+
+impl<Counter> Steps<'_, Counter> {
+    /// Vouches that no two trips of the loop touch the same element, unless both only read it, as is true of the tiles
+    /// of a result. The compiler may then start a trip's loads before an earlier trip has stored, even where arguments
+    /// may overlap.
+    #[must_use]
+    pub fn independent(self) -> Self {
+        Self { independent: true, ..self }
+    }
 }
 
 /// `start`, `start + step` and so on, while below `end`. A step that is not positive is refused, or a fault.
@@ -22,7 +33,7 @@ pub fn steps<'b>(
     end: impl Into<Operand<'b>>,
     step: impl Into<Operand<'b>>,
 ) -> Steps<'b> {
-    Steps { bounds: [start.into(), end.into(), step.into()], counter: |value| value }
+    Steps { bounds: [start.into(), end.into(), step.into()], counter: |value| value, independent: false }
 }
 
 impl<'b> Ref<'b> {
@@ -38,7 +49,7 @@ impl Builder {
     #[track_caller]
     pub fn tiles<'b>(&'b self, length: impl Into<Operand<'b>>, extent: i64) -> Steps<'b, TileNumber<'b>> {
         let [length, extent] = self.length_and_tile(length.into(), extent);
-        Steps { bounds: [0.into(), length.div_ceil(extent).into(), 1.into()], counter: TileNumber }
+        Steps { bounds: [0.into(), length.div_ceil(extent).into(), 1.into()], counter: TileNumber, independent: false }
     }
 
     /// Both as an `index`.
@@ -149,7 +160,8 @@ impl Builder {
             site.leave(&body(counter, rebuild(&initial, arguments)), &entering)
         });
         let results = ended.and_then(|()| {
-            Ok(site.op("scf.for", [bounds?, entering.values?].concat()).regions([block])?.results(entering.types))
+            let op = site.op("scf.for", [bounds?, entering.values?].concat());
+            Ok(op.flag(For::INDEPENDENT, steps.independent).regions([block])?.results(entering.types))
         });
         site.outcome(&initial, results)
     }

@@ -36,7 +36,7 @@ pub enum Axis {
 /// One kernel in the making. It holds the insertion point, the location and the mistakes so far.
 pub struct Builder {
     pub(super) name: String,
-    semantics: Semantics,
+    pub(super) semantics: Semantics,
     pub(super) threads: Option<u32>,
     pub(super) cluster: Option<[u8; 3]>,
     resident_blocks: Option<u8>,
@@ -57,7 +57,9 @@ fn caller() -> SourceLocation {
 }
 
 impl Builder {
-    /// An empty kernel, of 128 threads unless it has block semantics. Its arguments follow in the order in which they are declared.
+    /// An empty kernel. Its arguments follow in the order in which they are declared.
+    ///
+    /// Under [`Semantics::Block`] the compiler chooses its threads, and under the others it has 128 by default.
     #[track_caller]
     pub fn new(name: &str, semantics: Semantics) -> Self {
         Self {
@@ -75,13 +77,15 @@ impl Builder {
         }
     }
 
-    /// Sets the threads of a block: a multiple of 128 up to 512, or under lane semantics of 32 up to 1024.
+    /// Sets the threads of a block: a multiple of 128 up to 512, or under lane semantics of 32 up to 1024. Under block
+    /// semantics, pin [`Choice::Warpgroups`](super::Choice) with [`Self::with_plan`] instead.
     #[must_use]
     pub fn with_threads(self, threads: u32) -> Self {
         Self { threads: Some(threads), ..self }
     }
 
     /// Groups the blocks into clusters of this shape along X, Y and Z: at most eight blocks. The grid is a multiple of it.
+    /// Under block semantics the compiler forms the clusters.
     #[must_use]
     pub fn with_cluster(self, blocks: [u8; 3]) -> Self {
         Self { cluster: Some(blocks), ..self }
@@ -94,7 +98,14 @@ impl Builder {
         Self { resident_blocks: Some(blocks), ..self }
     }
 
-    /// Pins some of the compiler's choices.
+    /// Pins some of the compiler's choices, which decide the kernel's speed and never its meaning.
+    ///
+    /// ```
+    /// # use mgpu_dialect::builder::*;
+    /// let plan = Plan::default().with(Choice::Warpgroups, 2)?.with(Choice::Stages, 3)?;
+    /// let b = Builder::new("product", Semantics::Block).with_plan(plan);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[must_use]
     pub fn with_plan(self, plan: Plan) -> Self {
         Self { plan, ..self }
@@ -280,6 +291,15 @@ impl<'b> Site<'b> {
     pub fn along(&self, name: &'static str, axis: Axis) -> Value<'b> {
         let spelling = ["#gpu<dim x>", "#gpu<dim y>", "#gpu<dim z>"][axis as usize];
         self.op(name, []).spelt("dimension", spelling).value(Data::scalar(Element::Index))
+    }
+
+    /// Refuses `what` under block semantics. The verifier would refuse each of the many ops that it is made of.
+    pub fn check_own_schedule(&self, what: &str) -> Built<()> {
+        if self.builder.semantics == Semantics::Block {
+            let help = "write plain loads in a loop, which the compiler pipelines, or use `Semantics::Warpgroup`";
+            return self.refuse(format!("{what} is a schedule of your own, and this kernel has block semantics"), help);
+        }
+        Ok(())
     }
 
     /// Checks the shape of a ref.

@@ -4,7 +4,7 @@
 //! use mgpu_dialect::builder::*;
 //!
 //! // y[row] = softmax(x[row]), for rows of up to 1024 elements.
-//! let b = Builder::new("softmax", Semantics::Warpgroup);
+//! let b = Builder::new("softmax", Semantics::Block);
 //! let x = b.array(Element::BF16, &[DYNAMIC, DYNAMIC]);
 //! let y = b.array(Element::BF16, &[DYNAMIC, DYNAMIC]);
 //! let row = [at(b.block_id(Axis::X)), slice(0, 1, 1024)];

@@ -124,6 +124,7 @@ impl<'b> Ring<'b> {
         let buffers: Vec<_> = stages.buffers.iter().map(alloc).collect();
         let ty = Type::Hidden("!mgpu.ring".into());
         let make = || {
+            site.check_own_schedule("a pipeline or a ring")?;
             if buffers.is_empty() {
                 return site.refuse("the pipeline has no buffers", "add one for each source, with `Stages::buffer`");
             }

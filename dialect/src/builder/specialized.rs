@@ -5,7 +5,7 @@ use super::{
     carried::{Parts, Replace},
     steps,
 };
-use crate::{Element, WARPGROUP_LANES};
+use crate::{Element, Semantics, WARPGROUP_LANES};
 
 /// A block has at most four warpgroups.
 const MOST_CONSUMERS: u32 = 3;
@@ -106,7 +106,7 @@ impl Builder {
     ) {
         self.on_behalf(|user| {
             let (site, warpgroups) = (self.site(), self.threads.map_or(1, |threads| threads / WARPGROUP_LANES as u32));
-            if warpgroups < 2 {
+            if warpgroups < 2 && self.semantics != Semantics::Block {
                 let message = "a producer and its consumers need two warpgroups or more, and the kernel has one";
                 site.refuse::<()>(message, "give it 128 threads for each, with `with_threads`").ok();
             }

@@ -175,3 +175,21 @@ fn wrong_rings() {
         b.roles([Role::new(1, |_| ()).registers(40), Role::new(1, |_| ())]);
     }));
 }
+
+#[test]
+fn block_code_has_no_schedule_of_its_own() {
+    let b = Builder::new("k", Semantics::Block);
+    let (x, stages) = (b.array(F16, &[DYNAMIC, 64]), Stages::new(2).buffer(F16, &[64, 64]));
+    let part = |step| [x.view([slice(step, 1, 64)]).padded(0)];
+    b.pipeline(&stages, 4, part, (), |_, buffers, ()| _ = buffers[0].load());
+    b.specialized_pipeline(&stages, Roles::default(), |producer| producer, |consumer| consumer);
+    b.warpgroup_id();
+    b.thread_id();
+    b.barrier();
+    assert_snapshot!(report(b));
+}
+
+#[test]
+fn block_code_has_no_threads_of_its_own() {
+    assert_snapshot!(report(Builder::new("k", Semantics::Block).with_threads(256)));
+}

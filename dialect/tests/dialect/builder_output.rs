@@ -123,3 +123,17 @@ fn ops_carry_their_callers_location() {
     let text = String::from_utf8(b.finish().unwrap().bytes().to_vec()).unwrap();
     assert_snapshot!(text.replace(&format!("{}\":{line}:", file!()), "HERE\":"));
 }
+
+#[test]
+fn block_code_states_its_plan_its_independent_loops_and_its_mixed_products() {
+    let b = Builder::new("k", Semantics::Block).with_plan("stages=3".parse().unwrap());
+    let (x, w, out) = (b.array(F8E4M3, &[64, 32]), b.array(F8E5M2, &[32, 8]), b.array(F32, &[4, 64, 8]));
+    b.for_each(steps(0, 4, 1).independent(), |i| {
+        out.view([at(i)]).store(x.load().matmul(w.load(), b.constant(F32, 0)));
+    });
+    let source = b.finish().unwrap_or_else(|mistakes| panic!("{mistakes}"));
+    let text = String::from_utf8_lossy(source.bytes());
+    for expected in ["mgpu.semantics = \"block\"", "stages = 3", "{mgpu.independent}", "mgpu.fp8"] {
+        assert!(text.contains(expected), "no {expected} in {text}");
+    }
+}
