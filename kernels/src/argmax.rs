@@ -8,7 +8,7 @@ use crate::number::{NUMBERS, bytes, identity};
 use crate::recipe::Recipe;
 use crate::request::Request;
 use crate::sweep::{AXIS, Sweep, along_axis};
-use crate::tiling::{TILE_COLUMNS, TILE_ROWS};
+use crate::tiling::{TILE_COLUMNS, TILE_ROWS, block_kernel};
 use crate::view::{ArrayType, View, simplify_leading};
 use crate::{Entry, Error};
 
@@ -52,7 +52,7 @@ type Candidate<'b> = (Value<'b>, Value<'b>);
 impl Recipe for Argmax {
     fn build(&self) -> Builder {
         let Self { position, sweep: Sweep { rows, columns, crosswise }, .. } = *self;
-        let b = Builder::new("argmax", Semantics::Warpgroup);
+        let b = block_kernel("argmax", 1);
         let [x, out] = self.arrays.map(|ty| ty.declare(&b));
         let here = self.sweep.rows_of(x);
         let (x, out, lowest) = (x.view(here.clone()), out.view(here), identity(Combine::Max, x.element()));

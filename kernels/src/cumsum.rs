@@ -7,7 +7,7 @@ use crate::number::{FLOATS, INTEGERS, NUMBERS, bytes, total_type};
 use crate::recipe::Recipe;
 use crate::request::Request;
 use crate::sweep::{AXIS, Sweep, along_axis};
-use crate::tiling::{TILE_COLUMNS, TILE_ROWS, rounded_up};
+use crate::tiling::{TILE_COLUMNS, TILE_ROWS, block_kernel, rounded_up};
 use crate::view::{ArrayType, View, simplify_leading};
 use crate::{Entry, Error};
 
@@ -52,7 +52,7 @@ impl Recipe for Cumsum {
 
     fn build(&self) -> Builder {
         let Sweep { rows, columns, .. } = self.sweep;
-        let b = Builder::new("cumsum", Semantics::Warpgroup);
+        let b = block_kernel("cumsum", 1);
         let [x, out] = self.arrays.map(|ty| ty.declare(&b));
         let here = self.sweep.rows_of(x);
         let (x, out, total) = (x.view(here.clone()), out.view(here), total_type(x.element(), out.element()));

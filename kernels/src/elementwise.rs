@@ -11,7 +11,7 @@ use crate::number::{FLOATS, NUMBERS, widened};
 use crate::option::choices;
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::tiling::{TILE_COLUMNS, TILE_ROWS, TileShape};
+use crate::tiling::{TILE_COLUMNS, TILE_ROWS, TileShape, block_kernel};
 use crate::view::{ArrayType, View};
 use crate::{Entry, Error, OptionSpec};
 
@@ -154,7 +154,7 @@ impl Recipe for Elementwise {
     }
 
     fn build(&self) -> Builder {
-        let b = Builder::new("elementwise", Semantics::Warpgroup);
+        let b = block_kernel("elementwise", 1);
         let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(&b)).collect();
         let here = self.tiling.tile_of(arrays[0], 2);
         let tiles: Vec<_> = arrays.iter().map(|array| array.view(here.clone())).collect();

@@ -6,7 +6,7 @@ use mgpu::builder::*;
 use crate::entry::{input, output};
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::tiling::{TILE_COLUMNS, TILE_ROWS, TileShape};
+use crate::tiling::{TILE_COLUMNS, TILE_ROWS, TileShape, block_kernel};
 use crate::view::{ArrayType, View, simplify};
 use crate::{Entry, Error};
 
@@ -49,7 +49,7 @@ struct PagedGather {
 
 impl Recipe for PagedGather {
     fn build(&self) -> Builder {
-        let b = Builder::new("paged_gather", Semantics::Warpgroup);
+        let b = block_kernel("paged_gather", 1);
         let [cache, table, out] = self.arrays.map(|ty| ty.declare(&b));
         let here = self.tiling.tile_of(out, (cache.shape().len() - 1).min(2));
         let (entry, within_page) = here.split_at(table.shape().len());

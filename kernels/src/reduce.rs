@@ -9,7 +9,7 @@ use crate::option::choices;
 use crate::recipe::Recipe;
 use crate::request::Request;
 use crate::sweep::{AXIS, LOADS, Sweep, along_axis};
-use crate::tiling::{TILE_COLUMNS, TILE_ROWS, tiles};
+use crate::tiling::{TILE_COLUMNS, TILE_ROWS, block_kernel, tiles};
 use crate::view::{ArrayType, UNIT, View, simplify_leading};
 use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
 
@@ -112,7 +112,7 @@ impl Recipe for Reduce {
 
     fn build(&self) -> Builder {
         let Self { how, total, sweep: Sweep { rows, columns, crosswise }, .. } = *self;
-        let b = Builder::new("reduce", Semantics::Warpgroup);
+        let b = block_kernel("reduce", 1);
         let [x, out] = self.arrays.map(|ty| ty.declare(&b));
         let here = self.sweep.rows_of(x);
         let (x, out, part) = (x.view(here.clone()), out.view(here), b.block_id(Axis::Y));

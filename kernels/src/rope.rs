@@ -7,7 +7,7 @@ use crate::error::require;
 use crate::number::{FLOATS, bytes, widened};
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::tiling::{BYTES_PER_LANE, TILE_ROWS, WARPGROUP_LANES, rounded_up, rows_within, tiles};
+use crate::tiling::{BYTES_PER_LANE, TILE_ROWS, WARPGROUP_LANES, block_kernel, rounded_up, rows_within, tiles};
 use crate::view::ArrayType;
 use crate::{Entry, Error};
 
@@ -56,7 +56,7 @@ impl Recipe for Rope {
     }
 
     fn build(&self) -> Builder {
-        let b = Builder::new("rope", Semantics::Warpgroup);
+        let b = block_kernel("rope", 1);
         let [x, cos, sin, out] = self.arrays.map(|ty| ty.declare(&b));
         let [tokens, heads, pairs] = self.tile;
         let (token, head) = (tile(b.block_tile(Axis::Y), tokens), tile(b.block_tile(Axis::X), heads));

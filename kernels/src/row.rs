@@ -8,7 +8,8 @@ use mgpu::builder::*;
 use crate::number::{FLOATS, bytes, identity, working};
 use crate::request::Request;
 use crate::tiling::{
-    TILE_COLUMNS, TILE_ROWS, WARPGROUP_LANES, batch_count, batch_position, block_share, rounded_up, rows_within, tiles,
+    TILE_COLUMNS, TILE_ROWS, WARPGROUP_LANES, batch_count, batch_position, block_kernel, block_share, rounded_up,
+    rows_within, tiles,
 };
 use crate::view::{ArrayType, View, simplify_leading};
 use crate::{Domain, Error, OptionSpec};
@@ -27,7 +28,7 @@ static WARPGROUPS: OptionSpec = OptionSpec {
 pub(crate) static ROW_OPTIONS: &[&OptionSpec] = &[&TILE_ROWS, &TILE_COLUMNS, &WARPGROUPS];
 pub(crate) static ROW_OPTIONS_WITH_EPS: &[&OptionSpec] = &[&crate::norm::EPS, &TILE_ROWS, &TILE_COLUMNS, &WARPGROUPS];
 
-/// A block takes `rows` rows. Each of its warpgroups takes `columns` of them at a time.
+/// A block of so many warpgroups takes `rows` rows, `columns` at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct RowTiling {
     rows: i64,
@@ -55,9 +56,9 @@ impl RowTiling {
         let [usual, most] = [USUAL_BYTES, MOST_BYTES].map(|held| WARPGROUP_LANES * held / bytes(working(x.element)));
         let warpgroups = request.integer(&WARPGROUPS).unwrap_or(tiles(width, usual).clamp(1, MOST_WARPGROUPS));
         let share = rounded_up(tiles(width, warpgroups));
-        let columns = request.integer(&TILE_COLUMNS).unwrap_or(if share <= most { share } else { usual / 2 });
-        let rows = if width > columns { 1 } else { rows_within(usual, columns) };
-        let fit = match width - columns * warpgroups {
+        let share = request.integer(&TILE_COLUMNS).unwrap_or(if share <= most { share } else { usual / 2 });
+        let (rows, columns) = (if width > share { 1 } else { rows_within(usual, share) }, share * warpgroups);
+        let fit = match width - columns {
             ..0 => Fit::Shorter,
             0 => Fit::Equal,
             1.. => Fit::Longer,
@@ -71,7 +72,7 @@ impl RowTiling {
 
     /// The type of an array whose last dimension is the row.
     pub fn ty(self, view: &View) -> ArrayType {
-        ArrayType { last_extent: (self.fit == Fit::Equal).then_some(self.columns * self.warpgroups), ..view.ty() }
+        ArrayType { last_extent: (self.fit == Fit::Equal).then_some(self.columns), ..view.ty() }
     }
 
     /// Whether each block is one warpgroup that loads a large tile of `x` at once, so that few need be resident.
@@ -82,7 +83,7 @@ impl RowTiling {
 
     #[track_caller]
     pub fn builder(self, name: &str) -> Builder {
-        Builder::new(name, Semantics::Warpgroup).with_threads((self.warpgroups * WARPGROUP_LANES) as u32)
+        block_kernel(name, self.warpgroups)
     }
 
     /// This block's rows of `x`. Past their end they read as `fill`.
@@ -90,8 +91,7 @@ impl RowTiling {
         let b = x.builder();
         let mut here = batch_position(x, 2);
         here.push(block_share(b, Axis::X, self.rows));
-        let warpgroup = if self.warpgroups == 1 { b.constant(Element::Index, 0) } else { b.warpgroup_id() };
-        let mut rows = Rows { tiling: self, x: x.view(here.clone()), fill, here, warpgroup, resident: None };
+        let mut rows = Rows { tiling: self, x: x.view(here.clone()), fill, here, resident: None };
         rows.resident = (self.fit != Fit::Longer).then(|| rows.load(b.constant(Element::Index, 0)));
         rows
     }
@@ -102,11 +102,10 @@ pub(crate) struct Rows<'b> {
     x: Ref<'b>,
     fill: f64,
     here: Vec<Indexer<'b>>,
-    warpgroup: Value<'b>,
     resident: Option<Part<'b>>,
 }
 
-/// The columns that a warpgroup holds at one time.
+/// The columns that a block holds at one time.
 #[derive(Clone, Copy)]
 pub(crate) struct Part<'b> {
     /// As it is in memory.
@@ -143,13 +142,14 @@ impl<'b> Rows<'b> {
         let (b, RowTiling { rows, columns, warpgroups, .. }) = (self.x.builder(), self.tiling);
         let (tiling, mut here) = (RowTiling { fit: Fit::Longer, ..self.tiling }, self.here.clone());
         if rows % 32 != 0 {
-            let tiling = RowTiling { columns: (tiles(columns, 32) * 8).min(columns), ..tiling };
+            let tiling =
+                RowTiling { columns: (tiles(columns, 32 * warpgroups) * 8 * warpgroups).min(columns), ..tiling };
             return body(&Self { tiling, here, resident: None, ..*self }, per_row);
         }
         let set_aside = |&value: &Value<'b>| {
-            let own = b.alloc(value.element(), &[warpgroups, rows, 1]).view([at(self.warpgroup)]);
-            own.store(value);
-            own
+            let buffer = b.alloc(value.element(), &[rows, 1]);
+            buffer.store(value);
+            buffer
         };
         let (kept, count): (Vec<_>, _) = (per_row.iter().map(set_aside).collect(), rows / 8);
         b.for_each(steps(0, rows, count), |first| {
@@ -167,32 +167,23 @@ impl<'b> Rows<'b> {
 
     fn load(&self, start: Value<'b>) -> Part<'b> {
         let RowTiling { columns: count, fit, .. } = self.tiling;
-        let start = start + self.warpgroup * count;
         let columns = slice(start, 1, count);
         let real = (fit != Fit::Equal).then(|| (self.x.extent(1) - start).min(count).cast(Element::I32));
         Part { x: self.x.view([all(), columns]).padded(self.fill).load(), columns, real }
     }
 
     fn starts(&self) -> Steps<'b> {
-        steps(0, self.x.extent(1), self.tiling.columns * self.tiling.warpgroups)
+        steps(0, self.x.extent(1), self.tiling.columns)
     }
 
-    /// Combines `term` over each row. The result has one column and the given element, and every warpgroup gets it.
+    /// Combines `term` over each row. The result has one column and the given element.
     pub fn reduce(&self, how: Combine, element: Element, term: impl Fn(Part<'b>) -> Value<'b>) -> Value<'b> {
-        let (b, RowTiling { rows, columns, warpgroups, .. }) = (self.x.builder(), self.tiling);
+        let (b, RowTiling { rows, columns, .. }) = (self.x.builder(), self.tiling);
         let terms = self.resident.map(&term).unwrap_or_else(|| {
             let start = b.full(element, &[rows, columns], identity(how, element));
             b.fold(self.starts(), start, |start, total| total.combine(how, term(self.load(start))))
         });
-        let own = terms.reduce(how, keep(1));
-        if warpgroups == 1 {
-            return own;
-        }
-        let shared = b.alloc(element, &[warpgroups, rows, 1]);
-        shared.view([at(self.warpgroup)]).store(own);
-        b.barrier();
-        let of = |warpgroup: i64| shared.view([at(warpgroup)]).load();
-        (1..warpgroups).fold(of(0), |total, warpgroup| total.combine(how, of(warpgroup)))
+        terms.reduce(how, keep(1))
     }
 
     /// Writes `value` to the same rows of `out`, cast to its type.
@@ -207,7 +198,6 @@ impl<'b> Rows<'b> {
 
     /// Writes a result of [`Self::reduce`] to an array that has one element for each row.
     pub fn store_per_row(&self, out: Ref<'b>, value: Value<'b>) {
-        let store = || out.view(self.here.clone()).clipped().store(value.reshape(&[self.tiling.rows]));
-        out.builder().when(self.warpgroup.eq(0), store);
+        out.view(self.here.clone()).clipped().store(value.reshape(&[self.tiling.rows]));
     }
 }

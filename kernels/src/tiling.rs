@@ -23,6 +23,13 @@ pub(crate) static TILE_COLUMNS: OptionSpec = OptionSpec {
     domain: Domain::Integers(1, 1 << 16),
 };
 
+/// An empty kernel of block semantics. The library sizes its tiles for a count of warpgroups, so it pins that count.
+#[track_caller]
+pub(crate) fn block_kernel(name: &str, warpgroups: i64) -> Builder {
+    let plan = Plan::default().with(Choice::Warpgroups, warpgroups).expect("a count that the plan takes");
+    Builder::new(name, Semantics::Block).with_plan(plan)
+}
+
 /// Rounds up to three significant bits, so that few kernels serve all extents: 96, 768 and 5120 stay as they are.
 pub(crate) fn rounded_up(extent: i64) -> i64 {
     let extent = extent.max(1).cast_unsigned();
