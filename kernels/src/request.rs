@@ -138,15 +138,6 @@ impl<'a> Request<'a> {
         }
         Ok(())
     }
-
-    /// Cuts the grid of the last launch, which is persistent, to the clusters that the GPU runs at once. It compiles.
-    pub fn keep_resident(&mut self) -> Result<(), mgpu::Error> {
-        let (Some(gpu), Some(launch)) = (self.gpu, self.launches.last_mut()) else { return Ok(()) };
-        let clusters = launch.kernel().resident_clusters(Gpu::open(gpu.ordinal())?, &launch.args())?.max(1);
-        let blocks = launch.grid.extents()[0].min(clusters * launch.kernel().signature().cluster[0]);
-        launch.grid = Grid::new(&[blocks.into()])?;
-        Ok(())
-    }
 }
 
 impl View {

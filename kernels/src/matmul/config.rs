@@ -1,6 +1,6 @@
 //! How a product is cut up: the choices and their limits.
 
-use mgpu::builder::{Builder, Roles, Semantics};
+use mgpu::builder::{Builder, Choice, Plan, Semantics};
 use mgpu::{Element, Target};
 
 use crate::error::require;
@@ -8,7 +8,7 @@ use crate::number::bytes;
 use crate::request::Request;
 use crate::{Domain, Error, OptionSpec};
 
-/// The rows of one instruction of the tensor cores, and of each piece of the epilogue.
+/// The rows of one instruction of the tensor cores, and of each piece of results on its way out.
 pub(super) const PIECE_ROWS: i64 = 64;
 /// Left for barriers and alignment.
 const RESERVED_BYTES: i64 = 2048;
@@ -16,8 +16,6 @@ const RESERVED_BYTES: i64 = 2048;
 const SUM_REGISTERS: [i64; 3] = [208, 208, 128];
 /// The same where the producer cannot give its registers away.
 const EQUAL_SUM_REGISTERS: [i64; 3] = [208, 128, 96];
-/// The most that leave a producer registers for all of a step's loads.
-const LEAN_SUM_REGISTERS: i64 = 128;
 
 /// The choices that decide a product's speed, and never its result beyond the order of its sums.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,20 +31,19 @@ pub struct Config {
     pub stages: i64,
     /// The warpgroups that multiply: 1 to 3.
     pub consumers: i64,
-    /// The blocks, one above another, that share their loads of the second factor: 1, 2 or 4.
+    /// The blocks, one above another, that share their loads of the second factor: 1, 2 or 4. Four share in pairs.
     pub cluster: i64,
     /// The blocks of a cluster lie side by side instead, and share their loads of the first factor.
     pub side_by_side: bool,
     /// How many clusters' rows a band of the tile order has.
     pub band: i64,
-    /// Each consumer takes whole tiles in turn, so that one's epilogue overlaps another's products.
+    /// A consumer takes whole tiles, in a block of its own. Two such blocks share a multiprocessor and the stages, so
+    /// that one's epilogue overlaps the other's products.
     pub ping_pong: bool,
-    /// Computes the transpose, so that `tile_m` runs along N and `tile_n` along M. That suits a small M.
+    /// `tile_m` runs along N and `tile_n` along M. That suits a small M, for which the transpose is computed.
     pub transposed: bool,
     /// Lets the kernel start while the one before it ends.
     pub early_launch: bool,
-    /// The rows of a factor are not aligned to 4 bytes, so they pass through the producer's registers, and it gets more.
-    pub realigns: bool,
     /// Whose registers and shared memory it must fit. Compile the kernel for the same.
     pub target: Target,
 }
@@ -66,7 +63,6 @@ impl Default for Config {
             ping_pong: false,
             transposed: false,
             early_launch: true,
-            realigns: false,
             target: Target::Sm90a,
         }
     }
@@ -128,8 +124,8 @@ knobs! {
     CLUSTER = cluster, 1..=4, "blocks that share their loads of the second factor";
     SIDE_BY_SIDE = side_by_side, 0..=1, "1 has them share the first factor instead";
     BAND = band, 1..=1024, "clusters' rows in a band of the tile order";
-    PING_PONG = ping_pong, 0..=1, "1 gives each consumer whole tiles, in turn";
-    TRANSPOSED = transposed, 0..=1, "1 computes the transpose, with tile_m along N and tile_n along M";
+    PING_PONG = ping_pong, 0..=1, "1 gives each consumer whole tiles, in a block of its own";
+    TRANSPOSED = transposed, 0..=1, "1 lays tile_m along N and tile_n along M";
     EARLY_LAUNCH = early_launch, 0..=1, "programmatic dependent launch; 0 turns it off";
 }
 
@@ -142,22 +138,37 @@ impl Config {
         if limits.wgmma { hopper } else { Self { tile_n: 128, tile_k, cluster: 1, band: 16, ..hopper } }
     }
 
-    /// An empty kernel with this configuration's warpgroups and cluster.
+    /// An empty kernel of block semantics, whose plan this configuration pins.
     #[track_caller]
     pub fn builder(&self, name: &str) -> Builder {
-        let b = Builder::new(name, Semantics::Warpgroup).with_threads(128 * (self.consumers.clamp(1, 3) as u32 + 1));
-        if self.cluster > 1 { b.with_cluster([self.cluster as u8, 1, 1]) } else { b }
+        let pins = [
+            (Choice::Warpgroups, if self.ping_pong { 1 } else { self.consumers }),
+            (Choice::ResidentBlocks, self.resident_blocks()),
+            (Choice::Stages, (self.stages / self.resident_blocks()).max(2)),
+            (Choice::EarlyLaunch, self.early_launch.into()),
+            (Choice::Cluster, self.cluster),
+            (Choice::ClusterAxis, 0),
+            // The program goes through its tiles by itself, but only a persistent grid has clusters.
+            (Choice::Persistent, (self.cluster > 1).into()),
+            (Choice::Band, 0),
+        ];
+        // A field that is out of range is for `Matmul::build` to refuse.
+        let pin = |plan: Plan, (choice, value): (Choice, i64)| {
+            let (least, most) = choice.range().into_inner();
+            plan.with(choice, value.clamp(least.into(), most.into())).expect("a value within its range")
+        };
+        Builder::new(name, Semantics::Block).with_plan(pins.into_iter().fold(Plan::default(), pin))
     }
 
-    /// The grid along X for an `out` of `m` x `n`: the fewest blocks that take no more rounds than one on each
-    /// multiprocessor would. Any other multiple of the cluster is right too.
+    /// The grid along X for an `out` of `m` x `n`: the fewest blocks that take no more rounds than all that the
+    /// multiprocessors hold would. Any other multiple of the cluster is right too.
     pub fn blocks(&self, m: u64, n: u64, multiprocessors: u32) -> u64 {
         let (tiles, cluster) = (self.cluster_tiles(m, n), self.cluster.max(1) as u64);
         tiles.div_ceil(self.rounds(tiles, multiprocessors).max(1)) * cluster
     }
 
     pub(super) fn cluster_tiles(&self, m: u64, n: u64) -> u64 {
-        let (m, n) = if self.transposed { (n, m) } else { (m, n) };
+        let [m, n] = self.oriented([m, n]);
         let [down, across] = self.cluster_tile().map(|size| size.max(1) as u64);
         m.div_ceil(down).saturating_mul(n.div_ceil(across))
     }
@@ -173,7 +184,21 @@ impl Config {
     }
 
     pub(super) fn rounds(&self, tiles: u64, multiprocessors: u32) -> u64 {
-        tiles.div_ceil((u64::from(multiprocessors) / self.cluster.max(1) as u64).max(1))
+        tiles.div_ceil(self.resident_clusters(multiprocessors))
+    }
+
+    pub(super) fn resident_clusters(&self, multiprocessors: u32) -> u64 {
+        (u64::from(multiprocessors) * self.resident_blocks() as u64 / self.cluster.max(1) as u64).max(1)
+    }
+
+    /// On each multiprocessor.
+    fn resident_blocks(&self) -> i64 {
+        if self.ping_pong { self.consumers.clamp(1, 2) } else { 1 }
+    }
+
+    /// From along `tile_m` and `tile_n` to the rows and columns of `out`, or back.
+    pub(super) fn oriented<T>(&self, [first, second]: [T; 2]) -> [T; 2] {
+        if self.transposed { [second, first] } else { [first, second] }
     }
 
     /// As many stages as leave room for two pieces of each consumer's results.
@@ -181,34 +206,25 @@ impl Config {
         ((self.shared_bytes() - 2 * self.slot_bytes(footprint)) / self.stage_bytes(footprint)).clamp(2, 8)
     }
 
-    pub(super) fn consumer_rows(&self) -> i64 {
+    fn consumer_rows(&self) -> i64 {
         if self.ping_pong { self.tile_m } else { self.tile_m / self.consumers }
     }
 
     /// The largest power of two, up to 64, that divides the tile's columns.
-    pub(super) fn piece_columns(&self) -> i64 {
+    fn piece_columns(&self) -> i64 {
         1 << self.tile_n.trailing_zeros().min(6)
     }
 
-    /// The columns whose fp8 products are summed in the tensor cores at one time.
-    pub(super) fn partial_columns(&self) -> i64 {
-        if self.tile_n == 256 { 128 } else { self.tile_n }
-    }
-
     fn sum_registers(&self, footprint: Footprint) -> i64 {
-        let others =
-            if footprint.promoted { self.partial_columns() } else { i64::from(footprint.int4) * self.tile_k / 2 };
+        // The compiler makes a promoted product of 256 columns in halves.
+        let partial = if self.tile_n == 256 { 128 } else { self.tile_n };
+        let others = if footprint.promoted { partial } else { i64::from(footprint.int4) * self.tile_k / 2 };
         self.consumer_rows() * (self.tile_n + others) / 128
     }
 
     /// Whether what the epilogue loads can wait in registers during the products.
     pub(super) fn has_spare_registers(&self, footprint: Footprint) -> bool {
-        self.sum_registers(footprint) + 64 <= self.most_sum_registers() && !self.favours_producer(footprint)
-    }
-
-    fn favours_producer(&self, footprint: Footprint) -> bool {
-        let can = self.target.limits().moves_registers && self.sum_registers(footprint) <= LEAN_SUM_REGISTERS;
-        self.realigns && self.consumers == 2 && can
+        self.sum_registers(footprint) + 64 <= self.most_sum_registers()
     }
 
     fn most_sum_registers(&self) -> i64 {
@@ -218,17 +234,6 @@ impl Config {
 
     fn shared_bytes(&self) -> i64 {
         self.target.limits().shared_bytes - RESERVED_BYTES
-    }
-
-    pub(super) fn roles(&self, footprint: Footprint) -> Roles {
-        let roles = if self.ping_pong { Roles::default().taking_turns() } else { Roles::default() };
-        match self.consumers {
-            1 => roles,
-            2 if self.favours_producer(footprint) => roles.registers(120, 192),
-            2 if self.has_spare_registers(footprint) => roles.registers(56, 224),
-            2 => roles.registers(40, 232),
-            _ => roles.registers(56, 152),
-        }
     }
 
     fn stage_bytes(&self, footprint: Footprint) -> i64 {
@@ -242,8 +247,8 @@ impl Config {
         self.consumers * PIECE_ROWS * self.piece_columns() * bytes(footprint.out)
     }
 
-    /// Gives how many pieces of results each consumer can have on their way out.
-    pub(super) fn check(&self, footprint: Footprint) -> Result<i64, Error> {
+    /// Refuses what the compiler could make only by spilling registers or by dropping stages.
+    pub(super) fn check(&self, footprint: Footprint) -> Result<(), Error> {
         self.check_ranges()?;
         let Self { tile_m, tile_n, tile_k, stages, consumers, cluster, .. } = *self;
         let rows = PIECE_ROWS * if self.ping_pong { 1 } else { consumers };
@@ -260,16 +265,11 @@ impl Config {
 
         let (registers, most) = (self.sum_registers(footprint), self.most_sum_registers());
         require!(registers <= most, "the sums take {registers} registers, and {most} are free; use a smaller tile");
-        let (staged, slot) = (stages * self.stage_bytes(footprint), self.slot_bytes(footprint));
-        let pieces = self.consumer_rows() / PIECE_ROWS * tile_n / self.piece_columns();
-        // Slots are used in turn, from one tile into the next, so their number divides that of the pieces.
-        (1..=pieces).rev().find(|slots| pieces % slots == 0 && staged + slots * slot <= self.shared_bytes()).ok_or_else(
-            || {
-                let (needed, most) = (staged + slot, self.shared_bytes());
-                Error::Refused(format!(
-                    "{stages} stages take {needed} bytes of shared memory, and {most} are free; use fewer"
-                ))
-            },
-        )
+        let (needed, most) = (stages * self.stage_bytes(footprint) + self.slot_bytes(footprint), self.shared_bytes());
+        require!(
+            needed <= most,
+            "{stages} stages take {needed} bytes of shared memory, and {most} are free; use fewer"
+        );
+        Ok(())
     }
 }

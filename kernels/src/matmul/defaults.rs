@@ -20,23 +20,13 @@ pub(super) struct Factor {
     runs_along_k: bool,
     /// In bytes.
     pitch: i64,
-    address: u64,
 }
 
 impl Factor {
     /// `side` is 0 for `a` and 1 for `b`.
     pub fn of(view: &View, column_major: bool, side: usize) -> Self {
         let pitch = view.strides()[view.rank() - if column_major { 1 } else { 2 }];
-        Self {
-            runs_along_k: column_major == (side == 1),
-            pitch: pitch * bytes(view.element),
-            address: view.as_arg().address,
-        }
-    }
-
-    /// Neither TMA nor `cp.async` can load its rows.
-    fn is_unaligned(&self) -> bool {
-        !(self.pitch as u64 | self.address).is_multiple_of(4)
+        Self { runs_along_k: column_major == (side == 1), pitch: pitch * bytes(view.element) }
     }
 
     /// Its rows start within sectors of the cache, so a load of 128 bytes takes five.
@@ -56,8 +46,7 @@ impl Config {
         request: &Request<'_>,
     ) -> Self {
         let (large, multiprocessors) = (Self::for_target(request.target()), request.multiprocessors());
-        let realigns = factors.iter().any(Factor::is_unaligned);
-        let large = Self { tile_k: large.tile_k * 2 / bytes(footprint.factor), realigns, ..large };
+        let large = Self { tile_k: large.tile_k * 2 / bytes(footprint.factor), ..large };
         if may_transpose && m <= PIECE_ROWS {
             // Reading the second factor is all the work, so as many blocks as possible each stream a narrow strip.
             let tile_n = (m as u64).next_power_of_two().max(16) as i64;
@@ -107,7 +96,7 @@ impl Config {
 
     /// How long a block loads for one element of K, in products.
     fn loading(&self, [a, b]: [Factor; 2]) -> i64 {
-        let (factors, [down, across]) = (if self.transposed { [b, a] } else { [a, b] }, self.cluster_shape());
+        let (factors, [down, across]) = (self.oriented([a, b]), self.cluster_shape());
         let elements = [self.tile_m / across, self.tile_n / down];
         (0..2).map(|side| elements[side] * PRODUCTS_PER_LOAD[usize::from(!factors[side].straddles())]).sum()
     }

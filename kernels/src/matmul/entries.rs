@@ -20,7 +20,7 @@ const BIAS: ArraySpec = ArraySpec { optional: true, ..input("bias") };
 
 static BLOCKS: OptionSpec = OptionSpec {
     name: "blocks",
-    summary: "the grid, rounded up to whole clusters; without this, at most a block for each multiprocessor",
+    summary: "the grid, rounded up to whole clusters; without this, at most as many as the GPU holds at once",
     domain: Domain::Integers(1, 1 << 16),
 };
 static FAST_ACCUMULATION: OptionSpec = OptionSpec {
@@ -149,7 +149,7 @@ fn plan(request: &mut Request<'_>, kind: Kind, matrices: [View; 3], others: &[Vi
         _ if tiles == 0 => 0,
         Some(blocks) => blocks,
         // Each group may add a row of tiles, and only the kernel sees where.
-        None if kind == Kind::Grouped => i64::from(multiprocessors) / config.cluster * config.cluster,
+        None if kind == Kind::Grouped => config.resident_clusters(multiprocessors) as i64 * config.cluster,
         None => config.blocks(m as u64, n as u64, multiprocessors) as i64,
     };
     let grid = [(blocks + config.cluster - 1) / config.cluster * config.cluster, 1, 1];
@@ -159,17 +159,7 @@ fn plan(request: &mut Request<'_>, kind: Kind, matrices: [View; 3], others: &[Vi
     let views: Vec<_> =
         matrices.iter().zip(column_major).map(stored).chain(others.iter().copied()).chain(bias).collect();
     let (arrays, activation) = (views.iter().map(View::ty).collect(), Activation::of(request));
-    request.launch(
-        Product { kind, config, arrays, column_major, biased: bias.is_some(), activation },
-        grid,
-        views,
-        &[],
-    )?;
-    // Larger clusters leave some multiprocessors of each processing cluster idle.
-    if config.cluster > 2 && request.integer(&BLOCKS).is_none() {
-        request.keep_resident()?;
-    }
-    Ok(())
+    request.launch(Product { kind, config, arrays, column_major, biased: bias.is_some(), activation }, grid, views, &[])
 }
 
 #[derive(PartialEq, Eq, Hash)]

@@ -2,7 +2,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use mgpu::Element::{self, BF16, F8E4M3, F8E5M2, F16, F32, I8, I32};
-use mgpu::builder::DYNAMIC;
+use mgpu::artifact::Variant;
+use mgpu::builder::{Choice, DYNAMIC};
 use mgpu::{Array, Scalar};
 use mgpu_kernels::matmul::{Config, Matmul, Matrix, Tuner};
 use mgpu_kernels::{Error, Plan, Setting, entry};
@@ -23,6 +24,8 @@ tests![
     int4_weights,
     groups_may_be_empty,
     aligned_products_take_no_slow_path,
+    a_configuration_pins_the_plan,
+    a_product_runs_on_any_grid_of_whole_clusters,
     factors_that_straddle_sectors_get_the_frugal_tile,
     instructions_fit_the_registers_of_four_warpgroups,
     products_that_do_not_fit_are_refused,
@@ -293,12 +296,45 @@ fn aligned_products_take_no_slow_path() {
     }
 }
 
+fn variant_of(plan: &Plan) -> Variant {
+    let launch = &plan.launches()[0];
+    ok(launch.kernel().specialize_for_grid(None, launch.grid(), &launch.args())).variant().clone()
+}
+
+fn a_configuration_pins_the_plan() {
+    let [a, b, out] = &[(); 3].map(|()| zeros(BF16, &[512, 512]));
+    let variant = |options| variant_of(&ok(plan("matmul", &[a, b, out], options)));
+    let choices = |variant: &Variant| {
+        [Choice::Warpgroups, Choice::ResidentBlocks, Choice::Stages, Choice::Cluster, Choice::EarlyLaunch]
+            .map(|choice| variant.plan.get(choice).expect("a choice"))
+    };
+    let expected =
+        [[2, 1, 3, 2, 1], [2, 1, 4, 1, 0], [1, 2, 2, 2, 1], [2, 1, 4, 2, 1], [3, 1, 5, 1, 1], [1, 1, 2, 2, 1]];
+    for (options, expected) in ARRANGEMENTS.iter().zip(expected) {
+        let variant = variant(options);
+        assert_eq!((choices(&variant), variant.ptx.contains("multicast")), (expected, expected[3] > 1), "{options:?}");
+    }
+
+    // Both types of fp8 go to the tensor cores as they are, and a promoted sum of 256 columns goes in halves.
+    let (a, b) = (zeros(F8E4M3, &[512, 512]), ok(zeros(F8E5M2, &[512, 512]).view(0, &[512, 512], &[1, 512])));
+    let one = &zeros(F32, &[]);
+    let ptx = variant_of(&ok(plan("scaled_matmul", &[&a, &b, one, one, out], WIDE_TILES))).ptx;
+    assert!(ptx.contains("m64n128k32.f32.e4m3.e5m2") && !ptx.contains("m64n256"));
+}
+
+fn a_product_runs_on_any_grid_of_whole_clusters() {
+    let cluster = TARGET.limits().cluster_size.min(2);
+    for blocks in [3, 7, 40].map(|clusters| clusters * cluster) {
+        let options = [("tile_m", 64), ("tile_n", 32), ("consumers", 1), ("cluster", cluster), ("blocks", blocks)];
+        check(BF16, [200, 136, 72], [Rows; 3], &options);
+    }
+}
+
 /// The widths of the instructions with which `sm_90a` multiplies dense matrices.
 fn instruction_widths([m, n, k]: [i64; 3], options: Options<'_>) -> BTreeSet<i64> {
     let plan = ok(plan("matmul", &[&zeros(BF16, &[m, k]), &zeros(BF16, &[k, n]), &zeros(BF16, &[m, n])], options));
-    let launch = &plan.launches()[0];
-    let compiled = ok(launch.kernel().specialize_for(None, &launch.args()));
-    let widths = compiled.variant().ptx.split(".m64n").skip(1).filter_map(|rest| rest.split('k').next());
+    let ptx = variant_of(&plan).ptx;
+    let widths = ptx.split(".m64n").skip(1).filter_map(|rest| rest.split('k').next());
     widths.map(|width| ok(width.parse())).collect()
 }
 
