@@ -13,7 +13,7 @@ const TILE: i64 = 1024;
 
 /// One block sums one row of any length.
 fn odd_column_sums() -> Result<Source, Diagnostics> {
-    let b = Builder::new("odd_column_sums", Semantics::Warpgroup);
+    let b = Builder::new("odd_column_sums", Semantics::Block);
     let x = b.array(Element::I8, &[DYNAMIC, DYNAMIC]);
     let y = b.array(Element::I64, &[DYNAMIC]);
 

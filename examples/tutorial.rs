@@ -10,7 +10,7 @@ fn compile(b: Builder) -> Result<Kernel, Error> {
 }
 
 fn add() -> Builder {
-    let b = Builder::new("add", Semantics::Warpgroup);
+    let b = Builder::new("add", Semantics::Block);
     let [x, y, out] = [(); 3].map(|()| b.strided_array(F32, &[DYNAMIC], &[DYNAMIC]));
     let mine = [tile(b.block_tile(Axis::X), 1024)];
     let sum = x.view(mine).padded(0).load() + y.view(mine).padded(0).load();
@@ -35,7 +35,7 @@ fn run_add() -> Result<(), Error> {
 }
 
 fn softmax() -> Builder {
-    let b = Builder::new("softmax", Semantics::Warpgroup);
+    let b = Builder::new("softmax", Semantics::Block);
     let [x, out] = [(); 2].map(|()| b.array(F32, &[DYNAMIC, DYNAMIC]));
     let row = at(b.block_id(Axis::X));
     b.assert(x.extent(1).le(768), "a row has more than 768 elements");
@@ -82,7 +82,7 @@ impl<'b> Product<'b> {
 }
 
 fn plain_matmul() -> Builder {
-    let b = Builder::new("plain_matmul", Semantics::Warpgroup);
+    let b = Builder::new("plain_matmul", Semantics::Block);
     let p = Product::declare(&b);
     let sum = b.fold(steps(0, p.count, 1), b.full(I32, &[128, 128], 0), |step, sum| {
         let [x, w] = p.sources(step).map(|source| source.load());
@@ -90,6 +90,11 @@ fn plain_matmul() -> Builder {
     });
     p.out.clipped().store(sum);
     b
+}
+
+fn pinned_matmul() -> Builder {
+    let pins = "warpgroups=2, stages=3".parse().expect("a plan");
+    plain_matmul().with_plan(pins)
 }
 
 fn pipelined_matmul() -> Builder {
@@ -147,7 +152,7 @@ fn run_matmul(b: Builder) -> Result<(), Error> {
 fn main() -> Result<(), Error> {
     run_add()?;
     run_softmax()?;
-    [plain_matmul(), pipelined_matmul(), specialized_matmul()].into_iter().try_for_each(run_matmul)?;
-    println!("all five kernels give the results of plain Rust");
+    [plain_matmul(), pinned_matmul(), pipelined_matmul(), specialized_matmul()].into_iter().try_for_each(run_matmul)?;
+    println!("all six kernels give the results of plain Rust");
     Ok(())
 }

@@ -37,7 +37,7 @@ impl Fused {
             Array::zeros(node.element, &node.shape).map_err(|error| Error { at: Some(node.at), ..error.into() })?;
         let nest = loops::Nest::new(&node, &result);
 
-        let b = Builder::new("fused", Semantics::Warpgroup).with_location(error::location(node.at));
+        let b = Builder::new("fused", Semantics::Block).with_location(error::location(node.at));
         let (args, blocks) = lower::lower(&b, &nest);
         let source = b.finish().map_err(mgpu::Error::from)?;
         let kernel = Module::new(source.clone(), &Options::default())?.only_kernel()?;
