@@ -10,6 +10,7 @@ mod front;
 mod ints;
 mod lanes;
 mod nvvm;
+mod parts;
 mod place;
 mod rewrite;
 mod select;

@@ -8,7 +8,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::analysis::{checked_view, is_expression, shape_of};
+use crate::analysis::{checked_view, faults_by_element, is_expression, shape_of};
 
 /// Copies ops, with the copies of their operands where it has made or been given any.
 #[derive(Clone, Default)]
@@ -146,13 +146,16 @@ pub fn vector_box<'m>(e: &Emitter<'m>, vector: Value<'m>, offsets: &[i64], shape
 pub fn check_like<'m>(e: &Emitter<'m>, access: Op<'m>, view: Value<'m>) {
     let (cx, shape, element) = (e.cx(), shape_of(view), view.element());
     e.set_location(access.location());
-    if checked_view(access).is_some_and(|(_, is_guarded)| !is_guarded) {
+    let is_guarded = checked_view(access).is_some_and(|(_, is_guarded)| is_guarded);
+    if !is_guarded && faults_by_element(access) {
         Load::emit(e, view, None).value(cx.tile(&shape, element));
         return;
     }
-    // With a fill, all elements of a view fault alike.
-    let corner = Index::emit(e, view, &vec![e.index(0); shape.len()], Dims(vec![DimKind::At; shape.len()]), false);
-    Load::emit(e, corner.value(view_type(view, &[])), Some(e.constant(cx.bits(element, 0)))).value(cx.scalar(element));
+    // With a fill, or as a part, all elements of a view fault alike.
+    let corner =
+        Index::emit(e, view, &vec![e.index(0); shape.len()], Dims(vec![DimKind::At; shape.len()]), !is_guarded);
+    let fill = is_guarded.then(|| e.constant(cx.bits(element, 0)));
+    Load::emit(e, corner.value(view_type(view, &[])), fill).value(cx.scalar(element));
 }
 
 /// Erases the expressions that only `value` used, if nothing uses it. `mgpu-simplify-values` would leave those on refs.

@@ -51,6 +51,7 @@ mod script;
 mod stages;
 mod stock;
 mod stored;
+mod strips;
 mod take;
 mod targets;
 mod tiles;
@@ -120,6 +121,7 @@ fn main() -> std::process::ExitCode {
         stock::pipelines::TESTS,
         stages::TESTS,
         stored::TESTS,
+        strips::TESTS,
         take::TESTS,
         targets::TESTS,
         tiles::TESTS,

@@ -10,7 +10,10 @@
 //! mgpu.load %s, %zero               // cannot
 //! ```
 
+use std::iter::successors;
+
 use mgpu_dialect::{
+    attributes::DimKind,
     ir::{Op, Value},
     ops::{For, Kind, Upstream},
 };
@@ -120,5 +123,20 @@ pub fn may_fault<'m>(op: Op<'m>, intervals: &Intervals<'m>) -> bool {
         Kind::Upstream(upstream) if upstream.is_control_flow() => false,
         Kind::Print(_) | Kind::BeginRange(_) | Kind::EndRange(_) => false,
         kind => !kind.is_pure(),
+    }
+}
+
+/// Whether `op` may fault for some elements and not for others. Any other fails in each part as it does whole.
+pub fn faults_by_element(op: Op<'_>) -> bool {
+    match (Kind::of(op), checked_view(op)) {
+        (Kind::Take(take), _) => take.fill().is_none(),
+        (_, Some((view, false))) => {
+            let mut links = successors(view.defining_op(), |link| link.get_operand(0)?.defining_op());
+            links.any(|link| match Kind::of(link) {
+                Kind::Index(index) => index.dims().0.contains(&DimKind::Gather),
+                kind => matches!(kind, Kind::View(_)),
+            })
+        }
+        _ => false,
     }
 }

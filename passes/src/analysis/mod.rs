@@ -31,7 +31,7 @@ mod tensor;
 mod trace;
 mod view;
 
-pub use bounds::{checked_view, may_fault};
+pub use bounds::{checked_view, faults_by_element, may_fault};
 pub use budget::{Budget, RESULT_PIECE_BYTES};
 pub use cuts::{Cut, cuts, part_shape, tile_shape};
 pub use dataflow::{Forward, Lattice, solve};

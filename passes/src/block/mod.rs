@@ -10,6 +10,7 @@ pub mod plan;
 pub mod promote;
 pub mod stage_operands;
 pub mod stage_results;
+pub mod strip;
 pub mod trim;
 
 use mgpu_artifact::Choice;

@@ -56,6 +56,7 @@ static ORDER: &[Step] = &[
     rewrite(&front::fold_edges::PASS, Inlined, Inlined),
     local(&front::simplify::VALUES, Inlined),
     rewrite(&block::promote::PASS, Inlined, Inlined),
+    rewrite(&block::strip::PASS, Inlined, Inlined),
     rewrite(&block::plan::PASS, Inlined, Inlined),
     rewrite(&block::map_blocks::PASS, Inlined, Inlined),
     rewrite(&block::stage_operands::PASS, Inlined, Inlined),
