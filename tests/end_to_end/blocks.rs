@@ -72,7 +72,14 @@ fn a_held_factor_survives_the_other_product() {
     let all = Vec::from_iter((0..128 * 192).map(|n| scores(n / 192, n % 192).max(0.0)));
     let result =
         |n: i64| (0..192).map(|key| all[(n / 64 * 192 + key) as usize] * small(7 + key * 64 + n % 64)).sum::<f32>();
-    for plan in ["hold=1, rotate=0", "hold=1, rotate=1", "hold=0, turns=1", "producer=0", "warpgroups=1, stages=1", "persistent=1, stages=7"] {
+    for plan in [
+        "hold=1, rotate=0",
+        "hold=1, rotate=1",
+        "hold=0, turns=1",
+        "producer=0",
+        "warpgroups=1, stages=1",
+        "persistent=1, stages=7",
+    ] {
         let kernel = planned(plan, |b| {
             let (q, k, out) = (b.array(F16, &[128, 64]), b.array(F16, &[DYNAMIC, 64]), b.array(F32, &[128, 64]));
             let queries = q.load();

@@ -28,7 +28,9 @@ pub fn after<'m>(e: &Emitter<'m>, stage: Value<'m>, last: Value<'m>) -> Value<'m
 /// leaves stages out. It is emitted at the top of the kernel, and so needs the trips to follow from its arguments.
 fn last_stage<'m>(e: &Emitter<'m>, kernel: Function<'m>, (ring, depth): Deep<'m>) -> Value<'m> {
     let repeat = ring.site.parent().and_then(For::of).filter(|repeat| repeats(repeat.0));
-    let is_fixed = |repeat: &For<'m>| repeat.bounds().into_iter().all(|it| it.element() == Element::Index && is_launch_constant(it));
+    let is_fixed = |repeat: &For<'m>| {
+        repeat.bounds().into_iter().all(|it| it.element() == Element::Index && is_launch_constant(it))
+    };
     let Some(repeat) = repeat.filter(|repeat| depth > ALWAYS_USED && kernel.is_persistent() && is_fixed(repeat)) else {
         return e.i32(depth - 1);
     };
@@ -36,7 +38,8 @@ fn last_stage<'m>(e: &Emitter<'m>, kernel: Function<'m>, (ring, depth): Deep<'m>
     let ops: Vec<_> = kernel.0.descendants().into_iter().filter(|op| slice.ops.contains(op)).collect();
     ops.into_iter().for_each(|op| _ = copier.copy(e, op));
     let [lower, upper, step] = repeat.bounds().map(|bound| copier.get(bound));
-    let trips = e.apply(Arith::DivUI, [e.apply(Arith::SubI, [upper, lower]), e.apply(Arith::MaxSI, [step, e.index(1)])]);
+    let trips =
+        e.apply(Arith::DivUI, [e.apply(Arith::SubI, [upper, lower]), e.apply(Arith::MaxSI, [step, e.index(1)])]);
     let trips = e.cast(Arith::IndexCast, e.apply(Arith::MinUI, [trips, e.index(depth)]), Element::I32);
     let used = e.apply(Arith::MaxUI, [e.apply(Arith::AddI, [trips, trips]), e.i32(ALWAYS_USED)]);
     e.apply(Arith::MinUI, [e.apply(Arith::SubI, [used, e.i32(1)]), e.i32(depth - 1)])

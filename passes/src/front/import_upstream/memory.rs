@@ -82,7 +82,9 @@ impl<'m> Importer<'_, 'm> {
         let buffer = Alloc::emit(&self.e, None, private, None, None, None).value(shared);
         let used = |size: Option<Value<'m>>| size.map_or(DimIndex::All, |size| self.run_from(self.e.index(0), size));
         // It gets no link, since the padding would break up the rows of a reshape.
-        let view = self.view(buffer, &sizes.into_iter().map(used).collect::<Vec<_>>());
+        let entries: Vec<_> = sizes.into_iter().map(used).collect();
+        let view = self.view(buffer, &entries);
+        self.used_parts.insert(view, entries);
         self.replace_ref(op, view)
     }
 

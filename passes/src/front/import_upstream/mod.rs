@@ -75,7 +75,7 @@ pub fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
         if let Some(&first) = ops.iter().find(|&&op| rewrite_of(op).is_some()) {
             checks::check(&ops)?;
             storing.extend(ops.iter().copied().any(once::stores_to_argument).then_some(function.0));
-            let (proven_refs, links, leading, products) = Default::default();
+            let (proven_refs, links, used_parts, leading, products) = Default::default();
             let (e, knows_its_block) = (Emitter::before(first), asks_block(&ops) || *helpers_ask_block);
             let is_forall = |op: Op<'_>| op.name() == "scf.forall";
             let inner_foralls =
@@ -86,6 +86,7 @@ pub fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
                 e,
                 proven_refs,
                 links,
+                used_parts,
                 leading,
                 products,
                 knows_its_block,
@@ -111,6 +112,8 @@ struct Importer<'e, 'm> {
     proven_refs: FxHashMap<Value<'m>, Value<'m>>,
     /// How each view that was made here follows from its source.
     links: FxHashMap<Value<'m>, views::Link<'m>>,
+    /// For each buffer, what is taken of the padded one.
+    used_parts: FxHashMap<Value<'m>, Vec<views::DimIndex<'m>>>,
     /// For a mask that enables the first elements of each dimension, their numbers.
     leading: FxHashMap<Value<'m>, Vec<Value<'m>>>,
     products: RefCell<products::Products<'m>>,

@@ -77,7 +77,10 @@ impl<'m> Importer<'_, 'm> {
     /// The length of the slice, if `extent` is a `memref.dim` of one.
     pub(super) fn length_behind(&self, extent: Value<'m>) -> Option<Value<'m>> {
         let op = extent.defining_op().filter(|op| op.name() == "memref.dim")?;
-        let Some(Link::Index(_, entries)) = self.links.get(&op.operand(0)) else { return None };
+        let entries = match self.links.get(&op.operand(0)) {
+            Some(Link::Index(_, entries)) => entries,
+            _ => self.used_parts.get(&op.operand(0))?,
+        };
         let mut kept = entries.iter().filter(|entry| !matches!(entry, DimIndex::At(_)));
         match kept.nth(usize::try_from(op.operand(1).as_integer()?).ok()?)? {
             DimIndex::Slice { length, .. } => Some(*length),
