@@ -94,7 +94,8 @@ impl<'m> LaneLowering<'_, 'm> {
 
     /// A run may end outside the source, but must not start there.
     fn common_width(&self, source: &Access<'m>, target: &Access<'m>, bits: i64) -> Width {
-        let (from, to) = (if source.guarded && bits < 8 { source.edge_width } else { source.width }, target.width);
+        let may_halve_a_byte = source.guarded && source.edge_width.elements * bits < 8;
+        let (from, to) = (if may_halve_a_byte { source.edge_width } else { source.width }, target.width);
         if from.dim != to.dim || from.reversed || to.reversed {
             return Width::SINGLE;
         }
@@ -111,7 +112,8 @@ impl<'m> LaneLowering<'_, 'm> {
         }
         let end = a.adopt(source.addressing.indexer.dims[dim].end);
         let left = a.sub(end, self.coordinate(&source.layout, &chunk.offset)[dim]);
-        a.mul(a.select(a.less(left, count), left, count), bits / 8)
+        let inside = a.select(a.less(left, count), left, count);
+        if bits < 8 { a.div(inside, 8 / bits) } else { a.mul(inside, bits / 8) }
     }
 
     /// Zeros follow the `read` bytes.
