@@ -9,6 +9,8 @@ tests![
     every_order_runs_each_block_once,
     a_held_factor_survives_the_other_product,
     a_computed_factor_is_loaded_transposed,
+    loops_that_follow_one_another_share_their_stages,
+    sums_of_blocks_keep_denormals,
     a_tile_that_overhangs_faults_as_a_whole,
     warpgroups_see_each_others_stores,
     reductions_and_scans_cross_warpgroups,
@@ -106,6 +108,48 @@ fn a_computed_factor_is_loaded_transposed() {
     let expected =
         (0..1024).map(|e| (0..32).map(|k| 2.0 * small(k * 64 + e / 16) * small(5 + k * 16 + e % 16)).sum::<f32>());
     assert_eq!(values::<f32>(&out), Vec::from_iter(expected));
+}
+
+/// The second loop starts where an argument says, and is rotated too.
+fn loops_that_follow_one_another_share_their_stages() {
+    for plan in ["", "producer=0", "persistent=1, stages=3"] {
+        let kernel = planned(plan, |b| {
+            let (x, y, out, middle) =
+                (b.array(F16, &[64, 320]), b.array(F16, &[320, 64]), b.array(F32, &[64, 64]), b.scalar(Index));
+            let step = |first, sum| {
+                let left = x.view([all(), slice(first, 1, 64)]).load() * 2;
+                left.matmul(y.view([slice(first, 1, 64)]).load(), sum)
+            };
+            let sum = b.fold(steps(0, middle * 64, 64), b.full(F32, &[64, 64], 0), step);
+            out.store(b.fold(steps(middle * 64, 320, 64), -sum, step));
+        });
+        for middle in [0, 2, 4, 5] {
+            let out = zeros(F32, &[64, 64]);
+            run(&kernel, &[1], args![&halves(&[64, 320], 0), &halves(&[320, 64], 3), &out, Scalar::index(middle)]);
+            let term = |e: i64, k: i64| {
+                small(e / 64 * 320 + k) * small(3 + k * 64 + e % 64) * if k < middle * 64 { -2.0 } else { 2.0 }
+            };
+            assert_eq!(
+                values::<f32>(&out),
+                Vec::from_iter((0..4096).map(|e| (0..320).map(|k| term(e, k)).sum::<f32>())),
+                "{plan}, {middle}"
+            );
+        }
+    }
+}
+
+/// They go by TMA, of which the PTX manual says that it flushes them. An H100 does not.
+fn sums_of_blocks_keep_denormals() {
+    let tiny = f32::from_bits(3);
+    let kernel = planned("", |b| {
+        let (x, out) = (b.array(F16, &[64, 16]), b.array(F32, &[64, 64]));
+        let tile = x.load();
+        out.atomic(Atomic::Add, tile.contract("mk,nk->mn", tile, b.constant(F32, 0)) * tiny);
+    });
+    let out = array(&[64, 64], |_| tiny);
+    run(&kernel, &[3], args![&halves(&[64, 16], 0), &out]);
+    let product = |e: i64| (0..16).map(|k| small(e / 64 * 16 + k) * small(e % 64 * 16 + k)).sum::<f32>();
+    assert_eq!(values::<f32>(&out), Vec::from_iter((0..4096).map(|e| tiny * (1.0 + 3.0 * product(e)))));
 }
 
 fn a_tile_that_overhangs_faults_as_a_whole() {

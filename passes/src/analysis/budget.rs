@@ -17,7 +17,7 @@ use super::{BUFFER_ALIGNMENT, LEAST_POOL_BYTES, Product, TIGHT_POOL_BYTES, tile_
 /// One piece of results on its way out.
 pub const RESULT_PIECE_BYTES: i64 = 8 << 10;
 /// Of a lane, for addresses, counters and the values that arithmetic has in hand.
-const WORKING_REGISTERS: i64 = 28;
+const WORKING_REGISTERS: i64 = 24;
 /// The driver's share of each block's shared memory.
 const SYSTEM_BYTES: i64 = 1024;
 

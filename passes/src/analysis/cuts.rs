@@ -13,7 +13,7 @@ use mgpu_dialect::{
     ops::{Contract, Kind, Upstream},
 };
 
-use super::{reduced_axes, shape_of};
+use super::{order_of, reduced_axes, shape_of};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cut {
@@ -89,10 +89,7 @@ fn candidates(op: Op<'_>) -> Vec<Cut> {
             let sets_an_element = kind == Kind::Upstream(Insert) && !operands[0].ty().is_vector();
             by_result(&|i, dim| trailing(i, dim).filter(|_| !sets_an_element).map(Some))
         }
-        Kind::Upstream(Transpose) => {
-            let order = op.attribute("permutation").and_then(|order| order.as_integers()).unwrap_or_default();
-            by_result(&|_, dim| Some(Some(order[dim] as usize)))
-        }
+        Kind::Upstream(Transpose) => by_result(&|_, dim| Some(Some(order_of(op)[dim]))),
         Kind::Upstream(ShapeCast) => {
             let (shape, before) = (operands[0].shape(), |shape: &[i64], dim| shape[..dim].iter().product::<i64>());
             let alike = |dim| (0..shape.len()).rfind(|&own| before(&shape, own) == before(&frame, dim));

@@ -56,13 +56,15 @@ pub use partition::Partition;
 pub use peers::arrivals_of_cluster_scope;
 pub use precedence::{Access, Positions, Precedence, Region, is_injective, is_made_in, moves_on, repeats};
 pub use pressure::{Pressure, registers};
-pub use product::{Factor, Product, ProductSize, exchange_time};
+pub use product::{Factor, Product, ProductSize, exchange_time, order_of};
 pub use shared_memory::{
     BARRIER_BYTES, LEAST_POOL_BYTES, SMALL_SCRATCH_BYTES, TIGHT_POOL_BYTES, buffers, bytes, check_budget, footprint,
     free_bytes, is_scratch, place, private_pitch,
 };
 pub use slice::{Slice, divisor, steering, uses_block_id};
-pub use staging::{PlainRing, Tile, in_block_of, is_block_code, is_column_major, is_for_the_first, readers, set_up};
+pub use staging::{
+    PlainRing, Tile, are_apart, in_block_of, is_block_code, is_column_major, is_for_the_first, readers, set_up,
+};
 pub use tensor::{Tensor, window};
 pub use trace::{SharedView, Trace};
 pub use view::{MergedView, accessed_view, shape_of};

@@ -17,7 +17,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Cut, Product, cuts, exchange_time, part_shape, repeats};
+use super::{Cut, Intervals, Product, cuts, exchange_time, part_shape, repeats};
 
 /// Arithmetic on loaded values of up to this size is repeated for each user.
 const SMALL_ELEMENTS: i64 = 1024;
@@ -55,12 +55,14 @@ pub struct Partition<'m> {
     makers: FxHashMap<Value<'m>, (usize, usize)>,
     users: FxHashMap<Value<'m>, Vec<(usize, usize)>>,
     remade: FxHashSet<Op<'m>>,
+    intervals: Intervals<'m>,
 }
 
 impl<'m> Partition<'m> {
     pub fn of_kernel(kernel: Function<'m>, parts: i64) -> Self {
         let (of_op, makers, users, remade) = Default::default();
-        let mut partition = Self { parts, nodes: Vec::new(), of_op, makers, users, remade };
+        let mut partition =
+            Self { parts, nodes: Vec::new(), of_op, makers, users, remade, intervals: Intervals::of_kernel(kernel) };
         let mut loaded = FxHashSet::default();
         for op in kernel.0.descendants() {
             partition.add(op, &mut loaded);
@@ -201,7 +203,7 @@ impl<'m> Partition<'m> {
                 let (mut size, result) = (product.size(), node.outputs[0]);
                 let shape = part_shape(result, cut.and_then(|cut| cut.results[0]), self.parts);
                 [size.rows, size.columns] = [shape[shape.len() - 2], shape[shape.len() - 1]];
-                let [a, b] = product.factors.map(|factor| factor.load().is_some());
+                let [a, b] = [0, 1].map(|side| product.can_read_in_place(side, &self.intervals));
                 let batch: i64 = shape[..shape.len() - 2].iter().product();
                 batch * size.time([a, b]).min(size.transposed().time([b, a]) * 33 / 32)
             }

@@ -15,6 +15,8 @@ use mgpu_dialect::{
     ops::{Arith, Contract, Kind, Load, Upstream},
 };
 
+use super::{Intervals, Trace, is_argument, is_column_major, shape_of};
+
 /// Each product of a batch has code of its own.
 const MAX_BATCH: i64 = 16;
 /// Of a lane, for the sums that a promoted product makes apart.
@@ -55,6 +57,12 @@ impl<'m> Factor<'m> {
         }
         Load::of(op).map(|load| (load, chain))
     }
+}
+
+/// For each dimension of the result of a `vector.transpose`, that of its operand.
+pub fn order_of(transpose: Op<'_>) -> Vec<usize> {
+    let order = transpose.attribute("permutation").and_then(|order| order.as_integers()).unwrap_or_default();
+    order.into_iter().map(|dim| dim as usize).collect()
 }
 
 /// Whether `op` does to a vector what `mgpu.index` and `memref.transpose` can do to a view.
@@ -112,6 +120,38 @@ impl<'m> Product<'m> {
 
     pub fn element(self) -> Element {
         self.factors[0].value.element()
+    }
+
+    /// Whether factor `side` is loaded, in an order in which the tensor cores can read it from a buffer. Only 16-bit types can
+    /// be read across K, and `f32` has to be rounded first.
+    pub fn can_read_in_place(self, side: usize, intervals: &Intervals<'m>) -> bool {
+        let factor = self.factors[side];
+        let Some((load, chain)) = factor.load() else { return false };
+        // The dimensions of the view, and of each vector after it, as those of the stage that it would be copied to.
+        let mut dims = Vec::from_iter(0..shape_of(load.view()).len());
+        let run = match Trace::of(load.view()).filter(|trace| !is_argument(trace.root)) {
+            Some(trace) => trace.axes.iter().position(|&axis| axis + 1 == trace.links.len()),
+            None => Some(dims.len() - 1 - usize::from(is_column_major(load.view(), intervals))),
+        };
+        for op in chain {
+            dims = match Kind::of(op) {
+                Kind::Upstream(Upstream::Transpose) => order_of(op).into_iter().map(|dim| dims[dim]).collect(),
+                Kind::Upstream(Upstream::Extract) => dims.split_off(dims.len() - op.result(0).shape().len()),
+                Kind::Upstream(Upstream::ShapeCast) => dims
+                    .into_iter()
+                    .zip(op.operand(0).shape())
+                    .filter(|&(_, extent)| extent > 1)
+                    .map(|(dim, _)| dim)
+                    .collect(),
+                _ => dims,
+            };
+        }
+        let matrix = &dims[dims.len() - 2..];
+        match self.element().bits() {
+            16 => run.is_some_and(|run| matrix.contains(&run)),
+            8 => run == Some(matrix[usize::from((side == 0) != factor.transposed)]),
+            _ => false,
+        }
     }
 
     /// Sums of fp8 products are made apart, and then added to the accumulator.

@@ -94,8 +94,8 @@ pub fn in_block_of<'m>(sibling: Op<'m>, op: Op<'m>) -> Option<Op<'m>> {
     [op].into_iter().chain(op.ancestors()).find(|outer| outer.block() == sibling.block())
 }
 
-/// A ring as `mgpu-stage-operands` makes it: each step is filled, taken at once, and released, in the one stage that
-/// its warpgroups have.
+/// One use of a ring as `mgpu-stage-operands` makes it: a step is filled, taken at once, and released, in the one stage that
+/// its warpgroups have. A ring's uses are in blocks that are [apart](are_apart).
 #[derive(Clone, Copy)]
 pub struct PlainRing<'m> {
     pub ring: Ring<'m>,
@@ -107,31 +107,42 @@ pub struct PlainRing<'m> {
 }
 
 impl<'m> PlainRing<'m> {
-    pub fn of(kernel: Function<'m>, op: Op<'m>) -> Option<Self> {
+    /// All uses of the ring `op`, if each is plain.
+    pub fn uses(kernel: Function<'m>, op: Op<'m>) -> Option<Vec<Self>> {
         let ring = Ring::of(op).filter(|it| it.turns().or(it.arrivals()).is_none() && it.multicast().is_none())?;
         let users: Vec<_> = op.result(0).uses().into_iter().map(|(user, _)| user).collect();
-        let fill = users.iter().copied().find_map(RingFill::of)?;
-        let take = users.iter().copied().find_map(RingTake::of)?;
-        let release = users.iter().copied().find_map(RingRelease::of)?;
+        let fills = users.iter().rev().copied().filter_map(RingFill::of);
+        let uses: Vec<_> = fills.map(|fill| Self::at(kernel, ring, fill)).collect::<Option<_>>()?;
+        let is_own = |buffer: &Value<'m>| {
+            buffer.uses().len() == 1 && buffer.defining_op().is_some_and(|it| it.operand_count() == 0)
+        };
+        let is_plain = users.len() == 3 * uses.len()
+            && uses.iter().enumerate().all(|(i, a)| uses[..i].iter().all(|b| are_apart(a.site, b.site)))
+            && op.parent() == Some(kernel.0)
+            && ring.buffers().iter().all(is_own);
+        Some(uses).filter(|uses| is_plain && !uses.is_empty())
+    }
+
+    fn at(kernel: Function<'m>, ring: Ring<'m>, fill: RingFill<'m>) -> Option<Self> {
         let site =
             if ring.consumers().is_some() { fill.0.parent().filter(|&it| is_for_the_first(it))? } else { fill.0 };
+        let is_own = |op: &Op<'m>| op.operands() == [fill.ring(), fill.step()];
+        let take = site.next().filter(is_own).and_then(RingTake::of)?;
+        let release = std::iter::successors(take.0.next(), |op| op.next()).filter(is_own).find_map(RingRelease::of)?;
         let warpgroups = kernel.threads() / WARPGROUP_LANES;
         let has_one_stage = match ring.consumers() {
             Some(consumers) => consumers as i64 == warpgroups && ring.stages() == 1,
             None if warpgroups == 1 => ring.stages() == 1,
             None => ring.stages() == warpgroups && fill.step().defining_op().and_then(WarpgroupId::of).is_some(),
         };
-        let is_plain = users.len() == 3
-            && has_one_stage
-            && users.iter().all(|user| user.operand(1) == fill.step())
-            && site.next() == Some(take.0)
-            && std::iter::successors(take.0.next(), |op| op.next()).any(|op| op == release.0)
-            && op.parent() == Some(kernel.0)
-            && ring.buffers().iter().all(|buffer| {
-                buffer.uses().len() == 1 && buffer.defining_op().is_some_and(|it| it.operand_count() == 0)
-            });
-        is_plain.then_some(Self { ring, fill, site, take, release })
+        has_one_stage.then_some(Self { ring, fill, site, take, release })
     }
+}
+
+/// Whether neither op's block holds the other, as in two loops that follow one another. What one block takes is then
+/// released before the other starts, so they can share a ring.
+pub fn are_apart<'m>(a: Op<'m>, b: Op<'m>) -> bool {
+    in_block_of(a, b).is_none() && in_block_of(b, a).is_none()
 }
 
 /// Whether `op` is a branch with one op, which only the first warpgroup runs.
@@ -148,7 +159,7 @@ pub fn is_for_the_first(op: Op<'_>) -> bool {
 /// Whether one warpgroup runs the kernel, and nothing in it would tell if several shared the work.
 pub fn is_block_code(kernel: Function<'_>) -> bool {
     let suits = |op| match Kind::of(op) {
-        Kind::Ring(ring) => ring.consumers().is_none() && PlainRing::of(kernel, op).is_some(),
+        Kind::Ring(ring) => ring.consumers().is_none() && PlainRing::uses(kernel, op).is_some(),
         Kind::RingFill(_) | Kind::RingTake(_) | Kind::RingRelease(_) | Kind::LogicalGrid(_) | Kind::EnterBlock(_) => {
             true
         }

@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 
 use super::chosen;
 use crate::{
-    analysis::{Intervals, Positions, Product, Tile, in_block_of, is_column_major, shape_of},
+    analysis::{Intervals, Positions, Product, Tile, are_apart, in_block_of, is_column_major, shape_of},
     rewrite::{last_two_exchanged, view_box, view_transposed},
 };
 
@@ -78,7 +78,7 @@ fn stage_operands<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     let e = Emitter::before(kernel.body().first_op().expect("a terminator"));
     let top = WarpgroupId::emit(&e).result(editor.cx().scalar(Element::Index)).build();
     let warpgroups = kernel.threads() / WARPGROUP_LANES;
-    let stager = Stager { e: &e, top, warpgroups, intervals };
+    let mut stager = Stager { e: &e, top, warpgroups, intervals, rings: Vec::new() };
     groups.iter().for_each(|group| stager.stage(group));
     for tile in groups.iter().flat_map(|group| &group.tiles) {
         let buffer = tile.op.get_operand(1).filter(|to| to.ty().is_memref()).and_then(Value::defining_op);
@@ -145,12 +145,20 @@ struct Stager<'e, 'm> {
     top: Op<'m>,
     warpgroups: i64,
     intervals: Intervals<'m>,
+    rings: Vec<Made<'m>>,
+}
+
+/// A ring, the types of its buffers, and the ops in front of which it is filled.
+struct Made<'m> {
+    ring: Value<'m>,
+    types: Vec<RefType>,
+    sites: Vec<Op<'m>>,
 }
 
 impl<'m> Stager<'_, 'm> {
-    fn stage(&self, Group { tiles, site, last_reader }: &Group<'m>) {
-        let (e, cx) = (self.e, self.e.cx());
-        let turned = |tile: &Tile<'m>, view: Value<'m>| match is_column_major(tile.source, &self.intervals) {
+    fn stage(&mut self, Group { tiles, site, last_reader }: &Group<'m>) {
+        let (e, cx, intervals) = (self.e, self.e.cx(), &self.intervals);
+        let turned = |tile: &Tile<'m>, view: Value<'m>| match is_column_major(tile.source, intervals) {
             true => view_transposed(e, view, &last_two_exchanged(shape_of(view).len())),
             false => view,
         };
@@ -167,13 +175,20 @@ impl<'m> Stager<'_, 'm> {
             RefType::dense(source.element(), Space::Shared, extents)
         });
         let types: Vec<_> = types.collect();
-        e.move_before(self.top);
-        let allocate = |(tile, ty): (&Tile<'m>, &RefType)| {
-            e.set_location(tile.op.location());
-            Alloc::emit(e, None, false, None, None, None).value(cx.memref(ty))
-        };
-        let buffers: Vec<_> = tiles.iter().zip(&types).map(allocate).collect();
-        let ring = Ring::emit(e, &buffers, None, None, None, None).value(cx.ring());
+        let is_free = |made: &Made<'m>| made.types == types && made.sites.iter().all(|&other| are_apart(other, *site));
+        let position = self.rings.iter().position(is_free).unwrap_or(self.rings.len());
+        if position == self.rings.len() {
+            e.move_before(self.top);
+            let allocate = |(tile, ty): (&Tile<'m>, &RefType)| {
+                e.set_location(tile.op.location());
+                Alloc::emit(e, None, false, None, None, None).value(cx.memref(ty))
+            };
+            let buffers: Vec<_> = tiles.iter().zip(&types).map(allocate).collect();
+            let ring = Ring::emit(e, &buffers, None, None, None, None).value(cx.ring());
+            self.rings.push(Made { ring, types: types.clone(), sites: Vec::new() });
+        }
+        self.rings[position].sites.push(*site);
+        let ring = self.rings[position].ring;
 
         e.move_before(*site);
         e.set_location(tiles[0].op.location());

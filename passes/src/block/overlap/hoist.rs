@@ -27,9 +27,9 @@ impl<'m> Scheduler<'_, 'm> {
             let later: Vec<_> = std::iter::successors(Some(gap), |op| op.next()).collect();
             let Some(needed) = needed_among(product, &later) else { continue };
             let places: Vec<_> = needed.iter().map(|op| op.next().expect("a terminator")).collect();
-            let before = self.spare_registers(repeat);
+            let before = self.spare_registers(repeat, &[]);
             needed.iter().for_each(|op| op.move_before(gap));
-            if self.spare_registers(repeat) < before.min(0) {
+            if self.spare_registers(repeat, &[]) < before.min(0) {
                 needed.iter().zip(places).rev().for_each(|(op, place)| op.move_before(place));
             }
         }

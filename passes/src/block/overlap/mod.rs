@@ -84,30 +84,34 @@ impl<'m> Scheduler<'_, 'm> {
         chosen(self.budget.kernel, choice).map_or(default, |pinned| pinned == 1)
     }
 
-    fn spare_registers(&self, repeat: For<'m>) -> i64 {
-        self.budget.tile_registers() - Pressure::of_kernel(self.budget.kernel, registers).peak_within(repeat.0)
+    /// Without those of the values `apart`.
+    fn spare_registers(&self, repeat: For<'m>, apart: &[Value<'m>]) -> i64 {
+        let size = |value| if apart.contains(&value) { 0 } else { registers(value) };
+        self.budget.tile_registers() - Pressure::of_kernel(self.budget.kernel, size).peak_within(repeat.0)
     }
 
     /// Gives whether it rotated the loop, held a factor and set up turns, each where the question arose.
     fn schedule(&self, repeat: For<'m>) -> [Option<bool>; 3] {
         self.start_early(repeat);
-        let mut spare = self.spare_registers(repeat);
         let decline =
             |reason: &str| self.editor.report(repeat.0.remark(format!("this loop is not rotated, because {reason}")));
         let tail = rotate::Tail::of(repeat);
+        // Once the loop is rotated, the tail's factors take their registers all through the trip.
+        let factors = Vec::from_iter(tail.iter().flat_map(rotate::Tail::factors));
+        let spare = self.spare_registers(repeat, &factors) - factors.iter().copied().map(registers).sum::<i64>();
         let rotates = tail.as_ref().map(|tail| match tail.obstacle(repeat) {
             Some(reason) => {
                 decline(reason);
                 false
             }
-            None if self.wants(Choice::Rotate, tail.registers() <= spare) => true,
+            None if self.wants(Choice::Rotate, spare >= 0) => true,
             None => {
-                decline(if tail.registers() > spare { "registers are short" } else { "the plan says so" });
+                decline(if spare < 0 { "registers are short" } else { "the plan says so" });
                 false
             }
         });
         let tail = tail.filter(|_| rotates == Some(true));
-        spare -= tail.as_ref().map_or(0, rotate::Tail::registers);
+        let spare = if tail.is_some() { spare } else { self.spare_registers(repeat, &[]) };
         let has_arithmetic = repeat.body().ops().into_iter().any(is_arithmetic);
         let holds = has_arithmetic.then(|| self.hold_factors(repeat, spare)).flatten();
         let turns = tail.and_then(|tail| {

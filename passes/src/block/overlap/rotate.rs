@@ -15,7 +15,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Scheduler, is_arithmetic, is_deep, release_of, stages_read};
 use crate::{
-    analysis::{readers, registers},
+    analysis::readers,
     rewrite::{Copier, terminator, view_at},
 };
 
@@ -80,20 +80,25 @@ impl<'m> Tail<'m> {
         Some(Self { products, ops: in_order(&own), views: in_order(&views), shared, inputs })
     }
 
-    fn factors(&self) -> impl Iterator<Item = Value<'m>> {
+    /// Those that the rest of the trip makes, in registers.
+    pub fn factors(&self) -> impl Iterator<Item = Value<'m>> {
         self.products.iter().map(|product| product.operand(0)).filter(|a| a.ty().is_vector() && self.inputs.contains(a))
     }
 
-    /// Those of its factors, which now live through the next trip.
-    pub fn registers(&self) -> i64 {
-        self.factors().map(registers).sum()
-    }
-
     pub fn obstacle(&self, repeat: For<'m>) -> Option<&'static str> {
-        let start = repeat.lower().as_integer().zip(repeat.step().as_integer());
-        let is_small = |(lower, step): (i64, i64)| (0..1 << 24).contains(&lower) && (1..1 << 24).contains(&step);
-        if !start.is_some_and(is_small) || repeat.counter().element().bits() < 32 {
-            return Some("its start and its step are not both constants");
+        let Some(step) = repeat.step().as_integer().filter(|&step| step > 0) else {
+            return Some("its step is not a constant");
+        };
+        let length = match Arith::defining(repeat.upper()) {
+            Some((Arith::AddI, sum)) if sum.operand(0) == repeat.lower() => sum.operand(1).as_integer(),
+            _ => repeat
+                .upper()
+                .as_integer()
+                .zip(repeat.lower().as_integer())
+                .and_then(|(upper, lower)| upper.checked_sub(lower)),
+        };
+        if length.is_some_and(|length| length <= step) {
+            return Some("it has one trip");
         }
         repeat.0.descendants().into_iter().find_map(|op| match Kind::of(op) {
             Kind::RingFill(_) => Some("it has no producer"),
@@ -172,9 +177,16 @@ impl<'m> Scheduler<'_, 'm> {
             first.set(&repeat.body().arguments(), &[vec![repeat.lower()], repeat.initial()].concat());
             [&head, &middle, &late].into_iter().for_each(|ops| copy_all(&mut first, ops));
             e.set_location(repeat.0.location());
-            let second = e.apply(Arith::AddI, [repeat.lower(), repeat.step()]);
+            let mut second = e.apply(Arith::AddI, [repeat.lower(), repeat.step()]);
+            let is_small = |bound: Value<'m>| {
+                bound.as_integer().is_some_and(|it| (0..1 << (bound.element().bits().max(2) - 2)).contains(&it))
+            };
+            if !is_small(repeat.lower()) || !is_small(repeat.step()) {
+                // The sum could wrap around.
+                let length = e.apply(Arith::SubI, [repeat.upper(), repeat.lower()]);
+                second = e.select(e.compare(IntPredicate::Ugt, length, repeat.step()), second, repeat.upper());
+            }
             let new = *rotated.insert(repeat.emit_like(e, &first.all(&state)));
-            second.defining_op().expect("an op").move_before(new.0);
             new.0.set_operand(0, second);
             e.within(new.body(), || {
                 let (mut trip, carried) = (Copier::default(), new.carried());

@@ -3,13 +3,13 @@
 use mgpu_dialect::{
     attributes::DimKind,
     ir::{Op, Value},
-    ops::{Arith, IntPredicate, Kind, Load, Store, Upstream},
+    ops::{Arith, Index, IntPredicate, Kind, Load, Store, Upstream},
 };
 
 use super::{Partitioner, barriers::Owner};
 use crate::{
     analysis::{cuts, part_shape, tile_shape},
-    rewrite::{Copier, vector_box, view_box},
+    rewrite::{Copier, vector_box, view_box, view_type},
 };
 
 impl<'m> Partitioner<'_, 'm> {
@@ -32,6 +32,14 @@ impl<'m> Partitioner<'_, 'm> {
                 part
             }
         }
+    }
+
+    /// The value of which `whole` was delivered as all.
+    fn original(&self, whole: Value<'m>) -> Value<'m> {
+        self.parts
+            .iter()
+            .find(|&(&(_, dim), &part)| dim.is_none() && part == whole)
+            .map_or(whole, |(&(value, _), _)| value)
     }
 
     fn make_part(&mut self, value: Value<'m>, dim: Option<usize>) -> Value<'m> {
@@ -92,6 +100,27 @@ impl<'m> Partitioner<'_, 'm> {
     pub(super) fn own_view(&self, whole: Value<'m>, dim: usize, faults_as_whole: bool) -> Value<'m> {
         let shape = part_shape(whole, Some(dim), self.partition.parts);
         view_box(self.e, whole, &[(dim, self.start(shape[dim]))], &shape, faults_as_whole && may_overhang(whole))
+    }
+
+    /// The same for a dimension that `whole` itself gathers, from this warpgroup's part of the positions.
+    pub(super) fn own_gather(&mut self, whole: Value<'m>, dim: usize, user: Op<'m>) -> Option<Value<'m>> {
+        let index = whole.defining_op().and_then(Index::of)?;
+        let kept: Vec<_> = index.dims().0.into_iter().filter(|&kind| kind != DimKind::At).collect();
+        let earlier = kept[..dim].iter().filter(|&&kind| kind == DimKind::Gather).count();
+        let (position, positions) = index
+            .0
+            .operands()
+            .into_iter()
+            .enumerate()
+            .filter(|(_, it)| it.ty().is_vector())
+            .nth(earlier)
+            .filter(|_| kept[dim] == DimKind::Gather)?;
+        let part = self.deliver(self.original(positions), Some(0), user);
+        self.e.move_before(user);
+        let ty = view_type(whole, &part_shape(whole, Some(dim), self.partition.parts));
+        let own = self.e.like(index.0).operands(index.0.operands()).result(ty).build();
+        own.set_operand(position, part);
+        Some(own.result(0))
     }
 
     /// This warpgroup's part of a value that each has whole.

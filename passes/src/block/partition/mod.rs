@@ -138,8 +138,11 @@ impl<'m> Partitioner<'_, 'm> {
                 Some(dim) if operand.ty().is_memref() => {
                     let is_guarded =
                         op.has("clip") || matches!(Kind::of(op), Kind::Load(load) if load.fill().is_some());
-                    self.e.move_before(op);
-                    op.set_operand(position, self.own_view(operand, dim, !is_guarded));
+                    let own = self.own_gather(operand, dim, op).unwrap_or_else(|| {
+                        self.e.move_before(op);
+                        self.own_view(operand, dim, !is_guarded)
+                    });
+                    op.set_operand(position, own);
                     self.owners.insert(op, Owner::Each { whole: operand, dim });
                 }
                 _ if operand.ty().is_vector() => op.set_operand(position, self.deliver(operand, dim, op)),

@@ -34,7 +34,9 @@ pub fn check<'m>(ring: &PlainRing<'m>, slice: &Slice<'m>) -> Result<(), &'static
 
 pub fn fill_ahead<'m>(editor: &Editor<'m>, kernel: Function<'m>, rings: &[Deep<'m>]) {
     let e = Emitter::before(kernel.body().first_op().expect("a terminator"));
-    for (group, depth) in sharing_counters(rings) {
+    // Each loop leaves its stages free, so it counts by itself.
+    let each = rings.iter().flat_map(|(uses, depth)| uses.iter().map(|&one| (vec![one], *depth)));
+    for (group, depth) in sharing_counters(each) {
         let sources = group.iter().flat_map(|ring| ring.fill.sources());
         let slice = Slice::of(sources, [], &Precedence::of_kernel(kernel)).expect("a checked slice");
         let old = group[0].site.parent().expect("a loop");

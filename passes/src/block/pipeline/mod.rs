@@ -37,7 +37,7 @@ pub static PASS: Pass = Pass {
 };
 
 fn pipeline<'m>(editor: &Editor<'m>, kernel: Function<'m>, stages: i64) {
-    let all: Vec<_> = kernel.body().ops().into_iter().filter_map(|op| PlainRing::of(kernel, op)).collect();
+    let all: Vec<_> = kernel.body().ops().into_iter().filter_map(|op| PlainRing::uses(kernel, op)).collect();
     if all.is_empty() {
         return;
     }
@@ -48,7 +48,7 @@ fn pipeline<'m>(editor: &Editor<'m>, kernel: Function<'m>, stages: i64) {
     };
     let has_producer = chosen(kernel, Choice::Producer) == Some(1)
         && warpgroups < 4
-        && all.iter().all(|it| it.ring.consumers().is_some() || warpgroups == 1)
+        && all.iter().all(|uses| uses[0].ring.consumers().is_some() || warpgroups == 1)
         && !kernel.0.descendants().into_iter().any(counts_threads);
     let can_run_ahead = |ring: &PlainRing<'m>| {
         precedence.may_read_early(ring.fill.0)?;
@@ -64,8 +64,8 @@ fn pipeline<'m>(editor: &Editor<'m>, kernel: Function<'m>, stages: i64) {
     let report = |ring: &PlainRing<'m>, reason| {
         editor.report(ring.fill.0.remark(format!("this factor is not loaded ahead, because {reason}")));
     };
-    let rings: Vec<_> =
-        all.iter().copied().filter(|ring| can_run_ahead(ring).map_err(|why| report(ring, why)).is_ok()).collect();
+    let runs_ahead = |ring: &PlainRing<'m>| can_run_ahead(ring).map_err(|why| report(ring, why)).is_ok();
+    let rings: Vec<_> = all.iter().filter(|uses| uses.iter().all(runs_ahead)).cloned().collect();
     let has_producer = has_producer && !rings.is_empty();
     record(kernel, Choice::Producer, has_producer);
     if has_producer {
@@ -73,8 +73,8 @@ fn pipeline<'m>(editor: &Editor<'m>, kernel: Function<'m>, stages: i64) {
     }
     let budget = Budget { warpgroups, ..Budget::of_kernel(kernel) };
     let depths = depths(editor, &budget, &rings, stages, all.len());
-    for (ring, &depth) in rings.iter().zip(&depths) {
-        for buffer in ring.ring.buffers() {
+    for (uses, &depth) in rings.iter().zip(&depths) {
+        for buffer in uses[0].ring.buffers() {
             let mut ty = buffer.ty().as_ref().expect("a verified buffer");
             ty.extents[0] = ty.extents[0].map(|copies| copies * depth);
             buffer.set_type(editor.cx().memref(&ty));
@@ -90,19 +90,25 @@ fn pipeline<'m>(editor: &Editor<'m>, kernel: Function<'m>, stages: i64) {
 }
 
 /// The stages of each ring: those of the plan in loops, and where memory is left, two for what a block loads once.
-fn depths<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[PlainRing<'m>], stages: i64, all: usize) -> Vec<i64> {
+fn depths<'m>(
+    editor: &Editor<'m>,
+    budget: &Budget<'m>,
+    rings: &[Vec<PlainRing<'m>>],
+    stages: i64,
+    all: usize,
+) -> Vec<i64> {
     let kernel = budget.kernel;
-    let is_repeated = |ring: &PlainRing<'m>| ring.site.ancestors().any(repeats);
+    let is_repeated = |uses: &Vec<PlainRing<'m>>| uses.iter().any(|it| it.site.ancestors().any(repeats));
     let has_loops = rings.iter().any(is_repeated);
-    let is_deep = |ring: &PlainRing<'m>| is_repeated(ring) || !has_loops && kernel.is_persistent();
-    let bytes = |ring: &PlainRing<'m>| {
-        ring.ring.buffers().into_iter().filter_map(|buffer| buffer.defining_op()).map(footprint).sum::<i64>()
+    let is_deep = |ring: &Vec<PlainRing<'m>>| is_repeated(ring) || !has_loops && kernel.is_persistent();
+    let bytes = |uses: &Vec<PlainRing<'m>>| {
+        uses[0].ring.buffers().into_iter().filter_map(|buffer| buffer.defining_op()).map(footprint).sum::<i64>()
     };
     // Tiled buffers are aligned to as much as 1 KiB.
     let padding = buffers(kernel).into_iter().filter(|&buffer| footprint(buffer) % 1024 != 0).count() as i64 * 1024;
     let mut free = budget.shared_bytes(all) - place(kernel).bytes - padding;
     let deep: i64 = rings.iter().filter(|ring| is_deep(ring)).map(bytes).sum();
-    let copies = rings.iter().map(|ring| ring.ring.stages()).max().unwrap_or(1);
+    let copies = rings.iter().map(|uses| uses[0].ring.stages()).max().unwrap_or(1);
     let fitting = (1 + free.max(0) / deep.max(1)).min(stages).min(32 / copies);
     if fitting < stages {
         editor.report(kernel.0.remark(format!("shared memory holds {fitting} stages, and not the plan's {stages}")));

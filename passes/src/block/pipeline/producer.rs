@@ -4,7 +4,7 @@ use mgpu_dialect::{
     Element, Emitter,
     attributes::Syntax,
     ir::{Editor, Op, Value},
-    ops::{Arrive, Barriers, Kind, Roles, Upstream, Wait, Wgmma, Yield},
+    ops::{Arrive, Barriers, Kind, RingFill, Roles, Upstream, Wait, Wgmma, Yield},
 };
 
 use super::{projection::Projection, steps::Deep};
@@ -12,7 +12,7 @@ use crate::analysis::{Budget, PlainRing, Precedence, Slice, is_for_the_first, re
 
 pub fn split_off<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[Deep<'m>]) {
     let (cx, kernel, mut fills) = (editor.cx(), budget.kernel, Vec::new());
-    for (ring, _) in rings {
+    for ring in rings.iter().flat_map(|(uses, _)| uses) {
         unwrap(editor, ring.fill.0, ring.site);
         ring.ring.0.set_attribute("consumers", cx.i64(budget.warpgroups));
         fills.push(ring.fill.0);
@@ -28,7 +28,7 @@ pub fn split_off<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[Deep<'m>
     }
     let ops = kernel.0.descendants();
     if kernel.cluster()[0] > 1 {
-        rings.iter().for_each(|(ring, _)| multicast(ring, kernel.cluster()[0], &precedence));
+        rings.iter().for_each(|(uses, _)| multicast(uses, kernel.cluster()[0], &precedence));
     }
     let made: Vec<_> =
         ops.iter().copied().filter(|op| fills.contains(op) || matches!(Kind::of(*op), Kind::EnterBlock(_))).collect();
@@ -85,17 +85,21 @@ fn unwrap<'m>(editor: &Editor<'m>, op: Op<'m>, site: Op<'m>) {
 }
 
 /// Has the blocks of a cluster fetch together the sources that are the same in all of them.
-fn multicast<'m>(ring: &PlainRing<'m>, cluster: i64, precedence: &Precedence<'m>) {
+fn multicast<'m>(uses: &[PlainRing<'m>], cluster: i64, precedence: &Precedence<'m>) {
     // After an ordinary read of a stage, its release to a peer is slow.
-    if readers(ring.take).into_iter().any(|reader| Wgmma::of(reader).is_none()) {
+    if uses.iter().flat_map(|it| readers(it.take)).any(|reader| Wgmma::of(reader).is_none()) {
         return;
     }
-    let axes = ring.fill.views().into_iter().map(|(view, fill)| {
-        let slice = Slice::of([view].into_iter().chain(fill), [ring.fill.0], precedence).expect("a checked slice");
-        if slice.holds(|op| uses_block_id(op, 0, Some(cluster))) { Vec::new() } else { vec![0] }
-    });
+    let is_common = |buffer: usize, fill: RingFill<'m>| {
+        let (view, padding) = fill.views()[buffer];
+        let slice = Slice::of([view].into_iter().chain(padding), [fill.0], precedence).expect("a checked slice");
+        !slice.holds(|op| uses_block_id(op, 0, Some(cluster)))
+    };
+    let ring = uses[0].ring;
+    let axes = (0..ring.buffers().len())
+        .map(|buffer| Vec::from_iter(uses.iter().all(|it| is_common(buffer, it.fill)).then_some(0)));
     let axes: Vec<Vec<usize>> = axes.collect();
     if axes.iter().any(|axes| !axes.is_empty()) {
-        ring.ring.0.set_attribute("multicast", axes.to_attribute(ring.ring.0.cx()));
+        ring.0.set_attribute("multicast", axes.to_attribute(ring.0.cx()));
     }
 }

@@ -5,14 +5,15 @@ use mgpu_dialect::{
     ir::{Block, Editor, Op, Value},
     ops::{Arith, For, IntPredicate},
 };
+use rustc_hash::FxHashSet;
 
 use crate::{
     analysis::{PlainRing, Slice, is_launch_constant, is_loop, repeats},
     rewrite::{Copier, carry, pass_on},
 };
 
-/// A ring with its stages.
-pub type Deep<'m> = (PlainRing<'m>, i64);
+/// The uses of a ring, with its stages.
+pub type Deep<'m> = (Vec<PlainRing<'m>>, i64);
 
 /// A ring with up to so many stages always uses them all.
 const ALWAYS_USED: i64 = 4;
@@ -26,8 +27,9 @@ pub fn after<'m>(e: &Emitter<'m>, stage: Value<'m>, last: Value<'m>) -> Value<'m
 
 /// The last stage that a ring uses. Loads that run more than two tiles ahead only hold up the stores, so a loop of few trips
 /// leaves stages out. It is emitted at the top of the kernel, and so needs the trips to follow from its arguments.
-fn last_stage<'m>(e: &Emitter<'m>, kernel: Function<'m>, (ring, depth): Deep<'m>) -> Value<'m> {
-    let repeat = ring.site.parent().and_then(For::of).filter(|repeat| repeats(repeat.0));
+fn last_stage<'m>(e: &Emitter<'m>, kernel: Function<'m>, (uses, depth): (&[PlainRing<'m>], i64)) -> Value<'m> {
+    let only = uses[0].site.parent().filter(|_| uses.iter().all(|it| it.site.block() == uses[0].site.block()));
+    let repeat = only.and_then(For::of).filter(|repeat| repeats(repeat.0));
     let is_fixed = |repeat: &For<'m>| {
         repeat.bounds().into_iter().all(|it| it.element() == Element::Index && is_launch_constant(it))
     };
@@ -45,13 +47,14 @@ fn last_stage<'m>(e: &Emitter<'m>, kernel: Function<'m>, (ring, depth): Deep<'m>
     e.apply(Arith::MinUI, [e.apply(Arith::SubI, [used, e.i32(1)]), e.i32(depth - 1)])
 }
 
-/// Rings of one depth in one block can share a counter.
-pub fn sharing_counters<'m>(rings: &[Deep<'m>]) -> Vec<(Vec<PlainRing<'m>>, i64)> {
-    let mut groups: Vec<(Vec<PlainRing<'m>>, i64)> = Vec::new();
-    for &(ring, depth) in rings.iter().filter(|&&(_, depth)| depth > 1) {
-        match groups.iter_mut().find(|(group, own)| *own == depth && group[0].site.block() == ring.site.block()) {
-            Some((group, _)) => group.push(ring),
-            None => groups.push((vec![ring], depth)),
+/// Rings of one depth that are used in the same blocks can share a counter. Gives the uses of each such group.
+pub fn sharing_counters<'m>(rings: impl IntoIterator<Item = Deep<'m>>) -> Vec<Deep<'m>> {
+    let blocks = |uses: &[PlainRing<'m>]| FxHashSet::from_iter(uses.iter().map(|it| it.site.block()));
+    let mut groups: Vec<Deep<'m>> = Vec::new();
+    for (uses, depth) in rings.into_iter().filter(|&(_, depth)| depth > 1) {
+        match groups.iter_mut().find(|(group, own)| *own == depth && blocks(group) == blocks(&uses)) {
+            Some((group, _)) => group.extend(uses),
+            None => groups.push((uses, depth)),
         }
     }
     groups
@@ -59,41 +62,40 @@ pub fn sharing_counters<'m>(rings: &[Deep<'m>]) -> Vec<(Vec<PlainRing<'m>>, i64)
 
 /// Counts on through the whole kernel, so that a producer can run ahead from one loop into the next.
 pub fn number<'m>(editor: &Editor<'m>, kernel: Function<'m>, rings: &[Deep<'m>]) {
-    for (group, depth) in sharing_counters(rings) {
+    for (uses, depth) in sharing_counters(rings.to_vec()) {
         let e = Emitter::before(kernel.body().first_op().expect("a terminator"));
-        let last = last_stage(&e, kernel, (group[0], depth));
-        let mut path: Vec<_> = group[0].site.ancestors().take_while(|&outer| outer != kernel.0).collect();
-        let counter = Counter { editor, e: &e, rings: &group, last, block: group[0].site.block().expect("a block") };
-        counter.count(&mut path, last);
+        let last = last_stage(&e, kernel, (&uses, depth));
+        let around = uses.iter().flat_map(|it| it.site.ancestors()).collect();
+        Counter { editor, e: &e, uses: &uses, around, last }.count(kernel.body(), last);
     }
 }
 
 struct Counter<'e, 'm> {
     editor: &'e Editor<'m>,
     e: &'e Emitter<'m>,
-    rings: &'e [PlainRing<'m>],
+    uses: &'e [PlainRing<'m>],
+    /// The ops that hold a use.
+    around: FxHashSet<Op<'m>>,
     last: Value<'m>,
-    block: Block<'m>,
 }
 
 impl<'m> Counter<'_, 'm> {
-    /// Takes the last stage used before the outermost op of `path`, and gives the last one after it.
-    fn count(&self, path: &mut Vec<Op<'m>>, before: Value<'m>) -> Value<'m> {
-        let Some(outer) = path.pop() else {
-            self.e.move_before(self.block.first_op().expect("a terminator"));
-            let step = after(self.e, before, self.last);
-            self.rings
-                .iter()
-                .flat_map(|it| [it.fill.0, it.take.0, it.release.0])
-                .for_each(|op| op.set_operand(1, step));
-            return step;
-        };
-        let inner = path.last().and_then(|inner| inner.block()).unwrap_or(self.block);
-        let outer = carry(self.editor, outer, before);
-        for block in outer.blocks() {
-            let entering = if is_loop(outer) { block.arguments().pop().expect("the counter") } else { before };
-            pass_on(self.editor, block, if block == inner { self.count(path, entering) } else { entering });
+    /// Takes the last stage used before `block`, and gives the last one after it.
+    fn count(&self, block: Block<'m>, mut stage: Value<'m>) -> Value<'m> {
+        let own: Vec<_> = self.uses.iter().filter(|it| it.site.block() == Some(block)).collect();
+        if let Some(first) = block.ops().into_iter().find(|&op| own.iter().any(|it| it.site == op)) {
+            self.e.move_before(first);
+            stage = after(self.e, stage, self.last);
+            own.iter().flat_map(|it| [it.fill.0, it.take.0, it.release.0]).for_each(|op| op.set_operand(1, stage));
         }
-        outer.results().pop().expect("the counter")
+        for outer in block.ops().into_iter().filter(|op| self.around.contains(op)) {
+            let outer = carry(self.editor, outer, stage);
+            for inner in outer.blocks() {
+                let entering = if is_loop(outer) { inner.arguments().pop().expect("the counter") } else { stage };
+                pass_on(self.editor, inner, self.count(inner, entering));
+            }
+            stage = outer.results().pop().expect("the counter");
+        }
+        stage
     }
 }

@@ -19,7 +19,7 @@ use mgpu_dialect::{
 
 use self::{resources::Resources, tiles::Candidates};
 use super::{chosen, record};
-use crate::analysis::{Precedence, Product};
+use crate::analysis::{Intervals, Precedence, Product};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-plan",
@@ -37,6 +37,7 @@ struct Planner<'e, 'm> {
     is_block: bool,
     products: Vec<Product<'m>>,
     precedence: Precedence<'m>,
+    intervals: Intervals<'m>,
 }
 
 /// Whether `op` shows that the author has scheduled the kernel.
@@ -71,7 +72,14 @@ fn plan<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
         keep_pins_of_warpgroups(editor, kernel);
     }
     kernel.0.set_flag(Function::PLANNED, true);
-    let planner = Planner { editor, kernel, is_block, products, precedence: Precedence::of_kernel(kernel) };
+    let planner = Planner {
+        editor,
+        kernel,
+        is_block,
+        products,
+        precedence: Precedence::of_kernel(kernel),
+        intervals: Intervals::of_kernel(kernel),
+    };
     let candidates = Candidates::find(&planner);
     let Resources { budget, stages, staged } = planner.choose_resources(&candidates);
     for op in ops.into_iter().filter(|&op| matches!(Kind::of(op), Kind::Load(_) | Kind::Copy(_))) {

@@ -3,7 +3,7 @@
 use mgpu_artifact::Choice;
 use mgpu_dialect::{
     WARPGROUP_LANES,
-    ir::{Op, Value},
+    ir::Value,
     ops::{Alloc, Kind, Upstream},
 };
 use rustc_hash::FxHashSet;
@@ -12,7 +12,9 @@ use super::{
     Planner,
     tiles::{Candidate, Candidates},
 };
-use crate::analysis::{Budget, Partition, Pressure, RESULT_PIECE_BYTES, Tile, buffers, footprint, part_shape};
+use crate::analysis::{
+    Budget, Partition, Pressure, RESULT_PIECE_BYTES, Tile, are_apart, buffers, footprint, part_shape, shape_of,
+};
 
 /// The partition of a larger kernel would take too long to find.
 const MOST_OPS: usize = 20_000;
@@ -42,6 +44,23 @@ struct Team<'m> {
     largest: i64,
     /// The buffers of the author and of exchanges.
     common_bytes: i64,
+}
+
+/// Of one stage of each tile, where like tiles of different loops share theirs.
+fn shared_bytes<'t, 'm: 't>(tiles: impl Iterator<Item = &'t Tile<'m>>) -> i64 {
+    let mut buffers: Vec<Vec<&Tile<'m>>> = Vec::new();
+    for tile in tiles {
+        let is_like = |other: &&Tile<'m>| {
+            shape_of(other.source) == shape_of(tile.source)
+                && other.source.element() == tile.source.element()
+                && are_apart(other.op, tile.op)
+        };
+        match buffers.iter_mut().find(|users| users.iter().all(is_like)) {
+            Some(users) => users.push(tile),
+            None => buffers.push(vec![tile]),
+        }
+    }
+    buffers.iter().map(|users| users[0].bytes()).sum()
 }
 
 impl<'m> Planner<'_, 'm> {
@@ -130,10 +149,12 @@ impl<'m> Planner<'_, 'm> {
             let (op, mut size) = (product.contract.0, product.size());
             let shape = part_shape(op.result(0), team.partition.held(op.result(0)), team.partition.parts);
             [size.rows, size.columns] = [shape[shape.len() - 2], shape[shape.len() - 1]];
-            let [a, b] = product.factors.map(|factor| {
-                let is_staged = |load: Op<'m>| staged.iter().any(|it| it.tile.loads.contains(&load));
-                size.bytes <= 2 && factor.load().is_some_and(|(load, _)| is_staged(load.0))
-                    || team.partition.is_exchanged(factor.value)
+            let [a, b] = [0, 1].map(|side| {
+                let (factor, is_staged) =
+                    (product.factors[side], |load| staged.iter().any(|it| it.tile.loads.contains(&load)));
+                product.can_read_in_place(side, &self.intervals)
+                    && factor.load().is_some_and(|(load, _)| is_staged(load.0))
+                    || size.bytes == 2 && team.partition.is_exchanged(factor.value)
             });
             [(size, [a, b]), (size.transposed(), [b, a])].map(|(size, in_place)| {
                 let is_free = in_place[1] && size.padded().depth == size.depth && size.columns % 8 == 0;
@@ -168,7 +189,9 @@ impl<'m> Planner<'_, 'm> {
             factors(resources) == factors(&alone) && resources.budget.equal_share() >= least
         };
         let is_roomy = |resources: &Resources<'c, 'm>| {
-            let wanted = self.pinned(Choice::Stages).unwrap_or(ENOUGH_STAGES).min(alone.stages);
+            // A second warpgroup on the multiprocessor is worth more than a third stage.
+            let enough = if has_producer && resources.budget.resident_blocks == 2 { 2 } else { ENOUGH_STAGES };
+            let wanted = self.pinned(Choice::Stages).unwrap_or(enough).min(alone.stages);
             keeps_all(resources) && resources.stages >= wanted && team.registers <= resources.budget.tile_registers()
         };
         let shared = match self.pinned(Choice::ResidentBlocks) {
@@ -185,20 +208,24 @@ impl<'m> Planner<'_, 'm> {
         let copies = self.kernel.threads() / WARPGROUP_LANES;
         let bytes = |staged: &[&Candidate<'m>], deep: bool| {
             let has_loops = staged.iter().any(|it| it.tile.is_repeated());
-            let tiles = staged.iter().filter(|it| (it.tile.is_repeated() || !has_loops) == deep);
-            tiles.map(|it| it.tile.bytes()).sum::<i64>() * copies
+            let tiles = staged.iter().map(|it| &it.tile).filter(|tile| (tile.is_repeated() || !has_loops) == deep);
+            shared_bytes(tiles) * copies
+        };
+        let spare = |staged: &[&Candidate<'m>]| {
+            let private = (self.private_bytes(team, staged) + 1023) / 1024 * 1024 * budget.all_warpgroups();
+            budget.shared_bytes(staged.len()) - team.common_bytes - private
         };
         let stages = |staged: &[&Candidate<'m>], result_bytes: i64| {
-            let private = (self.private_bytes(team, staged) + 1023) / 1024 * 1024 * budget.all_warpgroups();
-            (budget.shared_bytes(staged.len()) - team.common_bytes - private - bytes(staged, false) - result_bytes)
-                / bytes(staged, true).max(1)
+            (spare(staged) - bytes(staged, false) - result_bytes) / bytes(staged, true).max(1)
         };
         let result_bytes = i64::from(self.kernel.target().limits().tma) * RESULT_PIECE_BYTES * budget.warpgroups;
         let mut staged: Vec<&Candidate<'m>> = Vec::new();
         for candidate in candidates.0.iter().filter(|_| self.pinned(Choice::Stages) != Some(0)) {
             let more = [&staged[..], &[candidate]].concat();
             let fits = match candidate.tile.product {
-                Some(_) => stages(&more, 0) >= 1,
+                // Tiles that are grouped differently share no ring after all.
+                _ if more.iter().map(|it| it.tile.bytes()).sum::<i64>() * copies > spare(&more) => false,
+                Some(_) => true,
                 // A warpgroup that loads for itself gets ahead only in a loop.
                 None if self.products.is_empty() => stages(&more, 0) >= 2,
                 None if staged.is_empty() || !budget.has_producer && candidate.own_loop().is_none() => false,

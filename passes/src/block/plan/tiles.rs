@@ -4,7 +4,7 @@ use mgpu_artifact::Choice;
 use mgpu_dialect::ir::Op;
 
 use super::Planner;
-use crate::analysis::{Intervals, Slice, Tile, producer_registers, repeats};
+use crate::analysis::{Product, Slice, Tile, producer_registers, repeats};
 
 /// Each may need a ring of its own, with its barriers and a register for its step.
 const MOST_TILES: usize = 12;
@@ -28,11 +28,11 @@ impl<'m> Candidates<'m> {
         let (factors, others): (Vec<_>, Vec<_>) =
             Tile::all(kernel).into_iter().partition(|tile| tile.product.is_some());
         // Without TMA, the producer would take longer over such a tile than its user does.
-        let intervals = Intervals::of_kernel(kernel);
+        let intervals = &planner.intervals;
         let least = if planner.pinned(Choice::Stages).is_some() { 1 } else { STREAMED_BYTES };
         let is_streamed = |tile: &Tile<'m>| tile.bytes() >= least && tile.op.parent().is_some_and(repeats);
         let suits_tma =
-            |tile: &Tile<'m>| (!planner.products.is_empty() || is_streamed(tile)) && tile.suits_tma(kernel, &intervals);
+            |tile: &Tile<'m>| (!planner.products.is_empty() || is_streamed(tile)) && tile.suits_tma(kernel, intervals);
         for tile in factors.into_iter().chain(others.into_iter().take(MOST_TILES).filter(suits_tma)) {
             let slice = match found.len() < MOST_TILES {
                 true => planner.precedence.may_read_early(tile.op),
@@ -41,7 +41,7 @@ impl<'m> Candidates<'m> {
             let inputs = [tile.source].into_iter().chain(tile.fill);
             match slice.and_then(|()| Slice::of(inputs, [tile.op], &planner.precedence)) {
                 Ok(slice) => found.push(Candidate {
-                    registers: producer_registers(kernel, &intervals, &tile.transfer()),
+                    registers: producer_registers(kernel, intervals, &tile.transfer()),
                     tile,
                     slice,
                 }),
@@ -68,8 +68,12 @@ impl<'m> Candidate<'m> {
 impl<'m> Planner<'_, 'm> {
     /// Whether products are all that read `tile`, and do so in its stage.
     pub(super) fn is_read_in_place(&self, tile: &Tile<'m>) -> bool {
-        let mut factors = self.products.iter().flat_map(|product| product.factors).filter_map(|factor| factor.load());
-        tile.source.element().bits() <= 16 && factors.any(|(load, _)| tile.loads.contains(&load.0))
+        let reads = |product: &Product<'m>, side: usize| {
+            let load = product.factors[side].load();
+            load.is_some_and(|(load, _)| tile.loads.contains(&load.0))
+                && product.can_read_in_place(side, &self.intervals)
+        };
+        self.products.iter().any(|product| reads(product, 0) || reads(product, 1))
     }
 
     pub(super) fn decline(&self, load: Op<'m>, reason: &str) {

@@ -52,11 +52,17 @@ pub struct Use {
     pub made: Relation,
     pub needed: Relation,
     pub frequency: i64,
+    /// Whether its elements have 16 bits or fewer, so that fewer words move.
+    is_narrow: bool,
     room: Rc<Room>,
 }
 
+const FEW_ROUNDS: i64 = 4;
+
 /// The shared memory that the kernel's buffers leave.
 struct Room {
+    /// For each warpgroup.
+    bytes: i64,
     /// What it costs to need any.
     cost: i64,
     /// Whether each conversion needs any. Planning one is slow, and a kernel has few that differ.
@@ -65,11 +71,14 @@ struct Room {
 
 impl Room {
     fn surcharge(&self, from: Layout, to: Layout) -> i64 {
+        // An exchange that is larger than the room goes in rounds, each with all of its code.
+        let rounds = 2 * from.shape().iter().product::<i64>() / self.bytes.max(1);
+        let cost = self.cost + if rounds > FEW_ROUNDS { 60 * rounds } else { 0 };
         let plan = |(from, to): &(Layout, Layout)| Plan::between(from, to, &Mapping::identity(from.shape().len()));
-        let is_needed = self.cost > 0
+        let is_needed = cost > 0
             && from != to
             && *self.needed.borrow_mut().entry((from, to)).or_insert_with_key(|pair| plan(pair) == Plan::ThroughShared);
-        if is_needed { self.cost } else { 0 }
+        if is_needed { cost } else { 0 }
     }
 }
 
@@ -109,7 +118,10 @@ impl Use {
     pub fn cost(&self, maker: &Layout, user: &Layout) -> i64 {
         self.frequency
             * match (self.made.apply(maker, &self.shape), self.needed.apply(user, &self.shape)) {
-                (Some(made), Some(needed)) => Plan::estimate(&made, &needed) + self.room.surcharge(made, needed),
+                (Some(made), Some(needed)) => {
+                    Plan::estimate(&made, &needed) * if self.is_narrow { 3 } else { 4 } / 4
+                        + self.room.surcharge(made, needed)
+                }
                 // One side's layout cannot be put in terms of this shape, so assume a trip through shared memory.
                 _ => self.room.cost + 60 + 12 * (self.shape.iter().product::<i64>() / maker.lanes()).max(1),
             }
@@ -124,7 +136,8 @@ fn frequency(op: Op<'_>) -> i64 {
 
 pub fn build<'m>(kernel: Function<'m>) -> Graph<'m> {
     let ops = warpgroup_ops(kernel);
-    let scratch = if free_bytes(kernel) < LEAST_POOL_BYTES { NO_ROOM } else { 0 };
+    let free = free_bytes(kernel);
+    let scratch = if free < LEAST_POOL_BYTES { NO_ROOM } else { 0 };
     let (intervals, derived) = (Intervals::of_kernel(kernel), Derived::among(&ops));
     let flying: FxHashSet<_> = accumulators(kernel).into_iter().map(|(value, _)| value).collect();
     let mut graph = Graph::new();
@@ -171,10 +184,21 @@ pub fn build<'m>(kernel: Function<'m>) -> Graph<'m> {
             }
         }
     }
-    let room = Rc::new(Room { cost: scratch, needed: RefCell::default() });
+    let room = Rc::new(Room { bytes: free, cost: scratch, needed: RefCell::default() });
     for (value, user, needed, frequency) in uses {
         if let Some((maker, made)) = makers.get(&value).cloned() {
-            graph.add_edge(maker, user, Use { shape: value.shape(), made, needed, frequency, room: room.clone() });
+            graph.add_edge(
+                maker,
+                user,
+                Use {
+                    shape: value.shape(),
+                    made,
+                    needed,
+                    frequency,
+                    is_narrow: value.element().bits() <= 16,
+                    room: room.clone(),
+                },
+            );
         }
     }
     graph

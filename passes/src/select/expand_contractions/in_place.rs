@@ -12,7 +12,7 @@ use mgpu_layout::{Abstract, Arithmetic};
 
 use super::Selector;
 use crate::{
-    analysis::{Product, SharedView, Trace, in_block_of, shape_of, slice_offsets, touches},
+    analysis::{Product, SharedView, Trace, in_block_of, order_of, shape_of, slice_offsets, touches},
     rewrite::{view_at, view_transposed},
 };
 
@@ -26,42 +26,15 @@ pub type Loaded<'m> = (Load<'m>, Vec<Op<'m>>);
 pub fn view_of<'m>(selector: &Selector<'_, 'm>, product: Product<'m>, side: usize) -> Option<Loaded<'m>> {
     let (factor, size) = (product.factors[side], product.size());
     let (load, chain) = factor.load()?;
-    let (trace, shared) = (Trace::of(load.view())?, SharedView::of(load.view(), &selector.intervals.borrow())?);
+    let shared = SharedView::of(load.view(), &selector.intervals.borrow())?;
     let whole = shared.indexer.dims.iter().map(|dim| dim.is_whole(&Abstract)).chain([shared.indexer.present]);
     let (padded, is_inside) =
         (size.padded(), Abstract.all(whole) == 1.into() && shared.indexer.misplaced.is == 0.into());
     let is_unpadded =
         padded.depth == size.depth && if side == 0 { padded.rows == size.rows } else { padded.columns == size.columns };
-    // Only 16-bit types can be read across K, and `f32` has to be rounded first.
-    let mut axes = trace.axes;
-    for &op in &chain {
-        match Kind::of(op) {
-            Kind::Upstream(Upstream::Transpose) => axes = order_of(op).into_iter().map(|dim| axes[dim]).collect(),
-            Kind::Upstream(Upstream::Extract) => axes = axes.split_off(axes.len() - op.result(0).shape().len()),
-            Kind::Upstream(Upstream::ShapeCast) => {
-                axes = axes
-                    .into_iter()
-                    .zip(op.operand(0).shape())
-                    .filter(|&(_, extent)| extent > 1)
-                    .map(|(axis, _)| axis)
-                    .collect()
-            }
-            _ => {}
-        }
-    }
-    let last = trace.links.len() - 1;
-    let is_readable = match size.bytes {
-        2 => axes.contains(&last),
-        1 => axes[usize::from((side == 0) != factor.transposed)] == last,
-        _ => false,
-    };
+    let is_readable = product.can_read_in_place(side, &selector.intervals.borrow());
     (is_inside && is_unpadded && is_readable && is_unchanged(selector, shared.buffer, load.0, product.contract.0))
         .then_some((load, chain))
-}
-
-fn order_of(transpose: Op<'_>) -> Vec<usize> {
-    let order = transpose.attribute("permutation").and_then(|order| order.as_integers()).unwrap_or_default();
-    order.into_iter().map(|dim| dim as usize).collect()
 }
 
 /// Whether `buffer` has the same contents at `user` as at `load`.
