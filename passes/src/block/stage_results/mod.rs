@@ -96,7 +96,8 @@ fn made_by_products<'m>(ops: &[Op<'m>]) -> FxHashSet<Value<'m>> {
 fn stage_results<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     let ops = kernel.0.descendants();
     let made = made_by_products(&ops);
-    let outputs: Vec<_> = ops.iter().copied().filter_map(Output::of).filter(|it| made.contains(&it.value)).collect();
+    let suits = |it: &Output<'m>| made.contains(&it.value) && (it.reduce.is_none() || kernel.target().limits().tma);
+    let outputs: Vec<_> = ops.iter().copied().filter_map(Output::of).filter(suits).collect();
     if outputs.is_empty() {
         return;
     }
