@@ -9,11 +9,9 @@ func.func @flag() attributes {mgpu.semantics = "warpgroup", mgpu.persistent = fa
 // expected-error @+1 {{expected `even_x`, `even_y` or `few`, found `even_z`}}
 func.func @facts() attributes {mgpu.semantics = "warpgroup", mgpu.facts = #mgpu.facts<grid<few, even_z>>} { return }
 
-func.func @plain(%i: index) attributes {mgpu.semantics = "warpgroup"} {
+func.func @plain() attributes {mgpu.semantics = "warpgroup"} {
   // expected-error @+1 {{`mgpu.logical_grid` belongs in the body of a kernel with `mgpu.persistent`}}
   %x = "mgpu.logical_grid"() {dim = 0} : () -> index
-  // expected-error @+1 {{`mgpu.enter_block` belongs in the body of a kernel with `mgpu.persistent`}}
-  "mgpu.enter_block"(%i, %i, %i) : (index, index, index) -> ()
   return
 }
 

@@ -12,6 +12,7 @@ tests![
     loops_that_follow_one_another_share_their_stages,
     sums_of_blocks_keep_denormals,
     a_tile_that_overhangs_faults_as_a_whole,
+    a_fault_in_a_band_names_the_callers_block,
     warpgroups_see_each_others_stores,
     reductions_and_scans_cross_warpgroups,
     an_atomic_on_one_element_runs_once,
@@ -44,8 +45,12 @@ fn every_order_runs_each_block_once() {
         "paired=1, band=2",
         "cluster=2",
         "cluster=2, cluster_axis=1, paired=1",
-    ] {
-        let kernel = planned(&format!("persistent=1, {plan}"), |b| {
+    ]
+    .map(|order| format!("persistent=1, {order}"))
+    .into_iter()
+    .chain([2, 3, 8].map(|band| format!("persistent=0, band={band}")))
+    {
+        let kernel = planned(&plan, |b| {
             let (x, y, seen) = (b.array(F16, &[6 * 64, 16]), b.array(F16, &[6 * 8, 16]), b.array(F32, &[2, 6, 6]));
             let [i, j, k] = [Axis::X, Axis::Y, Axis::Z].map(|axis| b.block_id(axis));
             let (left, right) = (x.view([slice(i * 64, 1, 64)]).load(), y.view([slice(j * 8, 1, 8)]).load());
@@ -160,6 +165,15 @@ fn a_tile_that_overhangs_faults_as_a_whole() {
         fault(&kernel, &[1], args![&zeros(I32, &[3000])]).to_string()
     });
     assert!(faults[0].contains("index 3000") && faults.iter().all(|fault| *fault == faults[0]), "{faults:?}");
+}
+
+fn a_fault_in_a_band_names_the_callers_block() {
+    let kernel = planned("band=2", |b| {
+        let (i, j) = (b.block_id(Axis::X), b.block_id(Axis::Y));
+        b.array(I32, &[DYNAMIC]).view([at(i * j * (j - 2) * (j - 3))]).store(b.constant(I32, 1));
+    });
+    let fault = fault(&kernel, &[5, 4], args![&zeros(I32, &[8])]).to_string();
+    assert!(fault.contains("(4, 1, 0)"), "{fault}");
 }
 
 fn warpgroups_see_each_others_stores() {

@@ -151,8 +151,8 @@ func.func @width(%x: memref<index>) attributes {mgpu.semantics = "warpgroup", mg
 
 op! {
     /// Says that the ops after it in its block, with their regions, belong to this block of the caller's grid. Their
-    /// faults, findings and profiles name that block. It belongs in a kernel with `mgpu.persistent`, and has no effect on
-    /// memory.
+    /// faults, findings and profiles name that block. It is for kernels that are persistent or renumber their blocks, and
+    /// has no effect on memory.
     EnterBlock = "mgpu.enter_block" {
         operands { x: One Index, y: One Index, z: One Index }
         attributes {}

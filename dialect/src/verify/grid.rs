@@ -1,7 +1,7 @@
 //! Persistent kernels, and the ops through which they see the caller's grid.
 
 use super::{Verdict, names, rules::result_is};
-use crate::{Element, Function, Semantics, ir::Op, ops::LogicalGrid};
+use crate::{Element, Function, Semantics, ops::LogicalGrid};
 
 pub(super) fn persistent(kernel: Function<'_>) -> Verdict {
     let op = kernel.0;
@@ -20,12 +20,10 @@ pub(super) fn persistent(kernel: Function<'_>) -> Verdict {
 
 pub(super) fn logical_grid(grid: LogicalGrid<'_>) -> Verdict {
     require!(grid.0, grid.dim() < 3, "`dim` of `mgpu.logical_grid` must be 0, 1 or 2, found {}", grid.dim());
-    result_is(grid.0, grid.0.cx().scalar(Element::Index)).and(in_persistent_kernel(grid.0))
-}
-
-pub(super) fn in_persistent_kernel(op: Op<'_>) -> Verdict {
+    let op = grid.0;
+    result_is(op, op.cx().scalar(Element::Index))?;
     require!(op, op.ancestors().any(|around| around.name() == "func.func" && Function(around).is_persistent()),
-        "`{}` belongs in the body of a kernel with `mgpu.persistent`", op.name();
+        "`mgpu.logical_grid` belongs in the body of a kernel with `mgpu.persistent`";
         "in any other kernel, `gpu.block_id` and `gpu.grid_dim` give the caller's grid");
     Ok(())
 }

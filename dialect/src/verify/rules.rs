@@ -61,9 +61,8 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         Kind::Ring(stages) => ring::ring(stages),
         Kind::RingFill(fill) => ring::fill(fill),
         Kind::Roles(roles) => ring::roles(roles),
-        Kind::RingAcquire(_) | Kind::RingTake(_) | Kind::RingRelease(_) => Ok(()),
+        Kind::RingAcquire(_) | Kind::RingTake(_) | Kind::RingRelease(_) | Kind::EnterBlock(_) => Ok(()),
         Kind::LogicalGrid(extent) => grid::logical_grid(extent),
-        Kind::EnterBlock(_) => grid::in_persistent_kernel(op),
         Kind::Peer(peer) => hopper::peer(peer),
         Kind::Signal(_) | Kind::Await(_) => hopper::semaphore(op),
         Kind::Inline(_)

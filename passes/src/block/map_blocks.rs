@@ -30,10 +30,14 @@ pub static PASS: Pass = Pass {
     run: |editor| {
         for kernel in Function::kernels(editor).into_iter().filter(|kernel| kernel.semantics() == Semantics::Block) {
             kernel.0.set_attribute(Function::SEMANTICS, editor.cx().string(Semantics::Warpgroup.name()));
+            let is_persistent = chosen(kernel, Choice::Persistent) == Some(1);
+            if let (Some(band @ 2..), false) = (chosen(kernel, Choice::Band), is_persistent) {
+                run_in_bands(editor, kernel, band);
+            }
             if chosen(kernel, Choice::EarlyLaunch) == Some(1) {
                 launch_early(kernel);
             }
-            if chosen(kernel, Choice::Persistent) == Some(1) {
+            if is_persistent {
                 make_persistent(editor, kernel);
             }
         }
@@ -50,6 +54,32 @@ fn launch_early(kernel: Function<'_>) {
         AwaitPreviousKernel::emit(&e, false).build();
         AdmitNextKernel::emit(&e).build();
     }
+}
+
+/// The hardware starts blocks with x fastest. Within each whole band of y, they are renumbered so that y is.
+fn run_in_bands<'m>(editor: &Editor<'m>, kernel: Function<'m>, band: i64) {
+    let (cx, old) = (editor.cx(), kernel.0.descendants());
+    let e = Emitter::before(kernel.body().first_op().expect("a terminator"));
+    e.set_location(kernel.0.location());
+    let read =
+        |name, axis: Axis| e.op(name).attribute("dimension", axis.to_attribute(cx)).value(cx.scalar(Element::Index));
+    let [x, y, z] = [Axis::X, Axis::Y, Axis::Z].map(|axis| read("gpu.block_id", axis));
+    let [across, down] = [Axis::X, Axis::Y].map(|axis| read("gpu.grid_dim", axis));
+    let (band, row) = (e.index(band), e.apply(RemUI, [y, e.index(band)]));
+    let first = e.apply(SubI, [y, row]);
+    let (new_x, new_row) = divide(&e, e.apply(AddI, [e.apply(MulI, [row, across]), x]), band);
+    let is_whole = e.compare(IntPredicate::Ule, e.apply(AddI, [first, band]), down);
+    let renumbered = |new, old| as_block_id(&e, e.cast(IndexCast, e.select(is_whole, new, old), Element::I32));
+    let ids = [renumbered(new_x, x), renumbered(e.apply(AddI, [first, new_row]), y), z];
+    EnterBlock::emit(&e, ids[0], ids[1], ids[2]).build();
+    for op in old.into_iter().filter(|&op| Kind::of(op) == Kind::Upstream(Upstream::BlockId)) {
+        editor.replace(op, &[ids[Axis::of(op) as usize]]);
+    }
+}
+
+/// The limit changes no result, and keeps the interval that `gpu.block_id` has.
+fn as_block_id<'m>(e: &Emitter<'m>, id: Value<'m>) -> Value<'m> {
+    e.cast(IndexCastUI, e.apply(MinUI, [id, e.i32(i64::from(i32::MAX) - 1)]), Element::Index)
 }
 
 fn make_persistent<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
@@ -97,8 +127,7 @@ fn make_persistent<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
         let rank = narrow(e.apply(RemUI, [own, e.index(cluster)]));
         place[cluster_axis] = e.apply(AddI, [e.apply(MulI, [place[cluster_axis], e.i32(cluster)]), rank]);
     }
-    // The limit changes no result, and keeps the interval that `gpu.block_id` has.
-    let ids = place.map(|id| e.cast(IndexCastUI, e.apply(MinUI, [id, e.i32(i64::from(i32::MAX) - 1)]), Element::Index));
+    let ids = place.map(|id| as_block_id(&e, id));
     EnterBlock::emit(&e, ids[0], ids[1], ids[2]).build();
     work.into_iter().for_each(|op| op.move_before(end));
     // What the blocks of a cluster have in common must not seem to depend on their ranks.

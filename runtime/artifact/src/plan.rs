@@ -58,7 +58,7 @@ choices! {
     Cluster = "cluster", 1..=2, [1, 2];
     /// The axis of the grid along which those blocks lie: 0 for x and 1 for y.
     ClusterAxis = "cluster_axis", 0..=1, [0, 1];
-    /// A persistent grid is run in bands of this many blocks along x, each through all of y. 0 is the grid's own order.
+    /// The grid is run in bands of this many blocks: along x if it is persistent, and else along y. 0 is its own order.
     Band = "band", 0..=4096, [0, 1, 4, 8, 16, 32];
     /// Whether a persistent grid takes an early and a late block together, which evens out their trip counts.
     Paired = "paired", 0..=1, [0, 1];

@@ -2,7 +2,7 @@
 //! then combine those totals in the same order.
 
 use mgpu_dialect::{
-    attributes::{Combining, Syntax, read},
+    attributes::{Combining, read},
     ir::{Op, Value},
     ops::{Arith, IntPredicate, Iota, Kind, Load, Store, Upstream},
 };
@@ -10,6 +10,7 @@ use mgpu_dialect::{
 use super::{Partitioner, barriers::Owner};
 use crate::{
     analysis::{reduced_axes, tile_shape},
+    parts::reduce_along,
     rewrite::{Copier, view_at},
 };
 
@@ -51,13 +52,6 @@ impl<'m> Partitioner<'_, 'm> {
         last.results()
     }
 
-    fn reduce(&self, kind: Combining, source: Value<'m>, axes: &[usize], initial: Value<'m>) -> Value<'m> {
-        let (e, axes) = (self.e, Vec::from_iter(axes.iter().map(|&axis| axis as i64)));
-        let op =
-            e.op("vector.multi_reduction").operands([source, initial]).attribute("kind", kind.to_attribute(e.cx()));
-        op.attribute("reduction_dims", e.cx().i64_array(&axes)).value(initial.ty())
-    }
-
     /// The kind of `op`, its source in the type in which that accumulates, and its identity in the shape of `total`.
     fn accumulation(&self, op: Op<'m>, total: Value<'m>) -> (Combining, Value<'m>, Value<'m>) {
         let (e, kind) = (self.e, read(op, "kind").unwrap_or(Combining::Add));
@@ -72,9 +66,9 @@ impl<'m> Partitioner<'_, 'm> {
     fn cross_reduction(&mut self, op: Op<'m>) -> Value<'m> {
         let (e, result) = (self.e, op.result(0));
         let (kind, source, identity) = self.accumulation(op, result);
-        let all = self.gather(&[self.reduce(kind, source, &reduced_axes(op), identity)])[0];
+        let all = self.gather(&[reduce_along(self.e, kind, source, &reduced_axes(op), identity)])[0];
         let initial = op.get_operand(1).map_or(identity, |initial| e.cast(Arith::ExtF, initial, source.element()));
-        e.cast(Arith::TruncF, self.reduce(kind, all, &[0], initial), result.element())
+        e.cast(Arith::TruncF, reduce_along(self.e, kind, all, &[0], initial), result.element())
     }
 
     fn cross_scan(&mut self, op: Op<'m>) -> Vec<Value<'m>> {
@@ -83,7 +77,7 @@ impl<'m> Partitioner<'_, 'm> {
         let (wide, combine) = (source.element(), kind.op_name(source.element()).expect("a verified kind"));
         let is_line = source.shape().len() == 1;
         let start = if is_line { e.constant(kind.identity(cx, wide)) } else { identity };
-        let all = self.gather(&[self.reduce(kind, source, &[axis], start)])[0];
+        let all = self.gather(&[reduce_along(self.e, kind, source, &[axis], start)])[0];
         let numbers = all.ty().with_element(mgpu_dialect::Element::I32);
         let own = e
             .op("vector.broadcast")
@@ -91,7 +85,7 @@ impl<'m> Partitioner<'_, 'm> {
             .value(numbers);
         let is_earlier = e.compare(IntPredicate::Slt, Iota::emit(e, 0).value(numbers), own);
         let earlier = e.select(is_earlier, all, e.splat(all.ty(), kind.identity(cx, wide)));
-        let mut before = self.reduce(kind, earlier, &[0], start);
+        let mut before = reduce_along(self.e, kind, earlier, &[0], start);
         if !is_line {
             let mut shape = source.shape();
             shape[axis] = 1;

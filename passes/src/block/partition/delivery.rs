@@ -9,6 +9,7 @@ use mgpu_dialect::{
 use super::{Partitioner, barriers::Owner};
 use crate::{
     analysis::{cuts, part_shape, tile_shape},
+    parts::count_from,
     rewrite::{Copier, vector_box, view_box, view_type},
 };
 
@@ -59,16 +60,9 @@ impl<'m> Partitioner<'_, 'm> {
             Some(cut) => self.cut(copy, cut),
             None => self.leave_whole(copy, true),
         }
-        let (e, part) = (self.e, copy.result(0));
-        let counts_along = match Kind::of(op) {
-            Kind::Iota(iota) => Some(iota.dim()),
-            Kind::Upstream(Upstream::Step) => Some(0),
-            _ => None,
-        };
-        let Some(dim) = dim.filter(|_| dim == counts_along) else { return part };
-        e.move_before(op);
-        let start = e.cast(Arith::IndexCast, self.start(part.shape()[dim]), part.element());
-        e.apply(Arith::AddI, [part, e.op("vector.broadcast").operand(start).value(part.ty())])
+        let part = copy.result(0);
+        self.e.move_before(op);
+        dim.map_or(part, |dim| count_from(self.e, copy, dim, || self.start(part.shape()[dim])))
     }
 
     /// A load that nothing uses may still fault.

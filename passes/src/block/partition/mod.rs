@@ -13,13 +13,16 @@ use mgpu_artifact::Choice;
 use mgpu_dialect::{
     Element, Emitter, Function, WARPGROUP_LANES,
     ir::{Block, Editor, Op, Pass, Value},
-    ops::{Alloc, IntPredicate, Kind, LAYOUT, Upstream, WarpgroupId, joins},
+    ops::{Alloc, IntPredicate, Kind, Upstream, WarpgroupId, joins},
 };
 use rustc_hash::FxHashMap;
 
 use self::barriers::Owner;
 use super::chosen;
-use crate::analysis::{Cut, Partition, is_block_code, part_shape};
+use crate::{
+    analysis::{Cut, Partition, is_block_code, part_shape},
+    parts::fit_attributes,
+};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-partition",
@@ -132,7 +135,6 @@ impl<'m> Partitioner<'_, 'm> {
 
     /// Makes `op` one warpgroup's part of itself.
     fn cut(&mut self, op: Op<'m>, cut: &Cut) {
-        op.remove_attribute(LAYOUT);
         for (position, (operand, &dim)) in op.operands().into_iter().zip(&cut.operands).enumerate() {
             match dim {
                 Some(dim) if operand.ty().is_memref() => {
@@ -150,23 +152,9 @@ impl<'m> Partitioner<'_, 'm> {
             }
         }
         op.results().into_iter().zip(&cut.results).for_each(|(result, &dim)| self.shrink(result, dim));
-        let cx = self.e.cx();
-        match (Kind::of(op), cut.results.first().copied().flatten()) {
-            _ if cut.crosses => self.cross(op),
-            (Kind::Upstream(Upstream::Constant), _) => {
-                let (result, Some(mgpu_dialect::ir::Constant::Splat(bits))) =
-                    (op.result(0), op.result(0).as_constant())
-                else {
-                    unreachable!("only a splat is cut")
-                };
-                op.set_attribute("value", cx.dense(result.ty(), &[cx.bits(result.element(), bits)]));
-            }
-            (Kind::Upstream(Upstream::ExtractSlice), _) => {
-                let count = op.attribute("sizes").and_then(|sizes| sizes.as_integers()).map_or(0, |sizes| sizes.len());
-                let sizes: Vec<_> = op.result(0).shape()[..count].iter().map(|&extent| cx.i64(extent)).collect();
-                op.set_attribute("sizes", cx.array(&sizes));
-            }
-            _ => {}
+        fit_attributes(op);
+        if cut.crosses {
+            self.cross(op);
         }
     }
 

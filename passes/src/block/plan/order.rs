@@ -8,16 +8,29 @@ use mgpu_dialect::{
 };
 
 use super::{Planner, tiles::Candidate};
-use crate::analysis::{Budget, Slice, repeats, steering, uses_block_id};
+use crate::analysis::{Budget, Slice, Trace, is_argument, repeats, shape_of, steering, uses_block_id};
 
 /// A cluster is worth its barriers where it shares at least this percentage of a block's loads.
 const SHARED_PERCENT: i64 = 30;
 /// With shorter steps, the time that a release takes to reach the peer uses up the ring's lead.
 const LONG_STEP_BYTES: i64 = 48 << 10;
+/// DRAM is near its full speed on runs of this length.
+const LONG_RUN_BYTES: i64 = 2048;
+const WIDEST_BAND: i64 = 16;
 
 /// Whether `slice` differs between neighbours along `axis`.
 fn follows(slice: &Slice<'_>, axis: usize) -> bool {
     slice.holds(|op| uses_block_id(op, axis, None))
+}
+
+/// The blocks that run at once load least where they form a square of bytes. `shared` has the bytes that a block has in
+/// common with its neighbours across the band, and with those along it.
+fn square_band(budget: &Budget<'_>, shared: [i64; 2]) -> i64 {
+    let at_once = GridFacts::FEW as i64 * budget.resident_blocks;
+    match shared {
+        [_, 0] => 0,
+        [across, along] => 1 << (at_once * across / along).isqrt().clamp(1, 64).ilog2(),
+    }
 }
 
 impl<'m> Planner<'_, 'm> {
@@ -35,6 +48,10 @@ impl<'m> Planner<'_, 'm> {
                 self.pinned(Choice::EarlyLaunch).map_or(budget.has_producer && is_short, |pinned| pinned == 1);
             self.settle(Choice::EarlyLaunch, (has_it && is_wanted).into(), "the target's kernels do not overlap");
         }
+        let has_loops = staged.iter().any(|it| it.tile.is_repeated());
+        let main = || staged.iter().filter(|it| it.tile.is_repeated() || !has_loops);
+        let shared =
+            [0, 1].map(|axis| main().filter(|it| !follows(&it.slice, axis)).map(|it| it.tile.bytes()).sum::<i64>());
         let (grid, obstacle) = (self.kernel.facts().grid, self.obstacle());
         // Several blocks on a multiprocessor overlap one another's starts and ends as it is.
         let gains = budget.has_producer && budget.resident_blocks == 1;
@@ -56,14 +73,19 @@ impl<'m> Planner<'_, 'm> {
                     self.settle(choice, value, reason);
                 }
             }
+            let usual = match grid {
+                _ if self.products.is_empty() => self.band_for_runs(),
+                Some(grid) if !grid.few && !is_uneven => square_band(budget, [shared[1], shared[0]]),
+                _ => 0,
+            };
+            if usual > 1 || self.pinned(Choice::Band).is_some() {
+                let band = if obstacle.is_some() { 0 } else { self.pinned(Choice::Band).unwrap_or(usual) };
+                self.settle(Choice::Band, band, reason);
+            }
             return;
         };
         self.settle(Choice::Persistent, 1, "");
 
-        let has_loops = staged.iter().any(|it| it.tile.is_repeated());
-        let main = || staged.iter().filter(|it| it.tile.is_repeated() || !has_loops);
-        let shared =
-            [0, 1].map(|axis| main().filter(|it| !follows(&it.slice, axis)).map(|it| it.tile.bytes()).sum::<i64>());
         // After an ordinary read of a stage, its release to a peer is slow.
         let multicast = [0, 1].map(|axis| {
             let is_common = |it: &&&Candidate<'m>| !it.slice.holds(|op| uses_block_id(op, axis, Some(2)));
@@ -74,13 +96,25 @@ impl<'m> Planner<'_, 'm> {
 
         let is_paired = self.pinned(Choice::Paired).map_or(follows(&trips, 0), |pinned| pinned == 1);
         self.settle(Choice::Paired, is_paired.into(), "");
-        // The blocks that run at once load least where they form a square of bytes.
-        let at_once = GridFacts::FEW as i64 * budget.resident_blocks;
-        let band = match shared {
-            [_, 0] => 0,
-            [along_x, along_y] => 1 << (at_once * along_x / along_y).isqrt().clamp(1, 64).ilog2(),
+        self.settle(Choice::Band, self.pinned(Choice::Band).unwrap_or(square_band(budget, shared)), "");
+    }
+
+    /// Where y moves along the rows of an array, the band in which neighbours make long runs of its memory together.
+    fn band_for_runs(&self) -> i64 {
+        let band = |op: Op<'m>| {
+            let view = match Kind::of(op) {
+                Kind::Load(_) => op.operand(0),
+                Kind::Store(_) => op.operand(1),
+                _ => return None,
+            };
+            let trace = Trace::of(view).filter(|trace| is_argument(trace.root))?;
+            let dim = trace.axes.iter().position(|&it| self.intervals.stride(trace.root, it).constant() == Some(1))?;
+            let mut positions = Vec::new();
+            trace.links[trace.axes[dim]].iter().for_each(|link| _ = link.map(|int| positions.extend(int.as_value())));
+            let run_bytes = shape_of(view)[dim] * i64::from(view.element().bits()) / 8;
+            follows(&Slice::of_data(positions), 1).then(|| (LONG_RUN_BYTES / run_bytes.max(1)).min(WIDEST_BAND))
         };
-        self.settle(Choice::Band, self.pinned(Choice::Band).unwrap_or(band), "");
+        self.kernel.0.descendants().into_iter().filter_map(band).max().unwrap_or(0)
     }
 
     /// Why the blocks must run as the hardware orders them.

@@ -46,7 +46,7 @@ static FAULT_IN_OWN_BLOCK: LazyLock<String> = LazyLock::new(|| {
     ])
 });
 
-/// In a persistent kernel. The block's x is one more operand.
+/// In a kernel that names its logical blocks. The block's x is one more operand.
 static FAULT_IN_ENTERED_BLOCK: LazyLock<String> =
     LazyLock::new(|| record_fault(["mov.u32 word, $9;", "mov.u32 word, $2;", "mov.u32 word, $3;"]));
 
@@ -82,7 +82,7 @@ impl<'m> NvvmLowering<'_, 'm> {
             Some(code) => self.e.apply("llvm.add", [self.resize(code, Element::I32), self.i32(1)]),
             None => self.i32(1),
         };
-        let (text, x, [y, z]) = if self.kernel.is_persistent() {
+        let (text, x, [y, z]) = if self.kernel.is_persistent() || self.logical_block.is_some() {
             // What stands outside all logical blocks is done for the first, as for any other.
             let [x, y, z] = self.logical_block.unwrap_or_else(|| [self.i32(0); 3]);
             (&FAULT_IN_ENTERED_BLOCK, Some(x), [y, z])

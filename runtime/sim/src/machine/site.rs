@@ -1,4 +1,4 @@
-//! Says who did something, and where. In a persistent kernel, that is the logical block that the kernel has named.
+//! Says who did something, and where. That is the logical block that the kernel has named, if it names any.
 
 use super::cluster::Cluster;
 use super::{Device, Turn};
