@@ -39,12 +39,15 @@ struct Tally {
 fn report(worker: &mut Worker, trial: Trial, failure: Failure, earlier_of_its_kind: usize) {
     let seed = trial.seed;
     eprintln!("seed {seed}, {}: {failure}", trial.route());
+    let folder = std::env::temp_dir().join("mgpu-generated");
+    // In case the run is stopped while it shrinks.
+    write_reproducer(&folder, &trial, &failure);
     // Each step of shrinking a hang would take all the patience.
     let (trial, failure) = match earlier_of_its_kind < MOST_SHRUNK && failure.kind != "hang" {
         true => shrink(trial, failure, |candidate| worker.run(candidate).err()),
         false => (trial, failure),
     };
-    let path = write_reproducer(&std::env::temp_dir().join("mgpu-generated"), &trial, &failure);
+    let path = write_reproducer(&folder, &trial, &failure);
     eprintln!("seed {seed} is in {}", path.display());
 }
 

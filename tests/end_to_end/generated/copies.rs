@@ -58,7 +58,7 @@ impl Generator<'_> {
         };
         for round in 0..self.between(1..=2) {
             let tile = self.tile_of(root, &extents, &shape, unit);
-            let (loads, is_async) = (self.one_in(2), self.one_in(2) && !self.is_plain);
+            let (loads, is_async) = (self.one_in(2), self.one_in(2) && !self.s.is_plain);
             if !loads && (round == 0 || self.one_in(2)) {
                 s.store(self.fitted(element, &shape), buffer, false);
             }

@@ -1,6 +1,6 @@
 //! Tells from a kernel's text and PTX what it exercises.
 
-use mgpu::{Element, Target};
+use mgpu::{Choice, Element, Target, artifact::Variant};
 
 use crate::harness::TARGET;
 
@@ -57,6 +57,8 @@ const NOTED: &[&str] = &[
     "block: reduction spread back over its tile",
     "block: result added atomically",
     "block: semantics",
+    "block: result used again",
+    "block: tile number that the loop carries",
     "block: semaphore",
     "block: several products in a trip",
     "block: store inside the loop",
@@ -111,12 +113,16 @@ pub fn required() -> impl Iterator<Item = String> {
     possible.map(|name| name.to_string()).chain(Element::ALL.map(of_element))
 }
 
+fn of_plan(choice: Choice, value: u32) -> String {
+    format!("plan: {} {}", choice.name(), if value > 4 { "over 4".into() } else { value.to_string() })
+}
+
 fn of_element(element: Element) -> String {
     format!("tile of {element}")
 }
 
-/// A kernel without PTX is one that faulted, as it should.
-pub fn used(text: &str, route: &str, ptx: Option<&str>) -> Vec<String> {
+/// A kernel without a variant is one that faulted, as it should.
+pub fn used(text: &str, route: &str, variant: Option<&Variant>) -> Vec<String> {
     let shown = |table: &[(&str, &[&str])], text: &str| -> Vec<String> {
         let rows = table.iter().filter(|(_, signs)| signs.iter().any(|sign| text.contains(sign)));
         rows.map(|(name, _)| name.to_string()).collect()
@@ -131,7 +137,8 @@ pub fn used(text: &str, route: &str, ptx: Option<&str>) -> Vec<String> {
         shown(IN_TEXT, text),
         shown(IN_ROUTE, route),
         elements,
-        ptx.map_or(vec!["fault, as expected".into()], |ptx| shown(IN_PTX, ptx)),
+        variant.map_or(vec!["fault, as expected".into()], |variant| shown(IN_PTX, &variant.ptx)),
+        variant.iter().flat_map(|variant| variant.plan.iter()).map(|(choice, value)| of_plan(choice, value)).collect(),
     ]
     .concat()
 }

@@ -26,11 +26,13 @@ use crate::script::{Script, Value};
 
 /// Writes the kernel of `seed` into an empty script, and tells what it has that its text does not show.
 fn generate(seed: u64, s: &mut Script) -> BTreeSet<&'static str> {
-    let (mut rng, is_plain) = (Rng::with_seed(seed), seed >= blocks::FIRST_SEED);
-    let room = if is_plain { blocks::launch(&mut rng, s) } else { launch(&mut rng, s) };
+    let mut rng = Rng::with_seed(seed);
+    s.is_plain = seed >= blocks::FIRST_SEED;
+    let room = if s.is_plain { blocks::launch(&mut rng, s) } else { launch(&mut rng, s) };
     let (rng, scope, notes) = (RefCell::new(rng), RefCell::default(), RefCell::default());
-    let generator = Generator { s, room, is_plain, rng, scope, notes };
-    if is_plain {
+    let tidiness = [1, 1, 4, 12][(seed / 8 % 4) as usize];
+    let generator = Generator { s, room, tidiness, rng, scope, notes };
+    if s.is_plain {
         generator.block_program()
     } else {
         generator.kernel()
@@ -81,8 +83,8 @@ struct Generator<'s> {
     s: &'s Script,
     /// The elements of the largest tile.
     room: i64,
-    /// Whether it keeps to the ops of block semantics.
-    is_plain: bool,
+    /// How many times rarer a block program's oddities are. Each keeps the compiler from some of its fastest code.
+    tidiness: usize,
     rng: RefCell<Rng>,
     scope: RefCell<Scope>,
     notes: RefCell<BTreeSet<&'static str>>,
@@ -193,8 +195,8 @@ impl Generator<'_> {
             match self.below(36) {
                 0..=9 => self.access(),
                 10 | 11 if depth > 0 => self.control_flow(depth - 1),
-                12 if self.is_plain && depth > 0 => self.tiled(false),
-                12 | 17 | 28 | 32 | 33 | 35 if self.is_plain => self.compute(),
+                12 if self.s.is_plain && depth > 0 => self.tiled(false),
+                12 | 17 | 28 | 32 | 33 | 35 if self.s.is_plain => self.compute(),
                 12 if !self.s.per_lane => self.inline(),
                 13..=15 if !self.s.per_lane => self.copies(),
                 16 if !self.s.per_lane => self.contraction(),

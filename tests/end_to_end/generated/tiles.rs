@@ -20,8 +20,8 @@ impl Generator<'_> {
         let shape = self.s.shape(value);
         if self.s.per_lane
             || shape.is_empty()
-            || !self.one_in(if self.is_plain { 30 } else { 3 })
-            || self.is_plain && !self.fits_in_shared(&shape)
+            || !self.one_in(if self.s.is_plain { 30 } else { 3 })
+            || self.s.is_plain && !self.fits_in_shared(&shape)
         {
             return value;
         }

@@ -50,7 +50,7 @@ impl Trial {
         let notes = Cell::default();
         let script = Script::without(&self.cuts, |s| notes.set(generate(self.seed, s))).expect("cuts that can be made");
         let (text, route) = (script.text(), self.route());
-        let mut features = features::used(&text, &route.to_string(), script.judge(&text, route)?.as_deref());
+        let mut features = features::used(&text, &route.to_string(), script.judge(&text, route)?.as_ref());
         features.extend(notes.take().into_iter().map(String::from));
         Ok(features)
     }

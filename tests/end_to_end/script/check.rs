@@ -2,6 +2,7 @@
 
 use std::mem::swap;
 
+use mgpu::artifact::Variant;
 use mgpu::{Arg, Array, ArrayArg, Element, Error, Grid, Kernel, Scalar, SimOptions};
 
 use super::numbers::{narrowed, real};
@@ -96,9 +97,9 @@ impl Script {
         m
     }
 
-    /// Holds `text` to what the script does, and gives the PTX that ran. Where the evaluator faults, the kernel must
-    /// fault or be refused, its results are free, and there is no PTX.
-    pub fn judge(&self, text: &str, route: Route) -> Result<Option<String>, Failure> {
+    /// Holds `text` to what the script does, and gives the variant that ran. Where the evaluator faults, the kernel must
+    /// fault or be refused, and none is given.
+    pub fn judge(&self, text: &str, route: Route) -> Result<Option<Variant>, Failure> {
         let (expected, storages) = (self.evaluate(), self.storages.borrow());
         if let Some(reason) = expected.broken_rule.filter(|_| !expected.faulted) {
             return Err(Failure::new("invalid script", reason));
@@ -130,20 +131,26 @@ impl Script {
                 _ => unreachable!("each argument is made from its parameter"),
             })
             .collect::<Vec<_>>();
+        let grid = ok(Grid::new(&self.grid().map(|extent| extent as u64)));
         let run = |kernel: Kernel| {
-            let (grid, mut options) = (Grid::new(&self.grid().map(|extent| extent as u64))?, SimOptions::default());
+            let mut options = SimOptions::default();
             options.resident_clusters = self.resident_clusters.unwrap_or(options.resident_clusters);
             let job = kernel.prepare_for_grid(*DEVICE, grid, &arguments)?.with_sim_options(options);
-            let ptx = job.specialization().variant().ptx.clone();
-            job.run(grid).map(|()| ptx)
+            let variant = job.specialization().variant().clone();
+            job.run(grid).map(|()| variant)
         };
-        let ptx = match route.compile(text, &placed).and_then(run) {
+        let variant = match route.compile(text, &placed, grid).and_then(run) {
             Ok(_) if expected.faulted => return Err(Failure::new("missing fault", "the kernel ended well")),
-            Ok(ptx) => ptx,
+            Ok(variant) => Some(variant),
             Err(error @ (Error::Fault(_) | Error::Compile(_)))
                 if expected.faulted && error.to_string().contains("out of bounds") =>
             {
-                return Ok(None);
+                // Of a gather, only the elements outside are skipped.
+                let is_defined = self.is_plain && !text.contains("gather") && !expected.is_unknown;
+                if !(is_defined && error.is_fault()) {
+                    return Ok(None);
+                }
+                None
             }
             Err(error) => return Err(error.into()),
         };
@@ -162,11 +169,14 @@ impl Script {
                         .find(|(_, param)| matches!(param, Param::Array { storage: own, .. } if own == storage));
                     let (user, wanted) = (user.unwrap().0, to_scalar(element, wanted));
                     let details = format!("element {position} of the storage of {user} is {found}; expected {wanted}");
-                    return Err(Failure::new("mismatch", details));
+                    return Err(Failure::new(
+                        if expected.faulted { "mismatch after a fault" } else { "mismatch" },
+                        details,
+                    ));
                 }
             }
         }
-        Ok(Some(ptx))
+        Ok(variant)
     }
 
     /// The arguments, for a report.

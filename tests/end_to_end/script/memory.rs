@@ -66,20 +66,26 @@ impl Pick {
 }
 
 impl Machine {
+    fn faults(&self, view: Value, guarded: bool) -> bool {
+        self[view].misplaced || !guarded && self[view].data.contains(&OUTSIDE)
+    }
+
     /// The addresses that an access touches: none after a fault.
     fn reach(&mut self, view: Value, guarded: bool) -> Vec<Option<usize>> {
-        let faults = self[view].misplaced || !guarded && self[view].data.contains(&OUTSIDE);
+        let faults = self.faults(view, guarded);
         self.faulted |= faults;
         self[view].data.iter().map(|&address| usize::try_from(address).ok().filter(|_| !faults)).collect()
     }
 
     pub(super) fn load(&mut self, view: Value, fill: Option<Value>) -> Tensor {
+        self.is_unknown |= self.faults(view, fill.is_some());
         let (addresses, fill) = (self.reach(view, fill.is_some()), fill.map_or(0, |fill| self[fill].scalar()));
         let shape = self[view].shape.clone();
         Tensor::new(&shape, addresses.into_iter().map(|address| address.map_or(fill, |at| self.read(at))))
     }
 
     pub(super) fn copy(&mut self, from: Value, to: Value, fill: Option<Value>, clip: bool) {
+        self.is_unknown |= self.faults(to, clip);
         let value = self.load(from, fill);
         self.update(to, clip, |_, i, _| value.data[i]);
     }

@@ -87,6 +87,8 @@ struct Machine {
     block: i64,
     thread: i64,
     faulted: bool,
+    /// A load or a copy has faulted, so that what follows from it may be anything.
+    is_unknown: bool,
     /// By block and warpgroup.
     products: BTreeMap<(i64, i64), products::Products>,
     queues: rings::Queues,
@@ -120,6 +122,8 @@ struct Code {
 pub struct Script {
     pub per_lane: bool,
     pub per_block: bool,
+    /// Whether it keeps to the ops of block semantics. What it leaves in memory is then checked after a store that faults too.
+    pub is_plain: bool,
     pub threads: i64,
     pub blocks: i64,
     /// The extents of the grid along y and z, unless it lies along x.

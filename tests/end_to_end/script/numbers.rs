@@ -100,6 +100,7 @@ pub fn combined(name: &str, element: Element, a: i64, b: i64) -> i64 {
 pub(super) fn literal(element: Element, n: i64) -> String {
     match element {
         Element::I1 => (n != 0).to_string(),
+        Element::F32 if real(n).is_infinite() => format!("{:#X}", (real(n) as f32).to_bits()),
         _ if element.is_float() => format!("{:?}", real(n)),
         _ => n.to_string(),
     }
@@ -127,6 +128,12 @@ impl Script {
     /// A constant of the type of `value`.
     pub fn like(&self, value: Value, n: i64) -> Value {
         self.splat(self.element(value), &self.shape(value), n)
+    }
+
+    /// A vector of `f32`.
+    pub fn minus_infinity(&self, shape: &[i64]) -> Value {
+        let (ty, tensor) = (Type::data(Element::F32, shape), Tensor::from_fn(shape, |_| from_real(f64::NEG_INFINITY)));
+        self.op(ty.clone(), &format!("arith.constant dense<0xFF800000> : {ty}"), move |_| tensor.clone())
     }
 
     /// A constant of rank 1.

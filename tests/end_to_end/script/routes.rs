@@ -4,7 +4,7 @@ use std::fmt;
 
 use fastrand::Rng;
 use mgpu::artifact::{Artifact, CompiledKernel};
-use mgpu::{Arg, Error, Facts, Kernel, Module, Source};
+use mgpu::{Arg, Error, Facts, Grid, Kernel, Module, Source};
 use mgpu_dialect::Phase;
 use mgpu_dialect::ir::{self, Context, PassManager, PrintOptions, UpstreamPass};
 use mgpu_passes::driver::{Driver, Options, Request, Step, forget_stage, import_and_verify, specialise};
@@ -96,7 +96,7 @@ impl Route {
         }
     }
 
-    pub(super) fn compile(self, text: &str, arguments: &[Arg<'_>]) -> Result<Kernel, Error> {
+    pub(super) fn compile(self, text: &str, arguments: &[Arg<'_>], grid: Grid) -> Result<Kernel, Error> {
         let load = |bytes: Vec<u8>| Module::load("script.mlir", bytes, &options())?.only_kernel();
         let facts = match self {
             Self::Specialised => return load(text.into()),
@@ -106,7 +106,9 @@ impl Route {
                 let variants = vec![kernel.specialize(&signature.required)?.variant().clone()];
                 return load(ok(Artifact::new(vec![CompiledKernel::new(signature, variants)])).to_bytes());
             }
-            Self::Shuffled { knows_facts: true, .. } => load(text.into())?.signature().bind(arguments)?.facts(),
+            Self::Shuffled { knows_facts: true, .. } => {
+                load(text.into())?.signature().bind(arguments)?.on_grid(grid)?.facts()
+            }
             _ => Facts::default(),
         };
         load(Context::lend(Phase::Parsing, |context| rewritten(context, text, &facts, &self.moves()))?.into())

@@ -3,7 +3,7 @@
 use mgpu::Element::{self, BF16, F16, F32, I4, I8, I16, I32, Index};
 
 use super::super::Generator;
-use super::frame::{Frame, Lead, Tile};
+use super::frame::{Frame, K, Lead, Tile};
 use crate::script::Value;
 
 impl Generator<'_> {
@@ -127,18 +127,42 @@ impl Generator<'_> {
         )
     }
 
-    fn masked(&self, frame: &Frame, tile: &Tile) -> Value {
-        let (s, element, last) = (self.s, self.among(&[I32, I32, I32, I16, Index]), tile.dims.len() - 1);
-        let columns = self.positions(frame, &tile.dims, last, element);
+    /// A comparison of coordinates.
+    fn mask(&self, frame: &Frame, dims: &[usize]) -> Value {
+        let (s, element, last) = (self.s, self.among(&[I32, I32, I32, I16, Index]), dims.len() - 1);
+        let columns = self.positions(frame, dims, last, element);
+        let number = |n| s.broadcast(s.cast(self.number(n), element, true), &s.shape(columns));
         let limit = match last == 1 && !self.one_in(3) {
-            true => self.positions(frame, &tile.dims, 0, element),
-            false => {
-                let end = self.number(self.between(0..=frame.extents[tile.dims[last]]));
-                s.broadcast(s.cast(end, element, true), &s.shape(columns))
-            }
+            true => self.positions(frame, dims, 0, element),
+            false => number(self.between(0..=frame.extents[dims[last]])),
         };
-        let visible = s.compare(self.among(&["slt", "ule", "ule", "sge"]), columns, limit);
-        s.select(visible, tile.value, s.like(tile.value, self.between(-3..=0)))
+        let shift = self.among(&[1, 63, 64, 100, -20, 1 << 27, i32::MAX.into()]);
+        let limit = if self.one_in(3) { s.arith(self.among(&["addi", "subi"]), limit, number(shift)) } else { limit };
+        s.compare(self.among(&["slt", "ult", "ule", "sge", "sgt"]), columns, limit)
+    }
+
+    fn masked(&self, frame: &Frame, tile: &Tile, hidden: Value) -> Value {
+        let (s, mask) = (self.s, self.mask(frame, &tile.dims));
+        let mask = if self.one_in(4) {
+            s.arith(self.among(&["andi", "ori"]), mask, self.mask(frame, &tile.dims))
+        } else {
+            mask
+        };
+        if self.one_in(3) { s.select(mask, hidden, tile.value) } else { s.select(mask, tile.value, hidden) }
+    }
+
+    /// As the scores of attention are scaled, masked and lowered by their maxima.
+    fn lowered(&self, frame: &Frame, tile: &Tile, axis: usize) -> Value {
+        let (s, mut tile) = (self.s, tile.clone());
+        tile.value = s.arith("mulf", tile.value, s.like(tile.value, self.among(&[2, 3, 3, -2])));
+        if self.one_in(2) {
+            tile.value = self.masked(frame, &tile, s.minus_infinity(&s.shape(tile.value)));
+        }
+        let (kind, dims) =
+            (self.among(&["maxnumf", "maximumf"]), [&tile.dims[..axis], &tile.dims[axis + 1..]].concat());
+        let value = s.reduce(kind, tile.value, s.splat(F32, &frame.shape(&dims), -9), &[axis]);
+        let lowered = s.arith("subf", tile.value, self.spread(frame, &Tile { value, dims }, &tile.dims));
+        s.arith("maxnumf", lowered, s.like(lowered, -999))
     }
 
     /// Up to `most` steps on a sum or on a loaded tile.
@@ -146,7 +170,7 @@ impl Generator<'_> {
         let (s, element, mut may_grow) = (self.s, self.s.element(tile.value), true);
         (0..self.between(0..=most)).fold(tile, |tile, _| {
             let axis = self.below(tile.dims.len()).max(self.below(tile.dims.len()));
-            let value = match self.below(12) {
+            let value = match self.below(14) {
                 0 | 1 if std::mem::take(&mut may_grow) => return self.scaled(frame, tile),
                 2..=4 => {
                     self.note_if(true, "block: reduction spread back over its tile");
@@ -156,7 +180,8 @@ impl Generator<'_> {
                         self.spread(frame, &self.reduced(frame, &tile, axis, None), &tile.dims),
                     )
                 }
-                5 | 6 => self.masked(frame, &tile),
+                5 | 6 => self.masked(frame, &tile, s.like(tile.value, self.between(-3..=0))),
+                9 | 10 if element == F32 => self.lowered(frame, &tile, axis),
                 7 if self.one_in(2) => s.scan("add", self.tamed(tile.value, element), 1, axis, self.one_in(2))[0],
                 8 if tile.dims.len() == 2 && self.one_in(2) => {
                     let turned = [tile.dims[1], tile.dims[0]];
@@ -178,7 +203,7 @@ impl Generator<'_> {
         if tile.dims.is_empty() {
             return s.output(tile.value);
         }
-        if element.bits() == 32 && self.one_in(10) {
+        if element.bits() == 32 && self.rarely(6) {
             // As the parts of a split K are.
             let (all, value) = (self.array(frame, element, &tile.dims, Lead::None), self.tamed(tile.value, element));
             self.note_if(true, "block: result added atomically");
@@ -193,6 +218,17 @@ impl Generator<'_> {
         };
         let mut dims = tile.dims.clone();
         dims.rotate_left(usize::from(self.one_in(12)));
-        self.store_tile(frame, Tile { value, ..tile }, &self.array(frame, to, &dims, Lead::Own));
+        let array = self.array(frame, to, &dims, Lead::Own);
+        self.store_tile(frame, Tile { value, ..tile }, &array);
+        if self.rarely(4) {
+            // Perhaps from another trip, and through the other argument.
+            let other =
+                if dims.contains(&K) && self.one_in(2) { frame.at(K, self.position(frame.counts[K])) } else { *frame };
+            self.note_if(true, "block: result used again");
+            match self.one_in(2) {
+                true => self.emit(frame, self.load_tile(&other, &array)),
+                false => self.store_tile(&other, self.fresh_tile(frame, to, &dims), &array),
+            }
+        }
     }
 }

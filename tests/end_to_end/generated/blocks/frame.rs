@@ -20,6 +20,8 @@ pub struct Frame {
     pub counts: [i64; 4],
     /// Of the tile at the point where the next op goes.
     pub numbers: [Value; 4],
+    /// Whether many of its accesses and trips are out of bounds.
+    pub is_careless: bool,
 }
 
 impl Frame {
@@ -72,7 +74,7 @@ impl Generator<'_> {
         let (s, grid) = (self.s, self.s.grid());
         let (mut counts, mut numbers) = ([1, 1, steps, 1], [s.index(0); 4]);
         let roles = self.among(&[[M, N, BATCH], [M, N, BATCH], [M, BATCH, BATCH], [N, M, BATCH], [BATCH, M, N]]);
-        let is_flat = self.one_in(8);
+        let is_flat = self.rarely(6);
         for (axis, role) in roles.into_iter().enumerate().filter(|&(axis, _)| grid[axis] > 1 || self.one_in(2)) {
             let role = if sweeps && role == N { BATCH } else { role };
             let number = match self.below(12) {
@@ -86,12 +88,18 @@ impl Generator<'_> {
             numbers[role] = if counts[role] == 1 { number } else { self.digit(numbers[role], grid[axis], number) };
             counts[role] *= grid[axis];
         }
+        if s.actors() > 1 {
+            let role = self.among(&[M, BATCH]);
+            numbers[role] = self.digit(numbers[role], s.actors(), s.actor());
+            counts[role] *= s.actors();
+        }
         counts[N] += i64::from(sweeps);
         let extent = |dim: usize| {
             let missing = self.among(&[0, 0, 0, 16, 16, 32, 48, 80, self.between(0..=sizes[dim])]);
+            let missing = if self.rarely(1) { missing } else { missing / 16 * 16 };
             counts[dim] * sizes[dim] - missing % sizes[dim]
         };
-        Frame { sizes, extents: [M, N, K].map(extent), counts, numbers }
+        Frame { sizes, extents: [M, N, K].map(extent), counts, numbers, is_careless: self.one_in(10) }
     }
 
     pub(super) fn digit(&self, high: Value, base: i64, low: Value) -> Value {
@@ -119,7 +127,7 @@ impl Generator<'_> {
         let extent = |&dim: &usize| if lead == Lead::Pages(dim) { frame.sizes[dim] } else { frame.extents[dim] };
         let extents: Vec<_> = front.into_iter().chain(dims.iter().map(extent)).collect();
 
-        let quirk = if element == Element::I4 { None } else { Some(self.below(32)) };
+        let quirk = if element == Element::I4 { None } else { Some(self.below(24 * self.tidiness)) };
         let (unit, mut order): (_, Vec<_>) = (128 / i64::from(element.bits()), (0..extents.len()).rev().collect());
         if matches!(quirk, Some(0 | 1)) && order.len() > 1 {
             order.swap(0, 1);
@@ -150,7 +158,7 @@ impl Generator<'_> {
 
     /// An array that no block writes.
     pub(super) fn source(&self, frame: &Frame, element: Element, dims: &[usize]) -> Array {
-        let lead = self.among(&[Lead::None, Lead::None, Lead::Batch, Lead::Batch, Lead::Pages(self.among(&[K, K, M]))]);
+        let lead = self.among(&[Lead::None, Lead::None, Lead::None, Lead::Batch, Lead::Pages(self.among(&[K, K, M]))]);
         self.array(frame, element, dims, lead)
     }
 
@@ -177,7 +185,7 @@ impl Generator<'_> {
         }
         // Blocks that share an array may take any of its tiles.
         let may_stray = array.lead != Lead::Own;
-        picks.extend(array.dims.iter().map(|&dim| match self.below(24) {
+        picks.extend(array.dims.iter().map(|&dim| match self.below(16 * self.tidiness) {
             _ if array.lead == Lead::Pages(dim) => Pick::Tile(s.index(0), sizes[dim]),
             0 | 1 => Pick::Slice(s.arith("muli", numbers[dim], s.index(sizes[dim])), s.index(1), sizes[dim]),
             2 if may_stray => Pick::Tile(self.looked_up(numbers[dim], counts[dim], counts[dim]), sizes[dim]),
@@ -185,9 +193,12 @@ impl Generator<'_> {
                 let start = self.digit(numbers[dim], sizes[dim], self.number(self.among(&[-16, -1, 3, 16])));
                 Pick::Slice(start, self.number(self.among(&[1, 1, 2, -1])), sizes[dim])
             }
+            _ if frame.is_careless && self.one_in(12) && may_stray => {
+                Pick::Tile(s.arith("addi", numbers[dim], s.unknown(self.among(&[-1, 1, 1, 1 << 40]))), sizes[dim])
+            }
             _ => Pick::Tile(numbers[dim], sizes[dim]),
         }));
-        if may_stray && self.one_in(12) {
+        if may_stray && self.rarely(8) {
             // A window that ends before the array does, and yet within its last tile.
             let window = |&dim: &usize| {
                 let length = if array.lead == Lead::Pages(dim) { sizes[dim] } else { frame.extents[dim] };
@@ -207,20 +218,22 @@ impl Generator<'_> {
             2
         } else if is_whole {
             12
+        } else if frame.is_careless {
+            if array.lead == Lead::Own { 2 } else { 8 }
         } else {
-            150
+            300
         })
     }
 
     pub(super) fn load_tile(&self, frame: &Frame, array: &Array) -> Tile {
         let (s, mut view, mut dims) = (self.s, self.view_of(frame, array), array.dims.clone());
-        let fill = self.is_guarded(frame, array).then(|| i64::from(self.one_in(16)));
+        let fill = self.is_guarded(frame, array).then(|| i64::from(self.rarely(12)));
         if dims.len() == 2 && self.one_in(16) {
             view = s.transpose(view, &[1, 0]);
             dims.reverse();
         }
         let (element, shape) = (s.element(view), s.shape(view));
-        if element != Element::I4 && self.fits_in_shared(&shape) && self.one_in(20) {
+        if element != Element::I4 && self.fits_in_shared(&shape) && self.rarely(12) {
             let buffer = s.own_buffer(element, &shape);
             if self.one_in(2) {
                 s.copy(view, buffer, fill, false)

@@ -73,7 +73,7 @@ impl Generator<'_> {
             false => self.among(&[F32, F32, I32]),
         };
         let steps = self.among(&[1, 2, 2, 3, 3, 4, 5, 7]);
-        let runs = s.blocks
+        let runs = (s.blocks * s.actors())
             * steps
             * (1 + i64::from(sweeps))
             * if is_large && element != F32 || !has_products { 1 } else { 16 };
@@ -137,7 +137,7 @@ impl Generator<'_> {
         let links: Vec<_> = links.iter().map(link).collect();
         let scratch_dims = self.among(&[[M, K], [K, N], [N, K], [M, N]]);
         let scratch =
-            (links[0].summed.is_some() && self.one_in(6)).then(|| self.array(frame, element, &scratch_dims, Lead::Own));
+            (links[0].summed.is_some() && self.rarely(4)).then(|| self.array(frame, element, &scratch_dims, Lead::Own));
         let holds = links.iter().any(|link| link.summed.is_some_and(|dim| dim != K)) && !self.one_in(5);
         let held =
             Vec::from_iter(holds.then(|| self.loaded_factor(frame, element, &self.among(&[[M, N], [M, N], [N, M]]))));
@@ -182,6 +182,7 @@ impl Generator<'_> {
     fn trip_count(&self, frame: &Frame, body: &Body) -> Value {
         let (s, steps) = (self.s, frame.counts[K]);
         match self.below(12) {
+            _ if frame.is_careless && self.one_in(3) => self.number(steps + 1),
             0 | 1 => {
                 self.note_if(true, "block: trips that depend on the block");
                 s.arith("minui", s.arith("addi", frame.numbers[M], s.index(self.between(0..=1))), self.number(steps))
@@ -190,7 +191,7 @@ impl Generator<'_> {
                 let dim = self.among(&[M, N, BATCH]);
                 self.looked_up(frame.numbers[dim], frame.counts[dim], steps + 1)
             }
-            3 => self.number(self.among(&[0, 0, 1, 1, 1, -1, steps + 1])),
+            3 => self.number(self.among(&[0, 0, 1, 1, 1, -1])),
             4 | 5 => self.number(steps),
             _ => s.arith("ceildivui", self.extent_of(&body.ruler, K).expect("an extent"), s.index(frame.sizes[K])),
         }
@@ -200,7 +201,7 @@ impl Generator<'_> {
         let (s, steps, count) = (self.s, frame.counts[K], self.trip_count(frame, body));
         let trip = |number: Value, carried: &[Value]| {
             let work = || self.scoped(|| self.trip(&frame.at(K, number), body, carried));
-            if !self.one_in(10) {
+            if !self.rarely(6) {
                 return work();
             }
             self.note_if(true, "block: trip in a branch");
@@ -211,7 +212,7 @@ impl Generator<'_> {
         };
         let plain = |range: [Value; 3], initial: &[Value]| s.repeat(range, initial, trip);
         let (zero, one) = (s.index(0), s.index(1));
-        match self.below(20) {
+        match self.below(14 + 4 * self.tidiness) {
             0 => trip(zero, initial),
             1 => {
                 self.note_if(true, "block: while loop");
@@ -240,6 +241,17 @@ impl Generator<'_> {
                 let range = [zero, count, one].map(|bound| s.cast(bound, I32, true));
                 s.repeat(range, initial, |number, carried| trip(s.cast(number, Element::Index, true), carried))
             }
+            8 | 9 => {
+                self.note_if(true, "block: tile number that the loop carries");
+                let next = |_, own: &[Value]| {
+                    let number = match self.one_in(2) {
+                        true => self.looked_up(own[0], steps, steps),
+                        false => s.arith("remui", s.arith("addi", own[0], one), s.index(steps)),
+                    };
+                    [vec![number], trip(own[0], &own[1..])].concat()
+                };
+                s.repeat([zero, count, one], &[&[self.position(steps)], initial].concat(), next)[1..].to_vec()
+            }
             _ => plain([zero, count, one], initial),
         }
     }
@@ -254,7 +266,7 @@ impl Generator<'_> {
     }
 
     fn loaded_factor(&self, frame: &Frame, element: Element, dims: &[usize]) -> Tile {
-        match self.below(12) {
+        match self.below(10 + 2 * self.tidiness) {
             0 | 1 => self.dequantised(frame, element, dims),
             2 if element.bits() > 8 => self.scaled(frame, self.fresh_tile(frame, element, dims)),
             _ => self.load_tile(frame, &self.source(frame, element, dims)),
@@ -376,7 +388,7 @@ impl Generator<'_> {
             self.note_if(true, "block: store inside the loop");
             self.emit(frame, tile);
         }
-        if self.one_in(12) {
+        if self.rarely(8) {
             self.statements(1..=1, 0);
         }
         next
