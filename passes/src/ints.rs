@@ -127,7 +127,9 @@ impl<'e, 'm> Ints<'e, 'm> {
         match int {
             Int::Constant(constant) => self.emitter.integer(Element::I1, constant),
             Int::Value(value) if int.is_condition() => value,
-            Int::Value(value) => self.emitter.compare(IntPredicate::Ne, value, self.value(0.into())),
+            Int::Value(value) => {
+                self.emitter.compare(IntPredicate::Ne, value, self.emitter.integer(value.element(), 0))
+            }
         }
     }
 

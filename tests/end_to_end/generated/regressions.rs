@@ -1,19 +1,31 @@
 //! The bugs that random kernels have found, each in its smallest form.
 
-use mgpu::Element::{I8, I16, I32, Index};
+use mgpu::Element::{BF16, I8, I16, I32, Index};
 use mgpu::Facts;
 
 use crate::harness::{array, compile, ok, run, values, zeros};
-use crate::script::{Route, Script};
+use crate::script::{Pick, Route, Script, Typed};
 
 tests![
     canonicalising_keeps_a_narrowing_cast_of_an_index,
     a_word_that_two_lanes_share_is_not_moved_by_matrices,
     a_warpgroups_own_barrier_hands_nothing_over,
+    a_misaligned_tile_may_have_whole_rows_outside,
     moving_a_pointer_writes_nothing;
     hopper: a_reversed_view_of_a_peer_stays_in_its_block,
     a_barrier_parts_an_access_by_matrices_from_others,
 ];
+
+/// Constants tell which of a lane's rows are inside, so the choice between two rows is one of integers, and not of `i1`.
+fn a_misaligned_tile_may_have_whole_rows_outside() {
+    let s = Script::warpgroup();
+    let x = s.argument(s.storage(BF16, 2049), 1, &[16, 128], &[128, 1], Typed::ExtentsOnly);
+    s.repeat([0, 2, 1].map(|n| s.index(n)), &[], |column, _| {
+        s.output(s.load(s.view(x, &[Pick::Tile(s.index(0), 32), Pick::Tile(column, 64)]), Some(0)));
+        Vec::new()
+    });
+    s.check();
+}
 
 fn canonicalising_keeps_a_narrowing_cast_of_an_index() {
     let s = Script::warpgroup();
