@@ -70,13 +70,31 @@ func.func @computed_second_factor(%a: !m, %b: !m, %c: !m) attributes {mgpu.seman
 // CHECK-SAME: mgpu.threads = 512
 // CHECK: vector.multi_reduction <add>{{.*}} : vector<4096xf32> to f32
 // CHECK: mgpu.store
-// CHECK-NEXT: gpu.barrier
-// CHECK: vector.multi_reduction <add>{{.*}} : vector<4xf32> to f32
+// CHECK: gpu.barrier
+// CHECK-COUNT-4: "mgpu.load"{{.*}} -> f32
 // CHECK: scf.if
 // CHECK-NEXT: "mgpu.store"({{.*}}, %arg1)
 func.func @row(%x: memref<16384xf32>, %y: memref<f32>) attributes {mgpu.semantics = "block"} {
   %v = "mgpu.load"(%x) : (memref<16384xf32>) -> vector<16384xf32>
   %total = vector.reduction <add>, %v : vector<16384xf32> into f32
   "mgpu.store"(%total, %y) : (f32, memref<f32>) -> ()
+  return
+}
+
+// A part of a slice is one slice, and each warpgroup reads the totals of both.
+// CHECK-LABEL: @long_row
+// CHECK: %[[OWN:.*]] = "mgpu.index"(%arg0, {{.*}} -> memref<4096xf32
+// CHECK-NEXT: "mgpu.load"(%[[OWN]],
+// CHECK: gpu.barrier
+// CHECK-COUNT-2: "mgpu.load"{{.*}} -> f32
+// CHECK-NOT: reduction
+// CHECK: return
+func.func @long_row(%x: memref<?xf32>, %y: memref<f32>, %start: index) attributes {mgpu.semantics = "block", mgpu.plan = {warpgroups = 2}} {
+  %c1 = arith.constant 1 : index
+  %zero = arith.constant 0.0 : f32
+  %row = "mgpu.index"(%x, %start, %c1) {dims = #mgpu.dims<slice>} : (memref<?xf32>, index, index) -> memref<8192xf32, strided<[?], offset: ?>>
+  %v = "mgpu.load"(%row, %zero) : (memref<8192xf32, strided<[?], offset: ?>>, f32) -> vector<8192xf32>
+  %sum = vector.reduction <add>, %v : vector<8192xf32> into f32
+  "mgpu.store"(%sum, %y) : (f32, memref<f32>) -> ()
   return
 }

@@ -29,15 +29,17 @@ impl<'m> Partitioner<'_, 'm> {
         self.editor.replace(op, &results);
     }
 
+    /// A buffer with the `total` of each warpgroup, along a new first dimension.
+    fn share(&mut self, total: Value<'m>) -> Value<'m> {
+        let buffer = self.allocate(&[vec![self.partition.parts], tile_shape(total)].concat(), total.element());
+        let store = Store::emit(self.e, total, view_at(self.e, buffer, self.number), false).build();
+        self.owners.insert(store, Owner::Each { whole: buffer, dim: 0 });
+        buffer
+    }
+
     /// The `totals` of all warpgroups, each stacked along a new first dimension.
     fn gather(&mut self, totals: &[Value<'m>]) -> Vec<Value<'m>> {
-        let (e, mut buffers) = (self.e, Vec::new());
-        for &total in totals {
-            let buffer = self.allocate(&[vec![self.partition.parts], tile_shape(total)].concat(), total.element());
-            let store = Store::emit(e, total, view_at(e, buffer, self.number), false).build();
-            self.owners.insert(store, Owner::Each { whole: buffer, dim: 0 });
-            buffers.push(buffer);
-        }
+        let (e, buffers) = (self.e, Vec::from_iter(totals.iter().map(|&total| self.share(total))));
         let load =
             |buffer: Value<'m>| Load::emit(e, buffer, None).value(e.cx().vector(&tile_shape(buffer), buffer.element()));
         buffers.into_iter().map(load).collect()
@@ -66,9 +68,13 @@ impl<'m> Partitioner<'_, 'm> {
     fn cross_reduction(&mut self, op: Op<'m>) -> Value<'m> {
         let (e, result) = (self.e, op.result(0));
         let (kind, source, identity) = self.accumulation(op, result);
-        let all = self.gather(&[reduce_along(self.e, kind, source, &reduced_axes(op), identity)])[0];
-        let initial = op.get_operand(1).map_or(identity, |initial| e.cast(Arith::ExtF, initial, source.element()));
-        e.cast(Arith::TruncF, reduce_along(self.e, kind, all, &[0], initial), result.element())
+        let buffer = self.share(reduce_along(e, kind, source, &reduced_axes(op), identity));
+        let initial = op.get_operand(1).map(|initial| e.cast(Arith::ExtF, initial, source.element()));
+        // Each lane reads every part of its own totals, so none has to be shuffled.
+        let part = |number| Load::emit(e, view_at(e, buffer, e.index(number)), None).value(identity.ty());
+        let (parts, combine) = ((0..self.partition.parts).map(part), kind.op_name(source.element()));
+        let total = initial.into_iter().chain(parts).reduce(|a, b| e.apply(combine.expect("a verified kind"), [a, b]));
+        e.cast(Arith::TruncF, total.expect("a part"), result.element())
     }
 
     fn cross_scan(&mut self, op: Op<'m>) -> Vec<Value<'m>> {

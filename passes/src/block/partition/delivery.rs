@@ -93,7 +93,16 @@ impl<'m> Partitioner<'_, 'm> {
 
     pub(super) fn own_view(&self, whole: Value<'m>, dim: usize, faults_as_whole: bool) -> Value<'m> {
         let shape = part_shape(whole, Some(dim), self.partition.parts);
-        view_box(self.e, whole, &[(dim, self.start(shape[dim]))], &shape, faults_as_whole && may_overhang(whole))
+        let (start, is_part) = (self.start(shape[dim]), faults_as_whole && may_overhang(whole));
+        let Some((slice, position)) = slice_start(whole, dim).filter(|_| !is_part) else {
+            return view_box(self.e, whole, &[(dim, start)], &shape, is_part);
+        };
+        // A slice of a slice would be clamped to both, at each access.
+        let start = self.e.apply(Arith::AddI, [slice.operand(position), start]);
+        let own = Copier::default().copy(self.e, slice);
+        own.set_operand(position, start);
+        own.result(0).set_type(view_type(whole, &shape));
+        own.result(0)
     }
 
     /// The same for a dimension that `whole` itself gathers, from this warpgroup's part of the positions.
@@ -160,6 +169,22 @@ impl<'m> Partitioner<'_, 'm> {
         let store = Store::emit(e, found, buffer, false).build();
         self.owners.extend([(atomic, Owner::First), (store, Owner::First)]);
     }
+}
+
+/// The `mgpu.index` that makes dimension `dim` of `view` as a slice of step 1, and the operand that is its start.
+fn slice_start(view: Value<'_>, dim: usize) -> Option<(Op<'_>, usize)> {
+    let index = view.defining_op().and_then(Index::of)?;
+    let kinds = index.dims().0;
+    let (own, _) = kinds.iter().enumerate().filter(|&(_, &kind)| kind != DimKind::At).nth(dim)?;
+    // An accessed view has a static shape, so no slice has a length among its operands.
+    let operands = |kind: &DimKind| match kind {
+        DimKind::All => 0,
+        DimKind::At | DimKind::Tile | DimKind::Gather => 1,
+        DimKind::Slice => 2,
+    };
+    let position = 1 + kinds[..own].iter().map(operands).sum::<usize>();
+    (kinds[own] == DimKind::Slice && index.0.operand(position + 1).as_integer() == Some(1))
+        .then_some((index.0, position))
 }
 
 /// Whether `view` is anything but all of a buffer or of a stage, in any order.
