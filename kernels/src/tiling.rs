@@ -24,10 +24,12 @@ pub(crate) static TILE_COLUMNS: OptionSpec = OptionSpec {
 };
 
 /// An empty kernel of block semantics. The library sizes its tiles for a count of warpgroups, so it pins that count.
+///
+/// Its resident blocks hide the latency of loads, and stages in shared memory would only cost time.
 #[track_caller]
 pub(crate) fn block_kernel(name: &str, warpgroups: i64) -> Builder {
-    let plan = Plan::default().with(Choice::Warpgroups, warpgroups).expect("a count that the plan takes");
-    Builder::new(name, Semantics::Block).with_plan(plan)
+    let plan = Plan::default().with(Choice::Warpgroups, warpgroups).and_then(|plan| plan.with(Choice::Stages, 0));
+    Builder::new(name, Semantics::Block).with_plan(plan.expect("a count that the plan takes"))
 }
 
 /// Rounds up to three significant bits, so that few kernels serve all extents: 96, 768 and 5120 stay as they are.

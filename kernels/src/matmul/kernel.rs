@@ -139,7 +139,8 @@ impl<'b> Matmul<'b> {
         if let Kind::Int4 { scales, group_size } = self.kind {
             let bytes = self.b.transpose(&[1, 0]).view([columns, along(depth / 2)]).padded(0).load();
             let scales = scales.view([at(step.unsigned() / (group_size / depth)), columns]).padded(0).load();
-            return left.contract("mk,nk->mn", dequantized(bytes, scales.reshape(&[bytes.shape()[0], 1])), sum);
+            let weights = bytes.bitcast(Element::I4).cast(scales.element()) * scales.reshape(&[bytes.shape()[0], 1]);
+            return left.contract("mk,nk->mn", weights, sum);
         }
         let multiply = || left.matmul(self.b.view([along(depth), columns]).padded(0).load(), sum);
         match self.kind {
@@ -147,11 +148,4 @@ impl<'b> Matmul<'b> {
             _ => multiply(),
         }
     }
-}
-
-/// Puts each weight plus 8 into the lowest bits of a float that counts in ones there, which spares a conversion.
-fn dequantized<'b>(bytes: Value<'b>, scales: Value<'b>) -> Value<'b> {
-    let (bits, offset) = if scales.element() == Element::BF16 { (0x4308, 128 + 8) } else { (0x6408, 1024 + 8) };
-    let halves = bytes.bitcast(Element::I4).unsigned().cast(Element::I16);
-    ((halves ^ bits).bitcast(scales.element()) - offset) * scales
 }

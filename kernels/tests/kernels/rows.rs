@@ -10,6 +10,7 @@ tests![
     rms_norm_takes_any_width,
     layer_norm_takes_any_width,
     layer_norm_survives_a_large_mean,
+    any_team_takes_any_tile,
     norms_take_constant_tiny_and_huge_rows,
     a_row_does_not_depend_on_its_neighbours,
     softmax_takes_the_whole_range,
@@ -72,6 +73,19 @@ fn layer_norm_takes_any_width() {
         let (weight, bias) = (random(element, &shape[1..]), filled(F32, &shape[1..], |number| (number % 7) as f64));
         call("layer_norm", &[&x, &weight, &bias, &out], &[]);
         assert_close(&out, &by_row(&x, |row| layer_norm(row, &numbers(&weight), &numbers(&bias))), 1e-5);
+    }
+}
+
+/// The warpgroups share the rows or the columns, in place too, and some rows take the careful path.
+fn any_team_takes_any_tile() {
+    let (ones, shape) = (filled(F32, &[200], |_| 1.0), [7, 200]);
+    for [warpgroups, rows, columns] in [[2, 4, 100], [3, 1, 80], [3, 2, 24], [4, 3, 56], [4, 64, 8]] {
+        let x = filled(F32, &shape, |i| if i / 200 == 5 { 3e30 } else { (i * i % 11) as f64 });
+        let mut expected = by_row(&x, |row| layer_norm(row, &[1.0; 200], &[1.0; 200]));
+        expected[1000..1200].fill(1.0);
+        let tiles = [("warpgroups", warpgroups), ("tile_rows", rows), ("tile_columns", columns)];
+        call("layer_norm", &[&x, &ones, &ones, &x], &tiles.map(|(name, number)| (name, i64::into(number))));
+        assert_close(&x, &expected, 1e-5);
     }
 }
 
