@@ -108,3 +108,19 @@ func.func @needed_whole(%x: !row, %y: memref<f32>, %i: index) attributes {mgpu.s
   "mgpu.store"(%one, %y) : (f32, memref<f32>) -> ()
   return
 }
+
+// ptxas loads the weights a few at a time, so beside the row they need no registers.
+// CHECK-LABEL: @weighted
+// CHECK-NOT: scf.for
+// CHECK: return
+func.func @weighted(%x: memref<32768xf32>, %w: memref<32768xf32>, %b: memref<32768xf32>, %y: memref<32768xf32>) attributes {mgpu.semantics = "block"} {
+  %v = "mgpu.load"(%x) : (memref<32768xf32>) -> vector<32768xf32>
+  %sum = vector.reduction <add>, %v : vector<32768xf32> into f32
+  %sums = vector.broadcast %sum : f32 to vector<32768xf32>
+  %shares = arith.divf %v, %sums : vector<32768xf32>
+  %weights = "mgpu.load"(%w) : (memref<32768xf32>) -> vector<32768xf32>
+  %biases = "mgpu.load"(%b) : (memref<32768xf32>) -> vector<32768xf32>
+  %result = math.fma %shares, %weights, %biases : vector<32768xf32>
+  "mgpu.store"(%result, %y) : (vector<32768xf32>, memref<32768xf32>) -> ()
+  return
+}

@@ -37,6 +37,15 @@ pub struct Pressure<'m> {
 impl<'m> Pressure<'m> {
     /// `size` gives the registers of a vector.
     pub fn of_kernel(kernel: Function<'m>, size: impl Fn(Value<'m>) -> i64) -> Self {
+        Self::new(kernel, size, false)
+    }
+
+    /// What the kernel needs so as not to spill. Short of registers, ptxas also loads a few elements at a time.
+    pub fn least(kernel: Function<'m>, size: impl Fn(Value<'m>) -> i64) -> Self {
+        Self::new(kernel, size, true)
+    }
+
+    fn new(kernel: Function<'m>, size: impl Fn(Value<'m>) -> i64, runs_have_loads: bool) -> Self {
         let ops = kernel.0.descendants();
         let (positions, derived) = (Positions::of(&ops), Derived::among(&ops));
         let (mut owners, mut lives) = (FxHashMap::default(), FxHashMap::<Value<'m>, (usize, usize)>::default());
@@ -85,6 +94,7 @@ impl<'m> Pressure<'m> {
         let is_in_run = |op: &Op<'m>| {
             let kind = Kind::of(*op);
             matches!(kind, Kind::Saturate(_) | Kind::Iota(_))
+                || runs_have_loads && matches!(kind, Kind::Index(_) | Kind::Load(_))
                 || matches!(kind, Kind::Upstream(it) if it.is_pure() && !gathers(it))
         };
         ops.iter().skip(1).zip(&mut live).filter(|(next, _)| is_in_run(next)).for_each(|(_, live)| *live = 0);

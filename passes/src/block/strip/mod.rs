@@ -141,7 +141,7 @@ fn run<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
 /// Each block in which the registers overflow, with its largest value there. Outer blocks come first, since strips
 /// around a loop shrink all that it holds.
 fn seeds<'m>(kernel: Function<'m>, ops: &[Op<'m>], sizes: &Sizes<'m>) -> Vec<(Block<'m>, Value<'m>)> {
-    let pressure = Pressure::of_kernel(kernel, |value| sizes.of(value));
+    let pressure = Pressure::least(kernel, |value| sizes.of(value));
     let seed = |block: Block<'m>| {
         let values = block.ops().into_iter().flat_map(|op| {
             let is_crowded = pressure.peak_within(op) > sizes.room || overfills_shared_memory(op);
