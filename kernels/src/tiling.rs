@@ -23,12 +23,14 @@ pub(crate) static TILE_COLUMNS: OptionSpec = OptionSpec {
     domain: Domain::Integers(1, 1 << 16),
 };
 
-/// An empty kernel of block semantics. The library sizes its tiles for a count of warpgroups, so it pins that count.
+/// An empty kernel of block semantics. The library sizes its tiles for a count of warpgroups and for the grid's own order,
+/// so it pins both.
 ///
 /// Its resident blocks hide the latency of loads, and stages in shared memory would only cost time.
 #[track_caller]
 pub(crate) fn block_kernel(name: &str, warpgroups: i64) -> Builder {
-    let plan = Plan::default().with(Choice::Warpgroups, warpgroups).and_then(|plan| plan.with(Choice::Stages, 0));
+    let pins = [(Choice::Warpgroups, warpgroups), (Choice::Band, 0), (Choice::Stages, 0)];
+    let plan = pins.into_iter().try_fold(Plan::default(), |plan, (choice, value)| plan.with(choice, value));
     Builder::new(name, Semantics::Block).with_plan(plan.expect("a count that the plan takes"))
 }
 
