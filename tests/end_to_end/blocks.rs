@@ -13,6 +13,7 @@ tests![
     sums_of_blocks_keep_denormals,
     a_tile_that_overhangs_faults_as_a_whole,
     a_fault_in_a_band_names_the_callers_block,
+    a_plan_that_overshoots_is_made_smaller,
     warpgroups_see_each_others_stores,
     reductions_and_scans_cross_warpgroups,
     an_atomic_on_one_element_runs_once,
@@ -162,7 +163,9 @@ fn a_tile_that_overhangs_faults_as_a_whole() {
         let kernel = planned(&format!("warpgroups={warpgroups}"), |b| {
             b.array(I32, &[DYNAMIC]).view([slice(0, 1, 8192)]).store(b.iota(I32, &[8192], 0));
         });
-        fault(&kernel, &[1], args![&zeros(I32, &[3000])]).to_string()
+        // Any thread may be the first to report it.
+        let fault = fault(&kernel, &[1], args![&zeros(I32, &[3000])]).to_string();
+        fault.split(", thread").next().unwrap().to_owned()
     });
     assert!(faults[0].contains("index 3000") && faults.iter().all(|fault| *fault == faults[0]), "{faults:?}");
 }
@@ -174,6 +177,35 @@ fn a_fault_in_a_band_names_the_callers_block() {
     });
     let fault = fault(&kernel, &[5, 4], args![&zeros(I32, &[8])]).to_string();
     assert!(fault.contains("(4, 1, 0)"), "{fault}");
+}
+
+/// The producer's copy of a private buffer is more than the plan expects.
+fn a_plan_that_overshoots_is_made_smaller() {
+    let b = Builder::new("k", Semantics::Warpgroup).with_threads(256).with_plan(ok("producer=1".parse::<Plan>()));
+    let (q, out) = (b.array(F16, &[16, 256]).load(), b.array(F32, &[16, 256]));
+    let [k, v, w] = [(); 3].map(|()| b.array(F16, &[32, 256]));
+    let zero = b.constant(F32, 0).broadcast(&[16, 256]);
+    let sum = b.fold(steps(0, 2, 1), zero, |_, sum| {
+        let scores = q.contract("mk,nk->mn", k.load(), b.constant(F32, 0)).cast(F16);
+        k.view([slice(0, 1, 16), slice(0, 1, 32)]).load().contract(
+            "mk,kn->mn",
+            w.load(),
+            scores.contract("mk,kn->mn", v.load(), sum),
+        )
+    });
+    b.when(b.warpgroup_id().eq(0), || out.store(sum));
+    let out = zeros(F32, &[16, 256]);
+    let [k, v, w] = [1, 2, 3].map(|seed| halves(&[32, 256], seed));
+    run(&finish(b), &[1], args![&halves(&[16, 256], 0), &out, &k, &v, &w]);
+    let score = |row: i64, key: i64| (0..256).map(|d| small(row * 256 + d) * small(1 + key * 256 + d)).sum::<f32>();
+    let term = |n: i64, key: i64| {
+        score(n / 256, key) * small(2 + key * 256 + n % 256)
+            + small(1 + n / 256 * 256 + key) * small(3 + key * 256 + n % 256)
+    };
+    assert_eq!(
+        values::<f32>(&out),
+        Vec::from_iter((0..4096).map(|n| 2.0 * (0..32).map(|key| term(n, key)).sum::<f32>()))
+    );
 }
 
 fn warpgroups_see_each_others_stores() {

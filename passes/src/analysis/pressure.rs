@@ -11,12 +11,12 @@
 
 use mgpu_dialect::{
     Function, WARPGROUP_LANES,
-    ir::{Op, Value},
+    ir::{Block, Op, Value},
     ops::{Kind, Upstream},
 };
 use rustc_hash::FxHashMap;
 
-use super::{Derived, Positions, Product, outside_loops, product::MOST_PARTIAL_REGISTERS};
+use super::{Derived, Positions, Product, is_loop, outside_loops, product::MOST_PARTIAL_REGISTERS};
 
 /// What `value` takes in each lane of a warpgroup that holds all of it.
 pub fn registers(value: Value<'_>) -> i64 {
@@ -57,8 +57,15 @@ impl<'m> Pressure<'m> {
                 let outermost = outside_loops(owner, op);
                 // A product needs its factors until it ends, and so beside its result.
                 let is_factor = i < 2 && matches!(kind, Kind::Wgmma(_) | Kind::Upstream(Upstream::Contract));
-                *last = if outermost == op { position + usize::from(is_factor) } else { positions.end(outermost) }
-                    .max(*last);
+                // A branch that only hands a value on does not keep it alive through the others.
+                let branch =
+                    op.parent().filter(|&parent| !is_loop(parent) && op.block().and_then(Block::first_op) == Some(op));
+                *last = match branch {
+                    _ if outermost != op => positions.end(outermost),
+                    Some(branch) if kind == Kind::Upstream(Upstream::Terminator) => positions.start(branch),
+                    _ => position + usize::from(is_factor),
+                }
+                .max(*last);
             }
             let renames =
                 matches!(kind, Kind::Upstream(Upstream::Broadcast | Upstream::ShapeCast | Upstream::Transpose));

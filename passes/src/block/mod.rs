@@ -2,6 +2,7 @@
 //!
 //! Each pass leaves a kernel that runs, and each may decline, with a remark.
 
+pub mod gather_loads;
 pub mod map_blocks;
 pub mod overlap;
 pub mod partition;

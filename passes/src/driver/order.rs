@@ -58,6 +58,7 @@ static ORDER: &[Step] = &[
     rewrite(&block::promote::PASS, Inlined, Inlined),
     rewrite(&block::strip::PASS, Inlined, Inlined),
     rewrite(&block::plan::PASS, Inlined, Inlined),
+    rewrite(&block::gather_loads::PASS, Inlined, Inlined),
     rewrite(&block::map_blocks::PASS, Inlined, Inlined),
     rewrite(&block::stage_operands::PASS, Inlined, Inlined),
     rewrite(&block::partition::PASS, Inlined, Inlined),

@@ -1,6 +1,6 @@
 //! A checked source file, from which variants of its kernels are compiled.
 
-use mgpu_artifact::{ArrayParam, Facts, Param, Plan, SharedBuffer, Signature, SourceLocation, Variant};
+use mgpu_artifact::{ArrayParam, Choice, Facts, Param, Plan, SharedBuffer, Signature, SourceLocation, Variant};
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Function, Phase, Semantics, Severity, Source, Stage,
     attributes::Syntax,
@@ -13,8 +13,9 @@ use rustc_hash::FxHashMap;
 
 use super::{Driver, Options, Request, Step, import_and_verify, specialise};
 use crate::{
-    analysis::{argument_effects, shared_buffers},
+    analysis::{argument_effects, place, shared_buffers},
     nvvm::{lanes_to_nvvm::LaunchInfo, ptx},
+    place::insert_waits,
     select::{expand_rings, merge_indexers, separate_trips},
 };
 
@@ -162,9 +163,10 @@ impl Program {
     fn lower<'c>(
         &self,
         context: &'c Context,
-        &Compilation { kernel, facts, options, default_target }: &Compilation<'_>,
+        compilation: &Compilation<'_>,
         stage: Stage,
     ) -> Result<(Module<'c>, Target, Chosen), Diagnostics> {
+        let &Compilation { kernel, facts, options, default_target } = compilation;
         let names = || self.signatures.iter().map(|signature| signature.name.as_str());
         let Some(unit) = self.units.get(kernel) else {
             let error = about_file(&self.source, format!("there is no kernel named `{kernel}`"));
@@ -173,7 +175,16 @@ impl Program {
         let mut module = Phase::Parsing.time(|| Module::parse(context, &unit.source))?;
         module.edit(|editor| specialise(editor, facts, options, default_target));
         let target = module.edit(|editor| Function::kernels(editor)[0].target());
+        let is_open = module.edit(|editor| !Function::kernels(editor)[0].0.has(Function::PLANNED));
         let mut driver = Driver::default();
+        if is_open && stage >= Stage::Placed {
+            run(&mut module, driver.plan(Request::of(&insert_waits::PASS)))?;
+            if let Some(plan) = module.edit(smaller_plan) {
+                context.take_diagnostics();
+                let options = &options.clone().with_plan(plan.or(&options.plan));
+                return self.lower(context, &Compilation { options, ..*compilation }, stage);
+            }
+        }
         run(&mut module, driver.plan_stage(stage.min(Stage::Placed)))?;
         let chosen = module.edit(|editor| {
             let kernel = Function::kernels(editor)[0];
@@ -184,6 +195,14 @@ impl Program {
         run(&mut module, driver.plan_stage(stage))?;
         Ok((module, target, chosen))
     }
+}
+
+/// The plan only estimates the buffers that later passes add. Where those do not fit, this has a stage less.
+fn smaller_plan(editor: &Editor<'_>) -> Option<Plan> {
+    let kernel = Function::kernels(editor)[0];
+    let stages = kernel.plan().get(Choice::Stages)?.checked_sub(1)?;
+    (place(kernel).bytes > kernel.target().limits().shared_bytes)
+        .then(|| Plan::default().with(Choice::Stages, stages).ok())?
 }
 
 fn about_file(source: &Source, message: impl Into<String>) -> Diagnostic {

@@ -29,8 +29,10 @@ impl<'m> Candidates<'m> {
             Tile::all(kernel).into_iter().partition(|tile| tile.product.is_some());
         // Without TMA, the producer would take longer over such a tile than its user does.
         let intervals = &planner.intervals;
-        let least = if planner.pinned(Choice::Stages).is_some() { 1 } else { STREAMED_BYTES };
-        let is_streamed = |tile: &Tile<'m>| tile.bytes() >= least && tile.op.parent().is_some_and(repeats);
+        let is_streamed = |tile: &Tile<'m>| {
+            planner.pinned(Choice::Stages).is_some()
+                || tile.bytes() >= STREAMED_BYTES && tile.op.parent().is_some_and(repeats)
+        };
         let suits_tma =
             |tile: &Tile<'m>| (!planner.products.is_empty() || is_streamed(tile)) && tile.suits_tma(kernel, intervals);
         for tile in factors.into_iter().chain(others.into_iter().take(MOST_TILES).filter(suits_tma)) {
