@@ -1,4 +1,4 @@
-//! Starts the loads of a kernel without products together, so that their latencies overlap.
+//! Starts the loads of a kernel that stages none together, so that their latencies overlap.
 //!
 //! Invariant: only arithmetic moves, so accesses and their faults keep their order.
 //!
@@ -24,12 +24,11 @@ const MOST_REGISTERS: i64 = 64;
 
 pub static PASS: Pass = Pass {
     name: "mgpu-gather-loads",
-    summary: "Put arithmetic behind the loads that follow it, in a block kernel without products",
+    summary: "Put arithmetic behind the loads that follow it, in a block kernel that stages none",
     run: |editor| {
         for kernel in Function::kernels(editor) {
-            let (Some(warpgroups), None) = (chosen(kernel, Choice::Warpgroups), chosen(kernel, Choice::Stages)) else {
-                continue;
-            };
+            let is_staged = chosen(kernel, Choice::Stages) > Some(0);
+            let Some(warpgroups) = chosen(kernel, Choice::Warpgroups).filter(|_| !is_staged) else { continue };
             let ops = kernel.0.descendants();
             let derived = Derived::among(&ops);
             for block in [kernel.body()].into_iter().chain(ops.iter().flat_map(|op| op.blocks())) {

@@ -8,15 +8,12 @@ use mgpu_dialect::{
 };
 
 use super::{Planner, tiles::Candidate};
-use crate::analysis::{Budget, Slice, Trace, is_argument, repeats, shape_of, steering, uses_block_id};
+use crate::analysis::{Budget, Slice, repeats, steering, uses_block_id};
 
 /// A cluster is worth its barriers where it shares at least this percentage of a block's loads.
 const SHARED_PERCENT: i64 = 30;
 /// With shorter steps, the time that a release takes to reach the peer uses up the ring's lead.
 const LONG_STEP_BYTES: i64 = 48 << 10;
-/// DRAM is near its full speed on runs of this length.
-const LONG_RUN_BYTES: i64 = 2048;
-const WIDEST_BAND: i64 = 16;
 
 /// Whether `slice` differs between neighbours along `axis`.
 fn follows(slice: &Slice<'_>, axis: usize) -> bool {
@@ -73,14 +70,8 @@ impl<'m> Planner<'_, 'm> {
                     self.settle(choice, value, reason);
                 }
             }
-            let usual = match grid {
-                _ if self.products.is_empty() => self.band_for_runs(),
-                Some(grid) if !grid.few && !is_uneven => square_band(budget, [shared[1], shared[0]]),
-                _ => 0,
-            };
-            if usual > 1 || self.pinned(Choice::Band).is_some() {
-                let band = if obstacle.is_some() { 0 } else { self.pinned(Choice::Band).unwrap_or(usual) };
-                self.settle(Choice::Band, band, reason);
+            if let Some(band) = self.pinned(Choice::Band) {
+                self.settle(Choice::Band, if obstacle.is_some() { 0 } else { band }, reason);
             }
             return;
         };
@@ -97,24 +88,6 @@ impl<'m> Planner<'_, 'm> {
         let is_paired = self.pinned(Choice::Paired).map_or(follows(&trips, 0), |pinned| pinned == 1);
         self.settle(Choice::Paired, is_paired.into(), "");
         self.settle(Choice::Band, self.pinned(Choice::Band).unwrap_or(square_band(budget, shared)), "");
-    }
-
-    /// Where y moves along the rows of an array, the band in which neighbours make long runs of its memory together.
-    fn band_for_runs(&self) -> i64 {
-        let band = |op: Op<'m>| {
-            let view = match Kind::of(op) {
-                Kind::Load(_) => op.operand(0),
-                Kind::Store(_) => op.operand(1),
-                _ => return None,
-            };
-            let trace = Trace::of(view).filter(|trace| is_argument(trace.root))?;
-            let dim = trace.axes.iter().position(|&it| self.intervals.stride(trace.root, it).constant() == Some(1))?;
-            let mut positions = Vec::new();
-            trace.links[trace.axes[dim]].iter().for_each(|link| _ = link.map(|int| positions.extend(int.as_value())));
-            let run_bytes = shape_of(view)[dim] * i64::from(view.element().bits()) / 8;
-            follows(&Slice::of_data(positions), 1).then(|| (LONG_RUN_BYTES / run_bytes.max(1)).min(WIDEST_BAND))
-        };
-        self.kernel.0.descendants().into_iter().filter_map(band).max().unwrap_or(0)
     }
 
     /// Why the blocks must run as the hardware orders them.
