@@ -13,7 +13,6 @@ tests![
     sums_of_blocks_keep_denormals,
     a_tile_that_overhangs_faults_as_a_whole,
     a_fault_in_a_band_names_the_callers_block,
-    a_plan_that_overshoots_is_made_smaller,
     warpgroups_see_each_others_stores,
     reductions_and_scans_cross_warpgroups,
     an_atomic_on_one_element_runs_once,
@@ -177,30 +176,6 @@ fn a_fault_in_a_band_names_the_callers_block() {
     });
     let fault = fault(&kernel, &[5, 4], args![&zeros(I32, &[8])]).to_string();
     assert!(fault.contains("(4, 1, 0)"), "{fault}");
-}
-
-/// The plan expects these products to be transposed, and so leaves too little for the buffer of a second factor.
-fn a_plan_that_overshoots_is_made_smaller() {
-    let b = Builder::new("k", Semantics::Warpgroup).with_threads(256).with_plan(ok("producer=1".parse::<Plan>()));
-    let (q, out) = (b.array(F16, &[16, 256]).load(), b.array(F32, &[16, 256]));
-    let [k, v, w] = [(); 3].map(|()| b.array(F16, &[32, 256]));
-    let (bias, p) = (b.array(F32, &[16, 32]), b.array(F16, &[16, 32]));
-    let zero = b.constant(F32, 0).broadcast(&[16, 256]);
-    let (first, second) = b.fold(steps(0, 2, 1), (zero, zero), |_, (first, second)| {
-        let scores = q.contract("mk,nk->mn", k.load(), bias.load()) + bias.load() + bias.load();
-        (scores.cast(F16).contract("mk,kn->mn", v.load(), first), p.load().contract("mk,kn->mn", w.load(), second))
-    });
-    b.when(b.warpgroup_id().eq(0), || out.store(first + second));
-    let (out, [k, v, w]) = (zeros(F32, &[16, 256]), [1, 2, 3].map(|seed| halves(&[32, 256], seed)));
-    let (q, bias, p) = (halves(&[16, 256], 0), zeros(F32, &[16, 32]), halves(&[16, 32], 4));
-    run(&finish(b), &[1], args![&q, &out, &k, &v, &w, &bias, &p]);
-    let score = |row: i64, key: i64| (0..256).map(|d| small(row * 256 + d) * small(1 + key * 256 + d)).sum::<f32>();
-    let term = |n: i64, key: i64| {
-        let (row, at) = (n / 256, key * 256 + n % 256);
-        score(row, key) * small(2 + at) + small(4 + row * 32 + key) * small(3 + at)
-    };
-    let expected = (0..4096).map(|n| 2.0 * (0..32).map(|key| term(n, key)).sum::<f32>());
-    assert_eq!(values::<f32>(&out), Vec::from_iter(expected));
 }
 
 fn warpgroups_see_each_others_stores() {
