@@ -37,7 +37,8 @@ impl Module {
         Ok(Self { name, kernels: signatures.into_iter().map(kernel).collect(), warnings, origin: None })
     }
 
-    /// Reads MLIR text, MLIR bytecode or an artefact, to which `options` no longer apply. Errors call it `name`.
+    /// Reads MLIR text, MLIR bytecode or an artefact, to which `options` no longer apply and which takes no pins. Errors
+    /// call it `name`.
     pub fn load(name: &str, bytes: impl Into<Vec<u8>>, options: &Options) -> Result<Self, Error> {
         let bytes = bytes.into();
         Source::check_length(name, bytes.len() as u64)?;
@@ -46,6 +47,10 @@ impl Module {
         }
         let artifact =
             Artifact::from_bytes(&bytes).map_err(|problem| Error::Artifact { file: name.into(), problem })?;
+        if !options.plan.is_empty() {
+            let message = "an artefact's plans are fixed; pin them when you compile its source".into();
+            return Err(Error::Module { file: name.into(), message });
+        }
         let kernels = artifact.into_kernels().into_iter().map(Kernel::from_compiled).collect();
         Ok(Self { name: name.to_owned(), kernels, warnings: Vec::new(), origin: None })
     }

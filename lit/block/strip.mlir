@@ -19,6 +19,7 @@
 // CHECK: "mgpu.store"
 // CHECK-NEXT: } {mgpu.independent}
 func.func @along(%x: !row) attributes {mgpu.semantics = "block"} {
+  // expected-remark @below {{is computed in strips}}
   %v = "mgpu.load"(%x) : (!row) -> !r
   %sum = vector.reduction <add>, %v : !r into f32
   %sums = vector.broadcast %sum : f32 to !r
@@ -35,6 +36,7 @@ func.func @along(%x: !row) attributes {mgpu.semantics = "block"} {
 !m = vector<64x4096xf32>
 func.func @rows(%x: memref<64x4096xf32>) attributes {mgpu.semantics = "block"} {
   %zeros = arith.constant dense<0.0> : vector<64xf32>
+  // expected-remark @below {{is computed in strips}}
   %v = "mgpu.load"(%x) : (memref<64x4096xf32>) -> !m
   %sum = vector.multi_reduction <add>, %v, %zeros [1] : !m to vector<64xf32>
   %column = vector.shape_cast %sum : vector<64xf32> to vector<64x1xf32>
@@ -58,6 +60,8 @@ func.func @product(%a: memref<512x?xf16>, %b: memref<?x512xf16>, %c: memref<512x
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %zeros = arith.constant dense<0.0> : !sum
+  // expected-remark @below {{is computed in strips}}
+  // expected-remark @below {{is computed in strips}}
   %total = scf.for %k = %c0 to %n step %c1 iter_args(%sum = %zeros) -> !sum {
     %x_from = "mgpu.index"(%a, %k) {dims = #mgpu.dims<all, tile>} : (memref<512x?xf16>, index) -> !left
     %y_from = "mgpu.index"(%b, %k) {dims = #mgpu.dims<tile, all>} : (memref<?x512xf16>, index) -> !right

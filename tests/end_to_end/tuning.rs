@@ -143,6 +143,8 @@ fn a_kernel_without_a_plan_has_nothing_to_tune() {
     assert_eq!(tune(&compile(source), |_, _| 7).to_string(), "there is only the default plan, at 7.00 µs");
 
     let artifact = ok(ok(Module::load("k.mlir", source, &options())).to_artifact()).to_bytes();
+    let repinned = Module::load("k.mgpu", artifact.clone(), &options().with_plan(ok("stages=2".parse::<Plan>())));
+    assert!(repinned.err().unwrap().to_string().contains("plans are fixed"));
     let saved = ok(ok(Module::load("k.mgpu", artifact, &options())).only_kernel());
     let refusal = with_args(&SHAPES, |args| saved.tune_by(None, ok(Grid::new(&[1])), args, |_, _| Ok(Duration::ZERO)));
     assert!(refusal.unwrap_err().to_string().ends_with("tune its source"));

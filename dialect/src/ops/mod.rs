@@ -138,6 +138,10 @@ impl<'m> Kind<'m> {
         }
     }
 
+    pub fn is_range_edge(self) -> bool {
+        matches!(self, Self::BeginRange(_) | Self::EndRange(_))
+    }
+
     /// Of the op itself, apart from those in its regions.
     pub fn sync(self) -> &'static [Synchronises] {
         match self {

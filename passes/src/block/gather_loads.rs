@@ -52,7 +52,7 @@ fn is_streamed(load: Load<'_>) -> bool {
 fn gather<'m>(block: Block<'m>, derived: &Derived<'m>, most_registers: i64) {
     let (mut arithmetic, mut made) = (Vec::<Op<'m>>::new(), FxHashSet::<Value<'m>>::default());
     let mut in_flight = 0;
-    for op in block.ops() {
+    for op in block.ops().into_iter().filter(|&op| !Kind::of(op).is_range_edge()) {
         let is_pure = Kind::of(op).is_pure() && op.blocks().is_empty();
         let depends = op.operands().iter().any(|operand| made.contains(operand));
         let takes_tile = op.operands().into_iter().any(|it| it.ty().is_vector() && !derived.contains(it));

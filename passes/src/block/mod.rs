@@ -2,6 +2,7 @@
 //!
 //! Each pass leaves a kernel that runs, and each may decline, with a remark.
 
+pub mod drop_ranges;
 pub mod gather_loads;
 pub mod map_blocks;
 pub mod overlap;

@@ -100,7 +100,7 @@ fn stage_operands<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
 
 /// Whether a load may move past `op`.
 fn is_inert(op: Op<'_>) -> bool {
-    Kind::of(op).is_pure()
+    Kind::of(op).is_pure() || Kind::of(op).is_range_edge()
 }
 
 /// Tiles that follow one another in a block, with only inert ops between them that use none of them.

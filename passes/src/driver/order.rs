@@ -52,6 +52,7 @@ static ORDER: &[Step] = &[
     check(&check::KERNELS, Inlined),
     rewrite(&select::separate_trips::PASS, Inlined, Inlined),
     check(&check::TARGET, Inlined),
+    rewrite(&block::drop_ranges::PASS, Inlined, Inlined),
     rewrite(&select::run_once::BLOCKS, Inlined, Inlined),
     rewrite(&front::fold_edges::PASS, Inlined, Inlined),
     local(&front::simplify::VALUES, Inlined),

@@ -125,6 +125,13 @@ impl Plan {
         Ok(self)
     }
 
+    /// With `choice` open.
+    #[must_use]
+    pub fn without(mut self, choice: Choice) -> Self {
+        self.0.remove(&choice);
+        self
+    }
+
     /// With the choices of `defaults` where its own are open.
     #[must_use]
     pub fn or(self, defaults: &Self) -> Self {

@@ -71,7 +71,12 @@ fn overlap<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
         }
     }
     scheduler.place_waits(kernel.body());
-    let made: Vec<_> = done.into_iter().filter_map(|(choice, made)| Some((choice, made?))).collect();
+    let pinned = |choice| chosen(kernel, choice).map(|_| false);
+    let made: Vec<_> = done.into_iter().filter_map(|(choice, made)| Some((choice, made.or(pinned(choice))?))).collect();
+    for &(choice, _) in made.iter().filter(|&&(choice, made)| !made && chosen(kernel, choice) == Some(1)) {
+        let message = format!("`{}` is 0 and not 1 as pinned, because no loop allows it", choice.name());
+        editor.report(kernel.0.remark(message));
+    }
     made.iter().for_each(|&(choice, made)| record(kernel, choice, made));
     if !made.is_empty() {
         let list: Vec<_> = made.iter().map(|&(choice, made)| format!("{}={}", choice.name(), u8::from(made))).collect();

@@ -103,7 +103,6 @@ impl<'m> Tail<'m> {
         repeat.0.descendants().into_iter().find_map(|op| match Kind::of(op) {
             Kind::RingFill(_) => Some("it has no producer"),
             Kind::RingTake(_) if !is_deep(op) => Some("its rings have one stage"),
-            Kind::BeginRange(_) => Some("it has ranges of the profiler"),
             Kind::Alloc(_) => Some("it has a buffer of its own"),
             _ => None,
         })

@@ -155,7 +155,7 @@ impl<'m> Scheduler<'_, 'm> {
             let leads_to_a_product = match Kind::of(op) {
                 Kind::Wgmma(_) | Kind::RingTake(_) => true,
                 Kind::Load(_) => !is_arithmetic(op),
-                kind => kind.is_pure() && !is_arithmetic(op),
+                kind => kind.is_range_edge() || kind.is_pure() && !is_arithmetic(op),
             };
             if !leads_to_a_product || sums.iter().any(is_read) {
                 return (started > 0).then_some((op, started));

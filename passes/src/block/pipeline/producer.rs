@@ -4,7 +4,7 @@ use mgpu_dialect::{
     Element, Emitter,
     attributes::Syntax,
     ir::{Editor, Op, Value},
-    ops::{Arrive, Barriers, Kind, RingFill, Roles, Upstream, Wait, Wgmma, Yield},
+    ops::{Arrive, Barriers, BeginRange, EndRange, Kind, RingFill, Roles, Upstream, Wait, Wgmma, Yield},
 };
 
 use super::{projection::Projection, steps::Deep};
@@ -48,7 +48,11 @@ pub fn split_off<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[Deep<'m>
     let roles = Roles::emit(&e, vec![budget.warpgroups as usize, 1], registers).build();
     let consumer = roles.regions()[0].append_block(&[cx.scalar(Element::Index)], e.location());
     let producer = roles.regions()[1].append_block(&[], e.location());
-    e.within(producer, || Projection::new(&e, &slice).copy_ops(&work));
+    e.within(producer, || {
+        BeginRange::emit(&e, "load".into()).build();
+        Projection::new(&e, &slice).copy_ops(&work);
+        EndRange::emit(&e).build();
+    });
     work.into_iter().for_each(|op| op.move_to_end(consumer));
     [consumer, producer].into_iter().for_each(|block| e.within(block, || _ = Yield::emit(&e, &[]).build()));
 

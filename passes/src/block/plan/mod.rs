@@ -9,7 +9,7 @@ mod order;
 mod resources;
 mod tiles;
 
-use mgpu_artifact::{Choice, Plan};
+use mgpu_artifact::Choice;
 use mgpu_dialect::{
     Function, Semantics,
     attributes::Syntax,
@@ -96,6 +96,14 @@ fn plan<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
         planner.settle(Choice::ResidentBlocks, budget.resident_blocks, "no more fit");
     }
     budget.producer_registers.into_iter().for_each(|count| planner.settle(Choice::ProducerRegisters, count, ""));
+    if !budget.has_producer || !kernel.target().limits().moves_registers {
+        planner.drop_pin(Choice::ProducerRegisters, "no producer gives registers away");
+    }
+    if stages == 0 || planner.products.is_empty() || !kernel.target().limits().wgmma {
+        for choice in [Choice::Rotate, Choice::Hold, Choice::Turns] {
+            planner.drop_pin(choice, "no product stays in flight");
+        }
+    }
     if is_block {
         planner.choose_order(&budget, &staged);
     }
@@ -104,18 +112,19 @@ fn plan<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
 
 /// The threads and the grid of a warpgroup kernel are its author's.
 fn keep_pins_of_warpgroups<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
-    let mut kept = Plan::default();
-    for (choice, value) in kernel.pins().iter() {
+    let mut kept = kernel.pins();
+    for (choice, _) in kernel.pins().iter() {
         match choice {
             Choice::Stages
             | Choice::Producer
             | Choice::ProducerRegisters
             | Choice::ResidentBlocks
             | Choice::Rotate
-            | Choice::Hold => {
-                kept = kept.with(choice, value).expect("a verified value");
+            | Choice::Hold => {}
+            _ => {
+                editor.report(kernel.0.remark(format!("`{}` has no effect without block semantics", choice.name())));
+                kept = kept.without(choice);
             }
-            _ => editor.report(kernel.0.remark(format!("`{}` has no effect without block semantics", choice.name()))),
         }
     }
     kernel.0.set_attribute(Function::PLAN, kept.to_attribute(editor.cx()));
@@ -124,6 +133,14 @@ fn keep_pins_of_warpgroups<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
 impl Planner<'_, '_> {
     fn pinned(&self, choice: Choice) -> Option<i64> {
         chosen(self.kernel, choice)
+    }
+
+    fn drop_pin(&self, choice: Choice, reason: &str) {
+        if self.pinned(choice).is_some() {
+            self.editor.report(self.kernel.0.remark(format!("`{}` has no effect, because {reason}", choice.name())));
+            let plan = self.kernel.pins().without(choice);
+            self.kernel.0.set_attribute(Function::PLAN, plan.to_attribute(self.editor.cx()));
+        }
     }
 
     /// Records a choice, with `reason` in a remark if it was pinned otherwise.

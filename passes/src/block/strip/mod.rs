@@ -133,6 +133,8 @@ fn run<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
                 op.remark(format!("registers will spill: this `{ty}` is not done in strips, because {reason}")),
             );
         };
+        let op = largest.defining_op().unwrap_or(kernel.0);
+        editor.report(op.remark(format!("a `{}` exceeds the registers, and is computed in strips", largest.ty())));
         emit::rewrite(editor, &survey, &strips);
         erase_leftovers(editor, kernel);
     }

@@ -173,7 +173,7 @@ impl<'m> Scheduler<'_, 'm> {
             })
         };
         // A profile should show the work in the range that it was written in.
-        let bounds_range = matches!(Kind::of(op), Kind::BeginRange(_) | Kind::EndRange(_)) && !self.delays_stores;
+        let bounds_range = Kind::of(op).is_range_edge() && !self.delays_stores;
         if op.next().is_none()
             || bounds_range
             || with_descendants(op).any(is_fence)

@@ -178,7 +178,8 @@ impl Turn<'_, '_> {
                     format!("{by}finds uninitialised memory: no store to {} comes first", bytes_for(request.pc));
                 return self.fault(FindingKind::Uninitialised, request, &problem);
             }
-            Conflict::Race(other) if other.unit == Unit::Thread => {
+            // No wait of one cluster can order the copies of another.
+            Conflict::Race(other) if other.unit == Unit::Thread || other.cluster != self.cluster.number => {
                 (FindingKind::Race, other, self.describe(&other), "nothing orders the two")
             }
             Conflict::Race(other) => {

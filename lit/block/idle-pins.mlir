@@ -1,0 +1,9 @@
+// A pin that changes nothing is reported, and is not in the plan.
+// RUN: mgpu compile %S/../../examples/plain/matmul.mlir --plan rotate=1 --remarks --emit plan 2>&1 | FileCheck %s
+// RUN: mgpu compile %S/../../examples/plain/row_scan.mlir --plan turns=1,producer_registers=64 --remarks --emit plan 2>&1 \
+// RUN:   | FileCheck %s --check-prefix=ROWS
+
+// CHECK: `rotate` is 0 and not 1 as pinned
+// ROWS: `producer_registers` has no effect
+// ROWS: `turns` has no effect
+// ROWS-NOT: turns=
