@@ -66,6 +66,6 @@ func.func @matmul(%a: !factor, %b: !factor, %c: !product) attributes {mgpu.seman
       "mgpu.ring_fill"(%ring, %step, %a_tile, %zero, %b_tile, %zero) : (!mgpu.ring, index, !a_tile, f16, !b_tile, f16) -> ()
     }
     "mgpu.yield"() : () -> ()
-  }) {warpgroups = [2, 1], registers = [224, 56]} : () -> ()
+  }) {warpgroups = [2, 1], registers = [200, 104]} : () -> ()
   return
 }

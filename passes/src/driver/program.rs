@@ -197,12 +197,13 @@ impl Program {
     }
 }
 
-/// The plan only estimates the buffers that later passes add. Where those do not fit, this has a stage less.
+/// The plan only estimates the buffers that later passes add. Where those do not fit, this has a stage less, or else a
+/// warpgroup less.
 fn smaller_plan(editor: &Editor<'_>) -> Option<Plan> {
     let kernel = Function::kernels(editor)[0];
-    let stages = kernel.plan().get(Choice::Stages)?.checked_sub(1)?;
-    (place(kernel).bytes > kernel.target().limits().shared_bytes)
-        .then(|| Plan::default().with(Choice::Stages, stages).ok())?
+    let smaller = |choice| Plan::default().with(choice, kernel.plan().get(choice)?.checked_sub(1)?).ok();
+    let plan = smaller(Choice::Stages).or_else(|| smaller(Choice::Warpgroups))?;
+    (place(kernel).bytes > kernel.target().limits().shared_bytes).then_some(plan)
 }
 
 fn about_file(source: &Source, message: impl Into<String>) -> Diagnostic {

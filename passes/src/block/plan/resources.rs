@@ -13,7 +13,7 @@ use super::{
     tiles::{Candidate, Candidates},
 };
 use crate::analysis::{
-    Budget, Partition, Pressure, RESULT_PIECE_BYTES, Tile, are_apart, buffers, footprint, part_shape, shape_of,
+    Budget, Partition, Pressure, RESULT_PIECE_BYTES, Tile, are_apart, buffers, footprint, is_loop, part_shape, shape_of,
 };
 
 /// The partition of a larger kernel would take too long to find.
@@ -27,6 +27,7 @@ const AHEAD_BYTES: i64 = 160 << 10;
 const MOST_STAGES: i64 = 8;
 /// With fewer, loads do not keep up with products that follow one another closely.
 const ENOUGH_STAGES: i64 = 3;
+const NESTED_PRODUCER_REGISTERS: i64 = 56;
 
 pub struct Resources<'c, 'm> {
     pub budget: Budget<'m>,
@@ -249,9 +250,13 @@ impl<'m> Planner<'_, 'm> {
         Resources { budget, stages: self.pinned(Choice::Stages).unwrap_or(usual).min(most), staged }
     }
 
-    /// A producer whose loads go through its registers gets what the others can spare.
+    /// A producer whose loads go through its registers, or lie in three loops, gets what the others can spare.
     fn producer_registers(&self, team: &Team<'m>, staged: &[&Candidate<'m>], budget: Budget<'m>) -> Option<i64> {
-        let (wanted, [_, usual]) = (staged.iter().map(|it| it.registers).max()?, budget.moved_registers()?);
+        let needs = |it: &&Candidate<'m>| {
+            let loops = it.tile.op.ancestors().filter(|&op| is_loop(op)).count();
+            it.registers.max(if loops > 2 { NESTED_PRODUCER_REGISTERS } else { 0 })
+        };
+        let (wanted, [_, usual]) = (staged.iter().map(needs).max()?, budget.moved_registers()?);
         let fits =
             |&count: &i64| team.registers + 16 <= Budget { producer_registers: Some(count), ..budget }.tile_registers();
         let counts = (usual.max(40) / 8 + 1..=wanted.min(128) / 8).rev().map(|eights| 8 * eights);
