@@ -192,7 +192,8 @@ class Contest:
         outcome = self.call(self.work.ours)
         mgpu.check()
         phases = {phase: spent - before[phase] for phase, spent in mgpu.compile_times().items()}
-        if not all(phases.values()):
+        # A program in text needs no builder.
+        if not all(spent for phase, spent in phases.items() if phase != "builder"):
             raise ValueError(f"a phase of compiling did not run: {phases}")
         self.phases = phases
         return outcome

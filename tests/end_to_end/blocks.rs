@@ -13,6 +13,7 @@ tests![
     sums_of_blocks_keep_denormals,
     a_tile_that_overhangs_faults_as_a_whole,
     a_fault_in_a_band_names_the_callers_block,
+    short_integers_keep_their_constants,
     warpgroups_see_each_others_stores,
     reductions_and_scans_cross_warpgroups,
     an_atomic_on_one_element_runs_once,
@@ -176,6 +177,18 @@ fn a_fault_in_a_band_names_the_callers_block() {
     });
     let fault = fault(&kernel, &[5, 4], args![&zeros(I32, &[8])]).to_string();
     assert!(fault.contains("(4, 1, 0)"), "{fault}");
+}
+
+/// As pairs, each of these sums has only one half used, and ptxas 13.0 dropped the constant.
+fn short_integers_keep_their_constants() {
+    let kernel = planned("warpgroups=1", |b| {
+        let x = b.array(I16, &[128, 2]);
+        let (all, column) = (x.load(), b.iota(I32, &[128, 2], 1));
+        x.store(column.eq(0).select(all + 17, all + 34));
+    });
+    let x = array(&[128, 2], |n| n as i16);
+    run(&kernel, &[1], args![&x]);
+    assert_eq!(values::<i16>(&x), Vec::from_iter((0..256).map(|n| n + 17 * (1 + n % 2))));
 }
 
 fn warpgroups_see_each_others_stores() {

@@ -25,7 +25,8 @@ pub fn lower<'e, 'm>(arith: Arith, operands: &[Column<'e, 'm>]) -> Vec<Column<'e
         Arith::AndI => bitwise("llvm.and"),
         Arith::OrI => bitwise("llvm.or"),
         Arith::XorI => bitwise("llvm.xor"),
-        Arith::AddI => packed("llvm.add"),
+        // ptxas 13.0 drops the constant of an `add.s16x2` of which only one half is used.
+        Arith::AddI => each(operands, |x| x[0] + x[1]),
         Arith::MinSI => packed("llvm.intr.smin"),
         Arith::MinUI => packed("llvm.intr.umin"),
         Arith::MaxSI => packed("llvm.intr.smax"),
