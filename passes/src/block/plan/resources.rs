@@ -254,7 +254,12 @@ impl<'m> Planner<'_, 'm> {
     fn producer_registers(&self, team: &Team<'m>, staged: &[&Candidate<'m>], budget: Budget<'m>) -> Option<i64> {
         let needs = |it: &&Candidate<'m>| {
             let loops = it.tile.op.ancestors().filter(|&op| is_loop(op)).count();
-            it.registers.max(if loops > 2 { NESTED_PRODUCER_REGISTERS } else { 0 })
+            // A persistent grid adds a loop, which counts where the others have registers to spare.
+            it.registers.max(if loops + usize::from(team.registers <= 3 * USUAL_REGISTERS) > 2 {
+                NESTED_PRODUCER_REGISTERS
+            } else {
+                0
+            })
         };
         let (wanted, [_, usual]) = (staged.iter().map(needs).max()?, budget.moved_registers()?);
         let fits =
