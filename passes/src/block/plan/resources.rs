@@ -20,8 +20,8 @@ use crate::analysis::{
 const MOST_OPS: usize = 20_000;
 /// Without products, a lane is fastest with so many registers of its largest tile: enough loads in flight, and enough warps.
 const USUAL_REGISTERS: i64 = 32;
-/// ptxas refuses a product in a kernel that starts with fewer.
-const LEAST_REGISTERS: i64 = 64;
+/// ptxas may refuse a product in a kernel that starts with fewer.
+const LEAST_REGISTERS: i64 = 80;
 /// What a block has in flight at most, if that is more than four stages.
 const AHEAD_BYTES: i64 = 160 << 10;
 const MOST_STAGES: i64 = 8;
@@ -184,7 +184,7 @@ impl<'m> Planner<'_, 'm> {
             )
         };
         let (alone, is_few) = (with(1), self.kernel.facts().grid.is_some_and(|grid| grid.few));
-        let least = if self.products.is_empty() { LEAST_REGISTERS / 2 } else { LEAST_REGISTERS };
+        let least = if self.products.is_empty() { USUAL_REGISTERS } else { LEAST_REGISTERS };
         let keeps_all = |resources: &Resources<'c, 'm>| {
             let factors = |it: &Resources<'c, 'm>| it.staged.iter().filter(|it| it.tile.product.is_some()).count();
             factors(resources) == factors(&alone) && resources.budget.equal_share() >= least
