@@ -9,6 +9,6 @@
 // ROWS-NOT: turns=
 
 // With four blocks, a lane would start with 64 registers, which ptxas can find too few for a product.
-// RUN: sed 's/128x256/64x64/g; s/128x64/64x64/g; s/64x256/64x64/g' %S/../../examples/plain/matmul.mlir \
+// RUN: sed 's/64x256/16x32/g; s/128x256/64x32/g; s/128x64/64x16/g' %S/../../examples/plain/matmul.mlir \
 // RUN:   | mgpu compile - --plan warpgroups=1,resident_blocks=4 --remarks --emit plan 2>&1 | FileCheck %s --check-prefix=FEW
 // FEW: `resident_blocks` is 3 and not 4 as pinned
