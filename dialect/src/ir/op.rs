@@ -177,6 +177,11 @@ impl<'m> Op<'m> {
         Block::descendants_of(&self.blocks())
     }
 
+    /// The op itself, and then its [`descendants`](Self::descendants).
+    pub fn with_descendants(self) -> impl Iterator<Item = Self> {
+        [self].into_iter().chain(self.descendants())
+    }
+
     pub fn successor_count(self) -> usize {
         unsafe { mlirOperationGetNumSuccessors(self.raw) as usize }
     }

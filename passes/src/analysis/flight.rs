@@ -39,10 +39,7 @@ pub fn accumulators(kernel: Function<'_>) -> Vec<(Value<'_>, Wgmma<'_>)> {
     if found.is_empty() {
         return found;
     }
-    let mut carried = FxHashMap::default();
-    for join in ops.iter().flat_map(|&op| joins(op)) {
-        carried.extend(join.sources.iter().map(|&source| (source, join.targets.clone())));
-    }
+    let carried = join_targets(&ops);
     let (mut seen, mut next) = (FxHashSet::default(), 0);
     while let Some(&(value, start)) = found.get(next) {
         let targets = value.uses().into_iter().filter_map(|used| carried.get(&used)).flatten();
@@ -168,4 +165,13 @@ impl<'m> Products<'m> {
             _ => {}
         }
     }
+}
+
+/// For each operand that control flow among `ops` passes on, the values in which it arrives.
+pub fn join_targets<'m>(ops: &[Op<'m>]) -> FxHashMap<(Op<'m>, usize), Vec<Value<'m>>> {
+    let mut targets = FxHashMap::default();
+    for join in ops.iter().flat_map(|&op| joins(op)) {
+        targets.extend(join.sources.iter().map(|&source| (source, join.targets.clone())));
+    }
+    targets
 }

@@ -118,7 +118,7 @@ impl<'m> Lifetimes<'m> {
             let held = lifetimes.held[&begin];
             let parts = successors(begin.next(), |op| op.next());
             let parts = parts.take_while(|&op| !matches!(Kind::of(op), Kind::EndFallback(_)));
-            parts.flat_map(|op| [op].into_iter().chain(op.descendants())).for_each(|op| lifetimes.hold(op, held));
+            parts.flat_map(Op::with_descendants).for_each(|op| lifetimes.hold(op, held));
         }
         lifetimes
     }

@@ -42,7 +42,7 @@ pub use exchanges::{
     whole_lines,
 };
 pub use fallback::{COPY_OVERHEAD_REGISTERS, Fallback, LEAST_ASYNC_BYTES, MOST_LOADING_REGISTERS, producer_registers};
-pub use flight::{Products, ProductsInFlight, accumulators, is_asynchronous, is_in_async_proxy};
+pub use flight::{Products, ProductsInFlight, accumulators, is_asynchronous, is_in_async_proxy, join_targets};
 pub use hardware::{Choice, Transfer, plan_tma, reads_in_place};
 pub use intervals::{BUFFER_ALIGNMENT, Intervals, is_argument};
 pub use launch_formula::{is_launch_constant, launch_formula};

@@ -4,7 +4,7 @@
 //!
 //! ```mlir
 //! %a = mgpu.load %x
-//! %t = vector.transpose %a    // now after the second load: ptxas moves no load across its barrier
+//! %t = vector.transpose %a    // now after the second load
 //! %b = mgpu.load %y
 //! ```
 

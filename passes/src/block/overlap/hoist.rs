@@ -15,11 +15,7 @@ impl<'m> Scheduler<'_, 'm> {
     pub(super) fn start_early(&self, repeat: For<'m>) {
         let ops = repeat.body().ops();
         let Some(first) = ops.iter().position(|&op| Wgmma::of(op).is_some()) else { return };
-        if ops
-            .iter()
-            .flat_map(|&op| [op].into_iter().chain(op.descendants()))
-            .any(|op| matches!(Kind::of(op), Kind::RingFill(_)))
-        {
+        if ops.iter().flat_map(|&op| op.with_descendants()).any(|op| matches!(Kind::of(op), Kind::RingFill(_))) {
             return;
         }
         let Some(&gap) = ops[first..].iter().find(|&&op| is_arithmetic(op)) else { return };

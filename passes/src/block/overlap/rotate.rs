@@ -124,7 +124,7 @@ impl<'m> Tail<'m> {
         ops.retain(|op| !self.ops.contains(op) && !is_left(op));
         let mut waiting: FxHashSet<_> = self.sums(repeat).into_iter().map(|(argument, _)| argument).collect();
         let uses = |op: Op<'m>, values: &FxHashSet<Value<'m>>| {
-            [op].into_iter().chain(op.descendants()).flat_map(Op::operands).any(|operand| values.contains(&operand))
+            op.with_descendants().flat_map(Op::operands).any(|operand| values.contains(&operand))
         };
         let leading = ops.iter().take_while(|&&op| !is_arithmetic(op) && !uses(op, &waiting));
         let head =

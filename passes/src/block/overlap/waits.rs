@@ -35,10 +35,6 @@ fn ring_of(view: Value<'_>) -> Option<Value<'_>> {
     }
 }
 
-fn with_descendants(op: Op<'_>) -> impl Iterator<Item = Op<'_>> {
-    [op].into_iter().chain(op.descendants())
-}
-
 /// Whether a buffer that is no stage of a ring may change once `op` has run.
 fn disturbs(op: Op<'_>) -> bool {
     let writes_shared = touches(op).iter().any(|it| {
@@ -78,7 +74,7 @@ impl<'m> Scheduler<'_, 'm> {
             }
             let is_in_the_way = |product: &Flying<'m>| {
                 let is_read =
-                    |sum| !continues(op, sum) && with_descendants(op).any(|inner| inner.operands().contains(&sum));
+                    |sum| !continues(op, sum) && op.with_descendants().any(|inner| inner.operands().contains(&sum));
                 let is_refilled = |inner: Op<'m>| {
                     matches!(Kind::of(inner), Kind::RingFill(_))
                         && !is_deep(inner)
@@ -86,7 +82,8 @@ impl<'m> Scheduler<'_, 'm> {
                 };
                 product.sum.is_some_and(is_read)
                     || ends_all(op)
-                    || with_descendants(op)
+                    || op
+                        .with_descendants()
                         .any(|inner| product.rings.contains(&None) && disturbs(inner) || is_refilled(inner))
             };
             let count = flying.iter().rposition(is_in_the_way).map_or(0, |last| last + 1);

@@ -60,10 +60,7 @@ pub fn fill_ahead<'m>(editor: &Editor<'m>, kernel: Function<'m>, rings: &[Deep<'
             copier.set(&[counter], &[position]);
             for &op in &ops {
                 let copy = copier.copy(&e, op);
-                let fills = [copy]
-                    .into_iter()
-                    .chain(copy.descendants())
-                    .filter(|&op| matches!(Kind::of(op), Kind::RingFill(_)));
+                let fills = copy.with_descendants().filter(|&op| matches!(Kind::of(op), Kind::RingFill(_)));
                 fills.for_each(|fill| fill.set_operand(1, stage));
             }
         };

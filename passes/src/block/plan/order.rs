@@ -45,10 +45,6 @@ impl<'m> Planner<'_, 'm> {
                 self.pinned(Choice::EarlyLaunch).map_or(budget.has_producer && is_short, |pinned| pinned == 1);
             self.settle(Choice::EarlyLaunch, (has_it && is_wanted).into(), "the target's kernels do not overlap");
         }
-        let has_loops = staged.iter().any(|it| it.tile.is_repeated());
-        let main = || staged.iter().filter(|it| it.tile.is_repeated() || !has_loops);
-        let shared =
-            [0, 1].map(|axis| main().filter(|it| !follows(&it.slice, axis)).map(|it| it.tile.bytes()).sum::<i64>());
         let (grid, obstacle) = (self.kernel.facts().grid, self.obstacle());
         // Several blocks on a multiprocessor overlap one another's starts and ends as it is.
         let gains = budget.has_producer && budget.resident_blocks == 1;
@@ -77,6 +73,10 @@ impl<'m> Planner<'_, 'm> {
         };
         self.settle(Choice::Persistent, 1, "");
 
+        let has_loops = staged.iter().any(|it| it.tile.is_repeated());
+        let main = || staged.iter().filter(|it| it.tile.is_repeated() || !has_loops);
+        let shared =
+            [0, 1].map(|axis| main().filter(|it| !follows(&it.slice, axis)).map(|it| it.tile.bytes()).sum::<i64>());
         // After an ordinary read of a stage, its release to a peer is slow.
         let multicast = [0, 1].map(|axis| {
             let is_common = |it: &&&Candidate<'m>| !it.slice.holds(|op| uses_block_id(op, axis, Some(2)));

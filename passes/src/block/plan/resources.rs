@@ -68,10 +68,9 @@ impl<'m> Planner<'_, 'm> {
     pub(super) fn choose_resources<'c>(&self, candidates: &'c Candidates<'m>) -> Resources<'c, 'm> {
         let team = |parts| self.team(parts, candidates);
         let pinned = self.pinned(Choice::Warpgroups).filter(|_| self.is_block).and_then(team);
-        let is_open = self.is_block && pinned.is_none();
         let teams: Vec<_> = match pinned {
             Some(team) => vec![team],
-            None if !is_open => Vec::from_iter(team(1)),
+            None if !self.is_block => Vec::from_iter(team(1)),
             None if self.products.is_empty() => self.teams_for_arithmetic(team),
             None => (1..=4).filter_map(team).collect(),
         };
@@ -114,9 +113,8 @@ impl<'m> Planner<'_, 'm> {
         let partition = Partition::of_kernel(kernel, parts);
         let staged: FxHashSet<_> = candidates.0.iter().flat_map(|it| it.tile.loads.iter().copied()).collect();
         let factors = self.products.iter().flat_map(|product| product.factors);
-        let in_place =
-            factors.filter_map(|factor| Some((factor.load().filter(|(load, _)| staged.contains(&load.0))?.0, factor)));
-        let in_place: FxHashSet<_> = in_place.map(|(load, _)| load.0.result(0)).collect();
+        let loads = factors.filter_map(|factor| factor.load()).map(|(load, _)| load.0);
+        let in_place: FxHashSet<_> = loads.filter(|load| staged.contains(load)).map(|load| load.result(0)).collect();
         let is_in_place = |value: Value<'m>| {
             let sources = std::iter::successors(Some(value), |it| {
                 it.defining_op()?.get_operand(0).filter(|_| partition.is_remade(*it))
@@ -264,8 +262,8 @@ impl<'m> Planner<'_, 'm> {
         let (wanted, [_, usual]) = (staged.iter().map(needs).max()?, budget.moved_registers()?);
         let fits =
             |&count: &i64| team.registers + 16 <= Budget { producer_registers: Some(count), ..budget }.tile_registers();
-        let counts = (usual.max(40) / 8 + 1..=wanted.min(128) / 8).rev().map(|eights| 8 * eights);
-        self.pinned(Choice::ProducerRegisters).or(counts.clone().find(fits))
+        let mut counts = (usual.max(40) / 8 + 1..=wanted.min(128) / 8).rev().map(|eights| 8 * eights);
+        self.pinned(Choice::ProducerRegisters).or(counts.find(fits))
     }
 
     /// The team's time, with what its resources add to it, in percent.

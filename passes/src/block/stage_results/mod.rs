@@ -16,13 +16,13 @@ use mgpu_dialect::{
     Emitter, Function, WARPGROUP_LANES,
     attributes::AtomicKind,
     ir::{Editor, Op, Pass, Space, Value},
-    ops::{Kind, Upstream, WaitStores, joins},
+    ops::{Kind, Upstream, WaitStores},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::outbox::Outbox;
 use super::chosen;
-use crate::analysis::{Precedence, is_made_in, moves_on, repeats, shape_of};
+use crate::analysis::{Precedence, is_made_in, join_targets, moves_on, repeats, shape_of};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-stage-results",
@@ -79,10 +79,7 @@ impl<'m> Output<'m> {
 fn made_by_products<'m>(ops: &[Op<'m>]) -> FxHashSet<Value<'m>> {
     let mut pending: Vec<_> =
         ops.iter().filter(|&&op| matches!(Kind::of(op), Kind::WgmmaWait(_))).flat_map(|op| op.results()).collect();
-    let (mut targets, mut made) = (FxHashMap::default(), FxHashSet::default());
-    for join in ops.iter().flat_map(|&op| joins(op)) {
-        targets.extend(join.sources.iter().map(|&source| (source, join.targets.clone())));
-    }
+    let (targets, mut made) = (join_targets(ops), FxHashSet::default());
     while let Some(value) = pending.pop() {
         if value.ty().is_vector() && made.insert(value) {
             for used @ (user, _) in value.uses() {

@@ -18,7 +18,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Reason, Survey, with_descendants};
+use super::{Reason, Survey};
 use crate::analysis::{Cut, buffers, cuts, faults_by_element, footprint, is_expression, tile_shape};
 
 /// Of a value that may go through a buffer.
@@ -214,7 +214,7 @@ impl<'m> Cutting<'m> {
         let uses = self
             .members
             .iter()
-            .flat_map(|&top| with_descendants(top))
+            .flat_map(|&top| top.with_descendants())
             .flat_map(|op| (0..op.operand_count()).map(move |i| (op, i)));
         let mut pending: Vec<_> = uses.filter_map(|(op, i)| Some((op.operand(i), self.wanted(op, i)?))).collect();
         let mut extents: Vec<_> = self.held.iter().map(|(value, &dim)| value.shape()[dim]).collect();

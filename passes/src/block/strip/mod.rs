@@ -249,12 +249,8 @@ impl<'m> Strips<'m> {
                 * USUAL_TRIPS.pow(loops.filter(|&outer| is_loop(outer)).take(3).count() as u32)
         };
         let ops = self.schedule.loops.iter().flat_map(|the_loop| &the_loop.ops);
-        ops.flat_map(|&op| with_descendants(op)).map(of_op).sum()
+        ops.flat_map(|&op| op.with_descendants()).map(of_op).sum()
     }
-}
-
-fn with_descendants(op: Op<'_>) -> impl Iterator<Item = Op<'_>> {
-    [op].into_iter().chain(op.descendants())
 }
 
 /// Of the whole values that strips have made again, only the bounds checks stay.

@@ -17,7 +17,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Reason, Survey, cutting::Cutting, with_descendants};
+use super::{Reason, Survey, cutting::Cutting};
 use crate::analysis::{
     Access, Relations, checked_view, faults_by_element, is_expression, is_injective, is_loop, makers_within, may_fault,
     moves_on,
@@ -98,11 +98,11 @@ impl<'m> Schedule<'m> {
 }
 
 fn accesses<'m>(survey: &Survey<'m>, top: Op<'m>) -> Vec<Access<'m>> {
-    with_descendants(top).flat_map(|op| survey.precedence.accesses(op)).collect()
+    top.with_descendants().flat_map(|op| survey.precedence.accesses(op)).collect()
 }
 
 fn faults<'m>(survey: &Survey<'m>, top: Op<'m>) -> bool {
-    with_descendants(top).any(|op| may_fault(op, &survey.intervals))
+    top.with_descendants().any(|op| may_fault(op, &survey.intervals))
 }
 
 /// Whether the operand is needed only within a strip.
@@ -138,7 +138,7 @@ impl<'m> Scheduler<'_, 'm> {
             };
             Some((maker, is_beside))
         };
-        with_descendants(top).flat_map(|op| (0..op.operand_count()).map(move |i| (op, i))).filter_map(input).collect()
+        top.with_descendants().flat_map(|op| (0..op.operand_count()).map(move |i| (op, i))).filter_map(input).collect()
     }
 
     /// `roots` and all that they take strips of, in order.
@@ -176,7 +176,7 @@ impl<'m> Scheduler<'_, 'm> {
         let bounds_range = Kind::of(op).is_range_edge() && !self.delays_stores;
         if op.next().is_none()
             || bounds_range
-            || with_descendants(op).any(is_fence)
+            || op.with_descendants().any(is_fence)
             || self.accesses.iter().any(collides)
         {
             self.close(op, true);
@@ -263,7 +263,7 @@ impl<'m> Scheduler<'_, 'm> {
             self.schedule.loops.iter().map(|it| it.ops.iter().flat_map(|&op| of(op)).collect()).collect();
         let others = || self.ops.iter().copied().filter(|op| !self.schedule.moved.contains(op));
         let staying: Vec<_> = others().flat_map(of).collect();
-        let fences: Vec<_> = others().filter(|&op| with_descendants(op).any(is_fence)).collect();
+        let fences: Vec<_> = others().filter(|&op| op.with_descendants().any(is_fence)).collect();
         for (number, (the_loop, own)) in self.schedule.loops.iter().zip(&loops).enumerate() {
             for (top, access) in own {
                 let is_passed = |other: &Op<'m>| {

@@ -147,7 +147,7 @@ impl<'m> Hazards<'m> {
         };
         let commutes = Atomic::of(op).filter(unordered).map(|atomic| (atomic.kind(), atomic.view().element()));
         let mut accesses = Vec::new();
-        for touch in [op].into_iter().chain(op.descendants()).flat_map(touches) {
+        for touch in op.with_descendants().flat_map(touches) {
             for root in self.origins.roots(touch.through) {
                 accesses.push(Access {
                     root,

@@ -60,7 +60,7 @@ fn is_unchanged<'m>(selector: &Selector<'_, 'm>, buffer: Alloc<'m>, load: Op<'m>
     };
     let Some(last) = in_block_of(load, user) else { return false };
     let between = successors(load.next(), |op| op.next()).take_while(|&op| op != last).chain([last]);
-    let mut between = between.flat_map(|op| [op].into_iter().chain(op.descendants()));
+    let mut between = between.flat_map(Op::with_descendants);
     !between.by_ref().take(MOST_BETWEEN).any(changes) && between.next().is_none()
 }
 
