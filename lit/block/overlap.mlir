@@ -44,7 +44,6 @@ func.func @one_trip_behind(%a: !m, %b: !m, %c: !m) attributes {mgpu.semantics = 
 
 // SAYS: plan of its loops: rotate=1, hold=1, turns=1
 // CHECK-LABEL: @rotated
-// CHECK: math.exp2
 // CHECK: scf.for
 // CHECK: "mgpu.wait"
 // CHECK: %[[SCORES:.*]] = "mgpu.wgmma"

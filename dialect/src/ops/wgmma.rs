@@ -14,8 +14,10 @@ op! {
     /// The result is in flight: it may only be the accumulator of another `mgpu.wgmma`, pass through `scf` ops, or go to
     /// `mgpu.wgmma_wait`. The operands must not be written until then. Any views will do: one that the hardware cannot
     /// read in place is copied first, with a remark.
+    ///
+    /// Where `predicate` is false, nothing is read and the result is the accumulator. Waits still count the product.
     Wgmma = "mgpu.wgmma" {
-        operands { a: One RefOrVector => READS, b: One Ref => READS, accumulator: One Vector }
+        operands { a: One RefOrVector => READS, b: One Ref => READS, accumulator: One Vector, predicate: Optional I1 }
         attributes { a_unsigned: Flag (), b_unsigned: Flag (), truncate: Flag () }
         sync { Starts(Product) }
         results: One,

@@ -45,10 +45,16 @@ impl<'m> Selector<'_, 'm> {
             let (view, shape) = (op.operand(position), shape_of(op.operand(position)));
             self.e.move_before(op);
             let matrix = self.private_matrix(view.element(), [shape[0], shape[1]], position == 1);
-            self.for_each_piece(&Transfer::between(op, view, Some(matrix)), |from, to| {
-                let value = Load::emit(self.e, from, None).value(self.e.cx().tile(&shape_of(to), to.element()));
-                Store::emit(self.e, if rounds { self.as_tf32(value) } else { value }, to, false).build();
-            });
+            let copy = || {
+                self.for_each_piece(&Transfer::between(op, view, Some(matrix)), |from, to| {
+                    let value = Load::emit(self.e, from, None).value(self.e.cx().tile(&shape_of(to), to.element()));
+                    Store::emit(self.e, if rounds { self.as_tf32(value) } else { value }, to, false).build();
+                })
+            };
+            match wgmma.predicate() {
+                Some(predicate) => self.e.when(predicate, copy),
+                None => copy(),
+            }
             op.set_operand(position, matrix);
             self.tile_for(op, position);
             staged = true;

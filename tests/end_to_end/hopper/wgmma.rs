@@ -24,6 +24,7 @@ tests![
     staged_operands,
     in_flight_across_a_loop,
     in_flight_across_branches,
+    skipped_by_a_predicate,
     operands_outside_fault,
     without_wgmma,
 ];
@@ -210,6 +211,24 @@ fn in_flight_across_branches() {
     k.store(k.awaited(chosen), out);
     k.run_fast();
     assert_holds(&c, &product(&numbers(&a), &numbers(&b), [64, 8, 16]), "the last arm");
+}
+
+fn skipped_by_a_predicate() {
+    // A slice from column 4 is copied first.
+    for (target, start, runs) in
+        [*TARGET, Target::Sm80].into_iter().flat_map(|it| [(it, 0, 0), (it, 0, 1), (it, 4, 0), (it, 4, 1)])
+    {
+        let (a, b, c, k) =
+            (factors(F16, &[64, 32], 1), factors(F16, &[16, 8], 2), filled(F32, &[64, 8], |_| 5), Text::default());
+        let left = k.view(operand(&k, &a, Rows(None)), &[Key::All, k.span(start, 16)]);
+        let (right, out) = (operand(&k, &b, Columns(None)), k.array(&c));
+        let operands = [left, right, k.load(out), k.compare("ne", k.given(runs), k.index(0))];
+        k.store(k.awaited(k.value("mgpu.wgmma", &operands, "", Type::tile(F32, &[64, 8]))), out);
+        k.run_on(target);
+        let columns: Vec<_> = numbers(&a).chunks(32).flat_map(|row| row[start as usize..][..16].to_vec()).collect();
+        let expected: Vec<_> = product(&columns, &numbers(&b), [64, 8, 16]).iter().map(|sum| 5 + runs * sum).collect();
+        assert_holds(&c, &expected, "the sum");
+    }
 }
 
 fn operands_outside_fault() {

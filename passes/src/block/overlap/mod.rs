@@ -65,12 +65,17 @@ fn overlap<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
         repeats(repeat.0) && within.peek().is_some() && within.all(|product| product.parent() == Some(repeat.0))
     };
     let mut done = [(Choice::Rotate, None), (Choice::Hold, None), (Choice::Turns, None)];
+    let mut guarded = Vec::new();
     for repeat in ops.into_iter().filter_map(For::of).filter(has_own_products).collect::<Vec<_>>() {
-        for (made, (_, all)) in scheduler.schedule(repeat).into_iter().zip(&mut done) {
+        for (made, (_, all)) in scheduler.schedule(repeat, &mut guarded).into_iter().zip(&mut done) {
             *all = made.max(*all);
         }
     }
     scheduler.place_waits(kernel.body());
+    for (op, condition) in guarded {
+        e.move_before(op);
+        e.when(condition, || op.move_to_end(e.block()));
+    }
     let pinned = |choice| chosen(kernel, choice).map(|_| false);
     let made: Vec<_> = done.into_iter().filter_map(|(choice, made)| Some((choice, made.or(pinned(choice))?))).collect();
     for &(choice, _) in made.iter().filter(|&&(choice, made)| !made && chosen(kernel, choice) == Some(1)) {
@@ -96,7 +101,7 @@ impl<'m> Scheduler<'_, 'm> {
     }
 
     /// Gives whether it rotated the loop, held a factor and set up turns, each where the question arose.
-    fn schedule(&self, repeat: For<'m>) -> [Option<bool>; 3] {
+    fn schedule(&self, repeat: For<'m>, guarded: &mut Vec<rotate::Guarded<'m>>) -> [Option<bool>; 3] {
         self.start_early(repeat);
         let decline =
             |reason: &str| self.editor.report(repeat.0.remark(format!("this loop is not rotated, because {reason}")));
@@ -121,7 +126,7 @@ impl<'m> Scheduler<'_, 'm> {
         let holds = has_arithmetic.then(|| self.hold_factors(repeat, spare)).flatten();
         let turns = tail.and_then(|tail| {
             let has_head = tail.has_head(repeat);
-            let rotated = self.rotate(repeat, &tail);
+            let rotated = self.rotate(repeat, &tail, guarded);
             // Two warpgroups come to alternate by themselves.
             (has_head && self.budget.warpgroups > 1)
                 .then(|| self.wants(Choice::Turns, self.budget.warpgroups > 2) && self.take_turns(rotated))

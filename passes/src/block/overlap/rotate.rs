@@ -1,10 +1,11 @@
 //! Moves the last products of a trip into the next, where that trip's arithmetic overlaps them.
 //!
 //! ```text
-//! for j: head(j), middle(j), tail(j)        head(0), middle(0)
-//!                                           for j from 1: head(j), tail(j - 1), middle(j)
+//! for j: head(j), middle(j), tail(j)        for j: head(j), tail(j - 1) if j > 0, middle(j)
 //!                                           tail(last)
 //! ```
+//!
+//! The first trip is not peeled, since a second copy of its arithmetic would cost ptxas a quarter more time.
 
 use mgpu_dialect::{
     Element,
@@ -28,9 +29,12 @@ pub struct Tail<'m> {
     views: Vec<Op<'m>>,
     /// The takes of stages that it shares with the rest of the trip.
     shared: Vec<RingTake<'m>>,
-    /// What the rest of the trip hands to it.
+    /// What the rest of the trip hands to it, apart from accumulators.
     inputs: Vec<Value<'m>>,
 }
+
+/// A take or release that the first trip must leave out, with the condition under which it runs.
+pub type Guarded<'m> = (Op<'m>, Value<'m>);
 
 impl<'m> Tail<'m> {
     /// `None` if no product ends the trip, or there is no arithmetic to overlap it.
@@ -71,7 +75,8 @@ impl<'m> Tail<'m> {
         }
         let in_order = |set: &FxHashSet<Op<'m>>| Vec::from_iter(body.iter().copied().filter(|op| set.contains(op)));
         let mut inputs = Vec::new();
-        for value in in_order(&own).into_iter().chain(in_order(&views)).flat_map(Op::operands) {
+        let read = |op: Op<'m>| Wgmma::of(op).map_or_else(|| op.operands(), |product| vec![product.a(), product.b()]);
+        for value in in_order(&own).into_iter().chain(in_order(&views)).flat_map(read) {
             let is_own = value.ty().is_memref() || value.defining_op().is_some_and(|op| own.contains(&op));
             if value.block() == Some(repeat.body()) && !is_own && !inputs.contains(&value) {
                 inputs.push(value);
@@ -112,6 +117,12 @@ impl<'m> Tail<'m> {
     fn sums(&self, repeat: For<'m>) -> Vec<(Value<'m>, Value<'m>)> {
         let pairs = repeat.carried().into_iter().zip(repeat.yielded());
         pairs.filter(|(_, yielded)| yielded.defining_op().is_some_and(|op| self.products.contains(&op))).collect()
+    }
+
+    /// The first of the products that lead to `sum`, each from the result of the one before.
+    fn start_of(&self, sum: Value<'m>) -> Wgmma<'m> {
+        let own = |value: Value<'m>| value.defining_op().filter(|op| self.products.contains(op)).map(Wgmma);
+        std::iter::successors(own(sum), |product| own(product.accumulator())).last().expect("a product")
     }
 
     /// The rest of a trip: up to the last product that comes before all arithmetic, then what can overlap the tail, and
@@ -155,8 +166,8 @@ impl<'m> Tail<'m> {
 }
 
 impl<'m> Scheduler<'_, 'm> {
-    /// Gives the new loop.
-    pub(super) fn rotate(&self, repeat: For<'m>, tail: &Tail<'m>) -> For<'m> {
+    /// Gives the new loop. Its takes and releases get their conditions later, since waits are placed in straight code.
+    pub(super) fn rotate(&self, repeat: For<'m>, tail: &Tail<'m>, guarded: &mut Vec<Guarded<'m>>) -> For<'m> {
         let (e, [head, middle, late]) = (self.e, tail.rest(repeat));
         let (arguments, sums): (Vec<_>, Vec<_>) = tail.sums(repeat).into_iter().unzip();
         let (others, passed): (Vec<_>, Vec<_>) = repeat
@@ -165,34 +176,31 @@ impl<'m> Scheduler<'_, 'm> {
             .zip(repeat.yielded())
             .filter(|(argument, _)| !arguments.contains(argument))
             .unzip();
-        let state = [passed, tail.inputs.clone()].concat();
+        let accumulators = sums.iter().map(|&sum| tail.start_of(sum).accumulator()).collect();
+        let state = [passed, accumulators, tail.inputs.clone()].concat();
         let copy_all = |copier: &mut Copier<'m>, ops: &[Op<'m>]| ops.iter().for_each(|&op| _ = copier.copy(e, op));
 
         e.move_before(repeat.0);
         let less = if repeat.is_unsigned() { IntPredicate::Ult } else { IntPredicate::Slt };
         let mut rotated = None;
         let with_trips = || {
+            // The first trip's tail is skipped: it passes the initial sums on, and reads no input.
             let mut first = Copier::default();
-            first.set(&repeat.body().arguments(), &[vec![repeat.lower()], repeat.initial()].concat());
-            [&head, &middle, &late].into_iter().for_each(|ops| copy_all(&mut first, ops));
-            e.set_location(repeat.0.location());
-            let mut second = e.apply(Arith::AddI, [repeat.lower(), repeat.step()]);
-            let is_small = |bound: Value<'m>| {
-                bound.as_integer().is_some_and(|it| (0..1 << (bound.element().bits().max(2) - 2)).contains(&it))
+            first.set(&repeat.carried(), &repeat.initial());
+            let zero = |input: &Value<'m>| match input.element() {
+                element if element.is_float() => e.splat(input.ty(), e.cx().float(element, 0.0)),
+                element => e.splat(input.ty(), e.cx().integer(element, 0)),
             };
-            if !is_small(repeat.lower()) || !is_small(repeat.step()) {
-                // The sum could wrap around.
-                let length = e.apply(Arith::SubI, [repeat.upper(), repeat.lower()]);
-                second = e.select(e.compare(IntPredicate::Ugt, length, repeat.step()), second, repeat.upper());
-            }
-            let new = *rotated.insert(repeat.emit_like(e, &first.all(&state)));
-            new.0.set_operand(0, second);
+            let initial = [first.all(&others), first.all(&arguments), tail.inputs.iter().map(zero).collect()].concat();
+            let new = *rotated.insert(repeat.emit_like(e, &initial));
             e.within(new.body(), || {
                 let (mut trip, carried) = (Copier::default(), new.carried());
+                let is_later = e.compare(IntPredicate::Ne, new.counter(), new.lower());
                 trip.set(&[repeat.counter()], &[new.counter()]);
                 trip.set(&others, &carried);
                 copy_all(&mut trip, &head);
-                let flying = self.copy_tail(tail, &carried[others.len()..]).all(&sums);
+                let (flying, ring_ops) = self.copy_tail(tail, &sums, &carried[others.len()..], Some(is_later));
+                guarded.extend(ring_ops.into_iter().map(|op| (op, is_later)));
                 trip.set(&arguments, &flying);
                 copy_all(&mut trip, &middle);
                 // It only says where the wait belongs.
@@ -203,7 +211,7 @@ impl<'m> Scheduler<'_, 'm> {
             });
             let (mut end, results) = (Copier::default(), new.0.results());
             end.set(&others, &results);
-            end.set(&arguments, &self.copy_tail(tail, &results[others.len()..]).all(&sums));
+            end.set(&arguments, &self.copy_tail(tail, &sums, &results[others.len()..], None).0);
             end.all(&repeat.carried())
         };
         let runs = e.compare(less, repeat.lower(), repeat.upper());
@@ -212,10 +220,20 @@ impl<'m> Scheduler<'_, 'm> {
         rotated.expect("the branch was built")
     }
 
-    fn copy_tail(&self, tail: &Tail<'m>, inputs: &[Value<'m>]) -> Copier<'m> {
+    /// `state` has an accumulator for each of `sums`, and then the inputs. Gives the new sums, and the takes and releases.
+    fn copy_tail(
+        &self,
+        tail: &Tail<'m>,
+        sums: &[Value<'m>],
+        state: &[Value<'m>],
+        predicate: Option<Value<'m>>,
+    ) -> (Vec<Value<'m>>, Vec<Op<'m>>) {
         let (e, mut copier) = (self.e, Copier::default());
-        copier.set(&tail.inputs, inputs);
-        for &take in &tail.shared {
+        copier.set(&tail.inputs, &state[sums.len()..]);
+        let (takes, rest): (Vec<Op<'m>>, Vec<_>) = tail.ops.iter().partition(|&&op| RingTake::of(op).is_some());
+        let mut ring_ops: Vec<_> = takes.iter().map(|&take| copier.copy(e, take)).collect();
+        // A take under a condition has no views to give.
+        for take in tail.shared.iter().copied().chain(takes.into_iter().map(RingTake)) {
             let (ring, step) = (Ring::used_by(take.0).expect("a ring"), copier.get(take.step()));
             let stage = e.cast(Arith::IndexCast, e.apply(Arith::RemUI, [step, e.i32(ring.stages())]), Element::Index);
             copier.set(
@@ -223,8 +241,20 @@ impl<'m> Scheduler<'_, 'm> {
                 &Vec::from_iter(ring.buffers().into_iter().map(|buffer| view_at(e, buffer, stage))),
             );
         }
-        let (takes, rest): (Vec<_>, Vec<_>) = tail.ops.iter().partition(|&&op| RingTake::of(op).is_some());
-        takes.into_iter().chain(&tail.views).chain(rest).for_each(|&op| _ = copier.copy(e, op));
-        copier
+        tail.views.iter().for_each(|&op| _ = copier.copy(e, op));
+        for op in rest {
+            if Wgmma::of(op).is_none() {
+                ring_ops.push(copier.copy(e, op));
+                continue;
+            }
+            let mut operands = copier.all(&op.operands());
+            if let Some(position) = sums.iter().position(|&sum| tail.start_of(sum).0 == op) {
+                operands[2] = state[position];
+            }
+            e.set_location(op.location());
+            let product = e.like(op).operands(operands).operands(predicate).value(op.result(0).ty());
+            copier.set(&op.results(), &[product]);
+        }
+        (copier.all(sums), ring_ops)
     }
 }

@@ -58,7 +58,10 @@ impl<'m> LaneLowering<'_, 'm> {
     /// A product on a target without `wgmma`.
     pub(super) fn annotated_mma(&self, wgmma: Wgmma<'m>) -> LaneTile<'m> {
         self.annotate("product", &[]);
-        let sum = self.mma(wgmma);
+        let sum = match wgmma.predicate() {
+            None => self.mma(wgmma),
+            Some(predicate) => self.mma_where(self.scalar(predicate), wgmma),
+        };
         self.annotate("end; fallback.commit.product", &[]);
         sum
     }

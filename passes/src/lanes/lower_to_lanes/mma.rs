@@ -20,6 +20,13 @@ const COLUMNS: i64 = 8;
 type Fragment<'m> = Vec<Value<'m>>;
 
 impl<'m> LaneLowering<'_, 'm> {
+    pub(super) fn mma_where(&self, predicate: Value<'m>, wgmma: Wgmma<'m>) -> LaneTile<'m> {
+        let layout = Layout::wgmma(&wgmma.accumulator().shape()).expect("a verified accumulator");
+        let start = self.tile(wgmma.accumulator(), &layout).value;
+        let sum = self.e.branch(predicate, &[start.ty()], || vec![self.mma(wgmma).value], || vec![start]);
+        LaneTile { value: sum[0], layout }
+    }
+
     pub(super) fn mma(&self, wgmma: Wgmma<'m>) -> LaneTile<'m> {
         let (a, b, start) = (wgmma.a(), wgmma.b(), wgmma.accumulator());
         let (element, sum, shape) = (a.element(), start.element(), start.shape());

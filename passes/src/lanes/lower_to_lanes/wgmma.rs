@@ -153,7 +153,7 @@ impl<'m> LaneLowering<'_, 'm> {
         let layout = Layout::wgmma(&shape).expect("a verified accumulator");
         let (registers, count) = (layout.registers(), layout.register_count() as usize);
         let (depth, step) = (MergedView::of(b).shape[0], K_BYTES * 8 / i64::from(element.bits()));
-        let from_zero = start.as_constant() == Some(Constant::Splat(0));
+        let from_zero = start.as_constant() == Some(Constant::Splat(0)) && wgmma.predicate().is_none();
         let initial = if from_zero { Vec::new() } else { self.registers(&self.tile(start, &layout)) };
 
         // The inputs: the descriptor of `b`, then that of `a` or its words.
@@ -169,6 +169,12 @@ impl<'m> LaneLowering<'_, 'm> {
         let sum_name = if sum.is_float() { "f32" } else { "s32" };
         let mut text =
             String::from(".reg .b64 a, b; .reg .pred keep, drop; setp.eq.u32 keep, 0, 0; setp.ne.u32 drop, 0, 0;\n");
+        // ptxas would give each predicated instruction a group of its own, and serialises products in an LLVM branch.
+        if let Some(predicate) = wgmma.predicate() {
+            writeln!(text, ".reg .pred skip; setp.eq.u32 skip, ${}, 0; @skip bra.uni skipped;", count + inputs.len())
+                .expect("a string");
+            inputs.push(self.e.cast("arith.extui", self.scalar(predicate), Element::I32));
+        }
         text += "wgmma.fence.sync.aligned;\n";
         for k in (0..depth).step_by(step as usize) {
             for row in (0..shape[0]).step_by(ROWS as usize) {
@@ -194,6 +200,10 @@ impl<'m> LaneLowering<'_, 'm> {
             }
         }
         text += "wgmma.commit_group.sync.aligned;";
+        if wgmma.predicate().is_some() {
+            // With one commit behind the label, ptxas would make two groups of the product.
+            text += " bra.uni started; skipped: wgmma.fence.sync.aligned; wgmma.commit_group.sync.aligned; started:";
+        }
         self.tile_of(&layout, &self.ptx(&text, &vec![sum; count], &inputs, &initial))
     }
 

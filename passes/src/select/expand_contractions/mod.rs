@@ -182,7 +182,7 @@ impl<'m> Selector<'_, 'm> {
             total = insert.attribute("offsets", corner([0, 0])).attribute("strides", corner([1, 1])).value(ty);
         }
         let start = |left, right, start: Value<'m>| {
-            let flying = Wgmma::emit(e, left, right, start, a.unsigned, b.unsigned, element == Element::F32);
+            let flying = Wgmma::emit(e, left, right, start, None, a.unsigned, b.unsigned, element == Element::F32);
             WgmmaWait::emit(e, &[flying.value(start.ty())], 0).value(start.ty())
         };
         let promoted = |mut total, right, zeros: Value<'m>| {

@@ -136,9 +136,18 @@ impl Expr<'_, '_> {
         match (liberties.reciprocal, liberties.approximate && self.element == F32) {
             (true, true) => self * divisor.instruction("rcp.approx.ftz.f"),
             (true, false) => self * (1.0 / divisor),
-            (false, true) => Self::intrinsic("div.full", &[self, divisor], self.value.ty()),
+            (false, true) => self.approximate_quotient(divisor),
             (false, false) => self / divisor,
         }
+    }
+
+    /// What ptxas makes of `div.full`, written out so that the elements of a row share the work on their divisor. The scale
+    /// keeps the divisor and its reciprocal normal.
+    fn approximate_quotient(self, divisor: Self) -> Self {
+        let (size, one) = (divisor.abs(), self.literal(1.0));
+        let scale = one.unless(size.gt(power_of_two(126)), 0.25);
+        let scale = scale.unless(size.lt(power_of_two(-126)), power_of_two(24));
+        self * scale * (divisor * scale).instruction("rcp.approx.ftz.f")
     }
 
     /// Adds the number just below a half, since a half itself would carry that very number up to 1.
