@@ -20,7 +20,6 @@ func.func @attention(%q: !heads, %k: !heads, %v: !heads, %o: !heads) attributes 
   %zeros_128 = arith.constant dense<0.0> : vector<128xf32>
   %c0 = arith.constant 0 : index
   %scale = arith.constant dense<0.127517431> : vector<128x128xf32>
-  %ones = arith.constant dense<1.0> : vector<128xf32>
   %i = gpu.block_id x
   %head = gpu.block_id y
   %queries_from = "mgpu.index"(%q, %head, %i) {dims = #mgpu.dims<at, tile, all>} : (!heads, index, index) -> !tile_128x128xbf16
@@ -52,10 +51,9 @@ func.func @attention(%q: !heads, %k: !heads, %v: !heads, %o: !heads) attributes 
     %next = vector.contract #a_b %shares_bf16, %values, %old : vector<128x128xbf16>, vector<128x128xbf16> into vector<128x128xf32>
     scf.yield %next, %higher, %next_weight : vector<128x128xf32>, vector<128xf32>, vector<128xf32>
   }
-  %inverse = arith.divf %ones, %last_weight : vector<128xf32>
-  %inverse_column = vector.shape_cast %inverse : vector<128xf32> to vector<128x1xf32>
-  %inverses = vector.broadcast %inverse_column : vector<128x1xf32> to vector<128x128xf32>
-  %out = arith.mulf %total, %inverses : vector<128x128xf32>
+  %weight_column = vector.shape_cast %last_weight : vector<128xf32> to vector<128x1xf32>
+  %weights = vector.broadcast %weight_column : vector<128x1xf32> to vector<128x128xf32>
+  %out = arith.divf %total, %weights fastmath<afn> : vector<128x128xf32>
   %out_bf16 = arith.truncf %out : vector<128x128xf32> to vector<128x128xbf16>
   %o_to = "mgpu.index"(%o, %head, %i) {dims = #mgpu.dims<at, tile, all>} : (!heads, index, index) -> !tile_128x128xbf16
   "mgpu.store"(%out_bf16, %o_to) {clip} : (vector<128x128xbf16>, !tile_128x128xbf16) -> ()

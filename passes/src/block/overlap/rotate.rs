@@ -191,11 +191,17 @@ impl<'m> Scheduler<'_, 'm> {
                 element if element.is_float() => e.splat(input.ty(), e.cx().float(element, 0.0)),
                 element => e.splat(input.ty(), e.cx().integer(element, 0)),
             };
-            let initial = [first.all(&others), first.all(&arguments), tail.inputs.iter().map(zero).collect()].concat();
+            let initial = [
+                first.all(&others),
+                first.all(&arguments),
+                tail.inputs.iter().map(zero).collect(),
+                vec![e.integer(Element::I1, 0)],
+            ]
+            .concat();
             let new = *rotated.insert(repeat.emit_like(e, &initial));
             e.within(new.body(), || {
-                let (mut trip, carried) = (Copier::default(), new.carried());
-                let is_later = e.compare(IntPredicate::Ne, new.counter(), new.lower());
+                let (mut trip, mut carried) = (Copier::default(), new.carried());
+                let is_later = carried.pop().expect("the flag");
                 trip.set(&[repeat.counter()], &[new.counter()]);
                 trip.set(&others, &carried);
                 copy_all(&mut trip, &head);
@@ -207,7 +213,7 @@ impl<'m> Scheduler<'_, 'm> {
                 let types = flying.iter().map(|sum| sum.ty());
                 trip.set(&arguments, &WgmmaWait::emit(e, &flying, 0).results(types).build().results());
                 copy_all(&mut trip, &late);
-                e.op("scf.yield").operands(trip.all(&state)).build();
+                e.op("scf.yield").operands(trip.all(&state)).operand(e.integer(Element::I1, 1)).build();
             });
             let (mut end, results) = (Copier::default(), new.0.results());
             end.set(&others, &results);

@@ -81,7 +81,7 @@ fn plan<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
         intervals: Intervals::of_kernel(kernel),
     };
     let candidates = Candidates::find(&planner);
-    let Resources { budget, stages, staged } = planner.choose_resources(&candidates);
+    let Resources { budget, stages, staged, spare_registers } = planner.choose_resources(&candidates);
     for op in ops.into_iter().filter(|&op| matches!(Kind::of(op), Kind::Load(_) | Kind::Copy(_))) {
         op.set_flag("staged", staged.iter().any(|candidate| candidate.tile.op == op));
     }
@@ -92,7 +92,8 @@ fn plan<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
         planner.settle(Choice::Stages, stages, if staged.is_empty() { "no load can be staged" } else { "no more fit" });
         planner.settle(Choice::Producer, budget.has_producer.into(), "it has no load or no room for one");
     }
-    if !planner.products.is_empty() || planner.pinned(Choice::ResidentBlocks).is_some() {
+    // Left to itself, ptxas gives a kernel that has to spill 32 registers, and one such gave a wrong value on an H100.
+    if !planner.products.is_empty() || planner.pinned(Choice::ResidentBlocks).is_some() || spare_registers < 0 {
         planner.settle(Choice::ResidentBlocks, budget.resident_blocks, "no more fit");
     }
     budget.producer_registers.into_iter().for_each(|count| planner.settle(Choice::ProducerRegisters, count, ""));

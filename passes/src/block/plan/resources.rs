@@ -33,6 +33,8 @@ pub struct Resources<'c, 'm> {
     pub budget: Budget<'m>,
     pub stages: i64,
     pub staged: Vec<&'c Candidate<'m>>,
+    /// What a lane has left at the worst point; negative where it spills.
+    pub spare_registers: i64,
 }
 
 /// One count of warpgroups.
@@ -185,13 +187,15 @@ impl<'m> Planner<'_, 'm> {
         let least = if self.products.is_empty() { USUAL_REGISTERS } else { LEAST_REGISTERS };
         let keeps_all = |resources: &Resources<'c, 'm>| {
             let factors = |it: &Resources<'c, 'm>| it.staged.iter().filter(|it| it.tile.product.is_some()).count();
-            factors(resources) == factors(&alone) && resources.budget.equal_share() >= least
+            // ptxas may also refuse a product whose sums have to be spilled.
+            let holds_sums = self.products.is_empty() || resources.spare_registers >= -USUAL_REGISTERS;
+            factors(resources) == factors(&alone) && resources.budget.equal_share() >= least && holds_sums
         };
         let is_roomy = |resources: &Resources<'c, 'm>| {
             // A second warpgroup on the multiprocessor is worth more than a third stage.
             let enough = if has_producer && resources.budget.resident_blocks == 2 { 2 } else { ENOUGH_STAGES };
             let wanted = self.pinned(Choice::Stages).unwrap_or(enough).min(alone.stages);
-            keeps_all(resources) && resources.stages >= wanted && team.registers <= resources.budget.tile_registers()
+            keeps_all(resources) && resources.stages >= wanted && resources.spare_registers >= 0
         };
         let shared = match self.pinned(Choice::ResidentBlocks) {
             Some(pinned) => (2..=pinned).rev().map(with).find(keeps_all),
@@ -234,8 +238,14 @@ impl<'m> Planner<'_, 'm> {
                 staged = more;
             }
         }
+        let equipped = |budget: Budget<'m>, stages, staged| Resources {
+            budget,
+            stages,
+            staged,
+            spare_registers: budget.tile_registers() - team.registers,
+        };
         if staged.is_empty() {
-            return Resources { budget: Budget { has_producer: false, ..budget }, stages: 0, staged };
+            return equipped(Budget { has_producer: false, ..budget }, 0, staged);
         }
         // Loads that run further ahead than their latency needs only hold up the stores.
         let enough = match self.products.is_empty() {
@@ -245,7 +255,7 @@ impl<'m> Planner<'_, 'm> {
         };
         let (most, usual) = (stages(&staged, 0).min(32 / copies), stages(&staged, result_bytes).clamp(2, enough));
         let budget = Budget { producer_registers: self.producer_registers(team, &staged, budget), ..budget };
-        Resources { budget, stages: self.pinned(Choice::Stages).unwrap_or(usual).min(most), staged }
+        equipped(budget, self.pinned(Choice::Stages).unwrap_or(usual).min(most), staged)
     }
 
     /// A producer whose loads go through its registers, or lie in three loops, gets what the others can spare.

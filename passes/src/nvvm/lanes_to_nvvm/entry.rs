@@ -168,7 +168,7 @@ impl<'s, 'm> NvvmLowering<'s, 'm> {
         }
         if let Some(count) = kernel.0.attribute(Function::REGISTERS).and_then(Attribute::as_integer) {
             function.set_attribute("nvvm.maxnreg", cx.integer(Element::I32, count));
-        } else if let Some(blocks @ 2..) = kernel.plan().get(mgpu_artifact::Choice::ResidentBlocks) {
+        } else if let Some(blocks) = kernel.plan().get(mgpu_artifact::Choice::ResidentBlocks) {
             function.set_attribute("nvvm.minctasm", cx.integer(Element::I32, blocks.into()));
         }
 
