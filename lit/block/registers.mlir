@@ -5,6 +5,7 @@
 !a = memref<128x64xf16>
 !b = memref<64x256xf16>
 !sum = vector<128x256xf32>
+!square = vector<192x192xf32>
 
 // CHECK-LABEL: @large_sums
 // CHECK-SAME: resident_blocks = 1
@@ -22,15 +23,16 @@ func.func @large_sums(%a: !a, %b: !b, %c: memref<128x256xf32>)
 }
 
 // PTX: .minnctapersm 1
-func.func @overflowing(%x: memref<128x256xf32>, %trips: index)
+func.func @overflowing(%x: memref<192x192xf32>, %trips: index)
     attributes {mgpu.semantics = "block", mgpu.plan = {warpgroups = 1}} {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
-  %first = "mgpu.load"(%x) : (memref<128x256xf32>) -> !sum
-  %last = scf.for %trip = %c0 to %trips step %c1 iter_args(%value = %first) -> !sum {
-    %square = arith.mulf %value, %value : !sum
-    scf.yield %square : !sum
+  %first = "mgpu.load"(%x) : (memref<192x192xf32>) -> !square
+  %last = scf.for %trip = %c0 to %trips step %c1 iter_args(%value = %first) -> !square {
+    %turned = vector.transpose %value, [1, 0] : !square to !square
+    %square = arith.mulf %value, %turned : !square
+    scf.yield %square : !square
   }
-  "mgpu.store"(%last, %x) : (!sum, memref<128x256xf32>) -> ()
+  "mgpu.store"(%last, %x) : (!square, memref<192x192xf32>) -> ()
   return
 }

@@ -188,14 +188,14 @@ impl<'m> Planner<'_, 'm> {
         let keeps_all = |resources: &Resources<'c, 'm>| {
             let factors = |it: &Resources<'c, 'm>| it.staged.iter().filter(|it| it.tile.product.is_some()).count();
             // ptxas may also refuse a product whose sums have to be spilled.
-            let holds_sums = self.products.is_empty() || resources.spare_registers >= -USUAL_REGISTERS;
+            let holds_sums = self.products.is_empty() || resources.spare_registers >= 0;
             factors(resources) == factors(&alone) && resources.budget.equal_share() >= least && holds_sums
         };
         let is_roomy = |resources: &Resources<'c, 'm>| {
             // A second warpgroup on the multiprocessor is worth more than a third stage.
             let enough = if has_producer && resources.budget.resident_blocks == 2 { 2 } else { ENOUGH_STAGES };
             let wanted = self.pinned(Choice::Stages).unwrap_or(enough).min(alone.stages);
-            keeps_all(resources) && resources.stages >= wanted && resources.spare_registers >= 0
+            keeps_all(resources) && resources.stages >= wanted
         };
         let shared = match self.pinned(Choice::ResidentBlocks) {
             Some(pinned) => (2..=pinned).rev().map(with).find(keeps_all),
