@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! for j: head(j), middle(j), tail(j)        for j: head(j), tail(j - 1) if j > 0, middle(j)
-//!                                           tail(last)
+//!                                           tail(last) if there was one
 //! ```
 //!
 //! The first trip is not peeled, since a second copy of its arithmetic would cost ptxas a quarter more time.
@@ -10,7 +10,7 @@
 use mgpu_dialect::{
     Element,
     ir::{Op, Value},
-    ops::{Arith, For, IntPredicate, Kind, Ring, RingTake, Wgmma, WgmmaWait},
+    ops::{Arith, For, Kind, Ring, RingTake, Wgmma, WgmmaWait},
 };
 use rustc_hash::FxHashSet;
 
@@ -33,7 +33,7 @@ pub struct Tail<'m> {
     inputs: Vec<Value<'m>>,
 }
 
-/// A take or release that the first trip must leave out, with the condition under which it runs.
+/// A take or release that has no trip to belong to at first, with the condition under which it runs.
 pub type Guarded<'m> = (Op<'m>, Value<'m>);
 
 impl<'m> Tail<'m> {
@@ -103,7 +103,7 @@ impl<'m> Tail<'m> {
                 .and_then(|(upper, lower)| upper.checked_sub(lower)),
         };
         if length.is_some_and(|length| length <= step) {
-            return Some("it has one trip");
+            return Some("it has no second trip");
         }
         repeat.0.descendants().into_iter().find_map(|op| match Kind::of(op) {
             Kind::RingFill(_) => Some("it has no producer"),
@@ -181,63 +181,58 @@ impl<'m> Scheduler<'_, 'm> {
         let copy_all = |copier: &mut Copier<'m>, ops: &[Op<'m>]| ops.iter().for_each(|&op| _ = copier.copy(e, op));
 
         e.move_before(repeat.0);
-        let less = if repeat.is_unsigned() { IntPredicate::Ult } else { IntPredicate::Slt };
-        let mut rotated = None;
-        let with_trips = || {
-            // The first trip's tail is skipped: it passes the initial sums on, and reads no input.
-            let mut first = Copier::default();
-            first.set(&repeat.carried(), &repeat.initial());
-            let zero = |input: &Value<'m>| match input.element() {
-                element if element.is_float() => e.splat(input.ty(), e.cx().float(element, 0.0)),
-                element => e.splat(input.ty(), e.cx().integer(element, 0)),
-            };
-            let initial = [
-                first.all(&others),
-                first.all(&arguments),
-                tail.inputs.iter().map(zero).collect(),
-                vec![e.integer(Element::I1, 0)],
-            ]
-            .concat();
-            let new = *rotated.insert(repeat.emit_like(e, &initial));
-            e.within(new.body(), || {
-                let (mut trip, mut carried) = (Copier::default(), new.carried());
-                let is_later = carried.pop().expect("the flag");
-                trip.set(&[repeat.counter()], &[new.counter()]);
-                trip.set(&others, &carried);
-                copy_all(&mut trip, &head);
-                let (flying, ring_ops) = self.copy_tail(tail, &sums, &carried[others.len()..], Some(is_later));
-                guarded.extend(ring_ops.into_iter().map(|op| (op, is_later)));
-                trip.set(&arguments, &flying);
-                copy_all(&mut trip, &middle);
-                // It only says where the wait belongs.
-                let types = flying.iter().map(|sum| sum.ty());
-                trip.set(&arguments, &WgmmaWait::emit(e, &flying, 0).results(types).build().results());
-                copy_all(&mut trip, &late);
-                e.op("scf.yield").operands(trip.all(&state)).operand(e.integer(Element::I1, 1)).build();
-            });
-            let (mut end, results) = (Copier::default(), new.0.results());
-            end.set(&others, &results);
-            end.set(&arguments, &self.copy_tail(tail, &sums, &results[others.len()..], None).0);
-            end.all(&repeat.carried())
+        // The first trip's tail is skipped: it passes the initial sums on, and reads no input.
+        let mut first = Copier::default();
+        first.set(&repeat.carried(), &repeat.initial());
+        let zero = |input: &Value<'m>| match input.element() {
+            element if element.is_float() => e.splat(input.ty(), e.cx().float(element, 0.0)),
+            element => e.splat(input.ty(), e.cx().integer(element, 0)),
         };
-        let runs = e.compare(less, repeat.lower(), repeat.upper());
-        let results = e.branch(runs, &repeat.0.result_types(), with_trips, || repeat.initial());
-        self.editor.replace(repeat.0, &results);
-        rotated.expect("the branch was built")
+        let initial = [
+            first.all(&others),
+            first.all(&arguments),
+            tail.inputs.iter().map(zero).collect(),
+            vec![e.integer(Element::I1, 0)],
+        ]
+        .concat();
+        let new = repeat.emit_like(e, &initial);
+        e.within(new.body(), || {
+            let (mut trip, mut carried) = (Copier::default(), new.carried());
+            let is_later = carried.pop().expect("the flag");
+            trip.set(&[repeat.counter()], &[new.counter()]);
+            trip.set(&others, &carried);
+            copy_all(&mut trip, &head);
+            let flying = self.copy_tail(tail, &sums, &carried[others.len()..], is_later, guarded);
+            trip.set(&arguments, &flying);
+            copy_all(&mut trip, &middle);
+            // It only says where the wait belongs.
+            let types = flying.iter().map(|sum| sum.ty());
+            trip.set(&arguments, &WgmmaWait::emit(e, &flying, 0).results(types).build().results());
+            copy_all(&mut trip, &late);
+            e.op("scf.yield").operands(trip.all(&state)).operand(e.integer(Element::I1, 1)).build();
+        });
+        let (mut end, mut results) = (Copier::default(), new.0.results());
+        // A branch around a loop without trips would have ptxas move the making of its sums into it, and serialise it.
+        let has_run = results.pop().expect("the flag");
+        end.set(&others, &results);
+        end.set(&arguments, &self.copy_tail(tail, &sums, &results[others.len()..], has_run, guarded));
+        self.editor.replace(repeat.0, &end.all(&repeat.carried()));
+        new
     }
 
-    /// `state` has an accumulator for each of `sums`, and then the inputs. Gives the new sums, and the takes and releases.
+    /// `state` has an accumulator for each of `sums`, and then the inputs. Gives the new sums.
     fn copy_tail(
         &self,
         tail: &Tail<'m>,
         sums: &[Value<'m>],
         state: &[Value<'m>],
-        predicate: Option<Value<'m>>,
-    ) -> (Vec<Value<'m>>, Vec<Op<'m>>) {
+        predicate: Value<'m>,
+        guarded: &mut Vec<Guarded<'m>>,
+    ) -> Vec<Value<'m>> {
         let (e, mut copier) = (self.e, Copier::default());
         copier.set(&tail.inputs, &state[sums.len()..]);
         let (takes, rest): (Vec<Op<'m>>, Vec<_>) = tail.ops.iter().partition(|&&op| RingTake::of(op).is_some());
-        let mut ring_ops: Vec<_> = takes.iter().map(|&take| copier.copy(e, take)).collect();
+        guarded.extend(takes.iter().map(|&take| (copier.copy(e, take), predicate)));
         // A take under a condition has no views to give.
         for take in tail.shared.iter().copied().chain(takes.into_iter().map(RingTake)) {
             let (ring, step) = (Ring::used_by(take.0).expect("a ring"), copier.get(take.step()));
@@ -250,7 +245,7 @@ impl<'m> Scheduler<'_, 'm> {
         tail.views.iter().for_each(|&op| _ = copier.copy(e, op));
         for op in rest {
             if Wgmma::of(op).is_none() {
-                ring_ops.push(copier.copy(e, op));
+                guarded.push((copier.copy(e, op), predicate));
                 continue;
             }
             let mut operands = copier.all(&op.operands());
@@ -258,9 +253,9 @@ impl<'m> Scheduler<'_, 'm> {
                 operands[2] = state[position];
             }
             e.set_location(op.location());
-            let product = e.like(op).operands(operands).operands(predicate).value(op.result(0).ty());
+            let product = e.like(op).operands(operands).operand(predicate).value(op.result(0).ty());
             copier.set(&op.results(), &[product]);
         }
-        (copier.all(sums), ring_ops)
+        copier.all(sums)
     }
 }
