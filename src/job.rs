@@ -52,6 +52,16 @@ pub enum Value {
     Array(Array),
 }
 
+impl Value {
+    /// As an argument, with an array at its address in the host's memory.
+    pub fn as_arg(&self) -> Arg<'_> {
+        match self {
+            Self::Scalar(scalar) => Arg::Scalar(*scalar),
+            Self::Array(array) => Arg::Array(array.as_arg()),
+        }
+    }
+}
+
 impl<T: Into<Scalar>> From<T> for Value {
     fn from(value: T) -> Self {
         Self::Scalar(value.into())

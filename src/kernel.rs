@@ -127,6 +127,17 @@ impl Kernel {
         &self.0.signature
     }
 
+    /// What it is compiled from, unless it comes from an artefact.
+    pub(crate) fn source(&self) -> Option<(&Source, &Options)> {
+        let Origin::Source(compiler) = &self.0.origin else { return None };
+        Some((compiler.program.source(), &compiler.options))
+    }
+
+    /// What its artefact holds of it, if it comes from one.
+    pub(crate) fn compiled(&self) -> Option<&CompiledKernel> {
+        if let Origin::Artifact { saved, .. } = &self.0.origin { Some(saved.compiled()) } else { None }
+    }
+
     /// The same kernel with [`Options::profile`].
     #[doc(hidden)]
     pub fn profiled(&self) -> Result<&Self, Error> {

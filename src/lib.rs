@@ -56,6 +56,7 @@ mod labels;
 pub mod mlir;
 mod module;
 mod parallel;
+mod portable;
 mod profile;
 mod simulate;
 mod target;
@@ -84,7 +85,7 @@ pub use mgpu_passes::Target;
 /// assert!(options.allow_conversions && !options.bounds_checks);
 /// ```
 pub use mgpu_passes::driver::Options;
-pub use mgpu_runtime::{Buffer, Error as GpuError, Event, Function, Gpu, Stream};
+pub use mgpu_runtime::{Buffer, Error as GpuError, Event, Function, Gpu, Scratch, Stream};
 #[doc(hidden)]
 pub use mgpu_runtime::{FAULT_STATUS, print_faults};
 pub use mgpu_sim::{

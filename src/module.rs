@@ -83,6 +83,10 @@ impl Module {
         Ok(output.write(&self.to_artifact()?.to_bytes())?)
     }
 
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
     /// What the verifier found suspect.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings

@@ -5,9 +5,10 @@ use mgpu::builder::*;
 use crate::entry::{output, replaceable};
 use crate::error::require;
 use crate::number::{NUMBERS, bytes, identity};
+use crate::option::DTYPE;
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::sweep::{AXIS, Sweep, along_axis};
+use crate::sweep::{AXIS, Sweep, along_axis, without_axis};
 use crate::tiling::{TILE_COLUMNS, TILE_ROWS, block_kernel};
 use crate::view::{ArrayType, View, simplify_leading};
 use crate::{Entry, Error};
@@ -18,8 +19,8 @@ const MOST_FOR_I32: i64 = i32::MAX as i64 - (1 << 16);
 pub(crate) static ARGMAX: Entry = Entry {
     name: "argmax",
     summary: "out = the position of the first largest element of x along an axis; NaN counts as largest",
-    arrays: &[replaceable("x"), output("out")],
-    options: &[&AXIS, &TILE_ROWS, &TILE_COLUMNS],
+    arrays: &[replaceable("x"), output("out", |inputs| Ok((Element::I64, without_axis(inputs)?)))],
+    options: &[&AXIS, &DTYPE, &TILE_ROWS, &TILE_COLUMNS],
     plan,
 };
 

@@ -3,7 +3,8 @@
 use mgpu::builder::*;
 
 use crate::entry::{output, replaceable};
-use crate::number::{FLOATS, INTEGERS, NUMBERS, bytes, total_type};
+use crate::number::{FLOATS, INTEGERS, NUMBERS, bytes, sum_type, total_type};
+use crate::option::DTYPE;
 use crate::recipe::Recipe;
 use crate::request::Request;
 use crate::sweep::{AXIS, Sweep, along_axis};
@@ -17,8 +18,8 @@ const WHOLE_ROW: i64 = 4096;
 pub(crate) static CUMSUM: Entry = Entry {
     name: "cumsum",
     summary: "out = the running sum of x along an axis, taken in the wider of the two types, and in f32 at least",
-    arrays: &[replaceable("x"), output("out")],
-    options: &[&AXIS, &TILE_ROWS, &TILE_COLUMNS],
+    arrays: &[replaceable("x"), output("out", |inputs| Ok((sum_type(inputs.element(0)?), inputs.shape(0))))],
+    options: &[&AXIS, &DTYPE, &TILE_ROWS, &TILE_COLUMNS],
     plan,
 };
 

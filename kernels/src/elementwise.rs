@@ -2,13 +2,16 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
+use mgpu::Scalar;
 use mgpu::artifact::MAX_RANK;
 use mgpu::builder::*;
 use smallvec::SmallVec;
 
 use crate::entry::{output, replaceable};
-use crate::number::{FLOATS, NUMBERS, widened};
-use crate::option::choices;
+use crate::error::require;
+use crate::number::{FLOATS, NUMBERS, widened, working};
+use crate::option::{DTYPE, choices};
+use crate::outputs::like_first;
 use crate::recipe::Recipe;
 use crate::request::Request;
 use crate::tiling::{TILE_COLUMNS, TILE_ROWS, TileShape, block_kernel};
@@ -18,52 +21,72 @@ use crate::{Entry, Error, OptionSpec};
 pub(crate) static COPY: Entry = Entry {
     name: "copy",
     summary: "out = x, broadcast to the shape of out and cast to its type",
-    arrays: &[replaceable("x"), output("out")],
-    options: &[&TILE_ROWS, &TILE_COLUMNS],
+    arrays: &[replaceable("x").or_number(), output("out", like_first)],
+    options: &[&DTYPE, &TILE_ROWS, &TILE_COLUMNS],
     plan: |request| {
-        let [x, out] = request.views();
-        plan(request, Function::Identity, vec![out, x])
+        let out = request.array(1);
+        let number = request.number(0, out.element)?.map(|number| (0, number));
+        plan(request, Function::Identity, [out].into_iter().chain(request.view(0)).collect(), number)
     },
 };
 
 pub(crate) static TRANSPOSE: Entry = Entry {
     name: "transpose",
     summary: "out = x with its last two dimensions exchanged, cast to the type of out",
-    arrays: &[replaceable("x"), output("out")],
-    options: &[&TILE_ROWS, &TILE_COLUMNS],
+    arrays: &[
+        replaceable("x"),
+        output("out", |inputs| {
+            let mut shape = inputs.shape_of_rank(0, 2, MAX_RANK)?;
+            let last = shape.len() - 1;
+            shape.swap(last - 1, last);
+            Ok((inputs.element(0)?, shape))
+        }),
+    ],
+    options: &[&DTYPE, &TILE_ROWS, &TILE_COLUMNS],
     plan: |request| {
         let [x, out] = request.views();
         x.require_rank(2, MAX_RANK)?;
         let x = x.moved(x.rank() - 1, x.rank() - 2);
         out.require_shape(x.extents())?;
-        plan(request, Function::Identity, vec![out, x])
+        plan(request, Function::Identity, vec![out, x], None)
     },
 };
 
 pub(crate) static UNARY: Entry = Entry {
     name: "unary",
     summary: "out = op(x), with x broadcast to the shape of out",
-    arrays: &[replaceable("x"), output("out")],
+    arrays: &[replaceable("x"), output("out", like_first)],
     options: &[&UNARY_OP, &TILE_ROWS, &TILE_COLUMNS],
     plan: |request| {
         let ([x, out], op) = (request.views(), request.choice(&UNARY_OP, Unary::ALL)?);
         x.require_element(if matches!(op, Unary::Neg | Unary::Abs | Unary::Relu) { NUMBERS } else { FLOATS })?;
         out.require_element(&[x.element])?;
-        plan(request, Function::Unary(op), vec![out, x])
+        plan(request, Function::Unary(op), vec![out, x], None)
     },
 };
 
 pub(crate) static BINARY: Entry = Entry {
     name: "binary",
     summary: "out = op(x, y), with x and y broadcast to the shape of out",
-    arrays: &[replaceable("x"), replaceable("y"), output("out")],
+    arrays: &[
+        replaceable("x").or_number(),
+        replaceable("y").or_number(),
+        output("out", |inputs| {
+            Ok((inputs.form(0).element.map_or_else(|| inputs.element(1), Ok)?, inputs.broadcast([0, 1])))
+        }),
+    ],
     options: &[&BINARY_OP, &TILE_ROWS, &TILE_COLUMNS],
     plan: |request| {
-        let ([x, y, out], op) = (request.views(), request.choice(&BINARY_OP, Binary::ALL)?);
-        x.require_element(if op == Binary::Div { FLOATS } else { NUMBERS })?;
-        y.require_element(&[x.element])?;
-        out.require_element(&[x.element])?;
-        plan(request, Function::Binary(op), vec![out, x, y])
+        let op = request.choice(&BINARY_OP, Binary::ALL)?;
+        let views: Vec<_> = [2, 0, 1].into_iter().filter_map(|position| request.view(position)).collect();
+        require!(views.len() > 1, "`x` and `y` are both numbers; expected an array for one");
+        let element = views[1].element;
+        views[1].require_element(if op == Binary::Div { FLOATS } else { NUMBERS })?;
+        views.iter().rev().try_for_each(|view| view.require_element(&[element]))?;
+        // As in PyTorch, the number is not rounded to a narrow float.
+        let other = 1 - views[1].array;
+        let number = request.number(other, working(element))?.map(|number| (other, number));
+        plan(request, Function::Binary(op), views, number)
     },
 };
 
@@ -126,8 +149,13 @@ impl Function {
     }
 }
 
-/// `views` are the output and then the inputs.
-fn plan(request: &mut Request<'_>, function: Function, mut views: Vec<View>) -> Result<(), Error> {
+/// `views` are the output and then the inputs, but for one that is a `number`, which comes with its place among them.
+fn plan(
+    request: &mut Request<'_>,
+    function: Function,
+    mut views: Vec<View>,
+    number: Option<(usize, Scalar)>,
+) -> Result<(), Error> {
     let (out, inputs) = views.split_first_mut().expect("there is an output");
     for view in inputs.iter_mut().filter(|view| view.extents().iter().ne(out.extents())) {
         *view = view.broadcast(out.extents())?;
@@ -135,14 +163,17 @@ fn plan(request: &mut Request<'_>, function: Function, mut views: Vec<View>) -> 
     let tiling = TileShape::choose(request, &mut views);
     let is_cheap = !matches!(function, Function::Unary(_) | Function::Binary(Binary::Div));
     let streams = is_cheap && tiling.streams(&views);
-    let recipe = Elementwise { function, arrays: views.iter().map(View::ty).collect(), tiling, streams };
-    request.launch(recipe, tiling.grid(&views[0]), views, &[])
+    let (arrays, value) = (views.iter().map(View::ty).collect(), number.map(|(_, value)| value));
+    let number = number.map(|(place, value)| (place, value.element()));
+    let recipe = Elementwise { function, arrays, number, tiling, streams };
+    request.launch(recipe, tiling.grid(&views[0]), views, value.as_slice())
 }
 
 #[derive(PartialEq, Eq, Hash)]
 struct Elementwise {
     function: Function,
     arrays: SmallVec<[ArrayType; 3]>,
+    number: Option<(usize, Element)>,
     tiling: TileShape,
     /// Memory alone sets its pace.
     streams: bool,
@@ -156,9 +187,14 @@ impl Recipe for Elementwise {
     fn build(&self) -> Builder {
         let b = block_kernel("elementwise", 1);
         let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(&b)).collect();
+        let number = self.number.map(|(place, element)| (place, b.scalar(element)));
         let here = self.tiling.tile_of(arrays[0], 2);
         let tiles: Vec<_> = arrays.iter().map(|array| array.view(here.clone())).collect();
-        let inputs: Vec<_> = tiles[1..].iter().map(|input| input.padded(0).load()).collect();
+        let mut inputs: Vec<_> = tiles[1..].iter().map(|input| input.padded(0).load()).collect();
+        if let Some((place, number)) = number {
+            inputs.iter_mut().for_each(|input| *input = input.cast(number.element()));
+            inputs.insert(place, b.full(number.element(), &tiles[0].shape(), number));
+        }
         tiles[0].clipped().store(self.function.apply(&inputs).cast(tiles[0].element()));
         b
     }

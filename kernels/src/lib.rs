@@ -18,6 +18,8 @@
 
 mod argmax;
 mod attention;
+mod call;
+mod clear;
 mod cumsum;
 mod elementwise;
 mod entry;
@@ -27,6 +29,7 @@ mod memo;
 mod norm;
 mod number;
 mod option;
+mod outputs;
 mod paged_attention;
 mod paged_gather;
 mod parts;
@@ -45,7 +48,8 @@ mod view;
 pub use entry::{ArraySpec, Entry};
 pub use error::Error;
 pub use option::{Domain, OptionSpec, Setting};
-pub use plan::{Launch, Plan};
+pub use outputs::{Extent, Form, Output};
+pub use plan::{Launch, Plan, Prepared, Scratch};
 
 /// Every entry of the library.
 pub static ENTRIES: &[&Entry] = &[

@@ -8,10 +8,13 @@ use clap::Parser;
 use mgpu::artifact::Shape;
 use mgpu::command::{self, Files, Output};
 use mgpu::formats::{Format, array_file};
-use mgpu::{Array, Device, Element, Profiler};
+use mgpu::{Array, Device, Element, Profiler, Value};
 use mgpu_kernels::{ENTRIES, Entry, Launch, MOVERS, Setting};
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
+
+/// Where scratch space is taken to lie in a call that is only shown: apart from all of the host's memory.
+const IMAGINARY_SCRATCH: u64 = 1 << 60;
 
 /// Lists, shows and runs the kernels of mgpu's library.
 #[derive(Parser)]
@@ -45,8 +48,9 @@ const AFTER_HELP: &str = "Exit status: 0 done; 1 input refused; 2 flags that do 
 struct Call {
     /// One that `list` shows
     kernel: String,
-    /// Each array, outputs too: TYPE:FILE.npy, TYPE:FILE.safetensors[:NAME], or for zeros TYPE:SHAPE[:STRIDES], as in bf16:64x128 or f32:8x8:1,8
-    #[arg(value_name = "ARRAY")]
+    /// Each array: TYPE:FILE.npy, TYPE:FILE.safetensors[:NAME], or for zeros TYPE:SHAPE[:STRIDES], as in bf16:64x128 or f32:8x8:1,8.
+    /// Some may be numbers. Outputs and optional arrays may be left out at the end, or be `none`
+    #[arg(value_name = "ARRAY", allow_negative_numbers = true)]
     arrays: Vec<String>,
     /// An option of the kernel, as in op=add
     #[arg(long = "set", value_name = "OPTION=VALUE", value_parser = parse_pair)]
@@ -96,20 +100,43 @@ fn parse_array(text: &str) -> Outcome<(Array, Sign)> {
     Ok((zeros, Sign::Open))
 }
 
+fn parse_operand(text: &str) -> Outcome<(Option<Value>, Sign)> {
+    Ok(match parse_setting(text) {
+        Setting::Name("none") => (None, Sign::Open),
+        Setting::Integer(number) => (Some(number.into()), Sign::Signed),
+        Setting::Float(number) => (Some(number.into()), Sign::Signed),
+        _ => parse_array(text).map(|(array, sign)| (Some(Value::Array(array)), sign))?,
+    })
+}
+
+fn array(operand: &Option<Value>) -> Option<&Array> {
+    if let Some(Value::Array(array)) = operand { Some(array) } else { None }
+}
+
+/// A call with its arrays read, and the outputs allocated that it left out.
+struct Loaded<'a> {
+    entry: &'static Entry,
+    operands: Vec<Option<Value>>,
+    options: Vec<(&'a str, Setting<'a>)>,
+    /// Whether the first and the last array hold unsigned integers afterwards.
+    moves_unsigned: bool,
+}
+
 fn parse_setting(text: &str) -> Setting<'_> {
     text.parse().map(Setting::Integer).or(text.parse().map(Setting::Float)).unwrap_or(Setting::Name(text))
 }
 
 impl Call {
-    /// With whether the last array holds unsigned integers afterwards.
-    fn read(&self) -> Outcome<(&'static Entry, Vec<Array>, bool)> {
-        let entry = mgpu_kernels::entry(&self.kernel)?;
-        let array = |text: &String| parse_array(text).map_err(|problem| format!("{text}: {problem}"));
-        let (arrays, signs): (Vec<_>, Vec<_>) = self.arrays.iter().map(array).collect::<Result<_, _>>()?;
-        let last = arrays.len().saturating_sub(1);
+    fn read(&self) -> Outcome<Loaded<'_>> {
+        let (entry, mut options) = (mgpu_kernels::entry(&self.kernel)?, self.options());
+        let operand = |text: &String| parse_operand(text).map_err(|problem| format!("{text}: {problem}"));
+        let (mut operands, mut signs): (Vec<_>, Vec<_>) = self.arrays.iter().map(operand).collect::<Result<_, _>>()?;
+        entry.allocate(&mut operands, &mut options)?;
+        signs.resize(operands.len(), Sign::Open);
+        let (last, element) = (operands.len() - 1, |position: usize| array(&operands[position]).map(Array::element));
         let moves_unsigned = MOVERS.contains(&entry.name())
             && matches!(signs[..], [Sign::Unsigned { .. }, .., Sign::Unsigned { .. } | Sign::Open])
-            && arrays[0].element() == arrays[last].element();
+            && element(0) == element(last);
         for (position, (&sign, spec)) in signs.iter().zip(entry.arrays()).enumerate() {
             let problem = match sign {
                 _ if moves_unsigned && [0, last].contains(&position) => continue,
@@ -122,7 +149,7 @@ impl Call {
                 format!("{text}: it is unsigned and {problem}, but {rule}; save it as a wider signed type").into()
             );
         }
-        Ok((entry, arrays, moves_unsigned))
+        Ok(Loaded { entry, operands, options, moves_unsigned })
     }
 
     fn options(&self) -> Vec<(&str, Setting<'_>)> {
@@ -131,8 +158,9 @@ impl Call {
     }
 
     fn show(&self, text: impl Fn(&Launch) -> Result<String, mgpu::Error>) -> Outcome<String> {
-        let (entry, arrays, _) = self.read()?;
-        let plan = entry.plan(None, &arrays.iter().map(Array::as_arg).collect::<Vec<_>>(), &self.options())?;
+        let Loaded { entry, operands, options, .. } = self.read()?;
+        let args: Vec<_> = operands.iter().map(|operand| operand.as_ref().map(Value::as_arg)).collect();
+        let plan = entry.prepare(None, &args, &options)?.with_scratch(IMAGINARY_SCRATCH);
         let show = |launch: &Launch| Ok(format!("// grid {:?}\n{}\n", launch.grid().extents(), text(launch)?));
         plan.launches().iter().map(show).collect()
     }
@@ -146,27 +174,27 @@ impl Call {
         files.arguments(sources.into_iter().flatten());
         let trace = trace.map(|name| files.output(name, Format::Trace, "the trace")).transpose()?;
 
-        let (entry, arrays, ends_are_unsigned) = self.read()?;
-        let is_unsigned = |position| ends_are_unsigned && [0, arrays.len() - 1].contains(&position);
-        let named = || entry.arrays().iter().zip(arrays.iter().enumerate().map(|(at, x)| (x, is_unsigned(at))));
+        let Loaded { entry, operands, options, moves_unsigned } = self.read()?;
+        let is_unsigned = |position| moves_unsigned && [0, operands.len() - 1].contains(&position);
+        let named = || {
+            let all = entry.arrays().iter().zip(&operands).enumerate();
+            all.filter_map(|(at, (spec, operand))| Some((spec, (array(operand)?, is_unsigned(at)))))
+        };
         let find = |(name, _): &(String, String)| {
             let found = named().find(|(spec, _)| spec.name == name).map(|(_, array)| array);
             found.ok_or_else(|| format!("--save: this call has no array {name:?}; `mgpu-kernels list` has their names"))
         };
         let saves = saves.iter().map(find).collect::<Result<Vec<_>, _>>()?;
-        let given: Vec<_> = arrays.iter().collect();
         let profiler = Profiler::default();
+        entry.run_with(trace.is_some().then_some(&profiler), device, &operands, &options)?;
         if trace.is_some() {
-            entry.profile(&profiler, device, &given, &self.options())?;
             command::say(&profiler);
-        } else {
-            entry.run(device, &given, &self.options())?;
         }
         let mut contents = outputs.holding(&saves)?;
         contents.extend(trace.as_ref().map(|trace| trace.holding(profiler.to_json())));
         command::write_all(contents)?;
         let prints = saves.is_empty() && !trace.as_ref().is_some_and(Output::is_standard);
-        let shown = named().filter(|(spec, _)| prints && spec.written && !spec.optional);
+        let shown = named().filter(|(spec, _)| prints && spec.is_output());
         Ok(shown
             .map(|(spec, (x, unsigned))| {
                 format!("{}: {}, shape {}\n{}\n", spec.name, x.element(), Shape(x.extents()), x.shown(unsigned))

@@ -6,10 +6,10 @@
 use std::cell::RefCell;
 use std::hash::Hasher;
 
-use mgpu::{ArrayArg, Gpu};
+use mgpu::{Arg, ArrayArg, Gpu};
 use rustc_hash::FxHasher;
 
-use crate::{Entry, Error, Plan, Setting};
+use crate::{ArraySpec, Entry, Error, Prepared, Setting};
 
 /// A plan takes the place of any other with the same hash modulo this.
 const SLOTS: usize = 1024;
@@ -23,20 +23,33 @@ thread_local! {
 
 struct Known {
     description: Vec<u64>,
-    plan: Plan,
+    plan: Prepared,
 }
 
 pub(crate) struct Call<'a> {
     pub entry: &'a Entry,
     pub gpu: Option<&'a Gpu>,
-    pub arrays: &'a [ArrayArg<'a>],
+    pub operands: &'a [Option<Arg<'a>>],
     pub options: &'a [(&'a str, Setting<'a>)],
+    /// Whether the caller will find scratch space, if the plan asks for it.
+    pub has_scratch: bool,
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    /// The operands that are arrays, each with its position.
+    #[inline]
+    pub fn arrays(&self) -> impl Iterator<Item = (usize, &'a ArraySpec, &'a ArrayArg<'a>)> + use<'a> {
+        self.operands.iter().zip(self.entry.arrays).enumerate().filter_map(
+            |(position, (operand, spec))| match operand {
+                Some(Arg::Array(array)) => Some((position, spec, array)),
+                _ => None,
+            },
+        )
+    }
+
     /// The plan of a like call, moved to these arrays, or else what `make` gives.
     #[inline]
-    pub fn recall_or(&self, make: impl FnOnce() -> Result<Plan, Error>) -> Result<Plan, Error> {
+    pub fn recall_or(&self, make: impl FnOnce() -> Result<Prepared, Error>) -> Result<Prepared, Error> {
         if !self.lies_apart() {
             return make();
         }
@@ -49,7 +62,7 @@ impl Call<'_> {
         let recall = |known: &Known| {
             let (mut words, mut agrees) = (known.description.iter(), true);
             self.describe(multiprocessors, |word| agrees &= words.next() == Some(&word));
-            (agrees && words.len() == 0).then(|| known.plan.moved_to(self.arrays))
+            (agrees && words.len() == 0).then(|| known.plan.moved_to(self.operands))
         };
         // A thread that is ending has no table.
         if let Ok(Some(plan)) = RECENT.try_with(|recent| recent.borrow()[slot].as_deref().and_then(recall)) {
@@ -57,7 +70,7 @@ impl Call<'_> {
         }
         let (plan, mut description) = (make()?, Vec::with_capacity(64));
         self.describe(multiprocessors, |word| description.push(word));
-        let known = Box::new(Known { description, plan: plan.moved_to(self.arrays) });
+        let known = Box::new(Known { description, plan: plan.moved_to(self.operands) });
         let _ = RECENT.try_with(|recent| recent.borrow_mut()[slot] = Some(known));
         Ok(plan)
     }
@@ -66,7 +79,7 @@ impl Call<'_> {
     /// What those share follows from their layouts.
     fn lies_apart(&self) -> bool {
         let mut earlier = smallvec::SmallVec::<[_; 8]>::new();
-        self.arrays.iter().zip(self.entry.arrays).all(|(array, spec)| {
+        self.arrays().all(|(_, spec, array)| {
             let Some(bytes) = array.bytes() else { return false };
             let is_apart = earlier.iter().all(|&(address, start, end, written)| {
                 !(written || spec.written) || address == array.address || end <= bytes.start || bytes.end <= start
@@ -82,11 +95,23 @@ impl Call<'_> {
         take(std::ptr::from_ref(self.entry).addr() as u64);
         take(self.gpu.map_or(0, |gpu| std::ptr::from_ref(gpu).addr() as u64));
         take(multiprocessors.into());
-        take(self.arrays.len() as u64);
-        for array in self.arrays {
+        take(self.operands.len() as u64 * 2 + u64::from(self.has_scratch));
+        for operand in self.operands {
+            let array = match operand {
+                Some(Arg::Array(array)) => array,
+                Some(Arg::Scalar(number)) => {
+                    take(!(number.element() as u64));
+                    take(number.bits());
+                    continue;
+                }
+                _ => {
+                    take(1 << 32);
+                    continue;
+                }
+            };
             take(array.element as u64);
             take(array.address % ALIGNMENT);
-            take(self.arrays.iter().take_while(|other| other.address != array.address).count() as u64);
+            take(self.arrays().take_while(|(.., other)| other.address != array.address).count() as u64);
             for list in [array.extents, array.strides] {
                 take(list.len() as u64);
                 list.iter().for_each(|&number| take(number.cast_unsigned()));

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use crate::entry::{input, output, replaceable};
 use crate::number::{FLOATS, widened, working};
+use crate::outputs::like_first;
 use crate::recipe::Recipe;
 use crate::request::Request;
 use crate::row::{Part, ROW_OPTIONS_WITH_EPS, RowTiling, Rows};
@@ -21,42 +22,40 @@ pub(crate) static EPS: OptionSpec =
 pub(crate) static RMS_NORM: Entry = Entry {
     name: "rms_norm",
     summary: "out = x / sqrt(mean(x²) + eps) * weight, along the last dimension",
-    arrays: &[replaceable("x"), input("weight"), output("out")],
+    arrays: &[replaceable("x"), input("weight").or_nothing(), output("out", like_first)],
     options: ROW_OPTIONS_WITH_EPS,
-    plan: |request| {
-        let [x, weight, out] = request.views();
-        plan(request, vec![x, out, weight])
-    },
+    plan: |request| plan(request, request.array(2), None, false),
 };
 
 pub(crate) static LAYER_NORM: Entry = Entry {
     name: "layer_norm",
     summary: "out = (x - mean(x)) / sqrt(variance(x) + eps) * weight + bias, along the last dimension",
-    arrays: &[replaceable("x"), input("weight"), input("bias"), output("out")],
+    arrays: &[replaceable("x"), input("weight").or_nothing(), input("bias").or_nothing(), output("out", like_first)],
     options: ROW_OPTIONS_WITH_EPS,
-    plan: |request| {
-        let [x, weight, bias, out] = request.views();
-        plan(request, vec![x, out, weight, bias])
-    },
+    plan: |request| plan(request, request.array(3), request.view(2), true),
 };
 
-/// `views` are `x`, `out` and then vectors.
-fn plan(request: &mut Request<'_>, mut views: Vec<View>) -> Result<(), Error> {
-    let x = views[0];
+fn plan(request: &mut Request<'_>, out: View, bias: Option<View>, centres: bool) -> Result<(), Error> {
+    let (x, weight) = (request.array(0), request.view(1));
+    let mut views: Vec<_> = [x, out].into_iter().chain(weight).chain(bias).collect();
     views.iter().try_for_each(|view| view.require_element(FLOATS))?;
     views[1].require_shape(x.extents())?;
     let tiling = RowTiling::choose(request, &mut views[..2])?;
     views[2..].iter().try_for_each(|vector| vector.require_shape(&x.extents()[x.rank() - 1..]))?;
     let eps = request.float(&EPS).unwrap_or(1e-5);
     let scalar = |number| Scalar::from_float(working(x.element), number).map_err(mgpu::Error::from);
-    let recipe = Norm { arrays: views.iter().map(|view| tiling.ty(view)).collect(), tiling };
+    let arrays = views.iter().map(|view| tiling.ty(view)).collect();
+    let recipe = Norm { arrays, has_weight: weight.is_some(), centres, tiling };
     request.launch(recipe, tiling.grid(&views[0]), views, &[scalar(eps)?, scalar(eps.sqrt())?])
 }
 
-/// LayerNorm if there is a bias, and otherwise RMSNorm.
 #[derive(PartialEq, Eq, Hash)]
 struct Norm {
+    /// `x`, `out`, and those of the weight and the bias that there are.
     arrays: SmallVec<[ArrayType; 4]>,
+    has_weight: bool,
+    /// Whether it is LayerNorm, and not RMSNorm.
+    centres: bool,
     tiling: RowTiling,
 }
 
@@ -68,29 +67,30 @@ type Terms<'t, 'b> = &'t dyn Fn(Part<'b>) -> Value<'b>;
 
 impl Recipe for Norm {
     fn resident_blocks(&self) -> Option<u8> {
-        (!self.centres() && self.tiling.streams(self.arrays[0])).then_some(8)
+        (!self.centres && self.tiling.streams(self.arrays[0])).then_some(8)
     }
 
     fn build(&self) -> Builder {
-        let b = self.tiling.builder(if self.centres() { "layer_norm" } else { "rms_norm" });
+        let b = self.tiling.builder(if self.centres { "layer_norm" } else { "rms_norm" });
         self.write(&b);
         b
     }
 }
 
 impl Norm {
-    fn centres(&self) -> bool {
-        self.arrays.len() == 4
-    }
-
     fn write<'b>(&self, b: &'b Builder) {
         let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(b)).collect();
         let (x, out, element) = (arrays[0], arrays[1], working(arrays[0].element()));
         let [eps, root_of_eps] = [(); 2].map(|()| b.scalar(element));
         let store = |rows: &Rows<'b>, terms: Terms<'_, 'b>, (mean, scale): Statistics<'b>| {
-            rows.store(out, |part| match mean {
-                Some(mean) => ((terms(part) - mean) * scale).mul_add(part.of(arrays[2]), part.of(arrays[3])),
-                None => terms(part) * scale * part.of(arrays[2]),
+            rows.store(out, |part| {
+                let normed = mean.map_or_else(|| terms(part), |mean| terms(part) - mean) * scale;
+                match arrays[2..] {
+                    [weight, bias] => normed.mul_add(part.of(weight), part.of(bias)),
+                    [weight] if self.has_weight => normed * part.of(weight),
+                    [bias] => normed + part.of(bias),
+                    _ => normed,
+                }
             });
         };
         let (rows, plain) = (self.tiling.rows_of(x, 0.0), |part: Part<'b>| widened(part.x));
@@ -108,7 +108,7 @@ impl Norm {
             let largest = widened(rows.reduce(Combine::Max, x.element(), |part| part.x.abs()));
             let unit = is_sound.select(1, inverse_power_of_two(largest.max(root_of_eps)));
             // Relative to one of its own elements, a constant row is exactly zero.
-            let pivot = self.centres().then(|| is_sound.select(0, widened(rows.first_column()) * unit));
+            let pivot = self.centres.then(|| is_sound.select(0, widened(rows.first_column()) * unit));
             let terms = |part: Part<'b>| match pivot {
                 Some(pivot) => part.masked(plain(part).mul_add(unit, -pivot)),
                 None => plain(part) * unit,
@@ -130,7 +130,7 @@ impl Norm {
 
     fn measure<'b>(&self, rows: &Rows<'b>, terms: Terms<'_, 'b>, eps: Value<'b>) -> Statistics<'b> {
         // The variance is taken around the mean, since mean(x²) - mean(x)² cancels where the mean is large.
-        let mean = self.centres().then(|| rows.reduce(Combine::Add, eps.element(), terms) / rows.width());
+        let mean = self.centres.then(|| rows.reduce(Combine::Add, eps.element(), terms) / rows.width());
         let squares = rows.reduce(Combine::Add, eps.element(), |part| {
             let centred = mean.map_or_else(|| terms(part), |mean| part.masked(terms(part) - mean));
             centred * centred

@@ -26,6 +26,11 @@ pub(crate) fn total_type(from: Element, to: Element) -> Element {
     working(if from.bits() > to.bits() { from } else { to })
 }
 
+/// The usual type of a sum of `element`. As in NumPy and PyTorch, integers widen.
+pub(crate) fn sum_type(element: Element) -> Element {
+    if element.is_float() { element } else { I64 }
+}
+
 /// The number that changes no minimum, maximum or else sum. Adding +0 would change -0.
 pub(crate) fn identity<'b>(how: Combine, element: Element) -> Operand<'b> {
     match (how, element.is_float()) {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use mgpu::Element;
+
 /// The value given for an option.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -54,6 +56,8 @@ pub enum Domain {
     Finite,
     /// These names.
     Names(&'static [&'static str]),
+    /// The names of element types, such as `bf16`.
+    Elements,
 }
 
 impl Domain {
@@ -65,6 +69,7 @@ impl Domain {
             (Self::Finite, Setting::Integer(_)) => true,
             (Self::Finite, Setting::Float(number)) => number.is_finite(),
             (Self::Names(names), Setting::Name(name)) => names.contains(&name),
+            (Self::Elements, Setting::Name(name)) => element_named(name).is_some(),
             _ => false,
         }
     }
@@ -77,7 +82,30 @@ impl fmt::Display for Domain {
             Self::NonNegative => f.write_str("a finite number from 0"),
             Self::Finite => f.write_str("a finite number"),
             Self::Names(names) => write!(f, "one of {}", names.join(", ")),
+            Self::Elements => f.write_str("an element type"),
         }
+    }
+}
+
+fn element_named(name: &str) -> Option<Element> {
+    Element::ALL.into_iter().find(|element| element.name() == name)
+}
+
+/// The options of a call, which have been checked against their domains.
+#[derive(Clone, Copy)]
+pub(crate) struct Settings<'a>(pub &'a [(&'a str, Setting<'a>)]);
+
+impl<'a> Settings<'a> {
+    pub fn get(self, option: &OptionSpec) -> Option<Setting<'a>> {
+        self.0.iter().find(|(name, _)| *name == option.name).map(|&(_, setting)| setting)
+    }
+
+    pub fn integer(self, option: &OptionSpec) -> Option<i64> {
+        if let Setting::Integer(number) = self.get(option)? { Some(number) } else { None }
+    }
+
+    pub fn element(self, option: &OptionSpec) -> Option<Element> {
+        if let Setting::Name(name) = self.get(option)? { element_named(name) } else { None }
     }
 }
 
@@ -92,6 +120,17 @@ pub struct OptionSpec {
     /// The values that it takes.
     pub domain: Domain,
 }
+
+/// The entries have it whose `out` may hold another type than the usual one.
+pub(crate) static DTYPE: OptionSpec =
+    OptionSpec { name: "dtype", summary: "the type of out, where that is left out", domain: Domain::Elements };
+
+/// The entries have it that have an optional `lse`.
+pub(crate) static RETURN_LSE: OptionSpec = OptionSpec {
+    name: "return_lse",
+    summary: "1 allocates and returns lse, where that is left out",
+    domain: Domain::Integers(0, 1),
+};
 
 /// Every entry has it.
 pub(crate) static BOUNDS_CHECKS: OptionSpec =

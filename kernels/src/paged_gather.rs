@@ -14,7 +14,15 @@ pub(crate) static PAGED_GATHER: Entry = Entry {
     name: "paged_gather",
     summary: "out = cache[table]: the pages that an integer table of any shape names; \
               a negative entry gives zeros, and one past the last page is a fault",
-    arrays: &[input("cache"), input("table"), output("out")],
+    arrays: &[
+        input("cache"),
+        input("table"),
+        output("out", |inputs| {
+            let mut shape = inputs.shape(1);
+            shape.extend_from_slice(&inputs.shape_of_rank(0, 1, MAX_RANK)?[1..]);
+            Ok((inputs.element(0)?, shape))
+        }),
+    ],
     options: &[&TILE_ROWS, &TILE_COLUMNS],
     plan,
 };

@@ -17,7 +17,15 @@ pub(crate) static QUANTIZE_FP8: Entry = Entry {
     name: "quantize_fp8",
     summary: "scale = max(abs(x)) / the largest number of the fp8 type of out, along the last dimension; \
               out = x * (1 / scale), saturated",
-    arrays: &[input("x"), output("out"), output("scale")],
+    arrays: &[
+        input("x"),
+        output("out", |inputs| Ok((Element::F8E4M3, inputs.shape(0)))),
+        output("scale", |inputs| {
+            let mut shape = inputs.shape(0);
+            shape.pop();
+            Ok((Element::F32, shape))
+        }),
+    ],
     options: ROW_OPTIONS,
     plan,
 };

@@ -2,16 +2,16 @@
 
 use mgpu::builder::*;
 
-use crate::entry::{output, replaceable};
+use crate::entry::{WORKSPACE, output, replaceable};
 use crate::error::require;
-use crate::number::{FLOATS, INTEGERS, NUMBERS, bytes, identity, total_type};
-use crate::option::choices;
+use crate::number::{FLOATS, INTEGERS, NUMBERS, bytes, identity, sum_type, total_type};
+use crate::option::{DTYPE, choices};
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::sweep::{AXIS, LOADS, Sweep, along_axis};
+use crate::sweep::{AXIS, LOADS, Sweep, along_axis, without_axis};
 use crate::tiling::{TILE_COLUMNS, TILE_ROWS, block_kernel, tiles};
 use crate::view::{ArrayType, UNIT, View, simplify_leading};
-use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
+use crate::{Domain, Entry, Error, OptionSpec};
 
 /// About as many as are resident on an H100 at once.
 const USUAL_BLOCKS: i64 = 1024;
@@ -20,17 +20,23 @@ const LEAST_TILES_IN_A_PART: i64 = 4;
 
 pub(crate) static REDUCE: Entry = Entry {
     name: "reduce",
-    summary: "out = the sum, min or max of x along an axis; a sum is taken in the wider of the two types, and in f32 at least; \
-              with a vector of that type as workspace, blocks share the axis where out is small",
-    arrays: &[replaceable("x"), output("out"), ArraySpec { optional: true, ..output("workspace") }],
-    options: &[&OP, &AXIS, &TILE_ROWS, &TILE_COLUMNS, &BLOCKS],
+    summary: "out = the sum, min or max of x along an axis; a sum is taken in the wider of the two types, and in f32 at least",
+    arrays: &[
+        replaceable("x"),
+        output("out", |inputs| {
+            let (element, is_sum) = (inputs.element(0)?, inputs.options.get(&OP) == Some("sum".into()));
+            Ok((if is_sum { sum_type(element) } else { element }, without_axis(inputs)?))
+        }),
+        WORKSPACE,
+    ],
+    options: &[&OP, &AXIS, &DTYPE, &TILE_ROWS, &TILE_COLUMNS, &BLOCKS],
     plan,
 };
 
 static OP: OptionSpec = OptionSpec { name: "op", summary: "the reduction; required", domain: Op::DOMAIN };
 static BLOCKS: OptionSpec = OptionSpec {
     name: "blocks",
-    summary: "tuning: how many blocks to aim for, given a workspace",
+    summary: "tuning: how many blocks to aim for where out is small; 1 never splits the axis",
     domain: Domain::Integers(1, 1 << 16),
 };
 
@@ -77,9 +83,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
 
 /// The part of the workspace that holds a result for each row and each part of the axis, if splitting it is worthwhile.
 fn partial_results(request: &Request<'_>, sweep: Sweep, x: &View, total: Element) -> Result<Option<View>, Error> {
-    let Some(workspace) = request.view(2) else { return Ok(None) };
-    workspace.require_rank(1, 1)?;
-    workspace.require_element(&[total])?;
+    let Some(workspace) = request.workspace(total)? else { return Ok(None) };
     let (&width, kept) = x.extents().split_last().expect("an axis");
     let ((room, mut stride), rows) = (workspace.dim(0), kept.iter().product::<i64>().max(1));
     let wanted = request.integer(&BLOCKS).unwrap_or(USUAL_BLOCKS) / sweep.grid(x).iter().product::<i64>().max(1);

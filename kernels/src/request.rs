@@ -1,38 +1,41 @@
 //! One call, as an entry sees it while it plans.
 
 use mgpu::artifact::Shape;
-use mgpu::{ArrayArg, Element, Gpu, Grid, Options, Scalar, Target};
+use mgpu::{Arg, ArrayArg, Element, Gpu, Grid, Options, Scalar, Target};
 
 use crate::error::require;
-use crate::option::{BOUNDS_CHECKS, RESIDENT_BLOCKS, TARGET};
+use crate::memo::Call;
+use crate::option::{BOUNDS_CHECKS, RESIDENT_BLOCKS, Settings, TARGET};
+use crate::outputs::require_rank;
 use crate::recipe::{Recipe, built};
 use crate::view::View;
-use crate::{Domain, Entry, Error, Launch, OptionSpec, Plan, Setting};
+use crate::{Domain, Error, Launch, OptionSpec, Prepared, Scratch, Setting};
 
 /// Few, so that even a small problem sends a persistent block round its loop.
 const SIMULATED_MULTIPROCESSORS: u32 = 4;
+/// The length of a workspace that is still to be allocated. Only what the launches use of it then is.
+const AMPLE: i64 = 1 << 40;
 
-/// Its count of arrays and its options have been checked against the entry.
+/// Its operands and its options have been checked against the entry.
 pub(crate) struct Request<'a> {
-    entry: &'a Entry,
+    call: &'a Call<'a>,
     gpu: Option<&'a Gpu>,
-    arrays: &'a [ArrayArg<'a>],
-    options: &'a [(&'a str, Setting<'a>)],
+    pub options: Settings<'a>,
     launches: Vec<Launch>,
 }
 
 impl<'a> Request<'a> {
-    pub fn new(
-        entry: &'a Entry,
-        gpu: Option<&'a Gpu>,
-        arrays: &'a [ArrayArg<'a>],
-        options: &'a [(&'a str, Setting<'a>)],
-    ) -> Self {
-        Self { entry, gpu, arrays, options, launches: Vec::new() }
+    pub fn new(call: &'a Call<'a>) -> Self {
+        Self { call, gpu: call.gpu, options: Settings(call.options), launches: Vec::new() }
     }
 
-    pub fn into_plan(self) -> Plan {
-        Plan(self.launches)
+    pub fn finish(self) -> Prepared {
+        let unplaced = self.launches.iter().flat_map(|launch| &launch.views).filter(|it| self.view(it.array).is_none());
+        let used = unplaced.filter_map(|view| {
+            let length = view.offset + view.as_arg().reach()?.1 + 1;
+            Some(Scratch { position: view.array, element: view.element, length })
+        });
+        Prepared { scratch: used.max_by_key(|scratch| scratch.length), launches: self.launches }
     }
 
     pub fn multiprocessors(&self) -> u32 {
@@ -49,25 +52,57 @@ impl<'a> Request<'a> {
         named.or_else(|| Target::for_capability(self.gpu?.capability())).unwrap_or(Target::Sm90a)
     }
 
-    /// The first `N` arrays, none of which is optional.
+    /// The first `N` operands, none of which is optional or may be a number.
     #[inline]
     pub fn views<const N: usize>(&self) -> [View; N] {
-        std::array::from_fn(|position| View::of(position, self.entry.arrays[position].name, &self.arrays[position]))
+        std::array::from_fn(|position| self.array(position))
     }
 
+    /// An operand that is not optional, and may not be a number.
+    pub fn array(&self, position: usize) -> View {
+        self.view(position).expect("the operands have been checked")
+    }
+
+    /// An operand, if it is there and is an array.
     pub fn view(&self, position: usize) -> Option<View> {
-        Some(View::of(position, self.entry.arrays[position].name, self.arrays.get(position)?))
+        let Some(Arg::Array(array)) = self.call.operands.get(position)? else { return None };
+        Some(View::of(position, self.call.entry.arrays[position].name, array))
+    }
+
+    /// An operand that is a number, as a value of `element`. An integer must fit as a signed one.
+    pub fn number(&self, position: usize, element: Element) -> Result<Option<Scalar>, Error> {
+        let Some(&Some(Arg::Scalar(given))) = self.call.operands.get(position) else { return Ok(None) };
+        let name = self.call.entry.arrays[position].name;
+        let converted = if given.element().is_float() {
+            require!(element.is_float(), "`{name}` is {:?}; expected an integer, for {element}", given.to_f64());
+            Scalar::from_float(element, given.to_f64())
+        } else {
+            let value = if given.element().bits() == 64 { given.bits().cast_signed() } else { given.to_f64() as i64 };
+            let most = if element == Element::I1 { 1 } else { i64::MAX >> (64 - element.bits()) };
+            let least = if element == Element::I1 { 0 } else { -most - 1 };
+            let fits = element.is_float() || (least..=most).contains(&value);
+            require!(fits, "`{name}` is {value}; expected {least} to {most}, for {element}");
+            Scalar::from_int(element, value.into())
+        };
+        converted.map(Some).map_err(|error| Error::Refused(format!("`{name}` is out of range: {error}")))
+    }
+
+    /// A vector of `element`: the call's own workspace, or else one of any length if its caller finds scratch space.
+    pub fn workspace(&self, element: Element) -> Result<Option<View>, Error> {
+        let position = self.call.entry.arrays.iter().position(|spec| spec.is_scratch).expect("the entry has one");
+        let Some(given) = self.view(position) else {
+            let ample = ArrayArg { element, address: 0, extents: &[AMPLE], strides: &[1] };
+            return Ok(self.call.has_scratch.then(|| View::of(position, "workspace", &ample)));
+        };
+        given.require_rank(1, 1).and(given.require_element(&[element])).map(|()| Some(given))
     }
 
     fn setting(&self, option: &OptionSpec) -> Option<Setting<'a>> {
-        self.options.iter().find(|(name, _)| *name == option.name).map(|&(_, setting)| setting)
+        self.options.get(option)
     }
 
     pub fn integer(&self, option: &OptionSpec) -> Option<i64> {
-        match self.setting(option)? {
-            Setting::Integer(number) => Some(number),
-            _ => None,
-        }
+        self.options.integer(option)
     }
 
     pub fn float(&self, option: &OptionSpec) -> Option<f64> {
@@ -117,10 +152,9 @@ impl<'a> Request<'a> {
     /// Blocks run in any order, so what one writes no other may touch. `views` are those of the first launch, in which
     /// an input that is used in place lines up with `out`.
     fn check_overlaps(&self, views: &[View]) -> Result<(), Error> {
-        let arrays = || self.entry.arrays.iter().zip(self.arrays).enumerate();
         let view = |position| views.iter().find(|view| view.array == position);
-        for (position, (written, array)) in arrays().filter(|(_, (spec, _))| spec.written) {
-            for (other_position, (other, other_array)) in arrays().filter(|&(other, _)| other != position) {
+        for (position, written, array) in self.call.arrays().filter(|(_, spec, _)| spec.written) {
+            for (other_position, other, other_array) in self.call.arrays().filter(|&(other, ..)| other != position) {
                 let verb = match array.overlaps(other_array) {
                     Some(false) => continue,
                     Some(true) => "overlaps",
@@ -159,9 +193,6 @@ impl View {
     }
 
     pub fn require_rank(&self, least: usize, most: usize) -> Result<(), Error> {
-        let (name, rank) = (self.name, self.rank());
-        require!(least < most || rank == most, "`{name}` has {rank} dimensions; expected exactly {most}");
-        require!((least..=most).contains(&rank), "`{name}` has {rank} dimensions; expected {least} to {most}");
-        Ok(())
+        require_rank(self.name, self.rank(), least, most)
     }
 }

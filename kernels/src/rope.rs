@@ -5,6 +5,8 @@ use mgpu::builder::*;
 use crate::entry::{input, output, replaceable};
 use crate::error::require;
 use crate::number::{FLOATS, bytes, widened};
+use crate::option::DTYPE;
+use crate::outputs::like_first;
 use crate::recipe::Recipe;
 use crate::request::Request;
 use crate::tiling::{BYTES_PER_LANE, TILE_ROWS, WARPGROUP_LANES, block_kernel, rounded_up, rows_within, tiles};
@@ -15,8 +17,8 @@ pub(crate) static ROPE: Entry = Entry {
     name: "rope",
     summary: "rotates each pair x[batch, token, head, 2i..2i+2] by the angle of cos[token, i] and sin[token, i]; \
               the batch may be left out",
-    arrays: &[replaceable("x"), input("cos"), input("sin"), output("out")],
-    options: &[&TILE_ROWS],
+    arrays: &[replaceable("x"), input("cos"), input("sin"), output("out", like_first)],
+    options: &[&DTYPE, &TILE_ROWS],
     plan,
 };
 

@@ -6,6 +6,7 @@ use mgpu::artifact::MAX_RANK;
 use mgpu::builder::*;
 
 use crate::number::{FLOATS, bytes, identity, working};
+use crate::option::DTYPE;
 use crate::request::Request;
 use crate::tiling::{
     TILE_COLUMNS, TILE_ROWS, WARPGROUP_LANES, batch_count, batch_position, block_kernel, block_share, rounded_up,
@@ -25,8 +26,9 @@ static WARPGROUPS: OptionSpec = OptionSpec {
     domain: Domain::Integers(1, MOST_WARPGROUPS),
 };
 
-pub(crate) static ROW_OPTIONS: &[&OptionSpec] = &[&TILE_ROWS, &TILE_COLUMNS, &WARPGROUPS];
-pub(crate) static ROW_OPTIONS_WITH_EPS: &[&OptionSpec] = &[&crate::norm::EPS, &TILE_ROWS, &TILE_COLUMNS, &WARPGROUPS];
+pub(crate) static ROW_OPTIONS: &[&OptionSpec] = &[&DTYPE, &TILE_ROWS, &TILE_COLUMNS, &WARPGROUPS];
+pub(crate) static ROW_OPTIONS_WITH_EPS: &[&OptionSpec] =
+    &[&crate::norm::EPS, &DTYPE, &TILE_ROWS, &TILE_COLUMNS, &WARPGROUPS];
 
 /// A block of so many warpgroups takes `rows` rows, `columns` at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

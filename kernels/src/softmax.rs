@@ -4,6 +4,7 @@ use mgpu::builder::*;
 
 use crate::entry::{output, replaceable};
 use crate::number::{FLOATS, widened, working};
+use crate::outputs::like_first;
 use crate::recipe::Recipe;
 use crate::request::Request;
 use crate::row::{Part, ROW_OPTIONS, RowTiling};
@@ -13,7 +14,7 @@ use crate::{Entry, Error};
 pub(crate) static SOFTMAX: Entry = Entry {
     name: "softmax",
     summary: "out = exp(x) / sum(exp(x)) along the last dimension",
-    arrays: &[replaceable("x"), output("out")],
+    arrays: &[replaceable("x"), output("out", like_first)],
     options: ROW_OPTIONS,
     plan,
 };

@@ -5,6 +5,8 @@ use mgpu::builder::*;
 
 use crate::error::require;
 use crate::number::bytes;
+use crate::option::Settings;
+use crate::outputs::{Extents, Inputs, require_rank};
 use crate::request::Request;
 use crate::tiling::{
     TILE_COLUMNS, TILE_ROWS, WARPGROUP_LANES, batch_count, batch_position, block_share, rounded_up, rows_within, tiles,
@@ -28,10 +30,21 @@ pub(crate) static AXIS: OptionSpec = OptionSpec {
 
 /// `x` with the dimension that [`AXIS`] names moved to the end.
 pub(crate) fn along_axis(request: &Request<'_>, x: &View) -> Result<View, Error> {
-    x.require_rank(1, MAX_RANK)?;
-    let (axis, rank) = (request.integer(&AXIS).unwrap_or(-1), x.rank() as i64);
-    require!((-rank..rank).contains(&axis), "`axis` is {axis}; expected {} to {} for `{}`", -rank, rank - 1, x.name);
-    Ok(x.moved(axis.rem_euclid(rank) as usize, x.rank() - 1))
+    Ok(x.moved(chosen_axis(request.options, x.name, x.rank())?, x.rank() - 1))
+}
+
+/// The shape of `x`, which is the first input, without the dimension that [`AXIS`] names.
+pub(crate) fn without_axis(inputs: &Inputs<'_>) -> Result<Extents, Error> {
+    let mut shape = inputs.shape(0);
+    shape.remove(chosen_axis(inputs.options, "x", shape.len())?);
+    Ok(shape)
+}
+
+fn chosen_axis(options: Settings<'_>, name: &str, rank: usize) -> Result<usize, Error> {
+    require_rank(name, rank, 1, MAX_RANK)?;
+    let (axis, rank) = (options.integer(&AXIS).unwrap_or(-1), rank as i64);
+    require!((-rank..rank).contains(&axis), "`axis` is {axis}; expected {} to {} for `{name}`", -rank, rank - 1);
+    Ok(axis.rem_euclid(rank) as usize)
 }
 
 /// A block takes `rows` rows, and goes along them `columns` at a time.

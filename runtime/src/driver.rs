@@ -66,7 +66,9 @@ entry_points! {
     cuGetErrorString(CUresult, *mut *const c_char);
     cuInit(u32);
     cuLaunchKernelEx(*const CUlaunchConfig, CUfunction, *mut *mut c_void, *mut *mut c_void);
+    cuMemAllocAsync(*mut CUdeviceptr, usize, CUstream);
     cuMemAlloc_v2(*mut CUdeviceptr, usize);
+    cuMemFreeAsync(CUdeviceptr, CUstream);
     cuMemFree_v2(CUdeviceptr);
     cuMemHostAlloc(*mut *mut c_void, usize, u32);
     cuMemHostGetDevicePointer_v2(*mut CUdeviceptr, *mut c_void, u32);

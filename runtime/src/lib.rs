@@ -36,6 +36,7 @@ mod function;
 mod gpu;
 mod module;
 mod saved;
+mod scratch;
 mod tensor_map;
 
 pub use buffer::Buffer;
@@ -47,3 +48,4 @@ pub use gpu::{Gpu, Stream, capabilities};
 pub use mgpu_artifact as artifact;
 pub use module::complaint;
 pub use saved::{OpenError, OpenProblem, SavedKernel};
+pub use scratch::Scratch;

@@ -76,6 +76,11 @@ impl SavedKernel {
         Self { compiled, functions: RwLock::default() }
     }
 
+    #[doc(hidden)]
+    pub fn compiled(&self) -> &CompiledKernel {
+        &self.compiled
+    }
+
     /// Its name and parameters.
     pub fn signature(&self) -> &Signature {
         &self.compiled.signature

@@ -38,6 +38,10 @@ impl CachedProgram {
         Ok(Self { source, store, parsed: OnceLock::new(), winners: fork::Lock::default() })
     }
 
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
     /// The signatures and warnings of a source that verifies.
     pub fn outline(&self) -> Result<(Vec<Signature>, Vec<Diagnostic>), Diagnostics> {
         self.cached(|key| key, |program| Ok((program.signatures().to_vec(), program.warnings().to_vec())))

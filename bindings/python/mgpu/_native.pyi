@@ -1,6 +1,6 @@
 from collections.abc import Mapping
 from os import PathLike
-from typing import Literal, Protocol, Self, SupportsIndex, TypeAlias, final, type_check_only
+from typing import Any, Literal, Protocol, Self, SupportsIndex, TypeAlias, final, type_check_only
 
 from mgpu._errors import Diagnostic
 
@@ -10,8 +10,11 @@ class _HasCudaStream(Protocol):
 
 _Stream: TypeAlias = int | _HasCudaStream
 _Grid: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | list[int]
+_Kind: TypeAlias = Literal["input", "operand", "output", "workspace", "bool", "int", "float", "str", "dtype"]
 # A name, a kind, and whether it may be left out.
-_Parameter: TypeAlias = tuple[str, Literal["input", "output", "bool", "int", "float", "str"], bool]
+_Parameter: TypeAlias = tuple[str, _Kind, bool]
+# A name, a shape, and NumPy's name for a dtype.
+_Output: TypeAlias = tuple[str, tuple[Any, ...], str]
 
 __version__: str
 
@@ -23,12 +26,17 @@ class Kernel:
     def name(self) -> str: ...
     @property
     def _parameters(self) -> list[_Parameter]: ...
+    def _outputs(self, *_args: object) -> list[_Output]: ...
+    def _to_bytes(self) -> bytes: ...
     @property
     def variants(self) -> int:
         """How many variants have been compiled, or how many its artefact holds."""
 
-    def __call__(self, *args: object, grid: _Grid, stream: _Stream | None = None) -> None:
-        """Enqueues the kernel on the arrays' GPU and does not wait. On host arrays, runs it in the simulator."""
+    def __call__(self, *args: object, grid: _Grid, stream: _Stream | None = None) -> Any:
+        """Enqueues the kernel on the arrays' GPU and does not wait. On host arrays, runs it in the simulator.
+
+        It returns `None`, except that it returns a new array for each JAX array that the kernel writes.
+        """
 
     def load(self, *args: object, grid: _Grid | None = None) -> None:
         """Compiles and loads the variant that a call with these arguments runs, so that the call does not wait."""
@@ -142,7 +150,13 @@ def print_faults() -> int:
 class _Entry(Protocol):
     @property
     def _parameters(self) -> list[_Parameter]: ...
-    def __call__(self, *arrays: object, stream: _Stream | None = None, **options: float | str | None) -> None: ...
-    def load(self, *arrays: object, **options: float | str | None) -> None: ...
+    @property
+    def _choices(self) -> list[tuple[str, list[str]]]: ...
+    @property
+    def __name__(self) -> str: ...
+    def _outputs(self, *args: Any, **options: Any) -> list[_Output]: ...
+    def __call__(self, *args: Any, **options: Any) -> Any: ...
+    def load(self, *args: Any, **options: Any) -> None: ...
+    def remarks(self, *args: Any, **options: Any) -> tuple[Diagnostic, ...]: ...
 
 def library() -> list[tuple[str, _Entry]]: ...

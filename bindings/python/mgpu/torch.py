@@ -13,9 +13,17 @@ if TYPE_CHECKING:
 
 __all__ = ["custom_op"]
 
-_ARRAYS = ("input", "output")
+_ARRAYS = ("input", "operand", "output", "workspace")
 # A symbolic integer lets one graph serve all values, such as the sizes of dynamic shapes.
-_TYPES = {"input": "Tensor", "int": "SymInt", "float": "float", "bool": "bool", "str": "str"}
+_TYPES = {
+    "input": "Tensor",
+    "operand": "Tensor",
+    "int": "SymInt",
+    "float": "float",
+    "bool": "bool",
+    "str": "str",
+    "dtype": "ScalarType",
+}
 # By the op's name. A registration lasts as long as its library.
 _GUARDS: dict[str, object] = {}
 
@@ -33,7 +41,7 @@ def custom_op(
     needs a `grid`: a fixed one, or a function of the op's arguments, which is called for each launch.
     """
     launch = _launcher(kernel, grid)
-    written = [parameter for parameter, kind, _ in kernel._parameters if kind == "output"]
+    written = [parameter for parameter, kind, _ in kernel._parameters if kind in ("output", "workspace")]
     if not written:
         raise ArgumentError(f"{kernel!r} writes no array, so torch.compile would drop every call of it")
     _GUARDS.pop(name, None)
@@ -91,14 +99,14 @@ def _launcher(kernel: "Kernel | _Entry", grid: "_Grid | Callable[..., _Grid] | N
         raise ArgumentError(f"{kernel!r} is neither an `mgpu.Kernel` nor an entry of `mgpu.kernels`")
     if grid is not None:
         raise ArgumentError(f"{kernel!r} chooses its own grid: leave `grid` out")
-    return lambda *arrays, **options: kernel(*(array for array in arrays if array is not None), **options)
+    return lambda *arrays, **options: (kernel(*arrays, **options), None)[1]
 
 
 def _schema(kernel: "Kernel | _Entry") -> str:
     positional: list[str] = []
     options: list[str] = []
     for position, (name, kind, optional) in enumerate(kernel._parameters):
-        spelt = f"Tensor(a{position}!)" if kind == "output" else _TYPES[kind]
+        spelt = f"Tensor(a{position}!)" if kind in ("output", "workspace") else _TYPES[kind]
         if optional and kind not in _ARRAYS:
             options.append(f"{spelt}? {name}=None")
         else:

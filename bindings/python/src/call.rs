@@ -25,6 +25,8 @@ pub type Few<T> = SmallVec<[T; 8]>;
 pub struct Site {
     device: Device,
     stream: usize,
+    /// Whether the caller named the stream.
+    is_explicit: bool,
     /// They keep arrays allocated whose library does not know the stream, and so may reuse memory that the kernel still
     /// needs.
     capsules: Vec<Py<PyCapsule>>,
@@ -82,7 +84,7 @@ pub fn gather<'a, 'py: 'a>(
         return Err(ArgumentError::new_err("a stream was given, but no array is on a GPU: leave `stream` out"));
     }
     let stream = chosen.stream.unwrap_or(0);
-    let mut site = Site { device, stream, capsules: Vec::new() };
+    let mut site = Site { device, stream, is_explicit, capsules: Vec::new() };
     for (index, position, object) in deferred {
         arrays[index] = site.borrow(&object).map_err(|refusal| refuse(position, refusal))?;
         arrays[index].position = position;
@@ -147,6 +149,15 @@ fn stream_handle(stream: &Bound<'_, PyAny>) -> PyResult<usize> {
 }
 
 impl Site {
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
+    /// The stream's handle, if the caller named it.
+    pub fn explicit_stream(&self) -> Option<usize> {
+        self.is_explicit.then_some(self.stream)
+    }
+
     /// The GPU that holds the arrays, unless the host does.
     #[inline]
     pub fn gpu(&self, py: Python<'_>) -> PyResult<Option<&'static Gpu>> {
@@ -221,6 +232,11 @@ pub struct Runner {
 }
 
 impl Runner {
+    /// The GPU and the stream, unless it simulates.
+    pub fn place(&self) -> Option<(&'static Gpu, Stream)> {
+        self.gpu.map(|gpu| (gpu, self.stream))
+    }
+
     /// # Safety
     /// The arrays must lie within those that were gathered for this, and none that the kernel writes may be read-only.
     #[inline]

@@ -3,21 +3,18 @@ use std::sync::Arc;
 use mgpu::{Arg, Element, Grid, Param, Scalar, Specialization};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyList, PyTuple, PyType};
 
 use crate::array::{Array, Refusal};
 use crate::call::{self, Few, Site};
 use crate::error::{self, ArgumentError, Raise};
+use crate::jax;
 use crate::plan::{self, Tuning};
 use crate::producer::Producer;
 use crate::torch::{self, Tensors};
 
 /// For `mgpu.torch`: a parameter's name, its kind, and whether it may be left out.
 pub type Parameter = (String, &'static str, bool);
-
-pub fn array_kind(written: bool) -> &'static str {
-    if written { "output" } else { "input" }
-}
 
 /// A kernel, with the variants of it that have been compiled.
 #[pyclass(frozen, module = "mgpu")]
@@ -38,17 +35,24 @@ impl Kernel {
 
     #[pyo3(signature = (*args, grid, stream = None))]
     fn __call__<'py>(
-        &self,
+        this: &Bound<'py, Self>,
         args: &Bound<'py, PyTuple>,
         grid: &Bound<'py, PyAny>,
         stream: Option<&Bound<'py, PyAny>>,
-    ) -> PyResult<()> {
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let (py, kernel) = (args.py(), this.get());
+        for (object, param) in args.iter_borrowed().zip(&kernel.0.signature().params) {
+            if jax::is_beyond_launch(&object, is_written(param))? {
+                kernel.check_for_jax(args)?;
+                return jax::module(py, stream)?.call_method1("call_kernel", (this, args, grid)).map(Some);
+            }
+        }
         let grid = read_grid(grid)?;
-        self.with_args(args, stream, |site, tensors, values| {
-            tensors.check_tracing(|position, refusal| self.refuse(args.py(), position, refusal))?;
-            tensors.check_gradients(|position, refusal| self.refuse(args.py(), position, refusal))?;
+        kernel.with_args(args, stream, |site, tensors, values| {
+            tensors.check_tracing(|position, refusal| kernel.refuse(py, position, refusal))?;
+            tensors.check_gradients(|position, refusal| kernel.refuse(py, position, refusal))?;
             // SAFETY: these are the gathered arrays, each checked against its parameter.
-            site.run(args.py(), tensors, |runner| unsafe { runner.run(&self.0, grid, values) })
+            site.run(py, tensors, |runner| unsafe { runner.run(&kernel.0, grid, values) }).map(|()| None)
         })
     }
 
@@ -101,7 +105,8 @@ impl Kernel {
     #[getter]
     fn _parameters(&self) -> Vec<Parameter> {
         let kind = |param: &Param| match param {
-            Param::Array(array) => array_kind(array.written),
+            Param::Array(array) if array.written => "output",
+            Param::Array(_) => "input",
             Param::Scalar(Element::I1) => "bool",
             Param::Scalar(element) if element.is_float() => "float",
             Param::Scalar(_) => "int",
@@ -111,13 +116,60 @@ impl Kernel {
         params.map(|(position, param)| (format!("arg{position}"), kind(param), false)).collect()
     }
 
+    /// A call of a kernel allocates nothing.
+    #[pyo3(signature = (*_args))]
+    fn _outputs(&self, _args: &Bound<'_, PyTuple>) -> [(); 0] {
+        []
+    }
+
+    fn _to_bytes<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
+        PyBytes::new(py, &self.0.to_bytes())
+    }
+
+    #[classmethod]
+    fn _from_bytes(class: &Bound<'_, PyType>, bytes: &[u8]) -> PyResult<Self> {
+        class.py().detach(|| mgpu::Kernel::from_bytes(bytes)).map(Self).map_err(|error| error.raise(class.py()))
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
+        Ok((this.get_type().getattr("_from_bytes")?, (this.get()._to_bytes(this.py()),)))
+    }
+
+    /// It is immutable, so a copy shares its compiled variants.
+    fn __copy__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    fn __deepcopy__<'py>(this: Bound<'py, Self>, _memo: &Bound<'py, PyAny>) -> Bound<'py, Self> {
+        this
+    }
+
     fn __repr__(&self) -> String {
         let params: Vec<_> = self.0.signature().params.iter().map(Param::to_string).collect();
         format!("<mgpu.Kernel {}({})>", self.name().escape_debug(), params.join(", "))
     }
 }
 
+fn is_written(param: &Param) -> bool {
+    matches!(param, Param::Array(array) if array.written)
+}
+
 impl Kernel {
+    /// JAX writes nothing in place, so another library's array would stay as it is.
+    #[cold]
+    fn check_for_jax(&self, args: &Bound<'_, PyTuple>) -> PyResult<()> {
+        let signature = self.0.signature();
+        signature.check_count(args.len()).map_err(|error| ArgumentError::new_err(error.to_string()))?;
+        for (position, object) in args.iter().enumerate() {
+            if is_written(&signature.params[position]) && !jax::is_jax(&object)? {
+                let problem = "is written, but a call that JAX runs returns its results and writes nothing in place: pass a \
+                               JAX array or a `jax.ShapeDtypeStruct`";
+                return Err(self.refuse(args.py(), position, Refusal::Because(problem.into())));
+            }
+        }
+        Ok(())
+    }
+
     fn specialize(&self, args: &Bound<'_, PyTuple>, grid: Option<&Bound<'_, PyAny>>) -> PyResult<Arc<Specialization>> {
         let (py, grid) = (args.py(), grid.map(read_grid).transpose()?);
         self.with_args(args, None, |site, _, values| {
@@ -169,7 +221,7 @@ impl Kernel {
 }
 
 #[inline]
-fn read_scalar(object: &Bound<'_, PyAny>, element: Element) -> Result<Scalar, Refusal> {
+pub fn read_scalar(object: &Bound<'_, PyAny>, element: Element) -> Result<Scalar, Refusal> {
     let is_int = object.is_instance_of::<PyInt>();
     // An array of one element would convert, but wait for its GPU to do so.
     if !is_int && !object.is_instance_of::<PyFloat>() && Producer::of(object)?.is_some() {
@@ -194,7 +246,7 @@ fn read_scalar(object: &Bound<'_, PyAny>, element: Element) -> Result<Scalar, Re
 
 /// `None` for what is no real number.
 #[inline]
-fn read_real(object: &Bound<'_, PyAny>) -> Result<Option<f64>, Refusal> {
+pub fn read_real(object: &Bound<'_, PyAny>) -> Result<Option<f64>, Refusal> {
     static COMPLEX: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     static REAL: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     if let Ok(float) = object.cast::<PyFloat>() {
@@ -217,7 +269,7 @@ fn read_real(object: &Bound<'_, PyAny>) -> Result<Option<f64>, Refusal> {
 }
 
 #[inline]
-fn read_grid(grid: &Bound<'_, PyAny>) -> PyResult<Grid> {
+pub fn read_grid(grid: &Bound<'_, PyAny>) -> PyResult<Grid> {
     let checked = |extents: &[u64]| Grid::new(extents).map_err(|error| ArgumentError::new_err(error.to_string()));
     if grid.is_exact_instance_of::<PyInt>()
         && let Ok(extent) = grid.extract()

@@ -2,12 +2,16 @@
 
 #![expect(unsafe_code, reason = "array libraries lend their memory and streams as raw pointers")]
 
+mod allocate;
+mod arguments;
 mod array;
 mod builtin;
 mod call;
 mod dlpack;
+mod dtype;
 mod error;
 mod gpus;
+mod jax;
 mod kernel;
 mod library;
 mod module;

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use mgpu::{Options, Phase};
 use pyo3::exceptions::{PyKeyError, PyOSError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyMapping, PyString, PyTuple};
+use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyMapping, PyString, PyTuple, PyType};
 
 use crate::error::{self, Raise};
 use crate::kernel::Kernel;
@@ -33,6 +33,24 @@ impl Module {
     /// Writes an artefact, with a typical and a general variant of each kernel.
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         py.detach(|| self.0.save(path)).map_err(|error| error.raise(py))
+    }
+
+    #[classmethod]
+    fn _from_bytes(class: &Bound<'_, PyType>, bytes: &[u8]) -> PyResult<Self> {
+        class.py().detach(|| mgpu::Module::from_bytes(bytes)).map(Self).map_err(|error| error.raise(class.py()))
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyBytes>,))> {
+        Ok((this.get_type().getattr("_from_bytes")?, (PyBytes::new(this.py(), &this.get().0.to_bytes()),)))
+    }
+
+    /// It is immutable, so a copy shares its compiled variants.
+    fn __copy__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    fn __deepcopy__<'py>(this: Bound<'py, Self>, _memo: &Bound<'py, PyAny>) -> Bound<'py, Self> {
+        this
     }
 }
 

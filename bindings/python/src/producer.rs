@@ -23,8 +23,12 @@ pub enum Producer {
     /// Older versions lack the C functions.
     Torch(Option<Exchange>),
     Exchange(Exchange),
-    /// Any other with `__dlpack__`, such as JAX. It tells no stream.
+    /// Any other with `__dlpack__`. It tells no stream.
     Capsule,
+    /// An array is read as a `Capsule`. Tracers and `ShapeDtypeStruct`s are abstract.
+    Jax {
+        is_abstract: bool,
+    },
     /// An array whose values are not just those in its memory, with the refusal.
     Refused(&'static str),
 }
@@ -72,6 +76,10 @@ impl Producer {
                 "is a tensor with its own `__torch_dispatch__`, as fake and distributed ones are: pass the plain tensor \
                  that holds its values",
             )),
+            _ if derives_from("jax.core", "Tracer") || derives_from("jax", "ShapeDtypeStruct") => {
+                Some(Self::Jax { is_abstract: true })
+            }
+            _ if derives_from("jax", "Array") => Some(Self::Jax { is_abstract: false }),
             _ if derives_from("numpy", "ndarray") => Some(Self::NumPy),
             _ if derives_from("numpy", "generic") => None,
             _ if derives_from("cupy", "ndarray") => Some(Self::CuPy),
@@ -87,19 +95,34 @@ impl Producer {
     /// This must be the producer of `object`.
     #[inline(always)]
     pub unsafe fn describe(&self, object: &Bound<'_, PyAny>, array: &mut Array) -> Result<bool, Refusal> {
+        // SAFETY: the caller's promise.
+        let is_read = unsafe { self.read(object, array) }?;
+        if let Self::Torch(_) = self {
+            array.is_tensor = true;
+            // SAFETY: its type derives from `torch.Tensor`.
+            unsafe { torch::check_plain(object, array) }?;
+        }
+        Ok(is_read)
+    }
+
+    /// As [`describe`](Self::describe), for an array that is known to be plain.
+    ///
+    /// # Safety
+    /// `object` must be an array of this producer's library.
+    #[inline(always)]
+    pub unsafe fn read(&self, object: &Bound<'_, PyAny>, array: &mut Array) -> Result<bool, Refusal> {
         match *self {
             Self::NumPy => *array = ndarray::from_numpy(object)?,
             Self::CuPy => *array = ndarray::from_cupy(object)?,
             // SAFETY: the functions came from the object's type.
             Self::Torch(Some(exchange)) | Self::Exchange(exchange) => unsafe { exchange.describe(object, array) }?,
             Self::Torch(None) => *array = torch::read(object)?,
-            Self::Capsule => return Ok(false),
+            Self::Capsule | Self::Jax { is_abstract: false } => return Ok(false),
+            Self::Jax { is_abstract: true } => {
+                let problem = "is traced by JAX, and has no memory: only a call that returns its results takes it";
+                return Err(Refusal::Because(problem.into()));
+            }
             Self::Refused(problem) => return Err(Refusal::Because(problem.into())),
-        }
-        if let Self::Torch(_) = self {
-            array.is_tensor = true;
-            // SAFETY: its type derives from `torch.Tensor`.
-            unsafe { torch::check_plain(object, array) }?;
         }
         Ok(true)
     }
@@ -109,7 +132,7 @@ impl Producer {
         static CUPY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         static TORCH: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let (current, handle) = match *self {
-            Self::NumPy | Self::Capsule | Self::Refused(_) => return Ok(None),
+            Self::NumPy | Self::Capsule | Self::Jax { .. } | Self::Refused(_) => return Ok(None),
             Self::Torch(Some(exchange)) | Self::Exchange(exchange) => {
                 return exchange.current_stream(py, ordinal).map(Some);
             }

@@ -10,7 +10,7 @@ use pyo3::types::{PyDict, PyFloat, PyInt, PyString, PyTuple};
 
 use crate::array::{Array, Device, Refusal};
 use crate::builtin::{self, Attribute, Method, is_true};
-use crate::ndarray;
+use crate::dtype;
 use crate::producer::Producer;
 
 static TORCH: PyOnceLock<Torch> = PyOnceLock::new();
@@ -115,16 +115,12 @@ pub fn read(tensor: &Bound<'_, PyAny>) -> Result<Array, Refusal> {
     let address = tensor.call_method0(intern!(py, "data_ptr"))?.extract()?;
     let shape = tensor.getattr(intern!(py, "shape"))?.cast_into::<PyTuple>().map_err(PyErr::from)?;
     let steps = tensor.call_method0(intern!(py, "stride"))?;
-    let mut array = Array::new(element(&tensor.getattr(intern!(py, "dtype"))?)?, device, address, shape.len())?;
+    let mut array = Array::new(dtype::read(&tensor.getattr(intern!(py, "dtype"))?)?, device, address, shape.len())?;
     let (extents, strides) = array.layout_mut();
     for (axis, (extent, stride)) in extents.iter_mut().zip(strides).enumerate() {
         (*extent, *stride) = (shape.get_item(axis)?.extract()?, steps.get_item(axis)?.extract()?);
     }
     Ok(array)
-}
-
-fn element(dtype: &Bound<'_, PyAny>) -> Result<(Element, bool), Refusal> {
-    ndarray::element_named(dtype.str()?.to_str()?.trim_start_matches("torch."))
 }
 
 /// Refuses a tensor whose values are not those in the memory that `array` describes.
@@ -138,7 +134,7 @@ pub unsafe fn check_plain(tensor: &Bound<'_, PyAny>, array: &Array) -> Result<()
         // DLPack calls `uint1` to `uint7` and their signed forms bytes.
         let dtype = tensor.getattr(intern!(py, "dtype"))?;
         if !torch.bytes.iter().any(|byte| dtype.is(byte)) {
-            element(&dtype)?;
+            dtype::read(&dtype)?;
         }
     }
     // SAFETY: the caller's promise.

@@ -49,7 +49,8 @@ def test_unsigned_integers_are_only_moved() -> None:
 @pytest.mark.parametrize(
     ("arrays", "options", "message"),
     [
-        ((X,), {}, "expected the arrays x, out"),
+        ((), {}, "expected the arrays x, out"),
+        ((X, X.copy(), X), {}, "expected the arrays x, out; found 3"),
         ((X, X.copy(), 3), {}, "argument 2 is of type `int`"),
         ((X, np.broadcast_to(X, X.shape)), {}, "`out` is read-only"),
         ((X, X.copy()), {"bnad": 1}, "there is no option"),
@@ -67,7 +68,7 @@ def test_a_fault_is_raised() -> None:
 
 
 def test_an_entry_documents_itself() -> None:
-    assert str(kernels.binary.__doc__).startswith("binary(x, y, out, ")
+    assert str(kernels.binary.__doc__).startswith("binary(x, y, out=None, ")
     assert "\nop: " in str(kernels.binary.__doc__)
 
 

@@ -40,7 +40,7 @@ def test_every_entry_registers(torch: Any, custom_op: Any) -> None:
         custom_op(f"mgpu_test::{name}", entry)
         arguments = getattr(torch.ops.mgpu_test, name).default._schema.arguments
         written = [argument.name for argument in arguments if argument.alias_info and argument.alias_info.is_write]
-        assert written == [parameter for parameter, kind, _ in entry._parameters if kind == "output"]
+        assert written == [parameter for parameter, kind, _ in entry._parameters if kind in ("output", "workspace")]
 
 
 def test_one_graph_serves_all_sizes(torch: Any, device: str, compiled: Any, custom_op: Any, shifted: Any) -> None:

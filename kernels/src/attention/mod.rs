@@ -9,19 +9,21 @@ use mgpu::builder::{Builder, Semantics};
 
 use self::config::*;
 use self::kernel::Attention;
-use crate::entry::{input, output};
+use crate::clear::{self, CLEAR_LSE, CLEAR_OUT};
+use crate::entry::{input, lse, output};
 use crate::error::require;
+use crate::option::RETURN_LSE;
+use crate::outputs::{Extents, like_first};
 use crate::parts::softmax::{SCALE, ScaleKind, Softmax};
 use crate::recipe::Recipe;
 use crate::request::Request;
 use crate::tiling::tiles;
-use crate::view::{ArrayType, View};
-use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
+use crate::view::{ArrayType, UNIT, View};
+use crate::{Domain, Entry, Error, OptionSpec};
 
 pub(crate) const MOST_WIDTH: i64 = 256;
 /// Positions, and their sums with a tile's extent, are `i32`.
 const MOST_TOKENS: i64 = 1 << 30;
-const LSE: ArraySpec = ArraySpec { optional: true, ..output("lse") };
 
 static CAUSAL: OptionSpec = OptionSpec {
     name: "causal",
@@ -33,8 +35,14 @@ pub(crate) static ATTENTION: Entry = Entry {
     name: "attention",
     summary: "out = softmax(scale * q @ k.T) @ v, for f16 or bf16 as [batch, head, token, width]; k and v may have fewer \
               heads (GQA), and lse[batch, head, token] is the log-sum-exp of the scaled scores",
-    arrays: &[input("q"), input("k"), input("v"), output("out"), LSE],
-    options: &[&CAUSAL, &SCALE, &TILE_KEYS, &CONSUMERS, &STAGES, &CLUSTER],
+    arrays: &[
+        input("q"),
+        input("k"),
+        input("v"),
+        output("out", like_first),
+        lse(|inputs| Ok((F32, inputs.shape_of_rank(0, 4, 4)?[..3].into()))),
+    ],
+    options: &[&CAUSAL, &SCALE, &RETURN_LSE, &TILE_KEYS, &CONSUMERS, &STAGES, &CLUSTER],
     plan: |request| {
         let (views, lse) = (request.views(), request.view(4));
         check_arrays(views, 4)?;
@@ -47,8 +55,20 @@ pub(crate) static PACKED_ATTENTION: Entry = Entry {
     name: "packed_attention",
     summary: "varlen attention: sequences of any lengths, one after another in [token, head, width]; sequence s has the \
               tokens from starts[s] up to starts[s + 1], and lse is [head, token]",
-    arrays: &[input("q"), input("k"), input("v"), input("q_starts"), input("k_starts"), output("out"), LSE],
-    options: &[&CAUSAL, &SCALE, &TILE_KEYS, &CONSUMERS, &STAGES],
+    arrays: &[
+        input("q"),
+        input("k"),
+        input("v"),
+        input("q_starts"),
+        input("k_starts"),
+        output("out", like_first).cleared_by(&CLEAR_OUT),
+        lse(|inputs| {
+            let q = inputs.shape_of_rank(0, 3, 3)?;
+            Ok((F32, Extents::from_slice(&[q[1], q[0]])))
+        })
+        .cleared_by(&CLEAR_LSE),
+    ],
+    options: &[&CAUSAL, &SCALE, &RETURN_LSE, &CLEAR_OUT, &CLEAR_LSE, &TILE_KEYS, &CONSUMERS, &STAGES],
     plan: |request| {
         let ([q, k, v, q_starts, k_starts, out], lse) = (request.views(), request.view(6));
         check_arrays([q, k, v, out], 3)?;
@@ -60,7 +80,10 @@ pub(crate) static PACKED_ATTENTION: Entry = Entry {
             "`q_starts` is empty; expected each sequence's start, and the last one's end"
         );
         let views = [q, k, v, out].map(|view| view.moved(1, 0).with_rank_at_least(4));
-        plan(request, views, lse.map(|lse| lse.with_rank_at_least(3)), Some([q_starts, k_starts]))
+        plan(request, views, lse.map(|lse| lse.with_rank_at_least(3)), Some([q_starts, k_starts]))?;
+        clear::plan(request, &CLEAR_OUT, out, q_starts, true)?;
+        let by_token = lse.map(|lse| lse.with_dims([lse.dim(1), UNIT, lse.dim(0)]));
+        by_token.map_or(Ok(()), |lse| clear::plan(request, &CLEAR_LSE, lse, q_starts, true))
     },
 };
 

@@ -54,7 +54,9 @@ impl Recipe for Decode {
         // Programmatic dependent launch: the set-up above overlaps the end of the previous kernel.
         b.await_previous_kernel();
         b.admit_next_kernel();
-        block.run(q, out, optional.first().copied(), optional.get(1..).unwrap_or_default());
+        // The workspace has three pieces.
+        let (lse, partials) = optional.split_at(optional.len() % 3);
+        block.run(q, out, lse.first().copied(), partials);
         b
     }
 }

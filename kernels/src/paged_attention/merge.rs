@@ -22,7 +22,7 @@ const FEW_BLOCKS: i64 = 512;
 #[derive(PartialEq, Eq, Hash)]
 pub struct Merge {
     /// The entry's arrays, with the workspace as its three pieces. The first four are read only if a result overflows.
-    arrays: [ArrayType; 10],
+    arrays: Vec<ArrayType>,
     paging: Paging,
     shape: [i64; 2],
     columns: i64,
@@ -40,7 +40,7 @@ impl Merge {
     ) -> (Self, [i64; 3]) {
         let shape = if heads * keys <= FEW_BLOCKS { DEEP } else { WIDE };
         (
-            Self { arrays: std::array::from_fn(|i| views[i].ty()), paging, shape, columns, scale },
+            Self { arrays: views.iter().map(View::ty).collect(), paging, shape, columns, scale },
             [tiles(heads, shape[1]), keys, 1],
         )
     }
@@ -50,7 +50,10 @@ impl Recipe for Merge {
     fn build(&self) -> Builder {
         let Self { paging, shape: [depth, rows], columns, .. } = *self;
         let b = Builder::new("merge_attention", Semantics::Warpgroup);
-        let [q, k, v, table, lengths, out, lse, references, totals, sums] = self.arrays.map(|ty| ty.declare(&b));
+        let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(&b)).collect();
+        let &[q, k, v, table, lengths, out, ref lse @ .., references, totals, sums] = &arrays[..] else {
+            unreachable!()
+        };
         let softmax = Softmax::declare(&b, self.scale, Tuning::default());
         let [capacity, parts] = [(); 2].map(|()| b.scalar(Element::I32));
         let caches = [k, v].map(|array| paging.cache(array));
@@ -92,7 +95,7 @@ impl Recipe for Merge {
                 );
             };
             b.if_else(is_finite(result), store, repair);
-            lse.view([at(sequence), heads]).clipped().store(logarithms);
+            lse.iter().for_each(|lse| lse.view([at(sequence), heads]).clipped().store(logarithms));
         });
         b
     }

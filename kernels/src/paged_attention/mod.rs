@@ -1,4 +1,4 @@
-//! Decode attention: one query for each sequence, over a paged KV cache, with split-KV if there is a workspace.
+//! Decode attention: one query for each sequence, over a paged KV cache, with split-KV.
 //!
 //! With GQA, the query heads that share a KV head are the rows of one product, so that each key and value is read once.
 
@@ -16,13 +16,15 @@ use self::kernel::{Decode, ROWS};
 use self::merge::Merge;
 use self::schedule::{LEAST_SHARE, MOST_COUNT};
 use crate::attention::MOST_WIDTH;
-use crate::entry::{input, output, replaceable};
+use crate::entry::{WORKSPACE, input, lse, output, replaceable};
 use crate::error::require;
+use crate::option::RETURN_LSE;
+use crate::outputs::like_first;
 use crate::parts::softmax::{SCALE, ScaleKind};
 use crate::request::Request;
 use crate::tiling::tiles;
 use crate::view::{View, dim};
-use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
+use crate::{Domain, Entry, Error, OptionSpec};
 
 /// The elements in a row of the widest swizzle.
 const PANEL: i64 = 64;
@@ -40,19 +42,18 @@ const SLOT_MULTIPLE: i64 = 4;
 pub(crate) static PAGED_ATTENTION: Entry = Entry {
     name: "paged_attention",
     summary: "out[batch, head, :] = softmax(scale * q @ K.T) @ V, over the first lengths[batch] tokens of the pages \
-              table[batch, :] of the caches [page, token, kv_head, :]; with a vector of f32 as workspace, \
-              blocks share the tokens evenly",
+              table[batch, :] of the caches [page, token, kv_head, :]",
     arrays: &[
         replaceable("q"),
         input("k_cache"),
         input("v_cache"),
         input("table"),
         input("lengths"),
-        output("out"),
-        ArraySpec { optional: true, ..output("lse") },
-        ArraySpec { optional: true, ..output("workspace") },
+        output("out", like_first),
+        lse(|inputs| Ok((F32, inputs.shape_of_rank(0, 3, 3)?[..2].into()))),
+        WORKSPACE,
     ],
-    options: &[&SCALE, &TILE_TOKENS, &STAGES, &BLOCKS],
+    options: &[&SCALE, &RETURN_LSE, &TILE_TOKENS, &STAGES, &BLOCKS],
     plan,
 };
 
@@ -65,7 +66,7 @@ static STAGES: OptionSpec =
     OptionSpec { name: "stages", summary: "tuning: how many steps are loaded ahead", domain: Domain::Integers(1, 8) };
 static BLOCKS: OptionSpec = OptionSpec {
     name: "blocks",
-    summary: "tuning: how many blocks share the tokens, given a workspace",
+    summary: "tuning: how many blocks share the tokens; 1 gives each sequence blocks of its own",
     domain: Domain::Integers(1, 1 << 16),
 };
 
@@ -82,7 +83,8 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let across = tiles(group, ROWS);
     let units = batch.saturating_mul(tiles(capacity, tokens) + 1);
     let wanted = if units > MOST_COUNT { 1 } else { (blocks / (kv_heads * across).max(1)).min(units / LEAST_SHARE) };
-    let split = request.view(7).and_then(|workspace| partial_results(&workspace, wanted, [batch, heads, width]));
+    let split =
+        request.workspace(F32)?.and_then(|workspace| partial_results(&workspace, wanted, [batch, heads, width]));
 
     let by_group = |view: &View| {
         let (stride, rest) = (view.dim(1).1, view.dims().skip(2));
@@ -130,10 +132,6 @@ fn check(request: &Request<'_>) -> Result<(), Error> {
     if let Some(lse) = request.view(6) {
         lse.require_element(&[F32])?;
         lse.require_shape(&[batch, heads])?;
-    }
-    if let Some(workspace) = request.view(7) {
-        workspace.require_element(&[F32])?;
-        workspace.require_rank(1, 1)?;
     }
     Ok(())
 }
