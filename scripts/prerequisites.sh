@@ -89,7 +89,7 @@ provide() {
     wanted+=(cbindgen-web mlir-22-tools llvm-22-tools python3-dev python3-venv)
     if ! cmp --silent scripts/requirements.txt .tools/requirements.txt; then
       lacks_tools=true
-      plan+=("ptxas, ruff, mypy, maturin, pytest and NumPy, with pip, into .tools/")
+      plan+=("ptxas, ruff, mypy, maturin, auditwheel, pytest and NumPy, with pip, into .tools/")
     fi
     # Installing the tools empties .tools.
     if [[ $1 == test && $conda ]] && { $lacks_tools || ! has_frameworks; }; then

@@ -14,6 +14,8 @@ mod gpus;
 mod jax;
 mod kernel;
 mod library;
+#[cfg(target_arch = "x86_64")]
+mod manylinux;
 mod module;
 mod ndarray;
 mod plan;
