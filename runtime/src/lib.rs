@@ -27,6 +27,7 @@
 
 mod buffer;
 mod context;
+mod download;
 mod driver;
 mod error;
 mod event;

@@ -110,6 +110,38 @@ class Profiler:
     def to_json(self) -> str:
         """The trace so far, in Chrome's format."""
 
+@final
+class Xla:
+    """What `mgpu._jax` needs to emit custom calls."""
+
+    @staticmethod
+    def handlers() -> list[object]:
+        """Capsules for a CPU, for a GPU, and for a GPU outside of graphs."""
+
+    @staticmethod
+    def identity(kernel: Kernel) -> int:
+        """It is the same for all objects that stand for one kernel, as long as any of them lives."""
+
+    @staticmethod
+    def grid(grid: object) -> tuple[int, int, int]: ...
+    @staticmethod
+    def parameters(kernel: Kernel) -> list[tuple[str, list[int | None], bool, bool] | None]:
+        """Of each array: its element, the strides that its type fixes, and whether it is read and written."""
+
+    @staticmethod
+    def refuse(kernel: Kernel, position: int, problem: str) -> Exception: ...
+    @staticmethod
+    def check(
+        json: bytes, kernel: Kernel | None, types: list[tuple[int, str, tuple[int, ...]]], ordinal: int | None
+    ) -> tuple[int, str, int] | None:
+        """Checks a call on buffers of these types. It gives the position, dtype and length of a missing workspace."""
+
+    @staticmethod
+    def is_profiling() -> bool: ...
+    @staticmethod
+    def take_failure(message: str) -> Exception | None:
+        """The error of a handler that XLA's `message` quotes. It is then kept no longer."""
+
 def compile(
     source: str | bytes,
     *,

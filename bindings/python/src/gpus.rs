@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::error::Raise;
+use crate::xla;
 
 static USED: Mutex<Vec<&Gpu>> = Mutex::new(Vec::new());
 /// Most processes use one GPU, which their launches find here without a lock.
@@ -26,23 +27,30 @@ pub fn open(py: Python<'_>, ordinal: u32) -> PyResult<&'static Gpu> {
 
 #[inline(never)]
 fn open_another(py: Python<'_>, ordinal: u32) -> PyResult<&'static Gpu> {
+    let is_first = lock(&USED).is_empty();
+    let gpu = open_detached(ordinal).map_err(|error| error.raise(py))?;
+    if is_first {
+        py.import("mgpu._workers")?.call_method0("report_faults_at_exit")?;
+    }
+    Ok(gpu)
+}
+
+/// For a thread without the GIL. Its caller must have arranged for a worker to report its faults.
+pub fn open_detached(ordinal: u32) -> Result<&'static Gpu, GpuError> {
     let mut used = lock(&USED);
     if let Some(gpu) = used.iter().find(|gpu| gpu.ordinal() == ordinal) {
         return Ok(gpu);
     }
-    let opened = Gpu::open(ordinal).inspect(|&gpu| used.push(gpu));
-    // Python code may let go of the GIL, to a thread that would then wait for this lock.
-    drop(used);
-    let gpu = opened.map_err(|error| error.raise(py))?;
+    let gpu = Gpu::open(ordinal)?;
+    used.push(gpu);
     FIRST.get_or_init(|| gpu);
-    py.import("mgpu._workers")?.call_method0("report_faults_at_exit")?;
     Ok(gpu)
 }
 
 /// Prints the faults that nobody has asked for, and gives the exit status that they call for.
 #[pyfunction]
 pub fn print_faults(py: Python<'_>) -> u8 {
-    if py.detach(mgpu::print_faults) { mgpu::FAULT_STATUS } else { 0 }
+    if py.detach(|| mgpu::print_faults() | xla::failures::print()) { mgpu::FAULT_STATUS } else { 0 }
 }
 
 /// Keeps arrays allocated until the work now on `stream` has finished, and that has been noticed.
@@ -63,12 +71,14 @@ fn wait_for(py: Python<'_>, is_wanted: fn(&Gpu) -> bool) -> PyResult<()> {
     let gpus: Vec<_> = lock(&USED).iter().copied().filter(|gpu| is_wanted(gpu)).collect();
     let waited = py.detach(|| gpus.into_iter().try_for_each(Gpu::wait_for_all));
     release_finished();
-    waited.map_err(|error| error.raise(py))
+    waited.map_err(|error| error.raise(py))?;
+    xla::check(py)
 }
 
 /// Waits for all work on each GPU that mgpu has used, and raises a `Fault` if a kernel recorded one.
 #[pyfunction]
 pub fn synchronize(py: Python<'_>) -> PyResult<()> {
+    xla::wait(py)?;
     wait_for(py, |_| true)
 }
 

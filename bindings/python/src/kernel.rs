@@ -17,7 +17,7 @@ use crate::torch::{self, Tensors};
 pub type Parameter = (String, &'static str, bool);
 
 /// A kernel, with the variants of it that have been compiled.
-#[pyclass(frozen, module = "mgpu")]
+#[pyclass(frozen, weakref, module = "mgpu")]
 pub struct Kernel(pub mgpu::Kernel);
 
 #[pymethods]

@@ -14,7 +14,6 @@ mod gpus;
 mod jax;
 mod kernel;
 mod library;
-#[cfg(target_arch = "x86_64")]
 mod manylinux;
 mod module;
 mod ndarray;
@@ -22,6 +21,7 @@ mod plan;
 mod producer;
 mod profile;
 mod torch;
+mod xla;
 
 #[pyo3::pymodule]
 mod _native {
@@ -39,6 +39,8 @@ mod _native {
     use crate::profile::Session;
     #[pymodule_export]
     use crate::torch::gradient_objection;
+    #[pymodule_export]
+    use crate::xla::Xla;
 
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "Python's name")]

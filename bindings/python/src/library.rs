@@ -23,7 +23,7 @@ const IMAGINARY_SPACING: u64 = 1 << 58;
 type Outline<'py> = (&'static str, Bound<'py, PyTuple>, Option<&'static str>);
 
 // It has no documentation of its own, which would hide that of each entry.
-#[pyclass(frozen, module = "mgpu.kernels")]
+#[pyclass(frozen, weakref, module = "mgpu.kernels")]
 pub struct Entry(&'static mgpu_kernels::Entry);
 
 #[pyfunction]

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::error::Raise;
+use crate::xla;
 
 thread_local! {
     /// Those of this thread's `with` blocks, from the outermost.
@@ -34,9 +35,10 @@ impl Session {
         Ok(Self { profiler: Arc::new(Profiler::new(blocks, ranges).map_err(|error| error.raise(py))?), path })
     }
 
-    fn __enter__(this: Py<Self>) -> Py<Self> {
+    fn __enter__(this: Bound<'_, Self>) -> PyResult<Bound<'_, Self>> {
+        xla::begin_profile(this.py(), &this.get().profiler)?;
         ENTERED.with_borrow_mut(|entered| entered.push(this.get().profiler.clone()));
-        this
+        Ok(this)
     }
 
     #[pyo3(signature = (*_exception))]
@@ -44,6 +46,7 @@ impl Session {
         ENTERED.with_borrow_mut(|entered| {
             entered.iter().rposition(|other| Arc::ptr_eq(other, &self.profiler)).map(|own| entered.remove(own))
         });
+        xla::end_profile(py, &self.profiler)?;
         let save = |path| py.detach(|| self.profiler.save(path)).map_err(|error| error.raise(py));
         self.path.as_ref().map_or(Ok(()), save)
     }
