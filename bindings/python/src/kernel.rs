@@ -116,12 +116,6 @@ impl Kernel {
         params.map(|(position, param)| (format!("arg{position}"), kind(param), false)).collect()
     }
 
-    /// A call of a kernel allocates nothing.
-    #[pyo3(signature = (*_args))]
-    fn _outputs(&self, _args: &Bound<'_, PyTuple>) -> [(); 0] {
-        []
-    }
-
     fn _to_bytes<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
         PyBytes::new(py, &self.0.to_bytes())
     }

@@ -29,6 +29,8 @@ pub enum Producer {
     Jax {
         is_abstract: bool,
     },
+    /// A tensor with its own `__torch_dispatch__`.
+    Dispatching,
     /// An array whose values are not just those in its memory, with the refusal.
     Refused(&'static str),
 }
@@ -72,10 +74,7 @@ impl Producer {
             _ if derives_from("numpy.ma", "MaskedArray") => {
                 Some(Self::Refused("is a masked array, and a kernel knows no mask: pass its `filled(...)` or `data`"))
             }
-            _ if derives_from("torch", "Tensor") && dispatches()? => Some(Self::Refused(
-                "is a tensor with its own `__torch_dispatch__`, as fake and distributed ones are: pass the plain tensor \
-                 that holds its values",
-            )),
+            _ if derives_from("torch", "Tensor") && dispatches()? => Some(Self::Dispatching),
             _ if derives_from("jax.core", "Tracer") || derives_from("jax", "ShapeDtypeStruct") => {
                 Some(Self::Jax { is_abstract: true })
             }
@@ -122,6 +121,11 @@ impl Producer {
                 let problem = "is traced by JAX, and has no memory: only a call that returns its results takes it";
                 return Err(Refusal::Because(problem.into()));
             }
+            Self::Dispatching => {
+                let problem = "is a tensor with its own `__torch_dispatch__`, as fake and distributed ones are: pass the \
+                               plain tensor that holds its values";
+                return Err(Refusal::Because(problem.into()));
+            }
             Self::Refused(problem) => return Err(Refusal::Because(problem.into())),
         }
         Ok(true)
@@ -132,7 +136,7 @@ impl Producer {
         static CUPY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         static TORCH: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let (current, handle) = match *self {
-            Self::NumPy | Self::Capsule | Self::Jax { .. } | Self::Refused(_) => return Ok(None),
+            Self::NumPy | Self::Capsule | Self::Jax { .. } | Self::Dispatching | Self::Refused(_) => return Ok(None),
             Self::Torch(Some(exchange)) | Self::Exchange(exchange) => {
                 return exchange.current_stream(py, ordinal).map(Some);
             }

@@ -3,6 +3,7 @@
 import importlib
 import os
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import mgpu
@@ -73,3 +74,15 @@ def cupy() -> Any:
 @pytest.fixture
 def triton() -> Any:
     return library("triton")
+
+
+@pytest.fixture
+def custom_op(torch: Any) -> Iterator[Any]:
+    yield importlib.import_module("mgpu.torch").custom_op
+    torch.compiler.reset()
+
+
+@pytest.fixture
+def compiled(torch: Any, device: str) -> Any:
+    """On the host it only traces, since Inductor would need a C++ compiler there."""
+    return partial(torch.compile, fullgraph=True, backend="aot_eager" if device == "cpu" else "inductor")

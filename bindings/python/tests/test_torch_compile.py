@@ -1,26 +1,11 @@
 """Kernels as PyTorch's custom ops."""
 
-import importlib
-from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import mgpu
 import pytest
 from programs import blocks, pick, shift
 from test_torch import STALL
-
-
-@pytest.fixture
-def custom_op(torch: Any) -> Iterator[Any]:
-    yield importlib.import_module("mgpu.torch").custom_op
-    torch.compiler.reset()
-
-
-@pytest.fixture
-def compiled(torch: Any, device: str) -> Any:
-    """On the host it only traces, since Inductor would need a C++ compiler there."""
-    return partial(torch.compile, fullgraph=True, backend="aot_eager" if device == "cpu" else "inductor")
 
 
 @pytest.fixture
