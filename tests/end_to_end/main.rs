@@ -46,8 +46,11 @@ mod persistent;
 mod plain;
 mod products_in_flight;
 mod profile;
+mod random;
 mod rings;
+mod scan;
 mod script;
+mod sort;
 mod stages;
 mod stock;
 mod stored;
@@ -107,6 +110,7 @@ fn main() -> std::process::ExitCode {
         outputs::TESTS,
         persistent::TESTS,
         ordering::across_blocks::TESTS,
+        ordering::atomics::TESTS,
         ordering::global::TESTS,
         ordering::shared::TESTS,
         plain::chains::TESTS,
@@ -114,7 +118,10 @@ fn main() -> std::process::ExitCode {
         plain::rows::TESTS,
         products_in_flight::TESTS,
         profile::TESTS,
+        random::TESTS,
         rings::TESTS,
+        scan::TESTS,
+        sort::TESTS,
         stock::accumulators::TESTS,
         stock::once::TESTS,
         stock::ops::TESTS,

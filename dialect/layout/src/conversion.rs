@@ -62,6 +62,20 @@ pub enum Plan {
 impl Plan {
     pub fn between(from: &Layout, to: &Layout, mapping: &Mapping) -> Self {
         let lanes = if mapping.keeps_lanes(from, to) { 1 } else { to.lanes() };
+        Self::following(from, to, lanes, |target| mapping.source(&Host, from.shape(), to.shape(), target))
+    }
+
+    /// For a target whose elements, in row-major order, are those of the source at `positions` along `axis`.
+    pub fn taking(from: &Layout, to: &Layout, axis: usize, positions: &[i64]) -> Self {
+        Self::following(from, to, to.lanes(), |target| {
+            let mut source = target.to_vec();
+            source[axis] = positions[flatten(&Host, to.shape(), target) as usize];
+            source
+        })
+    }
+
+    /// Looks at what each of the first `lanes` needs. `source` takes a coordinate within the target.
+    fn following(from: &Layout, to: &Layout, lanes: i64, source: impl Fn(&[i64]) -> Vec<i64>) -> Self {
         let origins: Vec<_> = (0..lanes).map(|lane| to.lane_origin(&Host, lane)).collect();
         let (sources, targets, copies) = (from.registers(), to.registers(), from.copy_mask());
         let holds = |shape: &[i64], at: &[i64]| shape.iter().zip(at).all(|(&extent, c)| (0..extent).contains(c));
@@ -70,8 +84,8 @@ impl Plan {
             let mut candidates = Vec::new();
             for (lane, origin) in (0..).zip(&origins) {
                 let target: Vec<_> = origin.iter().zip(&offset).map(|(a, b)| a + b).collect();
-                let source = mapping.source(&Host, from.shape(), to.shape(), &target);
-                if holds(to.shape(), &target) && holds(from.shape(), &source) {
+                let source = holds(to.shape(), &target).then(|| source(&target));
+                if let Some(source) = source.filter(|source| holds(from.shape(), source)) {
                     let (owner, offset) = from.locate(&Host, &source);
                     foreign |= (owner ^ lane) & !copies;
                     candidates.extend(sources.find(&offset).filter(|register| !candidates.contains(register)));

@@ -1,7 +1,8 @@
 //! Where elements lie, and what the hardware can do with them, as plain data. Nothing here needs MLIR.
 //!
 //! - Views: [`Chain`] folds indexing into one [`Indexer`], on numbers, on [`Known`] intervals or on SSA values.
-//! - Registers: a [`Layout`] spreads a tile over lanes, and a [`Plan`] converts between two.
+//! - Registers: a [`Layout`] spreads a tile over lanes, and a [`Plan`] converts between two. A [`SortingNetwork`]
+//!   sorts its lines.
 //! - Shared memory: [`Swizzle`] avoids bank conflicts, and [`PanelLayout`] is the order that TMA and `wgmma` read.
 //! - Hardware: [`Target`] has the [`Limits`] of each GPU, and [`TmaCopy`] plans a copy from a view and a tiling.
 
@@ -11,6 +12,7 @@ mod chain;
 mod conversion;
 mod indexer;
 mod known;
+mod network;
 mod realigned;
 mod register;
 mod shared;
@@ -26,6 +28,7 @@ pub use chain::{Chain, Step, reshape_groups};
 pub use conversion::{Axis, Mapping, Plan};
 pub use indexer::{Dim, Indexer, Misplaced, Witness};
 pub use known::{Abstract, Known};
+pub use network::{NetworkStage, SortingNetwork};
 pub use realigned::Realigned;
 pub use register::{LaneBit, Layout, LayoutError, Registers, flatten, unflatten};
 pub use shared::{Swizzle, wavefronts};

@@ -311,6 +311,13 @@ impl Registers {
         (0..self.count()).map(|register| self.offset(register))
     }
 
+    /// The registers of each line along `dim`, in order.
+    pub fn lines(&self, dim: usize) -> Vec<Vec<usize>> {
+        let (length, step) = (self.along[dim].len(), self.along[dim + 1..].iter().map(Vec::len).product::<usize>());
+        let starts = (0..self.count()).filter(|register| register / step % length == 0);
+        starts.map(|start| (0..length).map(|i| start + i * step).collect()).collect()
+    }
+
     /// The register at an offset.
     pub fn find(&self, offset: &[i64]) -> Option<usize> {
         let digit = |register, (along, c): (&Vec<i64>, _)| Some(register * along.len() + along.binary_search(c).ok()?);

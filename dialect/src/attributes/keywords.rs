@@ -102,6 +102,12 @@ impl AtomicKind {
 }
 
 keywords! {
+    /// `#mgpu.order<...>`: how an atomic orders the accesses around it.
+    Ordering, "order" { Relaxed = "relaxed", Acquire = "acquire", Release = "release", AcquireRelease = "acq_rel" }
+}
+spelt_within!(Ordering, "order");
+
+keywords! {
     /// `#mgpu.fault<...>`: the kinds of `mgpu_artifact::FaultKind`.
     FaultName, "fault" { Element = "element", View = "view", LoopStep = "loop_step", Assertion = "assertion" }
 }

@@ -8,7 +8,7 @@ mod plan;
 mod term;
 
 pub use indexer::{Dims, IndexerPattern};
-pub use keywords::{AtomicKind, Axis, Combining, DimKind, FaultName, ShuffleMode};
+pub use keywords::{AtomicKind, Axis, Combining, DimKind, FaultName, Ordering, ShuffleMode};
 pub use layout::LayoutName;
 pub use mgpu_layout::Swizzle;
 

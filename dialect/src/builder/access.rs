@@ -6,7 +6,11 @@ use super::{
     site::{Built, Site},
     types::{Data, Type},
 };
-use crate::{Element, attributes::AtomicKind, ops};
+use crate::{
+    Element,
+    attributes::{AtomicKind, Ordering},
+    ops,
+};
 
 /// A ref to read from, with what its elements outside read as. See [`Ref::padded`].
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +62,31 @@ pub enum Atomic<'b> {
     Exchange,
     /// The new value, where the memory has the bits of this one.
     CompareAndSwap(Value<'b>),
+}
+
+/// How an atomic orders the other accesses of the block, the warpgroup or the lane that makes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum MemoryOrder {
+    /// It orders none.
+    Relaxed,
+    /// Later accesses see all that came before the releases of the same element, as when a lock is taken.
+    Acquire,
+    /// Whoever acquires the element afterwards sees all earlier accesses, as when a lock is given up.
+    Release,
+    /// Both, as for the count of blocks that are done.
+    AcquireRelease,
+}
+
+impl MemoryOrder {
+    fn attribute(self) -> Option<Ordering> {
+        match self {
+            Self::Relaxed => None,
+            Self::Acquire => Some(Ordering::Acquire),
+            Self::Release => Some(Ordering::Release),
+            Self::AcquireRelease => Some(Ordering::AcquireRelease),
+        }
+    }
 }
 
 impl Atomic<'_> {
@@ -121,6 +150,12 @@ impl<'b> Ref<'b> {
         Destination::from(self).atomic(how, value)
     }
 
+    /// As [`Self::atomic`], in another order than the relaxed one.
+    #[track_caller]
+    pub fn atomic_ordered(self, how: Atomic<'b>, value: impl Into<Operand<'b>>, order: MemoryOrder) -> Value<'b> {
+        Destination::from(self).atomic_ordered(how, value, order)
+    }
+
     /// For the read that follows, elements outside are the scalar `fill`.
     #[must_use]
     pub fn padded(self, fill: impl Into<Operand<'b>>) -> Origin<'b> {
@@ -175,6 +210,12 @@ impl<'b> Destination<'b> {
     /// As [`Ref::atomic`]. An element that is skipped gives zero.
     #[track_caller]
     pub fn atomic(self, how: Atomic<'b>, value: impl Into<Operand<'b>>) -> Value<'b> {
+        self.atomic_ordered(how, value, MemoryOrder::Relaxed)
+    }
+
+    /// As [`Ref::atomic_ordered`].
+    #[track_caller]
+    pub fn atomic_ordered(self, how: Atomic<'b>, value: impl Into<Operand<'b>>, order: MemoryOrder) -> Value<'b> {
         self.view.builder().make(self.view.0.ty().outline(), |site| {
             let data = site.contents(self.view)?;
             let (kind, sign) = how.kind(data.element);
@@ -182,7 +223,8 @@ impl<'b> Destination<'b> {
             if let Atomic::CompareAndSwap(expected) = how {
                 operands.push(site.fit(expected.into(), &data, sign)?);
             }
-            Ok(site.op(ops::Atomic::NAME, operands).syntax("kind", kind).flag("clip", self.clip).value(data))
+            let op = site.op(ops::Atomic::NAME, operands).syntax("kind", kind).flag("clip", self.clip);
+            Ok(op.optional("order", order.attribute()).value(data))
         })
     }
 }

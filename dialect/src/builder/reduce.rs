@@ -7,13 +7,14 @@ use super::{
     carried::{flatten, rebuild},
     operand::Sign,
     site::{Built, Site},
+    tape::BlockId,
     types::{Data, Type},
 };
 use crate::{
     Element,
     attributes::Combining,
     ops::FP8,
-    ops::{Reduce, Yield},
+    ops::{Reduce, Scan, Yield},
 };
 
 /// An associative and commutative operation.
@@ -339,15 +340,8 @@ impl Builder {
             let chosen = axes.resolve(&site, whole.len())?;
             let stretched = given.iter().zip(&types).map(|(&value, data)| site.broadcast(value, data, &whole));
             let (mut partial, mut shape) = (stretched.collect::<Built<Vec<_>>>()?, whole.clone());
-            let scalars: Vec<Type> = types.iter().map(|data| data.shaped(&[]).into()).collect();
-            let arguments: Vec<_> = scalars.iter().chain(&scalars).cloned().map(Ok).collect();
             for &axis in chosen.iter().rev() {
-                let (block, ended) = site.region(&arguments, |mut first| {
-                    let second = first.split_off(types.len());
-                    let combined = combine(rebuild(&values, first), rebuild(&values, second));
-                    site.conform(&flatten(&combined), &scalars).map(|results| site.op(Yield::NAME, results).effect())
-                });
-                ended?;
+                let block = site.combiner(&values, &types, &combine)?;
                 shape.remove(axis);
                 let op = site.op(Reduce::NAME, partial).syntax("axis", axis).regions([block])?;
                 partial = op.results(types.iter().map(|data| data.shaped(&shape)));
@@ -360,5 +354,60 @@ impl Builder {
                 .collect()
         };
         site.outcome(&values, reduce())
+    }
+
+    /// Scans several vectors together along `axis`, after broadcasting them to one shape: each element is combined with
+    /// all before it.
+    ///
+    /// `combine` takes a scalar of each for some elements, then one of each for the elements that follow those. It is
+    /// associative and touches no memory, but need not be commutative.
+    ///
+    /// ```
+    /// # use mgpu_dialect::builder::*;
+    /// # let b = Builder::new("recurrence", Semantics::Block);
+    /// # let [decay, x] = [(); 2].map(|()| b.array(Element::F32, &[4, 200]).load());
+    /// // h[t] = decay[t] * h[t - 1] + x[t]
+    /// let (_, h) = b.scan((decay, x), 1, |(a, g), (c, h)| (a * c, g.mul_add(c, h)));
+    /// assert_eq!(h.shape(), [4, 200]);
+    /// # b.finish().unwrap();
+    /// ```
+    #[track_caller]
+    pub fn scan<'b, C: Carried<'b>>(&'b self, values: C, axis: usize, combine: impl Fn(C, C) -> C) -> C {
+        self.site().scan(values, axis, false, combine)
+    }
+
+    /// As [`Self::scan`], from the last element to the first. So the first scalars of `combine` lie further back.
+    #[track_caller]
+    pub fn reverse_scan<'b, C: Carried<'b>>(&'b self, values: C, axis: usize, combine: impl Fn(C, C) -> C) -> C {
+        self.site().scan(values, axis, true, combine)
+    }
+}
+
+impl<'b> Site<'b> {
+    /// The region that combines two sets of scalars with the elements of `types`, each in the form of `like`.
+    fn combiner<C: Carried<'b>>(&self, like: &C, types: &[Data], combine: impl Fn(C, C) -> C) -> Built<BlockId> {
+        let scalars: Vec<Type> = types.iter().map(|data| data.shaped(&[]).into()).collect();
+        let arguments: Vec<_> = scalars.iter().chain(&scalars).cloned().map(Ok).collect();
+        let (block, ended) = self.region(&arguments, |mut first| {
+            let second = first.split_off(types.len());
+            let combined = combine(rebuild(like, first), rebuild(like, second));
+            self.conform(&flatten(&combined), &scalars).map(|results| self.op(Yield::NAME, results).effect())
+        });
+        ended.map(|()| block)
+    }
+
+    fn scan<C: Carried<'b>>(&self, values: C, axis: usize, reverse: bool, combine: impl Fn(C, C) -> C) -> C {
+        let given = flatten(&values);
+        let scan = || {
+            let types = given.iter().map(|&value| self.data(value)).collect::<Built<Vec<_>>>()?;
+            let shape = self.common_shape(types.iter().map(|data| &data.shape))?;
+            self.check_axis(axis, shape.len())?;
+            let stretched = given.iter().zip(&types).map(|(&value, data)| self.broadcast(value, data, &shape));
+            let op = self.op(Scan::NAME, stretched.collect::<Built<Vec<_>>>()?);
+            let op = op.syntax("axis", axis).flag("reverse", reverse);
+            let op = op.regions([self.combiner(&values, &types, combine)?])?;
+            Ok(op.results(types.iter().map(|data| data.shaped(&shape))))
+        };
+        self.outcome(&values, scan())
     }
 }

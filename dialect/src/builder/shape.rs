@@ -16,15 +16,7 @@ impl Builder {
     #[track_caller]
     pub fn iota(&self, element: Element, shape: &[i64], axis: usize) -> Value<'_> {
         let data = Data::new(element, shape);
-        self.make(data.clone(), |site| {
-            site.check_shape(shape)?;
-            site.check_axis(axis, shape.len())?;
-            if element.is_float() {
-                return site
-                    .refuse(format!("`iota` makes integers, not `{element}`"), "make integers, and `cast` them");
-            }
-            Ok(site.op(Iota::NAME, []).syntax("dim", axis).value(data))
-        })
+        self.make(data.clone(), |site| site.iota(data, axis))
     }
 
     /// Joins vectors along `axis`. They agree in their element and in every other extent.
@@ -166,6 +158,27 @@ impl<'b> Value<'b> {
         self.take_with(positions, Some(fill.into()))
     }
 
+    /// As [`Self::take`] in each line along `axis`, like NumPy's `take_along_axis`. In the other dimensions, `positions`
+    /// broadcasts to this value's shape. A position outside gives the scalar `fill`, and is a fault without one.
+    #[track_caller]
+    pub fn take_along(self, positions: Self, axis: usize, fill: Option<Operand<'b>>) -> Self {
+        self.derive(|site, data| {
+            let wanted = site.data(positions)?;
+            site.check_axis(axis, data.rank())?;
+            if wanted.rank() != data.rank() || wanted.element.is_float() || wanted.element == Element::I1 {
+                let message = format!("positions in `{data}` are integers of the same rank, found `{wanted}`");
+                return site.refuse(message, "use `reshape` or `cast` first");
+            }
+            let mut result = data.clone();
+            result.shape[axis] = wanted.shape[axis];
+            site.check_shape(&result.shape)?;
+            let positions = site.cast(positions, &wanted, Element::Index, Sign::Signed);
+            let positions = site.broadcast(positions, &wanted.of(Element::Index), &result.shape)?;
+            let fill = fill.map(|fill| site.fit(fill, &data.shaped(&[]), Sign::Either)).transpose()?;
+            Ok(site.op(Take::NAME, [self, positions].into_iter().chain(fill)).syntax("axis", axis).value(result))
+        })
+    }
+
     #[track_caller]
     fn take_with(self, positions: Self, fill: Option<Operand<'b>>) -> Self {
         self.derive(|site, data| {
@@ -185,6 +198,16 @@ fn unit_strides(shape: &[i64]) -> String {
 }
 
 impl<'b> Site<'b> {
+    pub fn iota(&self, data: Data, axis: usize) -> Built<Value<'b>> {
+        self.check_shape(&data.shape)?;
+        self.check_axis(axis, data.rank())?;
+        if data.element.is_float() {
+            let message = format!("`iota` makes integers, not `{}`", data.element);
+            return self.refuse(message, "make integers, and `cast` them");
+        }
+        Ok(self.op(Iota::NAME, []).syntax("dim", axis).value(data))
+    }
+
     pub fn reshape(&self, value: Value<'b>, data: &Data, shape: &[i64]) -> Built<Value<'b>> {
         let result = data.shaped(shape);
         if result.count() != data.count() {

@@ -1,6 +1,6 @@
 //! Memory accesses: checked ones through views, and the raw ones that they lower to.
 
-use crate::attributes::{AtomicKind, Swizzle};
+use crate::attributes::{AtomicKind, Ordering, Swizzle};
 
 op! {
     /// The whole view, as a vector of its static shape; a scalar for rank 0. Elements outside read as `fill`, and
@@ -46,14 +46,18 @@ func.func @ones(%y: memref<?xf32>) attributes {mgpu.semantics = "warpgroup"} {
 }
 
 op! {
-    /// Combines each element of `value` into the view atomically, once, and gives the old contents. The order is
-    /// relaxed, and the scope the whole GPU. `cas` takes `expected`, and compares bits. With `clip`, elements outside
+    /// Combines each element of `value` into the view atomically, once, and gives the old contents. The scope is
+    /// the whole GPU. `cas` takes `expected`, and compares bits. With `clip`, elements outside
     /// are skipped and give zero. Elements have 8 bits or more, and floats 16 or more. A warpgroup's atomics on one
     /// element keep their program order. The hardware has no atomic of 8 bits, so one of those rewrites
     /// the aligned four bytes around its element, and leaves the other three as they are.
+    ///
+    /// `order` is `#mgpu.order<relaxed>`, the default, or `acquire`, `release` or `acq_rel`. Whoever acquires an element
+    /// sees all that was done before a release of it. That covers all accesses of the block, the warpgroup or the lane
+    /// that runs the op.
     Atomic = "mgpu.atomic" {
         operands { value: One Data, view: One Ref => UPDATES, expected: Optional Data }
-        attributes { kind: Required AtomicKind, clip: Flag () }
+        attributes { kind: Required AtomicKind, clip: Flag (), order: Optional Ordering }
         results: One,
         regions: 0,
         level: Both,

@@ -13,9 +13,11 @@ mod exchange;
 mod grid;
 mod index;
 mod inline;
+mod random;
 mod range;
 mod reduce;
 mod ring;
+mod sort;
 mod tile;
 mod upstream;
 mod views;
@@ -35,15 +37,17 @@ pub use exchange::{Convert, KeepFactor, UseScratch};
 pub use grid::{AdmitNextKernel, Await, AwaitPreviousKernel, ClusterBarrier, EnterBlock, LogicalGrid, Peer, Signal};
 pub use index::{Address, Index, Reshape, Stride, View};
 pub use inline::{Inline, Yield};
+pub use random::Random;
 pub use range::{BeginRange, EndRange};
-pub use reduce::{Reduce, Redux};
+pub use reduce::{Reduce, Redux, Scan};
 pub use ring::{Ring, RingAcquire, RingFill, RingRelease, RingTake, Roles};
+pub use sort::{BitonicSort, Sort};
 pub use tile::{Concat, Iota, Pin, Saturate, Take};
 pub use upstream::{FloatPredicate, IntPredicate, Upstream};
 pub use views::{Constant, Contract, For, If, IndexSwitch, While};
 pub use wgmma::{Wgmma, WgmmaWait};
 
-use crate::ir::Op;
+use crate::{attributes::Ordering, ir::Op};
 
 /// The layout that an op works in, as `infer-layouts` chose it. Any op in a warpgroup kernel may carry it.
 pub const LAYOUT: &str = "mgpu.layout";
@@ -98,7 +102,8 @@ table! {
     Copy, AsyncLoad, AsyncStore, WaitStores, Prefetch, TensorMap, TmaLoad, TmaStore, TmaPrefetch, CommitStores,
     LaneCopy, EndCopies, BeginFallback, EndFallback,
     Wgmma, WgmmaWait,
-    Redux, Reduce,
+    Redux, Reduce, Scan,
+    Sort, BitonicSort, Random,
     Iota, Concat, Take, Pin, Saturate,
     Convert, KeepFactor, UseScratch,
     Inline, Yield,
@@ -132,6 +137,7 @@ impl<'m> Kind<'m> {
             Index(_) | Reshape(_) | View(_) | Stride(_) | Address(_) => true,
             Load(_) | Store(_) | Atomic(_) | Alloc(_) | Copy(_) | Prefetch(_) => true,
             Reduce(_) | Yield(_) | Iota(_) | Concat(_) | Take(_) | Pin(_) | Saturate(_) => true,
+            Scan(_) | Sort(_) | BitonicSort(_) | Random(_) => true,
             Signal(_) | Await(_) | AwaitPreviousKernel(_) | AdmitNextKernel(_) => true,
             Print(_) | BeginRange(_) | EndRange(_) => true,
             _ => false,
@@ -146,8 +152,27 @@ impl<'m> Kind<'m> {
     pub fn sync(self) -> &'static [Synchronises] {
         match self {
             Self::Upstream(Upstream::Barrier) => &[Synchronises::Meets, Synchronises::Releases],
+            Self::Atomic(atomic) => match atomic.order() {
+                None | Some(Ordering::Relaxed) => &[],
+                Some(Ordering::Acquire) => &[Synchronises::Acquires],
+                Some(Ordering::Release) => &[Synchronises::Meets, Synchronises::Releases],
+                Some(Ordering::AcquireRelease) => {
+                    &[Synchronises::Meets, Synchronises::Releases, Synchronises::Acquires]
+                }
+            },
             _ => self.spec().map_or(&[], |spec| spec.sync),
         }
+    }
+
+    /// Whether other blocks may rely on what came before the op.
+    pub fn publishes(self) -> bool {
+        matches!(self, Self::Signal(_) | Self::ClusterBarrier(_) | Self::Atomic(_))
+            && self.sync().contains(&Synchronises::Releases)
+    }
+
+    /// Whether what follows the op may rely on other blocks.
+    pub fn acquires(self) -> bool {
+        self.sync().contains(&Synchronises::Acquires)
     }
 
     pub fn starts(self) -> Option<Work> {

@@ -53,3 +53,31 @@ func.func @row_max(%x: memref<4x200xf32>, %y: memref<4xf32>) attributes {mgpu.se
 }"#,
     }
 }
+
+op! {
+    /// Scans several vectors of one shape together along `axis`: each element of the results combines its own with all
+    /// before it, or with `reverse` all after it. The combiner is as that of `mgpu.reduce`, but need not be commutative:
+    /// its first scalars stand for the elements that the scan meets earlier.
+    Scan = "mgpu.scan" {
+        operands { values: Many Vector }
+        attributes { axis: Required usize, reverse: Flag () }
+        results: Many,
+        regions: 1,
+        level: Both,
+        pure: true,
+        example: r#"
+// h[t] = a[t] * h[t - 1] + x[t]
+func.func @recurrence(%a: memref<500xf32>, %x: memref<500xf32>) attributes {mgpu.semantics = "warpgroup"} {
+  %decay = "mgpu.load"(%a) : (memref<500xf32>) -> vector<500xf32>
+  %input = "mgpu.load"(%x) : (memref<500xf32>) -> vector<500xf32>
+  %product, %h = "mgpu.scan"(%decay, %input) ({
+  ^bb0(%a1: f32, %h1: f32, %a2: f32, %h2: f32):
+    %both = arith.mulf %a1, %a2 : f32
+    %state = math.fma %h1, %a2, %h2 : f32
+    "mgpu.yield"(%both, %state) : (f32, f32) -> ()
+  }) {axis = 0} : (vector<500xf32>, vector<500xf32>) -> (vector<500xf32>, vector<500xf32>)
+  "mgpu.store"(%h, %x) : (vector<500xf32>, memref<500xf32>) -> ()
+  return
+}"#,
+    }
+}

@@ -40,11 +40,13 @@ func.func @twice(%x: memref<100xf32>, %y: memref<200xf32>) attributes {mgpu.sema
 }
 
 op! {
-    /// Element `j` of the result is element `positions[j]` of `source`. Both have rank 1, and positions are of type
-    /// `index`. A position outside the source gives `fill`, and is out of bounds without it.
+    /// Element `j` of the result is element `positions[j]` of `source`, in each line along `axis` (default: 0). The two
+    /// agree in every other extent, and positions are of type `index`. A position outside the source gives `fill`, and is
+    /// out of bounds without it. Positions that follow from constants and `mgpu.iota` need no shared memory where the
+    /// elements stay in their warps.
     Take = "mgpu.take" {
         operands { source: One Vector, positions: One Vector, fill: Optional Scalar }
-        attributes {}
+        attributes { axis: Optional usize }
         results: One,
         regions: 0,
         level: Both,
@@ -57,6 +59,13 @@ func.func @permute(%x: memref<100xf32>, %order: memref<100xindex>) attributes {m
   "mgpu.store"(%permuted, %x) : (vector<100xf32>, memref<100xf32>) -> ()
   return
 }"#,
+    }
+}
+
+impl Take<'_> {
+    /// The dimension along which the positions count.
+    pub fn dim(self) -> usize {
+        self.axis().unwrap_or(0)
     }
 }
 

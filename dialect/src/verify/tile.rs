@@ -7,10 +7,10 @@ use super::{
     rules::{has_type, result_is},
 };
 use crate::{
-    Element, Function, WARP_LANES,
+    Diagnostic, Element, Function, WARP_LANES,
     attributes::Combining,
     ir::{Constant, Op, Type, Value},
-    ops::{Concat, Iota, Kind, Pin, Reduce, Redux, Saturate, Take, Upstream},
+    ops::{BitonicSort, Concat, Iota, Kind, Pin, Random, Reduce, Redux, Saturate, Scan, Sort, Take, Upstream},
 };
 
 pub(super) fn check_kind(op: Op<'_>, kind: Combining, element: Element) -> Verdict {
@@ -40,28 +40,96 @@ pub(super) fn redux(redux: Redux<'_>) -> Verdict {
     result_is(op, value.ty())
 }
 
-pub(super) fn reduce(reduce: Reduce<'_>) -> Verdict {
-    let (op, values, cx) = (reduce.0, reduce.values(), reduce.0.cx());
-    require!(op, !values.is_empty(), "`mgpu.reduce` needs at least one vector");
-    check_axis(op, values[0].ty(), reduce.axis() as i64)?;
-    let mut shape = values[0].shape();
+/// The one shape of the operands of an op that works along `axis`.
+fn common_shape(op: Op<'_>, axis: usize) -> Result<Vec<i64>, Diagnostic> {
+    let values = op.operands();
+    require!(op, !values.is_empty(), "`{}` needs at least one vector", op.name());
+    check_axis(op, values[0].ty(), axis as i64)?;
+    let shape = values[0].shape();
     for (position, &value) in values.iter().enumerate() {
-        has_type(op, &format!("operand {position}"), value, cx.vector(&shape, value.element()))?;
+        has_type(op, &format!("operand {position}"), value, op.cx().vector(&shape, value.element()))?;
     }
+    Ok(shape)
+}
+
+/// The elements of the operands of `op`, in another shape.
+fn tiles<'m>(op: Op<'m>, shape: &[i64]) -> Vec<Type<'m>> {
+    op.operands().iter().map(|value| op.cx().tile(shape, value.element())).collect()
+}
+
+pub(super) fn reduce(reduce: Reduce<'_>) -> Verdict {
+    let (op, mut shape) = (reduce.0, common_shape(reduce.0, reduce.axis())?);
     shape.remove(reduce.axis());
-    let tiles = |shape: &[i64]| values.iter().map(|value| cx.tile(shape, value.element())).collect::<Vec<_>>();
-    check_list(op, "the results", &op.results(), &tiles(&shape))?;
-    check_list(op, "the combiner's arguments", &op.body().arguments(), &tiles(&[]).repeat(2))?;
+    check_list(op, "the results", &op.results(), &tiles(op, &shape))?;
+    check_combiner(op)
+}
+
+pub(super) fn scan(scan: Scan<'_>) -> Verdict {
+    let (op, shape) = (scan.0, common_shape(scan.0, scan.axis())?);
+    check_list(op, "the results", &op.results(), &tiles(op, &shape))?;
+    check_combiner(op)
+}
+
+/// The extents along `axis` of the operands of a sort, and of its results.
+fn sorted_extents(op: Op<'_>, axis: usize) -> Result<[i64; 2], Diagnostic> {
+    let mut shape = common_shape(op, axis)?;
+    let extent = shape[axis];
+    let count = op.results().first().and_then(|first| first.shape().get(axis).copied()).unwrap_or(extent);
+    require!(
+        op,
+        (1..=extent).contains(&count),
+        "the results of `{}` have {count} elements along dimension {axis}, and its operands only {extent}",
+        op.name()
+    );
+    shape[axis] = count;
+    check_list(op, "the results", &op.results(), &tiles(op, &shape))?;
+    require!(op, count <= Sort::MAX_COUNT,
+        "`{}` puts {count} elements of a line in order; the limit is {}", op.name(), Sort::MAX_COUNT;
+        "ask for the first few only, or sort shorter lines and merge them");
+    Ok([extent, count])
+}
+
+pub(super) fn sort(sort: Sort<'_>) -> Verdict {
+    sorted_extents(sort.0, sort.axis())?;
+    let keys = sort.values()[0];
+    require!(
+        sort.0,
+        !(sort.unsigned() && keys.element().is_float()),
+        "`unsigned` is for keys that are integers, found `{}`",
+        keys.ty()
+    );
+    Ok(())
+}
+
+pub(super) fn bitonic_sort(sort: BitonicSort<'_>) -> Verdict {
+    let (op, [extent, count]) = (sort.0, sorted_extents(sort.0, sort.axis())?);
+    let are_words = sort.words().iter().all(|word| matches!(word.element(), Element::I32 | Element::I64));
+    require!(op, are_words && extent.count_ones() == 1 && count.count_ones() == 1,
+        "`mgpu.bitonic_sort` takes `i32` and `i64`, and extents that are powers of two"; "`mgpu.sort` takes any");
+    Ok(())
+}
+
+pub(super) fn random(random: Random<'_>) -> Verdict {
+    let (op, word) = (random.0, random.0.cx().scalar(Element::I64));
+    let (subsequence, words) = (random.subsequence(), random.positions().ty().with_element(Element::I64));
+    has_type(op, "the seed", random.seed(), word)?;
+    has_type(op, "the subsequence", subsequence, if subsequence.ty().is_vector() { words } else { word })?;
+    has_type(op, "the positions", random.positions(), words)?;
+    result_is(op, words.with_element(Element::I32))
+}
+
+fn check_combiner(op: Op<'_>) -> Verdict {
+    check_list(op, "the combiner's arguments", &op.body().arguments(), &tiles(op, &[]).repeat(2))?;
     for inner in op.descendants() {
         let Some(kind) = Kind::find(inner) else { continue };
         let structural = matches!(kind, Kind::Yield(_) | Kind::Upstream(Upstream::If | Upstream::Terminator));
         let scalar = inner.operands().into_iter().chain(inner.results()).all(|value| value.ty().as_scalar().is_some());
         // A call has an error of its own.
         require!(inner, scalar && (structural || kind.is_pure()) || kind == Kind::Upstream(Upstream::Call),
-            "the combiner of `mgpu.reduce` is pure code on scalars, and cannot hold this `{}`", inner.name();
+            "the combiner of `{}` is pure code on scalars, and cannot hold this `{}`", op.name(), inner.name();
             "it may hold `arith` and `math` ops and `scf.if`; do the rest before or after");
     }
-    op.body().last_op().map_or(Ok(()), |end| check_list(end, "the operands", &end.operands(), &tiles(&[])))
+    op.body().last_op().map_or(Ok(()), |end| check_list(end, "the operands", &end.operands(), &tiles(op, &[])))
 }
 
 fn check_list<'m>(op: Op<'m>, what: &str, values: &[Value<'m>], expected: &[Type<'m>]) -> Verdict {
@@ -101,9 +169,18 @@ pub(super) fn concat(concat: Concat<'_>) -> Verdict {
 
 pub(super) fn take(take: Take<'_>) -> Verdict {
     let (op, source, positions) = (take.0, take.source(), take.positions());
-    require!(op, source.shape().len() == 1 && positions.shape().len() == 1,
+    let (axis, from, to) = (take.dim(), source.shape(), positions.shape());
+    require!(op, take.axis().is_some() || from.len() == 1 && to.len() == 1,
         "`mgpu.take` takes vectors of rank 1, found `{}` and `{}`", source.ty(), positions.ty();
-        "flatten them with `vector.shape_cast`");
+        "name an `axis`, or flatten them with `vector.shape_cast`");
+    check_axis(op, source.ty(), axis as i64)?;
+    require!(
+        op,
+        from.len() == to.len() && (0..from.len()).all(|dim| dim == axis || from[dim] == to[dim]),
+        "the source and the positions of `mgpu.take` may differ only along dimension {axis}, found `{}` and `{}`",
+        source.ty(),
+        positions.ty()
+    );
     has_type(op, "the positions", positions, positions.ty().with_element(Element::Index))?;
     check_fill(op, take.fill(), source)?;
     // Elsewhere the op may never run, and is left to fault.
@@ -115,7 +192,7 @@ pub(super) fn take(take: Take<'_>) -> Verdict {
             Some(Constant::Elements(all)) => all,
             None => Vec::new(),
         };
-        let extent = source.shape()[0];
+        let extent = source.shape()[axis];
         if let Some(index) = known.into_iter().map(u64::cast_signed).find(|index| !(0..extent).contains(index)) {
             let error = op.error(format!("out of bounds: index {index} is outside the extent {extent}"));
             return Err(error.help("give `mgpu.take` a fill, to allow positions outside"));

@@ -88,7 +88,10 @@ impl<'m> Budget<'m> {
                     };
                     bytes(0) + bytes(1) + LEAST_POOL_BYTES
                 }
-                Kind::Reduce(_) | Kind::Upstream(Upstream::Reduction | Upstream::MultiReduction | Upstream::Scan) => {
+                Kind::Reduce(_)
+                | Kind::Scan(_)
+                | Kind::BitonicSort(_)
+                | Kind::Upstream(Upstream::Reduction | Upstream::MultiReduction | Upstream::Scan) => {
                     2 * LEAST_POOL_BYTES
                 }
                 _ => 0,

@@ -79,7 +79,7 @@ fn candidates(op: Op<'_>) -> Vec<Cut> {
         // Two parts could write the halves of one byte.
         Kind::Store(store) if store.value().element().stored_bits() < 8 => Vec::new(),
         Kind::Upstream(Constant) if !matches!(results[0].as_constant(), Some(self::Constant::Splat(_))) => Vec::new(),
-        Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) | Kind::Iota(_) | Kind::Saturate(_) => {
+        Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) | Kind::Iota(_) | Kind::Saturate(_) | Kind::Random(_) => {
             by_result(&|_, dim| Some(Some(dim)))
         }
         Kind::Upstream(Arith(_) | Select | Constant | Poison | Step | Bitcast) => by_result(&|_, dim| Some(Some(dim))),
@@ -95,7 +95,9 @@ fn candidates(op: Op<'_>) -> Vec<Cut> {
             let alike = |dim| (0..shape.len()).rfind(|&own| before(&shape, own) == before(&frame, dim));
             by_result(&|_, dim| alike(dim).map(Some))
         }
-        Kind::Take(_) => by_result(&|i, dim| Some((i == 1).then_some(dim))),
+        Kind::Take(take) => by_result(&|i, dim| Some((i == 1 || dim != take.dim()).then_some(dim))),
+        Kind::BitonicSort(sort) => by_result(&|_, dim| (dim != sort.axis()).then_some(Some(dim))),
+        Kind::Scan(scan) => by_result(&|_, dim| (dim != scan.axis()).then_some(Some(dim))),
         Kind::Upstream(Upstream::Contract) if results[0].ty().is_vector() => match self::Contract(op).maps() {
             Some(maps) => by_result(&|i, dim| Some(maps[i].iter().position(|&iterator| iterator == maps[2][dim]))),
             None => Vec::new(),

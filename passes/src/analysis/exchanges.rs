@@ -11,17 +11,19 @@
 use mgpu_dialect::{
     Element,
     ir::{Op, Value},
-    ops::{Kind, Upstream},
+    ops::{Kind, Take, Upstream},
 };
 use mgpu_layout::{Axis, LaneBit, Layout, Mapping, Plan, Staging};
 
-use super::{BUFFER_ALIGNMENT, Intervals, Relation, Rule, reduced_axes, slice_offsets};
+use super::{BUFFER_ALIGNMENT, Intervals, Relation, Rule, known_elements, network_of, reduced_axes, slice_offsets};
 
 pub enum Exchange<'m> {
     /// A change of layout, which an author may avoid. It takes shuffles, or `bytes` of shared memory.
     Conversion { of: Value<'m>, bytes: Option<i64> },
     /// A read at positions that are not known until run time, as by `mgpu.take`.
     Lookup { bytes: i64 },
+    /// An `mgpu.take` whose positions are known, but lead to other warps.
+    Permutation { bytes: i64 },
     /// One that the op itself needs, as a reduction does to combine the totals of warps.
     Inherent { bytes: i64 },
     /// Both factors of a product without tensor cores, which cannot be taken in rounds.
@@ -32,7 +34,10 @@ impl Exchange<'_> {
     pub fn bytes(&self) -> Option<i64> {
         match *self {
             Self::Conversion { bytes, .. } => bytes,
-            Self::Lookup { bytes } | Self::Inherent { bytes } | Self::Factors { bytes } => Some(bytes),
+            Self::Lookup { bytes }
+            | Self::Permutation { bytes }
+            | Self::Inherent { bytes }
+            | Self::Factors { bytes } => Some(bytes),
         }
     }
 }
@@ -80,7 +85,17 @@ pub fn exchanges<'m>(
             crosses_warps.then(|| Exchange::Inherent { bytes: plain(convert.value()) }).into_iter().collect()
         }
         Kind::Convert(convert) => Vec::from_iter(moved(convert.value(), Mapping::identity(rank))),
-        Kind::Take(take) => vec![Exchange::Lookup { bytes: plain(take.source()) }],
+        Kind::Take(take) => match take_plan(take, &layout_of(take.source()), frame) {
+            None => vec![Exchange::Lookup { bytes: plain(take.source()) }],
+            Some(Plan::ThroughShared) => vec![Exchange::Permutation { bytes: plain(take.source()) }],
+            Some(_) => Vec::new(),
+        },
+        Kind::BitonicSort(sort) => {
+            let network = network_of(sort);
+            let bytes = |word: Value<'m>| Staging::plain(&network.columns(), staged_bytes(word.element())).bytes;
+            let words = network.stages.iter().filter(|stage| stage.crosses_warps()).flat_map(|_| sort.words());
+            words.map(|word| Exchange::Inherent { bytes: bytes(word) }).collect()
+        }
         Kind::Concat(concat) => {
             let mut corner = vec![0; rank];
             let part = |part: Value<'m>| {
@@ -119,22 +134,30 @@ pub fn exchanges<'m>(
             let crossed = frame.lane_mask(|bit| bit.is_some_and(|bit| axes.contains(&bit.dim)));
             op.operands().into_iter().take(count).filter_map(|value| gather(&result, crossed, value)).collect()
         }
-        Kind::Upstream(Upstream::Scan) => {
-            let (dim, registers) = (reduced_axes(op)[0], frame.registers());
-            let (along, source) = (registers.along(dim), op.operand(0));
-            let level = |weight: i64| {
+        kind @ (Kind::Scan(_) | Kind::Upstream(Upstream::Scan)) => {
+            let (dim, registers, has_combiner) =
+                (reduced_axes(op)[0], frame.registers(), matches!(kind, Kind::Scan(_)));
+            let (along, sources) =
+                (registers.along(dim), if has_combiner { op.operands() } else { vec![op.operand(0)] });
+            let level = |(weight, source): (i64, Value<'m>)| {
                 let bit = frame.bits().iter().position(|&bit| bit == Some(LaneBit { dim, weight }))?;
                 let totals = along.chunk_by(|a, b| a / weight == b / weight).count() * registers.count() / along.len();
                 gather(&scan_totals(frame, dim, weight, totals), 1 << bit, source)
             };
-            let last = op.result(1).is_used().then(|| {
+            let last = (!has_combiner && op.result(1).is_used()).then(|| {
                 let reduced = rule.outputs[1].apply(frame, &op.result(1).shape()).expect("a scan has a layout");
-                inherent(frame, &reduced, &last_along(frame, dim), source)
+                inherent(frame, &reduced, &last_along(frame, dim), sources[0])
             });
-            frame.weights(dim).into_iter().filter_map(level).chain(last.flatten()).collect()
+            let levels = frame.weights(dim).into_iter().flat_map(|weight| sources.iter().map(move |&it| (weight, it)));
+            levels.filter_map(level).chain(last.flatten()).collect()
         }
         _ => Vec::new(),
     }
+}
+
+/// How `take` moves its elements, if its positions are known.
+pub fn take_plan(take: Take<'_>, from: &Layout, to: &Layout) -> Option<Plan> {
+    Some(Plan::taking(from, to, take.dim(), &known_elements(take.positions())?))
 }
 
 /// Where each element of the result comes from, for an op that only moves or copies the elements of its operand.

@@ -48,7 +48,7 @@ impl<'m> Forward<'m> for Intervals<'m> {
                 let scalars = passed.filter(|(inner, _)| inner.ty().as_scalar().is_some());
                 scalars.for_each(|(inner, outer)| self.set(inner, self.get(outer)));
             }
-            Kind::Reduce(_) => drop(solve(self, op.body(), 0)),
+            Kind::Reduce(_) | Kind::Scan(_) => drop(solve(self, op.body(), 0)),
             Kind::Upstream(Upstream::Terminator) => {
                 let parent = op.parent().expect("an op around a terminator");
                 // A branch's results are set when it is left.

@@ -12,12 +12,12 @@ use mgpu_dialect::{
     Function,
     attributes::{LayoutName, read},
     ir::{Op, Value},
-    ops::{Kind, LAYOUT, Upstream},
+    ops::{BitonicSort, Kind, LAYOUT, Upstream},
 };
-use mgpu_layout::{LaneBit, Layout};
+use mgpu_layout::{LaneBit, Layout, SortingNetwork};
 use rustc_hash::FxHashMap;
 
-use super::MergedView;
+use super::{MergedView, known_elements};
 
 /// How the layout of one vector follows from the frame.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,12 +81,17 @@ pub fn reduced_axes(op: Op<'_>) -> Vec<usize> {
     let attribute = |name| op.attribute(name).expect("a verified attribute");
     let axes = match Kind::of(op) {
         Kind::Reduce(reduce) => return vec![reduce.axis()],
+        Kind::Scan(scan) => return vec![scan.axis()],
         Kind::Upstream(Upstream::Reduction) => (0..op.operand(0).shape().len() as i64).collect(),
         Kind::Upstream(Upstream::MultiReduction) => attribute("reduction_dims").as_integers().unwrap_or_default(),
         Kind::Upstream(Upstream::Scan) => Vec::from_iter(attribute("reduction_dim").as_integer()),
         _ => Vec::new(),
     };
     axes.into_iter().map(|axis| axis as usize).collect()
+}
+
+pub fn network_of(sort: BitonicSort<'_>) -> SortingNetwork {
+    SortingNetwork::new(&sort.0.operand(0).shape(), sort.axis(), sort.0.result(0).shape()[sort.axis()])
 }
 
 /// The `offsets` of a strided slice, one for each of `rank` dimensions.
@@ -167,7 +172,18 @@ impl<'m> Rule<'m> {
                 }
             }
             Kind::Convert(_) => into_result(&|_| Relation::Fixed(None)),
-            Kind::Take(_) => into_result(&|i| if i == 0 { Relation::Fixed(None) } else { Relation::Same }),
+            Kind::Take(take) => {
+                // With the lane bits of its source, a permutation within lines stays in the warps that hold them.
+                let permutes = result_shape[take.dim()] <= take.source().shape()[take.dim()]
+                    && known_elements(take.positions()).is_some();
+                let source =
+                    if permutes { trailing(&result_shape, take.source(), false) } else { Relation::Fixed(None) };
+                into_result(&|i| if i == 0 { source.clone() } else { Relation::Same })
+            }
+            Kind::BitonicSort(sort) => {
+                let SortingNetwork { input, output, .. } = network_of(sort);
+                rule(Vec::new(), &|_| Relation::Fixed(Some(input.clone())), &|_| Relation::Fixed(Some(output.clone())))
+            }
             Kind::Upstream(Upstream::Contract) => {
                 into_result(&|i| if i < 2 { Relation::Fixed(None) } else { Relation::Same })
             }

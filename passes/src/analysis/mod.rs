@@ -21,6 +21,7 @@ mod matrices;
 mod names;
 mod partition;
 mod peers;
+mod positions;
 mod precedence;
 mod pressure;
 mod product;
@@ -39,14 +40,14 @@ pub use effects::{Origins, argument_effects, touches};
 pub use elements::destinations;
 pub use exchanges::{
     Exchange, across_warps, exchanges, extract_mapping, last_along, overlay_mapping, scan_totals, staged_bytes,
-    whole_lines,
+    take_plan, whole_lines,
 };
 pub use fallback::{COPY_OVERHEAD_REGISTERS, Fallback, LEAST_ASYNC_BYTES, MOST_LOADING_REGISTERS, producer_registers};
 pub use flight::{Products, ProductsInFlight, accumulators, is_asynchronous, is_in_async_proxy, join_targets};
 pub use hardware::{Choice, Transfer, plan_tma, reads_in_place};
 pub use intervals::{BUFFER_ALIGNMENT, Intervals, is_argument};
 pub use launch_formula::{is_launch_constant, launch_formula};
-pub use layouts::{Derived, Relation, Rule, chosen_layout, reduced_axes, slice_offsets, warpgroup_ops};
+pub use layouts::{Derived, Relation, Rule, chosen_layout, network_of, reduced_axes, slice_offsets, warpgroup_ops};
 pub use linear::{Atom, Linear, Relations};
 pub use loops::{end_of_trip, is_loop, outside_loops};
 pub use makers::{is_defined_within, is_expression, makers_within};
@@ -54,6 +55,7 @@ pub use matrices::{MATRICES, Matrices, matrix_chunks};
 pub use names::{name_of, shared_buffers};
 pub use partition::Partition;
 pub use peers::arrivals_of_cluster_scope;
+pub use positions::{known_elements, shares_counters};
 pub use precedence::{Access, Positions, Precedence, Region, is_injective, is_made_in, moves_on, repeats};
 pub use pressure::{Pressure, registers};
 pub use product::{Factor, Product, ProductSize, exchange_time, order_of};

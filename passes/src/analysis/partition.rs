@@ -211,6 +211,7 @@ impl<'m> Partition<'m> {
                 let counts = node.inputs.iter().map(|value| value.ty().element_count() as u64);
                 (counts.fold(1, u64::saturating_mul).isqrt() as i64) / share
             }
+            Some((_, Kind::BitonicSort(_) | Kind::Random(_))) => 16 * node.size() / share,
             Some(_) => node.size() / share,
         };
         node.trips * (once + if cut.is_some_and(|cut| cut.crosses) { exchange_time(0) / 8 } else { 0 })

@@ -106,7 +106,7 @@ impl<'m> Precedence<'m> {
             // The barriers of block code only keep its program order.
             first_barrier: first(|kind| matches!(kind, Kind::Upstream(Upstream::Barrier) | Kind::Wait(_)))
                 .filter(|_| !kernel.has_block_tiles()),
-            first_acquire: first(|kind| matches!(kind, Kind::Await(_) | Kind::ClusterBarrier(_))),
+            first_acquire: first(Kind::acquires),
         };
         for op in ops {
             for write in precedence.accesses(op).into_iter().filter(|access| access.writes) {

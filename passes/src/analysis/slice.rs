@@ -50,7 +50,11 @@ impl<'m> Slice<'m> {
                         pending.extend(join.source_values().chain(join.targets.iter().copied()));
                     }
                 }
-                Kind::Upstream(Upstream::Contract) | Kind::WgmmaWait(_) | Kind::Reduce(_) => {
+                Kind::Upstream(Upstream::Contract)
+                | Kind::WgmmaWait(_)
+                | Kind::Reduce(_)
+                | Kind::Scan(_)
+                | Kind::BitonicSort(_) => {
                     return Err("its address or its loop depends on a tile");
                 }
                 Kind::Alloc(_) | Kind::RingTake(_) => return Err("its address or its loop depends on shared memory"),

@@ -2,6 +2,7 @@
 
 use mgpu_dialect::{
     Diagnostic, Function, Semantics, WARPGROUP_LANES,
+    attributes::read,
     ir::{Block, Editor, Op, Value},
     ops::{Kind, Upstream},
 };
@@ -66,6 +67,12 @@ impl<'m> Estimate<'m> {
             // It only names a register.
             Kind::Upstream(Upstream::Extract) if op.operand_count() == 1 => made,
             Kind::Reduce(_) => within.saturating_mul(elements + 7),
+            Kind::Scan(_) => within.saturating_mul(2 * elements + 14),
+            Kind::Random(_) => 16 * elements,
+            Kind::Sort(_) | Kind::BitonicSort(_) => {
+                let count = read(op, "axis").map_or(1, |axis: usize| op.result(0).shape()[axis]);
+                2 * elements * u64::from(count.ilog2() + 2).pow(2)
+            }
             Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) | Kind::Print(_) => 16 * elements,
             Kind::Upstream(Upstream::Arith(arith)) if arith.is_math() && !arith.is_fma() => 32 * elements,
             _ => within.saturating_add(elements),

@@ -57,6 +57,7 @@ static ORDER: &[Step] = &[
     rewrite(&front::fold_edges::PASS, Inlined, Inlined),
     local(&front::simplify::VALUES, Inlined),
     rewrite(&block::promote::PASS, Inlined, Inlined),
+    rewrite(&front::expand_sorts::PASS, Inlined, Inlined),
     rewrite(&block::strip::PASS, Inlined, Inlined),
     rewrite(&block::plan::PASS, Inlined, Inlined),
     rewrite(&block::gather_loads::PASS, Inlined, Inlined),

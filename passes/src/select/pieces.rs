@@ -34,7 +34,7 @@ impl<'m> Selector<'_, 'm> {
         self.for_each_piece(copy, |from, to| {
             let value = Load::emit(e, from, copy.fill).value(e.cx().tile(&shape_of(to), to.element()));
             match copy.reduce {
-                Some(kind) => Atomic::emit(e, value, to, None, kind, copy.clip).result(value.ty()).build(),
+                Some(kind) => Atomic::emit(e, value, to, None, kind, copy.clip, None).result(value.ty()).build(),
                 None => Store::emit(e, value, to, copy.clip).build(),
             };
         });

@@ -229,6 +229,16 @@ impl Generator<'_> {
                 let elements = s.disassemble(tile);
                 s.assemble(&self.shuffled(elements.len()).into_iter().map(|i| elements[i]).collect::<Vec<_>>(), &shape)
             }
+            18 if count <= 512 && !s.per_lane => {
+                let (keys, first) = (self.converted(tile, self.integer()), part[axis]);
+                return s.sort([keys, tile], axis, self.one_in(2), first).into_iter().for_each(|it| self.keep(it));
+            }
+            19 => {
+                let (step, start) = (self.among(&[1, 2, count - 1]), self.between(0..=count));
+                let steps = s.iota(Element::Index, &[count], 0);
+                let positions = s.arith("addi", s.arith("muli", steps, s.like(steps, step)), s.like(steps, start));
+                s.take(s.reshape(tile, &[count]), s.arith("remui", positions, s.like(steps, count)))
+            }
             _ => self.mixed(tile),
         };
         self.keep(result);

@@ -4,6 +4,7 @@
 //! race, so there the test only prints how many blocks went wrong: run it with `--nocapture`.
 
 pub mod across_blocks;
+pub mod atomics;
 pub mod global;
 pub mod shared;
 

@@ -186,6 +186,35 @@ impl Script {
         })
     }
 
+    /// The first `count` of the integers `keys` in each line along `axis`, and of `carried` with them.
+    pub fn sort(&self, [keys, carried]: [Value; 2], axis: usize, descending: bool, count: i64) -> [Value; 2] {
+        let (mut shape, is_truth) = (self.shape(keys), self.element(keys) == Element::I1);
+        let extent = std::mem::replace(&mut shape[axis], count);
+        let results = [keys, carried].map(|value| self.fresh(Type::data(self.element(value), &shape)));
+        let [from, to] = [[keys, carried], results].map(|values| list(values.map(|value| self.ty(value))));
+        let flag = if descending { ", descending" } else { "" };
+        let text = format!("\"mgpu.sort\"({keys}, {carried}) {{axis = {axis}{flag}}} : ({from}) -> ({to})");
+        self.statement(&results, &text, move |m| {
+            let moved = |at: &[i64], position| [&at[..axis], &[position], &at[axis + 1..]].concat();
+            let mut orders = BTreeMap::new();
+            let positions = Tensor::from_fn(&shape, |at| {
+                let key = |&position: &i64| {
+                    let key = m[keys].at(&moved(at, position)) & if is_truth { 1 } else { -1 };
+                    if descending { !key } else { key }
+                };
+                orders.entry(moved(at, 0)).or_insert_with(|| {
+                    let mut order = Vec::from_iter(0..extent);
+                    order.sort_by_cached_key(key);
+                    order
+                })[at[axis] as usize]
+            });
+            for (result, source) in results.into_iter().zip([keys, carried]) {
+                m.values[result.0] = Tensor::from_fn(&shape, |at| m[source].at(&moved(at, positions.at(at))));
+            }
+        });
+        results
+    }
+
     /// Between integers.
     pub fn bitcast(&self, value: Value, to: Element) -> Value {
         let Type { element: from, mut shape, .. } = self.ty(value);

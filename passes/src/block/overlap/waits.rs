@@ -41,10 +41,8 @@ fn disturbs(op: Op<'_>) -> bool {
         it.effect.writes && it.through.ty().as_ref().is_none_or(|ty| ty.space == mgpu_dialect::ir::Space::Shared)
     });
     writes_shared
-        || matches!(
-            Kind::of(op),
-            Kind::Arrive(_) | Kind::Signal(_) | Kind::ClusterBarrier(_) | Kind::Upstream(Upstream::Barrier)
-        )
+        || Kind::of(op).publishes()
+        || matches!(Kind::of(op), Kind::Arrive(_) | Kind::Upstream(Upstream::Barrier))
 }
 
 /// Whether nothing may be in flight across `op`.

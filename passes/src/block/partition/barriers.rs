@@ -64,9 +64,8 @@ impl<'m> Forward<'m> for Hazards<'_, 'm> {
 
     fn transfer(&mut self, op: Op<'m>, pending: &mut Vec<Pending<'m>>) {
         let (kind, accesses) = (Kind::of(op), self.accesses(op));
-        // Whoever awaits a signal sees all that the block did before it.
-        let is_hazard =
-            |earlier| matches!(kind, Kind::Signal(_)) || accesses.iter().any(|it| self.is_hazard(earlier, it));
+        // Whoever awaits a signal or acquires an element sees all that the block did before it.
+        let is_hazard = |earlier| kind.publishes() || accesses.iter().any(|it| self.is_hazard(earlier, it));
         if pending.iter().any(is_hazard) || self.guarded.contains(&op) {
             self.guarded.insert(op);
             pending.clear();
@@ -96,7 +95,9 @@ pub fn insert<'m>(kernel: Function<'m>, owners: &FxHashMap<Op<'m>, Owner<'m>>) {
     let (precedence, ops) = (Precedence::of_kernel(kernel), kernel.0.descendants());
     let written =
         ops.iter().flat_map(|&op| precedence.accesses(op)).filter(|it| it.writes).map(|it| it.region).collect();
-    let mut hazards = Hazards { precedence, owners, written, guarded: FxHashSet::default() };
+    // One warpgroup acquires an element on behalf of all.
+    let acquiring = ops.iter().filter(|&&op| owners.contains_key(&op) && Kind::of(op).acquires());
+    let mut hazards = Hazards { precedence, owners, written, guarded: acquiring.filter_map(|op| op.next()).collect() };
     solve(&mut hazards, kernel.body(), Vec::new());
     for op in ops.into_iter().filter(|op| hazards.guarded.contains(op)) {
         Emitter::before(op).op("gpu.barrier").build();

@@ -39,10 +39,8 @@ pub static PASS: Pass = Pass {
 
 /// Whether `op` rests on an order of stores that this pass cannot keep.
 fn has_own_order(op: Op<'_>) -> bool {
-    matches!(
-        Kind::of(op),
-        Kind::AsyncStore(_) | Kind::TmaStore(_) | Kind::Signal(_) | Kind::ClusterBarrier(_) | Kind::Inline(_)
-    )
+    let kind = Kind::of(op);
+    kind.publishes() || matches!(kind, Kind::AsyncStore(_) | Kind::TmaStore(_) | Kind::Inline(_))
 }
 
 /// A store of a tile to global memory, or an atomic sum whose old contents nothing uses.
@@ -58,7 +56,9 @@ impl<'m> Output<'m> {
     fn of(op: Op<'m>) -> Option<Self> {
         let reduce = match Kind::of(op) {
             Kind::Store(_) => None,
-            Kind::Atomic(atomic) if atomic.kind() == AtomicKind::Add && !op.result(0).is_used() => {
+            Kind::Atomic(atomic)
+                if atomic.kind() == AtomicKind::Add && !op.result(0).is_used() && !Kind::of(op).acquires() =>
+            {
                 Some(AtomicKind::Add)
             }
             _ => return None,

@@ -191,6 +191,7 @@ impl<'m> Cutting<'m> {
             let may_repeat = |op: Op<'m>| match (self.cuts.get(&op), Kind::of(op)) {
                 (Some(cut), _) => !cut.crosses && !faults_by_element(op),
                 (_, Kind::Load(_) | Kind::Take(_) | Kind::Reduce(_) | Kind::Yield(_)) => true,
+                (_, Kind::Scan(_) | Kind::BitonicSort(_)) => true,
                 (
                     _,
                     Kind::BeginRange(_) | Kind::EndRange(_) | Kind::Upstream(Upstream::Terminator | Upstream::Assert),

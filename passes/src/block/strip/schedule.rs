@@ -49,7 +49,8 @@ pub(super) struct Schedule<'m> {
 
 /// Whether other blocks or kernels may see, or change, memory at `op`.
 pub(super) fn is_fence(op: Op<'_>) -> bool {
-    matches!(Kind::of(op), Kind::Signal(_) | Kind::Await(_) | Kind::AwaitPreviousKernel(_) | Kind::AdmitNextKernel(_))
+    let kind = Kind::of(op);
+    kind.publishes() || kind.acquires() || matches!(kind, Kind::AwaitPreviousKernel(_) | Kind::AdmitNextKernel(_))
 }
 
 struct Scheduler<'s, 'm> {

@@ -48,6 +48,7 @@ impl<'m> LaneLowering<'_, 'm> {
             match kind {
                 Kind::Barriers(barriers) => arrays.push((barriers, self.place_barriers(barriers))),
                 Kind::AwaitPreviousKernel(_) | Kind::Await(_) => sync.overlaps_kernels.set(true),
+                Kind::Atomic(_) if kind.acquires() => sync.overlaps_kernels.set(true),
                 Kind::Peer(_) => sync.has_peers.set(true),
                 Kind::Arrive(arrive) if arrive.block().is_some() => sync.reaches_peers.set(true),
                 Kind::TmaLoad(load) if load.multicast().is_some() => sync.reaches_peers.set(true),

@@ -1,11 +1,11 @@
-//! Peers and semaphores.
+//! Peers, semaphores and the order of atomics.
 
 use mgpu_dialect::{
-    Element,
+    Element, Semantics,
     ir::{Op, Space, Value},
-    ops::{Await, Peer, Signal},
+    ops::{Atomic, Await, Kind, Peer, Signal},
 };
-use mgpu_layout::Arithmetic;
+use mgpu_layout::{Arithmetic, Layout};
 
 use super::LaneLowering;
 use crate::{analysis::MergedView, ints::Int};
@@ -33,6 +33,29 @@ impl<'m> LaneLowering<'_, 'm> {
         self.with_semaphore(signal.0, self.owns(&self.everywhere(&[])), |address| {
             self.instruction("red.release.gpu.global.add.s32 [$0], $1;", &[address, self.scalar(signal.amount())]);
         });
+    }
+
+    /// Surrounds the relaxed updates of `atomic` with the fences of its order, in the lanes that make them. Barriers
+    /// extend that order to the other lanes of a warpgroup.
+    pub(super) fn in_order<T>(&self, atomic: Atomic<'m>, layout: &Layout, update: impl FnOnce() -> T) -> T {
+        let (kind, is_shared) = (Kind::Atomic(atomic), MergedView::of(atomic.view()).space == Space::Shared);
+        let text = if is_shared { "fence.acq_rel.cta;" } else { "fence.acq_rel.gpu;" };
+        let fence = || self.when(self.owns(layout), || self.instruction(text, &[]));
+        let meet = || {
+            if self.semantics.get() != Semantics::Lane {
+                self.wait_for_warpgroup();
+            }
+        };
+        if kind.publishes() {
+            meet();
+            fence();
+        }
+        let old = update();
+        if kind.acquires() {
+            fence();
+            meet();
+        }
+        old
     }
 
     pub(super) fn await_semaphore(&self, wait: Await<'m>) {

@@ -19,12 +19,14 @@ mod inline;
 mod lane_copy;
 mod matrices;
 mod mma;
+mod random;
 mod realigned;
 mod rearrange;
 mod reduce;
 mod scan;
 mod scratch;
 mod shape;
+mod sort;
 mod tile;
 mod tma;
 mod transfer;
@@ -200,9 +202,12 @@ impl<'m> LaneLowering<'_, 'm> {
             Kind::EndCopies(end) => none(|| self.end_copies(end)),
             Kind::Load(load) => one(self.load(load, frame)),
             Kind::Store(store) => self.store(store, frame),
-            Kind::Atomic(atomic) => one(self.atomic(atomic, frame)),
+            Kind::Atomic(atomic) => one(self.in_order(atomic, frame, || self.atomic(atomic, frame))),
             Kind::Address(address) => one(self.scalar_tile(self.first_element(&MergedView::of(address.source())))),
             Kind::Reduce(reduce) => self.reduce_with_combiner(reduce, frame),
+            Kind::Scan(scan) => self.scan_with_combiner(scan, frame),
+            Kind::BitonicSort(sort) => self.bitonic_sort(sort),
+            Kind::Random(random) => one(self.random(random, frame)),
             Kind::Iota(iota) => one(self.iota(op.result(0), iota.dim(), frame)),
             Kind::Concat(concat) => one(self.concat(concat, frame)),
             Kind::Take(take) => one(self.take(take, frame)),
@@ -271,13 +276,14 @@ impl<'m> LaneLowering<'_, 'm> {
                 FromElements => one(self.assemble(op, frame)),
                 ToElements => self.disassemble(op.operand(0)),
                 Reduction | MultiReduction => one(self.reduce_by_kind(op, frame)),
-                Scan => self.scan(op, frame),
+                Scan => self.scan_by_kind(op, frame),
                 Contract => one(self.contract(op, frame)),
                 For | If | While | IndexSwitch | ExecuteRegion => unreachable!("control flow has no frame"),
                 Call | TransposeRef | CastRef => unreachable!("`{}` is gone by now", op.name()),
             },
             Kind::Index(_)
             | Kind::Reshape(_)
+            | Kind::Sort(_)
             | Kind::Copy(_)
             | Kind::AsyncLoad(_)
             | Kind::AsyncStore(_)

@@ -19,27 +19,39 @@ impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn rearrange(&self, source: &LaneTile<'m>, to: &Layout, mapping: &Mapping) -> LaneTile<'m> {
         let from = &source.layout;
         let lookup = |target: &[Int<'m>], _| mapping.source(&self.narrow, from.shape(), to.shape(), target);
-        let (candidates, shuffles) = match Plan::between(from, to, mapping) {
-            Plan::WithinLanes(candidates) => (candidates, false),
-            Plan::Shuffle(candidates) => (candidates, true),
-            Plan::ThroughShared => {
-                let staging = Staging::between(from, to, mapping, staged_bytes(source.value.element()));
-                let fixed = |coordinate: &[Int<'m>]| match mapping {
-                    Mapping::Axes(axes) => {
-                        let fixed = axes.iter().zip(coordinate).filter(|(axis, _)| axis.from.is_none());
-                        self.narrow.all(fixed.map(|(axis, &c)| self.narrow.equal(c, axis.offset)))
-                    }
-                    Mapping::Flat => 1.into(),
-                };
-                return self.through_shared(source, to, &staging, &fixed, &lookup);
-            }
+        let plan = Plan::between(from, to, mapping);
+        self.within_warps(source, to, &plan, &lookup).unwrap_or_else(|| {
+            let staging = Staging::between(from, to, mapping, staged_bytes(source.value.element()));
+            let fixed = |coordinate: &[Int<'m>]| match mapping {
+                Mapping::Axes(axes) => {
+                    let fixed = axes.iter().zip(coordinate).filter(|(axis, _)| axis.from.is_none());
+                    self.narrow.all(fixed.map(|(axis, &c)| self.narrow.equal(c, axis.offset)))
+                }
+                Mapping::Flat => 1.into(),
+            };
+            self.through_shared(source, to, &staging, &fixed, &lookup)
+        })
+    }
+
+    /// The tile whose elements `lookup` finds in `source`, unless the plan for that needs shared memory.
+    pub(super) fn within_warps(
+        &self,
+        source: &LaneTile<'m>,
+        to: &Layout,
+        plan: &Plan,
+        lookup: Lookup<'_, 'm>,
+    ) -> Option<LaneTile<'m>> {
+        let (from, candidates, shuffles) = match plan {
+            Plan::WithinLanes(candidates) => (&source.layout, candidates, false),
+            Plan::Shuffle(candidates) => (&source.layout, candidates, true),
+            Plan::ThroughShared => return None,
         };
         let (a, registers, sources) = (&self.narrow, self.registers(source), from.registers());
-        let gather = |(candidates, offset): (&Vec<usize>, Vec<i64>)| match candidates.as_slice() {
+        let gather = |(target, (candidates, offset)): (usize, (&Vec<usize>, Vec<i64>))| match candidates.as_slice() {
             [] => registers[0],
             &[only] if !shuffles => registers[only],
             _ => {
-                let (owner, wanted) = from.locate(a, &lookup(&self.coordinate(to, &offset), 0));
+                let (owner, wanted) = from.locate(a, &lookup(&self.coordinate(to, &offset), target));
                 let holder = a.and(a.or(owner, a.and(self.lane(to), from.copy_mask())), WARP_LANES - 1);
                 let fetch = |r: usize| if shuffles { self.shuffle(registers[r], "idx", holder) } else { registers[r] };
                 candidates[1..].iter().fold(fetch(candidates[0]), |other, &r| {
@@ -49,8 +61,8 @@ impl<'m> LaneLowering<'_, 'm> {
                 })
             }
         };
-        let gathered: Vec<_> = candidates.iter().zip(to.registers().offsets()).map(gather).collect();
-        self.tile_of(to, &gathered)
+        let gathered: Vec<_> = candidates.iter().zip(to.registers().offsets()).enumerate().map(gather).collect();
+        Some(self.tile_of(to, &gathered))
     }
 
     /// `gpu.shuffle` of a scalar over the whole warp.

@@ -127,7 +127,7 @@ impl<'m> LaneLowering<'_, 'm> {
             if high_counts == 0.into() {
                 return low;
             }
-            let combined = self.run_combiner(reduce, [low.as_slice(), &high].concat());
+            let combined = self.run_combiner(reduce.0, [low.as_slice(), &high].concat());
             combined.into_iter().zip(low).map(|(combined, low)| a.pick(high_counts, combined, low)).collect()
         };
         let offsets = frame.registers();
@@ -153,15 +153,10 @@ impl<'m> LaneLowering<'_, 'm> {
         let mut merged = 0;
         for bit in (0..Layout::WARP_BITS).filter(|bit| grouping.crossed >> bit & 1 == 1) {
             let upper_lane = a.or(a.and(self.lane(frame), !merged & (frame.lanes() - 1)), 1 << bit);
-            let (upper_counts, is_upper) =
-                (grouping.counts(a, frame, &frame.lane_origin(a, upper_lane)), self.has_bit(frame, bit));
+            let upper_counts = grouping.counts(a, frame, &frame.lane_origin(a, upper_lane));
             for partial in &mut partials {
                 // Both lanes combine in one order, so that they agree even if the combiner rounds.
-                let order = |&own: &Value<'m>| {
-                    let other = self.shuffle(own, "xor", (1 << bit).into());
-                    (a.pick(is_upper, other, own), a.pick(is_upper, own, other))
-                };
-                let (low, high) = partial.iter().map(order).unzip();
+                let (low, high) = partial.iter().map(|&own| self.lower_and_upper(own, frame, bit)).unzip();
                 *partial = merge(low, high, upper_counts);
             }
             merged |= 1 << bit;
@@ -188,11 +183,17 @@ impl<'m> LaneLowering<'_, 'm> {
             .collect()
     }
 
-    fn run_combiner(&self, reduce: Reduce<'m>, arguments: Vec<Value<'m>>) -> Vec<Value<'m>> {
-        let body = reduce.0.body();
+    /// A scalar as the lower and the upper of the two lanes that differ in `bit` have it.
+    pub(super) fn lower_and_upper(&self, own: Value<'m>, frame: &Layout, bit: usize) -> (Value<'m>, Value<'m>) {
+        let (is_upper, other) = (self.has_bit(frame, bit), self.shuffle(own, "xor", (1 << bit).into()));
+        (self.narrow.pick(is_upper, other, own), self.narrow.pick(is_upper, own, other))
+    }
+
+    pub(super) fn run_combiner(&self, op: Op<'m>, arguments: Vec<Value<'m>>) -> Vec<Value<'m>> {
+        let body = op.body();
         body.arguments().into_iter().zip(arguments).for_each(|(old, value)| self.bind(old, value));
         let results = self.lower_body(body).operands().into_iter().map(|old| self.scalar(old)).collect();
-        self.locate_at(reduce.0);
+        self.locate_at(op);
         results
     }
 }

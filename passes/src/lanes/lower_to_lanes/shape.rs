@@ -10,7 +10,7 @@ use mgpu_layout::{Arithmetic, Host, Layout, flatten};
 
 use super::{LaneLowering, tile::LaneTile};
 use crate::{
-    analysis::{Relation, Rule, extract_mapping, overlay_mapping, slice_offsets},
+    analysis::{Relation, Rule, extract_mapping, overlay_mapping, slice_offsets, take_plan},
     ints::Int,
 };
 
@@ -138,10 +138,16 @@ impl<'m> LaneLowering<'_, 'm> {
     }
 
     pub(super) fn take(&self, take: Take<'m>, frame: &Layout) -> LaneTile<'m> {
-        let (a, extent) = (&self.wide, take.source().shape()[0]);
+        let (a, extent) = (&self.wide, take.source().shape()[take.dim()]);
         let positions = self.registers(&self.tile(take.positions(), frame));
-        let taken = self
-            .look_up(&self.any_tile(take.source()), frame, &|_, r| vec![self.narrow.adopt(Int::Value(positions[r]))]);
+        let (source, lookup) = (self.any_tile(take.source()), |target: &[Int<'m>], r: usize| {
+            let mut at = target.to_vec();
+            at[take.dim()] = self.narrow.adopt(Int::Value(positions[r]));
+            at
+        });
+        let taken = take_plan(take, &source.layout, frame)
+            .and_then(|plan| self.within_warps(&source, frame, &plan, &lookup))
+            .unwrap_or_else(|| self.look_up(&source, frame, &lookup));
         let inside: Vec<_> = positions.iter().map(|&position| a.less_unsigned(Int::Value(position), extent)).collect();
         if take.fill().is_none() && self.kernel.checks_bounds() {
             // Each lane reports one position that is outside. Those in the layout's padding may be anything.

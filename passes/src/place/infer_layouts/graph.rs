@@ -5,7 +5,7 @@ use std::{cell::RefCell, rc::Rc};
 use mgpu_dialect::{
     Function,
     ir::{Op, Space, Value},
-    ops::{Kind, LaneCopy, Upstream, joins},
+    ops::{Kind, LaneCopy, Random, Upstream, joins},
 };
 use mgpu_layout::{Geometry, Layout, Mapping, Plan};
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::{
     Derived, Intervals, LEAST_POOL_BYTES, MergedView, Relation, Rule, accessed_view, accumulators, free_bytes, is_loop,
-    reduced_axes, warpgroup_ops,
+    reduced_axes, shares_counters, warpgroup_ops,
 };
 
 /// The cost of scratch space in a kernel whose buffers leave none, which outweighs any number of narrow accesses.
@@ -31,8 +31,16 @@ pub enum Site<'m> {
 }
 
 pub enum Work {
-    Access { geometry: Geometry, global: bool, stores: bool },
-    Reduction { axes: Vec<usize> },
+    Access {
+        geometry: Geometry,
+        global: bool,
+        stores: bool,
+    },
+    Reduction {
+        axes: Vec<usize>,
+    },
+    /// Of `mgpu.random`, where four neighbours in one lane share the work.
+    Random,
     Other,
 }
 
@@ -109,6 +117,7 @@ impl Node<'_> {
                     let between_warps = if crossed >> Layout::WARP_BITS == 0 { 0 } else { 60 + self.scratch };
                     registers + 4 * results.product::<i64>() * i64::from(crossed.count_ones()) + between_warps
                 }
+                Work::Random => 64 * registers / layout.run(self.shape.len() - 1).min(4),
                 Work::Other => registers,
             }
     }
@@ -211,6 +220,9 @@ fn work<'m>(op: Op<'m>, intervals: &Intervals<'m>) -> Work {
             global: view.space == Space::Global,
             stores: !matches!(Kind::of(op), Kind::Load(_) | Kind::LaneCopy(_)),
         };
+    }
+    if Random::of(op).is_some_and(|random| shares_counters(random, intervals)) {
+        return Work::Random;
     }
     match reduced_axes(op) {
         axes if axes.is_empty() => Work::Other,

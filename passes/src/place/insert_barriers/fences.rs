@@ -134,7 +134,8 @@ fn summarise<'m>(
         match Kind::of(op) {
             Kind::Upstream(upstream) if upstream.is_control_flow() => {}
             // Each multiprocessor has its own TMA unit, so a block also fences for what it acquires from other blocks.
-            kind if kind.sync().contains(&Synchronises::Acquires) => ordinary.clone_from(&written),
+            Kind::Atomic(_) if Kind::of(op).acquires() => ordinary = [uses(hazards, op), written.clone()].concat(),
+            kind if kind.acquires() => ordinary.clone_from(&written),
             Kind::LaneCopy(_) => {}
             Kind::EndCopies(_) => ordinary = ended.remove(&op).unwrap_or_default(),
             _ if is_in_async_proxy(op) => summary.asynchronous = uses(hazards, op),

@@ -230,6 +230,9 @@ impl<'m> Inserter<'_, 'm> {
                 Exchange::Lookup { .. } => {
                     self.editor.report(user.remark("indexes a tile at run time, through shared memory"))
                 }
+                Exchange::Permutation { .. } => {
+                    self.editor.report(user.remark("permutes a tile through shared memory"))
+                }
                 Exchange::Factors { .. } => self.editor.report(user.remark("multiplies without the tensor cores")),
                 Exchange::Inherent { .. } => {}
             }

@@ -69,7 +69,7 @@ impl<'m> Merger<'_, 'm> {
     }
 
     fn take(&self, earlier: Value<'m>, positions: Value<'m>) -> Value<'m> {
-        Take::emit(self.e, earlier, positions, Some(self.ints.value(NOWHERE.into()))).value(positions.ty())
+        Take::emit(self.e, earlier, positions, Some(self.ints.value(NOWHERE.into())), None).value(positions.ty())
     }
 
     fn spread(&self, like: Value<'m>, int: Int<'m>) -> Value<'m> {

@@ -104,7 +104,7 @@ impl<'a, 'm> Buffer<'a, 'm> {
             kind => matches!(kind, Kind::ClusterBarrier(_) | Kind::Upstream(Upstream::Barrier)),
         };
         let may_wait =
-            |op| hands_over(&op) || matches!(Kind::of(op), Kind::Await(_) | Kind::Upstream(Upstream::Assembly));
+            |op| hands_over(&op) || Kind::of(op).acquires() || Kind::of(op) == Kind::Upstream(Upstream::Assembly);
         let last = self.users[self.users.len() - 1];
         let between = &self.ops[self.places[&self.users[0]]..self.places[&last]];
         if !between.iter().any(hands_over) || self.until_next_trip(last).any(may_wait) {
