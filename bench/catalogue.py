@@ -18,6 +18,7 @@ import plain_rows
 import products
 import reductions
 import torch
+import traced
 import warps
 from compiles import ColdTrial, Work
 from results import Result
@@ -28,6 +29,7 @@ FAMILIES: list[Callable[[Bench], Iterable[Row | Work]]] = [
     plain_products.rows,
     plain_chains.rows,
     plain_rows.rows,
+    traced.rows,
     attention.rows,
     decode.rows,
     products.rows,

@@ -23,6 +23,7 @@ import plain_products
 import previous
 import products
 import torch
+import traced
 import triton
 import triton.language as tl
 from results import OURS, PREVIOUS, Result
@@ -112,7 +113,7 @@ def rows(bench: Bench) -> Iterator[Work]:
     """None at small sizes: other rows check these kernels."""
     if bench.small:
         return
-    yield Work(
+    add = Work(
         name="compile_add",
         title="add, 2²⁰ f32",
         inputs=lambda: [bench.random(torch.float32, LENGTH) for _ in range(2)],
@@ -121,6 +122,7 @@ def rows(bench: Bench) -> Iterator[Work]:
         of_triton=lambda x, y, out: launches.add_kernel[(LENGTH // TILE,)](x, y, out, LENGTH, TILE),
         of_pallas=ByTiles(lambda x, y: x + y, TILE),
     )
+    yield add
     yield Work(
         name="compile_softmax",
         title="softmax, bf16, 1024x4096",
@@ -163,6 +165,21 @@ def rows(bench: Bench) -> Iterator[Work]:
             of_triton=row.peers["Triton"][0],
             tolerance=row.tolerance,
         )
+    matmul = plain["plain_matmul_4096"]
+    yield replace(add, name="compile_python_add", title=f"{add.title}, traced from Python", ours=traced.module("add")["add"], of_pallas=None)
+    yield Work(
+        name="compile_python_matmul",
+        title=f"{matmul.title}, traced from Python",
+        inputs=matmul.inputs,
+        reference=matmul.reference or matmul.formula,
+        ours=partial(without_output, traced.module("matmul")["matmul"]),
+        of_triton=matmul.peers["Triton"][0],
+        tolerance=matmul.tolerance,
+    )
+
+
+def without_output(kernel: Kernel, *tensors: Tensor) -> object:
+    return kernel(*tensors[:-1])
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -185,7 +202,9 @@ class Contest:
 
     def call(self, kernel: Kernel) -> tuple[float, Tensor]:
         [out] = poisoned([self.like])
-        return seconds_of(partial(kernel, *self.inputs, out)), out
+        returned: list[object] = []
+        seconds = seconds_of(lambda: returned.append(kernel(*self.inputs, out)))
+        return seconds, returned[0] if isinstance(returned[0], Tensor) else out
 
     def ours(self) -> tuple[float, Tensor]:
         before = mgpu.compile_times()

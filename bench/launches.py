@@ -6,6 +6,7 @@ from functools import partial
 
 import mgpu
 import torch
+import traced
 import triton
 import triton.language as tl
 from row import Bench, Row
@@ -45,6 +46,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     for name, title, ours in [
         ("launch", "host time of a launch from Python", partial(mgpu.compile(ADD).kernel, grid=1)),
         ("launch_library", "the same through mgpu.kernels", partial(mgpu.kernels.binary, op="add")),
+        ("launch_python", "the same of a function under @mgpu.kernel", traced.module("add")["add"]),
     ]:
         yield Row(
             name=name,

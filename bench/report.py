@@ -47,6 +47,10 @@ SECTIONS = {
         "Plain programs: arithmetic between products", "H, S and D are the heads, the tokens and a head's width."
     ),
     "plain_rows": Section("Plain programs: reductions, scans and element-wise work"),
+    "traced": Section(
+        "Kernels written in Python",
+        'These are the kernels of `examples/python`. "as text" is the same program in MLIR, from `examples/plain`.',
+    ),
     "attention": Section(
         "Attention",
         "B, H, S and D are the batch, the heads (of queries/of keys), the tokens and a head's width. Causal rows count\n"

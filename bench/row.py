@@ -74,6 +74,10 @@ class Row:
     against_torch: bool = True
     # Turns the inputs and outputs into the arguments of `ours`, outside the timing.
     arguments: Callable[..., Sequence[object]] = lambda *tensors: tensors
+    # Whether `ours` takes the inputs alone, and returns its outputs.
+    allocates: bool = False
+    # For random results: in the place of a comparison, it takes the inputs and the outputs, and raises if those are wrong.
+    check: Callable[[Sequence[torch.Tensor], Sequence[torch.Tensor]], None] | None = None
     # The error allowed, relative to the reference's norm and to its largest element.
     tolerance: float = 0.0
     # The part of the inputs' bytes that must be read. Without it the row has no bandwidth.

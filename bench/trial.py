@@ -95,6 +95,8 @@ class Trial:
         self.contenders += [self.foreign(column, peer) for column, peers in row.foreign.items() for peer in peers]
 
     def ours(self, column: str, kernel: Kernel, **knobs: int) -> Contender:
+        if self.row.allocates:
+            return self.of_torch(column, kernel)
         return Contender(column, lambda xs, outs: partial(kernel, *self.row.arguments(*xs, *outs), **knobs))
 
     @staticmethod
@@ -173,6 +175,9 @@ class Trial:
                 returned = contender.bind(inputs, outputs)()
                 self.wait()
                 given = as_tensors(returned) if contender.allocates else outputs
+                if self.row.check:
+                    self.row.check(inputs, given)
+                    continue
                 for found, output, wanted in zip(given, outputs, expected, strict=True):
                     compare(found.contiguous() if contender.any_layout else found, output, wanted, self.row.tolerance)
 

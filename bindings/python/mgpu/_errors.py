@@ -1,7 +1,15 @@
 """What the extension module raises and reports."""
 
+import linecache
 from dataclasses import dataclass, field
 from typing import Literal
+
+# Only these are read, since MLIR may name any file as a location.
+TRACED_FILES: set[str] = set()
+
+
+def traced_line(file: str, line: int) -> str | None:
+    return (linecache.getline(file, line).rstrip() or None) if file in TRACED_FILES else None
 
 
 @dataclass(frozen=True)

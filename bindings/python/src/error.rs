@@ -32,8 +32,21 @@ impl Raise for mgpu::GpuError {
     }
 }
 
-fn exception(py: Python<'_>, error: mgpu::Error) -> PyResult<PyErr> {
+/// The compiler has only the MLIR, so it cannot show a line of the Python that this was traced from.
+fn add_traced_line(py: Python<'_>, found: &mut Diagnostic) -> PyResult<()> {
+    if found.source_line.is_none() {
+        let line =
+            py.import("mgpu._errors")?.call_method1("traced_line", (&found.location.file, found.location.line))?;
+        found.source_line = line.extract::<Option<String>>()?.map(String::into_boxed_str);
+    }
+    found.notes.iter_mut().try_for_each(|note| add_traced_line(py, note))
+}
+
+fn exception(py: Python<'_>, mut error: mgpu::Error) -> PyResult<PyErr> {
     use mgpu::Error as E;
+    if let E::Compile(found) = &mut error {
+        found.0.iter_mut().try_for_each(|found| add_traced_line(py, found))?;
+    }
     let text = error.to_string();
     match error {
         E::Compile(_) | E::Artifact { .. } | E::Module { .. } => compile_error(py, text, &error.diagnostics()),
@@ -103,7 +116,9 @@ pub fn diagnostics<'py>(py: Python<'py>, found: &[Diagnostic]) -> PyResult<Bound
 }
 
 fn diagnostic<'py>(py: Python<'py>, found: &Diagnostic) -> PyResult<Bound<'py, PyAny>> {
-    let Diagnostic { severity, location: SourceLocation { file, line, column }, message, help, notes, .. } = found;
+    let mut found = found.clone();
+    add_traced_line(py, &mut found)?;
+    let Diagnostic { severity, location: SourceLocation { file, line, column }, message, help, notes, .. } = &found;
     let (help, notes) = (help.as_deref(), diagnostics(py, notes)?);
     let fields = (severity.to_string(), file, line, column, message, help, notes, found.to_string());
     py.import("mgpu._errors")?.call_method1("Diagnostic", fields)

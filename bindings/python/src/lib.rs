@@ -5,11 +5,13 @@
 mod allocate;
 mod arguments;
 mod array;
+mod builder;
 mod builtin;
 mod call;
 mod dlpack;
 mod dtype;
 mod error;
+mod function;
 mod gpus;
 mod jax;
 mod kernel;
@@ -25,6 +27,10 @@ mod xla;
 
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    use crate::builder::{Token, abandon_kernel, begin_kernel, emit, finish_kernel, mistake};
+    #[pymodule_export]
+    use crate::function::{Dispatcher, Guards};
     #[pymodule_export]
     use crate::gpus::{check, print_faults, synchronize};
     #[pymodule_export]

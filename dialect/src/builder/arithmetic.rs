@@ -57,6 +57,8 @@ impl<'b> Site<'b> {
         let has_approximation = data.element.is_float() && (name.starts_with("math.") || name == "arith.divf");
         if has_approximation && self.builder.approximating.get() {
             op = op.spelt("fastmath", "#arith.fastmath<afn>");
+        } else if self.builder.fusing.get() && matches!(name, "arith.mulf" | "arith.addf" | "arith.subf") {
+            op = op.spelt("fastmath", "#arith.fastmath<contract>");
         }
         Ok(op.value(data))
     }

@@ -1,14 +1,14 @@
 //! Groups of values that pass into and out of regions.
 
 use super::{
-    Ref, TileNumber, Value,
+    Accumulator, Consumer, Producer, Ref, TileNumber, Value,
     site::{Built, Site},
     types::Type,
 };
 use crate::ir::RefType;
 
 /// What a region takes or gives: a [`Value`], a [`Ref`], a [`TileNumber`], an
-/// [`Accumulator`](super::Accumulator), either side of a pipeline, `()`, or tuples, arrays and `Vec`s of these.
+/// [`Accumulator`], either side of a pipeline, a [`Handle`], `()`, or tuples, arrays and `Vec`s of these.
 pub trait Carried<'b>: sealed::Parts<'b> {}
 
 impl<'b, T: sealed::Parts<'b>> Carried<'b> for T {}
@@ -45,6 +45,35 @@ impl<'b> Parts<'b> for Ref<'b> {
 impl<'b> Parts<'b> for TileNumber<'b> {
     fn map_handles(&self, replace: Replace<'_, 'b>) -> Self {
         Self(replace(self.0))
+    }
+}
+
+/// Anything that a region can carry, for a frontend that learns which only when it runs.
+#[derive(Debug)]
+#[expect(missing_docs, reason = "each holds the type of its name")]
+pub enum Handle<'b> {
+    Value(Value<'b>),
+    Ref(Ref<'b>),
+    Accumulator(Accumulator<'b>),
+    Producer(Producer<'b>),
+    Consumer(Consumer<'b>),
+}
+
+impl<'b> Parts<'b> for Handle<'b> {
+    fn map_handles(&self, replace: Replace<'_, 'b>) -> Self {
+        match self {
+            Self::Value(part) => Self::Value(part.map_handles(replace)),
+            Self::Ref(part) => Self::Ref(part.map_handles(replace)),
+            Self::Accumulator(part) => Self::Accumulator(part.map_handles(replace)),
+            Self::Producer(part) => Self::Producer(part.map_handles(replace)),
+            Self::Consumer(part) => Self::Consumer(part.map_handles(replace)),
+        }
+    }
+}
+
+impl Clone for Handle<'_> {
+    fn clone(&self) -> Self {
+        self.map_handles(&mut |handle| handle)
     }
 }
 

@@ -21,11 +21,22 @@ impl Builder {
     /// cost nothing unless the kernel is profiled.
     #[track_caller]
     pub fn range<R>(&self, name: &str, body: impl FnOnce() -> R) -> R {
-        let site = self.site();
-        site.op(BeginRange::NAME, []).syntax("name", name.to_string()).effect();
+        self.begin_range(name);
         let result = body();
-        site.op(EndRange::NAME, []).effect();
+        self.end_range();
         result
+    }
+
+    /// Opens a [range](Self::range), which [`Self::end_range`] must close in the same region.
+    #[track_caller]
+    pub fn begin_range(&self, name: &str) {
+        self.site().op(BeginRange::NAME, []).syntax("name", name.to_string()).effect();
+    }
+
+    /// Closes the latest range that is open.
+    #[track_caller]
+    pub fn end_range(&self) {
+        self.site().op(EndRange::NAME, []).effect();
     }
 
     /// Faults with `message` and this location unless every element of `condition` is true. The kernel carries on.

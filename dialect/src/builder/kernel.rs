@@ -45,6 +45,7 @@ pub struct Builder {
     /// A frontend's location, which stands in for the Rust caller's.
     pub(super) located: RefCell<Option<SourceLocation>>,
     pub(super) approximating: Cell<bool>,
+    pub(super) fusing: Cell<bool>,
     /// The flags that each `vector.contract` gets.
     pub(super) product_flags: RefCell<BTreeSet<&'static str>>,
     pub(super) tape: RefCell<Tape>,
@@ -72,6 +73,7 @@ impl Builder {
             location: caller(),
             located: RefCell::default(),
             approximating: Cell::default(),
+            fusing: Cell::default(),
             product_flags: RefCell::default(),
             tape: RefCell::new(Tape::new()),
         }
@@ -137,6 +139,12 @@ impl Builder {
         if !mistakes.iter().rev().take(64).any(|said| *said == mistake) {
             mistakes.push(mistake);
         }
+    }
+
+    /// The mistakes so far, for a frontend that raises each at once. [`Self::finish`] then no longer reports them, and
+    /// the kernel lacks the ops that they spoilt.
+    pub fn take_mistakes(&self) -> Vec<Diagnostic> {
+        std::mem::take(&mut self.tape.borrow_mut().mistakes)
     }
 
     #[track_caller]

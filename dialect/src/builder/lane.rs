@@ -70,11 +70,22 @@ impl Builder {
         operands: impl Carried<'b>,
         results: [Element; N],
     ) -> [Value<'b>; N] {
+        let values = self.assembly(text, constraints, operands, &results);
+        std::array::from_fn(|position| values[position])
+    }
+
+    /// As [`Self::ptx`], where the number of results is known only while the kernel is built.
+    #[track_caller]
+    pub fn assembly<'b>(
+        &'b self,
+        text: &str,
+        constraints: &str,
+        operands: impl Carried<'b>,
+        results: &[Element],
+    ) -> Vec<Value<'b>> {
         let site = self.site();
-        match site.assembly(text, constraints, &flatten(&operands), &results) {
-            Ok(values) => std::array::from_fn(|position| values[position]),
-            Err(_) => results.map(|element| site.broken(Data::scalar(element))),
-        }
+        let broken = |_| results.iter().map(|&element| site.broken(Data::scalar(element))).collect();
+        site.assembly(text, constraints, &flatten(&operands), results).unwrap_or_else(broken)
     }
 }
 

@@ -12,6 +12,14 @@ impl Builder {
         self.approximating.set(outer);
         result
     }
+
+    /// Lets a float product and a sum that `build` makes become one instruction, which rounds once.
+    pub fn with_fma<R>(&self, build: impl FnOnce() -> R) -> R {
+        let outer = self.fusing.replace(true);
+        let result = build();
+        self.fusing.set(outer);
+        result
+    }
 }
 
 macro_rules! functions {

@@ -26,6 +26,7 @@
 #![warn(missing_docs)]
 
 mod access;
+mod along;
 mod arithmetic;
 mod barrier;
 mod carried;
@@ -57,7 +58,7 @@ mod wgmma;
 pub use access::{Atomic, Destination, MemoryOrder, Origin};
 pub use arithmetic::Unsigned;
 pub use barrier::{Arrivals, Barrier, Barriers};
-pub use carried::Carried;
+pub use carried::{Carried, Handle};
 pub use control::{Steps, steps};
 pub use copy::{Placement, Tiling};
 pub use inline::Layout;

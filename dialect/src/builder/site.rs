@@ -54,7 +54,7 @@ impl<'b> Site<'b> {
             return Err(Reported);
         }
         if !self.builder.tape.borrow().open.contains(&block.ok_or(Reported)?) {
-            let help = "return it from the region's closure, and use the result";
+            let help = "return it from the region's body, and use the result";
             let error = self.error("a value is used outside the region that made it", help);
             self.builder.report(error.note(made_at, "the value is made here"));
             return Err(Reported);

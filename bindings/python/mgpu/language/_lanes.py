@@ -1,0 +1,91 @@
+"""Lane code: what each thread does by itself, under lane semantics or in an inline region."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mgpu.language import _carried
+from mgpu.language._control import Body, at_body
+from mgpu.language._conversions import as_strong, plain, size_operand
+from mgpu.language._dtypes import as_dtype, index
+from mgpu.language._reductions import by_sign
+from mgpu.language._shapes import static_shape
+from mgpu.language._trace import emit, refuse, region
+from mgpu.language._value import Operand, Shape, Size, Value
+
+# "uniform" for a scalar or a ref, "wgmma" for an accumulator's, or the run of neighbours that each lane holds in turn.
+Layout = str | int
+
+
+def thread_id() -> Value:
+    """In lane code: this thread's number from the start of the block."""
+    return Value(emit("thread_id"), index)
+
+
+def lane_id() -> Value:
+    """In lane code: this thread's number within its warp."""
+    return Value(emit("lane_id"), index)
+
+
+def shuffle(x: Operand, mode: str, amount: Size) -> Value:
+    """In lane code: `x` as another lane of the warp holds it. `mode` is "xor", "up", "down" or "index"."""
+    value = as_strong(x)
+    return Value(emit("shuffle", value._token, mode, size_operand(amount)), value.dtype)
+
+
+def redux(how: str, x: Operand, *, mask: Operand | None = None, across: int | None = None) -> Value:
+    """In lane code: combines `x` over the warp, by an operation of `reduce`, and gives each lane the result.
+
+    `mask` has a bit for each lane that takes part. `across` makes groups of the lanes that differ only in these bits.
+    """
+    value = as_strong(x)
+    operands = value._token, by_sign(how, value.dtype)
+    if mask is not None and across is not None:
+        refuse("`redux` takes `mask` or `across`, and not both", "leave one out")
+    if mask is not None:
+        lanes = plain(mask)
+        return Value(emit("redux_masked", *operands, lanes._token if isinstance(lanes, Value) else lanes), value.dtype)
+    return Value(emit("redux", *operands) if across is None else emit("redux_across", *operands, across), value.dtype)
+
+
+def ptx(text: str, constraints: str, *operands: Operand, results: Sequence[object] = ()) -> tuple[Value, ...]:
+    """In lane code: inline PTX, with LLVM's constraints. `$0`, `$1` and so on name the results and then the operands.
+
+    A ref is passed as the address of its first element. `results` has the type of each result.
+    """
+    dtypes = [as_dtype(dtype) for dtype in results]
+    handles = _carried.tokens(_carried.settle(operands))
+    return tuple(map(Value, emit("assembly", text, constraints, handles, [it.element for it in dtypes]), dtypes))
+
+
+def pin(x: Operand, layout: Layout) -> Value:
+    """The same tile, held in `layout`: "wgmma", or the run of neighbours that each lane holds in turn."""
+    value = as_strong(x)
+    return Value(emit("pin", value._token, layout), value.dtype)
+
+
+def inline(
+    *operands: tuple[Operand, Layout], results: Sequence[tuple[Shape, Layout]] = ()
+) -> Callable[[Body], Any]:
+    """A decorator for lane code in a warpgroup kernel. Each lane runs the function on its share of the operands.
+
+    Each operand comes with its layout, which is "uniform" for a scalar or a ref. `results` has the whole shape and the
+    layout of each result. A lane's share of a tile has rank 1 and a 128th of its elements.
+    """
+    outer = _carried.settle(tuple(operand for operand, _ in operands))
+    declared = [(layout, static_shape(shape)) for shape, layout in results]
+
+    def decorate(body: Body) -> Any:
+        given: list[Any] = []
+
+        def lanes(shares: list[Any]) -> list[Any]:
+            returned = body(*_carried.rebuild(outer, shares))
+            with at_body(body):
+                given.append(_carried.settle(returned))
+            return _carried.tokens(given)
+
+        made = emit("inline", _carried.tokens(outer), [layout for _, layout in operands], declared, region(lanes))
+        return _carried.rebuild(given[0], made)
+
+    return decorate

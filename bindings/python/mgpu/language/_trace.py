@@ -1,0 +1,132 @@
+"""The kernel that this thread is building, and the line of the author's that each op belongs to."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+from mgpu import _errors, _native
+
+if TYPE_CHECKING:
+    from mgpu.language._launch import Launch
+
+Place = tuple[str, int, int]
+T = TypeVar("T")
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_CONTEXTLIB = contextmanager.__code__.co_filename
+
+
+@dataclass
+class Trace:
+    # What the host does for a call. A kernel that `Builder` makes has none.
+    launch: Launch | None = None
+    liberties: list[str] = field(default_factory=list)
+    # One object for each region that is open.
+    regions: list[object] = field(default_factory=list)
+    # A frontend's location, which stands in for Python's.
+    place: Place | None = None
+
+
+class _Open(threading.local):
+    def __init__(self) -> None:
+        self.traces: list[Trace] = []
+
+
+OPEN = _Open()
+
+
+@lru_cache(maxsize=256)
+def _columns(code: CodeType, file: str) -> list[int | None]:
+    """Of each instruction. Code objects of different files may be equal."""
+    _errors.TRACED_FILES.add(file)
+    return [column for _, _, column, _ in code.co_positions()]
+
+
+def here() -> Place:
+    """Where the author's code calls ours."""
+    if OPEN.traces and (place := OPEN.traces[-1].place):
+        return place
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith((_PACKAGE, _CONTEXTLIB)):
+        frame = frame.f_back
+    file = frame.f_code.co_filename
+    return file, frame.f_lineno or 1, (_columns(frame.f_code, file)[frame.f_lasti // 2] or 0) + 1
+
+
+def refuse(message: str, way_out: str) -> NoReturn:
+    raise _native.mistake(here(), message, way_out)
+
+
+def current() -> Trace:
+    if not OPEN.traces:
+        refuse("this belongs in a kernel, and none is being traced", "call it from a function under `@mgpu.kernel`")
+    return OPEN.traces[-1]
+
+
+def emit(name: str, *args: object) -> Any:
+    """Makes a call of the Rust builder."""
+    return _native.emit(here(), current().liberties, name, args)
+
+
+def region(body: Callable[..., T]) -> Callable[..., T]:
+    """`body`, as the builder calls it for the ops of a region."""
+
+    def enter(*args: Any) -> T:
+        regions = current().regions
+        regions.append(object())
+        try:
+            return body(*args)
+        finally:
+            regions.pop()
+
+    return enter
+
+
+@contextmanager
+def located(file: str, line: int, column: int = 1) -> Iterator[None]:
+    """Gives the ops of a `with` block a frontend's own location, for errors, faults and line tables."""
+    trace = current()
+    outer, trace.place = trace.place, (file, line, column)
+    try:
+        yield
+    finally:
+        trace.place = outer
+
+
+@contextmanager
+def _with_liberties(*names: str) -> Iterator[None]:
+    trace = current()
+    outer, trace.liberties = trace.liberties, [*trace.liberties, *names]
+    try:
+        yield
+    finally:
+        trace.liberties = outer
+
+
+@contextmanager
+def approximate() -> Iterator[None]:
+    """Within this `with` block, functions and divisions are the hardware's approximations, and `a * b + c` is fused."""
+    with _with_liberties("approximate", "fma"):
+        yield
+
+
+@contextmanager
+def tf32() -> Iterator[None]:
+    """Within this `with` block, products of float32 round their factors to tf32, for the tensor cores."""
+    with _with_liberties("tf32"):
+        yield
+
+
+@contextmanager
+def fast_accumulation() -> Iterator[None]:
+    """Within this `with` block, products of fp8 keep their sums in about 14 bits for all of K."""
+    with _with_liberties("fast_accumulation"):
+        yield
