@@ -73,8 +73,9 @@ impl<'m> LaneLowering<'_, 'm> {
         let keeps_greater =
             if stage.halves { 0.into() } else { self.has_bit(&network.input, stage.lanes.ilog2() as usize) };
         for (i, own) in lines.iter_mut().flatten().enumerate() {
-            let other =
-                Vec::from_iter(partner.iter().map(|words| words[i / length * length + (i % length ^ stage.registers)]));
+            let other = Vec::from_iter(
+                partner.iter().map(|words| words[i / length * length + ((i % length) ^ stage.registers)]),
+            );
             *own = self.pick_number(a.xor(self.is_less(&other, own), keeps_greater), &other, own);
         }
     }
