@@ -166,7 +166,13 @@ def rows(bench: Bench) -> Iterator[Work]:
             tolerance=row.tolerance,
         )
     matmul = plain["plain_matmul_4096"]
-    yield replace(add, name="compile_python_add", title=f"{add.title}, traced from Python", ours=traced.module("add")["add"], of_pallas=None)
+    yield replace(
+        add,
+        name="compile_python_add",
+        title=f"{add.title}, traced from Python",
+        ours=traced.module("add")["add"],
+        of_pallas=None,
+    )
     yield Work(
         name="compile_python_matmul",
         title=f"{matmul.title}, traced from Python",

@@ -1,4 +1,4 @@
-//! The kernels of `docs/tutorial.md`, each run and checked against plain Rust.
+//! The kernels of `docs/tutorial-rust.md`, each run and checked against plain Rust.
 //!
 //! `cargo run --example tutorial`
 

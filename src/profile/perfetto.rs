@@ -49,12 +49,14 @@ struct Slice<'a> {
     tid: usize,
     ts: f64,
     dur: f64,
-    args: Details,
+    args: Details<'a>,
 }
 
 #[derive(Default, Serialize)]
-struct Details {
+struct Details<'a> {
     cycles: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     block: Option<[u32; 3]>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -108,12 +110,13 @@ impl Serialize for Events<'_> {
 }
 
 /// The warpgroup's time in each logical block, its ranges, and the time in which it dropped events. Each comes before those within it.
-fn slices<'a>(recording: &'a Recording, track: &'a Track) -> Vec<(&'a str, [u64; 2], Details)> {
+fn slices<'a>(recording: &'a Recording, track: &'a Track) -> Vec<(&'a str, [u64; 2], Details<'a>)> {
     let runs = track.runs().map(|(block, span)| {
         (&*recording.kernel, span, Details { block, warpgroup: Some(track.warpgroup), ..Details::default() })
     });
     let ranges = track.ranges.iter().map(|range| {
-        let details = Details { cut_short: range.cut_short, ..Details::default() };
+        let source = Some(&*recording.sources[range.name as usize]);
+        let details = Details { source, cut_short: range.cut_short, ..Details::default() };
         (&*recording.names[range.name as usize], [range.start, range.end], details)
     });
     let dropped = (track.dropped_events > 0).then(|| {

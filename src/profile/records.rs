@@ -1,6 +1,6 @@
 //! The buffer that a launch fills, and what it says of each warpgroup.
 
-use mgpu_artifact::{Geometry, Grid, RangeBuffer, Signature, Variant};
+use mgpu_artifact::{Geometry, Grid, RangeBuffer, RangeSite, Signature, SourceLocation, Variant};
 use mgpu_dialect::WARPGROUP_LANES;
 use rustc_hash::FxHashSet;
 
@@ -14,7 +14,7 @@ const CYCLE_MASK: u64 = u64::MAX >> RangeBuffer::CODE_BITS;
 /// The host's copy of a [`RangeBuffer`].
 pub(crate) struct Records<'a> {
     signature: &'a Signature,
-    names: &'a [String],
+    sites: &'a [RangeSite],
     warpgroups: u64,
     persistent: bool,
     grid: Grid,
@@ -26,6 +26,8 @@ pub(crate) struct Records<'a> {
 pub(super) struct Recording {
     pub kernel: String,
     pub names: Vec<String>,
+    /// Of each name, as `file:line`.
+    pub sources: Vec<String>,
     /// `None` for the simulator.
     pub gpu: Option<u32>,
     pub persistent: bool,
@@ -87,6 +89,12 @@ fn slot_words(shape: RangeBuffer) -> usize {
     RangeBuffer::HEAD + shape.events as usize + RangeBuffer::TAIL
 }
 
+/// Without the folder, since a trace repeats this too.
+fn source(location: &SourceLocation) -> String {
+    let file = location.file.rsplit('/').next().unwrap_or_default();
+    format!("{}:{}", shortened(file), location.line)
+}
+
 fn shortened(name: &str) -> String {
     name.char_indices().nth(MOST_NAME_CHARACTERS).map_or(name.into(), |(end, _)| format!("{}…", &name[..end]))
 }
@@ -99,11 +107,11 @@ impl<'a> Records<'a> {
         blocks: u64,
         ranges: u32,
     ) -> Result<Self, Error> {
-        let names = variant.ranges.as_deref().unwrap_or_default();
+        let sites = variant.ranges.as_deref().unwrap_or_default();
         let Geometry { threads, persistent, .. } = variant.geometry(signature);
         let warpgroups = u64::from(threads.div_ceil(WARPGROUP_LANES as u32));
         let slots = blocks * warpgroups;
-        let events = if names.is_empty() && !persistent { 0 } else { 2 * (u64::from(ranges) / slots.max(1)) };
+        let events = if sites.is_empty() && !persistent { 0 } else { 2 * (u64::from(ranges) / slots.max(1)) };
         let shape = RangeBuffer { address: 0, blocks, events };
         let count = slots as usize * slot_words(shape);
         let words = bytemuck::try_zeroed_vec(count).map_err(|()| {
@@ -112,7 +120,7 @@ impl<'a> Records<'a> {
                 "the profiler needs {bytes} bytes, which the host does not have; record fewer ranges"
             ))
         })?;
-        Ok(Self { signature, names, warpgroups, persistent, grid, shape, words })
+        Ok(Self { signature, sites, warpgroups, persistent, grid, shape, words })
     }
 
     pub fn bytes(&mut self) -> &mut [u8] {
@@ -133,7 +141,8 @@ impl<'a> Records<'a> {
         let recorded = if self.persistent { entered().len() as u64 } else { self.shape.blocks };
         Recording {
             kernel: shortened(&self.signature.name),
-            names: self.names.iter().map(|name| shortened(name)).collect(),
+            names: self.sites.iter().map(|site| shortened(&site.name)).collect(),
+            sources: self.sites.iter().map(|site| source(&site.location)).collect(),
             gpu,
             persistent: self.persistent,
             unrecorded_blocks: self.grid.blocks().saturating_sub(recorded),
@@ -147,7 +156,7 @@ impl<'a> Records<'a> {
         let stamp = |words: &[u64]| Stamp { cycle: words[0], nanosecond: words[1] };
         let (start, end) = (stamp(head), (tail[0] != 0).then(|| stamp(tail)));
         let cycles = end.map(|end| end.cycle.saturating_sub(start.cycle));
-        let (ranges, entries, last_event) = pair_up(events, start.cycle, cycles.unwrap_or(u64::MAX), self.names.len());
+        let (ranges, entries, last_event) = pair_up(events, start.cycle, cycles.unwrap_or(u64::MAX), self.sites.len());
         let (warpgroups, [x, y, _]) = (self.warpgroups, self.grid.extents().map(u64::from));
         let block = number as u64 / warpgroups;
         let entries = if self.persistent { entries } else { vec![(block, 0)] };

@@ -1,6 +1,6 @@
 //! A table of where the cycles went.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::Profiler;
@@ -13,6 +13,12 @@ impl fmt::Display for Profiler {
 }
 
 fn table(recording: &Recording, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    // Ranges of one name share the row of the first, which lists all their lines.
+    let mut named = BTreeMap::<&str, (u32, BTreeSet<&str>)>::new();
+    for (position, (name, source)) in (0..).zip(recording.names.iter().zip(&recording.sources)) {
+        named.entry(name).or_insert((position, BTreeSet::new())).1.insert(source);
+    }
+    let first: Vec<_> = recording.names.iter().map(|name| named[&**name].0).collect();
     // By warpgroup and name, a count and a sum of cycles. No name stands for the whole of a logical block.
     let mut rows = BTreeMap::<(u32, Option<u32>), (u64, f64)>::new();
     // By warpgroup, the cycles in which no event was dropped.
@@ -22,7 +28,8 @@ fn table(recording: &Recording, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         *observed.entry(track.warpgroup).or_default() += seen as f64;
         let whole = track.ranges.iter().filter(|range| !range.cut_short);
         let runs = track.runs().map(|(_, [start, end])| (None, end - start));
-        for (name, cycles) in whole.map(|range| (Some(range.name), range.end - range.start)).chain(runs) {
+        for (name, cycles) in whole.map(|range| (Some(first[range.name as usize]), range.end - range.start)).chain(runs)
+        {
             let (count, sum) = rows.entry((track.warpgroup, name)).or_default();
             (*count, *sum) = (*count + 1, *sum + cycles as f64);
         }
@@ -31,9 +38,12 @@ fn table(recording: &Recording, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     writeln!(f, "`{}`, in {unit}:", recording.kernel.escape_debug())?;
     writeln!(f, "warpgroup      count        mean   share  range")?;
     for ((warpgroup, name), (count, sum)) in rows {
-        let (share, name) = match name {
-            Some(name) => (100.0 * sum / observed[&warpgroup].max(1.0), &*recording.names[name as usize]),
-            None => (100.0, "(kernel)"),
+        let (share, name) = match name.map(|name| &*recording.names[name as usize]) {
+            Some(name) => {
+                let sources = Vec::from_iter(named[name].1.iter().copied()).join(", ");
+                (100.0 * sum / observed[&warpgroup].max(1.0), format!("{name} ({sources})"))
+            }
+            None => (100.0, "(kernel)".into()),
         };
         let (mean, name) = (sum / count as f64, name.escape_debug());
         writeln!(f, "{warpgroup:>9} {count:>10} {mean:>11.0} {share:>6.1}%  {name}")?;

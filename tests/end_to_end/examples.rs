@@ -32,7 +32,7 @@ fn the_example_of_every_op_compiles() {
 }
 
 fn the_tutorial_shows_the_code_that_runs() {
-    let blocks: Vec<_> = include_str!("../../docs/tutorial.md").split("```rust\n").skip(1).collect();
+    let blocks: Vec<_> = include_str!("../../docs/tutorial-rust.md").split("```rust\n").skip(1).collect();
     assert!(!blocks.is_empty());
     for (code, _) in blocks.iter().map(|block| block.split_once("```").expect("a closed block")) {
         assert!(include_str!("../../examples/tutorial.rs").contains(code), "the example lacks:\n{code}");

@@ -138,7 +138,9 @@ fn ranges_nest_in_loops_branches_and_helpers() {
     assert_eq!(values::<i32>(&x), [20]);
     assert_eq!(outlines(&profiler), ["loop[trip[helper] trip[lanes] trip[helper]]"]);
     let table = profiler.to_string();
-    let count = |name| table.lines().find(|line| line.ends_with(name)).and_then(|line| line.split_whitespace().nth(1));
+    let count = |name| {
+        table.lines().find(|line| line.contains(&format!("%  {name}"))).and_then(|line| line.split_whitespace().nth(1))
+    };
     assert_eq!(["(kernel)", "trip", "helper"].map(count), ["1", "3", "2"].map(Some), "{table}");
 }
 

@@ -49,7 +49,8 @@ impl Entry {
             return module.call_method1("call_entry", (this, operands, options));
         }
         launch(&arguments).or_else(|refusal| {
-            let is_dispatching = |object: &Bound<'_, PyAny>| matches!(Producer::of(object), Ok(Some(Producer::Dispatching)));
+            let is_dispatching =
+                |object: &Bound<'_, PyAny>| matches!(Producer::of(object), Ok(Some(Producer::Dispatching)));
             if !arguments.given().any(|(_, object)| is_dispatching(&object)) {
                 return Err(refusal);
             }

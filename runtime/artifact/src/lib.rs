@@ -48,7 +48,7 @@ pub use geometry::Geometry;
 pub use grid::{Grid, GridError, GridPart};
 pub use plan::{Choice, Plan, PlanError};
 #[doc(hidden)]
-pub use ranges::RangeBuffer;
+pub use ranges::{RangeBuffer, RangeSite};
 pub use scalar::{Scalar, ScalarError};
 #[doc(hidden)]
 pub use shared::{SharedBuffer, SharedContents};
@@ -96,10 +96,10 @@ pub struct Variant {
     #[serde(default)]
     #[doc(hidden)]
     pub tensor_maps: Vec<TensorMapRecipe>,
-    /// The names of its ranges, if it is compiled for profiling and so takes a [`RangeBuffer`].
+    /// Its ranges, if it is compiled for profiling and so takes a [`RangeBuffer`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[doc(hidden)]
-    pub ranges: Option<Vec<String>>,
+    pub ranges: Option<Vec<RangeSite>>,
     /// The most blocks that should run on a multiprocessor at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[doc(hidden)]

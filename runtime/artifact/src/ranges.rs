@@ -1,3 +1,14 @@
+use serde::{Deserialize, Serialize};
+
+use crate::SourceLocation;
+
+/// A range in the source of a profiled kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RangeSite {
+    pub name: String,
+    pub location: SourceLocation,
+}
+
 /// Where a profiled kernel records its ranges. By default it records none.
 ///
 /// The buffer starts out as zeros, and has a slot of 64-bit words for each warpgroup of the first `blocks` blocks of
@@ -24,7 +35,7 @@ impl RangeBuffer {
     pub const END: u32 = 1;
     /// The code of an event at which a persistent kernel enters a logical block. The next word is that block's number.
     pub const ENTER: u32 = 2;
-    /// Added to the position of a name in [`Variant::ranges`](crate::Variant::ranges), it opens a range.
+    /// Added to the position of a site in [`Variant::ranges`](crate::Variant::ranges), it opens a range.
     pub const FIRST_NAME: u32 = 3;
 
     /// The kernel's parameters.

@@ -7,7 +7,7 @@ from typing import overload
 
 from mgpu.language import _formulas
 from mgpu.language._conversions import Plain, astype, common_type, constant, converted, formula_of, plain
-from mgpu.language._dtypes import DType, bool_, float32, index
+from mgpu.language._dtypes import DType, bool_, float32, index, promote
 from mgpu.language._trace import current, emit, refuse
 from mgpu.language._value import Operand, Size, Value
 
@@ -20,6 +20,8 @@ def _apply(call: str, *given: Operand, floats: bool = False, how: str = "", form
     """`how` is the operation of a `combine`, and `formula` the name under which the host can repeat the call."""
     operands = [plain(operand) for operand in given]
     dtype, is_weak = common_type(operands, floats=floats)
+    if call in _TRUTHS and dtype.is_integer and any(type(it) is int and not dtype.holds(it) for it in operands):
+        dtype = promote(dtype, index)
     first, *rest = (converted(operand, dtype) for operand in operands)
     if not isinstance(operands[0], Value):
         first = constant(operands[0], dtype)._token
@@ -98,7 +100,7 @@ def fmod(x: Operand, y: Operand) -> Value:
 
 
 @overload
-def cdiv(x: int, y: int) -> int: ...
+def cdiv(x: int, y: int) -> int: ...  # type: ignore[overload-overlap]
 @overload
 def cdiv(x: Operand, y: Operand) -> Value: ...
 def cdiv(x: Operand, y: Operand) -> Size:

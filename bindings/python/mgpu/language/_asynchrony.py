@@ -123,7 +123,9 @@ class Accumulator(Carried):
         Neither may be written until the product is complete. `truncate` reads `float32` in place, without its low 13 bits.
         """
         factors = [factor if isinstance(factor, Ref) else as_strong(factor) for factor in (a, b)]
-        return self._with(emit("wgmma", self._token, *((it._token, it.dtype.kind == "unsigned") for it in factors), truncate))
+        return self._with(
+            emit("wgmma", self._token, *((it._token, it.dtype.kind == "unsigned") for it in factors), truncate)
+        )
 
     def wait(self, pending: int = 0) -> Value:
         """As `wait_wgmma`, and gives this sum, whose products must be among the complete ones."""

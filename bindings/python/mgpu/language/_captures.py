@@ -6,16 +6,18 @@ import dis
 import enum
 import functools
 import numbers
+import os
 import sys
 from collections.abc import Iterator
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from mgpu._native import Guards
 from mgpu.language._dtypes import DType
 
-# Their functions and classes depend on their arguments alone, as far as a trace can tell.
-_LIBRARIES = {"mgpu", "numpy", "ml_dtypes", "torch", "jax", "jaxlib", "cupy", *sys.stdlib_module_names}
+# Their functions and classes depend on their arguments alone, as do those of Python's own library.
+_LIBRARIES = {"mgpu", "numpy", "ml_dtypes", "torch", "jax", "jaxlib", "cupy"}
+_STANDARD = os.path.dirname(os.__file__)
 _UNCHANGING = (str, bytes, range, slice, numbers.Number, type(None), type(...), enum.Enum, DType, CodeType)
 # Of the guards of one trace, and of the bytes of an array that is compared. Past them, tracing again is quicker.
 _MOST_GUARDS, _MOST_BYTES = 4096, 1 << 16
@@ -24,7 +26,29 @@ _IS_IMMUTABLE_TYPE = 1 << 8
 
 
 def _is_library(module: object) -> bool:
-    return isinstance(module, str) and module.partition(".")[0] in _LIBRARIES
+    package = str(module).partition(".")[0]
+    if package in sys.stdlib_module_names:
+        # An author's own `trace.py` hides the standard module of that name.
+        return (getattr(sys.modules.get(package), "__file__", None) or _STANDARD).startswith(_STANDARD)
+    return package in _LIBRARIES
+
+
+def _never_changes(value: object) -> bool:
+    return isinstance(value, _UNCHANGING) or any(base.__name__ in ("dtype", "ufunc") for base in type(value).__mro__)
+
+
+def _hides_its_state(kind: type) -> bool:
+    """Whether its objects keep state in C, as iterators and tensors do."""
+    return any(
+        base.__flags__ & _IS_IMMUTABLE_TYPE or base.__module__.startswith(("torch._C", "_random", "jaxlib"))
+        for base in kind.__mro__[:-1]
+    )
+
+
+def _is_own_member(name: str, value: object) -> bool:
+    """Whether an entry of a class is its author's, and not Python's bookkeeping."""
+    is_special = name.startswith(("__", "_abc_")) and not isinstance(value, FunctionType)
+    return not is_special and not type(value).__name__.endswith(("_descriptor", "_tuplegetter"))
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -75,13 +99,17 @@ class _Walk:
         for name in globals_read:
             self.item(function.__globals__, name)
 
+    def kind(self, kind: type) -> None:
+        own = dict(vars(kind))
+        self.guards.call(lambda: len(vars(kind)) == len(own) and all(own[k] is vars(kind).get(k) for k in own))
+        self.waiting += [*kind.__bases__, *(member for name, member in own.items() if _is_own_member(name, member))]
+
     def instance(self, value: Any) -> None:
         kind = type(value)
         if hasattr(value, "__array_interface__") and value.nbytes <= _MOST_BYTES and not value.dtype.hasobject:
             before = value.shape, value.dtype, value.tobytes()
             self.guards.call(lambda: (value.shape, value.dtype, value.tobytes()) == before)
-        elif any(base.__flags__ & _IS_IMMUTABLE_TYPE or _is_foreign(base) for base in kind.__mro__[:-1]):
-            # Its state is in C, where we cannot see it, as that of an iterator or a tensor is.
+        elif _hides_its_state(kind):
             self.guards.never()
         else:
             self.waiting += [kind, getattr(value, "__dict__", None)]
@@ -89,65 +117,54 @@ class _Walk:
                 self.attribute(value, name)
 
     def visit(self, value: Any) -> None:
-        if isinstance(value, _UNCHANGING) or type(value).__name__ in ("dtype", "ufunc") or hasattr(type(value), "isnative"):
-            return
-        if isinstance(value, ModuleType):
-            if not value.__name__.startswith("mgpu.") and value.__name__ != "mgpu":
-                self.modules.append((value, set()))
-        elif isinstance(value, type):
-            if not _is_library(value.__module__):
-                own = dict(vars(value))
-                self.guards.call(lambda: len(vars(value)) == len(own) and all(own[k] is vars(value).get(k) for k in own))
-                self.waiting += [*value.__bases__, *(it for name, it in own.items() if _is_members(name, it))]
-        elif isinstance(value, FunctionType):
-            if not _is_library(value.__globals__.get("__name__")):
+        match value:
+            case ModuleType():
+                if value.__name__.partition(".")[0] != "mgpu":
+                    self.modules.append((value, set()))
+            case type():
+                if not _is_library(value.__module__):
+                    self.kind(value)
+            case FunctionType() if value is os.getenv:
+                self.waiting.append(os.environ)
+            case FunctionType() if not _is_library(value.__globals__.get("__name__")):
                 self.function(value)
-            elif "os" == value.__module__ or hasattr(value, "__wrapped__"):
-                self.waiting.append(getattr(value, "__wrapped__", sys.modules["os"].environ))
-        elif isinstance(value, MethodType | BuiltinFunctionType):
-            owner = value.__self__
-            self.waiting += [getattr(value, "__func__", None), None if isinstance(owner, ModuleType) else owner]
-        elif isinstance(value, property):
-            self.waiting.append(value.fget)
-        elif isinstance(value, functools.partial):
-            self.waiting += [value.func, value.args, value.keywords]
-        elif isinstance(value, dict | list):
-            self.guards.contents(value)
-            self.waiting += value.values() if isinstance(value, dict) else value
-        elif isinstance(value, tuple | frozenset):
-            self.waiting += [*value, type(value)]
-        elif isinstance(value, set | bytearray):
-            before = value.copy()
-            self.guards.call(lambda: value == before)
-        elif hasattr(value, "__wrapped__"):
-            self.waiting.append(value.__wrapped__)
-        elif type(value).__name__ == "SimpleNamespace":
-            self.waiting.append(vars(value))
-        elif not (callable(value) and _is_library(type(value).__module__) and not hasattr(value, "forward")):
-            self.instance(value)
+            case MethodType() | BuiltinFunctionType():
+                owner = value.__self__
+                self.waiting += [getattr(value, "__func__", None), None if isinstance(owner, ModuleType) else owner]
+            case property() | functools.cached_property():
+                self.waiting.append(value.fget if isinstance(value, property) else value.func)
+            case functools.partial():
+                self.waiting += [value.func, value.args, value.keywords]
+            case dict() | list():
+                self.guards.contents(value)
+                self.waiting += value.values() if isinstance(value, dict) else value
+            case tuple() | frozenset():
+                self.waiting += [*value, type(value)]
+            case set() | bytearray():
+                before = value.copy()
+                self.guards.call(lambda: value == before)
+            case SimpleNamespace():
+                self.waiting.append(vars(value))
+            case _ if hasattr(value, "__wrapped__"):
+                self.waiting.append(value.__wrapped__)
+            # A library's callable object counts as a function, but a layer of PyTorch's has weights and settings.
+            case _ if callable(value) and _is_library(type(value).__module__) and not hasattr(value, "forward"):
+                pass
+            case _:
+                self.instance(value)
 
     def run(self) -> None:
         while self.waiting:
             value = self.waiting.pop()
             if len(self.guards) > _MOST_GUARDS:
                 return self.guards.never()
-            if id(value) not in self.seen:
+            if id(value) not in self.seen and not _never_changes(value):
                 self.seen[id(value)] = value
                 self.visit(value)
             for module, guarded in self.modules if not self.waiting else ():
                 for name in (self.names & vars(module).keys()) - guarded:
                     guarded.add(name)
                     self.item(vars(module), name)
-
-
-def _is_foreign(base: type) -> bool:
-    return base.__module__ in ("torch._C", "_random") or base.__module__.startswith("jaxlib")
-
-
-def _is_members(name: str, value: object) -> bool:
-    """Whether an entry of a class is its author's, and not Python's bookkeeping."""
-    is_special = name.startswith(("__", "_abc_")) and not isinstance(value, FunctionType)
-    return not is_special and not type(value).__name__.endswith(("_descriptor", "_tuplegetter"))
 
 
 def guards_of(*roots: object) -> Guards:

@@ -93,7 +93,7 @@ def while_loop(condition: Callable[..., Operand], *initial: Any) -> Callable[[Bo
         return emit("while_loop", tokens, region(test), trip)
 
     like = _carried.settle(initial)
-    return lambda body: carrying(like, body, loop, lambda: [])
+    return lambda body: carrying(like, body, loop, list)
 
 
 def if_else(condition: Operand, then: Callable[[], T], otherwise: Callable[[], T]) -> T:

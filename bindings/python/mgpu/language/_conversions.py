@@ -71,7 +71,7 @@ def astype(x: Operand, dtype: object) -> Value:
         return constant(value, to) if to.is_float or isinstance(value, int) else astype(constant(value, float64), to)
     source = value.dtype
     # Only a conversion that loses nothing keeps the formula.
-    formula = value._formula if source.is_integer and to is index and source is not _dtypes.uint64 else None
+    formula = value._formula if not source.is_float and to is index and source is not _dtypes.uint64 else None
     if source.element == to.element:
         return value if source is to and not value._is_weak else Value(value._token, to)
     is_unsigned = (to if source.is_float else source).kind == "unsigned"

@@ -84,7 +84,9 @@ class Function(_native.Dispatcher):
         self.__name__ = getattr(function, "__name__", "kernel")
         self._options = dict(options)
         if taken := set(_OF_THE_CALL) & inspect.signature(function).parameters.keys():
-            raise TypeError(f"`{taken.pop()}` belongs to the call, so a parameter of `{self.__name__}` needs another name")
+            raise TypeError(
+                f"`{taken.pop()}` belongs to the call, so a parameter of `{self.__name__}` needs another name"
+            )
 
     def _trace(self, values: Sequence[Any], names: Sequence[str], arrays: Sequence[int]) -> Traced | None:
         """`values` are the arguments by position and then by keyword. Gives `None` within another function's trace."""
@@ -163,7 +165,9 @@ class Function(_native.Dispatcher):
         if isinstance(grid, ArgumentError) and (method == "tune" or keywords.get("grid") is not None):
             raise grid
         rest = {"stream": keywords.get("stream")} if method == "tune" else {}
-        return getattr(traced.kernel, method)(*given, *outputs, grid=None if isinstance(grid, ArgumentError) else grid, **rest)
+        return getattr(traced.kernel, method)(
+            *given, *outputs, grid=None if isinstance(grid, ArgumentError) else grid, **rest
+        )
 
     def mlir(self, *args: Any, **keywords: Any) -> str:
         """The text that a call with these arguments traces, which `mgpu.compile` and the commands also read."""
@@ -194,7 +198,9 @@ class Function(_native.Dispatcher):
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By its name, as a function is; or else with the function that it was made of."""
         name = getattr(self, "__qualname__", "")
-        found = functools.reduce(lambda scope, part: getattr(scope, part, None), name.split("."), sys.modules.get(self.__module__))
+        found: object = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
         return name if found is self else (Function, (self.__wrapped__, self._options))
 
     def __copy__(self) -> Function:
@@ -215,9 +221,9 @@ def _declare(builder: Builder, launch: Launch, position: int) -> Ref | Value:
         return Value(scalar._token, scalar.dtype, formula, is_weak=type(given).__name__ in ("float", "SymFloat"))
     formulas = [("extent", position, dim) for dim in range(len(given.shape))]
     ref = builder.array([launch.pins.get(formula) for formula in formulas], given.dtype, [None] * len(formulas))
-    for extent, formula in zip(ref.shape, formulas, strict=True):
+    for extent, own in zip(ref.shape, formulas, strict=True):
         if isinstance(extent, Value):
-            extent._formula = formula
+            extent._formula = own
     return ref
 
 
@@ -230,7 +236,9 @@ def _filled(bound: inspect.BoundArguments, given: Sequence[Any]) -> tuple[list[A
             is_weak = type(parameter.default) is float
             number = parameter.default if type(parameter.default) in _OF_PYTHON else parameter.default.item()
             value = constant(number, dtype)
-            call.arguments[name] = Value(value._token, dtype, int(number) if dtype in (index, bool_) else None, is_weak=is_weak)
+            call.arguments[name] = Value(
+                value._token, dtype, int(number) if dtype in (index, bool_) else None, is_weak=is_weak
+            )
     call.apply_defaults()
 
     def fill(argument: Any) -> Any:
@@ -239,7 +247,7 @@ def _filled(bound: inspect.BoundArguments, given: Sequence[Any]) -> tuple[list[A
     return [fill(it) for it in call.args], {name: fill(it) for name, it in call.kwargs.items()}
 
 
-def _returned(result: object, launch: Launch) -> list[int]:
+def _returned(result: Any, launch: Launch) -> list[int]:
     parts = result if isinstance(result, tuple | list) else [] if result is None else [result]
     for part in parts:
         if not isinstance(part, Ref) or part._token not in launch.refs:
@@ -254,7 +262,7 @@ def _returned(result: object, launch: Launch) -> list[int]:
 def kernel(function: Callable[..., Any], /, **options: Any) -> Function: ...
 @overload
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Function]: ...
-def kernel(
+def kernel(  # type: ignore[misc]
     function: Callable[..., Any] | None = None,
     /,
     *,

@@ -52,7 +52,7 @@ def redux(how: str, x: Operand, *, mask: Operand | None = None, across: int | No
 def ptx(text: str, constraints: str, *operands: Operand, results: Sequence[object] = ()) -> tuple[Value, ...]:
     """In lane code: inline PTX, with LLVM's constraints. `$0`, `$1` and so on name the results and then the operands.
 
-    A ref is passed as the address of its first element. `results` has the type of each result.
+    A ref is passed as the address of its first element, and is not loaded. `results` has the type of each result.
     """
     dtypes = [as_dtype(dtype) for dtype in results]
     handles = _carried.tokens(_carried.settle(operands))
@@ -65,9 +65,7 @@ def pin(x: Operand, layout: Layout) -> Value:
     return Value(emit("pin", value._token, layout), value.dtype)
 
 
-def inline(
-    *operands: tuple[Operand, Layout], results: Sequence[tuple[Shape, Layout]] = ()
-) -> Callable[[Body], Any]:
+def inline(*operands: tuple[Operand, Layout], results: Sequence[tuple[Shape, Layout]] = ()) -> Callable[[Body], Any]:
     """A decorator for lane code in a warpgroup kernel. Each lane runs the function on its share of the operands.
 
     Each operand comes with its layout, which is "uniform" for a scalar or a ref. `results` has the whole shape and the

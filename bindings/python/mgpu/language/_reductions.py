@@ -144,7 +144,9 @@ def scan(
         token = emit("scan", value._token, by_sign(how, value.dtype), axis_of(axis, value.ndim), exclusive)
         return flip(Value(token, value.dtype), axis) if reverse else Value(token, value.dtype)
     if exclusive:
-        refuse("an exclusive scan starts from an identity, and a function has none", "shift an inclusive one with `roll`")
+        refuse(
+            "an exclusive scan starts from an identity, and a function has none", "shift an inclusive one with `roll`"
+        )
     loaded, rank = _loaded(values)
     results = emit("scan_with", _carried.tokens(loaded), axis_of(axis, rank), reverse, _combiner(loaded, how))
     return _carried.rebuild(loaded, results)

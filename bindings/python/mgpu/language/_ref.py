@@ -80,7 +80,7 @@ class Ref(Operators, Carried):
 
     @property
     def size(self) -> Size:
-        return math.prod(self.shape)  # type: ignore[type-var]
+        return math.prod(self.shape)
 
     def stride(self, axis: int) -> Value:
         """The distance between neighbours along `axis`, in elements."""
@@ -106,7 +106,7 @@ class Ref(Operators, Carried):
         given = entries(key, self.ndim)
         front, indexers, extents = gathered_first(given), [], iter(self.shape)
         shape: list[Size] = []
-        new_axes = []
+        new_axes: list[int] = []
         for entry in given:
             if entry is None:
                 new_axes.append(len(shape) + len(new_axes))

@@ -172,7 +172,9 @@ def gathered_first(given: Sequence[Any]) -> int | None:
             "an index may have one tile of positions, which holds integers and has rank 1",
             "index twice for rows and then columns, and use `where` in the place of a mask",
         )
-    drops = [position for position, entry in enumerate(given) if isinstance(entry, Value) or hasattr(entry, "__index__")]
+    drops = [
+        position for position, entry in enumerate(given) if isinstance(entry, Value) or hasattr(entry, "__index__")
+    ]
     if not gathers or drops[-1] - drops[0] < len(drops):
         return None
     return gathers[0] - drops.index(gathers[0])

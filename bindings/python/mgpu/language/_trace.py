@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -20,8 +19,8 @@ if TYPE_CHECKING:
 Place = tuple[str, int, int]
 T = TypeVar("T")
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_CONTEXTLIB = contextmanager.__code__.co_filename
+# The packages whose frames lie between the author's code and an op.
+_BETWEEN = ("mgpu", "contextlib", "numpy")
 
 
 @dataclass
@@ -55,7 +54,7 @@ def here() -> Place:
     if OPEN.traces and (place := OPEN.traces[-1].place):
         return place
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith((_PACKAGE, _CONTEXTLIB)):
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in _BETWEEN:
         frame = frame.f_back
     file = frame.f_code.co_filename
     return file, frame.f_lineno or 1, (_columns(frame.f_code, file)[frame.f_lasti // 2] or 0) + 1

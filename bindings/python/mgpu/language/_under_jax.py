@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import jax
+import jax  # type: ignore[import-not-found, unused-ignore]
 
 from mgpu import _jax
 from mgpu._errors import ArgumentError
@@ -27,6 +27,8 @@ def call(name: str, traced: Traced, values: Sequence[Any], grid: object, shapes:
     updated = [number for number in written if number < len(traced.operands)]
     if traced.returned and (lost := set(updated) - set(traced.returned)):
         position = traced.operands[min(lost)]
-        raise ArgumentError(f"{name} writes argument {position}, and JAX's arrays are immutable: have it return that too")
+        raise ArgumentError(
+            f"{name} writes argument {position}, and JAX's arrays are immutable: have it return that too"
+        )
     results = [written.get(number, args[number]) for number in traced.returned or updated]
     return tuple(results) if traced.returns_tuple or len(results) > 1 else results[0] if results else None

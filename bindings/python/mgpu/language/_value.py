@@ -90,7 +90,7 @@ class Operators:
     def __invert__(self) -> Value:
         return _arithmetic.invert(self)
 
-    def __bool__(self) -> NoReturn:
+    def __bool__(self) -> NoReturn:  # noqa: PLE0304
         refuse(
             "Python's `if`, `while`, `assert`, `and`, `or`, `not`, `min` and `max` cannot take a traced value",
             "branch with `when` or `if_else`, loop with `while_loop`, assert with `check`, and compute with `where`, "
@@ -100,7 +100,7 @@ class Operators:
     def __iter__(self) -> NoReturn:
         refuse("Python's `for` cannot go through a traced value", "loop with `for_each` or `fold`, and index it")
 
-    def __index__(self) -> NoReturn:
+    def __index__(self) -> NoReturn:  # noqa: PLE0305
         refuse(
             "Python needs a number here, as `range` and `math` do, and this value is traced",
             "loop with `for_each` or `fold` over `steps(...)`, and compute with the functions of `mgpu.language`; "
@@ -212,4 +212,4 @@ class Value(Operators):
 
 
 # They build on the classes above.
-from mgpu.language import _arithmetic, _conversions, _products, _reductions, _shapes  # noqa: E402
+from mgpu.language import _arithmetic, _conversions, _products, _reductions, _shapes

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use mgpu::Element;
 use mgpu::builder::{
     self, Accumulator, Atomic, Axis, Barrier, Barriers, Combine, Consumer, Destination, Factor, Handle, Indexer,
-    Layout, MemoryOrder, SortOrder, Operand, Origin, Producer, Ref, Ring, Run, Shuffle, Stages, Steps, Tiling, Value,
+    Layout, MemoryOrder, Operand, Origin, Producer, Ref, Ring, Run, Shuffle, SortOrder, Stages, Steps, Tiling, Value,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;

@@ -7,7 +7,8 @@ use std::rc::Rc;
 use mgpu::Element;
 use mgpu::builder::{
     Accumulator, Arrivals, Atomic, Axis, Barrier, Barriers, Combine, Consumer, DYNAMIC, Destination, Factor, Indexer,
-    Layout, MemoryOrder, SortOrder, Operand, Origin, Placement, Producer, Ref, Ring, Run, Shuffle, Stages, Steps, Tiling, Value, keep, steps,
+    Layout, MemoryOrder, Operand, Origin, Placement, Producer, Ref, Ring, Run, Shuffle, SortOrder, Stages, Steps,
+    Tiling, Value, keep, steps,
 };
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;

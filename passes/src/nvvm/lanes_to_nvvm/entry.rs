@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, num::NonZeroU8};
 
-use mgpu_artifact::{FaultKind, FaultSite, Geometry, HIDDEN_PARAMS, SourceLocation, TensorMapRecipe};
+use mgpu_artifact::{FaultKind, FaultSite, Geometry, HIDDEN_PARAMS, RangeSite, SourceLocation, TensorMapRecipe};
 use mgpu_dialect::{
     Diagnostic, Element, Emitter, Function, OpBuilder,
     attributes::{FaultName, Syntax},
@@ -37,7 +37,7 @@ pub(crate) struct LaunchInfo {
     pub resident_blocks: Option<NonZeroU8>,
     pub fault_sites: Vec<FaultSite>,
     pub tensor_maps: Vec<TensorMapRecipe>,
-    pub ranges: Option<Vec<String>>,
+    pub ranges: Option<Vec<RangeSite>>,
 }
 
 impl LaunchInfo {
@@ -51,7 +51,7 @@ impl LaunchInfo {
             geometry: Geometry::new(threads, cluster, Function(function).is_persistent()),
             name: Function(function).name(),
             tensor_maps: super::tensor_map::read_recipes(function)?,
-            ranges: profiler::read_names(function),
+            ranges: profiler::read_sites(function),
             shared_bytes: Function(function).shared_bytes().try_into().ok()?,
             resident_blocks: Function(function).resident_blocks().and_then(|blocks| NonZeroU8::new(blocks as u8)),
             fault_sites: function
@@ -73,14 +73,22 @@ fn write_site<'m>(cx: Cx<'m>, FaultSite { location, kind, subject, .. }: &FaultS
         FaultKind::Assertion(message) => (FaultName::Assertion, message.as_str()),
         other => unreachable!("no pass checks for {other:?}"),
     };
-    let [line, column] = [location.line, location.column].map(|number| cx.i64(number.into()));
-    cx.array(&[name.to_attribute(cx), cx.string(message), cx.string(&location.file), line, column])
+    let [file, line, column] = write_location(cx, location);
+    cx.array(&[name.to_attribute(cx), cx.string(message), file, line, column])
+}
+
+pub(super) fn write_location<'m>(cx: Cx<'m>, location: &SourceLocation) -> [Attribute<'m>; 3] {
+    [cx.string(&location.file), cx.i64(location.line.into()), cx.i64(location.column.into())]
+}
+
+pub(super) fn read_location([file, line, column]: [Attribute<'_>; 3]) -> Option<SourceLocation> {
+    let (line, column) = (line.as_integer()? as u32, column.as_integer()? as u32);
+    Some(SourceLocation { file: file.as_string()?.into_owned(), line, column })
 }
 
 fn read_site(site: Attribute<'_>) -> Option<FaultSite> {
     let [name, message, file, line, column] = site.as_array()?[..] else { return None };
-    let (line, column) = (line.as_integer()? as u32, column.as_integer()? as u32);
-    let location = SourceLocation { file: file.as_string()?.into_owned(), line, column };
+    let location = read_location([file, line, column])?;
     Some(fault_site(location, FaultName::from_attribute(name).ok()?, message.as_string()?.into_owned()))
 }
 

@@ -4,7 +4,7 @@
 //! next event takes, and the word at which the events end. That is 0 in each lane that does not write. An event is a
 //! few predicated instructions: a branch between two `wgmma` could make ptxas serialise them.
 
-use mgpu_artifact::RangeBuffer;
+use mgpu_artifact::{RangeBuffer, RangeSite};
 use mgpu_dialect::{
     Element, WARPGROUP_LANES,
     ir::{Op, Value},
@@ -12,26 +12,33 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashMap;
 
-use super::NvvmLowering;
+use super::{
+    NvvmLowering,
+    entry::{read_location, write_location},
+};
 
-/// A list of strings, on the `llvm.func`. The PTX knows a range only by its position there.
-const NAMES: &str = "mgpu.ranges";
+/// A list of names with their locations, on the `llvm.func`. The PTX knows a range only by its position there.
+const SITES: &str = "mgpu.ranges";
 
 pub(super) struct Recorder<'m> {
     /// As [`RangeBuffer::params`].
     params: [Value<'m>; 3],
-    names: Vec<String>,
-    positions: FxHashMap<String, usize>,
+    sites: Vec<RangeSite>,
+    positions: FxHashMap<RangeSite, usize>,
 }
 
 impl<'m> Recorder<'m> {
     pub(super) fn new(params: [Value<'m>; 3]) -> Self {
-        Self { params, names: Vec::new(), positions: FxHashMap::default() }
+        Self { params, sites: Vec::new(), positions: FxHashMap::default() }
     }
 }
 
-pub(super) fn read_names(function: Op<'_>) -> Option<Vec<String>> {
-    function.attribute(NAMES)?.as_array()?.into_iter().map(|name| Some(name.as_string()?.into_owned())).collect()
+pub(super) fn read_sites(function: Op<'_>) -> Option<Vec<RangeSite>> {
+    let sites = function.attribute(SITES)?.as_array()?.into_iter().map(|site| {
+        let [name, file, line, column] = site.as_array()?[..] else { return None };
+        Some(RangeSite { name: name.as_string()?.into_owned(), location: read_location([file, line, column])? })
+    });
+    sites.collect()
 }
 
 /// Writes both clocks and the 32 bits of `word` at the address `at`, in the lane that writes.
@@ -79,10 +86,11 @@ impl<'m> NvvmLowering<'_, 'm> {
     }
 
     pub(super) fn begin_range(&mut self, range: BeginRange<'m>) {
-        let Some(Recorder { names, positions, .. }) = &mut self.recorder else { return };
-        let position = *positions.entry(range.name()).or_insert_with_key(|name| {
-            names.push(name.clone());
-            names.len() - 1
+        let Some(Recorder { sites, positions, .. }) = &mut self.recorder else { return };
+        let site = RangeSite { name: range.name(), location: range.0.source_location() };
+        let position = *positions.entry(site).or_insert_with_key(|site| {
+            sites.push(site.clone());
+            sites.len() - 1
         });
         self.record(RangeBuffer::FIRST_NAME + position as u32);
     }
@@ -105,14 +113,17 @@ impl<'m> NvvmLowering<'_, 'm> {
     }
 
     pub(super) fn finish_recording(&self) {
-        let Some(Recorder { params: [buffer, ..], names, .. }) = &self.recorder else { return };
+        let Some(Recorder { params: [buffer, ..], sites, .. }) = &self.recorder else { return };
         let text = format!(
             "{{ .reg .pred writes; .reg .b32 word; .reg .b64 at; setp.ne.u32 writes, %range_end, 0;\n\t\
              mad.wide.u32 at, %range_end, 8, $0; mov.b32 word, %range_next; {STAMP} }}"
         );
         self.ptx(&text, &["l"], &[*buffer]).build();
         let cx = self.e.cx();
-        let names: Vec<_> = names.iter().map(|name| cx.string(name)).collect();
-        self.function.set_attribute(NAMES, cx.array(&names));
+        let write = |RangeSite { name, location }: &RangeSite| {
+            let [file, line, column] = write_location(cx, location);
+            cx.array(&[cx.string(name), file, line, column])
+        };
+        self.function.set_attribute(SITES, cx.array(&sites.iter().map(write).collect::<Vec<_>>()));
     }
 }

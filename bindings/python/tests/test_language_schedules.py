@@ -1,0 +1,117 @@
+"""Hand-written schedules and lane code in `mgpu.language`."""
+
+import mgpu
+import mgpu.language as ml
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+X = np.arange(7 * 256, dtype=np.float32).reshape(7, 256)
+
+
+def test_a_pipeline_in_one_warpgroup():
+    @mgpu.kernel(semantics="warpgroup")
+    def total(x):
+        out = ml.output(256, x.dtype)
+
+        @ml.pipeline(ml.Stages(3, ml.Buffer(256, x.dtype)), x.shape[0], lambda step: [x[step]], ml.zeros(256))
+        def result(step, buffers, result):
+            return result + buffers[0]
+
+        out[...] = result
+        return out
+
+    assert_array_equal(total(X), X.sum(0))
+
+
+@pytest.mark.parametrize("releases", [True, False])
+def test_rings_and_roles(releases):
+    @mgpu.kernel(semantics="warpgroup", threads=256)
+    def doubled(x):
+        out, ring = ml.output_like(x), ml.Ring(ml.Stages(2, ml.Buffer(256, x.dtype)), consumers=1)
+
+        def consume(_):
+            @ml.fold(x.shape[0], ring.before_first())
+            def _(row, step):
+                step = ring.after(step)
+                out[row] = 2 * ring.take(step)[0]
+                if releases:
+                    ring.release(step)
+                return step
+
+        def produce(_):
+            @ml.for_each(x.shape[0])
+            def _(row):
+                (buffer,), full = ring.acquire(row)
+                ml.load_async(x[row], buffer, full)
+
+        ml.roles(ml.Role(1, consume), ml.Role(1, produce))
+        return out
+
+    if releases:
+        assert_array_equal(doubled(X), 2 * X)
+    else:
+        with pytest.raises(mgpu.Fault, match="deadlock") as caught:
+            doubled(X)
+        assert caught.value.file == __file__
+
+
+def test_consumers_take_turns():
+    @mgpu.kernel(semantics="warpgroup", threads=384)
+    def pairs(x):
+        out = ml.output((3, 256), x.dtype)
+
+        def produce(producer):
+            @ml.fold(3, producer)
+            def _(pair, producer):
+                producer.load(2, lambda step: [x[2 * pair + step]])
+                return producer
+
+        def consume(consumer):
+            @ml.fold(3, consumer)
+            def _(pair, consumer):
+                @consumer.in_turn(2)
+                def _(run):
+                    out[pair] = run.fold(ml.zeros(256))(lambda step, buffers, total: total + buffers[0])
+
+                return consumer
+
+        ml.specialized_pipeline(ml.Stages(2, ml.Buffer(256, x.dtype)), produce, consume, taking_turns=True)
+        return out
+
+    assert_array_equal(pairs(X), X[:6].reshape(3, 2, 256).sum(1))
+
+
+def test_a_cluster_shares_a_load_and_adds_its_stores():
+    @mgpu.kernel(semantics="warpgroup", cluster=2)
+    def both(x):
+        out, buffer, loaded = ml.output(256, x.dtype, zeroed=True), ml.alloc(256, x.dtype), ml.Barriers(1)
+        ml.grid(2)
+        ml.load_async(x[1], buffer, loaded[0], multicast=0)
+        loaded[0].wait()
+        buffer[...] = buffer * (ml.cluster_rank() + 1)
+        ml.store_async(buffer, out, reduce="add")
+        ml.wait_stores()
+        return out
+
+    assert_array_equal(both(X), 3 * X[1])
+
+
+def test_lane_semantics():
+    @mgpu.kernel(semantics="lane", threads=64)
+    def lanes(x):
+        out, me = ml.output((4, 64), x.dtype), ml.thread_id()
+        out[0, me] = ml.shuffle(x[me], "xor", 1)
+        out[1, me] = ml.redux("max", x[me])
+        out[2, me] = ml.redux("add", x[me], across=3)
+        out[3, me] = ml.ptx("popc.b32 $0, $1;", "=r,r", x[me].load(), results=[x.dtype])[0]
+        return out
+
+    x = np.arange(64, dtype=np.uint32) << 26
+    expected = [x[np.arange(64) ^ 1], x[[31, 63]].repeat(32), x.reshape(-1, 4).sum(1, np.uint32).repeat(4)]
+    assert_array_equal(lanes(x), [*expected, np.bitwise_count(x)])
+
+
+def test_a_block_kernel_refuses_lane_code():
+    with pytest.raises(mgpu.CompileError, match="semantics"):
+        mgpu.kernel(lambda x: x.store(ml.thread_id()))(np.zeros(4, int))
