@@ -128,3 +128,20 @@ func.func @weighted(%x: memref<32768xf32>, %w: memref<32768xf32>, %b: memref<327
   "mgpu.store"(%result, %y) : (vector<32768xf32>, memref<32768xf32>) -> ()
   return
 }
+
+// The loop starts with the last strip, and carries one total for each operand.
+// CHECK-LABEL: @reverse_scan
+// CHECK: scf.for %[[DONE:[^ ]*]] = {{.*}} -> (vector<1xf32>)
+// CHECK: arith.subi %{{.*}}, %[[DONE]]
+// CHECK: "mgpu.scan"
+func.func @reverse_scan(%x: !row) attributes {mgpu.semantics = "block"} {
+  // expected-remark @below {{is computed in strips}}
+  %v = "mgpu.load"(%x) : (!row) -> !r
+  %w = "mgpu.scan"(%v) ({
+  ^bb0(%a: f32, %b: f32):
+    %both = arith.mulf %a, %b : f32
+    "mgpu.yield"(%both) : (f32) -> ()
+  }) {axis = 0, reverse} : (!r) -> !r
+  "mgpu.store"(%w, %x) : (!r, !row) -> ()
+  return
+}

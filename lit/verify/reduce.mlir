@@ -41,3 +41,17 @@ func.func private @reduce(%v: vector<4xf32>, %w: vector<5xi32>, %cell: memref<f3
   }) {axis = 0} : (vector<4xf32>) -> f32
   return
 }
+
+func.func private @scan(%v: vector<4xf32>, %cell: memref<f32>) {
+  // expected-error @+1 {{the results of `mgpu.scan` must be (vector<4xf32>), found (f32)}}
+  "mgpu.scan"(%v) ({ "mgpu.yield"() : () -> () }) {axis = 0} : (vector<4xf32>) -> f32
+  // expected-error @+1 {{the combiner's arguments of `mgpu.scan` must be (f32, f32), found ()}}
+  "mgpu.scan"(%v) ({ "mgpu.yield"() : () -> () }) {axis = 0} : (vector<4xf32>) -> vector<4xf32>
+  "mgpu.scan"(%v) ({
+  ^bb0(%a: f32, %b: f32):
+    // expected-error @+1 {{the combiner of `mgpu.scan` is pure code on scalars, and cannot hold this `mgpu.load`}}
+    %loaded = "mgpu.load"(%cell) : (memref<f32>) -> f32
+    "mgpu.yield"(%loaded) : (f32) -> ()
+  }) {axis = 0} : (vector<4xf32>) -> vector<4xf32>
+  return
+}

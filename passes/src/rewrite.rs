@@ -1,14 +1,14 @@
 //! Edits of structured control flow that several passes make: copying ops, and carrying more values through them.
 
 use mgpu_dialect::{
-    Emitter,
+    Emitter, Function,
     attributes::{DimKind, Dims},
     ir::{Block, Editor, Op, RefType, Type, Value},
     ops::{For, Index, Load, While},
 };
 use rustc_hash::FxHashMap;
 
-use crate::analysis::{checked_view, faults_by_element, is_expression, shape_of};
+use crate::analysis::{Intervals, checked_view, faults_by_element, is_expression, may_fault, shape_of};
 
 /// Copies ops, with the copies of their operands where it has made or been given any.
 #[derive(Clone, Default)]
@@ -166,6 +166,22 @@ pub fn erase_unused<'m>(editor: &Editor<'m>, value: Value<'m>) {
         if let Some(op) = value.defining_op().filter(|op| is_unused(op) && is_expression(*op)) {
             pending.extend(op.operands());
             editor.erase(op);
+        }
+    }
+}
+
+/// Erases the expressions and loads of tiles that a pass has made again in other shapes. Only their bounds checks stay.
+pub fn erase_leftovers<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
+    let intervals = Intervals::of_kernel(kernel);
+    for op in kernel.0.descendants().into_iter().rev().filter(|op| op.block().is_some() && op.result_count() > 0) {
+        match Load::of(op) {
+            Some(load) if op.result(0).ty().is_vector() && !op.result(0).is_used() && !faults_by_element(op) => {
+                if may_fault(op, &intervals) {
+                    check_like(&Emitter::before(op), op, load.view());
+                }
+                editor.erase(op);
+            }
+            _ => erase_unused(editor, op.result(0)),
         }
     }
 }

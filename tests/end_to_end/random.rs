@@ -6,13 +6,14 @@ use crate::harness::{build, finish, ok, run, values, zeros};
 
 tests![
     the_oracle_gives_the_published_answers,
+    a_kernel_gives_the_published_answer,
     bits_depend_on_the_position_alone,
     rows_as_subsequences,
     uniform_floats_are_the_highest_bits,
     normal_floats_are_their_quantiles,
 ];
 
-const SEED: i64 = 0x299f_31d0_a409_3822;
+pub const SEED: i64 = 0x299f_31d0_a409_3822;
 
 fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
     for _ in 0..10 {
@@ -23,7 +24,7 @@ fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
     counter
 }
 
-fn bits(subsequence: i64, position: i64) -> u32 {
+pub fn bits(subsequence: i64, position: i64) -> u32 {
     let halves = |number: u64| [number as u32, (number >> 32) as u32];
     let [low, high] = [position as u64 / 4, subsequence as u64].map(halves);
     philox([low[0], low[1], high[0], high[1]], halves(SEED as u64))[position as usize % 4]
@@ -39,11 +40,25 @@ fn the_oracle_gives_the_published_answers() {
     );
 }
 
+/// The only one whose counter a position can reach, as that has 62 bits in its lower half.
+fn a_kernel_gives_the_published_answer() {
+    let kernel = build(Warpgroup, |b| b.array(I32, &[4]).store(b.random_bits(0, 0, b.iota(I32, &[4], 0))));
+    let y = zeros(I32, &[4]);
+    run(&kernel, &[1], args![&y]);
+    assert_eq!(values::<i32>(&y), [0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8].map(u32::cast_signed));
+}
+
 fn bits_depend_on_the_position_alone() {
     // The first two cross into the upper word of the counter, and round the end of 64 bits.
     let starts = [(1 << 34) - 64, -8, 3];
-    let tiles =
-        [(Lane, 1, 6, 1), (Warpgroup, 1, 1001, 1), (Warpgroup, 1, 256, 1), (Block, 2, 1024, 1), (Block, 1, 512, 3)];
+    let tiles = [
+        (Lane, 1, 6, 1),
+        (Warpgroup, 1, 1001, 1),
+        (Warpgroup, 1, 256, 1),
+        (Block, 2, 1024, 1),
+        (Block, 1, 512, 3),
+        (Block, 4, 70001, 1),
+    ];
     for (start, (semantics, warpgroups, length, step)) in starts.into_iter().flat_map(|it| tiles.map(|tile| (it, tile)))
     {
         let mut b = Builder::new("bits", semantics);

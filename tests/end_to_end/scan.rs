@@ -4,7 +4,12 @@ use mgpu::builder::{Element::*, Semantics::*, *};
 
 use crate::harness::{array, finish, noise, ok, run, values, zeros};
 
-tests![a_recurrence_along_any_axis, warpgroups_share_a_recurrence];
+tests![
+    a_recurrence_along_any_axis,
+    warpgroups_share_a_recurrence,
+    a_recurrence_goes_on_from_strip_to_strip,
+    every_element_is_carried_by_a_combiner
+];
 
 fn check(b: Builder, shape: &[i64], axis: usize, reverse: bool) {
     let (a, x) = (b.array(I32, shape).load(), b.array(I16, shape).load());
@@ -46,9 +51,36 @@ fn a_recurrence_along_any_axis() {
 
 fn warpgroups_share_a_recurrence() {
     for reverse in [false, true] {
-        for (warpgroups, shape, axis) in [(2, [8, 100], 1), (3, [50, 6], 0), (4, [1, 2048], 1)] {
+        for (warpgroups, shape, axis) in
+            [(2, [8, 100], 1), (3, [50, 6], 0), (4, [1, 2048], 1), (3, [1, 999], 1), (2, [1, 2], 1), (4, [512, 3], 0)]
+        {
             let plan = ok(Plan::default().with(Choice::Warpgroups, warpgroups));
             check(Builder::new("scan", Block).with_plan(plan), &shape, axis, reverse);
         }
+    }
+}
+
+fn a_recurrence_goes_on_from_strip_to_strip() {
+    for reverse in [false, true] {
+        for (shape, axis) in [(&[1 << 18][..], 0), (&[50257], 0), (&[20011, 3], 0)] {
+            check(Builder::new("scan", Block), shape, axis, reverse);
+        }
+    }
+}
+
+/// A segmented scan, which spreads the first element of each segment over it.
+fn every_element_is_carried_by_a_combiner() {
+    const LENGTH: i64 = 602;
+    let is_head = |i: i64| noise(i).is_multiple_of(90);
+    for (number, element) in Element::ALL.into_iter().enumerate() {
+        let b = Builder::new("segments", Block)
+            .with_plan(ok(Plan::default().with(Choice::Warpgroups, 1 + number as u32 % 2)));
+        let (heads, x) = (b.array(I8, &[LENGTH]).load().ne(0), b.array(I32, &[LENGTH]).load().cast(element));
+        let (_, spread) = b.scan((heads, x), 0, |(f, x), (g, y)| (f | g, g.select(y, x)));
+        b.array(I32, &[LENGTH]).store(spread.cast(I32));
+        let (own, y) = (|i: i64| (noise(!i) % if element == I1 { 2 } else { 8 }) as i32, zeros(I32, &[LENGTH]));
+        run(&finish(b), &[1], args![&array(&[LENGTH], |i| i8::from(is_head(i))), &array(&[LENGTH], own), &y]);
+        let expected = (0..LENGTH).map(|i| own((0..=i).rfind(|&j| is_head(j)).unwrap_or(0)));
+        assert_eq!(values::<i32>(&y), Vec::from_iter(expected), "{element}");
     }
 }

@@ -4,17 +4,21 @@ use std::cmp::Ordering;
 
 use mgpu::builder::{
     Element::*,
-    Semantics::{Block, Warpgroup},
+    Semantics::{Block, Lane, Warpgroup},
     SortOrder::*,
     *,
 };
 
-use crate::harness::{array, build, finish, noise, ok, run, values, zeros};
+use crate::harness::{array, build, fault, finish, noise, ok, run, values, zeros};
 
 tests![
     every_element_sorts_in_every_order,
     lines_of_any_shape,
     the_first_few_of_long_lines,
+    the_first_few_of_what_follows_from_loads,
+    a_line_that_is_overwritten_is_not_loaded_again,
+    a_long_line_keeps_its_bounds_check,
+    each_lane_sorts_its_own,
     warpgroups_share_lines,
     a_loop_keeps_a_running_top_k,
     mistakes_are_named,
@@ -64,8 +68,9 @@ impl Case {
             keys if is_unsigned => keys.unsigned().cast(I64),
             keys => keys.cast(I64),
         };
-        b.array(I64, shape).store(widen(keys));
+        let widened = b.array(I64, shape);
         let results = b.sort(&[keys, b.iota(I32, shape, axis), b.array(I16, shape).load()], axis, order, Some(count));
+        widened.store(widen(keys));
         for result in [widen(results[0]), results[1].cast(I64), results[2].cast(I64)] {
             b.array(I64, &sorted).store(result);
         }
@@ -138,8 +143,84 @@ fn lines_of_any_shape() {
 fn the_first_few_of_long_lines() {
     Case::new(F32, Descending, &[4146], 0, 50).check();
     Case::new(I16, Ascending, &[2000, 2], 0, 1).check();
-    for (element, extent) in [(BF16, 51200), (F32, 8195)] {
-        Case { semantics: Block, ..Case::new(element, Descending, &[extent], 0, 50) }.check();
+    let cases = [
+        (BF16, Descending, &[50257][..], 0, 50),
+        (F32, Ascending, &[1, 8195], 1, 3),
+        (F64, Descending, &[20001, 1], 0, 7),
+        (I8, AscendingUnsigned, &[(1 << 17) - 1], 0, 200),
+        (F16, Ascending, &[2, 20011], 1, 9),
+        (F32, Descending, &[20011], 0, 700),
+    ];
+    for (element, order, shape, axis, count) in cases {
+        Case { semantics: Block, ..Case::new(element, order, shape, axis, count) }.check();
+    }
+}
+
+/// The positions of the `count` greatest of so many keys.
+fn greatest(extent: i64, count: usize, key: impl Fn(i64) -> f32) -> Vec<i32> {
+    let mut positions = Vec::from_iter(0..extent as i32);
+    positions.sort_by(|&i, &j| key(j.into()).total_cmp(&key(i.into())));
+    positions[..count].to_vec()
+}
+
+fn logit(position: i64) -> f32 {
+    (noise(position) % 100_000) as f32
+}
+
+fn the_first_few_of_what_follows_from_loads() {
+    // The row ends before its tile does, and what fills that is the greatest.
+    for (extent, stored) in [((1 << 18) - 1, (1 << 18) - 1), (30011, 30000)] {
+        let kernel = build(Block, |b| {
+            let (x, scale, y) = (b.array(F32, &[DYNAMIC]), b.scalar(F32), b.array(I32, &[1, 40]));
+            let row = x.view([slice(0, 1, extent)]).padded(1e6).load();
+            y.store((row * scale - (b.iota(I32, &[1, extent], 1) % 7).cast(F32)).top_k(40, 1).1);
+        });
+        let y = zeros(I32, &[1, 40]);
+        run(&kernel, &[1], args![&array(&[stored], logit), 2f32, &y]);
+        let key = |i| if i < stored { logit(i) } else { 1e6 } * 2.0 - (i % 7) as f32;
+        assert_eq!(values::<i32>(&y), greatest(extent, 40, key));
+    }
+}
+
+fn a_line_that_is_overwritten_is_not_loaded_again() {
+    let kernel = build(Block, |b| {
+        let (x, y) = (b.array(F32, &[9001]), b.array(I32, &[5]));
+        let keys = x.load();
+        x.store(-keys);
+        y.store(keys.top_k(5, 0).1);
+    });
+    let y = zeros(I32, &[5]);
+    run(&kernel, &[1], args![&array(&[9001], logit), &y]);
+    assert_eq!(values::<i32>(&y), greatest(9001, 5, logit));
+}
+
+fn a_long_line_keeps_its_bounds_check() {
+    let kernel = build(Block, |b| {
+        let (x, y) = (b.array(F32, &[DYNAMIC]), b.array(I32, &[5]));
+        y.store(x.view([slice(0, 1, 9001)]).load().top_k(5, 0).1);
+    });
+    let y = zeros(I32, &[5]);
+    run(&kernel, &[1], args![&array(&[9001], logit), &y]);
+    let found = fault(&kernel, &[1], args![&array(&[9000], logit), &y]).to_string();
+    assert!(found.contains("9000"), "{found}");
+}
+
+fn first_of_own_row<'b>(x: Ref<'b>, y: Ref<'b>, count: i64) {
+    let own = [at(x.builder().thread_id())];
+    y.view(own).store(x.view(own).load().top_k(count, 0).1);
+}
+
+fn each_lane_sorts_its_own() {
+    for (semantics, length, count) in [(Lane, 13, 13), (Lane, 70, 3), (Warpgroup, 4, 4)] {
+        let kernel = build(semantics, |b| {
+            let (x, y) = (b.array(F32, &[128, length]), b.array(I32, &[128, count]));
+            let sort_own = |(x, y)| first_of_own_row(x, y, count);
+            if semantics == Lane { sort_own((x, y)) } else { b.inline((x, y), &[Layout::Uniform; 2], &[], sort_own) }
+        });
+        let (key, y) = (|i| (noise(i) % 9) as f32, zeros(I32, &[128, count]));
+        run(&kernel, &[1], args![&array(&[128, length], key), &y]);
+        let expected = (0..128).flat_map(|lane| greatest(length, count as usize, |i| key(lane * length + i)));
+        assert_eq!(values::<i32>(&y), Vec::from_iter(expected), "{length} in {semantics:?}");
     }
 }
 
@@ -165,9 +246,7 @@ fn a_loop_keeps_a_running_top_k() {
     });
     let (logit, y) = (|i| (noise(i) % 1000) as f32, zeros(I32, &[K]));
     run(&kernel, &[1], args![&array(&[9001], logit), &y]);
-    let mut ids = Vec::from_iter(0..9001);
-    ids.sort_by(|&i, &j| logit(j.into()).total_cmp(&logit(i.into())));
-    assert_eq!(values::<i32>(&y), ids[..K as usize]);
+    assert_eq!(values::<i32>(&y), greatest(9001, K as usize, logit));
 }
 
 fn mistakes_are_named() {

@@ -24,9 +24,9 @@ pub struct SortingNetwork {
 }
 
 impl SortingNetwork {
-    /// `count` and the extent along `axis` are powers of two.
-    pub fn new(shape: &[i64], axis: usize, count: i64) -> Self {
-        let bits = share_lanes(shape, axis);
+    /// `count` and the extent along `axis` are powers of two. Lane code has no `lane_bits`.
+    pub fn new(shape: &[i64], axis: usize, count: i64, lane_bits: usize) -> Self {
+        let bits = share_lanes(shape, axis, lane_bits);
         let per_lane = shape[axis] >> bits.iter().filter(|bit| bit.dim == axis).count();
         let layout = |extent: i64, run: i64| {
             let scaled = |&bit: &LaneBit| match bit.dim == axis {
@@ -34,7 +34,7 @@ impl SortingNetwork {
                 false => Some(bit),
             };
             let (mut bits, mut shape) = (Vec::from_iter(bits.iter().map(scaled)), shape.to_vec());
-            bits.resize(Layout::WARPGROUP_BITS, None);
+            bits.resize(lane_bits, None);
             shape[axis] = extent;
             Layout::new(&shape, &bits).expect("each weight doubles the last")
         };
@@ -73,9 +73,9 @@ impl NetworkStage {
 }
 
 /// Lanes go to different lines unless that pads them much. Those that share a line have the lowest bits.
-fn share_lanes(shape: &[i64], axis: usize) -> Vec<LaneBit> {
+fn share_lanes(shape: &[i64], axis: usize, lane_bits: usize) -> Vec<LaneBit> {
     let (mut bits, mut next) = (Vec::new(), vec![1; shape.len()]);
-    while bits.len() < Layout::WARPGROUP_BITS {
+    while bits.len() < lane_bits {
         let cost = |bit: &LaneBit| {
             let with = Vec::from_iter(bits.iter().chain([bit]).copied().map(Some));
             let registers = Layout::new(shape, &with).expect("each weight doubles the last").register_count();

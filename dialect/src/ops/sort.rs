@@ -6,13 +6,14 @@ op! {
     /// are `i1`. NaN is greater than every number, and the two zeros are equal.
     ///
     /// The results may be shorter along `axis`, and then hold the first elements only, which is far cheaper. So top-k is a
-    /// descending sort that carries an `mgpu.iota`. Their extent along `axis` is at most 16384.
+    /// descending sort that carries an `mgpu.iota`. Their extent along `axis` is at most 16384. In lane code
+    /// each thread sorts its own vectors, in time that grows with the square of their length.
     Sort = "mgpu.sort" {
         operands { values: Many Vector }
         attributes { axis: Required usize, descending: Flag (), unsigned: Flag () }
         results: Many,
         regions: 0,
-        level: Warpgroup,
+        level: Both,
         pure: true,
         example: r#"
 func.func @top_5(%x: memref<4x200xf32>, %y: memref<4x5xi32>) attributes {mgpu.semantics = "warpgroup"} {
@@ -40,7 +41,7 @@ op! {
         attributes { axis: Required usize }
         results: Many,
         regions: 0,
-        level: Warpgroup,
+        level: Both,
         pure: true,
         example: r#"
 func.func @least_8(%x: memref<256xi32>, %y: memref<8xi32>) attributes {mgpu.semantics = "warpgroup"} {

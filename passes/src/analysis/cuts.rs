@@ -12,6 +12,7 @@ use mgpu_dialect::{
     ir::{Constant, Op, Value},
     ops::{Contract, Kind, Upstream},
 };
+use mgpu_layout::MAX_RANK;
 
 use super::{order_of, reduced_axes, shape_of};
 
@@ -97,7 +98,11 @@ fn candidates(op: Op<'_>) -> Vec<Cut> {
         }
         Kind::Take(take) => by_result(&|i, dim| Some((i == 1 || dim != take.dim()).then_some(dim))),
         Kind::BitonicSort(sort) => by_result(&|_, dim| (dim != sort.axis()).then_some(Some(dim))),
-        Kind::Scan(scan) => by_result(&|_, dim| (dim != scan.axis()).then_some(Some(dim))),
+        Kind::Scan(scan) => {
+            // The totals of parts are stacked along one more dimension.
+            let dims = (0..frame.len()).filter(|&dim| dim != scan.axis() || frame.len() < MAX_RANK);
+            dims.map(|dim| cut(&|_| Some(dim), &|_| Some(dim), dim == scan.axis())).collect()
+        }
         Kind::Upstream(Upstream::Contract) if results[0].ty().is_vector() => match self::Contract(op).maps() {
             Some(maps) => by_result(&|i, dim| Some(maps[i].iter().position(|&iterator| iterator == maps[2][dim]))),
             None => Vec::new(),

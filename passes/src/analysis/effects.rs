@@ -49,6 +49,12 @@ pub fn touches<'m>(op: Op<'m>) -> Vec<Touch<'m>> {
     }
 }
 
+/// Whether other blocks or kernels may see, or change, memory at `op`.
+pub fn is_fence(op: Op<'_>) -> bool {
+    let kind = Kind::of(op);
+    kind.publishes() || kind.acquires() || matches!(kind, Kind::AwaitPreviousKernel(_) | Kind::AdmitNextKernel(_))
+}
+
 fn has_assembly(inline: Inline<'_>) -> bool {
     inline.0.descendants().into_iter().any(|op| Kind::of(op) == Kind::Upstream(Upstream::Assembly))
 }

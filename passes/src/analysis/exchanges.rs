@@ -91,7 +91,7 @@ pub fn exchanges<'m>(
             Some(_) => Vec::new(),
         },
         Kind::BitonicSort(sort) => {
-            let network = network_of(sort);
+            let network = network_of(sort, Layout::WARPGROUP_BITS);
             let bytes = |word: Value<'m>| Staging::plain(&network.columns(), staged_bytes(word.element())).bytes;
             let words = network.stages.iter().filter(|stage| stage.crosses_warps()).flat_map(|_| sort.words());
             words.map(|word| Exchange::Inherent { bytes: bytes(word) }).collect()

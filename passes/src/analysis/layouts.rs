@@ -90,8 +90,8 @@ pub fn reduced_axes(op: Op<'_>) -> Vec<usize> {
     axes.into_iter().map(|axis| axis as usize).collect()
 }
 
-pub fn network_of(sort: BitonicSort<'_>) -> SortingNetwork {
-    SortingNetwork::new(&sort.0.operand(0).shape(), sort.axis(), sort.0.result(0).shape()[sort.axis()])
+pub fn network_of(sort: BitonicSort<'_>, lane_bits: usize) -> SortingNetwork {
+    SortingNetwork::new(&sort.0.operand(0).shape(), sort.axis(), sort.0.result(0).shape()[sort.axis()], lane_bits)
 }
 
 /// The `offsets` of a strided slice, one for each of `rank` dimensions.
@@ -181,7 +181,7 @@ impl<'m> Rule<'m> {
                 into_result(&|i| if i == 0 { source.clone() } else { Relation::Same })
             }
             Kind::BitonicSort(sort) => {
-                let SortingNetwork { input, output, .. } = network_of(sort);
+                let SortingNetwork { input, output, .. } = network_of(sort, Layout::WARPGROUP_BITS);
                 rule(Vec::new(), &|_| Relation::Fixed(Some(input.clone())), &|_| Relation::Fixed(Some(output.clone())))
             }
             Kind::Upstream(Upstream::Contract) => {

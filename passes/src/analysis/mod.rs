@@ -36,7 +36,7 @@ pub use bounds::{checked_view, faults_by_element, may_fault};
 pub use budget::{Budget, RESULT_PIECE_BYTES};
 pub use cuts::{Cut, cuts, part_shape, tile_shape};
 pub use dataflow::{Forward, Lattice, solve};
-pub use effects::{Origins, argument_effects, touches};
+pub use effects::{Origins, argument_effects, is_fence, touches};
 pub use elements::destinations;
 pub use exchanges::{
     Exchange, across_warps, exchanges, extract_mapping, last_along, overlay_mapping, scan_totals, staged_bytes,

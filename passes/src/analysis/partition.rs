@@ -268,15 +268,22 @@ impl<'m> Partition<'m> {
 
     /// The shared memory that exchanges take, or `None` if one is of elements that share their bytes.
     pub fn exchange_bytes(&self) -> Option<i64> {
-        let bytes = |value: Value<'m>, copies: i64, least_bits: u32| {
+        let sized = |value: Value<'m>, elements: i64, least_bits: u32| {
             let bits = Some(value.element().stored_bits().max(least_bits)).filter(|&bits| bits >= 8)?;
-            Some(((value.ty().element_count().max(1) * copies * i64::from(bits / 8)) as u64).next_multiple_of(1024)
-                as i64)
+            Some(((elements * i64::from(bits / 8)) as u64).next_multiple_of(1024) as i64)
+        };
+        let bytes = |value: Value<'m>, copies: i64, least_bits| {
+            sized(value, value.ty().element_count().max(1) * copies, least_bits)
         };
         let whole = self.makers.keys().filter(|&&value| self.is_exchanged(value)).map(|&value| bytes(value, 1, 0));
         let crossing = self.nodes.iter().filter(|node| node.cut().is_some_and(|cut| cut.crosses));
         let totals = crossing.flat_map(|node| match node.op.map(Kind::of) {
             Some(Kind::Reduce(_)) => Vec::from_iter(node.outputs.iter().map(|&total| bytes(total, self.parts, 0))),
+            Some(Kind::Scan(scan)) => {
+                let of_lines =
+                    |&it: &Value<'m>| sized(it, it.ty().element_count() / it.shape()[scan.axis()] * self.parts, 0);
+                node.outputs.iter().map(of_lines).collect()
+            }
             _ => vec![bytes(*node.outputs.last().expect("a result"), self.parts, 32)],
         });
         // The first warpgroup makes an atomic that is not cut, and hands on what it found.

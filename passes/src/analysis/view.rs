@@ -66,7 +66,8 @@ impl<'m> MergedView<'m> {
     ///
     /// Realigning takes more instructions than accesses of two bytes do, and half their registers. So it pays for bytes,
     /// and for a copy into shared memory, whose speed is that of the loads in flight. Elsewhere it gains a few percent
-    /// on long rows, and loses more on short ones and in loops, where its shuffles lengthen each trip.
+    /// on long rows, and loses more on short ones and in loops, where its shuffles lengthen each trip. That is, unless
+    /// neighbours are then grouped, which would take more shuffles from a lane each.
     pub fn geometry_for(&self, op: Op<'m>, intervals: &Intervals<'m>) -> Geometry {
         let geometry = self.geometry(intervals);
         let stages =
@@ -76,6 +77,7 @@ impl<'m> MergedView<'m> {
             _ if self.space == Space::Shared || geometry.element_bits > 16 => None,
             Kind::LaneCopy(_) => Some(Realigned::SHORTEST),
             Kind::Load(_) if op.result(0).uses().into_iter().all(stages) => Some(Realigned::SHORTEST),
+            Kind::Load(_) if is_grouped(op.result(0)) => Some(Realigned::LONGEST),
             _ if geometry.element_bits == 8 => Some(Realigned::SHORTEST),
             _ => (!op.ancestors().any(is_loop)).then_some(Realigned::LONGEST),
         };
@@ -87,6 +89,22 @@ impl<'m> MergedView<'m> {
         let gather = |(d, dim): (usize, &mgpu_layout::Dim<Int<'m>>)| Some((d, dim.positions?.as_value()?));
         self.indexer.dims.iter().enumerate().filter_map(gather).collect()
     }
+}
+
+/// Whether `value` goes through a few element-wise ops and nowhere else, and then has its rows split into short runs.
+fn is_grouped<'m>(value: Value<'m>) -> bool {
+    use mgpu_dialect::ops::Upstream::{Arith, Broadcast, Select, ShapeCast};
+    const MOST_STEPS: usize = 16;
+    const LONGEST_RUN: i64 = 32;
+    let next = |value: &Value<'m>| {
+        let [(user, _)] = value.uses()[..] else { return None };
+        let passes_on =
+            matches!(Kind::of(user), Kind::Convert(_) | Kind::Upstream(Arith(_) | Select | Broadcast | ShapeCast));
+        passes_on.then(|| user.result(0))
+    };
+    let row = |value: Value<'m>| value.shape().last().copied().unwrap_or(1);
+    let mut later = std::iter::successors(Some(value), next).take(MOST_STEPS);
+    later.any(|it| row(it) < row(value) && (2..=LONGEST_RUN).contains(&row(it)))
 }
 
 /// Of a view of `root` with this shape and element.

@@ -71,7 +71,10 @@ impl<'m> Estimate<'m> {
             Kind::Random(_) => 16 * elements,
             Kind::Sort(_) | Kind::BitonicSort(_) => {
                 let count = read(op, "axis").map_or(1, |axis: usize| op.result(0).shape()[axis]);
-                2 * elements * u64::from(count.ilog2() + 2).pow(2)
+                // A lane that holds all of a vector picks each element of a result from all its registers.
+                let is_in_one_lane = elements == op.operand(0).ty().element_count() as u64;
+                let picked = op.results().iter().map(|it| it.ty().element_count() as u64).sum::<u64>();
+                2 * elements * (u64::from(count.ilog2() + 2).pow(2) + picked * u64::from(is_in_one_lane))
             }
             Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) | Kind::Print(_) => 16 * elements,
             Kind::Upstream(Upstream::Arith(arith)) if arith.is_math() && !arith.is_fma() => 32 * elements,

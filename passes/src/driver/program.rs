@@ -272,7 +272,7 @@ fn signature(kernel: Function<'_>) -> Signature {
     }
     let holds = |test: fn(Kind<'_>) -> bool| kernel.0.descendants().into_iter().map(Kind::of).any(test);
     signature.early_launch = holds(|kind| matches!(kind, Kind::AwaitPreviousKernel(_)));
-    signature.grid_facts = is_block && holds(|kind| kind == Kind::Upstream(Upstream::Contract));
+    signature.grid_facts = is_block && holds(|kind| matches!(kind, Kind::Upstream(Upstream::Contract) | Kind::Sort(_)));
     signature.required = kernel.facts();
     signature.pinned = kernel.pins();
     signature

@@ -41,7 +41,8 @@ pub struct Signature {
     /// The kernel may start before the one ahead of it in its stream has ended, and waits for that one itself.
     #[serde(default)]
     pub early_launch: bool,
-    /// Its variants depend on the [facts of the grid](Facts::grid), as those of a block kernel with a matrix product do.
+    /// Its variants depend on the [facts of the grid](Facts::grid), as those of a block kernel with a matrix product
+    /// or a sort do.
     #[serde(default)]
     pub grid_facts: bool,
     /// What the kernel's author demands of every launch. Mostly nothing.

@@ -231,7 +231,8 @@ impl Generator<'_> {
             }
             4 if place.writable && is_atomic => {
                 let kind = self.among(&["add", "add", "minsi", "maxui", "and", "or", "xor"]);
-                let old = s.atomic(kind, self.fitted(element, shape), view, None, guarded);
+                let order = self.among(&["relaxed", "relaxed", "acquire", "release", "acq_rel"]);
+                let old = s.atomic_ordered((kind, order), self.fitted(element, shape), view, None, guarded);
                 if place.distinct && self.one_in(2) {
                     self.keep(old);
                 }

@@ -167,7 +167,7 @@ impl Generator<'_> {
         let corner: Vec<_> =
             (0..rank).map(|d| self.among(&[shape[d] - part[d], self.between(0..=shape[d] - part[d])])).collect();
         let position = || shape[..=axis].iter().map(|&extent| self.position(extent)).collect::<Vec<_>>();
-        let result = match self.below(20) {
+        let result = match self.below(22) {
             0 => s.transpose(tile, &self.shuffled(rank)),
             1 => {
                 let factor = self.among(&(1..=count).filter(|n| count % n == 0).collect::<Vec<_>>());
@@ -229,7 +229,7 @@ impl Generator<'_> {
                 let elements = s.disassemble(tile);
                 s.assemble(&self.shuffled(elements.len()).into_iter().map(|i| elements[i]).collect::<Vec<_>>(), &shape)
             }
-            18 if count <= 512 && !s.per_lane => {
+            18 if count <= if s.per_lane { 32 } else { 512 } => {
                 let (keys, first) = (self.converted(tile, self.integer()), part[axis]);
                 return s.sort([keys, tile], axis, self.one_in(2), first).into_iter().for_each(|it| self.keep(it));
             }
@@ -238,6 +238,20 @@ impl Generator<'_> {
                 let steps = s.iota(Element::Index, &[count], 0);
                 let positions = s.arith("addi", s.arith("muli", steps, s.like(steps, step)), s.like(steps, start));
                 s.take(s.reshape(tile, &[count]), s.arith("remui", positions, s.like(steps, count)))
+            }
+            20 => {
+                let terms = self.converted(tile, self.integer());
+                let results = s.recurrence([self.fitted(s.element(terms), &shape), terms], axis, self.one_in(2));
+                return results.into_iter().for_each(|result| self.keep(result));
+            }
+            21 if count <= 1024 => {
+                let steps = s.iota(Element::I64, &shape, self.among(&[axis, rank - 1]));
+                let start = if self.one_in(3) {
+                    self.fitted(Element::I64, &shape)
+                } else {
+                    s.like(steps, self.among(&[0, -8, 2]))
+                };
+                s.random(self.fitted(Element::I64, &[]), self.maybe_pinned(s.arith("addi", steps, start)))
             }
             _ => self.mixed(tile),
         };

@@ -5,7 +5,13 @@ use mgpu::{Device, Error, FindingKind, Kernel};
 
 use crate::harness::{DEVICE, array, finish, ok, run, try_run, values, zeros};
 
-tests![a_lock_guards_a_tile, a_lock_guards_one_lanes_work, the_last_block_sums_the_parts_of_all];
+tests![
+    a_lock_guards_a_tile,
+    a_lock_guards_one_lanes_work,
+    the_last_block_sums_the_parts_of_all,
+    an_atomic_acquires_although_its_result_is_unused,
+    a_lock_in_shared_memory_guards_warpgroups
+];
 
 fn blocks() -> i64 {
     if *DEVICE == Device::Gpu { 528 } else { 5 }
@@ -83,4 +89,35 @@ fn the_last_block_sums_the_parts_of_all() {
         let column = |j| (0..blocks()).map(|row| 3 * ((row * LENGTH + j) % 1001) as i32).sum::<i32>();
         assert_eq!(values::<i32>(&total), Vec::from_iter((0..LENGTH).map(column)));
     }
+}
+
+fn an_atomic_acquires_although_its_result_is_unused() {
+    let build = |order| {
+        let b = Builder::new("k", Warpgroup);
+        let (turn, total) = (b.array(I32, &[]), b.array(I32, &[256]));
+        b.while_loop((), |()| turn.atomic(Atomic::Add, 0).ne(b.block_id(Axis::X).cast(I32)), |()| ());
+        turn.atomic_ordered(Atomic::Add, 0, order);
+        total.store(total.load() + 1);
+        turn.atomic_ordered(Atomic::Add, 1, Release);
+        finish(b)
+    };
+    let total = zeros(I32, &[256]);
+    run(&build(Acquire), &[blocks() as u64], args![&zeros(I32, &[]), &total]);
+    assert_eq!(values::<i32>(&total), [blocks() as i32; 256]);
+    assert_races(&build(Relaxed), args![&zeros(I32, &[]), &total]);
+}
+
+fn a_lock_in_shared_memory_guards_warpgroups() {
+    let build = |orders| {
+        let b = Builder::new("k", Warpgroup).with_threads(384);
+        let (totals, lock) = (b.array(I32, &[DYNAMIC, 300]), b.alloc(I32, &[]));
+        b.when(b.warpgroup_id().eq(0), || lock.store(0));
+        b.barrier();
+        add_under_lock(lock, totals.view([at(b.block_id(Axis::X))]), orders);
+        finish(b)
+    };
+    let totals = zeros(I32, &[blocks(), 300]);
+    run(&build([Acquire, Release]), &[blocks() as u64], args![&totals]);
+    assert_eq!(values::<i32>(&totals), vec![3; blocks() as usize * 300]);
+    assert_races(&build([Relaxed, Relaxed]), args![&totals]);
 }

@@ -328,8 +328,20 @@ impl Script {
     }
 
     pub fn atomic(&self, kind: &'static str, value: Value, view: Value, expected: Option<Value>, clip: bool) -> Value {
+        self.atomic_ordered((kind, "relaxed"), value, view, expected, clip)
+    }
+
+    pub fn atomic_ordered(
+        &self,
+        (kind, order): (&'static str, &str),
+        value: Value,
+        view: Value,
+        expected: Option<Value>,
+        clip: bool,
+    ) -> Value {
+        let order = if order == "relaxed" { String::new() } else { format!(", order = #mgpu.order<{order}>") };
         let (element, attributes) =
-            (self.element(value), format!("{{kind = #mgpu.atomic<{kind}>{}}}", flag(", clip", clip)));
+            (self.element(value), format!("{{kind = #mgpu.atomic<{kind}>{order}{}}}", flag(", clip", clip)));
         let operands: Vec<_> = [value, view].into_iter().chain(expected).collect();
         self.generic_op(("mgpu.atomic", &attributes), &operands, self.ty(value), move |m| {
             // For its check that the elements have been written.

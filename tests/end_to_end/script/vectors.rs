@@ -9,6 +9,7 @@ use super::{
     numbers::{combined, from_real, narrowed, real},
     tensor::coordinates,
 };
+use crate::random::{SEED, bits};
 
 fn without(all: &[i64], axes: &[usize]) -> Vec<i64> {
     (0..all.len()).filter(|dim| !axes.contains(dim)).map(|dim| all[dim]).collect()
@@ -343,6 +344,36 @@ impl Script {
                 totals.iter_mut().zip(next).for_each(|(total, next)| total.data[slot] = next.scalar());
             }
             totals
+        })
+    }
+
+    /// `mgpu.scan` of the maps `h -> factors * h + terms`, whose composition is not commutative.
+    pub fn recurrence(&self, [factors, terms]: [Value; 2], axis: usize, reverse: bool) -> Vec<Value> {
+        let (shape, element) = (self.shape(terms), self.element(terms));
+        let body = self.region(vec![Type::data(element, &[]); 4], |it| {
+            vec![self.arith("muli", it[0], it[2]), self.arith("addi", self.arith("muli", it[1], it[2]), it[3])]
+        });
+        let (ty, flag) = (self.ty(terms), if reverse { ", reverse" } else { "" });
+        let rest = format!("({{\n{}}}) {{axis = {axis}{flag}}}", self.block_text(&body));
+        let text = self.generic("mgpu.scan", &[factors, terms], &rest, &[&ty, &ty]);
+        self.results(vec![ty; 2], &text, move |m| {
+            let (mut a, mut h) = (m[factors].clone(), m[terms].clone());
+            let (count, inner) = (a.data.len(), shape[axis + 1..].iter().product::<i64>() as usize);
+            for step in (0..count).filter(|step| step / inner % shape[axis] as usize > 0) {
+                let [i, before] = [step, step - inner].map(|i| if reverse { count - 1 - i } else { i });
+                h.data[i] = narrowed(element, h.data[before].wrapping_mul(a.data[i]).wrapping_add(h.data[i]));
+                a.data[i] = narrowed(element, a.data[before].wrapping_mul(a.data[i]));
+            }
+            vec![a, h]
+        })
+    }
+
+    /// `mgpu.random`, in a subsequence that is a scalar.
+    pub fn random(&self, subsequence: Value, positions: Value) -> Value {
+        let (seed, shape) = (self.splat(Element::I64, &[], SEED), self.shape(positions));
+        let ty = Type::data(Element::I32, &shape);
+        self.generic_op(("mgpu.random", ""), &[seed, subsequence, positions], ty, move |m| {
+            Tensor::from_fn(&shape, |at| (bits(m[subsequence].scalar(), m[positions].at(at)) as i32).into())
         })
     }
 

@@ -4,13 +4,13 @@
 use mgpu_dialect::{
     attributes::{Combining, read},
     ir::{Op, Value},
-    ops::{Arith, IntPredicate, Iota, Kind, Load, Store, Upstream},
+    ops::{Arith, IntPredicate, Iota, Kind, Load, Scan, Store, Upstream},
 };
 
 use super::{Partitioner, barriers::Owner};
 use crate::{
     analysis::{reduced_axes, tile_shape},
-    parts::reduce_along,
+    parts::{choose, reduce_along, scan_after, scan_end, scan_like},
     rewrite::{Copier, view_at},
 };
 
@@ -20,6 +20,7 @@ impl<'m> Partitioner<'_, 'm> {
         self.e.move_before(op);
         let results = match Kind::of(op) {
             Kind::Reduce(_) => self.cross_combiner(op),
+            Kind::Scan(scan) => self.cross_scan_with_combiner(scan),
             Kind::Upstream(Upstream::Scan) => self.cross_scan(op),
             _ => vec![self.cross_reduction(op)],
         };
@@ -52,6 +53,29 @@ impl<'m> Partitioner<'_, 'm> {
         last.set_operands(&all);
         last.set_attribute("axis", self.e.cx().i64(0));
         last.results()
+    }
+
+    fn cross_scan_with_combiner(&mut self, scan: Scan<'m>) -> Vec<Value<'m>> {
+        let (e, parts, copier) = (self.e, self.partition.parts, &mut Copier::default());
+        let own = scan_like(e, scan, &scan.values(), scan.axis(), copier);
+        let buffers = Vec::from_iter(own.iter().map(|&own| self.share(scan_end(e, scan, own))));
+        let total = |part: i64| {
+            let load = |&buffer: &Value<'m>| {
+                let view = view_at(e, buffer, e.index(part));
+                Load::emit(e, view, None).value(e.cx().vector(&tile_shape(view), view.element()))
+            };
+            Vec::from_iter(buffers.iter().map(load))
+        };
+        let order = Vec::from_iter((0..parts).map(|step| if scan.reverse() { parts - 1 - step } else { step }));
+        let (mut before, has_none_before) =
+            (total(order[0]), if scan.reverse() { IntPredicate::Sge } else { IntPredicate::Sle });
+        for &part in &order[1..order.len() - 1] {
+            let is_not_due = e.compare(has_none_before, self.number, e.index(part));
+            let with = scan_after(e, scan, (&before, &total(part)), copier);
+            before = choose(e, is_not_due, &before, &with);
+        }
+        let is_first = e.compare(IntPredicate::Eq, self.number, e.index(order[0]));
+        choose(e, is_first, &own, &scan_after(e, scan, (&before, &own), copier))
     }
 
     /// The kind of `op`, its source in the type in which that accumulates, and its identity in the shape of `total`.

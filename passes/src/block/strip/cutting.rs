@@ -19,12 +19,10 @@ use mgpu_dialect::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Reason, Survey};
-use crate::analysis::{Cut, buffers, cuts, faults_by_element, footprint, is_expression, tile_shape};
-
-/// Of a value that may go through a buffer.
-const SMALL_BYTES: i64 = 32 << 10;
-/// Of all buffers of a kernel that gets more, which leaves room for stages and scratch space.
-const BUFFER_BYTES: i64 = 96 << 10;
+use crate::{
+    analysis::{Cut, cuts, faults_by_element, is_expression, tile_shape},
+    parts::{SMALL_BYTES, bytes, has_room_for_buffers, suits_buffer},
+};
 
 /// Values that some op gives or takes in strips, each with the dimension.
 type Pending<'m> = VecDeque<(Value<'m>, usize)>;
@@ -41,10 +39,6 @@ pub(super) struct Cutting<'m> {
     held: FxHashMap<Value<'m>, usize>,
     /// For the operands of control flow.
     joined: FxHashMap<(Op<'m>, usize), usize>,
-}
-
-fn bytes(value: Value<'_>) -> i64 {
-    value.ty().element_count() * i64::from(value.element().stored_bits().div_ceil(8))
 }
 
 fn is_control_flow(op: Op<'_>) -> bool {
@@ -234,14 +228,11 @@ impl<'m> Cutting<'m> {
         let divides_all = |units: &i64| extents.iter().all(|extent| extent % units == 0);
         self.units = (1..=extents.iter().copied().min().unwrap_or(1)).rfind(divides_all).unwrap_or(1);
         let buffered = || self.gathered.union(&picked).copied();
-        let suits = |value: Value<'m>| bytes(value) <= SMALL_BYTES && value.element().stored_bits() >= 8;
         let is_on_top = |value: &Value<'m>| value.block() == Some(self.block);
-        if !buffered().all(suits) || !self.gathered.iter().all(is_on_top) {
+        if !buffered().all(suits_buffer) || !self.gathered.iter().all(is_on_top) {
             return Err("an op needs all of a large value at once");
         }
-        let (own, more): (i64, i64) =
-            (buffers(survey.kernel).into_iter().map(footprint).sum(), buffered().map(bytes).sum());
-        if more > 0 && own + more > BUFFER_BYTES {
+        if !has_room_for_buffers(survey.kernel, buffered()) {
             Err("shared memory has no room for the values that strips share")
         } else {
             Ok(())

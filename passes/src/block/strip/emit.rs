@@ -2,8 +2,8 @@
 
 use mgpu_dialect::{
     Emitter,
-    ir::{Editor, Op, RefType, Space, Type, Value},
-    ops::{Alloc, Arith, Contract, For, Load, Store},
+    ir::{Editor, Op, Type, Value},
+    ops::{Arith, Contract, For, Load, Store},
 };
 use rustc_hash::FxHashMap;
 
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     analysis::{checked_view, tile_shape},
-    parts::{count_from, fit_attributes},
+    parts::{buffer_for, count_from, fit_attributes},
     rewrite::{Copier, check_like, view_box},
 };
 
@@ -134,14 +134,12 @@ impl<'e, 'm> Writer<'e, 'm> {
         }
     }
 
-    /// Says whether it stores a whole value to a buffer.
-    fn write_strip(
-        &mut self,
-        the_loop: &Loop<'m>,
-        start: Value<'m>,
-        length: i64,
-        states: &mut [State<'e, 'm>],
-    ) -> bool {
+    /// The strip that follows `done` units. Says whether it stores a whole value to a buffer.
+    fn write_strip(&mut self, the_loop: &Loop<'m>, done: Value<'m>, length: i64, states: &mut [State<'e, 'm>]) -> bool {
+        let start = match the_loop.is_backwards {
+            true => self.e.apply(Arith::SubI, [self.e.index(self.strips.cutting.units - length), done]),
+            false => done,
+        };
         let mut strip =
             Strip { start, length, wholes: self.wholes.clone(), parts: FxHashMap::default(), has_picked: false };
         for &op in &the_loop.ops {
@@ -149,8 +147,8 @@ impl<'e, 'm> Writer<'e, 'm> {
                 Some(State { total: Some(total), values, .. }) => {
                     let cutting = &self.strips.cutting;
                     let operands = self.operands(op, &|position| cutting.wanted(op, position), &mut strip);
-                    let scanned = total.add(values, &operands, start, &mut strip.wholes);
-                    strip.parts.extend(scanned.map(|scanned| (op.result(0), scanned)));
+                    let scanned = total.add(values, &operands, done, &mut strip.wholes);
+                    strip.parts.extend(op.results().into_iter().zip(scanned));
                 }
                 state => {
                     self.copy(op, &mut strip);
@@ -194,12 +192,7 @@ impl<'e, 'm> Writer<'e, 'm> {
     }
 
     fn buffer(&mut self, value: Value<'m>) -> Value<'m> {
-        *self.buffers.entry(value).or_insert_with(|| {
-            let top = Emitter::before(self.survey.kernel.body().first_op().expect("a terminator"));
-            let ty = RefType::dense(value.element(), Space::Shared, value.shape().into_iter().map(Some).collect());
-            top.set_location(value.location());
-            Alloc::emit(&top, None, false, None, None, None).value(top.cx().memref(&ty))
-        })
+        *self.buffers.entry(value).or_insert_with(|| buffer_for(self.survey.kernel, value))
     }
 
     fn operands(

@@ -22,18 +22,16 @@ use std::cmp::Reverse;
 
 use mgpu_artifact::Choice;
 use mgpu_dialect::{
-    Emitter, Function, Semantics,
+    Function, Semantics,
     ir::{Block, Editor, Op, Pass, Value},
-    ops::{Contract, Kind, Load},
+    ops::{BitonicSort, Contract, Kind},
 };
 use rustc_hash::FxHashSet;
 
 use self::{cutting::Cutting, remade::Remade, schedule::Schedule};
 use crate::{
-    analysis::{
-        Budget, Intervals, Precedence, Pressure, Product, faults_by_element, is_loop, may_fault, registers, tile_shape,
-    },
-    rewrite::{check_like, erase_unused},
+    analysis::{Budget, Intervals, Precedence, Pressure, Product, is_loop, registers, tile_shape},
+    rewrite::erase_leftovers,
 };
 
 pub static PASS: Pass = Pass {
@@ -84,8 +82,13 @@ struct Sizes<'m> {
 
 impl<'m> Sizes<'m> {
     fn of_kernel(kernel: Function<'m>, ops: &[Op<'m>]) -> Self {
-        let warpgroups = kernel.pins().get(Choice::Warpgroups).map_or(MOST_WARPGROUPS, i64::from);
-        let room = Budget::plain(kernel, warpgroups).tile_registers() * warpgroups;
+        let room = |warpgroups| Budget::plain(kernel, warpgroups).tile_registers() * warpgroups;
+        let (warpgroups, room) = match kernel.pins().get(Choice::Warpgroups).map(i64::from) {
+            None if suits_one_warpgroup(ops) && !kernel.facts().grid.is_some_and(|grid| grid.few) => {
+                (1, room(MOST_WARPGROUPS) / MOST_WARPGROUPS)
+            }
+            pinned => (pinned.unwrap_or(MOST_WARPGROUPS), room(pinned.unwrap_or(MOST_WARPGROUPS))),
+        };
         let factors = ops.iter().copied().filter_map(Product::of).flat_map(|product| product.factors);
         let loaded =
             factors.filter_map(|factor| factor.load()).flat_map(|(load, chain)| chain.into_iter().chain([load.0]));
@@ -96,6 +99,21 @@ impl<'m> Sizes<'m> {
     fn of(&self, value: Value<'m>) -> i64 {
         if value.ty().is_vector() && !self.staged.contains(&value) { registers(value) } else { 0 }
     }
+}
+
+/// Whether the kernel picks a few elements from single lines. Further warpgroups would only repeat its sorting networks,
+/// so a multiprocessor is better filled with four blocks of one.
+fn suits_one_warpgroup(ops: &[Op<'_>]) -> bool {
+    let tiles = ops.iter().flat_map(|op| op.results()).filter(|value| value.ty().is_vector());
+    let longest = tiles.map(|value| value.ty().element_count()).max().unwrap_or(0);
+    let is_one_short_line = |sort: &BitonicSort<'_>| {
+        let count = sort.0.operand(0).ty().element_count();
+        count == sort.0.operand(0).shape()[sort.axis()]
+            && 8 * count <= longest
+            && sort.words().into_iter().map(registers).sum::<i64>() <= STRIP_REGISTERS
+    };
+    let sorts = Vec::from_iter(ops.iter().copied().filter_map(BitonicSort::of));
+    !sorts.is_empty() && sorts.iter().all(is_one_short_line) && !ops.iter().any(|&op| Contract::of(op).is_some())
 }
 
 /// How one round cuts one block.
@@ -250,21 +268,5 @@ impl<'m> Strips<'m> {
         };
         let ops = self.schedule.loops.iter().flat_map(|the_loop| &the_loop.ops);
         ops.flat_map(|&op| op.with_descendants()).map(of_op).sum()
-    }
-}
-
-/// Of the whole values that strips have made again, only the bounds checks stay.
-fn erase_leftovers<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
-    let intervals = Intervals::of_kernel(kernel);
-    for op in kernel.0.descendants().into_iter().rev().filter(|op| op.block().is_some() && op.result_count() > 0) {
-        match Load::of(op) {
-            Some(load) if op.result(0).ty().is_vector() && !op.result(0).is_used() && !faults_by_element(op) => {
-                if may_fault(op, &intervals) {
-                    check_like(&Emitter::before(op), op, load.view());
-                }
-                editor.erase(op);
-            }
-            _ => erase_unused(editor, op.result(0)),
-        }
     }
 }

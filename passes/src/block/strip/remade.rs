@@ -14,8 +14,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::schedule::is_fence;
-use crate::analysis::{Cut, Derived, Precedence, cuts, faults_by_element, is_defined_within, is_expression};
+use crate::analysis::{Cut, Derived, Precedence, cuts, faults_by_element, is_defined_within, is_expression, is_fence};
 
 /// Each use repeats all ops behind the value.
 const MOST_STEPS: usize = 16;

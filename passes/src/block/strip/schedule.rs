@@ -17,10 +17,10 @@ use mgpu_dialect::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Reason, Survey, cutting::Cutting};
+use super::{Reason, Survey, cutting::Cutting, totals::is_scan};
 use crate::analysis::{
-    Access, Relations, checked_view, faults_by_element, is_expression, is_injective, is_loop, makers_within, may_fault,
-    moves_on,
+    Access, Relations, checked_view, faults_by_element, is_expression, is_fence, is_injective, is_loop, makers_within,
+    may_fault, moves_on,
 };
 
 /// Accesses are compared in pairs.
@@ -36,6 +36,8 @@ pub(super) struct Loop<'m> {
     pub due: FxHashSet<Op<'m>>,
     /// Whether no two strips touch the same element, unless both only read it.
     pub is_independent: bool,
+    /// Whether it starts with the last strip, as a reverse scan needs.
+    pub is_backwards: bool,
 }
 
 #[derive(Default)]
@@ -45,12 +47,6 @@ pub(super) struct Schedule<'m> {
     pub checks: Vec<Op<'m>>,
     /// All ops that the loops replace.
     pub moved: FxHashSet<Op<'m>>,
-}
-
-/// Whether other blocks or kernels may see, or change, memory at `op`.
-pub(super) fn is_fence(op: Op<'_>) -> bool {
-    let kind = Kind::of(op);
-    kind.publishes() || kind.acquires() || matches!(kind, Kind::AwaitPreviousKernel(_) | Kind::AdmitNextKernel(_))
 }
 
 struct Scheduler<'s, 'm> {
@@ -223,9 +219,15 @@ impl<'m> Scheduler<'_, 'm> {
         let due = self.due.extract_if(.., |op| ops.contains(op)).collect();
         let mut writes = ops.iter().flat_map(|&op| accesses(self.survey, op)).filter(|access| access.writes);
         let is_independent = writes.all(|write| Store::of(write.op).is_some() && is_injective(write.view));
-        self.schedule.loops.push(Loop { before, ops, due, is_independent });
+        let is_backwards = ops.iter().any(|&op| self.scans_backwards(op) == Some(true));
+        self.schedule.loops.push(Loop { before, ops, due, is_independent, is_backwards });
         self.unchecked.clear();
         self.note_accesses();
+    }
+
+    /// `None` unless `op` scans from strip to strip.
+    fn scans_backwards(&self, op: Op<'m>) -> Option<bool> {
+        self.cutting.cuts.get(&op).filter(|cut| cut.crosses && is_scan(op)).map(|_| op.has("reverse"))
     }
 
     fn conflicts(&self, a: &Access<'m>, b: &Access<'m>) -> bool {
@@ -266,6 +268,10 @@ impl<'m> Scheduler<'_, 'm> {
         let staying: Vec<_> = others().flat_map(of).collect();
         let fences: Vec<_> = others().filter(|&op| op.with_descendants().any(is_fence)).collect();
         for (number, (the_loop, own)) in self.schedule.loops.iter().zip(&loops).enumerate() {
+            let goes_forwards = |&op: &Op<'m>| self.scans_backwards(op) == Some(false) || faults_by_element(op);
+            if the_loop.is_backwards && the_loop.ops.iter().any(goes_forwards) {
+                return Err("a reverse scan needs the last strip first, and another op the first");
+            }
             for (top, access) in own {
                 let is_passed = |other: &Op<'m>| {
                     (self.positions[top]..self.positions[&the_loop.before]).contains(&self.positions[other])

@@ -11,7 +11,7 @@ use mgpu_dialect::{
 
 use crate::{
     analysis::{reduced_axes, registers},
-    parts::reduce_along,
+    parts::{choose, reduce_along, scan_after, scan_end, scan_like},
     rewrite::Copier,
 };
 
@@ -25,6 +25,10 @@ pub(super) fn can_fold(op: Op<'_>) -> bool {
 pub(super) fn folded_registers(op: Op<'_>) -> i64 {
     let narrow = op.operand(0).element();
     registers(op.operand(0)) * i64::from(kind_of(op).accumulator(narrow).bits() / narrow.bits())
+}
+
+pub(super) fn is_scan(op: Op<'_>) -> bool {
+    matches!(Kind::of(op), Kind::Scan(_) | Kind::Upstream(Upstream::Scan))
 }
 
 fn kind_of(op: Op<'_>) -> Combining {
@@ -70,24 +74,31 @@ impl<'m> Total<'_, 'm> {
         let op = self.op;
         match (Kind::of(op), &self.folded) {
             (Kind::Reduce(_), _) => op.result_types().into_iter().map(|ty| zeros(self.e, ty)).collect(),
+            (Kind::Scan(scan), _) => {
+                let mut shape = op.result(0).shape();
+                shape[scan.axis()] = 1;
+                op.results().iter().map(|it| zeros(self.e, self.e.cx().vector(&shape, it.element()))).collect()
+            }
             (Kind::Upstream(Upstream::Contract), _) => vec![wholes.get(op.operand(2))],
             (_, Some(shape)) => vec![self.identity(shape)],
             (_, None) => vec![self.initial(wholes, &op.result(op.result_count() - 1).shape())],
         }
     }
 
-    /// Takes in the strip from `start`, of which the op has `operands`. Gives the strip of a scan.
+    /// Takes in a strip after `done` units, of which the op has `operands`. Gives the strips of a scan.
     pub fn add(
         &self,
         carried: &mut [Value<'m>],
         operands: &[Value<'m>],
-        start: Value<'m>,
+        done: Value<'m>,
         copier: &mut Copier<'m>,
-    ) -> Option<Value<'m>> {
+    ) -> Vec<Value<'m>> {
         let (e, cx, op) = (self.e, self.e.cx(), self.op);
         let broadcast = |value: Value<'m>, shape: &[i64]| {
             e.op("vector.broadcast").operand(value).value(cx.vector(shape, value.element()))
         };
+        // A combiner has no identity to start from.
+        let is_first = || e.compare(IntPredicate::Eq, done, e.index(0));
         match Kind::of(op) {
             Kind::Reduce(reduce) => {
                 let mut reduce_like = |operands: &[Value<'m>], axis: usize| {
@@ -103,11 +114,13 @@ impl<'m> Total<'_, 'm> {
                     Concat::emit(e, &both, 0).value(cx.vector(&stacked(2), own.element()))
                 };
                 let both = reduce_like(&carried.iter().zip(&own).map(pair).collect::<Vec<_>>(), 0);
-                // A combiner has no identity to start from.
-                let is_first = e.compare(IntPredicate::Eq, start, e.index(0));
-                for ((total, own), both) in carried.iter_mut().zip(own).zip(both) {
-                    *total = e.select(is_first, own, both);
-                }
+                carried.copy_from_slice(&choose(e, is_first(), &own, &both));
+            }
+            Kind::Scan(scan) => {
+                let own = scan_like(e, scan, operands, scan.axis(), copier);
+                let scanned = choose(e, is_first(), &own, &scan_after(e, scan, (carried, &own), copier));
+                carried.iter_mut().zip(&scanned).for_each(|(total, &strip)| *total = scan_end(e, scan, strip));
+                return scanned;
             }
             Kind::Upstream(Upstream::Contract) => {
                 carried[0] = e.like(op).operands([operands[0], operands[1], carried[0]]).value(carried[0].ty());
@@ -124,12 +137,12 @@ impl<'m> Total<'_, 'm> {
                     before = e.op("vector.shape_cast").operand(before).value(cx.vector(&shape, source.element()));
                 }
                 let total = self.combine(broadcast(before, &source.shape()), scanned);
-                return Some(e.cast(Arith::TruncF, total, operands[0].element()));
+                return vec![e.cast(Arith::TruncF, total, operands[0].element())];
             }
             _ if self.folded.is_some() => carried[0] = self.combine(carried[0], self.widened(operands[0])),
             _ => carried[0] = self.reduce(self.widened(operands[0]), carried[0]),
         }
-        None
+        Vec::new()
     }
 
     /// After the loop. A last, shorter strip may still be added.
@@ -141,7 +154,7 @@ impl<'m> Total<'_, 'm> {
 
     /// The op's whole results. A scan has none.
     pub fn finish(&self, carried: &[Value<'m>]) -> Vec<Value<'m>> {
-        let results = self.op.results().into_iter().filter(|_| Kind::of(self.op) != Kind::Upstream(Upstream::Scan));
+        let results = self.op.results().into_iter().filter(|_| !is_scan(self.op));
         results.zip(carried).map(|(result, &total)| self.e.cast(Arith::TruncF, total, result.element())).collect()
     }
 }

@@ -1,22 +1,36 @@
 //! Ops on the lines of a tile along one axis.
 
 use mgpu_dialect::{
-    Element, Emitter,
-    ir::{Attribute, Type, Value},
-    ops::{Arith, Concat, Iota, Take},
+    Element, Emitter, Function, Semantics,
+    ir::{Attribute, Op, Type, Value},
+    ops::{Arith, Iota, Load, Store, Take},
 };
 
-use crate::rewrite::vector_box;
+use super::reload::Places;
+use crate::{
+    parts::{buffer_for, has_room_for_buffers, suits_buffer},
+    rewrite::vector_box,
+};
+
+/// The longest line that is held in registers as a whole, unless it has to be.
+pub const SHORT_ELEMENTS: i64 = 8192;
 
 #[derive(Clone, Copy)]
 pub struct Lines<'e, 'm> {
     pub e: &'e Emitter<'m>,
     pub axis: usize,
+    pub kernel: Function<'m>,
+    /// The op that `e` writes in front of.
+    pub sort: Op<'m>,
 }
 
 impl<'m> Lines<'_, 'm> {
     pub fn extent(self, value: Value<'m>) -> i64 {
         value.shape()[self.axis]
+    }
+
+    pub fn is_long(self, value: Value<'m>) -> bool {
+        self.extent(value) > SHORT_ELEMENTS
     }
 
     /// The type of `value` with these dimensions in the place of the axis.
@@ -56,19 +70,36 @@ impl<'m> Lines<'_, 'm> {
     }
 
     pub fn take(self, source: Value<'m>, positions: Value<'m>, fill: Attribute<'m>) -> Value<'m> {
+        if let Some(gathered) = self.reloaded(source, Places::At(positions), fill) {
+            return gathered;
+        }
         let (positions, fill) = (self.resized(positions, Element::Index), self.e.constant(fill));
         let take = Take::emit(self.e, source, positions, Some(fill), Some(self.axis));
         take.value(positions.ty().with_element(source.element()))
     }
 
     pub fn padded(self, value: Value<'m>, extent: i64, fill: Attribute<'m>) -> Value<'m> {
-        match extent - self.extent(value) {
-            0 => value,
-            missing => {
-                let padding = self.e.splat(self.with_extents(value, &[missing]), fill);
-                Concat::emit(self.e, &[value, padding], self.axis).value(self.with_extents(value, &[extent]))
-            }
+        if extent == self.extent(value) {
+            return value;
         }
+        self.reloaded(value, Places::First(extent), fill).unwrap_or_else(|| {
+            let (cx, ty) = (self.e.cx(), self.with_extents(value, &[extent]));
+            let all = |number| cx.array(&vec![cx.i64(number); ty.shape().len()]);
+            let op = self.e.op("vector.insert_strided_slice").operands([value, self.e.splat(ty, fill)]);
+            op.attribute("offsets", all(0)).attribute("strides", all(1)).value(ty)
+        })
+    }
+
+    /// `value`, by way of a buffer if there is room for one. Strips and warpgroups then share the work that makes it,
+    /// and none of what follows, which is too little to be worth their exchanges.
+    pub fn collected(self, value: Value<'m>) -> Value<'m> {
+        let kernel = self.kernel;
+        if kernel.semantics() != Semantics::Block || !suits_buffer(value) || !has_room_for_buffers(kernel, [value]) {
+            return value;
+        }
+        let buffer = buffer_for(kernel, value);
+        Store::emit(self.e, value, buffer, false).build();
+        Load::emit(self.e, buffer, None).value(value.ty())
     }
 
     pub fn shortened(self, value: Value<'m>, extent: i64) -> Value<'m> {

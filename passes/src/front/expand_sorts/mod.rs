@@ -9,6 +9,7 @@
 //! ```
 
 mod lines;
+mod reload;
 mod selection;
 
 use mgpu_dialect::{
@@ -18,27 +19,31 @@ use mgpu_dialect::{
 };
 use mgpu_layout::MAX_RANK;
 
-use self::{lines::Lines, selection::Order};
-use crate::rewrite::erase_unused;
+use self::{
+    lines::Lines,
+    selection::{Order, power_of_two},
+};
+use crate::rewrite::erase_leftovers;
 
 pub static PASS: Pass = Pass {
     name: "mgpu-expand-sorts",
     summary: "Rewrite each sort as sorting networks on keys with their positions, and takes by those positions",
     run: |editor| {
         for kernel in Function::kernels(editor) {
-            for sort in kernel.0.descendants().into_iter().filter_map(Sort::of) {
+            let sorts = Vec::from_iter(kernel.0.descendants().into_iter().filter_map(Sort::of));
+            for &sort in &sorts {
                 let (e, values) = (Emitter::before(sort.0), sort.values());
-                let lines = Lines { e: &e, axis: sort.axis() };
+                let lines = Lines { e: &e, axis: sort.axis(), kernel, sort: sort.0 };
                 let order = Order::of(sort);
                 let count = lines.extent(sort.0.result(0));
-                let results = match chunks(lines, values[0], count).filter(|_| kernel.semantics() == Semantics::Block) {
+                let results = match chunks(lines, &values, count).filter(|_| kernel.semantics() == Semantics::Block) {
                     Some(chunks) => first_of_chunks(lines, order, &values, count, chunks),
                     None => first(lines, order, &values, count),
                 };
                 editor.replace(sort.0, &results);
-                for value in results.into_iter().chain(values) {
-                    erase_unused(editor, value);
-                }
+            }
+            if !sorts.is_empty() {
+                erase_leftovers(editor, kernel);
             }
         }
         Ok(())
@@ -47,6 +52,8 @@ pub static PASS: Pass = Pass {
 
 /// The longest line that a warp searches without spilling.
 const CHUNK_ELEMENTS: i64 = 4096;
+/// The most groups that are loaded again. With more, their keys would be a long line themselves.
+const MOST_RELOADED: i64 = 256;
 
 /// The first `count` elements of each of `values`, in the order of the first of them.
 fn first<'m>(lines: Lines<'_, 'm>, order: Order, values: &[Value<'m>], count: i64) -> Vec<Value<'m>> {
@@ -59,11 +66,12 @@ fn first<'m>(lines: Lines<'_, 'm>, order: Order, values: &[Value<'m>], count: i6
 }
 
 /// Into how many chunks to cut a long line of which few elements are wanted. Warpgroups and strips share out lines, but
-/// never split one.
-fn chunks<'m>(lines: Lines<'_, 'm>, keys: Value<'m>, count: i64) -> Option<i64> {
-    let extent = lines.extent(keys);
-    let pays = extent > 2 * CHUNK_ELEMENTS && 4 * count <= CHUNK_ELEMENTS && keys.shape().len() < MAX_RANK;
-    pays.then(|| (extent as u64).div_ceil(CHUNK_ELEMENTS as u64).next_power_of_two() as i64)
+/// never split one. It takes none where the groups that hold those elements can be loaded again.
+fn chunks<'m>(lines: Lines<'_, 'm>, values: &[Value<'m>], count: i64) -> Option<i64> {
+    let (keys, length) = (values[0], CHUNK_ELEMENTS.max(2 * power_of_two(count)));
+    let reloads = || count <= MOST_RELOADED && values.iter().all(|&value| lines.can_gather(value));
+    let pays = lines.is_long(keys) && lines.extent(keys) >= 2 * length && keys.shape().len() < MAX_RANK && !reloads();
+    pays.then(|| power_of_two((lines.extent(keys) + length - 1) / length))
 }
 
 /// As [`first`], from the first of each chunk. Those are in order of position where their keys are equal.
@@ -85,7 +93,7 @@ fn first_of_chunks<'m>(
             false => lines.split(lines.padded(value, chunks * length, fill), length),
         });
     }
-    let per_chunk = (count as u64).next_power_of_two() as i64;
+    let per_chunk = power_of_two(count);
     let join = |(i, mut part): (usize, Value<'m>)| {
         if is_position(i) {
             let start = lines.with(Arith::MulI, Iota::emit(e, lines.axis).value(part.ty()), length);
@@ -94,7 +102,7 @@ fn first_of_chunks<'m>(
         lines.joined(part)
     };
     let candidates = Vec::from_iter(first(inner, order, &parts, per_chunk).into_iter().enumerate().map(join));
-    match self::chunks(lines, candidates[0], count) {
+    match self::chunks(lines, &candidates, count) {
         Some(chunks) => first_of_chunks(lines, order, &candidates, count, chunks),
         None => first(lines, order, &candidates, count),
     }

@@ -12,11 +12,13 @@ use mgpu_dialect::{
 };
 use mgpu_layout::MAX_RANK;
 
-use super::lines::Lines;
+use super::lines::{Lines, SHORT_ELEMENTS};
 use crate::parts::reduce_along;
 
 /// The barriers and trips through shared memory that grouping adds, as stages on one register.
 const GROUPING_STAGES: i64 = 48;
+/// A long line has a multiple of so many groups, which strips and warpgroups can share evenly.
+const GROUPS_OF_LONG_LINES: i64 = 256;
 
 #[derive(Clone, Copy)]
 pub struct Order {
@@ -24,7 +26,7 @@ pub struct Order {
     unsigned: bool,
 }
 
-fn power_of_two(least: i64) -> i64 {
+pub fn power_of_two(least: i64) -> i64 {
     (least as u64).next_power_of_two() as i64
 }
 
@@ -36,7 +38,9 @@ fn plan(lines: i64, extent: i64, count: i64) -> (i64, Option<i64>) {
         let groups = plan(lines, (extent + size - 1) / size, count).0;
         (groups + network(count * size) + lines * extent + GROUPING_STAGES * WARPGROUP_LANES, Some(size))
     };
-    let sizes = [4, 8, 16, 32].into_iter().filter(|size| extent > 2 * count * size);
+    // The first keys of the groups are needed all at once.
+    let is_few = |size: i64| extent <= size * SHORT_ELEMENTS || size == 32;
+    let sizes = [4, 8, 16, 32].into_iter().filter(|&size| extent > 2 * count * size && is_few(size));
     sizes.map(grouped).chain([(network(extent), None)]).min().expect("one way at least")
 }
 
@@ -69,10 +73,12 @@ impl Order {
         let Some(size) = size.filter(|_| keys.shape().len() < MAX_RANK) else {
             return self.network(lines, keys, lines.positions(keys, I32), extent, count);
         };
-        let (groups, last) = ((extent + size - 1) / size, self.last(e, keys.element()));
+        let unit = if lines.is_long(keys) { GROUPS_OF_LONG_LINES } else { 1 };
+        let (groups, last) = ((extent + size * unit - 1) / (size * unit) * unit, self.last(e, keys.element()));
         let grouped = lines.split(lines.padded(keys, groups * size, last), size);
         let start = e.splat(lines.with_extents(keys, &[groups]), last);
         let leaders = reduce_along(e, self.first(keys.element()), grouped, &[lines.axis + 1], start);
+        let leaders = if lines.is_long(keys) && lines.can_gather(keys) { lines.collected(leaders) } else { leaders };
         let chosen = self.first_positions(lines, leaders, count);
 
         let slots = Iota::emit(e, lines.axis).value(lines.with_extents(chosen, &[count * size]));

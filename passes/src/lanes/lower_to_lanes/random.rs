@@ -46,10 +46,16 @@ impl<'m> LaneLowering<'_, 'm> {
     /// How many neighbouring registers take their words from one counter: 1, 2 or 4.
     fn sharing_run(&self, random: Random<'m>, frame: &Layout) -> i64 {
         let Some(last) = frame.shape().len().checked_sub(1) else { return 1 };
+        let has_several = frame.registers().along(last).len() >= 4;
         if shares_counters(random, &self.intervals.borrow()) {
-            return frame.weights(last).into_iter().fold(4, |run, weight| run.min(1 << weight.trailing_zeros()));
+            let run = frame.weights(last).into_iter().fold(4, |run, weight| run.min(1 << weight.trailing_zeros()));
+            if run < 4 && has_several {
+                let message = format!("uses {run} of the 4 words of each Philox, limited by the register layout");
+                self.editor.report(random.0.remark(message));
+            }
+            return run;
         }
-        if frame.run(last) >= 4 {
+        if has_several {
             self.editor.report(random.0.remark(
                 "evaluates Philox for each element and not for each four, because the positions are not known to \
                  count up from a multiple of 4",

@@ -1,11 +1,11 @@
 //! `mgpu.bitonic_sort`: the stages of its network, within lanes, by shuffles, and between warps through shared memory.
 
 use mgpu_dialect::{
-    Element,
+    Element, Semantics,
     ir::Value,
     ops::{Arith, BitonicSort, IntPredicate},
 };
-use mgpu_layout::{Arithmetic, NetworkStage, SortingNetwork};
+use mgpu_layout::{Arithmetic, Layout, NetworkStage, SortingNetwork};
 
 use super::{LaneLowering, tile::LaneTile};
 use crate::{analysis::network_of, ints::Int};
@@ -15,7 +15,8 @@ type Number<'m> = Vec<Value<'m>>;
 
 impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn bitonic_sort(&self, sort: BitonicSort<'m>) -> Vec<LaneTile<'m>> {
-        let (network, axis) = (network_of(sort), sort.axis());
+        let lane_bits = if self.semantics.get() == Semantics::Lane { 0 } else { Layout::WARPGROUP_BITS };
+        let (network, axis) = (network_of(sort, lane_bits), sort.axis());
         let words = Vec::from_iter(sort.words().into_iter().map(|old| self.registers(&self.tile(old, &network.input))));
         let number = |r: usize| Vec::from_iter(words.iter().map(|registers| registers[r]));
         let mut lines = Vec::from_iter(
@@ -42,15 +43,10 @@ impl<'m> LaneLowering<'_, 'm> {
     fn compare_registers(&self, line: &mut Vec<Number<'m>>, stage: NetworkStage) {
         for (low, high) in (0..line.len()).map(|r| (r, r ^ stage.registers)).filter(|(low, high)| low < high) {
             let (a, b) = (&line[low], &line[high]);
-            [line[low], line[high]] = match (a.as_slice(), b.as_slice()) {
-                (&[a], &[b]) if a.element() == Element::I32 => {
-                    [Arith::MinUI, Arith::MaxUI].map(|extreme| vec![self.e.apply(extreme, [a, b])])
-                }
-                _ => {
-                    let swaps = self.is_less(b, a);
-                    [self.pick_number(swaps, b, a), self.pick_number(swaps, a, b)]
-                }
-            };
+            [line[low], line[high]] = self.extremes(a, b).unwrap_or_else(|| {
+                let swaps = self.is_less(b, a);
+                [self.pick_number(swaps, b, a), self.pick_number(swaps, a, b)]
+            });
         }
         if stage.halves {
             line.truncate(line.len() / 2);
@@ -76,8 +72,18 @@ impl<'m> LaneLowering<'_, 'm> {
             let other = Vec::from_iter(
                 partner.iter().map(|words| words[i / length * length + ((i % length) ^ stage.registers)]),
             );
-            *own = self.pick_number(a.xor(self.is_less(&other, own), keeps_greater), &other, own);
+            *own = match self.extremes(own, &other) {
+                // ptxas makes one instruction of the three.
+                Some([lesser, greater]) => self.pick_number(keeps_greater, &greater, &lesser),
+                None => self.pick_number(a.xor(self.is_less(&other, own), keeps_greater), &other, own),
+            };
         }
+    }
+
+    /// The lesser and the greater, of numbers that have instructions for those.
+    fn extremes(&self, a: &[Value<'m>], b: &[Value<'m>]) -> Option<[Number<'m>; 2]> {
+        let extreme = |arith: Arith| vec![self.e.apply(arith, [a[0], b[0]])];
+        (a.len() == 1 && a[0].element() == Element::I32).then(|| [Arith::MinUI, Arith::MaxUI].map(extreme))
     }
 
     fn is_less(&self, a: &[Value<'m>], b: &[Value<'m>]) -> Int<'m> {

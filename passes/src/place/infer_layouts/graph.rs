@@ -94,6 +94,7 @@ impl Node<'_> {
     pub fn preferred(&self) -> Layout {
         match &self.work {
             Work::Access { geometry, .. } => geometry.preferred_layout(),
+            Work::Random => Layout::coalesced(&self.shape, &Vec::from_iter((0..self.shape.len()).rev()), 4, 1),
             _ => Layout::default_for(&self.shape),
         }
     }

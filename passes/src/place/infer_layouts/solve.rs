@@ -48,6 +48,7 @@ impl Component<'_, '_> {
                     .any(|edge| matches!(edge.weight().needed, Relation::Fixed(Some(_))))
         };
         let accesses = |node: NodeIndex| matches!(graph[node].work, Work::Access { .. });
+        let has_preference = |node: NodeIndex| accesses(node) || matches!(graph[node].work, Work::Random);
         // Large tiles decide first: what is reduced from them or broadcast to them then follows at no cost.
         let mut seeds = self.nodes.to_vec();
         seeds.sort_by_cached_key(|&node| {
@@ -55,7 +56,7 @@ impl Component<'_, '_> {
             Reverse((pinned(node), elements, graph[node].frequency, accesses(node)))
         });
         let mut proposals = vec![self.spread(&seeds)];
-        for &seed in seeds.iter().filter(|&&node| accesses(node) || pinned(node)) {
+        for &seed in seeds.iter().filter(|&&node| has_preference(node) || pinned(node)) {
             if proposals.len() == MAX_PROPOSALS {
                 break;
             }
