@@ -68,6 +68,7 @@ const NOTED: &[&str] = &[
     "block: store inside the loop",
     "block: sum loaded and stored in each trip",
     "block: sum rescaled in each trip",
+    "block: tile sorted by a recurrence",
     "block: tile through a shared buffer",
     "block: trip in a branch",
     "block: trips that depend on the block",

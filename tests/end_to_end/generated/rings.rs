@@ -28,7 +28,7 @@ impl Generator<'_> {
             false => (0..self.between(1..=2)).map(|_| self.box_type()).collect(),
         };
         let (by_hand, multicast) = (self.one_in(2), s.cluster > 1 && !self.one_in(3));
-        let turns = (!by_hand && s.actors() > 2 && self.one_in(2)).then_some(s.actors() - 1);
+        let turns = (!by_hand && s.actors() > 2 && !self.one_in(4)).then_some(s.actors() - 1);
         let consumers = match s.actors() {
             1 => (multicast || self.one_in(3)).then_some(1),
             actors => Some((actors - 1) / turns.unwrap_or(1)),

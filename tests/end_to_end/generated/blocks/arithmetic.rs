@@ -183,6 +183,12 @@ impl Generator<'_> {
                 5 | 6 => self.masked(frame, &tile, s.like(tile.value, self.between(-3..=0))),
                 9 | 10 if element == F32 => self.lowered(frame, &tile, axis),
                 7 if self.one_in(2) => s.scan("add", self.tamed(tile.value, element), 1, axis, self.one_in(2))[0],
+                11 if s.shape(tile.value).iter().product::<i64>() <= 4096 && self.one_in(2) => {
+                    self.note_if(true, "block: tile sorted by a recurrence");
+                    let keys = self.tamed(tile.value, Element::I32);
+                    let keys = s.recurrence([keys; 2], axis, self.one_in(2))[1];
+                    s.sort([keys, tile.value], axis, self.one_in(2), s.shape(keys)[axis])[1]
+                }
                 8 if tile.dims.len() == 2 && self.one_in(2) => {
                     let turned = [tile.dims[1], tile.dims[0]];
                     return self.along(tile, &turned);
