@@ -101,7 +101,7 @@ fn parse_array(text: &str) -> Outcome<(Array, Sign)> {
 }
 
 fn parse_operand(text: &str) -> Outcome<(Option<Value>, Sign)> {
-    Ok(match parse_setting(text) {
+    Ok(match Setting::parse(text) {
         Setting::Name("none") => (None, Sign::Open),
         Setting::Integer(number) => (Some(number.into()), Sign::Signed),
         Setting::Float(number) => (Some(number.into()), Sign::Signed),
@@ -120,10 +120,6 @@ struct Loaded<'a> {
     options: Vec<(&'a str, Setting<'a>)>,
     /// Whether the first and the last array hold unsigned integers afterwards.
     moves_unsigned: bool,
-}
-
-fn parse_setting(text: &str) -> Setting<'_> {
-    text.parse().map(Setting::Integer).or(text.parse().map(Setting::Float)).unwrap_or(Setting::Name(text))
 }
 
 impl Call {
@@ -154,7 +150,7 @@ impl Call {
 
     fn options(&self) -> Vec<(&str, Setting<'_>)> {
         let target = self.target.as_deref().map(|name| ("target", Setting::Name(name)));
-        self.options.iter().map(|(name, value)| (name.as_str(), parse_setting(value))).chain(target).collect()
+        self.options.iter().map(|(name, value)| (name.as_str(), Setting::parse(value))).chain(target).collect()
     }
 
     fn show(&self, text: impl Fn(&Launch) -> Result<String, mgpu::Error>) -> Outcome<String> {

@@ -16,6 +16,13 @@ pub enum Setting<'a> {
     Name(&'a str),
 }
 
+impl<'a> Setting<'a> {
+    /// An integer if the text is one, or else a real number, or else a name.
+    pub fn parse(text: &'a str) -> Self {
+        text.parse().map(Self::Integer).or(text.parse().map(Self::Float)).unwrap_or(Self::Name(text))
+    }
+}
+
 impl From<i64> for Setting<'_> {
     fn from(number: i64) -> Self {
         Self::Integer(number)

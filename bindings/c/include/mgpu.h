@@ -42,7 +42,7 @@ typedef struct MgpuGrid {
   uint64_t z;
 } MgpuGrid;
 
-// `MGPU_SCALAR` or `MGPU_ARRAY`.
+// `MGPU_SCALAR`, `MGPU_ARRAY` or `MGPU_ABSENT`.
 typedef uint32_t MgpuKind;
 
 // The type of a scalar, or of an array's elements: one of `MGPU_I1` to `MGPU_F64`.
@@ -142,6 +142,9 @@ typedef struct MgpuDiagnostic {
 #define MGPU_SCALAR 1
 
 #define MGPU_ARRAY 2
+
+// Stands for an optional array that a call of an entry leaves out.
+#define MGPU_ABSENT 3
 
 // GPU 0 if it is there and can run the kernel, and otherwise the simulator.
 #define MGPU_DEVICE_AUTO 0
@@ -258,6 +261,25 @@ MgpuStatus mgpu_kernel_tune(const struct MgpuKernel *kernel,
 
 // Waits until `stream` has finished its work, then reports a fault of any kernel on that GPU, once.
 MgpuStatus mgpu_wait(uint32_t gpu, void *stream, struct MgpuReport **report);
+
+// As `mgpu_kernel_run`, for the entry of the kernel library with this name. `args` are its arrays in order, outputs
+// included; optional ones at the end may be left off. `options` is NULL, or a list such as "op=sum, axis=0".
+MgpuStatus mgpu_entry_run(const char *name,
+                          MgpuDevice device,
+                          const struct MgpuArg *args,
+                          size_t count,
+                          const char *options,
+                          struct MgpuReport **report);
+
+// As `mgpu_kernel_launch`, for an entry with the arguments of `mgpu_entry_run`. Where `args` have no workspace, scratch
+// space comes from the driver's stream-ordered pool. The call can be captured in a CUDA graph.
+MgpuStatus mgpu_entry_launch(const char *name,
+                             uint32_t gpu,
+                             void *stream,
+                             const struct MgpuArg *args,
+                             size_t count,
+                             const char *options,
+                             struct MgpuReport **report);
 
 // It lasts as long as the module.
 const char *mgpu_kernel_name(const struct MgpuKernel *kernel);

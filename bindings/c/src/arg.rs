@@ -28,10 +28,12 @@ pub const MGPU_BF16: MgpuElement = 11;
 pub const MGPU_F32: MgpuElement = 12;
 pub const MGPU_F64: MgpuElement = 13;
 
-/// `MGPU_SCALAR` or `MGPU_ARRAY`.
+/// `MGPU_SCALAR`, `MGPU_ARRAY` or `MGPU_ABSENT`.
 pub type MgpuKind = u32;
 pub const MGPU_SCALAR: MgpuKind = 1;
 pub const MGPU_ARRAY: MgpuKind = 2;
+/// Stands for an optional array that a call of an entry leaves out.
+pub const MGPU_ABSENT: MgpuKind = 3;
 
 /// An argument of a call, which keeps none of these pointers but an array's `data`.
 #[repr(C)]
@@ -112,12 +114,27 @@ pub unsafe fn with_args(
     count: usize,
     call: impl FnOnce(&[Arg<'_>]) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        with_operands(first, count, |operands| match operands.iter().position(Option::is_none) {
+            Some(position) => Err(Failure::Misuse(format!("argument {position}: only an entry takes MGPU_ABSENT"))),
+            None => call(&operands.iter().flatten().copied().collect::<SmallVec<[_; 8]>>()),
+        })
+    }
+}
+
+/// As [`with_args`], with `None` for one that is absent.
+pub unsafe fn with_operands(
+    first: *const MgpuArg,
+    count: usize,
+    call: impl FnOnce(&[Option<Arg<'_>>]) -> Result<(), Failure>,
+) -> Result<(), Failure> {
     const MOST_ARGS: usize = 4096;
     if count > MOST_ARGS {
         return Err(Failure::Misuse(format!("`count` is {count}; the limit is {MOST_ARGS}")));
     }
     let mut dense = SmallVec::<[[i64; MAX_RANK]; 8]>::from_elem([0; MAX_RANK], count);
-    let (mut args, mut next) = (SmallVec::<[Arg<'_>; 8]>::new(), first);
+    let (mut args, mut next) = (SmallVec::<[_; 8]>::new(), first);
     for (position, dense) in dense.iter_mut().enumerate() {
         let name = |failure| match failure {
             Failure::Misuse(problem) => Failure::Misuse(format!("argument {position}: {problem}")),
@@ -126,7 +143,7 @@ pub unsafe fn with_args(
         // SAFETY: the caller's promise.
         let given = unsafe { pointer::sized(next, size_of::<MgpuArg>(), "args") }.map_err(name)?;
         // SAFETY: as above.
-        args.push(unsafe { given.read(dense) }.map_err(name)?);
+        args.push(if given.kind == MGPU_ABSENT { None } else { Some(unsafe { given.read(dense) }.map_err(name)?) });
         // The caller's header may be later than ours, and its structs larger.
         next = next.wrapping_byte_add(given.size);
     }

@@ -19,6 +19,15 @@ pub const MGPU_DEVICE_GPU: MgpuDevice = 1;
 /// The simulator.
 pub const MGPU_DEVICE_SIM: MgpuDevice = 2;
 
+pub fn read_device(device: MgpuDevice) -> Result<Device, Failure> {
+    match device {
+        MGPU_DEVICE_AUTO => Ok(Device::Auto),
+        MGPU_DEVICE_GPU => Ok(Device::Gpu),
+        MGPU_DEVICE_SIM => Ok(Device::Sim),
+        _ => Err(Failure::Misuse(format!("{device} is no MgpuDevice"))),
+    }
+}
+
 /// How many blocks run along each axis. Where one is 0, none does.
 #[repr(C)]
 pub struct MgpuGrid {
@@ -49,14 +58,9 @@ pub unsafe extern "C" fn mgpu_kernel_run(
     // SAFETY: the header's rules, and the promise above.
     unsafe {
         answer(report, || {
-            let device = match device {
-                MGPU_DEVICE_AUTO => Device::Auto,
-                MGPU_DEVICE_GPU => Device::Gpu,
-                MGPU_DEVICE_SIM => Device::Sim,
-                _ => return Err(Failure::Misuse(format!("{device} is no MgpuDevice"))),
-            };
+            let device = read_device(device)?;
             let (kernel, grid) = (&pointer::required(kernel, "kernel")?.kernel, grid.read()?);
-            with_args(args, count, |args| Ok(host::run(kernel, device, grid, args)?))?;
+            with_args(args, count, |args| host::run_kernel(kernel, device, grid, args))?;
             Ok(None)
         })
     }

@@ -1,28 +1,51 @@
-//! Runs a kernel on memory that C owns. An [`Array`](mgpu::Array) owns its own, and cannot alias one of another type.
+//! Runs a kernel or an entry on memory that C owns. An [`Array`](mgpu::Array) owns its own, and cannot alias one of another type.
 
 use std::ops::Range;
 use std::{ptr, slice};
 
 use mgpu::{Arg, ArrayArg, Buffer, Device, Error, Gpu, GpuError, Grid, Kernel, Param, SimOptions, Stream};
 
+use crate::report::Failure;
+
 /// That of a [`Buffer`].
 const ALIGNMENT: u64 = 256;
 
 /// The arrays must be as [`Kernel::simulate`] demands.
-pub unsafe fn run(kernel: &Kernel, device: Device, grid: Grid, args: &[Arg<'_>]) -> Result<(), Error> {
+pub unsafe fn run_kernel(kernel: &Kernel, device: Device, grid: Grid, args: &[Arg<'_>]) -> Result<(), Failure> {
     kernel.signature().bind(args)?;
     kernel.signature().check_mappings(args)?;
+    let is_written = |position| matches!(&kernel.signature().params[position], Param::Array(array) if array.written);
+    let operands: Vec<_> = args.iter().copied().map(Some).collect();
+    // SAFETY: the caller's promise, and that of `run`.
+    unsafe {
+        run(device, &operands, is_written, |gpu, operands| {
+            let args: Vec<_> = operands.iter().flatten().copied().collect();
+            Ok(match gpu {
+                Some(gpu) => kernel.launch(gpu, Stream::DEFAULT, grid, &args),
+                None => kernel.simulate(grid, &args, &SimOptions::default()),
+            }?)
+        })
+    }
+}
+
+/// Gives `work` a GPU and copies of the arrays there, to launch on the default stream; or else the arrays, to simulate.
+/// They must have been checked, and be as [`Kernel::simulate`] demands.
+pub unsafe fn run(
+    device: Device,
+    operands: &[Option<Arg<'_>>],
+    is_written: impl Fn(usize) -> bool,
+    work: impl Fn(Option<&'static Gpu>, &[Option<Arg<'_>>]) -> Result<(), Failure>,
+) -> Result<(), Failure> {
     if device != Device::Sim {
         // SAFETY: the caller's promise.
-        match unsafe { run_on_gpu(kernel, grid, args) } {
-            Err(Error::Gpu(error)) if device == Device::Auto && error.is_unavailable() => {}
+        match unsafe { run_on_gpu(operands, is_written, &work) } {
+            Err(Failure::Mgpu(Error::Gpu(error))) if device == Device::Auto && error.is_unavailable() => {}
             // It may need what this GPU's target lacks. Any other mistake, the simulator's compilation finds too.
-            Err(Error::Compile(_)) if device == Device::Auto => {}
+            Err(Failure::Mgpu(Error::Compile(_))) if device == Device::Auto => {}
             ended => return ended,
         }
     }
-    // SAFETY: the caller's promise.
-    unsafe { kernel.simulate(grid, args, &SimOptions::default()) }
+    work(None, operands)
 }
 
 /// The copy on a GPU of arrays that overlap. It is aligned as they are, so that the same variant runs.
@@ -67,14 +90,18 @@ fn length(range: &Range<u64>) -> usize {
     (range.end - range.start) as usize
 }
 
-unsafe fn run_on_gpu(kernel: &Kernel, grid: Grid, args: &[Arg<'_>]) -> Result<(), Error> {
+unsafe fn run_on_gpu(
+    operands: &[Option<Arg<'_>>],
+    is_written: impl Fn(usize) -> bool,
+    work: impl Fn(Option<&'static Gpu>, &[Option<Arg<'_>>]) -> Result<(), Failure>,
+) -> Result<(), Failure> {
     let gpu = Gpu::open(0)?;
     let (mut all, mut written) = (Vec::new(), Vec::new());
-    for pair in kernel.signature().params.iter().zip(args) {
-        if let (Param::Array(param), Arg::Array(array)) = pair
+    for (position, operand) in operands.iter().enumerate() {
+        if let Some(Arg::Array(array)) = operand
             && let Some(range) = array.bytes().filter(|range| !range.is_empty())
         {
-            written.extend(param.written.then(|| range.clone()));
+            written.extend(is_written(position).then(|| range.clone()));
             all.push(range);
         }
     }
@@ -87,16 +114,16 @@ unsafe fn run_on_gpu(kernel: &Kernel, grid: Grid, args: &[Arg<'_>]) -> Result<()
     // SAFETY: the caller's promise.
     let mirrors = all.into_iter().map(|range| unsafe { Mirror::upload(gpu, range) }).collect::<Result<Vec<_>, _>>()?;
 
-    let mut moved = args.to_vec();
-    for arg in &mut moved {
+    let mut moved = operands.to_vec();
+    for arg in moved.iter_mut().flatten() {
         if let Arg::Array(ArrayArg { address, .. }) = arg
             && let Some(mirror) = mirrors.iter().find(|mirror| mirror.host.contains(address))
         {
             *address = mirror.buffer.address() + mirror.offset(*address);
         }
     }
-    // SAFETY: each array that is not empty lies within its buffer, and freeing a buffer waits for the GPU.
-    unsafe { kernel.launch(gpu, Stream::DEFAULT, grid, &moved) }?;
+    // Each array that is not empty lies within its buffer, and freeing a buffer waits for the GPU.
+    work(Some(gpu), &moved)?;
     let ended = gpu.wait(Stream::DEFAULT);
     if matches!(ended, Ok(()) | Err(GpuError::Fault(_))) {
         // SAFETY: the caller's promise.

@@ -5,6 +5,7 @@
 mod arg;
 mod bytes;
 mod call;
+mod entry;
 mod host;
 mod kernel;
 mod module;

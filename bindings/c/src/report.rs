@@ -56,6 +56,8 @@ pub struct MgpuReport {
 
 pub enum Failure {
     Misuse(String),
+    /// The library has no such entry, or the call does not fit it.
+    Unfit(String),
     Mgpu(Error),
 }
 
@@ -124,6 +126,7 @@ pub unsafe fn answer(
     let attempt = || match body() {
         Ok(said) => (MGPU_OK, said),
         Err(Failure::Misuse(problem)) => (MGPU_MISUSE, Some(MgpuReport::of_text(&problem))),
+        Err(Failure::Unfit(problem)) => (MGPU_BAD_ARGUMENTS, Some(MgpuReport::of_text(&problem))),
         Err(Failure::Mgpu(error)) => (status(&error), Some(MgpuReport::of_error(&error))),
     };
     let (status, said) = catch_unwind(AssertUnwindSafe(attempt)).unwrap_or_else(|panic| {

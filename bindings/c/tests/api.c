@@ -1,4 +1,4 @@
-// Tests the C API. The argument is `sim`; `gpu`; or `mock`, with the runtime's mock of the driver as libcuda.
+// Tests the C API. The argument is `sim`; `gpu`; or `mock` or `pool`, with the runtime's mock of the driver as libcuda.
 
 #include <dlfcn.h>
 #include <mgpu.h>
@@ -231,6 +231,34 @@ static void structs_of_a_later_header_are_taken(MgpuModule *module) {
   FAILS(mgpu_kernel_run(mgpu_module_kernel(module, 0), device, ONE, &args[0].known, 3, &report), MGPU_MISUSE, "newer");
 }
 
+enum { LONG = 1 << 17 };
+static const int64_t LONG_EXTENT[] = {LONG};
+static float long_row[LONG];
+
+static MgpuArg cell(float *data) { return (MgpuArg){sizeof(MgpuArg), MGPU_ARRAY, MGPU_F32, data, 0, NULL, NULL}; }
+
+static void entries_run(MgpuModule *module) {
+  float x[] = {3, -3, 3, -3}, y[4], half = 0.5f, total = 0;
+  MgpuArg absent = {.size = sizeof absent, .kind = MGPU_ABSENT};
+  MgpuArg args[] = {array(MGPU_F32, x, FOUR), absent, array(MGPU_F32, y, FOUR)};
+  OK(mgpu_entry_run("rms_norm", device, args, 3, "eps = 27.0", &report));
+  CHECK(y[0] > 0.499f && y[0] < 0.501f && y[1] == -y[0]);
+  FAILS(mgpu_entry_run("binary", device, args, 3, "op=mul", &report), MGPU_BAD_ARGUMENTS, "without `y`");
+  FAILS(mgpu_kernel_run(mgpu_module_kernel(module, 0), device, ONE, args, 3, &report), MGPU_MISUSE, "only an entry");
+  args[1] = scalar(MGPU_F32, &half);
+  OK(mgpu_entry_run("binary", device, args, 3, "op=mul", &report));
+  CHECK(y[0] == 1.5f && y[3] == -1.5f);
+  FAILS(mgpu_entry_run("binary", device, args, 3, NULL, &report), MGPU_BAD_ARGUMENTS, "`op` is missing");
+  FAILS(mgpu_entry_run("binary", device, args, 3, "mul", &report), MGPU_MISUSE, "expected NAME=VALUE");
+  FAILS(mgpu_entry_run("ternary", device, args, 3, NULL, &report), MGPU_BAD_ARGUMENTS, "the kernels are copy");
+  FAILS(mgpu_entry_launch(NULL, 0, NULL, args, 3, NULL, &report), MGPU_MISUSE, "`name` is NULL");
+
+  for (int i = 0; i < LONG; i++) long_row[i] = i % 4;
+  MgpuArg sum[] = {array(MGPU_F32, long_row, LONG_EXTENT), cell(&total)};
+  OK(mgpu_entry_run("reduce", device, sum, 2, "op=sum, axis=0", &report));
+  CHECK(total == 1.5f * LONG);
+}
+
 // The mock runs no PTX: it adds the count of blocks to element 0, and faults unless element 1 is zero.
 static void calls_reach_the_driver(void) {
   MgpuModule *module = load(
@@ -289,10 +317,48 @@ static void launches_follow_their_stream(MgpuModule *module) {
   FAILS(mgpu_wait(0, stream, &report), MGPU_FAULT, "out of bounds");
 }
 
+// Here the mock takes any kernel, and every stream is being captured, so that a wait would abort.
+static void scratch_is_held_for_both_launches(void) {
+  void *driver = dlopen("libcuda.so.1", RTLD_NOW), *stream = &driver;
+  int *blocks = dlsym(driver, "pooled_blocks"), *launches = dlsym(driver, "launches_with_pool");
+  float total, workspace[4];
+  MgpuArg args[] = {array(MGPU_F32, long_row, LONG_EXTENT), cell(&total), array(MGPU_F32, workspace, FOUR)};
+  OK(mgpu_entry_launch("reduce", 0, stream, args, 3, "op=sum", &report));
+  CHECK(*launches == 0);
+  OK(mgpu_entry_launch("reduce", 0, stream, args, 2, "op=sum", &report));
+  CHECK(*launches == 2 && *blocks == 0);
+}
+
+static void a_graph_holds_its_scratch(void) {
+  void *driver = dlopen("libcuda.so.1", RTLD_NOW), *stream, *graph, *executable;
+  float *memory, total;
+  size_t nodes;
+  DRIVER("cuStreamCreate", (void **, unsigned), (&stream, 1));
+  DRIVER("cuMemAlloc_v2", (float **, size_t), (&memory, sizeof long_row + sizeof total));
+  MgpuArg args[] = {array(MGPU_F32, memory, LONG_EXTENT), cell(memory + LONG)};
+  DRIVER("cuStreamBeginCapture_v2", (void *, int), (stream, 0));
+  OK(mgpu_entry_launch("reduce", 0, stream, args, 2, "op=max", &report));
+  DRIVER("cuStreamEndCapture", (void *, void **), (stream, &graph));
+  DRIVER("cuGraphGetNodes", (void *, void *, size_t *), (graph, NULL, &nodes));
+  // The allocation, two kernels and the release.
+  CHECK(nodes == 4);
+  DRIVER("cuGraphInstantiateWithFlags", (void **, void *, unsigned long long), (&executable, graph, 0));
+  for (int run = 1; run <= 3; run++) {
+    long_row[run * LONG / 4] = 10.0f * run;
+    DRIVER("cuMemcpyHtoDAsync_v2", (void *, void *, size_t, void *), (memory, long_row, sizeof long_row, stream));
+    DRIVER("cuGraphLaunch", (void *, void *), (executable, stream));
+    DRIVER("cuMemcpyDtoHAsync_v2", (void *, void *, size_t, void *), (&total, memory + LONG, sizeof total, stream));
+    OK(mgpu_wait(0, stream, &report));
+    CHECK(total == 10.0f * run);
+  }
+}
+
 int main(int count, char **words) {
   CHECK(count == 2);
   if (!strcmp(words[1], "mock")) {
     calls_reach_the_driver();
+  } else if (!strcmp(words[1], "pool")) {
+    scratch_is_held_for_both_launches();
   } else {
     device = strcmp(words[1], "gpu") ? MGPU_DEVICE_SIM : MGPU_DEVICE_GPU;
     MgpuModule *module = load(SOURCE, NULL);
@@ -305,7 +371,11 @@ int main(int count, char **words) {
     runs_fault_and_alias(module);
     misuse_is_refused(module);
     structs_of_a_later_header_are_taken(module);
-    if (device == MGPU_DEVICE_GPU) launches_follow_their_stream(module);
+    entries_run(module);
+    if (device == MGPU_DEVICE_GPU) {
+      launches_follow_their_stream(module);
+      a_graph_holds_its_scratch();
+    }
     mgpu_module_free(module);
   }
   mgpu_report_free(report);

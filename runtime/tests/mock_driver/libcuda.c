@@ -37,6 +37,9 @@ static __thread int depth, mode;
 static float clock_ms;
 static int capture_is_spoilt;
 int modules_loaded, occupancy_queries;
+// The blocks of the stream-ordered pool that are in use, and the launches that were made while one was.
+int pooled_blocks, launches_with_pool;
+static void *pool_stream;
 
 // The fault of a kernel that is still running, and the contexts whose wait would see it end, as bits.
 static struct { Record *record, fault; uint64_t awaited_by; } running;
@@ -111,6 +114,17 @@ int cuMemAlloc_v2(void **memory, size_t size) {
   return size ? posix_memalign(memory, 256, size) : INVALID_VALUE;
 }
 int cuMemFree_v2(void *memory) { NEEDS_CONTEXT; free(memory); return 0; }
+int cuMemAllocAsync(void **memory, size_t size, void *stream) {
+  int status = cuMemAlloc_v2(memory, size);
+  if (!status) pooled_blocks++, pool_stream = stream;
+  return status;
+}
+int cuMemFreeAsync(void *memory, void *stream) {
+  NEEDS_CONTEXT;
+  if (stream != pool_stream) abort();
+  pooled_blocks--;
+  return cuMemFree_v2(memory);
+}
 int cuMemcpyHtoD_v2(void *to, const void *from, size_t size) { NEEDS_CONTEXT; memcpy(to, from, size); return 0; }
 int cuMemcpyDtoH_v2(void *to, const void *from, size_t size) { NEEDS_CONTEXT; memcpy(to, from, size); return 0; }
 int cuMemcpyDtoDAsync_v2(void *to, const void *from, size_t size, void *stream) { return cuMemcpyDtoH_v2(to, from, size); }
@@ -196,6 +210,7 @@ int cuLaunchKernelEx(Config *config, Module *function, uint64_t **params, void *
   if (home() != function->context) return INVALID_HANDLE;
   if (capture_is_spoilt) return CAPTURE;
   if (!x || !y || !z || y > 65535 || z > 65535) return INVALID_VALUE;
+  launches_with_pool += pooled_blocks && config->stream == pool_stream;
 #ifdef ANY_KERNEL
   // It runs nothing, and takes a millisecond for each 100,000 bytes of shared memory.
   clock_ms += config->shared / 1e5;
