@@ -27,7 +27,10 @@ unsafe fn with_call(
 ) -> Result<Option<MgpuReport>, Failure> {
     // SAFETY: the caller's promise.
     let (name, options) = unsafe {
-        (pointer::text(name, "name")?, if options.is_null() { String::new() } else { pointer::text(options, "options")? })
+        (
+            pointer::text(name, "name")?,
+            if options.is_null() { String::new() } else { pointer::text(options, "options")? },
+        )
     };
     let entry = mgpu_kernels::entry(&name).map_err(failure)?;
     let settings = options.split(',').map(str::trim).filter(|item| !item.is_empty()).map(|item| {

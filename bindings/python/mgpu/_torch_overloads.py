@@ -140,8 +140,9 @@ class Overload:
         return function(*[values[key] for key in self.by_position], **options)
 
     def describe(self, values: dict[str, Any]) -> "list[_Output]":
-        # No shape depends on a number's value, and reading a symbolic one would tie the graph to it.
-        numbers = {key: 0 for key in self.operands if not isinstance(values.get(key), torch.Tensor)}
+        # No shape of an entry depends on a number's value, and reading a symbolic one would tie the graph to it.
+        operands = self.operands if is_entry(self.target) else ()
+        numbers = {key: 0 for key in operands if not isinstance(values.get(key), torch.Tensor)}
         return list(self.apply(self.target._outputs, values | numbers))
 
     def _run(self, *args: Any, **options: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The kernel library. Each entry takes its inputs, then its outputs, then named options, which its `__doc__` lists."""
+"""The kernel library. Each entry takes arrays and named options, which its `__doc__` lists, and returns its outputs."""
 
 from mgpu._native import library as _library
 

@@ -5,15 +5,17 @@ import importlib
 import pickle
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import torch  # type: ignore[import-not-found, unused-ignore]
 
-from mgpu import _torch_gradients
+from mgpu import _torch_gradients, _torch_plain_calls, kernels
 from mgpu._errors import ArgumentError
 from mgpu._native import Kernel, gradient_objection
 from mgpu._signatures import ARRAY_KINDS
+from mgpu._torch_functions import Declared
 from mgpu._torch_overloads import WRITTEN, Allocating, Launch, Overload, is_entry
+from mgpu.language._function import Function
 
 if TYPE_CHECKING:
     from mgpu._native import _Callable, _Entry, _Grid
@@ -28,25 +30,33 @@ _HANDING_OVER = threading.local()
 
 def custom_op(
     name: str,
-    kernel: "Kernel | _Callable",
+    kernel: "Function | _Entry | Kernel",
     *,
     grid: "_Grid | Callable[..., _Grid] | None" = None,
     allocate: Callable[..., Any] | None = None,
     backward: Callable[..., Any] | None = None,
     gradients: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
+    mutates: Sequence[str] = (),
 ) -> "CustomOp":
     """Registers a traced function, an entry of the library or a `Kernel` as the op `name`, as in `namespace::op`.
 
     A `Kernel` needs a `grid`: a fixed one, or a function of its arguments. With `allocate`, which is a function of the
-    others, the op allocates and returns the arrays that the kernel writes.
+    others, the op allocates and returns the arrays that the kernel writes. `mutates` names the arguments that a traced
+    function writes.
 
     `backward` gets what its parameters name: an input, an output, or as `grad_NAME` an output's gradient, with `grad`
     for that of the first. It returns the gradients of the inputs that `gradients` names, or else of all float arrays.
     `outputs` gives the outputs other names.
     """
-    definition = {"grid": grid, "allocate": allocate, "backward": backward, "gradients": gradients, "outputs": outputs}
-    _OPS[name] = CustomOp(name, kernel, definition)
+    definition: dict[str, Any] = {
+        "grid": grid,
+        "allocate": allocate,
+        "backward": backward,
+        "gradients": gradients,
+        "outputs": outputs,
+    }
+    _OPS[name] = CustomOp(name, kernel, definition | {"mutates": tuple(mutates)})
     return _OPS[name]
 
 
@@ -54,11 +64,13 @@ class CustomOp:
     """What `custom_op` gives. It returns the outputs that are left out, and nothing if it is passed them."""
 
     def __init__(self, name: str, kernel: Any, definition: dict[str, Any]) -> None:
-        target = _target(kernel, definition["grid"], definition["allocate"])
+        target = _target(kernel, definition["grid"], definition["allocate"], definition["mutates"])
         backward, outputs = definition["backward"], definition["outputs"]
         self.name, self._kernel, self._definition = name, kernel, definition
         self._parameters = parameters = tuple(target._parameters)
         self._positional = tuple(key for key, kind, optional in parameters if kind in ARRAY_KINDS or not optional)
+        if isinstance(target, Declared):
+            self._positional = tuple(target.positional)
         self._names = tuple(key for key, _, _ in parameters)
         self._floats = tuple(key for key, kind, _ in parameters if kind == "float")
         self._written = tuple(key for key, kind, _ in parameters if kind in WRITTEN)
@@ -85,8 +97,8 @@ class CustomOp:
         elif self._returning is not None:
             if isinstance(backward, Kernel):
                 raise ArgumentError(f"{name}: make {backward!r} an op with `grid` and `allocate`, and pass that")
-            if hasattr(backward, "_parameters") and not isinstance(backward, CustomOp):
-                backward = custom_op(f"{name}_backward", backward)
+            if is_entry(backward):
+                backward = custom_op(f"{name}_backward", cast("_Entry", backward))
             _torch_gradients.register(self._returning, backward, definition["gradients"])
 
     def _overloads(self) -> list[Overload]:
@@ -163,14 +175,20 @@ def _restore(name: str, definition: bytes | None, modules: list[str]) -> CustomO
     return custom_op(name, kernel, **options)
 
 
-def _target(kernel: Any, grid: Any, allocate: Callable[..., Any] | None) -> "_Callable":
+def _target(kernel: Any, grid: Any, allocate: Callable[..., Any] | None, mutates: Sequence[str]) -> "_Callable":
+    if isinstance(kernel, Function):
+        if allocate is not None:
+            raise ArgumentError(f"{kernel!r} declares its own outputs: leave `allocate` out")
+        return Declared(kernel, grid, mutates)
+    if mutates:
+        raise ArgumentError(f"what {kernel!r} writes is known: leave `mutates` out")
     if isinstance(kernel, Kernel):
         if grid is None:
             raise ArgumentError(f"{kernel!r} needs a `grid`: a fixed one, or a function of its arguments")
         if not any(kind == "output" for _, kind, _ in kernel._parameters):
             raise ArgumentError(f"{kernel!r} writes no array, so torch.compile would drop every call of it")
         return Launch(kernel, grid) if allocate is None else Allocating(Launch(kernel, grid), allocate)
-    if not all(hasattr(kernel, attribute) for attribute in ("_parameters", "_outputs")):
+    if not is_entry(kernel):
         raise ArgumentError(f"{kernel!r} is neither a kernel of mgpu nor an entry of `mgpu.kernels`")
     if grid is not None or allocate is not None:
         raise ArgumentError(f"{kernel!r} chooses its own grid and outputs: leave `grid` and `allocate` out")
@@ -178,8 +196,13 @@ def _target(kernel: Any, grid: Any, allocate: Callable[..., Any] | None) -> "_Ca
 
 
 @functools.cache
-def _stand_in(entry: "_Entry") -> Callable[..., Any]:
-    """What a tracer follows in the place of a plain call of `entry`: the same call of the op `mgpu::NAME`."""
+def _stand_in(callee: "Function | _Entry") -> Callable[..., Any]:
+    """What a tracer follows in the place of a plain call."""
+    return _torch_plain_calls.stand_in(callee) if isinstance(callee, Function) else _entry_as_op(callee)
+
+
+def _entry_as_op(entry: "_Entry") -> Callable[..., Any]:
+    """The same call of the op `mgpu::NAME`."""
     op = custom_op(f"mgpu::{entry.__name__}", entry)
     untraced = torch.compiler.disable(lambda *args, **keywords: entry(*args, **keywords))
     plain = (torch.Tensor, torch.dtype, torch.SymInt, torch.SymFloat, int, float, str)
@@ -198,12 +221,17 @@ def _stand_in(entry: "_Entry") -> Callable[..., Any]:
     return call
 
 
-def _call_traced(entry: "_Entry", args: tuple[object, ...], keywords: dict[str, object] | None) -> Any:
+def _call_traced(callee: "Function | _Entry", args: tuple[object, ...], keywords: dict[str, object] | None) -> Any:
     """A call on tensors without memory. `torch.export` and the tracer of backward passes make those in a fake mode."""
     if torch._guards.active_fake_mode() is None or getattr(_HANDING_OVER, "now", False):
         return NotImplemented
     _HANDING_OVER.now = True
     try:
-        return _stand_in(entry)(*args, **(keywords or {}))
+        return _stand_in(callee)(*args, **(keywords or {}))
     finally:
         _HANDING_OVER.now = False
+
+
+# An exported program names the entries' ops, and may be loaded where none has been traced.
+for _entry in filter(is_entry, vars(kernels).values()):
+    _stand_in(_entry)

@@ -23,6 +23,7 @@ mod plan;
 mod producer;
 mod profile;
 mod torch;
+mod tracers;
 mod xla;
 
 #[pyo3::pymodule]

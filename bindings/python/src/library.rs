@@ -2,7 +2,6 @@
 
 use mgpu::{Arg, Gpu, Scalar};
 use mgpu_kernels::{ArraySpec, Domain, ENTRIES, Form, Launch, Prepared, Setting};
-use pyo3::exceptions::PyAttributeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -13,10 +12,9 @@ use crate::array::{Array, Device, Refusal};
 use crate::call::{self, Few, Site};
 use crate::dtype::{self, Dtype};
 use crate::error::{self, ArgumentError, Raise};
-use crate::jax;
 use crate::kernel::Parameter;
-use crate::producer::Producer;
 use crate::torch::{self, Tensors};
+use crate::{jax, tracers};
 
 /// Where the outputs are taken to lie that a call without a launch leaves out, each at a multiple of this.
 const IMAGINARY_SPACING: u64 = 1 << 58;
@@ -48,16 +46,7 @@ impl Entry {
                 (jax::module(args.py(), arguments.stream.as_ref())?, arguments.normalized()?);
             return module.call_method1("call_entry", (this, operands, options));
         }
-        launch(&arguments).or_else(|refusal| {
-            let is_dispatching =
-                |object: &Bound<'_, PyAny>| matches!(Producer::of(object), Ok(Some(Producer::Dispatching)));
-            if !arguments.given().any(|(_, object)| is_dispatching(&object)) {
-                return Err(refusal);
-            }
-            let py = args.py();
-            let traced = py.import("mgpu.torch")?.call_method1("_call_traced", (this, args, keywords))?;
-            if traced.is(py.NotImplemented()) { Err(refusal) } else { Ok(traced) }
-        })
+        launch(&arguments).or_else(|refusal| tracers::hand_over(this, args, keywords, refusal))
     }
 
     /// Compiles and loads the variants that a call with these arguments runs, so that the call does not wait.
@@ -138,18 +127,14 @@ impl Entry {
         format!("{}\n\n{}\n{}", self.outline(), self.0.summary(), options.collect::<String>())
     }
 
-    /// `torch.compile` cannot follow native code. This mark has it trace `__original_fn` in the place of a call.
+    /// See [`tracers::stand_in`].
     #[classattr]
     #[pyo3(name = "__script_if_tracing_wrapper")]
     const HAS_STAND_IN: bool = true;
 
     #[getter(__original_fn)]
     fn stand_in<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
-        // Whoever lists an entry's attributes must not import PyTorch by that.
-        if !this.py().import("sys")?.getattr("modules")?.contains("torch")? {
-            return Err(PyAttributeError::new_err("__original_fn"));
-        }
-        this.py().import("mgpu.torch")?.call_method1("_stand_in", (this,))
+        tracers::stand_in(this)
     }
 
     /// Its name in `mgpu.kernels`, by which it is pickled. A copy is the entry itself.

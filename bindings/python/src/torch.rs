@@ -267,8 +267,8 @@ impl<'py> Autograd<'py> {
         let is_recording = || is_true(self.torch.is_grad_enabled.bind(tensor.py()).call0());
         Ok(if is_true(self.torch.requires_grad.get(tensor))? && is_recording()? {
             Some(
-                "requires grad, and a kernel has no gradient: call it from a `torch.autograd.Function` or under \
-                 `torch.no_grad()`, or pass the tensor's `detach()`",
+                "requires grad, and a kernel has no gradient: give it a `backward` with `mgpu.torch.custom_op`, call it \
+                 from a `torch.autograd.Function` or under `torch.no_grad()`, or pass the tensor's `detach()`",
             )
         } else if self.forward && has_tangent(tensor)? {
             Some(

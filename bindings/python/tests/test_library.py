@@ -1,5 +1,8 @@
 """How `mgpu.kernels` passes arrays and options on. The library's own tests check what its entries compute."""
 
+import ast
+import inspect
+from pathlib import Path
 from typing import Any
 
 import mgpu
@@ -70,6 +73,20 @@ def test_a_fault_is_raised() -> None:
 def test_an_entry_documents_itself() -> None:
     assert str(kernels.binary.__doc__).startswith("binary(x, y, out=None, ")
     assert "\nop: " in str(kernels.binary.__doc__)
+
+
+def test_an_entry_has_a_signature() -> None:
+    signature = inspect.signature(kernels.binary)
+    assert str(signature).startswith("(x, y, out=None, *, op: Literal['add', ")
+    assert signature.bind(X, y=2, op="mul").arguments.keys() == {"x", "y", "op"}
+
+
+def test_the_stubs_have_each_entrys_parameters() -> None:
+    """`scripts/stubs` writes them again."""
+    stubs = ast.parse((Path(mgpu.__file__).parent / "kernels.pyi").read_text()).body
+    calls = [node.body[-1].args for node in stubs if isinstance(node, ast.ClassDef)]
+    for call, (name, entry) in zip(calls, mgpu._native.library(), strict=True):
+        assert [it.arg for it in call.args[1:] + call.kwonlyargs] == list(inspect.signature(entry).parameters), name
 
 
 def test_on_tensors(torch: Any, device: str) -> None:

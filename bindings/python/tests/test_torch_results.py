@@ -14,32 +14,6 @@ from mgpu import kernels
 from programs import blocks, shift
 
 
-class Traced:
-    """The least that `custom_op` takes: parameters, the outputs for abstract arguments, and a call."""
-
-    def __init__(self, run: Any, arrays: str, outputs: Any) -> None:
-        self.run, self._outputs = run, outputs
-        self._parameters = [(name, "input", False) for name in arrays.split()]
-
-    def __call__(self, *args: Any) -> Any:
-        return self.run(*args)
-
-
-@pytest.fixture
-def cross_entropy(torch: Any, custom_op: Any) -> Any:
-    def forward(logits: Any, labels: Any) -> Any:
-        lse = logits.logsumexp(1)
-        return lse - logits.gather(1, labels[:, None])[:, 0], lse
-
-    def backward(logits: Any, labels: Any, lse: Any, grad_loss: Any, grad_lse: Any) -> Any:
-        chosen = torch.zeros_like(logits).scatter_(1, labels[:, None], grad_loss[:, None])
-        return (logits - lse[:, None]).exp() * (grad_loss + grad_lse)[:, None] - chosen
-
-    rows = Traced(forward, "logits labels", lambda x, _: [(name, x.shape[:1], "float32") for name in ("loss", "lse")])
-    whole = Traced(backward, "logits labels lse grad_loss grad_lse", lambda x, *_: [("out", x.shape, "float32")])
-    return custom_op("mgpu_test::cross_entropy", rows, backward=whole)
-
-
 def softmax_gradient(out: Any, grad: Any) -> Any:
     return kernels.binary(out, grad - (grad * out).sum(-1, keepdim=True), op="mul")
 
@@ -73,20 +47,6 @@ def test_a_kernel_returns_what_is_allocated_for_it(torch: Any, device: str, cust
         assert torch.equal(y := run(x, 0.5), x + 0.5)
         assert torch.autograd.grad(y.sum(), x)[0].tolist() == [1.5] * 300
     torch.library.opcheck(torch.ops.mgpu_test.shifted.default, (x, 0.5))
-
-
-def test_a_backward_takes_outputs_and_gradients(torch: Any, device: str, cross_entropy: Any, compiled: Any) -> None:
-    logits, labels = torch.randn(4, 9, device=device, requires_grad=True), torch.tensor([0, 8, 3, 3], device=device)
-
-    def total(logits: Any) -> Any:
-        loss, lse = cross_entropy(logits, labels)
-        return loss.sum() + lse.square().sum()
-
-    expected = torch.nn.functional.cross_entropy(logits, labels, reduction="sum") + logits.logsumexp(1).square().sum()
-    [gradient] = torch.autograd.grad(expected, logits)
-    for run in total, compiled(total):
-        torch.testing.assert_close(torch.autograd.grad(run(logits), logits)[0], gradient)
-    torch.library.opcheck(torch.ops.mgpu_test.cross_entropy.default, (logits, labels))
 
 
 def test_a_backward_may_make_plain_calls(torch: Any, device: str, custom_op: Any, compiled: Any) -> None:

@@ -2,13 +2,14 @@ use mgpu::Element::{BF16, F16, F32, F64, I8, I16, I32, I64};
 use mgpu::{Array, Element};
 
 use crate::data::{assert_close, by_row, call, filled, numbers, permuted, poisoned, random};
-use crate::harness::ok;
+use crate::harness::{DEVICE, ok};
 
 tests![
     sums_keep_the_sign_of_zero,
     rows_of_any_width_reduce,
     columns_reduce,
     a_workspace_lets_blocks_share_the_axis,
+    a_call_finds_its_output_and_its_scratch,
     an_empty_sum_is_zero,
     argmax_finds_the_first_largest,
     argmax_prefers_nan_and_copes_with_the_lowest_value,
@@ -62,6 +63,20 @@ fn a_workspace_lets_blocks_share_the_axis() {
         call("reduce", &[&x, &out, &workspace], &[("op", op.into()), ("axis", (axis as i64).into())]);
         assert_close(&out, &by_row(&permuted(&x, &[1 - axis, axis]), reference(op)), 1e-4);
         assert_ne!(numbers(&workspace)[0], 320.0);
+    }
+}
+
+fn a_call_finds_its_output_and_its_scratch() {
+    let (reduce, x, sum) = (ok(mgpu_kernels::entry("reduce")), random(F32, &[2, 50257]), [("op", "sum".into())]);
+    let outputs = ok(reduce.call(*DEVICE, &[Some((&x).into())], &sum));
+    assert_close(&outputs[0], &by_row(&x, reference("sum")), 1e-2);
+
+    let (arrays, empty) = ([x.as_arg(), outputs[0].as_arg()], poisoned(F32, &[0]));
+    let prepared = ok(reduce.prepare(None, &arrays.map(|array| Some(array.into())), &sum));
+    assert!(prepared.scratch().is_some_and(|scratch| scratch.element == F32 && scratch.length >= 4));
+    assert_eq!(prepared.with_scratch(256).launches().len(), 2);
+    for arrays in [&arrays[..], &[arrays[0], arrays[1], empty.as_arg()]] {
+        assert_eq!(ok(reduce.plan(None, arrays, &sum)).launches().len(), 1);
     }
 }
 

@@ -17,7 +17,7 @@ use crate::call::{self, Few, Site};
 use crate::error::{self, ArgumentError};
 use crate::producer::Producer;
 use crate::torch::{self, Tensors};
-use crate::{dtype, jax};
+use crate::{dtype, jax, tracers};
 use case::Case;
 pub use guards::Guards;
 
@@ -124,7 +124,13 @@ impl Dispatcher {
             }
             let (values, refuse) = (given.values, |position, refusal| refuse(this, args, keywords, position, refusal));
             let modes = torch::bypass_function_modes(py)?;
-            let site = given.gather(refuse)?;
+            let site = match given.gather(refuse) {
+                Ok(site) => site,
+                Err(refusal) => {
+                    drop(modes);
+                    return tracers::hand_over(this, args, keywords, refusal);
+                }
+            };
             let Some(case) = Self::case(this, given)? else { return this.call_method("_inline", args, keywords) };
             let grid = case.grid(given)?;
             case.mark(&mut given.arrays, refuse)?;
@@ -152,6 +158,16 @@ impl Dispatcher {
                 _ => Ok(py.None().into_bound(py)),
             }
         })
+    }
+
+    /// See [`tracers::stand_in`].
+    #[classattr]
+    #[pyo3(name = "__script_if_tracing_wrapper")]
+    const HAS_STAND_IN: bool = true;
+
+    #[getter(__original_fn)]
+    fn stand_in<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        tracers::stand_in(this)
     }
 
     /// New outputs, as this call would allocate them.
