@@ -149,12 +149,14 @@ fn matmul_of_fp8() {
 }
 
 /// The loop is rotated. The fence after the first read of the weights comes again before their stage is released.
+/// Both products can be skipped, and then fence and commit an empty group, which no result relies on.
 fn matmul_of_int4() {
     let weights = permuted(&random(I8, &[192, 96]), &[1, 0]);
     let arrays = [random(BF16, &[128, 192]), weights, random(BF16, &[3, 192]), zeros(BF16, &[128, 192])];
     let options = [("group_size", 64), ("tile_n", 128), ("tile_k", 64), ("stages", 2), ("blocks", 1)];
     let outcome = omit_each("int4_matmul", &arrays, &[ONE_CONSUMER, &options].concat());
-    assert_missed(outcome, 31, &["fence.proxy.async.shared::cta"]);
+    let empty_group = ["wgmma.fence.sync.aligned", "wgmma.commit_group.sync.aligned"];
+    assert_missed(outcome, 34, &[&empty_group[..], &empty_group, &["fence.proxy.async.shared::cta"]].concat());
 }
 
 /// Each arrival must publish all that precedes it, since the compiler cannot know what the waiters rely on. These do
