@@ -145,3 +145,14 @@ func.func @reverse_scan(%x: !row) attributes {mgpu.semantics = "block"} {
   "mgpu.store"(%w, %x) : (!r, !row) -> ()
   return
 }
+
+// It would fit in four warpgroups, but its length is odd, so each of them would hold all of it.
+// CHECK-LABEL: @odd_row
+// CHECK: scf.for
+func.func @odd_row(%x: memref<40001xf32>) attributes {mgpu.semantics = "block"} {
+  // expected-remark @below {{is computed in strips}}
+  %v = "mgpu.load"(%x) : (memref<40001xf32>) -> vector<40001xf32>
+  %w = math.exp %v : vector<40001xf32>
+  "mgpu.store"(%w, %x) : (vector<40001xf32>, memref<40001xf32>) -> ()
+  return
+}

@@ -99,6 +99,13 @@ impl<'m> Sizes<'m> {
     fn of(&self, value: Value<'m>) -> i64 {
         if value.ty().is_vector() && !self.staged.contains(&value) { registers(value) } else { 0 }
     }
+
+    /// Each warpgroup holds all of a value that they cannot share equally, such as a row of 50257. Its strips they can.
+    fn as_shared(&self, value: Value<'m>) -> i64 {
+        let shape = if value.ty().is_vector() { value.shape() } else { Vec::new() };
+        let divides = |parts: &i64| shape.iter().any(|extent| extent % parts == 0);
+        self.of(value) * self.warpgroups / (1..=self.warpgroups).rfind(divides).unwrap_or(1)
+    }
 }
 
 /// Whether the kernel picks a few elements from single lines. Further warpgroups would only repeat its sorting networks,
@@ -129,7 +136,7 @@ fn run<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     loop {
         let ops = kernel.0.descendants();
         let sizes = Sizes::of_kernel(kernel, &ops);
-        let all: i64 = ops.iter().flat_map(|op| op.results()).map(|value| sizes.of(value)).sum();
+        let all: i64 = ops.iter().flat_map(|op| op.results()).map(|value| sizes.as_shared(value)).sum();
         // A loop's arguments and results count apart.
         if 2 * all <= sizes.room.min(STAGED_REGISTERS) {
             return;
@@ -161,7 +168,7 @@ fn run<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
 /// Each block in which the registers overflow, with its largest value there. Outer blocks come first, since strips
 /// around a loop shrink all that it holds.
 fn seeds<'m>(kernel: Function<'m>, ops: &[Op<'m>], sizes: &Sizes<'m>) -> Vec<(Block<'m>, Value<'m>)> {
-    let pressure = Pressure::least(kernel, |value| sizes.of(value));
+    let pressure = Pressure::least(kernel, |value| sizes.as_shared(value));
     let seed = |block: Block<'m>| {
         let values = block.ops().into_iter().flat_map(|op| {
             let is_crowded = pressure.peak_within(op) > sizes.room || overfills_shared_memory(op);
@@ -170,7 +177,7 @@ fn seeds<'m>(kernel: Function<'m>, ops: &[Op<'m>], sizes: &Sizes<'m>) -> Vec<(Bl
             let own = op.results().into_iter().filter(|result| result.is_used() && result.as_constant().is_none());
             let values = own.chain(op.operands());
             values.filter(move |&value| {
-                is_crowded || (is_stored || value.as_constant().is_none()) && sizes.of(value) > sizes.room
+                is_crowded || (is_stored || value.as_constant().is_none()) && sizes.as_shared(value) > sizes.room
             })
         });
         let largest = values.min_by_key(|&value| (Reverse(sizes.of(value)), value.as_constant().is_some()));
