@@ -71,6 +71,7 @@ def test_a_traced_program_has_the_plan_of_its_text(name, shapes):
 def test_cross_entropy_and_its_gradient_over_50257_classes():
     kernels = example("cross_entropy")
     logits, labels, grad = (3 * random.normal(size=(2, 50257))).astype(BF16), np.array([50256, 7]), np.float32([2, -1])
+    logits[0, :5000] = -np.inf
     loss, log_total = kernels["cross_entropy"](logits, labels)
     shares = softmax(logits)
     np.testing.assert_allclose(loss, -np.log(shares[[0, 1], labels]), rtol=1e-5)
