@@ -120,3 +120,16 @@ func.func @private_before_common(%x: !x, %i: index, %n: index) attributes {mgpu.
   "mgpu.store"(%ones, %t) : (!tile, !s) -> ()
   return
 }
+
+// A wait does not see the open group.
+// CHECK-LABEL: @store_in_an_open_group
+// CHECK-SAME: mgpu.shared_bytes = 16384 :
+func.func @store_in_an_open_group(%x: !x, %i: index, %n: index) attributes {mgpu.semantics = "warpgroup", mgpu.facts = #aligned} {
+  %ones = arith.constant dense<1.0> : !tile
+  %s = "mgpu.alloc"() : () -> !s
+  %t = "mgpu.alloc"() : () -> !s
+  "mgpu.async_store"(%s, %x) {open} : (!s, !x) -> ()
+  "mgpu.wait_stores"() {pending = 0} : () -> ()
+  "mgpu.store"(%ones, %t) : (!tile, !s) -> ()
+  return
+}

@@ -41,7 +41,7 @@ func.func private @buffers(%x: !x, %s: !s, %i: index, %count: memref<1xi32>, %ow
 func.func private @copies(%x: !x, %s: !s, %b: !b, %i: index) {
   // expected-error @+1 {{the source of `mgpu.async_load` must be in global memory}}
   "mgpu.async_load"(%s, %x, %b, %i) : (!s, !x, !b, index) -> ()
-  // expected-error @+1 {{`multicast` names an axis of the cluster: 0, 1 or 2}}
+  // expected-error @+1 {{expected an axis of the cluster, from 0 to 2, or a list of different ones}}
   "mgpu.async_load"(%x, %s, %b, %i) {multicast = 3} : (!x, !s, !b, index) -> ()
   // expected-error @+1 {{the source of `mgpu.async_store` must be in shared memory}}
   "mgpu.async_store"(%x, %s) : (!x, !s) -> ()

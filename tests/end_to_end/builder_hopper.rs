@@ -1,13 +1,15 @@
+use mgpu::Array;
 use mgpu::builder::{Element::*, *};
 
-use crate::harness::{array, build, finish, run, values, zeros};
+use crate::harness::{array, build, finish, ok, run, values, zeros};
 
 tests![
     copies_run_asynchronously,
+    stores_go_in_groups,
     warps_arrive_one_by_one,
     blocks_take_turns_by_a_semaphore,
     tf32_is_asked_for;
-    hopper: blocks_of_a_cluster_read_each_other,
+    hopper: blocks_of_a_cluster_read_each_other, a_multicast_spans_several_axes,
 ];
 
 fn copies_run_asynchronously() {
@@ -31,6 +33,56 @@ fn copies_run_asynchronously() {
     run(&kernel, &[1], args![&x, &copy, &sum]);
     assert_eq!(values::<f32>(&copy), [values(&x), vec![0.0; 64]].concat());
     assert_eq!(values::<f32>(&sum), values::<f32>(&array(&[96], |i| i as f32 + 0.5)));
+}
+
+fn stores_go_in_groups() {
+    let kernel = build(Semantics::Warpgroup, |b| {
+        let [all, even] = [(); 2].map(|()| b.strided_array(I32, &[9 * 8, 32], &[DYNAMIC, 1]));
+        let stages = b.alloc(I32, &[2, 8, 32]);
+        b.for_each(steps(0, 9, 1), |step| {
+            let (stage, rows) = (stages.view([at(step % 2)]), [slice(step * 8, 1, 8)]);
+            b.wait_store_sources(1);
+            stage.store((step + 1).cast(I32));
+            stage.store_uncommitted(all.view(rows), None);
+            b.when((step % 2).eq(0), || stage.store_uncommitted(even.view(rows), Some(Atomic::Add)));
+            b.when(step.lt(8), || b.commit_stores());
+        });
+    });
+    // TMA takes only the first pitch.
+    for pitches in [[32, 32], [32, 33], [33, 33]] {
+        let [all, even] = pitches.map(|pitch| ok(Array::strided(I32, &[72, 32], &[pitch, 1], 0)));
+        run(&kernel, &[1], args![&all, &even]);
+        let steps = || (0..72 * 32).map(|i| i / 256 + 1);
+        assert_eq!(values::<i32>(&all), Vec::from_iter(steps()));
+        assert_eq!(values::<i32>(&even), Vec::from_iter(steps().map(|step| step * (step % 2))));
+    }
+}
+
+fn a_multicast_spans_several_axes() {
+    use Axis::*;
+    let cases: [([u8; 3], &[_]); 4] =
+        [([2, 2, 1], &[X, Y]), ([2, 2, 2], &[X, Z]), ([2, 4, 2], &[Y, Z]), ([4, 4, 1], &[X, Y])];
+    for (cluster, axes) in cases {
+        let blocks = i64::from(cluster.iter().product::<u8>());
+        let b = Builder::new("test", Semantics::Warpgroup).with_cluster(cluster);
+        let (x, y) = (b.strided_array(I32, &[2 * 128, 32], &[DYNAMIC, 1]), b.array(I32, &[blocks, 128, 32]));
+        let (buffer, full) = (b.alloc(I32, &[128, 32]), b.barriers(1, 1).at(0));
+        let apart = [X, Y, Z].into_iter().find(|axis| !axes.contains(axis)).expect("a third axis");
+        x.view([slice(b.cluster_position(apart) * 128, 1, 128)]).load_multicast_along(buffer, full, axes);
+        full.wait();
+        y.view([at(b.cluster_rank())]).store(buffer.load());
+        let (kernel, stride) = (finish(b), i64::from(cluster[..apart as usize].iter().product::<u8>()));
+        for pitch in [32, 33] {
+            let x = ok(array(&[256 * pitch], |i| i as i32).view(0, &[256, 32], &[pitch, 1]));
+            let y = zeros(I32, &[blocks, 128, 32]);
+            run(&kernel, &cluster.map(u64::from), args![&x, &y]);
+            let row = |i: i64| i / 4096 / stride % i64::from(cluster[apart as usize]) * 128 + i / 32 % 128;
+            assert_eq!(
+                values::<i32>(&y),
+                values::<i32>(&array(&[blocks * 4096], |i| (row(i) * pitch + i % 32) as i32))
+            );
+        }
+    }
 }
 
 fn warps_arrive_one_by_one() {

@@ -12,6 +12,7 @@ tests![
     a_block_outlives_its_loads,
     a_store_holds_its_buffer,
     a_store_holds_its_target,
+    a_wait_counts_closed_groups,
     a_store_is_awaited_before_its_signal,
     a_buffer_that_a_store_holds_is_not_reused,
     warpgroups_may_make_the_same_copy,
@@ -119,6 +120,20 @@ fn a_store_holds_its_buffer() {
     PLAIN.races(&[FILL, STORE, &all_but_one, REFILL]);
     let [fill_other, store_other] = [FILL, STORE].map(|op| op.replace("%buffer", "%other").replace("%y", "%x"));
     PLAIN.passes(&[FILL, &fill_other, STORE, &store_other, &all_but_one, REFILL]);
+}
+
+fn a_wait_counts_closed_groups() {
+    let (open, all_but_one) = (STORE.replace(" : ", " {open} : "), WAIT_STORES.replace('0', "1"));
+    let commit = r#""mgpu.commit_stores"() : () -> ()"#;
+    let [fill_other, store_other] = [FILL, STORE].map(|op| op.replace("%buffer", "%other").replace("%y", "%x"));
+    PLAIN.passes(&[FILL, &open]);
+    PLAIN.races(&[FILL, &open, WAIT_STORES, REFILL]);
+    PLAIN.passes(&[FILL, &open, WAIT_STORES, &fill_other, commit]);
+    PLAIN.passes(&[FILL, &open, commit, WAIT_STORES, REFILL]);
+    PLAIN.races(&[FILL, &open, commit, &all_but_one, REFILL]);
+    PLAIN.passes(&[FILL, &open, commit, commit, &all_but_one, REFILL]);
+    PLAIN.races(&[FILL, &fill_other, &open, &store_other, &all_but_one, REFILL]);
+    PLAIN.passes(&[FILL, &fill_other, &open, &store_other, WAIT_STORES, REFILL]);
 }
 
 fn a_store_holds_its_target() {

@@ -87,10 +87,11 @@ def test_a_cluster_shares_a_load_and_adds_its_stores():
     def both(x):
         out, buffer, loaded = ml.output(256, x.dtype, zeroed=True), ml.alloc(256, x.dtype), ml.Barriers(1)
         ml.grid(2)
-        ml.load_async(x[1], buffer, loaded[0], multicast=0)
+        ml.load_async(x[1], buffer, loaded[0], multicast=(0, 1))
         loaded[0].wait()
         buffer[...] = buffer * (ml.cluster_rank() + 1)
-        ml.store_async(buffer, out, reduce="add")
+        ml.store_async(buffer, out, reduce="add", commit=False)
+        ml.commit_stores()
         ml.wait_stores()
         return out
 

@@ -36,7 +36,7 @@ pub struct Limits {
     pub shared_bytes: i64,
     pub registers_per_lane: i64,
     pub registers_per_block: i64,
-    /// The blocks of a cluster that any such GPU can run; 1 where there are no clusters.
+    /// The most blocks in a cluster; 1 where there are no clusters.
     pub cluster_size: i64,
     /// `redux.sync` on 32-bit integers.
     pub integer_redux: bool,
@@ -75,7 +75,7 @@ const SM89: Limits = Limits { name: "sm_89", fp8_mma: true, fp8_conversions: tru
 const SM90A: Limits = Limits {
     name: "sm_90a",
     shared_bytes: 227 << 10,
-    cluster_size: 8,
+    cluster_size: 16,
     wgmma: true,
     tma: true,
     moves_registers: true,

@@ -1,5 +1,6 @@
 //! The values of our ops' attributes, and their spelling.
 
+mod cluster;
 mod facts;
 mod indexer;
 mod keywords;
@@ -7,6 +8,7 @@ mod layout;
 mod plan;
 mod term;
 
+pub use cluster::ClusterAxes;
 pub use indexer::{Dims, IndexerPattern};
 pub use keywords::{AtomicKind, Axis, Combining, DimKind, FaultName, Ordering, ShuffleMode};
 pub use layout::LayoutName;

@@ -3,6 +3,7 @@
 use super::{Atomic, Axis, Barrier, Builder, Destination, Origin, Ref, types::known};
 use crate::{
     Element,
+    attributes::ClusterAxes,
     ir::{RefType, Space},
     ops,
 };
@@ -57,7 +58,13 @@ impl Builder {
         }))
     }
 
-    /// Waits until all but the latest `pending` asynchronous stores of this warpgroup are complete.
+    /// Closes the open group of stores, even if it is empty.
+    #[track_caller]
+    pub fn commit_stores(&self) {
+        self.site().op(ops::CommitStores::NAME, []).effect();
+    }
+
+    /// Waits until all but the latest `pending` closed groups of this warpgroup's asynchronous stores are complete.
     #[track_caller]
     pub fn wait_stores(&self, pending: usize) {
         self.site().op(ops::WaitStores::NAME, []).syntax("pending", pending).effect();
@@ -85,23 +92,37 @@ impl<'b> Ref<'b> {
         Origin::from(self).load_multicast(to, barrier, axis);
     }
 
-    /// Starts a copy from shared to global memory. [`Builder::wait_stores`] waits for it, and so does the kernel's end.
+    /// As [`Self::load_multicast`], for all blocks that differ only along `axes`. With none, it is a plain load.
+    #[track_caller]
+    pub fn load_multicast_along(self, to: Self, barrier: Barrier<'b>, axes: &[Axis]) {
+        Origin::from(self).load_multicast_along(to, barrier, axes);
+    }
+
+    /// Starts a copy from shared to global memory, which joins the open group of stores and closes it.
+    /// [`Builder::wait_stores`] waits for it, and so does the kernel's end.
     #[track_caller]
     pub fn store_async(self, to: impl Into<Destination<'b>>) {
-        self.start_store(to.into(), None);
+        self.start_store(to.into(), None, false);
     }
 
     /// As [`Self::store_async`], but combines each element into `to` atomically, in any way that needs no old value.
     #[track_caller]
     pub fn reduce_async(self, how: Atomic<'b>, to: impl Into<Destination<'b>>) {
-        self.start_store(to.into(), Some(how));
+        self.start_store(to.into(), Some(how), false);
+    }
+
+    /// As [`Self::store_async`], or with `how` as [`Self::reduce_async`], but the group stays open until a later store
+    /// or [`Builder::commit_stores`] closes it.
+    #[track_caller]
+    pub fn store_uncommitted(self, to: impl Into<Destination<'b>>, how: Option<Atomic<'b>>) {
+        self.start_store(to.into(), how, true);
     }
 
     #[track_caller]
-    fn start_store(self, to: Destination<'b>, how: Option<Atomic<'b>>) {
+    fn start_store(self, to: Destination<'b>, how: Option<Atomic<'b>>, open: bool) {
         self.builder().act(|site| {
             let element = site.ref_type(self).and(site.ref_type(to.view))?.element;
-            let op = site.op(ops::AsyncStore::NAME, [self.0, to.view.0]).flag("clip", to.clip);
+            let op = site.op(ops::AsyncStore::NAME, [self.0, to.view.0]).flag("clip", to.clip).flag("open", open);
             op.optional("reduce", how.map(|how| how.kind(element).0)).effect();
             Ok(())
         });
@@ -118,21 +139,23 @@ impl<'b> Origin<'b> {
     /// As [`Ref::load_async`].
     #[track_caller]
     pub fn load_async(self, to: Ref<'b>, barrier: Barrier<'b>) {
-        self.start_load(to, barrier, None);
+        self.load_multicast_along(to, barrier, &[]);
     }
 
     /// As [`Ref::load_multicast`].
     #[track_caller]
     pub fn load_multicast(self, to: Ref<'b>, barrier: Barrier<'b>, axis: Axis) {
-        self.start_load(to, barrier, Some(axis));
+        self.load_multicast_along(to, barrier, &[axis]);
     }
 
+    /// As [`Ref::load_multicast_along`].
     #[track_caller]
-    fn start_load(self, to: Ref<'b>, barrier: Barrier<'b>, multicast: Option<Axis>) {
+    pub fn load_multicast_along(self, to: Ref<'b>, barrier: Barrier<'b>, axes: &[Axis]) {
+        let multicast = ClusterAxes::new(axes.iter().map(|&axis| axis as usize));
         self.view.builder().act(|site| {
             site.ref_type(self.view).and(site.ref_type(to))?;
             let operands = [self.view.0, to.0].into_iter().chain(barrier.operands(site)?).chain(self.fill(site)?);
-            site.op(ops::AsyncLoad::NAME, operands).optional("multicast", multicast.map(|axis| axis as usize)).effect();
+            site.op(ops::AsyncLoad::NAME, operands).optional("multicast", multicast).effect();
             Ok(())
         });
     }

@@ -6,7 +6,9 @@ use crate::{Element, ops};
 impl Builder {
     /// The shape that [`Self::with_cluster`] gave. One that the verifier will refuse still divides.
     pub(super) fn cluster_shape(&self) -> [i64; 3] {
-        self.cluster.unwrap_or([1; 3]).map(|blocks| i64::from(blocks).clamp(1, 8))
+        self.cluster
+            .unwrap_or([1; 3])
+            .map(|blocks| i64::from(blocks).clamp(1, mgpu_layout::Target::Sm90a.limits().cluster_size))
     }
 
     /// This block's position within its cluster, as an `index`.

@@ -86,7 +86,7 @@ impl Builder {
         Self { threads: Some(threads), ..self }
     }
 
-    /// Groups the blocks into clusters of this shape along X, Y and Z: at most eight blocks. The grid is a multiple of it.
+    /// Groups the blocks into clusters of this shape along X, Y and Z: at most 16 blocks. The grid is a multiple of it.
     /// Under block semantics the compiler forms the clusters.
     #[must_use]
     pub fn with_cluster(self, blocks: [u8; 3]) -> Self {

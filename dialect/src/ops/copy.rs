@@ -1,6 +1,6 @@
 //! Copies between global and shared memory, and the TMA ops that `select-hardware` makes of them.
 
-use crate::attributes::AtomicKind;
+use crate::attributes::{AtomicKind, ClusterAxes};
 
 op! {
     /// A load and a store between global and shared memory, complete when the op ends.
@@ -28,11 +28,11 @@ op! {
     /// Neither view may be touched until a wait has seen it. Any views will do: what TMA cannot copy goes
     /// by `cp.async` or by ordinary accesses, with a remark.
     ///
-    /// `multicast` names an axis of the cluster, from 0 to 2. All blocks along it then make the same copy, and each
-    /// fetches only a part for all of them; so the target must be free in all of them.
+    /// `multicast` names an axis of the cluster, from 0 to 2, or a list of them. All blocks that differ only along those
+    /// then make the same copy, and each fetches only a part for all of them; so the target must be free in all of them.
     AsyncLoad = "mgpu.async_load" {
         operands { from: One Ref => READS, to: One Ref => WRITES, barriers: One Barriers, index: One Index, fill: Optional Scalar }
-        attributes { multicast: Optional usize }
+        attributes { multicast: Optional ClusterAxes }
         results: Zero,
         regions: 0,
         level: Warpgroup,
@@ -54,9 +54,12 @@ op! {
     /// Starts a copy from shared to global memory; with `reduce`, one that combines each element into the target
     /// atomically, by any kind but `exchange` and `cas`. `mgpu.wait_stores` waits for it, and so does the kernel's end.
     /// Such stores are atomic towards each other, but race with an `mgpu.atomic` that nothing orders.
+    ///
+    /// The store joins the open group of stores and closes it. With `open` it leaves the group open, for a later store or
+    /// `mgpu.commit_stores` to close.
     AsyncStore = "mgpu.async_store" {
         operands { from: One Ref => READS, to: One Ref => WRITES }
-        attributes { clip: Flag (), reduce: Optional AtomicKind }
+        attributes { clip: Flag (), reduce: Optional AtomicKind, open: Flag () }
         results: Zero,
         regions: 0,
         level: Warpgroup,
@@ -74,8 +77,8 @@ func.func @add_ones(%y: memref<8x64xf32>) attributes {mgpu.semantics = "warpgrou
 }
 
 op! {
-    /// Waits until all but the latest `pending` asynchronous stores of this warpgroup are complete; with `sources`,
-    /// only until their shared memory may be written again.
+    /// Waits until all but the latest `pending` closed groups of this warpgroup's stores are complete; with `sources`,
+    /// only until their shared memory may be written again. It never waits for the open group.
     WaitStores = "mgpu.wait_stores" {
         operands {}
         attributes { pending: Required usize, sources: Flag () }
@@ -159,7 +162,7 @@ op! {
             from: One Ref => READS, to: One Ref => WRITES, barriers: One Barriers, index: One Index, map: One Scalar,
             coordinates: Many Index,
         }
-        attributes { axes: Required Vec<usize>, fills: Flag (), multicast: Optional usize }
+        attributes { axes: Required Vec<usize>, fills: Flag (), multicast: Optional ClusterAxes }
         placed { warp: Optional usize }
         sync { Starts(Load) }
         results: Zero,
@@ -236,7 +239,8 @@ func.func @soon(%x: memref<256xf32>) attributes {mgpu.semantics = "warpgroup"} {
 }
 
 op! {
-    /// Makes the `mgpu.tma_store` ops and fallbacks since the last one count as one store for `mgpu.wait_stores`.
+    /// Closes the open group of stores, which `mgpu.wait_stores` counts from then on, even if it is empty. The group holds
+    /// each `mgpu.async_store`, `mgpu.tma_store` and fallback since the last group was closed.
     CommitStores = "mgpu.commit_stores" {
         operands {}
         attributes {}
@@ -297,10 +301,10 @@ func.func @nothing() attributes {mgpu.semantics = "warpgroup"} {
 op! {
     /// The accesses from here to the next `mgpu.end_fallback` are those of an asynchronous copy that fell back: a load
     /// that arrives on barrier `index`, or without one, a store. The simulator then asks for the copy's wait, and with
-    /// `multicast` that the target is free in all blocks along that axis. On a GPU it does nothing.
+    /// `multicast` that the target is free in all blocks along those axes. On a GPU it does nothing.
     BeginFallback = "mgpu.begin_fallback" {
         operands { barriers: Optional Barriers, index: Optional Index }
-        attributes { multicast: Optional usize }
+        attributes { multicast: Optional ClusterAxes }
         results: Zero,
         regions: 0,
         level: Warpgroup,

@@ -2,7 +2,7 @@
 
 op! {
     /// Waits for all threads of the cluster, and orders their memory accesses. The kernel's `mgpu.cluster` gives the
-    /// cluster's shape in blocks: at most eight, and the grid is a multiple of it.
+    /// cluster's shape in blocks: at most 16, and the grid is a multiple of it.
     ClusterBarrier = "mgpu.cluster_barrier" {
         operands {}
         attributes {}

@@ -94,13 +94,7 @@ pub(super) fn directed(op: Op<'_>, from: Space) -> Verdict {
 
 pub(super) fn async_load(load: AsyncLoad<'_>) -> Verdict {
     directed(load.0, Space::Global)?;
-    multicast(load.0, load.multicast())?;
     check_fill(load.0, load.fill(), load.from())
-}
-
-pub(super) fn multicast(op: Op<'_>, axis: Option<usize>) -> Verdict {
-    require!(op, axis.is_none_or(|axis| axis < 3), "`multicast` names an axis of the cluster: 0, 1 or 2");
-    Ok(())
 }
 
 pub(super) fn async_store(store: AsyncStore<'_>) -> Verdict {

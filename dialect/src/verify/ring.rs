@@ -53,7 +53,7 @@ pub(super) fn ring(ring: Ring<'_>) -> Verdict {
         "`multicast` needs a list of at most one axis for each of the {} buffers, found {multicast:?}", buffers.len();
         "`[[], [0]]` multicasts the second of two buffers along x");
     let axes = multicast.concat();
-    axes.iter().try_for_each(|&axis| hopper::multicast(op, Some(axis)))?;
+    require!(op, axes.iter().all(|&axis| axis < 3), "`multicast` names an axis of the cluster: 0, 1 or 2");
     require!(op, ring.consumers().is_some() || axes.is_empty() && ring.turns().is_none(),
         "a ring with `multicast` or `turns` needs `consumers`";
         "only their releases can tell the producer that a stage is free");

@@ -44,9 +44,12 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         Kind::WaitStores(wait) => hopper::pending(op, wait.pending()),
         Kind::Prefetch(_) => hopper::prefetch(op),
         Kind::TensorMap(map) => hopper::tensor_map(map),
-        Kind::TmaLoad(load) => hopper::directed(op, Space::Global)
-            .and(hopper::multicast(op, load.multicast()))
-            .and(hopper::placement(op, load.map(), &load.coordinates(), &load.axes())),
+        Kind::TmaLoad(load) => hopper::directed(op, Space::Global).and(hopper::placement(
+            op,
+            load.map(),
+            &load.coordinates(),
+            &load.axes(),
+        )),
         Kind::TmaStore(store) => hopper::directed(op, Space::Shared)
             .and(hopper::tma_reduction(op, store.reduce()))
             .and(hopper::placement(op, store.map(), &store.coordinates(), &store.axes())),
@@ -56,7 +59,6 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         Kind::LaneCopy(copy) => {
             hopper::directed(op, Space::Global).and(access::check_fill(op, copy.fill(), copy.from()))
         }
-        Kind::BeginFallback(begin) => hopper::multicast(op, begin.multicast()),
         Kind::EndCopies(end) => hopper::end_copies(end),
         Kind::Wgmma(wgmma) => hopper::wgmma(wgmma),
         Kind::WgmmaWait(wait) => hopper::wgmma_wait(wait),
@@ -77,6 +79,7 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         | Kind::Wait(_)
         | Kind::ProxyFence(_)
         | Kind::CommitStores(_)
+        | Kind::BeginFallback(_)
         | Kind::EndFallback(_)
         | Kind::ClusterBarrier(_)
         | Kind::AwaitPreviousKernel(_)

@@ -39,7 +39,6 @@ const GROUPS: [Group; 4] = [
             ops::TmaLoad::NAME,
             ops::TmaStore::NAME,
             ops::TmaPrefetch::NAME,
-            ops::CommitStores::NAME,
             ops::LaneCopy::NAME,
             ops::EndCopies::NAME,
             ops::BeginFallback::NAME,

@@ -9,7 +9,7 @@
 
 use mgpu_dialect::{
     Function,
-    attributes::AtomicKind,
+    attributes::{AtomicKind, ClusterAxes},
     ir::{Constant, Op, Space, Value},
     ops::Kind,
 };
@@ -27,7 +27,7 @@ pub struct Transfer<'m> {
     pub fill: Option<Value<'m>>,
     pub clip: bool,
     pub reduce: Option<AtomicKind>,
-    pub multicast: Option<usize>,
+    pub multicast: Option<ClusterAxes>,
 }
 
 impl<'m> Transfer<'m> {
@@ -104,7 +104,7 @@ pub fn plan_tma<'m>(
     }
     let global = copy.to.filter(|_| stores).unwrap_or(copy.from);
     let tensor = Tensor::of(global, global_guarded, &kernel.facts(), intervals)?;
-    let peers = copy.multicast.map_or(1, |axis| kernel.cluster()[axis]);
+    let peers = copy.multicast.map_or(1, |axes| axes.blocks(kernel.cluster()));
     let request = TmaCopy {
         shape: &shape,
         address: tensor.address,

@@ -18,7 +18,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashMap;
 
-use super::{Forward, is_loop, solve};
+use super::{Forward, Lattice, is_loop, solve};
 
 pub const ALWAYS: RangeInclusive<usize> = 0..=usize::MAX;
 
@@ -41,6 +41,8 @@ pub enum Until<'m> {
     Drained(Work),
     /// A wait on this array of barriers, at this index.
     Phase(Value<'m>, Value<'m>),
+    /// None yet, since the store's group is still open.
+    Committed,
     Never,
 }
 
@@ -66,7 +68,13 @@ impl<'m> Forward<'m> for Lifetimes<'m> {
             Kind::BeginFallback(begin) if begin.multicast().is_some() => self.hold(op, (0, usize::MAX)),
             Kind::BeginFallback(begin) => {
                 let load = begin.barriers().zip(begin.index()).map(|(barriers, index)| Until::phase(barriers, index));
-                self.start(op, load.unwrap_or(Until::Drained(Work::Store)), flight);
+                self.start(op, load.unwrap_or(Until::Committed), flight);
+            }
+            Kind::TmaStore(_) => self.start(op, Until::Committed, flight),
+            Kind::CommitStores(_) => {
+                let open = flight.extract_if(.., |(_, until)| *until == Until::Committed);
+                let closed = open.map(|(store, _)| (store, Until::Drained(Work::Store))).collect();
+                Lattice::join(flight, &closed);
             }
             Kind::EndCopies(end) if end.barriers().is_some() => {
                 let copies = flight.iter_mut().filter(|(_, until)| *until == Until::Drained(Work::LaneCopy));

@@ -13,7 +13,7 @@
 
 use mgpu_dialect::{
     Diagnostics, Element, Emitter, Function,
-    attributes::{Axis, DimKind, Dims, Syntax},
+    attributes::{Axis, ClusterAxes, DimKind, Dims, Syntax},
     ir::{Editor, Op, Pass, Type, Value},
     ops::{
         Arith::{AddI, IndexCast, MaxSI, MinSI, MulI, RemUI, SubI},
@@ -191,7 +191,16 @@ impl<'m> Expansion<'m> {
             self.e.set_location(
                 from.defining_op().and_then(Index::of).filter(renames).map_or(fill.0, |it| it.0).location(),
             );
-            AsyncLoad::emit(&self.e, from, self.view(buffer, stage, ty), self.full, index, padding, axis).build();
+            AsyncLoad::emit(
+                &self.e,
+                from,
+                self.view(buffer, stage, ty),
+                self.full,
+                index,
+                padding,
+                ClusterAxes::new(axis),
+            )
+            .build();
         }
     }
 

@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 
 use mgpu_dialect::{
     Diagnostic, Diagnostics, Emitter, Function,
-    ir::{Editor, Pass, Value},
+    ir::{Editor, Op, Pass, Value},
     ops::{
         Arrive, AsyncLoad, AsyncStore, Barriers, BeginFallback, CommitStores, EndCopies, EndFallback, Kind, LaneCopy,
         Prefetch, SetRegisters, TmaLoad, TmaPrefetch, TmaStore, Wait, WaitStores,
@@ -30,6 +30,7 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     };
     Selector::for_each_kernel(editor, concerns, |selector| {
         selector.record_registers();
+        selector.close_last_group();
         let barriers = LazyCell::new(|| selector.barriers_of_copies());
         for copy in selector.kernel.0.descendants().into_iter().filter_map(Transfer::of) {
             selector.e.move_before(copy.op);
@@ -40,7 +41,18 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     })
 }
 
+fn closes_group(op: Op<'_>) -> bool {
+    AsyncStore::of(op).is_some_and(|store| !store.open())
+}
+
 impl<'m> Selector<'_, 'm> {
+    /// The kernel's end waits only for closed groups.
+    fn close_last_group(&self) {
+        if self.kernel.0.descendants().into_iter().filter_map(AsyncStore::of).any(AsyncStore::open) {
+            CommitStores::emit(&Emitter::before(self.kernel.body().last_op().expect("a terminator"))).build();
+        }
+    }
+
     /// A kernel that moves registers between warpgroups must start with a known count, and copies in smaller pieces.
     fn record_registers(&self) {
         for set in self.kernel.0.descendants().into_iter().filter_map(SetRegisters::of) {
@@ -81,7 +93,7 @@ impl<'m> Selector<'_, 'm> {
             if waits {
                 Wait::emit(e, barriers, index).build();
             }
-        } else if waits || matches!(kind, Kind::AsyncStore(_)) {
+        } else if waits || closes_group(copy.op) {
             CommitStores::emit(e).build();
             if waits {
                 WaitStores::emit(e, 0, false).build();
@@ -97,7 +109,7 @@ impl<'m> Selector<'_, 'm> {
             let outcome = if copy.stores() { "this copy goes through registers" } else { "this does nothing" };
             self.editor.report(copy.op.remark(format!("`{}` has no TMA, so {outcome}", self.kernel.target())));
             self.as_fallback(copy, || self.copy_in_pieces(copy));
-            if AsyncStore::of(copy.op).is_some() {
+            if closes_group(copy.op) {
                 CommitStores::emit(e).build();
             }
             return Ok(());
@@ -215,7 +227,7 @@ impl<'m> Selector<'_, 'm> {
             Kind::AsyncStore(_) => (None, None),
             _ => return accesses(),
         };
-        let multicast = copy.multicast.filter(|&axis| self.kernel.cluster()[axis] > 1);
+        let multicast = copy.multicast.filter(|axes| axes.blocks(self.kernel.cluster()) > 1);
         BeginFallback::emit(self.e, barriers, index, multicast).build();
         accesses();
         EndFallback::emit(self.e).build();

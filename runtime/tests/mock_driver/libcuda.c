@@ -26,7 +26,7 @@
 enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, INVALID_PTX = 218, PTX_VERSION = 222, INVALID_HANDLE = 400 };
 enum { CAPTURE = 900, RELAXED = 2 };
 
-typedef struct { intptr_t context; unsigned shared, has_map; } Module;
+typedef struct { intptr_t context; unsigned shared, has_map, large_clusters; } Module;
 typedef struct { intptr_t context; float time; } Event;
 typedef struct { int id, pad; unsigned value[16]; } Attribute;
 typedef struct { unsigned grid[3], block[3], shared; void *stream; Attribute *attributes; unsigned count; } Config;
@@ -176,6 +176,7 @@ int cuModuleUnload(Module *module) { free(module); return 0; }
 int cuModuleGetFunction(Module **function, Module *module, const char *name) { *function = module; return 0; }
 int cuFuncSetAttribute(Module *function, int which, int value) {
   if (which == 8) function->shared = value;
+  if (which == 14) function->large_clusters = value;
   return 0;
 }
 
@@ -221,6 +222,7 @@ int cuLaunchKernelEx(Config *config, Module *function, uint64_t **params, void *
   Record *record = (Record *)*params[1];
   counters[0] += (int64_t)x * y * z + (function->has_map ? *params[7] : 0);
   for (Attribute *next = config->attributes; next < config->attributes + config->count; next++) {
+    if (next->id == 4 && next->value[0] > 8 && !function->large_clusters) return INVALID_VALUE;
     counters[0] += next->value[0] * (next->id == 4 ? 100 : next->id == 6 ? 1000 : 0);
   }
   if (contexts[depth] > 2) counters[0] += 10000 * contexts[depth];

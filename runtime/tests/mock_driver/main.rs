@@ -286,6 +286,16 @@ fn clusters_and_early_launch_reach_the_driver() {
 }
 
 #[test]
+fn the_driver_is_asked_to_allow_a_large_cluster() {
+    with_driver(Some(&[]), || {
+        let mut kernel = signature();
+        kernel.cluster = [16, 1, 1];
+        let function = Gpu::open(0).unwrap().load(&kernel, &variant(1)).unwrap();
+        assert_eq!(launch_as(&kernel, function, 32, &mut 0), Ok(1632));
+    });
+}
+
+#[test]
 fn resident_blocks_are_limited_by_shared_memory() {
     with_driver(Some(&[]), || {
         for (needed, most, resident) in [(16, 1, 1), (16, 6, 6), (0, 12, 12), (100 << 10, 6, 2)] {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from mgpu.language._carried import Carried
@@ -78,23 +79,33 @@ class Barriers:
     __iter__ = None
 
 
-def load_async(source: Ref, to: Ref, barrier: Barrier, *, multicast: int | None = None) -> None:
+def load_async(source: Ref, to: Ref, barrier: Barrier, *, multicast: int | Sequence[int] | None = None) -> None:
     """Starts a copy from global to shared memory, whose end is one arrival on `barrier`.
 
-    With `multicast`, all blocks of the cluster along that axis make the same copy, and each fetches a part for all.
+    With `multicast`, an axis of the cluster or several, all blocks that differ only along those make the same copy, and
+    each fetches a part for all.
     """
     check_copy(source, to)
-    emit("load_async", source._origin(), to._whole(), barrier._token, multicast)
+    axes = () if multicast is None else multicast if isinstance(multicast, Sequence) else (multicast,)
+    emit("load_async", source._origin(), to._whole(), barrier._token, axes)
 
 
-def store_async(source: Ref, to: Ref, *, reduce: str | None = None) -> None:
-    """Starts a copy from shared to global memory. `reduce` combines each element atomically, as `Ref.atomic` does."""
+def store_async(source: Ref, to: Ref, *, reduce: str | None = None, commit: bool = True) -> None:
+    """Starts a copy from shared to global memory. `reduce` combines each element atomically, as `Ref.atomic` does.
+
+    The copy joins the open group of stores, and with `commit` closes it.
+    """
     check_copy(source, to)
-    emit("store_async", source._whole(), to._destination(), reduce and by_sign(reduce, to.dtype))
+    emit("store_async", source._whole(), to._destination(), reduce and by_sign(reduce, to.dtype), commit)
+
+
+def commit_stores() -> None:
+    """Closes the open group of stores, even if it is empty."""
+    emit("commit_stores")
 
 
 def wait_stores(pending: int = 0, *, sources: bool = False) -> None:
-    """Waits until all but the latest `pending` stores are complete, or only until their `sources` may be written."""
+    """Waits until all but the latest `pending` closed groups of stores are complete, or their `sources` may be written."""
     emit("wait_stores", pending, sources)
 
 

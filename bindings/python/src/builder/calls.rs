@@ -196,10 +196,14 @@ family!(schedules(call, b) {
     "arrive_at_peer"(barrier: Barrier<'b>, rank: Operand<'b>) => barrier.arrive_at_peer(rank);
     "release_to_peer"(barrier: Barrier<'b>, rank: Operand<'b>) => barrier.release_to_peer(rank);
     "wait"(barrier: Barrier<'b>) => barrier.wait();
-    "load_async"(from: Origin<'b>, to: Ref<'b>, barrier: Barrier<'b>, multicast: Option<Axis>) =>
-        multicast.map_or_else(|| from.load_async(to, barrier), |axis| from.load_multicast(to, barrier, axis));
-    "store_async"(from: Ref<'b>, to: Destination<'b>, how: Option<Atomic<'b>>) =>
-        how.map_or_else(|| from.store_async(to), |how| from.reduce_async(how, to));
+    "load_async"(from: Origin<'b>, to: Ref<'b>, barrier: Barrier<'b>, multicast: Vec<Axis>) =>
+        from.load_multicast_along(to, barrier, &multicast);
+    "store_async"(from: Ref<'b>, to: Destination<'b>, how: Option<Atomic<'b>>, commit: bool) => match how {
+        _ if !commit => from.store_uncommitted(to, how),
+        Some(how) => from.reduce_async(how, to),
+        None => from.store_async(to),
+    };
+    "commit_stores"() => b.commit_stores();
     "wait_stores"(pending: usize, sources: bool) => if sources { b.wait_store_sources(pending) } else { b.wait_stores(pending) };
     "accumulator"(initial: Value<'b>) => Accumulator::new(initial);
     "wgmma"(sum: Accumulator<'b>, x: Factor<'b>, y: Factor<'b>, truncate: bool) =>

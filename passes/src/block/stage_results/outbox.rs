@@ -74,7 +74,7 @@ impl<'e, 'm> Outbox<'e, 'm> {
                 (turned(view_box(e, view, &starts, &piece, !clip)), vector_box(e, value, &offsets, &piece));
             WaitStores::emit(e, slots as usize - 1, true).build();
             Store::emit(e, part, turned(slot), false).build();
-            Transfer::of(AsyncStore::emit(e, slot, target, clip, reduce).build()).expect("a copy")
+            Transfer::of(AsyncStore::emit(e, slot, target, clip, reduce, false).build()).expect("a copy")
         };
         let copies: Vec<_> = (0..pieces).map(send_piece).collect();
         let (first, intervals) = (first.defining_op().expect("an op"), Intervals::of_kernel(self.kernel));

@@ -4,6 +4,7 @@
 
 use mgpu_dialect::{
     Function,
+    attributes::ClusterAxes,
     ir::Value,
     ops::{BeginFallback, WaitStores, Wgmma, WgmmaWait},
 };
@@ -24,8 +25,9 @@ impl<'m> LaneLowering<'_, 'm> {
         self.fallback.set(Some(begin));
         match begin.barriers().zip(begin.index()) {
             Some((barriers, index)) => {
-                let axis = begin.multicast().map_or("", |axis| [".x", ".y", ".z"][axis]);
-                self.annotate(&format!("load{axis} [$0]"), &[self.barrier(barriers, index).1]);
+                let axes = begin.multicast().into_iter().flat_map(ClusterAxes::axes);
+                let axes: String = axes.map(|axis| [".x", ".y", ".z"][axis]).collect();
+                self.annotate(&format!("load{axes} [$0]"), &[self.barrier(barriers, index).1]);
             }
             None => self.annotate("store", &[]),
         }

@@ -2,6 +2,7 @@
 
 use mgpu_dialect::{
     Element,
+    attributes::ClusterAxes,
     ir::{Space, Value},
     ops::{Alloc, TensorMap, TmaLoad, TmaPrefetch, TmaStore},
 };
@@ -108,7 +109,7 @@ impl<'m> LaneLowering<'_, 'm> {
             boxes.coordinates[0] = a.select(usable, boxes.coordinates[0], FAR_OUTSIDE);
             let bytes = from.shape.iter().product::<i64>() * i64::from(from.element.stored_bits()) / 8;
             self.instruction(&format!("{ELECT} @elected mbarrier.expect_tx.shared::cta.b64 [$0], {bytes};"), &[barrier]);
-            let mask = load.multicast().map(|axis| self.share_among_peers(&mut boxes, axis));
+            let mask = load.multicast().map(|axes| self.share_among_peers(&mut boxes, axes));
             let (suffix, last) = match mask {
                 Some(_) => (".multicast::cluster", format!(", ${}", 3 + boxes.rank())),
                 None => ("", String::new()),
@@ -138,13 +139,20 @@ impl<'m> LaneLowering<'_, 'm> {
         load.coordinates().into_iter().all(fits).then(is_not_empty)
     }
 
-    /// Leaves this block its share of the boxes, and gives the mask of the blocks along `axis` of the cluster.
-    fn share_among_peers(&self, boxes: &mut Boxes<'m>, axis: usize) -> Value<'m> {
+    /// Leaves this block its share of the boxes, and gives the mask of the blocks along `axes` of the cluster.
+    fn share_among_peers(&self, boxes: &mut Boxes<'m>, axes: ClusterAxes) -> Value<'m> {
         let (a, cluster) = (&self.narrow, self.kernel.cluster());
-        let (peers, stride) = (cluster[axis], cluster[..axis].iter().product::<i64>());
         let rank =
             Int::Value(self.e.pure_asm("mov.u32 $0, %cluster_ctarank;", "=r", &[], self.scalar_type(Element::I32)));
-        let own = a.rem(a.div(rank, stride), peers);
+        // This block's number among the peers, the rank of the first of them, and the mask as if that rank were 0.
+        let (mut own, mut first, mut mask, mut peers) = (Int::from(0), rank, 1, 1);
+        for axis in axes.axes() {
+            let stride: i64 = cluster[..axis].iter().product();
+            let position = a.rem(a.div(rank, stride), cluster[axis]);
+            (own, first) = (a.add(own, a.mul(position, peers)), a.sub(first, a.mul(position, stride)));
+            mask = (0..cluster[axis]).map(|peer| mask << (peer * stride)).sum::<i64>();
+            peers *= cluster[axis];
+        }
         let choose = |shares: &[Vec<Int<'m>>]| -> Vec<Int<'m>> {
             let along = |d: usize| {
                 (1..)
@@ -154,8 +162,7 @@ impl<'m> LaneLowering<'_, 'm> {
             (0..shares[0].len()).map(along).collect()
         };
         boxes.corners = boxes.corners.chunks(peers as usize).map(choose).collect();
-        let first_row: i64 = (0..peers).map(|peer| 1 << (peer * stride)).sum();
-        self.e.cast("arith.trunci", a.value(a.shl(first_row, a.sub(rank, a.mul(own, stride)))), Element::I16)
+        self.e.cast("arith.trunci", a.value(a.shl(mask, first)), Element::I16)
     }
 
     pub(super) fn tma_store(&self, store: TmaStore<'m>) {

@@ -169,7 +169,7 @@ impl<'m> Reuse<'_, 'm> {
             Kind::TmaLoad(load) => Some(Stand::Expected(load.barriers(), load.index())),
             Kind::LaneCopy(_) => Some(Stand::Loose),
             Kind::TmaStore(_) => Some(Stand::Uncommitted),
-            Kind::AsyncStore(_) => Some(Stand::Store),
+            Kind::AsyncStore(store) => Some(if store.open() { Stand::Uncommitted } else { Stand::Store }),
             Kind::Wgmma(_) => Some(Stand::Product),
             _ => None,
         }
@@ -201,6 +201,7 @@ impl<'m> Reuse<'_, 'm> {
             {
                 return None;
             }
+            (stand, Kind::AsyncStore(store)) if store.open() => stand,
             (Stand::Uncommitted, Kind::CommitStores(_) | Kind::AsyncStore(_)) => Stand::Store,
             (Stand::Store, Kind::WaitStores(wait)) if wait.pending() <= later => return None,
             (Stand::Product, Kind::WgmmaWait(wait)) if wait.pending() <= later => return None,

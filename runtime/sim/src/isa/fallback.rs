@@ -7,7 +7,7 @@
 //! // mgpu-sim: fallback.end;
 //! ```
 //!
-//! `fallback.load.x` stands in for a multicast along x.
+//! `fallback.load.x` stands in for a multicast along x, and `fallback.load.x.y` for one along x and y.
 
 use super::copy::pending_groups;
 use super::{Decoded, Op};
@@ -30,8 +30,8 @@ pub(crate) enum Fallback {
 
 #[derive(Clone, Copy)]
 pub(crate) enum Work {
-    /// From global to shared memory, with its mbarrier and the axis of the cluster along which it is a multicast.
-    Load { barrier: Address, multicast: Option<usize> },
+    /// From global to shared memory, with its mbarrier and whether it is a multicast along each axis of the cluster.
+    Load { barrier: Address, multicast: [bool; 3] },
     /// From shared memory, to global memory or to registers.
     Grouped(Stream),
 }
@@ -43,7 +43,6 @@ pub(crate) enum Stream {
 }
 
 const STREAMS: [(&str, Stream); 2] = [("store", Stream::Stores), ("product", Stream::Products)];
-const AXES: [(&str, usize); 3] = [("x", 0), ("y", 1), ("z", 2)];
 
 pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
     Ok(Op::Fallback(if d.flag("end") {
@@ -54,7 +53,10 @@ pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
         Fallback::Wait { stream: d.one_of(&STREAMS)?, reads_only: d.flag("read"), pending: pending_groups(d)? }
     } else {
         let work = match d.flag("load") {
-            true => Work::Load { multicast: d.choice(&AXES), barrier: d.address(Some(Space::Shared))? },
+            true => Work::Load {
+                multicast: ["x", "y", "z"].map(|axis| d.flag(axis)),
+                barrier: d.address(Some(Space::Shared))?,
+            },
             false => Work::Grouped(d.one_of(&STREAMS)?),
         };
         Fallback::Begin(work)

@@ -70,7 +70,8 @@ impl Turn<'_, '_> {
                             let stamp = Stamp { unit: Unit::Copy, ..self.phase_stamp(barrier)? };
                             let previous = self.previous_phase_stamp(barrier)?;
                             self.visit(Request { touch: Touch::Write, ..barrier }, Some(stamp))?;
-                            ([stamp; 2], multicast.map(|axis| Multicast { axis, barrier: barrier.address, previous }))
+                            let shared = Multicast { axes: multicast, barrier: barrier.address, previous };
+                            ([stamp; 2], multicast.contains(&true).then_some(shared))
                         }
                     };
                     let state = self.fallback_state(lane);

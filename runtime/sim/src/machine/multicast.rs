@@ -16,8 +16,8 @@ use crate::space::Space;
 /// One lane's part in such a load.
 #[derive(Clone, Copy)]
 pub(super) struct Multicast {
-    /// Of the cluster.
-    pub axis: usize,
+    /// Whether it runs along each axis of the cluster.
+    pub axes: [bool; 3],
     /// The address of its mbarrier, and the stamp of the last phase that it has completed.
     pub barrier: u64,
     pub previous: Option<Stamp>,
@@ -33,7 +33,7 @@ struct Fill {
 
 #[derive(Default)]
 pub(super) struct Multicasts {
-    /// By the address of the bytes and of the mbarrier in the first block along the axis, and by the phase.
+    /// By the address of the bytes and of the mbarrier in the first block along the axes, and by the phase.
     fills: FxHashMap<(u64, u64, u32), Vec<Fill>>,
     /// The instructions that fill. The previous phase of the mbarrier stands for their earlier writes.
     writers: FxHashSet<u32>,
@@ -51,7 +51,7 @@ impl Turn<'_, '_> {
         }
     }
 
-    fn meet_peers(&mut self, request: Request, Multicast { axis, barrier, previous }: Multicast) -> Checked {
+    fn meet_peers(&mut self, request: Request, Multicast { axes, barrier, previous }: Multicast) -> Checked {
         let Request { pc, lane, address, bytes, touch, .. } = request;
         let (cluster, shape) = (&mut *self.cluster, self.device.launch.cluster.map(|blocks| blocks as usize));
         let Some(shadow) = &cluster.blocks[self.rank].shadow else { return Ok(()) };
@@ -62,8 +62,12 @@ impl Turn<'_, '_> {
         earlier.extend(previous.map(|stamp| cluster.order.record(self.warp, lane, pc, touch, Some(stamp))));
         let own = Fill { request, warp: self.warp, known: cluster.order.known(self.warp, lane), earlier };
 
-        let stride: usize = shape[..axis].iter().product();
-        let first = self.rank - self.rank / stride % shape[axis] * stride;
+        let (mut first, mut peers) = (self.rank, 1);
+        for axis in (0..3).filter(|&axis| axes[axis]) {
+            let stride: usize = shape[..axis].iter().product();
+            first -= self.rank / stride % shape[axis] * stride;
+            peers *= shape[axis];
+        }
         let key =
             (Space::in_block(address, first), Space::in_block(barrier, first), previous.map_or(0, |stamp| stamp.epoch));
         let mut all = fills.remove(&key).unwrap_or_default();
@@ -72,7 +76,7 @@ impl Turn<'_, '_> {
                 .try_for_each(|other| self.check_fill(&own, other).and_then(|()| self.check_fill(other, &own)))?;
             all.push(own);
         }
-        if all.len() < shape[axis] {
+        if all.len() < peers {
             self.cluster.multicasts.fills.insert(key, all);
         }
         Ok(())
