@@ -36,7 +36,7 @@ pub fn buffer_for<'m>(kernel: Function<'m>, value: Value<'m>) -> Value<'m> {
     let top = Emitter::before(kernel.body().first_op().expect("a terminator"));
     let ty = RefType::dense(value.element(), Space::Shared, value.shape().into_iter().map(Some).collect());
     top.set_location(value.location());
-    Alloc::emit(&top, None, false, None, None, None).value(top.cx().memref(&ty))
+    Alloc::emit(&top, None, false, None, None, None, None).value(top.cx().memref(&ty))
 }
 
 /// Brings the attributes that depend on a shape up to date with the result's.

@@ -42,6 +42,7 @@ mod multicast;
 mod numerics;
 mod ordering;
 mod outputs;
+mod overlays;
 mod persistent;
 mod plain;
 mod products_in_flight;
@@ -108,6 +109,7 @@ fn main() -> std::process::ExitCode {
         numerics::tf32::TESTS,
         numerics::zeros::TESTS,
         outputs::TESTS,
+        overlays::TESTS,
         persistent::TESTS,
         ordering::across_blocks::TESTS,
         ordering::atomics::TESTS,

@@ -116,3 +116,18 @@ def test_lane_semantics():
 def test_a_block_kernel_refuses_lane_code():
     with pytest.raises(mgpu.CompileError, match="semantics"):
         mgpu.kernel(lambda x: x.store(ml.thread_id()))(np.zeros(4, int))
+
+
+def test_bytes_are_read_as_another_type():
+    @mgpu.kernel(semantics="warpgroup")
+    def halves(x):
+        direct, overlaid = ml.output(512, np.uint16), ml.output(256, np.uint16)
+        direct[...] = x.view(np.uint16)[1, ml.ds(0, 512)]
+        buffer = ml.alloc(256, x.dtype, tiling="row_major")
+        buffer[...] = x[2, ml.ds(0, 256)]
+        overlaid[...] = ml.alloc(256, np.uint16, tiling="row_major", over=buffer, offset=384)
+        return direct, overlaid
+
+    direct, overlaid = halves(X)
+    assert_array_equal(direct, X[1].view(np.uint16))
+    assert_array_equal(overlaid, X[2].view(np.uint16)[192:448])

@@ -29,6 +29,7 @@ pub enum Tiling {
 pub struct Placement<'b> {
     tiling: Option<Tiling>,
     over: Option<Ref<'b>>,
+    at: usize,
 }
 
 impl<'b> Placement<'b> {
@@ -38,10 +39,17 @@ impl<'b> Placement<'b> {
         Self { tiling: Some(tiling), ..self }
     }
 
-    /// Starts at the address of another buffer. A write to either leaves the other undefined.
+    /// Starts at the address of another buffer. If both are [`Tiling::RowMajor`], each reads the bytes that the other
+    /// wrote. Otherwise a write to either leaves the other undefined.
     #[must_use]
     pub fn over(self, buffer: Ref<'b>) -> Self {
         Self { over: Some(buffer), ..self }
+    }
+
+    /// Starts this many bytes into the buffer that it is laid [over](Self::over): a multiple of 128.
+    #[must_use]
+    pub fn at(self, bytes: usize) -> Self {
+        Self { at: bytes, ..self }
     }
 }
 
@@ -54,6 +62,7 @@ impl Builder {
             site.check_shape(shape)?;
             placement.over.map(|buffer| site.ref_type(buffer)).transpose()?;
             let op = site.op(ops::Alloc::NAME, placement.over.map(|buffer| buffer.0));
+            let op = op.optional("at", Some(placement.at).filter(|&bytes| bytes > 0));
             Ok(op.optional("tiling", placement.tiling.map(|tiling| tiling as usize)).value(ty))
         }))
     }

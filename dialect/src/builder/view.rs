@@ -10,7 +10,7 @@ use crate::{
     Element,
     attributes::{DimKind, Dims},
     ir::RefType,
-    ops::{Index, Reshape, Stride},
+    ops::{Index, Reinterpret, Reshape, Stride},
 };
 
 /// What a view takes from one dimension: [`all`], [`at`], [`slice()`], [`tile`] or [`gather`].
@@ -174,6 +174,20 @@ impl<'b> Ref<'b> {
             site.check_extents(shape)?;
             let result = if ty.row_major { RefType::dense } else { RefType::strided };
             Ok(site.op(Reshape::NAME, [self.0]).value(result(ty.element, ty.space, known(shape))))
+        })
+    }
+
+    /// The same bytes as elements of another type. If their size differs, the last dimension is rescaled, and must have
+    /// stride 1. Larger elements must be aligned to their size. What types do not settle is a fault if it fails.
+    #[track_caller]
+    pub fn reinterpret(self, element: Element) -> Self {
+        self.derive(|site, ty| match ty.reinterpreted(element) {
+            _ if ty.element == element => Ok(self.0),
+            Ok(result) => Ok(site.op(Reinterpret::NAME, [self.0]).value(result)),
+            Err(reason) => {
+                let message = format!("`{}` cannot be viewed as {element}, because {reason}", self.0.ty());
+                site.refuse(message, "view a part with contiguous rows, or load it and convert the value")
+            }
         })
     }
 

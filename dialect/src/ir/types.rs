@@ -51,6 +51,32 @@ impl RefType {
         }
     }
 
+    /// The type of the same bytes as elements of another type, or why no view of this type has one.
+    pub fn reinterpreted(&self, element: Element) -> Result<Self, String> {
+        let [from, to] = [self.element, element].map(|element| i64::from(element.stored_bits()));
+        if from == to {
+            return Ok(Self { element, ..self.clone() });
+        }
+        let last = self.rank().checked_sub(1).ok_or("it has no dimension to rescale")?;
+        let rescaled = |number: Option<i64>| {
+            let bits = number?.checked_mul(from)?;
+            (bits % to == 0).then_some(bits / to)
+        };
+        let mut extents = self.extents.clone();
+        extents[last] = rescaled(extents[last]);
+        if let (Some(extent), None) = (self.extents[last], extents[last]) {
+            return Err(format!("its rows of {extent} do not consist of whole elements of {element}"));
+        }
+        if let Some(stride) = self.strides[last].filter(|&stride| stride != 1 && self.extents[last] > Some(1)) {
+            return Err(format!("its last dimension has the stride {stride}, and not 1"));
+        }
+        if self.row_major {
+            return Ok(Self::dense(element, self.space, extents));
+        }
+        let strides = self.strides[..last].iter().copied().map(rescaled).chain([Some(1)]).collect();
+        Ok(Self { element, extents, strides, offset: rescaled(self.offset), ..*self })
+    }
+
     pub fn static_shape(&self) -> Option<Vec<i64>> {
         self.extents.iter().copied().collect()
     }

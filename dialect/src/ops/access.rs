@@ -76,17 +76,20 @@ func.func @histogram(%x: memref<256xi32>, %bins: memref<16xi32>) attributes {mgp
 }
 
 op! {
-    /// A buffer in the block's shared memory, of static shape and without a layout. With `over`, another buffer, the
-    /// two start at one address, and a write to either leaves the other undefined. With `private`, each warpgroup
+    /// A buffer in the block's shared memory, of static shape and without a layout. With `private`, each warpgroup
     /// has a buffer of its own, whose memory is reused by liveness however many warpgroups there are. In a loop, each
     /// trip gets a new buffer in the same memory, and a kernel that could tell is refused.
+    ///
+    /// With `over`, another buffer, it starts where that one does, or `at` bytes further: a multiple of 128. If both have
+    /// the `tiling` 0, each reads the bytes that the other wrote. Otherwise a write to either leaves the other undefined,
+    /// unless they do not overlap.
     ///
     /// `tiling` pins how it is stored: 0 for row-major order, or 16, 32, 64 or 128 for panels of that many bytes of
     /// each row, with the hardware's swizzle of that width. `allocate-shared` sets `offset`, in bytes, and for a
     /// buffer without a tiling a `swizzle` against bank conflicts.
     Alloc = "mgpu.alloc" {
         operands { over: Optional Ref }
-        attributes { private: Flag (), tiling: Optional usize, offset: Optional usize, swizzle: Optional Swizzle }
+        attributes { private: Flag (), tiling: Optional usize, offset: Optional usize, swizzle: Optional Swizzle, at: Optional usize }
         results: One,
         regions: 0,
         level: Both,

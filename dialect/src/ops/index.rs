@@ -55,6 +55,47 @@ func.func @pairs(%x: memref<256xf32>, %y: memref<128x2xf32>) attributes {mgpu.se
 }
 
 op! {
+    /// The bytes of `source` as elements of another type. If their size differs, the last dimension is rescaled, and must
+    /// have stride 1 and not be gathered. For larger elements, the array, the view and each of its rows must start at a
+    /// multiple of their size, and rows must consist of whole ones. What types do not settle is checked at run time: a
+    /// view that fails is a fault, and has no element inside.
+    Reinterpret = "mgpu.reinterpret" {
+        operands { source: One Ref }
+        attributes {}
+        results: One,
+        regions: 0,
+        level: Both,
+        pure: true,
+        example: r#"
+func.func @words(%x: memref<512xi8>, %y: memref<128xi32>) attributes {mgpu.semantics = "warpgroup"} {
+  %words = "mgpu.reinterpret"(%x) : (memref<512xi8>) -> memref<128xi32>
+  %v = "mgpu.load"(%words) : (memref<128xi32>) -> vector<128xi32>
+  "mgpu.store"(%v, %y) : (vector<128xi32>, memref<128xi32>) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
+    /// Whether `address` is a multiple of `bytes`, a power of two, as an `i1`.
+    IsAligned = "mgpu.is_aligned" {
+        operands { address: One Pointer }
+        attributes { bytes: Required usize }
+        results: One,
+        regions: 0,
+        level: Both,
+        pure: true,
+        example: r#"
+func.func @check(%x: memref<512xi8>) attributes {mgpu.semantics = "warpgroup"} {
+  %p = "mgpu.address"(%x) : (memref<512xi8>) -> !llvm.ptr<1>
+  %aligned = "mgpu.is_aligned"(%p) {bytes = 4} : (!llvm.ptr<1>) -> i1
+  cf.assert %aligned, "x is not aligned"
+  return
+}"#,
+    }
+}
+
+op! {
     /// A whole chain of views as one indexer: what `merge-indexers` leaves. `root` is a kernel argument, an
     /// `mgpu.alloc`, or a pointer, which counts as one dense dimension. Each `?` of the indexer takes the next operand.
     ///

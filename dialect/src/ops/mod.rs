@@ -35,7 +35,7 @@ pub use debug::{Fault, Print};
 pub use declare::{AttributeSpec, Count, Effect, Level, OpSpec, OperandKind, OperandSpec, Synchronises, Work};
 pub use exchange::{Convert, KeepFactor, UseScratch};
 pub use grid::{AdmitNextKernel, Await, AwaitPreviousKernel, ClusterBarrier, EnterBlock, LogicalGrid, Peer, Signal};
-pub use index::{Address, Index, Reshape, Stride, View};
+pub use index::{Address, Index, IsAligned, Reinterpret, Reshape, Stride, View};
 pub use inline::{Inline, Yield};
 pub use random::Random;
 pub use range::{BeginRange, EndRange};
@@ -97,7 +97,7 @@ macro_rules! table {
 }
 
 table! {
-    Index, Reshape, View, Stride, Address,
+    Index, Reshape, Reinterpret, View, Stride, Address, IsAligned,
     Load, Store, Atomic, Alloc, Read, Write, Update,
     Copy, AsyncLoad, AsyncStore, WaitStores, Prefetch, TensorMap, TmaLoad, TmaStore, TmaPrefetch, CommitStores,
     LaneCopy, EndCopies, BeginFallback, EndFallback,
@@ -134,7 +134,7 @@ impl<'m> Kind<'m> {
                 upstream.level() != Level::Lane
                     && !matches!(upstream, self::Upstream::Barrier | self::Upstream::BlockDim)
             }
-            Index(_) | Reshape(_) | View(_) | Stride(_) | Address(_) => true,
+            Index(_) | Reshape(_) | Reinterpret(_) | View(_) | Stride(_) | Address(_) | IsAligned(_) => true,
             Load(_) | Store(_) | Atomic(_) | Alloc(_) | Copy(_) | Prefetch(_) => true,
             Reduce(_) | Yield(_) | Iota(_) | Concat(_) | Take(_) | Pin(_) | Saturate(_) => true,
             Scan(_) | Sort(_) | BitonicSort(_) | Random(_) => true,

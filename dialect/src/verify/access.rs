@@ -14,6 +14,7 @@ use crate::{
 
 /// Far above any shared memory, whose true limit `allocate-shared` applies, but within 32-bit arithmetic.
 const MAX_SHARED_BYTES: i64 = 1 << 30;
+const OVERLAY_ALIGNMENT: usize = 128;
 
 pub(super) fn load(load: Load<'_>) -> Verdict {
     fits_view(load.0, "the result", load.0.result(0), load.view())?;
@@ -49,6 +50,11 @@ pub(super) fn alloc(alloc: Alloc<'_>) -> Verdict {
         offset % size == 0 && offset <= MAX_SHARED_BYTES,
         "the offset of `mgpu.alloc` must be a multiple of {size} within shared memory, found {offset}"
     );
+    let Some(at) = alloc.at() else { return Ok(()) };
+    require!(op, alloc.over().is_some(), "`at` needs a buffer to lay this one over");
+    require!(op, at.is_multiple_of(OVERLAY_ALIGNMENT) && at as u64 <= MAX_SHARED_BYTES as u64,
+        "an overlay starts at a multiple of {OVERLAY_ALIGNMENT} bytes within shared memory, found {at}";
+        "for any other start, reinterpret a slice of the buffer");
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use crate::{
     Diagnostic, Element,
     attributes::DimKind,
     ir::{Op, RefType, Space, Value},
-    ops::{Address, Alloc, Index, Peer, Reshape, Stride, View},
+    ops::{Address, Alloc, Index, IsAligned, Peer, Reinterpret, Reshape, Stride, View},
 };
 
 /// What is known of an extent, a stride or an offset.
@@ -212,6 +212,20 @@ pub(super) fn reshape(view: Reshape<'_>) -> Verdict {
         }
     }
     if source.row_major && result.row_major { Ok(()) } else { truth.check(op, &result) }
+}
+
+pub(super) fn reinterpret(view: Reinterpret<'_>) -> Verdict {
+    let (op, source, ty) = (view.0, ref_type(view.source()), view.source().ty());
+    let result = result_view(op, None, source.space)?;
+    let refuse = |reason| op.error(format!("`{ty}` cannot be viewed as {}, because {reason}", result.element));
+    let truth = source.reinterpreted(result.element).map_err(refuse)?;
+    require!(op, result.rank() == source.rank(), "the result of `mgpu.reinterpret` must keep the rank of `{ty}`");
+    Truth::of(&truth).check(op, &result)
+}
+
+pub(super) fn is_aligned(test: IsAligned<'_>) -> Verdict {
+    require!(test.0, test.bytes().is_power_of_two(), "`bytes` must be a power of two, found {}", test.bytes());
+    result_is(test.0, test.0.cx().scalar(Element::I1))
 }
 
 /// A `memref.cast` is not checked at run time, so it may claim nothing that its source does not.

@@ -17,7 +17,8 @@ const UPSTREAM_ATTRIBUTES: &[&str] =
 const COUNTERPARTS: &[(&[&str], &str)] = &[
     (&["affine.load", "vector.gather", "vector.expandload"], "mgpu.load"),
     (&["affine.store", "vector.scatter", "vector.compressstore"], "mgpu.store"),
-    (&["memref.view", "memref.reinterpret_cast"], "mgpu.index"),
+    (&["memref.view"], "mgpu.reinterpret"),
+    (&["memref.reinterpret_cast"], "mgpu.index"),
     (&["memref.reshape"], "mgpu.reshape"),
     (&["memref.atomic_rmw"], "mgpu.atomic"),
     (&["gpu.subgroup_reduce", "gpu.all_reduce"], "mgpu.redux"),

@@ -12,6 +12,8 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
     match kind {
         Kind::Index(view) => index::index(view),
         Kind::Reshape(view) => index::reshape(view),
+        Kind::Reinterpret(view) => index::reinterpret(view),
+        Kind::IsAligned(test) => index::is_aligned(test),
         Kind::View(view) => index::view(view),
         Kind::Stride(stride) => index::stride(stride),
         Kind::Address(address) => index::address(address),

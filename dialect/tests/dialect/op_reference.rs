@@ -35,6 +35,7 @@ const GROUPS: [Group; 4] = [
         preface: "At the stage `selected`, these stand in place of copies and of chains of views.",
         ops: &[
             ops::View::NAME,
+            ops::IsAligned::NAME,
             ops::TensorMap::NAME,
             ops::TmaLoad::NAME,
             ops::TmaStore::NAME,

@@ -18,7 +18,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashMap;
 
-use super::{Forward, Lattice, is_loop, solve};
+use super::{Forward, Lattice, is_loop, solve, with_underlying};
 
 pub const ALWAYS: RangeInclusive<usize> = 0..=usize::MAX;
 
@@ -150,6 +150,7 @@ impl<'m> Lifetimes<'m> {
 
     fn follow(&self, Alloc(buffer): Alloc<'m>) -> Option<RangeInclusive<usize>> {
         let (mut life, mut views) = ((usize::MAX, self.spans.get(&buffer)?.0), vec![buffer.result(0)]);
+        let home = with_underlying(buffer).last()?.0.parent();
         while let Some(view) = views.pop() {
             for (user, _) in view.uses() {
                 let held = self.held.get(&user).copied();
@@ -163,8 +164,8 @@ impl<'m> Lifetimes<'m> {
                     Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) => held.unwrap_or(self.spans[&user]),
                     _ => held?,
                 };
-                // Contents last from one trip to the next of each loop that the buffer was made outside of.
-                let within = user.ancestors().take_while(|outer| Some(*outer) != buffer.parent());
+                // Contents last from one trip to the next of each loop that their memory was allocated outside of.
+                let within = user.ancestors().take_while(|outer| Some(*outer) != home);
                 let repeated = within.filter(|&outer| is_loop(outer)).last();
                 life = hull(hull(life, used), self.spans[&repeated.unwrap_or(user)]);
             }

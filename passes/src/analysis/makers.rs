@@ -20,7 +20,7 @@ use rustc_hash::FxHashSet;
 pub fn is_expression(op: Op<'_>) -> bool {
     match Kind::of(op) {
         Kind::Upstream(upstream) => upstream.is_pure(),
-        Kind::Index(_) | Kind::Reshape(_) | Kind::View(_) | Kind::Peer(_) => true,
+        Kind::Index(_) | Kind::Reshape(_) | Kind::Reinterpret(_) | Kind::View(_) | Kind::Peer(_) => true,
         Kind::Stride(_) | Kind::Address(_) | Kind::TensorMap(_) | Kind::WarpgroupId(_) => true,
         Kind::Iota(_) | Kind::Concat(_) | Kind::Pin(_) | Kind::Saturate(_) | Kind::Random(_) => true,
         Kind::Take(take) => take.fill().is_some(),

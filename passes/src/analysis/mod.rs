@@ -60,8 +60,8 @@ pub use precedence::{Access, Positions, Precedence, Region, is_injective, is_mad
 pub use pressure::{Pressure, registers};
 pub use product::{Factor, Product, ProductSize, exchange_time, order_of};
 pub use shared_memory::{
-    BARRIER_BYTES, LEAST_POOL_BYTES, SMALL_SCRATCH_BYTES, TIGHT_POOL_BYTES, buffers, bytes, check_budget, footprint,
-    free_bytes, is_scratch, place, private_pitch,
+    BARRIER_BYTES, LEAST_POOL_BYTES, SMALL_SCRATCH_BYTES, TIGHT_POOL_BYTES, buffers, bytes, check_budget, displacement,
+    footprint, free_bytes, is_scratch, place, private_pitch, with_underlying,
 };
 pub use slice::{Slice, divisor, steering, uses_block_id};
 pub use staging::{

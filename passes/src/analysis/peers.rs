@@ -14,11 +14,11 @@
 use mgpu_dialect::{
     Function,
     ir::Value,
-    ops::{Alloc, Arrive, Kind},
+    ops::{Arrive, Kind},
 };
 use rustc_hash::FxHashSet;
 
-use super::{Origins, argument_effects, is_argument, is_in_async_proxy, touches};
+use super::{Origins, argument_effects, is_argument, is_in_async_proxy, touches, with_underlying};
 
 pub fn arrivals_of_cluster_scope(kernel: Function<'_>) -> Vec<Arrive<'_>> {
     if kernel.cluster_size() == 1 {
@@ -47,5 +47,5 @@ pub fn arrivals_of_cluster_scope(kernel: Function<'_>) -> Vec<Arrive<'_>> {
 
 /// The buffer that `root` is laid over, or else `root`.
 fn lowest(root: Value<'_>) -> Value<'_> {
-    std::iter::successors(Some(root), |root| root.defining_op().and_then(Alloc::of)?.over()).last().unwrap_or(root)
+    root.defining_op().and_then(|buffer| with_underlying(buffer).last()).map_or(root, |lowest| lowest.0.result(0))
 }

@@ -9,7 +9,7 @@
 //! %c = mgpu.alloc %b      // laid over %b
 //! ```
 
-use std::{cell::LazyCell, collections::BTreeMap, ops::RangeInclusive};
+use std::{cell::LazyCell, collections::BTreeMap, iter::successors, ops::RangeInclusive};
 
 use mgpu_dialect::{
     Diagnostic, Function, WARPGROUP_LANES,
@@ -32,7 +32,7 @@ pub const LEAST_POOL_BYTES: i64 = 1024;
 /// What a pool shrinks to where the kernel's buffers leave no more.
 pub const TIGHT_POOL_BYTES: i64 = 256;
 
-/// Buffers that start at one address: one, and those laid over it.
+/// A buffer, and those laid over it.
 struct Slot<'m> {
     buffers: Vec<Op<'m>>,
     bytes: i64,
@@ -51,6 +51,16 @@ pub fn buffers(kernel: Function<'_>) -> Vec<Op<'_>> {
 
 pub fn is_scratch(buffer: Op<'_>) -> bool {
     buffer.result(0).uses().first().is_some_and(|&(user, _)| matches!(Kind::of(user), Kind::UseScratch(_)))
+}
+
+/// `buffer`, and then each that the one before is laid over.
+pub fn with_underlying(buffer: Op<'_>) -> impl Iterator<Item = Alloc<'_>> {
+    successors(Alloc::of(buffer), |above| Alloc::of(above.over()?.defining_op()?))
+}
+
+/// The bytes from the start of the lowest buffer under `buffer` to its own.
+pub fn displacement(buffer: Op<'_>) -> i64 {
+    with_underlying(buffer).filter_map(Alloc::at).sum::<usize>() as i64
 }
 
 /// The shared memory that the kernel's buffers leave for each warpgroup.
@@ -96,7 +106,8 @@ pub fn place<'m>(kernel: Function<'m>) -> Placement<'m> {
         match slots.get_mut(home) {
             Some(slot) => {
                 slot.buffers.push(buffer);
-                (slot.bytes, slot.alignment) = (slot.bytes.max(bytes), slot.alignment.max(alignment));
+                (slot.bytes, slot.alignment) =
+                    (slot.bytes.max(displacement(buffer) + bytes), slot.alignment.max(alignment));
                 slot.lifetime = *slot.lifetime.start().min(lifetime.start())..=*slot.lifetime.end().max(lifetime.end());
             }
             None => slots.push(Slot { buffers: vec![buffer], bytes, alignment, lifetime }),
@@ -132,7 +143,7 @@ fn pack<'m>(slots: &[Slot<'m>], floor: i64) -> Placement<'m> {
             let met = earlier.take_while(|other| slot.lifetime.start() <= other.lifetime.end());
             offset = met.fold(offset, |offset, other| offset.max(aligned(start + other.bytes)));
         }
-        offsets.extend(slot.buffers.iter().map(|&buffer| (buffer, offset)));
+        offsets.extend(slot.buffers.iter().map(|&buffer| (buffer, offset + displacement(buffer))));
         if slot.bytes > 0 {
             placed.entry(offset).or_default().insert(*slot.lifetime.start(), slot);
         }

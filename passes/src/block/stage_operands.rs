@@ -181,7 +181,7 @@ impl<'m> Stager<'_, 'm> {
             e.move_before(self.top);
             let allocate = |(tile, ty): (&Tile<'m>, &RefType)| {
                 e.set_location(tile.op.location());
-                Alloc::emit(e, None, false, None, None, None).value(cx.memref(ty))
+                Alloc::emit(e, None, false, None, None, None, None).value(cx.memref(ty))
             };
             let buffers: Vec<_> = tiles.iter().zip(&types).map(allocate).collect();
             let ring = Ring::emit(e, &buffers, None, None, None, None).value(cx.ring());

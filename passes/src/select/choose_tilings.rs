@@ -6,9 +6,10 @@ use mgpu_dialect::{
     ir::{Op, Pass, RefType, Value},
     ops::{Alloc, Kind, Upstream},
 };
+use mgpu_layout::PanelLayout;
 
 use super::{Selector, lengths::resolve_lengths};
-use crate::analysis::shape_of;
+use crate::analysis::{displacement, shape_of};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-choose-tilings",
@@ -51,9 +52,20 @@ fn hides_its_order(buffer: Value<'_>) -> bool {
     })
 }
 
+/// The hardware's swizzle follows from the address.
+fn check_alignment(buffer: Alloc<'_>) -> Result<(), Diagnostic> {
+    let (start, alignment) = (displacement(buffer.0), PanelLayout::alignment_of(buffer.tiling().unwrap_or(0) as i64));
+    if start % alignment == 0 {
+        return Ok(());
+    }
+    let message = format!("this overlay starts at byte {start}, and its tiling needs a multiple of {alignment}");
+    Err(buffer.0.error(message).help("move it, or leave the tiling to the compiler"))
+}
+
 impl<'m> Selector<'_, 'm> {
     fn choose_tilings(&self) -> Result<(), Diagnostic> {
         for buffer in self.kernel.0.descendants().into_iter().filter_map(Alloc::of) {
+            check_alignment(buffer)?;
             match (buffer.tiling(), uses(buffer)) {
                 (None, Ok(uses)) => self.choose_storage(buffer, &uses),
                 (Some(1..), Err(user)) => {

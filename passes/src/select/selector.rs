@@ -12,7 +12,7 @@ use mgpu_layout::PanelLayout;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    analysis::{Intervals, SharedView, Transfer, plan_tma, reads_in_place, shape_of},
+    analysis::{Intervals, SharedView, Transfer, displacement, plan_tma, reads_in_place, shape_of},
     ints::Ints,
 };
 
@@ -84,7 +84,7 @@ impl<'m> Selector<'_, 'm> {
     pub fn private_matrix(&self, element: Element, [rows, columns]: [i64; 2], transposed: bool) -> Value<'m> {
         let (cx, stored) = (self.e.cx(), if transposed { [columns, rows] } else { [rows, columns] });
         let ty = RefType::dense(element, Space::Shared, stored.map(Some).to_vec());
-        let buffer = Alloc::emit(self.e, None, true, None, None, None).value(cx.memref(&ty));
+        let buffer = Alloc::emit(self.e, None, true, None, None, None, None).value(cx.memref(&ty));
         let own = self.view(buffer, vec![DimKind::All; 2], &[], &stored);
         if !transposed {
             return own;
@@ -106,6 +106,7 @@ impl<'m> Selector<'_, 'm> {
         // A panel as narrow as 16 bytes helps only the tensor cores.
         let panels = [128, 64, 32, 0, 16]
             .into_iter()
+            .filter(|&panel| displacement(buffer.0) % PanelLayout::alignment_of(panel) == 0)
             .filter(|&panel| PanelLayout::new(&shape_of(value), value.element().stored_bits().into(), panel).is_some());
         let scored = panels.map(|panel| (uses.iter().map(|used| served(panel, used)).sum::<usize>(), panel));
         if let Some((1.., panel)) = scored.rev().max_by_key(|&(score, _)| score) {

@@ -151,6 +151,15 @@ class Ref(Operators, Carried):
         new = [extent if any(extent is own for own in kept) else next(resolved) for extent in wanted]
         return self._sized(sizes)._reshaped(new)
 
+    def view(self, dtype: object) -> Ref:
+        """The same bytes as elements of another type, as NumPy's `view`. It keeps `clipped`, but not `padded`.
+
+        If their size differs, the last dimension must be contiguous, and is rescaled. Larger ones must be aligned.
+        """
+        to = as_dtype(dtype)
+        view = Ref(emit("reinterpret", self._token, to.element), to, [*self.shape[:-1], None])
+        return view.clipped() if self._clips else view
+
     def _reshaped(self, shape: Sequence[Size]) -> Ref:
         return self._with(emit("reshape_ref", self._token, [n if isinstance(n, int) else None for n in shape]), shape)
 
@@ -238,11 +247,12 @@ def _indexer(entry: Any, extent: Size) -> tuple[tuple[Any, ...], Size | None]:
     return ("at", size_operand(extent + position if isinstance(position, int) and position < 0 else position)), None
 
 
-def alloc(shape: Shape, dtype: object, *, tiling: str | None = None, over: Ref | None = None) -> Ref:
+def alloc(shape: Shape, dtype: object, *, tiling: str | None = None, over: Ref | None = None, offset: int = 0) -> Ref:
     """A buffer in the block's shared memory, whose contents start undefined.
 
     `tiling` pins how it is stored: "row_major", "panels16", "swizzle32", "swizzle64" or "swizzle128". With `over` it
-    starts at the address of that buffer, and a write to either leaves the other undefined.
+    starts `offset` bytes into that buffer, a multiple of 128. If both are "row_major", each reads the bytes that the
+    other wrote. Otherwise a write to either leaves the other undefined, unless they do not overlap.
     """
-    to = as_dtype(dtype)
-    return Ref(emit("alloc", to.element, _static_shape(shape), tiling, None if over is None else over._token), to)
+    to, under = as_dtype(dtype), None if over is None else over._token
+    return Ref(emit("alloc", to.element, _static_shape(shape), tiling, under, offset), to)

@@ -119,13 +119,14 @@ family!(memory(call, b) {
         Some(strides) => b.strided_array(element, &extents(shape), &extents(strides)),
         None => b.array(element, &extents(shape)),
     };
-    "alloc"(element: Element, shape: Shape, tiling: Option<Tiling>, over: Option<Ref<'b>>) => {
-        let placement = tiling.into_iter().fold(Placement::default(), Placement::tiled);
+    "alloc"(element: Element, shape: Shape, tiling: Option<Tiling>, over: Option<Ref<'b>>, at: usize) => {
+        let placement = tiling.into_iter().fold(Placement::default().at(at), Placement::tiled);
         b.alloc_with(element, &shape, over.into_iter().fold(placement, Placement::over))
     };
     "view"(x: Ref<'b>, indexers: Vec<Indexer<'b>>) => x.view(indexers);
     "transpose_ref"(x: Ref<'b>, order: Vec<usize>) => x.transpose(&order);
     "reshape_ref"(x: Ref<'b>, shape: Vec<Option<i64>>) => x.reshape(&extents(shape));
+    "reinterpret"(x: Ref<'b>, element: Element) => x.reinterpret(element);
     "extent"(x: Ref<'b>, dim: usize) => x.extent(dim);
     "stride"(x: Ref<'b>, dim: usize) => x.stride(dim);
     "peer"(x: Ref<'b>, rank: Operand<'b>) => x.peer(rank);

@@ -188,6 +188,6 @@ impl<'m> Partitioner<'_, 'm> {
         let e = Emitter::before(top);
         e.set_location(self.e.location());
         let ty = mgpu_dialect::ir::RefType::dense(element, mgpu_dialect::ir::Space::Shared, extents);
-        Alloc::emit(&e, None, false, None, None, None).value(e.cx().memref(&ty))
+        Alloc::emit(&e, None, false, None, None, None, None).value(e.cx().memref(&ty))
     }
 }

@@ -123,7 +123,7 @@ impl<'e, 'm> Outbox<'e, 'm> {
         let top = Emitter::before(self.number.defining_op().expect("an op"));
         top.set_location(user.location());
         let ty = top.cx().memref(&RefType::dense(kind.1, Space::Shared, extents));
-        let buffer = Alloc::emit(&top, None, false, None, None, None).result(ty).build();
+        let buffer = Alloc::emit(&top, None, false, None, None, None, None).result(ty).build();
         self.free -= padded(footprint(buffer));
         self.buffers.insert(kind, (buffer.result(0), slots));
         Ok((buffer.result(0), slots))

@@ -79,7 +79,7 @@ impl<'m> Importer<'_, 'm> {
             return Err(error.help("hold the values in a vector, or use `#gpu.address_space<workgroup>`"));
         }
         let shared = self.e.cx().memref(&RefType::dense(ty.element, Space::Shared, extents));
-        let buffer = Alloc::emit(&self.e, None, private, None, None, None).value(shared);
+        let buffer = Alloc::emit(&self.e, None, private, None, None, None, None).value(shared);
         let used = |size: Option<Value<'m>>| size.map_or(DimIndex::All, |size| self.run_from(self.e.index(0), size));
         // It gets no link, since the padding would break up the rows of a reshape.
         let entries: Vec<_> = sizes.into_iter().map(used).collect();

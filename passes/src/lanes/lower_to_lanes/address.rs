@@ -5,7 +5,7 @@ use mgpu_dialect::{
     Element, WARPGROUP_LANES,
     attributes::Swizzle,
     ir::{Space, Value},
-    ops::{Address, Alloc, Peer, Stride},
+    ops::{Address, Alloc, IsAligned, Peer, Stride},
 };
 use mgpu_layout::{Arithmetic, Chain, Indexer, Layout, PanelLayout};
 
@@ -69,7 +69,7 @@ impl<'e, 'm> LaneLowering<'e, 'm> {
     /// Plain memory, since flat code computes each address itself. Of a private buffer, that of the first warpgroup.
     pub(super) fn buffer(&self, alloc: Alloc<'m>) -> Value<'m> {
         let over = alloc.over().map(|under| self.scalar(under));
-        Alloc::emit(self.e, over, false, None, alloc.offset(), None).value(alloc.0.result(0).ty())
+        Alloc::emit(self.e, over, false, None, alloc.offset(), None, alloc.at()).value(alloc.0.result(0).ty())
     }
 
     fn stride(&self, root: Value<'m>, axis: usize) -> Int<'m> {
@@ -192,6 +192,12 @@ impl<'e, 'm> LaneLowering<'e, 'm> {
     pub(super) fn first_element(&self, view: &MergedView<'m>) -> Value<'m> {
         let place = self.place(&self.addressing(view, &self.everywhere(&[])), &[], 1.into());
         self.advanced(place.base, place.offset)
+    }
+
+    pub(super) fn is_aligned(&self, test: IsAligned<'m>) -> Value<'m> {
+        let (a, bits) = (&self.wide, self.address_bits(self.scalar(test.address()), Element::I64));
+        let address = Int::Value(self.e.cast("arith.index_cast", bits, Element::Index));
+        a.condition(a.equal(a.and(address, (test.bytes() - 1) as i64), 0))
     }
 
     pub(super) fn advanced(&self, pointer: Value<'m>, bytes: Value<'m>) -> Value<'m> {

@@ -88,7 +88,7 @@ impl<'m> LaneLowering<'_, 'm> {
     fn place_barriers(&self, barriers: Barriers<'m>) -> Value<'m> {
         let (e, old) = (self.e, barriers.0.result(0));
         let ty = RefType::dense(Element::I64, Space::Shared, vec![Some(count(old))]);
-        let buffer = Alloc::emit(e, None, false, None, barriers.offset(), None).value(e.cx().memref(&ty));
+        let buffer = Alloc::emit(e, None, false, None, barriers.offset(), None, None).value(e.cx().memref(&ty));
         let address = self.address_bits(Address::emit(e, buffer).value(e.cx().pointer(Space::Shared)), Element::I32);
         self.bind(old, address);
         // A wait for parity 1 passes on a fresh barrier, as if for the phase before the first.

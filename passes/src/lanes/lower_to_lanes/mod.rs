@@ -204,6 +204,7 @@ impl<'m> LaneLowering<'_, 'm> {
             Kind::Store(store) => self.store(store, frame),
             Kind::Atomic(atomic) => one(self.in_order(atomic, frame, || self.atomic(atomic, frame))),
             Kind::Address(address) => one(self.scalar_tile(self.first_element(&MergedView::of(address.source())))),
+            Kind::IsAligned(test) => one(self.scalar_tile(self.is_aligned(test))),
             Kind::Reduce(reduce) => self.reduce_with_combiner(reduce, frame),
             Kind::Scan(scan) => self.scan_with_combiner(scan, frame),
             Kind::BitonicSort(sort) => self.bitonic_sort(sort),
@@ -283,6 +284,7 @@ impl<'m> LaneLowering<'_, 'm> {
             },
             Kind::Index(_)
             | Kind::Reshape(_)
+            | Kind::Reinterpret(_)
             | Kind::Sort(_)
             | Kind::Copy(_)
             | Kind::AsyncLoad(_)

@@ -163,6 +163,8 @@ impl<'m> NvvmLowering<'_, 'm> {
             | Kind::AdmitNextKernel(_)
             | Kind::Index(_)
             | Kind::Reshape(_)
+            | Kind::Reinterpret(_)
+            | Kind::IsAligned(_)
             | Kind::View(_)
             | Kind::Load(_)
             | Kind::Store(_)

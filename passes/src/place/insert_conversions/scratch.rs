@@ -25,7 +25,7 @@ pub fn provide<'m>(kernel: Function<'m>, needs: Vec<(Op<'m>, Vec<Exchange<'m>>)>
     let ty = |bytes| top.cx().memref(&RefType::dense(Element::I8, Space::Shared, vec![Some(warpgroups), Some(bytes)]));
     let allocate = |user: Op<'m>, bytes| {
         top.set_location(user.location());
-        Alloc::emit(&top, None, false, None, None, None).value(ty(bytes))
+        Alloc::emit(&top, None, false, None, None, None, None).value(ty(bytes))
     };
     let (mut free, mut small) = (free_bytes(kernel), 0);
     let (mut pool, mut largest, mut indivisible) = (None::<Value<'m>>, 0, 0);

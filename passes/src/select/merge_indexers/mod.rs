@@ -5,6 +5,7 @@
 mod carried;
 mod diagnose;
 mod gather;
+mod reinterpret;
 mod reshape;
 
 use std::cell::RefCell;
@@ -134,6 +135,7 @@ impl<'m> Merger<'_, 'm> {
         let mut merged = match Kind::of(op) {
             Kind::Index(index) => self.index(index)?,
             Kind::Reshape(reshape) => self.reshape(reshape)?,
+            Kind::Reinterpret(view) => self.reinterpret(view)?,
             Kind::Upstream(Upstream::CastRef) => source(self),
             Kind::Upstream(Upstream::TransposeRef) => {
                 let order = op.attribute("permutation").and_then(|map| map.as_projection());

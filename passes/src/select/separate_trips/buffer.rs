@@ -28,7 +28,7 @@ pub struct Buffer<'a, 'm> {
 pub fn view_by(user: Op<'_>) -> Option<Value<'_>> {
     let is_view = match Kind::of(user) {
         Kind::Index(_) | Kind::Reshape(_) | Kind::View(_) | Kind::Alloc(_) | Kind::Peer(_) => true,
-        Kind::Address(_) => true,
+        Kind::Reinterpret(_) | Kind::Address(_) => true,
         kind => matches!(kind, Kind::Upstream(Upstream::TransposeRef | Upstream::CastRef)),
     };
     is_view.then(|| user.result(0))
