@@ -7,6 +7,8 @@ tests![
     copies_run_asynchronously,
     stores_go_in_groups,
     warps_arrive_one_by_one,
+    a_test_that_passes_counts_as_a_wait,
+    a_load_is_polled_for,
     blocks_take_turns_by_a_semaphore,
     tf32_is_asked_for;
     hopper: blocks_of_a_cluster_read_each_other, a_multicast_spans_several_axes,
@@ -97,6 +99,43 @@ fn warps_arrive_one_by_one() {
     let y = zeros(I32, &[128]);
     run(&kernel, &[1], args![&y]);
     assert_eq!(values::<i32>(&y), (0..128).rev().collect::<Vec<_>>());
+}
+
+fn a_test_that_passes_counts_as_a_wait() {
+    for (semantics, threads) in [(Semantics::Warpgroup, 128), (Semantics::Warpgroup, 256), (Semantics::Lane, 32)] {
+        let b = Builder::new("test", semantics).with_threads(threads);
+        let arrivals = if semantics == Semantics::Lane { Arrivals::warpgroups(0).and_warps(1) } else { 1.into() };
+        let (y, own) = (b.array(I32, &[DYNAMIC, 3, 3]), b.warpgroup_id());
+        let ready = b.barriers(2, arrivals).at(own);
+        b.for_each(steps(0, 3, 1), |trip| {
+            let record =
+                |place| y.view([at(own), at(trip), at(place)]).store(ready.test().select(b.constant(I32, 1), 0));
+            record(0);
+            ready.arrive();
+            b.when(trip.eq(1), || ready.wait());
+            record(1);
+            record(2);
+        });
+        let warpgroups = threads.div_ceil(128);
+        let y = array(&[warpgroups.into(), 3, 3], |_| 7i32);
+        run(&finish(b), &[1], args![&y]);
+        assert_eq!(values::<i32>(&y), [0, 1, 0, 0, 0, 0, 0, 1, 0].repeat(warpgroups as usize));
+    }
+}
+
+fn a_load_is_polled_for() {
+    let kernel = build(Semantics::Warpgroup, |b| {
+        let (x, y) = (b.strided_array(I32, &[16, 32], &[DYNAMIC, 1]), b.array(I32, &[16, 32]));
+        let (buffer, full) = (b.alloc(I32, &[16, 32]), b.barriers(1, 1).at(0));
+        x.load_async(buffer, full);
+        b.while_loop((), |()| !full.test(), |()| ());
+        buffer.store_async(y);
+    });
+    for pitch in [32, 33] {
+        let (x, y) = (ok(array(&[16 * pitch], |i| i as i32).view(0, &[16, 32], &[pitch, 1])), zeros(I32, &[16, 32]));
+        run(&kernel, &[1], args![&x, &y]);
+        assert_eq!(values::<i32>(&y), values::<i32>(&x));
+    }
 }
 
 fn blocks_of_a_cluster_read_each_other() {

@@ -131,3 +131,15 @@ def test_bytes_are_read_as_another_type():
     direct, overlaid = halves(X)
     assert_array_equal(direct, X[1].view(np.uint16))
     assert_array_equal(overlaid, X[2].view(np.uint16)[192:448])
+
+
+def test_a_barrier_is_tested():
+    @mgpu.kernel(semantics="warpgroup")
+    def seen(out):
+        ready = ml.Barriers(1)[0]
+        out[0] = ready.test()
+        ready.arrive()
+        out[1], out[2] = ready.test(), ready.test()
+
+    seen(out := np.full(3, 7, np.int32))
+    assert list(out) == [0, 1, 0]

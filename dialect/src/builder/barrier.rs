@@ -3,9 +3,9 @@
 use super::{
     Builder, Operand, Value,
     site::{Built, Site},
-    types::Type,
+    types::{Data, Type},
 };
-use crate::ops;
+use crate::{Element, ops};
 
 /// What completes a phase of a barrier. A plain number counts warpgroups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,5 +117,14 @@ impl<'b> Barrier<'b> {
     #[track_caller]
     pub fn wait(self) {
         self.array.builder.act(|site| self.operands(site).map(|barrier| site.op(ops::Wait::NAME, barrier).effect()));
+    }
+
+    /// Whether the phase that [`Self::wait`] would wait for is complete, as an `i1` that is the same for the whole
+    /// warpgroup, or in lane code for the warp. If it is, this counts as that wait.
+    #[track_caller]
+    #[must_use]
+    pub fn test(self) -> Value<'b> {
+        let ty = Data::scalar(Element::I1);
+        self.array.builder.make(ty.clone(), |site| Ok(site.op(ops::TestPhase::NAME, self.operands(site)?).value(ty)))
     }
 }

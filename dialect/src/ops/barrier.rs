@@ -117,6 +117,29 @@ func.func @pass() attributes {mgpu.semantics = "warpgroup"} {
 }
 
 op! {
+    /// Whether the phase that the next `mgpu.wait` on barrier `index` would wait for is complete, as an `i1`. If so, this
+    /// counts as that wait. The result is the same for the whole warpgroup, and takes its own earlier arrivals into
+    /// account. In lane code that holds of the warp, all of whose lanes must get here.
+    TestPhase = "mgpu.test_phase" {
+        operands { barriers: One Barriers, index: One Index }
+        attributes {}
+        placed { cluster_scope: Flag () }
+        results: One,
+        regions: 0,
+        level: Both,
+        pure: false,
+        example: r#"
+func.func @poll(%y: memref<i1>) attributes {mgpu.semantics = "warpgroup"} {
+  %c0 = arith.constant 0 : index
+  %ready = "mgpu.barriers"() {arrivals = 1} : () -> !mgpu.barriers<1>
+  %done = "mgpu.test_phase"(%ready, %c0) : (!mgpu.barriers<1>, index) -> i1
+  "mgpu.store"(%done, %y) : (i1, memref<i1>) -> ()
+  return
+}"#,
+    }
+}
+
+op! {
     /// Orders this lane's ordinary reads and writes before later accesses by TMA and the tensor cores: those of shared
     /// memory, or with `global` all. `insert-barriers` places these in warpgroup code.
     ProxyFence = "mgpu.proxy_fence" {

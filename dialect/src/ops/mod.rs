@@ -25,7 +25,7 @@ mod wgmma;
 
 pub use access::{Alloc, Atomic, Load, Read, Store, Update, Write};
 pub use arith::Arith;
-pub use barrier::{Arrive, Barriers, ProxyFence, SetRegisters, Wait, WarpgroupBarrier, WarpgroupId};
+pub use barrier::{Arrive, Barriers, ProxyFence, SetRegisters, TestPhase, Wait, WarpgroupBarrier, WarpgroupId};
 pub use control::{Join, joins};
 pub use copy::{
     AsyncLoad, AsyncStore, BeginFallback, CommitStores, Copy, EndCopies, EndFallback, LaneCopy, Prefetch, TensorMap,
@@ -47,7 +47,10 @@ pub use upstream::{FloatPredicate, IntPredicate, Upstream};
 pub use views::{Constant, Contract, For, If, IndexSwitch, While};
 pub use wgmma::{Wgmma, WgmmaWait};
 
-use crate::{attributes::Ordering, ir::Op};
+use crate::{
+    attributes::Ordering,
+    ir::{Op, Value},
+};
 
 /// The layout that an op works in, as `infer-layouts` chose it. Any op in a warpgroup kernel may carry it.
 pub const LAYOUT: &str = "mgpu.layout";
@@ -108,7 +111,7 @@ table! {
     Convert, KeepFactor, UseScratch,
     Inline, Yield,
     Ring, RingFill, RingAcquire, RingTake, RingRelease, Roles,
-    WarpgroupId, WarpgroupBarrier, Barriers, Arrive, Wait, ProxyFence, SetRegisters,
+    WarpgroupId, WarpgroupBarrier, Barriers, Arrive, Wait, TestPhase, ProxyFence, SetRegisters,
     ClusterBarrier, Peer, Signal, Await, AwaitPreviousKernel, AdmitNextKernel, LogicalGrid, EnterBlock,
     Print, Fault, BeginRange, EndRange,
 }
@@ -181,6 +184,15 @@ impl<'m> Kind<'m> {
 
     pub fn completes(self) -> Option<Work> {
         self.sync().iter().find_map(|sync| if let Synchronises::Completes(work) = *sync { Some(work) } else { None })
+    }
+
+    /// The array of barriers of which the op may see a phase complete.
+    pub fn awaited_barriers(self) -> Option<Value<'m>> {
+        match self {
+            Self::Wait(wait) => Some(wait.barriers()),
+            Self::TestPhase(test) => Some(test.barriers()),
+            _ => None,
+        }
     }
 
     pub fn meets(self) -> bool {

@@ -39,6 +39,7 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         Kind::Saturate(saturate) => tile::saturate(saturate),
         Kind::Yield(end) => terminator(end),
         Kind::WarpgroupId(_) => result_is(op, op.cx().scalar(Element::Index)),
+        Kind::TestPhase(_) => result_is(op, op.cx().scalar(Element::I1)),
         Kind::Print(line) => print(line),
         Kind::Fault(record) => fault(record),
         Kind::AsyncLoad(load) => hopper::async_load(load),

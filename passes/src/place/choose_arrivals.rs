@@ -48,7 +48,7 @@ fn choose(kernel: Function<'_>) {
     for op in ops {
         match Kind::of(op) {
             Kind::Arrive(_) => op.set_flag("cluster_scope", remote.contains(&op)),
-            Kind::Wait(wait) => op.set_flag("cluster_scope", arrays.contains(&wait.barriers())),
+            Kind::Wait(_) | Kind::TestPhase(_) => op.set_flag("cluster_scope", arrays.contains(&op.operand(0))),
             Kind::TmaLoad(_) => op.set_attribute("warp", loaders.next().expect("a cycle").to_attribute(op.cx())),
             _ => {}
         }

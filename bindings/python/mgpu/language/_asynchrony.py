@@ -7,7 +7,7 @@ from typing import Any
 
 from mgpu.language._carried import Carried
 from mgpu.language._conversions import as_strong, size_operand
-from mgpu.language._dtypes import DType, index
+from mgpu.language._dtypes import DType, bool_, index
 from mgpu.language._reductions import by_sign
 from mgpu.language._ref import Ref, check_copy
 from mgpu.language._trace import emit
@@ -60,6 +60,10 @@ class Barrier:
     def wait(self) -> None:
         """Waits for the first phase that this warpgroup has not yet waited for."""
         emit("wait", self._token)
+
+    def test(self) -> Value:
+        """Whether the phase that `wait` would wait for is complete. If it is, this counts as that wait."""
+        return Value(emit("test", self._token), bool_)
 
 
 class Barriers:

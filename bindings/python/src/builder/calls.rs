@@ -197,6 +197,7 @@ family!(schedules(call, b) {
     "arrive_at_peer"(barrier: Barrier<'b>, rank: Operand<'b>) => barrier.arrive_at_peer(rank);
     "release_to_peer"(barrier: Barrier<'b>, rank: Operand<'b>) => barrier.release_to_peer(rank);
     "wait"(barrier: Barrier<'b>) => barrier.wait();
+    "test"(barrier: Barrier<'b>) => barrier.test();
     "load_async"(from: Origin<'b>, to: Ref<'b>, barrier: Barrier<'b>, multicast: Vec<Axis>) =>
         from.load_multicast_along(to, barrier, &multicast);
     "store_async"(from: Ref<'b>, to: Destination<'b>, how: Option<Atomic<'b>>, commit: bool) => match how {

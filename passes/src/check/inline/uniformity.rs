@@ -114,7 +114,7 @@ fn varying_results(op: Op<'_>) -> Vec<Value<'_>> {
         "nvvm.ldmatrix",
     ];
     match Kind::of(op) {
-        Kind::Atomic(_) | Kind::Update(_) | Kind::Upstream(Upstream::LaneId) => op.results(),
+        Kind::Atomic(_) | Kind::Update(_) | Kind::TestPhase(_) | Kind::Upstream(Upstream::LaneId) => op.results(),
         // Blocks have one dimension.
         Kind::Upstream(Upstream::ThreadId) if Axis::of(op) == Axis::X => op.results(),
         // Its second result says whether the source lane exists.

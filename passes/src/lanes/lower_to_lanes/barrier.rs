@@ -6,10 +6,10 @@
 use std::cell::{Cell, RefCell};
 
 use mgpu_dialect::{
-    Element, Function, WARP_LANES, WARPGROUP_LANES,
+    Element, Function, Semantics, WARP_LANES, WARPGROUP_LANES,
     attributes::{FaultName, read},
     ir::{Op, RefType, Space, Value},
-    ops::{Address, Alloc, Arrive, Barriers, Kind, ProxyFence, SetRegisters, Wait},
+    ops::{Address, Alloc, Arrive, Barriers, Kind, ProxyFence, SetRegisters, TestPhase, Wait},
 };
 use mgpu_layout::Arithmetic;
 use rustc_hash::FxHashMap;
@@ -21,6 +21,7 @@ use crate::{
 };
 
 const WARPS: usize = (WARPGROUP_LANES / WARP_LANES) as usize;
+const CLUSTER_SCOPE: &str = ".acquire.cluster";
 pub const CLUSTER_BARRIER: &str = "barrier.cluster.arrive; barrier.cluster.wait;";
 
 #[derive(Default)]
@@ -161,16 +162,54 @@ impl<'m> LaneLowering<'_, 'm> {
         }
     }
 
+    /// `look` gets the address of a barrier and the parity of its next phase. It gives 1 if it has seen that complete,
+    /// and otherwise 0.
+    fn pass_phase(
+        &self,
+        barriers: Value<'m>,
+        index: Value<'m>,
+        look: impl FnOnce([Value<'m>; 2]) -> Int<'m>,
+    ) -> Int<'m> {
+        let (a, (index, address)) = (&self.narrow, self.barrier(barriers, index));
+        let phases = Int::Value(self.sync.phases.borrow()[&barriers]);
+        let passed = look([address, a.value(a.and(a.shr(phases, index), 1))]);
+        self.sync.phases.borrow_mut().insert(barriers, a.value(a.xor(phases, a.shl(passed, index))));
+        passed
+    }
+
     pub(super) fn wait(&self, wait: Wait<'m>) {
-        let (a, (index, address)) = (&self.narrow, self.barrier(wait.barriers(), wait.index()));
-        let phases = Int::Value(self.sync.phases.borrow()[&wait.barriers()]);
         let wait_once = if self.kernel.target().limits().sm90_instructions { "try_wait" } else { "test_wait" };
-        let scope = if wait.cluster_scope() { ".acquire.cluster" } else { "" };
+        let scope = if wait.cluster_scope() { CLUSTER_SCOPE } else { "" };
         let text = format!(
             ".reg .pred done; again: mbarrier.{wait_once}.parity{scope}.shared::cta.b64 done, [$0], $1; @!done bra again;"
         );
-        self.instruction(&text, &[address, a.value(a.and(a.shr(phases, index), 1))]);
-        self.sync.phases.borrow_mut().insert(wait.barriers(), a.value(a.xor(phases, a.shl(1, index))));
+        self.pass_phase(wait.barriers(), wait.index(), |operands| {
+            self.instruction(&text, &operands);
+            1.into()
+        });
+    }
+
+    /// The lanes meet first, so that their own arrivals count. They look at different times, so they vote afterwards.
+    pub(super) fn test_phase(&self, test: TestPhase<'m>) -> Value<'m> {
+        let (a, is_warp) = (&self.narrow, self.semantics.get() == Semantics::Lane);
+        let (meet, vote) = match is_warp {
+            true => ("bar.warp.sync -1;".into(), "vote.sync.all.pred done, done, -1;".into()),
+            false => (
+                format!("bar.sync $3, {WARPGROUP_LANES};"),
+                format!("bar.red.and.pred done, $3, {WARPGROUP_LANES}, done;"),
+            ),
+        };
+        let scope = if test.cluster_scope() { CLUSTER_SCOPE } else { "" };
+        let text = format!(
+            ".reg .pred done; {meet} mbarrier.test_wait.parity{scope}.shared::cta.b64 done, [$1], $2; {vote} \
+             selp.u32 $0, 1, 0, done;"
+        );
+        // The named barrier that `mgpu.warpgroup_barrier` has in a block of several warpgroups.
+        let name = (!is_warp).then(|| a.value(a.add(self.warpgroup(), 1)));
+        let passed = self.pass_phase(test.barriers(), test.index(), |operands| {
+            Int::Value(self.ptx(&text, &[Element::I32], &[&operands[..], name.as_slice()].concat(), &[])[0])
+        });
+        a.condition(a.equal(passed, 1))
     }
 
     /// Each space has its own instruction, since the one for all spaces waits for the whole GPU.
@@ -191,9 +230,9 @@ impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn awaited_within(&self, op: Op<'m>) -> Vec<Value<'m>> {
         let mut arrays = Vec::new();
         if !self.sync.phases.borrow().is_empty() {
-            for wait in op.descendants().into_iter().filter_map(Wait::of) {
-                if !arrays.contains(&wait.barriers()) {
-                    arrays.push(wait.barriers());
+            for barriers in op.descendants().into_iter().filter_map(|inner| Kind::of(inner).awaited_barriers()) {
+                if !arrays.contains(&barriers) {
+                    arrays.push(barriers);
                 }
             }
         }

@@ -253,6 +253,7 @@ impl<'m> LaneLowering<'_, 'm> {
             Kind::EndFallback(_) => none(|| self.end_fallback()),
             Kind::Arrive(arrive) => none(|| self.arrive(arrive)),
             Kind::Wait(wait) => none(|| self.wait(wait)),
+            Kind::TestPhase(test) => one(self.scalar_tile(self.test_phase(test))),
             Kind::Signal(signal) => none(|| self.signal(signal)),
             Kind::Await(wait) => none(|| self.await_semaphore(wait)),
             Kind::SetRegisters(set) => none(|| self.set_registers(set)),

@@ -147,6 +147,7 @@ impl<'m> NvvmLowering<'_, 'm> {
             | Kind::Barriers(_)
             | Kind::Arrive(_)
             | Kind::Wait(_)
+            | Kind::TestPhase(_)
             | Kind::ProxyFence(_)
             | Kind::SetRegisters(_)
             | Kind::Ring(_)

@@ -15,7 +15,7 @@
 use mgpu_dialect::{
     Emitter, Function,
     ir::{Op, Value},
-    ops::{EndCopies, Kind, ProxyFence, Wait},
+    ops::{EndCopies, Kind, ProxyFence},
 };
 use rustc_hash::FxHashMap;
 
@@ -68,11 +68,11 @@ pub fn fence_after_waits<'m>(kernel: Function<'m>, hazards: &Hazards<'m>, asynch
         false
     });
     for (barriers, global) in arrays {
-        for wait in barriers.uses().into_iter().filter_map(|(user, _)| Wait::of(user)) {
-            let next = wait.0.next().expect("a terminator");
+        for (wait, _) in barriers.uses().into_iter().filter(|&(user, _)| Kind::of(user).awaited_barriers().is_some()) {
+            let next = wait.next().expect("a terminator");
             if ProxyFence::of(next).is_none_or(|fence| global && !fence.global()) {
                 let e = Emitter::before(next);
-                e.set_location(wait.0.location());
+                e.set_location(wait.location());
                 ProxyFence::emit(&e, global).build();
             }
         }

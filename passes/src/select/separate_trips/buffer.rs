@@ -90,18 +90,15 @@ impl<'a, 'm> Buffer<'a, 'm> {
             let mut around = user.ancestors().take_while(|&outer| Some(outer) != self.alloc.parent());
             around.any(|outer| !is_loop(outer) && outer.get_operand(0).is_some_and(|case| by_thread.contains(&case)))
         });
-        let hands_over = |op: &Op<'m>| match Kind::of(*op) {
-            Kind::Wait(wait) if paths.are_unshared(wait.barriers()) => false,
+        let hands_over = |op: &Op<'m>| match (Kind::of(*op), Kind::of(*op).awaited_barriers()) {
+            (_, Some(barriers)) if paths.are_unshared(barriers) => false,
             // Without roles, a barrier that only single loads arrive on is the waiter's own.
-            Kind::Wait(wait) => {
-                let is_single =
-                    wait.barriers().defining_op().and_then(Barriers::of).is_some_and(|made| made.arrivals() == 1);
-                has_roles
-                    || !is_single
-                    || content_users(wait.barriers()).any(|user| matches!(Kind::of(user), Kind::Arrive(_)))
+            (_, Some(barriers)) => {
+                let is_single = barriers.defining_op().and_then(Barriers::of).is_some_and(|made| made.arrivals() == 1);
+                has_roles || !is_single || content_users(barriers).any(|user| matches!(Kind::of(user), Kind::Arrive(_)))
             }
-            Kind::WarpgroupBarrier(_) => semantics == Semantics::Lane,
-            kind => matches!(kind, Kind::ClusterBarrier(_) | Kind::Upstream(Upstream::Barrier)),
+            (Kind::WarpgroupBarrier(_), _) => semantics == Semantics::Lane,
+            (kind, _) => matches!(kind, Kind::ClusterBarrier(_) | Kind::Upstream(Upstream::Barrier)),
         };
         let may_wait =
             |op| hands_over(&op) || Kind::of(op).acquires() || Kind::of(op) == Kind::Upstream(Upstream::Assembly);
