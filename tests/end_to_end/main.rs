@@ -63,6 +63,7 @@ mod tuning;
 mod unaligned;
 mod views;
 mod waits;
+mod warps;
 
 fn main() -> std::process::ExitCode {
     if generated::worker::serve_if_asked() {
@@ -138,5 +139,6 @@ fn main() -> std::process::ExitCode {
         tuning::TESTS,
         views::TESTS,
         waits::TESTS,
+        warps::TESTS,
     ])
 }

@@ -143,3 +143,54 @@ def test_a_barrier_is_tested():
 
     seen(out := np.full(3, 7, np.int32))
     assert list(out) == [0, 1, 0]
+
+
+@pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.float16, np.float64])
+@pytest.mark.parametrize("columns", [32, 5])
+def test_one_warp_loads_and_another_stores(dtype, columns):
+    @mgpu.kernel(semantics="warpgroup")
+    def relay(x, y, numbers):
+        buffer, full = ml.alloc((8, columns), x.dtype), ml.Barriers(1)[0]
+
+        @ml.each_warp
+        def _(warp):
+            numbers[3 - warp] = warp
+            ml.when(warp == 0)(lambda: ml.load_async(x[:8, :columns], buffer, full))
+
+            @ml.when(warp == 1)
+            def _():
+                full.wait()
+                ml.store_async(buffer, y[:8, :columns])
+
+    x = (np.arange(8 * columns).reshape(8, columns) % 7).astype(dtype)
+    relay(x, y := np.zeros_like(x), numbers := np.zeros(4, np.int32))
+    assert_array_equal(y, x)
+    assert list(numbers) == [3, 2, 1, 0]
+
+
+def test_a_warp_has_no_tiles():
+    @mgpu.kernel(semantics="warpgroup")
+    def fill(y):
+        @ml.each_warp
+        def _(warp):
+            y[:4] = warp
+
+    with pytest.raises(mgpu.CompileError, match=r"test_language_schedules.py:\d+.*in code that single warps run"):
+        fill(np.zeros(4, np.int32))
+
+
+@pytest.mark.parametrize("pitch", [64, 65])
+def test_a_warp_multicasts_while_a_product_is_in_flight(pitch):
+    @mgpu.kernel(semantics="warpgroup", cluster=(2, 1, 1))
+    def squares(x, y):
+        first, second = (ml.alloc((64, 64), ml.float16) for _ in range(2))
+        full = ml.Barriers(1)[0]
+        first[...] = x[:64, :64]
+        started = ml.Accumulator(ml.zeros((64, 64), ml.float32)).wgmma(first, first)
+        ml.each_warp(lambda warp: ml.when(warp == 2)(lambda: ml.load_async(x[:64, :64], second, full, multicast=0)))
+        full.wait()
+        y[ml.grid(2), :64, :64] = started.wgmma(second, second).wait()
+
+    x = (np.arange(64 * pitch).reshape(64, pitch) % 5).astype(np.float16)[:, :64]
+    squares(x, y := np.zeros((2, 64, 64), np.float32))
+    assert_array_equal(y, [2 * (x.astype(np.float32) @ x)] * 2)

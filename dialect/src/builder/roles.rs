@@ -1,4 +1,4 @@
-//! Warp specialisation: each warpgroup of a block runs the code of its role.
+//! Warp specialisation: each warpgroup of a block, or each warp of a warpgroup, runs the code of its role.
 
 use std::fmt;
 
@@ -42,6 +42,30 @@ impl Builder {
             site.refuse::<()>("only some of the roles set their registers", "give a count to all, or to none").ok();
         }
         site.roles(roles.into_iter().map(|role| (role.warpgroups, site.role(role.body))).collect(), registers);
+    }
+
+    /// Roles for single warps: each of the warpgroup's four runs `body` with its number, on scalars alone. They meet at
+    /// the start and at the end. A warp's copy, arrival or signal counts as a warpgroup's would.
+    ///
+    /// ```
+    /// # use mgpu_dialect::builder::*;
+    /// # let b = Builder::new("k", Semantics::Warpgroup);
+    /// # let [x, y] = [(); 2].map(|()| b.array(Element::F32, &[256]));
+    /// let (buffer, full) = (b.alloc(Element::F32, &[256]), b.barriers(1, 1).at(0));
+    /// b.each_warp(|warp| {
+    ///     b.when(warp.eq(0), || x.load_async(buffer, full));
+    ///     b.when(warp.eq(1), || {
+    ///         full.wait();
+    ///         buffer.store_async(y);
+    ///     });
+    /// });
+    /// # b.finish().unwrap();
+    /// ```
+    #[track_caller]
+    pub fn each_warp<'b>(&'b self, body: impl FnOnce(Value<'b>)) {
+        let site = self.site();
+        let region = site.role(body);
+        site.op(ops::EachWarp::NAME, []).regions([region]).map(|op| op.effect()).ok();
     }
 }
 

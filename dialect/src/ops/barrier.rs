@@ -22,7 +22,8 @@ func.func @who(%y: memref<2xindex>) attributes {mgpu.semantics = "warpgroup", mg
 
 op! {
     /// Waits for the 128 lanes of this warpgroup, and orders their memory accesses. `insert-barriers` places these in
-    /// warpgroup code. The block must consist of whole warpgroups.
+    /// warpgroup code. The block must consist of whole warpgroups. In the body of `mgpu.each_warp` it waits only for
+    /// the warp.
     WarpgroupBarrier = "mgpu.warpgroup_barrier" {
         operands {}
         attributes {}

@@ -21,6 +21,7 @@ mod sort;
 mod tile;
 mod upstream;
 mod views;
+mod warps;
 mod wgmma;
 
 pub use access::{Alloc, Atomic, Load, Read, Store, Update, Write};
@@ -45,6 +46,7 @@ pub use sort::{BitonicSort, Sort};
 pub use tile::{Concat, Iota, Pin, Saturate, Take};
 pub use upstream::{FloatPredicate, IntPredicate, Upstream};
 pub use views::{Constant, Contract, For, If, IndexSwitch, While};
+pub use warps::EachWarp;
 pub use wgmma::{Wgmma, WgmmaWait};
 
 use crate::{
@@ -110,7 +112,7 @@ table! {
     Iota, Concat, Take, Pin, Saturate,
     Convert, KeepFactor, UseScratch,
     Inline, Yield,
-    Ring, RingFill, RingAcquire, RingTake, RingRelease, Roles,
+    Ring, RingFill, RingAcquire, RingTake, RingRelease, Roles, EachWarp,
     WarpgroupId, WarpgroupBarrier, Barriers, Arrive, Wait, TestPhase, ProxyFence, SetRegisters,
     ClusterBarrier, Peer, Signal, Await, AwaitPreviousKernel, AdmitNextKernel, LogicalGrid, EnterBlock,
     Print, Fault, BeginRange, EndRange,
@@ -143,6 +145,21 @@ impl<'m> Kind<'m> {
             Scan(_) | Sort(_) | BitonicSort(_) | Random(_) => true,
             Signal(_) | Await(_) | AwaitPreviousKernel(_) | AdmitNextKernel(_) => true,
             Print(_) | BeginRange(_) | EndRange(_) => true,
+            _ => false,
+        }
+    }
+
+    /// Whether one warp can do the op without the others, given that it has no tiles.
+    pub fn suits_warps(self) -> bool {
+        use Kind::*;
+        match self {
+            Upstream(upstream) => upstream != self::Upstream::Barrier,
+            Index(_) | Reshape(_) | Reinterpret(_) | View(_) | Stride(_) | Address(_) | IsAligned(_) | Peer(_) => true,
+            Load(_) | Store(_) | Atomic(_) | Saturate(_) | Random(_) | Inline(_) | Yield(_) => true,
+            AsyncLoad(_) | AsyncStore(_) | CommitStores(_) | WaitStores(_) | Prefetch(_) => true,
+            TensorMap(_) | TmaLoad(_) | TmaStore(_) | TmaPrefetch(_) | BeginFallback(_) | EndFallback(_) => true,
+            Arrive(_) | Wait(_) | TestPhase(_) | WarpgroupBarrier(_) | ProxyFence(_) | Signal(_) | Await(_) => true,
+            AwaitPreviousKernel(_) | AdmitNextKernel(_) | WarpgroupId(_) | LogicalGrid(_) | Print(_) | Fault(_) => true,
             _ => false,
         }
     }

@@ -1,4 +1,4 @@
-//! What depends on who executes an op: a block, a warpgroup or each lane. A helper is checked for each that calls it.
+//! What depends on who executes an op: a block, a warpgroup, a warp or each lane. A helper is checked for each that calls it.
 
 use mgpu_layout::MAX_REGISTERS_PER_VALUE;
 use rustc_hash::FxHashSet;
@@ -7,7 +7,7 @@ use super::{Errors, Verdict, calls::CallGraph, types};
 use crate::{
     Function, Semantics, WARPGROUP_LANES,
     ir::{Block, Op, Type, Value},
-    ops::{Kind, Level},
+    ops::{Kind, Level, Upstream},
 };
 
 /// Narrow elements may be unpacked, each into a register of its own.
@@ -19,6 +19,8 @@ const BLOCK_WARPGROUPS: i64 = 4;
 struct Executor {
     semantics: Semantics,
     whole_warpgroups: bool,
+    /// Within `mgpu.each_warp`.
+    single_warp: bool,
     /// How many warpgroups' registers a value may fill.
     holders: i64,
 }
@@ -31,6 +33,7 @@ pub(super) fn check(graph: &CallGraph<'_>, errors: &mut Errors) {
         let executor = Executor {
             semantics: kernel.semantics(),
             whole_warpgroups: kernel.threads() % WARPGROUP_LANES == 0,
+            single_warp: false,
             holders: if kernel.has_block_tiles() { BLOCK_WARPGROUPS } else { 1 },
         };
         let mut pending = vec![(position, None)];
@@ -82,6 +85,7 @@ impl<'m> Walk<'_, 'm> {
         let kind = Kind::find(op);
         let inner = match kind {
             Some(Kind::Inline(_)) => Executor { semantics: Semantics::Lane, ..executor },
+            Some(Kind::EachWarp(_)) => Executor { single_warp: true, ..executor },
             _ => executor,
         };
         let blocks = op.blocks();
@@ -131,6 +135,26 @@ fn check_level(op: Op<'_>, kind: Kind<'_>, executor: Executor) -> Verdict {
     require!(op, executor.whole_warpgroups || !matches!(kind, Kind::WarpgroupBarrier(_)),
         "`{name}` needs a block of whole warpgroups";
         format!("make `mgpu.threads` a multiple of {WARPGROUP_LANES}, or use `gpu.barrier`"));
+    if executor.single_warp { check_in_warp(op, kind, executor.semantics) } else { Ok(()) }
+}
+
+fn check_in_warp(op: Op<'_>, kind: Kind<'_>, semantics: Semantics) -> Verdict {
+    let suits = match semantics {
+        Semantics::Lane => {
+            !matches!(kind, Kind::WarpgroupBarrier(_) | Kind::ClusterBarrier(_) | Kind::Upstream(Upstream::Barrier))
+        }
+        _ => {
+            if let Some(tile) = op.operands().into_iter().chain(op.results()).find(|value| value.ty().is_vector()) {
+                let message = format!("`{}` has a tile, `{}`, in code that single warps run", op.name(), tile.ty());
+                return Err(op
+                    .error(message)
+                    .help("a tile is spread over four warps: use scalars, or an asynchronous copy"));
+            }
+            kind.suits_warps()
+        }
+    };
+    require!(op, suits, "`{}` needs the whole warpgroup, and single warps run this code", op.name();
+        "move it out of `mgpu.each_warp`");
     Ok(())
 }
 

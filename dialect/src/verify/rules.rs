@@ -70,6 +70,7 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         Kind::Ring(stages) => ring::ring(stages),
         Kind::RingFill(fill) => ring::fill(fill),
         Kind::Roles(roles) => ring::roles(roles),
+        Kind::EachWarp(_) => each_warp(op),
         Kind::RingAcquire(_) | Kind::RingTake(_) | Kind::RingRelease(_) | Kind::EnterBlock(_) => Ok(()),
         Kind::LogicalGrid(extent) => grid::logical_grid(extent),
         Kind::Peer(peer) => hopper::peer(peer),
@@ -106,6 +107,16 @@ fn terminator(Yield(op): Yield<'_>) -> Verdict {
     // A block that ends in the wrong terminator is reported with its op.
     require!(op, op.next().is_none(), "`mgpu.yield` must be the last op in the region of an `mgpu` op");
     Ok(())
+}
+
+fn each_warp(op: Op<'_>) -> Verdict {
+    let (arguments, end) = (op.body().arguments(), op.body().last_op().expect("the blocks were checked"));
+    require!(op, arguments.len() == 1,
+        "the body of `mgpu.each_warp` takes the warp's number alone, found {} arguments", arguments.len();
+        "use the values around it directly");
+    require!(end, end.operand_count() == 0, "the `mgpu.yield` of `mgpu.each_warp` takes no values";
+        "pass results through memory");
+    has_type(op, "the argument", arguments[0], op.cx().scalar(Element::Index))
 }
 
 fn print(line: Print<'_>) -> Verdict {

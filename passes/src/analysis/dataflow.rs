@@ -88,6 +88,8 @@ impl<'m, A: Forward<'m>> Solver<'_, 'm, A> {
                 Kind::Upstream(Upstream::For | Upstream::While) => self.repeat(op, state),
                 Kind::Upstream(upstream) if upstream.is_control_flow() => self.branch(op, state),
                 Kind::Inline(_) if A::ENTERS_LANE_CODE => self.block(op.body(), state),
+                // Each warp takes one of the paths through the body.
+                Kind::EachWarp(_) => self.block(op.body(), state),
                 _ => state,
             };
             if matches!(kind, Kind::Upstream(upstream) if upstream.is_control_flow()) {

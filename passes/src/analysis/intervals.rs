@@ -48,6 +48,9 @@ impl<'m> Forward<'m> for Intervals<'m> {
                 let scalars = passed.filter(|(inner, _)| inner.ty().as_scalar().is_some());
                 scalars.for_each(|(inner, outer)| self.set(inner, self.get(outer)));
             }
+            Kind::EachWarp(_) => {
+                self.set(op.body().arguments()[0], Known::between(0, WARPGROUP_LANES / WARP_LANES - 1))
+            }
             Kind::Reduce(_) | Kind::Scan(_) => drop(solve(self, op.body(), 0)),
             Kind::Upstream(Upstream::Terminator) => {
                 let parent = op.parent().expect("an op around a terminator");

@@ -14,7 +14,7 @@ use std::{iter::successors, ops::RangeInclusive};
 use mgpu_dialect::{
     Function, Semantics, WARPGROUP_LANES,
     ir::{Op, Value},
-    ops::{Alloc, Barriers, BeginFallback, Kind, Work},
+    ops::{Alloc, Barriers, BeginFallback, EachWarp, Kind, Work},
 };
 use rustc_hash::FxHashMap;
 
@@ -165,8 +165,9 @@ impl<'m> Lifetimes<'m> {
                     _ => held?,
                 };
                 // Contents last from one trip to the next of each loop that their memory was allocated outside of.
+                // Warps run side by side, so the order of their text says nothing.
                 let within = user.ancestors().take_while(|outer| Some(*outer) != home);
-                let repeated = within.filter(|&outer| is_loop(outer)).last();
+                let repeated = within.filter(|&outer| is_loop(outer) || EachWarp::of(outer).is_some()).last();
                 life = hull(hull(life, used), self.spans[&repeated.unwrap_or(user)]);
             }
         }

@@ -13,7 +13,7 @@ use mgpu_dialect::{
     Function, Semantics, WARP_LANES, WARPGROUP_LANES,
     attributes::Syntax,
     ir::{Op, Pass, Space, Value},
-    ops::{Effect, Kind, Upstream},
+    ops::{EachWarp, Effect, Kind, Upstream},
 };
 use rustc_hash::FxHashSet;
 
@@ -49,7 +49,9 @@ fn choose(kernel: Function<'_>) {
         match Kind::of(op) {
             Kind::Arrive(_) => op.set_flag("cluster_scope", remote.contains(&op)),
             Kind::Wait(_) | Kind::TestPhase(_) => op.set_flag("cluster_scope", arrays.contains(&op.operand(0))),
-            Kind::TmaLoad(_) => op.set_attribute("warp", loaders.next().expect("a cycle").to_attribute(op.cx())),
+            Kind::TmaLoad(_) if !EachWarp::holds(op) => {
+                op.set_attribute("warp", loaders.next().expect("a cycle").to_attribute(op.cx()))
+            }
             _ => {}
         }
     }

@@ -1,10 +1,10 @@
 //! A copy as loads and stores of pieces that fit in registers.
 
 use mgpu_dialect::{
-    Function, WARPGROUP_LANES,
-    attributes::DimKind,
+    Element, Function, WARP_LANES, WARPGROUP_LANES,
+    attributes::{DimKind, LayoutName},
     ir::{Op, Value},
-    ops::{Atomic, For, Load, SetRegisters, Store},
+    ops::{Atomic, EachWarp, For, Inline, Load, SetRegisters, Store, Yield},
 };
 use mgpu_layout::{Host, Known, unflatten};
 
@@ -30,13 +30,39 @@ const MAX_UNROLLED: i64 = 2;
 
 impl<'m> Selector<'_, 'm> {
     pub(super) fn copy_in_pieces(&self, copy: &Transfer<'m>) {
+        match copy.to {
+            Some(to) if self.is_warpgroup_code(copy.op) && EachWarp::holds(copy.op) => self.copy_in_one_warp(copy, to),
+            _ => self.for_each_piece(copy, |from, to| self.copy_piece(copy, from, to)),
+        }
+    }
+
+    fn copy_piece(&self, copy: &Transfer<'m>, from: Value<'m>, to: Value<'m>) {
         let e = self.e;
-        self.for_each_piece(copy, |from, to| {
-            let value = Load::emit(e, from, copy.fill).value(e.cx().tile(&shape_of(to), to.element()));
-            match copy.reduce {
-                Some(kind) => Atomic::emit(e, value, to, None, kind, copy.clip, None).result(value.ty()).build(),
-                None => Store::emit(e, value, to, copy.clip).build(),
-            };
+        let value = Load::emit(e, from, copy.fill).value(e.cx().tile(&shape_of(to), to.element()));
+        match copy.reduce {
+            Some(kind) => Atomic::emit(e, value, to, None, kind, copy.clip, None).result(value.ty()).build(),
+            None => Store::emit(e, value, to, copy.clip).build(),
+        };
+    }
+
+    /// A warp holds no tile, so this is lane code, in which the lanes take the elements in turn.
+    fn copy_in_one_warp(&self, copy: &Transfer<'m>, to: Value<'m>) {
+        let (e, shape) = (self.e, shape_of(to));
+        let count: i64 = shape.iter().product();
+        let inline = Inline::emit(e, &[copy.from, to], vec![LayoutName::Ref; 2], Vec::new()).build();
+        let body = inline.regions()[0].append_block(&[copy.from.ty(), to.ty()], e.location());
+        e.within(body, || {
+            let lane = e.op("gpu.lane_id").value(e.cx().scalar(Element::Index));
+            let repeat = For::emit(e, [lane, self.constant(count), self.constant(WARP_LANES)], &[]);
+            self.intervals.borrow_mut().define(repeat.counter(), Known::between(0, count - 1));
+            e.within(repeat.body(), || {
+                let place = unflatten(&self.ints, &shape, Int::Value(repeat.counter()));
+                let place: Vec<_> = place.into_iter().map(|position| self.ints.value(position)).collect();
+                let element = |i: usize| self.view(body.arguments()[i], vec![DimKind::At; shape.len()], &place, &[]);
+                self.copy_piece(copy, element(0), element(1));
+                e.op("scf.yield").build();
+            });
+            Yield::emit(e, &[]).build();
         });
     }
 

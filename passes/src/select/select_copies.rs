@@ -6,8 +6,8 @@ use mgpu_dialect::{
     Diagnostic, Diagnostics, Emitter, Function,
     ir::{Editor, Op, Pass, Value},
     ops::{
-        Arrive, AsyncLoad, AsyncStore, Barriers, BeginFallback, CommitStores, EndCopies, EndFallback, Kind, LaneCopy,
-        Prefetch, SetRegisters, TmaLoad, TmaPrefetch, TmaStore, Wait, WaitStores,
+        Arrive, AsyncLoad, AsyncStore, Barriers, BeginFallback, CommitStores, EachWarp, EndCopies, EndFallback, Kind,
+        LaneCopy, Prefetch, SetRegisters, TmaLoad, TmaPrefetch, TmaStore, Wait, WaitStores,
     },
 };
 use mgpu_layout::TmaPlan;
@@ -115,6 +115,7 @@ impl<'m> Selector<'_, 'm> {
             return Ok(());
         }
         match copy.check_fill() {
+            _ if EachWarp::holds(copy.op) => self.fall_back(copy, "a single warp starts it")?,
             Ok(()) => self.start_lane_copies(copy),
             Err(reason) => self.fall_back(copy, reason)?,
         }
@@ -202,14 +203,15 @@ impl<'m> Selector<'_, 'm> {
             return Err(copy.op.error(message).help("the fallback to ordinary accesses is switched off"));
         }
         self.editor.report(copy.op.remark(message));
-        let fallback = Fallback::of(&self.intervals.borrow(), copy);
-        let prefetches = fallback.prefetches && self.kernel.target().limits().tma;
+        // Lane copies and the lanes' prefetches are laid out over a whole warpgroup.
+        let (fallback, is_whole) = (Fallback::of(&self.intervals.borrow(), copy), !EachWarp::holds(copy.op));
+        let prefetches = is_whole && fallback.prefetches && self.kernel.target().limits().tma;
         match Kind::of(copy.op) {
             Kind::Prefetch(_) if prefetches => {
                 Prefetch::emit(self.e, copy.from).build();
             }
             Kind::Prefetch(_) => {}
-            _ if fallback.may_be_async => self.start_lane_copies(copy),
+            _ if is_whole && fallback.may_be_async => self.start_lane_copies(copy),
             kind => {
                 self.as_fallback(copy, || self.copy_in_pieces(copy));
                 if prefetches && matches!(kind, Kind::AsyncLoad(_)) {

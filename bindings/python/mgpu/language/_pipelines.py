@@ -110,13 +110,21 @@ class Role:
     registers: int | None = None
 
 
+def _numbered(body: Callable[[Value], None]) -> Body:
+    return region(lambda number: body(Value(number, index)))
+
+
 def roles(*parts: Role) -> None:
     """Splits the block's warpgroups among two or more roles, in order."""
+    emit("roles", [(role.warpgroups, role.registers, _numbered(role.body)) for role in parts])
 
-    def entered(body: Callable[[Value], None]) -> Body:
-        return region(lambda number: body(Value(number, index)))
 
-    emit("roles", [(role.warpgroups, role.registers, entered(role.body)) for role in parts])
+def each_warp(body: Callable[[Value], None]) -> None:
+    """A decorator for roles of single warps: each of the warpgroup's four runs `body(warp)`, on scalars alone.
+
+    The warps meet at the start and at the end. A warp's copy, arrival or signal counts as a warpgroup's would.
+    """
+    emit("each_warp", _numbered(body))
 
 
 def pipeline(stages: Stages, count: Size, sources: Sources, *initial: Any) -> Callable[[Body], Any]:

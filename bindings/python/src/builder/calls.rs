@@ -220,6 +220,7 @@ family!(schedules(call, b) {
     "ring_take"(ring: Ring<'b>, step: Operand<'b>) => ring.take(step);
     "ring_release"(ring: Ring<'b>, step: Operand<'b>) => ring.release(step);
     "roles"(roles: Vec<(usize, Option<usize>, Body<'py>)>) => call.roles(&roles);
+    "each_warp"(body: Body<'py>) => b.each_warp(|warp| call.run(&body, (warp,)));
     "pipeline"(stages: Stages, count: Operand<'b>, sources: Body<'py>, initial: Handles<'b>, body: Body<'py>) =>
         b.pipeline(&stages, count, |step| call.sources(&sources, step), initial, call.step(&body));
     "specialized_pipeline"(stages: Stages, registers: Option<(usize, usize)>, turns: bool, produce: Body<'py>, consume: Body<'py>) =>

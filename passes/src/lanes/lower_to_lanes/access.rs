@@ -349,6 +349,10 @@ impl<'m> LaneLowering<'_, 'm> {
             };
             access.chunks(side).into_iter().map(update).collect()
         });
-        self.tile_of(layout, &old)
+        // In warpgroup code, a conversion hands the owner's result to the other lanes.
+        match self.acts_for_warpgroup() && atomic.0.result(0).is_used() {
+            true => self.tile_of(layout, &[self.shuffle(old[0], "idx", 0.into())]),
+            false => self.tile_of(layout, &old),
+        }
     }
 }

@@ -28,13 +28,14 @@ pub const CLUSTER_BARRIER: &str = "barrier.cluster.arrive; barrier.cluster.wait;
 pub struct Synchronisation<'m> {
     /// For each array of barriers, an `i32` whose bits are the parities to wait for next.
     pub phases: RefCell<FxHashMap<Value<'m>, Value<'m>>>,
-    /// The number of this warp within its warpgroup, in a kernel that uses TMA.
-    warp: Cell<Option<Value<'m>>>,
+    /// The number of this warp within its warpgroup, in a kernel that uses TMA or gives its warps roles.
+    pub warp: Cell<Option<Value<'m>>>,
     /// Another kernel may still be writing.
     pub overlaps_kernels: Cell<bool>,
     pub has_peers: Cell<bool>,
     /// Whether TMA stores anything.
     pub stores: Cell<bool>,
+    pub has_single_warps: Cell<bool>,
     reaches_peers: Cell<bool>,
 }
 
@@ -50,13 +51,14 @@ impl<'m> LaneLowering<'_, 'm> {
                 Kind::Barriers(barriers) => arrays.push((barriers, self.place_barriers(barriers))),
                 Kind::AwaitPreviousKernel(_) | Kind::Await(_) => sync.overlaps_kernels.set(true),
                 Kind::Atomic(_) if kind.acquires() => sync.overlaps_kernels.set(true),
+                Kind::EachWarp(_) => sync.has_single_warps.set(true),
                 Kind::Peer(_) => sync.has_peers.set(true),
                 Kind::Arrive(arrive) if arrive.block().is_some() => sync.reaches_peers.set(true),
                 Kind::TmaLoad(load) if load.multicast().is_some() => sync.reaches_peers.set(true),
                 _ => {}
             }
         }
-        if copies {
+        if copies || sync.has_single_warps.get() {
             // The shuffle shows ptxas that the branch is uniform, which TMA's instructions need.
             let warp =
                 self.shuffle(a.value(a.and(a.div(self.thread.get(), WARP_LANES), WARPS as i64 - 1)), "idx", 0.into());
@@ -111,6 +113,9 @@ impl<'m> LaneLowering<'_, 'm> {
     }
 
     pub(super) fn in_warp(&self, warp: i64, condition: Int<'m>, then: impl FnOnce()) {
+        if self.is_single_warp.get() {
+            return self.when(condition, then);
+        }
         let is_own = self.sync.warp.get().map_or(0.into(), |own| self.narrow.equal(Int::Value(own), warp));
         self.when(self.narrow.and(is_own, condition), then);
     }
@@ -139,14 +144,16 @@ impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn arrive(&self, arrive: Arrive<'m>) {
         let (_, address) = self.barrier(arrive.barriers(), arrive.index());
         let rank = arrive.block().map(|block| self.checked_rank(block));
+        let warps = if self.acts_for_warpgroup() { WARPS } else { 1 };
         if !self.kernel.target().limits().sm90_instructions {
-            return self.instruction("mbarrier.arrive.shared.b64 _, [$0];", &[address]);
+            return self.instruction(&"mbarrier.arrive.shared.b64 _, [$0];".repeat(warps), &[address]);
         }
-        let (before, count) = match arrive.each_lane() {
+        let (before, lanes) = match arrive.each_lane() {
             true => (String::new(), 1),
             false if arrive.converged() => (format!("{ELECT} @elected"), WARP_LANES),
             false => (format!("bar.warp.sync -1; {ELECT} @elected"), WARP_LANES),
         };
+        let count = warps as i64 * lanes;
         match rank.filter(|_| self.kernel.cluster_size() > 1) {
             Some(rank) => {
                 let find = ".reg .b32 remote; mapa.shared::cluster.u32 remote, $0, $1;";
@@ -191,7 +198,7 @@ impl<'m> LaneLowering<'_, 'm> {
 
     /// The lanes meet first, so that their own arrivals count. They look at different times, so they vote afterwards.
     pub(super) fn test_phase(&self, test: TestPhase<'m>) -> Value<'m> {
-        let (a, is_warp) = (&self.narrow, self.semantics.get() == Semantics::Lane);
+        let (a, is_warp) = (&self.narrow, self.semantics.get() == Semantics::Lane || self.is_single_warp.get());
         let (meet, vote) = match is_warp {
             true => ("bar.warp.sync -1;".into(), "vote.sync.all.pred done, done, -1;".into()),
             false => (
@@ -204,12 +211,16 @@ impl<'m> LaneLowering<'_, 'm> {
             ".reg .pred done; {meet} mbarrier.test_wait.parity{scope}.shared::cta.b64 done, [$1], $2; {vote} \
              selp.u32 $0, 1, 0, done;"
         );
-        // The named barrier that `mgpu.warpgroup_barrier` has in a block of several warpgroups.
-        let name = (!is_warp).then(|| a.value(a.add(self.warpgroup(), 1)));
+        let name = (!is_warp).then(|| self.named_barrier());
         let passed = self.pass_phase(test.barriers(), test.index(), |operands| {
             Int::Value(self.ptx(&text, &[Element::I32], &[&operands[..], name.as_slice()].concat(), &[])[0])
         });
         a.condition(a.equal(passed, 1))
+    }
+
+    /// The number that `mgpu.warpgroup_barrier` has in a block of several warpgroups.
+    pub(super) fn named_barrier(&self) -> Value<'m> {
+        self.narrow.value(self.narrow.add(self.warpgroup(), 1))
     }
 
     /// Each space has its own instruction, since the one for all spaces waits for the whole GPU.

@@ -23,13 +23,14 @@ impl<'m> LaneLowering<'_, 'm> {
 
     pub(super) fn begin_fallback(&self, begin: BeginFallback<'m>) {
         self.fallback.set(Some(begin));
+        let maker = if self.is_single_warp.get() { "warp." } else { "" };
         match begin.barriers().zip(begin.index()) {
             Some((barriers, index)) => {
                 let axes = begin.multicast().into_iter().flat_map(ClusterAxes::axes);
                 let axes: String = axes.map(|axis| [".x", ".y", ".z"][axis]).collect();
-                self.annotate(&format!("load{axes} [$0]"), &[self.barrier(barriers, index).1]);
+                self.annotate(&format!("{maker}load{axes} [$0]"), &[self.barrier(barriers, index).1]);
             }
-            None => self.annotate("store", &[]),
+            None => self.annotate(&format!("{maker}store"), &[]),
         }
     }
 
@@ -54,6 +55,10 @@ impl<'m> LaneLowering<'_, 'm> {
     pub(super) fn annotate_store_wait(&self, wait: WaitStores<'m>) {
         if self.has_store_fallbacks {
             self.annotate(&format!("wait.store{} {}", if wait.sources() { ".read" } else { "" }, wait.pending()), &[]);
+            // Each warp has waited for its own groups. After TMA's stores, `insert-barriers` would have them meet.
+            if self.sync.has_single_warps.get() && !self.is_single_warp.get() {
+                self.wait_for_warpgroup();
+            }
         }
     }
 

@@ -30,6 +30,7 @@ mod sort;
 mod tile;
 mod tma;
 mod transfer;
+mod warps;
 mod wgmma;
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -78,6 +79,7 @@ fn lower_kernel<'m>(editor: &Editor<'m>, old: Function<'m>) -> Result<(), Diagno
         intervals: &intervals,
         effects: argument_effects(old),
         semantics: Cell::new(old.semantics()),
+        is_single_warp: Cell::new(false),
         user: Cell::new(old.0),
         thread: Cell::new(0.into()),
         values: RefCell::default(),
@@ -119,9 +121,11 @@ struct LaneLowering<'e, 'm> {
     effects: Vec<Effect>,
     /// Of the code being lowered.
     semantics: Cell<Semantics>,
+    /// That code is within `mgpu.each_warp`.
+    is_single_warp: Cell<bool>,
     /// The op being lowered, to which remarks go.
     user: Cell<Op<'m>>,
-    /// Within the block.
+    /// Within the block. A single warp counts as the first of its warpgroup.
     thread: Cell<Int<'m>>,
     /// The new form of each old value.
     values: RefCell<FxHashMap<Value<'m>, LaneTile<'m>>>,
@@ -225,6 +229,8 @@ impl<'m> LaneLowering<'_, 'm> {
             }
             Kind::KeepFactor(keep) => none(|| self.keep_factor(keep)),
             Kind::Inline(inline) => self.inline(inline),
+            Kind::EachWarp(warps) => none(|| self.each_warp(warps)),
+            Kind::WarpgroupBarrier(_) => none(|| self.wait_for_warpgroup()),
             Kind::Print(print) => self.print(print, frame),
             Kind::BeginRange(_) | Kind::EndRange(_) => self.copy_op(op, frame),
             Kind::LogicalGrid(_) | Kind::EnterBlock(_) => self.copy_op(op, frame),
@@ -262,9 +268,7 @@ impl<'m> LaneLowering<'_, 'm> {
             Kind::AwaitPreviousKernel(_) => instruction("griddepcontrol.wait;"),
             Kind::AdmitNextKernel(_) => instruction("griddepcontrol.launch_dependents;"),
             Kind::Alloc(alloc) => one(self.scalar_tile(self.buffer(alloc))),
-            Kind::TensorMap(_) | Kind::Stride(_) | Kind::WarpgroupId(_) | Kind::WarpgroupBarrier(_) => {
-                self.copy_op(op, frame)
-            }
+            Kind::TensorMap(_) | Kind::Stride(_) | Kind::WarpgroupId(_) => self.copy_op(op, frame),
             Kind::Upstream(upstream) => match upstream {
                 Constant => one(self.constant(op, frame)),
                 Poison | Select | Arith(_) | Terminator | BlockId | GridDim | BlockDim | ThreadId | LaneId

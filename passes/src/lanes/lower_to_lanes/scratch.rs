@@ -48,7 +48,11 @@ impl<'m> LaneLowering<'_, 'm> {
         Region { base: self.base(buffer, Space::Shared), start: self.narrow.mul(self.warpgroup(), bytes), bytes }
     }
 
+    /// Or for the single warp that stands in for it.
     pub(super) fn wait_for_warpgroup(&self) {
-        WarpgroupBarrier::emit(self.e).build();
+        match self.is_single_warp.get() {
+            true => self.instruction("bar.warp.sync -1;", &[]),
+            false => _ = WarpgroupBarrier::emit(self.e).build(),
+        }
     }
 }

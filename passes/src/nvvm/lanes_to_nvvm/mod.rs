@@ -156,6 +156,7 @@ impl<'m> NvvmLowering<'_, 'm> {
             | Kind::RingTake(_)
             | Kind::RingRelease(_)
             | Kind::Roles(_)
+            | Kind::EachWarp(_)
             | Kind::ClusterBarrier(_)
             | Kind::Peer(_)
             | Kind::Signal(_)

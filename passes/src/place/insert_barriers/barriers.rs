@@ -15,7 +15,7 @@ use std::rc::Rc;
 use mgpu_dialect::{
     Emitter, Function,
     ir::Op,
-    ops::{Kind, WarpgroupBarrier},
+    ops::{EachWarp, Kind, WarpgroupBarrier},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -110,6 +110,8 @@ impl<'m> Forward<'m> for Placer<'_, 'm> {
             }),
             _ if is_loop(op) => pending.map(|earlier| Some(Earlier { remedy: earlier.remedy.or(Some(op)), ..earlier })),
             (Kind::Upstream(upstream), _) if upstream.is_control_flow() => {}
+            (Kind::EachWarp(_), _) => pending.0.clear(),
+            (Kind::Yield(_), _) if op.parent().and_then(EachWarp::of).is_some() => pending.0.clear(),
             _ => self.access(op, kind, pending),
         }
     }

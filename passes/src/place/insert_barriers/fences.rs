@@ -133,6 +133,7 @@ fn summarise<'m>(
         let mut ordinary = Vec::new();
         match Kind::of(op) {
             Kind::Upstream(upstream) if upstream.is_control_flow() => {}
+            Kind::EachWarp(_) => {}
             // Each multiprocessor has its own TMA unit, so a block also fences for what it acquires from other blocks.
             Kind::Atomic(_) if Kind::of(op).acquires() => ordinary = [uses(hazards, op), written.clone()].concat(),
             kind if kind.acquires() => ordinary.clone_from(&written),
@@ -169,6 +170,12 @@ impl<'m> Forward<'m> for Placer<'_, 'm> {
             // What precedes a loop is fenced once, and not in each trip.
             (Kind::Upstream(Upstream::For | Upstream::While), None) => self.prepare(op, pending),
             (Kind::Upstream(upstream), None) if upstream.is_control_flow() => {}
+            // A warp cannot fence for the others, so all do before they part. They meet there anyway.
+            (Kind::EachWarp(_), _) => {
+                self.prepare(op, pending);
+                self.placements.entry(op).and_modify(|placement| placement.barrier = false);
+                pending.retain(|earlier| !earlier.fenced);
+            }
             (Kind::Inline(_), _) => {
                 self.prepare(op, pending);
                 self.inline = Some(op);

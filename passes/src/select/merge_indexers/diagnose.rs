@@ -96,6 +96,7 @@ impl<'m> Merger<'_, 'm> {
                 }
                 Kind::Upstream(Upstream::If) => constant(If(outer).condition()) == Some(in_first_region.into()),
                 Kind::Upstream(Upstream::While | Upstream::ExecuteRegion) | Kind::Inline(_) => in_first_region,
+                Kind::EachWarp(_) => true,
                 _ => false,
             }
         })

@@ -3,7 +3,7 @@
 use mgpu_dialect::{
     Diagnostic, Element,
     ir::{Op, Value},
-    ops::{Arith, IntPredicate, Take},
+    ops::{Arith, EachWarp, IntPredicate, Take},
 };
 use mgpu_layout::{Arithmetic, Chain, Step};
 
@@ -65,7 +65,10 @@ impl<'m> Merger<'_, 'm> {
             return Ok(());
         }
         let error = user.error(format!("a gathered view cannot pass through `{}`", user.name()));
-        Err(error.help("pass the ref and the positions, and gather afterwards"))
+        Err(error.help(match EachWarp::of(user) {
+            Some(_) => "its positions are a tile, so take one position at a time",
+            None => "pass the ref and the positions, and gather afterwards",
+        }))
     }
 
     fn take(&self, earlier: Value<'m>, positions: Value<'m>) -> Value<'m> {

@@ -227,6 +227,12 @@ impl<'m> Merger<'_, 'm> {
                 self.queries = outer;
                 merged
             }
+            Kind::EachWarp(_) => {
+                // The positions of a gather are a tile.
+                let captured = op.descendants().into_iter().flat_map(Op::operands);
+                captured.filter(|it| self.refs.contains_key(it)).try_for_each(|it| self.refuse_gathered(op, it))?;
+                self.merge_block(op.body())
+            }
             Kind::Upstream(Upstream::Terminator) => self.pass_on(op).map(|operands| op.set_operands(&operands)),
             Kind::Upstream(upstream) if upstream.is_control_flow() => self.merge_control_flow(op),
             _ => op.blocks().into_iter().try_for_each(|block| self.merge_block(block)),

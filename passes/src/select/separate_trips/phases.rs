@@ -3,7 +3,7 @@
 use mgpu_dialect::{
     Diagnostic, WARP_LANES, WARPGROUP_LANES,
     ir::{Block, Op, Value},
-    ops::{Barriers, Kind},
+    ops::{Barriers, EachWarp, Kind},
 };
 use rustc_hash::FxHashMap;
 
@@ -122,7 +122,8 @@ impl<'m> Trip<'_, 'm> {
         let mut arrived = FxHashMap::<Term<'m>, Count<'m>>::default();
         let mut awaited = FxHashMap::<(Term<'m>, usize), Count<'m>>::default();
         for user in self.users() {
-            let Some(index) = barrier_index(user) else { return false };
+            // The paths of single warps are not followed.
+            let Some(index) = barrier_index(user).filter(|_| !EachWarp::holds(user)) else { return false };
             for warpgroup in self.paths.reaching(user) {
                 let index = self.term(warpgroup, index);
                 let warps = (self.paths.kernel.threads() - warpgroup as i64 * WARPGROUP_LANES + WARP_LANES - 1)

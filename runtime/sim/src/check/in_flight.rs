@@ -13,7 +13,7 @@ const PIECE_BYTES: u64 = 16;
 /// How many claims of other clusters a piece keeps. Forgetting one can hide a race, but never invents one.
 const FOREIGN_CLAIMS: usize = 4;
 
-/// One op of one warpgroup: the warpgroup's first warp, and how many fallbacks it had begun.
+/// One op of one warpgroup or warp: its first warp, and a number that counts the fallbacks which it has begun.
 pub(crate) type WorkId = (usize, u32);
 
 #[derive(Clone, Copy)]

@@ -6,6 +6,6 @@ mod order;
 mod shadow;
 
 pub(crate) use clock::Clock;
-pub(crate) use in_flight::InFlight;
+pub(crate) use in_flight::{InFlight, WorkId};
 pub(crate) use order::{Arrivals, ClusterOrder, DeviceOrder};
 pub(crate) use shadow::{Conflict, Record, Shadow, Stamp, Touch, Unit};

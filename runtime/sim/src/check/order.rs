@@ -47,7 +47,7 @@ impl DeviceOrder {
             independent_blocks,
             overlaps_previous_kernel: code.iter().any(|instruction| matches!(instruction.op, Op::AwaitPreviousKernel)),
             has_multicast_fallbacks: code.iter().any(|instruction| {
-                matches!(instruction.op, Op::Fallback(Fallback::Begin(Work::Load { multicast, .. })) if multicast.contains(&true))
+                matches!(instruction.op, Op::Fallback(Fallback::Begin { work: Work::Load { multicast, .. }, .. }) if multicast.contains(&true))
             }),
         }
     }

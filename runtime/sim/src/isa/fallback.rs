@@ -7,7 +7,8 @@
 //! // mgpu-sim: fallback.end;
 //! ```
 //!
-//! `fallback.load.x` stands in for a multicast along x, and `fallback.load.x.y` for one along x and y.
+//! `fallback.load.x` stands in for a multicast along x, and `fallback.load.x.y` for one along x and y. The lanes of a
+//! warpgroup share each piece of work, or with `fallback.warp.load` and `fallback.warp.store` those of a warp.
 
 use super::copy::pending_groups;
 use super::{Decoded, Op};
@@ -16,7 +17,10 @@ use crate::space::Space;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Fallback {
-    Begin(Work),
+    Begin {
+        work: Work,
+        by_warp: bool,
+    },
     End,
     /// Closes a group.
     Commit(Stream),
@@ -52,6 +56,7 @@ pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
     } else if d.flag("wait") {
         Fallback::Wait { stream: d.one_of(&STREAMS)?, reads_only: d.flag("read"), pending: pending_groups(d)? }
     } else {
+        let by_warp = d.flag("warp");
         let work = match d.flag("load") {
             true => Work::Load {
                 multicast: ["x", "y", "z"].map(|axis| d.flag(axis)),
@@ -59,6 +64,6 @@ pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
             },
             false => Work::Grouped(d.one_of(&STREAMS)?),
         };
-        Fallback::Begin(work)
+        Fallback::Begin { work, by_warp }
     }))
 }

@@ -4,7 +4,7 @@ use super::aligned::WARPGROUP_WARPS;
 use super::memory::Request;
 use super::multicast::Multicast;
 use super::{Checked, Turn};
-use crate::check::{Clock, Conflict, Stamp, Touch, Unit};
+use crate::check::{Clock, Conflict, Stamp, Touch, Unit, WorkId};
 use crate::isa::{Fallback, Stream, Work};
 use crate::registers::{Lanes, WARP_SIZE, each_lane};
 use crate::space::Space;
@@ -17,13 +17,16 @@ const SLOTS: usize = 2 + WARPGROUP_WARPS;
 pub(super) struct Fallbacks {
     /// Only the first warp of a warpgroup has it.
     first_slot: Option<usize>,
+    /// The first of two, for the stores that this warp makes alone.
+    own_slot: Option<usize>,
     lanes: [LaneState; WARP_SIZE],
 }
 
-/// The counts are the same in all lanes of a warpgroup at one point of the program.
+/// The counts are the same in all lanes that share a piece of work.
 #[derive(Clone, Copy, Default)]
 struct LaneState {
-    begun: u32,
+    /// With the warpgroup, and with the warp alone.
+    begun: [u32; 2],
     /// By stream.
     commits: [u32; 2],
     open: Option<Open>,
@@ -32,6 +35,7 @@ struct LaneState {
 /// The work that a lane is in the middle of.
 #[derive(Clone, Copy)]
 struct Open {
+    work: WorkId,
     /// Of its reads, and of its writes.
     stamps: [Stamp; 2],
     writes_shared: bool,
@@ -58,12 +62,22 @@ impl Turn<'_, '_> {
         }
     }
 
+    fn own_store_stamps(&mut self, epoch: u32) -> [Stamp; 2] {
+        let (order, fallbacks) =
+            (&mut self.cluster.order, self.cluster.warps[self.warp].fallbacks.get_or_insert_default());
+        let first = *fallbacks.own_slot.get_or_insert_with(|| order.add_slots(2));
+        [first, first + 1].map(|slot| Stamp { unit: Unit::Copy, slot, epoch })
+    }
+
     pub(super) fn fallback(&mut self, op: Fallback, pc: u32, lanes: Lanes) -> Checked {
         for lane in each_lane(lanes) {
             let commits = self.fallback_state(lane).commits;
             match op {
-                Fallback::Begin(work) => {
+                Fallback::Begin { work, by_warp } => {
                     let (stamps, multicast) = match work {
+                        Work::Grouped(stream @ Stream::Stores) if by_warp => {
+                            (self.own_store_stamps(commits[stream as usize] + 1), None)
+                        }
                         Work::Grouped(stream) => (self.group_stamps(stream, commits[stream as usize] + 1), None),
                         Work::Load { barrier, multicast } => {
                             let barrier = self.locate_barrier(barrier, pc, lane);
@@ -74,16 +88,22 @@ impl Turn<'_, '_> {
                             ([stamp; 2], multicast.contains(&true).then_some(shared))
                         }
                     };
-                    let state = self.fallback_state(lane);
-                    state.begun += 1;
-                    state.open = Some(Open { stamps, writes_shared: matches!(work, Work::Load { .. }), multicast });
+                    let first_warp = if by_warp { self.warp } else { self.warpgroup().start };
+                    let (state, writes_shared) = (self.fallback_state(lane), matches!(work, Work::Load { .. }));
+                    state.begun[usize::from(by_warp)] += 1;
+                    let work = (first_warp, 2 * state.begun[usize::from(by_warp)] + u32::from(by_warp));
+                    state.open = Some(Open { work, stamps, writes_shared, multicast });
                 }
                 Fallback::End => self.fallback_state(lane).open = None,
                 Fallback::Commit(stream) => self.fallback_state(lane).commits[stream as usize] += 1,
                 Fallback::Wait { stream, pending, reads_only } => {
-                    let stamps = self.group_stamps(stream, commits[stream as usize].saturating_sub(pending as u32));
-                    for &stamp in &stamps[..if reads_only { 1 } else { 2 }] {
-                        self.cluster.order.await_stamp(self.warp, lane, stamp);
+                    let epoch = commits[stream as usize].saturating_sub(pending as u32);
+                    let has_own = self.warp().fallbacks.as_ref().is_some_and(|it| it.own_slot.is_some());
+                    let own = (has_own && stream == Stream::Stores).then(|| self.own_store_stamps(epoch));
+                    for stamps in [self.group_stamps(stream, epoch)].into_iter().chain(own) {
+                        for &stamp in &stamps[..if reads_only { 1 } else { 2 }] {
+                            self.cluster.order.await_stamp(self.warp, lane, stamp);
+                        }
                     }
                 }
             }
@@ -107,7 +127,7 @@ impl Turn<'_, '_> {
         let Request { pc, lane, space, address, bytes, touch, .. } = request;
         let is_global = space == Space::Global;
         let state = self.warp().fallbacks.as_ref().map(|fallbacks| fallbacks.lanes[lane]).unwrap_or_default();
-        let work = state.open.map(|_| (self.warpgroup().start, state.begun));
+        let work = state.open.map(|open| open.work);
         let is_part = |open: &Open| (touch.writes() == open.writes_shared) != is_global;
         let stamp = state.open.filter(is_part).map(|open| open.stamps[usize::from(touch.writes())]);
         let (device, cluster) = (&mut *self.device, &mut *self.cluster);
