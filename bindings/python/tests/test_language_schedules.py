@@ -194,3 +194,78 @@ def test_a_warp_multicasts_while_a_product_is_in_flight(pitch):
     x = (np.arange(64 * pitch).reshape(64, pitch) % 5).astype(np.float16)[:, :64]
     squares(x, y := np.zeros((2, 64, 64), np.float32))
     assert_array_equal(y, [2 * (x.astype(np.float32) @ x)] * 2)
+
+
+PICK = """func.func @pick(%own: vector<2xf32>, %last: memref<f32, strided<[], offset: ?>>, %n: i32) -> vector<4xf32> {
+  %read = memref.load %last[] : memref<f32, strided<[], offset: ?>>
+  %more = vector.broadcast %read : f32 to vector<1xf32>
+  %0 = llvm.inline_asm has_side_effects "fence.acq_rel.cta;", "" : () -> !llvm.void
+  %all = vector.shuffle %own, %more [1, 2, 0, 0] : vector<2xf32>, vector<1xf32>
+  return %all : vector<4xf32>
+}"""
+
+
+def pasting(text):
+    @mgpu.kernel(semantics="warpgroup")
+    def pick(x, y):
+        operands = [(x[0, :256].load(), 2), (x[6, 255], "uniform"), (ml.full((), 1, ml.int32), "uniform")]
+        (y[:512],) = ml.inline_mlir(text, operands, [(512, ml.float32, 4)])
+
+    pick(X, y := np.zeros(512, np.float32))
+    return y
+
+
+def test_mlir_is_pasted():
+    even, odd = X[0].reshape(128, 2).T
+    assert_array_equal(pasting(PICK).reshape(128, 4).T, [odd, np.full(128, X[6, 255]), even, even])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("%n: i32", "%n: i64", r"has the argument types `\(vector<2xf32>, .*, i64\)`; expected `\(.*, i32\)`"),
+        (", %n: i32", "", "has the argument types"),
+        ("vector<4xf32> {", "vector<4xf32> }", r"not valid MLIR[^$]*<inline_mlir>:1:"),
+        ("%own, %more [1, 2,", "%own, %more [1, 3,", r"not valid MLIR[^$]*<inline_mlir>:5:"),
+        ("func.func @pick", "func.func private @other()\nfunc.func @pick", "must be one `func.func`"),
+        ("%0 = llvm", '"mgpu.commit_stores"() : () -> ()\n%0 = llvm', "is warpgroup-level, and this is lane code"),
+        ('cta;", ""', 'cta;", "r"', "name 1 inputs"),
+    ],
+)
+def test_pasted_mlir_is_checked(old, new, message):
+    with pytest.raises(mgpu.CompileError, match=rf"test_language_schedules.py:\d+:\d+: error: .*{message}"):
+        pasting(PICK.replace(old, new))
+
+
+def test_a_layout_is_given_bit_by_bit():
+    @mgpu.kernel(semantics="warpgroup")
+    def holders(y):
+        # Four neighbouring lanes hold copies, and the others go down the rows.
+        layout = (None, None, *((0, 1 << bit) for bit in range(5)))
+        y[:64, :3] = ml.inline(results=[((64, 3), layout)])(lambda: ml.thread_id() // 4 * 10 + ml.arange(6))
+
+    holders(y := np.zeros((64, 3), np.int64))
+    assert_array_equal(y, np.fromfunction(lambda row, column: row % 32 * 10 + row // 32 * 3 + column, (64, 3)))
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (3, 2)])
+def test_a_shuffle_picks_rows(shape):
+    ty, rows = f"vector<{''.join(f'{n}x' for n in shape)}f32>", [1, 0, 1] if not shape else [4, 0, 2]
+    result, count = f"vector<3x{''.join(f'{n}x' for n in shape[1:])}f32>", int(np.prod(shape))
+    total = 3 * int(np.prod(shape[1:]))
+    text = f"""func.func @f(%a: vector<{count}xf32>, %b: vector<{count}xf32>) -> vector<{total}xf32> {{
+      %0 = vector.shape_cast %a : vector<{count}xf32> to {ty}
+      %1 = vector.shape_cast %b : vector<{count}xf32> to {ty}
+      %2 = vector.shuffle %0, %1 {rows} : {ty}, {ty}
+      %3 = vector.shape_cast %2 : {result} to vector<{total}xf32>
+      return %3 : vector<{total}xf32>
+    }}"""
+
+    @mgpu.kernel(semantics="warpgroup")
+    def pick(x, y):
+        operands = [(x[i, : 128 * count].load(), count) for i in range(2)]
+        (y[: 128 * total],) = ml.inline_mlir(text, operands, [(128 * total, ml.float32, total)])
+
+    x = np.arange(2 * 128 * count, dtype=np.float32).reshape(2, -1)
+    pick(x, y := np.zeros(128 * total, np.float32))
+    assert_array_equal(y, np.concatenate(x.reshape(2, 128, *(shape or (1,))), axis=1)[:, rows].ravel())

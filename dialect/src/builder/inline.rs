@@ -1,13 +1,14 @@
 //! Register layouts, and lane code within a warpgroup kernel.
 
+use mgpu_layout::LaneBit;
+
 use super::{
     Builder, Carried, Value,
     carried::{flatten, rebuild},
-    site::{Built, Reported, Site},
+    site::{Built, Draft, Reported, Site},
     types::{Data, Type},
 };
 use crate::{
-    WARPGROUP_LANES,
     attributes::LayoutName,
     ops::{Inline, Pin, Yield},
 };
@@ -23,11 +24,14 @@ pub enum Layout {
     Strided(i64),
     /// The layout of a `wgmma` accumulator: rows are a multiple of 64, and columns of 8.
     Wgmma,
+    /// For each bit of the lane's number, from the lowest: the dimension that it moves along and how far, or `None` where
+    /// it makes copies. A lane's registers hold the remaining positions, in row-major order.
+    Lanes([Option<(u8, u32)>; 7]),
 }
 
 impl Site<'_> {
     /// The name of `layout` for a value of type `outside`, and the type of each lane's share.
-    fn share(&self, layout: Layout, outside: &Type) -> Built<(LayoutName, Type)> {
+    pub(super) fn share(&self, layout: Layout, outside: &Type) -> Built<(LayoutName, Type)> {
         let (name, data) = match (layout, outside) {
             (Layout::Uniform, Type::Ref(_)) => return Ok((LayoutName::Ref, outside.clone())),
             (Layout::Uniform, Type::Data(data)) if data.rank() == 0 => {
@@ -35,13 +39,18 @@ impl Site<'_> {
             }
             (Layout::Strided(run @ 1..), Type::Data(data)) if data.rank() > 0 => (LayoutName::Strided(run), data),
             (Layout::Wgmma, Type::Data(data)) if data.rank() > 0 => (LayoutName::Wgmma, data),
+            (Layout::Lanes(bits), Type::Data(data)) if data.rank() > 0 => {
+                let bit = |(dim, weight): (u8, u32)| LaneBit { dim: dim.into(), weight: weight.into() };
+                (LayoutName::Lanes(bits.iter().map(|moves| moves.map(bit)).collect()), data)
+            }
             _ => {
-                let help = "scalars and refs are `Uniform`; vectors are `Wgmma`, or `Strided` with a positive run";
+                let help =
+                    "scalars and refs are `Uniform`; vectors are `Wgmma`, `Lanes`, or `Strided` with a positive run";
                 return self.refuse(format!("`{outside}` cannot have the layout `{layout:?}`"), help);
             }
         };
         match name.resolve(&data.shape) {
-            Ok(_) => Ok((name, data.shaped(&[data.count() / WARPGROUP_LANES]).into())),
+            Ok(resolved) => Ok((name, data.shaped(&[resolved.register_count()]).into())),
             Err(error) => {
                 let message = format!("`{data}` cannot have the layout `{layout:?}`: {error}");
                 self.refuse(message, "pad the vector, or choose another layout")
@@ -92,7 +101,7 @@ impl Builder {
     /// the shares of the results.
     ///
     /// `layouts` has an entry for each operand. `results` has the layout and the whole shape of each result. A lane's
-    /// share of a vector has rank 1 and a 128th of its elements.
+    /// share of a vector has rank 1 and a 128th of its elements, or more where lanes hold copies.
     ///
     /// ```
     /// # use mgpu_dialect::builder::*;
@@ -112,24 +121,39 @@ impl Builder {
         results: &[(Layout, &[i64])],
         body: impl FnOnce(C) -> R,
     ) -> R {
-        let (site, given) = (self.site(), flatten(&operands));
+        let site = self.site();
+        let (yielded, op) =
+            site.inline(flatten(&operands), layouts, results, |shares| body(rebuild(&operands, shares)));
+        site.outcome(&yielded, op.map(|(op, types)| op.results(types)))
+    }
+}
+
+impl<'b> Site<'b> {
+    /// Gives what `body` returns, and the op with the types that its results are to have.
+    pub(super) fn inline<R: Carried<'b>>(
+        &self,
+        given: Vec<Value<'b>>,
+        layouts: &[Layout],
+        results: &[(Layout, &[i64])],
+        body: impl FnOnce(Vec<Value<'b>>) -> R,
+    ) -> (R, Built<(Draft<'_, 'b>, Vec<Data>)>) {
         let shares: Built<(Vec<_>, Vec<_>)> =
-            site.check_layout_count("operands", given.len(), layouts.len()).and_then(|()| {
-                given.iter().zip(layouts).map(|(&value, &layout)| site.share(layout, &site.check(value)?)).collect()
+            self.check_layout_count("operands", given.len(), layouts.len()).and_then(|()| {
+                given.iter().zip(layouts).map(|(&value, &layout)| self.share(layout, &self.check(value)?)).collect()
             });
         let arguments: Vec<_> = match &shares {
             Ok((_, types)) => types.iter().cloned().map(Ok).collect(),
             Err(Reported) => given.iter().map(|value| Err(value.ty())).collect(),
         };
-        let (block, (yielded, ended)) = site.region(&arguments, |arguments| {
-            let yielded = body(rebuild(&operands, arguments));
-            let ended = site.yield_shares(&flatten(&yielded), results);
+        let (block, (yielded, ended)) = self.region(&arguments, |arguments| {
+            let yielded = body(arguments);
+            let ended = self.yield_shares(&flatten(&yielded), results);
             (yielded, ended)
         });
-        let results = ended.and_then(|(names, types)| {
-            let op = site.op(Inline::NAME, given).syntax("arg_layouts", shares?.0).syntax("result_layouts", names);
-            Ok(op.regions([block])?.results(types))
+        let op = ended.and_then(|(names, types)| {
+            let op = self.op(Inline::NAME, given).syntax("arg_layouts", shares?.0).syntax("result_layouts", names);
+            Ok((op.regions([block])?, types))
         });
-        site.outcome(&yielded, results)
+        (yielded, op)
     }
 }

@@ -11,6 +11,7 @@ use mgpu_artifact::Plan;
 use super::{
     DYNAMIC, Operand, Ref, TileNumber, Value,
     operand::Sign,
+    paste,
     site::{Built, Shape, Site},
     tape::{BODY, Tape, locate},
     types::{Data, Type, known},
@@ -248,11 +249,15 @@ impl Builder {
     fn into_source(self, context: &Context) -> Result<Source, Diagnostics> {
         let mut module = Module::empty(context);
         module.edit(|editor| self.emit(editor));
-        let mut mistakes = self.tape.into_inner().mistakes;
+        let Tape { mut mistakes, pasted, .. } = self.tape.into_inner();
+        let texts = module.edit(|editor| paste::find(editor, &pasted));
         if !module.satisfies_mlir() {
             mistakes.extend(context.take_diagnostics());
         } else if let Err(Diagnostics(found)) = module.edit(crate::verify) {
             mistakes.extend(found);
+        }
+        if !texts.is_empty() {
+            mistakes.extend(paste::paste(&mut module, &texts));
         }
         if !mistakes.is_empty() {
             return Err(Diagnostics(mistakes));

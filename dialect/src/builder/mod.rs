@@ -40,6 +40,7 @@ mod kernel;
 mod lane;
 mod math;
 mod operand;
+mod paste;
 mod pipeline;
 mod random;
 mod reduce;

@@ -2,7 +2,7 @@
 //!
 //! Recording first means that a user's value is a number and never an MLIR handle, so no misuse can reach MLIR.
 
-use super::types::Type;
+use super::{paste::Pasted, types::Type};
 use crate::{
     Diagnostic, Emitter, SourceLocation,
     ir::{self, Attribute, Cx, Location},
@@ -42,12 +42,19 @@ pub(super) struct Tape {
     pub blocks: Vec<Block>,
     /// The blocks being filled, from the body inwards.
     pub open: Vec<BlockId>,
+    pub pasted: Vec<Pasted>,
     pub mistakes: Vec<Diagnostic>,
 }
 
 impl Tape {
     pub fn new() -> Self {
-        Self { slots: Vec::new(), blocks: vec![Block::default()], open: vec![BODY], mistakes: Vec::new() }
+        Self {
+            slots: Vec::new(),
+            blocks: vec![Block::default()],
+            open: vec![BODY],
+            pasted: Vec::new(),
+            mistakes: Vec::new(),
+        }
     }
 
     pub fn current(&self) -> BlockId {

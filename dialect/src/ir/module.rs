@@ -203,6 +203,18 @@ impl<'m> Editor<'m> {
         }
     }
 
+    /// Copies the ops of `other`, a module of the same context, to the end of this one.
+    pub fn append(&self, other: &Module<'_>) -> Vec<Op<'m>> {
+        let (from, to) = (Op::wrap(other.melior.as_operation().to_raw()), self.root.body());
+        assert!(from.cx() == self.cx(), "the modules have different contexts");
+        let copy = |op: Op<'_>| unsafe {
+            let copy = mlirOperationClone(op.raw);
+            mlirBlockAppendOwnedOperation(to.raw, copy);
+            Op::wrap(copy)
+        };
+        from.body().ops().into_iter().map(copy).collect()
+    }
+
     /// Records a warning or a remark.
     pub fn report(&self, diagnostic: Diagnostic) {
         self.said.borrow_mut().push(diagnostic);

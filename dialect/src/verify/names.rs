@@ -22,7 +22,7 @@ const COUNTERPARTS: &[(&[&str], &str)] = &[
     (&["memref.reshape"], "mgpu.reshape"),
     (&["memref.atomic_rmw"], "mgpu.atomic"),
     (&["gpu.subgroup_reduce", "gpu.all_reduce"], "mgpu.redux"),
-    (&["vector.shuffle", "vector.interleave", "vector.deinterleave"], "mgpu.take"),
+    (&["vector.interleave", "vector.deinterleave"], "mgpu.take"),
     (&["vector.outerproduct"], "vector.contract"),
     (&["gpu.printf", "vector.print"], "mgpu.print"),
     (&["cf.br", "cf.cond_br"], "scf.if"),

@@ -109,7 +109,7 @@ from mgpu.language._grid import (
     output_like,
     persistent,
 )
-from mgpu.language._lanes import inline, lane_id, pin, ptx, redux, shuffle, thread_id
+from mgpu.language._lanes import inline, inline_mlir, lane_id, pin, ptx, redux, shuffle, thread_id
 from mgpu.language._launch import static
 from mgpu.language._pipelines import (
     Buffer,
@@ -254,6 +254,7 @@ __all__ = [
     "index",
     "inf",
     "inline",
+    "inline_mlir",
     "int4",
     "int8",
     "int16",

@@ -15,7 +15,8 @@ from mgpu.language._trace import emit, refuse, region
 from mgpu.language._value import Operand, Shape, Size, Value
 
 # "uniform" for a scalar or a ref, "wgmma" for an accumulator's, or the run of neighbours that each lane holds in turn.
-Layout = str | int
+# A tuple has, for each of the seven bits of the lane's number, the dimension that it moves along and how far, or `None`.
+Layout = str | int | tuple[tuple[int, int] | None, ...]
 
 
 def thread_id() -> Value:
@@ -69,7 +70,7 @@ def inline(*operands: tuple[Operand, Layout], results: Sequence[tuple[Shape, Lay
     """A decorator for lane code in a warpgroup kernel. Each lane runs the function on its share of the operands.
 
     Each operand comes with its layout, which is "uniform" for a scalar or a ref. `results` has the whole shape and the
-    layout of each result. A lane's share of a tile has rank 1 and a 128th of its elements.
+    layout of each result. A lane's share of a tile has rank 1 and a 128th of its elements, unless lanes hold copies.
     """
     outer = _carried.settle(tuple(operand for operand, _ in operands))
     declared = [(layout, static_shape(shape)) for shape, layout in results]
@@ -87,3 +88,16 @@ def inline(*operands: tuple[Operand, Layout], results: Sequence[tuple[Shape, Lay
         return _carried.rebuild(given[0], made)
 
     return decorate
+
+
+def inline_mlir(
+    text: str, operands: Sequence[tuple[Operand, Layout]] = (), results: Sequence[tuple[Shape, object, Layout]] = ()
+) -> tuple[Value, ...]:
+    """As `inline`, where the body is `text`: one `func.func` of MLIR, from a lane's shares to its shares of the results.
+
+    `results` has the whole shape, the type and the layout of each result.
+    """
+    tokens = _carried.tokens(_carried.settle(tuple(operand for operand, _ in operands)))
+    dtypes = [as_dtype(dtype) for _, dtype, _ in results]
+    declared = [(layout, static_shape(shape), as_dtype(dtype).element) for shape, dtype, layout in results]
+    return tuple(map(Value, emit("inline_mlir", text, tokens, [layout for _, layout in operands], declared), dtypes))

@@ -142,6 +142,10 @@ impl<'b, 'py> Argument<'b, 'py> for Axis {
 impl<'b, 'py> Argument<'b, 'py> for Layout {
     fn read(call: &Call<'_, 'b, 'py>, object: &Object<'py>) -> PyResult<Self> {
         let named = || call.named(object, &[("uniform", Self::Uniform), ("wgmma", Self::Wgmma)]);
+        if object.is_instance_of::<PyTuple>() {
+            let bits = object.extract().map(Self::Lanes);
+            return bits.map_err(|_| call.expected("seven entries, each `None` or a dimension and a distance", object));
+        }
         object.extract().map(Self::Strided).or_else(|_| named())
     }
 }

@@ -181,6 +181,10 @@ family!(lanes(call, b) {
     "pin"(x: Value<'b>, layout: Layout) => x.pin(layout);
     "inline"(operands: Handles<'b>, layouts: Vec<Layout>, results: Vec<(Layout, Shape)>, body: Body<'py>) =>
         call.inline(operands, &layouts, &results, &body);
+    "inline_mlir"(text: String, operands: Handles<'b>, layouts: Vec<Layout>, results: Vec<(Layout, Shape, Element)>) => {
+        let results: Vec<_> = results.iter().map(|(layout, shape, element)| (*layout, &shape[..], *element)).collect();
+        b.inline_mlir(&text, operands, &layouts, &results)
+    };
 });
 
 family!(schedules(call, b) {

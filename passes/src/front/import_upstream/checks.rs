@@ -4,7 +4,7 @@ use mgpu_dialect::ir::{Op, Type, Value};
 use mgpu_layout::MAX_RANK;
 use rustc_hash::FxHashSet;
 
-use super::{Rewritten, rewrite_of};
+use super::{Rewritten, registers::gives_void, rewrite_of};
 
 /// `ops` are all those of a function, in order.
 pub(super) fn check<'m>(ops: &[Op<'m>]) -> Rewritten {
@@ -17,7 +17,8 @@ pub(super) fn check<'m>(ops: &[Op<'m>]) -> Rewritten {
             return Err(error.note(op.operand(position).location().resolve(), "it is defined here"));
         }
         earlier.insert(op);
-        if rewrite_of(op).is_some() {
+        // The verifier sees all that is left of such assembly.
+        if rewrite_of(op).is_some() && !gives_void(op) {
             check_attributes(op)?;
             check_types(op)?;
         } else if op.parent().is_some_and(|outer| outer.name() == "vector.mask") {

@@ -11,6 +11,7 @@ mod masks;
 mod memory;
 mod once;
 mod products;
+mod registers;
 mod reshape;
 mod transfer;
 mod views;
@@ -53,6 +54,8 @@ fn rewrite_of(op: Op<'_>) -> Option<Rewrite> {
         "vector.load" | "vector.store" | "vector.maskedload" | "vector.maskedstore" => |i, op| i.vector_access(op),
         "vector.create_mask" | "vector.constant_mask" => |i, op| i.create_mask(op),
         "vector.mask" => |i, op| i.masked(op),
+        "vector.shuffle" => |i, op| i.shuffle(op),
+        _ if registers::gives_void(op) => |i, op| i.drop_void(op),
         "scf.forall" => |i, op| i.forall(op),
         _ => return None,
     };
