@@ -74,7 +74,7 @@ func.func private @maps(%x: memref<1024xf32>, %bytes: memref<1024xi8>, %i: index
 }
 
 func.func private @products(%x: !x, %s: !s, %sum: !sum, %row: vector<64xf16>, %other: vector<64x64xbf16>,
-    %short: vector<64x32xf16>, %low: vector<32x64xf16>, %halves: vector<64x64xf16>) {
+    %short: vector<64x32xf16>, %low: vector<32x64xf16>, %halves: vector<64x64xbf16>) {
   // expected-error @+1 {{`b` of `mgpu.wgmma` must be in shared memory}}
   "mgpu.wgmma"(%s, %x, %sum) : (!s, !x, !sum) -> !sum
   // expected-error @+1 {{the operands of `mgpu.wgmma` have rank 2}}
@@ -88,10 +88,10 @@ func.func private @products(%x: !x, %s: !s, %sum: !sum, %row: vector<64xf16>, %o
   // expected-error @+1 {{only `i8` operands can be unsigned}}
   "mgpu.wgmma"(%s, %s, %sum) {a_unsigned} : (!s, !s, !sum) -> !sum
   // expected-error @+1 {{the accumulator of `mgpu.wgmma` must be `vector<64x64xf32>`}}
-  "mgpu.wgmma"(%s, %s, %halves) : (!s, !s, vector<64x64xf16>) -> vector<64x64xf16>
+  "mgpu.wgmma"(%s, %s, %halves) : (!s, !s, vector<64x64xbf16>) -> vector<64x64xbf16>
   // expected-error @+1 {{the results of `mgpu.wgmma_wait` must have the types of its operands}}
   "mgpu.wgmma_wait"(%sum) {pending = 0} : (!sum) -> ()
-  // expected-error @+1 {{`vector<64x64xf16>` is no accumulator of `mgpu.wgmma`}}
-  "mgpu.wgmma_wait"(%halves) {pending = 0} : (vector<64x64xf16>) -> vector<64x64xf16>
+  // expected-error @+1 {{`vector<64x64xbf16>` is no accumulator of `mgpu.wgmma`}}
+  "mgpu.wgmma_wait"(%halves) {pending = 0} : (vector<64x64xbf16>) -> vector<64x64xbf16>
   return
 }

@@ -10,6 +10,7 @@ tests![
     a_test_that_passes_counts_as_a_wait,
     a_load_is_polled_for,
     blocks_take_turns_by_a_semaphore,
+    products_are_summed_in_f16,
     tf32_is_asked_for;
     hopper: blocks_of_a_cluster_read_each_other, a_multicast_spans_several_axes,
 ];
@@ -160,6 +161,32 @@ fn blocks_take_turns_by_a_semaphore() {
     let (turn, digits) = (zeros(I32, &[]), zeros(I32, &[]));
     run(&kernel, &[5], args![&turn, &digits]);
     assert_eq!(values::<i32>(&digits), [12345]);
+}
+
+/// Small integers keep every sum exact. The accumulator is in flight across a loop, and is also read before.
+fn products_are_summed_in_f16() {
+    for (factor, columns, in_registers) in [(F16, 24, false), (F16, 272, true), (F8E4M3, 64, false)] {
+        let kernel = build(Semantics::Warpgroup, |b| {
+            let (x, w) = (b.array(F32, &[128, 32]), b.array(F32, &[columns, 32]));
+            let (y, trips) = (b.array(F32, &[128, columns]), b.scalar(Index));
+            let (left, right) = (b.alloc(factor, &[128, 32]), b.alloc(factor, &[columns, 32]));
+            let (held, start) = (x.load().cast(factor), y.load().cast(F16));
+            left.store(held);
+            right.store(w.load().cast(factor));
+            let a: Factor<'_> = if in_registers { held.into() } else { left.into() };
+            let add = |sum| Accumulator::wgmma(sum, a, right.transpose(&[1, 0]));
+            let sum = b.fold(steps(0, trips, 1), Accumulator::new(start), |_, sum| add(sum));
+            let again = add(Accumulator::new(b.full(F16, &[128, columns], 0)));
+            y.store((sum.wait(1) + again.wait(0) - start).cast(F32));
+        });
+        let (x, w) = (array(&[128, 32], |i| (i % 5 - 2) as f32), array(&[columns, 32], |i| (i % 7 - 3) as f32));
+        let (y, xs, ws) = (array(&[128, columns], |i| (i % 11) as f32), values::<f32>(&x), values::<f32>(&w));
+        run(&kernel, &[1], args![&x, &w, &y, mgpu::Scalar::index(3)]);
+        let dot = |a: &[f32], b: &[f32]| 4.0 * a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
+        let expected: Vec<_> =
+            xs.chunks(32).flat_map(|row| ws.chunks(32).map(move |column| dot(row, column))).collect();
+        assert_eq!(values::<f32>(&y), expected, "{factor}");
+    }
 }
 
 fn tf32_is_asked_for() {

@@ -269,3 +269,15 @@ def test_a_shuffle_picks_rows(shape):
     x = np.arange(2 * 128 * count, dtype=np.float32).reshape(2, -1)
     pick(x, y := np.zeros(128 * total, np.float32))
     assert_array_equal(y, np.concatenate(x.reshape(2, 128, *(shape or (1,))), axis=1)[:, rows].ravel())
+
+
+def test_products_are_summed_in_float16():
+    @mgpu.kernel(semantics="warpgroup")
+    def square(x):
+        tile = ml.alloc((64, 64), x.dtype)
+        tile[...] = x[:64, :64]
+        x[:64, :64] = ml.Accumulator(ml.full((64, 64), 2048, ml.float16)).wgmma(tile, tile).wait() - 2048
+
+    # At 2048, neighbouring values of float16 are 2 apart.
+    square(x := np.diag(np.arange(64) % 2 * 1.5 + 0.5).astype(np.float16))
+    assert_array_equal(x, np.diag(np.arange(64) % 2 * 4))

@@ -55,7 +55,8 @@ impl<'b> Ref<'b> {
 }
 
 impl<'b> Accumulator<'b> {
-    /// Starts from `initial`: a matrix of `f32`, or of `i32` for products of `i8`.
+    /// Starts from `initial`: a matrix of `f32`, or of `i32` for products of `i8`. Products of `f16` or fp8 may
+    /// also be summed in `f16`.
     pub fn new(initial: Value<'b>) -> Self {
         Self(initial)
     }

@@ -7,6 +7,7 @@ op! {
     ///
     /// The operands are both `f16`, both `bf16`, both `f32` or of either fp8 type, with an accumulator of
     /// `f32`; or both `i8`, signed unless marked, with one of `i32`. Sums of fp8 products keep only about 14 bits.
+    /// Products of `f16` or fp8 may have an accumulator of `f16`, which takes half the registers and is less precise.
     ///
     /// Operands of `f32` are rounded to the nearest tf32, for which views are copied and the product is waited for. With
     /// `truncate` they are read in place, and the hardware ignores their low 13 bits.

@@ -193,6 +193,7 @@ pub(super) fn wgmma(wgmma: Wgmma<'_>) -> Verdict {
         return Err(op.error(format!("the operands of `mgpu.wgmma` have rank 2, found `{}` and `{}`", a.ty(), b.ty())));
     };
     let sum = match (a.element(), b.element()) {
+        (F16, F16) | (F8E4M3 | F8E5M2, F8E4M3 | F8E5M2) if accumulator.element() == F16 => F16,
         (F16, F16) | (BF16, BF16) | (F32, F32) | (F8E4M3 | F8E5M2, F8E4M3 | F8E5M2) => F32,
         (I8, I8) => I32,
         (a, b) => {
@@ -218,7 +219,7 @@ pub(super) fn wgmma_wait(wait: WgmmaWait<'_>) -> Verdict {
         "the results of `mgpu.wgmma_wait` must have the types of its operands"
     );
     for value in accumulators {
-        let is_accumulator = matches!(value.element(), Element::F32 | Element::I32)
+        let is_accumulator = matches!(value.element(), Element::F16 | Element::F32 | Element::I32)
             && mgpu_layout::Layout::wgmma(&value.shape()).is_ok();
         require!(op, is_accumulator, "`{}` is no accumulator of `mgpu.wgmma`", value.ty());
     }

@@ -119,7 +119,10 @@ def wait_wgmma(pending: int = 0) -> None:
 
 
 class Accumulator(Carried):
-    """A sum that the tensor cores may still be adding to. Loops can carry it, and only `wait` reads it."""
+    """A sum that the tensor cores may still be adding to. Loops can carry it, and only `wait` reads it.
+
+    It holds `float32`, or `int32` for integers. Products of `float16` or fp8 may also be summed in `float16`.
+    """
 
     dtype: DType
 

@@ -9,7 +9,7 @@ use mgpu_layout::{Arithmetic, Host, Layout};
 use super::{
     LaneLowering,
     tile::LaneTile,
-    wgmma::{K_BYTES, Matrix, ROWS, operand_list, operand_types, words_at},
+    wgmma::{K_BYTES, Matrix, ROWS, operand_list, operand_types, sum_name, sum_word, sum_words_at, words_at},
 };
 use crate::{analysis::MergedView, ints::Int};
 
@@ -34,14 +34,16 @@ impl<'m> LaneLowering<'_, 'm> {
         let (depth, step) = (MergedView::of(b).shape[0], K_BYTES * 8 / i64::from(element.bits()));
         let initial = self.tile(start, &layout);
         let Some((left, right)) = self.matrices(wgmma) else { return initial };
-        let (registers, mut sums) = (layout.registers(), self.registers(&initial));
+        let mut sums = self.sum_words(&initial);
         let held = Layout::wgmma_operand(&[shape[0], depth], element.bits().into());
         let words = if left.is_none() { self.words(a, &held) } else { Vec::new() };
 
-        let widens = element.is_float() && element.bits() == 8 && !self.kernel.target().limits().fp8_mma;
+        // Sums of fp8 products in `f16` would take a later version of PTX.
+        let takes_fp8 = self.kernel.target().limits().fp8_mma && sum == Element::F32;
+        let widens = element.is_float() && element.bits() == 8 && !takes_fp8;
         let (types, k) = if widens { ("f16.f16".into(), step / 2) } else { (operand_types(wgmma), step) };
-        let sum_name = if sum.is_float() { "f32" } else { "s32" };
-        let operands = [0..4, 4..8, 8..10, 0..4].map(operand_list).join(", ");
+        let (sum_name, n) = (sum_name(sum), sum.bits() as usize / 8);
+        let operands = [0..n, n..n + 4, n + 4..n + 6, 0..n].map(operand_list).join(", ");
         let text = format!("mma.sync.aligned.m16n8k{k}.row.col.{sum_name}.{types}.{sum_name} {operands};");
         let parts = |words: &[Value<'m>], element| if widens { self.widen(words, element) } else { vec![words.into()] };
 
@@ -63,18 +65,17 @@ impl<'m> LaneLowering<'_, 'm> {
                 for (column, fragment) in [first, first + COLUMNS].into_iter().zip(loaded.chunks(2)) {
                     let right_parts = parts(fragment, b.element());
                     for (row, left_parts) in &rows {
-                        let place = |[r, c]: [i64; 2]| registers.find(&[row + r, column + c]).expect("a register");
-                        let places: Vec<_> = Layout::wgmma_order(ROWS, COLUMNS).map(place).collect();
+                        let places = sum_words_at(&layout, sum, [*row, column], COLUMNS);
                         let mut block: Vec<_> = places.iter().map(|&place| sums[place]).collect();
                         for (a, b) in left_parts.iter().zip(&right_parts) {
-                            block = self.ptx(&text, &[sum; 4], &[&a[..], &b[..]].concat(), &block);
+                            block = self.ptx(&text, &vec![sum_word(sum); n], &[&a[..], &b[..]].concat(), &block);
                         }
                         places.into_iter().zip(block).for_each(|(place, value)| sums[place] = value);
                     }
                 }
             }
         }
-        self.tile_of(&layout, &sums)
+        self.sum_of(&layout, sum, &sums)
     }
 
     /// `count` words, of the 8x8 matrices that start at `corner` plus each lane's `lanes`.

@@ -55,6 +55,22 @@ pub fn words_at(layout: &Layout, element: Element, [row, k]: [i64; 2]) -> [usize
     [(0, 0), (8, 0), (0, half), (8, half)].map(|corner| register(corner) * element.bits() as usize / 32)
 }
 
+/// Which words of an accumulator hold its 64 rows and `width` columns from `corner` on, in the hardware's order.
+pub fn sum_words_at(layout: &Layout, sum: Element, [row, column]: [i64; 2], width: i64) -> Vec<usize> {
+    let (registers, per_word) = (layout.registers(), 32 / sum.bits() as usize);
+    let word = |[r, c]: [i64; 2]| registers.find(&[row + r, column + c]).expect("a register") / per_word;
+    Layout::wgmma_order(ROWS, width).step_by(per_word).map(word).collect()
+}
+
+/// What the instructions' registers hold of an accumulator. Two neighbours of `f16` share one.
+pub fn sum_word(sum: Element) -> Element {
+    if sum == Element::F16 { Element::I32 } else { sum }
+}
+
+pub fn sum_name(sum: Element) -> &'static str {
+    if sum.is_float() { sum.name() } else { "s32" }
+}
+
 pub fn operand_types(wgmma: Wgmma<'_>) -> String {
     [type_name(wgmma.a().element(), wgmma.a_unsigned()), type_name(wgmma.b().element(), wgmma.b_unsigned())].join(".")
 }
@@ -115,6 +131,15 @@ impl<'m> LaneLowering<'_, 'm> {
         packed.unwrap_or_else(|| self.e.unpack(self.reinterpret(tile.value, Element::I32)))
     }
 
+    pub(super) fn sum_words(&self, tile: &LaneTile<'m>) -> Vec<Value<'m>> {
+        self.e.unpack(self.reinterpret(tile.value, sum_word(tile.value.element())))
+    }
+
+    /// The reverse of [`Self::sum_words`].
+    pub(super) fn sum_of(&self, layout: &Layout, sum: Element, words: &[Value<'m>]) -> LaneTile<'m> {
+        LaneTile { layout: layout.clone(), value: self.reinterpret(self.e.pack(words), sum) }
+    }
+
     /// Copies the words of a factor by an instruction that LLVM cannot move, and that ptxas removes.
     pub(super) fn hold_factor(&self, convert: Convert<'m>, layout: &Layout) -> LaneTile<'m> {
         let words = self.words(convert.value(), layout);
@@ -135,9 +160,9 @@ impl<'m> LaneLowering<'_, 'm> {
     }
 
     pub(super) fn copy_sum(&self, convert: Convert<'m>, layout: &Layout) -> LaneTile<'m> {
-        let registers = self.registers(&self.tile(convert.value(), layout));
+        let (sum, registers) = (convert.value().element(), self.sum_words(&self.tile(convert.value(), layout)));
         let text: String = (0..registers.len()).map(|r| format!("mov.b32 ${r}, ${};", registers.len() + r)).collect();
-        self.tile_of(layout, &self.ptx(&text, &vec![convert.value().element(); registers.len()], &registers, &[]))
+        self.sum_of(layout, sum, &self.ptx(&text, &vec![sum_word(sum); registers.len()], &registers, &[]))
     }
 
     fn descriptor(&self, matrix: &Matrix<'m>) -> Value<'m> {
@@ -151,10 +176,10 @@ impl<'m> LaneLowering<'_, 'm> {
         let (a, b, start) = (wgmma.a(), wgmma.b(), wgmma.accumulator());
         let (element, sum, shape) = (a.element(), start.element(), start.shape());
         let layout = Layout::wgmma(&shape).expect("a verified accumulator");
-        let (registers, count) = (layout.registers(), layout.register_count() as usize);
+        let count = layout.register_count() as usize * sum.bits() as usize / 32;
         let (depth, step) = (MergedView::of(b).shape[0], K_BYTES * 8 / i64::from(element.bits()));
         let from_zero = start.as_constant() == Some(Constant::Splat(0)) && wgmma.predicate().is_none();
-        let initial = if from_zero { Vec::new() } else { self.registers(&self.tile(start, &layout)) };
+        let initial = if from_zero { Vec::new() } else { self.sum_words(&self.tile(start, &layout)) };
 
         // The inputs: the descriptor of `b`, then that of `a` or its words.
         let Some((left, right)) = self.matrices(wgmma) else { return self.tile(start, &layout) };
@@ -165,8 +190,7 @@ impl<'m> LaneLowering<'_, 'm> {
             None => inputs.extend(self.words(a, &fragments)),
         }
 
-        let types = operand_types(wgmma);
-        let sum_name = if sum.is_float() { "f32" } else { "s32" };
+        let (types, sum_name) = (operand_types(wgmma), sum_name(sum));
         let mut text =
             String::from(".reg .b64 a, b; .reg .pred keep, drop; setp.eq.u32 keep, 0, 0; setp.ne.u32 drop, 0, 0;\n");
         // ptxas would give each predicated instruction a group of its own, and serialises products in an LLVM branch.
@@ -186,8 +210,7 @@ impl<'m> LaneLowering<'_, 'm> {
                     None => operand_list(words_at(&fragments, element, [row, k]).map(|word| count + 1 + word)),
                 };
                 for (column, width) in column_runs(shape[1], !sum.is_float(), self.kernel.first_registers()) {
-                    let register = |[r, c]: [i64; 2]| registers.find(&[row + r, column + c]).expect("a register");
-                    let target = operand_list(Layout::wgmma_order(ROWS, width).map(register));
+                    let target = operand_list(sum_words_at(&layout, sum, [row, column], width));
                     let mut flags = String::from(if from_zero && k == 0 { "drop" } else { "keep" });
                     flags += if sum.is_float() { ", 1, 1" } else { "" };
                     for matrix in left.iter().chain([&right]).filter(|_| element.bits() == 16) {
@@ -204,7 +227,7 @@ impl<'m> LaneLowering<'_, 'm> {
             // With one commit behind the label, ptxas would make two groups of the product.
             text += " bra.uni started; skipped: wgmma.fence.sync.aligned; wgmma.commit_group.sync.aligned; started:";
         }
-        self.tile_of(&layout, &self.ptx(&text, &vec![sum; count], &inputs, &initial))
+        self.sum_of(&layout, sum, &self.ptx(&text, &vec![sum_word(sum); count], &inputs, &initial))
     }
 
     /// The accumulators pass through the wait, so that nothing that uses them can move above it.
@@ -214,7 +237,8 @@ impl<'m> LaneLowering<'_, 'm> {
         if !self.kernel.target().limits().wgmma {
             return tiles;
         }
-        let registers: Vec<_> = tiles.iter().flat_map(|tile| self.registers(tile)).collect();
+        let words: Vec<_> = tiles.iter().map(|tile| self.sum_words(tile)).collect();
+        let registers = words.concat();
         let elements: Vec<_> = registers.iter().map(|register| register.element()).collect();
         let instruction = format!("wgmma.wait_group.sync.aligned {};", wait.pending());
         let text = match wait.implied() {
@@ -227,12 +251,9 @@ impl<'m> LaneLowering<'_, 'm> {
             false => instruction,
         };
         let mut complete = self.ptx(&text, &elements, &[], &registers).into_iter();
-        let rebuild = |tile: &LaneTile<'m>| {
-            self.tile_of(
-                &tile.layout,
-                &complete.by_ref().take(tile.layout.register_count() as usize).collect::<Vec<_>>(),
-            )
+        let rebuild = |(tile, words): (&LaneTile<'m>, Vec<_>)| {
+            self.sum_of(&tile.layout, tile.value.element(), &complete.by_ref().take(words.len()).collect::<Vec<_>>())
         };
-        tiles.iter().map(rebuild).collect()
+        tiles.iter().zip(words).map(rebuild).collect()
     }
 }
