@@ -138,7 +138,8 @@ def test_a_graph_is_tied_to_its_kernel_and_its_constants(torch: Any, device: str
         return mgpu.kernel(lambda x: affine(x, 1, shift=number))
 
     apply, x = compiled(lambda kernel, x: kernel(x), dynamic=True), torch.zeros(5, device=device)
-    assert [apply(kernel, x)[0] for kernel in (plus(1.0), plus(2.0), mgpu.kernels.softmax)] == [1, 2, 0.2]
+    firsts = [apply(kernel, x)[0].item() for kernel in (plus(1.0), plus(2.0), mgpu.kernels.softmax)]
+    assert firsts == pytest.approx([1, 2, 0.2])
     for width in 8, 20:
         torch.testing.assert_close(apply(softmax, rows := torch.randn(3, width, device=device)), rows.softmax(1))
 

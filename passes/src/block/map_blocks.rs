@@ -34,8 +34,12 @@ pub static PASS: Pass = Pass {
             if let (Some(band @ 2..), false) = (chosen(kernel, Choice::Band), is_persistent) {
                 run_in_bands(editor, kernel, band);
             }
-            if chosen(kernel, Choice::EarlyLaunch) == Some(1) {
-                launch_early(kernel);
+            match chosen(kernel, Choice::EarlyLaunch) {
+                Some(0) => {}
+                Some(_) => launch_early(kernel, true),
+                // The wait alone takes half a microsecond off the launch, and leaves the next kernel where it was.
+                None if kernel.target().limits().sm90_instructions => launch_early(kernel, false),
+                None => {}
             }
             if is_persistent {
                 make_persistent(editor, kernel);
@@ -46,13 +50,15 @@ pub static PASS: Pass = Pass {
 };
 
 /// The set-up of barriers then overlaps the end of the kernel before. An author who has used these ops has placed them.
-fn launch_early(kernel: Function<'_>) {
+fn launch_early(kernel: Function<'_>, admits_next: bool) {
     let is_placed = |op| matches!(Kind::of(op), Kind::AwaitPreviousKernel(_) | Kind::AdmitNextKernel(_));
     if !kernel.0.descendants().into_iter().any(is_placed) {
         let e = Emitter::before(kernel.body().first_op().expect("a terminator"));
         e.set_location(kernel.0.location());
         AwaitPreviousKernel::emit(&e, false).build();
-        AdmitNextKernel::emit(&e).build();
+        if admits_next {
+            AdmitNextKernel::emit(&e).build();
+        }
     }
 }
 
