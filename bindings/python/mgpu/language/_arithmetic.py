@@ -94,6 +94,11 @@ def remainder(x: Operand, y: Operand) -> Value:
     return _with_formula(Value(result._token, result.dtype, is_weak=is_weak), dtype, "mod", [left, right])
 
 
+def trunc_divide(x: Operand, y: Operand) -> Value:
+    """The quotient rounded towards zero, as that of integers is in C."""
+    return trunc(_apply("div", x, y))
+
+
 def fmod(x: Operand, y: Operand) -> Value:
     """The remainder with the sign of `x`, as in C."""
     return _apply("rem", x, y)

@@ -50,7 +50,7 @@ def _columns(code: CodeType, file: str) -> list[int | None]:
 
 
 def here() -> Place:
-    """Where the author's code calls ours."""
+    """The file, line and column that new ops get: those of `located`, or where the author's code calls ours."""
     if OPEN.traces and (place := OPEN.traces[-1].place):
         return place
     frame: FrameType = sys._getframe(1)
@@ -61,6 +61,7 @@ def here() -> Place:
 
 
 def refuse(message: str, way_out: str) -> NoReturn:
+    """Raises a `CompileError` at `here()`, as the builder does for a mistake."""
     raise _native.mistake(here(), message, way_out)
 
 
@@ -114,6 +115,13 @@ def _with_liberties(*names: str) -> Iterator[None]:
 def approximate() -> Iterator[None]:
     """Within this `with` block, functions and divisions are the hardware's approximations, and `a * b + c` is fused."""
     with _with_liberties("approximate", "fma"):
+        yield
+
+
+@contextmanager
+def fused() -> Iterator[None]:
+    """Within this `with` block, `a * b + c` may be rounded once."""
+    with _with_liberties("fma"):
         yield
 
 
