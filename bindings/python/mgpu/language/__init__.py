@@ -55,6 +55,7 @@ from mgpu.language._arithmetic import (
     tanh,
     trailing_zeros,
     trunc,
+    trunc_divide,
     where,
 )
 from mgpu.language._asynchrony import (
@@ -162,7 +163,7 @@ from mgpu.language._shapes import (
     zeros,
 )
 from mgpu.language._tiles import Tile, Tiles, ds
-from mgpu.language._trace import approximate, fast_accumulation, located, tf32
+from mgpu.language._trace import approximate, fast_accumulation, fused, here, located, refuse, tf32
 
 abs = absolute
 
@@ -245,10 +246,12 @@ __all__ = [
     "fmin",
     "fmod",
     "fold",
+    "fused",
     "for_each",
     "full",
     "grid",
     "grid_dim",
+    "here",
     "identity",
     "if_else",
     "index",
@@ -292,6 +295,7 @@ __all__ = [
     "random",
     "reduce",
     "redux",
+    "refuse",
     "reshape",
     "roles",
     "roll",
@@ -323,6 +327,7 @@ __all__ = [
     "trailing_zeros",
     "transpose",
     "trunc",
+    "trunc_divide",
     "uint4",
     "uint8",
     "uint16",
