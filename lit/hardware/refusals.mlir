@@ -10,18 +10,28 @@ func.func @k() attributes {mgpu.semantics = "warpgroup", mgpu.threads = 384} {
 // -----
 
 func.func @k() attributes {mgpu.semantics = "warpgroup"} {
+  // expected-note @+1 {{the other count}}
   "mgpu.set_registers"() {count = 40} : () -> ()
-  // expected-error @+1 {{warpgroup 0 sets its registers a second time}}
+  // expected-error @+1 {{warpgroup 0 may set its registers to 40 and to 48}}
   "mgpu.set_registers"() {count = 48} : () -> ()
   return
 }
 
 // -----
 
-func.func @k(%p: i1) attributes {mgpu.semantics = "warpgroup"} {
-  scf.if %p {
-    // expected-error @+1 {{must stand outside loops, and only in branches on the warpgroup's number}}
-    "mgpu.set_registers"() {count = 40} : () -> ()
+func.func @k(%n: index) attributes {mgpu.semantics = "warpgroup", mgpu.threads = 384} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %id = "mgpu.warpgroup_id"() : () -> index
+  %produces = arith.cmpi eq, %id, %c0 : index
+  scf.if %produces {
+    scf.for %i = %c0 to %n step %c1 {
+      // expected-note @+1 {{this does not count, since it may not run}}
+      "mgpu.set_registers"() {count = 40} : () -> ()
+    }
+  } else {
+    // expected-error @+1 {{the warpgroups' registers, [168, 232, 232], add up to 632, and the block has 504}}
+    "mgpu.set_registers"() {count = 232} : () -> ()
   }
   return
 }

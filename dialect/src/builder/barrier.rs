@@ -63,7 +63,7 @@ impl Builder {
     }
 
     /// Lets each lane of this warpgroup use `count` registers from here on: 24 to 256, in steps of 8. Each warpgroup
-    /// may do so once, outside loops, in a branch that its number alone decides.
+    /// has one count, which it may set again, as in each trip of a loop.
     #[track_caller]
     pub fn set_registers(&self, count: usize) {
         self.site().op(ops::SetRegisters::NAME, []).syntax("count", count).effect();

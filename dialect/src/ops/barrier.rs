@@ -160,8 +160,9 @@ func.func @fence() attributes {mgpu.semantics = "lane"} {
 
 op! {
     /// Lets each lane of this warpgroup use `count` registers from here on: 24 to 256, in steps of 8. Each warpgroup
-    /// may do so once, outside loops, in a branch that its number alone decides. Budgets that the block cannot meet,
-    /// and that would therefore hang, are refused.
+    /// has one count, which it may set again, as in each trip of a loop. Budgets that the block cannot meet, and that
+    /// would therefore hang, are refused. A request can count on what other warpgroups give up within the same loops and
+    /// branches, which all must then enter alike, or outside them. Branches on the warpgroup's number are no obstacle.
     SetRegisters = "mgpu.set_registers" {
         operands {}
         attributes { count: Required usize }

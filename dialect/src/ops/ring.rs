@@ -144,8 +144,7 @@ op! {
     /// role, and ends in an empty `mgpu.yield`. It may use the values around it, and call helpers. Nothing waits for the
     /// other roles, at the start or at the end.
     ///
-    /// `registers` gives each role's registers for each lane, as `mgpu.set_registers` does. The op must then stand
-    /// outside loops and branches.
+    /// `registers` gives each role's registers for each lane, as `mgpu.set_registers` does.
     Roles = "mgpu.roles" {
         operands {}
         attributes { warpgroups: Required Vec<usize>, registers: Optional Vec<usize> }

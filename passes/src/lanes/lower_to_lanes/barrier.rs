@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 
 use super::{LaneLowering, assembly::ELECT};
 use crate::{
-    analysis::{BARRIER_BYTES, name_of},
+    analysis::{BARRIER_BYTES, is_loop, name_of},
     ints::Int,
 };
 
@@ -234,7 +234,20 @@ impl<'m> LaneLowering<'_, 'm> {
         let initial =
             read::<usize>(self.kernel.0, Function::REGISTERS).expect("`check-kernels` has checked the budgets");
         let change = if set.count() < initial { "dec" } else { "inc" };
+        // PTX allows a count that the warps have already, if they have met since they set it.
+        if self.may_repeat(set) {
+            self.wait_for_warpgroup();
+        }
         self.instruction(&format!("setmaxnreg.{change}.sync.aligned.u32 {};", set.count()), &[]);
+    }
+
+    /// Whether a warpgroup may come from a setting of the same count: in an earlier trip, or earlier in a block around.
+    fn may_repeat(&self, set: SetRegisters<'m>) -> bool {
+        let is_same = |op| SetRegisters::of(op).is_some_and(|other| other.count() == set.count());
+        [set.0].into_iter().chain(set.0.ancestors().take_while(|&outer| outer != self.kernel.0)).any(|op| {
+            let mut earlier = op.block().into_iter().flat_map(|block| block.ops()).take_while(|&other| other != op);
+            is_loop(op) || earlier.any(|other| is_same(other) || other.descendants().into_iter().any(is_same))
+        })
     }
 
     /// The arrays whose phases an op with regions may change, and so must carry.

@@ -115,6 +115,10 @@ impl Turn<'_, '_> {
             let message = format!("`setmaxnreg` cannot {verb} a count of {held} registers to {count}");
             return Err(self.finding(FindingKind::Collective, pc, 0, message));
         }
+        if self.cluster.warps[warps.clone()].iter().any(|warp| warp.has_resized) {
+            let message = "between one `setmaxnreg` and the next, the warps of a warpgroup must meet at a barrier";
+            return Err(self.finding(FindingKind::Collective, pc, 0, message.into()));
+        }
         self.cluster.warps[warps].iter_mut().for_each(|warp| warp.register_count = Some(held));
 
         let (code, block) = (&self.device.program.code, &mut self.cluster.blocks[self.rank]);
@@ -131,7 +135,7 @@ impl Turn<'_, '_> {
             {
                 block.spare_registers = spare;
                 for warp in warps {
-                    warp.register_count = Some(count);
+                    (warp.register_count, warp.has_resized) = (Some(count), true);
                     warp.unpark(Lanes::MAX);
                 }
             }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::aligned::WARPGROUP_WARPS;
 use super::cluster::Cluster;
 use super::warp::Warp;
 use super::{Checked, Turn};
@@ -158,6 +159,8 @@ impl Turn<'_, '_> {
                 if checks {
                     order.adopt(number, warp.live, &clock);
                 }
+                let warpgroup = (number - block.warps.start) / WARPGROUP_WARPS * WARPGROUP_WARPS;
+                warp.has_resized &= phase.lanes[warpgroup..][..WARPGROUP_WARPS].contains(&0);
                 warp.waits_at = None;
                 warp.unpark(warp.live);
             }

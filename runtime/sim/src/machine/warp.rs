@@ -50,6 +50,8 @@ pub(super) struct Warp {
     pub late: LateProducts,
     /// What `setmaxnreg` has left each thread.
     pub register_count: Option<u32>,
+    /// Whether it has run `setmaxnreg` since it last met its warpgroup at a barrier.
+    pub has_resized: bool,
 }
 
 fn merge(paths: &mut Vec<Path>, new: Path) {
@@ -85,6 +87,7 @@ impl Warp {
             products: Products::default(),
             late: LateProducts::default(),
             register_count: None,
+            has_resized: false,
         }
     }
 
@@ -93,7 +96,7 @@ impl Warp {
         (self.live, self.yielded, self.polls) = (self.present, 0, Polls::default());
         (self.failed_waits, self.arrived_in_cluster, self.passes_in_cluster) = (0, 0, 0);
         (self.copies, self.fallbacks, self.products, self.register_count) = Default::default();
-        self.logical_block = None;
+        (self.logical_block, self.has_resized) = (None, false);
         self.resume(pc, self.present);
     }
 

@@ -97,3 +97,14 @@ fn registers_come_only_from_other_warpgroups() {
     kernel(".maxnreg 168", 40, 160).says(Collective, "cannot raise");
     kernel("", 40, 232).says(Collective, "needs a bound");
 }
+
+#[test]
+fn warps_meet_between_two_settings_of_their_registers() {
+    let kernel = |between: &str| {
+        let set = "setmaxnreg.dec.sync.aligned.u32 40;";
+        Kernel::with_entry(128, ".maxnreg 168", Vec::new(), &format!("{set} {between} {set} st.global.b32 [gt], 1;"))
+    };
+    assert_eq!(kernel("bar.sync 1, 128;").words()[127], 1);
+    kernel("").says(Collective, "must meet at a barrier");
+    kernel("bar.sync 1, 32;").says(Collective, "must meet at a barrier");
+}
