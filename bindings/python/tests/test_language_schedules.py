@@ -118,6 +118,34 @@ def test_a_block_kernel_refuses_lane_code():
         mgpu.kernel(lambda x: x.store(ml.thread_id()))(np.zeros(4, int))
 
 
+@pytest.mark.parametrize(
+    ("part", "dtype"),
+    [
+        (lambda x: x, "int16"),
+        (lambda x: x[::-1], "int64"),
+        (lambda x: x.T, "float32"),
+        (lambda x: x[1, 2], "float32"),
+        (lambda x: x[ml.iota(2, 0) * 2], "uint8"),
+        (lambda x: x.padded(0x3F800000)[ml.ds(2, 4)], "float32"),
+    ],
+)
+def test_a_view_of_a_ref_reads_as_that_of_its_contents(part, dtype):
+    @mgpu.kernel
+    def both(x):
+        values = part(x).view(dtype).load(), part(x).load().view(dtype)
+        outputs = [ml.output(value.shape, dtype) for value in values]
+        for output, value in zip(outputs, values, strict=True):
+            output[...] = value
+        return tuple(outputs)
+
+    assert_array_equal(*both(np.arange(64, dtype=np.int32).reshape(4, 16) << 23))
+
+
+def test_a_fill_keeps_its_width():
+    with pytest.raises(mgpu.CompileError, match="a fill of int32 is no element of int8"):
+        mgpu.kernel(lambda x: x.padded(1).view("int8").load())(np.zeros(4, np.int32))
+
+
 def test_bytes_are_read_as_another_type():
     @mgpu.kernel(semantics="warpgroup")
     def halves(x):

@@ -11,7 +11,7 @@ from mgpu.language import _formulas
 from mgpu.language._arithmetic import cdiv, maximum, minimum
 from mgpu.language._carried import Carried
 from mgpu.language._conversions import as_size, astype, formula_of, plain, size_operand, stored
-from mgpu.language._dtypes import DType, as_dtype, index
+from mgpu.language._dtypes import DType, as_dtype, bool_, index
 from mgpu.language._launch import static
 from mgpu.language._reductions import by_sign
 from mgpu.language._shapes import axes_of, axis_of, entries, gathered_first, is_gather, resolve_shape, spread, to_front
@@ -152,12 +152,21 @@ class Ref(Operators, Carried):
         return self._sized(sizes)._reshaped(new)
 
     def view(self, dtype: object) -> Ref:
-        """The same bytes as elements of another type, as NumPy's `view`. It keeps `clipped`, but not `padded`.
+        """The same bytes as elements of another type, as NumPy's `view`. It keeps `clipped`, and the bits of a fill.
 
         If their size differs, the last dimension must be contiguous, and is rescaled. Larger ones must be aligned.
         """
-        to = as_dtype(dtype)
-        view = Ref(emit("reinterpret", self._token, to.element), to, [*self.shape[:-1], None])
+        to, shape = as_dtype(dtype), list(self.shape)
+        token = emit("reinterpret", self._token, to.element)
+        if shape and to.bits != self.dtype.bits:
+            own, new = (8 if it is bool_ else it.bits for it in (self.dtype, to))
+            shape[-1] = shape[-1] * (own // new) if own >= new else shape[-1] // (new // own)
+        view = Ref(token, to, shape)
+        if self._fill is not None:
+            if to.bits != self.dtype.bits:
+                refuse(f"a fill of {self.dtype} is no element of {to}", "load the ref first, or pad it afterwards")
+            fill = Value(emit("full", self.dtype.element, (), stored(self._fill, self.dtype)), self.dtype)
+            view = view.padded(fill.view(to))
         return view.clipped() if self._clips else view
 
     def _reshaped(self, shape: Sequence[Size]) -> Ref:

@@ -116,10 +116,6 @@ class Operators:
         """Converts each element. Integers wrap; floats round to nearest, and go to integers towards zero."""
         return _conversions.astype(self, dtype)
 
-    def view(self, dtype: object) -> Value:
-        """The same bits as another type. Where the widths differ, the last dimension grows or shrinks."""
-        return _conversions.bitcast(self, dtype)
-
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
         """See `sum`."""
         return _reductions.sum(self, axis, keepdims=keepdims)
@@ -176,6 +172,10 @@ class Value(Operators):
     def load(self) -> Value:
         """This value itself, so that code can take a value or a ref."""
         return self
+
+    def view(self, dtype: object) -> Value:
+        """The same bits as another type. Where the widths differ, the last dimension grows or shrinks."""
+        return _conversions.bitcast(self, dtype)
 
     @property
     def ndim(self) -> int:
