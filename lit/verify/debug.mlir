@@ -4,6 +4,9 @@ func.func private @debug(%i: index, %v: vector<2xf32>, %w: vector<3xf32>) {
   "mgpu.print"(%i, %v) {format = "{{{}}} 100% {}"} : (index, vector<2xf32>) -> ()
   // expected-error @+1 {{the format of `mgpu.print` has a lone brace}}
   "mgpu.print"(%i) {format = "{0}"} : (index) -> ()
+  "mgpu.print"(%i, %v) {format = "{} at ({#}), {{#}}: {}"} : (index, vector<2xf32>) -> ()
+  // expected-error @+1 {{the format of `mgpu.print` has a lone brace}}
+  "mgpu.print"(%v) {format = "{#0} {}"} : (vector<2xf32>) -> ()
   // expected-error @+1 {{the format of `mgpu.print` has 0 placeholders for 1 values}}
   "mgpu.print"(%i) {format = "%d"} : (index) -> ()
   // expected-error @+1 {{the vectors of `mgpu.print` must have one shape}}

@@ -171,3 +171,19 @@ def test_printing(capfd):
 
     show(np.uint8([200, 3]))
     assert "200 and 1.5" in capfd.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("format", "line"),
+    [
+        ("{}: {}", "[1, 2] 1: 5"),
+        ("{{#}} {}: {}", "[1, 2] {#} 1: 5"),
+        ("x{}[{#}] = {}", "x1[1, 2] = 5"),
+        ("{#}; {} {} ({#})", "1, 2; 1 5 (1, 2)"),
+    ],
+)
+def test_a_format_places_the_coordinates(capfd, format, line):
+    mgpu.kernel(lambda x: ml.print(format, x[0, 1], x))(np.arange(6, dtype=np.int32).reshape(2, 3))
+    lines = capfd.readouterr().out.splitlines()
+    assert line in lines
+    assert len(lines) == 6

@@ -6,8 +6,8 @@ use crate::ops::{BeginRange, EndRange, Print};
 impl Builder {
     /// Prints a line, with the next of `values` in place of each `{}`; `{{` and `}}` stand for braces.
     ///
-    /// Vectors have one shape, and give a line for each element, which starts with its coordinates. A warpgroup
-    /// prints once; in lane code each lane prints.
+    /// Vectors have one shape, and give a line for each element, with its coordinates in place of `{#}`, or else in
+    /// brackets at the start. A warpgroup prints once; in lane code each lane prints.
     #[track_caller]
     pub fn print<'b>(&'b self, format: &str, values: impl Carried<'b>) {
         self.act(|site| {

@@ -4,8 +4,9 @@ use crate::attributes::FaultName;
 
 op! {
     /// Prints a line, with the next value in place of each `{}` of `format`; `{{` and `}}` stand for braces. Vectors
-    /// have one shape, and give a line for each element, which starts with its coordinates. A warpgroup prints once;
-    /// in lane code each lane prints. At most 24 values, coordinates included.
+    /// have one shape, and give a line for each element, with its coordinates in place of `{#}`, as in `1, 0`. Without
+    /// a `{#}`, such a line starts with `[{#}] `. A warpgroup prints once; in lane code each lane prints. At most 24
+    /// values, coordinates included.
     Print = "mgpu.print" {
         operands { values: Many Data }
         attributes { format: Required String }
@@ -23,21 +24,39 @@ func.func @show(%x: memref<2x3xf32>) attributes {mgpu.semantics = "warpgroup"} {
     }
 }
 
+/// A part of the format of [`Print`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FormatPiece {
+    Character(char),
+    Value,
+    Coordinates,
+}
+
 impl Print<'_> {
     pub const MAX_VALUES: usize = 24;
 
-    /// The text before, between and after the placeholders of a format; `None` if it has a lone brace.
-    pub fn pieces(format: &str) -> Option<Vec<String>> {
-        let (mut pieces, mut piece, mut characters) = (Vec::new(), String::new(), format.chars().peekable());
+    /// Those of a line, with the coordinates that a vector's has by default; `None` if the format has a lone brace.
+    pub fn pieces(self) -> Option<Vec<FormatPiece>> {
+        use FormatPiece::{Character, Coordinates, Value};
+        let format = self.format();
+        let (mut pieces, mut characters) = (Vec::new(), format.chars().peekable());
         while let Some(character) = characters.next() {
-            match character {
-                '{' if characters.next_if_eq(&'}').is_some() => pieces.push(std::mem::take(&mut piece)),
-                '{' | '}' => piece.push(characters.next_if_eq(&character)?),
-                _ => piece.push(character),
-            }
+            pieces.push(match character {
+                '{' if characters.next_if_eq(&'}').is_some() => Value,
+                '{' if characters.next_if_eq(&'#').is_some() => characters.next_if_eq(&'}').map(|_| Coordinates)?,
+                '{' | '}' => Character(characters.next_if_eq(&character)?),
+                _ => Character(character),
+            });
         }
-        pieces.push(piece);
+        if self.rank() > 0 && !pieces.contains(&Coordinates) {
+            pieces.splice(..0, [Character('['), Coordinates, Character(']'), Character(' ')]);
+        }
         Some(pieces)
+    }
+
+    /// How many coordinates an element has.
+    pub fn rank(self) -> usize {
+        self.values().iter().map(|value| value.shape().len()).max().unwrap_or(0)
     }
 }
 

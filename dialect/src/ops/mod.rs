@@ -32,7 +32,7 @@ pub use copy::{
     AsyncLoad, AsyncStore, BeginFallback, CommitStores, Copy, EndCopies, EndFallback, LaneCopy, Prefetch, TensorMap,
     TmaLoad, TmaPrefetch, TmaStore, WaitStores,
 };
-pub use debug::{Fault, Print};
+pub use debug::{Fault, FormatPiece, Print};
 pub use declare::{AttributeSpec, Count, Effect, Level, OpSpec, OperandKind, OperandSpec, Synchronises, Work};
 pub use exchange::{Convert, KeepFactor, UseScratch};
 pub use grid::{AdmitNextKernel, Await, AwaitPreviousKernel, ClusterBarrier, EnterBlock, LogicalGrid, Peer, Signal};

@@ -5,7 +5,7 @@ use crate::{
     Element,
     attributes::FaultName,
     ir::{Op, Space, Type, Value},
-    ops::{Fault, Kind, Print, Yield},
+    ops::{Fault, FormatPiece, Kind, Print, Yield},
 };
 
 pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
@@ -121,18 +121,19 @@ fn each_warp(op: Op<'_>) -> Verdict {
 
 fn print(line: Print<'_>) -> Verdict {
     let (op, values) = (line.0, line.values());
-    let pieces = Print::pieces(&line.format()).ok_or_else(|| {
+    let pieces = line.pieces().ok_or_else(|| {
         op.error("the format of `mgpu.print` has a lone brace")
-            .help("`{}` takes a value; `{{` and `}}` stand for braces")
+            .help("`{}` takes a value, and `{#}` its coordinates; `{{` and `}}` stand for braces")
     })?;
+    let number_of = |kind| pieces.iter().filter(|&&piece| piece == kind).count();
     require!(
         op,
-        pieces.len() - 1 == values.len(),
+        number_of(FormatPiece::Value) == values.len(),
         "the format of `mgpu.print` has {} placeholders for {} values",
-        pieces.len() - 1,
+        number_of(FormatPiece::Value),
         values.len()
     );
-    let count = values.len() + values.iter().map(|value| value.shape().len()).max().unwrap_or(0);
+    let count = values.len() + number_of(FormatPiece::Coordinates) * line.rank();
     require!(op, count <= Print::MAX_VALUES,
         "`mgpu.print` takes at most {} values and coordinates, found {count}", Print::MAX_VALUES; "print several lines");
     let vectors: Vec<_> = values.into_iter().map(Value::ty).filter(|ty| !ty.shape().is_empty()).collect();

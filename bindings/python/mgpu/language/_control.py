@@ -143,7 +143,10 @@ def check(condition: Operand, message: str) -> None:
 
 
 def print(format: str, *values: Operand) -> None:
-    """Prints a line as the kernel runs, with the next of `values` for each `{}`. A tile gives a line for each element."""
+    """Prints a line as the kernel runs, with the next of `values` for each `{}`.
+
+    A tile gives a line for each element. Its coordinates stand in place of `{#}`, or else in brackets at the start.
+    """
     loaded = [as_strong(value) for value in values]
     # The dialect prints integers as signed.
     widened = [astype(it, index) if it.dtype.kind == "unsigned" else it for it in loaded]

@@ -4,7 +4,7 @@ use mgpu_dialect::{
     Element,
     attributes::FaultName,
     ir::Op,
-    ops::{Fault, Print},
+    ops::{Fault, FormatPiece, Print},
 };
 use mgpu_layout::{Arithmetic, Layout};
 
@@ -36,15 +36,26 @@ impl<'m> LaneLowering<'_, 'm> {
 
     pub(super) fn print(&self, print: Print<'m>, frame: &Layout) -> Vec<LaneTile<'m>> {
         let values: Vec<_> = print.values().into_iter().map(|old| self.registers(&self.tile(old, frame))).collect();
-        let format = match frame.shape().len() {
-            0 => print.format(),
-            rank => format!("[{}] {}", vec!["{}"; rank].join(", "), print.format()),
+        let pieces = print.pieces().expect("a verified format");
+        let spell = |piece: &FormatPiece| match *piece {
+            FormatPiece::Character(brace @ ('{' | '}')) => format!("{brace}{brace}"),
+            FormatPiece::Character(character) => character.into(),
+            FormatPiece::Value => "{}".into(),
+            FormatPiece::Coordinates => vec!["{}"; frame.shape().len()].join(", "),
         };
+        let format: String = pieces.iter().map(spell).collect();
         for (register, offset) in frame.registers().offsets().enumerate() {
             let coordinate = self.coordinate(frame, &offset);
             self.when(self.narrow.and(self.owns(frame), self.holds(frame.shape(), &coordinate)), || {
-                let elements = values.iter().map(|registers| registers[register % registers.len()]);
-                let operands: Vec<_> = coordinate.iter().map(|&c| self.narrow.value(c)).chain(elements).collect();
+                let mut elements = values.iter().map(|registers| registers[register % registers.len()]);
+                let mut operands = Vec::new();
+                for piece in &pieces {
+                    match piece {
+                        FormatPiece::Character(_) => {}
+                        FormatPiece::Value => operands.extend(elements.next()),
+                        FormatPiece::Coordinates => operands.extend(coordinate.iter().map(|&c| self.narrow.value(c))),
+                    }
+                }
                 Print::emit(self.e, &operands, format.clone()).build();
             });
         }

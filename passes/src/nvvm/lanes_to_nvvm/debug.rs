@@ -6,7 +6,7 @@ use mgpu_artifact::FaultRecord;
 use mgpu_dialect::{
     Diagnostic, Element,
     ir::Value,
-    ops::{Fault, Print},
+    ops::{Fault, FormatPiece, Print},
 };
 
 use super::{NvvmLowering, arithmetic, entry::fault_site, not_flat};
@@ -53,8 +53,8 @@ static FAULT_IN_ENTERED_BLOCK: LazyLock<String> =
 /// Every argument of `vprintf` is widened to this size.
 const ARGUMENT_BYTES: i64 = 8;
 
-/// A format of `mgpu.print` in the language of `printf`.
-fn printf_format(format: &str, elements: impl IntoIterator<Item = Element>) -> String {
+/// The format of a line of scalars, in the language of `printf`.
+fn printf_format(print: Print<'_>, elements: impl IntoIterator<Item = Element>) -> String {
     let mut conversions = elements.into_iter().map(|element| match element {
         // Enough digits to tell any two values apart.
         Element::F64 => "%.17g",
@@ -63,9 +63,14 @@ fn printf_format(format: &str, elements: impl IntoIterator<Item = Element>) -> S
         _ => "%lld",
     });
     let mut text = String::new();
-    for piece in Print::pieces(format).expect("a verified format") {
-        text += &piece.replace('%', "%%").replace('\0', "\\0");
-        text.extend(conversions.next());
+    for piece in print.pieces().expect("a verified format") {
+        match piece {
+            FormatPiece::Character('%') => text += "%%",
+            FormatPiece::Character('\0') => text += "\\0",
+            FormatPiece::Character(character) => text.push(character),
+            FormatPiece::Value => text.extend(conversions.next()),
+            FormatPiece::Coordinates => {}
+        }
     }
     text + "\n"
 }
@@ -107,7 +112,7 @@ impl<'m> NvvmLowering<'_, 'm> {
             let widened = self.widen_argument(scalar, value.element());
             self.store(widened, self.advance_by(buffer, position * ARGUMENT_BYTES), ARGUMENT_BYTES);
         }
-        let format = self.string_address(&printf_format(&op.format(), values.iter().map(|value| value.element())));
+        let format = self.string_address(&printf_format(op, values.iter().map(|value| value.element())));
         let format = self.e.op("llvm.addrspacecast").operand(format).value(buffer.ty());
         let vprintf = cx.symbol(self.vprintf());
         self.call("llvm.call", &[format, buffer]).attribute("callee", vprintf).value(self.ty(Element::I32));
