@@ -1,9 +1,9 @@
 //! `mgpu.atomic`.
 
 use mgpu::Element::{BF16, F16, F32, F64, I8, I16, I32, I64, Index};
-use mgpu::builder::{Atomic, Semantics, slice};
+use mgpu::builder::{Atomic, Builder, MemoryOrder, Ref, Semantics, at, slice};
 
-use crate::harness::{array, build, run, values, zeros};
+use crate::harness::{array, build, finish, run, values, zeros};
 use crate::script::{Pick::*, Script};
 
 tests![
@@ -11,7 +11,8 @@ tests![
     copies_of_an_element_count_once,
     collisions_all_count,
     float_sums_keep_program_order,
-    float_sums_keep_denormals
+    float_sums_keep_denormals;
+    hopper: a_cluster_updates_one_buffer, a_peer_acquires_what_was_released,
 ];
 
 fn every_kind_gives_the_old_value() {
@@ -93,4 +94,49 @@ fn float_sums_keep_denormals() {
     let total = zeros(F32, &[]);
     run(&crowd, &[3], args![&total]);
     assert_eq!(bits(values(&total)), [3 * 128]);
+}
+
+/// The first block updates its own buffer while the others update it as their peer's.
+fn a_cluster_updates_one_buffer() {
+    let kinds = [(Atomic::Add, 10), (Atomic::Max, 4), (Atomic::Min, 0), (Atomic::Xor, 4)];
+    for element in [I8, I16, I32, I64, F16, BF16, F32, F64] {
+        let kinds = &kinds[..if element.is_float() { 3 } else { 4 }];
+        let b = Builder::new("k", Semantics::Warpgroup).with_cluster([4, 1, 1]);
+        let shape = [kinds.len() as i64, 100];
+        let (y, buffer, rank) = (b.array(I32, &shape), b.alloc(element, &shape), b.cluster_rank());
+        buffer.store(b.full(element, &shape, 0));
+        b.cluster_barrier();
+        let update = |to| {
+            for (row, &(kind, _)) in kinds.iter().enumerate() {
+                Ref::view(to, [at(row as i64)]).atomic(kind, (rank + 1).cast(element));
+            }
+        };
+        b.when(rank.eq(0), || update(buffer));
+        b.when(rank.ne(0), || update(buffer.peer(0)));
+        b.cluster_barrier();
+        b.when(rank.eq(0), || y.store(buffer.load().cast(I32)));
+        let y = zeros(I32, &shape);
+        run(&finish(b), &[4], args![&y]);
+        assert_eq!(values::<i32>(&y), Vec::from_iter(kinds.iter().flat_map(|&(_, all)| [all; 100])), "{element}");
+    }
+}
+
+/// Only the atomics order the second block's store and the first block's load.
+fn a_peer_acquires_what_was_released() {
+    let b = Builder::new("k", Semantics::Warpgroup).with_cluster([2, 1, 1]);
+    let (y, data, flag, rank) = (b.array(I32, &[128]), b.alloc(I32, &[128]), b.alloc(I32, &[]), b.cluster_rank());
+    flag.store(b.full(I32, &[], 0));
+    b.cluster_barrier();
+    b.when(rank.eq(1), || {
+        data.peer(0).store(b.full(I32, &[128], 7));
+        flag.peer(0).atomic_ordered(Atomic::Exchange, 1, MemoryOrder::Release);
+    });
+    b.when(rank.eq(0), || {
+        let look = |_| flag.atomic_ordered(Atomic::Or, 0, MemoryOrder::Acquire);
+        b.while_loop(b.full(I32, &[], 0), |seen| seen.eq(0), look);
+        y.store(data.load());
+    });
+    let y = zeros(I32, &[128]);
+    run(&finish(b), &[2], args![&y]);
+    assert_eq!(values::<i32>(&y), [7; 128]);
 }

@@ -90,7 +90,7 @@ impl Builder {
 
 impl<'b> Ref<'b> {
     /// The same shared buffer in the block of the cluster with the given [rank](Builder::cluster_rank). Its views can
-    /// be loaded and stored.
+    /// be loaded, stored and updated atomically.
     #[track_caller]
     pub fn peer(self, rank: impl Into<Operand<'b>>) -> Self {
         Self(self.builder().make(self.0.ty(), |site| {

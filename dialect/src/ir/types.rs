@@ -134,6 +134,11 @@ impl<'m> Cx<'m> {
         Type::wrap(unsafe { mlirLLVMPointerTypeGet(self.raw, space as u32) })
     }
 
+    /// Into the shared memory of the whole cluster, for LLVM's own ops.
+    pub fn cluster_pointer(self) -> Type<'m> {
+        Type::wrap(unsafe { mlirLLVMPointerTypeGet(self.raw, 7) })
+    }
+
     pub fn barriers(self, count: i64) -> Type<'m> {
         self.ty(&format!("!mgpu.barriers<{count}>"))
     }

@@ -149,10 +149,11 @@ func.func @seven(%x: memref<2xi32>) attributes {mgpu.semantics = "lane"} {
 }
 
 op! {
-    /// One unchecked `mgpu.atomic` on a scalar, at `offset` bytes from `base`.
+    /// One unchecked `mgpu.atomic` on a scalar, at `offset` bytes from `base`. With `peer`, the address is one in the
+    /// shared memory of the whole cluster, which includes the block's own, and the cluster is the scope.
     Update = "mgpu.update" {
         operands { value: One Scalar, base: One Pointer => UPDATES, offset: One Offset, expected: Optional Scalar }
-        attributes { kind: Required AtomicKind }
+        attributes { kind: Required AtomicKind, peer: Flag () }
         results: One,
         regions: 0,
         level: Lane,

@@ -21,7 +21,7 @@ func.func @pairs() attributes {mgpu.semantics = "warpgroup", mgpu.cluster = arra
 
 op! {
     /// The same `mgpu.alloc` in the block with rank `block` of this cluster (x counts fastest). Views of it can be
-    /// loaded and stored, and nothing else. No block of the cluster ends before all have.
+    /// loaded, stored and updated by `mgpu.atomic`, and nothing else. No block of the cluster ends before all have.
     Peer = "mgpu.peer" {
         operands { buffer: One Ref, block: One Index }
         attributes {}

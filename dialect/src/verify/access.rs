@@ -31,6 +31,8 @@ pub(super) fn atomic(atomic: Atomic<'_>) -> Verdict {
 }
 
 pub(super) fn update(update: Update<'_>) -> Verdict {
+    let is_shared = update.base().ty().as_pointer() == Some(Space::Shared);
+    require!(update.0, is_shared || !update.peer(), "`peer` needs a pointer into shared memory");
     check_atomic(update.0, update.kind(), update.value(), update.expected())
 }
 

@@ -11,7 +11,7 @@
 use mgpu_dialect::{
     Element,
     ir::{Op, Space, Value},
-    ops::{Kind, Store, View},
+    ops::{Kind, Peer, Store, View},
 };
 use mgpu_layout::{Abstract, Arithmetic, Chain, Geometry, Indexer, Known, Realigned};
 
@@ -52,6 +52,10 @@ impl<'m> MergedView<'m> {
             None => (value, Chain::whole(&shape.iter().map(|&extent| extent.into()).collect::<Vec<_>>()).indexer),
         };
         Self { root, indexer, element: ty.element, space: ty.space, shape }
+    }
+
+    pub fn is_of_peer(&self) -> bool {
+        self.root.defining_op().and_then(Peer::of).is_some()
     }
 
     pub fn known(&self, intervals: &Intervals<'m>) -> Indexer<Known> {

@@ -60,7 +60,7 @@ pub fn check_target(kernel: Function<'_>) -> Result<(), Diagnostic> {
                 return refusal(op, named(), "use `mgpu.async_load`, `mgpu.async_store` or `mgpu.prefetch`");
             }
             Kind::Peer(_) => return refusal(op, named(), "use the buffer itself"),
-            Kind::Read(_) | Kind::Write(_) if op.has("peer") => {
+            Kind::Read(_) | Kind::Write(_) | Kind::Update(_) if op.has("peer") => {
                 return refusal(op, format!("{} with `peer`", named()), "remove `peer`");
             }
             Kind::Upstream(Upstream::Assembly | Upstream::Llvm) => {

@@ -338,13 +338,12 @@ impl<'m> LaneLowering<'_, 'm> {
         let registers = |old| self.registers(&self.tile(old, layout));
         let (values, expected) = (registers(atomic.value()), atomic.expected().map(registers));
         let access = self.access(atomic.0, &view, layout, atomic.clip(), true);
-        let ty = self.scalar_type(view.element);
+        let (ty, in_cluster) = (self.scalar_type(view.element), self.has_cluster_scope(atomic));
         let old = self.checked(&access, &vec![ty; values.len()], |side, place| {
             let update = |chunk: Chunk| {
                 let (Place { base, offset, enabled, .. }, r) = (place(&chunk), chunk.registers[0]);
-                let update = || {
-                    Update::emit(self.e, values[r], base, offset, expected.as_ref().map(|all| all[r]), atomic.kind())
-                };
+                let expected = expected.as_ref().map(|all| all[r]);
+                let update = || Update::emit(self.e, values[r], base, offset, expected, atomic.kind(), in_cluster);
                 self.branch(enabled, &[ty], || vec![update().value(ty)], || vec![self.zero(ty)])[0]
             };
             access.chunks(side).into_iter().map(update).collect()

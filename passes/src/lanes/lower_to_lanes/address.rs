@@ -5,7 +5,7 @@ use mgpu_dialect::{
     Element, WARPGROUP_LANES,
     attributes::Swizzle,
     ir::{Space, Value},
-    ops::{Address, Alloc, IsAligned, Peer, Stride},
+    ops::{Address, Alloc, IsAligned, Stride},
 };
 use mgpu_layout::{Arithmetic, Chain, Indexer, Layout, PanelLayout};
 
@@ -100,7 +100,7 @@ impl<'e, 'm> LaneLowering<'e, 'm> {
             element_bits: view.element.stored_bits().into(),
             swizzle: view.root.defining_op().and_then(Alloc::of).and_then(Alloc::swizzle),
             panels,
-            peer: view.root.defining_op().and_then(Peer::of).is_some(),
+            peer: view.is_of_peer(),
             layout: layout.clone(),
             steps: chain.indexer.dims.iter().map(|dim| self.fresh_stride(dim.step)).collect(),
             indexer: chain.indexer,

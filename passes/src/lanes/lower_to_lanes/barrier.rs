@@ -9,14 +9,14 @@ use mgpu_dialect::{
     Element, Function, Semantics, WARP_LANES, WARPGROUP_LANES,
     attributes::{FaultName, read},
     ir::{Op, RefType, Space, Value},
-    ops::{Address, Alloc, Arrive, Barriers, Kind, ProxyFence, SetRegisters, TestPhase, Wait},
+    ops::{Address, Alloc, Arrive, Atomic, Barriers, Kind, ProxyFence, SetRegisters, TestPhase, Wait},
 };
 use mgpu_layout::Arithmetic;
 use rustc_hash::FxHashMap;
 
 use super::{LaneLowering, assembly::ELECT};
 use crate::{
-    analysis::{BARRIER_BYTES, is_loop, name_of},
+    analysis::{BARRIER_BYTES, MergedView, is_loop, name_of},
     ints::Int,
 };
 
@@ -33,6 +33,7 @@ pub struct Synchronisation<'m> {
     /// Another kernel may still be writing.
     pub overlaps_kernels: Cell<bool>,
     pub has_peers: Cell<bool>,
+    pub updates_peers: Cell<bool>,
     /// Whether TMA stores anything.
     pub stores: Cell<bool>,
     pub has_single_warps: Cell<bool>,
@@ -47,6 +48,9 @@ impl<'m> LaneLowering<'_, 'm> {
             let kind = Kind::of(op);
             copies |= matches!(kind, Kind::TmaLoad(_) | Kind::TmaStore(_) | Kind::TmaPrefetch(_));
             sync.stores.set(sync.stores.get() || matches!(kind, Kind::TmaStore(_)));
+            if Atomic::of(op).is_some_and(|atomic| MergedView::of(atomic.view()).is_of_peer()) {
+                sync.updates_peers.set(true);
+            }
             match kind {
                 Kind::Barriers(barriers) => arrays.push((barriers, self.place_barriers(barriers))),
                 Kind::AwaitPreviousKernel(_) | Kind::Await(_) => sync.overlaps_kernels.set(true),

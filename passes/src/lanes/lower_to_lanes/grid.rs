@@ -35,11 +35,21 @@ impl<'m> LaneLowering<'_, 'm> {
         });
     }
 
+    /// Two updates are atomic towards each other only if the scope of each includes the other. So once blocks update
+    /// their peers' memory, those of their own need the wider scope too.
+    pub(super) fn has_cluster_scope(&self, atomic: Atomic<'m>) -> bool {
+        self.sync.updates_peers.get() && MergedView::of(atomic.view()).space == Space::Shared
+    }
+
     /// Surrounds the relaxed updates of `atomic` with the fences of its order, in the lanes that make them. Barriers
     /// extend that order to the other lanes of a warpgroup.
     pub(super) fn in_order<T>(&self, atomic: Atomic<'m>, layout: &Layout, update: impl FnOnce() -> T) -> T {
         let (kind, is_shared) = (Kind::Atomic(atomic), MergedView::of(atomic.view()).space == Space::Shared);
-        let text = if is_shared { "fence.acq_rel.cta;" } else { "fence.acq_rel.gpu;" };
+        let text = match is_shared {
+            true if self.has_cluster_scope(atomic) => "fence.acq_rel.cluster;",
+            true => "fence.acq_rel.cta;",
+            false => "fence.acq_rel.gpu;",
+        };
         let fence = || self.when(self.owns(layout), || self.instruction(text, &[]));
         let meet = || {
             if self.semantics.get() != Semantics::Lane {

@@ -138,7 +138,7 @@ impl<'m> LaneLowering<'_, 'm> {
                     let flipped = |value, bits| self.e.apply("arith.xori", [value, self.e.integer(Element::I8, bits)]);
                     let kept = flipped(shifted(flipped(raw, 15)), -1);
                     for (kind, value) in [(AtomicKind::And, kept), (AtomicKind::Or, shifted(raw))] {
-                        Update::emit(self.e, value, base, offset, None, kind).value(raw.ty());
+                        Update::emit(self.e, value, base, offset, None, kind, false).value(raw.ty());
                     }
                 });
             } else if enabled != 0.into() {

@@ -15,6 +15,10 @@ use super::{NvvmLowering, instructions::integer_of_width, registers::Piece};
 /// The value of LLVM's `monotonic` ordering, which PTX calls relaxed.
 const RELAXED: i64 = 2;
 
+/// ptxas adds the constant part of a peer's address in 64 bits, which is wrong where the rest has wrapped below 0.
+/// It cannot see through this mask, and no address has the highest bit.
+const PEER_MASK: u32 = 0x7fff_ffff;
+
 /// An address in the form that an instruction takes.
 struct Location<'m> {
     pointer: Value<'m>,
@@ -24,8 +28,22 @@ struct Location<'m> {
 }
 
 impl Location<'_> {
+    /// The state space in PTX, and the constraint of a pointer into it.
     fn spelling(&self) -> (&'static str, &'static str) {
-        if self.peer { ("shared::cluster", "r") } else { spelling(self.space) }
+        match self.space {
+            Space::Global => ("global", "l"),
+            Space::Shared if self.peer => ("shared::cluster", "r"),
+            Space::Shared => ("shared", "r"),
+        }
+    }
+
+    /// That of an atomic, in LLVM and in PTX.
+    fn scope(&self) -> (&'static str, &'static str) {
+        match self.space {
+            Space::Global => ("device", "gpu"),
+            Space::Shared if self.peer => ("cluster", "cluster"),
+            Space::Shared => ("block", "cta"),
+        }
     }
 
     /// The PTX of `instruction` on this location, whose pointer is the operand of this number.
@@ -34,18 +52,8 @@ impl Location<'_> {
         if !self.peer {
             return instruction(&format!("${operand}+{displacement}"));
         }
-        // ptxas adds the constant part of a peer's address in 64 bits, which is wrong where the rest has wrapped below 0.
-        // It cannot see through the mask, and no address has the highest bit.
-        let address = format!(".reg .b32 at; add.s32 at, ${operand}, {displacement}; and.b32 at, at, 0x7fffffff;");
+        let address = format!(".reg .b32 at; add.s32 at, ${operand}, {displacement}; and.b32 at, at, {PEER_MASK:#x};");
         format!("{{ {address} {} }}", instruction("at"))
-    }
-}
-
-/// The state space in PTX, and the constraint of a pointer into it.
-fn spelling(space: Space) -> (&'static str, &'static str) {
-    match space {
-        Space::Global => ("global", "l"),
-        Space::Shared => ("shared", "r"),
     }
 }
 
@@ -92,6 +100,12 @@ impl<'m> NvvmLowering<'_, 'm> {
 
     fn pointer_to(&self, location: &Location<'m>) -> Value<'m> {
         self.advance_by(location.pointer, location.displacement.into())
+    }
+
+    /// The same address, in LLVM's space for the shared memory of the whole cluster.
+    fn in_cluster(&self, pointer: Value<'m>) -> Value<'m> {
+        let ty = self.e.cx().cluster_pointer();
+        self.e.pure_asm(&format!("and.b32 $0, $1, {PEER_MASK:#x};"), "=r,r", &[pointer], ty)
     }
 
     /// The data of an access in PTX registers, of which the narrowest has 16 bits.
@@ -165,12 +179,13 @@ impl<'m> NvvmLowering<'_, 'm> {
     /// LLVM turns what the hardware lacks into a compare-and-swap loop, on the enclosing word for a byte.
     pub(super) fn update(&mut self, op: Update<'m>) {
         let (cx, element) = (self.e.cx(), op.value().element());
-        let location = self.location_of(op.base(), op.offset());
+        let location = Location { peer: op.peer(), ..self.location_of(op.base(), op.offset()) };
         let (pointer, value) = (self.pointer_to(&location), self.scalar(op.value()));
+        let pointer = if op.peer() { self.in_cluster(pointer) } else { pointer };
         let expected = op.expected().map(|expected| self.scalar(expected));
         let adds = element == Element::F16 || element.is_float() && self.kernel.target().limits().sm90_instructions;
         if element.bits() == 16 && !(adds && op.kind() == AtomicKind::Add) {
-            let old = self.update_half(op.kind(), pointer, location.space, value, expected);
+            let old = self.update_half(op.kind(), pointer, &location, value, expected);
             return self.define(op.0.result(0), old);
         }
         if (op.kind(), element, location.space) == (AtomicKind::Add, Element::F32, Space::Global) {
@@ -178,7 +193,7 @@ impl<'m> NvvmLowering<'_, 'm> {
             return self.define(op.0.result(0), old);
         }
         let atomic = |name| {
-            let scope = if location.space == Space::Global { "device" } else { "block" };
+            let (scope, _) = location.scope();
             let op = self.e.op(name).operand(pointer).attribute("syncscope", cx.string(scope));
             op.attribute("alignment", cx.i64(size_in_bytes(value.ty())))
         };
@@ -204,12 +219,12 @@ impl<'m> NvvmLowering<'_, 'm> {
         &self,
         kind: AtomicKind,
         pointer: Value<'m>,
-        space: Space,
+        location: &Location<'m>,
         value: Value<'m>,
         expected: Option<Value<'m>>,
     ) -> Value<'m> {
-        let (name, pointer_class) = spelling(space);
-        let order = format!("relaxed.{}.{name}", if space == Space::Global { "gpu" } else { "cta" });
+        let ((name, pointer_class), (_, scope)) = (location.spelling(), location.scope());
+        let order = format!("relaxed.{scope}.{name}");
         let combine = |instruction: &str| {
             let sources = match kind {
                 AtomicKind::Exchange => "$2",

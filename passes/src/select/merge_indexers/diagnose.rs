@@ -28,11 +28,11 @@ pub(super) fn check_buffer<'m>(op: Op<'m>, kind: Kind<'m>) -> Result<(), Diagnos
                 Kind::Index(_) | Kind::View(_) | Kind::Upstream(Upstream::TransposeRef | Upstream::CastRef) => {
                     views.push(user.result(0))
                 }
-                Kind::Load(_) | Kind::Store(_) if view.element().stored_bits() >= 8 => {}
+                Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) if view.element().stored_bits() >= 8 => {}
                 Kind::Copy(_) | Kind::Upstream(Upstream::Dim) => {}
                 _ => {
                     return Err(user.error(format!(
-                        "`{}` cannot take a peer's buffer, of which whole bytes can only be loaded and stored",
+                        "`{}` cannot take a peer's buffer, of which whole bytes can only be loaded, stored and updated",
                         user.name()
                     )));
                 }
