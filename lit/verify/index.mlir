@@ -68,6 +68,9 @@ func.func private @reshape(%x: !pitched, %dense: memref<?x24xf32>, %empty: memre
   "mgpu.reshape"(%x) : (!pitched) -> memref<1x?x2x3x1x2x2xf32, strided<[9, ?, 24, 8, 9, 4, 2], offset: 3>>
   "mgpu.reshape"(%x) : (!pitched) -> memref<?x4x6xf32, strided<[?, 12, 2], offset: ?>>
   "mgpu.reshape"(%dense) : (memref<?x24xf32>) -> memref<?x2x12xf32>
+  "mgpu.reshape"(%dense) : (memref<?x24xf32>) -> memref<?xf32>
+  // expected-error @+1 {{cannot be reshaped to `memref<?xf32>`}}
+  "mgpu.reshape"(%x) : (!pitched) -> memref<?xf32>
   // expected-error @+1 {{cannot be reshaped to `memref<24x?xf32>`}}
   "mgpu.reshape"(%dense) : (memref<?x24xf32>) -> memref<24x?xf32>
   // expected-error @+1 {{cannot be reshaped to `memref<?x5x5xf32>`}}

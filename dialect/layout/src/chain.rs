@@ -201,6 +201,21 @@ impl<I: Copy + PartialEq + From<i64>> Chain<I> {
         self.histories.splice(old, resumed.histories);
     }
 
+    /// Makes one dimension of the first `count`. The caller has seen that the ref is dense, and has flattened it.
+    pub fn merge_leading<A: Arithmetic<Int = I>>(&mut self, a: &A, count: usize) {
+        let dims = self.indexer.dims.clone();
+        for (d, dim) in dims[..count].iter().enumerate() {
+            let (index, dimension) = (a.max(a.sub(dim.end, dim.first), 0), self.dimension(d).code().into());
+            let witness = Witness { index, extent: dim.extent, dimension };
+            self.misplace(a, Misplaced { is: a.not(dim.is_whole(a)), witness, tile: 0.into() });
+        }
+        let product = |dims: &[Dim<I>]| dims.iter().fold(1.into(), |product, dim| a.mul(product, dim.extent));
+        let (extent, step) = (product(&dims[..count]), product(&dims[count..]));
+        let merged = Dim { axis: 0, extent, step, first: 0.into(), end: extent, positions: None };
+        self.indexer.dims.splice(..count, [merged]);
+        self.histories.splice(..count, [History { origin: FaultDimension::OfView(0), links: Vec::new() }]);
+    }
+
     /// The indexer, with a witness for whichever element is outside.
     pub fn with_witness<A: Arithmetic<Int = I>>(&self, a: &A) -> Indexer<I> {
         let mut indexer = self.indexer.clone();

@@ -177,6 +177,21 @@ impl<'b> Ref<'b> {
         })
     }
 
+    /// Makes one dimension of the first `count`, whose extents may be [`DYNAMIC`]. The ref's type is dense.
+    #[track_caller]
+    pub fn merge_leading(self, count: usize) -> Self {
+        self.derive(|site, ty| {
+            if !ty.row_major || !(1..=ty.rank()).contains(&count) {
+                let message = format!("`{}` is no dense array with {count} leading dimensions to merge", self.0.ty());
+                return site.refuse(message, "merge one or more dimensions of an argument that has no strides");
+            }
+            let (leading, rest) = ty.extents.split_at(count);
+            let merged = leading.iter().try_fold(1i64, |product, &extent| product.checked_mul(extent?));
+            let result = RefType::dense(ty.element, ty.space, [&[merged], rest].concat());
+            Ok(site.op(Reshape::NAME, [self.0]).value(result))
+        })
+    }
+
     /// The same bytes as elements of another type. If their size differs, the last dimension is rescaled, and must have
     /// stride 1. Larger elements must be aligned to their size. What types do not settle is a fault if it fails.
     #[track_caller]

@@ -33,7 +33,8 @@ func.func @every_other(%x: memref<256xf32>, %y: memref<128xf32>) attributes {mgp
 op! {
     /// The elements of `source`, in row-major order, under another shape. Dimensions that are `?` are kept as they are
     /// and in order; between them, static dimensions are split and merged. Merging needs strides that provably make
-    /// the dimensions one run.
+    /// the dimensions one run. Between dense types, any leading dimensions can also become one `?`, as from
+    /// `memref<?x?x8xf32>` to `memref<?x8xf32>`. Those may not overhang.
     ///
     /// Dimensions that are split or merged may overhang only by whole steps of the first of them, in both shapes. Any
     /// other overhang makes an access out of bounds, even with `fill` or `clip`.
@@ -152,5 +153,14 @@ func.func @count(%x: memref<i32>) attributes {mgpu.semantics = "lane"} {
   llvm.inline_asm "red.global.add.u32 [$0], 1;", "l" %p : (!llvm.ptr<1>) -> ()
   return
 }"#,
+    }
+}
+
+impl Reshape<'_> {
+    /// How many leading dimensions of a dense source become the result's first, where that is `?` and the others stay.
+    pub fn merged_leading(self) -> Option<usize> {
+        let (from, to) = (self.source().ty().as_ref()?, self.0.result(0).ty().as_ref()?);
+        let leading = from.extents.strip_suffix(to.extents.strip_prefix(&[None])?)?;
+        (from.row_major && to.row_major && leading.contains(&None)).then_some(leading.len())
     }
 }

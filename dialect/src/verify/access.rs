@@ -109,7 +109,7 @@ fn check_peer<'m>(op: Op<'m>, base: Value<'m>, predicate: Option<Value<'m>>) -> 
 pub(super) fn static_shape(op: Op<'_>, view: Value<'_>) -> Result<Vec<i64>, Diagnostic> {
     ref_type(view).static_shape().ok_or_else(|| {
         op.error(format!("`{}` needs a static shape, found `{}`", op.name(), view.ty()))
-            .help("take a tile or a slice of static extent with `mgpu.index`")
+            .help("take a tile or a slice of static extent")
     })
 }
 
@@ -131,7 +131,7 @@ fn check_shared_size(op: Op<'_>, view: Value<'_>) -> Verdict {
     require!(op, bytes.is_some_and(|bytes| bytes <= MAX_SHARED_BYTES),
         "`{}` takes {} bytes, which no shared memory holds", view.ty(),
         bytes.map_or("over 2^63".into(), |bytes| bytes.to_string());
-        "work on smaller tiles in an `scf.for`");
+        "work on smaller tiles, in a loop or in more blocks");
     Ok(())
 }
 

@@ -197,13 +197,15 @@ pub(super) fn wgmma(wgmma: Wgmma<'_>) -> Verdict {
         (F16, F16) | (BF16, BF16) | (F32, F32) | (F8E4M3 | F8E5M2, F8E4M3 | F8E5M2) => F32,
         (I8, I8) => I32,
         (a, b) => {
-            return Err(op.error(format!("the tensor cores cannot multiply {a} by {b}")).help("use `vector.contract`"));
+            return Err(op
+                .error(format!("the tensor cores cannot multiply {a} by {b}"))
+                .help("use `vector.contract`, which is `@` in Python"));
         }
     };
     require!(op, k == depth, "`a` has {k} columns, and `b` has {depth} rows");
     for (name, extent, unit) in [("M", m, 64), ("N", n, 8), ("K", k, 256 / i64::from(a.element().bits()))] {
         require!(op, extent > 0 && extent % unit == 0, "{name} is {extent}; expected a multiple of {unit}";
-            "pad the operands, or use `vector.contract`, which takes any shape");
+            "pad the operands, or use `vector.contract` (`@` in Python), which takes any shape");
     }
     require!(op, sum == I32 || !(wgmma.a_unsigned() || wgmma.b_unsigned()), "only `i8` operands can be unsigned");
     has_type(op, "the accumulator", accumulator, op.cx().vector(&[m, n], sum))?;

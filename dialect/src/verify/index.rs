@@ -181,6 +181,9 @@ fn gathered_extent(op: Op<'_>, positions: Value<'_>) -> Result<Known, Diagnostic
 pub(super) fn reshape(view: Reshape<'_>) -> Verdict {
     let (op, source) = (view.0, ref_type(view.source()));
     let result = result_view(op, Some(source.element), source.space)?;
+    if view.merged_leading().is_some_and(|count| count > 1) {
+        return Ok(());
+    }
     let (from_ty, to_ty) = (view.source().ty(), op.result(0).ty());
     let counts = |memref: &RefType| {
         let count = |run: &[Option<i64>]| run.iter().flatten().try_fold(1, |count: i64, &n| count.checked_mul(n));

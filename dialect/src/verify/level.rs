@@ -166,6 +166,6 @@ pub(super) fn check_registers(op: Op<'_>, ty: Type<'_>, elements: i64) -> Verdic
     require!(op, registers <= MAX_REGISTERS_PER_VALUE as u128 && elements <= MAX_ELEMENTS_PER_LANE,
         "`{ty}` is too large for the registers: each lane would hold {at_least}{elements} elements in {registers} \
          registers, and the limits are {MAX_ELEMENTS_PER_LANE} and {MAX_REGISTERS_PER_VALUE}";
-        "work on smaller tiles in an `scf.for`");
+        "work on smaller tiles, in a loop or in more blocks");
     Ok(())
 }

@@ -22,7 +22,7 @@ pub fn check_unrolled(editor: &Editor<'_>) -> Result<(), Diagnostic> {
                  {MAX_INSTRUCTIONS}",
                 kernel.name()
             );
-            return Err(kernel.0.error(message).help("repeat work with `scf.for`, on smaller tiles"));
+            return Err(kernel.0.error(message).help("repeat work with a loop that is not unrolled, on smaller tiles"));
         }
     }
     Ok(())

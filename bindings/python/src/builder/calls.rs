@@ -126,6 +126,7 @@ family!(memory(call, b) {
     "view"(x: Ref<'b>, indexers: Vec<Indexer<'b>>) => x.view(indexers);
     "transpose_ref"(x: Ref<'b>, order: Vec<usize>) => x.transpose(&order);
     "reshape_ref"(x: Ref<'b>, shape: Vec<Option<i64>>) => x.reshape(&extents(shape));
+    "merge_leading"(x: Ref<'b>, count: usize) => x.merge_leading(count);
     "reinterpret"(x: Ref<'b>, element: Element) => x.reinterpret(element);
     "extent"(x: Ref<'b>, dim: usize) => x.extent(dim);
     "stride"(x: Ref<'b>, dim: usize) => x.stride(dim);

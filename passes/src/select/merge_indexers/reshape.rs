@@ -37,7 +37,7 @@ impl<'m> Merger<'_, 'm> {
     pub(super) fn reshape(&self, reshape: Reshape<'m>) -> Result<Merged<'m>, Diagnostic> {
         let (op, source) = (reshape.0, &self.refs[&reshape.source()]);
         let (from, to) = (source.ref_type().extents, op.result(0).ty().as_ref().expect("a verified ref").extents);
-        let groups = reshape_groups(&from, &to).ok_or_else(|| op.error("the shapes of this reshape do not match"))?;
+        let Some(groups) = reshape_groups(&from, &to) else { return self.merge_leading(reshape) };
         let dims = &source.chain.indexer.dims;
         let mut one_axis = !source.chain.indexer.start.is_empty();
         for (old, new) in groups.iter().filter(|(old, new)| from[old.clone()] != to[new.clone()]) {
@@ -68,6 +68,15 @@ impl<'m> Merger<'_, 'm> {
         changed.into_iter().flat_map(|(_, new)| new).for_each(|d| merged.chain.renumber(d));
         Ok(merged)
     }
+
+    fn merge_leading(&self, reshape: Reshape<'m>) -> Result<Merged<'m>, Diagnostic> {
+        let count =
+            reshape.merged_leading().ok_or_else(|| reshape.0.error("the shapes of this reshape do not match"))?;
+        self.refuse_gathered(reshape.0, reshape.source())?;
+        let mut merged = self.flattened(self.refs[&reshape.source()].clone());
+        merged.chain.merge_leading(&self.ints, count);
+        Ok(merged)
+    }
 }
 
 fn unmergeable(reshape: Reshape<'_>, dims: &[usize], strides: [Option<Stride>; 2]) -> Diagnostic {
@@ -79,5 +88,5 @@ fn unmergeable(reshape: Reshape<'_>, dims: &[usize], strides: [Option<Stride>; 2
         "dimensions {} and {} cannot be merged: their strides, {outer} and {inner}, do not make them one run",
         dims[0], dims[1]
     );
-    reshape.0.error(message).help("load the view, and reshape the value with `vector.shape_cast`")
+    reshape.0.error(message).help("load the view, and reshape the value")
 }
