@@ -9,8 +9,12 @@ _DEFAULT = (0, 1)
 
 
 def _dtype(name: str) -> Any:
-    is_numpys = name != "bfloat16" and not name.startswith("float8")
+    is_numpys = name not in ("bfloat16", "int4", "uint4") and not name.startswith("float8")
     return name if is_numpys else getattr(importlib.import_module("ml_dtypes"), name)
+
+
+def numpy_dtype(name: str) -> Any:
+    return importlib.import_module("numpy").dtype(_dtype(name))
 
 
 def numpy_empty(shape: tuple[int, ...], dtype: str) -> object:

@@ -1,5 +1,6 @@
 //! New arrays in the library, on the device and in the stream's order of a call's own.
 
+use mgpu::Element;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -74,6 +75,23 @@ impl Allocator {
         let helper = if is_cupy { intern!(py, "cupy_empty") } else { intern!(py, "torch_empty") };
         helpers.call_method1(helper, (shape, dtype, ordinal, self.stream))
     }
+}
+
+/// Fills a new array with NaN, or with integers far from zero, so that a simulated kernel that reads it before writing
+/// it gives a result that is plainly wrong. `mgpu/language/_under_jax.py` has the same bytes.
+///
+/// # Safety
+/// It must be a dense, writable array on the host.
+#[cold]
+pub unsafe fn poison(array: &Array) {
+    let byte = match array.element {
+        Element::I1 => 1,
+        element if element.is_float() => 0xff,
+        _ => 0xa5,
+    };
+    let bytes = array.as_arg().extents.iter().product::<i64>() as usize * array.element.stored_bits() as usize / 8;
+    // SAFETY: the caller vouches for these bytes.
+    unsafe { std::ptr::with_exposed_provenance_mut::<u8>(array.address as usize).write_bytes(byte, bytes) }
 }
 
 /// The functions that Inductor's code allocates with. They skip the dispatcher, and so take half of `torch.empty`'s time.

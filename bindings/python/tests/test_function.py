@@ -189,6 +189,11 @@ MISTAKES = {
     "in the place of": lambda x: ml.fold(3, 0)(lambda i, total: total + x[i]),
     "known before the kernel starts": lambda x: ml.zeros(x[0].astype(ml.int32)),
     "`astype`": lambda x: ml.alloc(8, ml.int32).store(x),
+    "never given a body": lambda x: [ml.when(x[0] > 0), x.store(1)][1],
+    "it is a decorator": lambda x: [i for i in ml.for_each(3)],
+    "looks like a count": lambda x: ml.random.uniform(0, 8),
+    "drawn at positions": lambda x: ml.random.normal(0, x.shape[0]),
+    "cannot apply `hypot`": lambda x: np.hypot(x, x),
     "no element type": lambda x: x.astype("complex64"),
 }
 
@@ -254,6 +259,7 @@ def test_a_read_only_array_is_refused_by_its_name():
 
 def test_copies_and_pickles(monkeypatch):
     assert copy.deepcopy([scale])[0] is scale and pickle.loads(pickle.dumps(scale)) is scale
+    assert pickle.loads(pickle.dumps(mgpu.kernel(scale.__wrapped__, approximate=True)))._options["approximate"]
     monkeypatch.setattr(sys.modules[__name__], "scale", scale.__wrapped__)
     assert pickle.loads(pickle.dumps(mgpu.kernel(scale, approximate=True)))(X)[0] == 3
 
@@ -282,3 +288,105 @@ def test_under_jax(jax):
     assert (scale(x[0], bias=x[1]) == 3 * x[0] + x[1]).all()
     assert (mgpu.kernel(lambda x: x[0].store(7))(x)[0] == 7).all() and x[0, 0] == 0
     assert ".entry" in scale.ptx(x[0])
+
+
+def test_attributes_that_are_read_by_a_computed_name_are_read_again():
+    module, name = types.ModuleType("settings"), "level"
+    for read in (
+        lambda: getattr(module, name + "1", 0),
+        lambda: vars(module).get(name + "1", 0),
+        lambda: module.level1 if hasattr(module, "level1") else 0,
+    ):
+        run = constant_of(read)
+        assert run() == 0
+        for module.level1 in 1, 2:
+            assert run() == module.level1
+        del module.level1
+
+
+def test_settings_of_pytorch_are_read_again(torch, monkeypatch):
+    traces, trace = [], mgpu.Function._trace
+    monkeypatch.setattr(mgpu.Function, "_trace", lambda *args: traces.append(1) or trace(*args))
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    run = constant_of(lambda: torch.get_default_dtype().itemsize + torch.backends.cuda.matmul.allow_tf32)
+    other, opaque = constant_of(lambda: int(cudnn.benchmark)), constant_of(lambda: torch.is_autocast_enabled("cpu") + 0)
+    assert (run(), run(), other(), other(), len(traces), opaque()) == (4, 4, 0, 0, 2, 0)
+    try:
+        matmul.allow_tf32 = cudnn.benchmark = True
+        with torch.autocast("cpu"):
+            assert (run(), other(), opaque()) == (5, 1, 1)
+        torch.set_default_dtype(torch.float64)
+        assert run() == 9
+    finally:
+        matmul.allow_tf32 = cudnn.benchmark = False
+        torch.set_default_dtype(torch.float32)
+
+
+def test_settings_of_jax_are_read_again(jax):
+    runs = [
+        constant_of(lambda: 8 if jax.config.jax_enable_x64 else 4),
+        constant_of(lambda: jax.dtypes.canonicalize_dtype(float).itemsize),
+    ]
+    for is_wide in False, True:
+        with jax.enable_x64(is_wide):
+            assert [run() for run in runs] == [8 if is_wide else 4] * 2
+
+
+def test_a_body_rebinds_no_outer_name():
+    def flag(x):
+        number = 1.0
+
+        def change():
+            nonlocal number
+            number = 2.0
+
+        ml.when(x[0] > 100)(lambda: change())
+        x[0] = number
+
+    def counter(x):
+        @ml.for_each(x.shape[0])
+        def _(i):
+            global COUNT
+            COUNT = 1
+
+    for function, name in (flag, "number"), (counter, "COUNT"):
+        with pytest.raises(mgpu.CompileError, match=f"rebinds `{name}`"):
+            mgpu.kernel(function)(X.copy())
+
+
+def test_a_branch_is_no_with_block():
+    def branch(x):
+        with ml.when(x[0] > 0):
+            x[0] = 1
+
+    with pytest.raises(mgpu.CompileError, match="it is a decorator"):
+        mgpu.kernel(branch)(X.copy())
+
+
+def test_triton_s_names_lead_to_ours():
+    with pytest.raises(AttributeError, match="use `a @ b`"):
+        _ = ml.dot
+    with pytest.raises(TypeError, match="grid="):
+        scale[(1,)](X)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch", "jax"])
+def test_the_simulator_poisons_an_output(request, library):
+    @mgpu.kernel
+    def totals(x):
+        outputs = ml.output(3, ml.float32), ml.output(3, ml.int32), ml.output(3, ml.int32, zeroed=True)
+        for output in outputs:
+            output.atomic("add", 1)
+        return outputs
+
+    module = np if library == "numpy" else request.getfixturevalue(library)
+    if library == "jax" and module.default_backend() != "cpu":
+        pytest.skip("JAX runs on a GPU")
+    floats, integers, zeroed = map(np.asarray, totals(getattr(module, "numpy", module).ones(1)))
+    assert np.isnan(floats).all() and (integers < -(2**30)).all() and (zeroed == 1).all()
+
+
+def test_a_number_that_jax_traces_is_named(jax):
+    with pytest.raises(mgpu.CompileError, match="`tile` is traced by JAX.*static_argnames"):
+        jax.jit(scale)(X, tile=4)
+    assert jax.jit(scale, static_argnames="tile")(X, tile=4)[0] == 3

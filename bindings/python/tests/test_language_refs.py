@@ -42,6 +42,11 @@ VIEWS = [
     lambda x: x.T[2:],
     lambda x: x.transpose(1, 0, 2)[::2],
     lambda x: x.reshape(3, 2, -1, 8)[:, 1],
+    lambda x: x.reshape(-1, x.shape[-1])[4:],
+    lambda x: x.reshape(9, 16),
+    lambda x: x[1].reshape(-1),
+    lambda x: x.reshape(-1).reshape(12, 12),
+    lambda x: x.reshape(-1)[np.int32(8) * (ml.arange(3) if isinstance(x, ml.Ref) else np.arange(3))],
 ]
 
 
@@ -187,3 +192,86 @@ def test_a_format_places_the_coordinates(capfd, format, line):
     lines = capfd.readouterr().out.splitlines()
     assert line in lines
     assert len(lines) == 6
+
+
+def test_an_augmented_assignment_stores_or_is_refused():
+    def indexed(x):
+        x[:2] += 1
+        row = x[1]
+        row[...] *= 3
+        x[2, 1:] <<= 2
+
+    def whole(x):
+        x += 1
+
+    def named(x):
+        row = x[0]
+        row *= 2
+        x[1] = row
+
+    def listed(x):
+        rows = [x[0]]
+        rows[0] -= 1
+
+    x, expected = np.ones((2, 3, 4), np.int32)
+    mgpu.kernel(indexed)(x)
+    indexed(expected)
+    assert_array_equal(x, expected)
+    for function, line in (whole, 1), (named, 2), (listed, 2):
+        with pytest.raises(mgpu.CompileError, match="for a new value, or .* to store") as caught:
+            mgpu.kernel(function)(x)
+        assert caught.value.diagnostics[0].line == function.__code__.co_firstlineno + line
+
+
+SLICES = [lambda x, n: x[-n:], lambda x, n: x[:-n], lambda x, n: x[n::-2], lambda x, n: x[1 : x.shape[0] // 2 + n]]
+
+
+@pytest.mark.parametrize("part", SLICES)
+def test_bounds_from_arguments_are_numpy_s(part):
+    @mgpu.kernel
+    def take(x, n):
+        return read_slice(part(x, n), key=slice(None))
+
+    x = np.arange(7, dtype=np.int32)
+    for n in -20, -7, -3, 0, 3, 7, 20:
+        assert_array_equal(take(x, n), part(x, n))
+
+
+@mgpu.kernel
+def doubled(x):
+    out, flat = ml.output_like(x), x.reshape(-1)
+    i = ml.grid(flat.tiles(0, 16))
+    out.reshape(x.size).clipped()[i] = 2 * flat.padded(0)[i]
+    return out
+
+
+def test_a_contiguous_array_of_any_rank_is_flattened():
+    for shape in (), (5,), (3, 7), (1, 40), (9, 1), (0, 3), (2, 3, 5), (2, 1, 3, 4):
+        x = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+        x.flags.writeable = False
+        assert_array_equal(doubled(x), 2 * x)
+    assert doubled.mlir(np.ones((3, 7))) == doubled.mlir(np.ones((8, 2)))
+    with pytest.raises(mgpu.ArgumentError, match="stride"):
+        doubled(np.ones((4, 6), np.float32)[:, :3])
+
+
+def test_a_flattened_array_keeps_its_bounds_and_wide_accesses():
+    with pytest.raises(mgpu.Fault, match="index 12 is outside a dimension of extent 12"):
+        mgpu.kernel(lambda x, i: x.reshape(-1)[i].store(1))(np.ones((3, 4)), 12)
+
+    @mgpu.kernel
+    def clear(x):
+        flat = x.reshape(-1)
+        flat.clipped()[ml.grid(flat.tiles(0, 1024))] = 0
+
+    assert "st.global.v" in clear.ptx(np.ones((63, 64), np.float32))
+
+
+def test_a_frontend_flattens_dense_arrays():
+    with ml.Builder("flat") as builder:
+        x, y = builder.array([3, 4], ml.int32), builder.array([None, None], ml.int32)
+        y.reshape(-1)[ml.ds(0, 12)] = x.reshape(12)
+    mgpu.compile(builder.mlir).kernel(
+        np.arange(12, dtype=np.int32).reshape(3, 4), y := np.zeros((2, 6), np.int32), grid=1
+    )
+    assert y.ravel().tolist() == list(range(12))

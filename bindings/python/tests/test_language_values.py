@@ -199,3 +199,25 @@ def test_random_numbers_depend_on_their_positions_alone():
     assert (scattered != other).all()
     (normal,) = apply(np.arange(4096), function=lambda at: [ml.random.normal(3, at)])
     assert abs(normal.mean()) < 0.06 and abs(normal.std() - 1) < 0.05
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "uint32", "int64", "uint64"])
+def test_shifts_and_powers_by_any_count(dtype):
+    limits = np.iinfo(dtype)
+    x = np.array([limits.min + 1, limits.max, 0, 2, 7], dtype)
+    y = np.array([0, 1, limits.bits - 1, limits.bits, limits.bits + 1, limits.max - 1, limits.max, limits.min], dtype)
+
+    def function(m, x, y):
+        shifts = [x << y, x >> y, 1 << y, x << limits.bits, x >> limits.bits, x >> 100]
+        return [*shifts, x ** m.maximum(y, 0), 3 ** m.maximum(y, 0), x**limits.max]
+
+    agree(function, x, y[:, None])
+
+
+def test_numpy_s_functions_and_scalars_take_values():
+    def function(m, x):
+        two, least = np.float32(2), np.finfo(x.dtype).min
+        return [np.exp(x), np.maximum(x, least), two - x, two > x, two <= x, two == x, x * m.float32(3)]
+
+    agree(function, np.float32([1, 2, 3]), rtol=1e-6)
+    assert ml_dtypes.finfo(ml.bfloat16).bits == np.iinfo(ml.int16).bits == 16

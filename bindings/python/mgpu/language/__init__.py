@@ -1,6 +1,7 @@
 """What the body of a kernel is written with. `mgpu.kernel` traces such a function, and `Builder` serves frontends."""
 
 from math import inf, nan
+from typing import TYPE_CHECKING
 
 # First, since the other modules build on its classes and it on their functions.
 from mgpu.language._value import Value
@@ -166,6 +167,9 @@ from mgpu.language._tiles import Tile, Tiles, ds
 from mgpu.language._trace import approximate, fast_accumulation, fused, here, located, refuse, tf32
 
 abs = absolute
+
+if not TYPE_CHECKING:
+    from mgpu.language._triton import missing as __getattr__  # noqa: F401
 
 # fmt: off
 __all__ = [

@@ -124,7 +124,13 @@ def power(x: Operand, y: Operand) -> Value:
         return base * base
     if type(y) is int and y < 0 and common_type([base])[0].is_integer:
         refuse("an integer has no negative power", "convert it to a float with `astype` first")
-    return _apply("pow", base, y)
+    exponent = plain(y)
+    dtype, _ = common_type([base, exponent])
+    if dtype.kind != "unsigned" or isinstance(exponent, int) and exponent < 1 << dtype.bits - 1:
+        return _apply("pow", base, exponent)
+    # The dialect reads an exponent as signed, and half of it never has the top bit.
+    base, exponent = astype(base, dtype), astype(exponent, dtype)
+    return _apply("pow", base * base, exponent >> 1) * where(exponent & 1, base, 1)
 
 
 def bitwise_and(x: Operand, y: Operand) -> Value:
@@ -139,12 +145,25 @@ def bitwise_xor(x: Operand, y: Operand) -> Value:
     return _apply("bitxor", x, y)
 
 
+def _shift(call: str, x: Operand, y: Operand) -> Value:
+    """A count that is negative, or the width or more, shifts all bits out. The dialect leaves that undefined."""
+    value, count = plain(x), plain(y)
+    dtype, _ = common_type([value, count])
+    if not dtype.is_integer or isinstance(count, int) and 0 <= count < dtype.bits:
+        return _apply(call, value, count)
+    count = astype(count, dtype)
+    fits = Value(emit("unsigned_lt", count._token, dtype.bits), bool_)
+    if call == "shr" and dtype.kind == "signed":
+        return _apply(call, value, where(fits, count, dtype.bits - 1))
+    return where(fits, _apply(call, value, count), 0)
+
+
 def left_shift(x: Operand, y: Operand) -> Value:
-    return _apply("shl", x, y)
+    return _shift("shl", x, y)
 
 
 def right_shift(x: Operand, y: Operand) -> Value:
-    return _apply("shr", x, y)
+    return _shift("shr", x, y)
 
 
 def equal(x: Operand, y: Operand) -> Value:
@@ -164,7 +183,9 @@ def less_equal(x: Operand, y: Operand) -> Value:
 
 
 def negative(x: Operand) -> Value:
-    return _apply("neg", x)
+    value = plain(x)
+    result = _apply("neg", value)
+    return _with_formula(result, result.dtype, "sub", [0, value])
 
 
 def invert(x: Operand) -> Value:

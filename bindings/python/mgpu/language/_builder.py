@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from types import TracebackType
 from typing import Self
 
 from mgpu import _native
+from mgpu._errors import CompileError
 from mgpu.language._dtypes import as_dtype
-from mgpu.language._ref import Ref
+from mgpu.language._ref import Ref, declare_array
 from mgpu.language._trace import OPEN, Place, Trace, emit, here
 from mgpu.language._value import Value
 
@@ -37,15 +39,21 @@ class Builder:
 
     def __enter__(self) -> Self:
         _native.begin_kernel(*self._settings)
+        self._trace.opener = sys._getframe(1)
         OPEN.traces.append(self._trace)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None) -> None:
         OPEN.traces.pop()
-        if kind is None:
-            self.mlir = _native.finish_kernel()
-        else:
+        self._trace.opener = None
+        if kind is not None:
+            return _native.abandon_kernel()
+        try:
+            self._trace.check_complete()
+        except CompileError:
             _native.abandon_kernel()
+            raise
+        self.mlir = _native.finish_kernel()
 
     def scalar(self, dtype: object) -> Value:
         """Declares the next argument: a scalar."""
@@ -57,5 +65,4 @@ class Builder:
 
         `None` stands for an extent or a stride that each call gives.
         """
-        to = as_dtype(dtype)
-        return Ref(emit("array", to.element, shape, strides), to)
+        return declare_array(shape, as_dtype(dtype), strides)

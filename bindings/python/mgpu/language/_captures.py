@@ -7,16 +7,33 @@ import enum
 import functools
 import numbers
 import os
+import re
 import sys
-from collections.abc import Iterator
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from mgpu._native import Guards
 from mgpu.language._dtypes import DType
+from mgpu.language._rebinding import nested_codes
 
 # Their functions and classes depend on their arguments alone, as do those of Python's own library.
 _LIBRARIES = {"mgpu", "numpy", "ml_dtypes", "torch", "jax", "jaxlib", "cupy"}
+# But these have settings, which the functions with such names read.
+_FRAMEWORKS = {"torch", "jax", "jaxlib", "cupy"}
+_GETTERS = re.compile(
+    r"_?(get|current|default|local|process)_?\w+|\w+_(enabled|count)|is_(available|initialized|compiling)"
+    r"|devices|canonicalize_dtype|result_type"
+)
+# They take no argument and are quick, so each call asks them again.
+_PLAIN_GETTERS = {
+    "get_default_dtype",
+    "get_float32_matmul_precision",
+    "is_grad_enabled",
+    "is_inference_mode_enabled",
+    "are_deterministic_algorithms_enabled",
+}
+# With these, code can read an attribute whose name it computes.
+_REFLECTION = {"getattr", "hasattr", "vars", "dir", "__dict__", "__getattribute__", "attrgetter", "getmembers"}
 _STANDARD = os.path.dirname(os.__file__)
 _UNCHANGING = (str, bytes, range, slice, numbers.Number, type(None), type(...), enum.Enum, DType, CodeType)
 # Of the guards of one trace, and of the bytes of an array that is compared. Past them, tracing again is quicker.
@@ -51,11 +68,21 @@ def _is_own_member(name: str, value: object) -> bool:
     return not is_special and not type(value).__name__.endswith(("_descriptor", "_tuplegetter"))
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
+def _is_framework(module: object) -> bool:
+    return str(module).partition(".")[0] in _FRAMEWORKS
+
+
+def _reads_settings(value: object) -> bool:
+    is_theirs = callable(value) and not isinstance(value, type) and _is_framework(getattr(value, "__module__", None))
+    return is_theirs and bool(_GETTERS.fullmatch(str(getattr(value, "__name__", ""))))
+
+
+def _has(holder: object, name: str) -> bool:
+    try:
+        return hasattr(holder, name)
+    # Some of PyTorch's settings answer an unknown name so.
+    except (AssertionError, RuntimeError):
+        return False
 
 
 class _Walk:
@@ -63,9 +90,12 @@ class _Walk:
         self.guards = Guards()
         self.seen: dict[int, object] = {}
         self.waiting: list[object] = []
-        # Any code may read these attributes of any module.
+        # Any code may read these attributes of any module, or of a framework's settings.
         self.names: set[str] = set()
-        self.modules: list[tuple[ModuleType, set[str]]] = []
+        # And these, if it reflects.
+        self.strings: set[str] = set()
+        # Each with the names that have been looked up in it.
+        self.namespaces: list[tuple[object, set[str]]] = []
 
     def item(self, holder: dict[str, Any], name: str) -> None:
         self.guards.item(holder, name)
@@ -86,7 +116,7 @@ class _Walk:
         if vars(function):
             self.waiting.append(vars(function))
         globals_read = set()
-        for code in _codes(function.__code__):
+        for code in nested_codes(function.__code__):
             self.names.update(code.co_names, (constant for constant in code.co_consts if isinstance(constant, str)))
             for instruction in dis.get_instructions(code):
                 if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
@@ -112,15 +142,45 @@ class _Walk:
         elif _hides_its_state(kind):
             self.guards.never()
         else:
+            self.settings(value)
             self.waiting += [kind, getattr(value, "__dict__", None)]
             for name in (name for base in kind.__mro__ for name in vars(base).get("__slots__", ())):
                 self.attribute(value, name)
+
+    def settings(self, value: object) -> None:
+        if _is_framework(type(value).__module__):
+            self.namespaces.append((value, set()))
+
+    def getter(self, getter: Any) -> None:
+        if getter.__name__ not in _PLAIN_GETTERS:
+            return self.guards.never()
+        before = getter()
+        self.guards.call(lambda: getter() == before)
+
+    def namespace(self, holder: Any, done: set[str]) -> None:
+        reflects, own = self.names & _REFLECTION, vars(holder) if isinstance(holder, ModuleType) else {}
+        names = self.names | self.strings if reflects else self.names
+        if own and not _is_library(holder.__name__):
+            names = names | {"__getattr__"}
+            if reflects:
+                names |= {name for name in own if not name.startswith("__")}
+                if not done & _REFLECTION:
+                    self.guards.contents(own)
+        for name in names - done:
+            done.add(name)
+            if name in own:
+                self.item(own, name)
+            # Such objects compute their attributes.
+            elif type(holder) is not ModuleType and not name.startswith("__") and _has(holder, name):
+                self.attribute(holder, name)
 
     def visit(self, value: Any) -> None:
         match value:
             case ModuleType():
                 if value.__name__.partition(".")[0] != "mgpu":
-                    self.modules.append((value, set()))
+                    self.namespaces.append((value, set()))
+            case _ if _reads_settings(value):
+                self.getter(value)
             case type():
                 if not _is_library(value.__module__):
                     self.kind(value)
@@ -149,7 +209,7 @@ class _Walk:
                 self.waiting.append(value.__wrapped__)
             # A library's callable object counts as a function, but a layer of PyTorch's has weights and settings.
             case _ if callable(value) and _is_library(type(value).__module__) and not hasattr(value, "forward"):
-                pass
+                self.settings(value)
             case _:
                 self.instance(value)
 
@@ -158,13 +218,13 @@ class _Walk:
             value = self.waiting.pop()
             if len(self.guards) > _MOST_GUARDS:
                 return self.guards.never()
-            if id(value) not in self.seen and not _never_changes(value):
+            if isinstance(value, str):
+                self.strings.add(value)
+            elif id(value) not in self.seen and not _never_changes(value):
                 self.seen[id(value)] = value
                 self.visit(value)
-            for module, guarded in self.modules if not self.waiting else ():
-                for name in (self.names & vars(module).keys()) - guarded:
-                    guarded.add(name)
-                    self.item(vars(module), name)
+            for holder, done in self.namespaces if not self.waiting else ():
+                self.namespace(holder, done)
 
 
 def guards_of(*roots: object) -> Guards:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from mgpu.language import _carried, _formulas
 from mgpu.language._conversions import as_size, as_strong, astype, plain, size_operand
 from mgpu.language._dtypes import bool_, index
 from mgpu.language._tiles import Loopable, Tiles
-from mgpu.language._trace import current, emit, here, located, refuse, region
+from mgpu.language._trace import AS_DECORATOR, current, emit, here, located, refuse, region
 from mgpu.language._value import Operand, Size, Value
 
 T = TypeVar("T")
@@ -22,6 +22,23 @@ class Steps(Loopable):
 
     def __init__(self, token: Any) -> None:
         self._token = token
+
+
+class _Decorator:
+    """A loop or a branch that awaits its body."""
+
+    def __init__(self, apply: Callable[[Body], Any]) -> None:
+        self._apply = apply
+        current().bodiless[self] = here()
+
+    def __call__(self, body: Body) -> Any:
+        current().bodiless.pop(self, None)
+        return self._apply(body)
+
+    def _refuse(self, *_: object) -> NoReturn:
+        refuse("Python's `with`, `if` and `for` cannot hold a traced body", AS_DECORATOR)
+
+    __enter__ = __exit__ = __iter__ = __bool__ = _refuse
 
 
 def steps(start: Size, stop: Size | None = None, step: Size = 1) -> Steps:
@@ -75,7 +92,7 @@ def fold(over: Tiles | Steps | range | Size, *initial: Any, independent: bool = 
     def loop(tokens: list[Any], trip: Body) -> Any:
         return emit("fold", counted._token, independent, tokens, trip)
 
-    return lambda body: carrying(initial, body, loop, lambda token: [counter(Value(token, index))])
+    return _Decorator(lambda body: carrying(initial, body, loop, lambda token: [counter(Value(token, index))]))
 
 
 def for_each(over: Tiles | Steps | range | Size, *, independent: bool = False) -> Callable[[Body], None]:
@@ -93,7 +110,7 @@ def while_loop(condition: Callable[..., Operand], *initial: Any) -> Callable[[Bo
         return emit("while_loop", tokens, region(test), trip)
 
     like = _carried.settle(initial)
-    return lambda body: carrying(like, body, loop, list)
+    return _Decorator(lambda body: carrying(like, body, loop, list))
 
 
 def if_else(condition: Operand, then: Callable[[], T], otherwise: Callable[[], T]) -> T:
@@ -124,7 +141,7 @@ def when(condition: Operand) -> Callable[[Callable[[], None]], None]:
 
         if_else(condition, then, lambda: None)
 
-    return branch
+    return _Decorator(branch)
 
 
 def check(condition: Operand, message: str) -> None:

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import builtins
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from mgpu._arrays import numpy_dtype
 from mgpu.language._trace import refuse
+
+if TYPE_CHECKING:
+    from mgpu.language._value import Operand, Value
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +34,17 @@ class DType:
 
     def __hash__(self) -> int:
         return hash(self.name)
+
+    def __call__(self, x: Operand) -> Value:
+        """A number or a value, converted to this type."""
+        from mgpu.language._conversions import astype
+
+        return astype(x, self)
+
+    @property
+    def dtype(self) -> Any:
+        """NumPy's type, by which `np.finfo` and the like take this one."""
+        return numpy_dtype("int64" if self is index else self.name)
 
     @property
     def is_float(self) -> builtins.bool:

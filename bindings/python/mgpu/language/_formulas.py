@@ -52,6 +52,15 @@ def is_for_host(formula: Formula) -> bool:
     return all(isinstance(leaf, int) or leaf[0] != "opaque" for leaf in leaves(formula))
 
 
+def is_never_negative(formula: Formula) -> bool:
+    match formula:
+        case int():
+            return formula >= 0
+        case ("add" | "mul" | "floordiv" | "mod" | "cdiv" | "min" | "max", left, right):
+            return is_never_negative(left) and is_never_negative(right)
+    return bool(formula[0] == "extent")
+
+
 def evaluate(formula: Formula, arguments: Sequence[Any]) -> Any:
     """The arguments' extents may be symbolic, as those of PyTorch's fake tensors are."""
     match formula:

@@ -8,10 +8,10 @@ import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, overload
 
 from mgpu import _native
-from mgpu._errors import ArgumentError, Diagnostic
+from mgpu._errors import ArgumentError, CompileError, Diagnostic
 from mgpu.language import _grid
 from mgpu.language._builder import Builder
 from mgpu.language._captures import guards_of
@@ -105,12 +105,12 @@ class Function(_native.Dispatcher):
             for name, slot in bound.kwargs.items()
             if name in signature.parameters and signature.parameters[name].kind is not inspect.Parameter.KEYWORD_ONLY
         ]
-        scalars = [position for position in positional if _scalar_type(values[position])]
-        operands, pins = sorted({*arrays, *scalars}), dict[Any, int]()
+        scalars = [position for position in positional if position not in arrays and _scalar_type(values[position])]
+        operands, pins, dense = sorted({*arrays, *scalars}), dict[Any, int](), set[int]()
         outlines = [_Outline(tuple(it.shape), as_dtype(it.dtype)) if i in arrays else it for i, it in enumerate(values)]
         while True:
             try:
-                return self._trace_once(Launch(outlines, pins), operands, bound)
+                return self._trace_once(Launch(outlines, pins, dense), operands, bound)
             except Retrace:
                 continue
 
@@ -149,9 +149,17 @@ class Function(_native.Dispatcher):
         _fill_with_zeros(array.reshape(-1), stream=stream)
 
     def _call_under_jax(self, *args: Any, **keywords: Any) -> Any:
-        from mgpu.language._under_jax import call
+        from mgpu.language._under_jax import call, is_traced_number
 
-        return call(self.__name__, *self._prepare(*args, **keywords))
+        try:
+            prepared = self._prepare(*args, **keywords)
+        except CompileError as error:
+            values = [*args, *(value for key, value in keywords.items() if key not in _OF_THE_CALL)]
+            for position in (position for position, value in enumerate(values) if is_traced_number(value)):
+                note = "is traced by JAX, so it arrives as an array; make it a constant with `static_argnames`"
+                error.args = (f"{error}\n  note: {self._name_argument(len(args), keywords, position)} {note}",)
+            raise
+        return call(self.__name__, *prepared)
 
     def _on_kernel(self, method: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         """Calls a method of the `Kernel` that this call would launch."""
@@ -201,7 +209,14 @@ class Function(_native.Dispatcher):
         found: object = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
-        return name if found is self else (Function, (self.__wrapped__, self._options))
+        if found is self:
+            return name
+        if isinstance(found, Function) and found.__wrapped__ is self.__wrapped__:
+            return _with_options, (found, self._options)
+        return Function, (self.__wrapped__, self._options)
+
+    def __getitem__(self, _: object) -> NoReturn:
+        raise TypeError(f"declare the grid with `ml.grid`, or pass it by name: `{self.__name__}(..., grid=...)`")
 
     def __copy__(self) -> Function:
         return self
@@ -213,6 +228,10 @@ class Function(_native.Dispatcher):
         return f"<mgpu.Function {self.__name__}{inspect.signature(self.__wrapped__)}>"
 
 
+def _with_options(function: Function, options: Mapping[str, Any]) -> Function:
+    return Function(function.__wrapped__, options)
+
+
 def _declare(builder: Builder, launch: Launch, position: int) -> Ref | Value:
     given = launch.arguments[position]
     if not isinstance(given, _Outline):
@@ -220,7 +239,7 @@ def _declare(builder: Builder, launch: Launch, position: int) -> Ref | Value:
         formula = ("scalar", position) if scalar.dtype in (index, bool_) else None
         return Value(scalar._token, scalar.dtype, formula, is_weak=type(given).__name__ in ("float", "SymFloat"))
     formulas = [("extent", position, dim) for dim in range(len(given.shape))]
-    ref = builder.array([launch.pins.get(formula) for formula in formulas], given.dtype, [None] * len(formulas))
+    ref = builder.array([launch.pins.get(formula) for formula in formulas], given.dtype, launch.strides(len(formulas)))
     for extent, own in zip(ref.shape, formulas, strict=True):
         if isinstance(extent, Value):
             extent._formula = own

@@ -8,7 +8,7 @@ from mgpu.language._control import Steps
 from mgpu.language._conversions import as_size, astype, formula_of, size_operand
 from mgpu.language._dtypes import as_dtype, index, int64
 from mgpu.language._launch import Output, for_host
-from mgpu.language._ref import Ref
+from mgpu.language._ref import Ref, declare_array
 from mgpu.language._shapes import spread
 from mgpu.language._tiles import Tile, Tiles
 from mgpu.language._trace import current, emit, refuse
@@ -64,7 +64,7 @@ def output(shape: Shape, dtype: object, *, zeroed: bool = False) -> Ref:
         refuse("an output is declared outside loops and branches", "move it to the top of the kernel")
     launch.outputs.append(Output(tuple(for_host(extent, "an output's extent")[1] for extent in extents), to, zeroed))
     known = [extent if isinstance(extent, int) else None for extent in extents]
-    ref = Ref(emit("array", to.element, known, [None] * len(known)), to)
+    ref = declare_array(known, to, launch.strides(len(known)))
     # The extents are the output's own, which spares its bounds checks, and the host knows them too.
     for own, extent in zip(ref.shape, extents, strict=True):
         if isinstance(own, Value):

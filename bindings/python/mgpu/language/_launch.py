@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 from mgpu._errors import ArgumentError
 from mgpu.language import _formulas
@@ -15,7 +15,7 @@ from mgpu.language._value import Size
 
 
 class Retrace(BaseException):
-    """An extent has become part of its array's type, so the trace starts again. It is no error, and none may catch it."""
+    """An extent or density has become part of its array's type, so the trace starts again. None may catch it."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Launch:
     arguments: list[Any] = field(default_factory=list)
     # The trace holds for the calls in which each of these formulas has this value.
     pins: dict[Formula, int] = field(default_factory=dict)
+    # The arrays among `refs` that are declared dense, so that their dimensions can be merged.
+    dense: set[int] = field(default_factory=set)
     # The kernel's last arguments.
     outputs: list[Output] = field(default_factory=list)
     # The token of each argument and output, by which a returned ref is known.
@@ -43,6 +45,14 @@ class Launch:
         if not (value := int(self.evaluate(condition))):
             raise ArgumentError(message)
         self.pins[condition] = value
+
+    def strides(self, rank: int) -> list[None] | None:
+        """Those with which the next array is declared."""
+        return None if len(self.refs) in self.dense else [None] * rank
+
+    def make_dense(self, token: Any) -> NoReturn:
+        self.dense.add(self.refs.index(token))
+        raise Retrace
 
     def evaluate(self, formula: Formula) -> Any:
         try:

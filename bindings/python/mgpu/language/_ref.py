@@ -5,10 +5,12 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Sequence
-from typing import Any
+from itertools import accumulate
+from operator import mul
+from typing import Any, NamedTuple
 
 from mgpu.language import _formulas
-from mgpu.language._arithmetic import cdiv, maximum, minimum
+from mgpu.language._arithmetic import cdiv, clip, maximum, minimum
 from mgpu.language._carried import Carried
 from mgpu.language._conversions import as_size, astype, formula_of, plain, size_operand, stored
 from mgpu.language._dtypes import DType, as_dtype, bool_, index
@@ -17,7 +19,7 @@ from mgpu.language._reductions import by_sign
 from mgpu.language._shapes import axes_of, axis_of, entries, gathered_first, is_gather, resolve_shape, spread, to_front
 from mgpu.language._shapes import static_shape as _static_shape
 from mgpu.language._tiles import Span, Tile, Tiles
-from mgpu.language._trace import current, emit, refuse
+from mgpu.language._trace import current, emit, here, refuse
 from mgpu.language._value import Operand, Operators, Shape, Size, Value
 
 
@@ -30,24 +32,46 @@ def _most(a: Size, b: Size) -> Size:
 
 
 def _span(key: slice, extent: Size) -> Span:
-    """Python's integers wrap and end with the ref, as in NumPy. A traced bound is taken as it is."""
+    """Bounds that the host knows wrap and end with the ref, as in NumPy, unless the slice is a moving window."""
     step = 1 if key.step is None else static(key.step)
     if step == 0:
         refuse("the step of a slice is 0", "`ds(start, length, 0)` repeats an element")
     first, last = (0, extent) if step > 0 else (-1, extent - 1)
 
-    def bound(given: object, default: Size) -> Size:
-        if given is None or not isinstance(position := as_size(given), int):
-            return default if given is None else position
+    ends = [None if end is None else as_size(end) for end in (key.start, key.stop)]
+    formulas = [formula_of(end) for end in ends if isinstance(end, Value)]
+    is_window = len(formulas) == 2 and _formulas.distance(*formulas) is not None
+
+    def bound(position: Size | None, default: Size) -> Size:
+        if position is None:
+            return default
+        if isinstance(position, Value):
+            if is_window or not _formulas.is_for_host(position._formula):
+                return position
+            if not _formulas.is_never_negative(position._formula):
+                position = maximum(position + extent * clip(-position, 0, 1), first)
+            return minimum(position, last)
         if position < 0:
             return _most(extent + position, first)
         return 0 if position == 0 and step > 0 else _least(position, last)
 
-    start, stop = bound(key.start, first if step > 0 else last), bound(key.stop, last if step > 0 else first)
+    start, stop = bound(ends[0], first if step > 0 else last), bound(ends[1], last if step > 0 else first)
     low, high = (start, stop) if step > 0 else (stop, start)
     reach = _formulas.distance(formula_of(low), formula_of(high))
     length = _most(high - low if reach is None else reach, 0)
     return Span(start, length if abs(step) == 1 else cdiv(length, abs(step)), step)
+
+
+def _ends(shape: Sequence[Size]) -> set[int]:
+    """The products of leading static extents. A reshape that keeps all of them only splits dimensions."""
+    return set(accumulate((extent for extent in shape if isinstance(extent, int)), mul, initial=1))
+
+
+class _Array(NamedTuple):
+    """An argument of the kernel."""
+
+    token: Any
+    is_dense: bool
 
 
 class Ref(Operators, Carried):
@@ -58,6 +82,8 @@ class Ref(Operators, Carried):
         self._token, self.dtype = token, dtype
         self._fill: object = None
         self._clips = False
+        # What it is a view of, if that is known.
+        self._array: _Array | None = None
 
         def extent(dim: int, known: int | None) -> Size:
             given = shape[dim] if shape else None
@@ -68,7 +94,7 @@ class Ref(Operators, Carried):
 
     def _with(self, token: Any, shape: Sequence[Size | None] = ()) -> Ref:
         view = Ref(token, self.dtype, shape)
-        view._fill, view._clips = self._fill, self._clips
+        view._fill, view._clips, view._array = self._fill, self._clips, self._array
         return view
 
     def _traits(self) -> object:
@@ -124,6 +150,8 @@ class Ref(Operators, Carried):
         return view if front is None else view.transpose(to_front(front, view.ndim))
 
     def __setitem__(self, key: object, value: Operand) -> None:
+        if current().unstored == here():
+            current().unstored = None
         self[key].store(value)
 
     def __len__(self) -> int:
@@ -142,14 +170,39 @@ class Ref(Operators, Carried):
         return self._with(emit("transpose_ref", self._token, order), [self.shape[dim] for dim in order])
 
     def reshape(self, *shape: Shape) -> Ref:
-        """A view of the same elements in row-major order. Dimensions can be split, and merged only in shared memory."""
+        """A view of the same elements in row-major order. One extent may be -1.
+
+        A function that merges dimensions of an argument takes only a contiguous array for it.
+        """
         wanted = [as_size(extent) for extent in spread(shape)]
+        if (merged := self._merged(wanted)) is not None:
+            return merged
         kept = [extent for extent in wanted if any(extent is own for own in self.shape) and isinstance(extent, Value)]
         sizes = [own if any(own is extent for extent in kept) else static(own) for own in self.shape]
         others = [extent for extent in wanted if not any(extent is own for own in kept)]
         resolved = iter(resolve_shape(others, math.prod(size for size in sizes if isinstance(size, int))))
         new = [extent if any(extent is own for own in kept) else next(resolved) for extent in wanted]
+        if not _ends(sizes) <= _ends(new):
+            self._require_dense()
         return self._sized(sizes)._reshaped(new)
+
+    def _require_dense(self) -> None:
+        if self._array and not self._array.is_dense and (launch := current().launch):
+            launch.make_dense(self._array.token)
+
+    def _merged(self, wanted: Sequence[Size]) -> Ref | None:
+        """The reshape, if it just merges leading dimensions of a whole array. Their extents then stay traced."""
+        count = self.ndim - len(wanted) + 1
+        if not self._array or self._array.token is not self._token or not 1 <= count <= self.ndim:
+            return None
+        shape = [math.prod(self.shape[:count]), *self.shape[count:]]
+        (first, *rest), (total, *kept) = map(formula_of, wanted), map(formula_of, shape)
+        if isinstance(shape[0], int) or first not in (-1, total) or rest != kept:
+            return None
+        if count == 1:
+            return self
+        self._require_dense()
+        return self._with(emit("merge_leading", self._token, count), shape)
 
     def view(self, dtype: object) -> Ref:
         """The same bytes as elements of another type, as NumPy's `view`. It keeps `clipped`, and the bits of a fill.
@@ -233,6 +286,27 @@ class Ref(Operators, Carried):
 
     def __repr__(self) -> str:
         return f"Ref({self.dtype}[{', '.join(str(n) if isinstance(n, int) else '?' for n in self.shape)}])"
+
+
+def _augmented(name: str) -> Any:
+    def operator(self: Ref, other: Operand) -> Any:
+        result = getattr(self, f"__{name}__")(other)
+        # Python stores it next in `x[i] += 1`, and only rebinds the name in `v += 1`.
+        current().unstored = here()
+        return result
+
+    return operator
+
+
+for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "lshift", "rshift":
+    setattr(Ref, f"__i{_name}__", _augmented(_name))
+
+
+def declare_array(shape: Sequence[int | None], dtype: DType, strides: Sequence[int | None] | None) -> Ref:
+    """The kernel's next argument."""
+    ref = Ref(emit("array", dtype.element, shape, strides), dtype)
+    ref._array = _Array(ref._token, strides is None)
+    return ref
 
 
 def check_copy(source: object, to: object) -> None:

@@ -170,7 +170,8 @@ def gathered_first(given: Sequence[Any]) -> int | None:
     if len(gathers) > 1 or any(given[it].ndim > 1 or not given[it].dtype.is_integer for it in gathers):
         refuse(
             "an index may have one tile of positions, which holds integers and has rank 1",
-            "index twice for rows and then columns, and use `where` in the place of a mask",
+            "`x[rows][:, columns]` takes every pair, and `x.reshape(-1)[rows * x.shape[1] + columns]` matching pairs; "
+            "use `where` in the place of a mask",
         )
     drops = [
         position for position, entry in enumerate(given) if isinstance(entry, Value) or hasattr(entry, "__index__")

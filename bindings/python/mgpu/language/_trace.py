@@ -12,6 +12,7 @@ from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from mgpu import _errors, _native
+from mgpu.language._rebinding import outer_names
 
 if TYPE_CHECKING:
     from mgpu.language._launch import Launch
@@ -21,6 +22,7 @@ T = TypeVar("T")
 
 # The packages whose frames lie between the author's code and an op.
 _BETWEEN = ("mgpu", "contextlib", "numpy")
+AS_DECORATOR = "it is a decorator: write it after `@`, above a function that holds the body"
 
 
 @dataclass
@@ -32,6 +34,25 @@ class Trace:
     regions: list[object] = field(default_factory=list)
     # A frontend's location, which stands in for Python's.
     place: Place | None = None
+    # The frame that opened it.
+    opener: FrameType | None = None
+    # Of an augmented assignment to a ref, until its result is stored.
+    unstored: Place | None = None
+    # The loops and branches that have not been given a body, with their places.
+    bodiless: dict[object, Place] = field(default_factory=dict)
+
+    def check_stored(self) -> None:
+        if self.unstored:
+            raise _native.mistake(
+                self.unstored,
+                "an augmented assignment to a name that holds a ref could mean a store or a new value",
+                "write `v = v + ...` for a new value, or `v[...] += ...` to store",
+            )
+
+    def check_complete(self) -> None:
+        self.check_stored()
+        for place in self.bodiless.values():
+            raise _native.mistake(place, "this loop or branch is never given a body", AS_DECORATOR)
 
 
 class _Open(threading.local):
@@ -49,12 +70,16 @@ def _columns(code: CodeType, file: str) -> list[int | None]:
     return [column for _, _, column, _ in code.co_positions()]
 
 
+def _is_between(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in _BETWEEN
+
+
 def here() -> Place:
     """The file, line and column that new ops get: those of `located`, or where the author's code calls ours."""
     if OPEN.traces and (place := OPEN.traces[-1].place):
         return place
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in _BETWEEN:
+    while frame.f_back and _is_between(frame):
         frame = frame.f_back
     file = frame.f_code.co_filename
     return file, frame.f_lineno or 1, (_columns(frame.f_code, file)[frame.f_lasti // 2] or 0) + 1
@@ -73,19 +98,38 @@ def current() -> Trace:
 
 def emit(name: str, *args: object) -> Any:
     """Makes a call of the Rust builder."""
-    return _native.emit(here(), current().liberties, name, args)
+    trace = current()
+    trace.check_stored()
+    return _native.emit(here(), trace.liberties, name, args)
+
+
+def _author_s_frames() -> list[FrameType]:
+    """Those that are running within this trace."""
+    frames, opener = [sys._getframe(1)], current().opener
+    while frames[-1] is not opener and (caller := frames[-1].f_back):
+        frames.append(caller)
+    return [frame for frame in frames if not _is_between(frame)]
 
 
 def region(body: Callable[..., T]) -> Callable[..., T]:
     """`body`, as the builder calls it for the ops of a region."""
 
     def enter(*args: Any) -> T:
-        regions = current().regions
+        regions, frames = current().regions, _author_s_frames()
+        before = outer_names(frames)
         regions.append(object())
         try:
-            return body(*args)
+            result = body(*args)
         finally:
             regions.pop()
+        current().check_stored()
+        for key, value in outer_names(frames).items():
+            if value is not before[key]:
+                refuse(
+                    f"this body rebinds `{key[1]}`, but it runs just once, while the kernel is traced",
+                    "carry the value with `fold` or `while_loop`, or return it from `if_else`",
+                )
+        return result
 
     return enter
 

@@ -20,6 +20,8 @@ Size: TypeAlias = "int | Value"
 Shape: TypeAlias = "Size | Sequence[Size]"
 Axes: TypeAlias = "int | Sequence[int] | None"
 
+_MIRRORED = {"greater": "less", "greater_equal": "less_equal"}
+
 
 def _binary(name: str) -> tuple[Any, Any]:
     """An operator, and its reflection."""
@@ -33,8 +35,6 @@ class Operators:
     """What values and refs share. A ref is loaded where it is computed with."""
 
     dtype: DType
-    # NumPy's scalars then leave their operators to ours.
-    __array_ufunc__ = None
 
     def load(self) -> Value:
         raise NotImplementedError
@@ -108,6 +108,17 @@ class Operators:
         )
 
     __int__ = __float__ = __index__
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: object) -> Value:
+        """NumPy's element-wise functions, and with them the operators of its scalars, are ours of the same name."""
+        name = _MIRRORED.get(ufunc.__name__, ufunc.__name__)
+        function = _products.matmul if name == "matmul" else getattr(_arithmetic, name, None)
+        if function is None or method != "__call__" or options:
+            refuse(f"NumPy cannot apply `{ufunc.__name__}` to a traced value in this way", "use `mgpu.language`")
+        # A scalar may arrive as an array of rank 0.
+        given = [it[()] if type(it).__name__ == "ndarray" else it for it in operands]
+        result: Value = function(*(reversed(given) if ufunc.__name__ in _MIRRORED else given))
+        return result
 
     def __array__(self, *args: object, **options: object) -> NoReturn:
         refuse("NumPy cannot take a traced value", "use the function of `mgpu.language` that has this name")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from mgpu.language import _formulas
 from mgpu.language._conversions import as_strong, astype, plain
 from mgpu.language._dtypes import as_dtype, float32, int64, uint32
-from mgpu.language._trace import emit
+from mgpu.language._trace import emit, refuse
 from mgpu.language._value import Operand, Value
 
 __all__ = ["bits", "normal", "uniform"]
@@ -20,7 +21,15 @@ def _counter(given: Operand) -> Any:
 
 
 def _counters(seed: Operand, positions: Operand, subsequence: Operand) -> tuple[Any, Any, Any]:
-    return _counter(seed), _counter(subsequence), _counter(as_strong(positions))
+    where = plain(positions)
+    leaves = _formulas.leaves(where._formula) if isinstance(where, Value) else []
+    kinds = {leaf[0] for leaf in leaves if isinstance(leaf, tuple)}
+    if not isinstance(where, Value) or kinds == {"extent"}:
+        refuse(
+            "random numbers are drawn at positions, and this looks like a count",
+            "give `arange(count)` or a tile's `positions`; for one number at a fixed position, `int32(position)`",
+        )
+    return _counter(seed), _counter(subsequence), _counter(as_strong(where))
 
 
 def bits(seed: Operand, positions: Operand, subsequence: Operand = 0) -> Value:

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::sync::RwLockExt;
 use pyo3::types::{PyDict, PyString, PyTuple};
 
-use crate::allocate::{Allocator, NO_LIBRARY};
+use crate::allocate::{Allocator, NO_LIBRARY, poison};
 use crate::array::{Array, Device, Refusal};
 use crate::call::{self, Few, Site};
 use crate::error::{self, ArgumentError};
@@ -252,6 +252,10 @@ fn allocate<'py>(case: &Case, given: &mut Given<'_, 'py>, site: &Site) -> PyResu
     for output in &case.outputs {
         let (object, mut array) = allocator.empty(py, output.dtype, &case.shape(output, given)?)?;
         array.position = usize::MAX;
+        if array.device == Device::Host {
+            // SAFETY: it has just been allocated, and is dense.
+            unsafe { poison(&array) };
+        }
         given.arrays.push(array);
         objects.push(object);
     }
