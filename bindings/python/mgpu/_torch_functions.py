@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch  # type: ignore[import-not-found, unused-ignore]
 
 from mgpu._errors import ArgumentError
+from mgpu.language._dtypes import as_dtype
 from mgpu.language._function import Function
 
 if TYPE_CHECKING:
     from mgpu._native import _Kind, _Output, _Parameter
 
 _SYMBOLIC: dict[type, type] = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
-_KINDS: "dict[str, _Kind]" = {
+_KINDS: "dict[str | None, _Kind]" = {
     "Ref": "input",
     "Value": "operand",
     "bool": "bool",
@@ -78,19 +79,19 @@ def new_arrays(function: Function, args: Sequence[Any], keywords: Mapping[str, A
     return list({id(result): result for result in results if id(result) not in given}.values())
 
 
-def _kind(parameter: inspect.Parameter) -> "_Kind | None":
+def _type_name(parameter: inspect.Parameter) -> str | None:
     """A schema is fixed before any call, so it goes by the annotation, or else by the default."""
     annotation, default = parameter.annotation, parameter.default
     if annotation is not parameter.empty:
         # It may be text that names what only a type checker imports.
         text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
         names = {name.rpartition(".")[2] for name in re.findall(r"[\w.]+", text)} - {"None", "Optional"}
-        return _KINDS.get(names.pop()) if len(names) == 1 else None
+        return names.pop() if len(names) == 1 else None
     if default is parameter.empty:
-        return "operand"
+        return "Value"
     if default is None:
-        return None if parameter.kind is parameter.KEYWORD_ONLY else "input"
-    return _KINDS.get(type(default).__name__)
+        return None if parameter.kind is parameter.KEYWORD_ONLY else "Ref"
+    return type(default).__name__
 
 
 class Declared:
@@ -100,8 +101,12 @@ class Declared:
         self.function, self.grid, self.mutates = function, grid, mutates
         self._parameters: list[_Parameter] = []
         self.positional: list[str] = []
-        for name, parameter in inspect.signature(function).parameters.items():
-            kind, is_optional = _kind(parameter), parameter.default is not parameter.empty
+        declared = inspect.signature(function).parameters
+        self.defaults = {name: it.default for name, it in declared.items() if it.default is not it.empty}
+        # A schema carries them as PyTorch's.
+        self.own_dtypes = [name for name, it in declared.items() if _type_name(it) == "DType"]
+        for name, parameter in declared.items():
+            kind, is_optional = _KINDS.get(_type_name(parameter)), name in self.defaults
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) or not kind and not is_optional:
                 raise ArgumentError(
                     f"{function!r}: an op takes only tensors, numbers, strings and dtypes, and so no `{name}`: "
@@ -119,12 +124,14 @@ class Declared:
         self.leading = len(set(self.required) & set(self.positional))
 
     def _sort(self, args: Sequence[Any], options: Mapping[str, Any]) -> tuple[Sequence[Any], dict[str, Any], Effects]:
-        keywords = dict(zip(self.required[self.leading :], args[self.leading :], strict=True)) | dict(options)
-        found = effects(self.function, args[: self.leading], keywords)
+        keywords = dict(zip(self.required, args, strict=True)) | dict(options)
+        keywords |= {name: as_dtype(keywords[name]) for name in self.own_dtypes if name in keywords}
+        leading = [keywords.pop(name) for name in self.required[: self.leading]]
+        found = effects(self.function, leading, keywords)
         for position in found.written:
             if (name := [*self.required, *options][position]) not in self.mutates:
                 raise ArgumentError(f"{self.function.__name__} writes `{name}`: name that in the op's `mutates`")
-        return args[: self.leading], keywords, found
+        return leading, keywords, found
 
     def _outputs(self, *args: Any, **options: Any) -> "list[_Output]":
         new = self._sort(args, options)[2].new

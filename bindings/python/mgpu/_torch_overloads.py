@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch  # type: ignore[import-not-found, unused-ignore]
@@ -10,6 +11,8 @@ from mgpu import kernels
 from mgpu._errors import ArgumentError
 from mgpu._native import Kernel, gradient_objection
 from mgpu._signatures import ARRAY_KINDS
+from mgpu._torch_functions import Declared
+from mgpu._torch_transforms import NO_TANGENT, looped
 
 if TYPE_CHECKING:
     from mgpu._native import _Callable, _Output
@@ -82,7 +85,13 @@ class Overload:
         self.guard: object = None
         everything = target._parameters
         self.parameters = [parameter for parameter in everything if writes or parameter[1] not in WRITTEN]
-        self.positional = tuple(key for key, kind, optional in self.parameters if kind in ARRAY_KINDS or not optional)
+        declared = target.positional if isinstance(target, Declared) else ()
+        self.positional = tuple(
+            key for key, kind, optional in self.parameters if kind in ARRAY_KINDS or not optional or key in declared
+        )
+        self.defaults = target.defaults if isinstance(target, Declared) else {}
+        # What `torch.func` calls in the place of an op that has a `backward`.
+        self.differentiable: Callable[..., Any] | None = None
         self.operands = tuple(key for key, kind, _ in self.parameters if kind == "operand")
         self.required = tuple(key for key, _, optional in self.parameters if not optional)
         # An entry has optional arrays between the others.
@@ -99,14 +108,18 @@ class Overload:
         written = [key for key, kind, _ in self.parameters if kind in WRITTEN]
         self.op = torch.library.custom_op(name, self._run, mutates_args=written, schema=self._schema())
         self.op.register_fake(self._fake)
+        self.op._lib.impl(name.partition("::")[2], self._batched, "FuncTorchBatched")
 
     def _schema(self) -> str:
         positional, options = [], [f"Scalar? {key}_number=None" for key in self.operands]
+        # Only the last arguments can have defaults, and PyTorch mishandles a mutated one that has.
+        plain = [key for key, kind, optional in self.parameters if kind in WRITTEN or not optional]
+        last = max(map(self.positional.index, plain), default=-1)
         for position, (key, kind, optional) in enumerate(self.parameters):
             spelt = f"Tensor(a{position}!)" if kind in WRITTEN else "Tensor?" if kind == "operand" else _TYPES[kind]
             if key in self.positional:
-                # PyTorch mishandles a mutated argument that has a default.
-                positional.append(f"{spelt}{'?' if optional else ''} {key}")
+                default = "=None" if key in self.defaults and self.positional.index(key) > last else ""
+                positional.append(f"{spelt}{'?' if optional else ''} {key}{default}")
             else:
                 options.append(f"{spelt}? {key}=None")
         returns = "Tensor[]" if self.count is None else f"({', '.join(['Tensor'] * self.count)})"
@@ -121,8 +134,10 @@ class Overload:
         options = {key: value for key, value in values.items() if key not in self.positional}
         for key in numbers:
             options[f"{key}_number"] = values[key]
-        results = self.op(*[None if key in numbers else values.get(key) for key in self.positional], **options)
-        if self.count is not None:
+        args = [None if key in numbers else values.get(key) for key in self.positional]
+        is_transformed = self.differentiable is not None and torch._C._are_functorch_transforms_active()
+        results = (self.differentiable if self.differentiable and is_transformed else self.op)(*args, **options)
+        if self.count is not None and not is_transformed:
             return results
         return results[0] if len(results) == 1 else tuple(results)
 
@@ -156,6 +171,14 @@ class Overload:
         described = self.describe(self.values(args, options))
         return self._returned([like.new_empty(shape, dtype=getattr(torch, dtype)) for _, shape, dtype in described])
 
+    def _batched(self, /, *args: Any, **options: Any) -> Any:
+        """A rule from `register_vmap` can take no option named `op`, which entries have."""
+        if self.writes:
+            raise ArgumentError(f"{self.name} writes an argument, which `vmap` does not allow: return a new array")
+        rule = partial(looped, self.name, partial(self.op, **options))
+        interpreter = torch._functorch.pyfunctorch.retrieve_current_functorch_interpreter()
+        return torch._functorch.autograd_function.custom_function_call_vmap_helper(interpreter, rule, self.op, *args)
+
     def _returned(self, results: list[Any]) -> Any:
         if self.count is None:
             if not results:
@@ -181,7 +204,24 @@ class Overload:
             with torch._C._AutoDispatchBelowAutograd():
                 return self.op(*args, **options)
 
+        self._intercept(guard, with_keyset=False)
+
+    def refuse_tangents(self) -> None:
+        """The rule that PyTorch makes of a `backward` drops them, and `torch.func.jvp` then gives zeros."""
+        rule = torch._library.autograd.make_autograd_impl(self.op._opoverload, self.op)
+
+        def guard(keys: Any, /, *args: Any, **options: Any) -> Any:
+            is_forward = torch.autograd.forward_ad._current_level >= 0
+            for key, arg in zip(self.positional, args if is_forward else (), strict=False):
+                with torch.no_grad():
+                    if isinstance(arg, torch.Tensor) and gradient_objection(arg):
+                        raise ArgumentError(f"{self.name}: `{key}` {NO_TANGENT}")
+            return rule(keys, *args, **options)
+
+        self._intercept(guard, with_keyset=True)
+
+    def _intercept(self, guard: Callable[..., Any], with_keyset: bool) -> None:
         namespace, short = self.name.split("::")
         self.guard = library = torch.library.Library(namespace, "IMPL")
         for key in "AutogradCPU", "AutogradCUDA":
-            library.impl(short, torch.compiler.disable(guard), key)
+            library.impl(short, torch.compiler.disable(guard), key, with_keyset=with_keyset)

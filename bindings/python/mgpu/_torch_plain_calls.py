@@ -16,11 +16,14 @@ import torch  # type: ignore[import-not-found, unused-ignore]
 from mgpu._errors import ArgumentError
 from mgpu._native import gradient_objection
 from mgpu._torch_functions import effects, new_arrays
+from mgpu.language._dtypes import DType, as_dtype
 from mgpu.language._function import Function
 
 # A graph holds only the name, so the function is kept here.
 _FUNCTIONS: dict[str, Function] = {}
 _NAMING = threading.Lock()
+# A graph holds none of our types, so `(_OWN_DTYPE, name)` stands for one.
+_OWN_DTYPE = "mgpu.language.DType"
 _LITERALS = (type(None), bool, int, float, str, torch.dtype, torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
@@ -44,6 +47,8 @@ def _read(call: str, **lists: Sequence[Any]) -> tuple[Function, list[Any], dict[
                 return (tuple if kind == "tuple" else list)(map(value, items))
             case ["dtype", name]:
                 return getattr(torch, name)
+            case ["own dtype", name]:
+                return as_dtype(name)
             case [kind, position]:
                 return lists[kind][position]
         return form
@@ -83,8 +88,22 @@ _WRITING = torch.library.custom_op(
 )
 
 
+def _packed(value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)([_packed(item) for item in value])
+    return (_OWN_DTYPE, value.name) if isinstance(value, DType) else value
+
+
+def _unpacked(value: Any) -> Any:
+    if not isinstance(value, tuple | list):
+        return value
+    if value and isinstance(value[0], str) and value[0] == _OWN_DTYPE:
+        return as_dtype(value[1])
+    return (tuple if isinstance(value, tuple) else list)(map(_unpacked, value))
+
+
 def _record(name: str, /, *args: Any, **keywords: Any) -> Any:
-    function = _FUNCTIONS[name]
+    function, args, keywords = _FUNCTIONS[name], _unpacked(args), {key: _unpacked(it) for key, it in keywords.items()}
     found = effects(function, args, keywords)
     values = [*args, *(value for key, value in keywords.items() if key != "grid")]
     written = [values[position] for position in found.written]
@@ -108,6 +127,8 @@ def _record(name: str, /, *args: Any, **keywords: Any) -> Any:
             return ["tuple" if isinstance(value, tuple) else "list", *map(form, value)]
         if isinstance(value, torch.dtype):
             return ["dtype", str(value).removeprefix("torch.")]
+        if isinstance(value, DType):
+            return ["own dtype", value.name]
         return float(value) if type(value) is torch.SymFloat else bool(value) if type(value) is torch.SymBool else value
 
     call = json.dumps([name, list(map(form, args)), {key: form(value) for key, value in keywords.items()}])
@@ -127,7 +148,7 @@ torch.compiler.allow_in_graph(_record)
 def _is_literal(value: object) -> bool:
     if type(value) in (tuple, list):
         return all(_is_literal(item) for item in value)  # type: ignore[attr-defined]
-    return type(value) in _LITERALS
+    return type(value) in _LITERALS or isinstance(value, DType)
 
 
 def stand_in(function: Function) -> Callable[..., Any]:
@@ -142,7 +163,9 @@ def stand_in(function: Function) -> Callable[..., Any]:
         others = [value for value in (*args, *keywords.values()) if not isinstance(value, torch.Tensor)]
         has_tensor = len(others) < len(args) + len(keywords)
         if has_tensor and keywords.get("stream") is None and _is_literal(others):
-            return _record(name, *args, **{key: value for key, value in keywords.items() if key != "stream"})
+            return _record(
+                name, *_packed(args), **{key: _packed(it) for key, it in keywords.items() if key != "stream"}
+            )
         return untraced(*args, **keywords)
 
     return call

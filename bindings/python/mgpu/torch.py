@@ -15,6 +15,7 @@ from mgpu._native import Kernel, gradient_objection
 from mgpu._signatures import ARRAY_KINDS
 from mgpu._torch_functions import Declared
 from mgpu._torch_overloads import WRITTEN, Allocating, Launch, Overload, is_entry
+from mgpu.language._dtypes import DType
 from mgpu.language._function import Function
 
 if TYPE_CHECKING:
@@ -69,10 +70,14 @@ class CustomOp:
         self.name, self._kernel, self._definition = name, kernel, definition
         self._parameters = parameters = tuple(target._parameters)
         self._positional = tuple(key for key, kind, optional in parameters if kind in ARRAY_KINDS or not optional)
+        # A schema takes `None` for an argument that is left out.
+        self._never_none: tuple[str, ...] = ()
         if isinstance(target, Declared):
             self._positional = tuple(target.positional)
+            self._never_none = tuple(key for key, default in target.defaults.items() if default is not None)
         self._names = tuple(key for key, _, _ in parameters)
         self._floats = tuple(key for key, kind, _ in parameters if kind == "float")
+        self._dtypes = tuple(key for key, kind, _ in parameters if kind == "dtype")
         self._written = tuple(key for key, kind, _ in parameters if kind in WRITTEN)
         self._outputs = tuple((key, optional) for key, kind, optional in parameters if kind == "output")
 
@@ -115,6 +120,9 @@ class CustomOp:
         """The arguments by name, without those that are `None`."""
         if len(args) > len(self._positional):
             raise ArgumentError(f"{self.name}: expected up to {len(self._positional)} arguments; found {len(args)}")
+        for key, value in (*zip(self._positional, args, strict=False), *keywords.items()):
+            if value is None and key in self._never_none:
+                raise ArgumentError(f"{self.name}: an op cannot tell `{key}=None` from its default: make that `None`")
         values = {key: value for key, value in zip(self._positional, args, strict=False) if value is not None}
         for key, value in keywords.items():
             if value is not None:
@@ -140,6 +148,9 @@ class CustomOp:
                 written = [values[out] for out, _ in self._outputs if out in values]
                 if not written or any(out.is_floating_point() for out in written):
                     raise ArgumentError(f"{self.name}: `{key}` {objection}")
+        for key in self._dtypes:
+            if isinstance(values.get(key), DType):
+                values[key] = getattr(torch, values[key].name)
         return overload.call(values)
 
     def __copy__(self) -> Self:

@@ -97,8 +97,12 @@ pub fn refuse(py: Python<'_>, refusal: Refusal, word: impl FnOnce(&str) -> Strin
             }
             // PyTorch appends a C++ backtrace.
             let text = cause.to_string();
-            let error =
-                ArgumentError::new_err(word(&format!("cannot be read ({})", text.lines().next().unwrap_or(""))));
+            let reason = text.lines().next().unwrap_or("");
+            let way_out = match reason.ends_with("doesn't have storage") {
+                true => ": under `torch.vmap` or `torch.func`, call an op of `mgpu.torch.custom_op`",
+                false => "",
+            };
+            let error = ArgumentError::new_err(word(&format!("cannot be read ({reason}){way_out}")));
             error.set_cause(py, Some(*cause));
             error
         }

@@ -5,6 +5,7 @@ import re
 import runpy
 import subprocess
 import sys
+from operator import pos
 from pathlib import Path
 from typing import Any
 
@@ -109,6 +110,8 @@ def test_misuse_is_refused(custom_op: Any) -> None:
     for kernel, options, problem in [
         (add_into, {"mutates": ["keep"]}, "`mutates` names `keep`"),
         (add_into, {"mutates": ["total"], "backward": head}, "have it return its results"),
+        (head, {"backward": lambda x, dy: dy}, "takes `dy`; expected one of x, count, out, grad, grad_out"),
+        (head, {"backward": lambda x: x}, "takes no gradient"),
         (head, {"allocate": print}, "declares its own outputs"),
         (mgpu.kernels.copy, {"mutates": ["out"]}, "leave `mutates` out"),
         (mgpu.kernel(shaped), {}, "and so no `shape`"),
@@ -181,3 +184,69 @@ def test_the_examples_of_the_manual(torch: Any, custom_op: Any, tmp_path: Path, 
     (file := tmp_path / "manual.py").write_text(text)
     monkeypatch.chdir(ROOT)
     assert runpy.run_path(str(file))["x"].grad is not None
+
+
+@mgpu.kernel
+def times(x: ml.Ref, factor: float = 2.0, *, more=(1,), finish=pos):
+    out = ml.output_like(x)
+    out[...] = finish(x * factor * more[0])
+    return out
+
+
+@mgpu.kernel
+def times_gradient(grad: ml.Ref, factor: float = 1.0, *, more=(7,), finish=pos):
+    return times(grad, factor, more=more, finish=finish)
+
+
+@mgpu.kernel
+def square(x: ml.Ref):
+    return times(x, x)
+
+
+def test_a_backward_gets_the_defaults_of_the_forward(torch: Any, device: str, custom_op: Any, compiled: Any) -> None:
+    for number, backward in enumerate([times_gradient, lambda grad, factor: grad * factor]):
+        op = custom_op(f"mgpu_test::times{number}", times, backward=backward)
+        x = torch.ones(3, device=device, requires_grad=True)
+        for run in op, compiled(lambda *args, op=op: op(*args)):
+            assert torch.autograd.grad(run(x).sum(), x)[0].tolist() == [2] * 3
+            assert torch.autograd.grad(run(x, 0.5).sum(), x)[0].tolist() == [0.5] * 3
+    for args in (x,), (x, 0.5):
+        torch.library.opcheck(torch.ops.mgpu_test.times0.default, args)
+    with pytest.raises(mgpu.ArgumentError, match="cannot tell `factor=None` from its default"):
+        op(x, None)
+
+
+def test_ops_under_transforms(torch: Any, device: str, custom_op: Any) -> None:
+    backward = mgpu.kernel(lambda x, grad: times(x, 2 * grad))
+    op = custom_op("mgpu_test::square", square, backward=backward, outputs=["y"])
+    x, func = torch.arange(1.0, 7, device=device).reshape(2, 3), torch.func
+    gradient = func.grad(lambda x: op(x).sum())
+    for mapped in op, torch.ops.mgpu_test.square, custom_op("mgpu_test::no_backward", square):
+        assert torch.equal(torch.vmap(mapped, 1)(x), x.T * x.T)
+    for run in gradient, torch.vmap(gradient), func.grad(lambda x: torch.vmap(op)(x).sum()):
+        assert torch.equal(run(x), 2 * x)
+    assert torch.equal(func.jacrev(op)(x[0]), torch.diag(2 * x[0]))
+    binary = custom_op("mgpu_test::mapped", mgpu.kernels.binary)
+    assert torch.equal(torch.vmap(binary, (0, None))(x, x[0], op="add"), x + x[0])
+    with pytest.raises(mgpu.ArgumentError, match="no second derivative"):
+        func.grad(lambda x: gradient(x).sum())(x)
+    for forward in op, torch.ops.mgpu_test.square, lambda x: torch.ops.mgpu_test.no_backward(x)[0]:
+        for run in func.jacfwd(forward), lambda x, forward=forward: func.jvp(forward, (x,), (x,)):
+            with pytest.raises(mgpu.ArgumentError, match="has a tangent"):
+                run(x[0])
+    with pytest.raises(mgpu.ArgumentError, match="`torch.func`.*custom_op"):
+        torch.vmap(square)(x)
+    with pytest.raises(mgpu.ArgumentError, match="writes an argument"):
+        torch.vmap(custom_op("mgpu_test::add_into", add_into, mutates=["total"]))(x, x + 1)
+
+
+def test_the_language_s_types_are_constants_of_a_graph(torch: Any, device: str, custom_op: Any, compiled: Any) -> None:
+    @mgpu.kernel
+    def width(x: ml.Ref, *, to: ml.DType = ml.float32):
+        out = ml.output_like(x, to)
+        out[...] = to.bits
+        return out
+
+    op, x = custom_op("mgpu_test::width", width), torch.ones(2, device=device)
+    for result in compiled(lambda x: (width(x, to=ml.int16), op(x, to=ml.int16), op(x, to=torch.int16)))(x):
+        assert (result.dtype, result.tolist()) == (torch.int16, [16, 16])
