@@ -203,6 +203,7 @@ def library() -> list[tuple[str, _Entry]]: ...
 class Token:
     element: str
     shape: list[Any]
+    is_shared: bool
 
 class Guards:
     def __len__(self) -> int: ...

@@ -309,3 +309,18 @@ def test_products_are_summed_in_float16():
     # At 2048, neighbouring values of float16 are 2 apart.
     square(x := np.diag(np.arange(64) % 2 * 1.5 + 0.5).astype(np.float16))
     assert_array_equal(x, np.diag(np.arange(64) % 2 * 4))
+
+
+@pytest.mark.parametrize("semantics", ["block", "warpgroup"])
+def test_ptx_on_each_element(semantics):
+    @mgpu.kernel(semantics=semantics)
+    def counted(x):
+        ones, wide = ml.output(x.shape, "uint8"), ml.output(x.shape, "float64")
+        text = "popc.b32 $0, $2; cvt.rn.f64.u32 $1, $2;"
+        ones[...], wide[...] = ml.elementwise_ptx(text, "=&r,=d,r", x, results=["uint8", "float64"])
+        return ones, wide
+
+    x = np.arange(231, dtype=np.uint8).reshape(3, 77)
+    ones, wide = counted(x)
+    assert_array_equal(ones, np.bitwise_count(x))
+    assert_array_equal(wide, x)

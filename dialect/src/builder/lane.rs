@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Element, WARP_LANES,
-    ops::{Address, Redux, WarpgroupBarrier},
+    ops::{Address, ElementwisePtx, Redux, WarpgroupBarrier},
 };
 
 /// Which lane of its warp a lane reads from, given an amount.
@@ -86,6 +86,39 @@ impl Builder {
         let site = self.site();
         let broken = |_| results.iter().map(|&element| site.broken(Data::scalar(element))).collect();
         site.assembly(text, constraints, &flatten(&operands), results).unwrap_or_else(broken)
+    }
+
+    /// PTX without effects, on the elements of `operands`, under any semantics. They have one shape, as the results do.
+    ///
+    /// One run takes `pack` elements of each operand, and gives as many of each result. Narrow ones share registers of up
+    /// to 32 bits. `constraints` has a letter for each register.
+    ///
+    /// ```
+    /// # use mgpu_dialect::builder::*;
+    /// # let b = Builder::new("k", Semantics::Block);
+    /// let x = b.array(Element::F16, &[512]).load();
+    /// let tanh = b.elementwise_ptx("tanh.approx.f16x2 $0, $1;", "=r,r", 2, x, &[Element::F16])[0];
+    /// # b.finish().unwrap();
+    /// ```
+    #[track_caller]
+    pub fn elementwise_ptx<'b>(
+        &'b self,
+        text: &str,
+        constraints: &str,
+        pack: usize,
+        operands: impl Carried<'b>,
+        results: &[Element],
+    ) -> Vec<Value<'b>> {
+        let (site, given, mut output) = (self.site(), flatten(&operands), 0);
+        let data = given.iter().map(|&value| site.data(value)).collect::<Built<Vec<_>>>();
+        let result = |&element: &Element| {
+            let Ok(data) = &data else { return site.broken(Data::scalar(element)) };
+            let op = site.op(ElementwisePtx::NAME, given.clone()).syntax("pack", pack).syntax("output", output);
+            let op = op.syntax("asm_string", text.to_string()).syntax("constraints", constraints.to_string());
+            output += pack / ElementwisePtx::per_register(element, pack);
+            op.value(data.first().map_or(Data::scalar(element), |first| first.of(element)))
+        };
+        results.iter().map(result).collect()
     }
 }
 

@@ -8,7 +8,10 @@ use super::{
     tape::ValueId,
     types::{Data, Type},
 };
-use crate::{Element, ir::RefType};
+use crate::{
+    Element,
+    ir::{RefType, Space},
+};
 
 /// A scalar, or a vector of static shape. Under warpgroup semantics a vector is one tile, spread over 128 lanes.
 ///
@@ -75,6 +78,11 @@ impl<'b> Ref<'b> {
     /// The extents, with [`DYNAMIC`](super::DYNAMIC) for those that only [`Self::extent`] can give.
     pub fn shape(self) -> Vec<i64> {
         self.0.shape()
+    }
+
+    /// Whether it lies in shared memory, and not in global memory.
+    pub fn is_shared(self) -> bool {
+        matches!(self.0.ty(), Type::Ref(ty) if ty.space == Space::Shared)
     }
 
     /// The builder of this ref's kernel.

@@ -5,6 +5,7 @@ mod declare;
 
 mod access;
 mod arith;
+mod assembly;
 mod barrier;
 mod control;
 mod copy;
@@ -26,6 +27,7 @@ mod wgmma;
 
 pub use access::{Alloc, Atomic, Load, Read, Store, Update, Write};
 pub use arith::Arith;
+pub use assembly::ElementwisePtx;
 pub use barrier::{Arrive, Barriers, ProxyFence, SetRegisters, TestPhase, Wait, WarpgroupBarrier, WarpgroupId};
 pub use control::{Join, joins};
 pub use copy::{
@@ -109,7 +111,7 @@ table! {
     Wgmma, WgmmaWait,
     Redux, Reduce, Scan,
     Sort, BitonicSort, Random,
-    Iota, Concat, Take, Pin, Saturate,
+    Iota, Concat, Take, Pin, Saturate, ElementwisePtx,
     Convert, KeepFactor, UseScratch,
     Inline, Yield,
     Ring, RingFill, RingAcquire, RingTake, RingRelease, Roles, EachWarp,
@@ -142,7 +144,7 @@ impl<'m> Kind<'m> {
             Index(_) | Reshape(_) | Reinterpret(_) | View(_) | Stride(_) | Address(_) | IsAligned(_) => true,
             Load(_) | Store(_) | Atomic(_) | Alloc(_) | Copy(_) | Prefetch(_) => true,
             Reduce(_) | Yield(_) | Iota(_) | Concat(_) | Take(_) | Pin(_) | Saturate(_) => true,
-            Scan(_) | Sort(_) | BitonicSort(_) | Random(_) => true,
+            Scan(_) | Sort(_) | BitonicSort(_) | Random(_) | ElementwisePtx(_) => true,
             Signal(_) | Await(_) | AwaitPreviousKernel(_) | AdmitNextKernel(_) => true,
             Print(_) | BeginRange(_) | EndRange(_) => true,
             _ => false,
@@ -155,7 +157,7 @@ impl<'m> Kind<'m> {
         match self {
             Upstream(upstream) => upstream != self::Upstream::Barrier,
             Index(_) | Reshape(_) | Reinterpret(_) | View(_) | Stride(_) | Address(_) | IsAligned(_) | Peer(_) => true,
-            Load(_) | Store(_) | Atomic(_) | Saturate(_) | Random(_) | Inline(_) | Yield(_) => true,
+            Load(_) | Store(_) | Atomic(_) | Saturate(_) | Random(_) | ElementwisePtx(_) | Inline(_) | Yield(_) => true,
             AsyncLoad(_) | AsyncStore(_) | CommitStores(_) | WaitStores(_) | Prefetch(_) => true,
             TensorMap(_) | TmaLoad(_) | TmaStore(_) | TmaPrefetch(_) | BeginFallback(_) | EndFallback(_) => true,
             Arrive(_) | Wait(_) | TestPhase(_) | WarpgroupBarrier(_) | ProxyFence(_) | Signal(_) | Await(_) => true,

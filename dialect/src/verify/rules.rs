@@ -30,6 +30,7 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         Kind::Scan(scan) => tile::scan(scan),
         Kind::Sort(sort) => tile::sort(sort),
         Kind::BitonicSort(sort) => tile::bitonic_sort(sort),
+        Kind::ElementwisePtx(ptx) => tile::elementwise_ptx(ptx),
         Kind::Random(random) => tile::random(random),
         Kind::Iota(iota) => tile::iota(iota),
         Kind::Concat(concat) => tile::concat(concat),

@@ -10,7 +10,10 @@ use crate::{
     Diagnostic, Element, Function, WARP_LANES,
     attributes::Combining,
     ir::{Constant, Op, Type, Value},
-    ops::{BitonicSort, Concat, Iota, Kind, Pin, Random, Reduce, Redux, Saturate, Scan, Sort, Take, Upstream},
+    ops::{
+        BitonicSort, Concat, ElementwisePtx, Iota, Kind, OperandKind, Pin, Random, Reduce, Redux, Saturate, Scan, Sort,
+        Take, Upstream,
+    },
 };
 
 pub(super) fn check_kind(op: Op<'_>, kind: Combining, element: Element) -> Verdict {
@@ -116,6 +119,43 @@ pub(super) fn random(random: Random<'_>) -> Verdict {
     has_type(op, "the subsequence", subsequence, if subsequence.ty().is_vector() { words } else { word })?;
     has_type(op, "the positions", random.positions(), words)?;
     result_is(op, words.with_element(Element::I32))
+}
+
+pub(super) fn elementwise_ptx(ptx: ElementwisePtx<'_>) -> Verdict {
+    let (op, result, pack) = (ptx.0, ptx.0.result(0), ptx.pack().unwrap_or(1));
+    require!(
+        op,
+        pack.is_power_of_two() && pack <= ElementwisePtx::MAX_PACK,
+        "`pack` must be a power of two up to {}, found {pack}",
+        ElementwisePtx::MAX_PACK
+    );
+    for ty in ptx.values().into_iter().chain([result]).map(Value::ty) {
+        let is_sized = ty.element().is_some_and(|element| element.bits() >= 8 && element != Element::Index);
+        require!(op, is_sized && OperandKind::Data.admits(ty),
+            "`{}` takes numbers of 8 to 64 bits, found `{ty}`", op.name(); "convert them first");
+    }
+    for ty in ptx.values().into_iter().map(Value::ty) {
+        require!(
+            op,
+            ty.with_element(result.element()) == result.ty(),
+            "the values of `{}` must have one shape, found `{ty}` and `{}`",
+            op.name(),
+            result.ty()
+        );
+    }
+    let [outputs, inputs] = ptx.registers().map_err(|found| {
+        op.error(format!("the constraint `{found}` is unknown or out of place"))
+            .help("outputs come first, as `=r` or `=&r`; the letters are `h`, `r`, `l`, `f` and `d`")
+    })?;
+    let (read, written) = (ptx.values().into_iter().flat_map(|value| ptx.widths(value)).collect(), ptx.widths(result));
+    let own = outputs.into_iter().skip(ptx.output().unwrap_or(0)).take(written.len()).collect();
+    for (subject, widths, registers) in [("the operands take", read, inputs), ("the result takes", written, own)] {
+        let found: Vec<_> = registers.into_iter().map(Element::bits).collect();
+        require!(op, widths.len() == found.len() && widths.iter().zip(&found).all(|(needed, has)| needed <= has),
+            "{subject} registers of {widths:?} bits, and the constraints have {found:?}";
+            "`h` has 16 bits, `r` and `f` have 32, and `l` and `d` have 64");
+    }
+    Ok(())
 }
 
 fn check_combiner(op: Op<'_>) -> Verdict {

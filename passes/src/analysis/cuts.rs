@@ -80,9 +80,13 @@ fn candidates(op: Op<'_>) -> Vec<Cut> {
         // Two parts could write the halves of one byte.
         Kind::Store(store) if store.value().element().stored_bits() < 8 => Vec::new(),
         Kind::Upstream(Constant) if !matches!(results[0].as_constant(), Some(self::Constant::Splat(_))) => Vec::new(),
-        Kind::Load(_) | Kind::Store(_) | Kind::Atomic(_) | Kind::Iota(_) | Kind::Saturate(_) | Kind::Random(_) => {
-            by_result(&|_, dim| Some(Some(dim)))
-        }
+        Kind::Load(_)
+        | Kind::Store(_)
+        | Kind::Atomic(_)
+        | Kind::Iota(_)
+        | Kind::Saturate(_)
+        | Kind::Random(_)
+        | Kind::ElementwisePtx(_) => by_result(&|_, dim| Some(Some(dim))),
         Kind::Upstream(Arith(_) | Select | Constant | Poison | Step | Bitcast) => by_result(&|_, dim| Some(Some(dim))),
         Kind::Upstream(Broadcast) => by_result(&|i, dim| Some(trailing(i, dim))),
         Kind::Upstream(Extract) if !results[0].ty().is_vector() => Vec::new(),

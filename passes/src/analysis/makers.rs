@@ -22,7 +22,12 @@ pub fn is_expression(op: Op<'_>) -> bool {
         Kind::Upstream(upstream) => upstream.is_pure(),
         Kind::Index(_) | Kind::Reshape(_) | Kind::Reinterpret(_) | Kind::View(_) | Kind::Peer(_) => true,
         Kind::Stride(_) | Kind::Address(_) | Kind::TensorMap(_) | Kind::WarpgroupId(_) => true,
-        Kind::Iota(_) | Kind::Concat(_) | Kind::Pin(_) | Kind::Saturate(_) | Kind::Random(_) => true,
+        Kind::Iota(_)
+        | Kind::Concat(_)
+        | Kind::Pin(_)
+        | Kind::Saturate(_)
+        | Kind::Random(_)
+        | Kind::ElementwisePtx(_) => true,
         Kind::Take(take) => take.fill().is_some(),
         _ => false,
     }

@@ -100,7 +100,7 @@ impl<'m> Pressure<'m> {
         // A run of arithmetic works through its tiles a few elements at a time, and so needs no more than its two ends.
         let is_in_run = |op: &Op<'m>| {
             let kind = Kind::of(*op);
-            matches!(kind, Kind::Saturate(_) | Kind::Iota(_) | Kind::Random(_))
+            matches!(kind, Kind::Saturate(_) | Kind::Iota(_) | Kind::Random(_) | Kind::ElementwisePtx(_))
                 || kind.is_range_edge()
                 || runs_have_loads && matches!(kind, Kind::Index(_) | Kind::Load(_))
                 || matches!(kind, Kind::Upstream(it) if it.is_pure() && !gathers(it))

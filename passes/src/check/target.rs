@@ -63,7 +63,7 @@ pub fn check_target(kernel: Function<'_>) -> Result<(), Diagnostic> {
             Kind::Read(_) | Kind::Write(_) | Kind::Update(_) if op.has("peer") => {
                 return refusal(op, format!("{} with `peer`", named()), "remove `peer`");
             }
-            Kind::Upstream(Upstream::Assembly | Upstream::Llvm) => {
+            Kind::Upstream(Upstream::Assembly | Upstream::Llvm) | Kind::ElementwisePtx(_) => {
                 if let Some(name) = lacking_name(op, target) {
                     return refusal(op, format!("`{name}`"), "use the `mgpu` op for it, which suits every target");
                 }

@@ -111,7 +111,7 @@ from mgpu.language._grid import (
     output_like,
     persistent,
 )
-from mgpu.language._lanes import inline, inline_mlir, lane_id, pin, ptx, redux, shuffle, thread_id
+from mgpu.language._lanes import elementwise_ptx, inline, inline_mlir, lane_id, pin, ptx, redux, shuffle, thread_id
 from mgpu.language._launch import static
 from mgpu.language._pipelines import (
     Buffer,
@@ -232,6 +232,7 @@ __all__ = [
     "ds",
     "each_warp",
     "einsum",
+    "elementwise_ptx",
     "erf",
     "erfc",
     "exp",
@@ -250,9 +251,9 @@ __all__ = [
     "fmin",
     "fmod",
     "fold",
-    "fused",
     "for_each",
     "full",
+    "fused",
     "grid",
     "grid_dim",
     "here",

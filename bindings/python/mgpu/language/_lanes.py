@@ -60,6 +60,19 @@ def ptx(text: str, constraints: str, *operands: Operand, results: Sequence[objec
     return tuple(map(Value, emit("assembly", text, constraints, handles, [it.element for it in dtypes]), dtypes))
 
 
+def elementwise_ptx(
+    text: str, constraints: str, *operands: Operand, results: Sequence[object], pack: int = 1
+) -> tuple[Value, ...]:
+    """PTX without effects, on the elements of tiles of one shape, under any semantics. `results` has the type of each.
+
+    One run takes `pack` elements of each operand, and gives as many of each result. Narrow ones share registers of up to
+    32 bits. `constraints` has a letter for each register.
+    """
+    dtypes, tokens = [as_dtype(dtype) for dtype in results], [as_strong(operand)._token for operand in operands]
+    made = emit("elementwise_ptx", text, constraints, pack, tokens, [it.element for it in dtypes])
+    return tuple(map(Value, made, dtypes))
+
+
 def pin(x: Operand, layout: Layout) -> Value:
     """The same tile, held in `layout`: "wgmma", or the run of neighbours that each lane holds in turn."""
     value = as_strong(x)

@@ -108,6 +108,11 @@ class Ref(Operators, Carried):
     def size(self) -> Size:
         return math.prod(self.shape)
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether it lies in shared memory, and not in global memory."""
+        return bool(self._token.is_shared)
+
     def stride(self, axis: int) -> Value:
         """The distance between neighbours along `axis`, in elements."""
         return Value(emit("stride", self._token, axis_of(axis, self.ndim)), index)

@@ -179,6 +179,8 @@ family!(lanes(call, b) {
     "redux_across"(x: Value<'b>, how: Combine, bits: u8) => x.redux_across(how, bits);
     "assembly"(text: String, constraints: String, operands: Handles<'b>, results: Vec<Element>) =>
         b.assembly(&text, &constraints, operands, &results);
+    "elementwise_ptx"(text: String, constraints: String, pack: usize, operands: Handles<'b>, results: Vec<Element>) =>
+        b.elementwise_ptx(&text, &constraints, pack, operands, &results);
     "pin"(x: Value<'b>, layout: Layout) => x.pin(layout);
     "inline"(operands: Handles<'b>, layouts: Vec<Layout>, results: Vec<(Layout, Shape)>, body: Body<'py>) =>
         call.inline(operands, &layouts, &results, &body);

@@ -21,6 +21,8 @@ pub struct Token {
     /// `None` for an extent that is known only at run time.
     #[pyo3(get)]
     shape: Vec<Option<i64>>,
+    #[pyo3(get)]
+    is_shared: bool,
 }
 
 #[derive(Clone)]
@@ -117,9 +119,10 @@ impl<'b, 'py> Call<'_, 'b, 'py> {
             _ => ("", Vec::new()),
         };
         let shape = shape.into_iter().map(|extent| (extent != DYNAMIC).then_some(extent)).collect();
+        let is_shared = matches!(held, Held::Handle(Handle::Ref(view)) if view.is_shared());
         let position = self.holdings.borrow().len();
         self.holdings.borrow_mut().push(held);
-        Ok(Bound::new(self.py, Token { session: self.session.number, position, element, shape })?.into_any())
+        Ok(Bound::new(self.py, Token { session: self.session.number, position, element, shape, is_shared })?.into_any())
     }
 
     pub fn held(&self, object: &Bound<'py, PyAny>) -> PyResult<Held<'b>> {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use mgpu_dialect::{
     Diagnostic, Element, Function,
     ir::{Op, Space, Type, Value},
+    ops::ElementwisePtx,
 };
 
 pub(super) const INLINE_ASM: &str = "llvm.inline_asm";
@@ -28,6 +29,9 @@ pub(super) fn text<'m>(op: Op<'m>, attribute: &str) -> Cow<'m, str> {
 
 /// Accepts any op that is not inline assembly.
 pub(super) fn check(op: Op<'_>) -> Result<(), Diagnostic> {
+    if let Some(ptx) = ElementwisePtx::of(op) {
+        return check_references(op, ptx.constraints().split(',').count());
+    }
     if op.name() != INLINE_ASM {
         return Ok(());
     }

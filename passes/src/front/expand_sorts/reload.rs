@@ -55,7 +55,11 @@ fn follows_from_loads<'m>(
         Kind::Load(_) => !faults_by_element(op) && suitable(op),
         Kind::Upstream(Upstream::Constant) => matches!(value.as_constant(), Some(Constant::Splat(_))),
         Kind::Upstream(Upstream::Broadcast) => kept_axis(op, axis).is_none_or(|own| follows(op.operand(0), own)),
-        Kind::Upstream(Upstream::Arith(_) | Upstream::Select) | Kind::Iota(_) | Kind::Saturate(_) | Kind::Random(_) => {
+        Kind::Upstream(Upstream::Arith(_) | Upstream::Select)
+        | Kind::Iota(_)
+        | Kind::Saturate(_)
+        | Kind::Random(_)
+        | Kind::ElementwisePtx(_) => {
             op.operands().into_iter().all(|operand| !operand.ty().is_vector() || follows(operand, axis))
         }
         _ => false,

@@ -12,6 +12,7 @@ mod combine;
 mod contract;
 mod control;
 mod debug;
+mod elementwise_ptx;
 mod fallback;
 mod frugal;
 mod grid;
@@ -212,6 +213,7 @@ impl<'m> LaneLowering<'_, 'm> {
             Kind::Reduce(reduce) => self.reduce_with_combiner(reduce, frame),
             Kind::Scan(scan) => self.scan_with_combiner(scan, frame),
             Kind::BitonicSort(sort) => self.bitonic_sort(sort),
+            Kind::ElementwisePtx(ptx) => one(self.elementwise_ptx(ptx, frame)),
             Kind::Random(random) => one(self.random(random, frame)),
             Kind::Iota(iota) => one(self.iota(op.result(0), iota.dim(), frame)),
             Kind::Concat(concat) => one(self.concat(concat, frame)),

@@ -177,6 +177,7 @@ impl<'m> NvvmLowering<'_, 'm> {
             | Kind::Sort(_)
             | Kind::BitonicSort(_)
             | Kind::Random(_)
+            | Kind::ElementwisePtx(_)
             | Kind::Iota(_)
             | Kind::Concat(_)
             | Kind::Take(_)
