@@ -17,7 +17,7 @@ from typing import Any
 import pytest
 
 # What a test says when it examines JAX's compiler, and not a kernel's results.
-ASSERTS_TEXT = re.compile(r"MOSAIC_GPU_DUMP|\b(ptx|sass)\b|as_text\(|print_layout|mlir_module|^ {4}with self\.assertRaises", re.M)
+ASSERTS_TEXT = re.compile(r"MOSAIC_GPU_DUMP|\b(ptx|sass)\b|as_text\(|print_layout|mlir_module|MockLoc|format_exc|mock\.patch|^ {4}with self\.assertRaises", re.M)
 BEYOND_ONE_HOPPER = re.compile(r"tcgen05|tmem|multimem|signal_multicast|cluster_cancel|^async_load$|wait_gmem_to_smem")
 
 

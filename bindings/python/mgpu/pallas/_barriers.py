@@ -12,7 +12,7 @@ import mgpu.language as ml
 from mgpu.language import Value
 from mgpu.pallas import _private
 from mgpu.pallas._access import check
-from mgpu.pallas._kernel import Kernel, Step, rule, unsupported
+from mgpu.pallas._kernel import Kernel, Step, rule
 from mgpu.pallas._linear import Linear, flat
 from mgpu.pallas._transforms import cluster_axis, peer_rank, take, transformed
 
@@ -25,9 +25,10 @@ class BarrierArray:
         self.shape: tuple[int, ...] = aval.shape
         # Of a cluster's barrier: the sets of axes along which blocks arrive at each other.
         self.shared: list[list[int]] = []
+        # Whether they arrive only at the first of them.
+        self.has_leader = False
         if isinstance(aval.dtype, _private.ClusterBarrierType):
-            if aval.dtype.leader_tracked:
-                unsupported("a barrier with `leader_tracked`, which is for Blackwell")
+            self.has_leader = aval.dtype.leader_tracked
             groups = [names if isinstance(names, tuple) else (names,) for names in aval.dtype.collective_axes]
             self.shared = [[cluster_axis(kernel, name) for name in names] for names in groups]
         blocks = 1 + sum(math.prod(kernel.cluster[axis] for axis in axes) - 1 for axes in self.shared)
@@ -65,6 +66,10 @@ def _arrive(step: Step, ref: Any, *leaves: Any, transforms_treedef: Any, **_: ob
     transforms = take(rest, transforms_treedef)
 
     def arrive(barrier: ml.Barrier) -> None:
+        if ref.root.has_leader:
+            leader = {axis: Linear() for axes in ref.root.shared for axis in axes}
+            barrier.arrive_at_peer(peer_rank(kernel, leader).size())
+            return
         barrier.arrive()
         for axes in ref.root.shared:
             for offsets in itertools.islice(itertools.product(*(range(kernel.cluster[it]) for it in axes)), 1, None):

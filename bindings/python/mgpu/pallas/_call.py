@@ -14,7 +14,7 @@ from mgpu.pallas._access import Access
 from mgpu.pallas._kernel import Kernel, unsupported
 from mgpu.pallas._linear import Linear, coordinates
 from mgpu.pallas._program import Program, arrays, building, is_scheduled, place, unravel
-from mgpu.pallas._scopes import allocate, declare, declare_all
+from mgpu.pallas._scopes import declare, opened
 from mgpu.pallas._views import View
 
 # They share a grid whose size only the GPU knows.
@@ -80,10 +80,8 @@ def build(
         blocked = [*inputs[bounds + len(tables) :], *outputs]
         places = place(kernel, [_STANDING_BLOCKS] if bounds else [grid[axis] for axis in at_once])
         scratch_variables = jaxpr.invars[len(tables) + len(blocked) :]
-        for variable in scratch_variables:
-            declare(kernel, variable, variable.aval, ())
-        declare_all(kernel, jaxpr)
-        scratch = [allocate(kernel, variable) for variable in scratch_variables]
+        declare(kernel, scratch_variables, jaxpr)
+        scratch = [opened(kernel, variable) for variable in scratch_variables]
 
         def program(positions: dict[int, Linear]) -> None:
             kernel.programs = [(positions[axis], extents[axis]) for axis in own]

@@ -10,7 +10,7 @@ from mgpu.pallas import _private
 from mgpu.pallas._kernel import Step, rule, unsupported
 from mgpu.pallas._linear import Linear
 from mgpu.pallas._program import Program, arrays, building, is_scheduled, place
-from mgpu.pallas._scopes import allocate, declare, declare_all
+from mgpu.pallas._scopes import declare, opened
 from mgpu.pallas._views import View
 
 
@@ -44,11 +44,9 @@ def build(
         if mesh.thread_name is not None:
             kernel.named_axes[mesh.thread_name] = Linear.of(ml.warpgroup_id(), 0, warpgroups - 1)
         refs = [View.whole(ref) for ref in (*inputs, *outputs)]
-        for variable in jaxpr.invars[len(refs) :]:
-            declare(kernel, variable, variable.aval, [mesh.thread_name])
-            refs.append(allocate(kernel, variable))
-        declare_all(kernel, jaxpr)
-        kernel.run(jaxpr, refs)
+        scratch = jaxpr.invars[len(refs) :]
+        declare(kernel, scratch, jaxpr)
+        kernel.run(jaxpr, [*refs, *(opened(kernel, variable) for variable in scratch)])
     return Program(kernel.builder.mlir, kernel.grid, aliases, kernel.scratch)
 
 

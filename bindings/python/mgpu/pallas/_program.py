@@ -15,7 +15,7 @@ from mgpu._errors import TRACED_FILES
 
 # These register their rules.
 from mgpu.pallas import _control, _copies, _elementwise, _inline, _memory, _reductions, _wgmma  # noqa: F401
-from mgpu.pallas._kernel import SCHEDULING, Kernel, equations
+from mgpu.pallas._kernel import SCHEDULING, Kernel, equations, unsupported
 from mgpu.pallas._linear import Linear
 
 # The most blocks along y and z.
@@ -41,6 +41,9 @@ def building(jaxpr: Any, name: str | None, compiler_params: Any, **settings: Any
     place = (info.func_filename, info.func_lineno or 1, 1) if info.func_filename else ml.here()
     TRACED_FILES.add(place[0])
     symbol = re.sub(r"\W", "_", f"pallas_{name or info.func_name}", flags=re.ASCII)
+    if getattr(compiler_params, "profile_space", 0):
+        with ml.Builder(symbol, location=place), ml.located(*place):
+            unsupported("`profile_space` and `profile_dir`", "leave them out, and see docs/profiling.md")
     liberty = ml.approximate if getattr(compiler_params, "approx_math", False) else ml.fused
     with ml.Builder(symbol, location=place, **settings) as builder, ml.located(*place), liberty():
         yield Kernel(builder)

@@ -18,6 +18,7 @@ from mgpu.pallas._barriers import BarrierArray
 from mgpu.pallas._kernel import Kernel, Step, equations, location, rule, unsupported
 from mgpu.pallas._linear import Linear, coordinates, flat
 from mgpu.pallas._registers import Registers
+from mgpu.pallas._stack import overlays
 from mgpu.pallas._transforms import Union, storage
 from mgpu.pallas._views import View
 
@@ -40,32 +41,21 @@ def _in_global_memory(kernel: Kernel, aval: Any, owners: Sequence[tuple[Linear, 
     return View.whole(kernel.builder.array(shape, dtype)).at([owner, *coordinates(aval.shape)], [*map(Linear, aval.shape)])
 
 
-def declare(kernel: Kernel, key: Hashable, aval: Any, shared_by: Sequence[Hashable]) -> None:
-    """Barriers and global memory last for the whole kernel, even if their scope is in a loop."""
-    if key in kernel.declared:
-        return
-    if is_barrier(aval):
-        kernel.declared[key] = View.whole(BarrierArray(kernel, aval))
-    elif _space(aval) == "gmem" or jnp.issubdtype(aval.dtype, pl.semaphore):
-        if any(name != kernel.thread_axis for name in shared_by):
-            owners = [(it, int(it.high()) + 1) for name, it in kernel.named_axes.items() if name not in shared_by]
-        else:
-            owners = [(Linear.of(ml.block_id(axis), 0, n - 1), n) for axis, n in enumerate(kernel.grid)]
-            if not shared_by and kernel.warpgroups > 1:
-                owners.append((kernel.named_axes[kernel.thread_axis], kernel.warpgroups))
-        kernel.declared[key] = _in_global_memory(kernel, aval, owners)
+def _is_global(aval: Any) -> bool:
+    return not is_barrier(aval) and (_space(aval) == "gmem" or bool(jnp.issubdtype(aval.dtype, pl.semaphore)))
 
 
-def declare_all(kernel: Kernel, jaxpr: Any) -> None:
-    for equation in equations(jaxpr):
-        if equation.primitive.name in ("run_scoped", "get_global"):
-            with ml.located(*(location(equation) or ml.here())):
-                if equation.primitive.name == "get_global":
-                    variable = equation.outvars[0]
-                    kernel.declared[variable] = _in_global_memory(kernel, variable.aval, ())
-                else:
-                    for variable in equation.params["jaxpr"].invars:
-                        declare(kernel, variable, variable.aval, equation.params["collective_axes"])
+def _is_shared(aval: Any) -> bool:
+    return not is_barrier(aval) and not _is_global(aval) and _space(aval) not in ("regs", "tmem")
+
+
+def _owners(kernel: Kernel, shared_by: Sequence[Hashable]) -> list[tuple[Linear, int]]:
+    if any(name != kernel.thread_axis for name in shared_by):
+        return [(it, int(it.high()) + 1) for name, it in kernel.named_axes.items() if name not in shared_by]
+    owners = [(Linear.of(ml.block_id(axis), 0, n - 1), n) for axis, n in enumerate(kernel.grid)]
+    if not shared_by and kernel.warpgroups > 1:
+        owners.append((kernel.named_axes[kernel.thread_axis], kernel.warpgroups))
+    return owners
 
 
 def _shared(aval: Any, transforms: Sequence[Any], **placement: Any) -> View:
@@ -75,28 +65,58 @@ def _shared(aval: Any, transforms: Sequence[Any], **placement: Any) -> View:
     return View.whole(ml.alloc(aval.shape, aval.dtype, **placement), undone)
 
 
-def _union(aval: Any) -> Union:
-    whole, members = ml.alloc(aval.shape, ml.int8), {}
+def _union(aval: Any, **placement: Any) -> Union:
+    whole, members = ml.alloc(aval.shape, ml.int8, **placement), {}
     for member in jax.tree.leaves(_private.flatten_ref_union(aval), lambda it: isinstance(it, _private.TransformedRef)):
         extract, *rest = member.transforms
         members[extract] = _shared(_private.ShapedArray(extract.shape, extract.dtype), rest, over=whole, offset=extract.offset)
     return Union(members)
 
 
-def allocate(kernel: Kernel, variable: Any, transforms: Sequence[Any] = ()) -> Any:
+def declare(kernel: Kernel, outermost: Sequence[Any], jaxpr: Any) -> None:
+    """Makes all memory and barriers at the kernel's start: `outermost`, and what the scopes in `jaxpr` open."""
+    plan = overlays(outermost, jaxpr, _is_shared)
+    region = ml.alloc([plan.size], ml.int8) if plan.size else None
+
+    def make(variable: Any, transforms: Sequence[Any], shared_by: Sequence[Hashable]) -> None:
+        aval = variable.aval
+        if variable in kernel.declared or _space(aval) == "regs":
+            return
+        if _space(aval) == "tmem":
+            unsupported("tensor memory, which is Blackwell's")
+        placement = {"over": region, "offset": plan.offsets[variable]} if variable in plan.offsets else {}
+        if is_barrier(aval):
+            kernel.declared[variable] = View.whole(BarrierArray(kernel, aval))
+        elif _is_global(aval):
+            kernel.declared[variable] = _in_global_memory(kernel, aval, _owners(kernel, shared_by))
+        elif isinstance(aval, _private.AbstractRefUnion):
+            kernel.declared[variable] = _union(aval, **placement)
+        else:
+            kernel.declared[variable] = _shared(aval.inner_aval, transforms, **placement)
+
+    for variable in outermost:
+        make(variable, (), [kernel.thread_axis])
+    for equation in equations(jaxpr):
+        if equation.primitive.name in ("run_scoped", "get_global"):
+            with ml.located(*(location(equation) or ml.here())):
+                if equation.primitive.name == "get_global":
+                    variable = equation.outvars[0]
+                    kernel.declared[variable] = _in_global_memory(kernel, variable.aval, ())
+                    continue
+                params = equation.params
+                for variable, transforms in zip(params["jaxpr"].invars, params["ref_transforms"], strict=True):
+                    make(variable, transforms, params["collective_axes"])
+
+
+def opened(kernel: Kernel, variable: Any) -> Any:
     aval = variable.aval
     if variable in kernel.declared:
         return kernel.declared[variable]
-    if _space(aval) == "tmem":
-        unsupported("tensor memory, which is Blackwell's")
-    if _space(aval) == "regs":
-        accumulates = isinstance(aval, _private.WGMMAAbstractAccumulatorRef)
-        return Registers(ml.zeros(aval.shape, aval.dtype), accumulates=accumulates)
-    return _union(aval) if isinstance(aval, _private.AbstractRefUnion) else _shared(aval.inner_aval, transforms)
+    return Registers(ml.zeros(aval.shape, aval.dtype), accumulates=isinstance(aval, _private.WGMMAAbstractAccumulatorRef))
 
 
 @rule("run_scoped")
-def _run_scoped(step: Step, *consts: Any, jaxpr: Any, collective_axes: Any, ref_transforms: Any) -> list[Any]:
+def _run_scoped(step: Step, *consts: Any, jaxpr: Any, collective_axes: Any, **_: object) -> list[Any]:
     kernel = step.kernel
     if kernel.warpgroups > 1 and any(_space(it.aval) not in ("regs", "gmem") for it in jaxpr.invars):
         if kernel.thread_axis not in collective_axes:
@@ -104,8 +124,7 @@ def _run_scoped(step: Step, *consts: Any, jaxpr: Any, collective_axes: Any, ref_
         if kernel.has_begun:
             # The last user of this memory may be another thread.
             ml.barrier()
-    refs = [allocate(kernel, *pair) for pair in zip(jaxpr.invars, ref_transforms, strict=True)]
-    return kernel.run(jaxpr, refs, consts)
+    return kernel.run(jaxpr, [opened(kernel, variable) for variable in jaxpr.invars], consts)
 
 
 @rule("get_global")
