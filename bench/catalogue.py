@@ -17,19 +17,24 @@ import plain_products
 import plain_rows
 import products
 import reductions
+import shipped
 import torch
 import traced
 import warps
 from compiles import ColdTrial, Work
 from results import Result
 from row import Bench, Row
+from shipped import Compilation, Run, ShippedTrial
 from trial import Trial
 
-FAMILIES: list[Callable[[Bench], Iterable[Row | Work]]] = [
+AnyRow = Row | Work | Run | Compilation
+
+FAMILIES: list[Callable[[Bench], Iterable[AnyRow]]] = [
     plain_products.rows,
     plain_chains.rows,
     plain_rows.rows,
     traced.rows,
+    shipped.rows,
     attention.rows,
     decode.rows,
     products.rows,
@@ -41,11 +46,11 @@ FAMILIES: list[Callable[[Bench], Iterable[Row | Work]]] = [
     compiles.rows,
 ]
 
-trials: dict[str, Trial | ColdTrial] = {}
+trials: dict[str, Trial | ColdTrial | ShippedTrial] = {}
 families: dict[str, str] = {}
 
 
-def matching(bench: Bench, pattern: str) -> list[tuple[str, Row | Work]]:
+def matching(bench: Bench, pattern: str) -> list[tuple[str, AnyRow]]:
     """Each row with the name of its module."""
     return [(rows.__module__, row) for rows in FAMILIES for row in rows(bench) if re.search(pattern, row.name)]
 
@@ -64,8 +69,12 @@ def take(pattern: str, share: int, shares: int, tune: bool, small: bool) -> list
         card.setting()
     wanted = [(f, row) for f, row in matching(bench, pattern) if not tune or isinstance(row, Row) and row.sweep]
     chosen = wanted[share::shares]
-    families.update({row.name: family for family, row in chosen})
-    trials.update({row.name: Trial(bench, row, tune) if isinstance(row, Row) else ColdTrial(row) for _, row in chosen})
+    for family, row in chosen:
+        families[row.name] = family
+        if isinstance(row, Work | Compilation):
+            families[row.name], trials[row.name] = "compiles", ColdTrial(family, row.name, row.title)
+        else:
+            trials[row.name] = Trial(bench, row, tune) if isinstance(row, Row) else ShippedTrial(bench, row)
     return list(trials)
 
 

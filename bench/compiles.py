@@ -266,11 +266,11 @@ class Contest:
         return Sample(totals, self.phases, errors)
 
 
-def rehearse(with_pallas: bool) -> list[str]:
+def rehearse(name: str) -> list[str]:
     """For a process of its own, as is `sample`."""
     bench = Bench("cuda", small=False)
     earlier = previous.catalogue().compiles.rehearsal(bench).ours if previous.is_wanted() else None
-    work = rehearsal(bench)
+    work, with_pallas = rehearsal(bench), any(it.of_pallas for it in rows(bench) if it.name == name)
     return Contest(work if with_pallas else replace(work, of_pallas=None), earlier).sample(0).errors
 
 
@@ -287,8 +287,10 @@ def medians(samples: Sequence[dict[str, float]]) -> dict[str, float]:
 
 
 class ColdTrial:
-    def __init__(self, work: Work) -> None:
-        self.work, self.stack = work, ExitStack()
+    """The `module` has the functions `rehearse` and `sample`."""
+
+    def __init__(self, module: str, name: str, title: str) -> None:
+        self.module, self.name, self.title, self.stack = module, name, title, ExitStack()
         self.processes: list[Worker] = []
         self.errors: list[str] = []
 
@@ -302,9 +304,9 @@ class ColdTrial:
                 "JAX_ENABLE_COMPILATION_CACHE": "false",
             }
             with mock.patch.dict(os.environ, caches):
-                process = Worker(__name__)
+                process = Worker(self.module)
             self.stack.callback(process.stop)
-            process.ask("rehearse", self.work.of_pallas is not None)
+            process.ask("rehearse", self.name)
             self.processes.append(process)
         self.errors = [error for process in self.processes for error in process.answer(PATIENCE)]
 
@@ -312,10 +314,10 @@ class ColdTrial:
         samples: list[Sample] = []
         with self.stack:
             for turn, process in enumerate(self.processes):
-                process.ask("sample", self.work.name, turn)
+                process.ask("sample", self.name, turn)
                 samples.append(process.answer(PATIENCE))
         return {
-            "title": self.work.title,
+            "title": self.title,
             "setting": card.setting(),
             "bytes": None,
             "microseconds": medians([sample.totals for sample in samples]),

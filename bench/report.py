@@ -51,6 +51,11 @@ SECTIONS = {
         "Kernels written in Python",
         'These are the kernels of `examples/python`. "as text" is the same program in MLIR, from `examples/plain`.',
     ),
+    "shipped": Section(
+        "JAX's Pallas kernels, unchanged",
+        "These are the kernels of `jax.experimental.pallas.ops.gpu`, under [`mgpu.pallas`](pallas.md) and under JAX's own back ends.\n"
+        "Both times include the operations that XLA runs around a kernel.",
+    ),
     "attention": Section(
         "Attention",
         "B, H, S and D are the batch, the heads (of queries/of keys), the tokens and a head's width. Causal rows count\n"
@@ -66,7 +71,7 @@ SECTIONS = {
     "warps": Section("Warp reductions", "`mgpu.redux` against a tree of five shuffles, on every lane of the chip."),
     "launches": Section("Launches", "The host's time for a call on 1024 elements."),
     "compiles": Section(
-        "Cold compilation", "In ms, from source to first result in a warm process, with caches off.", 1e3
+        "Cold compilation", "In ms, from source to first result in a warm process, with caches off. For JAX's kernels the source is the traced function.", 1e3
     ),
 }
 

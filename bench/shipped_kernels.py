@@ -36,8 +36,6 @@ class Shipped:
     reference: Function
     # A shape and a type for a random array, or the array itself.
     arguments: Sequence[Any]
-    # Products heat the card, so it rests between bursts.
-    rests: bool = False
 
     def inputs(self, seed: int) -> list[Any]:
         def draw(key: Any, shape: Sequence[int], dtype: Any) -> Any:
@@ -69,7 +67,7 @@ def products(size: Size) -> Iterator[Shipped]:
         config = hopper.TuningConfig(128, 128, 64, 4, grid_tile_width=8, cluster_dimension=cluster)
         title = f"hopper_matmul_mgpu{', in clusters' if name else ''}, f16, {m}x{n}x{k}"
         arguments = [((m, k), "float16"), ((k, n), "float16")]
-        yield Shipped(f"matmul{name}", title, partial(hopper.matmul, c=None, config=config), jnp.matmul, arguments, True)
+        yield Shipped(f"matmul{name}", title, partial(hopper.matmul, c=None, config=config), jnp.matmul, arguments)
     config = mixed.TuningConfig(128, 128, 64, 4, grid_tile_width=8, wg_dimension=mixed.MatmulDimension.M)
     yield Shipped(
         "mixed_matmul",
@@ -77,7 +75,6 @@ def products(size: Size) -> Iterator[Shipped]:
         partial(mixed.mixed_matmul_kernel, out_dtype=jnp.bfloat16, config=config),
         jnp.matmul,
         [((m, k), "int8"), ((k, n), "bfloat16")],
-        True,
     )
     rows, width, groups = size(16384, 384), size(2048, 128), size(16, 3)
     edges = np.concatenate([[0], np.sort(np.random.default_rng(0).integers(0, rows, groups - 1)), [rows]])
@@ -89,7 +86,6 @@ def products(size: Size) -> Iterator[Shipped]:
         lambda x, y, counts: ragged_dot_mgpu.ragged_dot(x, y, group_sizes=counts, **tiles),
         lambda x, y, _: jnp.concatenate([x[start:stop] @ y[at] for at, (start, stop) in enumerate(spans)]),
         [((rows, width), "float16"), ((groups, width, 2 * width), "float16"), sizes],
-        True,
     )
     yield Shipped(
         "transposed_ragged_dot",
@@ -97,7 +93,6 @@ def products(size: Size) -> Iterator[Shipped]:
         lambda x, y, counts: transposed_ragged_dot_mgpu.transposed_ragged_dot(x, y, group_sizes=counts, **tiles),
         lambda x, y, _: jnp.stack([x[start:stop].T @ y[start:stop] for start, stop in spans]),
         [((rows, width), "float16"), ((rows, width), "float16"), sizes],
-        True,
     )
 
 
@@ -121,13 +116,16 @@ def attentions(size: Size) -> Iterator[Shipped]:
             (name, "attention_mgpu", mosaic, 1.0),
             (f"triton_{name}", "attention", partial(attention.mha, segment_ids=None, sm_scale=scale, causal=causal), scale),
         ]
+        if width == 128 and not causal:
+            large = partial(flavours[1][2], block_sizes=attention.BlockSizes(128, 64, 64, 128, 128, 64), num_warps=8)
+            flavours.append(("triton_attention_tuned", "attention with larger blocks", large, scale))
         for own, module, function, factor in flavours:
             reference = partial(attend, scale=factor, causal=causal)
-            yield Shipped(own, f"{module}, {sizes}", function, reference, [array] * 3, True)
+            yield Shipped(own, f"{module}, {sizes}", function, reference, [array] * 3)
             # Mosaic GPU's has no causal backward pass.
             if not causal or function is not mosaic:
                 title = f"{module} with gradients, {sizes}"
-                yield Shipped(f"{own}_gradients", title, gradients(function), gradients(reference), [array] * 4, True)
+                yield Shipped(f"{own}_gradients", title, gradients(function), gradients(reference), [array] * 4)
 
 
 def decoding(size: Size) -> Iterator[Shipped]:

@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import mgpu.language as ml
 from mgpu.language import Value
-from mgpu.pallas._access import Access
+from mgpu.pallas._access import Access, check
 from mgpu.pallas._barriers import on_barrier
 from mgpu.pallas._kernel import Step, rule, unsupported
+from mgpu.pallas._linear import Linear
 from mgpu.pallas._transforms import cluster_axis, peer_rank, take, transformed
+from mgpu.pallas._views import View
 
 
-def _ends(step: Step, outer: Any, inner: Any, *, overhangs: bool = True) -> tuple[Access, Access]:
-    """Of a copy between global and shared memory, each given as a ref and its transforms."""
-    views = [transformed(step.kernel, *end) for end in (outer, inner)]
+def _from_within(view: View) -> View:
+    """TMA cannot store a box that starts before its array. The maximum shows the compiler that none does."""
+    positions = list(view.positions)
+    for axis, position in enumerate(positions):
+        first = position.first
+        if not position.tiles and first.low() < 0 and all(step > 0 for step in position.steps.values()):
+            check(view, [first])
+            positions[axis] = position - first + Linear.of(ml.maximum(first.emit(), 0), 0, max(first.high(), 0))
+    return replace(view, positions=tuple(positions))
+
+
+def _ends(step: Step, *views: View, overhangs: bool = True) -> tuple[Access, Access]:
+    """Of a copy: the one in global memory, and the one in shared memory."""
     if views[0].shape != views[1].shape and sorted(set(views[0].shape) - {1}) != sorted(set(views[1].shape) - {1}):
         ml.refuse(f"a copy joins refs of the shapes {views[0].shape} and {views[1].shape}", "give both one shape")
     return Access.of(step.facts, views[0], overhangs=overhangs), Access.of(step.facts, views[1])
@@ -29,14 +42,14 @@ def _is_direct(outer: Access, inner: Access) -> bool:
 def _load(step: Step, source: Any, target: Any, *leaves: Any, has_barrier: bool, **params: Any) -> None:
     if not has_barrier or params["leader_tracked"] is not None:
         unsupported("`copy_gmem_to_smem` without a barrier or with `leader_tracked`, which are for other GPUs")
-    rest = iter(leaves)
+    rest, kernel = iter(leaves), step.kernel
     barriers = next(rest)
     of_source, of_target, of_barrier = (take(rest, params[f"{it}_transforms_treedef"]) for it in ("src", "dst", "barrier"))
     multicast = [cluster_axis(step.kernel, name) for name in params["collective_axes"] or ()]
     overhangs = getattr(params["oob_mode"], "name", None) != "PROMISE_IN_BOUNDS"
 
     def start(barrier: ml.Barrier) -> None:
-        outer, inner = _ends(step, (source, of_source), (target, of_target), overhangs=overhangs)
+        outer, inner = _ends(step, transformed(kernel, source, of_source), transformed(kernel, target, of_target), overhangs=overhangs)
         if _is_direct(outer, inner):
             axes = [axis for axis in multicast if step.kernel.cluster[axis] > 1]
             ml.load_async(outer.source(), inner.ref, barrier, multicast=axes or None)
@@ -57,7 +70,8 @@ def _store(step: Step, source: Any, target: Any, *leaves: Any, commit_group: boo
 
     @ml.when(next(rest, True))
     def _() -> None:
-        outer, inner = _ends(step, (target, of_target), (source, of_source))
+        written = _from_within(transformed(step.kernel, target, of_target))
+        outer, inner = _ends(step, written, transformed(step.kernel, source, of_source))
         if _is_direct(outer, inner):
             ml.store_async(inner.ref, outer.target(), reduce=how, commit=False)
         elif how is None:

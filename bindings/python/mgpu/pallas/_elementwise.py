@@ -39,7 +39,6 @@ _DIRECT: dict[str, Callable[..., Value]] = {
     "erf": ml.erf,
     "erfc": ml.erfc,
     "exp": ml.exp,
-    "exp2": ml.exp2,
     "expm1": ml.expm1,
     "floor": ml.floor,
     "is_finite": ml.isfinite,
@@ -69,6 +68,13 @@ _DIRECT: dict[str, Callable[..., Value]] = {
 @rule(*_DIRECT)
 def _direct(step: Step, *args: Value, **_: object) -> Value:
     return _DIRECT[step.equation.primitive.name](*args)
+
+
+@rule("exp2")
+def _exp2(_: Step, x: Value, **__: object) -> Value:
+    """The approximation is as precise, but for denormal results, which JAX allows to be flushed."""
+    with ml.approximate():
+        return ml.exp2(x)
 
 
 @rule("mul")

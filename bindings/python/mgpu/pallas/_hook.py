@@ -15,6 +15,7 @@ from jax.interpreters import mlir
 
 import mgpu
 import mgpu.jax
+from mgpu._jax_call import TARGET, WAITING_TARGET
 from mgpu.pallas import _call, _mesh, _private
 from mgpu.pallas._program import Program
 
@@ -78,6 +79,9 @@ def install() -> contextlib.ExitStack:
                 own = rules.get(primitive) or _private.general_rules[primitive]
                 undo.callback(_restore, rules, primitive, rules.get(primitive))
                 mlir.register_lowering(primitive, functools.partial(_lower, build, own), platform=platform)
+        # An exported call carries its kernel, which every later release opens.
+        undo.callback(_private.stable_targets.difference_update, (TARGET, WAITING_TARGET))
+        _private.stable_targets.update((TARGET, WAITING_TARGET))
         _describe_simulator(undo)
         jax.clear_caches()
         return undo.pop_all()

@@ -6,6 +6,7 @@ import sys
 from jax._src import lib, source_info_util
 from jax._src.core import ShapedArray
 from jax._src.debugging import merge_callback_args
+from jax._src.export._export import _CUSTOM_CALL_TARGETS_GUARANTEED_STABLE as stable_targets
 from jax._src.interpreters.mlir import _lowerings as general_rules
 from jax._src.interpreters.mlir import _platform_specific_lowerings as platform_rules
 from jax._src.pallas.core import Blocked, Element, Squeezed, debug_checks_enabled
@@ -64,6 +65,7 @@ __all__ = [
     "pallas_call_p",
     "platform_rules",
     "source_info_util",
+    "stable_targets",
 ]
 
 _known: set[Primitive] = set()

@@ -139,10 +139,15 @@ def _run_state(step: Step, *args: Any, jaxpr: Any, is_initialized: Sequence[bool
         initial = next(given) if has_value else ml.zeros(variable.aval.shape, variable.aval.dtype)
         accumulates = isinstance(variable.aval, _private.WGMMAAbstractAccumulatorRef)
         refs.append(Registers(initial, accumulates=accumulates) if isinstance(initial, Value) else initial)
+    returned = step.kernel.run(jaxpr, refs)
     # What the body closes over comes as state too, and is the same after it.
-    step.kernel.run(jaxpr, refs)
     outer = {id(it) for it in args}
-    return [ref if id(ref) in outer else ref.read() for ref in refs]
+    states = [ref.read() for ref in refs if id(ref) not in outer]
+    # Under JAX's own back end, what the body returns takes the place of the first states.
+    if any((new.shape, new.dtype) != (old.shape, old.dtype) for new, old in zip(returned, states, strict=False)):
+        unsupported("a `run_state` whose body returns something unlike its state", "return nothing")
+    results = iter([*returned, *states])
+    return [ref if id(ref) in outer else next(results) for ref in refs]
 
 
 @rule("new_ref")
