@@ -48,6 +48,7 @@ class _OnGrid:
     kernel: Kernel = field(compare=False)
     identity: int
     grid: tuple[int, int, int]
+    has_side_effect: bool
 
     def refuse(self, position: int, problem: str) -> Exception:
         return Xla.refuse(self.kernel, position, problem)
@@ -56,7 +57,7 @@ class _OnGrid:
         arguments = [self._fit(position, value) for position, value in enumerate(values)]
         call = CustomCall.of_kernel(self.kernel, arguments, self.grid)
         call.check(self.kernel)
-        return call.emit()
+        return call.emit(self.has_side_effect)
 
     def _fit(self, position: int, value: Any) -> Argument:
         parameters = Xla.parameters(self.kernel)
@@ -232,8 +233,8 @@ def _raise_errors(results: Sequence[jax.Array]) -> None:
         first.block_until_ready()
 
 
-def launch_by_position(kernel: Kernel, args: Sequence[object], grid: object) -> dict[int, jax.Array]:
-    return _call(_OnGrid(kernel, Xla.identity(kernel), Xla.grid(grid)), args)
+def launch_by_position(kernel: Kernel, args: Sequence[object], grid: object, has_side_effect: bool = False) -> dict[int, jax.Array]:
+    return _call(_OnGrid(kernel, Xla.identity(kernel), Xla.grid(grid), has_side_effect), args)
 
 
 def launch(kernel: Kernel, args: Sequence[object], grid: object) -> tuple[jax.Array, ...]:

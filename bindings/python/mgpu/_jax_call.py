@@ -84,14 +84,14 @@ class CustomCall:
         types = [(position, str(buffer.dtype), buffer.shape) for position, buffer in buffers]
         return Xla.check(self._json, kernel, types, gpu)
 
-    def emit(self) -> dict[int, jax.Array]:
+    def emit(self, has_side_effect: bool = False) -> dict[int, jax.Array]:
         """The returned arrays, by their positions among the arguments."""
         inputs, outputs = list(self._operands), list(self._results)
         call = jax.ffi.ffi_call(
             WAITING_TARGET if self._waits else TARGET,
             list(self._results.values()),
             # XLA would delete a kernel that only prints.
-            has_side_effect=not outputs,
+            has_side_effect=has_side_effect or not outputs,
             vmap_method="sequential",
             input_output_aliases={inputs.index(at): index for index, at in enumerate(outputs) if at in inputs},
         )

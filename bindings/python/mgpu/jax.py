@@ -25,11 +25,13 @@ def lower(
     grid: int | Sequence[int],
     aliases: Mapping[int, int] | None = None,
     scratch: Sequence[jax.ShapeDtypeStruct] = (),
+    has_side_effect: bool = False,
 ) -> Sequence[Any]:
     """Emits a launch from a rule of `mlir.register_lowering`, and gives the values of the primitive's results.
 
     The kernel takes the operands, then the results, then `scratch`, which starts as zeros. `aliases` maps an operand to
-    the result that starts with its contents; such an operand has no parameter of its own.
+    the result that starts with its contents; such an operand has no parameter of its own. With `has_side_effect`, XLA
+    keeps the launch even if nothing uses its results.
     """
     sources = {result: operand for operand, result in (aliases or {}).items()}
     shapes: Sequence[Any] = ctx.avals_out
@@ -41,7 +43,7 @@ def lower(
             for index, aval in enumerate(shapes)
         ]
         zeros = [jnp.zeros(space.shape, space.dtype) for space in scratch]
-        written = launch_by_position(kernel, [*inputs, *outputs, *zeros], grid)
+        written = launch_by_position(kernel, [*inputs, *outputs, *zeros], grid, has_side_effect)
         # An aliased operand that the kernel never writes is its own result.
         return [written.get(position, output) for position, output in enumerate(outputs, len(inputs))]
 

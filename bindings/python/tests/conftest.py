@@ -86,3 +86,12 @@ def custom_op(torch: Any) -> Iterator[Any]:
 def compiled(torch: Any, device: str) -> Any:
     """On the host it only traces, since Inductor would need a C++ compiler there."""
     return partial(torch.compile, fullgraph=True, backend="aot_eager" if device == "cpu" else "inductor")
+
+
+@pytest.fixture
+def pallas(jax: Any) -> Iterator[None]:
+    """Pallas runs on mgpu meanwhile."""
+    import mgpu.pallas
+
+    with mgpu.pallas.enabled():
+        yield

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from functools import reduce
 from itertools import zip_longest
+from numbers import Integral
 from typing import Any
 
 from mgpu.language._conversions import as_size, as_strong, astype, plain, size_operand, stored
@@ -26,9 +27,9 @@ def static_shape(shape: Shape) -> list[int]:
 
 
 def axis_of(axis: int, rank: int) -> int:
-    if not isinstance(axis, int) or not -rank <= axis < rank:
+    if not isinstance(axis, Integral) or not -rank <= axis < rank:
         refuse(f"there is no axis {axis!r} at rank {rank}", "axes count from 0, or back from -1")
-    return axis % rank
+    return int(axis) % rank
 
 
 def axes_of(axes: Axes, rank: int) -> list[int]:

@@ -116,4 +116,4 @@ def build(
             each(at_once, places[0].emit(), _STANDING_BLOCKS, sequence)
         elif 0 not in grid:
             sequence(dict(zip(at_once, places, strict=True)))
-    return Program(kernel.builder.mlir, kernel.grid, aliases, kernel.scratch)
+    return Program(kernel.builder.mlir, kernel.grid, aliases, kernel.scratch, kernel.prints)

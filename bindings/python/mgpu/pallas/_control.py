@@ -205,7 +205,8 @@ def _axis_index(step: Step, *, axis_name: Any) -> Value:
 
 
 @rule("debug_print")
-def _print(_: Step, *args: Value, fmt: str, in_tree: Any, static_args: Any, has_placeholders: bool, **__: Any) -> None:
+def _print(step: Step, *args: Value, fmt: str, in_tree: Any, static_args: Any, has_placeholders: bool, **__: Any) -> None:
+    step.kernel.prints = True
     given, named = _private.merge_callback_args(in_tree, args, static_args)
     text, values, position = "", [], 0
     for literal, name, spec, conversion in string.Formatter().parse(fmt if has_placeholders else ""):

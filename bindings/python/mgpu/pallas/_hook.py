@@ -33,7 +33,8 @@ def _lower(build: Callable[..., Program], own: Any, ctx: Any, *operands: Any, **
     if 0 in program.grid:
         return _without_blocks(ctx, operands, program)
     kernel = mgpu.compile(program.mlir).kernel
-    return mgpu.jax.lower(ctx, kernel, operands, grid=program.grid, aliases=program.aliases, scratch=program.scratch)
+    arrays: dict[str, Any] = {"aliases": program.aliases, "scratch": program.scratch}
+    return mgpu.jax.lower(ctx, kernel, operands, grid=program.grid, has_side_effect=program.prints, **arrays)
 
 
 def _without_blocks(ctx: Any, operands: Sequence[Any], program: Program) -> Sequence[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import jax
 import numpy as np
@@ -22,6 +22,15 @@ RULES: dict[str, Callable[..., Any]] = {}
 # The primitives by which an author schedules a kernel, which then has warpgroup semantics.
 SCHEDULING: set[str] = set()
 _LARGEST_CONSTANT = 256
+# Those that take keys, and only move elements.
+_MOVING = ("slice", "dynamic_slice", "squeeze", "reshape", "broadcast_in_dim", "transpose", "split", "unstack")
+
+
+class Keys(NamedTuple):
+    """An array of random keys, as an array for each of a key's two words."""
+
+    first: ml.Value
+    second: ml.Value
 
 
 def rule(*names: str, schedules: bool = False) -> Callable[[Rule], Rule]:
@@ -75,8 +84,11 @@ class Kernel:
     scratch: list[Any] = field(default_factory=list)
     # Whether anything has run yet, other than scopes that open.
     has_begun: bool = False
+    prints: bool = False
 
-    def constant(self, given: Any, aval: Any) -> ml.Value:
+    def constant(self, given: Any, aval: Any) -> Any:
+        if 0 in aval.shape:
+            return None
         array = np.asarray(given).astype(aval.dtype)
         numbers = array.reshape(-1)
         if not numbers.size or numbers.tobytes() == numbers[:1].tobytes() * numbers.size:
@@ -90,7 +102,7 @@ class Kernel:
         return ml.stack([ml.full((), number.item(), aval.dtype) for number in numbers]).reshape(aval.shape)
 
     def run(self, jaxpr: Any, args: Sequence[Any], consts: Sequence[Any] | None = None) -> list[Any]:
-        """`consts` stand in for the jaxpr's own."""
+        """`consts` stand in for the jaxpr's own. An array without elements is `None`."""
         if consts is None:
             pairs = zip(getattr(jaxpr, "consts", ()), jaxpr.constvars, strict=True)
             consts = [self.constant(given, variable.aval) for given, variable in pairs]
@@ -132,6 +144,11 @@ class Step:
         if primitive.name not in RULES or not _private.is_of_jax(primitive):
             unsupported(f"the primitive `{primitive.name}`")
         self.kernel.has_begun |= primitive.name != "run_scoped"
+        outputs = self.equation.outvars
+        if outputs and not self.equation.effects and all(0 in it.aval.shape for it in outputs):
+            return [None] * len(outputs)
+        if primitive.name in _MOVING and isinstance(args[0], Keys):
+            return list(map(Keys, *(self.apply([words, *args[1:]]) for words in args[0])))
         result = RULES[primitive.name](self, *args, **params)
         if primitive.multiple_results:
             return result or ()

@@ -22,7 +22,9 @@ def _view(step: Step, ref: Any, transforms: Sequence[Any]) -> View:
     return view
 
 
-def _load(step: Step, view: View, mask: Value | None = None, other: Value | None = None) -> Value:
+def _load(step: Step, view: View, mask: Value | None = None, other: Value | None = None) -> Any:
+    if 0 in view.shape:
+        return None
     if isinstance(view.root, Registers):
         value = view.root.load(view)
     else:
@@ -35,10 +37,12 @@ def _load(step: Step, view: View, mask: Value | None = None, other: Value | None
 
 def _swap(step: Step, view: View, value: Value, mask: Value | None = None) -> Value | None:
     """Where the mask is false, the result is the new value."""
+    if 0 in view.shape:
+        return None
     old = _load(step, view, mask, value) if step.is_used else None
     if isinstance(view.root, Registers):
         view.root.store(view, value if mask is None else ml.where(mask, value, view.root.load(view)))
-    elif 0 not in view.shape:
+    else:
         Access.of(step.facts, view, mask).store(value)
     return old
 

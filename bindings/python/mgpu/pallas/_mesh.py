@@ -47,7 +47,7 @@ def build(
         scratch = jaxpr.invars[len(refs) :]
         declare(kernel, scratch, jaxpr)
         kernel.run(jaxpr, [*refs, *(opened(kernel, variable) for variable in scratch)])
-    return Program(kernel.builder.mlir, kernel.grid, aliases, kernel.scratch)
+    return Program(kernel.builder.mlir, kernel.grid, aliases, kernel.scratch, kernel.prints)
 
 
 @rule("mpmd_map", schedules=True)

@@ -28,6 +28,8 @@ from jax._src.pallas.mosaic_gpu.core import (
 from jax._src.pallas.mpmd import mpmd_map_p
 from jax._src.pallas.pallas_call import pallas_call_p
 from jax._src.pallas.utils import erf_inv_lowering_helper
+from jax._src.random import prng
+from jax._src.random.threefry2x32 import _threefry2x32_lowering as threefry_rounds
 from jax._src.state.indexing import NDIndexer, Slice
 from jax._src.state.types import BitcastTransform, ReshapeTransform, TransformedRef, TransposeTransform
 from jax.extend.core import Primitive
@@ -64,8 +66,10 @@ __all__ = [
     "mpmd_map_p",
     "pallas_call_p",
     "platform_rules",
+    "prng",
     "source_info_util",
     "stable_targets",
+    "threefry_rounds",
 ]
 
 _known: set[Primitive] = set()

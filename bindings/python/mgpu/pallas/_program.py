@@ -14,7 +14,7 @@ import mgpu.language as ml
 from mgpu._errors import TRACED_FILES
 
 # These register their rules.
-from mgpu.pallas import _control, _copies, _elementwise, _inline, _memory, _reductions, _wgmma  # noqa: F401
+from mgpu.pallas import _control, _copies, _elementwise, _inline, _memory, _random, _reductions, _wgmma  # noqa: F401
 from mgpu.pallas._kernel import SCHEDULING, Kernel, equations, unsupported
 from mgpu.pallas._linear import Linear
 
@@ -29,6 +29,7 @@ class Program:
     # From an operand to the result that starts with its contents.
     aliases: dict[int, int]
     scratch: list[Any]
+    prints: bool
 
 
 def is_scheduled(jaxpr: Any) -> bool:

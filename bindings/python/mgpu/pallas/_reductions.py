@@ -19,14 +19,17 @@ _NAMED = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "and": "and",
 _OF_TRUTHS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 
 
-def _how(name: str, x: Value) -> str:
+def _how(name: str, result: Any) -> str:
     how = _NAMED[name]
-    return _OF_TRUTHS.get(how, how) if x.dtype is ml.bool_ else how
+    return _OF_TRUTHS.get(how, how) if result.dtype == bool else how
 
 
 @rule(*(f"reduce_{name}" for name in _NAMED))
-def _reduce(step: Step, x: Value, *, axes: Sequence[int], **_: object) -> Any:
-    return ml.reduce(_how(step.equation.primitive.name.removeprefix("reduce_"), x), x, axes) if axes else x
+def _reduce(step: Step, x: Value | None, *, axes: Sequence[int], **_: object) -> Any:
+    how = _how(step.equation.primitive.name.removeprefix("reduce_"), step.result)
+    if x is None:
+        return ml.identity(how, step.result.shape, step.result.dtype)
+    return ml.reduce(how, x, axes) if axes else x
 
 
 @rule("reduce")
@@ -50,7 +53,7 @@ def _orderable(x: Value) -> Value:
 
 @rule("cumsum", "cumprod", "cummax", "cummin")
 def _cumulative(step: Step, x: Value, *, axis: int, reverse: bool) -> Any:
-    return ml.scan(_how(step.equation.primitive.name.removeprefix("cum"), x), x, axis, reverse=reverse)
+    return ml.scan(_how(step.equation.primitive.name.removeprefix("cum"), step.result), x, axis, reverse=reverse)
 
 
 @rule("cumlogsumexp")

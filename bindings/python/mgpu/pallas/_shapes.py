@@ -76,7 +76,7 @@ def _slice(_: Step, x: Value, *, start_indices: Any, limit_indices: Any, strides
 
 @rule("concatenate")
 def _concatenate(_: Step, *parts: Value, dimension: int) -> Value:
-    return ml.concatenate(parts, dimension)
+    return ml.concatenate([part for part in parts if part is not None], dimension)
 
 
 @rule("stack")
@@ -85,9 +85,9 @@ def _stack(_: Step, *parts: Value, axis: int) -> Value:
 
 
 @rule("split")
-def _split(_: Step, x: Value, *, sizes: Sequence[int], axis: int) -> list[Value]:
+def _split(_: Step, x: Value, *, sizes: Sequence[int], axis: int) -> list[Value | None]:
     edges = itertools.pairwise([0, *itertools.accumulate(map(int, sizes))])
-    return [x[(*[slice(None)] * axis, slice(*edge))] for edge in edges]
+    return [x[(*[slice(None)] * axis, slice(start, stop))] if start < stop else None for start, stop in edges]
 
 
 @rule("unstack")
@@ -102,7 +102,9 @@ def _tile(step: Step, x: Value, *, reps: Sequence[int]) -> Value:
 
 
 @rule("pad")
-def _pad(step: Step, x: Value, fill: Value, *, padding_config: Sequence[tuple[int, int, int]]) -> Value:
+def _pad(step: Step, x: Value | None, fill: Value, *, padding_config: Sequence[tuple[int, int, int]]) -> Value:
+    if x is None:
+        return ml.broadcast_to(fill, step.result.shape)
     for axis, (before, after, between) in enumerate(padding_config):
         if before or after or between:
             along = [extent if dim == axis else 1 for dim, extent in enumerate(step.result.shape)]
