@@ -82,8 +82,9 @@ def show(x_ref, _):
 
 mesh, spec = jax.sharding.Mesh(jax.devices(), "x"), jax.P("x")
 call = jax.shard_map(lambda x: pl.pallas_call(show, x)(x), mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
-jax.jit(lambda x: (call(x), x)[1])(np.arange(8, dtype=np.int32)).block_until_ready()
-jax.effects_barrier()
+x = np.arange(8, dtype=np.int32)
+call(x).block_until_ready()
+jax.jit(lambda x: [pl.pallas_call(show, x)(x), x + 1][1])(x).block_until_ready()
 """
     output = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
-    assert sorted(output.splitlines()) == ["sum 22", "sum 6"]
+    assert sorted(output.splitlines()) == ["sum 22", "sum 28", "sum 6"]
