@@ -4,6 +4,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import jax
@@ -78,7 +79,7 @@ def products(size: Size) -> Iterator[Shipped]:
     )
     rows, width, groups = size(16384, 384), size(2048, 128), size(16, 3)
     edges = np.concatenate([[0], np.sort(np.random.default_rng(0).integers(0, rows, groups - 1)), [rows]])
-    spans, sizes = list(zip(edges, edges[1:], strict=False)), np.diff(edges).astype(np.int32)
+    spans, sizes = list(pairwise(edges)), np.diff(edges).astype(np.int32)
     tiles = {"block_m": 128, "block_n": 128, "block_k": 64, "max_concurrent_steps": 4, "grid_block_n": size(8, 1)}
     yield Shipped(
         "ragged_dot",
@@ -97,7 +98,13 @@ def products(size: Size) -> Iterator[Shipped]:
 
 
 def attend(q: Any, k: Any, v: Any, scale: float, causal: bool) -> Any:
-    return jax.nn.dot_product_attention(q, k, v, scale=scale, is_causal=causal, implementation="xla")
+    """One head of keys at a time, so that the scores take little memory."""
+
+    def head(arrays: Sequence[Any]) -> Any:
+        return jax.nn.dot_product_attention(*arrays, scale=scale, is_causal=causal, implementation="xla")
+
+    heads = [jnp.moveaxis(x.reshape(*x.shape[:2], k.shape[2], -1, x.shape[3]), 2, 0) for x in (q, k, v)]
+    return jnp.moveaxis(jax.lax.map(jax.checkpoint(head), heads), 0, 2).reshape(q.shape)
 
 
 def attentions(size: Size) -> Iterator[Shipped]:
