@@ -7,6 +7,8 @@ use std::cmp::Reverse;
 
 use crate::{Abstract, Arithmetic, Host, Indexer, Known, PanelLayout, unflatten};
 
+/// Of a box in shared memory. The swizzle follows from the address, so a box may start within its pattern.
+const BOX_ALIGNMENT: i64 = 128;
 const MAX_RANK: usize = 5;
 const MAX_BOX_EXTENT: i64 = 256;
 /// Of the tensor's start, its outer strides, and the start and length of a box's rows.
@@ -159,11 +161,11 @@ impl TmaCopy<'_> {
             let mut start = self.shared.start.clone();
             self.shared.dims.iter().zip(corner).for_each(|(dim, c)| start[dim.axis] = Abstract.add(start[dim.axis], c));
             self.is_whole_bytes(start[start.len() - 1])
-                && self.tiling.unswizzled(&Abstract, &start).divisor() >= self.tiling.alignment()
+                && self.tiling.unswizzled(&Abstract, &start).divisor() >= BOX_ALIGNMENT
         };
         match box_corners(self.shape, box_shape).into_iter().all(aligned) {
             true => Ok(()),
-            false => Err("its place in shared memory is not known to be aligned to 128 bytes and to the swizzle"),
+            false => Err("its place in shared memory is not known to be aligned to 128 bytes"),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Places the barriers that keep program order within a warpgroup.
 //!
 //! Invariant: every path between two accesses that may race has a barrier. One that only the way into a loop needs goes
-//! in front of the loop, and one that only the next trip needs goes at the end of the body.
+//! in front of the loop, and one that only the next trip needs goes at the end of the body, or into the branch that needs it.
 //!
 //! ```mlir
 //! mgpu.store %v, %buffer
@@ -19,7 +19,10 @@ use mgpu_dialect::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::hazard::{Access, Hazards, MAX_REMEMBERED};
+use super::{
+    fences::is_branch,
+    hazard::{Access, Hazards, MAX_REMEMBERED},
+};
 use crate::analysis::{Forward, Lattice, end_of_trip, is_asynchronous, is_loop, solve};
 
 pub fn place_barriers<'m>(kernel: Function<'m>, hazards: &Hazards<'m>) {
@@ -140,7 +143,12 @@ impl<'m> Placer<'_, 'm> {
             let is_open = |earlier: &&Earlier<'m>| earlier.remedy.is_none_or(|remedy| !self.before.contains(&remedy));
             let races = |earlier: &&Earlier<'m>| accesses.iter().any(|later| hazards.may_race(&earlier.access, later));
             let remedies: Vec<_> = pending.0.iter().filter(is_open).filter(races).map(|it| it.remedy).collect();
-            if remedies.contains(&None) {
+            // A trip that skips a branch need not pay for it.
+            let is_skipped = |end: &Op<'m>| {
+                end.next().is_none()
+                    && op.ancestors().take_while(|&outer| Some(outer) != end.parent()).last().is_some_and(is_branch)
+            };
+            if remedies.iter().any(|remedy| remedy.as_ref().is_none_or(is_skipped)) {
                 self.before.insert(op);
                 pending.0.clear();
             } else {

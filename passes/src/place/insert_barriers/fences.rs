@@ -113,7 +113,7 @@ fn releases(op: Op<'_>) -> bool {
     }
 }
 
-fn is_branch(op: Op<'_>) -> bool {
+pub fn is_branch(op: Op<'_>) -> bool {
     matches!(Upstream::find(op.name()), Some(Upstream::If | Upstream::IndexSwitch))
 }
 
@@ -228,31 +228,44 @@ impl<'m> Placer<'_, 'm> {
     }
 
     fn prepare(&mut self, op: Op<'m>, pending: &mut Vec<Pending<'m>>) {
+        if let Some((placement, parent)) = self.need(op, pending).zip(op.parent().filter(|&it| is_loop(it))) {
+            let earlier = parent.blocks().into_iter().flat_map(|block| block.ops()).take_while(|&it| it != op);
+            self.fence_in_branches(&Vec::from_iter(earlier), placement, pending);
+        }
         if let Some(placement) = self.need(op, pending) {
             self.placements.insert(op, placement);
             placement.apply(pending, |_| true);
         }
     }
 
-    /// If only branches make the accesses that the next trip needs fenced, puts the fences at the ends of those branches,
-    /// so that a trip that skips them pays nothing.
     fn end_region(&mut self, terminator: Op<'m>, pending: &mut Vec<Pending<'m>>) {
         let parent = terminator.parent().expect("an op around a terminator");
         if is_branch(parent) {
             self.arm_ends.insert(terminator, pending.clone());
         }
         let repeats = is_loop(parent) && terminator.name() != "scf.condition";
-        let Some(placement) = repeats.then(|| self.need(parent, pending)).flatten() else { return };
+        if let Some(placement) = repeats.then(|| self.need(parent, pending)).flatten() {
+            let ops = parent.blocks().into_iter().flat_map(|block| block.ops());
+            self.fence_in_branches(&Vec::from_iter(ops), placement, pending);
+        }
+    }
+
+    /// `ops` are the trip so far. If only branches among them make the accesses that need a fence, puts the fences at the
+    /// ends of those branches, so that a trip that skips them pays nothing.
+    fn fence_in_branches(&mut self, ops: &[Op<'m>], placement: Placement, pending: &mut Vec<Pending<'m>>) {
         let leaves = |&op: &Op<'m>| pending.iter().any(|earlier| self.ordinary(op).contains(&earlier.access));
-        let sources: Vec<_> = parent.blocks().into_iter().flat_map(|block| block.ops()).filter(leaves).collect();
-        if sources.is_empty() || !sources.iter().copied().all(is_branch) {
+        let Some(the_loop) = ops.first().and_then(|op| op.parent()) else { return };
+        let sources: Vec<_> = the_loop.blocks().into_iter().flat_map(|block| block.ops()).filter(leaves).collect();
+        if sources.is_empty() || !sources.iter().all(|source| is_branch(*source) && ops.contains(source)) {
             return;
         }
-        let own = &self.summaries[&parent].ordinary;
-        for end in sources.into_iter().flat_map(Op::blocks).map(|arm| arm.last_op().expect("a terminator")) {
+        let own = &self.summaries[&the_loop].ordinary;
+        for arm in sources.into_iter().flat_map(Op::blocks) {
+            let end = arm.last_op().expect("a terminator");
             let left = &self.arm_ends[&end];
-            if left.iter().any(|earlier| own.contains(&earlier.access)) {
-                self.placements.insert(end, Placement::after(left, placement.barrier));
+            if arm.ops().into_iter().any(|op| left.iter().any(|earlier| self.ordinary(op).contains(&earlier.access))) {
+                let barrier = placement.barrier || self.placements.get(&end).is_some_and(|it| it.barrier);
+                self.placements.insert(end, Placement::after(left, barrier));
             }
         }
         placement.apply(pending, |access| own.contains(&access));

@@ -136,7 +136,7 @@ impl<'m> Selector<'_, 'm> {
             true => self.kernel.target().limits().registers_per_lane,
             false => MAX_REGISTERS_PER_VALUE * if self.kernel.has_block_tiles() { 4 } else { 1 },
         };
-        let first = if in_place[0] || !is_padded(size) { 0 } else { first_bytes(size) };
+        let first = if in_place[0] || !self.stages_padding(size) { 0 } else { first_bytes(size) };
         first + i64::from(!in_place[1]) * size.second_bytes() <= room && registers <= most
     }
 
@@ -153,11 +153,30 @@ impl<'m> Selector<'_, 'm> {
             |(load, _): (Load<'m>, _)| load.view().ty().as_ref().is_some_and(|ty| ty.space == Space::Global);
         let is_unwieldy =
             a.load().is_some_and(is_global) || first_bytes(size) > MOST_FACTOR_REGISTERS * 4 * WARPGROUP_LANES;
-        let left = left.unwrap_or_else(|| match is_padded(size) || is_unwieldy && has_room {
+        let left = left.unwrap_or_else(|| match self.stages_padding(size) || is_unwieldy && has_room {
             true => self.stage_factor(a, [padded.rows, padded.depth], 1),
-            false => self.as_matrix(a),
+            false => self.pad(self.as_matrix(a), [padded.rows, padded.depth]),
         });
         [left, right.unwrap_or_else(|| self.stage_factor(b, [padded.depth, padded.columns], 0))]
+    }
+
+    /// Whether the first factor is smaller than the instructions take, and is made up in shared memory. A few rows of
+    /// zeros in registers cost nothing, since they are those of other warps.
+    fn stages_padding(&self, size: ProductSize) -> bool {
+        let padded = size.padded();
+        let is_light = size.rows % 16 == 0 && first_bytes(size) <= MOST_FACTOR_REGISTERS * 4 * WARPGROUP_LANES;
+        padded.depth != size.depth || padded.rows != size.rows && !(is_light && self.kernel.target().limits().wgmma)
+    }
+
+    /// With zeros after its ends.
+    fn pad(&self, matrix: Value<'m>, shape: [i64; 2]) -> Value<'m> {
+        let (e, cx) = (self.e, self.e.cx());
+        if matrix.shape() == shape {
+            return matrix;
+        }
+        let (ty, both) = (cx.vector(&shape, matrix.element()), |number| cx.array(&[cx.i64(number); 2]));
+        let insert = e.op("vector.insert_strided_slice").operands([matrix, e.splat(ty, cx.bits(matrix.element(), 0))]);
+        insert.attribute("offsets", both(0)).attribute("strides", both(1)).value(ty)
     }
 
     fn multiply(&self, product: Product<'m>, accumulator: Value<'m>, room: i64) -> Value<'m> {
@@ -171,16 +190,11 @@ impl<'m> Selector<'_, 'm> {
         };
         let ty = cx.vector(&[rows, columns], sum);
         let zeros = e.splat(ty, cx.bits(sum, 0));
-        let corner = |numbers: [i64; 2]| cx.array(&numbers.map(|number| cx.i64(number)));
         let mut sources = std::iter::successors(Some(accumulator), |it| {
             it.defining_op().filter(|op| op.has("permutation")).map(|op| op.operand(0))
         });
         let is_zero = sources.any(|source| source.as_constant() == Some(Constant::Splat(0)));
-        let mut total = if is_zero { zeros } else { e.cast(widen, accumulator, sum) };
-        if total.shape() != [rows, columns] {
-            let insert = e.op("vector.insert_strided_slice").operands([total, zeros]);
-            total = insert.attribute("offsets", corner([0, 0])).attribute("strides", corner([1, 1])).value(ty);
-        }
+        let mut total = if is_zero { zeros } else { self.pad(e.cast(widen, accumulator, sum), [rows, columns]) };
         let start = |left, right, start: Value<'m>| {
             let flying = Wgmma::emit(e, left, right, start, None, a.unsigned, b.unsigned, element == Element::F32);
             WgmmaWait::emit(e, &[flying.value(start.ty())], 0).value(start.ty())
@@ -245,11 +259,6 @@ impl<'m> Selector<'_, 'm> {
         }
         matrix
     }
-}
-
-/// Whether the first factor is smaller than the instructions take.
-fn is_padded(size: ProductSize) -> bool {
-    size.padded().rows != size.rows || size.padded().depth != size.depth
 }
 
 fn first_bytes(size: ProductSize) -> i64 {

@@ -57,7 +57,13 @@ impl<'m> Selector<'_, 'm> {
                 let position = products.iter().take(MOST_TOGETHER).position(|other| other.contract.0 == maker)?;
                 Some((position, is_turned != since, trips * 2 * exchange_time(value.ty().element_count())))
             });
-            let time = trips * product.size().time(in_place) * (32 + i64::from(turns)) / 32;
+            // A sum that a loop carries has registers for its padding too, which others may need.
+            let (size, is_carried) = (product.size(), sources.contains_key(&product.contract.accumulator()));
+            let idle = i64::from(is_carried)
+                * (size.padded().rows - size.rows)
+                * size.columns
+                * std::env::var("XI").map_or(2, |it| it.parse().unwrap());
+            let time = trips * (size.time(in_place) + idle) * (32 + i64::from(turns)) / 32;
             Way { time: self.fits(product, in_place, room).then_some(time), wishes: wishes.collect() }
         };
         let ways: Vec<_> = products.iter().map(|&product| [false, true].map(|turns| way(product, turns))).collect();

@@ -12,7 +12,7 @@ use crate::space::Space;
 use crate::tensor::{PIECE_BYTES, Piece, TensorMap, swizzle};
 use crate::types::Type;
 
-/// Of a box in shared memory, if its swizzle asks for no more.
+/// Of a box in shared memory. The swizzle follows from the address, so a box may start within its pattern.
 const BOX_ALIGNMENT: u64 = 128;
 
 /// A copy whose operands are known.
@@ -168,8 +168,7 @@ impl Turn<'_, '_> {
             return refuse(format!("the tensor map has elements of type {name}; this reduction needs one of: {types}"));
         }
         let swizzle_bytes = u64::from(map.swizzle_bytes);
-        let alignment = BOX_ALIGNMENT.max(8 * swizzle_bytes);
-        Ok(Plan { pieces: map.pieces(&start), space: Space::Global, element, swizzle_bytes, alignment })
+        Ok(Plan { pieces: map.pieces(&start), space: Space::Global, element, swizzle_bytes, alignment: BOX_ALIGNMENT })
     }
 
     fn tensor_map(&self, space: Space, address: u64) -> Option<&TensorMap> {

@@ -113,7 +113,8 @@ fn swizzles_permute_the_pieces_of_each_line() {
         let dense = || map(&[(u64::from(width / 4), 1, width / 4), (32, u64::from(width / 4), 1024 / width)], width);
         let words = load(dense(), "s", "0, 0").words();
         assert_eq!(std::array::from_fn(|line| words[512 + 32 * line] / 4), expected);
-        load(dense(), "s+128", "0, 0").finding(Misaligned);
+        // The pattern goes by the address, so a box that starts one line later starts with its second line.
+        assert_eq!(load(dense(), "s+128", "0, 0").words()[512 + 32] / 4, 1);
     }
 }
 
