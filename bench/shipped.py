@@ -7,7 +7,7 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import card
@@ -100,13 +100,23 @@ class ShippedTrial:
         }
 
 
-def first_results(kernel: Any, turn: int) -> Sample:
+@cache
+def prepared(name: str, small: bool) -> tuple[Any, Any, Any]:
+    """The kernel of a row, its inputs and its results."""
+    import jax
+
+    [kernel] = [it for it in kernels(Bench("cuda", small)) if it.name == name.removeprefix("compile_shipped_")]
+    inputs = kernel.inputs(0)
+    return kernel, inputs, jax.block_until_ready(kernel.expected(inputs))
+
+
+def sample(name: str, turn: int, small: bool = False) -> Sample:
     """The time from a traced function to its first result. Both contenders leave some compiling to the first call."""
     import jax
     import shipped_kernels
 
-    inputs, totals, errors = jax.block_until_ready(kernel.inputs(0)), {}, []
-    expected = kernel.expected(inputs)
+    kernel, inputs, expected = prepared(name, small)
+    totals, errors, before = {}, [], mgpu.compile_times()
     for column in (OURS, THEIRS)[:: -1 if turn % 2 else 1]:
         try:
             with back_end(column):
@@ -118,15 +128,14 @@ def first_results(kernel: Any, turn: int) -> Sample:
             totals[column] = seconds
         except Exception as error:  # noqa: BLE001
             errors.append(failure(column, error))
-    return Sample(totals, {}, errors)
+    return Sample(totals, {phase: spent - before[phase] for phase, spent in mgpu.compile_times().items()}, errors)
 
 
 def rehearse(name: str) -> list[str]:
     """Small kernels of both flavours, so that all libraries are loaded. For a process of its own, as is `sample`."""
-    small = [it for it in kernels(Bench("cuda", small=True)) if it.name in ("transposed_ragged_dot", "softmax_512")]
-    return [error for kernel in small for error in first_results(kernel, 0).errors]
+    import shipped_kernels
 
-
-def sample(name: str, turn: int) -> Sample:
-    [row] = [row for row in rows(Bench("cuda", small=False)) if row.name == name]
-    return first_results(row.kernel, turn)
+    expected = prepared(name, False)[2]
+    # This compiles the comparison while all processes can.
+    shipped_kernels.compare(expected.astype("float16"), expected)
+    return [error for small in ("transposed_ragged_dot", "softmax_512") for error in sample(small, 0, True).errors]

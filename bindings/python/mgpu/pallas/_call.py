@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
@@ -53,6 +54,17 @@ def _staged(kernel: Kernel, block: View, mapping: Any) -> View:
     return replace(buffer, undone=tuple(undone))
 
 
+def _bytes_that_differ(mappings: Sequence[Any], axis: int) -> int:
+    """Of the blocks of two programs that are neighbours along `axis`."""
+
+    def moves(index_map: Any) -> bool:
+        atoms = (*index_map.outvars, *(atom for equation in index_map.eqns for atom in equation.invars))
+        return any(atom is index_map.invars[axis] for atom in atoms)
+
+    blocks = [mapping.block_aval for mapping in mappings if moves(mapping.index_map_jaxpr)]
+    return sum(math.prod(block.shape) * block.dtype.itemsize for block in blocks)
+
+
 def build(
     operands: Sequence[Any],
     results: Sequence[Any],
@@ -70,7 +82,9 @@ def build(
     own = [axis for axis in range(len(grid)) if axis not in vmapped]
     kinds = getattr(compiler_params, "dimension_semantics", None) or ()
     in_turn = [axis for axis, kind in zip(own, kinds, strict=False) if kind in ("sequential", "arbitrary")]
-    at_once = [axis for axis in (*own, *vmapped) if axis not in in_turn]
+    at_once = [axis for axis in (*own, *reversed(vmapped)) if axis not in in_turn]
+    # Programs that run at the same time find in the cache what they have in common.
+    at_once.sort(key=lambda axis: _bytes_that_differ(grid_mapping.block_mappings, axis))
 
     with building(jaxpr, name, compiler_params, **({"semantics": "warpgroup"} if is_staged else {})) as kernel:
         inputs, outputs = arrays(kernel, operands, results, aliases)
