@@ -8,7 +8,8 @@
 //! %a = mgpu.load %buffer {mgpu.layout = #mgpu.wgmma}    // 64x16 halves: one `ldmatrix.x4` for each warp
 //! ```
 
-use mgpu_layout::{Chunk, LaneBit, Layout, Width};
+use mgpu_dialect::WARP_LANES;
+use mgpu_layout::{Chunk, Host, LaneBit, Layout, Width};
 
 pub const MATRICES: usize = 4;
 
@@ -17,6 +18,8 @@ pub struct Matrices {
     pub chunks: Vec<Chunk>,
     /// Where the instructions transpose, the dimension along which their rows follow one another.
     pub across: Option<usize>,
+    /// The bits of a lane's number that put its whole warp beyond the tile's end.
+    pub idle_lanes: i64,
 }
 
 /// `None` if the instructions cannot move a tile of this layout. `widest` is the widest access that the view's strides and
@@ -39,10 +42,13 @@ pub fn matrix_chunks(layout: &Layout, widest: Width, element_bits: i64) -> Optio
         return None;
     }
     let registers = layout.registers();
-    let unpadded =
-        |d: usize| registers.along(d).last().is_some_and(|last| last + layout.lane_span(d) < layout.shape()[d]);
+    let is_outside = |bit: &Option<LaneBit>| bit.is_some_and(|bit| bit.weight >= layout.shape()[bit.dim]);
+    let idle = layout.bits().iter().enumerate().skip(WARP_LANES.ilog2() as usize).filter(|(_, bit)| is_outside(bit));
+    let idle_lanes = idle.map(|(position, _)| 1 << position).sum();
+    let last_lane = layout.lane_origin(&Host, layout.lanes() - 1 - idle_lanes);
+    let unpadded = |d: usize| registers.along(d).last().is_some_and(|last| last + last_lane[d] < layout.shape()[d]);
     let chunks = Width { dim, elements: per_word, ..widest }.chunks(layout);
     let fits =
         layout.copy_mask() == 0 && (0..layout.shape().len()).all(unpadded) && chunks.len().is_multiple_of(MATRICES);
-    fits.then_some(Matrices { chunks, across })
+    fits.then_some(Matrices { chunks, across, idle_lanes })
 }

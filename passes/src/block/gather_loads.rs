@@ -1,4 +1,4 @@
-//! Starts the loads of a kernel that stages none together, so that their latencies overlap.
+//! Starts the loads of a kernel that stages none together, so that their latencies overlap, and makes none twice.
 //!
 //! Invariant: only arithmetic moves, so accesses and their faults keep their order.
 //!
@@ -14,33 +14,55 @@ use mgpu_dialect::{
     ir::{Block, Op, Pass, Space, Value},
     ops::{For, Kind, Load},
 };
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chosen;
-use crate::analysis::{Derived, Slice, is_made_in, registers, uses_block_id};
+use crate::analysis::{Derived, Precedence, Slice, is_made_in, registers, uses_block_id};
 
 /// What a lane has in flight at most. More would cost resident blocks.
 const MOST_REGISTERS: i64 = 64;
+/// What a lane keeps so that it need not load it again.
+const KEPT_REGISTERS: i64 = 8;
 
 pub static PASS: Pass = Pass {
     name: "mgpu-gather-loads",
     summary: "Put arithmetic behind the loads that follow it, in a block kernel that stages none",
     run: |editor| {
         for kernel in Function::kernels(editor) {
-            let is_staged = chosen(kernel, Choice::Stages) > Some(0);
-            let Some(warpgroups) = chosen(kernel, Choice::Warpgroups).filter(|_| !is_staged) else { continue };
-            let ops = kernel.0.descendants();
-            let derived = Derived::among(&ops);
-            for block in [kernel.body()].into_iter().chain(ops.iter().flat_map(|op| op.blocks())) {
-                gather(block, &derived, MOST_REGISTERS * warpgroups);
-            }
+            let Some(warpgroups) = unstaged_warpgroups(kernel) else { continue };
+            let blocks = Vec::from_iter(kernel.0.with_descendants().into_iter().flat_map(Op::blocks));
+            let precedence = Precedence::of_kernel(kernel);
+            let repeated: Vec<_> = blocks.iter().flat_map(|&block| repeated(block, &precedence, warpgroups)).collect();
+            repeated.into_iter().for_each(|(load, first)| editor.replace(load, &[first]));
+            let derived = Derived::among(&kernel.0.descendants());
+            blocks.into_iter().for_each(|block| gather(block, &derived, MOST_REGISTERS * warpgroups));
         }
         Ok(())
     },
 };
 
+pub fn unstaged_warpgroups(kernel: Function<'_>) -> Option<i64> {
+    chosen(kernel, Choice::Warpgroups).filter(|_| chosen(kernel, Choice::Stages) <= Some(0))
+}
+
+/// The loads that read again what nothing can have changed, each with the first one's result, which a lane then keeps.
+fn repeated<'m>(block: Block<'m>, precedence: &Precedence<'m>, warpgroups: i64) -> Vec<(Op<'m>, Value<'m>)> {
+    let (mut firsts, mut kept, mut found) = (FxHashMap::default(), FxHashSet::default(), Vec::new());
+    let mut room = KEPT_REGISTERS * warpgroups;
+    for load in block.ops().into_iter().filter(|&op| Load::of(op).is_some() && precedence.may_read_early(op).is_ok()) {
+        let first = *firsts.entry(load.operands()).or_insert(load.result(0));
+        let size = if kept.contains(&first) { 0 } else { registers(first) };
+        if first != load.result(0) && size <= room {
+            room -= size;
+            kept.insert(first);
+            found.push((load, first));
+        }
+    }
+    found
+}
+
 /// Whether `load` reads a tile that the caches are unlikely to hold, since each block or each trip has another.
-fn is_streamed(load: Load<'_>) -> bool {
+pub fn is_streamed(load: Load<'_>) -> bool {
     let view = load.0.operand(0);
     let moves = || {
         Slice::of_data([view]).holds(|op| (0..3).any(|axis| uses_block_id(op, axis, None)))

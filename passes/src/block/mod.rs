@@ -14,6 +14,7 @@ pub mod stage_operands;
 pub mod stage_results;
 pub mod strip;
 pub mod trim;
+pub mod unroll;
 
 use mgpu_artifact::Choice;
 use mgpu_dialect::{Function, attributes::Syntax};

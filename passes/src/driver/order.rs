@@ -60,6 +60,7 @@ static ORDER: &[Step] = &[
     rewrite(&front::expand_sorts::PASS, Inlined, Inlined),
     rewrite(&block::strip::PASS, Inlined, Inlined),
     rewrite(&block::plan::PASS, Inlined, Inlined),
+    rewrite(&block::unroll::PASS, Inlined, Inlined),
     rewrite(&block::gather_loads::PASS, Inlined, Inlined),
     rewrite(&block::map_blocks::PASS, Inlined, Inlined),
     rewrite(&block::stage_operands::PASS, Inlined, Inlined),

@@ -204,6 +204,10 @@ def _axis_index(step: Step, *, axis_name: Any) -> Value:
     return step.facts.integer(step.kernel.named_axes[axis_name])
 
 
+def _placeholder(value: Value) -> str:
+    return "[{#}]: {}" if value.shape else "{}"
+
+
 @rule("debug_print")
 def _print(step: Step, *args: Value, fmt: str, in_tree: Any, static_args: Any, has_placeholders: bool, **__: Any) -> None:
     step.kernel.prints = True
@@ -219,9 +223,9 @@ def _print(step: Step, *args: Value, fmt: str, in_tree: Any, static_args: Any, h
             elif spec or conversion:
                 unsupported("formats such as `{:.2f}` in `debug_print`", "write `{}`")
             else:
-                text, values = text + "{}", [*values, value]
+                text, values = text + _placeholder(value), [*values, value]
     if not has_placeholders:
-        text, values = " ".join([fmt.replace("{", "{{").replace("}", "}}"), *["{}"] * len(given)]), list(given)
+        text, values = " ".join([fmt.replace("{", "{{").replace("}", "}}"), *map(_placeholder, given)]), list(given)
     ml.print(text, *values)
 
 

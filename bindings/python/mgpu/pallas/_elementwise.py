@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import operator
@@ -11,6 +12,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.extend.core import Literal
 
 import mgpu.language as ml
 from mgpu.language import Value
@@ -114,7 +116,10 @@ def _clamp(_: Step, low: Value, x: Value, high: Value) -> Value:
 def _divide(step: Step, x: Value, y: Value) -> Value:
     is_quotient = step.equation.primitive.name == "div"
     if x.dtype.is_float:
-        return x / y if is_quotient else ml.fmod(x, y)
+        # XLA's own division is this approximation on a GPU, and for constants on a CPU too. It shares the reciprocal.
+        is_shared = y.size < x.size or isinstance(step.equation.invars[1], Literal)
+        with ml.approximate() if is_shared else contextlib.nullcontext():
+            return x / y if is_quotient else ml.fmod(x, y)
     function = ml.trunc_divide if is_quotient else ml.fmod
     if step.facts.within(y, 1, math.inf):
         if step.facts.within(x, 0, math.inf):

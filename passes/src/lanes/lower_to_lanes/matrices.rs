@@ -22,10 +22,11 @@ impl<'m> LaneLowering<'_, 'm> {
         addressing: &Addressing<'m>,
         layout: &Layout,
         chunks: &[Chunk],
-        across: Option<usize>,
+        &Matrices { across, idle_lanes, .. }: &Matrices,
     ) -> Value<'m> {
         let (a, lane) = (&self.narrow, self.lane(layout));
-        let (warp, row) = (a.and(lane, layout.lanes() - 32), a.and(lane, 7));
+        // An idle warp may load anything, so it takes the rows of another.
+        let (warp, row) = (a.and(lane, layout.lanes() - 32 - idle_lanes), a.and(lane, 7));
         let holder = if across.is_some() { warp } else { a.or(warp, a.shl(row, 2)) };
         let (low, high) = (self.has_bit(layout, 3), self.has_bit(layout, 4));
         let first = &chunks[0].offset;
@@ -44,12 +45,12 @@ impl<'m> LaneLowering<'_, 'm> {
         &self,
         addressing: &Addressing<'m>,
         layout: &Layout,
-        Matrices { chunks, across }: &Matrices,
+        matrices @ Matrices { chunks, across, .. }: &Matrices,
         element: Element,
     ) -> Vec<Value<'m>> {
         let text = &format!("ldmatrix{} {{$0, $1, $2, $3}}, [$4];", modifiers(*across));
         let load = |four| {
-            self.ptx(text, &[Element::I32; MATRICES], &[self.row_address(addressing, layout, four, *across)], &[])
+            self.ptx(text, &[Element::I32; MATRICES], &[self.row_address(addressing, layout, four, matrices)], &[])
         };
         let words: Vec<_> = chunks.chunks(MATRICES).flat_map(load).collect();
         self.e.unpack(self.reinterpret(self.e.pack(&words), element))
@@ -59,14 +60,17 @@ impl<'m> LaneLowering<'_, 'm> {
         &self,
         addressing: &Addressing<'m>,
         layout: &Layout,
-        Matrices { chunks, across }: &Matrices,
+        matrices @ Matrices { chunks, across, .. }: &Matrices,
         registers: &[Value<'m>],
     ) {
-        for four in chunks.chunks(MATRICES) {
-            let elements: Vec<_> = four.iter().flat_map(|chunk| &chunk.registers).map(|&r| registers[r]).collect();
-            let mut operands = self.e.unpack(self.reinterpret(self.e.pack(&elements), Element::I32));
-            operands.push(self.row_address(addressing, layout, four, *across));
-            self.instruction(&format!("stmatrix{} [$4], {{$0, $1, $2, $3}};", modifiers(*across)), &operands);
-        }
+        let a = &self.narrow;
+        self.when(a.equal(a.and(self.lane(layout), matrices.idle_lanes), 0), || {
+            for four in chunks.chunks(MATRICES) {
+                let elements: Vec<_> = four.iter().flat_map(|chunk| &chunk.registers).map(|&r| registers[r]).collect();
+                let mut operands = self.e.unpack(self.reinterpret(self.e.pack(&elements), Element::I32));
+                operands.push(self.row_address(addressing, layout, four, matrices));
+                self.instruction(&format!("stmatrix{} [$4], {{$0, $1, $2, $3}};", modifiers(*across)), &operands);
+            }
+        });
     }
 }

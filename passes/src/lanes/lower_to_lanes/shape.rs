@@ -106,6 +106,13 @@ impl<'m> LaneLowering<'_, 'm> {
             _ => slice_offsets(op, rank).into_iter().map(Int::Constant).collect(),
         };
         corner.resize(rank, 0.into());
+        let is_poison = |source: Op<'m>| Kind::of(source) == Kind::Upstream(Upstream::Poison);
+        if op.name() == "vector.insert_strided_slice"
+            && part.shape().len() == rank
+            && op.operand(1).defining_op().is_some_and(is_poison)
+        {
+            return self.rearrange(&self.moved_input(part), frame, &overlay_mapping(&slice_offsets(op, rank), rank));
+        }
         let whole = self.registers(&self.tile(op.operand(1), frame));
         self.tile_of(frame, &self.overlay(&whole, &self.moved_input(part), &corner, frame))
     }

@@ -160,22 +160,22 @@ impl<'m> Selector<'_, 'm> {
         [left, right.unwrap_or_else(|| self.stage_factor(b, [padded.depth, padded.columns], 0))]
     }
 
-    /// Whether the first factor is smaller than the instructions take, and is made up in shared memory. A few rows of
-    /// zeros in registers cost nothing, since they are those of other warps.
+    /// Whether the first factor is smaller than the instructions take, and is made up in shared memory. A few more
+    /// rows in registers cost nothing, since they are those of other warps.
     fn stages_padding(&self, size: ProductSize) -> bool {
         let padded = size.padded();
         let is_light = size.rows % 16 == 0 && first_bytes(size) <= MOST_FACTOR_REGISTERS * 4 * WARPGROUP_LANES;
         padded.depth != size.depth || padded.rows != size.rows && !(is_light && self.kernel.target().limits().wgmma)
     }
 
-    /// With zeros after its ends.
+    /// With any values after its ends, which reach no result.
     fn pad(&self, matrix: Value<'m>, shape: [i64; 2]) -> Value<'m> {
         let (e, cx) = (self.e, self.e.cx());
         if matrix.shape() == shape {
             return matrix;
         }
         let (ty, both) = (cx.vector(&shape, matrix.element()), |number| cx.array(&[cx.i64(number); 2]));
-        let insert = e.op("vector.insert_strided_slice").operands([matrix, e.splat(ty, cx.bits(matrix.element(), 0))]);
+        let insert = e.op("vector.insert_strided_slice").operands([matrix, e.op("ub.poison").value(ty)]);
         insert.attribute("offsets", both(0)).attribute("strides", both(1)).value(ty)
     }
 

@@ -11,6 +11,8 @@ use crate::analysis::{Product, exchange_time, repeats};
 
 /// Up to so many products, every combination is weighed. Beyond, each is weighed alone.
 const MOST_TOGETHER: usize = 8;
+/// Of an element that only pads a carried sum, in the unit of a product's time.
+const IDLE_COST: i64 = 8;
 
 /// The product whose result `value` is computed from element by element, and whether it has been transposed since.
 fn origin<'m>(value: Value<'m>, sources: &FxHashMap<Value<'m>, Vec<Value<'m>>>) -> Option<(Op<'m>, bool)> {
@@ -59,10 +61,7 @@ impl<'m> Selector<'_, 'm> {
             });
             // A sum that a loop carries has registers for its padding too, which others may need.
             let (size, is_carried) = (product.size(), sources.contains_key(&product.contract.accumulator()));
-            let idle = i64::from(is_carried)
-                * (size.padded().rows - size.rows)
-                * size.columns
-                * std::env::var("XI").map_or(2, |it| it.parse().unwrap());
+            let idle = i64::from(is_carried) * (size.padded().rows - size.rows) * size.columns * IDLE_COST;
             let time = trips * (size.time(in_place) + idle) * (32 + i64::from(turns)) / 32;
             Way { time: self.fits(product, in_place, room).then_some(time), wishes: wishes.collect() }
         };
