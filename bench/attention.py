@@ -6,6 +6,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import mgpu
 import pallas
@@ -136,8 +137,8 @@ def row(bench: Bench, case: Case, causal: bool) -> Row:
         heads = [bench.size(count, count // 4) for count in (HEADS, case.key_heads, case.key_heads)]
         return [bench.random(case.dtype, batch, count, tokens, case.width) for count in heads]
 
-    def ours(*tensors: Tensor, **knobs: int) -> None:
-        mgpu.kernels.attention(*tensors, causal=int(causal), **knobs)
+    def ours(*tensors: Tensor, **knobs: Any) -> None:
+        mgpu.kernels.attention(*tensors, causal=causal, **knobs)
 
     on_gpu, is_f16 = bench.device == "cuda", case.dtype == torch.float16
     cudnn, flash = (
@@ -190,7 +191,7 @@ def packed(bench: Bench, causal: bool) -> Row:
         inputs=lambda: [bench.random(torch.bfloat16, bounds[-1], bench.size(HEADS, 1), 128) for _ in "qkv"],
         formula=lambda q, k, v: torch.empty_like(q),
         reference=by_sequence,
-        ours=partial(mgpu.kernels.packed_attention, causal=int(causal)),
+        ours=partial(mgpu.kernels.packed_attention, causal=causal),
         arguments=lambda q, k, v, out: (q, k, v, starts, starts, out),
         libraries={"FlashAttention 2": [Library(flash)]} if bench.device == "cuda" else {},
         against_torch=False,

@@ -3,6 +3,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import mgpu
 import torch
@@ -100,7 +101,7 @@ def reversed_view(x: Tensor, out: Tensor) -> tuple[object, Tensor]:
     return cupy.from_dlpack(x)[::-1], out
 
 
-def copy_on_stream_of_torch(x: object, out: Tensor, **options: int) -> None:
+def copy_on_stream_of_torch(x: object, out: Tensor, **options: Any) -> None:
     mgpu.kernels.copy(x, out, stream=torch.cuda.current_stream().cuda_stream if out.is_cuda else None, **options)
 
 

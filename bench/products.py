@@ -170,7 +170,7 @@ def rows(bench: Bench) -> Iterator[Row]:
             title=f"matmul, fp8{' with fast accumulation' if fast else ''}, 8192x8192x8192",
             inputs=fp8_factors,
             formula=partial(scaled, fast=fast),
-            ours=partial(mgpu.kernels.scaled_matmul, fast_accumulation=int(fast)),
+            ours=partial(mgpu.kernels.scaled_matmul, fast_accumulation=fast),
             tolerance=2e-2,
             operations=2 * 8192**3,
             sweep=LONG if fast else PROMOTED,

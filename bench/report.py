@@ -71,7 +71,9 @@ SECTIONS = {
     "warps": Section("Warp reductions", "`mgpu.redux` against a tree of five shuffles, on every lane of the chip."),
     "launches": Section("Launches", "The host's time for a call on 1024 elements."),
     "compiles": Section(
-        "Cold compilation", "In ms, from source to first result in a warm process, with caches off. For JAX's kernels the source is the traced function.", 1e3
+        "Cold compilation",
+        "In ms, from source to first result in a warm process, with caches off. For JAX's kernels the source is the traced function.",
+        1e3,
     ),
 }
 

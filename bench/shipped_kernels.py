@@ -48,7 +48,9 @@ class Shipped:
         return [draw(key, *it) if isinstance(it, tuple) else jnp.asarray(it) for key, it in pairs]
 
     def expected(self, inputs: Sequence[Any]) -> Any:
-        return jax.jit(self.reference)(*(x.astype("float32") if jnp.issubdtype(x.dtype, jnp.floating) else x for x in inputs))
+        return jax.jit(self.reference)(
+            *(x.astype("float32") if jnp.issubdtype(x.dtype, jnp.floating) else x for x in inputs)
+        )
 
 
 def gradients(function: Function) -> Function:
@@ -119,9 +121,14 @@ def attentions(size: Size) -> Iterator[Shipped]:
         def mosaic(q: Any, k: Any, v: Any, config: Any = config) -> Any:
             return attention_mgpu.attention(q, k, v, config)
 
-        flavours = [
+        flavours: list[tuple[str, str, Function, float]] = [
             (name, "attention_mgpu", mosaic, 1.0),
-            (f"triton_{name}", "attention", partial(attention.mha, segment_ids=None, sm_scale=scale, causal=causal), scale),
+            (
+                f"triton_{name}",
+                "attention",
+                partial(attention.mha, segment_ids=None, sm_scale=scale, causal=causal),
+                scale,
+            ),
         ]
         if width == 128 and not causal:
             large = partial(flavours[1][2], block_sizes=attention.BlockSizes(128, 64, 64, 128, 128, 64), num_warps=8)
@@ -194,6 +201,11 @@ def compare(found: Any, expected: Any, tolerance: float = 1e-2) -> None:
         if ours.shape != wanted.shape:
             raise ValueError(f"gave the shape {ours.shape} for {wanted.shape}")
         difference = jnp.abs(ours.astype("float32") - wanted)
-        errors = jnp.linalg.vector_norm(difference) / jnp.linalg.vector_norm(wanted), difference.max() / jnp.abs(wanted).max()
+        errors = (
+            jnp.linalg.vector_norm(difference) / jnp.linalg.vector_norm(wanted),
+            difference.max() / jnp.abs(wanted).max(),
+        )
         if not (errors[0] <= tolerance and errors[1] <= 4 * tolerance):
-            raise ValueError(f"the relative errors in the 2-norm and of the largest element are {errors[0]:.3g} and {errors[1]:.3g}")
+            raise ValueError(
+                f"the relative errors in the 2-norm and of the largest element are {errors[0]:.3g} and {errors[1]:.3g}"
+            )

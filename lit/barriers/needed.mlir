@@ -99,3 +99,19 @@ func.func @atomics_of_two_kinds(%x: !all, %y: !all, %n: index, %any: i1) attribu
   %most = "mgpu.atomic"(%ones, %b) {kind = #mgpu.atomic<maxsi>} : (!tile, !view) -> !tile
   return
 }
+
+// CHECK-LABEL: @in_some_trips
+func.func @in_some_trips(%x: !all, %n: index, %any: i1) attributes {mgpu.semantics = "warpgroup"} {
+  %c1 = arith.constant 1 : index
+  %ones = arith.constant dense<1> : !tile
+  scf.for %i = %c1 to %n step %c1 {
+    %a = "mgpu.index"(%x, %i, %c1) {dims = #mgpu.dims<slice>} : (!all, index, index) -> !view
+    // CHECK: scf.if
+    scf.if %any {
+      // CHECK: mgpu.warpgroup_barrier
+      // CHECK-NEXT: mgpu.store
+      "mgpu.store"(%ones, %a) : (!tile, !view) -> ()
+    }
+  }
+  return
+}

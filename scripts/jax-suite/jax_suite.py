@@ -14,10 +14,14 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
+import mgpu.pallas
 import pytest
 
 # What a test says when it examines JAX's compiler, and not a kernel's results.
-ASSERTS_TEXT = re.compile(r"MOSAIC_GPU_DUMP|\b(ptx|sass)\b|as_text\(|print_layout|mlir_module|MockLoc|format_exc|mock\.patch|^ {4}with self\.assertRaises", re.M)
+ASSERTS_TEXT = re.compile(
+    r"MOSAIC_GPU_DUMP|\b(ptx|sass)\b|as_text\(|print_layout|mlir_module|MockLoc|format_exc|mock\.patch|^ {4}with self\.assertRaises",
+    re.MULTILINE,
+)
 BEYOND_ONE_HOPPER = re.compile(r"tcgen05|tmem|multimem|signal_multicast|cluster_cancel|^async_load$|wait_gmem_to_smem")
 
 
@@ -43,12 +47,9 @@ def pytest_configure(config: pytest.Config) -> None:
         pose_as_hopper()
     for name in "hypothesis_test_util", "pallas.pallas_test_util":
         load(f"jax._src.{name}", config.option.jax)
+    mgpu.pallas.enable()
     if config.option.freeze:
         config.pluginmanager.register(Census(config.option.freeze))
-    else:
-        import mgpu.pallas
-
-        mgpu.pallas.enable()
 
 
 def load(name: str, checkout: Path) -> None:
@@ -74,11 +75,8 @@ def pose_as_hopper() -> None:
     test_util.is_cuda_compute_capability_equal = lambda exact: version(exact) == [9, 0]
     test_util.is_cuda_version_at_least = lambda major, minor: (major, minor) <= (13, 0)
     test_util.CudaArchSpecificTest.skip_unless_tcgen05 = lambda case: case.skipTest("needs Blackwell")
-    lib.cuda_versions = types.SimpleNamespace(cuda_runtime_get_version=lambda: 13000)
     extension = types.SimpleNamespace(__file__=__file__, _sync_all_devices=jax.effects_barrier)
     lib.mosaic_gpu = types.SimpleNamespace(_mosaic_gpu_ext=extension)
-    device = type(jax.devices()[0])
-    device.core_count, device.shared_memory_per_block_optin = property(lambda _: 132), property(lambda _: 227 << 10)
 
 
 @contextlib.contextmanager
@@ -130,14 +128,16 @@ def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) ->
     report = yield
     if item.config.option.outcomes and (report.when == "call" or not report.passed):
         error = "" if report.passed or not call.excinfo else call.excinfo.exconly()
-        outcome = "refused" if report.failed and "CompileError" in error and "internal error" not in error else report.outcome
+        outcome = (
+            "refused" if report.failed and "CompileError" in error and "internal error" not in error else report.outcome
+        )
         record = {"outcome": outcome, "seconds": round(report.duration, 2), "error": error[:600]}
         append(item.config.option.outcomes, case=name_of(item.nodeid), **record)
     return report
 
 
 class Census:
-    """Finds the cases that run a kernel on one Hopper GPU, and assert none of JAX's messages. It does not use mgpu."""
+    """Finds the cases that run a kernel on one Hopper GPU, and assert none of JAX's messages. No kernel reaches mgpu."""
 
     def __init__(self, path: Path) -> None:
         from jax._src.interpreters import mlir
@@ -171,6 +171,10 @@ class Census:
                 patch.setattr(unittest.TestCase, name, expect_error)
             result = yield
         source = inspect.getsource(inspect.unwrap(item.function))
-        if self.primitives and not ASSERTS_TEXT.search(source) and not any(map(BEYOND_ONE_HOPPER.search, self.primitives)):
+        if (
+            self.primitives
+            and not ASSERTS_TEXT.search(source)
+            and not any(map(BEYOND_ONE_HOPPER.search, self.primitives))
+        ):
             append(self.path, case=name_of(item.nodeid), primitives=sorted(self.primitives - {"kernel"}))
         return result

@@ -233,7 +233,9 @@ def _raise_errors(results: Sequence[jax.Array]) -> None:
         first.block_until_ready()
 
 
-def launch_by_position(kernel: Kernel, args: Sequence[object], grid: object, has_side_effect: bool = False) -> dict[int, jax.Array]:
+def launch_by_position(
+    kernel: Kernel, args: Sequence[object], grid: object, has_side_effect: bool = False
+) -> dict[int, jax.Array]:
     return _call(_OnGrid(kernel, Xla.identity(kernel), Xla.grid(grid), has_side_effect), args)
 
 

@@ -221,3 +221,35 @@ def test_numpy_s_functions_and_scalars_take_values():
 
     agree(function, np.float32([1, 2, 3]), rtol=1e-6)
     assert ml_dtypes.finfo(ml.bfloat16).bits == np.iinfo(ml.int16).bits == 16
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0, 0), (5, 2), (1, 8), (0, 24), (2, 37)])
+def test_an_unrolled_loop_keeps_its_trips_in_order(start, stop):
+    @mgpu.kernel
+    def horner(x, start, stop):
+        out = ml.output((16,), x.dtype)
+        ml.grid(1)
+        out[...] = ml.fold(ml.steps(start, stop, 3), ml.zeros(16, x.dtype))(
+            lambda i, total: total * 3 + x[i, ml.ds(0, 16)]
+        )
+        return out
+
+    x, expected = np.arange(40 * 16, dtype=np.int32).reshape(40, 16), np.zeros(16, np.int32)
+    for row in x[start:stop:3]:
+        expected = expected * 3 + row
+    assert (horner(x, start, stop) == expected).all()
+
+
+@pytest.mark.parametrize("rows", [16, 32, 48])
+def test_a_thin_factor_stays_in_registers(rows):
+    @mgpu.kernel
+    def chain(q, k):
+        out = ml.output((rows, 64), ml.float32)
+        ml.grid(1)
+        scores = (q @ k.T).astype(ml.float16)
+        out[...] = scores @ k + (scores.T @ q)[:rows]
+        return out
+
+    q, k = (np.random.default_rng(n).integers(-2, 3, (n, 64)).astype(np.float16) for n in (rows, 48))
+    scores = q.astype(np.float32) @ k.T
+    assert (chain(q, k) == scores @ k + (scores.T @ q)[:rows]).all()

@@ -80,7 +80,9 @@ def test_arrays_of_indices():
         pairs_ref[...], outer_ref[...], whole_ref[...] = x_ref[r, c], x_ref[r[:, None], c[None]], x_ref[r]
 
     expected = [X[rows, columns], X[rows[:, None], columns], X[rows]]
-    for found, wanted in zip(pl.pallas_call(gather, list(map(like, expected)))(X, rows, columns), expected, strict=True):
+    for found, wanted in zip(
+        pl.pallas_call(gather, list(map(like, expected)))(X, rows, columns), expected, strict=True
+    ):
         assert_array_equal(found, wanted)
 
 

@@ -40,7 +40,9 @@ def test_scopes_take_turns_in_shared_memory():
                 out[...] = x[...] * factor
 
             spec = plgpu.BlockSpec((64, 128), lambda i: (i, 0))
-            plgpu.emit_pipeline(scale, grid=(4,), in_specs=[spec], out_specs=[spec], max_concurrent_steps=2)(x_ref, out_ref)
+            plgpu.emit_pipeline(scale, grid=(4,), in_specs=[spec], out_specs=[spec], max_concurrent_steps=2)(
+                x_ref, out_ref
+            )
 
     first, second = plgpu.kernel(twice, out_type=[like(X)] * 2)(X)
     assert_array_equal(first, 2 * X)
@@ -56,7 +58,7 @@ def test_a_pipelined_product_in_a_loop():
         def _(m):
             def product(total):
                 specs = [plgpu.BlockSpec((64, 64), it, delay_release=1) for it in (lambda k: (m, k), lambda k: (k, 0))]
-                step = lambda _, x, y: plgpu.wgmma(total, x, y)  # noqa: E731
+                step = lambda _, x, y: plgpu.wgmma(total, x, y)
                 plgpu.emit_pipeline(step, grid=(3,), in_specs=specs, max_concurrent_steps=2)(a_ref, b_ref)
                 return total[...]
 
@@ -90,7 +92,9 @@ def test_multicast():
 
     scratch = [plgpu.SMEM((32, 128), X.dtype), plgpu.Barrier(), plgpu.ClusterBarrier(collective_axes=(("x", "y"),))]
     expected = X[:32] + np.arange(4, dtype=np.float32).reshape(2, 2, 1, 1)
-    call = plgpu.kernel(spread, out_type=like(expected), scratch_types=scratch, cluster=(2, 2), cluster_names=("x", "y"))
+    call = plgpu.kernel(
+        spread, out_type=like(expected), scratch_types=scratch, cluster=(2, 2), cluster_names=("x", "y")
+    )
     assert_array_equal(call(X[:32]), expected)
 
 

@@ -79,7 +79,9 @@ def test_reductions_scans_and_sorts(dtype, axis):
 
 def test_nan_and_zeros_in_orders():
     x = jnp.float32([SPECIAL, SPECIAL[::-1]])
-    agree(lambda x: [jnp.argsort(x), jnp.argmax(x, 1), jnp.argmin(x, 1), lax.top_k(x, 4), x.max(1), lax.cummax(x, 1)], x)
+    agree(
+        lambda x: [jnp.argsort(x), jnp.argmax(x, 1), jnp.argmin(x, 1), lax.top_k(x, 4), x.max(1), lax.cummax(x, 1)], x
+    )
     agree(lambda x: [lax.cummin(x, 1, reverse=True), jnp.argsort(x, descending=True), jnp.nanmax(x), jnp.argmax(x)], x)
 
 
@@ -90,7 +92,10 @@ def test_custom_reductions_and_keys():
 
 
 def test_arrays_without_elements():
-    agree(lambda x: [x[:0].sum(0), jnp.concatenate([x[:0] + 1, x]), jnp.pad(x[2:2], 1), x[:0].all()], sample("int32", 3, 4))
+    agree(
+        lambda x: [x[:0].sum(0), jnp.concatenate([x[:0] + 1, x]), jnp.pad(x[2:2], 1), x[:0].all()],
+        sample("int32", 3, 4),
+    )
 
 
 def test_shapes():
@@ -107,7 +112,12 @@ def test_shapes():
 def test_traced_positions(start):
     def moved(x, i, picks):
         taken = [x[i], x[:, picks], x[picks % 5, picks], jnp.take(x, picks, 1), lax.dynamic_slice(x, (1, i), (2, 4))]
-        written = [x.at[i].set(0), x.at[1, picks].add(2), x.at[1:3, ::4].set(9), lax.dynamic_update_slice(x, x[:2, :3], (i, i))]
+        written = [
+            x.at[i].set(0),
+            x.at[1, picks].add(2),
+            x.at[1:3, ::4].set(9),
+            lax.dynamic_update_slice(x, x[:2, :3], (i, i)),
+        ]
         return taken, written
 
     agree(moved, sample("int32", 5, 12), jnp.int32(start), jnp.int32([4, 0, -1, 4, 30]))
@@ -127,7 +137,9 @@ def test_loops_and_branches():
 def test_products(dtype, result):
     def products(x, y):
         options = {"preferred_element_type": result, "precision": "highest"}
-        return [jnp.einsum(it, x, y, **options) for it in ("bmk,bnk->bmn", "bmk,bnk->nm")], jnp.dot(x[0], y[0, 0], **options)
+        return [jnp.einsum(it, x, y, **options) for it in ("bmk,bnk->bmn", "bmk,bnk->nm")], jnp.dot(
+            x[0], y[0, 0], **options
+        )
 
     agree(products, sample(dtype, 2, 5, 24), sample(dtype, 2, 19, 24), tolerance=1e-4)
 
@@ -135,11 +147,20 @@ def test_products(dtype, result):
 def test_random_numbers():
     def draw(data):
         first, second = jax.random.split(jax.random.fold_in(jax.random.wrap_key_data(data), 3))
-        return jax.random.bits(first, (3, 50)), jax.random.uniform(second, (70,)), jax.random.bernoulli(first, 0.3, (9,))
+        return (
+            jax.random.bits(first, (3, 50)),
+            jax.random.uniform(second, (70,)),
+            jax.random.bernoulli(first, 0.3, (9,)),
+        )
 
     agree(draw, jax.random.key_data(jax.random.key(7)))
 
 
 def test_64_bits():
     with jax.enable_x64():
-        agree(lambda x, i: [x.cumsum(), jnp.exp(x), i * i >> 40], sample("float64", 33), sample("int64", 33), tolerance=1e-14)
+        agree(
+            lambda x, i: [x.cumsum(), jnp.exp(x), i * i >> 40],
+            sample("float64", 33),
+            sample("int64", 33),
+            tolerance=1e-14,
+        )

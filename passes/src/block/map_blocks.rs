@@ -22,7 +22,7 @@ use mgpu_dialect::{
 };
 
 use super::chosen;
-use crate::analysis::{divisor, set_up, uses_block_id};
+use crate::analysis::{divisor, is_loop, set_up, uses_block_id};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-map-blocks",
@@ -37,8 +37,13 @@ pub static PASS: Pass = Pass {
             match chosen(kernel, Choice::EarlyLaunch) {
                 Some(0) => {}
                 Some(_) => launch_early(kernel, true),
-                // The wait alone takes half a microsecond off the launch, and leaves the next kernel where it was.
-                None if kernel.target().limits().sm90_instructions => launch_early(kernel, false),
+                // The wait alone takes half a microsecond off the launch, and leaves the next kernel where it was. But
+                // no load after it may be invariant, which in a loop would keep loads behind earlier stores.
+                None if kernel.target().limits().sm90_instructions
+                    && !kernel.0.descendants().into_iter().any(is_loop) =>
+                {
+                    launch_early(kernel, false)
+                }
                 None => {}
             }
             if is_persistent {

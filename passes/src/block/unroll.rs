@@ -40,6 +40,7 @@ pub static PASS: Pass = Pass {
 fn gains(repeat: For<'_>, warpgroups: i64) -> bool {
     let mut ops = repeat.body().ops();
     ops.pop();
+    ops.retain(|&op| !Kind::of(op).is_range_edge());
     let loads = ops.iter().copied().filter_map(Load::of).filter(|&load| is_streamed(load));
     let loaded: i64 = loads.map(|load| registers(load.0.result(0))).sum();
     let only_reads = ops.iter().all(|&op| op.blocks().is_empty() && (Kind::of(op).is_pure() || Load::of(op).is_some()));

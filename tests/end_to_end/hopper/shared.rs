@@ -74,7 +74,14 @@ fn stores_stay_pending() {
 }
 
 fn parts_of_buffers() {
-    for (tiling, row, by_tma) in [(None, 8, true), (Some(64), 8, true), (Some(128), 3, false), (None, 3, true)] {
+    for (tiling, row, by_tma) in [
+        (None, 8, true),
+        (Some(64), 8, true),
+        (Some(128), 3, true),
+        (Some(64), 3, false),
+        (Some(64), 2, true),
+        (None, 3, true),
+    ] {
         let (x, y, k) = (marks(F16, &[8, 64]), blank(F16, &[16, 128]), Text::default());
         let buffer = k.alloc(F16, &[16, 128], tiling);
         k.store(k.splat(F16, &[16, 128], 0), buffer);

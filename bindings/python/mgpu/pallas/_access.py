@@ -44,7 +44,10 @@ def _windows(view: View, bounds: Sequence[Linear]) -> dict[int, tuple[Linear, Li
         else:
             stops.setdefault(axes[0], []).append(position + scaled + 1)
     return {
-        axis: (_edge(ml.maximum, starts.get(axis, ()), 0), _edge(ml.minimum, stops.get(axis, ()), view.root.shape[axis]))
+        axis: (
+            _edge(ml.maximum, starts.get(axis, ()), 0),
+            _edge(ml.minimum, stops.get(axis, ()), view.root.shape[axis]),
+        )
         for axis in {*starts, *stops}
     }
 
@@ -59,7 +62,8 @@ def as_ref(view: View, bounds: Sequence[Linear] = ()) -> Ref | None:
     windows = _windows(view, bounds) if is_separable and len(gathered) <= 1 else None
     if windows is None:
         return None
-    positions, key = list(view.positions), [slice(None)] * root.ndim
+    positions = list(view.positions)
+    key: list[object] = [slice(None)] * root.ndim
     for axis, (start, stop) in windows.items():
         length = stop - start
         if (start, stop) != (Linear(), Linear(root.shape[axis])):
@@ -119,7 +123,9 @@ class Access:
         known = None if mask is None else facts.mask(mask)
         lead = len(shape) - (0 if mask is None else mask.ndim)
         aligned = [Linear(0, {dim: 1}) for dim in range(lead, len(shape))]
-        bounds = [it for it in (bound.at(aligned, shape) for bound in (known.bounds if known else ())) if it.low(shape) < 0]
+        bounds = [
+            it for it in (bound.at(aligned, shape) for bound in (known.bounds if known else ())) if it.low(shape) < 0
+        ]
         if known and not bounds:
             mask = None
         loose = [axis for axis in axes if overhangs or axis in view.overhangs]

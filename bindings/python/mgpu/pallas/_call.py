@@ -44,7 +44,7 @@ def _block(kernel: Kernel, array: ml.Ref, mapping: Any, given: Sequence[Any]) ->
 
 def _staged(kernel: Kernel, block: View, mapping: Any) -> View:
     """A copy of a block in shared memory, where Mosaic GPU's kernels expect it."""
-    undone = []
+    undone: list[Any] = []
     for transform in mapping.transforms:
         if not isinstance(transform, _private.TilingTransform | _private.SwizzleTransform):
             unsupported(f"`{type(transform).__name__}` in a `BlockSpec`", "transpose the ref in the kernel")

@@ -209,10 +209,13 @@ def _placeholder(value: Value) -> str:
 
 
 @rule("debug_print")
-def _print(step: Step, *args: Value, fmt: str, in_tree: Any, static_args: Any, has_placeholders: bool, **__: Any) -> None:
+def _print(
+    step: Step, *args: Value, fmt: str, in_tree: Any, static_args: Any, has_placeholders: bool, **__: Any
+) -> None:
     step.kernel.prints = True
     given, named = _private.merge_callback_args(in_tree, args, static_args)
-    text, values, position = "", [], 0
+    text, position = "", 0
+    values: list[Value] = []
     for literal, name, spec, conversion in string.Formatter().parse(fmt if has_placeholders else ""):
         text += literal.replace("{", "{{").replace("}", "}}")
         if name is not None:

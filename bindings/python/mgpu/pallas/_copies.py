@@ -44,12 +44,16 @@ def _load(step: Step, source: Any, target: Any, *leaves: Any, has_barrier: bool,
         unsupported("`copy_gmem_to_smem` without a barrier or with `leader_tracked`, which are for other GPUs")
     rest, kernel = iter(leaves), step.kernel
     barriers = next(rest)
-    of_source, of_target, of_barrier = (take(rest, params[f"{it}_transforms_treedef"]) for it in ("src", "dst", "barrier"))
+    of_source, of_target, of_barrier = (
+        take(rest, params[f"{it}_transforms_treedef"]) for it in ("src", "dst", "barrier")
+    )
     multicast = [cluster_axis(step.kernel, name) for name in params["collective_axes"] or ()]
     overhangs = getattr(params["oob_mode"], "name", None) != "PROMISE_IN_BOUNDS"
 
     def start(barrier: ml.Barrier) -> None:
-        outer, inner = _ends(step, transformed(kernel, source, of_source), transformed(kernel, target, of_target), overhangs=overhangs)
+        outer, inner = _ends(
+            step, transformed(kernel, source, of_source), transformed(kernel, target, of_target), overhangs=overhangs
+        )
         if _is_direct(outer, inner):
             axes = [axis for axis in multicast if step.kernel.cluster[axis] > 1]
             ml.load_async(outer.source(), inner.ref, barrier, multicast=axes or None)
@@ -108,7 +112,9 @@ def _prefetch(step: Step, ref: Any, *leaves: Any, ref_transforms_treedef: Any, *
 
 
 @rule("async_store_smem", schedules=True)
-def _store_to_peer(step: Step, value: Value, ref: Any, barriers: Any, place: Value, *leaves: Any, **params: Any) -> None:
+def _store_to_peer(
+    step: Step, value: Value, ref: Any, barriers: Any, place: Value, *leaves: Any, **params: Any
+) -> None:
     rest, kernel = iter(leaves), step.kernel
     target = Access.of(step.facts, transformed(kernel, ref, take(rest, params["ref_transforms_treedef"])))
     rank = peer_rank(kernel, {cluster_axis(kernel, params["cluster_dim"]): step.facts.linear(place)}).size()

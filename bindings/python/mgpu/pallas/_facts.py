@@ -155,7 +155,9 @@ class Facts:
             return None
         if name == "div":
             return Linear.of(result, x.low() // y.known, x.high() // y.known)
-        return x if x.high() < y.known else Linear.of(result, 0, y.known - 1) if x.terms else Linear(x.constant % y.known)
+        return (
+            x if x.high() < y.known else Linear.of(result, 0, y.known - 1) if x.terms else Linear(x.constant % y.known)
+        )
 
 
 def _is_exact(form: Linear, value: ml.Value) -> bool:

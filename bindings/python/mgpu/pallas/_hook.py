@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -57,9 +58,12 @@ def _restore(rules: dict[Any, Any], primitive: Any, rule: Any) -> None:
 
 def _describe_simulator(undo: contextlib.ExitStack) -> None:
     """Kernels ask for these while they are traced, and JAX has them only with a GPU."""
-    if _private.lib.cuda_versions is None:
-        undo.callback(setattr, _private.lib, "cuda_versions", None)
-        _private.lib.cuda_versions = types.SimpleNamespace(cuda_runtime_get_version=lambda: 13000)
+    versions = types.SimpleNamespace(cuda_runtime_get_version=lambda: 13000)
+    importers = [it for name, it in list(sys.modules.items()) if name.startswith("jax.experimental.pallas.")]
+    for names in map(vars, (_private.lib, *importers)):
+        if names.get("cuda_versions", versions) is None:
+            undo.callback(names.update, cuda_versions=None)
+            names.update(cuda_versions=versions)
 
     own = jax.Device.__getattr__
 

@@ -48,7 +48,7 @@ def _swap(step: Step, view: View, value: Value, mask: Value | None = None) -> Va
 
 
 @rule("get", "load")
-def _get(step: Step, ref: Any, *leaves: Any, tree: Any, **_: object) -> Value:
+def _get(step: Step, ref: Any, *leaves: Any, tree: Any, **_: object) -> Any:
     return _load(step, _view(step, ref, tree.unflatten(leaves)))
 
 
@@ -58,7 +58,7 @@ def _set(step: Step, ref: Any, value: Value, *leaves: Any, tree: Any) -> Value |
 
 
 @rule("masked_load")
-def _masked_load(step: Step, *leaves: Any, args_tree: Any, is_volatile: bool, **_: object) -> Value:
+def _masked_load(step: Step, *leaves: Any, args_tree: Any, is_volatile: bool, **_: object) -> Any:
     ref, transforms, mask, other = args_tree.unflatten(leaves)
     view = _view(step, ref, transforms)
     if is_volatile and isinstance(view.root, ml.Ref):
@@ -140,7 +140,7 @@ def _wait(step: Step, *leaves: Any, args_tree: Any, **_: object) -> None:
 
     def subtract() -> None:
         @ml.while_loop(lambda is_done: ~is_done, False)
-        def _(_: Value) -> Value:
+        def _(_: Value) -> Any:
             # Another waiter may get there first.
             semaphore.await_at_least(amount)
             seen = semaphore.atomic("add", 0)

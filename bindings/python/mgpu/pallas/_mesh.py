@@ -27,11 +27,17 @@ def build(
 ) -> Program:
     jaxpr, mesh, aliases = jaxprs[0], meshes[0], dict(input_output_aliases)
     if len(meshes) != 1 or not isinstance(mesh, _private.Mesh):
-        unsupported(f"a kernel over {' and '.join(f'a `{type(it).__name__}`' for it in meshes)}", "use one `plgpu.Mesh`")
+        unsupported(
+            f"a kernel over {' and '.join(f'a `{type(it).__name__}`' for it in meshes)}", "use one `plgpu.Mesh`"
+        )
     warpgroups, cluster = mesh.num_threads or 1, (*reversed(mesh.cluster), 1, 1, 1)[:3]
     settings: dict[str, Any] = {}
     if mesh.num_threads is not None or mesh.cluster or is_scheduled(jaxpr):
-        settings = {"semantics": "warpgroup", "threads": 128 * warpgroups, "cluster": cluster if max(cluster) > 1 else None}
+        settings = {
+            "semantics": "warpgroup",
+            "threads": 128 * warpgroups,
+            "cluster": cluster if max(cluster) > 1 else None,
+        }
     with building(jaxpr, name or mesh.kernel_name, compiler_params, **settings) as kernel:
         kernel.cluster, kernel.warpgroups, kernel.thread_axis = cluster, warpgroups, mesh.thread_name
         inputs, outputs = arrays(kernel, operands, results, aliases)

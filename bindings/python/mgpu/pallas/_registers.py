@@ -35,7 +35,9 @@ class Registers:
         dims = [dim for position in view.positions for dim in position.steps]
         is_box = all(not it.tiles and list(it.steps.values()) in ([], [1]) for it in view.positions)
         if not is_box or dims != [dim for dim, extent in enumerate(view.shape) if extent != 1]:
-            unsupported("a store with steps or arrays of indices into a ref in registers", "use a buffer in shared memory")
+            unsupported(
+                "a store with steps or arrays of indices into a ref in registers", "use a buffer in shared memory"
+            )
         check(view, [*view.limits, *view.positions])
         check(view, [Linear(extent - 1) - it for it, extent in zip(view.positions, self.shape, strict=True)])
         box = [view.shape[next(iter(it.steps))] if it.steps else 1 for it in view.positions]

@@ -38,7 +38,9 @@ def _in_global_memory(kernel: Kernel, aval: Any, owners: Sequence[tuple[Linear, 
     shape = (math.prod(extent for _, extent in owners), *aval.shape)
     kernel.scratch.append(jax.ShapeDtypeStruct(shape, dtype))
     owner = flat([position for position, _ in owners], [extent for _, extent in owners])
-    return View.whole(kernel.builder.array(shape, dtype)).at([owner, *coordinates(aval.shape)], [*map(Linear, aval.shape)])
+    return View.whole(kernel.builder.array(shape, dtype)).at(
+        [owner, *coordinates(aval.shape)], [*map(Linear, aval.shape)]
+    )
 
 
 def _is_global(aval: Any) -> bool:
@@ -69,7 +71,9 @@ def _union(aval: Any, **placement: Any) -> Union:
     whole, members = ml.alloc(aval.shape, ml.int8, **placement), {}
     for member in jax.tree.leaves(_private.flatten_ref_union(aval), lambda it: isinstance(it, _private.TransformedRef)):
         extract, *rest = member.transforms
-        members[extract] = _shared(_private.ShapedArray(extract.shape, extract.dtype), rest, over=whole, offset=extract.offset)
+        members[extract] = _shared(
+            _private.ShapedArray(extract.shape, extract.dtype), rest, over=whole, offset=extract.offset
+        )
     return Union(members)
 
 
@@ -112,7 +116,9 @@ def opened(kernel: Kernel, variable: Any) -> Any:
     aval = variable.aval
     if variable in kernel.declared:
         return kernel.declared[variable]
-    return Registers(ml.zeros(aval.shape, aval.dtype), accumulates=isinstance(aval, _private.WGMMAAbstractAccumulatorRef))
+    return Registers(
+        ml.zeros(aval.shape, aval.dtype), accumulates=isinstance(aval, _private.WGMMAAbstractAccumulatorRef)
+    )
 
 
 @rule("run_scoped")
@@ -120,7 +126,9 @@ def _run_scoped(step: Step, *consts: Any, jaxpr: Any, collective_axes: Any, **_:
     kernel = step.kernel
     if kernel.warpgroups > 1 and any(_space(it.aval) not in ("regs", "gmem") for it in jaxpr.invars):
         if kernel.thread_axis not in collective_axes:
-            unsupported("shared memory or barriers for one of several threads", "name the thread axis in `collective_axes`")
+            unsupported(
+                "shared memory or barriers for one of several threads", "name the thread axis in `collective_axes`"
+            )
         if kernel.has_begun:
             # The last user of this memory may be another thread.
             ml.barrier()

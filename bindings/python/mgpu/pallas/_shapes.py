@@ -187,13 +187,21 @@ _SCATTERS: dict[str, Any] = {
 def _scatter(step: Step, x: Value, indices: Value, parts: Value, *, dimension_numbers: Any, **params: Any) -> Value:
     """One window at a time."""
     name, numbers, batch = step.equation.primitive.name, dimension_numbers, indices.shape[:-1]
-    if numbers.operand_batching_dims or math.prod(batch) > _MOST_SCATTERED or (name == "scatter" and params["update_jaxpr"]):
-        unsupported(f"`{name}` with batches, a function, or over {_MOST_SCATTERED} places in a value", "store into a ref")
+    if (
+        numbers.operand_batching_dims
+        or math.prod(batch) > _MOST_SCATTERED
+        or (name == "scatter" and params["update_jaxpr"])
+    ):
+        unsupported(
+            f"`{name}` with batches, a function, or over {_MOST_SCATTERED} places in a value", "store into a ref"
+        )
     extents = (parts.shape[dim] for dim in numbers.update_window_dims)
     window = [1 if dim in numbers.inserted_window_dims else next(extents) for dim in range(x.ndim)]
     for place in itertools.product(*map(range, batch)):
         places = iter(place)
-        part = parts[tuple(slice(None) if dim in numbers.update_window_dims else next(places) for dim in range(parts.ndim))]
+        part = parts[
+            tuple(slice(None) if dim in numbers.update_window_dims else next(places) for dim in range(parts.ndim))
+        ]
         firsts, inside = [Linear()] * x.ndim, ml.full((), True)
         for column, dim in enumerate(numbers.scatter_dims_to_operand_dims):
             start, last = indices[(*place, column)], x.shape[dim] - window[dim]

@@ -17,7 +17,8 @@ _BYTES_OF_SM, _RESERVED = 228 << 10, 1 << 10
 
 def _bytes(aval: Any) -> int:
     """Rounded up to the alignment of the widest swizzle."""
-    return math.ceil(math.prod(aval.shape) * jax.dtypes.itemsize_bits(aval.dtype) / 8192) * 1024
+    bits: int = math.prod(aval.shape) * jax.dtypes.itemsize_bits(aval.dtype)
+    return -(-bits // 8192) * 1024
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,11 @@ def transformed(kernel: Kernel, ref: Any, transforms: Sequence[Any]) -> View:
         elif isinstance(transform, _private.ReshapeTransform):
             view = _reshaped(view, transform.shape)
         elif isinstance(transform, _private.BitcastTransform) and isinstance(view.root, ml.Ref):
-            view = _bitcast(view, transform, transform.transform_type(_private.ShapedArray(view.shape, jnp.dtype(view.root.dtype.name))))
+            view = _bitcast(
+                view,
+                transform,
+                transform.transform_type(_private.ShapedArray(view.shape, jnp.dtype(view.root.dtype.name))),
+            )
         elif isinstance(transform, _private.ClusterRefTransform) and isinstance(view.root, ml.Ref):
             pairs = zip(transform.dims, transform.idxs, strict=True)
             places = {cluster_axis(kernel, name): kernel.facts.linear(place) for name, place in pairs}
