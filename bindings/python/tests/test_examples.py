@@ -23,8 +23,10 @@ def softmax(x):
     return shares / shares.sum(-1, keepdims=True)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/language.md"])
-def test_the_code_of_a_page_runs(page, tmp_path):
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/language.md", "docs/pallas.md"])
+def test_the_code_of_a_page_runs(page, tmp_path, request):
+    if "pallas" in page:
+        request.getfixturevalue("pallas")
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert any("assert" in block for block in blocks)
     (script := tmp_path / "page.py").write_text("\n".join(blocks))
