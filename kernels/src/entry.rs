@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use crate::error::require;
 use crate::memo::Call;
-use crate::option::{BOUNDS_CHECKS, DTYPE, RESIDENT_BLOCKS, RETURN_LSE, Settings, TARGET};
+use crate::option::{BOUNDS_CHECKS, DETERMINISTIC, DTYPE, RESIDENT_BLOCKS, RETURN_LSE, Settings, TARGET};
 use crate::outputs::Rule;
 use crate::request::Request;
 use crate::{Error, Form, OptionSpec, Plan, Prepared, Setting};
@@ -116,7 +116,7 @@ impl Entry {
 
     /// The options of a call.
     pub fn options(&self) -> impl Iterator<Item = &'static OptionSpec> + use<> {
-        self.options.iter().copied().chain([&RESIDENT_BLOCKS, &BOUNDS_CHECKS, &TARGET])
+        self.options.iter().copied().chain([&DETERMINISTIC, &RESIDENT_BLOCKS, &BOUNDS_CHECKS, &TARGET])
     }
 
     /// Checks a call, and plans it. It is cheap enough to do for every call: a kernel is built only when no earlier

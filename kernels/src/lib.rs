@@ -16,32 +16,22 @@
 
 #![warn(missing_docs)]
 
-mod argmax;
 mod attention;
 mod call;
 mod clear;
-mod cumsum;
-mod elementwise;
 mod entry;
 mod error;
 pub mod matmul;
 mod memo;
-mod norm;
 mod number;
 mod option;
 mod outputs;
 mod paged_attention;
-mod paged_gather;
 mod parts;
 mod plan;
-mod quantize;
 mod recipe;
-mod reduce;
 mod request;
-mod rope;
-mod row;
-mod softmax;
-mod sweep;
+mod rows;
 mod tiling;
 mod view;
 
@@ -52,28 +42,9 @@ pub use outputs::{Extent, Form, Output};
 pub use plan::{Launch, Plan, Prepared, Scratch};
 
 /// Every entry of the library.
-pub static ENTRIES: &[&Entry] = &[
-    &elementwise::COPY,
-    &elementwise::TRANSPOSE,
-    &elementwise::UNARY,
-    &elementwise::BINARY,
-    &rope::ROPE,
-    &paged_gather::PAGED_GATHER,
-    &paged_attention::PAGED_ATTENTION,
-    &reduce::REDUCE,
-    &argmax::ARGMAX,
-    &cumsum::CUMSUM,
-    &softmax::SOFTMAX,
-    &norm::RMS_NORM,
-    &norm::LAYER_NORM,
-    &quantize::QUANTIZE_FP8,
-    &matmul::entries::MATMUL,
-    &matmul::entries::SCALED_MATMUL,
-    &matmul::entries::INT4_MATMUL,
-    &matmul::entries::GROUPED_MATMUL,
-    &attention::ATTENTION,
-    &attention::PACKED_ATTENTION,
-];
+pub static ENTRIES: &[&Entry] = constcat::concat_slices!(
+    [&Entry]: rows::ENTRIES, matmul::entries::ENTRIES, attention::ENTRIES, paged_attention::ENTRIES
+);
 
 /// The entries that move their first array's bits to their last, where the two have one type. Only they take unsigned
 /// integers from a caller who knows of signs.

@@ -143,6 +143,13 @@ pub(crate) static RETURN_LSE: OptionSpec = OptionSpec {
 pub(crate) static BOUNDS_CHECKS: OptionSpec =
     OptionSpec { name: "bounds_checks", summary: "0 compiles without bounds checks", domain: Domain::Integers(0, 1) };
 
+/// Every entry has it, so that a caller can pass it to all.
+pub(crate) static DETERMINISTIC: OptionSpec = OptionSpec {
+    name: "deterministic",
+    summary: "1 gives each row or sequence the same bits in every call, whatever else is in its batch; it may be slower",
+    domain: Domain::Integers(0, 1),
+};
+
 /// Every entry has it.
 pub(crate) static RESIDENT_BLOCKS: OptionSpec = OptionSpec {
     name: "resident_blocks",

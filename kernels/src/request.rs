@@ -5,7 +5,7 @@ use mgpu::{Arg, ArrayArg, Element, Gpu, Grid, Options, Scalar, Target};
 
 use crate::error::require;
 use crate::memo::Call;
-use crate::option::{BOUNDS_CHECKS, RESIDENT_BLOCKS, Settings, TARGET};
+use crate::option::{BOUNDS_CHECKS, DETERMINISTIC, RESIDENT_BLOCKS, Settings, TARGET};
 use crate::outputs::require_rank;
 use crate::recipe::{Recipe, built};
 use crate::view::View;
@@ -45,6 +45,10 @@ impl<'a> Request<'a> {
     /// Limits on the requests in flight are tuned to its memory. A faster one needs more.
     pub fn is_h100(&self) -> bool {
         self.gpu.is_some_and(|gpu| gpu.name().contains("H100"))
+    }
+
+    pub fn is_deterministic(&self) -> bool {
+        self.integer(&DETERMINISTIC) == Some(1)
     }
 
     pub fn target(&self) -> Target {

@@ -14,6 +14,7 @@ class _Copy(_Entry, Protocol):
         dtype: object = None,
         tile_rows: int | None = None,
         tile_columns: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -32,6 +33,7 @@ class _Transpose(_Entry, Protocol):
         dtype: object = None,
         tile_rows: int | None = None,
         tile_columns: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -50,6 +52,7 @@ class _Unary(_Entry, Protocol):
         op: Literal["neg", "abs", "relu", "exp", "log", "sqrt", "tanh", "sigmoid", "silu", "gelu"],
         tile_rows: int | None = None,
         tile_columns: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -69,6 +72,7 @@ class _Binary(_Entry, Protocol):
         op: Literal["add", "sub", "mul", "div", "min", "max"],
         tile_rows: int | None = None,
         tile_columns: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -88,6 +92,7 @@ class _Rope(_Entry, Protocol):
         *,
         dtype: object = None,
         tile_rows: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -95,50 +100,6 @@ class _Rope(_Entry, Protocol):
     ) -> Any: ...
 
 rope: _Rope
-
-@type_check_only
-class _PagedGather(_Entry, Protocol):
-    def __call__(
-        self,
-        cache: object,
-        table: object,
-        out: object = None,
-        *,
-        tile_rows: int | None = None,
-        tile_columns: int | None = None,
-        resident_blocks: int | None = None,
-        bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
-        stream: _Stream | None = None,
-    ) -> Any: ...
-
-paged_gather: _PagedGather
-
-@type_check_only
-class _PagedAttention(_Entry, Protocol):
-    def __call__(
-        self,
-        q: object,
-        k_cache: object,
-        v_cache: object,
-        table: object,
-        lengths: object,
-        out: object = None,
-        lse: object = None,
-        workspace: object = None,
-        *,
-        scale: float | None = None,
-        return_lse: bool | Literal[0, 1] | None = None,
-        tile_tokens: int | None = None,
-        stages: int | None = None,
-        blocks: int | None = None,
-        resident_blocks: int | None = None,
-        bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
-        stream: _Stream | None = None,
-    ) -> Any: ...
-
-paged_attention: _PagedAttention
 
 @type_check_only
 class _Reduce(_Entry, Protocol):
@@ -154,6 +115,7 @@ class _Reduce(_Entry, Protocol):
         tile_rows: int | None = None,
         tile_columns: int | None = None,
         blocks: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -173,6 +135,7 @@ class _Argmax(_Entry, Protocol):
         dtype: object = None,
         tile_rows: int | None = None,
         tile_columns: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -192,6 +155,7 @@ class _Cumsum(_Entry, Protocol):
         dtype: object = None,
         tile_rows: int | None = None,
         tile_columns: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -211,6 +175,7 @@ class _Softmax(_Entry, Protocol):
         tile_rows: int | None = None,
         tile_columns: int | None = None,
         warpgroups: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -232,6 +197,7 @@ class _RmsNorm(_Entry, Protocol):
         tile_rows: int | None = None,
         tile_columns: int | None = None,
         warpgroups: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -254,6 +220,7 @@ class _LayerNorm(_Entry, Protocol):
         tile_rows: int | None = None,
         tile_columns: int | None = None,
         warpgroups: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -274,6 +241,7 @@ class _QuantizeFp8(_Entry, Protocol):
         tile_rows: int | None = None,
         tile_columns: int | None = None,
         warpgroups: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -305,6 +273,7 @@ class _Matmul(_Entry, Protocol):
         ping_pong: bool | Literal[0, 1] | None = None,
         early_launch: bool | Literal[0, 1] | None = None,
         blocks: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -339,6 +308,7 @@ class _ScaledMatmul(_Entry, Protocol):
         ping_pong: bool | Literal[0, 1] | None = None,
         early_launch: bool | Literal[0, 1] | None = None,
         blocks: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -371,6 +341,7 @@ class _Int4Matmul(_Entry, Protocol):
         ping_pong: bool | Literal[0, 1] | None = None,
         early_launch: bool | Literal[0, 1] | None = None,
         blocks: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -402,6 +373,7 @@ class _GroupedMatmul(_Entry, Protocol):
         ping_pong: bool | Literal[0, 1] | None = None,
         early_launch: bool | Literal[0, 1] | None = None,
         blocks: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -427,6 +399,7 @@ class _Attention(_Entry, Protocol):
         consumers: int | None = None,
         stages: int | None = None,
         cluster: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -455,6 +428,7 @@ class _PackedAttention(_Entry, Protocol):
         tile_keys: int | None = None,
         consumers: int | None = None,
         stages: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
         target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
@@ -462,3 +436,49 @@ class _PackedAttention(_Entry, Protocol):
     ) -> Any: ...
 
 packed_attention: _PackedAttention
+
+@type_check_only
+class _PagedAttention(_Entry, Protocol):
+    def __call__(
+        self,
+        q: object,
+        k_cache: object,
+        v_cache: object,
+        table: object,
+        lengths: object,
+        out: object = None,
+        lse: object = None,
+        workspace: object = None,
+        *,
+        scale: float | None = None,
+        return_lse: bool | Literal[0, 1] | None = None,
+        tile_tokens: int | None = None,
+        stages: int | None = None,
+        blocks: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
+        resident_blocks: int | None = None,
+        bounds_checks: bool | Literal[0, 1] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        stream: _Stream | None = None,
+    ) -> Any: ...
+
+paged_attention: _PagedAttention
+
+@type_check_only
+class _PagedGather(_Entry, Protocol):
+    def __call__(
+        self,
+        cache: object,
+        table: object,
+        out: object = None,
+        *,
+        tile_rows: int | None = None,
+        tile_columns: int | None = None,
+        deterministic: bool | Literal[0, 1] | None = None,
+        resident_blocks: int | None = None,
+        bounds_checks: bool | Literal[0, 1] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        stream: _Stream | None = None,
+    ) -> Any: ...
+
+paged_gather: _PagedGather

@@ -21,6 +21,8 @@ use crate::tiling::tiles;
 use crate::view::{ArrayType, UNIT, View};
 use crate::{Domain, Entry, Error, OptionSpec};
 
+pub(crate) const ENTRIES: &[&Entry] = &[&ATTENTION, &PACKED_ATTENTION];
+
 pub(crate) const MOST_WIDTH: i64 = 256;
 /// Positions, and their sums with a tile's extent, are `i32`.
 const MOST_TOKENS: i64 = 1 << 30;

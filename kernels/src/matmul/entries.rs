@@ -18,6 +18,8 @@ use crate::request::Request;
 use crate::view::{ArrayType, UNIT, View};
 use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
 
+pub(crate) const ENTRIES: &[&Entry] = &[&MATMUL, &SCALED_MATMUL, &INT4_MATMUL, &GROUPED_MATMUL];
+
 const HALVES: &[Element] = &[F16, BF16];
 const RESULTS: &[Element] = &[F16, BF16, F32];
 const BIAS: ArraySpec = input("bias").or_nothing();

@@ -3,6 +3,7 @@
 //! With GQA, the query heads that share a KV head are the rows of one product, so that each key and value is read once.
 
 mod cache;
+mod gather;
 mod kernel;
 mod merge;
 mod repair;
@@ -38,6 +39,8 @@ const RESERVED_BYTES: i64 = 1024;
 const DRIVER_BYTES: i64 = 1024;
 /// Keeps the facts of the workspace, and so the kernel's variant, the same for any number of parts.
 const SLOT_MULTIPLE: i64 = 4;
+
+pub(crate) const ENTRIES: &[&Entry] = &[&PAGED_ATTENTION, &gather::PAGED_GATHER];
 
 pub(crate) static PAGED_ATTENTION: Entry = Entry {
     name: "paged_attention",

@@ -2,13 +2,13 @@
 
 use mgpu::builder::*;
 
+use super::sweep::{AXIS, LOADS, Sweep, along_axis, without_axis};
 use crate::entry::{WORKSPACE, output, replaceable};
 use crate::error::require;
 use crate::number::{FLOATS, INTEGERS, NUMBERS, bytes, identity, sum_type, total_type};
 use crate::option::{DTYPE, choices};
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::sweep::{AXIS, LOADS, Sweep, along_axis, without_axis};
 use crate::tiling::{TILE_COLUMNS, TILE_ROWS, block_kernel, tiles};
 use crate::view::{ArrayType, UNIT, View, simplify_leading};
 use crate::{Domain, Entry, Error, OptionSpec};

@@ -2,13 +2,13 @@
 
 use mgpu::builder::*;
 
+use super::sweep::{AXIS, Sweep, along_axis, without_axis};
 use crate::entry::{output, replaceable};
 use crate::error::require;
 use crate::number::{NUMBERS, bytes, identity};
 use crate::option::DTYPE;
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::sweep::{AXIS, Sweep, along_axis, without_axis};
 use crate::tiling::{TILE_COLUMNS, TILE_ROWS, block_kernel};
 use crate::view::{ArrayType, View, simplify_leading};
 use crate::{Entry, Error};

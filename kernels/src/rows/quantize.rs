@@ -2,11 +2,11 @@
 
 use mgpu::builder::*;
 
+use super::row::{ROW_OPTIONS, RowTiling};
 use crate::entry::{input, output};
 use crate::number::widened;
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::row::{ROW_OPTIONS, RowTiling};
 use crate::view::ArrayType;
 use crate::{Entry, Error};
 

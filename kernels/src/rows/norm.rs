@@ -7,12 +7,12 @@ use mgpu::Scalar;
 use mgpu::builder::*;
 use smallvec::SmallVec;
 
+use super::row::{Part, ROW_OPTIONS_WITH_EPS, RowTiling, Rows};
 use crate::entry::{input, output, replaceable};
 use crate::number::{FLOATS, widened, working};
 use crate::outputs::like_first;
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::row::{Part, ROW_OPTIONS_WITH_EPS, RowTiling, Rows};
 use crate::view::{ArrayType, View};
 use crate::{Domain, Entry, Error, OptionSpec};
 

@@ -28,7 +28,7 @@ static WARPGROUPS: OptionSpec = OptionSpec {
 
 pub(crate) static ROW_OPTIONS: &[&OptionSpec] = &[&DTYPE, &TILE_ROWS, &TILE_COLUMNS, &WARPGROUPS];
 pub(crate) static ROW_OPTIONS_WITH_EPS: &[&OptionSpec] =
-    &[&crate::norm::EPS, &DTYPE, &TILE_ROWS, &TILE_COLUMNS, &WARPGROUPS];
+    &[&super::norm::EPS, &DTYPE, &TILE_ROWS, &TILE_COLUMNS, &WARPGROUPS];
 
 /// A block of so many warpgroups takes `rows` rows, `columns` at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -2,12 +2,12 @@
 
 use mgpu::builder::*;
 
+use super::sweep::{AXIS, Sweep, along_axis};
 use crate::entry::{output, replaceable};
 use crate::number::{FLOATS, INTEGERS, NUMBERS, bytes, sum_type, total_type};
 use crate::option::DTYPE;
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::sweep::{AXIS, Sweep, along_axis};
 use crate::tiling::{TILE_COLUMNS, TILE_ROWS, block_kernel, rounded_up};
 use crate::view::{ArrayType, View, simplify_leading};
 use crate::{Entry, Error};

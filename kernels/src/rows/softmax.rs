@@ -2,12 +2,12 @@
 
 use mgpu::builder::*;
 
+use super::row::{Part, ROW_OPTIONS, RowTiling};
 use crate::entry::{output, replaceable};
 use crate::number::{FLOATS, widened, working};
 use crate::outputs::like_first;
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::row::{Part, ROW_OPTIONS, RowTiling};
 use crate::view::ArrayType;
 use crate::{Entry, Error};
 
