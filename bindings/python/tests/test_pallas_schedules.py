@@ -1,5 +1,6 @@
 """Mosaic GPU's copies, barriers, pipelines and products."""
 
+import mgpu
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -123,3 +124,14 @@ def test_a_semaphore_orders_blocks():
 
     call = plgpu.kernel(relay, out_type=like(X[:2]), grid=(2,), grid_names=("block",))
     assert_array_equal(call(X), [X[0], X[0] + 1])
+
+
+@pytest.mark.parametrize("is_mapped", [False, True])
+def test_a_mistake_in_the_call_is_at_the_authors_function(is_mapped):
+    def body(x_ref, out_ref, _):
+        out_ref[...] = x_ref[...]
+
+    call = plgpu.kernel(body, out_type=like(X[0]), scratch_types=[plgpu.TMEM((128, 128), X.dtype)])
+    line = body.__code__.co_firstlineno + is_mapped
+    with pytest.raises(mgpu.CompileError, match=f"test_pallas_schedules.py:{line}:.*tensor memory"):
+        jax.vmap(call)(X) if is_mapped else call(X[0])

@@ -1,6 +1,7 @@
 # mypy: disable-error-code="import-not-found"
 """All that this back end takes from JAX's private modules."""
 
+import os
 import sys
 
 from jax._src import lib, source_info_util
@@ -35,6 +36,7 @@ from jax._src.state.types import BitcastTransform, ReshapeTransform, Transformed
 from jax.extend.core import Primitive
 
 __all__ = [
+    "DIRECTORY",
     "AbstractRefUnion",
     "BarrierType",
     "BitcastTransform",
@@ -72,6 +74,7 @@ __all__ = [
     "threefry_rounds",
 ]
 
+DIRECTORY = os.path.dirname(source_info_util.__file__) + os.sep
 _known: set[Primitive] = set()
 
 

@@ -13,9 +13,9 @@ from typing import Any
 import mgpu.language as ml
 from mgpu._errors import TRACED_FILES
 
-# These register their rules.
-from mgpu.pallas import _control, _copies, _elementwise, _inline, _memory, _random, _reductions, _wgmma  # noqa: F401
-from mgpu.pallas._kernel import SCHEDULING, Kernel, equations, unsupported
+# Most of these are here to register their rules.
+from mgpu.pallas import _control, _copies, _elementwise, _inline, _memory, _private, _random, _reductions, _wgmma  # noqa: F401
+from mgpu.pallas._kernel import SCHEDULING, Kernel, equations, location, unsupported
 from mgpu.pallas._linear import Linear
 
 # The most blocks along y and z.
@@ -36,10 +36,18 @@ def is_scheduled(jaxpr: Any) -> bool:
     return any(equation.primitive.name in SCHEDULING for equation in equations(jaxpr))
 
 
+def _definition(jaxpr: Any) -> tuple[str, int, int]:
+    """That of the author's function, which `plgpu.kernel` wraps in JAX's own. Under `vmap` only its lines are known."""
+    scopes = [equation.params["jaxpr"] for equation in jaxpr.eqns[:1] if equation.primitive.name == "run_scoped"]
+    for info in (it.debug_info for it in (jaxpr, *scopes)):
+        if info.func_filename and not info.func_filename.startswith(_private.DIRECTORY):
+            return info.func_filename, info.func_lineno or 1, 1
+    return next(filter(None, map(location, equations(jaxpr))), None) or ml.here()
+
+
 @contextlib.contextmanager
 def building(jaxpr: Any, name: str | None, compiler_params: Any, **settings: Any) -> Iterator[Kernel]:
-    info = jaxpr.debug_info
-    place = (info.func_filename, info.func_lineno or 1, 1) if info.func_filename else ml.here()
+    info, place = jaxpr.debug_info, _definition(jaxpr)
     TRACED_FILES.add(place[0])
     symbol = re.sub(r"\W", "_", f"pallas_{name or info.func_name}", flags=re.ASCII)
     if getattr(compiler_params, "profile_space", 0):
