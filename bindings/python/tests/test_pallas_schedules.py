@@ -135,3 +135,12 @@ def test_a_mistake_in_the_call_is_at_the_authors_function(is_mapped):
     line = body.__code__.co_firstlineno + is_mapped
     with pytest.raises(mgpu.CompileError, match=f"test_pallas_schedules.py:{line}:.*tensor memory"):
         jax.vmap(call)(X) if is_mapped else call(X[0])
+
+
+def test_a_barrier_that_nothing_uses():
+    def body(x_ref, out_ref, _):
+        out_ref[...] = x_ref[...] + 1
+
+    x, scratch = X[:3], [plgpu.Barrier()]
+    assert_array_equal(plgpu.kernel(body, out_type=like(x), scratch_types=scratch)(x), x + 1)
+    assert_array_equal(pl.pallas_call(body, like(x), scratch_shapes=scratch)(x), x + 1)

@@ -17,6 +17,7 @@ from mgpu._errors import TRACED_FILES
 from mgpu.pallas import _control, _copies, _elementwise, _inline, _memory, _private, _random, _reductions, _wgmma  # noqa: F401
 from mgpu.pallas._kernel import SCHEDULING, Kernel, equations, location, unsupported
 from mgpu.pallas._linear import Linear
+from mgpu.pallas._scopes import is_barrier
 
 # The most blocks along y and z.
 _LONGEST_SIDE = 65535
@@ -33,7 +34,10 @@ class Program:
 
 
 def is_scheduled(jaxpr: Any) -> bool:
-    return any(equation.primitive.name in SCHEDULING for equation in equations(jaxpr))
+    """A barrier counts even if nothing uses it, since block semantics have none."""
+    scopes = [equation.params["jaxpr"] for equation in equations(jaxpr) if equation.primitive.name == "run_scoped"]
+    has_barriers = any(is_barrier(variable.aval) for scope in (jaxpr, *scopes) for variable in scope.invars)
+    return has_barriers or any(equation.primitive.name in SCHEDULING for equation in equations(jaxpr))
 
 
 def _definition(jaxpr: Any) -> tuple[str, int, int]:
