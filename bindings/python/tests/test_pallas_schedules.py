@@ -144,3 +144,8 @@ def test_a_barrier_that_nothing_uses():
     x, scratch = X[:3], [plgpu.Barrier()]
     assert_array_equal(plgpu.kernel(body, out_type=like(x), scratch_types=scratch)(x), x + 1)
     assert_array_equal(pl.pallas_call(body, like(x), scratch_shapes=scratch)(x), x + 1)
+
+
+def test_too_many_threads():
+    with pytest.raises(mgpu.CompileError, match=r"test_pallas_schedules.py.*`num_threads=5`"):
+        plgpu.kernel(lambda *_: None, out_type=like(X), num_threads=5, thread_name="thread")(X)

@@ -13,6 +13,8 @@ from mgpu.pallas._program import Program, arrays, building, is_scheduled, place
 from mgpu.pallas._scopes import declare, opened
 from mgpu.pallas._views import View
 
+_MOST_WARPGROUPS = 4
+
 
 def build(
     operands: Sequence[Any],
@@ -35,10 +37,12 @@ def build(
     if mesh.num_threads is not None or mesh.cluster or is_scheduled(jaxpr):
         settings = {
             "semantics": "warpgroup",
-            "threads": 128 * warpgroups,
+            "threads": 128 * min(warpgroups, _MOST_WARPGROUPS),
             "cluster": cluster if max(cluster) > 1 else None,
         }
     with building(jaxpr, name or mesh.kernel_name, compiler_params, **settings) as kernel:
+        if warpgroups > _MOST_WARPGROUPS:
+            unsupported(f"`num_threads={warpgroups}`", f"use at most {_MOST_WARPGROUPS}, and a larger grid")
         kernel.cluster, kernel.warpgroups, kernel.thread_axis = cluster, warpgroups, mesh.thread_name
         inputs, outputs = arrays(kernel, operands, results, aliases)
         positions = place(kernel, mesh.grid[::-1])[::-1]
