@@ -164,3 +164,15 @@ def test_64_bits():
             sample("int64", 33),
             tolerance=1e-14,
         )
+
+
+def test_operands_without_elements():
+    def hollow(x, none):
+        written = lax.dynamic_update_slice(x, none, (0, 0)), x.at[jnp.arange(0)].set(1), x.at[1:1].add(1)
+        return none.sum(0), none.T @ none, written, lax.reduce(none, 3, lambda a, b: b + a, (0,))
+
+    agree(hollow, sample("int32", 3, 5), sample("int32", 0, 5))
+
+
+def test_the_initial_value_of_a_reduction():
+    agree(lambda x: [lax.reduce(x, 1 << 30, lax.max, it) for it in ((1,), (0, 1))], sample("int32", 9, 2))

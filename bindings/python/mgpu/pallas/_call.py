@@ -36,7 +36,7 @@ def _block(kernel: Kernel, array: ml.Ref, mapping: Any, given: Sequence[Any]) ->
         before, after = entry.padding if isinstance(entry, _private.Element) else (0, 0)
         start = number - before if isinstance(entry, _private.Element) else number * entry.block_size
         positions.append(start + next(own))
-        if isinstance(entry, _private.Element) or int(extent) % entry.block_size:
+        if isinstance(entry, _private.Element) or (entry.block_size and int(extent) % entry.block_size):
             overhangs.add(axis)
             limits += [start + before, -start + (int(extent) + after - 1)]
     return View(array, tuple(map(Linear, shape)), tuple(positions), tuple(limits), frozenset(overhangs))
@@ -105,7 +105,7 @@ def build(
             blocks = [_block(kernel, array, mapping, given) for array, mapping in zip(blocked, mappings, strict=True)]
             refs, first_output = list(blocks), len(blocks) - len(outputs)
             for at, mapping in enumerate(mappings if is_staged else ()):
-                if str(mapping.block_aval.memory_space).lower() not in ("gmem", "any"):
+                if str(mapping.block_aval.memory_space).lower() not in ("gmem", "any") and 0 not in blocks[at].shape:
                     # An output is read too: the kernel may write only a part, or add to what an earlier step left.
                     refs[at] = _staged(kernel, blocks[at], mapping)
             kernel.run(jaxpr, [*tables, *refs, *scratch])

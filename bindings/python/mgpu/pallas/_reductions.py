@@ -37,8 +37,15 @@ def _reduce_by(step: Step, *args: Value, jaxpr: Any, dimensions: Sequence[int], 
     def combine(first: Sequence[Value], second: Sequence[Value]) -> tuple[Value, ...]:
         return tuple(step.kernel.run(jaxpr, [*first, *second]))
 
-    # JAX asks that the initial values are identities.
-    return ml.reduce(combine, args[: len(args) // 2], dimensions)
+    operands, initial = (
+        args[: len(args) // 2],
+        [ml.broadcast_to(it, step.result.shape) for it in args[len(args) // 2 :]],
+    )
+    if operands[0] is None:
+        return initial
+    # JAX asks that the initial values are identities, but XLA does not count on it.
+    pairs = zip(initial, ml.reduce(combine, operands, dimensions), strict=True)
+    return ml.reduce(combine, tuple(map(ml.stack, pairs)), 0)
 
 
 @rule("argmax", "argmin")
@@ -95,7 +102,9 @@ def _precision(x: Value, y: Value, precision: Any) -> tuple[Value, Value, bool]:
 
 
 @rule("dot_general")
-def _dot(step: Step, x: Value, y: Value, *, dimension_numbers: Any, precision: Any, **_: object) -> Value:
+def _dot(step: Step, x: Value | None, y: Value | None, *, dimension_numbers: Any, precision: Any, **_: object) -> Value:
+    if x is None or y is None:
+        return ml.zeros(step.result.shape, step.result.dtype)
     (x_summed, y_summed), (x_batch, y_batch) = dimension_numbers
     left, right = list(string.ascii_lowercase[: x.ndim]), list(string.ascii_lowercase[x.ndim : x.ndim + y.ndim])
     for of_x, of_y in zip((*x_summed, *x_batch), (*y_summed, *y_batch), strict=True):

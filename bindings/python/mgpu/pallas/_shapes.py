@@ -145,7 +145,9 @@ def update(x: Value, firsts: Sequence[Linear], part: Value) -> Value:
 
 
 @rule("dynamic_update_slice")
-def _dynamic_update_slice(step: Step, x: Value, part: Value, *starts: Value) -> Value:
+def _dynamic_update_slice(step: Step, x: Value, part: Value | None, *starts: Value) -> Value:
+    if part is None:
+        return x
     firsts = [_clamped(step, start, n - size) for start, n, size in zip(starts, x.shape, part.shape, strict=True)]
     return update(x, firsts, part)
 
@@ -184,9 +186,13 @@ _SCATTERS: dict[str, Any] = {
 
 
 @rule(*_SCATTERS)
-def _scatter(step: Step, x: Value, indices: Value, parts: Value, *, dimension_numbers: Any, **params: Any) -> Value:
+def _scatter(
+    step: Step, x: Value, indices: Value, parts: Value | None, *, dimension_numbers: Any, **params: Any
+) -> Value:
     """One window at a time."""
-    name, numbers, batch = step.equation.primitive.name, dimension_numbers, indices.shape[:-1]
+    if parts is None:
+        return x
+    name, numbers, batch = step.equation.primitive.name, dimension_numbers, step.equation.invars[1].aval.shape[:-1]
     if (
         numbers.operand_batching_dims
         or math.prod(batch) > _MOST_SCATTERED
