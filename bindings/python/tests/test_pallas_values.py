@@ -1,5 +1,6 @@
 """A function of `jax.numpy` gives the same in a Pallas kernel as outside."""
 
+import mgpu
 import numpy as np
 import pytest
 
@@ -176,3 +177,24 @@ def test_operands_without_elements():
 
 def test_the_initial_value_of_a_reduction():
     agree(lambda x: [lax.reduce(x, 1 << 30, lax.max, it) for it in ((1,), (0, 1))], sample("int32", 9, 2))
+
+
+def test_arrays_of_keys():
+    def moved(data, picks):
+        keys = jax.random.split(jax.random.wrap_key_data(data), 5)
+        chosen = keys[picks % 5], keys[::-1], jnp.where(picks[0] > 0, keys[0], keys[1]), jnp.concatenate([keys, keys])
+        folded = lax.map(lambda key: jax.random.fold_in(key, 1), keys)
+        return [jax.random.key_data(it) for it in (*chosen, folded)], lax.map(jax.random.bits, keys)
+
+    agree(moved, jax.random.key_data(jax.random.key(7)), sample("int32", 3))
+    with pytest.raises(mgpu.CompileError, match=r"test_pallas_values.py.*`eq` of random keys"):
+        agree(lambda seed: jax.random.key(seed) == jax.random.key(1), jnp.int32(1))
+
+
+def test_scans_without_elements():
+    def scans(x):
+        return lax.scan(lambda c, row: (c + row, c), x[0], x[:0])[0], lax.scan(lambda c, it: (c + 1, it), 0, x[:, :0])[
+            0
+        ]
+
+    agree(scans, sample("int32", 3, 5))

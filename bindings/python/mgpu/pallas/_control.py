@@ -14,7 +14,7 @@ from jax.extend.core import Literal
 import mgpu.language as ml
 from mgpu.language import Value
 from mgpu.pallas import _private
-from mgpu.pallas._kernel import Step, rule, unsupported
+from mgpu.pallas._kernel import Keys, Step, rule, unsupported
 from mgpu.pallas._linear import Linear
 from mgpu.pallas._registers import Registers
 from mgpu.pallas._shapes import update
@@ -89,22 +89,31 @@ class Carry:
         return [value(position, initial) for position, initial in enumerate(self._initial)]
 
 
+def _blank(aval: Any) -> Value | Keys | None:
+    if 0 in aval.shape:
+        return None
+    if jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key):
+        return Keys(ml.zeros(aval.shape, ml.uint32), ml.zeros(aval.shape, ml.uint32))
+    return ml.zeros(aval.shape, aval.dtype)
+
+
 @rule("scan")
 def _scan(step: Step, *args: Any, jaxpr: Any, length: int, reverse: bool, unroll: int, ft_in: Any, **_: object) -> Any:
     fixed, carried, _scanned = (len(group) for group in ft_in.unpack())
     consts, initial, scanned = args[:fixed], args[fixed : fixed + carried], args[fixed + carried :]
-    if not all(isinstance(it, Value) for it in scanned):
+    if not all(isinstance(it, Value | Keys | None) for it in scanned):
         unsupported("`scan` over a ref", "index the ref in a `fori_loop`")
     carry = Carry(step, initial, _increments(jaxpr, fixed, carried))
 
     def trip(number: Linear, given: Any) -> Any:
         position = -number + (length - 1) if reverse else number
-        parts = [it[position.size()] for it in scanned]
+        parts = jax.tree.map(lambda it: it[position.size()], scanned)
         results = step.kernel.run(jaxpr, [*consts, *carry.after(number, given[0]), *parts])
-        stacked = zip(given[1], results[carried:], strict=True)
-        return carry.changing(results), [update(ys, [position, *[Linear()] * y.ndim], y[None]) for ys, y in stacked]
+        return carry.changing(results), jax.tree.map(
+            lambda ys, y: update(ys, [position, *[Linear()] * y.ndim], y[None]), list(given[1]), results[carried:]
+        )
 
-    last = carry.changing(initial), [ml.zeros(it.aval.shape, it.aval.dtype) for it in step.equation.outvars[carried:]]
+    last = carry.changing(initial), [_blank(it.aval) for it in step.equation.outvars[carried:]]
     if unroll == 0 or unroll >= length:
         for number in range(length):
             last = trip(Linear(number), last)

@@ -23,7 +23,9 @@ RULES: dict[str, Callable[..., Any]] = {}
 SCHEDULING: set[str] = set()
 _LARGEST_CONSTANT = 256
 # Those that take keys, and only move elements.
-_MOVING = ("slice", "dynamic_slice", "squeeze", "reshape", "broadcast_in_dim", "transpose", "split", "unstack")
+_MOVING = {"slice", "dynamic_slice", "squeeze", "reshape", "broadcast_in_dim", "transpose", "split", "unstack"}
+_MOVING |= {"concatenate", "copy", "dynamic_update_slice", "gather", "rev", "select_n", "stack", "tile"}
+_MOVING |= {"name", "reshard", "sharding_constraint", "stop_gradient"}
 
 
 class Keys(NamedTuple):
@@ -147,8 +149,13 @@ class Step:
         outputs = self.equation.outvars
         if outputs and not self.equation.effects and all(0 in it.aval.shape for it in outputs):
             return [None] * len(outputs)
-        if primitive.name in _MOVING and isinstance(args[0], Keys):
-            return list(map(Keys, *(self.apply([words, *args[1:]]) for words in args[0])))
+        if any(isinstance(it, Keys) for it in args):
+            if primitive.name in _MOVING and params.get("mode") != jax.lax.GatherScatterMode.FILL_OR_DROP:
+                words = ([it[word] if isinstance(it, Keys) else it for it in args] for word in range(2))
+                return list(map(Keys, *map(self.apply, words)))
+            passes_on = primitive.multiple_results and primitive.name != "debug_print"
+            if not passes_on and not primitive.name.startswith("random_"):
+                unsupported(f"`{primitive.name}` of random keys", "apply it to `jax.random.key_data(keys)`")
         result = RULES[primitive.name](self, *args, **params)
         if primitive.multiple_results:
             return result or ()
