@@ -198,3 +198,11 @@ def test_scans_without_elements():
         ]
 
     agree(scans, sample("int32", 3, 5))
+
+
+def test_mapped_loops():
+    def halvings(n, row):
+        return lax.while_loop(lambda it: it[0] > 1, lambda it: (it[0] // 2, it[1] + 1), (n, row))
+
+    agree(jax.vmap(halvings), jnp.int32([0, 9, 100]), sample("int32", 3, 5))
+    agree(jax.vmap(jax.vmap(lambda n: lax.fori_loop(0, n % 7, lambda i, it: it * 3 + i, n))), sample("int32", 3, 5))

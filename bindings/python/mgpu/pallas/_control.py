@@ -150,18 +150,26 @@ def _while(step: Step, *args: Any, cond_jaxpr: Any, body_jaxpr: Any, cond_nconst
 
         last = counted(step, args, start, stop, carry.changing(initial), trip)
         return carry.after(Linear.of(ml.maximum((stop - start).emit(), 0), 0, math.inf), last)
-    if cond_jaxpr.outvars[0].aval.shape:
-        unsupported("a `while_loop` with an array as its condition, as `vmap` makes it inside a kernel")
-    state = State(args)
+    # Under `vmap` the condition is an array, and the carried values begin with its dimensions.
+    state, batch = State(args), cond_jaxpr.outvars[0].aval.shape
 
     def test(carried: Any) -> Any:
         state.set(carried[1])
-        return run(cond_jaxpr, [*tested, *carried[0]])[0]
+        holds = run(cond_jaxpr, [*tested, *carried[0]])[0]
+        return ml.reduce("or", holds, range(len(batch))) if batch else holds
 
     @ml.while_loop(test, (list(initial), state.get()))
     def final(carried: Any) -> Any:
         state.set(carried[1])
-        return run(body_jaxpr, [*consts, *carried[0]]), state.get()
+        results = run(body_jaxpr, [*consts, *carried[0]])
+        if batch:
+            [holds] = run(cond_jaxpr, [*tested, *carried[0]])
+
+            def chosen(new: Value, old: Value) -> Value:
+                return ml.where(holds.reshape([*batch, *[1] * (new.ndim - len(batch))]), new, old)
+
+            results = jax.tree.map(chosen, results, list(carried[0]))
+        return results, state.get()
 
     state.set(final[1])
     return final[0]
