@@ -206,3 +206,13 @@ def test_mapped_loops():
 
     agree(jax.vmap(halvings), jnp.int32([0, 9, 100]), sample("int32", 3, 5))
     agree(jax.vmap(jax.vmap(lambda n: lax.fori_loop(0, n % 7, lambda i, it: it * 3 + i, n))), sample("int32", 3, 5))
+
+
+def test_mapped_scatters():
+    def written(x, picks):
+        box = lax.dynamic_update_slice(x, x[:2, :3] + 1, (picks[0], picks[1]))
+        return x.at[picks[0]].set(x[0]), x.at[1, picks].add(x[0, :3]), x.at[picks, 1:3].max(0, mode="clip"), box
+
+    agree(jax.vmap(written), sample("int32", 3, 4, 5), jnp.int32([[0, 4, 4], [-1, 30, 2], [7, 1, -9]]))
+    picked = jax.grad(lambda x, labels: jnp.take_along_axis(x, labels[:, None] % 9, 1).sum())
+    agree(picked, sample("float32", 70, 9), sample("int32", 70))

@@ -185,6 +185,32 @@ _SCATTERS: dict[str, Any] = {
 }
 
 
+def _scatter_in_each_batch(
+    step: Step, x: Value, indices: Value, parts: Value, place: Sequence[int], window: Sequence[int]
+) -> Value:
+    """Each element of `x` looks whether its batch's window at `place` covers it."""
+    numbers, offsets = step.equation.params["dimension_numbers"], coordinates(x.shape)
+    batches = dict(zip(numbers.scatter_indices_batching_dims, numbers.operand_batching_dims, strict=True))
+    at = [offsets[batches[dim]] if dim in batches else Linear(position) for dim, position in enumerate(place)]
+    covered, in_window = ml.full((), True), []
+    for column, dim in enumerate(numbers.scatter_dims_to_operand_dims):
+        start, last = pick(indices, [*at, Linear(column)], x.shape), x.shape[dim] - window[dim]
+        offsets[dim] -= _clamped(step, start, last)
+        if step.equation.params["mode"] != jax.lax.GatherScatterMode.CLIP:
+            covered &= (start >= 0) & (start <= last)
+    for dim in (it for it in range(x.ndim) if it not in batches.values()):
+        offset, last = offsets[dim], window[dim] - 1
+        if offset.low(x.shape) < 0 or offset.high(x.shape) > last:
+            emitted = offset.emit(x.shape)
+            covered &= (emitted >= 0) & (emitted <= last)
+            offset = Linear.of(ml.clip(emitted, 0, last), 0, last)
+        if dim not in numbers.inserted_window_dims:
+            in_window.append(offset)
+    inner, outer = iter(in_window), iter(at)
+    positions = [next(inner if dim in numbers.update_window_dims else outer) for dim in range(parts.ndim)]
+    return ml.where(covered, _SCATTERS[step.equation.primitive.name](x, pick(parts, positions, x.shape)), x)
+
+
 @rule(*_SCATTERS)
 def _scatter(
     step: Step, x: Value, indices: Value, parts: Value | None, *, dimension_numbers: Any, **params: Any
@@ -193,17 +219,17 @@ def _scatter(
     if parts is None:
         return x
     name, numbers, batch = step.equation.primitive.name, dimension_numbers, step.equation.invars[1].aval.shape[:-1]
-    if (
-        numbers.operand_batching_dims
-        or math.prod(batch) > _MOST_SCATTERED
-        or (name == "scatter" and params["update_jaxpr"])
-    ):
-        unsupported(
-            f"`{name}` with batches, a function, or over {_MOST_SCATTERED} places in a value", "store into a ref"
-        )
+    # Batches, which `vmap` makes, go at once.
+    batch = [1 if dim in numbers.scatter_indices_batching_dims else extent for dim, extent in enumerate(batch)]
+    if math.prod(batch) > _MOST_SCATTERED or (name == "scatter" and params["update_jaxpr"]):
+        unsupported(f"`{name}` with a function, or to over {_MOST_SCATTERED} places in a value", "store into a ref")
     extents = (parts.shape[dim] for dim in numbers.update_window_dims)
-    window = [1 if dim in numbers.inserted_window_dims else next(extents) for dim in range(x.ndim)]
+    dropped = (*numbers.inserted_window_dims, *numbers.operand_batching_dims)
+    window = [1 if dim in dropped else next(extents) for dim in range(x.ndim)]
     for place in itertools.product(*map(range, batch)):
+        if numbers.operand_batching_dims:
+            x = _scatter_in_each_batch(step, x, indices, parts, place, window)
+            continue
         places = iter(place)
         part = parts[
             tuple(slice(None) if dim in numbers.update_window_dims else next(places) for dim in range(parts.ndim))
