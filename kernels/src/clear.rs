@@ -39,10 +39,21 @@ pub(crate) fn plan(
     bounds: View,
     starts: bool,
 ) -> Result<(), Error> {
-    if request.integer(option) != Some(1) || array.as_arg().is_empty() {
+    let is_asked = request.integer(option) == Some(1);
+    if is_asked { fill(request, array, bounds, starts, option.name == CLEAR_LSE.name) } else { Ok(()) }
+}
+
+pub(crate) fn fill(
+    request: &mut Request<'_>,
+    array: View,
+    bounds: View,
+    starts: bool,
+    logarithm: bool,
+) -> Result<(), Error> {
+    if array.as_arg().is_empty() {
         return Ok(());
     }
-    let (columns, logarithm) = (rounded_up(array.dim(2).0).min(TILE_ELEMENTS), option.name == CLEAR_LSE.name);
+    let columns = rounded_up(array.dim(2).0).min(TILE_ELEMENTS);
     let blocks = array.dim(0).0.min(4 * i64::from(request.multiprocessors()));
     let recipe = Clear { arrays: [array.ty(), bounds.ty()], starts, logarithm, columns };
     request.launch(recipe, [blocks, 1, 1], [array, bounds], &[])

@@ -65,6 +65,8 @@ pub enum Domain {
     Names(&'static [&'static str]),
     /// The names of element types, such as `bf16`.
     Elements,
+    /// An expression, as text.
+    Formula,
 }
 
 impl Domain {
@@ -73,7 +75,7 @@ impl Domain {
             (Self::Integers(least, most), Setting::Integer(number)) => (least..=most).contains(&number),
             (Self::NonNegative, Setting::Integer(number)) => number >= 0,
             (Self::NonNegative, Setting::Float(number)) => number.is_finite() && number >= 0.0,
-            (Self::Finite, Setting::Integer(_)) => true,
+            (Self::Finite, Setting::Integer(_)) | (Self::Formula, Setting::Name(_)) => true,
             (Self::Finite, Setting::Float(number)) => number.is_finite(),
             (Self::Names(names), Setting::Name(name)) => names.contains(&name),
             (Self::Elements, Setting::Name(name)) => element_named(name).is_some(),
@@ -89,6 +91,7 @@ impl fmt::Display for Domain {
             Self::NonNegative => f.write_str("a finite number from 0"),
             Self::Finite => f.write_str("a finite number"),
             Self::Names(names) => write!(f, "one of {}", names.join(", ")),
+            Self::Formula => f.write_str("a formula"),
             Self::Elements => f.write_str("an element type"),
         }
     }

@@ -31,9 +31,10 @@ impl<'a> Request<'a> {
 
     pub fn finish(self) -> Prepared {
         let unplaced = self.launches.iter().flat_map(|launch| &launch.views).filter(|it| self.view(it.array).is_none());
-        let used = unplaced.filter_map(|view| {
-            let length = view.offset + view.as_arg().reach()?.1 + 1;
-            Some(Scratch { position: view.array, element: view.element, length })
+        let used = unplaced.map(|view| {
+            // Even an empty view needs an array to lie in.
+            let length = view.offset + view.as_arg().reach().map_or(0, |reach| reach.1) + 1;
+            Scratch { position: view.array, element: view.element, length }
         });
         Prepared { scratch: used.max_by_key(|scratch| scratch.length), launches: self.launches }
     }
@@ -71,6 +72,16 @@ impl<'a> Request<'a> {
     pub fn view(&self, position: usize) -> Option<View> {
         let Some(Arg::Array(array)) = self.call.operands.get(position)? else { return None };
         Some(View::of(position, self.call.entry.arrays[position].name, array))
+    }
+
+    /// That of the entry's array of this name, or one past its last.
+    pub fn position(&self, name: &str) -> usize {
+        self.call.entry.arrays.iter().take_while(|spec| spec.name != name).count()
+    }
+
+    /// As [`view`](Self::view), by the array's name, which the entry need not have.
+    pub fn named(&self, name: &str) -> Option<View> {
+        self.view(self.position(name))
     }
 
     /// An operand that is a number, as a value of `element`. An integer must fit as a signed one.

@@ -41,3 +41,22 @@ func.func @loads_again(%x: memref<128xf32>) attributes {mgpu.semantics = "block"
   "mgpu.store"(%square, %x) : (!tile, memref<128xf32>) -> ()
   return
 }
+
+// On a small grid, a long loop is staged instead.
+// CHECK-LABEL: @alone
+// CHECK-SAME: stages = 8
+#few = #mgpu.facts<disjoint, small, grid<few>, array<align<16, 0>, extents<?, ?>, strides<?, ?>>, array<align<16, 0>, extents<?>, strides<?>>>
+func.func @alone(%x: memref<64x128xf32>, %out: memref<128xf32>) attributes {mgpu.semantics = "block", mgpu.facts = #few} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c64 = arith.constant 64 : index
+  %zeros = arith.constant dense<0.0> : !tile
+  %sums = scf.for %i = %c0 to %c64 step %c1 iter_args(%sum = %zeros) -> !tile {
+    %row = "mgpu.index"(%x, %i) {dims = #mgpu.dims<at, all>} : (memref<64x128xf32>, index) -> !one
+    %v = "mgpu.load"(%row) : (!one) -> !tile
+    %more = arith.addf %sum, %v : !tile
+    scf.yield %more : !tile
+  }
+  "mgpu.store"(%sums, %out) : (!tile, memref<128xf32>) -> ()
+  return
+}

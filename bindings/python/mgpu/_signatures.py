@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from mgpu._native import _Entry
 
 ARRAY_KINDS = ("input", "operand", "output", "workspace")
-_TYPES: dict[str, Any] = {"bool": bool, "int": int, "float": float}
+_TYPES: dict[str, Any] = {"bool": bool, "int": int, "float": float, "str": str}
 
 
 def signature(entry: "_Entry") -> Signature:

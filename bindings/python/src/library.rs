@@ -96,7 +96,7 @@ impl Entry {
         let option_kind = |domain| match domain {
             Domain::Integers(0, 1) => "bool",
             Domain::Integers(..) => "int",
-            Domain::Names(_) => "str",
+            Domain::Names(_) | Domain::Formula => "str",
             Domain::Elements => "dtype",
             _ => "float",
         };

@@ -85,6 +85,8 @@ def custom_op(torch: Any) -> Iterator[Any]:
 @pytest.fixture
 def compiled(torch: Any, device: str) -> Any:
     """On the host it only traces, since Inductor would need a C++ compiler there."""
+    # The compilations of one device must not count against the other's limit.
+    torch.compiler.reset()
     return partial(torch.compile, fullgraph=True, backend="aot_eager" if device == "cpu" else "inductor")
 
 

@@ -1,5 +1,6 @@
 """Inline code in Pallas: the bodies of `inline_mgpu`, and Triton's assembly."""
 
+import contextlib
 import inspect
 import warnings
 from collections.abc import Iterator
@@ -136,9 +137,10 @@ def test_a_row_with_copies_is_broadcast(p):
 def test_a_splat_must_be_one(p):
     splat, same = p.gpu.Layout.WG_SPLAT((128,)), np.full(128, 3, np.float32)
     assert_array_equal(mapped(p, lambda x: x + x, same, same, splat), 2 * same)
-    with pytest.raises(p.jax.errors.JaxRuntimeError, match="different elements"):
+    # On a GPU, only the wait reports it.
+    with contextlib.suppress(p.jax.errors.JaxRuntimeError):
         mapped(p, lambda x: x + x, X[:, 0], same, splat)
-    with pytest.raises(mgpu.Fault):
+    with pytest.raises(mgpu.Fault, match="different elements"):
         mgpu.synchronize()
 
 

@@ -53,15 +53,25 @@ pub struct ScaleKind {
     factor_above_one: bool,
 }
 
+/// That of [`SCALE`], for heads of this width.
+pub fn scale_of(request: &Request<'_>, width: i64) -> Result<f64, Error> {
+    let scale = request.float(&SCALE).unwrap_or((width as f64).sqrt().recip());
+    require!((scale as f32).is_finite(), "`scale` is {scale:e}; expected one that f32 holds");
+    Ok(scale)
+}
+
 impl ScaleKind {
-    /// That of [`SCALE`] for heads of this width, with the arguments that [`Softmax::declare`] adds.
+    /// That of [`scale_of`].
     pub fn of(request: &Request<'_>, width: i64) -> Result<(Self, [Scalar; 4]), Error> {
-        let scale = request.float(&SCALE).unwrap_or((width as f64).sqrt().recip());
-        require!((scale as f32).is_finite(), "`scale` is {scale:e}; expected one that f32 holds");
+        scale_of(request, width).map(Self::new)
+    }
+
+    /// With the arguments that [`Softmax::declare`] adds.
+    pub fn new(scale: f64) -> (Self, [Scalar; 4]) {
         let factor = ((scale.abs() * LOG2_E) as f32).clamp(f32::from_bits(1), f32::MAX);
         let [huge, slack] = [HUGE, SLACK].map(|exponent| (exponent / f64::from(factor)) as f32);
         let arguments = [factor, huge, slack.min(1e38), scale.abs() as f32].map(Scalar::from);
-        Ok((Self { negative: scale < 0.0, factor_above_one: factor > 1.0 }, arguments))
+        (Self { negative: scale < 0.0, factor_above_one: factor > 1.0 }, arguments)
     }
 }
 
@@ -150,6 +160,11 @@ impl<'b> Softmax<'b> {
             let lse = reference.mul_add(self.magnitude, (total.log2() - error) * LN_2);
             (sum * total.eq(0).select(0, 1.0 / total), lse.reshape(&lse.shape()[..1]))
         })
+    }
+
+    /// The normalised weights of scores whose log-sum-exp, in base 2, is `offset`.
+    pub fn normalised(&self, scores: Value<'b>, offset: Value<'b>) -> Value<'b> {
+        scores.builder().approximate(|| scores.mul_add(self.signed(self.factor), -offset).exp2())
     }
 
     /// The weight of a [signed](Self::signed) score that lies `difference` from the reference. Both are f64.

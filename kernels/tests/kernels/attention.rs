@@ -401,7 +401,7 @@ fn attention_that_does_not_fit_is_refused() {
     refused("attention", &[x, three, three, out], &[], "`k` has 3 heads; expected a divisor of 4");
     refused("attention", &[x, narrow, narrow, out], &[], "`k` has shape 1x4x8x32; expected 1x4x8x64");
     refused("attention", &[x, other, other, out], &[], "`k` has shape 2x4x8x64; expected 1x4x8x64");
-    refused("attention", &[x, x, narrow, out], &[], "`v` has shape");
+    refused("attention", &[x, x, narrow, out], &[], "`out` has shape 1x4x8x64; expected 1x4x8x32");
     refused("attention", &[&zeros(F16, &[4, 8, 64]), x, x, out], &[], "`q` has 3 dimensions; expected exactly 4");
     refused("attention", &[x, x, &zeros(BF16, x.extents()), out], &[], "`v` holds bf16; expected f16");
     refused("attention", &[x, x, x, x], &[], "`out` overlaps `q`");

@@ -7,6 +7,7 @@ mod harness;
 
 mod aliasing;
 mod attention;
+mod attention_rules;
 mod command;
 mod data;
 mod files;
@@ -22,6 +23,7 @@ fn main() -> std::process::ExitCode {
     harness::main(&[
         aliasing::TESTS,
         attention::TESTS,
+        attention_rules::TESTS,
         command::TESTS,
         files::TESTS,
         matmul::TESTS,

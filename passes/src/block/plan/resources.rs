@@ -249,6 +249,7 @@ impl<'m> Planner<'_, 'm> {
         }
         // Loads that run further ahead than their latency needs only hold up the stores.
         let enough = match self.products.is_empty() {
+            true if staged.iter().all(|it| self.waits_for(&it.tile)) => MOST_STAGES,
             true => ENOUGH_STAGES,
             false if !staged.iter().any(|it| it.tile.is_repeated()) => ENOUGH_STAGES + 1,
             false => (AHEAD_BYTES / bytes(&staged, true).max(1)).clamp(ENOUGH_STAGES + 1, MOST_STAGES),

@@ -1,9 +1,10 @@
 //! Which rows of queries a block takes, and which keys they see.
 
-use mgpu::Element::{I32, Index};
+use mgpu::Element::I32;
 use mgpu::builder::*;
 
 use super::config::Config;
+use crate::attention::sequence::{KEYS, QUERIES, Sequences, position};
 
 /// A block's rows of one head. All are `i32`, and positions count from the start of the arrays.
 #[derive(Clone, Copy)]
@@ -28,14 +29,7 @@ impl<'b> QueryTile<'b> {
 pub(super) struct Schedule<'b, 'c> {
     pub config: &'c Config,
     pub q: Ref<'b>,
-    pub k: Ref<'b>,
-    /// Where the queries and the keys of each varlen sequence start (`cu_seqlens`).
-    pub starts: Option<[Ref<'b>; 2]>,
-}
-
-/// As an index, which the compiler knows not to be negative.
-pub(super) fn position(number: Value<'_>) -> Value<'_> {
-    number.unsigned().cast(Index)
+    pub sequences: Sequences<'b>,
 }
 
 impl<'b> Schedule<'b, '_> {
@@ -46,9 +40,9 @@ impl<'b> Schedule<'b, '_> {
     pub fn for_each_tile<C: Carried<'b>>(&self, initial: C, body: impl FnOnce(QueryTile<'b>, C) -> C) -> C {
         let (b, config) = (self.q.builder(), self.config);
         let [batches, heads, rows] = [0, 1, 2].map(|dim| self.q.extent(dim).cast(I32));
-        let (keys, zero) = (self.k.extent(2).cast(I32), b.constant(I32, 0));
+        let (keys, zero) = (self.sequences.tokens[KEYS].cast(I32), b.constant(I32, 0));
         let covering = |length: Value<'b>, size: i64| (length + (size - 1)).unsigned() / size;
-        let units = match self.starts {
+        let units = match self.sequences.starts {
             Some([starts, _]) => rows.unsigned() / config.unit_rows() + starts.extent(0).cast(I32) - 1,
             None => covering(rows, config.unit_rows()),
         };
@@ -56,9 +50,11 @@ impl<'b> Schedule<'b, '_> {
         b.fold(b.persistent(total + clusters), initial, |number, carried| {
             let outer = number.cast(I32).unsigned() / units;
             let (unit, batch) = (number.cast(I32) - outer * units, outer.unsigned() / heads);
-            let (unit, [first_row, row_end], [first_key, key_end]) = match self.starts {
-                Some(starts) => self.find_sequence(unit, starts),
-                None => (unit, [zero, rows], [zero, keys]),
+            let (unit, [[first_row, row_end], [first_key, key_end]]) = if self.sequences.starts.is_some() {
+                let [sequence, unit] = self.sequences.find(QUERIES, config.unit_rows(), unit);
+                (unit, self.sequences.spans(sequence))
+            } else {
+                (unit, [[zero, rows], [zero, keys]])
             };
             let (height, share) = (config.cluster_rows(), 1 + i64::from(config.paired));
             let tiles = covering(row_end - first_row, height);
@@ -78,38 +74,5 @@ impl<'b> Schedule<'b, '_> {
                 body(tile, carried)
             })
         })
-    }
-
-    /// Sequence `s` has the units from `start / unit_rows + s` on: all that it needs, and at most one more. So
-    /// bisection finds the sequence of a unit, and no one has to add up the lengths.
-    fn find_sequence(&self, unit: Value<'b>, starts: [Ref<'b>; 2]) -> (Value<'b>, [Value<'b>; 2], [Value<'b>; 2]) {
-        let b = self.q.builder();
-        let start = |side: usize, sequence: Value<'b>| {
-            let given = starts[side].view([at(position(sequence))]).padded(0).load().cast(Index);
-            given.clamp(0, [self.q, self.k][side].extent(2)).cast(I32)
-        };
-        let first_unit = |sequence| start(0, sequence).unsigned() / self.config.unit_rows() + sequence;
-        let halve = |[low, high]: [Value<'b>; 2]| {
-            let middle = (low + high).unsigned() / 2;
-            let is_later = first_unit(middle).gt(unit);
-            [is_later.select(low, middle), is_later.select(middle, high)]
-        };
-        let all = [b.constant(I32, 0), starts[0].extent(0).cast(I32) - 1];
-        let [sequence, _] = b.while_loop(all, |[low, high]| (high - low).gt(1), halve);
-        let span = |side| [start(side, sequence), start(side, sequence).max(start(side, sequence + 1))];
-        (unit - first_unit(sequence), span(0), span(1))
-    }
-
-    /// Bisection reads only a few of the starts, so a separate pass, shared among the blocks, checks that all are in order.
-    pub fn check_starts(&self) {
-        let b = self.q.builder();
-        for (starts, tokens) in self.starts.into_iter().flatten().zip([self.q, self.k]) {
-            let last = tokens.extent(2).cast(starts.element());
-            b.for_each(b.persistent(starts.extent(0).div_ceil(128)), |part| {
-                let from = |offset: i64| starts.view([slice(part * 128 + offset, 1, 128)]).padded(last).load();
-                let (start, end) = (from(0), from(1));
-                b.assert(start.ge(0) & start.le(end), "the starts must rise from 0 or more to at most the last token");
-            });
-        }
     }
 }

@@ -19,11 +19,14 @@ const fn knob(name: &'static str, least: i64, most: i64, summary: &'static str) 
     OptionSpec { name, summary, domain: Domain::Integers(least, most) }
 }
 
-pub(super) static TILE_KEYS: OptionSpec =
+pub(in crate::attention) static TILE_KEYS: OptionSpec =
     knob("tile_keys", 16, 256, "keys of a step, a multiple of 16; this and the following are chosen by shape");
-pub(super) static CONSUMERS: OptionSpec = knob("consumers", 1, 3, "warpgroups that compute, each for 64 queries");
-pub(super) static STAGES: OptionSpec = knob("stages", 2, 10, "tiles of keys or values that shared memory holds");
-pub(super) static CLUSTER: OptionSpec = knob("cluster", 1, 2, "blocks that share keys and values by TMA multicast");
+pub(in crate::attention) static CONSUMERS: OptionSpec =
+    knob("consumers", 1, 3, "warpgroups that compute, each for 64 queries");
+pub(in crate::attention) static STAGES: OptionSpec =
+    knob("stages", 2, 10, "tiles of keys or values that shared memory holds");
+pub(in crate::attention) static CLUSTER: OptionSpec =
+    knob("cluster", 1, 2, "blocks that share keys and values by TMA multicast");
 
 /// What a call asks for, besides its sizes.
 pub(super) struct Form {

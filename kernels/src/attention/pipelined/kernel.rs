@@ -8,7 +8,8 @@ use mgpu::Element::{F32, I32};
 use mgpu::builder::*;
 
 use super::config::{Config, ROWS};
-use super::schedule::{QueryTile, Schedule, position};
+use super::schedule::{QueryTile, Schedule};
+use crate::attention::sequence::{Sequences, position};
 use crate::parts::epilogue::store_rows;
 use crate::parts::mask::Mask;
 use crate::parts::overflow::{Row, for_each_row, has_overflowed};
@@ -35,7 +36,8 @@ impl<'b> Attention<'b, '_> {
         let tokens =
             Stages::new(config.stages as usize).multicast_buffer(k.element(), &[config.tile_keys, width], Axis::X);
         let [queries, tokens] = [queries, tokens].map(|stages| b.ring(&stages, consumers as usize));
-        let schedule = Schedule { config, q, k, starts: self.starts };
+        let sequences = Sequences { tokens: [q.extent(2), k.extent(2)], starts: self.starts };
+        let schedule = Schedule { config, q, sequences };
         // Programmatic dependent launch: the set-up above overlaps the end of the previous kernel.
         b.await_previous_kernel();
         b.admit_next_kernel();
@@ -92,7 +94,7 @@ impl<'b> Attention<'b, '_> {
                 )
             })
         };
-        schedule.check_starts();
+        schedule.sequences.check_starts();
         let start = (queries.before_first(), (tokens.before_first(), self.nowhere(v)));
         schedule.for_each_tile(start, |tile, (query_slot, carried)| {
             let QueryTile { batch, head, first_row, ends: [row_end, key_end], .. } = tile;

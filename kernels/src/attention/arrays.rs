@@ -1,0 +1,127 @@
+//! The arrays that both passes take, checked, and arranged alike for batches and for packed sequences.
+
+use mgpu::Element::{BF16, F16, F32, I32, I64};
+use mgpu::builder::{Builder, Ref, Value};
+
+use super::sequence::Sequences;
+use super::{MOST_TOKENS, MOST_WIDTH};
+use crate::Error;
+use crate::error::require;
+use crate::recipe::Recipe;
+use crate::request::Request;
+use crate::tiling::{block_kernel, tiles};
+use crate::view::{ArrayType, View};
+
+/// They are `[batch, head, token, width]`, and `lse` lacks the width. Packed sequences are one batch.
+#[derive(Clone, Copy)]
+pub(super) struct Arrays {
+    pub q: View,
+    pub k: View,
+    pub v: View,
+    pub out: View,
+    pub lse: Option<View>,
+    pub starts: Option<[View; 2]>,
+}
+
+impl Arrays {
+    pub fn of(request: &Request<'_>) -> Result<Self, Error> {
+        let [q, k, v, out] = ["q", "k", "v", "out"].map(|name| request.array(request.position(name)));
+        let starts = request.named("q_starts").zip(request.named("k_starts")).map(<[_; 2]>::from);
+        check([q, k, v, out], if starts.is_some() { 3 } else { 4 })?;
+        if let Some([q_starts, k_starts]) = starts {
+            q_starts.require_rank(1, 1).and(k_starts.require_shape(q_starts.extents()))?;
+            q_starts.require_element(&[I32, I64]).and(k_starts.require_element(&[I32, I64]))?;
+            let expected = "expected each sequence's start, and the last one's end";
+            require!(q_starts.extents()[0] > 0, "`q_starts` is empty; {expected}");
+        }
+        let given = Self { q, k, v, out, lse: request.named("lse"), starts };
+        let [q, k, v, out] = [q, k, v, out].map(|view| given.by_head(view));
+        if let Some(lse) = given.lse {
+            lse.require_shape(&q.extents()[usize::from(starts.is_some())..3]).and(lse.require_element(&[F32]))?;
+        }
+        for (name, tokens) in [q, k].map(|view| (view.name, view.extents()[2])) {
+            require!(tokens <= MOST_TOKENS, "`{name}` has {tokens} tokens; expected up to 2^30");
+        }
+        let count = starts.map_or(q.dim(0).0, |[starts, _]| starts.dim(0).0 - 1).saturating_mul(q.dim(1).0);
+        require!(count <= MOST_TOKENS, "the sequences have {count} heads in all; expected up to 2^30");
+        Ok(Self { q, k, v, out, lse: given.lse.map(|lse| lse.with_rank_at_least(3)), starts })
+    }
+
+    /// Arranges another array of tokens as these are.
+    pub fn by_head(&self, view: View) -> View {
+        if self.starts.is_some() { view.moved(1, 0).with_rank_at_least(4) } else { view }
+    }
+
+    /// The shape of the scores.
+    pub fn pairs(&self) -> [i64; 4] {
+        [self.q.dim(0).0, self.q.dim(1).0, self.q.dim(2).0, self.k.dim(2).0]
+    }
+
+    /// Of the tiles of keys and of values.
+    pub fn widths(&self) -> [i64; 2] {
+        [self.k, self.v].map(padded_width)
+    }
+
+    /// The grid that [`Sequences::of_block`] expects, with the heads of that side along y.
+    pub fn grid(&self, side: usize, size: i64) -> [i64; 3] {
+        let [batches, heads, tokens] = [0, 1, 2].map(|dim| [self.q, self.k][side].dim(dim).0);
+        let count = match self.starts.map(|[starts, _]| starts.dim(0).0 - 1) {
+            Some(0) => 0,
+            Some(sequences) => tokens / size + sequences,
+            None => tiles(tokens, size),
+        };
+        [count, heads, batches]
+    }
+
+    /// Adds the launch that checks the starts of packed sequences.
+    pub fn check_starts(&self, request: &mut Request<'_>) -> Result<(), Error> {
+        let Some([q_starts, k_starts]) = self.starts else { return Ok(()) };
+        let (views, blocks) = ([self.q, self.k, q_starts, k_starts], tiles(q_starts.dim(0).0, 1024));
+        request.launch(CheckStarts(views.each_ref().map(View::ty)), [blocks, 1, 1], views, &[])
+    }
+}
+
+/// `k` and `v` differ from `q` in their tokens and in their heads, which are dimension 1 at either rank.
+fn check([q, k, v, out]: [View; 4], rank: usize) -> Result<(), Error> {
+    [q, k, v].iter().try_for_each(|view| view.require_rank(rank, rank))?;
+    q.require_element(&[F16, BF16])?;
+    [k, v, out].iter().try_for_each(|view| view.require_element(&[q.element]))?;
+    let (last, mut shape) = (rank - 1, k.extents().to_vec());
+    shape[..rank - 3].copy_from_slice(&q.extents()[..rank - 3]);
+    for (view, like) in [(k, q), (v, v)] {
+        let (name, width) = (like.name, like.dim(last).0);
+        view.require_shape(&[&shape[..last], &[width]].concat())?;
+        require!((1..=MOST_WIDTH).contains(&width), "a head of `{name}` is {width} wide; expected 1 to {MOST_WIDTH}");
+    }
+    out.require_shape(&[&q.extents()[..last], &v.extents()[last..]].concat())?;
+    let [heads, shared] = [q, k].map(|view| view.extents()[1]);
+    require!(heads.checked_rem(shared).unwrap_or(heads) == 0, "`k` has {shared} heads; expected a divisor of {heads}");
+    Ok(())
+}
+
+fn padded_width(view: View) -> i64 {
+    tiles(view.dim(3).0, 32) * 32
+}
+
+/// The type of an array of tokens. It states a width that needs no padding.
+pub(super) fn of_heads(view: View) -> ArrayType {
+    ArrayType { last_extent: Some(padded_width(view)).filter(|&width| width == view.dim(3).0), ..view.ty() }
+}
+
+/// GQA: the head of keys and values that a head of queries uses.
+pub(super) fn shared_head<'b>(head: Value<'b>, q: Ref<'b>, k: Ref<'b>) -> Value<'b> {
+    let group = q.extent(1).cast(I32).unsigned() / k.extent(1).cast(I32);
+    super::sequence::position(head.cast(I32).unsigned() / group)
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct CheckStarts([ArrayType; 4]);
+
+impl Recipe for CheckStarts {
+    fn build(&self) -> Builder {
+        let b = block_kernel("check_starts", 1);
+        let [q, k, q_starts, k_starts] = self.0.map(|ty| ty.declare(&b));
+        Sequences { tokens: [q.extent(2), k.extent(2)], starts: Some([q_starts, k_starts]) }.check_starts();
+        b
+    }
+}

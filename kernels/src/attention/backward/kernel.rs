@@ -1,0 +1,143 @@
+//! The gradients, as a block program. The weights are computed again from the scores and the log-sum-exp.
+//!
+//! A block that sums `dk` or `dv` owns a tile of keys, and its scores have a row for each key. It can add its share of
+//! `dq` to sums in memory, in any order. A block that sums `dq` alone owns a tile of queries.
+
+use mgpu::Element::F32;
+use mgpu::builder::*;
+
+use crate::attention::rules::Rules;
+use crate::attention::scores::{Patch, Scores};
+use crate::attention::sequence::{KEYS, QUERIES, rows};
+use crate::attention::shared_head;
+use crate::attention::survey::{Hide, Walk};
+use crate::recipe::Recipe;
+use crate::view::ArrayType;
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Gradients {
+    /// `q`, `k`, `v`, `dout`, and the two arrays of [`Prepare`](super::rows::Prepare).
+    pub inputs: [ArrayType; 6],
+    /// Those of `dq`, `dk`, `dv` and `dbias` that it computes. Beside `dk`, `dq` is the sums in `f32`, still unscaled.
+    pub outputs: [Option<ArrayType>; 4],
+    pub lists: Option<ArrayType>,
+    pub rules: Rules,
+    /// The side whose tiles the blocks own.
+    pub side: usize,
+    pub size: [i64; 2],
+    pub widths: [i64; 2],
+}
+
+impl Recipe for Gradients {
+    fn build(&self) -> Builder {
+        let b = Builder::new("attention_backward", Semantics::Block);
+        let inputs = self.inputs.map(|ty| ty.declare(&b));
+        let outputs = self.outputs.map(|ty| ty.map(|ty| ty.declare(&b)));
+        let lists = self.lists.map(|ty| ty.declare(&b));
+        let scores = Scores::declare(&self.rules, inputs[0], inputs[1]);
+        let (sequence, first) = scores.sequences.of_block(self.side, self.size[self.side]);
+        let walk = Walk { scores: &scores, lists, sequence, side: self.side, first, size: self.size };
+        let pass = Pass { walk, inputs, outputs, widths: self.widths };
+        if self.side == KEYS {
+            pass.by_keys()
+        } else {
+            pass.by_queries()
+        }
+        b
+    }
+}
+
+struct Pass<'b, 's> {
+    walk: Walk<'b, 's>,
+    inputs: [Ref<'b>; 6],
+    outputs: [Option<Ref<'b>>; 4],
+    widths: [i64; 2],
+}
+
+impl<'b> Pass<'b, '_> {
+    fn tile(&self, array: Ref<'b>, side: usize, head: Value<'b>, first: Value<'b>, width: i64) -> Ref<'b> {
+        rows(self.walk.sequence.of(array, side, head), first, [self.walk.size[side], width])
+    }
+
+    /// A tile of `q` and of `dout`, or of `k` and of `v`.
+    fn factors(&self, side: usize, head: Value<'b>, first: Value<'b>) -> [Value<'b>; 2] {
+        let arrays = if side == QUERIES { [0, 3] } else { [1, 2] };
+        [0, 1].map(|it| self.tile(self.inputs[arrays[it]], side, head, first, self.widths[it]).padded(0).load())
+    }
+
+    /// The offsets and the deltas of a tile of queries.
+    fn lines(&self, head: Value<'b>, first: Value<'b>) -> [Value<'b>; 2] {
+        let line = |array| self.walk.sequence.of(array, QUERIES, head).view([slice(first, 1, self.walk.size[QUERIES])]);
+        [4, 5].map(|it| line(self.inputs[it]).padded(0).load())
+    }
+
+    fn zeros(&self, side: usize, width: i64) -> Value<'b> {
+        self.walk.first.builder().full(F32, &[self.walk.size[side], width], 0)
+    }
+
+    /// The weights that dropout keeps, and a function that gives the gradient of the products, but for the scale.
+    fn weigh<'p>(
+        &'p self,
+        (patch, hide): (&'p Patch<'b>, Hide<'b, '_>),
+        [own, other]: [[Value<'b>; 2]; 2],
+        lines: [Value<'b>; 2],
+    ) -> (Value<'b>, impl FnOnce() -> Value<'b> + 'p) {
+        let (b, scores, element) = (patch.head.builder(), self.walk.scores, own[0].element());
+        let product = move |it: usize| own[it].contract("mk,nk->mn", other[it], b.full(F32, &patch.shape(), 0));
+        let [offset, delta] = lines.map(|line| line.reshape(&patch.line(QUERIES)));
+        let (logits, slope) = scores.logits(product(0), patch);
+        let (weights, kept) = (hide(scores.weights(logits, offset), 0.0), scores.kept(patch));
+        let gradient = move || {
+            let spread = match kept.zip(scores.gain()) {
+                Some((kept, gain)) => kept.select(product(1), 0).mul_add(gain, -delta),
+                None => product(1) - delta,
+            };
+            if let Some(dbias) = self.outputs[3] {
+                patch.of(dbias).clipped().store(patch.turned(weights * spread).cast(dbias.element()));
+            }
+            (slope.map_or(weights, |slope| weights * slope) * spread).cast(element)
+        };
+        (kept.map_or(weights, |kept| kept.select(weights, 0)).cast(element), gradient)
+    }
+
+    fn by_keys(&self) {
+        let (b, Walk { scores, first, .. }, [dq, dk, dv, _]) = (self.walk.first.builder(), &self.walk, self.outputs);
+        let (shared, group) = (b.block_id(Axis::Y), self.inputs[0].extent(1).unsigned() / self.inputs[1].extent(1));
+        let own = self.factors(KEYS, shared, *first);
+        let zeros = self.widths.map(|width| self.zeros(KEYS, width));
+        let sums = b.fold(steps(shared * group, (shared + 1) * group, 1), zeros, |head, sums| {
+            self.walk.fold(head, sums, |patch, hide, [of_keys, of_values]| {
+                let other @ [queries, dout] = self.factors(QUERIES, head, patch.first[QUERIES]);
+                let (weights, gradient) =
+                    self.weigh((patch, hide), [own, other], self.lines(head, patch.first[QUERIES]));
+                let gradient = dk.map(|_| gradient());
+                let of_values = dv.map_or(of_values, |_| weights.matmul(dout, of_values));
+                let Some(gradient) = gradient else { return [of_keys, of_values] };
+                let of_keys = gradient.matmul(queries, of_keys);
+                if let Some(dq) = dq {
+                    let share = gradient.contract("km,kn->mn", own[0], self.zeros(QUERIES, self.widths[0]));
+                    self.tile(dq, QUERIES, head, patch.first[QUERIES], self.widths[0])
+                        .clipped()
+                        .atomic(Atomic::Add, share);
+                }
+                [of_keys, of_values]
+            })
+        });
+        for (it, (array, factor)) in [(dk, Some(scores.scale)), (dv, scores.gain())].into_iter().enumerate() {
+            let Some(array) = array else { continue };
+            let sum = factor.map_or(sums[it], |factor| sums[it] * factor).cast(array.element());
+            self.tile(array, KEYS, shared, *first, self.widths[it]).clipped().store(sum);
+        }
+    }
+
+    fn by_queries(&self) {
+        let (Walk { scores, first, .. }, dq) = (&self.walk, self.outputs[0].expect("it is all that this pass gives"));
+        let head = first.builder().block_id(Axis::Y);
+        let (own, lines) = (self.factors(QUERIES, head, *first), self.lines(head, *first));
+        let sum = self.walk.fold(head, self.zeros(QUERIES, self.widths[0]), |patch, hide, sum| {
+            let other = self.factors(KEYS, shared_head(head, self.inputs[0], self.inputs[1]), patch.first[KEYS]);
+            self.weigh((patch, hide), [own, other], lines).1().matmul(other[0], sum)
+        });
+        self.tile(dq, QUERIES, head, *first, self.widths[0]).clipped().store((sum * scores.scale).cast(dq.element()));
+    }
+}

@@ -1,0 +1,174 @@
+//! The backward pass: its entries, and the launches that they come to.
+
+mod kernel;
+mod rows;
+
+use mgpu::Element::{BF16, F16, F32};
+
+use self::kernel::Gradients;
+use self::rows::{Prepare, ROWS, Round};
+use super::rules::*;
+use super::sequence::{KEYS, QUERIES};
+use super::workspace::Workspace;
+use super::{Arrays, BIAS, BIAS_TABLE, MASK, MASK_TABLE, SEED, of_heads, survey};
+use crate::entry::{WORKSPACE, input, output};
+use crate::outputs::{Extents, Inputs};
+use crate::parts::softmax::{SCALE, scale_of};
+use crate::request::Request;
+use crate::tiling::tiles;
+use crate::view::View;
+use crate::{ArraySpec, Domain, Entry, Error, OptionSpec, clear};
+
+static RETURN_DBIAS: OptionSpec = OptionSpec {
+    name: "return_dbias",
+    summary: "1 allocates and returns dbias, where that is left out",
+    domain: Domain::Integers(0, 1),
+};
+
+fn like<const ARRAY: usize>(inputs: &Inputs<'_>) -> Result<(mgpu::Element, Extents), Error> {
+    Ok((inputs.element(ARRAY)?, inputs.shape(ARRAY)))
+}
+
+const DQ: ArraySpec = output("dq", like::<0>);
+const DK: ArraySpec = output("dk", like::<1>);
+const DV: ArraySpec = output("dv", like::<2>);
+const DBIAS: ArraySpec = ArraySpec {
+    on_request: Some(&RETURN_DBIAS),
+    ..output("dbias", |inputs| {
+        let [q, k] = [inputs.shape_of_rank(0, 4, 4)?, inputs.shape_of_rank(1, 4, 4)?];
+        Ok((F32, Extents::from_slice(&[q[0], q[1], q[2], k[2]])))
+    })
+    .or_nothing()
+};
+
+pub(super) static ATTENTION_BACKWARD: Entry = Entry {
+    name: "attention_backward",
+    summary: "the gradients of attention, from the out and lse of a call with the same arrays and options, and the \
+              gradient dout of out; dbias[batch, head, query, key] is that of the scores",
+    arrays: &[
+        input("q"),
+        input("k"),
+        input("v"),
+        input("out"),
+        input("lse"),
+        input("dout"),
+        DQ,
+        DK,
+        DV,
+        DBIAS,
+        MASK,
+        BIAS,
+        MASK_TABLE,
+        BIAS_TABLE,
+        SEED,
+        WORKSPACE,
+    ],
+    options: &[&CAUSAL, &SCALE, &ALIGN, &WINDOW, &SOFT_CAP, &DROPOUT, &MASK_FORMULA, &BIAS_FORMULA, &RETURN_DBIAS],
+    plan,
+};
+
+pub(super) static PACKED_ATTENTION_BACKWARD: Entry = Entry {
+    name: "packed_attention_backward",
+    summary: "the gradients of packed_attention, from the out and lse of a call with the same arrays and options, and \
+              the gradient dout of out; those of tokens outside every sequence are 0",
+    arrays: &[
+        input("q"),
+        input("k"),
+        input("v"),
+        input("q_starts"),
+        input("k_starts"),
+        input("out"),
+        input("lse"),
+        input("dout"),
+        DQ,
+        DK,
+        DV,
+        SEED,
+        WORKSPACE,
+    ],
+    options: &[&CAUSAL, &SCALE, &ALIGN, &WINDOW, &SOFT_CAP, &DROPOUT],
+    plan,
+};
+
+fn plan(request: &mut Request<'_>) -> Result<(), Error> {
+    let arrays @ Arrays { q, k, v, out, .. } = Arrays::of(request)?;
+    let like = |name, other: View| {
+        let [given, other] = [name, other.name].map(|name| request.array(request.position(name)));
+        given.require_element(&[other.element]).and(given.require_shape(other.extents()))?;
+        Ok::<_, Error>(arrays.by_head(given))
+    };
+    let [dout, dq, dk, dv] = [like("dout", out)?, like("dq", q)?, like("dk", k)?, like("dv", v)?];
+    let (dbias, pairs @ [batches, heads, queries, _]) = (request.named("dbias"), arrays.pairs());
+    dbias.map_or(Ok(()), |it| it.require_element(&[F16, BF16, F32]).and(it.require_shape(&pairs)))?;
+    let (scoring, widths) = (Scoring::of(request, &arrays)?, arrays.widths());
+
+    // The sums of wide heads do not fit in registers together.
+    let (is_hopper, is_wide) = (request.target().limits().wgmma, widths[0] + widths[1] > 256);
+    let adds_dq = !is_wide && !request.is_deterministic();
+    let mut workspace = Workspace::of(request)?;
+    let lines =
+        [(); 2].map(|()| workspace.take(&[1, batches, heads, queries]).map(|it| it.with_dims(it.dims().skip(1))));
+    let sums = adds_dq.then(|| workspace.take(&[batches, heads, queries, q.dim(3).0]));
+    let ([Some(offsets), Some(deltas)], None | Some(Some(_))) = (lines, sums) else {
+        return Err(Error::Refused(format!("`workspace` must have {} elements or more", workspace.wanted)));
+    };
+    let (sums, by_rows) = (sums.flatten(), [tiles(queries, ROWS), heads, batches]);
+
+    arrays.check_starts(request)?;
+    let views = [out, dout, arrays.lse.expect("the entry needs it"), offsets, deltas];
+    let prepare = Prepare {
+        arrays: std::array::from_fn(|it| if it < 2 { of_heads(views[it]) } else { views[it].ty() }),
+        cleared: [sums.map(of_heads), dbias.as_ref().map(View::ty)],
+        widths,
+        is_binary: !scoring.rules.bias.is_given(),
+    };
+    request.launch(prepare, by_rows, Vec::from_iter(views.into_iter().chain(sums).chain(dbias)), &[])?;
+
+    let rules = &scoring.rules;
+    let is_light = widths[0].max(widths[1]) <= 64 && !rules.has_cap && !rules.has_dropout && !rules.bias.is_given();
+    let [own, other] = [is_hopper, is_hopper && is_light].map(|is_large| if is_large { 128 } else { 64 });
+    let other = if widths[0] + widths[1] > 384 { 32 } else { other };
+    let passes = match (adds_dq, is_wide) {
+        (true, _) => vec![(KEYS, [sums, Some(dk), Some(dv), dbias])],
+        (_, false) => vec![(KEYS, [None, Some(dk), Some(dv), None]), (QUERIES, [Some(dq), None, None, dbias])],
+        (_, true) => vec![
+            (KEYS, [None, Some(dk), None, None]),
+            (KEYS, [None, None, Some(dv), None]),
+            (QUERIES, [Some(dq), None, None, dbias]),
+        ],
+    };
+    let mut surveys = [None; 2];
+    for (side, outputs) in passes {
+        let size = if side == QUERIES { [own, other] } else { [other, own] };
+        if surveys[side].is_none() {
+            surveys[side] = survey::plan(request, (&arrays, &scoring), &mut workspace, side, size)?;
+        }
+        let (inputs, lists) = ([q, k, v, dout, offsets, deltas], surveys[side]);
+        let recipe = Gradients {
+            inputs: std::array::from_fn(|it| if it < 4 { of_heads(inputs[it]) } else { inputs[it].ty() }),
+            outputs: std::array::from_fn(|it| outputs[it].map(|view| if it < 3 { of_heads(view) } else { view.ty() })),
+            lists: lists.as_ref().map(View::ty),
+            rules: rules.clone(),
+            side,
+            size,
+            widths,
+        };
+        let views = inputs.into_iter().chain(outputs.into_iter().flatten()).chain(lists).chain(scoring.views.clone());
+        request.launch(recipe, arrays.grid(side, own), Vec::from_iter(views), &scoring.scalars)?;
+    }
+
+    if let Some(sums) = sums {
+        let scale = scale_of(request, q.dim(3).0)? as f32;
+        request.launch(
+            Round { arrays: [sums, dq].map(of_heads), width: widths[0] },
+            by_rows,
+            [sums, dq],
+            &[scale.into()],
+        )?;
+    }
+    for (gradient, side) in [(dq, QUERIES), (dk, KEYS), (dv, KEYS)].into_iter().skip(adds_dq.into()) {
+        let Some(starts) = arrays.starts else { break };
+        clear::fill(request, gradient.with_dims([2, 1, 3].map(|dim| gradient.dim(dim))), starts[side], true, false)?;
+    }
+    Ok(())
+}
