@@ -8,7 +8,7 @@ use super::{Arrays, MOST_TOKENS};
 use crate::error::require;
 use crate::parts::softmax::{ScaleKind, scale_of};
 use crate::request::Request;
-use crate::view::{ArrayType, View};
+use crate::view::{ArrayType, UNIT, View};
 use crate::{Domain, Error, OptionSpec, Setting};
 
 pub(super) static CAUSAL: OptionSpec =
@@ -92,6 +92,16 @@ impl Scoring {
             let (array, table) = (request.named(name), request.named(table));
             array.map_or(Ok(()), |array| array.require_element(elements))?;
             let array = array.map(|array| array.broadcast(&pairs)).transpose()?;
+            // A stride of 0 along a longer dimension would keep TMA from every array of the launch.
+            let own = |it: View| {
+                it.with_dims(
+                    [0, 1, 2]
+                        .map(|dim| if it.dim(dim).1 == 0 { UNIT } else { it.dim(dim) })
+                        .into_iter()
+                        .chain([it.dim(3)]),
+                )
+            };
+            let array = array.map(own);
             let array =
                 array.map(|it| if it.dim(2).1 == 0 { it.with_dims([0, 1, 3].map(|dim| it.dim(dim))) } else { it });
             let formula = match request.options.get(option) {

@@ -44,7 +44,7 @@ impl<'b> Patch<'b> {
     /// Its part of an array of `[batch, head, query, key]`, with a row for each query.
     pub fn of(&self, array: Ref<'b>) -> Ref<'b> {
         let sides = (0..2).skip(4 - array.shape().len()).map(|side| slice(self.first[side], 1, self.size[side]));
-        array.view([at(self.sequence.number), at(self.head)].into_iter().chain(sides))
+        self.sequence.plane(array, self.head).view(sides)
     }
 
     /// From a row for each query to its own rows, or back.

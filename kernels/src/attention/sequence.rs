@@ -6,6 +6,8 @@ use mgpu::builder::*;
 /// Says which of two extents, starts or tiles is meant.
 pub(super) const QUERIES: usize = 0;
 pub(super) const KEYS: usize = 1;
+/// A multiple of every tile of queries.
+pub(super) const PADDING: i64 = 128;
 
 /// As an index, which the compiler knows not to be negative.
 pub(super) fn position(number: Value<'_>) -> Value<'_> {
@@ -101,6 +103,19 @@ impl<'b> Sequence<'b> {
             Some(starts) => array.view([at(0), at(head), slice(starts[side], 1, self.lengths[side])]),
             None => array.view([at(self.number), at(head)]),
         }
+    }
+
+    /// So many of its queries, in an array in which each sequence has whole tiles of [`PADDING`] queries.
+    pub fn of_padded(&self, array: Ref<'b>, head: Value<'b>, first: Value<'b>, count: i64) -> Ref<'b> {
+        let Some([start, _]) = self.starts else {
+            return array.view([at(self.number), at(head), slice(first, 1, count)]);
+        };
+        array.view([at(0), at(head), slice((start.unsigned() / PADDING + self.number) * PADDING + first, 1, count)])
+    }
+
+    /// One head of an array of `[batch, head, ...]`, which may have one batch or one head for all.
+    pub fn plane(&self, array: Ref<'b>, head: Value<'b>) -> Ref<'b> {
+        array.view([(0, self.number), (1, head)].map(|(dim, position)| at(array.extent(dim).eq(1).select(0, position))))
     }
 }
 

@@ -46,7 +46,7 @@ pub(super) fn plan(
     let grid = [counts[QUERIES] * counts[KEYS], heads, batches];
     request.launch(recipe, grid, [&views[..], &scoring.views].concat(), &scoring.scalars)?;
     request.launch(List([states.ty(), lists.ty()]), [counts[side], heads, batches], [states, lists], &[])?;
-    lists.broadcast(&[pairs[0], pairs[1], counts[side], counts[1 - side] + 1]).map(Some)
+    Ok(Some(lists))
 }
 
 /// Finds the state of each tile.
@@ -118,7 +118,7 @@ impl<'b> Walk<'b, '_> {
         body: impl FnOnce(&Patch<'b>, Hide<'b, '_>, C) -> C,
     ) -> C {
         let (b, &Self { scores, sequence, side, first, size, .. }) = (head.builder(), self);
-        let list = self.lists.map(|it| it.view([sequence.number, head, first.unsigned() / size[side]].map(at)));
+        let list = self.lists.map(|it| sequence.plane(it, head).view([at(first.unsigned() / size[side])]));
         let entry = |list: Ref<'b>, number| position(list.view([at(number)]).padded(0).load().bitcast(I32));
         let [start, end] = match list {
             Some(list) => [b.constant(Index, 1), entry(list, b.constant(Index, 0)) + 1],

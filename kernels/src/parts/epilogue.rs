@@ -8,11 +8,7 @@ use mgpu::builder::*;
 /// Call `wait_store_sources` before `staging` is written again.
 pub fn store_rows<'b>(staging: Ref<'b>, tile: Value<'b>, matrix: Ref<'b>, first: Value<'b>, end: Option<Value<'b>>) {
     let (rows, columns) = (tile.shape()[0], tile.shape()[1]);
-    let send = |matrix: Ref<'b>| {
-        staging.store_async(matrix.view([slice(first, 1, rows), slice(0, 1, columns)]).clipped());
-    };
+    let matrix = end.map_or(matrix, |end| matrix.view([slice(0, 1, end)]));
     staging.store(tile.cast(matrix.element()));
-    let Some(end) = end else { return send(matrix) };
-    // TMA clips only at the edge of an array, so just the last tile of a sequence takes ordinary stores.
-    tile.builder().if_else((first + rows).gt(end), || send(matrix.view([slice(0, 1, end)])), || send(matrix));
+    staging.store_async(matrix.view([slice(first, 1, rows), slice(0, 1, columns)]).clipped());
 }

@@ -219,10 +219,9 @@ fn varlen_attention() {
     let [q, k, v] = [[104, HEADS, 32], [72, 1, 32], [72, 1, 32]].map(|shape| random(BF16, &shape));
     let out = zeros(BF16, q.extents());
     let arrays = [q, k, v, integers(&[0, 40, 104]), integers(&[0, 40, 72]), out];
-    let stores =
-        ["cp.async.bulk.commit_group", "fence.proxy.async.shared::cta", "fence.proxy.async.global", "bar.sync"];
+    let stores = ["fence.proxy.async.shared::cta", "fence.proxy.async.global", "bar.sync"];
     let result = omit_each("packed_attention", &arrays, &[&[("consumers", 1)], SHORT_STEPS].concat());
-    assert_missed(result, 44, &with_repair(&stores, &["bar.sync"; 2]));
+    assert_missed(result, 43, &with_repair(&stores, &["bar.sync"; 2]));
 }
 
 /// Each of two blocks finishes a sequence and goes on to another, and the third sequence is split between them.

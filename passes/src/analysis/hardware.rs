@@ -103,8 +103,10 @@ pub fn plan_tma<'m>(
         return Err("it has no such reduction for this type");
     }
     let global = copy.to.filter(|_| stores).unwrap_or(copy.from);
-    let tensor = Tensor::of(global, global_guarded, &kernel.facts(), intervals)?;
     let peers = copy.multicast.map_or(1, |axes| axes.blocks(kernel.cluster()));
+    // Peers would have to agree on the branch, and TMA's sums are atomic only towards one another.
+    let may_branch = peers == 1 && copy.reduce.is_none() && !kernel.0.has(Function::NO_COPY_FALLBACK);
+    let tensor = Tensor::of(global, [global_guarded, may_branch], &kernel.facts(), intervals)?;
     let request = TmaCopy {
         shape: &shape,
         address: tensor.address,

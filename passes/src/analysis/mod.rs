@@ -67,6 +67,6 @@ pub use slice::{Slice, divisor, steering, uses_block_id};
 pub use staging::{
     PlainRing, Tile, are_apart, in_block_of, is_block_code, is_column_major, is_for_the_first, readers, set_up,
 };
-pub use tensor::{Tensor, window};
+pub use tensor::{Tensor, lies_inside, window};
 pub use trace::{SharedView, Trace};
 pub use view::{MergedView, accessed_view, shape_of};

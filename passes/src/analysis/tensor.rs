@@ -3,7 +3,8 @@
 //! Along each axis the chain of views is cut in two. The links before the cut give the tensor, with their steps folded
 //! into its strides. Those after it give only the view's coordinate in the tensor.
 //!
-//! Invariant: the links before the cut are the same for the whole launch, since the host builds the tensor map.
+//! Invariant: the links before the cut are the same for the whole launch, since the host builds the tensor map. TMA does
+//! not see an edge after the cut, so it takes such a view only where a check at run time finds it inside.
 //!
 //! ```mlir
 //! %odd = mgpu.index %x, %c1, %c2, %n {slice}    // before the cut: the tensor is x[1::2]
@@ -40,17 +41,20 @@ pub fn window<A: Arithmetic>(a: &A, root_extent: A::Int, links: &[Step<A::Int>],
     Window { start, step: dim.step, extent: a.sub(dim.end, dim.first), coordinate, first: dim.first }
 }
 
-/// Whether the view never leaves the result of the first of `links`.
-fn stays_within(links: &[Step<Known>]) -> bool {
-    let (extent, rest) = match *links {
-        [Step::Tile { extent, .. }, _, ..] => (extent.into(), &links[1..]),
-        [Step::Slice { length, .. }, _, ..] => (length, &links[1..]),
-        _ => return true,
-    };
+/// Whether all that `links` select lies inside an axis of `extent`, and inside each of them.
+pub fn lies_inside<A: Arithmetic>(a: &A, extent: A::Int, links: &[Step<A::Int>]) -> A::Int {
     let mut chain = Chain::whole(&[extent]);
-    rest.iter().for_each(|&link| chain.step(&Abstract, 0, link));
-    Abstract.all(chain.indexer.dims.iter().map(|dim| dim.is_whole(&Abstract)).chain([chain.indexer.present]))
-        == 1.into()
+    links.iter().for_each(|&link| chain.step(a, 0, link));
+    a.all(chain.indexer.dims.iter().map(|dim| dim.is_whole(a)).chain([chain.indexer.present]))
+}
+
+/// Whether the view stays within the result of the first of `links`.
+fn stays_within(links: &[Step<Known>]) -> Known {
+    match *links {
+        [Step::Tile { extent, .. }, _, ..] => lies_inside(&Abstract, extent.into(), &links[1..]),
+        [Step::Slice { length, .. }, _, ..] => lies_inside(&Abstract, length, &links[1..]),
+        _ => 1.into(),
+    }
 }
 
 pub struct Tensor<'m> {
@@ -58,11 +62,18 @@ pub struct Tensor<'m> {
     pub cuts: Vec<usize>,
     pub dims: Vec<TensorDim>,
     pub address: Known,
+    /// The axes along which the view may pass an edge that TMA does not see.
+    pub ragged: Vec<usize>,
 }
 
 impl<'m> Tensor<'m> {
-    /// `guarded` says that the view may overhang.
-    pub fn of(view: Value<'m>, guarded: bool, facts: &Facts, intervals: &Intervals<'m>) -> Result<Self, &'static str> {
+    /// `guarded` says that the view may overhang, and `may_branch` that the lanes can take over where it does.
+    pub fn of(
+        view: Value<'m>,
+        [guarded, may_branch]: [bool; 2],
+        facts: &Facts,
+        intervals: &Intervals<'m>,
+    ) -> Result<Self, &'static str> {
         let trace = Trace::of(view).filter(|trace| is_argument(trace.root));
         let trace = trace
             .ok_or("the global view is gathered or reshaped, or has passed through control flow or too many views")?;
@@ -76,6 +87,7 @@ impl<'m> Tensor<'m> {
             _ => Known::ANY,
         };
         let (mut cuts, mut dims, mut address) = (Vec::new(), Vec::new(), intervals.address(trace.root));
+        let mut ragged = Vec::new();
         for (axis, links) in trace.links.iter().enumerate() {
             let known: Vec<_> = links.iter().map(|link| link.map(|int| int.known(intervals))).collect();
             let mut root_stride = intervals.stride(trace.root, axis);
@@ -88,16 +100,22 @@ impl<'m> Tensor<'m> {
                 fixed
             };
             let only_places = |cut: &usize| {
-                let rest = &known[*cut..];
-                rest.iter().all(|link| !matches!(link, Step::Slice { step, .. } if *step != 1.into()))
-                    && (!guarded || stays_within(rest))
+                known[*cut..].iter().all(|link| !matches!(link, Step::Slice { step, .. } if *step != 1.into()))
             };
+            let inside = |cut: usize| if guarded { stays_within(&known[cut..]) } else { 1.into() };
             let at = |cut| window(&Abstract, intervals.extent(trace.root, axis), &known, cut);
             let is_aligned =
                 |&cut: &usize| root_stride != 1.into() || at(cut).coordinate.divisor() >= TMA_UNIT_BYTES * 8 / bits;
-            let mut possible = (0..=links.iter().take_while(|link| is_fixed(link)).count()).filter(only_places);
-            let cut = possible.clone().find(is_aligned).or_else(|| possible.next());
+            let placing = (0..=links.iter().take_while(|link| is_fixed(link)).count()).filter(only_places);
+            let best = |wanted: &dyn Fn(Known) -> bool| {
+                let mut possible = placing.clone().filter(|&cut| wanted(inside(cut)));
+                possible.clone().find(is_aligned).or_else(|| possible.next())
+            };
+            let sure = best(&|inside| inside == 1.into());
+            let cut = sure.or_else(|| best(&|inside| may_branch && inside != 0.into()));
             let cut = cut.ok_or("a step or an edge of the global view is not the same for the whole launch")?;
+            ragged.extend(sure.is_none().then_some(axis));
+            let guarded = guarded && sure.is_some();
 
             let Window { start, step, mut extent, coordinate, first } = at(cut);
             let at_most =
@@ -119,6 +137,6 @@ impl<'m> Tensor<'m> {
                 may_end_outside: guarded,
             });
         }
-        Ok(Self { trace, cuts, dims, address })
+        Ok(Self { trace, cuts, dims, address, ragged })
     }
 }

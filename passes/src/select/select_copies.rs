@@ -176,7 +176,7 @@ impl<'m> Selector<'_, 'm> {
         let place =
             |d| order.iter().position(|&(t, _)| tensor.dims[t].view_dim == Some(d)).expect("a dimension of the view");
         let axes = (0..shape.len()).map(place).collect();
-        match (copy.to, barrier) {
+        let start = || match (copy.to, barrier) {
             (None, _) => TmaPrefetch::emit(self.e, copy.from, map, &coordinates, axes),
             (Some(to), None) => TmaStore::emit(self.e, copy.from, to, map, &coordinates, axes, copy.clip, copy.reduce),
             (Some(to), Some((barriers, index))) => TmaLoad::emit(
@@ -191,8 +191,22 @@ impl<'m> Selector<'_, 'm> {
                 copy.fill.is_some(),
                 multicast,
             ),
+        };
+        if tensor.ragged.is_empty() {
+            start().build();
+            return Ok(());
         }
-        .build();
+        let edge = "an edge that is not the same for the whole launch";
+        self.editor.report(copy.op.remark(format!("the lanes make this copy, and not TMA, where it passes {edge}")));
+        let by_tma = || {
+            start().build();
+            Vec::new()
+        };
+        let by_lanes = || {
+            self.copy_without_tma(copy);
+            Vec::new()
+        };
+        self.e.branch(self.is_inside(&tensor), &[], by_tma, by_lanes);
         Ok(())
     }
 
@@ -203,6 +217,11 @@ impl<'m> Selector<'_, 'm> {
             return Err(copy.op.error(message).help("the fallback to ordinary accesses is switched off"));
         }
         self.editor.report(copy.op.remark(message));
+        self.copy_without_tma(copy);
+        Ok(())
+    }
+
+    fn copy_without_tma(&self, copy: &Transfer<'m>) {
         // Lane copies and the lanes' prefetches are laid out over a whole warpgroup.
         let (fallback, is_whole) = (Fallback::of(&self.intervals.borrow(), copy), !EachWarp::holds(copy.op));
         let prefetches = is_whole && fallback.prefetches && self.kernel.target().limits().tma;
@@ -219,7 +238,6 @@ impl<'m> Selector<'_, 'm> {
                 }
             }
         }
-        Ok(())
     }
 
     /// Marks the accesses of an asynchronous copy, so that the simulator can still tell when its wait is missing.

@@ -5,15 +5,37 @@ use mgpu_dialect::{
     ir::Value,
     ops::{Arith, Stride, TensorMap},
 };
-use mgpu_layout::{Arithmetic, Known};
+use mgpu_layout::{Arithmetic, Known, Step};
 
 use super::Selector;
 use crate::{
-    analysis::{Tensor, launch_formula, window},
+    analysis::{Tensor, launch_formula, lies_inside, window},
     ints::Int,
 };
 
 impl<'m> Selector<'_, 'm> {
+    fn query(&self, value: Value<'m>, known: Known) -> Int<'m> {
+        self.intervals.borrow_mut().define(value, known);
+        self.ints.lift(value)
+    }
+
+    /// The root's extent along an axis, and the links of the view.
+    fn axis(&self, tensor: &Tensor<'m>, axis: usize) -> (Int<'m>, Vec<Step<Int<'m>>>) {
+        let (e, root) = (self.e, tensor.trace.root);
+        let known = self.intervals.borrow().extent(root, axis);
+        let extent =
+            e.op("memref.dim").operands([root, self.constant(axis as i64)]).value(e.cx().scalar(Element::Index));
+        let lift = |int: Int<'m>| int.as_value().map_or(int, |value| self.ints.lift(value));
+        (self.query(extent, known), tensor.trace.links[axis].iter().map(|link| link.map(lift)).collect())
+    }
+
+    /// Whether the view passes none of the edges that TMA does not see.
+    pub(super) fn is_inside(&self, tensor: &Tensor<'m>) -> Value<'m> {
+        let axes = tensor.ragged.iter().map(|&axis| self.axis(tensor, axis));
+        let inside = Vec::from_iter(axes.map(|(extent, links)| lies_inside(&self.ints, extent, &links)));
+        self.ints.condition(self.ints.all(inside))
+    }
+
     /// The tensor map, and the view's coordinates in it. `order` gives each of its dimensions, with a box's extent.
     pub(super) fn describe(
         &self,
@@ -22,19 +44,11 @@ impl<'m> Selector<'_, 'm> {
         swizzle_bytes: i64,
     ) -> Result<(Value<'m>, Vec<Value<'m>>), &'static str> {
         let (a, e, root) = (&self.ints, self.e, tensor.trace.root);
-        let query = |value: Value<'m>, known| {
-            self.intervals.borrow_mut().define(value, known);
-            a.lift(value)
-        };
         let (mut offset, mut numbers, mut coordinates) = (Int::from(0), Vec::new(), Vec::new());
         for &(axis, _) in order {
-            let (index, intervals) = (e.cx().scalar(Element::Index), self.intervals.borrow());
-            let (extent, stride) = (intervals.extent(root, axis), intervals.stride(root, axis));
-            drop(intervals);
-            let extent = query(e.op("memref.dim").operands([root, self.constant(axis as i64)]).value(index), extent);
-            let stride = query(Stride::emit(e, root, axis).value(index), stride);
-            let lift = |int: Int<'m>| int.as_value().map_or(int, |value| a.lift(value));
-            let links: Vec<_> = tensor.trace.links[axis].iter().map(|link| link.map(lift)).collect();
+            let stride = self.intervals.borrow().stride(root, axis);
+            let (extent, links) = self.axis(tensor, axis);
+            let stride = self.query(Stride::emit(e, root, axis).value(e.cx().scalar(Element::Index)), stride);
             let window = window(a, extent, &links, tensor.cuts[axis]);
             offset = a.add(offset, a.mul(window.start, stride));
             numbers.extend([window.extent, a.mul(window.step, stride)]);
@@ -46,7 +60,7 @@ impl<'m> Selector<'_, 'm> {
             let halved = |number: Int<'m>| {
                 let known = a.known(number);
                 let half = e.apply(Arith::DivSI, [a.value(number), self.constant(2)]);
-                query(half, Known::between(known.min() / 2, known.max() / 2))
+                self.query(half, Known::between(known.min() / 2, known.max() / 2))
             };
             (offset, numbers[0], box_extents[0]) = (halved(offset), halved(numbers[0]), box_extents[0] / 2);
             numbers.iter_mut().skip(3).step_by(2).for_each(|stride| *stride = halved(*stride));

@@ -68,6 +68,8 @@ enum Path {
     Tma,
     /// TMA loads, and ordinary accesses store.
     TmaLoads,
+    /// TMA takes the view where it lies inside its windows.
+    TmaInside,
     Ordinary,
     Either,
 }
@@ -173,6 +175,7 @@ fn check(element: Element, extents: &[i64], chain: &[Link<'_>], setup: Setup, pa
         return assert!(matches!(path, Either | Ordinary) || outcome.copies(), "{what:?}: {}", outcome.remarks);
     }
     let taken = match [".shared::cluster.global", ".global.shared::cta"].map(|text| outcome.ptx.contains(text)) {
+        [true, true] if outcome.remarks.contains("where it passes an edge") => TmaInside,
         [true, true] if !outcome.falls_back() => Tma,
         [true, false] => TmaLoads,
         [false, false] => Ordinary,
@@ -263,7 +266,13 @@ fn windows() {
     check(F32, &[24, 96], &[Index(&[span(3, 11), span(4, 40)]), corner], GUARDED, Tma);
     check(F32, &[24, 96], &[Index(&[span(3, 11), span(4, 41)]), corner], GUARDED, TmaLoads);
     check(F32, &[24, 96], &[Index(&[span(15, 16), span(60, 64)]), corner], GUARDED, Tma);
-    check(F32, &[24, 96], &[Index(&[prefix(Varying(11)), All]), corner], GUARDED, Ordinary);
+    for rows in [9, 15, 16, 30] {
+        check(F32, &[24, 96], &[Index(&[prefix(Varying(rows)), All]), corner], GUARDED, TmaInside);
+    }
+    for start in [-9, -8, 3, 9] {
+        let rows = Open(Varying(start), Fixed(1), Varying(16));
+        check(F32, &[24, 96], &[Index(&[rows, prefix(Varying(60 + start))]), corner], GUARDED, TmaInside);
+    }
     let beyond_its_tile = [corner, Index(&[span(4, 8), span(0, 32)])];
     check(F32, &[24, 96], &beyond_its_tile, GUARDED, Ordinary);
 }

@@ -65,10 +65,9 @@ impl<'b> Pass<'b, '_> {
         [0, 1].map(|it| self.tile(self.inputs[arrays[it]], side, head, first, self.widths[it]).padded(0).load())
     }
 
-    /// The offsets and the deltas of a tile of queries.
-    fn lines(&self, head: Value<'b>, first: Value<'b>) -> [Value<'b>; 2] {
-        let line = |array| self.walk.sequence.of(array, QUERIES, head).view([slice(first, 1, self.walk.size[QUERIES])]);
-        [4, 5].map(|it| line(self.inputs[it]).padded(0).load())
+    /// Of the offsets or of the deltas.
+    fn line(&self, array: Ref<'b>, head: Value<'b>, first: Value<'b>) -> Value<'b> {
+        self.walk.sequence.of_padded(array, head, first, self.walk.size[QUERIES]).padded(0).load()
     }
 
     fn zeros(&self, side: usize, width: i64) -> Value<'b> {
@@ -76,21 +75,23 @@ impl<'b> Pass<'b, '_> {
     }
 
     /// The weights that dropout keeps, and a function that gives the gradient of the products, but for the scale.
+    /// `line` gives the offsets or the deltas, as late as it can, since they take many registers.
     fn weigh<'p>(
         &'p self,
         (patch, hide): (&'p Patch<'b>, Hide<'b, '_>),
         [own, other]: [[Value<'b>; 2]; 2],
-        lines: [Value<'b>; 2],
+        line: impl Fn(usize) -> Value<'b> + 'p,
     ) -> (Value<'b>, impl FnOnce() -> Value<'b> + 'p) {
         let (b, scores, element) = (patch.head.builder(), self.walk.scores, own[0].element());
-        let product = move |it: usize| own[it].contract("mk,nk->mn", other[it], b.full(F32, &patch.shape(), 0));
-        let [offset, delta] = lines.map(|line| line.reshape(&patch.line(QUERIES)));
-        let (logits, slope) = scores.logits(product(0), patch);
-        let (weights, kept) = (hide(scores.weights(logits, offset), 0.0), scores.kept(patch));
+        let [products, spread] =
+            [0, 1].map(|it| own[it].contract("mk,nk->mn", other[it], b.full(F32, &patch.shape(), 0)));
+        let line = move |it| line(it).reshape(&patch.line(QUERIES));
+        let (logits, slope) = scores.logits(products, patch);
+        let (weights, kept) = (hide(scores.weights(logits, line(0)), 0.0), scores.kept(patch));
         let gradient = move || {
             let spread = match kept.zip(scores.gain()) {
-                Some((kept, gain)) => kept.select(product(1), 0).mul_add(gain, -delta),
-                None => product(1) - delta,
+                Some((kept, gain)) => kept.select(spread, 0).mul_add(gain, -line(1)),
+                None => spread - line(1),
             };
             if let Some(dbias) = self.outputs[3] {
                 patch.of(dbias).clipped().store(patch.turned(weights * spread).cast(dbias.element()));
@@ -108,17 +109,15 @@ impl<'b> Pass<'b, '_> {
         let sums = b.fold(steps(shared * group, (shared + 1) * group, 1), zeros, |head, sums| {
             self.walk.fold(head, sums, |patch, hide, [of_keys, of_values]| {
                 let other @ [queries, dout] = self.factors(QUERIES, head, patch.first[QUERIES]);
-                let (weights, gradient) =
-                    self.weigh((patch, hide), [own, other], self.lines(head, patch.first[QUERIES]));
-                let gradient = dk.map(|_| gradient());
+                let line = |it: usize| self.line(self.inputs[4 + it], head, patch.first[QUERIES]);
+                let (weights, gradient) = self.weigh((patch, hide), [own, other], line);
                 let of_values = dv.map_or(of_values, |_| weights.matmul(dout, of_values));
-                let Some(gradient) = gradient else { return [of_keys, of_values] };
+                let Some(gradient) = dk.map(|_| gradient()) else { return [of_keys, of_values] };
                 let of_keys = gradient.matmul(queries, of_keys);
                 if let Some(dq) = dq {
                     let share = gradient.contract("km,kn->mn", own[0], self.zeros(QUERIES, self.widths[0]));
-                    self.tile(dq, QUERIES, head, patch.first[QUERIES], self.widths[0])
-                        .clipped()
-                        .atomic(Atomic::Add, share);
+                    let sums = patch.sequence.of_padded(dq, head, patch.first[QUERIES], patch.size[QUERIES]);
+                    sums.clipped().atomic(Atomic::Add, share);
                 }
                 [of_keys, of_values]
             })
@@ -133,10 +132,11 @@ impl<'b> Pass<'b, '_> {
     fn by_queries(&self) {
         let (Walk { scores, first, .. }, dq) = (&self.walk, self.outputs[0].expect("it is all that this pass gives"));
         let head = first.builder().block_id(Axis::Y);
-        let (own, lines) = (self.factors(QUERIES, head, *first), self.lines(head, *first));
+        let (own, lines) =
+            (self.factors(QUERIES, head, *first), [4, 5].map(|it| self.line(self.inputs[it], head, *first)));
         let sum = self.walk.fold(head, self.zeros(QUERIES, self.widths[0]), |patch, hide, sum| {
             let other = self.factors(KEYS, shared_head(head, self.inputs[0], self.inputs[1]), patch.first[KEYS]);
-            self.weigh((patch, hide), [own, other], lines).1().matmul(other[0], sum)
+            self.weigh((patch, hide), [own, other], |it| lines[it]).1().matmul(other[0], sum)
         });
         self.tile(dq, QUERIES, head, *first, self.widths[0]).clipped().store((sum * scores.scale).cast(dq.element()));
     }

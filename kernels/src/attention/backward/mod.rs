@@ -6,16 +6,15 @@ mod rows;
 use mgpu::Element::{BF16, F16, F32};
 
 use self::kernel::Gradients;
-use self::rows::{Prepare, ROWS, Round};
+use self::rows::{Prepare, Round};
 use super::rules::*;
-use super::sequence::{KEYS, QUERIES};
+use super::sequence::{KEYS, PADDING, QUERIES};
 use super::workspace::Workspace;
 use super::{Arrays, BIAS, BIAS_TABLE, MASK, MASK_TABLE, SEED, of_heads, survey};
 use crate::entry::{WORKSPACE, input, output};
 use crate::outputs::{Extents, Inputs};
 use crate::parts::softmax::{SCALE, scale_of};
 use crate::request::Request;
-use crate::tiling::tiles;
 use crate::view::View;
 use crate::{ArraySpec, Domain, Entry, Error, OptionSpec, clear};
 
@@ -98,7 +97,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
         Ok::<_, Error>(arrays.by_head(given))
     };
     let [dout, dq, dk, dv] = [like("dout", out)?, like("dq", q)?, like("dk", k)?, like("dv", v)?];
-    let (dbias, pairs @ [batches, heads, queries, _]) = (request.named("dbias"), arrays.pairs());
+    let (dbias, pairs @ [batches, heads, ..]) = (request.named("dbias"), arrays.pairs());
     dbias.map_or(Ok(()), |it| it.require_element(&[F16, BF16, F32]).and(it.require_shape(&pairs)))?;
     let (scoring, widths) = (Scoring::of(request, &arrays)?, arrays.widths());
 
@@ -106,23 +105,26 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let (is_hopper, is_wide) = (request.target().limits().wgmma, widths[0] + widths[1] > 256);
     let adds_dq = !is_wide && !request.is_deterministic();
     let mut workspace = Workspace::of(request)?;
+    let by_rows = arrays.grid(QUERIES, PADDING);
+    let padded = by_rows[0] * PADDING;
     let lines =
-        [(); 2].map(|()| workspace.take(&[1, batches, heads, queries]).map(|it| it.with_dims(it.dims().skip(1))));
-    let sums = adds_dq.then(|| workspace.take(&[batches, heads, queries, q.dim(3).0]));
+        [(); 2].map(|()| workspace.take(&[1, batches, heads, padded]).map(|it| it.with_dims(it.dims().skip(1))));
+    let sums = adds_dq.then(|| workspace.take(&[batches, heads, padded, widths[0]]));
     let ([Some(offsets), Some(deltas)], None | Some(Some(_))) = (lines, sums) else {
         return Err(Error::Refused(format!("`workspace` must have {} elements or more", workspace.wanted)));
     };
-    let (sums, by_rows) = (sums.flatten(), [tiles(queries, ROWS), heads, batches]);
+    let (sums, starts) = (sums.flatten(), arrays.starts.map(|[starts, _]| starts));
 
     arrays.check_starts(request)?;
     let views = [out, dout, arrays.lse.expect("the entry needs it"), offsets, deltas];
     let prepare = Prepare {
         arrays: std::array::from_fn(|it| if it < 2 { of_heads(views[it]) } else { views[it].ty() }),
         cleared: [sums.map(of_heads), dbias.as_ref().map(View::ty)],
+        starts: starts.as_ref().map(View::ty),
         widths,
         is_binary: !scoring.rules.bias.is_given(),
     };
-    request.launch(prepare, by_rows, Vec::from_iter(views.into_iter().chain(sums).chain(dbias)), &[])?;
+    request.launch(prepare, by_rows, Vec::from_iter(views.into_iter().chain(sums).chain(dbias).chain(starts)), &[])?;
 
     let rules = &scoring.rules;
     let is_light = widths[0].max(widths[1]) <= 64 && !rules.has_cap && !rules.has_dropout && !rules.bias.is_given();
@@ -159,14 +161,10 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
 
     if let Some(sums) = sums {
         let scale = scale_of(request, q.dim(3).0)? as f32;
-        request.launch(
-            Round { arrays: [sums, dq].map(of_heads), width: widths[0] },
-            by_rows,
-            [sums, dq],
-            &[scale.into()],
-        )?;
+        let round = Round { arrays: [sums, dq].map(of_heads), starts: starts.as_ref().map(View::ty), width: widths[0] };
+        request.launch(round, by_rows, Vec::from_iter([sums, dq].into_iter().chain(starts)), &[scale.into()])?;
     }
-    for (gradient, side) in [(dq, QUERIES), (dk, KEYS), (dv, KEYS)].into_iter().skip(adds_dq.into()) {
+    for (gradient, side) in [(dq, QUERIES), (dk, KEYS), (dv, KEYS)] {
         let Some(starts) = arrays.starts else { break };
         clear::fill(request, gradient.with_dims([2, 1, 3].map(|dim| gradient.dim(dim))), starts[side], true, false)?;
     }

@@ -1,20 +1,23 @@
-//! The passes over the queries before and after the products. Their grids are tiles of [`ROWS`], heads and batches.
+//! The passes over the queries before and after the products. A block has [`PADDING`] queries of one head.
 
 use std::f64::consts::LOG2_E;
 
 use mgpu::Element::F32;
 use mgpu::builder::*;
 
+use crate::attention::sequence::{PADDING, QUERIES, Sequence, Sequences, rows};
 use crate::recipe::Recipe;
-use crate::tiling::{block_kernel, block_share};
+use crate::tiling::block_kernel;
 use crate::view::ArrayType;
 
-pub(super) const ROWS: i64 = 32;
+const WARPGROUPS: i64 = 4;
 
-fn own(array: Ref<'_>, width: Option<i64>) -> Ref<'_> {
-    let b = array.builder();
-    let rows = [at(b.block_id(Axis::Z)), at(b.block_id(Axis::Y)), block_share(b, Axis::X, ROWS)];
-    array.view(rows.into_iter().chain(width.map(|width| slice(0, 1, width))))
+/// Calls `body` with the block's sequence, head and first query, if it has any. It declares the starts.
+fn with_queries<'b>(like: Ref<'b>, starts: Option<ArrayType>, body: impl FnOnce(Sequence<'b>, Value<'b>, Value<'b>)) {
+    let b = like.builder();
+    let sequences = Sequences { tokens: [like.extent(2); 2], starts: starts.map(|ty| [ty.declare(b); 2]) };
+    let (sequence, first) = sequences.of_block(QUERIES, PADDING);
+    b.when(first.lt(sequence.lengths[QUERIES]), || body(sequence, b.block_id(Axis::Y), first));
 }
 
 /// Gives each query the offset of its weights and its delta, `sum(out * dout)`, and clears what will be added to.
@@ -24,6 +27,7 @@ pub(super) struct Prepare {
     pub arrays: [ArrayType; 5],
     /// The sums of `dq`, and `dbias`.
     pub cleared: [Option<ArrayType>; 2],
+    pub starts: Option<ArrayType>,
     pub widths: [i64; 2],
     /// Whether an offset is a logarithm of base 2, and not a natural one.
     pub is_binary: bool,
@@ -31,21 +35,26 @@ pub(super) struct Prepare {
 
 impl Recipe for Prepare {
     fn build(&self) -> Builder {
-        let b = block_kernel("prepare_attention_backward", 1);
+        let b = block_kernel("prepare_attention_backward", WARPGROUPS);
         let [out, dout, lse, offsets, deltas] = self.arrays.map(|ty| ty.declare(&b));
         let [sums, dbias] = self.cleared.map(|ty| ty.map(|ty| ty.declare(&b)));
-        let [out, dout] = [out, dout].map(|array| own(array, Some(self.widths[1])).padded(0).load().cast(F32));
-        let lse = own(lse, None).padded(0).load();
-        own(deltas, None).clipped().store((out * dout).sum(1));
-        // The weights of a row without keys are then 0, and not NaN.
-        let offset = lse.eq(f64::NEG_INFINITY).select(f64::INFINITY, if self.is_binary { lse * LOG2_E } else { lse });
-        own(offsets, None).clipped().store(offset);
-        if let Some(sums) = sums {
-            own(sums, Some(self.widths[0])).clipped().store(0);
-        }
-        if let Some(dbias) = dbias.map(|dbias| own(dbias, None)) {
-            b.for_each(dbias.tiles(1, 128), |keys| dbias.view([all(), tile(keys, 128)]).clipped().store(0));
-        }
+        with_queries(out, self.starts, |sequence, head, first| {
+            let (own, padded) =
+                (|it| sequence.of(it, QUERIES, head), |it| sequence.of_padded(it, head, first, PADDING));
+            let [out, dout] = [out, dout].map(|it| rows(own(it), first, [PADDING, self.widths[1]]).padded(0).load());
+            let lse = own(lse).view([slice(first, 1, PADDING)]).padded(0).load();
+            padded(deltas).clipped().store((out.cast(F32) * dout.cast(F32)).sum(1));
+            // The weights of a row without keys are then 0, and not NaN.
+            let offset = if self.is_binary { lse * LOG2_E } else { lse };
+            padded(offsets).clipped().store(lse.eq(f64::NEG_INFINITY).select(f64::INFINITY, offset));
+            if let Some(sums) = sums {
+                padded(sums).clipped().store(0);
+            }
+            if let Some(dbias) = dbias.map(own) {
+                let clear = |keys| dbias.view([slice(first, 1, PADDING), tile(keys, 128)]).clipped().store(0);
+                b.for_each(dbias.tiles(1, 128), clear);
+            }
+        });
         b
     }
 }
@@ -54,14 +63,18 @@ impl Recipe for Prepare {
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Round {
     pub arrays: [ArrayType; 2],
+    pub starts: Option<ArrayType>,
     pub width: i64,
 }
 
 impl Recipe for Round {
     fn build(&self) -> Builder {
-        let b = block_kernel("round_attention_backward", 1);
-        let [sums, dq] = self.arrays.map(|ty| ty.declare(&b)).map(|array| own(array, Some(self.width)));
-        dq.clipped().store((sums.padded(0).load() * b.scalar(F32)).cast(dq.element()));
+        let b = block_kernel("round_attention_backward", WARPGROUPS);
+        let [sums, dq] = self.arrays.map(|ty| ty.declare(&b));
+        with_queries(dq, self.starts, |sequence, head, first| {
+            let sum = sequence.of_padded(sums, head, first, PADDING).padded(0).load() * b.scalar(F32);
+            rows(sequence.of(dq, QUERIES, head), first, [PADDING, self.width]).clipped().store(sum.cast(dq.element()));
+        });
         b
     }
 }

@@ -28,6 +28,8 @@ pub struct Outbox<'e, 'm> {
     free: i64,
     /// For each kind of piece, a buffer and how many slots each warpgroup has in it.
     buffers: FxHashMap<(Vec<i64>, Element), (Value<'m>, i64)>,
+    /// Those that lie over no other.
+    own: Vec<(Value<'m>, i64)>,
 }
 
 impl<'e, 'm> Outbox<'e, 'm> {
@@ -39,7 +41,7 @@ impl<'e, 'm> Outbox<'e, 'm> {
         // The limit leaves out the producer, and spares the bounds checks.
         let number = e.apply(Arith::MinSI, [id, e.index(warpgroups - 1)]);
         let free = budget.shared_bytes(0) - place(kernel).bytes;
-        Self { editor, e, kernel, number, warpgroups, free, buffers: FxHashMap::default() }
+        Self { editor, e, kernel, number, warpgroups, free, buffers: FxHashMap::default(), own: Vec::new() }
     }
 
     /// Emits what stands for `output` in front of it, and gives the first of those ops.
@@ -118,13 +120,26 @@ impl<'e, 'm> Outbox<'e, 'm> {
         let padded = |bytes: i64| if bytes % 1024 == 0 { bytes } else { bytes + 2048 };
         let slots =
             (1..=pieces.min(MOST_SLOTS)).rfind(|slots| pieces % slots == 0 && padded(slots * bytes) <= self.free);
-        let slots = slots.ok_or("shared memory has no room left")?;
+        let (over, slots) = match slots {
+            Some(slots) => (None, slots),
+            // Slots of one size can take turns in the same memory, whatever they hold.
+            None => {
+                let suits = |&&(buffer, slots): &&(Value<'m>, i64)| {
+                    footprint(buffer.defining_op().expect("an op")) == slots * bytes && pieces % slots == 0
+                };
+                let &(buffer, slots) = self.own.iter().find(suits).ok_or("shared memory has no room left")?;
+                (Some(buffer), slots)
+            }
+        };
         let extents = [slots * self.warpgroups].into_iter().chain(kind.0.iter().copied()).map(Some).collect();
         let top = Emitter::before(self.number.defining_op().expect("an op"));
         top.set_location(user.location());
         let ty = top.cx().memref(&RefType::dense(kind.1, Space::Shared, extents));
-        let buffer = Alloc::emit(&top, None, false, None, None, None, None).result(ty).build();
-        self.free -= padded(footprint(buffer));
+        let buffer = Alloc::emit(&top, over, false, None, None, None, None).result(ty).build();
+        if over.is_none() {
+            self.free -= padded(footprint(buffer));
+            self.own.push((buffer.result(0), slots));
+        }
         self.buffers.insert(kind, (buffer.result(0), slots));
         Ok((buffer.result(0), slots))
     }
