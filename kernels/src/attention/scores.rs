@@ -129,10 +129,11 @@ impl<'b, 'r> Scores<'b, 'r> {
         let overhangs = |side: usize| (patch.first[side] + patch.size[side]).gt(patch.sequence.lengths[side]);
         let corner = patch.first[KEYS] - patch.first[QUERIES];
         let cuts = [least.map(|it| (corner - (queries - 1)).lt(it)), most.map(|it| (corner + (keys - 1)).gt(it))];
-        cuts.into_iter().flatten().fold(overhangs(1 - patch.rows), |is_cut, cut| is_cut | cut)
+        let ends = if patch.rows == KEYS { overhangs(KEYS) | overhangs(QUERIES) } else { overhangs(KEYS) };
+        cuts.into_iter().flatten().fold(ends, |is_cut, cut| is_cut | cut)
     }
 
-    /// Whether each query sees each key. For a row past the end, it may be anything.
+    /// Whether each query sees each key. A query past the end may see some, if it has a row of its own.
     pub fn visible(&self, patch: &Patch<'b>) -> Value<'b> {
         let ([least, most], corner) = (self.band(&patch.sequence), patch.first[KEYS] - patch.first[QUERIES]);
         // Each limit is one number for each row, so an element costs a comparison with a constant.
@@ -142,7 +143,8 @@ impl<'b, 'r> Scores<'b, 'r> {
             limits if patch.rows == QUERIES => limits.map(|limit| limit.map(|it| row + it)),
             [least, most] => [most, least].map(|limit| limit.map(|it| row - it)),
         };
-        let last = near(patch.sequence.lengths[1 - patch.rows] - patch.first[1 - patch.rows] - 1);
+        let last = |side: usize| near(patch.sequence.lengths[side] - patch.first[side] - 1);
+        let last = if patch.rows == KEYS { row.le(last(KEYS)).select(last(QUERIES), -1) } else { last(KEYS) };
         let terms = self.terms(&self.rules.mask, self.mask, patch).map(|it| it.cast(I1));
         let visible = column.le(high.map_or(last, |high| high.min(last)));
         terms.chain(low.map(|low| column.ge(low))).fold(visible, |all, it| all & it).broadcast(&patch.shape())
@@ -172,12 +174,11 @@ impl<'b, 'r> Scores<'b, 'r> {
         (bias.map_or(unscaled, |bias| unscaled.mul_add(factor, bias)), capped.map(|it| it.mul_add(-it, 1.0)))
     }
 
-    /// The normalised weights. `offset` is the log-sum-exp, in base 2 unless there is a bias: one that hides keys by the
-    /// lowest `f32` would overflow in that base.
-    pub fn weights(&self, logits: Value<'b>, offset: Value<'b>) -> Value<'b> {
-        match self.rules.bias.is_given() {
-            true => self.softmax.normalised(logits - offset, logits.builder().constant(F32, 0)),
-            false => self.softmax.normalised(logits, offset),
+    /// The normalised weights. `offset` is the log-sum-exp, in base 2 unless there is an `excess`, which is in that base.
+    pub fn weights(&self, logits: Value<'b>, offset: Value<'b>, excess: Option<Value<'b>>) -> Value<'b> {
+        match excess {
+            Some(excess) => self.softmax.normalised(logits - offset, excess),
+            None => self.softmax.normalised(logits, offset),
         }
     }
 

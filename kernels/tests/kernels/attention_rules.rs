@@ -15,6 +15,9 @@ tests![
     soft_caps,
     masks_in_arrays,
     biases_in_arrays,
+    rows_that_a_bias_hides_wholly,
+    huge_scores_fault_where_they_have_a_gradient,
+    keys_past_the_end_weigh_nothing,
     formulas,
     hidden_tiles_are_not_read,
     dropout_is_the_same_in_both_passes,
@@ -230,6 +233,34 @@ fn biases_in_arrays() {
     let lowest = filled(F32, &[30], |key| if key < 9 { f32::MIN.into() } else { 0.0 });
     let bias = &|[.., key]: [i64; 4]| shown(key >= 9);
     Case { sizes: [1, 1, 1, 20, 30, 16, 16], arrays: &[("bias", &lowest)], bias, ..PLAIN }.check(&[&[]]);
+}
+
+/// The scores of such a row are all the lowest `f32`, and so equal.
+fn rows_that_a_bias_hides_wholly() {
+    let lowest = |query: i64| if query % 2 == 0 { f32::MIN.into() } else { 0.0 };
+    let (array, bias) =
+        (filled(F32, &[20, 1], |query| lowest(query as i64)), &|[.., query, _]: [i64; 4]| lowest(query));
+    Case { sizes: [1, 1, 1, 20, 70, 16, 16], arrays: &[("bias", &array)], bias, ..PLAIN }.check(BOTH_WAYS);
+}
+
+fn huge_scores_fault_where_they_have_a_gradient() {
+    let (x, none) = (&filled(BF16, &[1, 1, 4, 16], |_| 1e5), &zeros(BF16, &[1, 1, 4, 16]));
+    let results = ok(run("attention", &[("q", x), ("k", x), ("v", x)], &[("return_lse", 1.into())]));
+    let arrays = |dout| [("q", x), ("k", x), ("v", x), ("out", &results[0]), ("lse", &results[1]), ("dout", dout)];
+    assert!(ok(run("attention_backward", &arrays(none), &[])).iter().flat_map(numbers).all(|it| it == 0.0));
+    let error = run("attention_backward", &arrays(x), &[]).unwrap_err();
+    assert!(error.to_string().contains("too coarse for its gradients"), "{error}");
+}
+
+/// Their scores of 0 lie far above the others.
+fn keys_past_the_end_weigh_nothing() {
+    Case {
+        sizes: [1, 1, 1, 64, 70, 16, 16],
+        options: &[("bias_formula", "-1e2 * 2".into())],
+        bias: &|_| -200.0,
+        ..PLAIN
+    }
+    .check(BOTH_WAYS);
 }
 
 fn formulas() {

@@ -2,8 +2,11 @@
 //!
 //! A block that sums `dk` or `dv` owns a tile of keys, and its scores have a row for each key. It can add its share of
 //! `dq` to sums in memory, in any order. A block that sums `dq` alone owns a tile of queries.
+//!
+//! A bias such as the lowest `f32` leaves the log-sum-exp no digits for the logarithm of the sum. So with a bias, a pass
+//! without gradients first finds that excess again, for the rows that need it.
 
-use mgpu::Element::F32;
+use mgpu::Element::{F32, I32};
 use mgpu::builder::*;
 
 use crate::attention::rules::Rules;
@@ -14,12 +17,16 @@ use crate::attention::survey::{Hide, Walk};
 use crate::recipe::Recipe;
 use crate::view::ArrayType;
 
+/// A log-sum-exp up to this gives weights to 1 part in 2^13.
+const PRECISE: f64 = 2048.0;
+
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Gradients {
     /// `q`, `k`, `v`, `dout`, and the two arrays of [`Prepare`](super::rows::Prepare).
     pub inputs: [ArrayType; 6],
     /// Those of `dq`, `dk`, `dv` and `dbias` that it computes. Beside `dk`, `dq` is the sums in `f32`, still unscaled.
     pub outputs: [Option<ArrayType>; 4],
+    pub excess: Option<ArrayType>,
     pub lists: Option<ArrayType>,
     pub rules: Rules,
     /// The side whose tiles the blocks own.
@@ -33,15 +40,15 @@ impl Recipe for Gradients {
         let b = Builder::new("attention_backward", Semantics::Block);
         let inputs = self.inputs.map(|ty| ty.declare(&b));
         let outputs = self.outputs.map(|ty| ty.map(|ty| ty.declare(&b)));
-        let lists = self.lists.map(|ty| ty.declare(&b));
+        let [excess, lists] = [self.excess, self.lists].map(|ty| ty.map(|ty| ty.declare(&b)));
         let scores = Scores::declare(&self.rules, inputs[0], inputs[1]);
         let (sequence, first) = scores.sequences.of_block(self.side, self.size[self.side]);
         let walk = Walk { scores: &scores, lists, sequence, side: self.side, first, size: self.size };
-        let pass = Pass { walk, inputs, outputs, widths: self.widths };
-        if self.side == KEYS {
-            pass.by_keys()
-        } else {
-            pass.by_queries()
+        let pass = Pass { walk, inputs, outputs, excess, widths: self.widths };
+        match (self.side, outputs[0]) {
+            (KEYS, _) => pass.by_keys(),
+            (_, Some(dq)) => pass.by_queries(dq),
+            _ => pass.find_excess(),
         }
         b
     }
@@ -51,6 +58,7 @@ struct Pass<'b, 's> {
     walk: Walk<'b, 's>,
     inputs: [Ref<'b>; 6],
     outputs: [Option<Ref<'b>>; 4],
+    excess: Option<Ref<'b>>,
     widths: [i64; 2],
 }
 
@@ -65,7 +73,7 @@ impl<'b> Pass<'b, '_> {
         [0, 1].map(|it| self.tile(self.inputs[arrays[it]], side, head, first, self.widths[it]).padded(0).load())
     }
 
-    /// Of the offsets or of the deltas.
+    /// Of the offsets, the deltas or the excess.
     fn line(&self, array: Ref<'b>, head: Value<'b>, first: Value<'b>) -> Value<'b> {
         self.walk.sequence.of_padded(array, head, first, self.walk.size[QUERIES]).padded(0).load()
     }
@@ -75,23 +83,24 @@ impl<'b> Pass<'b, '_> {
     }
 
     /// The weights that dropout keeps, and a function that gives the gradient of the products, but for the scale.
-    /// `line` gives the offsets or the deltas, as late as it can, since they take many registers.
     fn weigh<'p>(
         &'p self,
         (patch, hide): (&'p Patch<'b>, Hide<'b, '_>),
         [own, other]: [[Value<'b>; 2]; 2],
-        line: impl Fn(usize) -> Value<'b> + 'p,
     ) -> (Value<'b>, impl FnOnce() -> Value<'b> + 'p) {
         let (b, scores, element) = (patch.head.builder(), self.walk.scores, own[0].element());
+        let first = patch.first[QUERIES];
         let [products, spread] =
             [0, 1].map(|it| own[it].contract("mk,nk->mn", other[it], b.full(F32, &patch.shape(), 0)));
-        let line = move |it| line(it).reshape(&patch.line(QUERIES));
+        // These are loaded as late as they can be, since they take many registers.
+        let line = move |array| self.line(array, patch.head, first).reshape(&patch.line(QUERIES));
         let (logits, slope) = scores.logits(products, patch);
-        let (weights, kept) = (hide(scores.weights(logits, line(0)), 0.0), scores.kept(patch));
+        let (weights, kept) =
+            (hide(scores.weights(logits, line(self.inputs[4]), self.excess.map(&line)), 0.0), scores.kept(patch));
         let gradient = move || {
             let spread = match kept.zip(scores.gain()) {
-                Some((kept, gain)) => kept.select(spread, 0).mul_add(gain, -line(1)),
-                None => spread - line(1),
+                Some((kept, gain)) => kept.select(spread, 0).mul_add(gain, -line(self.inputs[5])),
+                None => spread - line(self.inputs[5]),
             };
             if let Some(dbias) = self.outputs[3] {
                 patch.of(dbias).clipped().store(patch.turned(weights * spread).cast(dbias.element()));
@@ -109,8 +118,7 @@ impl<'b> Pass<'b, '_> {
         let sums = b.fold(steps(shared * group, (shared + 1) * group, 1), zeros, |head, sums| {
             self.walk.fold(head, sums, |patch, hide, [of_keys, of_values]| {
                 let other @ [queries, dout] = self.factors(QUERIES, head, patch.first[QUERIES]);
-                let line = |it: usize| self.line(self.inputs[4 + it], head, patch.first[QUERIES]);
-                let (weights, gradient) = self.weigh((patch, hide), [own, other], line);
+                let (weights, gradient) = self.weigh((patch, hide), [own, other]);
                 let of_values = dv.map_or(of_values, |_| weights.matmul(dout, of_values));
                 let Some(gradient) = dk.map(|_| gradient()) else { return [of_keys, of_values] };
                 let of_keys = gradient.matmul(queries, of_keys);
@@ -129,14 +137,33 @@ impl<'b> Pass<'b, '_> {
         }
     }
 
-    fn by_queries(&self) {
-        let (Walk { scores, first, .. }, dq) = (&self.walk, self.outputs[0].expect("it is all that this pass gives"));
-        let head = first.builder().block_id(Axis::Y);
-        let (own, lines) =
-            (self.factors(QUERIES, head, *first), [4, 5].map(|it| self.line(self.inputs[it], head, *first)));
+    fn find_excess(&self) {
+        let (b, &Walk { scores, sequence, first, size, .. }) = (self.walk.first.builder(), &self.walk);
+        let (head, shape, [q, k, ..]) = (b.block_id(Axis::Y), [size[QUERIES], 1], self.inputs);
+        let offset = self.line(self.inputs[4], head, first).reshape(&shape);
+        let (is_coarse, zeros) = (offset.abs().gt(PRECISE) & offset.is_finite(), b.full(F32, &shape, 0));
+        let find = || {
+            let [queries, _] = self.factors(QUERIES, head, first);
+            let total = self.walk.fold(head, zeros, |patch, hide, total| {
+                let [keys, _] = self.factors(KEYS, shared_head(head, q, k), patch.first[KEYS]);
+                let (logits, _) = scores.logits(queries.contract("mk,nk->mn", keys, b.full(F32, &size, 0)), patch);
+                total + hide(scores.weights(logits, offset, Some(zeros)), 0.0).sum(keep(1))
+            });
+            is_coarse.select(b.approximate(|| total.log2()), 0)
+        };
+        b.when(first.lt(sequence.lengths[QUERIES]), || {
+            let excess = b.if_else(is_coarse.cast(I32).sum(..).gt(0), find, || zeros);
+            let line = sequence.of_padded(self.excess.expect("it is all that this pass gives"), head, first, shape[0]);
+            line.clipped().store(excess.reshape(&shape[..1]));
+        });
+    }
+
+    fn by_queries(&self, dq: Ref<'b>) {
+        let (Walk { scores, first, .. }, head) = (&self.walk, dq.builder().block_id(Axis::Y));
+        let own = self.factors(QUERIES, head, *first);
         let sum = self.walk.fold(head, self.zeros(QUERIES, self.widths[0]), |patch, hide, sum| {
             let other = self.factors(KEYS, shared_head(head, self.inputs[0], self.inputs[1]), patch.first[KEYS]);
-            self.weigh((patch, hide), [own, other], |it| lines[it]).1().matmul(other[0], sum)
+            self.weigh((patch, hide), [own, other]).1().matmul(other[0], sum)
         });
         self.tile(dq, QUERIES, head, *first, self.widths[0]).clipped().store((sum * scores.scale).cast(dq.element()));
     }

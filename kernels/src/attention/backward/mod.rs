@@ -107,13 +107,13 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let mut workspace = Workspace::of(request)?;
     let by_rows = arrays.grid(QUERIES, PADDING);
     let padded = by_rows[0] * PADDING;
-    let lines =
-        [(); 2].map(|()| workspace.take(&[1, batches, heads, padded]).map(|it| it.with_dims(it.dims().skip(1))));
-    let sums = adds_dq.then(|| workspace.take(&[batches, heads, padded, widths[0]]));
-    let ([Some(offsets), Some(deltas)], None | Some(Some(_))) = (lines, sums) else {
+    let mut line = || workspace.take(&[1, batches, heads, padded]).map(|it| it.with_dims(it.dims().skip(1)));
+    let (offsets, deltas, excess) = (line(), line(), scoring.rules.bias.is_given().then(line).flatten());
+    let sums = adds_dq.then(|| workspace.take(&[batches, heads, padded, widths[0]])).flatten();
+    let (Some(offsets), Some(deltas), true) = (offsets, deltas, workspace.has_sufficed()) else {
         return Err(Error::Refused(format!("`workspace` must have {} elements or more", workspace.wanted)));
     };
-    let (sums, starts) = (sums.flatten(), arrays.starts.map(|[starts, _]| starts));
+    let starts = arrays.starts.map(|[starts, _]| starts);
 
     arrays.check_starts(request)?;
     let views = [out, dout, arrays.lse.expect("the entry needs it"), offsets, deltas];
@@ -122,7 +122,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
         cleared: [sums.map(of_heads), dbias.as_ref().map(View::ty)],
         starts: starts.as_ref().map(View::ty),
         widths,
-        is_binary: !scoring.rules.bias.is_given(),
+        is_binary: excess.is_none(),
     };
     request.launch(prepare, by_rows, Vec::from_iter(views.into_iter().chain(sums).chain(dbias).chain(starts)), &[])?;
 
@@ -140,22 +140,28 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
         ],
     };
     let mut surveys = [None; 2];
-    for (side, outputs) in passes {
+    for (side, outputs) in excess.map(|_| (QUERIES, [None; 4])).into_iter().chain(passes) {
         let size = if side == QUERIES { [own, other] } else { [other, own] };
-        if surveys[side].is_none() {
+        if surveys[side].is_none() && outputs.iter().any(Option::is_some) {
             surveys[side] = survey::plan(request, (&arrays, &scoring), &mut workspace, side, size)?;
         }
         let (inputs, lists) = ([q, k, v, dout, offsets, deltas], surveys[side]);
         let recipe = Gradients {
             inputs: std::array::from_fn(|it| if it < 4 { of_heads(inputs[it]) } else { inputs[it].ty() }),
             outputs: std::array::from_fn(|it| outputs[it].map(|view| if it < 3 { of_heads(view) } else { view.ty() })),
+            excess: excess.as_ref().map(View::ty),
             lists: lists.as_ref().map(View::ty),
             rules: rules.clone(),
             side,
             size,
             widths,
         };
-        let views = inputs.into_iter().chain(outputs.into_iter().flatten()).chain(lists).chain(scoring.views.clone());
+        let views = inputs
+            .into_iter()
+            .chain(outputs.into_iter().flatten())
+            .chain(excess)
+            .chain(lists)
+            .chain(scoring.views.clone());
         request.launch(recipe, arrays.grid(side, own), Vec::from_iter(views), &scoring.scalars)?;
     }
 

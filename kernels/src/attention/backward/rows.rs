@@ -11,6 +11,8 @@ use crate::tiling::block_kernel;
 use crate::view::ArrayType;
 
 const WARPGROUPS: i64 = 4;
+/// The weights that follow from a larger log-sum-exp may be off by 2%.
+const HUGE: f64 = 131072.0;
 
 /// Calls `body` with the block's sequence, head and first query, if it has any. It declares the starts.
 fn with_queries<'b>(like: Ref<'b>, starts: Option<ArrayType>, body: impl FnOnce(Sequence<'b>, Value<'b>, Value<'b>)) {
@@ -44,9 +46,15 @@ impl Recipe for Prepare {
             let [out, dout] = [out, dout].map(|it| rows(own(it), first, [PADDING, self.widths[1]]).padded(0).load());
             let lse = own(lse).view([slice(first, 1, PADDING)]).padded(0).load();
             padded(deltas).clipped().store((out.cast(F32) * dout.cast(F32)).sum(1));
-            // The weights of a row without keys are then 0, and not NaN.
-            let offset = if self.is_binary { lse * LOG2_E } else { lse };
-            padded(offsets).clipped().store(lse.eq(f64::NEG_INFINITY).select(f64::INFINITY, offset));
+            let (mut offset, mut is_idle) = (lse, lse.eq(f64::NEG_INFINITY));
+            if self.is_binary {
+                let (is_huge, has_gradient) = (lse.abs().gt(HUGE) & !is_idle, dout.abs().reduce_max(1).ne(0));
+                let problem = "the scores of a row lie beyond 131072, where `lse` is too coarse for its gradients";
+                b.assert(!(is_huge & has_gradient), problem);
+                (offset, is_idle) = (lse * LOG2_E, is_idle | is_huge);
+            }
+            // The weights of such a row are then 0, and not NaN.
+            padded(offsets).clipped().store(is_idle.select(f64::INFINITY, offset));
             if let Some(sums) = sums {
                 padded(sums).clipped().store(0);
             }
