@@ -212,7 +212,7 @@ impl Array {
             return;
         }
         let (mut outer, mut run) = (self.extents.len(), 1);
-        while outer > 0 && self.strides[outer - 1] == run && self.element != Element::I4 {
+        while outer > 0 && self.strides[outer - 1] == run && !self.element.is_packed() {
             outer -= 1;
             run *= self.extents[outer];
         }
@@ -240,7 +240,7 @@ impl Array {
     fn read(&self, storage: &[u8], offset: i64, run: &mut [u8]) {
         let (byte, bit) = self.locate(offset);
         match self.element {
-            Element::I4 => run[0] = storage[byte] >> bit & 15,
+            element if element.is_packed() => run[0] = storage[byte] >> bit & 15,
             _ => run.copy_from_slice(&storage[byte..][..run.len()]),
         }
     }
@@ -248,7 +248,7 @@ impl Array {
     fn write(&self, storage: &mut [u8], offset: i64, run: &[u8]) {
         let (byte, bit) = self.locate(offset);
         match self.element {
-            Element::I4 => storage[byte] = storage[byte] & !(15 << bit) | (run[0] & 15) << bit,
+            element if element.is_packed() => storage[byte] = storage[byte] & !(15 << bit) | (run[0] & 15) << bit,
             _ => storage[byte..][..run.len()].copy_from_slice(run),
         }
     }

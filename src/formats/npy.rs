@@ -42,7 +42,7 @@ fn type_char(element: Element, unsigned: bool) -> TypeChar {
 /// The dtype that NumPy saves for the types of ml_dtypes, and so of JAX.
 fn ml_dtype(element: Element) -> Option<TypeChar> {
     match element {
-        Element::BF16 | Element::F8E4M3 => Some(TypeChar::RawData),
+        Element::BF16 | Element::F8E4M3 | Element::F4E2M1 | Element::F8E8M0 => Some(TypeChar::RawData),
         Element::F8E5M2 => Some(TypeChar::Float),
         _ => None,
     }
@@ -203,6 +203,11 @@ pub(crate) fn narrow(bytes: &mut [u8], element: Element, unsigned: bool) -> Resu
                 if !unsigned && value > 7 {
                     return Err(format!("{value} does not fit a signed i4; store values up to 15 as uint8").into());
                 }
+            }
+        }
+        Element::F4E2M1 => {
+            if let Some(byte) = bytes.iter().find(|&&byte| byte > 15) {
+                return Err(format!("{byte} is no code of {element}; expected one in each byte, up to 15").into());
             }
         }
         _ => {}

@@ -27,6 +27,8 @@ fn dtypes(element: Element) -> (Dtype, Option<Dtype>) {
         Element::I64 | Element::Index => (Dtype::I64, Some(Dtype::U64)),
         Element::F8E4M3 => (Dtype::F8_E4M3, None),
         Element::F8E5M2 => (Dtype::F8_E5M2, None),
+        Element::F4E2M1 => (Dtype::F4, None),
+        Element::F8E8M0 => (Dtype::F8_E8M0, None),
         Element::F16 => (Dtype::F16, None),
         Element::BF16 => (Dtype::BF16, None),
         Element::F32 => (Dtype::F32, None),
@@ -84,6 +86,9 @@ pub fn read(path: &Path, name: Option<&str>, element: Element) -> Result<Content
     let (start, end) = tensor.data_offsets;
     file.seek_relative(start as i64).map_err(unreadable)?;
     let mut bytes = take(&file, (end - start) as u64)?;
+    if dtype == Dtype::F4 {
+        bytes = bytes.into_iter().flat_map(|pair| [pair & 15, pair >> 4]).collect();
+    }
     npy::narrow(&mut bytes, element, unsigned)?;
     Ok(Contents { extents, bytes, unsigned })
 }
@@ -114,7 +119,13 @@ pub struct Tensor {
 
 impl Tensor {
     pub fn new(name: &str, array: &Array, unsigned: bool) -> Result<Self, Problem> {
-        let (bytes, (dtype, unsigned_dtype)) = (npy::widened(array, unsigned)?, dtypes(array.element()));
+        let (mut bytes, (dtype, unsigned_dtype)) = (npy::widened(array, unsigned)?, dtypes(array.element()));
+        if dtype == Dtype::F4 {
+            let (pairs, []) = bytes.as_chunks() else {
+                return Err("safetensors holds no odd number of 4-bit floats; save them as .npy".into());
+            };
+            bytes = pairs.iter().map(|[low, high]| low | high << 4).collect();
+        }
         let info = TensorInfo {
             dtype: unsigned_dtype.filter(|_| unsigned).unwrap_or(dtype),
             shape: array.extents().iter().map(|&extent| extent as usize).collect(),

@@ -171,3 +171,8 @@ pub fn values<T: Native>(array: &Array) -> Vec<T> {
 pub fn noise(number: i64) -> u64 {
     fastrand::Rng::with_seed(number as u64).u64(..)
 }
+
+/// All but the types of MXFP4, which nothing reduces or sorts.
+pub fn ordinary_elements() -> Vec<Element> {
+    Element::ALL.into_iter().filter(|element| !element.is_microscaling()).collect()
+}

@@ -106,6 +106,7 @@ fn main() -> std::process::ExitCode {
         numerics::floats::TESTS,
         numerics::functions::TESTS,
         numerics::integers::TESTS,
+        numerics::microscaling::TESTS,
         numerics::redux::TESTS,
         numerics::tf32::TESTS,
         numerics::zeros::TESTS,

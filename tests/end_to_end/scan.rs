@@ -72,7 +72,7 @@ fn a_recurrence_goes_on_from_strip_to_strip() {
 fn every_element_is_carried_by_a_combiner() {
     const LENGTH: i64 = 602;
     let is_head = |i: i64| noise(i).is_multiple_of(90);
-    for (number, element) in Element::ALL.into_iter().enumerate() {
+    for (number, element) in crate::harness::ordinary_elements().into_iter().enumerate() {
         let b = Builder::new("segments", Block)
             .with_plan(ok(Plan::default().with(Choice::Warpgroups, 1 + number as u32 % 2)));
         let (heads, x) = (b.array(I8, &[LENGTH]).load().ne(0), b.array(I32, &[LENGTH]).load().cast(element));

@@ -60,7 +60,10 @@ impl Case {
         let (is_unsigned, mut sorted) = (matches!(order, AscendingUnsigned | DescendingUnsigned), shape.clone());
         sorted[axis] = count;
         let b = Builder::new("sort", self.semantics).with_plan(self.plan.clone());
-        let integer = Element::ALL.into_iter().find(|it| it.bits() == element.bits() && !it.is_float()).unwrap();
+        let integer = crate::harness::ordinary_elements()
+            .into_iter()
+            .find(|it| it.bits() == element.bits() && !it.is_float())
+            .unwrap();
         let keys = b.array(I64, shape).load().cast(integer).bitcast(element);
         // Floats as `f64` and integers as `i64`, both exactly.
         let widen = |keys| match keys {
@@ -107,7 +110,7 @@ impl Case {
 }
 
 fn every_element_sorts_in_every_order() {
-    for element in Element::ALL {
+    for element in crate::harness::ordinary_elements() {
         let orders = [Ascending, Descending, AscendingUnsigned, DescendingUnsigned];
         for (i, order) in orders.into_iter().take(if element.is_float() { 2 } else { 4 }).enumerate() {
             Case::new(element, order, &[2, 45], 1, 45).check();

@@ -45,7 +45,7 @@ typedef struct MgpuGrid {
 // `MGPU_SCALAR`, `MGPU_ARRAY` or `MGPU_ABSENT`.
 typedef uint32_t MgpuKind;
 
-// The type of a scalar, or of an array's elements: one of `MGPU_I1` to `MGPU_F64`.
+// The type of a scalar, or of an array's elements: one of `MGPU_I1` to `MGPU_F8E8M0FNU`.
 typedef uint32_t MgpuElement;
 
 // An argument of a call, which keeps none of these pointers but an array's `data`.
@@ -138,6 +138,11 @@ typedef struct MgpuDiagnostic {
 #define MGPU_F32 12
 
 #define MGPU_F64 13
+
+// Packed as `MGPU_I4` is.
+#define MGPU_F4E2M1FN 14
+
+#define MGPU_F8E8M0FNU 15
 
 #define MGPU_SCALAR 1
 

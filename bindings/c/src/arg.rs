@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use crate::pointer;
 use crate::report::Failure;
 
-/// The type of a scalar, or of an array's elements: one of `MGPU_I1` to `MGPU_F64`.
+/// The type of a scalar, or of an array's elements: one of `MGPU_I1` to `MGPU_F8E8M0FNU`.
 pub type MgpuElement = u32;
 /// Takes a byte.
 pub const MGPU_I1: MgpuElement = 1;
@@ -27,6 +27,9 @@ pub const MGPU_F16: MgpuElement = 10;
 pub const MGPU_BF16: MgpuElement = 11;
 pub const MGPU_F32: MgpuElement = 12;
 pub const MGPU_F64: MgpuElement = 13;
+/// Packed as `MGPU_I4` is.
+pub const MGPU_F4E2M1FN: MgpuElement = 14;
+pub const MGPU_F8E8M0FNU: MgpuElement = 15;
 
 /// `MGPU_SCALAR`, `MGPU_ARRAY` or `MGPU_ABSENT`.
 pub type MgpuKind = u32;
@@ -64,6 +67,8 @@ const CODES: [(Element, MgpuElement); Element::ALL.len()] = [
     (Element::BF16, MGPU_BF16),
     (Element::F32, MGPU_F32),
     (Element::F64, MGPU_F64),
+    (Element::F4E2M1, MGPU_F4E2M1FN),
+    (Element::F8E8M0, MGPU_F8E8M0FNU),
 ];
 
 pub fn code(element: Element) -> MgpuElement {

@@ -9,7 +9,7 @@ _DEFAULT = (0, 1)
 
 
 def _dtype(name: str) -> Any:
-    is_numpys = name not in ("bfloat16", "int4", "uint4") and not name.startswith("float8")
+    is_numpys = name not in ("bfloat16", "int4", "uint4") and not name.startswith(("float4", "float8"))
     return name if is_numpys else getattr(importlib.import_module("ml_dtypes"), name)
 
 

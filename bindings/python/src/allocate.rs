@@ -116,7 +116,8 @@ impl Torch {
                 internals: internals.unbind(),
                 dtypes: dtype::ALL
                     .iter()
-                    .map(|(name, _)| Ok(torch.getattr(name)?.unbind()))
+                    // An older PyTorch lacks the newest types, and refuses `None` if one is asked for.
+                    .map(|(name, _)| Ok(torch.getattr_opt(name)?.map_or_else(|| py.None(), Bound::unbind)))
                     .collect::<PyResult<_>>()?,
             })
         })

@@ -124,20 +124,21 @@ impl Array {
         Ok(())
     }
 
-    /// Checks what a signature cannot, and reads bytes as pairs of `i4` where the parameter asks for those.
+    /// Checks what a signature cannot, and reads bytes as pairs of 4-bit elements where the parameter asks for those.
     #[inline(always)]
     pub fn fit(&mut self, param: &ArrayParam) -> Result<(), Refusal> {
         self.set_written(param.written)?;
-        if (param.element, self.element) == (Element::I4, Element::I8) { self.unpack(param) } else { Ok(()) }
+        if param.element.is_packed() && self.element == Element::I8 { self.unpack(param) } else { Ok(()) }
     }
 
     #[inline(never)]
     fn unpack(&mut self, param: &ArrayParam) -> Result<(), Refusal> {
-        self.element = Element::I4;
+        self.element = param.element;
         let is_empty = self.as_arg().is_empty();
         let ([.., extent], [outer @ .., stride]) = self.layout_mut() else { return Ok(()) };
         if *extent > 1 && *stride != 1 && !is_empty {
-            let rule = "i4 elements are packed along the last dimension, so it must be contiguous";
+            let rule =
+                format!("{} elements are packed along the last dimension, so it must be contiguous", param.element);
             return Err(Refusal::Because(format!("has a last stride of {stride}: {rule}")));
         }
         (*extent, *stride) = (extent.saturating_mul(2), 1);

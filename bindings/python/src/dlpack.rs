@@ -195,6 +195,7 @@ impl Tensor {
         const BOOL: u8 = 6;
         const FLOAT8_E4M3FN: u8 = 10;
         const FLOAT8_E5M2: u8 = 12;
+        const FLOAT8_E8M0FNU: u8 = 14;
         let element = match (self.code, self.bits, self.lanes) {
             (BOOL, 8, 1) => Element::I1,
             (INT | UINT, 8, 1) => Element::I8,
@@ -203,6 +204,7 @@ impl Tensor {
             (INT | UINT, 64, 1) => Element::I64,
             (FLOAT8_E4M3FN, 8, 1) => Element::F8E4M3,
             (FLOAT8_E5M2, 8, 1) => Element::F8E5M2,
+            (FLOAT8_E8M0FNU, 8, 1) => Element::F8E8M0,
             (BFLOAT, 16, 1) => Element::BF16,
             (FLOAT, 16, 1) => Element::F16,
             (FLOAT, 32, 1) => Element::F32,

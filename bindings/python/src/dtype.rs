@@ -10,7 +10,7 @@ use crate::array::Refusal;
 /// An element, and whether it is unsigned.
 pub type Dtype = (Element, bool);
 
-pub const ALL: [(&str, Dtype); 15] = [
+pub const ALL: [(&str, Dtype); 16] = [
     ("float32", (F32, false)),
     ("bfloat16", (BF16, false)),
     ("float16", (F16, false)),
@@ -26,6 +26,7 @@ pub const ALL: [(&str, Dtype); 15] = [
     ("uint16", (I16, true)),
     ("uint32", (I32, true)),
     ("uint64", (I64, true)),
+    ("float8_e8m0fnu", (F8E8M0, false)),
 ];
 
 pub fn named(name: &str) -> Result<Dtype, Refusal> {
@@ -34,12 +35,15 @@ pub fn named(name: &str) -> Result<Dtype, Refusal> {
         "longlong" => "int64",
         "ulonglong" => "uint64",
         "int4" | "uint4" => return Err(Refusal::Because("has one i4 in each byte: pack two in each uint8".into())),
+        "float4_e2m1fn" => {
+            return Err(Refusal::Because("has one f4E2M1FN in each byte: pack two in each uint8".into()));
+        }
         usual => usual,
     };
     ALL.iter().find(|(known, _)| *known == usual).map(|&(_, dtype)| dtype).ok_or_else(|| Refusal::element(name))
 }
 
-/// Its place in [`ALL`]. An `index` is an `int64`, and `i4` has none.
+/// Its place in [`ALL`]. An `index` is an `int64`, and the types of four bits have none.
 #[inline]
 pub fn position((element, unsigned): Dtype) -> Option<usize> {
     let dtype = (if element == Index { I64 } else { element }, unsigned);

@@ -253,3 +253,18 @@ def test_a_thin_factor_stays_in_registers(rows):
     q, k = (np.random.default_rng(n).integers(-2, 3, (n, 64)).astype(np.float16) for n in (rows, 48))
     scores = q.astype(np.float32) @ k.T
     assert (chain(q, k) == scores @ k + (scores.T @ q)[:rows]).all()
+
+
+def test_mxfp4_is_made_and_read():
+    x = random.normal(size=(8, 32)).astype("f") * 2.0 ** np.arange(-4, 4, dtype="f")[:, None]
+    scales = (abs(x).max(1, keepdims=True) / 4).astype(ml_dtypes.float8_e8m0fnu)
+    [packed] = apply(x, scales, function=lambda x, s: [ml.scaled_cast(x, s, ml.float4_e2m1fn).view(ml.uint8)])
+    codes = (x / scales.astype("f")).astype(ml_dtypes.float4_e2m1fn)
+    assert_array_equal(packed, codes.view("B")[:, ::2] | codes.view("B")[:, 1::2] << 4)
+
+    def read(packed, scales):
+        weights = packed.view(ml.float4_e2m1fn)
+        return [ml.scaled_cast(weights, scales, ml.float32), weights * scales]
+
+    for result in apply(packed, scales, function=read):
+        assert_array_equal(result, codes.astype("f") * scales.astype("f"))

@@ -30,6 +30,27 @@ impl Value<'_> {
         })
     }
 
+    /// Widens a float and multiplies it by `scale`, or divides it by `scale` and narrows it, as the MX formats do.
+    ///
+    /// The scale is rounded to [`Element::F8E8M0`], a power of two, and the two shapes broadcast.
+    #[track_caller]
+    pub fn scaled_cast(self, scale: Self, to: Element) -> Self {
+        self.derive(|site, data| {
+            let scales = site.data(scale)?;
+            if ![data.element, scales.element, to].iter().all(|it| it.is_float()) || to.bits() == data.element.bits() {
+                let message = format!(
+                    "`scaled_cast` takes floats, and changes their width; found `{}` by `{}` to `{to}`",
+                    data.element, scales.element
+                );
+                return site.refuse(message, "use `cast` or `bitcast` first");
+            }
+            let shape = site.common_shape([&data.shape, &scales.shape])?;
+            let operands = [site.broadcast(self, &data, &shape)?, site.broadcast(scale, &scales, &shape)?];
+            let name = if to.bits() > data.element.bits() { "arith.scaling_extf" } else { "arith.scaling_truncf" };
+            Ok(site.op(name, operands).value(Data::new(to, &shape)))
+        })
+    }
+
     /// The same bits under another element type. Where the widths differ, the last dimension grows or shrinks.
     #[track_caller]
     pub fn bitcast(self, to: Element) -> Self {

@@ -83,6 +83,8 @@ impl Sign {
 
 fn largest_finite(element: Element) -> f64 {
     match element {
+        Element::F4E2M1 => 6.0,
+        Element::F8E8M0 => 2f64.powi(127),
         Element::F8E4M3 => 448.0,
         Element::F8E5M2 => 57344.0,
         Element::F16 => 65504.0,
@@ -105,7 +107,10 @@ impl<'b> Site<'b> {
 
     fn float(&self, number: f64, data: &Data) -> Built<Value<'b>> {
         let (element, largest) = (data.element, largest_finite(data.element));
-        if number.abs() > largest && (number.is_finite() || element == Element::F8E4M3) {
+        if element == Element::F4E2M1 && number.is_nan() || element == Element::F8E8M0 && number < 0.0 {
+            return self.refuse(format!("`{element}` has no {number:?}"), "cast the value to a wider type first");
+        }
+        if number.abs() > largest && (number.is_finite() || element == Element::F8E4M3 || element.is_microscaling()) {
             let message = format!("{number:?} does not fit `{element}`, which ends at {largest:?}");
             return self.refuse(message, "cast the value to a wider type first");
         }

@@ -60,6 +60,9 @@ impl<'m> Cx<'m> {
     /// The nearest value of the type.
     pub fn float(self, element: Element, value: f64) -> Attribute<'m> {
         assert!(element.is_float(), "a float of type {element}");
+        // LLVM takes it for granted that the type has the value's sign, and its NaN.
+        let value =
+            if element.is_microscaling() { mgpu_artifact::Scalar::rounded(element, value).to_f64() } else { value };
         Attribute::wrap(unsafe { mlirFloatAttrDoubleGet(self.raw, self.scalar(element).raw, value) })
     }
 

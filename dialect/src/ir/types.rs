@@ -93,6 +93,8 @@ impl<'m> Cx<'m> {
                 Element::Index => mlirIndexTypeGet(self.raw),
                 Element::F8E4M3 => mlirFloat8E4M3FNTypeGet(self.raw),
                 Element::F8E5M2 => mlirFloat8E5M2TypeGet(self.raw),
+                Element::F4E2M1 => mlirFloat4E2M1FNTypeGet(self.raw),
+                Element::F8E8M0 => mlirFloat8E8M0FNUTypeGet(self.raw),
                 Element::F16 => mlirF16TypeGet(self.raw),
                 Element::BF16 => mlirBF16TypeGet(self.raw),
                 Element::F32 => mlirF32TypeGet(self.raw),
@@ -183,6 +185,8 @@ impl<'m> Type<'m> {
                 (mlirTypeIsAF64, Element::F64),
                 (mlirTypeIsAFloat8E4M3FN, Element::F8E4M3),
                 (mlirTypeIsAFloat8E5M2, Element::F8E5M2),
+                (mlirTypeIsAFloat4E2M1FN, Element::F4E2M1),
+                (mlirTypeIsAFloat8E8M0FNU, Element::F8E8M0),
             ];
             tests.into_iter().find(|(is, _)| is(raw)).map(|(_, element)| element)
         }

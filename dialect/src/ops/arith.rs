@@ -38,6 +38,7 @@ arith! {
     MinimumF = "arith.minimumf", MaximumF = "arith.maximumf", MinNumF = "arith.minnumf", MaxNumF = "arith.maxnumf",
     CmpI = "arith.cmpi", CmpF = "arith.cmpf", ExtSI = "arith.extsi", ExtUI = "arith.extui", TruncI = "arith.trunci",
     ExtF = "arith.extf", TruncF = "arith.truncf", SIToFP = "arith.sitofp", UIToFP = "arith.uitofp",
+    ScalingExtF = "arith.scaling_extf", ScalingTruncF = "arith.scaling_truncf",
     FPToSI = "arith.fptosi", FPToUI = "arith.fptoui", IndexCast = "arith.index_cast",
     IndexCastUI = "arith.index_castui", Bitcast = "arith.bitcast", AbsF = "math.absf", AbsI = "math.absi",
     CopySign = "math.copysign", Fma = "math.fma", ClampF = "math.clampf", Ceil = "math.ceil", Floor = "math.floor",

@@ -158,7 +158,7 @@ pub(super) fn placement<'m>(op: Op<'m>, map: Value<'m>, coordinates: &[Value<'m>
     let map = map.defining_op().and_then(TensorMap::of);
     let mut extents =
         map.and_then(|map| crate::attributes::read::<Vec<usize>>(map.0, "box_extents")).unwrap_or_default();
-    if let Some(bytes) = extents.first_mut().filter(|_| op.operand(0).element() == Element::I4) {
+    if let Some(bytes) = extents.first_mut().filter(|_| op.operand(0).element().is_packed()) {
         *bytes = bytes.saturating_mul(2);
     }
     let covers = {

@@ -41,7 +41,7 @@ impl<'m> Selector<'_, 'm> {
             coordinates.push(a.value(window.coordinate));
         }
         let mut box_extents: Vec<_> = order.iter().map(|&(_, extent)| extent as usize).collect();
-        if root.element() == Element::I4 {
+        if root.element().is_packed() {
             // The plan has seen to it that all of these are even.
             let halved = |number: Int<'m>| {
                 let known = a.known(number);

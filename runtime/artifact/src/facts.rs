@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{ArrayParam, Element, Grid, Param, Signature};
+use crate::{ArrayParam, Grid, Param, Signature};
 
 /// What a variant assumes of its arguments and its grid. The default assumes nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -230,7 +230,7 @@ impl ArrayFacts {
             strides[array.strides.len() - 1] = IntFact::Equals(1);
         }
         // A reversed view of an aligned array begins with the last element of a unit.
-        let phase = if reversed && array.element != Element::I4 { 16 - array.element.stored_bytes() } else { 0 };
+        let phase = if reversed && !array.element.is_packed() { 16 - array.element.stored_bytes() } else { 0 };
         Self { alignment: 16, phase, extents: array.extents.iter().map(of_open).collect(), strides }
     }
 

@@ -36,7 +36,7 @@ pub fn scalar(element: Element, bits: u64) -> u8 {
 pub fn address(element: Element, address: u64, reversed: bool) -> u8 {
     let start = divisor(address, 16);
     let end = divisor(address.wrapping_add(element.stored_bytes().into()), 16);
-    if reversed && element != Element::I4 && end > start { REVERSED + end } else { start }
+    if reversed && !element.is_packed() && end > start { REVERSED + end } else { start }
 }
 
 #[inline]

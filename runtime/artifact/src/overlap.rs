@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::{ArrayArg, Element, MAX_RANK};
+use crate::{ArrayArg, MAX_RANK};
 
 /// The steps that an answer is worth when it decides only the speed of a kernel.
 pub const QUICK: u32 = 64;
@@ -79,7 +79,7 @@ pub fn between(a: (&ArrayArg<'_>, &Range<u64>), b: (&ArrayArg<'_>, &Range<u64>),
         return Some(true);
     }
     // Two arrays of `i4` can share a byte and no element.
-    if a.0.element == Element::I4 || b.0.element == Element::I4 {
+    if a.0.element.is_packed() || b.0.element.is_packed() {
         return None;
     }
     search_between([a.0, b.0], budget)

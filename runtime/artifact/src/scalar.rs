@@ -34,7 +34,7 @@ pub enum ScalarError {
         element: Element,
     },
     /// It is no number, or none of the type's kind.
-    #[error("{text:?} is not a value of {element}; expected {}", if element.is_float() { "a number" } else { "an integer" })]
+    #[error("{text:?} is not a value of {element}; expected {}", expected(*element))]
     Malformed {
         /// What was given.
         text: String,
@@ -72,20 +72,26 @@ impl Scalar {
         Ok(Self::from_bits(element, value as u64))
     }
 
-    /// Rounds once, to nearest even. It refuses a number that would become infinite, and any that would become NaN.
+    /// Rounds once, to nearest even. It refuses a number that overflows, and a NaN or a sign that the type lacks.
     pub fn from_float(element: Element, value: f64) -> Result<Self, ScalarError> {
         if !element.is_float() {
             return Err(ScalarError::Malformed { text: format!("{value:?}"), element });
         }
+        if element == Element::F4E2M1 && value.is_nan() || element == Element::F8E8M0 && value < 0.0 {
+            return Err(ScalarError::Malformed { text: format!("{value:?}"), element });
+        }
         let scalar = Self::rounded(element, value);
         let held = scalar.to_f64();
-        if held.is_finite() || held == value || value.is_nan() {
+        // 7 lies halfway between 6 and what would be the next number.
+        let has_saturated = element == Element::F4E2M1 && value.abs() >= 7.0;
+        if held.is_finite() && !has_saturated || held == value || value.is_nan() {
             return Ok(scalar);
         }
         Err(ScalarError::Overflow { text: format!("{value:?}"), element })
     }
 
-    /// Rounds as `arith.truncf` does: too large a value becomes infinity, or NaN in a type that has none.
+    /// Rounds as `arith.truncf` does: too large a value becomes infinity, or NaN in a type that has none, or
+    /// the largest value in one that has neither.
     ///
     /// # Panics
     /// If `element` is no float type.
@@ -93,6 +99,7 @@ impl Scalar {
         match element {
             Element::F64 => value.into(),
             Element::F32 => (value as f32).into(),
+            Element::F8E8M0 => Self::from_bits(element, encode_power(value)),
             _ => Self::from_bits(element, NarrowFloat::of(element).expect("a float type").encode(value)),
         }
     }
@@ -134,6 +141,8 @@ impl Scalar {
             (Element::F64, _) => f64::from_bits(self.bits),
             (Element::F32, _) => f32::from_bits(self.bits as u32).into(),
             (Element::I1, _) => self.bits as f64,
+            (Element::F8E8M0, _) if self.bits == POWER_NAN => f64::NAN,
+            (Element::F8E8M0, _) => f64::from_bits((self.bits + POWER_OFFSET) << 52),
             (_, Some(format)) => format.decode(self.bits),
             (_, None) => self.signed() as f64,
         }
@@ -145,10 +154,29 @@ impl Scalar {
     }
 }
 
+fn expected(element: Element) -> &'static str {
+    match element {
+        Element::F8E8M0 => "a number that is not negative",
+        _ if element.is_float() => "a number",
+        _ => "an integer",
+    }
+}
+
+/// The last code of `f8E8M0FNU`.
+const POWER_NAN: u64 = 0xff;
+/// From a code of `f8E8M0FNU` to the exponent field of f64.
+const POWER_OFFSET: u64 = 1023 - 127;
+
+/// The code of the power of two that is nearest to the magnitude. A tie goes up, since a significand of 1 is odd.
+fn encode_power(value: f64) -> u64 {
+    ((value.abs().to_bits() + (1 << 51)) >> 52).saturating_sub(POWER_OFFSET).min(POWER_NAN)
+}
+
 /// The largest finite value of a float type.
 fn largest(element: Element) -> f64 {
     match NarrowFloat::of(element) {
         Some(format) => format.decode(format.overflow() - 1),
+        None if element == Element::F8E8M0 => 2f64.powi(127),
         None if element == Element::F32 => f32::MAX.into(),
         None => f64::MAX,
     }
@@ -186,23 +214,26 @@ scalar_from! {
     f64 => F64 by f64::to_bits,
 }
 
-/// A float of 8 or 16 bits. The crates for these round twice on the way from f64, or saturate.
+/// A signed float of up to 16 bits. The crates for these round twice on the way from f64, or saturate.
 struct NarrowFloat {
     exponent_bits: u32,
     fraction_bits: u32,
     has_infinity: bool,
+    has_nan: bool,
 }
 
 impl NarrowFloat {
     fn of(element: Element) -> Option<Self> {
         let (exponent_bits, fraction_bits) = match element {
+            Element::F4E2M1 => (2, 1),
             Element::F8E4M3 => (4, 3),
             Element::F8E5M2 => (5, 2),
             Element::F16 => (5, 10),
             Element::BF16 => (8, 7),
             _ => return None,
         };
-        Some(Self { exponent_bits, fraction_bits, has_infinity: element != Element::F8E4M3 })
+        let has_nan = element != Element::F4E2M1;
+        Some(Self { exponent_bits, fraction_bits, has_infinity: has_nan && element != Element::F8E4M3, has_nan })
     }
 
     fn sign(&self) -> u64 {
@@ -211,7 +242,7 @@ impl NarrowFloat {
 
     /// The code after that of the largest finite value.
     fn overflow(&self) -> u64 {
-        self.sign() - if self.has_infinity { 1 << self.fraction_bits } else { 1 }
+        self.sign() - if self.has_infinity { 1 << self.fraction_bits } else { self.has_nan.into() }
     }
 
     /// The distance between neighbours, `binade` doublings above the denormals.
@@ -222,15 +253,16 @@ impl NarrowFloat {
 
     fn encode(&self, value: f64) -> u64 {
         let sign = if value.is_sign_negative() { self.sign() } else { 0 };
+        let last = self.overflow() - u64::from(!self.has_nan);
         if value.is_nan() {
-            return sign | self.overflow() | 1 << (self.fraction_bits - 1);
+            return sign | last | 1 << (self.fraction_bits - 1);
         }
         let least_normal = self.spacing(self.fraction_bits.into());
         let binade = (value.abs().to_bits() >> 52).saturating_sub(least_normal.to_bits() >> 52);
         let binade = binade.min(1 << self.exponent_bits);
         // The leading one, and any carry from rounding, add to the exponent field.
         let steps = (value.abs() / self.spacing(binade)).round_ties_even() as u64;
-        sign | (binade << self.fraction_bits).saturating_add(steps).min(self.overflow())
+        sign | (binade << self.fraction_bits).saturating_add(steps).min(last)
     }
 
     fn decode(&self, bits: u64) -> f64 {

@@ -12,7 +12,7 @@ impl Generator<'_> {
 
     /// A type and a shape that TMA can most often copy.
     pub(super) fn box_type(&self) -> (Element, Vec<i64>) {
-        let element = self.among(&Element::ALL[2..]);
+        let element = self.among(&crate::harness::ordinary_elements()[2..]);
         let row = 128 / i64::from(element.bits()) * self.among(&[1, 2, 4, 8]) + i64::from(self.one_in(8));
         (element, vec![self.among(&[1, 3, 4, 8, 16]).min((512 / row).max(1)), row])
     }

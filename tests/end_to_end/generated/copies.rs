@@ -39,7 +39,7 @@ impl Generator<'_> {
     }
 
     pub(super) fn copies(&self) {
-        let (s, element) = (self.s, self.among(&Element::ALL[2..]));
+        let (s, element) = (self.s, self.among(&crate::harness::ordinary_elements()[2..]));
         let unit = 128 / i64::from(element.bits());
         let mut shape = vec![unit * self.among(&[1, 2, 3, 4, 8, 8, 16]) + i64::from(self.one_in(16))];
         for _ in 0..self.among(&[0, 1, 1, 1, 2]) {

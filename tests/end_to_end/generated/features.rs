@@ -115,7 +115,7 @@ pub fn required() -> impl Iterator<Item = String> {
     let names = [IN_TEXT, IN_PTX, IN_ROUTE].into_iter().flatten().map(|(name, _)| name).chain(NOTED);
     let possible =
         names.filter(|name| *TARGET == Target::Sm90a || !name.contains("cluster") && !name.contains("budgets"));
-    possible.map(|name| name.to_string()).chain(Element::ALL.map(of_element))
+    possible.map(|name| name.to_string()).chain(crate::harness::ordinary_elements().into_iter().map(of_element))
 }
 
 fn of_plan(choice: Choice, value: u32) -> String {
@@ -137,7 +137,7 @@ pub fn used(text: &str, route: &str, variant: Option<&Variant>) -> Vec<String> {
         let end = format!("x{element}");
         vectors().any(|ty| ty.ends_with(&end))
     };
-    let elements = Element::ALL.into_iter().filter(is_held).map(of_element).collect();
+    let elements = crate::harness::ordinary_elements().into_iter().filter(is_held).map(of_element).collect();
     [
         shown(IN_TEXT, text),
         shown(IN_ROUTE, route),

@@ -150,7 +150,7 @@ impl Generator<'_> {
     }
 
     fn element(&self) -> Element {
-        if !self.one_in(3) { self.among(&Element::ALL) } else { self.integer() }
+        if !self.one_in(3) { self.among(&crate::harness::ordinary_elements()) } else { self.integer() }
     }
 
     fn integer(&self) -> Element {

@@ -142,7 +142,8 @@ impl Generator<'_> {
     /// may be neighbours, since nothing may fuse them without `fastmath`.
     pub(super) fn rounding(&self) {
         let (s, shape) = (self.s, self.shape());
-        let floats: Vec<_> = Element::ALL.into_iter().filter(|element| element.is_float()).collect();
+        let floats: Vec<_> =
+            crate::harness::ordinary_elements().into_iter().filter(|element| element.is_float()).collect();
         let step = |value: Value, _| {
             let element = s.element(value);
             if self.one_in(3) {

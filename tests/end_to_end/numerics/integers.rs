@@ -142,7 +142,7 @@ fn comparisons() {
 }
 
 fn selects() {
-    for element in Element::ALL {
+    for element in crate::harness::ordinary_elements() {
         let (xs, ys) = all_pairs(&samples(element, 9), &samples(element, 9));
         let conditions: Vec<_> = (0..xs.len()).map(|i| u64::from(i % 3 == 0)).collect();
         let each = Call::new("arith.select", &[I1, element, element], &[element]);

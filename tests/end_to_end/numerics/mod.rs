@@ -6,6 +6,7 @@ pub mod floats;
 pub mod functions;
 pub mod integers;
 mod lanes;
+pub mod microscaling;
 pub mod redux;
 pub mod tf32;
 pub mod zeros;

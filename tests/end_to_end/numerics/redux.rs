@@ -91,13 +91,15 @@ fn check(element: Element, group: impl Fn(Call) -> Call, mask: impl Fn(usize) ->
 }
 
 fn whole_warps() {
-    for element in Element::ALL {
+    for element in crate::harness::ordinary_elements() {
         check(element, |call| call, |_| u32::MAX);
     }
 }
 
 fn groups_across_bits() {
-    for (element, across) in Element::ALL.into_iter().zip([3, 28, 7, 24, 0, 21, 1, 15, 16, 3, 28, 31, 10]) {
+    for (element, across) in
+        crate::harness::ordinary_elements().into_iter().zip([3, 28, 7, 24, 0, 21, 1, 15, 16, 3, 28, 31, 10])
+    {
         let mask = |thread: usize| {
             (0..WARP).filter(|lane| (lane ^ (thread % WARP)) & !across == 0).map(|lane| 1 << lane).sum()
         };
@@ -111,7 +113,7 @@ fn masks_at_run_time() {
     let mask = |thread| {
         (0..WARP).filter(|lane| label(thread / WARP * WARP + lane) == label(thread)).map(|lane| 1 << lane).sum()
     };
-    for element in Element::ALL {
+    for element in crate::harness::ordinary_elements() {
         check(element, |call| call.and_operand("%masks#0", "i32"), mask);
     }
 }

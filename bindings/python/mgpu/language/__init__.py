@@ -76,13 +76,15 @@ from mgpu.language._asynchrony import (
 )
 from mgpu.language._builder import Builder
 from mgpu.language._control import check, fold, for_each, if_else, print, profile, steps, when, while_loop
-from mgpu.language._conversions import saturate
+from mgpu.language._conversions import saturate, scaled_cast
 from mgpu.language._dtypes import (
     DType,
     bfloat16,
     bool_,
+    float4_e2m1fn,
     float8_e4m3fn,
     float8_e5m2,
+    float8_e8m0fnu,
     float16,
     float32,
     float64,
@@ -240,8 +242,10 @@ __all__ = [
     "expm1",
     "fast_accumulation",
     "flip",
+    "float4_e2m1fn",
     "float8_e4m3fn",
     "float8_e5m2",
+    "float8_e8m0fnu",
     "float16",
     "float32",
     "float64",
@@ -308,6 +312,7 @@ __all__ = [
     "round_away",
     "rsqrt",
     "saturate",
+    "scaled_cast",
     "scan",
     "set_registers",
     "shuffle",

@@ -84,6 +84,15 @@ def saturate(x: Operand, dtype: object) -> Value:
     return Value(emit("saturate", as_value(x)._token, to.element), to)
 
 
+def scaled_cast(x: Operand, scale: Operand, dtype: object) -> Value:
+    """Widens a float and multiplies it by `scale`, or divides it by `scale` and narrows it, as the MX formats do.
+
+    The scale is rounded to `float8_e8m0fnu`, a power of two.
+    """
+    to = as_dtype(dtype)
+    return Value(emit("scaled_cast", as_strong(x)._token, as_strong(scale)._token, to.element), to)
+
+
 def bitcast(x: Operand, dtype: object) -> Value:
     to = as_dtype(dtype)
     return Value(emit("bitcast", as_strong(x)._token, to.element), to)

@@ -64,6 +64,8 @@ int4, int8, int16, int32, int64 = (DType(f"int{bits}", f"i{bits}", "signed", bit
 uint4, uint8, uint16, uint32, uint64 = (DType(f"uint{n}", f"i{n}", "unsigned", n) for n in (4, 8, 16, 32, 64))
 # Of positions, extents and Python's integers. It has 64 bits, and the compiler narrows it where it can.
 index = DType("index", "index", "signed", 64)
+float4_e2m1fn = DType("float4_e2m1fn", "f4E2M1FN", "float", 4)
+float8_e8m0fnu = DType("float8_e8m0fnu", "f8E8M0FNU", "float", 8)
 float8_e4m3fn = DType("float8_e4m3fn", "f8E4M3FN", "float", 8)
 float8_e5m2 = DType("float8_e5m2", "f8E5M2", "float", 8)
 float16 = DType("float16", "f16", "float", 16)
@@ -92,6 +94,8 @@ def promote(first: DType, second: DType) -> DType:
     narrow, wide = sorted((first, second), key=lambda dtype: (dtype.is_float, dtype.bits, dtype is index))
     if narrow is wide or narrow is bool_ or narrow.is_float != wide.is_float:
         return wide
+    if float8_e8m0fnu in (narrow, wide):
+        return wide if wide in (bfloat16, float64) else float32
     if wide.is_float:
         return wide if wide.bits > narrow.bits else ALL[f"float{2 * wide.bits}"]
     if narrow.kind == wide.kind or (wide.kind == "signed" and wide.bits > narrow.bits):

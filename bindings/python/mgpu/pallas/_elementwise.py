@@ -198,7 +198,10 @@ def _select(_: Step, which: Value, first: Value, *others: Value) -> Value:
 
 
 def convert(x: Value, dtype: Any) -> Value:
-    """A float saturates on its way to an integer, and NaN becomes 0."""
+    """A float saturates on its way to an integer, and NaN becomes 0. A scale of e8m0 is NaN unless it is positive."""
+    if dtype == ml.float8_e8m0fnu.dtype and x.dtype is not ml.float8_e8m0fnu:
+        wide = x if x.dtype.is_float and x.dtype.bits >= 32 else x.astype(ml.float32)
+        return ml.where(wide > 0, wide, float("nan")).astype(dtype)
     if not x.dtype.is_float or not jnp.issubdtype(dtype, jnp.integer):
         return x.astype(dtype)
     limits, wide = jnp.iinfo(dtype), x if x.dtype.bits >= 32 else x.astype(ml.float32)

@@ -76,6 +76,7 @@ family!(elementwise(call, b) {
     "combine"(x: Value<'b>, how: Combine, y: Operand<'b>) => x.combine(how, y);
     "cast"(x: Value<'b>, to: Element) => x.cast(to);
     "saturate"(x: Value<'b>, to: Element) => x.saturate(to);
+    "scaled_cast"(x: Value<'b>, scale: Value<'b>, to: Element) => x.scaled_cast(scale, to);
     "bitcast"(x: Value<'b>, to: Element) => x.bitcast(to);
     "full"(element: Element, shape: Shape, value: Operand<'b>) => b.full(element, &shape, value);
 });

@@ -116,12 +116,8 @@ impl<'m> LaneLowering<'_, 'm> {
 
     /// The registers of `tile` as shared memory holds them: in whole bytes.
     pub(super) fn staged_registers(&self, tile: &LaneTile<'m>) -> Vec<Value<'m>> {
-        let narrow = tile.value.element() == Element::I4;
-        self.e.unpack(if narrow {
-            self.e.cast("arith.extui", tile.value, Element::I8)
-        } else {
-            self.storable(tile.value)
-        })
+        let is_packed = tile.value.element().is_packed();
+        self.e.unpack(if is_packed { self.nibbles_in_bytes(tile.value) } else { self.storable(tile.value) })
     }
 
     pub(super) fn scratch_place(&self, region: Region<'m>, offset: Int<'m>, enabled: Int<'m>) -> Place<'m> {

@@ -42,11 +42,18 @@ impl<'m> LaneLowering<'_, 'm> {
         }
     }
 
-    /// The reverse of [`Self::storable`], and of widening an `i4`.
+    /// Elements of four bits, each in a byte of its own.
+    pub(super) fn nibbles_in_bytes(&self, value: Value<'m>) -> Value<'m> {
+        self.e.cast("arith.extui", self.e.cast("arith.bitcast", value, Element::I4), Element::I8)
+    }
+
+    /// The reverse of [`Self::storable`], and of [`Self::nibbles_in_bytes`].
     pub(super) fn restored(&self, value: Value<'m>, element: Element) -> Value<'m> {
         match element {
             Element::I1 => self.e.compare(IntPredicate::Ne, value, self.zero(value.ty())),
-            Element::I4 => self.e.cast("arith.trunci", value, element),
+            _ if element.is_packed() && value.element() == Element::I8 => {
+                self.e.cast("arith.bitcast", self.e.cast("arith.trunci", value, Element::I4), element)
+            }
             _ => self.e.cast("arith.index_cast", value, element),
         }
     }
@@ -81,7 +88,7 @@ impl<'m> LaneLowering<'_, 'm> {
                 (run[0].registers.len(), rest.split_off(..run.len() * run[0].registers.len()).unwrap_or_default());
             let ty = self.raw_type(count as u32 * bits);
             let units = match count as u32 * bits {
-                4 => self.e.cast("arith.extui", self.e.pack(these), Element::I8),
+                4 => self.nibbles_in_bytes(self.e.pack(these)),
                 _ => self.reinterpret(self.e.pack(these), ty.element().expect("a raw type")),
             };
             raw.extend(self.e.unpack(units).chunks(ty.element_count() as usize).map(|units| self.e.pack_as(ty, units)));
@@ -119,8 +126,7 @@ impl<'m> LaneLowering<'_, 'm> {
                 }
             };
             let units = self.e.pack(&run.iter().flat_map(|chunk| self.e.unpack(read(chunk))).collect::<Vec<_>>());
-            let run =
-                if bits > 4 { self.reinterpret(units, element) } else { self.e.cast("arith.trunci", units, element) };
+            let run = if bits > 4 { self.reinterpret(units, element) } else { self.restored(units, element) };
             elements.extend(self.e.unpack(run));
         }
         elements
@@ -130,7 +136,7 @@ impl<'m> LaneLowering<'_, 'm> {
         let elements: Vec<_> = chunks.iter().flat_map(|chunk| &chunk.registers).map(|&r| registers[r]).collect();
         for (chunk, raw) in chunks.iter().zip(self.to_raw(&elements, chunks)) {
             let Place { base, offset, shift, enabled, peer } = place(chunk);
-            if chunk.registers.len() == 1 && elements[0].element() == Element::I4 {
+            if chunk.registers.len() == 1 && elements[0].element().is_packed() {
                 // The other half of the byte may be another lane's. No bit is cleared only to be set again, since
                 // another warpgroup may have stored the same value and be reading it.
                 self.when(enabled, || {

@@ -1,8 +1,8 @@
 //! Conversions to and from floats. Each rounds once.
 
-use mgpu_dialect::Element::{self, BF16, F8E4M3, F8E5M2, F16, F32, F64, I16, I32, I64};
+use mgpu_dialect::Element::{self, BF16, F4E2M1, F8E4M3, F8E5M2, F8E8M0, F16, F32, F64, I16, I32, I64};
 
-use super::{columns::Column, expr::Expr, format::Format, fp8};
+use super::{columns::Column, expr::Expr, format::Format, fp8, microscaling};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rounding {
@@ -23,6 +23,7 @@ pub fn widen<'e, 'm>(column: &[Expr<'e, 'm>]) -> Column<'e, 'm> {
     let extend = |x: Expr<'e, 'm>| x.cast("llvm.fpext", F32);
     match column[0].element {
         F8E4M3 | F8E5M2 => fp8_to_f16(column).into_iter().map(extend).collect(),
+        F4E2M1 | F8E8M0 => widen(&float_to_float(column, BF16)),
         F16 => column.iter().copied().map(extend).collect(),
         BF16 => {
             // The hardware's conversion would first move the upper element down.
@@ -35,11 +36,15 @@ pub fn widen<'e, 'm>(column: &[Expr<'e, 'm>]) -> Column<'e, 'm> {
     }
 }
 
-/// Any float to any other, to the nearest even. What is too large becomes infinity, or NaN in f8E4M3FN.
+/// Any float to any other, to the nearest even. What is too large becomes infinity, or else NaN, or else the largest.
 pub fn float_to_float<'e, 'm>(column: &[Expr<'e, 'm>], to: Element) -> Column<'e, 'm> {
     match (column[0].element, to) {
         (from, _) if from == to => column.to_vec(),
         (F8E4M3 | F8E5M2, F16) => fp8_to_f16(column),
+        (F4E2M1, F16 | BF16) => microscaling::e2m1_to_halves(column, to),
+        (F8E8M0, BF16) => column.iter().copied().map(microscaling::power_to_bf16).collect(),
+        (_, F4E2M1) => to_odd_f32(column).into_iter().map(microscaling::to_e2m1).collect(),
+        (_, F8E8M0) => round(column, to, Rounding::NearestEven),
         (_, F64) => widen(column).into_iter().map(|x| x.cast("llvm.fpext", F64)).collect(),
         (_, F32) => widen(column).into_iter().map(|x| x.cast("llvm.fptrunc", F32)).collect(),
         (_, F8E4M3) => {
@@ -62,7 +67,7 @@ pub fn float_to_float<'e, 'm>(column: &[Expr<'e, 'm>], to: Element) -> Column<'e
 
 /// To a narrower float, to the nearest even. What is too large becomes the largest finite value.
 pub fn saturate<'e, 'm>(column: &[Expr<'e, 'm>], to: Element) -> Column<'e, 'm> {
-    if to.bits() == 8 {
+    if matches!(to, F8E4M3 | F8E5M2) {
         return hardware_narrow(&to_odd_f32(column), to);
     }
     let largest = Format::of(to).largest;
@@ -72,6 +77,7 @@ pub fn saturate<'e, 'm>(column: &[Expr<'e, 'm>], to: Element) -> Column<'e, 'm> 
 /// To a narrower float.
 pub fn round<'e, 'm>(column: &[Expr<'e, 'm>], to: Element, rounding: Rounding) -> Column<'e, 'm> {
     match rounding {
+        _ if to == F8E8M0 => to_odd_f32(column).into_iter().map(|x| microscaling::to_power(x, rounding)).collect(),
         Rounding::NearestEven => float_to_float(column, to),
         Rounding::NearestAway => {
             // The lowest bit moves a tie outwards, and moves nothing else past one.
@@ -96,6 +102,8 @@ fn directed<'e, 'm>(
     let step = |((x, nearest), reached): ((Expr<'e, 'm>, Expr<'e, 'm>), Expr<'e, 'm>)| {
         let (code, outwards) = (nearest.bits(), outwards(x) | x.is_infinite());
         let up = outwards & reached.abs().lt(x.abs());
+        // No code follows that of its largest value.
+        let up = if to == F4E2M1 { up & reached.abs().lt(Format::of(to).largest) } else { up };
         let down = !outwards & reached.abs().gt(x.abs());
         (code + up.resize(code.element, false) - down.resize(code.element, false)).bitcast(to)
     };
@@ -107,16 +115,16 @@ pub fn integer_to_float<'e, 'm>(column: &[Expr<'e, 'm>], to: Element, signed: bo
     if bits == 4 && matches!(to, F16 | BF16) {
         return nibbles_to_halves(column, to, signed);
     }
-    // Only bf16 has both the range for integers that f32 would round, and fewer digits than f32.
-    if to == BF16 && bits > 16 {
+    // Only these have both the range for integers that f32 would round, and fewer digits than f32.
+    if matches!(to, BF16 | F8E8M0) && bits > 16 {
         let from = format!("{}{bits}", if signed { 's' } else { 'u' });
-        if !column[0].scope.limits.sm90_instructions {
+        if to == F8E8M0 || !column[0].scope.limits.sm90_instructions {
             let to_odd = |&x: &Expr<'e, 'm>| {
                 let cut = Expr::assembly(&format!("cvt.rz.f32.{from} $0, $1;"), &[F32], &[x])[0];
                 let back = float_to_integer(&[cut], x.element, signed)[0];
                 (cut.bits() | back.ne(x).resize(I32, false)).bitcast(F32)
             };
-            return hardware_narrow(&column.iter().map(to_odd).collect::<Vec<_>>(), to);
+            return float_to_float(&column.iter().map(to_odd).collect::<Vec<_>>(), to);
         }
         let ptx = format!("cvt.rn.bf16.{from} $0, $1;");
         return column.iter().map(|&x| Expr::assembly(&ptx, &[I16], &[x])[0].bitcast(BF16)).collect();

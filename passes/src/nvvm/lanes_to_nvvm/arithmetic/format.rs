@@ -13,6 +13,9 @@ pub struct Format {
 impl Format {
     pub fn of(element: Element) -> Self {
         let (fraction, bias, largest) = match element {
+            Element::F4E2M1 => (1, 1, 6.0),
+            // Code 0 is a normal number too, so the others count as if from 1.
+            Element::F8E8M0 => (0, 128, power_of_two(127)),
             Element::F8E4M3 => (3, 7, 448.0),
             Element::F8E5M2 => (2, 15, 57344.0),
             Element::F16 => (10, 15, 65504.0),

@@ -9,14 +9,18 @@ const NAN: i64 = 0x7f;
 
 /// From f32, to the nearest even. What is too large becomes the largest finite value.
 pub fn encode<'e, 'm>(x: Expr<'e, 'm>, to: Element) -> Expr<'e, 'm> {
+    (magnitude_code(x, to) | ((x.bits() >> 24) & 0x80)).unless(x.is_nan(), NAN).resize(I8, false).bitcast(to)
+}
+
+/// The same without a sign, as an `i32`. NaN counts as too large.
+pub fn magnitude_code<'e, 'm>(x: Expr<'e, 'm>, to: Element) -> Expr<'e, 'm> {
     let (format, wide) = (Format::of(to), Format::of(F32));
     let size = x.abs().binary("llvm.intr.minnum", format.largest);
     let exponent = size.binary("llvm.intr.maxnum", format.smallest_normal()).bits() >> wide.fraction;
     // The lowest bit of this number is worth that of the result, so the sum is rounded as the result must be.
     let shifter = (exponent + (wide.fraction - format.fraction)) << wide.fraction;
     let significand = (size + shifter.bitcast(F32)).bits() - shifter;
-    let code = significand + ((exponent - (wide.bias + 1 - format.bias)) << format.fraction);
-    (code | ((x.bits() >> 24) & 0x80)).unless(x.is_nan(), NAN).resize(I8, false).bitcast(to)
+    significand + ((exponent - (wide.bias + 1 - format.bias)) << format.fraction)
 }
 
 /// To f16, exactly.

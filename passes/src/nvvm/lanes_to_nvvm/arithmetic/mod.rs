@@ -9,6 +9,7 @@ mod format;
 mod fp8;
 mod integer;
 mod math;
+mod microscaling;
 mod words;
 
 use columns::{Column, by_words, each};
@@ -22,11 +23,12 @@ use mgpu_dialect::{
 use mgpu_layout::Target;
 pub(super) use words::origin_of_byte;
 
-/// The element that stands for `element` in LLVM, which has neither `index` nor fp8.
+/// The element that stands for `element` in LLVM, which has neither `index` nor floats of under 16 bits.
 fn stored_as(element: Element) -> Element {
     match element {
         Element::Index => Element::I64,
-        Element::F8E4M3 | Element::F8E5M2 => Element::I8,
+        Element::F8E4M3 | Element::F8E5M2 | Element::F8E8M0 => Element::I8,
+        Element::F4E2M1 => Element::I4,
         _ => element,
     }
 }
@@ -71,6 +73,8 @@ fn lower_columns<'e, 'm>(op: Op<'m>, operands: &[Column<'e, 'm>]) -> Vec<Column<
             None => each(operands, |x| x[0].select(x[1], x[2])),
         }];
     };
+    let rounding =
+        || Rounding::ALL[op.attribute("roundingmode").and_then(|mode| mode.as_integer()).unwrap_or(0) as usize];
     vec![match arith {
         Arith::CmpI => compare(op, operands),
         Arith::Bitcast => each(operands, |x| x[0].bitcast(to)),
@@ -81,10 +85,10 @@ fn lower_columns<'e, 'm>(op: Op<'m>, operands: &[Column<'e, 'm>]) -> Vec<Column<
         Arith::FPToSI => convert::float_to_integer(first, to, true),
         Arith::FPToUI => convert::float_to_integer(first, to, false),
         Arith::ExtF => convert::float_to_float(first, to),
-        Arith::TruncF => {
-            let mode = op.attribute("roundingmode").and_then(|mode| mode.as_integer()).unwrap_or(0);
-            convert::round(first, to, Rounding::ALL[mode as usize])
-        }
+        Arith::TruncF => convert::round(first, to, rounding()),
+        Arith::ScalingExtF => microscaling::scaled_up(first, &operands[1], to),
+        Arith::ScalingTruncF => convert::round(&microscaling::scaled_down(first, &operands[1]), to, rounding()),
+        Arith::CopySign if to == Element::F8E8M0 => first.clone(),
         Arith::CopySign => float::copysign(operands),
         _ if first[0].element.is_float() => return float::lower(op, arith, operands),
         _ => return integer::lower(arith, operands),

@@ -50,15 +50,35 @@ impl Expr<'_, '_> {
 
     /// An `i32` with one `i4` at the bottom of each half. Its other bits are arbitrary.
     pub fn spread_nibbles(low: Self, high: Self) -> Self {
-        let is_byte = |&(word, first): &_| first % 8 == 0 && origin_of(high.value, I4) == Some((word, first + 4));
-        let Some((word, first)) = origin_of(low.value, I4).filter(is_byte) else {
+        let Some((word, byte)) = Self::byte_of(low, high) else {
             return low.resize(I32, false) | high.resize(I32, false) << 16;
         };
-        let (word, selector) = (low.scope.wrap(I32, word), 0x400 + first / 8 * 0x101);
-        Self::assembly(&format!("prmt.b32 $0, $1, $2, {selector};"), &[I32], &[word, word.bits_from(4)])[0]
+        word.permute(word.bits_from(4), 0x400 + byte * 0x101)
     }
 
-    fn bits_from(self, position: u32) -> Self {
+    /// An `i32` with four nibbles in one of its halves, and the number of that half.
+    pub fn join_nibbles([a, b, c, d]: [Self; 4]) -> (Self, u32) {
+        let [(low, first), (high, second)] = [(a, b), (c, d)].map(|(low, high)| {
+            Self::byte_of(low, high).unwrap_or_else(|| (low.resize(I32, false) | high.resize(I32, false) << 4, 0))
+        });
+        match low.value == high.value && first % 2 == 0 && second == first + 1 {
+            true => (low, first / 2),
+            false => (low.permute(high, first | (second + 4) << 4), 0),
+        }
+    }
+
+    /// The `i32` of which two nibbles were one byte, and the number of that byte.
+    fn byte_of(low: Self, high: Self) -> Option<(Self, u32)> {
+        let is_byte = |&(word, first): &_| first % 8 == 0 && origin_of(high.value, I4) == Some((word, first + 4));
+        origin_of(low.value, I4).filter(is_byte).map(|(word, first)| (low.scope.wrap(I32, word), first / 8))
+    }
+
+    /// The bytes of two words that the nibbles of `selector` number.
+    pub fn permute(self, other: Self, selector: u32) -> Self {
+        Self::assembly(&format!("prmt.b32 $0, $1, $2, {selector};"), &[I32], &[self, other])[0]
+    }
+
+    pub fn bits_from(self, position: u32) -> Self {
         if position == 0 { self } else { self.binary("llvm.lshr", i64::from(position)) }
     }
 }
