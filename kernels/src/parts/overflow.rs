@@ -70,13 +70,25 @@ impl<'b> Row<'b> {
         [first, end]: [Value<'b>; 2],
         token: impl FnOnce(Value<'b>) -> [Ref<'b>; 2],
     ) {
+        self.attend_adjusted(softmax, [first, end], token, |pair| pair);
+    }
+
+    /// The same, where `adjust` changes each score and each value first. Both are f64.
+    pub fn attend_adjusted(
+        &self,
+        softmax: &Softmax<'b>,
+        [first, end]: [Value<'b>; 2],
+        token: impl FnOnce(Value<'b>) -> [Ref<'b>; 2],
+        adjust: impl FnOnce([Value<'b>; 2]) -> [Value<'b>; 2],
+    ) {
         let (b, query) = (first.builder(), self.load(self.query));
         let start = [first, b.constant(F64, f64::MIN), b.constant(F64, 0), b.full(F64, &query.shape(), 0)];
         // A NaN score decides the row, so inputs that are all NaN cost one step.
         let goes_on = |[next, _, total, _]: [Value<'b>; 4]| next.lt(end) & !total.is_nan();
         let [_, _, total, sum] = b.while_loop(start, goes_on, |[next, old, total, sum]| {
             let [key, value] = token(next).map(|row| self.load(row));
-            let score = softmax.signed((query * key).sum(..).redux(Combine::Add));
+            let [score, value] = adjust([(query * key).sum(..).redux(Combine::Add), value]);
+            let score = softmax.signed(score);
             let peak = score.gt(old).select(score, old);
             let [rescale, weight] = [old, score].map(|score| softmax.weight(score - peak));
             [next + 1, peak, total.mul_add(rescale, weight), sum.mul_add(rescale, weight * value)]
