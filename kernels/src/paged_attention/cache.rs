@@ -11,7 +11,8 @@ const LEAST_RUN: i64 = 8;
 /// How a tile is put together.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Paging {
-    page_size: i64,
+    /// `None` where each sequence is one page of any size, and there is no table.
+    page_size: Option<i64>,
     pub tokens: i64,
     /// The tokens of one copy, all in one page. Where pages allow no such runs, a tile is gathered token by token.
     run: Option<i64>,
@@ -22,9 +23,14 @@ pub struct Paging {
 
 impl Paging {
     /// `tokens` is a power of two, and at least [`LEAST_RUN`].
-    pub fn new(page_size: i64, tokens: i64, has_tma: bool) -> Self {
-        let run = Some(gcd(page_size, tokens)).filter(|&run| run >= LEAST_RUN);
+    pub fn new(page_size: Option<i64>, tokens: i64, has_tma: bool) -> Self {
+        let run = Some(gcd(page_size.unwrap_or(tokens), tokens)).filter(|&run| run >= LEAST_RUN);
         Self { page_size, tokens, run, in_registers: has_tma && run.is_none() }
+    }
+
+    /// A tile starts at a multiple of this many tokens.
+    pub fn run(self) -> i64 {
+        self.run.unwrap_or(1)
     }
 
     /// The view and the scalars of a [`Cache`]. A gather runs along one dimension, so for it pages and tokens become
@@ -49,9 +55,15 @@ impl Paging {
     }
 
     /// Where a token of a sequence is, or with [`gather`] a vector of tokens: the page, and the slot in it.
-    pub fn locate<'b>(self, table: Ref<'b>, [sequence, token]: [Value<'b>; 2], indexer: Pick<'b>) -> [Value<'b>; 2] {
-        let entry = (token.unsigned() / self.page_size).unsigned().cast(Element::Index);
-        [table.view([at(sequence), indexer(entry)]).padded(0).load(), token.unsigned() % self.page_size]
+    pub fn locate<'b>(
+        self,
+        table: Option<Ref<'b>>,
+        [sequence, token]: [Value<'b>; 2],
+        indexer: Pick<'b>,
+    ) -> [Value<'b>; 2] {
+        let Some((table, page_size)) = table.zip(self.page_size) else { return [sequence, token] };
+        let entry = (token.unsigned() / page_size).unsigned().cast(Element::Index);
+        [table.view([at(sequence), indexer(entry)]).padded(0).load(), token.unsigned() % page_size]
     }
 
     /// The arrivals that [`Loader::load`] makes on its barrier.
@@ -62,8 +74,14 @@ impl Paging {
     /// Which tokens of a tile count, as a row, when the sequence has `left` from the tile's first on.
     pub fn mask(self, left: Value<'_>) -> Value<'_> {
         // The tokens of a short run are at its end (see `Loader::source`), so the xor reverses the order within each run.
-        let ranks = left.builder().iota(Element::I32, &[1, self.tokens], 1) ^ (self.run.unwrap_or(1) - 1);
+        let ranks = left.builder().iota(Element::I32, &[1, self.tokens], 1) ^ (self.run() - 1);
         ranks.lt(left)
+    }
+
+    /// How far each token that counts is from the tile's first.
+    pub fn offsets(self, left: Value<'_>) -> Value<'_> {
+        let columns = left.builder().iota(Element::I32, &[1, self.tokens], 1);
+        columns - ((columns | (self.run() - 1)) + 1 - left).max(0)
     }
 }
 
@@ -130,7 +148,7 @@ pub struct KvTile<'b> {
 #[derive(Clone, Copy)]
 pub struct Loader<'b> {
     pub paging: Paging,
-    pub table: Ref<'b>,
+    pub table: Option<Ref<'b>>,
     /// Of one head.
     pub caches: [Cache<'b>; 2],
     /// The number of their pages.
@@ -139,11 +157,12 @@ pub struct Loader<'b> {
 }
 
 impl<'b> Loader<'b> {
-    /// Reads a tile's entries of the table, and its tokens too if they go through registers. The tile may be past the end.
-    pub fn look_up(self, sequence: Value<'b>, length: Value<'b>, tile: Value<'b>) -> KvTile<'b> {
-        let (b, Paging { tokens, run, in_registers, .. }) = (self.table.builder(), self.paging);
+    /// Reads the table's entries for the tile from token `first` on, and its tokens too if they go through registers.
+    /// The tile may be past the end.
+    pub fn look_up(self, sequence: Value<'b>, length: Value<'b>, first: Value<'b>) -> KvTile<'b> {
+        let (b, Paging { tokens, run, in_registers, .. }) = (first.builder(), self.paging);
         let place = |offset: Value<'b>, indexer: Pick<'b>| {
-            let token = tile * tokens + offset;
+            let token = first + offset;
             let [page, slot] = self.paging.locate(self.table, [sequence, token], indexer);
             Place { page, slot, left: (length - token).max(0) }
         };

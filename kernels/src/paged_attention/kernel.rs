@@ -2,142 +2,168 @@
 
 use mgpu::builder::*;
 
-use super::cache::{Loader, Paging};
-use super::repair::Repair;
-use super::schedule::{Cursor, Lengths, Schedule};
-use crate::parts::epilogue::store_rows;
+use super::cache::Loader;
+use super::entry::FP8;
+use super::rows::{ROWS, RowTiling, Rows};
+use super::schedule::{Cursor, OwnParts, Schedule, Span};
+use super::scores::HeadScores;
+use super::split::Split;
+use super::task::{Arrays, Task, TaskKind};
 use crate::parts::overflow::is_finite;
-use crate::parts::softmax::{Partial, ScaleKind, Softmax, Tuning, no_keys};
+use crate::parts::softmax::{Partial, no_keys};
 use crate::recipe::Recipe;
 use crate::view::ArrayType;
 
-/// The query heads of a block. Most are usually padding, which is free, as the kernel is memory-bound.
-pub const ROWS: i64 = 64;
-
-/// The grid runs through the KV heads, the tiles of their query heads, and the parts of the [`Schedule`]; or, without a
-/// workspace, the sequences. Blocks that start together thus read the same pages.
+/// The grid runs through the KV heads, the tiles of their rows, and the parts of the [`Split`]. Blocks that start together
+/// thus read the same pages.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Decode {
-    /// The entry's arrays, with the workspace as its three pieces, and query heads as `[kv_head, group]`.
-    pub arrays: Vec<ArrayType>,
-    pub paging: Paging,
-    /// The width of a head, with its padding.
-    pub columns: i64,
+    /// With their rows as [`RowTiling`] says.
+    pub arrays: Arrays<ArrayType>,
+    pub kind: TaskKind,
+    pub rows: RowTiling,
     pub stages: i64,
-    pub scale: ScaleKind,
 }
 
 impl Recipe for Decode {
     fn build(&self) -> Builder {
         let b = Builder::new("paged_attention", Semantics::Warpgroup);
-        let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(&b)).collect();
-        let &[q, k, v, table, lengths, out, ref optional @ ..] = &arrays[..] else { unreachable!() };
-        let softmax = Softmax::declare(&b, self.scale, Tuning::default());
-        let [pages, capacity] = [(); 2].map(|()| b.scalar(Element::I32));
-        let (&Self { paging, columns, stages, .. }, element) = (self, q.element());
-        let caches = [k, v].map(|array| paging.cache(array));
-        let repair = Repair { softmax, paging, table, caches, columns };
-        let caches = caches.map(|cache| cache.head(b.block_id(Axis::X)));
+        let task @ Task { arrays: Arrays { q, table, .. }, pages, .. } = self.kind.declare(&b, self.arrays);
+        let (TaskKind { paging, columns, .. }, element) = (self.kind, self.arrays.caches[0].element);
+        let caches = task.caches.map(|cache| cache.head(b.block_id(Axis::X)));
         let tile = [paging.tokens, columns];
         let stages =
-            Stages::new(stages as usize).buffer(element, &tile).buffer(element, &tile).arrivals(paging.arrivals());
-        let block = Block {
-            b: &b,
-            recipe: self,
-            softmax,
-            repair,
-            lengths: Lengths { array: lengths, capacity, tokens: paging.tokens },
-            loader: Loader { paging, table, caches, pages, columns },
-            queries: b.alloc(element, &[ROWS, columns]),
-            ring: b.ring(&stages, 0),
-        };
+            Stages::new(self.stages as usize).buffer(element, &tile).buffer(element, &tile).arrivals(paging.arrivals());
+        let (queries, ring) = (b.alloc(q.element(), &[ROWS, columns]), b.ring(&stages, 0));
+        // f16 holds every value of fp8, and the hardware converts to nothing else.
+        let widened = FP8.contains(&element).then(|| [q.element(), Element::F16].map(|wide| b.alloc(wide, &tile)));
         // Programmatic dependent launch: the set-up above overlaps the end of the previous kernel.
         b.await_previous_kernel();
         b.admit_next_kernel();
-        // The workspace has three pieces.
-        let (lse, partials) = optional.split_at(optional.len() % 3);
-        block.run(q, out, lse.first().copied(), partials);
+        Block {
+            b: &b,
+            task,
+            stages: self.stages,
+            rows: self.rows.of_block(q),
+            heads: self.rows.heads(),
+            scores: task.scores.of_head(b.block_id(Axis::X)),
+            loader: Loader { paging, table, caches, pages, columns },
+            queries,
+            ring,
+            widened,
+        }
+        .run();
         b
     }
 }
 
 struct Block<'b> {
     b: &'b Builder,
-    recipe: &'b Decode,
-    softmax: Softmax<'b>,
-    repair: Repair<'b>,
-    lengths: Lengths<'b>,
+    task: Task<'b>,
+    stages: i64,
+    rows: Rows<'b>,
+    /// Of each query in the rows.
+    heads: i64,
+    scores: HeadScores<'b>,
     loader: Loader<'b>,
     queries: Ref<'b>,
     /// Of keys and values. The warpgroup fills it for itself, so it has no consumers to wait for.
     ring: Ring<'b>,
+    /// A tile of an fp8 cache, in the types that the tensor cores multiply.
+    widened: Option<[Ref<'b>; 2]>,
 }
 
 /// The next tile to load, and the stage to use next.
 type Progress<'b> = (Cursor<'b>, Value<'b>);
 
 impl<'b> Block<'b> {
-    /// `partials` is empty without a workspace.
-    fn run(&self, q: Ref<'b>, out: Ref<'b>, lse: Option<Ref<'b>>, partials: &[Ref<'b>]) {
-        let (b, lengths, columns) = (self.b, self.lengths, Some(self.recipe.columns));
-        let (part, zero) = (b.block_id(Axis::Z).cast(Element::I32), b.constant(Element::I32, 0));
-        let schedule = (!partials.is_empty()).then(|| Schedule::new(lengths, b.grid_dim(Axis::Z).cast(Element::I32)));
-        let (begin, end, [sequence, start]) = match schedule {
-            Some(schedule @ Schedule { share, total, .. }) => {
-                let begin = part * share;
-                (begin, total.min(begin + share), schedule.last(|_, start| start.le(begin)))
-            }
-            None => (zero, lengths.tiles(lengths.of(part)) + 1, [part, zero]),
+    fn run(&self) {
+        let (b, Task { lengths, parts, kind, .. }) = (self.b, self.task);
+        let (number, zero) = (b.block_id(Axis::Z).cast(Element::I32), b.constant(Element::I32, 0));
+        let part_from = |units, first, part, span: &dyn Fn([Value<'b>; 3]) -> Span<'b>| {
+            self.run_part(units, first, |sequence, result| {
+                let span = span(sequence);
+                let set_aside = || self.set_aside(result.1, span.slot(part));
+                b.if_else(span.is_cut(), set_aside, || self.finish([sequence[0], result.0], result.1));
+            });
         };
-        let first_tile = |start: Value<'b>| (begin - start - 1).max(0);
-
-        let cursor = [sequence, lengths.of(sequence), first_tile(start), end - start - 1 - first_tile(start)];
-        let cursor =
-            b.fold(steps(0, self.recipe.stages, 1), cursor, |stage, cursor| self.refill(cursor, stage, || ()).0);
-        let each_sequence = |(sequence, start, progress): (Value<'b>, Value<'b>, Progress<'b>)| {
-            b.wait_store_sources(0);
-            self.rows_of(q, sequence, columns).padded(0).copy_to(self.queries);
-            let length = lengths.checked(sequence);
-            let tiles = lengths.tiles(length);
-            let (progress, result) =
-                self.attend(progress, length, steps(first_tile(start), tiles.min(end - start - 1), 1));
-            let finish = || {
-                let (mean, logarithms) = self.softmax.finish(result);
-                let [q, out] = [q, out].map(|array| array.view([at(sequence), at(b.block_id(Axis::X))]));
-                let (mean, first) = (mean.cast(out.element()), b.block_id(Axis::Y) * ROWS);
-                // A buffer of its own for the results would leave no room for a second block on the multiprocessor.
-                let store = || store_rows(self.queries, mean, out, first, None);
-                let repair = || self.repair.run([q, out], (first, ROWS), [sequence, length], |_| b.block_id(Axis::X));
-                b.if_else(is_finite(mean), store, repair);
-                lse.inspect(|&lse| self.rows_of(lse, sequence, None).clipped().store(logarithms));
-            };
-            match schedule.map(|schedule| schedule.span(sequence, start, tiles)) {
-                Some(span) => b.if_else(span.is_cut(), || self.set_aside(result, partials, span.slot(part)), finish),
-                None => finish(),
+        match kind.split {
+            Split::Whole => {
+                let units = [zero, lengths.tiles(lengths.of(number)) + 1];
+                self.run_part(units, [number, zero], |[sequence, ..], (length, result)| {
+                    self.finish([sequence, length], result)
+                });
             }
-            (sequence + 1, start + tiles + 1, progress)
-        };
-        b.while_loop((sequence, start, (cursor, zero)), |(_, start, _)| start.max(begin).lt(end), each_sequence);
+            Split::Each | Split::Fixed => {
+                let (sequence, part) = (number.unsigned() / parts, number.unsigned() % parts);
+                let own = OwnParts::new(lengths.tiles(lengths.of(sequence)), parts, kind.split);
+                part_from(own.units(part), [sequence, zero], part, &|_| own.span(sequence));
+            }
+            Split::Even => {
+                let schedule @ Schedule { share, total, .. } = Schedule::new(lengths, parts);
+                let (begin, span) =
+                    (number * share, |[sequence, start, tiles]: [_; 3]| schedule.span(sequence, start, tiles));
+                part_from([begin, total.min(begin + share)], schedule.last(|_, start| start.le(begin)), number, &span);
+            }
+        }
     }
 
-    /// This block's heads, at one position of the first dimension.
-    fn rows_of(&self, array: Ref<'b>, position: Value<'b>, columns: Option<i64>) -> Ref<'b> {
-        let rows = [at(position), at(self.b.block_id(Axis::X)), tile(self.b.block_tile(Axis::Y), ROWS)];
-        array.view(rows.into_iter().chain(columns.map(|columns| slice(0, 1, columns))))
+    /// Goes through the units from `begin` up to `end`, the first of which belongs to the `sequence` that has `start`.
+    /// `deliver` gets the number, the first unit and the tiles of each sequence, and then its length and its result.
+    fn run_part(
+        &self,
+        [begin, end]: [Value<'b>; 2],
+        [sequence, start]: [Value<'b>; 2],
+        deliver: impl FnOnce([Value<'b>; 3], (Value<'b>, Partial<'b>)),
+    ) {
+        let (b, lengths) = (self.b, self.task.lengths);
+        let first_tile = |start: Value<'b>| (begin - start - 1).max(0);
+        let cursor = [sequence, lengths.of(sequence), first_tile(start), end - start - 1 - first_tile(start)];
+        let cursor = b.fold(steps(0, self.stages, 1), cursor, |stage, cursor| self.refill(cursor, stage, || ()).0);
+        let each_sequence = |(sequence, start, progress): (Value<'b>, Value<'b>, Progress<'b>)| {
+            b.wait_store_sources(0);
+            self.rows.copy_to(self.task.arrays.q, sequence, self.queries);
+            let length = lengths.checked(sequence);
+            let tiles = lengths.tiles(length);
+            let (progress, (totals, sum)) =
+                self.attend(progress, length, steps(first_tile(start), tiles.min(end - start - 1), 1));
+            deliver([sequence, start, tiles], (length, (totals, self.scores.restore(sum))));
+            (sequence + 1, start + tiles + 1, progress)
+        };
+        let first = (sequence, start, (cursor, b.constant(Element::I32, 0)));
+        b.while_loop(first, |(_, start, _)| start.max(begin).lt(end), each_sequence);
+    }
+
+    fn finish(&self, [sequence, length]: [Value<'b>; 2], result: Partial<'b>) {
+        let (b, rows, Arrays { q, out, lse, .. }) = (self.b, self.rows, self.task.arrays);
+        let (mean, logarithms) = self.task.softmax.finish(result);
+        let mean = mean.cast(out.element());
+        // A buffer of its own for the results would leave no room for a second block on the multiprocessor.
+        let store = || rows.store_through(self.queries, mean, out, sequence);
+        let repair = || {
+            rows.each_query([q, out], sequence, |query, arrays| {
+                let heads = (rows.first_head, self.heads);
+                self.task.repair(arrays, heads, [sequence, length, query], |_| b.block_id(Axis::X));
+            });
+        };
+        b.if_else(is_finite(mean), store, repair);
+        lse.inspect(|&lse| rows.store(logarithms, lse, sequence));
     }
 
     /// Leaves the partial result of a split sequence in the workspace, for the merge.
-    fn set_aside(&self, ([reference, totals], sum): Partial<'b>, partials: &[Ref<'b>], slot: Value<'b>) {
-        for (&array, value) in partials.iter().zip([reference, totals.sum(keep(1)), sum]) {
-            self.rows_of(array, slot, Some(value.shape()[1])).clipped().store(value);
+    fn set_aside(&self, ([reference, totals], sum): Partial<'b>, slot: Value<'b>) {
+        let partials = self.task.arrays.partials.expect("a split call");
+        for (array, value) in partials.into_iter().zip([reference, totals.sum(keep(1)), sum]) {
+            self.rows.store(value, array, slot);
         }
     }
 
     /// Runs `work` on a stage, and then loads the next tile, if any, into it. Its pages are looked up first, so that `work`
     /// hides that latency.
     fn refill<R>(&self, cursor: Cursor<'b>, stage: Value<'b>, work: impl FnOnce() -> R) -> (Cursor<'b>, R) {
-        let [sequence, length, tile, left] = self.lengths.seek(cursor);
-        let next = self.loader.look_up(sequence, left.gt(0).select(length, 0), tile);
+        let lengths = self.task.lengths;
+        let [sequence, length, tile, left] = lengths.seek(cursor);
+        let next = self.loader.look_up(sequence, left.gt(0).select(length, 0), lengths.first_token(length, tile));
         let result = work();
         let load = || self.ring.fill(stage, |buffers, full| self.loader.load(next, buffers, full));
         self.b.when(left.gt(0), || self.b.range("load", load));
@@ -146,29 +172,42 @@ impl<'b> Block<'b> {
 
     /// Goes through some tiles of a sequence.
     fn attend(&self, progress: Progress<'b>, length: Value<'b>, tiles: Steps<'b>) -> (Progress<'b>, Partial<'b>) {
-        let (b, &Decode { paging, columns, stages, .. }) = (self.b, self.recipe);
-        b.fold(
-            tiles,
-            (progress, (no_keys(b, ROWS), b.full(Element::F32, &[ROWS, columns], 0))),
-            |tile, ((cursor, counter), so_far)| {
-                let stage = counter.unsigned() % stages;
-                let (cursor, result) = self.refill(cursor, stage, || {
-                    let buffers = self.ring.take(stage);
-                    let mask = paging.mask(length - tile.cast(Element::I32) * paging.tokens);
-                    b.range("attend", || self.step([buffers[0], buffers[1]], mask, so_far))
-                });
-                ((cursor, stage + 1), result)
-            },
-        )
+        let nothing = (no_keys(self.b, ROWS), self.b.full(Element::F32, &[ROWS, self.task.kind.columns], 0));
+        self.b.fold(tiles, (progress, nothing), |tile, ((cursor, counter), so_far)| {
+            let stage = counter.unsigned() % self.stages;
+            let (cursor, result) = self.refill(cursor, stage, || {
+                let (buffers, mask) = (self.ring.take(stage), self.mask(length, tile.cast(Element::I32)));
+                self.b.range("attend", || self.step([buffers[0], buffers[1]], mask, so_far))
+            });
+            ((cursor, stage + 1), result)
+        })
     }
 
-    fn step(&self, [keys, values]: [Ref<'b>; 2], mask: Value<'b>, so_far: Partial<'b>) -> Partial<'b> {
-        let ([old, totals], sum) = so_far;
-        let zeros = Accumulator::new(self.b.full(Element::F32, &[ROWS, self.recipe.paging.tokens], 0));
-        let scores = zeros.wgmma(self.queries, keys.transpose(&[1, 0])).wait(0);
-        let (weights, [reference, added], rescale) =
-            self.softmax.weigh(old, mask.select(scores, self.softmax.hidden()));
-        let sum = Accumulator::new(self.softmax.rescaled(sum, rescale)).wgmma(weights.cast(values.element()), values);
+    /// Which scores of a tile count.
+    fn mask(&self, length: Value<'b>, tile: Value<'b>) -> Value<'b> {
+        let (lengths, paging) = (self.task.lengths, self.task.kind.paging);
+        let first = lengths.first_token(length, tile);
+        if lengths.sight.is_whole() {
+            return paging.mask(length - first);
+        }
+        let [begin, end] = lengths.sight.range(length, self.rows.queries());
+        paging.mask(length - first) & (paging.offsets(length - first) - (begin - first)).unsigned().lt(end - begin)
+    }
+
+    fn step(&self, buffers: [Ref<'b>; 2], mask: Value<'b>, ([old, totals], sum): Partial<'b>) -> Partial<'b> {
+        let softmax = self.task.softmax;
+        let factor = |cache: usize| {
+            let Some(wide) = self.widened.map(|widened| widened[cache]) else { return buffers[cache] };
+            wide.store(buffers[cache].load().cast(wide.element()));
+            wide
+        };
+        let zeros = Accumulator::new(self.b.full(Element::F32, &[ROWS, self.task.kind.paging.tokens], 0));
+        let products = zeros.wgmma(self.queries, factor(0).transpose(&[1, 0]));
+        // They are widened while the tensor cores work on the keys.
+        let values = factor(1);
+        let scores = mask.select(self.scores.adjust(products.wait(0)), softmax.hidden());
+        let (weights, [reference, added], rescale) = softmax.weigh(old, scores);
+        let sum = Accumulator::new(softmax.rescaled(sum, rescale)).wgmma(weights.cast(values.element()), values);
         ([reference, totals.mul_add(rescale, added)], sum.wait(0))
     }
 }

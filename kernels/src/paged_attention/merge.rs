@@ -2,74 +2,73 @@
 
 use mgpu::builder::*;
 
-use super::cache::Paging;
-use super::repair::Repair;
-use super::schedule::{Lengths, Schedule};
+use super::schedule::{OwnParts, Schedule};
+use super::split::{FIXED_PARTS, MERGED_AT_ONCE, Split};
+use super::task::{Arrays, Task, TaskKind};
 use crate::parts::overflow::is_finite;
-use crate::parts::softmax::{NO_SCORE, ScaleKind, Softmax, Tuning};
+use crate::parts::softmax::NO_SCORE;
 use crate::recipe::Recipe;
 use crate::tiling::tiles;
-use crate::view::{ArrayType, View};
+use crate::view::ArrayType;
 
 /// The parts and the heads that a block loads at a time, where sequences are few and so each is in many parts.
-const DEEP: [i64; 2] = [48, 1];
+const DEEP: [i64; 2] = [MERGED_AT_ONCE, 1];
 /// The same, where sequences are many.
 const WIDE: [i64; 2] = [4, 8];
+/// The same, where the order of the sums must not depend on that.
+const FIXED: [i64; 2] = [FIXED_PARTS, 1];
 /// Up to this many blocks, each has one head.
 const FEW_BLOCKS: i64 = 512;
 
-/// The grid runs through tiles of heads, and the keys of [spans](super::schedule::Span).
+/// The grid runs through tiles of heads, the keys of [spans](super::schedule::Span) or else the sequences, and the queries.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Merge {
-    /// The entry's arrays, with the workspace as its three pieces. The first four are read only if a result overflows.
-    arrays: Vec<ArrayType>,
-    paging: Paging,
+    /// `q`, the caches and the table are read only if a result overflows.
+    arrays: Arrays<ArrayType>,
+    kind: TaskKind,
     shape: [i64; 2],
-    columns: i64,
-    scale: ScaleKind,
 }
 
 impl Merge {
     /// With its grid.
-    pub fn new(
-        views: &[View],
-        paging: Paging,
-        columns: i64,
-        scale: ScaleKind,
-        [heads, keys]: [i64; 2],
-    ) -> (Self, [i64; 3]) {
-        let shape = if heads * keys <= FEW_BLOCKS { DEEP } else { WIDE };
-        (
-            Self { arrays: views.iter().map(View::ty).collect(), paging, shape, columns, scale },
-            [tiles(heads, shape[1]), keys, 1],
-        )
+    pub fn new(arrays: Arrays<ArrayType>, kind: TaskKind, [heads, keys, queries]: [i64; 3]) -> (Self, [i64; 3]) {
+        let shape = match kind.split {
+            Split::Fixed => FIXED,
+            _ if heads * keys * queries <= FEW_BLOCKS => DEEP,
+            _ => WIDE,
+        };
+        (Self { arrays, kind, shape }, [tiles(heads, shape[1]), keys, queries])
     }
 }
 
 impl Recipe for Merge {
     fn build(&self) -> Builder {
-        let Self { paging, shape: [depth, rows], columns, .. } = *self;
+        let ([depth, rows], columns) = (self.shape, self.kind.columns);
         let b = Builder::new("merge_attention", Semantics::Warpgroup);
-        let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(&b)).collect();
-        let &[q, k, v, table, lengths, out, ref lse @ .., references, totals, sums] = &arrays[..] else {
-            unreachable!()
-        };
-        let softmax = Softmax::declare(&b, self.scale, Tuning::default());
-        let [capacity, parts] = [(); 2].map(|()| b.scalar(Element::I32));
-        let caches = [k, v].map(|array| paging.cache(array));
-        let lengths = Lengths { array: lengths, capacity, tokens: paging.tokens };
-        let (heads, key) = (tile(b.block_tile(Axis::X), rows), b.block_id(Axis::Y).cast(Element::I32));
+        let task @ Task { softmax, lengths, parts, .. } = self.kind.declare(&b, self.arrays);
+        let (query, key) = (b.block_id(Axis::Z), b.block_id(Axis::Y).cast(Element::I32));
+        let of_query = |array| if self.arrays.q.rank == 4 { Ref::view(array, [all(), at(query)]) } else { array };
+        let Arrays { q, out, lse, partials, .. } = task.arrays.map_rows(of_query);
+        let ([references, totals, sums], heads) = (partials.expect("a split call"), tile(b.block_tile(Axis::X), rows));
 
         // Programmatic dependent launch: the lengths can be read before the wait, because the decode kernel lets this one
         // start only after its own wait for whatever wrote them.
-        let schedule = Schedule::new(lengths, parts);
-        let [sequence, start] = schedule.last(|number, start| number.le(key) | start.lt((key + 1) * schedule.share));
-        let length = lengths.of(sequence);
-        let span = schedule.span(sequence, start, lengths.tiles(length));
+        let (sequence, length, span, is_own) = if self.kind.split == Split::Even {
+            let schedule = Schedule::new(lengths, parts);
+            let [sequence, start] =
+                schedule.last(|number, start| number.le(key) | start.lt((key + 1) * schedule.share));
+            let length = lengths.of(sequence);
+            let span = schedule.span(sequence, start, lengths.tiles(length));
+            (sequence, length, span, span.is_cut() & span.key.eq(key))
+        } else {
+            let length = lengths.of(key);
+            let span = OwnParts::new(lengths.tiles(length), parts, self.kind.split).span(key);
+            (key, length, span, span.is_cut())
+        };
         b.await_previous_kernel_after_reads();
         b.admit_next_kernel();
 
-        b.when(span.is_cut() & span.key.eq(key), || {
+        b.when(is_own, || {
             let count = span.last_part - span.first_part + 1;
             let own = [slice(span.slot(span.first_part), 1, count)];
             let pieces = [(references, 1, NO_SCORE), (totals, 1, 0.0), (sums, columns, 0.0)];
@@ -84,18 +83,13 @@ impl Recipe for Merge {
             let (result, first) = (result.cast(out.element()), b.block_id(Axis::X) * rows);
             let store = || out.view([at(sequence), heads, slice(0, 1, columns)]).clipped().store(result);
             let repair = || {
-                let [heads, shared] = [q.extent(1), caches[0].heads()].map(|count| count.cast(Element::I32));
+                let [heads, shared] = [q.extent(1), task.caches[0].heads()].map(|count| count.cast(Element::I32));
                 let (arrays, group) = ([q, out].map(|array| array.view([at(sequence)])), heads.unsigned() / shared);
                 let kv_head = |head| Value::cast(head, Element::I32).unsigned() / group;
-                Repair { softmax, paging, table, caches, columns }.run(
-                    arrays,
-                    (first, rows),
-                    [sequence, length],
-                    kv_head,
-                );
+                task.repair(arrays, (first, rows), [sequence, length, query.cast(Element::I32)], kv_head);
             };
             b.if_else(is_finite(result), store, repair);
-            lse.iter().for_each(|lse| lse.view([at(sequence), heads]).clipped().store(logarithms));
+            lse.inspect(|lse| lse.view([at(sequence), heads]).clipped().store(logarithms));
         });
         b
     }

@@ -1,39 +1,41 @@
-//! The [second pass](crate::parts::overflow) for heads of a sequence whose results have overflowed.
+//! The [second pass](crate::parts::overflow) for heads of a query whose results have overflowed.
 
 use mgpu::builder::*;
 
-use super::cache::{Cache, Paging};
+use super::cache::Cache;
+use super::scores::{Factor, Scores};
+use super::task::Task;
 use crate::parts::overflow::{Row, for_each_row};
-use crate::parts::softmax::Softmax;
 
-#[derive(Clone, Copy)]
-pub struct Repair<'b> {
-    pub softmax: Softmax<'b>,
-    pub paging: Paging,
-    pub table: Ref<'b>,
-    pub caches: [Cache<'b>; 2],
-    pub columns: i64,
-}
-
-impl<'b> Repair<'b> {
+impl<'b> Task<'b> {
     /// Computes and stores up to `count` rows of `out` from `first` on. `q` and `out` are `[head, width]`, and
     /// `kv_head` gives the KV head of each of their rows.
-    pub fn run(
-        self,
+    pub fn repair(
+        &self,
         [q, out]: [Ref<'b>; 2],
         (first, count): (Value<'b>, i64),
-        [sequence, length]: [Value<'b>; 2],
+        [sequence, length, query]: [Value<'b>; 3],
         kv_head: impl FnOnce(Value<'b>) -> Value<'b>,
     ) {
-        let (Self { softmax, paging, table, caches: [keys, values], columns }, b) = (self, q.builder());
-        let arrays = [q, out, table, keys.array, values.array];
-        for_each_row((out.extent(0) - first).min(count), arrays, |row, [q, out, table, k, v]| {
+        let (Self { kind, softmax, scores, caches: [keys, values], .. }, table) = (*self, self.arrays.table);
+        let tokens = self.lengths.sight.range(length, query);
+        // Lane code takes every array as an operand, so `q` stands in for those that the call lacks.
+        let [k_scale, v_scale] = self.arrays.scales.map(|scale| scale.array().unwrap_or(q));
+        let arrays = [q, out, table.unwrap_or(q), keys.array, values.array, k_scale, v_scale];
+        for_each_row((out.extent(0) - first).min(count), arrays, |row, [q, out, entries, k, v, scales @ ..]| {
             let (head, [query, result]) = (kv_head(first + row), [q, out].map(|array| array.view([at(first + row)])));
             let caches = [Cache { array: k, ..keys }, Cache { array: v, ..values }].map(|cache| cache.head(head));
-            Row { query, result, columns }.attend(&softmax, [b.constant(Element::I32, 0), length], |token| {
-                let place = paging.locate(table, [sequence, token], at);
-                caches.map(|cache| cache.token(place))
+            let scales = [0, 1].map(|cache| match scores.scales[cache] {
+                Some(Factor::ByHead(_)) => Some(Factor::ByHead(scales[cache])),
+                other => other,
             });
+            let scores = Scores { scales, ..scores }.of_head(head);
+            let token = |token| {
+                let place = kind.paging.locate(table.map(|_| entries), [sequence, token], at);
+                caches.map(|cache| cache.token(place))
+            };
+            let adjust = |[score, value]: [Value<'b>; 2]| [scores.adjust(score), scores.restore(value)];
+            Row { query, result, columns: kind.columns }.attend_adjusted(&softmax, tokens, token, adjust);
         });
     }
 }

@@ -1,8 +1,13 @@
+mod append;
+mod variants;
+
 use mgpu::Element::{self, BF16, F16, F32, I8, I32, I64};
 use mgpu::artifact::Variant;
 use mgpu::{Array, Target};
 use mgpu_kernels::{Error, Plan, Setting, entry};
 
+use self::append::*;
+use self::variants::*;
 use crate::data::{assert_close, assert_relative, call, filled, numbers, permuted, poisoned, random};
 use crate::harness::{DEVICE, TARGET, noise, ok, zeros};
 
@@ -19,7 +24,19 @@ tests![
     nothing_to_attend_to,
     wrong_entries_and_lengths_are_faults,
     calls_that_do_not_fit_are_refused,
-    every_target_loads_a_large_cache_ahead
+    every_target_loads_a_large_cache_ahead,
+    several_queries,
+    a_window_skips_earlier_pages,
+    scores_are_capped,
+    caches_of_fp8,
+    the_second_pass_has_every_variant,
+    deterministic_results_ignore_the_batch,
+    small_batches_fill_the_blocks,
+    dense_attention_of_few_queries,
+    variants_leave_room_for_two_blocks,
+    tokens_are_appended,
+    appending_to_fp8_scales_and_saturates,
+    appending_outside_the_cache_is_a_fault
 ];
 
 const NAME: &str = "paged_attention";
@@ -79,30 +96,41 @@ impl Inputs {
     }
 
     fn outputs(&self) -> [Array; 2] {
-        [poisoned(self.q.element(), self.q.extents()), poisoned(F32, &self.q.extents()[..2])]
+        [poisoned(self.q.element(), self.q.extents()), poisoned(F32, &self.q.extents()[..self.q.extents().len() - 1])]
     }
 
     /// `out` and `lse`.
     fn reference(&self, scale: f64) -> [Vec<f64>; 2] {
-        let [heads, width] = [1, 2].map(|axis| self.q.extents()[axis] as usize);
+        self.reference_with(scale, Extras::default())
+    }
+
+    fn reference_with(&self, scale: f64, extras: Extras<'_>) -> [Vec<f64>; 2] {
+        let &[_, ref queries @ .., heads, width] = self.q.extents() else { unreachable!() };
+        let [queries, heads, width] = [queries.iter().product(), heads, width].map(|extent| extent as usize);
         let [page_size, kv_heads] = [1, 2].map(|axis| self.caches[0].extents()[axis] as usize);
         let [q, k, v, table, lengths] = [0, 1, 2, 3, 4].map(|position| numbers(self.with(&[])[position]));
         let (mut out, mut lse) = (Vec::new(), Vec::new());
         for (row, query) in q.chunks(width).enumerate() {
-            let (sequence, kv_head) = (row / heads, row % heads / (heads / kv_heads));
+            let (sequence, kv_head) = (row / heads / queries, row % heads / (heads / kv_heads));
             let start = |token: usize| {
                 let page = table[sequence * self.table.extents()[1] as usize + token / page_size] as usize;
                 ((page * page_size + token % page_size) * kv_heads + kv_head) * width
             };
-            let starts: Vec<_> = (0..lengths[sequence] as usize).map(start).collect();
-            let score = |&start: &usize| scale * query.iter().zip(&k[start..]).map(|(q, k)| q * k).sum::<f64>();
+            let later = if extras.sees_all { 0 } else { queries - 1 - row / heads % queries };
+            let end = (lengths[sequence] as usize).saturating_sub(later);
+            let starts: Vec<_> =
+                (extras.window.map_or(0, |it| end.saturating_sub(it as usize))..end).map(start).collect();
+            let [k_scale, v_scale] = extras.scales.map_or([1.0; 2], |scales| scales.map(|it| it[kv_head % it.len()]));
+            let score = |&start: &usize| {
+                let score = scale * k_scale * query.iter().zip(&k[start..]).map(|(q, k)| q * k).sum::<f64>();
+                extras.cap.map_or(score, |cap| cap * (score / cap).tanh())
+            };
             let scores: Vec<_> = starts.iter().map(score).collect();
             let largest = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
             let weights: Vec<_> = scores.iter().map(|score| (score - largest).exp()).collect();
             let total: f64 = weights.iter().sum();
-            out.extend(
-                (0..width).map(|i| starts.iter().zip(&weights).map(|(at, w)| w / total * v[at + i]).sum::<f64>()),
-            );
+            let mean = |i| starts.iter().zip(&weights).map(|(at, w)| w / total * v[at + i]).sum::<f64>();
+            out.extend((0..width).map(|i| v_scale * mean(i)));
             lse.push(largest + total.ln());
         }
         [out, lse]
@@ -283,7 +311,7 @@ fn calls_that_do_not_fit_are_refused() {
     };
     for (position, element, shape, expected) in [
         (0, F32, &[3, 4, 128][..], "`q` holds f32; expected f16 or bf16"),
-        (0, BF16, &[3, 1, 4, 128], "`q` has 4 dimensions"),
+        (0, BF16, &[3, 1, 1, 4, 128], "`q` has 5 dimensions"),
         (0, BF16, &[3, 4, 512], "the heads of `q` are 512 wide; expected 1 to 256"),
         (0, BF16, &[3, 5, 128], "`k_cache` has 2 heads; expected a divisor of the 5 of `q`"),
         (1, BF16, &[4, 16, 2, 64], "`k_cache` has shape 4x16x2x64; expected 4x16x2x128"),
@@ -303,6 +331,13 @@ fn calls_that_do_not_fit_are_refused() {
     refused(&[(3, &ok(inputs.table.view(0, &[3, 1 << 27], &[0, 0])))], &[], "expected at most 2^30 tokens");
     refused(&[], &[("scale", f64::INFINITY.into())], "`scale` is inf");
     refused(&[], &[("scale", (-1e39).into())], "`scale` is -1e39; expected one that f32 holds");
+    refused(&[], &[("soft_cap", 0.into())], "`soft_cap` is 0; expected a positive number");
+    refused(&[], &[("soft_cap", 1e38.into())], "whose quotient with `scale` f32 holds");
+    refused(&[], &[("window", 0.into())], "`window` is 0");
+    let long = &zeros(I32, &[3, 100]);
+    refused(&[(3, long)], &[("deterministic", 1.into())], "`workspace` has 8 elements; with `deterministic`, expected");
+    let scaled = plan(&inputs.with(&[out, lse, workspace, &zeros(F32, &[2])]), &[]);
+    assert!(scaled.unwrap_err().to_string().contains("only a cache of fp8 has a scale"));
     refused(&[], &[("tile_tokens", 48.into())], "`tile_tokens` is 48; expected a power of two");
     refused(&[], &[("stages", 8.into())], "8 stages of 64 tokens need");
 }
