@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import flash4
 import mgpu
 import pallas
 import torch
 import triton
 import triton.language as tl
+from flash4 import heads_inside_tokens
 from row import Bench, Foreign, Kernel, Library, Row, combinations
 from torch import Tensor
 from torch.nn import functional
@@ -94,10 +96,6 @@ def of_torch(q: Tensor, k: Tensor, v: Tensor, causal: bool, backend: SDPBackend)
         return functional.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=q.shape != k.shape)
 
 
-def heads_inside_tokens(*tensors: Tensor) -> list[Tensor]:
-    return [x.transpose(1, 2).contiguous().transpose(1, 2) for x in tensors]
-
-
 def reference(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
     """In float32, which PyTorch multiplies without TF32 by default. All heads' scores would not fit in memory."""
     group, tokens = q.shape[1] // k.shape[1], q.shape[2]
@@ -161,7 +159,7 @@ def row(bench: Bench, case: Case, causal: bool) -> Row:
         reference=partial(reference, causal=causal),
         ours=ours,
         peers={"Triton": tritons},
-        libraries=libraries if on_gpu else {},
+        libraries=libraries | flash4.dense(causal=causal) if on_gpu else {},
         foreign={"Pallas": of_pallas},
         against_torch=False,
         tolerance=3e-3 if is_f16 else 1e-2,
@@ -184,6 +182,7 @@ def packed(bench: Bench, causal: bool) -> Row:
         longest = max(lengths)
         return torch.ops.aten._flash_attention_forward(*inputs, starts, starts, longest, longest, 0.0, causal, False)[0]
 
+    libraries = {"FlashAttention 2": [Library(flash)]} | flash4.packed(starts, max(lengths), causal=causal)
     shape = f"{len(lengths)} x {min(lengths)} to {max(lengths)} tokens, H{HEADS} D128"
     return Row(
         name=f"attention_packed_{'causal' if causal else 'full'}",
@@ -193,7 +192,7 @@ def packed(bench: Bench, causal: bool) -> Row:
         reference=by_sequence,
         ours=partial(mgpu.kernels.packed_attention, causal=causal),
         arguments=lambda q, k, v, out: (q, k, v, starts, starts, out),
-        libraries={"FlashAttention 2": [Library(flash)]} if bench.device == "cuda" else {},
+        libraries=libraries if bench.device == "cuda" else {},
         against_torch=False,
         tolerance=1e-2,
         part_read=None,

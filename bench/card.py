@@ -2,13 +2,11 @@
 """The GPU's peak rates, and the versions of the software."""
 
 import importlib.metadata
-import importlib.util
 import subprocess
 from functools import cache
 
 import mgpu
 import torch
-import triton
 
 # Of one Hopper multiprocessor's tensor cores in one cycle, on dense 8-bit factors. It halves with 16 bits.
 OPERATIONS_PER_CYCLE = 8192
@@ -33,15 +31,22 @@ def ceiling(traffic: int, operations: int, element_bytes: int) -> float:
     return max(traffic / bytes_rate, operations * element_bytes / operations_rate)
 
 
+def version(title: str, package: str) -> list[str]:
+    """Nothing for a package that is not installed."""
+    try:
+        return [f"{title} {importlib.metadata.version(package)}"]
+    except importlib.metadata.PackageNotFoundError:
+        return []
+
+
 @cache
 def setting() -> str:
-    parts = [f"mgpu {mgpu.__version__}", f"torch {torch.__version__}", f"Triton {triton.__version__}"]
+    parts = [f"mgpu {mgpu.__version__}", f"torch {torch.__version__}", *version("Triton", "triton")]
     if not torch.cuda.is_available():
         return ", ".join(["the simulator", *parts])
     query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
     driver = subprocess.run(query, capture_output=True, check=True, text=True).stdout.split()[0]
     cudnn = torch.backends.cudnn.version()
     parts.append(f"cuDNN {cudnn // 10000}.{cudnn // 100 % 100}.{cudnn % 100}")
-    if importlib.util.find_spec("jax"):
-        parts.append(f"JAX {importlib.metadata.version('jax')}")
+    parts += [*version("JAX", "jax"), *version("FlashAttention", "flash-attn-4")]
     return ", ".join([torch.cuda.get_device_name(), f"driver {driver}", *parts])

@@ -59,7 +59,8 @@ SECTIONS = {
     "attention": Section(
         "Attention",
         "B, H, S and D are the batch, the heads (of queries/of keys), the tokens and a head's width. Causal rows count\n"
-        "half the operations. cuDNN and FlashAttention 2 are PyTorch's backends. Pallas's kernel takes only f16.",
+        "half the operations. cuDNN and FlashAttention 2 are PyTorch's backends, and FlashAttention 4 runs with its\n"
+        "defaults where it is installed. Pallas's kernel takes only f16.",
     ),
     "decode": Section("Decode attention over a paged cache"),
     "products": Section(

@@ -1,0 +1,43 @@
+# mypy: disable-error-code="import-not-found"
+"""FlashAttention 4 as a peer, where it is installed. It is imported at its first call, since that takes seconds."""
+
+import importlib.util
+from typing import Any
+
+from row import Library
+from torch import Tensor
+
+COLUMN = "FlashAttention 4"
+
+
+def is_installed() -> bool:
+    return all(importlib.util.find_spec(name) for name in ("flash_attn", "flash_attn.cute"))
+
+
+def heads_inside_tokens(*tensors: Tensor) -> list[Tensor]:
+    return [x.transpose(1, 2).contiguous().transpose(1, 2) for x in tensors]
+
+
+def dense(**options: Any) -> dict[str, list[Library]]:
+    """For tensors of [batch, head, token, width], in either order of heads and tokens. The options are its own."""
+
+    def attend(*inputs: Tensor) -> Tensor:
+        from flash_attn.cute import flash_attn_func
+
+        out, _ = flash_attn_func(*(x.transpose(1, 2) for x in inputs), **options)
+        return out.transpose(1, 2)
+
+    return {COLUMN: [Library(attend), Library(attend, heads_inside_tokens)]} if is_installed() else {}
+
+
+def packed(starts: Tensor, longest: int, **options: Any) -> dict[str, list[Library]]:
+    """For tensors of [token, head, width]."""
+
+    def attend(*inputs: Tensor) -> Tensor:
+        from flash_attn.cute import flash_attn_varlen_func
+
+        bounds = {"cu_seqlens_q": starts, "cu_seqlens_k": starts, "max_seqlen_q": longest, "max_seqlen_k": longest}
+        out, _ = flash_attn_varlen_func(*inputs, **bounds, **options)
+        return out
+
+    return {COLUMN: [Library(attend)]} if is_installed() else {}
