@@ -5,6 +5,7 @@ use super::entry::FP8;
 use super::kernel::Decode;
 use super::merge::Merge;
 use super::rows::{ROWS, RowTiling};
+use super::schedule::MOST_COUNT;
 use super::scores::{WINDOW, cap_factors};
 use super::split::{Load, Split};
 use super::task::{Arrays, Numbers, TaskKind};
@@ -50,7 +51,7 @@ pub fn plan(request: &mut Request<'_>, arrays: Arrays<View>, causal: bool) -> Re
     let (group, columns) = (heads / kv_heads, tiles(width, PANEL) * PANEL);
     let (paging, stages, resident) = choose_tiles(request, &arrays, columns)?;
     let (scale, softmax) = ScaleKind::of(request, width)?;
-    let (window, cap) = (request.integer(&WINDOW), cap_factors(request, width)?);
+    let (window, cap) = (request.integer(&WINDOW).map(|window| window.min(MOST_COUNT)), cap_factors(request, width)?);
 
     let capacity = arrays.table.map_or(1, |table| table.dim(1).0) * page_size;
     let seen = window.map_or(capacity, |window| capacity.min(window + queries - 1 + paging.run() - 1));

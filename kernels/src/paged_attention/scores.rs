@@ -7,7 +7,6 @@ use mgpu::Scalar;
 use mgpu::builder::*;
 
 use super::entry::FP8;
-use super::schedule::MOST_COUNT;
 use crate::error::require;
 use crate::parts::softmax::SCALE;
 use crate::request::Request;
@@ -17,7 +16,7 @@ use crate::{Domain, Error, OptionSpec};
 pub static WINDOW: OptionSpec = OptionSpec {
     name: "window",
     summary: "a query sees only so many keys, the last of which is its own",
-    domain: Domain::Integers(1, MOST_COUNT),
+    domain: Domain::Integers(1, i64::MAX),
 };
 pub static SOFT_CAP: OptionSpec = OptionSpec {
     name: "soft_cap",

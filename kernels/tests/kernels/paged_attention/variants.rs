@@ -80,6 +80,7 @@ pub fn a_window_skips_earlier_pages() {
         let table = changed(&inputs.table, I32, |i, page| if is_freed(i) { -1.0 } else { page });
         Inputs { table, ..inputs }.check_with(Extras { window: Some(window), ..Extras::default() }, blocks);
     }
+    NARROW.inputs().check_with(Extras { window: Some(1 << 32), ..Extras::default() }, 5);
 }
 
 pub fn scores_are_capped() {
