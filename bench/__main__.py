@@ -12,12 +12,14 @@ from pathlib import Path
 import counters
 import report
 import results
+import sweep_report
 from results import RESULTS, Result
 from worker import Worker, WorkerError
 
 HERE = Path(__file__).resolve().parent
 # Each holds a CUDA context and one row's tensors while they all compile.
 MOST_WORKERS = 15
+SWEEP_CALLS = 240
 BEGAN = time.monotonic()
 
 
@@ -32,6 +34,9 @@ def parse() -> argparse.Namespace:
     mode.add_argument(
         "--render", action="store_true", help="only write the table and the chart, after adding --results"
     )
+    parser.add_argument("--sweep", action="store_true", help="draw calls of all entries, in place of the rows")
+    parser.add_argument("--seed", type=int, metavar="N", help="of the sweep's draw; 0 without this")
+    parser.add_argument("--count", type=int, metavar="N", help=f"the sweep's calls; {SWEEP_CALLS} without this")
     parser.add_argument("--results", type=Path, default=RESULTS, metavar="FILE", help="another JSON file to update")
     parser.add_argument("--workers", type=int, default=min(MOST_WORKERS, len(os.sched_getaffinity(0))), metavar="N")
     parser.add_argument("--patience", type=float, default=600, metavar="SECONDS", help="for compiling, and for a row")
@@ -42,6 +47,12 @@ def parse() -> argparse.Namespace:
         parser.error(f"{flags.rows!r} is no regular expression: {error}")
     if flags.workers < 1:
         parser.error("--workers must be at least 1")
+    if flags.sweep and (flags.tune or flags.counters or flags.against):
+        parser.error("--sweep goes with none of --tune, --counters and --against")
+    if not flags.sweep and (flags.seed, flags.count) != (None, None):
+        parser.error("--seed and --count need --sweep")
+    if flags.count is not None and flags.count < 1:
+        parser.error("--count must be at least 1")
     return flags
 
 
@@ -63,9 +74,10 @@ def measure(flags: argparse.Namespace, stack: ExitStack) -> Iterator[tuple[str, 
     """All workers compile at once. Then one at a time has the GPU, for one row with all its contenders."""
 
     def start(pattern: str, share: int, shares: int) -> Worker:
-        worker = Worker()
+        worker = Worker("sweep" if flags.sweep else "catalogue")
         stack.callback(worker.stop)
-        worker.ask("take", pattern, share, shares, flags.tune, flags.check)
+        how = (flags.check, flags.seed or 0, flags.count or SWEEP_CALLS) if flags.sweep else (flags.tune, flags.check)
+        worker.ask("take", pattern, share, shares, *how)
         worker.ask("warm_up")
         return worker
 
@@ -88,7 +100,11 @@ def measure(flags: argparse.Namespace, stack: ExitStack) -> Iterator[tuple[str, 
     def run(name: str, worker: Worker) -> Result | None:
         try:
             if worker in lost:
-                worker = start(f"^{re.escape(name)}$", 0, 1)
+                # Starting takes longer than a call of the sweep, so one process takes all that the lost one left.
+                heirs = [i for i, (_, owner) in enumerate(queue) if owner is worker and flags.sweep]
+                worker = start(f"^({'|'.join(map(re.escape, [name, *(queue[i][0] for i in heirs)]))})$", 0, 1)
+                for i in heirs:
+                    queue[i] = queue[i][0], worker
                 worker.answer(flags.patience)
                 worker.answer(flags.patience)
             worker.ask("run", name)
@@ -120,14 +136,19 @@ def main(flags: argparse.Namespace) -> bool:
         return True
     if flags.against:
         os.environ[results.AGAINST] = flags.against
-    all_well, records = True, not (flags.tune or flags.check or flags.against)
+    # A part of a sweep must not take the place of a whole one on the page.
+    all_well, records = True, not (flags.tune or flags.check or flags.against or (flags.sweep and flags.rows))
+    swept: dict[str, Result] = {}
     with ExitStack() as stack:
         for name, result in measure(flags, stack):
             all_well &= result is not None and not result["errors"]
             if result is not None:
-                say(summary(name, result, flags.tune))
+                say(summary(f"{name}, {result['title']}" if flags.sweep else name, result, flags.tune))
+                swept |= {name: result} if flags.sweep else {}
                 if records or flags.results != RESULTS:
-                    results.update(flags.results, {name: result})
+                    results.update(flags.results, swept or {name: result})
+    if swept and not flags.check:
+        print(f"\n{sweep_report.summary(swept)}")
     if records and flags.results == RESULTS:
         render(flags)
     return all_well

@@ -14,7 +14,6 @@ import pallas
 import torch
 import triton
 import triton.language as tl
-from flash4 import heads_inside_tokens
 from row import Bench, Foreign, Kernel, Library, Row, combinations
 from torch import Tensor
 from torch.nn import functional
@@ -96,6 +95,10 @@ def of_torch(q: Tensor, k: Tensor, v: Tensor, causal: bool, backend: SDPBackend)
         return functional.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=q.shape != k.shape)
 
 
+def heads_inside_tokens(*tensors: Tensor) -> list[Tensor]:
+    return [x.transpose(1, 2).contiguous().transpose(1, 2) for x in tensors]
+
+
 def reference(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
     """In float32, which PyTorch multiplies without TF32 by default. All heads' scores would not fit in memory."""
     group, tokens = q.shape[1] // k.shape[1], q.shape[2]
@@ -159,7 +162,7 @@ def row(bench: Bench, case: Case, causal: bool) -> Row:
         reference=partial(reference, causal=causal),
         ours=ours,
         peers={"Triton": tritons},
-        libraries=libraries | flash4.dense(causal=causal) if on_gpu else {},
+        libraries=libraries | flash4.dense(heads_inside_tokens, causal=causal) if on_gpu else {},
         foreign={"Pallas": of_pallas},
         against_torch=False,
         tolerance=3e-3 if is_f16 else 1e-2,

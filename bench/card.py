@@ -31,6 +31,19 @@ def ceiling(traffic: int, operations: int, element_bytes: int) -> float:
     return max(traffic / bytes_rate, operations * element_bytes / operations_rate)
 
 
+def open_device(small: bool) -> str:
+    """Readies this process for the GPU, or for small sizes without one for the CPU, and gives PyTorch's name of it."""
+    if not torch.cuda.is_available():
+        if not small:
+            raise RuntimeError("PyTorch finds no GPU; --check and --render need none")
+        return "cpu"
+    # The default stream cannot be captured.
+    torch.cuda.set_stream(torch.cuda.Stream())
+    # This is slow the first time, and later the other workers would wait.
+    setting()
+    return "cuda"
+
+
 def version(title: str, package: str) -> list[str]:
     """Nothing for a package that is not installed."""
     try:

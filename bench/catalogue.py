@@ -57,16 +57,10 @@ def matching(bench: Bench, pattern: str) -> list[tuple[str, AnyRow]]:
 
 def take(pattern: str, share: int, shares: int, tune: bool, small: bool) -> list[str]:
     """Takes every `shares`-th row that matches, and gives their names."""
-    on_gpu = torch.cuda.is_available()
-    if not on_gpu and not small:
-        raise RuntimeError("PyTorch finds no GPU; --check and --render need none")
-    bench = Bench("cuda" if on_gpu else "cpu", small)
-    if on_gpu:
-        # The default stream cannot be captured.
-        torch.cuda.set_stream(torch.cuda.Stream())
-        # These are slow the first time, and later the other workers would wait.
+    bench = Bench(card.open_device(small), small)
+    if bench.device == "cuda":
+        # It is slow the first time too.
         card.peak_rates()
-        card.setting()
     wanted = [(f, row) for f, row in matching(bench, pattern) if not tune or isinstance(row, Row) and row.sweep]
     chosen = wanted[share::shares]
     for family, row in chosen:

@@ -2,6 +2,7 @@
 """FlashAttention 4 as a peer, where it is installed. It is imported at its first call, since that takes seconds."""
 
 import importlib.util
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from row import Library
@@ -14,12 +15,8 @@ def is_installed() -> bool:
     return all(importlib.util.find_spec(name) for name in ("flash_attn", "flash_attn.cute"))
 
 
-def heads_inside_tokens(*tensors: Tensor) -> list[Tensor]:
-    return [x.transpose(1, 2).contiguous().transpose(1, 2) for x in tensors]
-
-
-def dense(**options: Any) -> dict[str, list[Library]]:
-    """For tensors of [batch, head, token, width], in either order of heads and tokens. The options are its own."""
+def dense(arrange: Callable[..., Sequence[Tensor]], **options: Any) -> dict[str, list[Library]]:
+    """For tensors of [batch, head, token, width], as they are and in the layout of `arrange`. The options are its own."""
 
     def attend(*inputs: Tensor) -> Tensor:
         from flash_attn.cute import flash_attn_func
@@ -27,7 +24,7 @@ def dense(**options: Any) -> dict[str, list[Library]]:
         out, _ = flash_attn_func(*(x.transpose(1, 2) for x in inputs), **options)
         return out.transpose(1, 2)
 
-    return {COLUMN: [Library(attend), Library(attend, heads_inside_tokens)]} if is_installed() else {}
+    return {COLUMN: [Library(attend), Library(attend, arrange)]} if is_installed() else {}
 
 
 def packed(starts: Tensor, longest: int, **options: Any) -> dict[str, list[Library]]:

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import chart
-from results import BY_CUPTI, OURS, UNCHECKED, Result, gigabytes_per_second, speedup, teraflops
+import sweep_report
+from results import BY_CUPTI, OURS, UNCHECKED, Result, gigabytes_per_second, separate, speedup, teraflops
 
 # The row whose best time gives the bandwidth of a copy.
 COPY = "copy"
@@ -124,7 +125,8 @@ def table(results: list[Result], unit: float, copy_rate: float | None) -> str:
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
-def write(results: dict[str, Result], docs: Path) -> None:
+def write(everything: dict[str, Result], docs: Path) -> None:
+    results, sweep = separate(everything)
     families: dict[str, list[Result]] = {family: [] for family in SECTIONS}
     for result in results.values():
         families[result["family"]].append(result)
@@ -132,8 +134,9 @@ def write(results: dict[str, Result], docs: Path) -> None:
     copy = results.get(COPY)
     copy_rate = copy["bytes"] / min(copy["microseconds"].values()) / 1e3 if copy and copy["bytes"] else None
 
-    settings = dict.fromkeys(result["setting"] for result in results.values())
+    settings = dict.fromkeys(result["setting"] for result in everything.values())
     parts = [PAGE.format(settings=escape("\n".join(f"Measured on {setting}." for setting in settings)))]
+    parts += [sweep_report.section(sweep)] if sweep else []
     for (heading, note, unit), rows in sections.items():
         parts += [f"## {heading}\n", *([f"{note}\n"] if note else []), table(rows, unit, copy_rate)]
     (docs / "benchmarks.md").write_text("\n".join(parts), "utf-8")

@@ -6,6 +6,7 @@ from typing import NotRequired, TypedDict
 
 RESULTS = Path(__file__).resolve().parent / "results.json"
 OURS = "mgpu"
+EAGER = "eager"
 UNCHECKED = "unchecked"
 PREVIOUS = "previous"
 # The variable through which workers learn the folder of the build in that column.
@@ -18,6 +19,9 @@ class Result(TypedDict):
     title: str
     # The module that has the row. The catalogue adds it.
     family: NotRequired[str]
+    # Only a call of the sweep has these two.
+    kind: NotRequired[str]
+    seed: NotRequired[int]
     # The device and the peers' versions.
     setting: str
     # The least that must move through memory, for a row that is bound by it.
@@ -39,9 +43,16 @@ def read(path: Path) -> dict[str, Result]:
     return results
 
 
+def separate(results: dict[str, Result]) -> tuple[dict[str, Result], dict[str, Result]]:
+    """The rows, and the calls of the sweep."""
+    rows = {name: result for name, result in results.items() if "seed" not in result}
+    return rows, {name: result for name, result in results.items() if name not in rows}
+
+
 def update(path: Path, fresh: dict[str, Result]) -> None:
-    """Replaces only these rows, and leaves a whole file even if the process is killed."""
-    results = (read(path) if path.exists() else {}) | fresh
+    """Replaces only these rows, or the whole sweep, and leaves a whole file even if the process is killed."""
+    old = read(path) if path.exists() else {}
+    results = (separate(old)[0] if separate(fresh)[1] else old) | fresh
     staged = path.with_suffix(".part")
     staged.write_text(json.dumps(results, indent=1, ensure_ascii=False) + "\n", "utf-8")
     staged.replace(path)

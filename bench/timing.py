@@ -13,6 +13,8 @@ RESTED_ROUNDS = 7
 HOST_LAUNCHES = 200
 # About 30 ms. Products without a pause reach the power limit, and the clocks then swing by more than contenders differ.
 REST_CYCLES = 60_000_000
+# About 2 ms.
+HEAD_START_CYCLES = 4_000_000
 
 # One launch for each set of tensors.
 Launches = Sequence[Callable[[], object]]
@@ -46,13 +48,18 @@ def capture(launches: Launches, repeats: int) -> Burst:
     return Burst(graph.replay, torch.cuda.current_stream())
 
 
-def on_device(bursts: Sequence[Burst], rests: bool, rounds: int | None = None) -> list[float]:
-    """The median microseconds of each burst. Nothing waits until the end, so the GPU is never idle."""
+def on_device(bursts: Sequence[Burst], rests: bool, rounds: int | None = None, head_start: bool = False) -> list[float]:
+    """The median microseconds of each burst. Nothing waits until the end, so the GPU is never idle.
+
+    Bursts that end sooner than the host can start the next need a `head_start` for that.
+    """
     for burst in bursts:
         burst.start()
         torch.cuda.synchronize()
     events: list[list[tuple[torch.cuda.Event, torch.cuda.Event]]] = [[] for _ in bursts]
     previous = torch.cuda.current_stream()
+    if head_start:
+        torch.cuda._sleep(HEAD_START_CYCLES)
     for contender in turns(len(bursts), rounds or (RESTED_ROUNDS if rests else ROUNDS)):
         burst = bursts[contender]
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
@@ -67,6 +74,16 @@ def on_device(bursts: Sequence[Burst], rests: bool, rounds: int | None = None) -
         previous = burst.stream
     torch.cuda.synchronize()
     return [statistics.median(start.elapsed_time(end) for start, end in own) * 1e3 for own in events]
+
+
+def once(launch: Callable[[], object]) -> float:
+    """The microseconds of one launch, with the host's part where that is longer."""
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    start.record()
+    launch()
+    end.record()
+    end.synchronize()
+    return max(float(start.elapsed_time(end)) * 1e3, 1.0)
 
 
 def on_host(contenders: Sequence[Launches]) -> list[float]:
