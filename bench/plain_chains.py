@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import attention
+import flash4
 import torch
 import triton
 import triton.language as tl
@@ -231,12 +232,13 @@ def rows(bench: Bench) -> Iterator[Row]:
         return [x[None] for x in inputs]
 
     layouts = [one_batch, lambda *inputs: attention.heads_inside_tokens(*one_batch(*inputs))]
+    peers = [("cuDNN", cudnn), *[(flash4.COLUMN, lambda q, k, v: flash4.attend(q, k, v)[0])] * flash4.is_installed()]
     yield row(
         ATTENTION,
         title="attention, bf16, H64 S4096 D128",
         inputs=partial(heads, 64),
         reference=partial(by_head, full),
-        libraries={"cuDNN": [Library(cudnn, layout) for layout in layouts if bench.device == "cuda"]},
+        libraries={name: [Library(peer, it) for it in layouts if bench.device == "cuda"] for name, peer in peers},
         operations=4 * 64 * tokens**2 * WIDTH,
     )
     yield row(
