@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import flash4
 import mgpu
 import pallas
 import torch
@@ -161,7 +162,7 @@ def row(bench: Bench, case: Case, causal: bool) -> Row:
         reference=partial(reference, causal=causal),
         ours=ours,
         peers={"Triton": tritons},
-        libraries=libraries if on_gpu else {},
+        libraries=libraries | flash4.dense(heads_inside_tokens, causal=causal) if on_gpu else {},
         foreign={"Pallas": of_pallas},
         against_torch=False,
         tolerance=3e-3 if is_f16 else 1e-2,
@@ -184,6 +185,7 @@ def packed(bench: Bench, causal: bool) -> Row:
         longest = max(lengths)
         return torch.ops.aten._flash_attention_forward(*inputs, starts, starts, longest, longest, 0.0, causal, False)[0]
 
+    libraries = {"FlashAttention 2": [Library(flash)]} | flash4.packed(starts, max(lengths), causal=causal)
     shape = f"{len(lengths)} x {min(lengths)} to {max(lengths)} tokens, H{HEADS} D128"
     return Row(
         name=f"attention_packed_{'causal' if causal else 'full'}",
@@ -193,7 +195,7 @@ def packed(bench: Bench, causal: bool) -> Row:
         reference=by_sequence,
         ours=partial(mgpu.kernels.packed_attention, causal=causal),
         arguments=lambda q, k, v, out: (q, k, v, starts, starts, out),
-        libraries={"FlashAttention 2": [Library(flash)]} if bench.device == "cuda" else {},
+        libraries=libraries if bench.device == "cuda" else {},
         against_torch=False,
         tolerance=1e-2,
         part_read=None,

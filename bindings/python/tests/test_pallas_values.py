@@ -216,3 +216,11 @@ def test_mapped_scatters():
     agree(jax.vmap(written), sample("int32", 3, 4, 5), jnp.int32([[0, 4, 4], [-1, 30, 2], [7, 1, -9]]))
     picked = jax.grad(lambda x, labels: jnp.take_along_axis(x, labels[:, None] % 9, 1).sum())
     agree(picked, sample("float32", 70, 9), sample("int32", 70))
+
+
+def test_the_types_of_mxfp4():
+    codes = jnp.arange(256, dtype="uint8")
+    weights, scales = (np.arange(256, dtype="uint8") % 16).view(jnp.float4_e2m1fn), codes.view(jnp.float8_e8m0fnu)
+    # XLA flushes denormals on the CPU.
+    agree(lambda x, s: x.astype("float32") * s.astype("float32"), jnp.asarray(weights), jnp.roll(scales[2:130], 5).repeat(2))
+    agree(lambda x: (x.astype(jnp.float4_e2m1fn), x.astype(jnp.float8_e8m0fnu)), jnp.arange(-128, 128) / 8)
