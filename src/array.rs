@@ -105,6 +105,11 @@ impl Array {
         )
     }
 
+    /// As [`view`](Self::view), but the memory is read as `element`, in which `offset` and `strides` count.
+    pub fn view_as(&self, element: Element, offset: i64, extents: &[i64], strides: &[i64]) -> Result<Self, Error> {
+        Self { element, ..self.clone() }.view(offset, extents, strides)
+    }
+
     /// The type of its elements.
     pub fn element(&self) -> Element {
         self.element
