@@ -131,13 +131,17 @@ impl Inputs<'_> {
 
     /// By NumPy's rule. The plan refuses shapes that disagree.
     pub fn broadcast(&self, arrays: [usize; 2]) -> Extents {
-        let [mut long, mut short] = arrays.map(|array| self.shape(array));
-        if long.len() < short.len() {
-            std::mem::swap(&mut long, &mut short);
-        }
-        long.iter_mut().rev().zip(short.iter().rev()).for_each(|(own, other)| own.or = Some(other.source));
-        long
+        broadcast(arrays.map(|array| self.shape(array)))
     }
+}
+
+/// Of two shapes of inputs, or parts of them.
+pub(crate) fn broadcast([mut long, mut short]: [Extents; 2]) -> Extents {
+    if long.len() < short.len() {
+        std::mem::swap(&mut long, &mut short);
+    }
+    long.iter_mut().rev().zip(short.iter().rev()).for_each(|(own, other)| own.or = Some(other.source));
+    long
 }
 
 pub(crate) fn require_rank(name: &str, rank: usize, least: usize, most: usize) -> Result<(), Error> {

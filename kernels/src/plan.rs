@@ -149,7 +149,8 @@ impl Launch {
     ) -> Result<(), Error> {
         let view = |view: &View| {
             let Some(Value::Array(array)) = &operands[view.array] else { unreachable!("a view is of an array") };
-            array.view(view.offset, view.extents(), view.strides()).map(Value::Array)
+            let element = if array.element() == Element::Index { Element::Index } else { view.element };
+            array.view_as(element, view.offset, view.extents(), view.strides()).map(Value::Array)
         };
         let values = self.views.iter().map(view).chain(self.scalars.iter().map(|&scalar| Ok(Value::Scalar(scalar))));
         let values = values.collect::<Result<Vec<_>, _>>()?;

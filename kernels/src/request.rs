@@ -1,15 +1,18 @@
 //! One call, as an entry sees it while it plans.
 
+use std::cell::Cell;
+
 use mgpu::artifact::Shape;
 use mgpu::{Arg, ArrayArg, Element, Gpu, Grid, Options, Scalar, Target};
 
 use crate::error::require;
 use crate::memo::Call;
+use crate::number::bytes;
 use crate::option::{BOUNDS_CHECKS, DETERMINISTIC, RESIDENT_BLOCKS, Settings, TARGET};
 use crate::outputs::require_rank;
 use crate::recipe::{Recipe, built};
 use crate::view::View;
-use crate::{Domain, Error, Launch, OptionSpec, Prepared, Scratch, Setting};
+use crate::{Domain, Entry, Error, Launch, OptionSpec, Prepared, Scratch, Setting};
 
 /// Few, so that even a small problem sends a persistent block round its loop.
 const SIMULATED_MULTIPROCESSORS: u32 = 4;
@@ -22,18 +25,22 @@ pub(crate) struct Request<'a> {
     gpu: Option<&'a Gpu>,
     pub options: Settings<'a>,
     launches: Vec<Launch>,
+    /// What the entry has asked its workspace to hold. Its views may be of other types.
+    scratch_element: Cell<Option<Element>>,
+    overlaps_checked: bool,
 }
 
 impl<'a> Request<'a> {
     pub fn new(call: &'a Call<'a>) -> Self {
-        Self { call, gpu: call.gpu, options: Settings(call.options), launches: Vec::new() }
+        Self { call, gpu: call.gpu, options: Settings(call.options), launches: Vec::new(), scratch_element: Cell::new(None), overlaps_checked: false }
     }
 
     pub fn finish(self) -> Prepared {
         let unplaced = self.launches.iter().flat_map(|launch| &launch.views).filter(|it| self.view(it.array).is_none());
         let used = unplaced.filter_map(|view| {
-            let length = view.offset + view.as_arg().reach()?.1 + 1;
-            Some(Scratch { position: view.array, element: view.element, length })
+            let element = self.scratch_element.get()?;
+            let end = (view.offset + view.as_arg().reach()?.1 + 1) * bytes(view.element);
+            Some(Scratch { position: view.array, element, length: (end + bytes(element) - 1) / bytes(element) })
         });
         Prepared { scratch: used.max_by_key(|scratch| scratch.length), launches: self.launches }
     }
@@ -94,6 +101,7 @@ impl<'a> Request<'a> {
     /// A vector of `element`: the call's own workspace, or else one of any length if its caller finds scratch space.
     pub fn workspace(&self, element: Element) -> Result<Option<View>, Error> {
         let position = self.call.entry.arrays.iter().position(|spec| spec.is_scratch).expect("the entry has one");
+        self.scratch_element.set(Some(element));
         let Some(given) = self.view(position) else {
             let ample = ArrayArg { element, address: 0, extents: &[AMPLE], strides: &[1] };
             return Ok(self.call.has_scratch.then(|| View::of(position, "workspace", &ample)));
@@ -139,7 +147,7 @@ impl<'a> Request<'a> {
         if grid.is_empty() {
             return Ok(());
         }
-        if self.launches.is_empty() {
+        if !self.overlaps_checked {
             self.check_overlaps(&views)?;
         }
         let bounds_checks = self.integer(&BOUNDS_CHECKS) != Some(0);
@@ -153,9 +161,26 @@ impl<'a> Request<'a> {
         Ok(())
     }
 
-    /// Blocks run in any order, so what one writes no other may touch. `views` are those of the first launch, in which
-    /// an input that is used in place lines up with `out`.
-    fn check_overlaps(&self, views: &[View]) -> Result<(), Error> {
+    /// Adds the launches of another entry, which get no scratch space. Call [`Self::check_overlaps`] first.
+    pub fn delegate(&mut self, entry: &Entry, views: &[View]) -> Result<(), Error> {
+        let operands: Vec<_> = views.iter().map(|view| Some(Arg::Array(view.as_arg()))).collect();
+        let is_common = |(name, _): &(&str, Setting<'_>)| [TARGET.name, BOUNDS_CHECKS.name].contains(name);
+        let options: Vec<_> = self.options.0.iter().copied().filter(is_common).collect();
+        let call = Call { entry, gpu: self.gpu, operands: &operands, options: &options, has_scratch: false };
+        let mut inner = Request { overlaps_checked: true, ..Request::new(&call) };
+        (entry.plan)(&mut inner)?;
+        for view in inner.launches.iter_mut().flat_map(|launch| &mut launch.views) {
+            let View { array, offset, array_address, .. } = views[view.array];
+            (view.array, view.offset, view.array_address) = (array, offset + view.offset, array_address);
+        }
+        self.launches.append(&mut inner.launches);
+        Ok(())
+    }
+
+    /// Blocks run in any order, so what one writes no other may touch. In `views`, an input that is used in place lines
+    /// up with `out`. Unless the entry calls this, they are those of its first launch.
+    pub fn check_overlaps(&mut self, views: &[View]) -> Result<(), Error> {
+        self.overlaps_checked = true;
         let view = |position| views.iter().find(|view| view.array == position);
         for (position, written, array) in self.call.arrays().filter(|(_, spec, _)| spec.written) {
             for (other_position, other, other_array) in self.call.arrays().filter(|&(other, ..)| other != position) {

@@ -10,9 +10,9 @@ use crate::option::choices;
 use crate::request::Request;
 
 pub(super) static ACTIVATION: OptionSpec =
-    OptionSpec { name: "activation", summary: "applied after the bias; none without this", domain: Function::DOMAIN };
+    OptionSpec { name: "activation", summary: "applied after the bias, or to the gate; none without this", domain: Function::DOMAIN };
 
-choices!(Function { None = "none", Relu = "relu", Gelu = "gelu", GeluTanh = "gelu_tanh" });
+choices!(Function { None = "none", Relu = "relu", Gelu = "gelu", GeluTanh = "gelu_tanh", Silu = "silu" });
 
 /// A minimax fit of the base-2 logarithm of the normal distribution's tail, from 0 to [`TAIL_END`], highest power first.
 /// The tail that it gives is within a relative 2e-5, which is a twentieth of the rounding of `f16`.
@@ -29,6 +29,10 @@ impl Activation {
         Self(request.choice(&ACTIVATION, Function::ALL).unwrap_or(Function::None))
     }
 
+    pub fn suits_integers(self) -> bool {
+        matches!(self.0, Function::None | Function::Relu)
+    }
+
     /// Of `f32` values that will be rounded to `out`. The tensor cores stand still meanwhile, so each op counts.
     pub fn apply(self, x: Value<'_>, out: Element) -> Value<'_> {
         let b = x.builder();
@@ -42,6 +46,7 @@ impl Activation {
                 let exponent = LOG2_TAIL[2..].iter().fold(first, |sum, &term| sum.mul_add(distance, term));
                 (-distance).mul_add(b.approximate(|| exponent.exp2()), x.max(0))
             }
+            Function::Silu => b.approximate(|| x / ((x * -LOG2_E).exp2() + 1.0)),
             Function::GeluTanh => {
                 // (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), which keeps its digits where it is small.
                 let linear = -2.0 * LOG2_E * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;

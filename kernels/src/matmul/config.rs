@@ -46,6 +46,8 @@ pub struct Config {
     pub early_launch: bool,
     /// Whose registers and shared memory it must fit. Compile the kernel for the same.
     pub target: Target,
+    /// The blocks on a multiprocessor without `ping_pong`. Several hide one another's waits, and divide the stages.
+    pub(super) residents: i64,
 }
 
 impl Default for Config {
@@ -64,6 +66,7 @@ impl Default for Config {
             transposed: false,
             early_launch: true,
             target: Target::Sm90a,
+            residents: 1,
         }
     }
 }
@@ -73,9 +76,27 @@ impl Default for Config {
 pub(super) struct Footprint {
     pub factor: Element,
     pub out: Element,
-    pub int4: bool,
+    /// For weights of four bits, how many share a scale.
+    pub group_size: Option<i64>,
     /// Each step's fp8 products are summed apart, and then added.
     pub promoted: bool,
+    /// There are two second factors, each with its own sums.
+    pub gated: bool,
+}
+
+impl Footprint {
+    pub fn is_packed(self) -> bool {
+        self.group_size.is_some()
+    }
+
+    pub fn sums(self) -> i64 {
+        1 + i64::from(self.gated)
+    }
+
+    /// The type of the sums.
+    pub fn sum(self) -> Element {
+        if self.factor.is_float() { Element::F32 } else { Element::I32 }
+    }
 }
 
 macro_rules! knobs {
@@ -119,7 +140,7 @@ knobs! {
     TILE_M = tile_m, 64..=384, "rows of a block's tile; this and the following are chosen by shape";
     TILE_N = tile_n, 8..=256, "columns of a block's tile";
     TILE_K = tile_k, 32..=256, "how much of K a step takes";
-    STAGES = stages, 2..=10, "steps that shared memory holds";
+    STAGES = stages, 2..=16, "steps that shared memory holds";
     CONSUMERS = consumers, 1..=3, "warpgroups that multiply";
     CLUSTER = cluster, 1..=4, "blocks that share their loads of the second factor";
     SIDE_BY_SIDE = side_by_side, 0..=1, "1 has them share the first factor instead";
@@ -163,8 +184,12 @@ impl Config {
     /// The grid along X for an `out` of `m` x `n`: the fewest blocks that take no more rounds than all that the
     /// multiprocessors hold would. Any other multiple of the cluster is right too.
     pub fn blocks(&self, m: u64, n: u64, multiprocessors: u32) -> u64 {
-        let (tiles, cluster) = (self.cluster_tiles(m, n), self.cluster.max(1) as u64);
-        tiles.div_ceil(self.rounds(tiles, multiprocessors).max(1)) * cluster
+        self.blocks_for(self.cluster_tiles(m, n), multiprocessors)
+    }
+
+    pub(super) fn blocks_for(&self, cluster_tiles: u64, multiprocessors: u32) -> u64 {
+        let rounds = cluster_tiles.div_ceil(self.resident_clusters(multiprocessors));
+        cluster_tiles.div_ceil(rounds.max(1)) * self.cluster.max(1) as u64
     }
 
     pub(super) fn cluster_tiles(&self, m: u64, n: u64) -> u64 {
@@ -183,17 +208,18 @@ impl Config {
         [self.tile_m.saturating_mul(down), self.tile_n.saturating_mul(across)]
     }
 
-    pub(super) fn rounds(&self, tiles: u64, multiprocessors: u32) -> u64 {
-        tiles.div_ceil(self.resident_clusters(multiprocessors))
-    }
-
     pub(super) fn resident_clusters(&self, multiprocessors: u32) -> u64 {
         (u64::from(multiprocessors) * self.resident_blocks() as u64 / self.cluster.max(1) as u64).max(1)
     }
 
     /// On each multiprocessor.
-    fn resident_blocks(&self) -> i64 {
-        if self.ping_pong { self.consumers.clamp(1, 2) } else { 1 }
+    pub(super) fn resident_blocks(&self) -> i64 {
+        if self.ping_pong { self.consumers.clamp(1, 2) } else { self.residents }
+    }
+
+    /// The rows and columns of `out` in a block's tile.
+    pub(super) fn tile(&self) -> [i64; 2] {
+        self.oriented([self.tile_m, self.tile_n])
     }
 
     /// From along `tile_m` and `tile_n` to the rows and columns of `out`, or back.
@@ -203,7 +229,8 @@ impl Config {
 
     /// As many stages as leave room for two pieces of each consumer's results.
     pub(super) fn most_stages(&self, footprint: Footprint) -> i64 {
-        ((self.shared_bytes() - 2 * self.slot_bytes(footprint)) / self.stage_bytes(footprint)).clamp(2, 8)
+        let room = self.shared_bytes() - 2 * self.slot_bytes(footprint);
+        (room / self.stage_bytes(footprint)).clamp(2, 8 * self.residents)
     }
 
     fn consumer_rows(&self) -> i64 {
@@ -218,8 +245,8 @@ impl Config {
     fn sum_registers(&self, footprint: Footprint) -> i64 {
         // The compiler makes a promoted product of 256 columns in halves.
         let partial = if self.tile_n == 256 { 128 } else { self.tile_n };
-        let others = if footprint.promoted { partial } else { i64::from(footprint.int4) * self.tile_k / 2 };
-        self.consumer_rows() * (self.tile_n + others) / 128
+        let others = if footprint.promoted { partial } else { i64::from(footprint.is_packed()) * self.tile_k / 2 };
+        self.consumer_rows() * (self.tile_n * footprint.sums() + others) / 128
     }
 
     /// Whether what the epilogue loads can wait in registers during the products.
@@ -233,18 +260,23 @@ impl Config {
     }
 
     fn shared_bytes(&self) -> i64 {
-        self.target.limits().shared_bytes - RESERVED_BYTES
+        self.target.limits().shared_bytes - RESERVED_BYTES * (2 * self.residents - 1)
     }
 
     fn stage_bytes(&self, footprint: Footprint) -> i64 {
-        let size = bytes(footprint.factor);
-        let row = if footprint.int4 { self.tile_k / 2 + size } else { self.tile_k * size };
-        self.tile_m * row + self.tile_n * self.tile_k * size
+        self.step_bytes(footprint).iter().sum()
+    }
+
+    /// What a step loads of the first factor, and of the second.
+    pub(super) fn step_bytes(&self, footprint: Footprint) -> [i64; 2] {
+        let ([rows, columns], size) = (self.tile(), bytes(footprint.factor));
+        let packed = |group_size: i64| self.tile_k / 2 + size * (self.tile_k / group_size).max(1);
+        [rows * self.tile_k * size, columns * footprint.group_size.map_or(self.tile_k * size, packed) * footprint.sums()]
     }
 
     /// Of one piece of results for each consumer.
     fn slot_bytes(&self, footprint: Footprint) -> i64 {
-        self.consumers * PIECE_ROWS * self.piece_columns() * bytes(footprint.out)
+        self.residents * self.consumers * PIECE_ROWS * self.piece_columns() * bytes(footprint.out)
     }
 
     /// Refuses what the compiler could make only by spilling registers or by dropping stages.
@@ -262,6 +294,12 @@ impl Config {
             !footprint.promoted || tile_k <= 128,
             "`tile_k` is {tile_k}; expected up to 128, or fast accumulation"
         );
+        if let Some(group_size) = footprint.group_size {
+            require!(
+                group_size % tile_k == 0 || tile_k % group_size == 0,
+                "`tile_k` is {tile_k}; expected a divisor of `group_size`, {group_size}, or a multiple"
+            );
+        }
 
         let (registers, most) = (self.sum_registers(footprint), self.most_sum_registers());
         require!(registers <= most, "the sums take {registers} registers, and {most} are free; use a smaller tile");

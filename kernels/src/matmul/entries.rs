@@ -1,21 +1,23 @@
 //! The products of the registry.
 
 use mgpu::Element::{self, BF16, F8E4M3, F8E5M2, F16, F32, I8, I32, I64};
-use mgpu::Scalar;
-use mgpu::builder::{Builder, Value};
+use mgpu::artifact::Shape;
 
 use super::activation::{ACTIVATION, Activation};
+use super::batch::{Shapes, result_shape};
 use super::config::*;
-use super::defaults::Factor;
-use super::{Matmul, Matrix};
+use super::operands::{Operands, Role};
+use super::product;
+use super::step::{Kind, SCALE_BLOCK};
+use super::strategy::{BLOCKS, REPACK, SPLIT_K, STREAM_K};
 use crate::clear::{self, CLEAR_OUT};
-use crate::entry::{input, output};
+use crate::entry::{WORKSPACE, input, output, replaceable};
 use crate::error::require;
 use crate::option::DTYPE;
-use crate::outputs::{Extents, Inputs};
-use crate::recipe::Recipe;
+use crate::outputs::Extents;
 use crate::request::Request;
-use crate::view::{ArrayType, UNIT, View};
+use crate::tiling::tiles;
+use crate::view::{UNIT, View};
 use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
 
 pub(crate) const ENTRIES: &[&Entry] = &[&MATMUL, &SCALED_MATMUL, &INT4_MATMUL, &GROUPED_MATMUL];
@@ -23,12 +25,15 @@ pub(crate) const ENTRIES: &[&Entry] = &[&MATMUL, &SCALED_MATMUL, &INT4_MATMUL, &
 const HALVES: &[Element] = &[F16, BF16];
 const RESULTS: &[Element] = &[F16, BF16, F32];
 const BIAS: ArraySpec = input("bias").or_nothing();
-const OUT: ArraySpec = output("out", |inputs| Ok((inputs.element(0)?, shape(inputs, 2)?)));
+const RESIDUAL: ArraySpec = replaceable("residual").or_nothing();
+const OUT: ArraySpec = output("out", |inputs| {
+    Ok((inputs.element(0).map(|it| if it == I8 { I32 } else { it })?, result_shape(inputs)?))
+});
 
-static BLOCKS: OptionSpec = OptionSpec {
-    name: "blocks",
-    summary: "the grid, rounded up to whole clusters; without this, at most as many as the GPU holds at once",
-    domain: Domain::Integers(1, 1 << 16),
+static TF32: OptionSpec = OptionSpec {
+    name: "tf32",
+    summary: "1 rounds f32 factors to tf32, for the tensor cores; without this they keep all their bits",
+    domain: Domain::Integers(0, 1),
 };
 static FAST_ACCUMULATION: OptionSpec = OptionSpec {
     name: "fast_accumulation",
@@ -43,68 +48,74 @@ static GROUP_SIZE: OptionSpec = OptionSpec {
 
 macro_rules! options {
     ($($own:ident),*) => {
-        &[$(&$own,)* &ACTIVATION, &DTYPE, &TILE_M, &TILE_N, &TILE_K, &STAGES, &CONSUMERS, &CLUSTER, &SIDE_BY_SIDE, &BAND, &PING_PONG, &EARLY_LAUNCH, &BLOCKS]
+        &[$(&$own,)* &ACTIVATION, &DTYPE, &TILE_M, &TILE_N, &TILE_K, &STAGES, &CONSUMERS, &CLUSTER, &SIDE_BY_SIDE, &BAND, &PING_PONG, &EARLY_LAUNCH, &BLOCKS, &REPACK]
     };
 }
 
 pub(crate) static MATMUL: Entry = Entry {
     name: "matmul",
-    summary: "out = activation(a @ b + bias), for f16 or bf16, summed in f32",
-    arrays: &[input("a"), input("b"), OUT, BIAS],
-    options: options![TRANSPOSED],
+    summary: "out = activation(a @ b + bias) + residual, or activation(a @ gate) * (a @ b) + residual, with NumPy's \
+              batches; f16, bf16 and f32 are summed in f32, and i8 in i32",
+    arrays: &[input("a"), input("b"), OUT, BIAS, RESIDUAL, input("gate").or_nothing(), WORKSPACE],
+    options: options![TF32, TRANSPOSED, SPLIT_K, STREAM_K],
     plan: |request| {
-        let [a, b, out] = request.views();
-        let [_, k, n] = extents(&a, &out)?;
-        a.require_element(HALVES)?;
-        b.require_element(&[a.element]).and(b.require_shape(&[k, n]))?;
-        plan(request, Kind::Plain, [a, b, out], &[], &[])
+        let ([a, b], gate, is_tf32) = (request.views(), request.view(5), request.integer(&TF32) == Some(1));
+        a.require_element(if is_tf32 { &[F32] } else { &[F16, BF16, F32, I8] }).and(b.require_element(&[a.element]))?;
+        let shapes = Shapes::of(&a, &b)?;
+        let mut operands = operands(request, &shapes, [a, shapes.second(&b, shapes.k)?], 2)?;
+        if let Some(gate) = gate {
+            require!(a.element != I8, "`gate` is given for i8 factors; expected floats");
+            require!(operands.get(Role::Bias).is_none(), "`gate` and `bias` are both given; expected one of them");
+            gate.require_element(&[a.element]).and(gate.require_shape(b.extents()))?;
+            operands = operands.with(Role::Gate, Some(shapes.second(&gate, shapes.k)?));
+        }
+        product::plan(request, if is_tf32 { Kind::Tf32 } else { Kind::Plain }, shapes.align(operands, true)?, &[])
     },
 };
 
 pub(crate) static SCALED_MATMUL: Entry = Entry {
     name: "scaled_matmul",
-    summary: "out = activation(scale_a * scale_b * (a @ b) + bias), for fp8; fast where both run along K in memory",
+    summary: "out = activation((a * scale_a) @ (b * scale_b) + bias) + residual, for fp8; a scale is for a whole \
+              factor, for each row of a or column of b, or for blocks of 128",
     arrays: &[
         input("a"),
         input("b"),
         input("scale_a").or_number(),
         input("scale_b").or_number(),
-        output("out", |inputs| Ok((BF16, shape(inputs, 2)?))),
+        output("out", |inputs| Ok((BF16, result_shape(inputs)?))),
         BIAS,
+        RESIDUAL,
+        WORKSPACE,
     ],
-    options: options![FAST_ACCUMULATION, TRANSPOSED],
+    options: options![FAST_ACCUMULATION, TRANSPOSED, SPLIT_K, STREAM_K],
     plan: |request| {
-        let ([a, b], out) = (request.views(), request.array(4));
-        let [_, k, n] = extents(&a, &out)?;
-        a.require_element(&[F8E4M3, F8E5M2])?;
-        b.require_element(&[F8E4M3, F8E5M2]).and(b.require_shape(&[k, n]))?;
-        let (mut arrays, mut numbers) = (Vec::new(), Vec::new());
-        for position in [2, 3] {
-            numbers.extend(request.number(position, F32)?);
-            let Some(scale) = request.view(position) else { continue };
-            scale.require_element(&[F32])?;
-            scale.require_shape(&vec![1; scale.rank()])?;
-            arrays.push(scale.with_dims([]));
+        let factors @ [a, b] = request.views();
+        a.require_element(&[F8E4M3, F8E5M2]).and(b.require_element(&[F8E4M3, F8E5M2]))?;
+        let shapes = Shapes::of(&a, &b)?;
+        let mut operands = operands(request, &shapes, [a, shapes.second(&b, shapes.k)?], 4)?;
+        let (mut numbers, mut blocked) = (Vec::new(), [false; 2]);
+        for (side, role) in [Role::ScaleA, Role::ScaleB].into_iter().enumerate() {
+            numbers.extend(request.number(2 + side, F32)?);
+            let Some(scale) = request.view(2 + side) else { continue };
+            let matrices;
+            (matrices, blocked[side]) = scales(scale, factors[side].rank(), side, &shapes)?;
+            operands = operands.with(role, Some(matrices));
         }
-        let kind = Kind::Scaled { fast: request.integer(&FAST_ACCUMULATION) == Some(1) };
-        plan(request, kind, [a, b, out], &arrays, &numbers)
+        let kind = Kind::Fp8 { fast_accumulation: request.integer(&FAST_ACCUMULATION) == Some(1), blocked };
+        product::plan(request, kind, shapes.align(operands, !blocked[0])?, &numbers)
     },
 };
 
 pub(crate) static INT4_MATMUL: Entry = Entry {
     name: "int4_matmul",
-    summary: "out = activation(a @ (w * scales) + bias), where row i of the i8 weights holds rows 2i and 2i + 1 of the \
-              signed 4-bit w in its low and high halves, and scales has a row for each group of rows of w",
-    arrays: &[input("a"), input("weights"), input("scales"), OUT, BIAS],
-    options: options![GROUP_SIZE],
+    summary: "out = activation(a @ (w * scales) + bias) + residual, where row i of the i8 weights holds rows 2i and \
+              2i + 1 of the signed 4-bit w in its low and high halves, and scales has a row for each group of rows of w",
+    arrays: &[input("a"), input("weights"), input("scales"), OUT, BIAS, RESIDUAL, WORKSPACE],
+    options: options![GROUP_SIZE, SPLIT_K, STREAM_K],
     plan: |request| {
-        let ([a, weights, scales, out], group_size) = (request.views(), request.integer(&GROUP_SIZE).unwrap_or(128));
-        let [_, k, n] = extents(&a, &out)?;
+        let group_size = request.integer(&GROUP_SIZE).unwrap_or(128);
         require!(group_size % 32 == 0, "`group_size` is {group_size}; expected a multiple of 32");
-        a.require_element(HALVES)?;
-        weights.require_element(&[I8]).and(weights.require_shape(&[(k + 1) / 2, n]))?;
-        scales.require_element(&[a.element]).and(scales.require_shape(&[(k + group_size - 1) / group_size, n]))?;
-        plan(request, Kind::Int4 { group_size }, [a, weights, out], &[scales], &[])
+        plan_packed(request, Kind::Int4 { group_size }, group_size, &[request.array(0).element])
     },
 };
 
@@ -116,137 +127,80 @@ pub(crate) static GROUPED_MATMUL: Entry = Entry {
         input("a"),
         input("b"),
         input("ends"),
-        output("out", |inputs| Ok((inputs.element(0)?, shape(inputs, 3)?))).cleared_by(&CLEAR_OUT),
+        output("out", |inputs| {
+            let shape = [inputs.shape_of_rank(0, 2, 2)?[0], inputs.shape_of_rank(1, 3, 3)?[2]];
+            Ok((inputs.element(0)?, Extents::from_slice(&shape)))
+        })
+        .cleared_by(&CLEAR_OUT),
+        WORKSPACE,
     ],
     options: options![CLEAR_OUT],
     plan: |request| {
         let [a, b, ends, out] = request.views();
-        let [_, k, n] = extents(&a, &out)?;
+        a.require_rank(2, 2).and(out.require_rank(2, 2))?;
+        let [m, k, n] = [a.extents()[0], a.extents()[1], out.extents()[1]];
+        out.require_element(RESULTS).and(out.require_shape(&[m, n]))?;
         a.require_element(HALVES)?;
         ends.require_element(&[I32, I64]).and(ends.require_rank(1, 1))?;
         b.require_element(&[a.element]).and(b.require_shape(&[ends.extents()[0], k, n]))?;
-        plan(request, Kind::Grouped, [a, b, out], &[ends], &[])?;
+        product::plan(request, Kind::Grouped, Operands::new(a, b, out).with(Role::Ends, Some(ends)), &[])?;
         clear::plan(request, &CLEAR_OUT, out.with_dims([out.dim(0), UNIT, out.dim(1)]), ends, false)
     },
 };
 
-/// M and N, where the second factor has `rank` dimensions.
-fn shape(inputs: &Inputs<'_>, rank: usize) -> Result<Extents, Error> {
-    Ok(Extents::from_slice(&[inputs.shape_of_rank(0, 2, 2)?[0], inputs.shape_of_rank(1, rank, rank)?[rank - 1]]))
+/// The factors, with `out` at `position` in the call, and the bias and the residual that follow it.
+fn operands(
+    request: &Request<'_>,
+    shapes: &Shapes,
+    [a, b]: [View; 2],
+    position: usize,
+) -> Result<Operands<View>, Error> {
+    let (out, [bias, residual]) = (request.array(position), [1, 2].map(|after| request.view(position + after)));
+    let results = if a.element == I8 { &[I32] } else { RESULTS };
+    [out].iter().chain(&bias).chain(&residual).try_for_each(|view| view.require_element(results))?;
+    out.require_shape(&shapes.result())?;
+    bias.map_or(Ok(()), |bias| bias.require_shape(&[shapes.n]))?;
+    let suits = a.element != I8 || Activation::of(request).suits_integers();
+    require!(suits, "this `activation` needs floats; expected none or relu for i8 factors");
+    let residual = residual.map(|residual| shapes.like_result(&residual)).transpose()?;
+    Ok(Operands::new(a, b, shapes.like_result(&out)?).with(Role::Bias, bias).with(Role::Residual, residual))
 }
 
-/// M, K and N.
-fn extents(a: &View, out: &View) -> Result<[i64; 3], Error> {
-    a.require_rank(2, 2).and(out.require_rank(2, 2))?;
-    let [m, k, n] = [a.extents()[0], a.extents()[1], out.extents()[1]];
-    out.require_element(RESULTS).and(out.require_shape(&[m, n]))?;
-    Ok([m, k, n])
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Kind {
-    Plain,
-    Scaled { fast: bool },
-    Int4 { group_size: i64 },
-    Grouped,
-}
-
-/// `others` and `numbers` are the operands that `kind` needs.
-fn plan(
-    request: &mut Request<'_>,
-    kind: Kind,
-    matrices: [View; 3],
-    others: &[View],
-    numbers: &[Scalar],
-) -> Result<(), Error> {
-    let ([a, _, out], multiprocessors) = (matrices, request.multiprocessors());
-    let [m, n] = [out.extents()[0], out.extents()[1]];
-    let bias = if kind == Kind::Grouped { None } else { request.view(out.array + 1) };
-    bias.map_or(Ok(()), |bias| bias.require_element(RESULTS).and(bias.require_shape(&[n])))?;
-
-    let (int4, promoted) = (matches!(kind, Kind::Int4 { .. }), kind == Kind::Scaled { fast: false });
-    let footprint = Footprint { factor: a.element, out: out.element, int4, promoted };
-    let column_major = matrices.map(|view| matches!(view.strides(), [.., 1, last] if *last != 1));
-    let factors = [0, 1].map(|side| Factor::of(&matrices[side], column_major[side], side));
-    let mut config = Config::by_shape([m, n], factors, footprint, kind != Kind::Grouped, bias.is_some(), request);
-    if let Kind::Int4 { group_size } = kind {
-        config.tile_k = config.tile_k.min(1 << group_size.trailing_zeros());
-        let tile_k = config.overridden(request).tile_k;
-        require!(group_size % tile_k == 0, "`tile_k` is {tile_k}; expected a divisor of `group_size`, {group_size}");
+/// The scales of the factor on `side`, which has `rank` dimensions, as matrices. It also tells whether one is for a block
+/// of the result's rows or columns.
+fn scales(scale: View, rank: usize, side: usize, shapes: &Shapes) -> Result<(View, bool), Error> {
+    scale.require_element(&[F32])?;
+    if scale.extents().iter().all(|&extent| extent == 1) {
+        return Ok((scale.with_dims([UNIT; 2]), false));
     }
-    config.stages = config.overridden(request).usual_stages([m, n], footprint, request);
-    let config = config.overridden(request);
-    config.check(footprint)?;
-
-    let tiles = config.cluster_tiles(m as u64, n as u64);
-    require!(tiles <= i32::MAX as u64, "`out` has {tiles} tiles; expected fewer than 2^31");
-    let blocks = match request.integer(&BLOCKS) {
-        _ if tiles == 0 => 0,
-        Some(blocks) => blocks,
-        // Each group may add a row of tiles, and only the kernel sees where.
-        None if kind == Kind::Grouped => config.resident_clusters(multiprocessors) as i64 * config.cluster,
-        None => config.blocks(m as u64, n as u64, multiprocessors) as i64,
+    // Without K, it has the shape that `quantize_fp8` gives. A vector has only K.
+    let last = scale.with_dims(scale.dims().chain([UNIT]));
+    let matrices = match (scale.rank() < rank, side == 0) {
+        (true, true) => last,
+        (true, false) => last.moved(scale.rank(), scale.rank() - 1),
+        (false, false) if rank == 1 => last,
+        (false, _) => scale.with_rank_at_least(2),
     };
-    let grid = [(blocks + config.cluster - 1) / config.cluster * config.cluster, 1, 1];
-
-    let stored =
-        |(view, turned): (&View, bool)| if turned { view.moved(view.rank() - 1, view.rank() - 2) } else { *view };
-    let views: Vec<_> =
-        matrices.iter().zip(column_major).map(stored).chain(others.iter().copied()).chain(bias).collect();
-    let (arrays, activation) = (views.iter().map(View::ty).collect(), Activation::of(request));
-    let recipe =
-        Product { kind, config, arrays, numbers: numbers.len(), column_major, biased: bias.is_some(), activation };
-    request.launch(recipe, grid, views, numbers)
+    let [own, depth] = [2 - side, 1 + side].map(|back| matrices.dim(matrices.rank() - back).0);
+    let (extent, lines) = if side == 0 { (shapes.m, "rows") } else { (shapes.n, "columns") };
+    let [blocks, steps] = [extent, shapes.k].map(|extent| tiles(extent, SCALE_BLOCK));
+    require!(
+        scale.rank() <= rank && [1, extent, blocks].contains(&own) && [1, steps].contains(&depth),
+        "`{}` has shape {}; expected 1, {blocks} or {extent} scales for the {lines}, and 1 or {steps} along K",
+        scale.name,
+        Shape(scale.extents())
+    );
+    Ok((matrices, own != 1 && own != extent))
 }
 
-#[derive(PartialEq, Eq, Hash)]
-struct Product {
-    kind: Kind,
-    config: Config,
-    /// The two factors and the result as they are stored, those of the kind, and the bias.
-    arrays: Vec<ArrayType>,
-    /// How many of the two scales are numbers.
-    numbers: usize,
-    column_major: [bool; 3],
-    biased: bool,
-    activation: Activation,
-}
-
-impl Recipe for Product {
-    fn build(&self) -> Builder {
-        let b = self.config.builder("matmul");
-        self.write(&b);
-        b
-    }
-}
-
-impl Product {
-    fn write<'b>(&self, b: &'b Builder) {
-        let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(b)).collect();
-        let numbers: Vec<_> = (0..self.numbers).map(|_| b.scalar(F32)).collect();
-        let [left, right, out] = [0, 1, 2].map(|i| {
-            let stored = Matrix::row_major(arrays[i]);
-            if self.column_major[i] { stored.transposed() } else { stored }
-        });
-        let matmul = Matmul::new(left, right, out);
-        let matmul = match self.kind {
-            Kind::Plain | Kind::Scaled { fast: false } => matmul,
-            Kind::Scaled { fast: true } => matmul.with_fast_accumulation(),
-            Kind::Int4 { group_size } => matmul.with_int4_weights(arrays[3], group_size),
-            Kind::Grouped => matmul.with_groups(arrays[3]),
-        };
-        let built = matmul.build(&self.config, |[_, columns]| {
-            let scale = matches!(self.kind, Kind::Scaled { .. }).then(|| {
-                let mut scales: Vec<_> = arrays[3..5 - self.numbers].iter().map(|scale| scale.load()).collect();
-                scales.extend(&numbers);
-                scales[0] * scales[1]
-            });
-            let bias = self.biased.then(|| arrays[arrays.len() - 1].view([columns]).padded(0).load());
-            move |sum: Value<'b>| {
-                let scaled = scale.map_or(sum, |scale| sum * scale);
-                self.activation.apply(bias.map_or(scaled, |bias| scaled + bias.cast(F32)), self.arrays[2].element)
-            }
-        });
-        built.expect("the plan has checked the configuration");
-    }
+/// For weights of four bits, whose scales hold one of `elements`.
+fn plan_packed(request: &mut Request<'_>, kind: Kind, group_size: i64, elements: &[Element]) -> Result<(), Error> {
+    let [a, weights, scales] = request.views();
+    a.require_element(HALVES)?;
+    weights.require_element(&[I8]).and(weights.require_rank(2, mgpu::artifact::MAX_RANK))?;
+    let shapes = Shapes::of(&a, &weights)?;
+    let operands = operands(request, &shapes, [a, shapes.second(&weights, tiles(shapes.k, 2))?], 3)?;
+    let shape = [&weights.extents()[..weights.rank() - 2], &[tiles(shapes.k, group_size), shapes.n]].concat();
+    scales.require_element(elements).and(scales.require_shape(&shape))?;
+    product::plan(request, kind, shapes.align(operands.with(Role::WeightScales, Some(scales)), true)?, &[])
 }

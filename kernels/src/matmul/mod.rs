@@ -16,12 +16,25 @@
 //! ```
 
 mod activation;
+mod arena;
+mod batch;
 mod config;
-mod defaults;
+mod cost;
 pub(crate) mod entries;
+mod epilogue;
+mod factor;
 mod kernel;
+mod merge;
+mod operands;
+mod order;
+mod product;
+mod split;
+mod step;
+mod strategy;
+mod tiles;
 mod tune;
 
 pub use config::Config;
-pub use kernel::{Matmul, Matrix};
+pub use kernel::Matmul;
+pub use operands::Matrix;
 pub use tune::{Choice, Tuner};
