@@ -137,7 +137,7 @@ impl<'e, 'm> LaneLowering<'e, 'm> {
                 let is_plain = dim.step == 1.into() && dim.positions.is_none();
                 // What changes no bit of the swizzle is left for the instruction to add.
                 let direct = match at.len() - dim.axis {
-                    _ if !is_plain || !self.is_frugal.get() && *element_bits > 4 => 0,
+                    _ if !is_plain || !self.is_frugal.get() && *element_bits > 8 => 0,
                     2 => PanelLayout::whole_groups(offset[d]),
                     1 => tiling.within_unit(a.known(at[dim.axis]), a.known(origin[d]), offset[d]),
                     _ => 0,
