@@ -24,8 +24,8 @@ const MERGED_BYTES_PER_NS: f64 = 3500.0;
 /// What one more launch adds, and what it costs to start and end a cluster.
 const LAUNCH_NS: f64 = 2500.0;
 const CLUSTER_NS: f64 = 800.0;
-/// Of weights of four bits: what one warpgroup unpacks alone, and a multiprocessor with enough of them.
-const UNPACKED_PER_NS: [f64; 2] = [22.0, 50.0];
+/// Of int4 weights, by the count of instructions: what one warpgroup unpacks alone, and a multiprocessor with enough of them.
+const UNPACKED_PER_NS: [f64; 2] = [24.0, 41.0];
 
 /// All of a call that decides how it is best done.
 #[derive(Clone, Copy, Debug)]
@@ -122,7 +122,8 @@ impl Problem {
         let ahead = (config.stages / config.resident_blocks() - 1).max(1);
         let waiting = waiting.max(REFILL_NS[usize::from(config.cluster > 1)] / ahead as f64);
         let weights = if footprint.is_packed() { columns * config.tile_k as f64 } else { 0.0 };
-        let [alone, together] = UNPACKED_PER_NS.map(|rate| weights / rate);
+        let effort = if self.kind == Kind::Mxfp4 { 1.4 } else { 1.0 };
+        let [alone, together] = UNPACKED_PER_NS.map(|rate| weights * effort / rate);
         // Multicast saves a little even where the loads keep up.
         let shared = multiplying.max(loading).max(together) * if config.cluster > 1 { 1.0 } else { 1.02 };
         (sharing as f64 * shared).max(waiting).max(alone / config.consumers as f64)

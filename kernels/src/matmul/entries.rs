@@ -1,6 +1,6 @@
 //! The products of the registry.
 
-use mgpu::Element::{self, BF16, F8E4M3, F8E5M2, F16, F32, I8, I32, I64};
+use mgpu::Element::{self, BF16, F8E4M3, F8E5M2, F8E8M0, F16, F32, I8, I32, I64};
 use mgpu::artifact::Shape;
 
 use super::activation::{ACTIVATION, Activation};
@@ -8,7 +8,7 @@ use super::batch::{Shapes, result_shape};
 use super::config::*;
 use super::operands::{Operands, Role};
 use super::product;
-use super::step::{Kind, SCALE_BLOCK};
+use super::step::{Kind, MX_GROUP, SCALE_BLOCK};
 use super::strategy::{BLOCKS, REPACK, SPLIT_K, STREAM_K};
 use crate::clear::{self, CLEAR_OUT};
 use crate::entry::{WORKSPACE, input, output, replaceable};
@@ -20,7 +20,7 @@ use crate::tiling::tiles;
 use crate::view::{UNIT, View};
 use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
 
-pub(crate) const ENTRIES: &[&Entry] = &[&MATMUL, &SCALED_MATMUL, &INT4_MATMUL, &GROUPED_MATMUL];
+pub(crate) const ENTRIES: &[&Entry] = &[&MATMUL, &SCALED_MATMUL, &INT4_MATMUL, &MXFP4_MATMUL, &GROUPED_MATMUL];
 
 const HALVES: &[Element] = &[F16, BF16];
 const RESULTS: &[Element] = &[F16, BF16, F32];
@@ -117,6 +117,15 @@ pub(crate) static INT4_MATMUL: Entry = Entry {
         require!(group_size % 32 == 0, "`group_size` is {group_size}; expected a multiple of 32");
         plan_packed(request, Kind::Int4 { group_size }, group_size, &[request.array(0).element])
     },
+};
+
+pub(crate) static MXFP4_MATMUL: Entry = Entry {
+    name: "mxfp4_matmul",
+    summary: "out = activation(a @ (w * scales) + bias) + residual, where row i of the i8 weights holds rows 2i and \
+              2i + 1 of the e2m1 w in its low and high halves, and the e8m0 scales have a row for each 32 rows of w",
+    arrays: &[input("a"), input("weights"), input("scales"), OUT, BIAS, RESIDUAL, WORKSPACE],
+    options: options![SPLIT_K, STREAM_K],
+    plan: |request| plan_packed(request, Kind::Mxfp4, MX_GROUP, &[F8E8M0, I8]),
 };
 
 pub(crate) static GROUPED_MATMUL: Entry = Entry {

@@ -64,9 +64,8 @@ pub(super) fn plan(
 }
 
 fn factor(kind: Kind, view: &View, side: usize) -> Factor {
-    // Weights of four bits are unpacked in registers, and true f32 has no use for the tensor cores.
-    let is_in_place = view.element.bits() == 8 && !matches!(kind, Kind::Int4 { .. });
-    Factor::of(view, side, is_in_place || kind == Kind::Tf32)
+    // Weights of four bits go through registers in any case, as f32 does.
+    Factor::of(view, side, view.element.bits() == 8 && kind.group_size().is_none())
 }
 
 fn problem(request: &Request<'_>, kind: Kind, operands: &Operands<View>) -> Problem {

@@ -8,6 +8,8 @@ use super::order::Tile;
 
 /// The side of the blocks of fp8 elements that may share a scale.
 pub(super) const SCALE_BLOCK: i64 = 128;
+/// The weights that share a scale in MXFP4.
+pub(super) const MX_GROUP: i64 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
@@ -22,6 +24,8 @@ pub(super) enum Kind {
     Int4 {
         group_size: i64,
     },
+    /// The same for `f4E2M1FN`, with a power of two for each [`MX_GROUP`].
+    Mxfp4,
     /// `b` has a leading dimension, and its matrix `g` is for the rows from `ends[g - 1]` up to `ends[g]`.
     Grouped,
 }
@@ -33,9 +37,18 @@ impl Kind {
         Footprint {
             factor,
             out: elements[Role::Out],
-            group_size: if let Self::Int4 { group_size } = self { Some(group_size) } else { None },
+            group_size: self.group_size(),
             promoted: factor.is_float() && factor.bits() == 8 && !is_fast,
             gated: elements.get(Role::Gate).is_some(),
+        }
+    }
+
+    /// For weights of four bits, how many share a scale.
+    pub fn group_size(self) -> Option<i64> {
+        match self {
+            Self::Int4 { group_size } => Some(group_size),
+            Self::Mxfp4 => Some(MX_GROUP),
+            _ => None,
         }
     }
 
@@ -54,10 +67,14 @@ impl Kind {
         let (b, [rows, columns]) = (step.builder(), tile.place());
         let along = |depth| slice(step * depth, 1, depth);
         let left = operands[Role::A].load(&tile.batch, [rows, along(depth)]);
-        if let Self::Int4 { group_size } = self {
+        if let Some(group_size) = self.group_size() {
             let bytes = operands[Role::B].transposed().load(&tile.batch, [columns, along(depth / 2)]);
             let scales = group_scales(operands[Role::WeightScales], tile, (step, depth), group_size);
-            return vec![left.contract("mk,nk->mn", levels(bytes, left.element()) * scales, sums[0])];
+            let weights = match self {
+                Self::Mxfp4 => bytes.bitcast(Element::F4E2M1).scaled_cast(scales.bitcast(Element::F8E8M0), left.element()),
+                _ => levels(bytes, left.element()) * scales,
+            };
+            return vec![left.contract("mk,nk->mn", weights, sums[0])];
         }
         let seconds = [Role::B, Role::Gate].into_iter().filter_map(|role| operands.get(role));
         let rights: Vec<_> = seconds.map(|right| right.load(&tile.batch, [along(depth), columns])).collect();
@@ -108,12 +125,14 @@ fn group_scales<'b>(scales: Matrix<'b>, tile: &Tile<'b>, (step, depth): (Value<'
     values.reshape(&[width, groups, 1]).broadcast(&[width, groups, size]).reshape(&[width, depth])
 }
 
-/// The two signed halves of each byte, as 16-bit floats.
+/// The two signed halves of each byte as 16-bit floats, in three instructions.
 ///
 /// The tensor cores give each lane pairs along K, so a lane reads single bytes. One product spreads a byte over the two
 /// halves of a register, and each half becomes the low bits of a float whose last digit is worth 1.
 fn levels(bytes: Value<'_>, element: Element) -> Value<'_> {
     let (base, bits) = if element == Element::F16 { (1024, 0x6400) } else { (128, 0x4300) };
-    let pairs = bytes.unsigned().cast(Element::I32) * 0x1001 & 0x000f_000f ^ (bits + 8) * 0x1_0001;
-    pairs.bitcast(element) - (base + 8)
+    let spread = bytes.unsigned().cast(Element::I32) * 0x1001;
+    // ptxas would leave (x & mask) ^ bits as two instructions.
+    let text = format!("lop3.b32 $0, $1, 0x000f000f, {:#x}, 0x6a;", (bits + 8) * 0x1_0001);
+    bytes.builder().elementwise_ptx(&text, "=r,r", 1, spread, &[Element::I32])[0].bitcast(element) - (base + 8)
 }

@@ -11,6 +11,13 @@ use mgpu_kernels::{Error, Plan, Setting, entry};
 use crate::data::{assert_close, call, filled, numbers, poisoned};
 use crate::harness::{DEVICE, TARGET, finish, noise, ok, run, zeros};
 
+mod batches;
+mod epilogues;
+mod factors;
+mod splits;
+
+use self::{batches::*, epilogues::*, factors::*, splits::*};
+
 tests![
     large_and_ragged,
     every_order,
@@ -29,7 +36,26 @@ tests![
     factors_that_straddle_sectors_get_the_frugal_tile,
     instructions_fit_the_registers_of_four_warpgroups,
     products_that_do_not_fit_are_refused,
-    the_tuner_remembers_the_fastest;
+    the_tuner_remembers_the_fastest,
+    split_k_gives_the_whole_sum,
+    stream_k_shares_the_last_round,
+    a_long_sum_is_split_by_default,
+    parts_are_added_in_order,
+    a_deterministic_row_ignores_the_others,
+    odd_pitches_are_repacked,
+    a_workspace_may_be_given,
+    batches_broadcast,
+    vectors_are_factors,
+    rows_that_share_a_factor_are_one_matrix,
+    a_gate_multiplies,
+    a_residual_is_added_last,
+    f32_keeps_its_bits_unless_tf32,
+    i8_sums_are_exact,
+    fp8_scales_by_row_and_column,
+    fp8_scales_by_block,
+    quantized_rows_feed_the_product,
+    mxfp4_weights,
+    new_operands_that_do_not_fit_are_refused;
     gpu: every_kind_large_and_ragged, the_tuner_times_the_gpu,
 ];
 
@@ -95,6 +121,20 @@ fn check(element: Element, size @ [m, n, k]: [i64; 3], orders: [Order; 3], optio
     let out = laid_out(element, [m, n], orders[2], |_| 320.0);
     call("matmul", &[&a, &b, &out], &settings(options));
     assert_exact(&out, &product(&numbers(&a), &numbers(&b), size));
+}
+
+/// As [`call`], for arrays that may be left out. It gives `out`.
+#[track_caller]
+fn result_of(name: &str, arrays: &[Option<&Array>], options: &[(&str, Setting<'_>)]) -> Array {
+    let operands: Vec<_> = arrays.iter().map(|array| array.map(Into::into)).collect();
+    let options = [options, &[("target", TARGET.limits().name.into())]].concat();
+    ok(ok(entry(name)).call(*DEVICE, &operands, &options)).remove(0)
+}
+
+/// What a call of `matmul` comes to where scratch space is found for it.
+fn prepared(arrays: &[&Array], options: Options<'_>) -> Plan {
+    let operands: Vec<_> = arrays.iter().map(|array| Some(array.as_arg().into())).collect();
+    ok(ok(entry("matmul")).prepare(None, &operands, &settings(options))).with_scratch(1 << 60)
 }
 
 const LARGE: [i64; 3] = [1000, 777, 203];
@@ -241,6 +281,8 @@ fn check_int4(element: Element, size @ [m, n, k]: [i64; 3], order: Order, group_
 fn int4_weights() {
     check_int4(BF16, [13, 136, 267], Columns, 128);
     check_int4(F16, [70, 77, 75], TightRows, 32);
+    check_int4(F16, [3, 520, 300], Rows, 64);
+    check_int4(BF16, [20, 40, 200], Rows, 96);
 }
 
 #[track_caller]
@@ -352,11 +394,15 @@ fn instructions_fit_the_registers_of_four_warpgroups() {
     check(BF16, [70, 250, 40], [Rows; 3], &options);
 }
 
-fn products_that_do_not_fit_are_refused() {
-    let refused = |name, arrays: &[&Array], options: Options<'_>, expected| match plan(name, arrays, options) {
+#[track_caller]
+fn refused(name: &str, arrays: &[&Array], options: Options<'_>, expected: &str) {
+    match plan(name, arrays, options) {
         Err(Error::Refused(message)) => assert!(message.contains(expected), "{message}"),
         other => panic!("expected {expected:?}, found {other:?}"),
-    };
+    }
+}
+
+fn products_that_do_not_fit_are_refused() {
     let [x, y, row] = &[zeros(BF16, &[128, 128]), zeros(BF16, &[128, 128]), zeros(BF16, &[1, 128])];
     refused("matmul", &[x, row, y], &[], "`b` has shape 1x128; expected 128x128");
     refused("matmul", &[x, y, x], &[], "`out` overlaps `a`");
