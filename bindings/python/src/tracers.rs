@@ -13,7 +13,7 @@ pub fn stand_in<'py>(callee: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> 
     if !callee.py().import("sys")?.getattr("modules")?.contains("torch")? {
         return Err(PyAttributeError::new_err("__original_fn"));
     }
-    callee.py().import("mgpu.torch")?.call_method1("_stand_in", (callee,))
+    callee.py().import("mgpu.torch._custom_ops")?.call_method1("_stand_in", (callee,))
 }
 
 /// The results of a refused call, if its tensors are those of a tracer.
@@ -29,6 +29,6 @@ pub fn hand_over<'py>(
         return Err(refusal);
     }
     let py = args.py();
-    let traced = py.import("mgpu.torch")?.call_method1("_call_traced", (callee, args, keywords))?;
+    let traced = py.import("mgpu.torch._custom_ops")?.call_method1("_call_traced", (callee, args, keywords))?;
     if traced.is(py.NotImplemented()) { Err(refusal) } else { Ok(traced) }
 }

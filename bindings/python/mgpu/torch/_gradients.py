@@ -9,8 +9,8 @@ from typing import Any
 import torch  # type: ignore[import-not-found, unused-ignore]
 
 from mgpu._errors import ArgumentError
-from mgpu._torch_overloads import WRITTEN, Overload, as_list, is_entry
-from mgpu._torch_transforms import differentiable
+from mgpu.torch._overloads import WRITTEN, Overload, as_list, is_entry
+from mgpu.torch._transforms import differentiable
 
 
 def _parameters(backward: Any) -> dict[str, bool]:

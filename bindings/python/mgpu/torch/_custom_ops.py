@@ -1,4 +1,4 @@
-"""Kernels as PyTorch's custom ops, which `torch.compile` can trace. `import mgpu` does not import this module."""
+"""Registers kernels as custom ops, and hands plain calls of entries to ops of their own."""
 
 import functools
 import importlib
@@ -9,19 +9,18 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import torch  # type: ignore[import-not-found, unused-ignore]
 
-from mgpu import _torch_gradients, _torch_plain_calls, kernels
+from mgpu import kernels
 from mgpu._errors import ArgumentError
 from mgpu._native import Kernel, gradient_objection
 from mgpu._signatures import ARRAY_KINDS
-from mgpu._torch_functions import Declared
-from mgpu._torch_overloads import WRITTEN, Allocating, Launch, Overload, is_entry
 from mgpu.language._dtypes import DType
 from mgpu.language._function import Function
+from mgpu.torch import _gradients, _plain_calls
+from mgpu.torch._functions import Declared
+from mgpu.torch._overloads import WRITTEN, Allocating, Launch, Overload, is_entry
 
 if TYPE_CHECKING:
     from mgpu._native import _Callable, _Entry, _Grid
-
-__all__ = ["CustomOp", "custom_op"]
 
 # By name. A registration lasts as long as its op.
 _OPS: dict[str, "CustomOp"] = {}
@@ -104,7 +103,7 @@ class CustomOp:
                 raise ArgumentError(f"{name}: make {backward!r} an op with `grid` and `allocate`, and pass that")
             if is_entry(backward):
                 backward = custom_op(f"{name}_backward", cast("_Entry", backward))
-            _torch_gradients.register(self._returning, backward, definition["gradients"])
+            _gradients.register(self._returning, backward, definition["gradients"])
 
     def _overloads(self) -> list[Overload]:
         return [it for it in (self._writing, self._returning) if it is not None]
@@ -209,7 +208,7 @@ def _target(kernel: Any, grid: Any, allocate: Callable[..., Any] | None, mutates
 @functools.cache
 def _stand_in(callee: "Function | _Entry") -> Callable[..., Any]:
     """What a tracer follows in the place of a plain call."""
-    return _torch_plain_calls.stand_in(callee) if isinstance(callee, Function) else _entry_as_op(callee)
+    return _plain_calls.stand_in(callee) if isinstance(callee, Function) else _entry_as_op(callee)
 
 
 def _entry_as_op(entry: "_Entry") -> Callable[..., Any]:

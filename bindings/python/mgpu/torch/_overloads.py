@@ -11,8 +11,8 @@ from mgpu import kernels
 from mgpu._errors import ArgumentError
 from mgpu._native import Kernel, gradient_objection
 from mgpu._signatures import ARRAY_KINDS
-from mgpu._torch_functions import Declared
-from mgpu._torch_transforms import NO_TANGENT, looped
+from mgpu.torch._functions import Declared
+from mgpu.torch._transforms import NO_TANGENT, looped
 
 if TYPE_CHECKING:
     from mgpu._native import _Callable, _Output

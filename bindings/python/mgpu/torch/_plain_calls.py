@@ -15,9 +15,9 @@ import torch  # type: ignore[import-not-found, unused-ignore]
 
 from mgpu._errors import ArgumentError
 from mgpu._native import gradient_objection
-from mgpu._torch_functions import effects, new_arrays
 from mgpu.language._dtypes import DType, as_dtype
 from mgpu.language._function import Function
+from mgpu.torch._functions import effects, new_arrays
 
 # A graph holds only the name, so the function is kept here.
 _FUNCTIONS: dict[str, Function] = {}
