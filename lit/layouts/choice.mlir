@@ -46,3 +46,15 @@ func.func @a_reduced_tile_is_copied_along_its_rows(%x: !rows) attributes {mgpu.s
   "mgpu.store"(%scaled, %x) : (!tile, !rows) -> ()
   return
 }
+
+// Here the layout also decides the order of the sums. Any other would spare the exchange between warps.
+// CHECK-LABEL: @a_pinned_tile_is_reduced_where_it_is
+// CHECK: vector.multi_reduction {{.*}} #mgpu.lanes<same, same, same, same, same, d1<1>, d1<2>>
+func.func @a_pinned_tile_is_reduced_where_it_is(%x: memref<1x4xf32>, %y: memref<1xf32>) attributes {mgpu.semantics = "warpgroup"} {
+  %zeros = arith.constant dense<0.0> : vector<1xf32>
+  %v = "mgpu.load"(%x) : (memref<1x4xf32>) -> vector<1x4xf32>
+  %pinned = "mgpu.pin"(%v) {layout = #mgpu.lanes<same, same, same, same, same, d1<1>, d1<2>>} : (vector<1x4xf32>) -> vector<1x4xf32>
+  %sums = vector.multi_reduction <add>, %pinned, %zeros [1] : vector<1x4xf32> to vector<1xf32>
+  "mgpu.store"(%sums, %y) : (vector<1xf32>, memref<1xf32>) -> ()
+  return
+}

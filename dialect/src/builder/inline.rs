@@ -29,6 +29,15 @@ pub enum Layout {
     Lanes([Option<(u8, u32)>; 7]),
 }
 
+impl Layout {
+    /// The layout in which the compiler accesses a row-major tile of `shape` in aligned memory: each lane holds `run`
+    /// neighbours, and consecutive lanes hold at least `segment` of them.
+    pub fn coalesced(shape: &[i64], run: i64, segment: i64) -> Self {
+        let layout = mgpu_layout::Layout::coalesced(shape, &Vec::from_iter((0..shape.len()).rev()), run, segment);
+        Self::Lanes(std::array::from_fn(|i| layout.bits()[i].map(|bit| (bit.dim as u8, bit.weight as u32))))
+    }
+}
+
 impl Site<'_> {
     /// The name of `layout` for a value of type `outside`, and the type of each lane's share.
     pub(super) fn share(&self, layout: Layout, outside: &Type) -> Built<(LayoutName, Type)> {
@@ -87,6 +96,9 @@ impl Site<'_> {
 
 impl Value<'_> {
     /// The same vector, held in `layout`. Inference adapts the ops around it, and converts where it cannot.
+    ///
+    /// A reduction or a scan of the result works in that layout, so it adds floats in one order in every variant. The
+    /// warpgroups of a block may share a value in a layout of `Lanes`, which then describes the part of each.
     #[track_caller]
     pub fn pin(self, layout: Layout) -> Self {
         self.derive(|site, data| match site.share(layout, &data.clone().into())?.0 {

@@ -9,6 +9,7 @@
 //! ```
 
 use mgpu_dialect::{
+    attributes::LayoutName,
     ir::{Constant, Op, Value},
     ops::{Contract, Kind, Upstream},
 };
@@ -88,6 +89,8 @@ fn candidates(op: Op<'_>) -> Vec<Cut> {
         | Kind::Random(_)
         | Kind::ElementwisePtx(_) => by_result(&|_, dim| Some(Some(dim))),
         Kind::Upstream(Arith(_) | Select | Constant | Poison | Step | Bitcast) => by_result(&|_, dim| Some(Some(dim))),
+        // The other layouts do not fit every shape.
+        Kind::Pin(pin) if matches!(pin.layout(), LayoutName::Lanes(_)) => by_result(&|_, dim| Some(Some(dim))),
         Kind::Upstream(Broadcast) => by_result(&|i, dim| Some(trailing(i, dim))),
         Kind::Upstream(Extract) if !results[0].ty().is_vector() => Vec::new(),
         Kind::Concat(_) | Kind::Upstream(Extract | Insert | ExtractSlice | InsertSlice) => {

@@ -67,8 +67,10 @@ impl<'m> Pressure<'m> {
                 }
                 .max(*last);
             }
-            let renames =
-                matches!(kind, Kind::Upstream(Upstream::Broadcast | Upstream::ShapeCast | Upstream::Transpose));
+            let renames = matches!(
+                kind,
+                Kind::Pin(_) | Kind::Upstream(Upstream::Broadcast | Upstream::ShapeCast | Upstream::Transpose)
+            );
             let results = op.results().into_iter().map(|result| (result, positions.end(op) - 1));
             let arguments = op.blocks().into_iter().flat_map(|block| {
                 let start = block.first_op().map_or(position, |first| positions.start(first) - 1);

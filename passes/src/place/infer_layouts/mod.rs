@@ -11,11 +11,12 @@ use mgpu_dialect::{
     Diagnostics, Emitter, Function, Semantics,
     attributes::{LayoutName, Syntax},
     ir::{Editor, Pass},
-    ops::{Convert, LAYOUT},
+    ops::{Convert, LAYOUT, Pin},
 };
+use mgpu_layout::Layout;
 
 use self::graph::Site;
-use crate::analysis::warpgroup_ops;
+use crate::analysis::{reduced_axes, warpgroup_ops};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-infer-layouts",
@@ -28,6 +29,7 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
         warpgroup_ops(kernel).into_iter().for_each(flatten::flatten_operands);
         let graph = graph::build(kernel);
         for (node, layout) in graph.node_weights().zip(solve::solve(&graph)) {
+            let layout = pinned_frame(&node.site).unwrap_or(layout);
             let name = if node.shape.is_empty() { LayoutName::Uniform } else { LayoutName::from(&layout) };
             match &node.site {
                 Site::Op(op) if name == LayoutName::Uniform => op.remove_attribute(LAYOUT),
@@ -47,4 +49,12 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
         }
     }
     Ok(())
+}
+
+/// A reduction or a scan of a pinned value works in the pin's layout at any cost, since that fixes the order of its sums.
+fn pinned_frame(site: &Site<'_>) -> Option<Layout> {
+    let &Site::Op(op) = site else { return None };
+    let source = (!reduced_axes(op).is_empty()).then(|| op.operand(0))?;
+    let pin = source.defining_op().and_then(Pin::of)?;
+    pin.layout().resolve(&source.shape()).ok()?.reshaped(&source.shape())
 }
