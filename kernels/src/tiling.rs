@@ -40,6 +40,11 @@ pub(crate) fn rounded_up(extent: i64) -> i64 {
     extent.next_multiple_of(1 << extent.ilog2().saturating_sub(2)).cast_signed()
 }
 
+/// The least that is not below `count`.
+pub(crate) fn power_of_two(count: i64) -> i64 {
+    count.max(1).cast_unsigned().next_power_of_two().cast_signed()
+}
+
 /// How many rows of `columns` fit in `elements`: a power of two, and at least one.
 pub(crate) fn rows_within(elements: i64, columns: i64) -> i64 {
     1 << (elements / columns).max(1).ilog2()

@@ -1,58 +1,98 @@
 //! RMSNorm and LayerNorm.
 //!
 //! Rows are measured as they are. Where that loses a row, because its squares overflow or underflow or its mean dwarfs
-//! its deviation, the block reads its rows again, scaled by a power of two and shifted.
+//! its deviation, the block reads its rows again, scaled by a power of two and shifted. The parts of a
+//! row that blocks share cannot be read again, so those are always measured with that care.
 
 use mgpu::Scalar;
 use mgpu::builder::*;
 use smallvec::SmallVec;
 
-use super::row::{Part, ROW_OPTIONS_WITH_EPS, RowTiling, Rows};
-use crate::entry::{input, output, replaceable};
+use super::moments::{Moments, least_normal, scaled_eps, unit_for};
+use super::row::{Part, Rows, Second};
+use super::row_tiling::{Passes, RowPlan, RowTiling, WARPGROUPS};
+use crate::entry::{WORKSPACE, input, output, replaceable};
 use crate::number::{FLOATS, widened, working};
+use crate::option::DTYPE;
 use crate::outputs::like_first;
 use crate::recipe::Recipe;
 use crate::request::Request;
+use crate::tiling::{TILE_COLUMNS, TILE_ROWS};
 use crate::view::{ArrayType, View};
-use crate::{Domain, Entry, Error, OptionSpec};
+use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
 
-pub(crate) static EPS: OptionSpec =
+pub(super) static EPS: OptionSpec =
     OptionSpec { name: "eps", summary: "added under the root; 1e-5 by default", domain: Domain::NonNegative };
+
+static OPTIONS: &[&OptionSpec] = &[&EPS, &DTYPE, &TILE_ROWS, &TILE_COLUMNS, &WARPGROUPS];
+
+const X: ArraySpec = replaceable("x");
+const RESIDUAL: ArraySpec = replaceable("residual");
+const WEIGHT: ArraySpec = input("weight").or_nothing();
+const BIAS: ArraySpec = input("bias").or_nothing();
+const OUT: ArraySpec = output("out", like_first);
+const SUM: ArraySpec = output("sum", like_first);
 
 pub(crate) static RMS_NORM: Entry = Entry {
     name: "rms_norm",
     summary: "out = x / sqrt(mean(x²) + eps) * weight, along the last dimension",
-    arrays: &[replaceable("x"), input("weight").or_nothing(), output("out", like_first)],
-    options: ROW_OPTIONS_WITH_EPS,
-    plan: |request| plan(request, request.array(2), None, false),
+    arrays: &[X, WEIGHT, OUT, WORKSPACE],
+    options: OPTIONS,
+    plan: |request| plan(request, &[0, 2], &[1]),
 };
 
 pub(crate) static LAYER_NORM: Entry = Entry {
     name: "layer_norm",
     summary: "out = (x - mean(x)) / sqrt(variance(x) + eps) * weight + bias, along the last dimension",
-    arrays: &[replaceable("x"), input("weight").or_nothing(), input("bias").or_nothing(), output("out", like_first)],
-    options: ROW_OPTIONS_WITH_EPS,
-    plan: |request| plan(request, request.array(3), request.view(2), true),
+    arrays: &[X, WEIGHT, BIAS, OUT, WORKSPACE],
+    options: OPTIONS,
+    plan: |request| plan(request, &[0, 3], &[1, 2]),
 };
 
-fn plan(request: &mut Request<'_>, out: View, bias: Option<View>, centres: bool) -> Result<(), Error> {
-    let (x, weight) = (request.array(0), request.view(1));
-    let mut views: Vec<_> = [x, out].into_iter().chain(weight).chain(bias).collect();
+pub(crate) static ADD_RMS_NORM: Entry = Entry {
+    name: "add_rms_norm",
+    summary: "sum = x + residual, rounded to their type; out = rms_norm(sum, weight)",
+    arrays: &[X, RESIDUAL, WEIGHT, OUT, SUM, WORKSPACE],
+    options: OPTIONS,
+    plan: |request| plan(request, &[0, 3, 1, 4], &[2]),
+};
+
+pub(crate) static ADD_LAYER_NORM: Entry = Entry {
+    name: "add_layer_norm",
+    summary: "sum = x + residual, rounded to their type; out = layer_norm(sum, weight, bias)",
+    arrays: &[X, RESIDUAL, WEIGHT, BIAS, OUT, SUM, WORKSPACE],
+    options: OPTIONS,
+    plan: |request| plan(request, &[0, 4, 1, 5], &[2, 3]),
+};
+
+/// `matrices` are the positions of `x`, `out` and any residual and sum, and `vectors` of the weight and any bias.
+fn plan(request: &mut Request<'_>, matrices: &[usize], vectors: &[usize]) -> Result<(), Error> {
+    let (centres, adds, has_weight) = (vectors.len() == 2, matrices.len() == 4, request.view(vectors[0]).is_some());
+    let mut views: Vec<_> = matrices.iter().chain(vectors).filter_map(|&position| request.view(position)).collect();
     views.iter().try_for_each(|view| view.require_element(FLOATS))?;
-    views[1].require_shape(x.extents())?;
-    let tiling = RowTiling::choose(request, &mut views[..2])?;
-    views[2..].iter().try_for_each(|vector| vector.require_shape(&x.extents()[x.rank() - 1..]))?;
+    let (x, (matrices, vectors)) = (views[0], views.split_at_mut(matrices.len()));
+    matrices.iter().try_for_each(|view| view.require_shape(x.extents()))?;
+    matrices[2..].iter().try_for_each(|view| view.require_element(&[x.element]))?;
+    let passes = Passes { inputs: 1, statistics: Moments::count(centres) as i64, rewrites: true };
+    let mut plan = RowPlan::choose(request, matrices, passes)?;
+    vectors.iter().try_for_each(|vector| vector.require_shape(&x.extents()[x.rank() - 1..]))?;
+    plan.launch(request, &views, &eps_and_root(request, &x)?, |tiling| {
+        Norm { arrays: views.iter().map(|view| tiling.ty(view)).collect(), adds, has_weight, centres, tiling }
+    })
+}
+
+/// In the working type of `x`.
+pub(super) fn eps_and_root(request: &Request<'_>, x: &View) -> Result<[Scalar; 2], Error> {
     let eps = request.float(&EPS).unwrap_or(1e-5);
     let scalar = |number| Scalar::from_float(working(x.element), number).map_err(mgpu::Error::from);
-    let arrays = views.iter().map(|view| tiling.ty(view)).collect();
-    let recipe = Norm { arrays, has_weight: weight.is_some(), centres, tiling };
-    request.launch(recipe, tiling.grid(&views[0]), views, &[scalar(eps)?, scalar(eps.sqrt())?])
+    Ok([scalar(eps)?, scalar(eps.sqrt())?])
 }
 
 #[derive(PartialEq, Eq, Hash)]
 struct Norm {
-    /// `x`, `out`, and those of the weight and the bias that there are.
-    arrays: SmallVec<[ArrayType; 4]>,
+    /// `x`, `out`, and those of the residual, the sum, the weight and the bias that there are.
+    arrays: SmallVec<[ArrayType; 6]>,
+    adds: bool,
     has_weight: bool,
     /// Whether it is LayerNorm, and not RMSNorm.
     centres: bool,
@@ -67,7 +107,7 @@ type Terms<'t, 'b> = &'t dyn Fn(Part<'b>) -> Value<'b>;
 
 impl Recipe for Norm {
     fn resident_blocks(&self) -> Option<u8> {
-        (!self.centres && self.tiling.streams(self.arrays[0])).then_some(8)
+        (!self.centres && self.tiling.streams(self.arrays[0])).then_some(if self.adds { 6 } else { 8 })
     }
 
     fn build(&self) -> Builder {
@@ -81,11 +121,13 @@ impl Norm {
     fn write<'b>(&self, b: &'b Builder) {
         let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(b)).collect();
         let (x, out, element) = (arrays[0], arrays[1], working(arrays[0].element()));
+        let (second, vectors) = if self.adds { (Second::Addend(arrays[2]), 4) } else { (Second::None, 2) };
+        let rows = Rows::new(self.tiling, x, second, 0.0);
         let [eps, root_of_eps] = [(); 2].map(|()| b.scalar(element));
         let store = |rows: &Rows<'b>, terms: Terms<'_, 'b>, (mean, scale): Statistics<'b>| {
             rows.store(out, |part| {
                 let normed = mean.map_or_else(|| terms(part), |mean| terms(part) - mean) * scale;
-                match arrays[2..] {
+                match arrays[vectors..] {
                     [weight, bias] => normed.mul_add(part.of(weight), part.of(bias)),
                     [weight] if self.has_weight => normed * part.of(weight),
                     [bias] => normed + part.of(bias),
@@ -93,7 +135,17 @@ impl Norm {
                 }
             });
         };
-        let (rows, plain) = (self.tiling.rows_of(x, 0.0), |part: Part<'b>| widened(part.x));
+        if self.adds && self.tiling.split.is_none_or(|split| split.measures) {
+            rows.store(arrays[3], |part| part.x);
+        }
+        if rows.is_shared() {
+            let measure = || Moments::measure(&rows, x.element(), self.centres, root_of_eps).to_vec();
+            let merge = |parts: &_| Moments::merge(parts, rows.width(), self.centres).0.to_vec();
+            let Some(found) = rows.statistics(measure, merge) else { return };
+            let moments = Moments::from_slice(&found, self.centres);
+            return store(&rows, &|part| moments.deviation(part), (None, moments.scale(rows.width(), root_of_eps)));
+        }
+        let plain = |part: Part<'b>| widened(part.x);
         let (mean, scale) = self.measure(&rows, &plain, eps);
 
         // The sum under the root has to be a normal number, and the rounding of the mean must not show in `out`.
@@ -105,18 +157,14 @@ impl Norm {
         let with_care = |rows: &Rows<'b>, first_try: &[Value<'b>]| {
             let (mean, scale) = (first_try.get(1).copied(), first_try[0]);
             let is_sound = is_sound((mean, scale));
-            let largest = widened(rows.reduce(Combine::Max, x.element(), |part| part.x.abs()));
-            let unit = is_sound.select(1, inverse_power_of_two(largest.max(root_of_eps)));
+            let unit = is_sound.select(1, unit_for(rows, x.element(), root_of_eps));
             // Relative to one of its own elements, a constant row is exactly zero.
             let pivot = self.centres.then(|| is_sound.select(0, widened(rows.first_column()) * unit));
             let terms = |part: Part<'b>| match pivot {
                 Some(pivot) => part.masked(plain(part).mul_add(unit, -pivot)),
                 None => plain(part) * unit,
             };
-            // An `eps` that underflows here is all that keeps a constant row from 0 / 0.
-            let root = root_of_eps * unit;
-            let eps = root_of_eps.gt(0).select((root * root).max(least_normal(element)), 0);
-            let (new_mean, new_scale) = self.measure(rows, &terms, eps);
+            let (new_mean, new_scale) = self.measure(rows, &terms, scaled_eps(root_of_eps, unit));
             // A row's bits do not depend on the other rows of its block.
             let mean = mean.zip(new_mean).map(|(old, new)| is_sound.select(old, new));
             store(rows, &terms, (mean, is_sound.select(scale, new_scale)));
@@ -139,16 +187,3 @@ impl Norm {
     }
 }
 
-/// Of a working type.
-fn least_normal(element: Element) -> f64 {
-    if element == Element::F64 { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() }
-}
-
-/// The power of two that brings `magnitude` into 1..2, or as near as a normal number does.
-fn inverse_power_of_two(magnitude: Value<'_>) -> Value<'_> {
-    let (element, least) = (magnitude.element(), least_normal(magnitude.element()));
-    let (integer, fraction, bias) =
-        if element == Element::F64 { (Element::I64, 52, 1023i64) } else { (Element::I32, 23, 127) };
-    let exponent = magnitude.clamp(least, least.recip()).bitcast(integer) >> fraction;
-    ((2 * bias - exponent) << fraction).bitcast(element)
-}

@@ -2,8 +2,9 @@
 
 use mgpu::builder::*;
 
-use super::row::{ROW_OPTIONS, RowTiling};
-use crate::entry::{input, output};
+use super::row::{Rows, Second};
+use super::row_tiling::{Passes, ROW_OPTIONS, RowPlan, RowTiling};
+use crate::entry::{WORKSPACE, input, output};
 use crate::number::widened;
 use crate::recipe::Recipe;
 use crate::request::Request;
@@ -25,6 +26,7 @@ pub(crate) static QUANTIZE_FP8: Entry = Entry {
             shape.pop();
             Ok((Element::F32, shape))
         }),
+        WORKSPACE,
     ],
     options: ROW_OPTIONS,
     plan,
@@ -37,9 +39,9 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     out.require_shape(x.extents())?;
     scale.require_element(&[Element::F32])?;
     scale.require_shape(&x.extents()[..x.rank().saturating_sub(1)])?;
-    let tiling = RowTiling::choose(request, &mut views)?;
-    let recipe = Quantize { arrays: [tiling.ty(&views[0]), tiling.ty(&views[1]), views[2].ty()], tiling };
-    request.launch(recipe, tiling.grid(&views[0]), views, &[])
+    let mut plan = RowPlan::choose(request, &mut views, Passes { inputs: 1, statistics: 1, rewrites: true })?;
+    let [x, out, scale] = views;
+    plan.launch(request, &views, &[], |tiling| Quantize { arrays: [tiling.ty(&x), tiling.ty(&out), scale.ty()], tiling })
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -56,9 +58,11 @@ impl Recipe for Quantize {
     fn build(&self) -> Builder {
         let b = self.tiling.builder("quantize_fp8");
         let [x, out, scales] = self.arrays.map(|ty| ty.declare(&b));
-        let rows = self.tiling.rows_of(x, 0.0);
+        let rows = Rows::new(self.tiling, x, Second::None, 0.0);
 
-        let magnitude = widened(rows.reduce(Combine::Max, x.element(), |part| part.x.abs()));
+        let measure = || vec![widened(rows.reduce(Combine::Max, x.element(), |part| part.x.abs()))];
+        let found = rows.statistics(measure, |parts| vec![parts.reduce(Combine::Max, parts.get(0))]);
+        let Some(&[magnitude]) = found.as_deref() else { return b };
         let largest = if out.element() == Element::F8E4M3 { 448.0 } else { 57344.0 };
         // The reciprocal of a denormal scale may overflow.
         let scale = (magnitude.eq(0).select(ZERO_MAGNITUDE, magnitude) / largest).max(f32::MIN_POSITIVE);

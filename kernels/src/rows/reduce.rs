@@ -2,21 +2,18 @@
 
 use mgpu::builder::*;
 
-use super::sweep::{AXIS, LOADS, Sweep, along_axis, without_axis};
+use super::pairwise;
+use super::sweep::{AXIS, BLOCKS, LOADS, Sweep, along_axis, without_axis};
+use super::workspace::Workspace;
 use crate::entry::{WORKSPACE, output, replaceable};
 use crate::error::require;
 use crate::number::{FLOATS, INTEGERS, NUMBERS, bytes, identity, sum_type, total_type};
 use crate::option::{DTYPE, choices};
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::tiling::{TILE_COLUMNS, TILE_ROWS, block_kernel, tiles};
+use crate::tiling::{TILE_COLUMNS, TILE_ROWS, block_kernel};
 use crate::view::{ArrayType, UNIT, View, simplify_leading};
-use crate::{Domain, Entry, Error, OptionSpec};
-
-/// About as many as are resident on an H100 at once.
-const USUAL_BLOCKS: i64 = 1024;
-/// A part with fewer tiles does not pay for the second launch.
-const LEAST_TILES_IN_A_PART: i64 = 4;
+use crate::{Entry, Error, OptionSpec};
 
 pub(crate) static REDUCE: Entry = Entry {
     name: "reduce",
@@ -34,11 +31,6 @@ pub(crate) static REDUCE: Entry = Entry {
 };
 
 static OP: OptionSpec = OptionSpec { name: "op", summary: "the reduction; required", domain: Op::DOMAIN };
-static BLOCKS: OptionSpec = OptionSpec {
-    name: "blocks",
-    summary: "tuning: how many blocks to aim for where out is small; 1 never splits the axis",
-    domain: Domain::Integers(1, 1 << 16),
-};
 
 choices!(Op { Sum = "sum", Min = "min", Max = "max" });
 
@@ -61,7 +53,11 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     };
     let mut views = [x, out];
     simplify_leading(&mut views, x.rank() - 1);
-    let [x, out] = views;
+    let mut workspace = Workspace::of(request, total)?;
+    if op == Op::Sum && total.is_float() {
+        return pairwise::plan(request, &mut workspace, views, total);
+    }
+    let ([x, out], results) = (views, out.extents().iter().product());
     let out = out.with_dims(out.dims().chain([UNIT]));
 
     let launch = |request: &mut Request<'_>, sweep: Sweep, x: View, out: View| {
@@ -72,33 +68,18 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     // Bytes that are summed along a row are never widened one by one.
     let sweep = Sweep::choose(&x, bytes(total));
     let sweep = if sweep.crosswise || x.element != Element::I8 { sweep } else { Sweep::choose(&x, 1) }.tuned(request);
-    match partial_results(request, sweep, &x, total)? {
-        None => launch(request, sweep, x, out),
-        Some(partial) => {
+    match sweep.parts(request, &x, workspace.room()) {
+        1 => launch(request, sweep, x, out),
+        parts => {
+            let partial = workspace.take_parts(views[1].extents(), parts, parts < results)?;
             launch(request, sweep, x, partial)?;
             launch(request, Sweep::choose(&partial, bytes(total)), partial, out)
         }
     }
 }
 
-/// The part of the workspace that holds a result for each row and each part of the axis, if splitting it is worthwhile.
-fn partial_results(request: &Request<'_>, sweep: Sweep, x: &View, total: Element) -> Result<Option<View>, Error> {
-    let Some(workspace) = request.workspace(total)? else { return Ok(None) };
-    let (&width, kept) = x.extents().split_last().expect("an axis");
-    let ((room, mut stride), rows) = (workspace.dim(0), kept.iter().product::<i64>().max(1));
-    let wanted = request.integer(&BLOCKS).unwrap_or(USUAL_BLOCKS) / sweep.grid(x).iter().product::<i64>().max(1);
-    let parts = wanted.min(room / rows).min(tiles(width, sweep.columns) / LEAST_TILES_IN_A_PART);
-    if parts < 2 {
-        return Ok(None);
-    }
-    let mut dims = Vec::new();
-    for &extent in kept.iter().rev() {
-        dims.insert(0, (extent, if extent == 1 { 0 } else { stride }));
-        stride *= extent;
-    }
-    Ok(Some(workspace.with_dims(dims.into_iter().chain([(parts, stride)]))))
-}
-
+/// It combines in any order, and so sums no floats.
+///
 /// The last dimension of the output has an element for each block along the grid's second axis. Those blocks take turns
 /// at the tiles of a row.
 #[derive(PartialEq, Eq, Hash)]
@@ -121,7 +102,7 @@ impl Recipe for Reduce {
         let here = self.sweep.rows_of(x);
         let (x, out, part) = (x.view(here.clone()), out.view(here), b.block_id(Axis::Y));
 
-        let numbers = steps(part, (x.extent(1) + (columns - 1)).unsigned() / columns, b.grid_dim(Axis::Y));
+        let numbers = self.sweep.turns(x);
         // Crosswise, a step combines only what one lane holds: the columns that lie `open` apart.
         let open = if !crosswise {
             1
@@ -135,9 +116,7 @@ impl Recipe for Reduce {
             let terms = next.padded(identity(how, x.element())).load().reshape(&[rows, columns / open, open]);
             totals.combine(how, terms.cast(total).reduce(how, 1))
         });
-        // The sum of nothing is +0, and not the identity.
-        let result = x.extent(1).eq(0).select(0, totals.reduce(how, 1));
-        out.view([all(), at(part)]).clipped().store(result.cast(out.element()));
+        out.view([all(), at(part)]).clipped().store(totals.reduce(how, 1).cast(out.element()));
         b
     }
 }

@@ -1,117 +1,51 @@
-//! Kernels that go over each row several times: first to measure it, and then to rewrite it.
-//!
-//! A row that fits in the registers of a block is read once. A longer one is read again for each pass.
+//! A block's rows, as a kernel goes over them: first to measure them, and then to rewrite them.
 
-use mgpu::artifact::MAX_RANK;
 use mgpu::builder::*;
 
-use crate::number::{FLOATS, bytes, identity, working};
-use crate::option::DTYPE;
-use crate::request::Request;
-use crate::tiling::{
-    TILE_COLUMNS, TILE_ROWS, WARPGROUP_LANES, batch_count, batch_position, block_kernel, block_share, rounded_up,
-    rows_within, tiles,
-};
-use crate::view::{ArrayType, View, simplify_leading};
-use crate::{Domain, Error, OptionSpec};
+use super::parts::Parts;
+use super::row_tiling::{Fit, RowTiling, Split};
+use crate::number::{identity, working};
+use crate::tiling::{batch_position, block_share, tiles};
 
-const MOST_WARPGROUPS: i64 = 4;
-/// Of a lane's registers, in the working type: what a row takes for preference, and at most.
-const USUAL_BYTES: i64 = 128;
-const MOST_BYTES: i64 = 256;
-
-static WARPGROUPS: OptionSpec = OptionSpec {
-    name: "warpgroups",
-    summary: "tuning: how many warpgroups share a row",
-    domain: Domain::Integers(1, MOST_WARPGROUPS),
-};
-
-pub(crate) static ROW_OPTIONS: &[&OptionSpec] = &[&DTYPE, &TILE_ROWS, &TILE_COLUMNS, &WARPGROUPS];
-pub(crate) static ROW_OPTIONS_WITH_EPS: &[&OptionSpec] =
-    &[&super::norm::EPS, &DTYPE, &TILE_ROWS, &TILE_COLUMNS, &WARPGROUPS];
-
-/// A block of so many warpgroups takes `rows` rows, `columns` at a time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct RowTiling {
-    rows: i64,
-    columns: i64,
-    warpgroups: i64,
-    fit: Fit,
+/// An array of the shape of `x` that is read along with it.
+#[derive(Clone, Copy)]
+pub(super) enum Second<'b> {
+    None,
+    /// The rows are the sums of both.
+    Addend(Ref<'b>),
+    Gradient(Ref<'b>),
 }
 
-/// How a row compares with what a block takes at a time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Fit {
-    Shorter,
-    Equal,
-    Longer,
-}
-
-impl RowTiling {
-    /// Rearranges the leading dimensions of `views`, which they share with the first, `x`, and picks the tile.
-    pub fn choose(request: &Request<'_>, views: &mut [View]) -> Result<Self, Error> {
-        let x = views[0];
-        x.require_rank(1, MAX_RANK)?;
-        x.require_element(FLOATS)?;
-        simplify_leading(views, x.rank() - 1);
-        let width = x.extents()[x.rank() - 1];
-        let [usual, most] = [USUAL_BYTES, MOST_BYTES].map(|held| WARPGROUP_LANES * held / bytes(working(x.element)));
-        let warpgroups = request.integer(&WARPGROUPS).unwrap_or(tiles(width, usual).clamp(1, MOST_WARPGROUPS));
-        let share = rounded_up(tiles(width, warpgroups));
-        let share = request.integer(&TILE_COLUMNS).unwrap_or(if share <= most { share } else { usual / 2 });
-        let (rows, columns) = (if width > share { 1 } else { rows_within(usual, share) }, share * warpgroups);
-        let fit = match width - columns {
-            ..0 => Fit::Shorter,
-            0 => Fit::Equal,
-            1.. => Fit::Longer,
-        };
-        Ok(Self { rows: request.integer(&TILE_ROWS).unwrap_or(rows), columns, warpgroups, fit })
-    }
-
-    pub fn grid(self, x: &View) -> [i64; 3] {
-        [tiles(x.extents()[x.rank() - 2], self.rows), 1, batch_count(x, 2)]
-    }
-
-    /// The type of an array whose last dimension is the row.
-    pub fn ty(self, view: &View) -> ArrayType {
-        ArrayType { last_extent: (self.fit == Fit::Equal).then_some(self.columns), ..view.ty() }
-    }
-
-    /// Whether each block is one warpgroup that loads a large tile of `x` at once, so that few need be resident.
-    pub fn streams(self, x: ArrayType) -> bool {
-        let is_large = self.rows * self.columns >= 3072 && matches!(bytes(x.element), 2 | 4);
-        is_large && self.warpgroups == 1 && self.fit == Fit::Equal && x.last_stride == Some(1)
-    }
-
-    #[track_caller]
-    pub fn builder(self, name: &str) -> Builder {
-        block_kernel(name, self.warpgroups)
-    }
-
-    /// This block's rows of `x`. Past their end they read as `fill`.
-    pub fn rows_of<'b>(self, x: Ref<'b>, fill: f64) -> Rows<'b> {
-        let b = x.builder();
-        let mut here = batch_position(x, 2);
-        here.push(block_share(b, Axis::X, self.rows));
-        let mut rows = Rows { tiling: self, x: x.view(here.clone()), fill, here, resident: None };
-        rows.resident = (self.fit != Fit::Longer).then(|| rows.load(b.constant(Element::Index, 0)));
-        rows
+impl<'b> Second<'b> {
+    fn view(self, indexers: &[Indexer<'b>]) -> Self {
+        match self {
+            Self::None => Self::None,
+            Self::Addend(array) => Self::Addend(array.view(indexers.to_vec())),
+            Self::Gradient(array) => Self::Gradient(array.view(indexers.to_vec())),
+        }
     }
 }
 
-pub(crate) struct Rows<'b> {
+pub(super) struct Rows<'b> {
     tiling: RowTiling,
     x: Ref<'b>,
+    second: Second<'b>,
     fill: f64,
     here: Vec<Indexer<'b>>,
+    /// The first column of this block's share.
+    start: Value<'b>,
     resident: Option<Part<'b>>,
+    /// The statistics of the row's parts.
+    found: Option<Ref<'b>>,
 }
 
 /// The columns that a block holds at one time.
 #[derive(Clone, Copy)]
-pub(crate) struct Part<'b> {
+pub(super) struct Part<'b> {
     /// As it is in memory.
     pub x: Value<'b>,
+    gradient: Option<Value<'b>>,
+    pub start: Value<'b>,
     columns: Indexer<'b>,
     /// How many of the columns are real, where that may be fewer than all.
     real: Option<Value<'b>>,
@@ -124,6 +58,12 @@ impl<'b> Part<'b> {
         vector.view([self.columns]).padded(0).load().cast(working(self.x.element()))
     }
 
+    /// In the working type, with zeros past the end of the rows.
+    #[track_caller]
+    pub fn gradient(self) -> Value<'b> {
+        self.gradient.expect("the rows have a gradient").cast(working(self.x.element()))
+    }
+
     /// `value`, with zeros past the end of the rows.
     #[track_caller]
     pub fn masked(self, value: Value<'b>) -> Value<'b> {
@@ -133,9 +73,65 @@ impl<'b> Part<'b> {
 }
 
 impl<'b> Rows<'b> {
+    /// This block's rows of `x`. Past their end they read as `fill`. It declares the kernel's last array, if it has
+    /// one for statistics.
+    pub fn new(tiling: RowTiling, x: Ref<'b>, second: Second<'b>, fill: f64) -> Self {
+        let (b, mut here) = (x.builder(), batch_position(x, 2));
+        here.push(match tiling.split {
+            None => block_share(b, Axis::X, tiling.rows),
+            Some(Split { measures: true, .. }) => block_share(b, Axis::Y, 1),
+            // The cache may still have the rows that were measured last.
+            Some(_) => slice(b.grid_dim(Axis::Y) - 1 - b.block_id(Axis::Y), 1, 1),
+        });
+        let found = tiling.split.and_then(|split| split.found).map(|ty| ty.declare(b).view(here.clone()));
+        let (x, second) = (x.view(here.clone()), second.view(&here));
+        let start = tiling.split.map_or_else(|| b.constant(Element::Index, 0), |it| b.block_id(Axis::X) * it.length);
+        let mut rows = Self { tiling, x, second, fill, here, start, resident: None, found };
+        rows.resident = (tiling.fit != Fit::Longer).then(|| rows.load(start));
+        rows
+    }
+
+    /// The working type.
+    pub fn element(&self) -> Element {
+        working(self.x.element())
+    }
+
     /// The length of a row, in the working type.
     pub fn width(&self) -> Value<'b> {
-        self.x.extent(1).cast(working(self.x.element()))
+        self.x.extent(1).cast(self.element())
+    }
+
+    /// Whether other blocks have parts of the same rows.
+    pub fn is_shared(&self) -> bool {
+        self.tiling.split.is_some()
+    }
+
+    /// The length of this block's share, in the working type.
+    pub fn own_width(&self) -> Value<'b> {
+        (self.end() - self.start).cast(self.element())
+    }
+
+    fn end(&self) -> Value<'b> {
+        self.tiling.split.map_or_else(|| self.x.extent(1), |split| self.x.extent(1).min(self.start + split.length))
+    }
+
+    /// Numbers of the working type for each whole row. `measure` finds them for this block's share, and `merge` from
+    /// those of all parts. The launch that only measures gets none, and has nothing more to do.
+    pub fn statistics(
+        &self,
+        measure: impl FnOnce() -> Vec<Value<'b>>,
+        merge: impl FnOnce(&Parts<'b>) -> Vec<Value<'b>>,
+    ) -> Option<Vec<Value<'b>>> {
+        let (b, Some((split, found))) = (self.x.builder(), self.tiling.split.zip(self.found)) else {
+            return Some(measure());
+        };
+        if !split.measures {
+            return Some(merge(&Parts::new(found, self.x.extent(1), split.length, split.most_parts)));
+        }
+        for (number, value) in measure().into_iter().enumerate() {
+            found.view([all(), slice(b.grid_dim(Axis::X) * number + b.block_id(Axis::X), 1, 1)]).store(value);
+        }
+        None
     }
 
     /// Goes through the same rows in small pieces that are read again for each pass, so that a rare path does not set
@@ -157,35 +153,66 @@ impl<'b> Rows<'b> {
         b.for_each(steps(0, rows, count), |first| {
             let some = [slice(first, 1, count)];
             *here.last_mut().expect("the rows") = slice(b.block_id(Axis::X) * rows + first, 1, count);
-            let tiling = RowTiling { rows: count, ..tiling };
+            let (tiling, second) = (RowTiling { rows: count, ..tiling }, self.second.view(&some));
             let per_row: Vec<_> = kept.iter().map(|all| all.view(some).load()).collect();
-            body(&Self { tiling, x: self.x.view(some), here, resident: None, ..*self }, &per_row);
+            body(&Self { tiling, x: self.x.view(some), second, here, resident: None, ..*self }, &per_row);
         });
     }
 
+    /// Of this block's share.
     pub fn first_column(&self) -> Value<'b> {
-        self.x.view([all(), slice(0, 1, 1)]).padded(self.fill).load()
+        self.read(slice(self.start, 1, 1))
+    }
+
+    /// The element of each row at its position in `columns`, which lie within the rows.
+    pub fn pick(&self, columns: Value<'b>) -> Value<'b> {
+        if self.tiling.rows == 1 {
+            return self.read(slice(columns.extract([0, 0]).cast(Element::Index), 1, 1)).cast(self.element());
+        }
+        let picked = |part: Part<'b>| self.is_at(part, columns).select(part.x, f64::NEG_INFINITY);
+        self.reduce(Combine::Max, self.x.element(), picked).cast(self.element())
+    }
+
+    /// Whether each element of `part` stands at its row's position in `columns`.
+    pub fn is_at(&self, part: Part<'b>, columns: Value<'b>) -> Value<'b> {
+        let offsets = (columns - part.start.cast(columns.element())).clamp(-1, self.tiling.columns);
+        self.x.builder().iota(Element::I32, &part.x.shape(), 1).eq(offsets.cast(Element::I32))
+    }
+
+    fn read(&self, columns: Indexer<'b>) -> Value<'b> {
+        let x = self.x.view([all(), columns]).padded(self.fill).load();
+        if let Second::Addend(addend) = self.second { x + addend.view([all(), columns]).padded(0).load() } else { x }
     }
 
     fn load(&self, start: Value<'b>) -> Part<'b> {
         let RowTiling { columns: count, fit, .. } = self.tiling;
         let columns = slice(start, 1, count);
         let real = (fit != Fit::Equal).then(|| (self.x.extent(1) - start).min(count).cast(Element::I32));
-        Part { x: self.x.view([all(), columns]).padded(self.fill).load(), columns, real }
+        let gradient = match self.second {
+            Second::Gradient(gradient) => Some(gradient.view([all(), columns]).padded(0).load()),
+            _ => None,
+        };
+        Part { x: self.read(columns), gradient, start, columns, real }
     }
 
     fn starts(&self) -> Steps<'b> {
-        steps(0, self.x.extent(1), self.tiling.columns)
+        steps(self.start, self.end(), self.tiling.columns)
     }
 
-    /// Combines `term` over each row. The result has one column and the given element.
+    /// Combines `term` over this block's share of each row. The result has one column and the given element.
     pub fn reduce(&self, how: Combine, element: Element, term: impl Fn(Part<'b>) -> Value<'b>) -> Value<'b> {
-        let (b, RowTiling { rows, columns, .. }) = (self.x.builder(), self.tiling);
+        let (b, RowTiling { rows, columns, warpgroups, lanes, .. }) = (self.x.builder(), self.tiling);
         let terms = self.resident.map(&term).unwrap_or_else(|| {
             let start = b.full(element, &[rows, columns], identity(how, element));
             b.fold(self.starts(), start, |start, total| total.combine(how, term(self.load(start))))
         });
+        let terms = if how == Combine::Add { terms.pin(lanes.layout(&[rows, columns / warpgroups])) } else { terms };
         terms.reduce(how, keep(1))
+    }
+
+    /// The same for a sum in the working type.
+    pub fn sum(&self, term: impl Fn(Part<'b>) -> Value<'b>) -> Value<'b> {
+        self.reduce(Combine::Add, self.element(), |part| term(part).broadcast(&part.x.shape()))
     }
 
     /// Writes `value` to the same rows of `out`, cast to its type.
@@ -198,8 +225,15 @@ impl<'b> Rows<'b> {
         }
     }
 
-    /// Writes a result of [`Self::reduce`] to an array that has one element for each row.
+    /// One column, from an array that has one element for each row. Rows past the last have 0.
+    pub fn load_per_row(&self, array: Ref<'b>) -> Value<'b> {
+        array.view(self.here.clone()).padded(0).load().reshape(&[self.tiling.rows, 1])
+    }
+
+    /// Writes one column to such an array, cast to its type.
     pub fn store_per_row(&self, out: Ref<'b>, value: Value<'b>) {
-        out.view(self.here.clone()).clipped().store(value.reshape(&[self.tiling.rows]));
+        let value = value.reshape(&[self.tiling.rows]).cast(out.element());
+        let store = || out.view(self.here.clone()).clipped().store(value);
+        if self.is_shared() { out.builder().when(self.start.eq(0), store) } else { store() }
     }
 }

@@ -22,6 +22,17 @@ const MOST_WORKING_BYTES: i64 = 256;
 /// What a block reads in one piece, where the axis is not the contiguous one.
 const SEGMENT_BYTES: i64 = 256;
 
+/// About as many as are resident on an H100 at once.
+pub(crate) const USUAL_BLOCKS: i64 = 1024;
+/// A second launch takes about as long as a block does for so many tiles.
+const TILES_IN_A_LAUNCH: i64 = 4;
+
+pub(crate) static BLOCKS: OptionSpec = OptionSpec {
+    name: "blocks",
+    summary: "tuning: how many blocks to aim for where out is small; 1 never splits the axis",
+    domain: Domain::Integers(1, 1 << 16),
+};
+
 pub(crate) static AXIS: OptionSpec = OptionSpec {
     name: "axis",
     summary: "the dimension to go along, counted from the end if negative; the last by default",
@@ -40,11 +51,16 @@ pub(crate) fn without_axis(inputs: &Inputs<'_>) -> Result<Extents, Error> {
     Ok(shape)
 }
 
-fn chosen_axis(options: Settings<'_>, name: &str, rank: usize) -> Result<usize, Error> {
+pub(crate) fn chosen_axis(options: Settings<'_>, name: &str, rank: usize) -> Result<usize, Error> {
     require_rank(name, rank, 1, MAX_RANK)?;
     let (axis, rank) = (options.integer(&AXIS).unwrap_or(-1), rank as i64);
     require!((-rank..rank).contains(&axis), "`axis` is {axis}; expected {} to {} for `{name}`", -rank, rank - 1);
     Ok(axis.rem_euclid(rank) as usize)
+}
+
+/// Whether blocks should share a row of `count` tiles, if each then has `own` of them.
+pub(crate) fn pays_to_split(count: i64, own: i64) -> bool {
+    count - own >= TILES_IN_A_LAUNCH
 }
 
 /// A block takes `rows` rows, and goes along them `columns` at a time.
@@ -62,18 +78,40 @@ impl Sweep {
     pub fn choose(x: &View, working_bytes: i64) -> Self {
         let [(height, row_stride), (width, column_stride)] = [2, 1].map(|back| x.dim(x.rank() - back));
         let crosswise = row_stride != 0 && row_stride.unsigned_abs() < column_stride.unsigned_abs();
-        let elements = |room: i64| WARPGROUP_LANES * (BYTES_PER_LANE / bytes(x.element)).min(room / working_bytes);
-        if crosswise {
-            let rows = rounded_up(height).min(SEGMENT_BYTES / bytes(x.element));
-            return Self {
-                rows,
-                columns: rounded_up(width).min(rows_within(elements(MOST_WORKING_BYTES / 2), rows)),
-                crosswise,
-            };
+        if !crosswise {
+            return Self::lengthwise(x, working_bytes);
         }
-        let elements = elements(MOST_WORKING_BYTES);
-        let columns = rounded_up(width).min(elements);
-        Self { rows: rows_within(elements, columns), columns, crosswise }
+        let rows = rounded_up(height).min(SEGMENT_BYTES / bytes(x.element));
+        let elements = Self::elements(x, MOST_WORKING_BYTES / 2 / working_bytes);
+        Self { rows, columns: rounded_up(width).min(rows_within(elements, rows)), crosswise }
+    }
+
+    /// The same where the axis is taken to be contiguous.
+    pub fn lengthwise(x: &View, working_bytes: i64) -> Self {
+        let elements = Self::elements(x, MOST_WORKING_BYTES / working_bytes);
+        let columns = rounded_up(x.extents()[x.rank() - 1]).min(elements);
+        Self { rows: rows_within(elements, columns), columns, crosswise: false }
+    }
+
+    /// Of a tile, with at most so many in a lane.
+    fn elements(x: &View, most: i64) -> i64 {
+        WARPGROUP_LANES * (BYTES_PER_LANE / bytes(x.element)).min(most)
+    }
+
+    /// How many blocks take turns at the tiles of each row of `x`, for a result that has no order. There is `room` for
+    /// so many results of parts.
+    pub fn parts(self, request: &Request<'_>, x: &View, room: i64) -> i64 {
+        let (&width, kept) = x.extents().split_last().expect("an axis");
+        let wanted = request.integer(&BLOCKS).unwrap_or(USUAL_BLOCKS) / self.grid(x).iter().product::<i64>().max(1);
+        let count = tiles(width, self.columns);
+        let parts = wanted.min(room / kept.iter().product::<i64>().max(1)).min(count).max(1);
+        if pays_to_split(count, tiles(count, parts)) { parts } else { 1 }
+    }
+
+    /// The numbers of this block's tiles of the rows `x`, where the grid's second axis has the [`Self::parts`].
+    pub fn turns(self, x: Ref<'_>) -> Steps<'_> {
+        let (b, count) = (x.builder(), (x.extent(1) + (self.columns - 1)).unsigned() / self.columns);
+        steps(b.block_id(Axis::Y), count, b.grid_dim(Axis::Y))
     }
 
     pub fn tuned(self, request: &Request<'_>) -> Self {
