@@ -113,6 +113,10 @@ impl Inputs<'_> {
         self.forms[array].expect("a rule reads only inputs that are needed")
     }
 
+    pub fn has(&self, array: usize) -> bool {
+        self.forms.get(array).is_some_and(Option::is_some)
+    }
+
     pub fn element(&self, array: usize) -> Result<Element, Error> {
         let name = self.entry.arrays[array].name;
         let problem = || format!("`{name}` is a number, which gives no shape; pass an array for it, or pass `out`");
