@@ -103,6 +103,7 @@ impl<'m> Pressure<'m> {
         let is_in_run = |op: &Op<'m>| {
             let kind = Kind::of(*op);
             matches!(kind, Kind::Saturate(_) | Kind::Iota(_) | Kind::Random(_) | Kind::ElementwisePtx(_))
+                || matches!(kind, Kind::Pin(_))
                 || kind.is_range_edge()
                 || runs_have_loads && matches!(kind, Kind::Index(_) | Kind::Load(_))
                 || matches!(kind, Kind::Upstream(it) if it.is_pure() && !gathers(it))
