@@ -2,7 +2,7 @@
 //!
 //! A row is cut into tiles, and each result is the sum of the earlier tiles' totals and the running sum within its own.
 //! Up to [`MOST_IN_TURN`] totals are added one after another, which one block or many can do with the same bits. More
-//! get a cumulative sum of their own.
+//! are summed anew by each block, and very many get a cumulative sum of their own.
 
 use mgpu::builder::*;
 use smallvec::SmallVec;
@@ -21,22 +21,20 @@ use crate::{Entry, Error};
 
 /// A row of words up to this wide is one tile, which reaches memory in one burst.
 const WHOLE_ROW: i64 = 4096;
-/// The length of a tile that one lane has to itself.
-const IN_A_LANE: i64 = 32;
+/// The length of a tile that one lane has to itself. Each position takes registers for its addresses.
+const IN_A_LANE: i64 = 16;
 const MOST_IN_TURN: i64 = 64;
 /// Of those totals, so many are loaded at once.
 const TOTALS_AT_ONCE: i64 = 32;
+/// Each block sums so many totals in less time than another launch would take.
+const MOST_IN_A_TILE: i64 = 512;
 /// More blocks keep memory so busy that reading the rows twice would not pay.
 const FEW_BLOCKS: i64 = 256;
 
 pub(crate) static CUMSUM: Entry = Entry {
     name: "cumsum",
     summary: "out = the running sum of x along an axis, taken in the wider of the two types, and in f32 at least",
-    arrays: &[
-        replaceable("x"),
-        output("out", |inputs| Ok((sum_type(inputs.element(0)?), inputs.shape(0)))),
-        WORKSPACE,
-    ],
+    arrays: &[replaceable("x"), output("out", |inputs| Ok((sum_type(inputs.element(0)?), inputs.shape(0)))), WORKSPACE],
     options: &[&AXIS, &DTYPE, &TILE_ROWS, &TILE_COLUMNS],
     plan,
 };
@@ -60,7 +58,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
 fn choose([x, out]: [View; 2], crosswise: bool) -> Sweep {
     let (total, width) = (total_type(x.element, out.element), x.dim(x.rank() - 1).0);
     if crosswise {
-        let rows = WARPGROUP_LANES * if bytes(x.element) < 4 && bytes(total) == 4 { 2 } else { 1 };
+        let rows = WARPGROUP_LANES * if bytes(total) <= 4 { 2 } else { 1 };
         return Sweep { rows, columns: rounded_up(width).min(IN_A_LANE), crosswise };
     }
     let sweep = Sweep::lengthwise(&x, 2 * bytes(total));
@@ -68,7 +66,12 @@ fn choose([x, out]: [View; 2], crosswise: bool) -> Sweep {
     if is_whole { Sweep { columns: rounded_up(width), ..sweep } } else { sweep }
 }
 
-fn plan_rows(request: &mut Request<'_>, workspace: &mut Workspace, views: [View; 2], sweep: Sweep) -> Result<(), Error> {
+fn plan_rows(
+    request: &mut Request<'_>,
+    workspace: &mut Workspace,
+    views: [View; 2],
+    sweep: Sweep,
+) -> Result<(), Error> {
     let [x, out] = views;
     let (&width, kept) = x.extents().split_last().expect("an axis");
     let count = tiles(width, sweep.columns);
@@ -89,10 +92,15 @@ fn plan_rows(request: &mut Request<'_>, workspace: &mut Workspace, views: [View;
     let together = if sweep.crosswise && !in_turn { rows_within(sweep.rows, kept[kept.len() - 1].max(1)) } else { 1 };
     let sweep = Sweep { rows: sweep.rows / together, ..sweep };
     launch(request, Stage::Totals, sweep, together, &[x, out, totals])?;
-    if !in_turn {
+    let stage = if in_turn {
+        Stage::AddInTurn
+    } else if count <= MOST_IN_A_TILE && !sweep.crosswise {
+        Stage::AddAtOnce
+    } else {
         plan_rows(request, workspace, [totals; 2], choose([totals; 2], sweep.crosswise))?;
-    }
-    launch(request, if in_turn { Stage::AfterTotals } else { Stage::AfterSums }, sweep, together, &[x, out, totals])
+        Stage::AfterSums
+    };
+    launch(request, stage, sweep, together, &[x, out, totals])
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -101,8 +109,9 @@ enum Stage {
     Whole,
     /// It writes the total of each tile.
     Totals,
-    /// It writes the results from those totals, or from their running sums.
-    AfterTotals,
+    /// It writes the results, after adding the earlier totals in one of two ways, or from their running sums.
+    AddInTurn,
+    AddAtOnce,
     AfterSums,
 }
 
@@ -150,7 +159,7 @@ impl Recipe for Cumsum {
         let part = |number| [all(), tile(number, together * columns)];
         let load = |number| {
             let terms = x.view(part(number)).padded(0).load().cast(total).reshape(&[rows, together, columns]);
-            if total.is_float() { terms.pin(self.layout()) } else { terms }
+            if total.is_float() || self.sweep.crosswise { terms.pin(self.layout()) } else { terms }
         };
         let store = |number, sums| {
             let sums = Value::cast(sums, out.element()).reshape(&[rows, together * columns]);
@@ -169,17 +178,21 @@ impl Recipe for Cumsum {
                 let number = b.tile_number(block);
                 arrays[2].view([all(), tile(number, together)]).clipped().store(load(number).sum(2));
             }
-            Stage::AfterTotals | Stage::AfterSums => {
+            Stage::AddInTurn | Stage::AddAtOnce | Stage::AfterSums => {
                 // The cache may still have the end of the row.
                 let own = b.grid_dim(Axis::Y) - 1 - block;
                 let (terms, first) = (load(b.tile_number(own)), own * together);
                 let earlier = arrays[2].view([all(), slice(0, 1, (first + (together - 1)).min(arrays[2].extent(1)))]);
-                let totals = |start| {
-                    let some = earlier.view([all(), slice(start, 1, together)]);
-                    some.padded(identity(Combine::Add, total)).load().reshape(&[rows, together, 1])
+                let some = |start, count| {
+                    earlier.view([all(), slice(start, 1, count)]).padded(identity(Combine::Add, total)).load()
                 };
+                let totals = |start| some(start, together).reshape(&[rows, together, 1]);
                 let before = match self.stage {
                     Stage::AfterSums => totals(first - 1),
+                    Stage::AddAtOnce => {
+                        let all = some(b.constant(Element::Index, 0), MOST_IN_A_TILE);
+                        all.pin(Layout::coalesced(&all.shape(), 1, 1)).sum(1).reshape(&[rows, 1, 1])
+                    }
                     _ => b.fold(steps(0, first, TOTALS_AT_ONCE), nothing, |start, before| {
                         let all: Vec<_> = (0..TOTALS_AT_ONCE).map(|i| totals(start + i)).collect();
                         all.into_iter().fold(before, |before, total| before + total)

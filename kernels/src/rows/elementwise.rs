@@ -7,6 +7,7 @@ use mgpu::artifact::MAX_RANK;
 use mgpu::builder::*;
 use smallvec::SmallVec;
 
+use super::swiglu;
 use crate::entry::{output, replaceable};
 use crate::error::require;
 use crate::number::{FLOATS, NUMBERS, widened, working};
@@ -109,15 +110,24 @@ choices!(Unary {
 choices!(Binary { Add = "add", Sub = "sub", Mul = "mul", Div = "div", Min = "min", Max = "max" });
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Function {
+#[expect(private_interfaces, reason = "other entries use only their own variants")]
+pub(super) enum Function {
     Identity,
     Unary(Unary),
     Binary(Binary),
+    Swiglu,
+    SwigluBackward,
 }
 
 impl Function {
-    fn apply<'b>(self, inputs: &[Value<'b>]) -> Value<'b> {
-        match self {
+    fn outputs(self) -> usize {
+        if self == Self::SwigluBackward { 2 } else { 1 }
+    }
+
+    fn apply<'b>(self, inputs: &[Value<'b>]) -> Vec<Value<'b>> {
+        let only = match self {
+            Self::SwigluBackward => return swiglu::backward(inputs).into(),
+            Self::Swiglu => swiglu::forward(inputs),
             Self::Identity => inputs[0],
             Self::Unary(op) => {
                 let x = widened(inputs[0]);
@@ -145,12 +155,13 @@ impl Function {
                     Binary::Max => x.max(y),
                 }
             }
-        }
+        };
+        vec![only]
     }
 }
 
-/// `views` are the output and then the inputs, but for one that is a `number`, which comes with its place among them.
-fn plan(
+/// `views` are the outputs and then the inputs, but for one that is a `number`, which comes with its place among them.
+pub(super) fn plan(
     request: &mut Request<'_>,
     function: Function,
     mut views: Vec<View>,
@@ -161,7 +172,8 @@ fn plan(
         *view = view.broadcast(out.extents())?;
     }
     let tiling = TileShape::choose(request, &mut views);
-    let is_cheap = !matches!(function, Function::Unary(_) | Function::Binary(Binary::Div));
+    let is_cheap =
+        matches!(function, Function::Identity | Function::Binary(_)) && function != Function::Binary(Binary::Div);
     let streams = is_cheap && tiling.streams(&views);
     let (arrays, value) = (views.iter().map(View::ty).collect(), number.map(|(_, value)| value));
     let number = number.map(|(place, value)| (place, value.element()));
@@ -190,12 +202,14 @@ impl Recipe for Elementwise {
         let number = self.number.map(|(place, element)| (place, b.scalar(element)));
         let here = self.tiling.tile_of(arrays[0], 2);
         let tiles: Vec<_> = arrays.iter().map(|array| array.view(here.clone())).collect();
-        let mut inputs: Vec<_> = tiles[1..].iter().map(|input| input.padded(0).load()).collect();
+        let mut inputs: Vec<_> = tiles[self.function.outputs()..].iter().map(|input| input.padded(0).load()).collect();
         if let Some((place, number)) = number {
             inputs.iter_mut().for_each(|input| *input = input.cast(number.element()));
             inputs.insert(place, b.full(number.element(), &tiles[0].shape(), number));
         }
-        tiles[0].clipped().store(self.function.apply(&inputs).cast(tiles[0].element()));
+        for (out, result) in tiles.iter().zip(self.function.apply(&inputs)) {
+            out.clipped().store(result.cast(out.element()));
+        }
         b
     }
 }

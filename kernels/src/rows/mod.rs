@@ -1,11 +1,13 @@
 //! The entries that memory bounds: element-wise work, and work along rows.
 
 mod argmax;
+mod cross_entropy;
 mod cumsum;
 mod elementwise;
 mod lanes;
 mod moments;
 mod norm;
+mod norm_backward;
 mod pairwise;
 mod parts;
 mod quantize;
@@ -15,6 +17,7 @@ mod row;
 mod row_tiling;
 mod softmax;
 mod sweep;
+mod swiglu;
 mod workspace;
 
 use crate::Entry;
@@ -24,6 +27,8 @@ pub(crate) const ENTRIES: &[&Entry] = &[
     &elementwise::TRANSPOSE,
     &elementwise::UNARY,
     &elementwise::BINARY,
+    &swiglu::SWIGLU,
+    &swiglu::SWIGLU_BACKWARD,
     &rope::ROPE,
     &reduce::REDUCE,
     &argmax::ARGMAX,
@@ -34,5 +39,9 @@ pub(crate) const ENTRIES: &[&Entry] = &[
     &norm::LAYER_NORM,
     &norm::ADD_RMS_NORM,
     &norm::ADD_LAYER_NORM,
+    &norm_backward::RMS_NORM_BACKWARD,
+    &norm_backward::LAYER_NORM_BACKWARD,
+    &cross_entropy::CROSS_ENTROPY,
+    &cross_entropy::CROSS_ENTROPY_BACKWARD,
     &quantize::QUANTIZE_FP8,
 ];

@@ -76,8 +76,12 @@ fn plan(request: &mut Request<'_>, matrices: &[usize], vectors: &[usize]) -> Res
     let passes = Passes { inputs: 1, statistics: Moments::count(centres) as i64, rewrites: true };
     let mut plan = RowPlan::choose(request, matrices, passes)?;
     vectors.iter().try_for_each(|vector| vector.require_shape(&x.extents()[x.rank() - 1..]))?;
-    plan.launch(request, &views, &eps_and_root(request, &x)?, |tiling| {
-        Norm { arrays: views.iter().map(|view| tiling.ty(view)).collect(), adds, has_weight, centres, tiling }
+    plan.launch(request, &views, &eps_and_root(request, &x)?, |tiling| Norm {
+        arrays: views.iter().map(|view| tiling.ty(view)).collect(),
+        adds,
+        has_weight,
+        centres,
+        tiling,
     })
 }
 
@@ -186,4 +190,3 @@ impl Norm {
         (mean, eps.builder().approximate(|| (squares / rows.width() + eps).rsqrt()))
     }
 }
-

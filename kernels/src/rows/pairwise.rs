@@ -8,10 +8,12 @@ use mgpu::builder::*;
 use super::sweep::{BLOCKS, Sweep, USUAL_BLOCKS, pays_to_split};
 use super::workspace::Workspace;
 use crate::Error;
-use crate::number::bytes;
+use crate::number::{bytes, working};
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::tiling::{TILE_COLUMNS, TILE_ROWS, WARPGROUP_LANES, block_kernel, power_of_two, rounded_up, rows_within, tiles};
+use crate::tiling::{
+    TILE_COLUMNS, TILE_ROWS, WARPGROUP_LANES, block_kernel, power_of_two, rounded_up, rows_within, tiles,
+};
 use crate::view::{ArrayType, UNIT, View};
 
 /// Of 16 bytes, by each lane in each trip across the rows of memory.
@@ -150,7 +152,7 @@ pub(super) fn plan(
 
 /// Adds the sums of the parts.
 pub(super) fn finish(request: &mut Request<'_>, partial: View, out: View) -> Result<(), Error> {
-    let (total, out) = (partial.element, out.with_dims(out.dims().chain([UNIT])));
+    let (total, out) = (working(partial.element), out.with_dims(out.dims().chain([UNIT])));
     launch(request, Tree::choose(&partial, total, 1), partial, out, total)
 }
 

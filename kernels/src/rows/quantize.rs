@@ -41,7 +41,10 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     scale.require_shape(&x.extents()[..x.rank().saturating_sub(1)])?;
     let mut plan = RowPlan::choose(request, &mut views, Passes { inputs: 1, statistics: 1, rewrites: true })?;
     let [x, out, scale] = views;
-    plan.launch(request, &views, &[], |tiling| Quantize { arrays: [tiling.ty(&x), tiling.ty(&out), scale.ty()], tiling })
+    plan.launch(request, &views, &[], |tiling| Quantize {
+        arrays: [tiling.ty(&x), tiling.ty(&out), scale.ty()],
+        tiling,
+    })
 }
 
 #[derive(PartialEq, Eq, Hash)]

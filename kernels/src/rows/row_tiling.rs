@@ -117,8 +117,10 @@ impl RowPlan {
             1.. => Fit::Longer,
         };
         let (rows, lanes) = (request.integer(&TILE_ROWS).unwrap_or(rows), RowLanes::of(width, size.unwrap_or(1)));
-        let may_split = request.integer(&WARPGROUPS).is_none() && (workspace.exists() || passes.statistics == 0);
-        let part = (fit == Fit::Longer && may_split).then(|| request.integer(&TILE_COLUMNS).unwrap_or(usual));
+        // With nothing to measure, sharing a row costs no second launch.
+        let pays = if passes.statistics == 0 { width > usual } else { fit == Fit::Longer && workspace.exists() };
+        let part =
+            (pays && request.integer(&WARPGROUPS).is_none()).then(|| request.integer(&TILE_COLUMNS).unwrap_or(usual));
         Self { whole: RowTiling { rows, columns, warpgroups, fit, lanes, split: None }, part, passes, workspace }
     }
 
@@ -137,7 +139,8 @@ impl RowPlan {
         };
         let length = columns * power_of_two(tiles(width, columns * MOST_PARTS));
         let (parts, Passes { statistics, rewrites, .. }) = (tiles(width, length), self.passes);
-        let found = (statistics > 0).then(|| self.workspace.take_parts(leading, statistics * parts, false)).transpose()?;
+        let found =
+            (statistics > 0).then(|| self.workspace.take_parts(leading, statistics * parts, false)).transpose()?;
         let (most_parts, views) = (power_of_two(parts).max(FEW_PARTS), [views, found.as_slice()].concat());
         let fit = if length > columns { Fit::Longer } else { Fit::Shorter };
         for measures in [true, false].into_iter().filter(|&measures| !measures || statistics > 0) {

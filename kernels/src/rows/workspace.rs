@@ -1,5 +1,7 @@
 //! Deals a call's scratch space out to the arrays that its launches hand on to one another.
 
+use std::cmp::Reverse;
+
 use mgpu::Element;
 
 use crate::Error;
@@ -26,6 +28,11 @@ impl Workspace {
         self.whole.map_or(0, |whole| whole.dim(0).0 - self.used)
     }
 
+    /// From one element of an array that is taken to the next.
+    pub fn step(&self) -> i64 {
+        self.whole.map_or(0, |whole| whole.dim(0).1)
+    }
+
     /// A row-major array.
     pub fn take(&mut self, extents: &[i64]) -> Result<View, Error> {
         let missing = || Error::Refused("this call needs scratch space; pass a `workspace`".into());
@@ -36,6 +43,15 @@ impl Workspace {
         view.offset += first * step;
         let dims = (0..extents.len()).map(|i| dim(extents[i], step * extents[i + 1..].iter().product::<i64>()));
         Ok(view.with_dims(dims))
+    }
+
+    /// A dense array like the first `count` dimensions of `x`, and in their order, so that the same ones can be merged.
+    pub fn take_like(&mut self, x: &View, count: usize) -> Result<View, Error> {
+        let mut order = Vec::from_iter(0..count);
+        order.sort_by_key(|&axis| Reverse(x.dim(axis).1.unsigned_abs()));
+        let dense = self.take(&Vec::from_iter(order.iter().map(|&axis| x.dim(axis).0)))?;
+        let place = |axis| order.iter().position(|&other| other == axis).expect("a permutation");
+        Ok(dense.with_dims((0..count).map(|axis| dense.dim(place(axis)))))
     }
 
     /// An array of the shape `rows` with one more dimension, of `parts`. That is the slowest one if it is `crosswise`.

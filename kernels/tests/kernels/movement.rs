@@ -13,6 +13,7 @@ tests![
     binary_functions_broadcast,
     unary_functions_work_in_place,
     rope_rotates_pairs,
+    rope_looks_positions_up_and_undoes_itself,
     paged_gather_follows_its_table,
 ];
 
@@ -102,6 +103,30 @@ fn rope_rotates_pairs() {
             [pair[0] * angle.cos() - pair[1] * angle.sin(), pair[0] * angle.sin() + pair[1] * angle.cos()]
         };
         assert_close(&out, &(0..).zip(numbers(&x).chunks(2)).flat_map(rotate).collect::<Vec<_>>(), 1e-6);
+    }
+}
+
+fn rope_looks_positions_up_and_undoes_itself() {
+    let places = [7, 0, 30, 7, 12, 29];
+    for (style, width, step, apart) in [("pairs", 20, 2, 1), ("halves", 1100, 1, 550)] {
+        let [cos, sin] = [f64::cos, f64::sin].map(|f| filled(F32, &[31, width as i64 / 2], |number| f(number as f64)));
+        let (x, positions) =
+            (random(F32, &[2, 3, 2, width as i64]), filled(I32, &[2, 3], |i| places[i as usize] as f64));
+        let (given, mut expected) = (numbers(&x), numbers(&x));
+        for (head, pair) in (0..12).flat_map(|head| (0..width / 2).map(move |pair| (head, pair))) {
+            let (at, (sin, cos)) =
+                (head * width + pair * step, ((places[head / 2] * width / 2 + pair) as f64).sin_cos());
+            expected[at] = given[at] * cos - given[at + apart] * sin;
+            expected[at + apart] = given[at] * sin + given[at + apart] * cos;
+        }
+        for (inverse, expected) in [(0, expected), (1, given)] {
+            call(
+                "rope",
+                &[&x, &cos, &sin, &x, &positions],
+                &[("style", style.into()), ("inverse", i64::into(inverse))],
+            );
+            assert_close(&x, &expected, 2e-6);
+        }
     }
 }
 

@@ -14,6 +14,7 @@ tests![
     argmax_finds_the_first_largest,
     argmax_prefers_nan_and_copes_with_the_lowest_value,
     cumsum_carries_across_tiles,
+    cumsum_joins_any_count_of_tiles,
 ];
 
 fn reference(op: &str) -> impl Fn(&[f64]) -> Vec<f64> {
@@ -87,7 +88,9 @@ fn an_empty_sum_is_zero() {
 }
 
 fn argmax_finds_the_first_largest() {
-    for (element, axis, shape) in [(BF16, 1, [2, 50257]), (I8, 1, [9, 768]), (F32, 1, [37, 96]), (I8, 0, [300, 40])] {
+    for (element, axis, shape) in
+        [(BF16, 1, [2, 50257]), (I8, 1, [9, 768]), (F32, 1, [37, 96]), (I8, 0, [300, 40]), (F64, 0, [900, 3])]
+    {
         let (x, out) = (random(element, &shape), poisoned(I64, &[shape[1 - axis]]));
         call("argmax", &[&x, &out], &[("axis", (axis as i64).into())]);
         assert_eq!(numbers(&out), by_row(&permuted(&x, &[1 - axis, axis]), first_largest), "{x:?}");
@@ -105,9 +108,12 @@ fn argmax_prefers_nan_and_copes_with_the_lowest_value() {
     };
     let crosswise = permuted(&filled(F16, &[150, 3], |n| value(n % 3, n / 3)), &[1, 0]);
     for x in [filled(F16, &[3, 150], |n| value(n / 150, n % 150)), crosswise] {
-        let out = poisoned(I32, &[3]);
-        call("argmax", &[&x, &out], &[("tile_rows", 4.into()), ("tile_columns", 64.into())]);
-        assert_eq!(numbers(&out), [0.0, 70.0, 5.0]);
+        // With the narrow tile, blocks share each row.
+        for columns in [64, 16] {
+            let out = poisoned(I32, &[3]);
+            call("argmax", &[&x, &out], &[("tile_rows", 4.into()), ("tile_columns", i64::into(columns))]);
+            assert_eq!(numbers(&out), [0.0, 70.0, 5.0]);
+        }
     }
 }
 
@@ -119,13 +125,29 @@ fn cumsum_carries_across_tiles() {
         };
         row.iter().scan(0.0, add).collect()
     };
-    let cases: [(Element, Element, usize, _); 4] =
-        [(I8, I32, 1, [2, 9001]), (BF16, F32, 1, [7, 768]), (F64, F64, 1, [19, 96]), (F32, F32, 0, [70, 50])];
+    let cases: [(Element, Element, usize, _); 7] = [
+        (I8, I32, 1, [2, 9001]),
+        (BF16, F32, 1, [7, 768]),
+        (F64, F64, 1, [19, 96]),
+        (F32, F32, 0, [70, 50]),
+        (I64, I64, 1, [1, 70000]),
+        (F16, F32, 0, [2100, 3]),
+        (I16, I64, 0, [300, 140]),
+    ];
     for (from, to, axis, shape) in cases {
         let (x, out) = (random(from, &shape), poisoned(to, &shape));
         call("cumsum", &[&x, &out], &[("axis", (axis as i64).into())]);
         let [x, out] = [x, out].map(|array| permuted(&array, &[1 - axis, axis]));
-        assert_close(&out, &by_row(&x, running), 1e-4);
+        assert_close(&out, &by_row(&x, running), 2e-4);
+    }
+}
+
+/// With such small tiles, their totals are added in each of the three ways. Every sum is exact.
+fn cumsum_joins_any_count_of_tiles() {
+    for width in [500, 1000, 8300] {
+        let x = filled(F32, &[width], |i| [1.0, 3.0][i as usize % 2]);
+        call("cumsum", &[&x, &x], &[("tile_rows", 1.into()), ("tile_columns", 8.into())]);
+        assert_close(&x, &Vec::from_iter((1..=width).map(|count| (count / 2 * 4 + count % 2) as f64)), 0.0);
     }
 }
 

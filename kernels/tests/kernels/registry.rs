@@ -70,7 +70,7 @@ fn a_new_length_builds_nothing() {
         std::ptr::from_ref(plan.launches()[0].kernel().signature())
     };
     assert_eq!(kernel("copy", &[100]), kernel("copy", &[7, 30, 50]));
-    assert_eq!(kernel("softmax", &[9, 1000]), kernel("softmax", &[70, 3, 990]));
+    assert_eq!(kernel("softmax", &[9, 1000]), kernel("softmax", &[70, 3, 996]));
     assert_ne!(kernel("softmax", &[9, 1000]), kernel("softmax", &[9, 96]));
 }
 

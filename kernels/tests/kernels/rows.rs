@@ -1,6 +1,11 @@
+mod batches;
+mod gradients;
+
 use mgpu::Element::{self, BF16, F8E4M3, F8E5M2, F16, F32, F64};
 use mgpu::Scalar;
 
+use self::batches::*;
+use self::gradients::*;
 use crate::data::{assert_close, by_row, call, filled, numbers, permuted, poisoned, random};
 use crate::harness::ok;
 
@@ -15,6 +20,21 @@ tests![
     a_row_does_not_depend_on_its_neighbours,
     softmax_takes_the_whole_range,
     quantisation_fills_the_range_of_each_row,
+    long_rows_run_in_place_with_or_without_scratch_space,
+    the_parts_of_a_row_may_differ_in_size,
+    a_norm_adds_a_residual,
+    softmax_does_not_depend_on_the_batch,
+    rms_norm_does_not_depend_on_the_batch,
+    layer_norm_does_not_depend_on_the_batch,
+    sums_do_not_depend_on_the_batch,
+    a_sum_does_not_depend_on_strides_or_tiles,
+    a_running_sum_is_the_same_in_one_block_and_in_many,
+    a_column_has_its_running_sum_alone_too,
+    softmax_has_its_gradient,
+    norms_have_gradients_on_long_rows,
+    norms_have_gradients_on_many_and_extreme_rows,
+    cross_entropy_takes_long_rows,
+    cross_entropy_takes_masked_and_huge_logits,
 ];
 
 /// Several rows to a block, one, part of one for each warpgroup, and a row too long for registers.
@@ -171,5 +191,38 @@ fn quantisation_fills_the_range_of_each_row() {
         };
         assert_close(&scales, &by_row(&x, |row| vec![scale(row).into()]), 0.0);
         assert_close(&out, &by_row(&x, quantise), 0.0);
+    }
+}
+
+/// With tiles of 16 columns, the row has so many that each part is several.
+fn long_rows_run_in_place_with_or_without_scratch_space() {
+    for (width, room, options) in [(33000, 100, &[][..]), (33000, 0, &[]), (8300, 600, &[("tile_columns", 16.into())])]
+    {
+        let x = filled(F32, &[width], |i| if i < 5000 { f64::NEG_INFINITY } else { (i % 17) as f64 });
+        let (expected, workspace) = (by_row(&x, softmax), poisoned(F32, &[room]));
+        call("softmax", &[&x, &x, &workspace], options);
+        assert_close(&x, &expected, 0.0);
+        assert_ne!(numbers(&workspace).first(), Some(&320.0));
+    }
+}
+
+fn the_parts_of_a_row_may_differ_in_size() {
+    let size = |i: u64| [0.0, 1e-30, 1.0, 1e25, 3e25][(i / 4096 % 5) as usize];
+    let (x, ones) = (filled(F32, &[33000], |i| size(i) * (1 + i % 3) as f64), filled(F32, &[33000], |_| 1.0));
+    let expected = layer_norm(&numbers(&x), &numbers(&ones), &numbers(&ones));
+    call("layer_norm", &[&x, &ones, &ones, &x], &[]);
+    assert_close(&x, &expected, 1e-6);
+}
+
+/// The second row takes the careful path, which reads both inputs again.
+fn a_norm_adds_a_residual() {
+    for shape @ [_, width] in [[40, 96], [2, 33000]] {
+        let residual = filled(BF16, &shape, |i| (i % 5) as f64 * if i as i64 / width == 1 { 1e30 } else { 1.0 });
+        let (x, weight, sum) = (random(BF16, &shape), random(F32, &[width]), poisoned(BF16, &shape));
+        let [added, normed] = [(); 2].map(|()| poisoned(BF16, &shape));
+        call("binary", &[&x, &residual, &added], &[("op", "add".into())]);
+        call("rms_norm", &[&added, &weight, &normed], &[]);
+        call("add_rms_norm", &[&x, &residual, &weight, &x, &sum], &[]);
+        assert!(numbers(&sum) == numbers(&added) && numbers(&x) == numbers(&normed), "{x:?}");
     }
 }
