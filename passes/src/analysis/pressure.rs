@@ -67,8 +67,10 @@ impl<'m> Pressure<'m> {
                 }
                 .max(*last);
             }
-            let renames =
-                matches!(kind, Kind::Upstream(Upstream::Broadcast | Upstream::ShapeCast | Upstream::Transpose));
+            let renames = matches!(
+                kind,
+                Kind::Pin(_) | Kind::Upstream(Upstream::Broadcast | Upstream::ShapeCast | Upstream::Transpose)
+            );
             let results = op.results().into_iter().map(|result| (result, positions.end(op) - 1));
             let arguments = op.blocks().into_iter().flat_map(|block| {
                 let start = block.first_op().map_or(position, |first| positions.start(first) - 1);
@@ -101,6 +103,7 @@ impl<'m> Pressure<'m> {
         let is_in_run = |op: &Op<'m>| {
             let kind = Kind::of(*op);
             matches!(kind, Kind::Saturate(_) | Kind::Iota(_) | Kind::Random(_) | Kind::ElementwisePtx(_))
+                || matches!(kind, Kind::Pin(_))
                 || kind.is_range_edge()
                 || runs_have_loads && matches!(kind, Kind::Index(_) | Kind::Load(_))
                 || matches!(kind, Kind::Upstream(it) if it.is_pure() && !gathers(it))
