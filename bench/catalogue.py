@@ -10,6 +10,7 @@ import card
 import compiles
 import decode
 import launches
+import llama
 import movement
 import normalisation
 import plain_chains
@@ -20,6 +21,7 @@ import reductions
 import shipped
 import torch
 import traced
+import training
 import warps
 from compiles import ColdTrial, Work
 from results import Result
@@ -36,6 +38,8 @@ FAMILIES: list[Callable[[Bench], Iterable[AnyRow]]] = [
     traced.rows,
     shipped.rows,
     attention.rows,
+    training.rows,
+    llama.rows,
     decode.rows,
     products.rows,
     movement.rows,

@@ -63,6 +63,15 @@ SECTIONS = {
         "half the operations. cuDNN and FlashAttention 2 are PyTorch's backends, and FlashAttention 4 runs with its\n"
         "defaults where it is installed. Pallas's kernel takes only f16.",
     ),
+    "training": Section(
+        "Attention: gradients, windows and caps",
+        "The backward pass counts five products, and only visible pairs count.",
+    ),
+    "llama": Section(
+        "Four layers of Llama-3-8B and its head",
+        "The weights are random, and the head takes each sequence's last token. Every contender joins the three\n"
+        "projections of attention into one product, and fills a static cache.",
+    ),
     "decode": Section("Decode attention over a paged cache"),
     "products": Section(
         "Matrix products", "Shapes are M x N x K. Eager PyTorch is cuBLAS. Pallas takes only whole tiles."

@@ -32,7 +32,14 @@ pub(crate) struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub fn new(call: &'a Call<'a>) -> Self {
-        Self { call, gpu: call.gpu, options: Settings(call.options), launches: Vec::new(), scratch_element: Cell::new(None), overlaps_checked: false }
+        Self {
+            call,
+            gpu: call.gpu,
+            options: Settings(call.options),
+            launches: Vec::new(),
+            scratch_element: Cell::new(None),
+            overlaps_checked: false,
+        }
     }
 
     pub fn finish(self) -> Prepared {

@@ -13,9 +13,10 @@ _TYPES: dict[str, Any] = {"bool": bool, "int": int, "float": float, "str": str}
 def signature(entry: "_Entry") -> Signature:
     choices = {name: cast(Any, Literal)[tuple(names)] for name, names in entry._choices}
     parameters = []
-    for name, kind, optional in entry._parameters:
+    needed = [at for at, (_, kind, optional) in enumerate(entry._parameters) if not optional and kind != "output"]
+    for at, (name, kind, _) in enumerate(entry._parameters):
         is_array = kind in ARRAY_KINDS
-        is_required = name == "op" or not optional and kind != "output"
+        is_required = name == "op" or at <= needed[-1]
         annotation = choices.get(name, _TYPES.get(kind))
         parameters.append(
             Parameter(

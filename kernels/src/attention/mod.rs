@@ -21,6 +21,7 @@ use crate::entry::{WORKSPACE, input, lse, output};
 use crate::error::require;
 use crate::option::RETURN_LSE;
 use crate::outputs::{Extents, Inputs};
+use crate::paged_attention::plan_dense;
 use crate::parts::softmax::SCALE;
 use crate::request::Request;
 use crate::view::UNIT;
@@ -125,12 +126,16 @@ fn like_queries<const RANK: usize>(inputs: &Inputs<'_>) -> Result<(Element, Exte
 fn plan(request: &mut Request<'_>) -> Result<Arrays, Error> {
     let arrays = Arrays::of(request)?;
     let scoring = Scoring::of(request, &arrays)?;
-    if scoring.rules.are_plain() && arrays.k.dim(3).0 == arrays.v.dim(3).0 {
-        pipelined::plan(request, &arrays, scoring.rules.causal)?;
+    let (rules, Arrays { q, k, v, out, lse, starts }) = (&scoring.rules, arrays);
+    let pinned = [&TILE_KEYS, &CONSUMERS, &STAGES, &CLUSTER].into_iter().find(|it| request.integer(it).is_some());
+    let may_decode = rules.suit_decoding() && starts.is_none() && pinned.is_none();
+    if may_decode && plan_dense(request, [q, k, v, out], lse, rules.causal)? {
+        return Ok(arrays);
+    }
+    if rules.suit_decoding() && !rules.has_window && !rules.has_cap && k.dim(3).0 == v.dim(3).0 {
+        pipelined::plan(request, &arrays, rules.causal)?;
     } else {
-        for option in [&TILE_KEYS, &CONSUMERS, &STAGES, &CLUSTER] {
-            require!(request.integer(option).is_none(), "`{}` tunes only plain and causal attention", option.name);
-        }
+        require!(pinned.is_none(), "`{}` tunes only plain and causal attention", pinned.map_or("", |it| it.name));
         forward::plan(request, &arrays, &scoring)?;
     }
     Ok(arrays)

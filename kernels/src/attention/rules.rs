@@ -161,9 +161,8 @@ impl Scoring {
 }
 
 impl Rules {
-    /// Whether the scale and [`CAUSAL`] say all.
-    pub fn are_plain(&self) -> bool {
-        let others = [self.aligns_starts, self.has_window, self.has_cap, self.has_dropout];
-        !others.contains(&true) && !self.mask.is_given() && !self.bias.is_given()
+    /// Whether the kernels of decoding know all of them.
+    pub fn suit_decoding(&self) -> bool {
+        !(self.aligns_starts || self.has_dropout || self.mask.is_given() || self.bias.is_given())
     }
 }

@@ -271,7 +271,10 @@ impl Config {
     pub(super) fn step_bytes(&self, footprint: Footprint) -> [i64; 2] {
         let ([rows, columns], size) = (self.tile(), bytes(footprint.factor));
         let packed = |group_size: i64| self.tile_k / 2 + size * (self.tile_k / group_size).max(1);
-        [rows * self.tile_k * size, columns * footprint.group_size.map_or(self.tile_k * size, packed) * footprint.sums()]
+        [
+            rows * self.tile_k * size,
+            columns * footprint.group_size.map_or(self.tile_k * size, packed) * footprint.sums(),
+        ]
     }
 
     /// Of one piece of results for each consumer.

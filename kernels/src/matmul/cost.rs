@@ -62,7 +62,8 @@ impl Problem {
     /// On a grid of so many `blocks`.
     pub fn time(&self, config: &Config, split: Option<&Split>, blocks: i64) -> f64 {
         let ([m, n, _], [rows, columns], steps) = (self.extents, config.tile(), self.steps(config));
-        let step = self.step_time(config, tiles(blocks, self.multiprocessors.into()).clamp(1, config.resident_blocks()));
+        let step =
+            self.step_time(config, tiles(blocks, self.multiprocessors.into()).clamp(1, config.resident_blocks()));
         let result_bytes = (rows * columns * bytes(self.footprint.out)) as f64;
         let partial_bytes = (rows * columns * 4 * self.footprint.sums()) as f64;
         // The tensor cores wait while results go to shared memory, or for as long as the lanes store them.
@@ -70,9 +71,12 @@ impl Problem {
         let whole = work(steps, result_bytes * if self.stores_by_tma { 1.0 } else { 4.0 });
         // Nothing hides the stores of a block's last tile.
         let (busy, last_bytes, merge) = match split {
-            None => (tiles(self.cluster_tiles(config) * config.cluster, blocks.max(1)) as f64 * whole, result_bytes, 0.0),
+            None => {
+                (tiles(self.cluster_tiles(config) * config.cluster, blocks.max(1)) as f64 * whole, result_bytes, 0.0)
+            }
             Some(split) => {
-                let [leader, other] = split.shares(steps).map(|(count, steps)| count as f64 * work(steps, partial_bytes));
+                let [leader, other] =
+                    split.shares(steps).map(|(count, steps)| count as f64 * work(steps, partial_bytes));
                 let merged = (split.tiles * split.parts * config.cluster) as f64 * partial_bytes;
                 // A block of the merge loads eight parts at a time.
                 let merge = LAUNCH_NS + merged / MERGED_BYTES_PER_NS + 500.0 * ((split.parts - 1) / 8) as f64;

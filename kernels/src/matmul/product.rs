@@ -1,7 +1,7 @@
 //! Plans the launches of a product: copies of its factors, the product itself, and the merge of its parts.
 
-use mgpu::builder::Builder;
 use mgpu::Scalar;
+use mgpu::builder::Builder;
 
 use super::Config;
 use super::activation::Activation;
@@ -105,7 +105,11 @@ impl Recipe for Product {
         let parts = partials.map(|(partials, has_whole_tiles)| Parts::declare(partials, has_whole_tiles));
         // These blocks leave no room beside them, so those of the merge would crowd onto the first free
         // multiprocessors. With the wait alone, it starts when all have ended.
-        if parts.is_some() && self.config.early_launch && self.config.consumers > 1 && self.config.target.limits().sm90_instructions {
+        if parts.is_some()
+            && self.config.early_launch
+            && self.config.consumers > 1
+            && self.config.target.limits().sm90_instructions
+        {
             b.await_previous_kernel();
         }
         product.write(&self.config, parts, |tile| epilogue.begin(tile));

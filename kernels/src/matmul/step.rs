@@ -71,7 +71,9 @@ impl Kind {
             let bytes = operands[Role::B].transposed().load(&tile.batch, [columns, along(depth / 2)]);
             let scales = group_scales(operands[Role::WeightScales], tile, (step, depth), group_size);
             let weights = match self {
-                Self::Mxfp4 => bytes.bitcast(Element::F4E2M1).scaled_cast(scales.bitcast(Element::F8E8M0), left.element()),
+                Self::Mxfp4 => {
+                    bytes.bitcast(Element::F4E2M1).scaled_cast(scales.bitcast(Element::F8E8M0), left.element())
+                }
                 _ => levels(bytes, left.element()) * scales,
             };
             return vec![left.contract("mk,nk->mn", weights, sums[0])];

@@ -85,7 +85,8 @@ impl Strategy {
                 }
             }
         }
-        let lacking = || format!("these options need a `workspace` of {} elements; found {}", least_bytes / 4, room / 4);
+        let lacking =
+            || format!("these options need a `workspace` of {} elements; found {}", least_bytes / 4, room / 4);
         best.map(|(_, strategy)| strategy).ok_or_else(|| Error::Refused(lacking()))
     }
 }

@@ -97,7 +97,8 @@ impl Problem {
         let shares = self.factors.iter().all(|factor| factor.path <= Path::Straddling) && large.cluster > 1;
         let arrangements = |(config, is_usual): Candidate| {
             // The tallest tiles share their larger factor.
-            let clustered = if config.tile_m == 256 { Config { side_by_side: true, band: 10, ..config } } else { config };
+            let clustered =
+                if config.tile_m == 256 { Config { side_by_side: true, band: 10, ..config } } else { config };
             let alone = Config { cluster: 1, band: 16, ..config };
             shares.then_some((clustered, is_usual)).into_iter().chain([(alone, is_usual)])
         };

@@ -130,7 +130,7 @@ class Overload:
         for key in self.required:
             if key not in values:
                 raise ArgumentError(f"{self.name}: `{key}` is missing")
-        numbers = [key for key in self.operands if not isinstance(values[key], torch.Tensor)]
+        numbers = [key for key in self.operands if not isinstance(values.get(key), torch.Tensor | None)]
         options = {key: value for key, value in values.items() if key not in self.positional}
         for key in numbers:
             options[f"{key}_number"] = values[key]

@@ -143,6 +143,8 @@ def _record(name: str, /, *args: Any, **keywords: Any) -> Any:
 
 # Dynamo cannot follow a function's trace, so it leaves this to the tracer that comes after it.
 torch.compiler.allow_in_graph(_record)
+# Where a graph breaks at a call, PyTorch 2.11 would otherwise compile the frames of that trace.
+Function._trace = torch.compiler.disable(Function._trace)  # type: ignore[method-assign]
 
 
 def _is_literal(value: object) -> bool:
