@@ -19,7 +19,7 @@ from worker import Worker, WorkerError
 HERE = Path(__file__).resolve().parent
 # Each holds a CUDA context and one row's tensors while they all compile.
 MOST_WORKERS = 15
-SWEEP_CALLS = 240
+SWEEP_CALLS = 270
 BEGAN = time.monotonic()
 
 

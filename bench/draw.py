@@ -31,6 +31,32 @@ class Call:
     tolerance: float = 2e-2
 
 
+def backward(
+    title: str,
+    inputs: Callable[[], Sequence[Tensor]],
+    count: int,
+    forward: Callable[..., Tensor],
+    ours: Callable[..., Any],
+    arguments: Callable[..., Sequence[Tensor]] = lambda *tensors: tensors,
+) -> Call:
+    """The gradients of the first `count` inputs of `forward`, which PyTorch takes by autograd.
+
+    Outside the timing, `arguments` makes those of `ours` from the inputs and the gradient of the result.
+    """
+
+    def recorded() -> list[Tensor]:
+        given = inputs()
+        leaves = [x.detach().requires_grad_() for x in given[:count]]
+        out = forward(*leaves, *given[count:])
+        grad = torch.randn_like(out) if out.ndim else torch.ones_like(out)
+        return [out, grad, *leaves, *arguments(*given, grad)]
+
+    def eager(out: Tensor, grad: Tensor, *others: Tensor) -> tuple[Tensor, ...]:
+        return tuple(torch.autograd.grad(out, others[:count], grad, retain_graph=True))
+
+    return Call(title, recorded, lambda *tensors: ours(*tensors[2 + count :]), eager, tolerance=4e-2)
+
+
 class Draw:
     """With `small`, sizes are drawn as usual and then shrunk to what the simulator runs in a moment."""
 
@@ -82,7 +108,7 @@ class Draw:
             self.among(self.batch(most), self.size(16, most), self.shrink(2 ** self.random.randint(7, 14))), most
         )
 
-    def matrix(self) -> tuple[int, int]:
+    def matrix(self, least_columns: int = 1) -> tuple[int, int]:
         """A model's activations or logits, or else any shape, from one long row to one long column."""
         if self.is_public:
             model = self.model
@@ -90,7 +116,8 @@ class Draw:
             return self.tokens(MOST_ELEMENTS // columns), columns
         first = self.size(1, 1 << 22)
         second = self.size(max(1, 1024 // first), MOST_ELEMENTS // first)
-        return self.among((first, second), (second, first))
+        rows, columns = self.among((first, second), (second, first))
+        return (rows, columns) if columns >= least_columns else (max(rows // least_columns, 1), least_columns)
 
     def product(self, multiple: int = 1) -> tuple[str, int, int, int]:
         """A title, and M, N and K of a linear layer. The last two are rounded up to a multiple."""

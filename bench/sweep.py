@@ -66,7 +66,8 @@ def warm_up() -> None:
         try:
             inputs = drawn.call.inputs()
             drawn.call.ours(*inputs)
-            drawn.call.eager(*inputs)
+            for function in filter(None, [drawn.call.eager, drawn.call.reference]):
+                function(*inputs)
             del inputs
         except Exception:  # noqa: BLE001
             # The call reports its failure when it runs.

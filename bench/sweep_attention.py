@@ -2,10 +2,11 @@
 """The sweep's attention and decoding. PyTorch chooses its own back end, and gets a paged cache as a dense one."""
 
 import itertools
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
-from draw import MOST_ELEMENTS, MOST_OPERATIONS, Call, Draw, kind
+from draw import MOST_ELEMENTS, MOST_OPERATIONS, Call, Draw, backward, kind
 from mgpu import kernels
 from torch import Tensor
 from torch.nn import functional
@@ -63,8 +64,20 @@ def static_cache(d: Draw) -> Call:
     )
 
 
-@kind()
-def packed_attention(d: Draw) -> Call:
+@kind(weight=2)
+def attention_backward(d: Draw) -> Call:
+    (batch, tokens), causal = prompts(d), d.model.is_causal
+
+    def arguments(q: Tensor, k: Tensor, v: Tensor, grad: Tensor) -> list[Tensor]:
+        return [q, k, v, *kernels.attention(q, k, v, causal=causal, return_lse=True), grad]
+
+    title = f"B{batch} {shape_of_heads(d)} S{tokens}" + ", causal" * causal
+    inputs, ours = partial(projected, d, batch, tokens, tokens), partial(kernels.attention_backward, causal=causal)
+    return backward(title, inputs, 3, partial(of_torch, causal=causal), ours, arguments)
+
+
+def packed(d: Draw) -> tuple[str, Callable[[], list[Tensor]], Callable[..., Tensor]]:
+    """A title, the inputs, and PyTorch's attention on sequences that lie end to end."""
     (batch, longest), causal = prompts(d), d.model.is_causal
     bounds = [0, *itertools.accumulate([longest, *(d.random.randint(1, longest) for _ in range(batch - 1))])]
 
@@ -78,7 +91,23 @@ def packed_attention(d: Draw) -> Call:
         return torch.cat([of_torch(q, k, v, causal)[0].transpose(0, 1) for q, k, v in parts])
 
     title = f"{batch} x up to {longest} tokens, {shape_of_heads(d)}" + ", causal" * causal
-    return Call(title, inputs, partial(kernels.packed_attention, causal=causal), eager)
+    return title, inputs, eager
+
+
+@kind()
+def packed_attention(d: Draw) -> Call:
+    title, inputs, eager = packed(d)
+    return Call(title, inputs, partial(kernels.packed_attention, causal=d.model.is_causal), eager)
+
+
+@kind()
+def packed_attention_backward(d: Draw) -> Call:
+    (title, inputs, eager), causal = packed(d), d.model.is_causal
+
+    def arguments(*xs: Tensor) -> list[Tensor]:
+        return [*xs[:5], *kernels.packed_attention(*xs[:5], causal=causal, return_lse=True), xs[5]]
+
+    return backward(title, inputs, 3, eager, partial(kernels.packed_attention_backward, causal=causal), arguments)
 
 
 @kind(weight=2)
@@ -96,6 +125,30 @@ def paged_attention(d: Draw) -> Call:
         lambda *xs: kernels.paged_attention(*xs[:5]),
         lambda q, *xs: of_torch(q[:, :, None], xs[4], xs[5])[:, :, 0],
     )
+
+
+@kind("paged_attention")
+def speculative_decoding(d: Draw) -> Call:
+    """Several queries, perhaps on fp8 and with a window. PyTorch is timed in 16 bits on the window alone, with no mask."""
+    (batch, tokens), queries = cached(d), d.among(2, 4, 5, 8)
+    window, stored = d.among(tokens, d.size(16, tokens)), d.among(d.dtype, torch.float8_e4m3fn)
+
+    def inputs() -> list[Tensor]:
+        *caches, table = paged(d, batch, tokens, 16)
+        q, caches = d.normal(batch, queries, d.model.heads, d.model.width), [cache.to(stored) for cache in caches]
+        dense = [cache.to(d.dtype)[table].flatten(1, 2)[:, :tokens].transpose(1, 2).contiguous() for cache in caches]
+        return [q, *caches, table, d.integers([tokens] * batch), *dense]
+
+    def attend(q: Tensor, dense: Sequence[Tensor], end: int) -> Tensor:
+        k, v = (x[:, :, max(end - window, 0) : end] for x in dense)
+        return of_torch(q.transpose(1, 2), k, v).transpose(1, 2)
+
+    def reference(q: Tensor, *xs: Tensor) -> Tensor:
+        return torch.cat([attend(q[:, [i]], xs[4:], tokens - queries + 1 + i) for i in range(queries)], 1)
+
+    title = f"{batch} x {queries} on {window} of {tokens} tokens, {shape_of_heads(d)}" + ", fp8" * (stored != d.dtype)
+    ours = partial(kernels.paged_attention, window=window if window < tokens else None)
+    return Call(title, inputs, lambda *xs: ours(*xs[:5]), lambda q, *xs: attend(q, xs[4:], tokens), reference)
 
 
 @kind()

@@ -6,12 +6,14 @@ from functools import partial
 from typing import Any
 
 import torch
-from draw import MOST_ELEMENTS, Call, Draw, kind
+from draw import MOST_ELEMENTS, Call, Draw, backward, kind
 from mgpu import kernels
 from torch import Tensor
 from torch.nn import functional
 
 EPS = 1e-5
+# In a narrower row, the gradient of a norm or a softmax is little but rounding.
+NARROWEST = 8
 FP8 = torch.float8_e4m3fn
 UNARY = {"relu": torch.relu, "exp": torch.exp, "tanh": torch.tanh, "silu": functional.silu, "gelu": functional.gelu}
 BINARY = {"add": torch.add, "sub": torch.sub, "mul": torch.mul, "max": torch.maximum}
@@ -105,13 +107,13 @@ def softmax(d: Draw) -> Call:
 @kind()
 def rms_norm(d: Draw) -> Call:
     ours = partial(kernels.rms_norm, eps=EPS)
-    return of_matrix(d, "", ours, lambda x, weight: functional.rms_norm(x, weight.shape, weight, EPS), vectors=1)
+    return of_matrix(d, "", ours, rms_normed, vectors=1)
 
 
 @kind()
 def layer_norm(d: Draw) -> Call:
     ours = partial(kernels.layer_norm, eps=EPS)
-    return of_matrix(d, "", ours, lambda x, *affine: functional.layer_norm(x, x.shape[1:], *affine, EPS), vectors=2)
+    return of_matrix(d, "", ours, layer_normed, vectors=2)
 
 
 @kind()
@@ -122,3 +124,102 @@ def quantize_fp8(d: Draw) -> Call:
 
     # A value beside a tie may round to either neighbour.
     return of_matrix(d, "", kernels.quantize_fp8, eager, tolerance=8e-2)
+
+
+@kind("rope")
+def rope_of_halves(d: Draw) -> Call:
+    """As Llama applies it in transformers, which has looked up each token's angles before."""
+    heads, width = d.among(d.model.heads, d.model.kv_heads), d.model.width
+    tokens = d.tokens(MOST_ELEMENTS // (heads * width))
+
+    def inputs() -> list[Tensor]:
+        angles = d.normal(tokens, width // 2)
+        tables = [angles.cos(), angles.sin()]
+        return [d.normal(1, tokens, heads, width), *tables, *(table.repeat(1, 2)[:, None] for table in tables)]
+
+    def eager(x: Tensor, *tables: Tensor) -> Tensor:
+        return x * tables[2] + torch.cat([-x[..., width // 2 :], x[..., : width // 2]], -1) * tables[3]
+
+    return Call(f"{tokens}x{heads}x{width}", inputs, lambda *xs: kernels.rope(*xs[:3], style="halves"), eager)
+
+
+def operands(d: Draw, matrices: int, vectors: int = 0) -> tuple[str, Callable[[], list[Tensor]]]:
+    """A title, and the inputs: matrices of one shape, and then vectors as long as their rows."""
+    rows, columns = d.matrix(NARROWEST)
+    shapes = [*[(rows, columns)] * matrices, *[(columns,)] * vectors]
+    return f"{rows}x{columns}", lambda: [d.normal(*shape) for shape in shapes]
+
+
+def gated(gate: Tensor, up: Tensor) -> Tensor:
+    return functional.silu(gate) * up
+
+
+def rms_normed(x: Tensor, weight: Tensor) -> Tensor:
+    return functional.rms_norm(x, weight.shape, weight, EPS)
+
+
+def layer_normed(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return functional.layer_norm(x, weight.shape, weight, bias, EPS)
+
+
+@kind()
+def swiglu(d: Draw) -> Call:
+    return Call(*operands(d, 2), kernels.swiglu, gated)
+
+
+@kind()
+def swiglu_backward(d: Draw) -> Call:
+    return backward(*operands(d, 2), 2, gated, kernels.swiglu_backward)
+
+
+@kind()
+def softmax_backward(d: Draw) -> Call:
+    # The gradients of a long row are among the denormals of f16.
+    d.dtype, forward = d.among(torch.bfloat16, torch.float32), partial(torch.softmax, dim=1)
+    return backward(*operands(d, 1), 1, forward, kernels.softmax_backward, lambda x, grad: (forward(x), grad))
+
+
+@kind()
+def add_rms_norm(d: Draw) -> Call:
+    return Call(*operands(d, 2, 1), kernels.add_rms_norm, lambda x, y, weight: (rms_normed(z := x + y, weight), z))
+
+
+@kind()
+def add_layer_norm(d: Draw) -> Call:
+    return Call(*operands(d, 2, 2), kernels.add_layer_norm, lambda x, y, *ws: (layer_normed(z := x + y, *ws), z))
+
+
+@kind()
+def rms_norm_backward(d: Draw) -> Call:
+    ours = partial(kernels.rms_norm_backward, return_grad_weight=True)
+    return backward(*operands(d, 1, 1), 2, rms_normed, ours, lambda x, weight, grad: (x, grad, weight))
+
+
+@kind()
+def layer_norm_backward(d: Draw) -> Call:
+    ours = partial(kernels.layer_norm_backward, return_grad_weight=True, return_grad_bias=True)
+    return backward(*operands(d, 1, 2), 3, layer_normed, ours, lambda x, weight, _, grad: (x, grad, weight))
+
+
+def logits(d: Draw) -> tuple[str, Callable[[], list[Tensor]]]:
+    """A title, and the inputs of a loss. PyTorch's sum of the losses would overflow f16."""
+    d.dtype, classes = d.among(torch.bfloat16, torch.float32), d.model.outputs
+    rows = d.tokens(MOST_ELEMENTS // classes)
+    return f"{rows}x{classes}", lambda: [d.normal(rows, classes), torch.randint(classes, (rows,), device=d.device)]
+
+
+@kind()
+def cross_entropy(d: Draw) -> Call:
+    def reference(x: Tensor, labels: Tensor) -> Tensor:
+        return functional.cross_entropy(x.float(), labels)
+
+    return Call(*logits(d), lambda *xs: kernels.cross_entropy(*xs)[0], functional.cross_entropy, reference)
+
+
+@kind()
+def cross_entropy_backward(d: Draw) -> Call:
+    def arguments(x: Tensor, labels: Tensor, grad: Tensor) -> list[Tensor]:
+        loss, *statistics = kernels.cross_entropy(x, labels)
+        return [x, labels, grad.to(loss.dtype), *statistics]
+
+    return backward(*logits(d), 1, functional.cross_entropy, kernels.cross_entropy_backward, arguments)
