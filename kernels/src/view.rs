@@ -147,7 +147,7 @@ pub(crate) fn simplify(views: &mut [View]) {
     let mut order: SmallVec<[_; CAPACITY]> = (0..first.rank).filter(|&axis| first.extents[axis] != 1).collect();
     order.sort_by_key(|&axis| Reverse(first.strides[axis].unsigned_abs()));
     // A view of 4-bit elements cannot start within a byte.
-    let may_flip = views.iter().all(|view| view.element != Element::I4);
+    let may_flip = views.iter().all(|view| !view.element.is_packed());
     let flips = |axis: usize| may_flip && first.strides[axis] < 0;
     let stays = order.iter().copied().eq(0..first.rank) && !order.iter().any(|&axis| flips(axis));
     for view in views.iter_mut().filter(|_| !stays) {
