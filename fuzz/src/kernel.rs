@@ -5,7 +5,7 @@ use fastrand::Rng;
 use crate::tokens::{self, Families, number, word};
 
 const INTEGERS: &str = "i1 i4 i8 i16 i32 i64 index";
-const FLOATS: &str = "f8E4M3FN f8E5M2 f16 bf16 f32 f64";
+const FLOATS: &str = "f4E2M1FN f8E8M0FNU f8E4M3FN f8E5M2 f16 bf16 f32 f64";
 const INTEGER_OPS: &str = "addi subi muli divsi divui remsi remui ceildivsi ceildivui floordivsi andi ori xori shli \
     shrsi shrui minsi minui maxsi maxui";
 const FLOAT_OPS: &str = "addf subf mulf divf remf minimumf maximumf minnumf maxnumf";
@@ -18,7 +18,7 @@ const FAMILIES: Families = &[
     INTEGERS,
     FLOATS,
     FLOATS,
-    "i1 i4 i8 i16 i32 i64 index f8E4M3FN f8E5M2 f16 bf16 f32 f64",
+    "i1 i4 i8 i16 i32 i64 index f4E2M1FN f8E8M0FNU f8E4M3FN f8E5M2 f16 bf16 f32 f64",
     INTEGER_OPS,
     FLOAT_OPS,
     FUNCTIONS,

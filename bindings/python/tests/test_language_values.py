@@ -268,3 +268,6 @@ def test_mxfp4_is_made_and_read():
 
     for result in apply(packed, scales, function=read):
         assert_array_equal(result, codes.astype("f") * scales.astype("f"))
+    extremes = np.array([0, 254], "B").view(scales.dtype)
+    truths, larger = apply(extremes, function=lambda s: [s.astype(ml.bool_), ml.maximum(s, 2)])
+    assert truths.all() and larger.view("B").tolist() == [128, 254]

@@ -170,5 +170,9 @@ def test_the_types_of_mxfp4():
     codes = jnp.arange(256, dtype="uint8")
     weights, scales = (np.arange(256, dtype="uint8") % 16).view(jnp.float4_e2m1fn), codes.view(jnp.float8_e8m0fnu)
     # XLA flushes denormals on the CPU.
-    agree(lambda x, s: x.astype("float32") * s.astype("float32"), jnp.asarray(weights), jnp.roll(scales[2:130], 5).repeat(2))
+    agree(
+        lambda x, s: x.astype("float32") * s.astype("float32"),
+        jnp.asarray(weights),
+        jnp.roll(scales[2:130], 5).repeat(2),
+    )
     agree(lambda x: (x.astype(jnp.float4_e2m1fn), x.astype(jnp.float8_e8m0fnu)), jnp.arange(-128, 128) / 8)

@@ -133,7 +133,6 @@ impl Combining {
     /// The `arith` op that combines two values of `element`, if the kind applies to it.
     pub fn op_name(self, element: Element) -> Option<&'static str> {
         Some(match (self, element.is_float()) {
-            _ if element.is_microscaling() => return None,
             (Self::Add, false) => "arith.addi",
             (Self::Add, true) => "arith.addf",
             (Self::Mul, false) => "arith.muli",

@@ -83,6 +83,8 @@ impl<'b> Site<'b> {
         let by_sign = |signed, unsigned| if sign.of(from) == Sign::Unsigned { unsigned } else { signed };
         let name = match (from.is_float(), to.is_float(), from.bits().cmp(&to.bits())) {
             _ if from == to => return value,
+            // It has no zero to compare with.
+            _ if from == Element::F8E8M0 && to == I1 => return through(F32),
             _ if to == I1 => {
                 let zero = self.splat(data, move |cx| cx.bits(from, 0));
                 return self.comparison(IntPredicate::Ne, FloatPredicate::Une, [value, zero], data);

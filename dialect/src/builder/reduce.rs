@@ -137,6 +137,9 @@ impl Builder {
         let data = Data::new(element, shape);
         self.make(data.clone(), |site| {
             site.check_shape(shape)?;
+            if element.is_microscaling() {
+                return site.inapplicable("identity", &data);
+            }
             let (kind, _) = site.combining(how, &data)?;
             Ok(site.splat(&data, move |cx| kind.identity(cx, element)))
         })

@@ -18,7 +18,7 @@ use crate::{
 
 pub(super) fn check_kind(op: Op<'_>, kind: Combining, element: Element) -> Verdict {
     require!(op, !element.is_microscaling(), "`{}` does not combine elements of {element}", op.name();
-        "extend them with `arith.extf` first");
+        "convert them to a wider float first");
     let applies = || Combining::ALL.iter().filter(|kind| kind.op_name(element).is_some()).map(|kind| kind.name());
     require!(op, kind.op_name(element).is_some(), "the kind `{}` does not apply to {element}", kind.name();
         format!("those that do are {}", applies().collect::<Vec<_>>().join(", ")));
@@ -98,7 +98,7 @@ pub(super) fn sort(sort: Sort<'_>) -> Verdict {
     sorted_extents(sort.0, sort.axis())?;
     let keys = sort.values()[0];
     require!(sort.0, !keys.element().is_microscaling(), "keys of {} are not sorted", keys.element();
-        "extend them with `arith.extf` first");
+        "convert them to a wider float first");
     require!(
         sort.0,
         !(sort.unsigned() && keys.element().is_float()),

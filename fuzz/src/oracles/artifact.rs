@@ -9,7 +9,7 @@ use crate::tokens;
 /// The magic and the version.
 const PREFIX_BYTES: usize = 12;
 pub const FAMILIES: tokens::Families = &[
-    "I1 I4 I8 I16 I32 I64 Index F8E4M3 F8E5M2 F16 BF16 F32 F64",
+    "I1 I4 I8 I16 I32 I64 Index F8E4M3 F8E5M2 F16 BF16 F32 F64 F4E2M1 F8E8M0",
     "true false",
     "null 0 1 -1",
     "Equals MultipleOf",
