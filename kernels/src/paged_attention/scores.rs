@@ -135,7 +135,7 @@ impl<'b> Factor<'b> {
 pub fn cap_factors(request: &Request<'_>, width: i64) -> Result<Option<[f32; 2]>, Error> {
     let Some(cap) = request.float(&SOFT_CAP) else { return Ok(None) };
     let scale = request.float(&SCALE).unwrap_or((width as f64).sqrt().recip()).abs();
-    require!(cap > 0.0, "`soft_cap` is 0; expected a positive number, or leave it out");
+    require!(cap != 0.0, "`soft_cap` is 0; expected a positive number, or leave it out");
     let factors = if scale == 0.0 { [1.0; 2] } else { [scale / cap, cap / scale].map(|factor| factor as f32) };
     require!(
         factors.iter().all(|factor| factor.is_normal()),

@@ -148,7 +148,7 @@ pub fn small_batches_fill_the_blocks() {
 pub fn dense_attention_of_few_queries() {
     for (batch, queries, tokens, width, causal) in [
         (1, 1, 700, 72, false),
-        (5, 1, 150, 64, true),
+        (5, 1, 300, 16, true),
         (2, 3, 530, 40, true),
         (1, 8, 5, 16, true),
         (1, 8, 9, 16, false),
