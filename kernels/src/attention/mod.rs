@@ -10,7 +10,7 @@ use mgpu::builder::{Builder, Semantics};
 use self::config::*;
 use self::kernel::Attention;
 use crate::clear::{self, CLEAR_LSE, CLEAR_OUT};
-use crate::entry::{input, lse, output};
+use crate::entry::{WORKSPACE, input, lse, output};
 use crate::error::require;
 use crate::option::RETURN_LSE;
 use crate::outputs::{Extents, like_first};
@@ -43,12 +43,18 @@ pub(crate) static ATTENTION: Entry = Entry {
         input("v"),
         output("out", like_first),
         lse(|inputs| Ok((F32, inputs.shape_of_rank(0, 4, 4)?[..3].into()))),
+        WORKSPACE,
     ],
     options: &[&CAUSAL, &SCALE, &RETURN_LSE, &TILE_KEYS, &CONSUMERS, &STAGES, &CLUSTER],
     plan: |request| {
         let (views, lse) = (request.views(), request.view(4));
         check_arrays(views, 4)?;
         lse.map_or(Ok(()), |lse| lse.require_shape(&views[0].extents()[..3]))?;
+        let is_pinned = [&TILE_KEYS, &CONSUMERS, &STAGES, &CLUSTER].iter().any(|it| request.integer(it).is_some());
+        let causal = request.integer(&CAUSAL) == Some(1);
+        if !is_pinned && crate::paged_attention::plan_dense(request, views, lse, causal)? {
+            return Ok(());
+        }
         plan(request, views, lse, None)
     },
 };
