@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 EPS = 1e-5
+VOCABULARY = 128256
 
 # The height and width, Triton's configurations, and our sweep.
 SHAPES = [
@@ -91,7 +92,7 @@ def quantize(x: Tensor) -> tuple[Tensor, Tensor]:
 
 def rows(bench: Bench) -> Iterator[Row]:
     def inputs(height: int, width: int, vectors: int) -> list[Tensor]:
-        shapes = [(bench.size(height, 4), width), *[(width,)] * vectors]
+        shapes = [(bench.size(height, min(height, 4)), width), *[(width,)] * vectors]
         return [bench.random(torch.bfloat16, *shape) for shape in shapes]
 
     families: list[tuple[str, str, int, Callable[..., Tensor]]] = [
@@ -111,6 +112,17 @@ def rows(bench: Bench) -> Iterator[Row]:
                 tolerance=1e-2,
                 sweep=sweep,
             )
+        # Blocks share each row.
+        for height in 1, 32:
+            yield Row(
+                name=f"long_{op}_{height}",
+                title=f"{title}, bf16, {height}x{VOCABULARY}",
+                inputs=partial(inputs, height, bench.size(VOCABULARY, 33000), vectors),
+                formula=formula,
+                ours=partial(getattr(mgpu.kernels, op), **({"eps": EPS} if vectors else {})),
+                tolerance=1e-2,
+                sweep=combinations(tile_columns=[2048, 4096, 8192]),
+            )
 
     (height, width), configurations, sweep = SHAPES[0]
     yield Row(
@@ -124,4 +136,16 @@ def rows(bench: Bench) -> Iterator[Row]:
         # One step of e4m3 at the top of its range.
         tolerance=33 / 448,
         sweep=sweep,
+    )
+
+    tokens, classes = bench.size(2048, 2), bench.size(VOCABULARY, 33000)
+    yield Row(
+        name="long_cross_entropy",
+        title=f"cross-entropy, bf16, 2048x{VOCABULARY}",
+        inputs=lambda: [*inputs(tokens, classes, 0), torch.randint(classes, (tokens,), device=bench.device)],
+        formula=functional.cross_entropy,
+        reference=lambda logits, labels: functional.cross_entropy(logits.float(), labels),
+        ours=lambda logits, labels: mgpu.kernels.cross_entropy(logits, labels)[0],
+        allocates=True,
+        tolerance=1e-2,
     )

@@ -56,6 +56,15 @@ def by_columns(x: Tensor, workspace: Tensor, out: Tensor, rows: int, columns: in
     column_kernel[(width // 32, 1)](workspace, out, parts, width, parts, 32)
 
 
+def positive(bench: Bench, dtype: torch.dtype, shape: tuple[int, ...]) -> list[Tensor]:
+    """A lone sum that cancels would have a large relative error."""
+    return [bench.random(dtype, *shape).abs()]
+
+
+def along(x: Tensor, op: str, axis: int) -> Tensor:
+    return getattr(x, op)(axis)
+
+
 def rows(bench: Bench) -> Iterator[Row]:
     height = bench.size(65536, 8)
 
@@ -122,3 +131,24 @@ def rows(bench: Bench) -> Iterator[Row]:
         tolerance=1e-4,
         sweep=sweep(torch.float32),
     )
+
+    # With few results, blocks share the axis.
+    vocabulary, long = bench.size(128256, 24000), bench.size(1 << 24, 24000)
+    few: list[tuple[str, str, torch.dtype, tuple[int, ...], str, int]] = [
+        ("long_sum", "sum of one row, f32, 2²⁴", torch.float32, (long,), "sum", 0),
+        ("narrow_sum", "column sum, f32, 2²⁰x16", torch.float32, (long // 16, 16), "sum", 0),
+        ("long_argmax", "row argmax, bf16, 4x128256", torch.bfloat16, (4, vocabulary), "argmax", 1),
+        ("long_cumsum", "cumulative sum of one row, f32, 2²⁴", torch.float32, (long,), "cumsum", 0),
+        ("vocabulary_cumsum", "row cumulative sum, f32, 4x128256", torch.float32, (4, vocabulary), "cumsum", 1),
+        ("column_cumsum", "column cumulative sum, f32, 65536x256", torch.float32, (long // 256, 256), "cumsum", 0),
+    ]
+    for name, title, dtype, shape, op, axis in few:
+        entry = partial(mgpu.kernels.reduce, op=op) if op == "sum" else getattr(mgpu.kernels, op)
+        yield Row(
+            name=name,
+            title=title,
+            inputs=partial(positive, bench, dtype, shape),
+            formula=partial(along, op=op, axis=axis),
+            ours=partial(entry, axis=axis),
+            tolerance=0 if op == "argmax" else 1e-4,
+        )

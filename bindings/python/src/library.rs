@@ -19,6 +19,9 @@ use crate::{jax, tracers};
 /// Where the outputs are taken to lie that a call without a launch leaves out, each at a multiple of this.
 const IMAGINARY_SPACING: u64 = 1 << 58;
 
+/// The option that every entry has, and that PyTorch's own switch sets.
+const DETERMINISTIC: &str = "deterministic";
+
 /// The name, shape and dtype of an output.
 type Outline<'py> = (&'static str, Bound<'py, PyTuple>, Option<&'static str>);
 
@@ -222,7 +225,7 @@ impl Operands {
         args
     }
 
-    /// Adds the outputs that are left out, as `make` gives them, and the options that those need.
+    /// Adds the outputs that are left out, as `make` gives them, and the options that those and PyTorch need.
     #[inline]
     fn complete(
         &mut self,
@@ -231,6 +234,9 @@ impl Operands {
         mut make: impl FnMut(usize, Dtype, &[i64]) -> PyResult<Array>,
     ) -> PyResult<()> {
         let entry = arguments.entry;
+        if torch::wants_determinism(arguments.py(), &self.arrays)? && settings.iter().all(|it| it.0 != DETERMINISTIC) {
+            settings.push((DETERMINISTIC, 1.into()));
+        }
         let is_missing = |(position, spec): (usize, &ArraySpec)| spec.is_output() && self.dtype(position).is_none();
         if entry.arrays().iter().enumerate().any(is_missing) {
             let args = self.args();

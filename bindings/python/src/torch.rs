@@ -21,6 +21,7 @@ struct Torch {
     untyped_storage: Method,
     requires_grad: Attribute,
     is_grad_enabled: Py<PyAny>,
+    is_deterministic: Py<PyAny>,
     /// Unlike its public wrapper, it runs no Python code.
     increment_version: Py<PyAny>,
     /// Since PyTorch 2.5 it takes a list, and skips inference tensors, which have no version.
@@ -53,6 +54,7 @@ impl Torch {
                 untyped_storage: Method::new(&base, "untyped_storage", tensor)?,
                 requires_grad: Attribute::new(&base, "requires_grad")?,
                 is_grad_enabled: item("torch", "is_grad_enabled")?,
+                is_deterministic: item("torch._C", "_get_deterministic_algorithms")?,
                 increments_many: increment_version.call1(py, (PyTuple::empty(py),)).is_ok(),
                 increment_version,
                 forward_ad: py.import("torch.autograd.forward_ad")?.dict().unbind(),
@@ -156,6 +158,15 @@ pub unsafe fn check_plain(tensor: &Bound<'_, PyAny>, array: &Array) -> Result<()
         return Err(Refusal::Because(format!("reaches to byte {needed} of a storage that has only {held}")));
     }
     Ok(())
+}
+
+/// Whether a call on `arrays` falls under `torch.use_deterministic_algorithms(True)`.
+#[inline]
+pub fn wants_determinism(py: Python<'_>, arrays: &[Array]) -> PyResult<bool> {
+    match TORCH.get(py).filter(|_| arrays.iter().any(|array| array.is_tensor)) {
+        Some(torch) => is_true(torch.is_deterministic.bind(py).call0()),
+        None => Ok(false),
+    }
 }
 
 /// The tensors of a call, as autograd is concerned with them.

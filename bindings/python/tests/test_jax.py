@@ -224,6 +224,11 @@ def test_the_workspace_comes_from_xla(jnp: Any) -> None:
     assert launched(profiler) == ["reduce", "reduce"]
 
 
+def test_an_entry_that_cannot_do_without_a_workspace(jnp: Any) -> None:
+    loss, total_weight, *_ = kernels.cross_entropy(jnp.ones((3, 8)), jnp.array([1, -100, 7]))
+    assert (float(loss), float(total_weight)) == pytest.approx((np.log(8), 2))
+
+
 def test_vmap(jax: Any, jnp: Any) -> None:
     by = np.array([1, 2, 3], np.float32)
     assert_array_equal(jax.vmap(jax.vmap(shifted), (0, None))(ROWS, by), ROWS + by[:, None])

@@ -156,3 +156,19 @@ def test_two_ranks_share_the_cache(torch: Any, tmp_path: Path) -> None:
     finally:
         for rank in ranks:
             rank.kill()
+
+
+def test_pytorch_switches_determinism_on(torch: Any, device: str) -> None:
+    """By default, so small a result with so long a sum is split among blocks."""
+    a, b = torch.randn(8, 4096, device=device).half(), torch.randn(4096, 16, device=device).half()
+
+    def product(**options: Any) -> Any:
+        return mgpu.kernels.matmul(a, b, dtype=torch.float32, **options)
+
+    usual, repeatable = product(), product(deterministic=True)
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert torch.equal(product(), repeatable)
+        assert torch.equal(product(deterministic=False), usual)
+    finally:
+        torch.use_deterministic_algorithms(False)

@@ -43,7 +43,8 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
         let recipe = Argmax { arrays, element: x.element, position, sweep, stage };
         request.launch(recipe, [row_tiles, parts, batch], views, &[])
     };
-    let (mut workspace, kept) = (Workspace::of(request, Element::I64)?, views[1].extents());
+    let holds_both = if x.element.bits() > 32 { Element::I64 } else { position };
+    let (mut workspace, kept) = (Workspace::of(request, holds_both)?, views[1].extents());
     let parts = sweep.parts(request, &views[0], workspace.room() / 2);
     if parts == 1 {
         return launch(request, Stage::Whole, sweep, 1, &views);
@@ -105,7 +106,7 @@ impl Recipe for Argmax {
         let (value, place) = b.reduce(best, 1, better);
         if stage == Stage::Parts {
             for (array, found) in [(arrays[1], value.bitcast(bits)), (out, place)] {
-                array.view([all(), at(b.block_id(Axis::Y))]).clipped().store(found.cast(Element::I64));
+                array.view([all(), at(b.block_id(Axis::Y))]).clipped().store(found.cast(array.element()));
             }
         } else {
             out.clipped().store(place.cast(out.element()));

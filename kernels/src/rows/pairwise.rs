@@ -170,7 +170,7 @@ struct Sum {
 
 impl Recipe for Sum {
     fn build(&self) -> Builder {
-        let b = block_kernel("sum", 1);
+        let b = block_kernel("reduce", 1);
         let [x, out] = self.arrays.map(|ty| ty.declare(&b));
         let here = self.tree.sweep.rows_of(x);
         let (x, out) = (x.view(here.clone()), out.view(here));

@@ -94,11 +94,12 @@ impl Call {
     }
 
     /// Checks the call, and gives each of its launches to `launch`. If an entry could have used a workspace, and has
-    /// none, it tells which.
+    /// none, it tells which. A caller who only checks, and will add that, says where it is `imagined` to lie.
     pub fn each_launch(
         &self,
         gpu: Option<&Gpu>,
         buffers: &[Buffer<'_>],
+        imagined: Option<u64>,
         read: Read<'_>,
         launch: Launch<'_>,
     ) -> Result<Option<Scratch>, Error> {
@@ -138,11 +139,11 @@ impl Call {
         let mut prepared = entry.prepare(gpu, &args, &settings)?;
         let wanted = prepared.scratch();
         // A program that was traced for another device must do without.
-        if let Some(Scratch { position, element, .. }) = wanted {
+        if let Some(Scratch { position, element, .. }) = wanted.filter(|_| imagined.is_none()) {
             args[position] = Some(Arg::Array(mgpu::ArrayArg { element, address: 0, extents: &[0], strides: &[1] }));
             prepared = entry.prepare(gpu, &args, &settings)?;
         }
-        for planned in prepared.with_scratch(0).launches() {
+        for planned in prepared.with_scratch(imagined.unwrap_or(0)).launches() {
             launch(planned.kernel(), planned.grid(), &planned.each_arg().collect::<Few<_>>())?;
         }
         Ok(wanted)

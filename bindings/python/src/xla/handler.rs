@@ -97,7 +97,7 @@ fn simulate(frame: &Frame) -> Result<(), Error> {
     let run = |kernel: &Kernel, grid: Grid, args: &[Arg<'_>]| unsafe {
         kernel.simulate_watched(grid, args, &SimOptions::default(), profiler.as_deref(), SimWatch::default())
     };
-    call.each_launch(None, &buffers, &read, &run).map(drop)
+    call.each_launch(None, &buffers, None, &read, &run).map(drop)
 }
 
 fn launch(frame: &Frame, (ordinal, stream): (u32, Stream)) -> Result<(), Error> {
@@ -117,5 +117,5 @@ fn launch(frame: &Frame, (ordinal, stream): (u32, Stream)) -> Result<(), Error> 
         // A graph that is replayed skips the launch, which would have looked.
         gpu.check(stream).map_err(mgpu::Error::from)?;
     }
-    call.each_launch(Some(gpu), &buffers, &read, &run).map(drop)
+    call.each_launch(Some(gpu), &buffers, None, &read, &run).map(drop)
 }

@@ -89,7 +89,7 @@ impl Xla {
                 Ok(kernel.signature().with_call(grid, args, |_| ())?)
             };
             // A traced number stands as 0, which every type holds and every power of two divides.
-            call.each_launch(gpu, &buffers, &|_, _| Ok(()), &bind)
+            call.each_launch(gpu, &buffers, Some(1 << 60), &|_, _| Ok(()), &bind)
         };
         let scratch = py.detach(check).map_err(|error| error.raise(py))?;
         Ok(scratch.and_then(|it| Some((it.position, crate::dtype::name((it.element, false))?, it.length))))
