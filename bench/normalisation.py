@@ -143,9 +143,9 @@ def rows(bench: Bench) -> Iterator[Row]:
         name="long_cross_entropy",
         title=f"cross-entropy, bf16, 2048x{VOCABULARY}",
         inputs=lambda: [*inputs(tokens, classes, 0), torch.randint(classes, (tokens,), device=bench.device)],
-        formula=functional.cross_entropy,
-        reference=lambda logits, labels: functional.cross_entropy(logits.float(), labels),
-        ours=lambda logits, labels: mgpu.kernels.cross_entropy(logits, labels)[0],
+        formula=lambda logits, labels: functional.cross_entropy(logits, labels)[None],
+        reference=lambda logits, labels: functional.cross_entropy(logits.float(), labels)[None],
+        ours=lambda logits, labels: mgpu.kernels.cross_entropy(logits, labels)[0][None],
         allocates=True,
         tolerance=1e-2,
     )

@@ -135,7 +135,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     # With few results, blocks share the axis.
     vocabulary, long = bench.size(128256, 24000), bench.size(1 << 24, 24000)
     few: list[tuple[str, str, torch.dtype, tuple[int, ...], str, int]] = [
-        ("long_sum", "sum of one row, f32, 2²⁴", torch.float32, (long,), "sum", 0),
+        ("long_sum", "sum of one row, f32, 2²⁴", torch.float32, (1, long), "sum", 1),
         ("narrow_sum", "column sum, f32, 2²⁰x16", torch.float32, (long // 16, 16), "sum", 0),
         ("long_argmax", "row argmax, bf16, 4x128256", torch.bfloat16, (4, vocabulary), "argmax", 1),
         ("long_cumsum", "cumulative sum of one row, f32, 2²⁴", torch.float32, (long,), "cumsum", 0),
@@ -143,7 +143,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         ("column_cumsum", "column cumulative sum, f32, 65536x256", torch.float32, (long // 256, 256), "cumsum", 0),
     ]
     for name, title, dtype, shape, op, axis in few:
-        entry = partial(mgpu.kernels.reduce, op=op) if op == "sum" else getattr(mgpu.kernels, op)
+        entry = partial(mgpu.kernels.reduce, op="sum") if op == "sum" else getattr(mgpu.kernels, op)
         yield Row(
             name=name,
             title=title,

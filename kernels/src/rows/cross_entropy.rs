@@ -114,7 +114,7 @@ impl Loss {
         views[3..].iter().try_for_each(|view| view.require_element(&[element]))?;
         weight.iter().try_for_each(|weight| weight.require_shape(classes).and(weight.require_element(FLOATS)))?;
         let smoothing = request.float(&LABEL_SMOOTHING).unwrap_or(0.0);
-        require!(smoothing <= 1.0, "`label_smoothing` is {smoothing:?}; expected 0 to 1");
+        require!((0.0..=1.0).contains(&smoothing), "`label_smoothing` is {smoothing:?}; expected 0 to 1");
         let ignored = request.integer(&IGNORE_INDEX).unwrap_or(-100).into();
         let scalars = [ignored, Scalar::from_float(element, smoothing).map_err(mgpu::Error::from)?];
         Ok((Self { reduction, has_weight: weight.is_some(), smooths: smoothing > 0.0 }, scalars))

@@ -8,7 +8,10 @@ from mgpu._errors import ArgumentError
 
 # A type checker may not find PyTorch, and takes no unknown class as a base.
 if TYPE_CHECKING:
-    Differentiable = Any
+
+    class Differentiable:
+        apply: Any
+
 else:
     Differentiable = torch.autograd.Function
 

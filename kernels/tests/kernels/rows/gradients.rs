@@ -64,7 +64,7 @@ pub fn norms_have_gradients_on_long_rows() {
 
 pub fn norms_have_gradients_on_many_and_extreme_rows() {
     let (plain, sizes) = (numbers(&random(F32, &[1500, 24])), [1.0, 1e30, 1e-30]);
-    let value = |i: u64| sizes[i as usize / 24 % 3] * if i / 24 % 7 == 0 { 1.0 } else { plain[i as usize] };
+    let value = |i: u64| sizes[i as usize / 24 % 3] * if i / 24 % 7 == 3 { 1.0 } else { plain[i as usize] };
     check_norms(&filled(F32, &[1500, 24], value));
 }
 
