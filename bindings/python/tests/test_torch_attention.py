@@ -73,7 +73,7 @@ def test_dropout_follows_the_generator(torch, device, ours):
 def test_formulas_in_a_graph(torch, device, ours, compiled):
     slopes, position = torch.tensor([0.5, 0.25], device=device), torch.arange(9, device=device)
     options = {"causal": True, "window": 4, "bias_formula": "table[head] * (key - query)"}
-    function = compiled(lambda *it: ours.attention(*it, bias_table=slopes, **options))
+    function = compiled(lambda *it: ours.attention(*it, bias_table=slopes, scale=0.25, **options), dynamic=True)
     distance = position - position[:, None]
     bias = (slopes[:, None, None] * distance).where((distance <= 0) & (distance > -4), -torch.inf)
     reference = torch.nn.functional.scaled_dot_product_attention

@@ -166,6 +166,7 @@ def test_pytorch_switches_determinism_on(torch: Any, device: str) -> None:
         return mgpu.kernels.matmul(a, b, dtype=torch.float32, **options)
 
     usual, repeatable = product(), product(deterministic=True)
+    assert not torch.equal(usual, repeatable)
     torch.use_deterministic_algorithms(True)
     try:
         assert torch.equal(product(), repeatable)

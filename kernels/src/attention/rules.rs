@@ -6,7 +6,8 @@ use mgpu::Scalar;
 use super::formula::Formula;
 use super::{Arrays, MOST_TOKENS};
 use crate::error::require;
-use crate::parts::softmax::{ScaleKind, scale_of};
+use crate::parts::mask::WINDOW;
+use crate::parts::softmax::{SOFT_CAP, ScaleKind, scale_of};
 use crate::request::Request;
 use crate::view::{ArrayType, UNIT, View};
 use crate::{Domain, Error, OptionSpec, Setting};
@@ -17,16 +18,6 @@ pub(super) static ALIGN: OptionSpec = OptionSpec {
     name: "align",
     summary: "end, the default, makes the last key the last query's own; start makes the first key the first query's",
     domain: Domain::Names(&["end", "start"]),
-};
-pub(super) static WINDOW: OptionSpec = OptionSpec {
-    name: "window",
-    summary: "hides the keys that lie so many tokens or more from a query's own",
-    domain: Domain::Integers(1, i64::MAX),
-};
-pub(super) static SOFT_CAP: OptionSpec = OptionSpec {
-    name: "soft_cap",
-    summary: "a scaled score s becomes soft_cap * tanh(s / soft_cap)",
-    domain: Domain::NonNegative,
 };
 pub(super) static DROPOUT: OptionSpec = OptionSpec {
     name: "dropout",

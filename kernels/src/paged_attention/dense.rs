@@ -6,10 +6,11 @@ use mgpu::Element::{BF16, F16, F32};
 use super::plan::plan;
 use super::rows::ROWS;
 use super::schedule::MOST_COUNT;
-use super::scores::{CacheScale, WINDOW};
+use super::scores::CacheScale;
 use super::task::Arrays;
 use crate::Error;
 use crate::attention::MOST_WIDTH;
+use crate::parts::mask::WINDOW;
 use crate::request::Request;
 use crate::view::View;
 

@@ -4,7 +4,7 @@ use mgpu::Element::{self, BF16, F8E4M3, F8E5M2, F16, F32, I32, I64};
 
 use super::plan::{STAGES, TILE_TOKENS, plan};
 use super::schedule::MOST_COUNT;
-use super::scores::{CacheScale, SOFT_CAP, WINDOW};
+use super::scores::CacheScale;
 use super::split::BLOCKS;
 use super::task::Arrays;
 use crate::attention::MOST_WIDTH;
@@ -12,7 +12,8 @@ use crate::entry::{WORKSPACE, input, lse, output, replaceable};
 use crate::error::require;
 use crate::option::RETURN_LSE;
 use crate::outputs::like_first;
-use crate::parts::softmax::SCALE;
+use crate::parts::mask::WINDOW;
+use crate::parts::softmax::{SCALE, SOFT_CAP};
 use crate::request::Request;
 use crate::view::View;
 use crate::{Entry, Error};

@@ -7,22 +7,11 @@ use mgpu::Scalar;
 use mgpu::builder::*;
 
 use super::entry::FP8;
+use crate::Error;
 use crate::error::require;
-use crate::parts::softmax::SCALE;
+use crate::parts::softmax::{SOFT_CAP, scale_of};
 use crate::request::Request;
 use crate::view::View;
-use crate::{Domain, Error, OptionSpec};
-
-pub static WINDOW: OptionSpec = OptionSpec {
-    name: "window",
-    summary: "a query sees only so many keys, the last of which is its own",
-    domain: Domain::Integers(1, i64::MAX),
-};
-pub static SOFT_CAP: OptionSpec = OptionSpec {
-    name: "soft_cap",
-    summary: "turns each scaled score s into soft_cap * tanh(s / soft_cap)",
-    domain: Domain::NonNegative,
-};
 
 /// Positions and lengths are `i32`.
 #[derive(Clone, Copy)]
@@ -134,7 +123,7 @@ impl<'b> Factor<'b> {
 /// The factors before and after the `tanh` of [`SOFT_CAP`]. The softmax applies the scale, so it is divided out again.
 pub fn cap_factors(request: &Request<'_>, width: i64) -> Result<Option<[f32; 2]>, Error> {
     let Some(cap) = request.float(&SOFT_CAP) else { return Ok(None) };
-    let scale = request.float(&SCALE).unwrap_or((width as f64).sqrt().recip()).abs();
+    let scale = scale_of(request, width)?.abs();
     require!(cap != 0.0, "`soft_cap` is 0; expected a positive number, or leave it out");
     let factors = if scale == 0.0 { [1.0; 2] } else { [scale / cap, cap / scale].map(|factor| factor as f32) };
     require!(

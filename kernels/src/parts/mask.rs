@@ -3,6 +3,14 @@
 use mgpu::Element::I32;
 use mgpu::builder::*;
 
+use crate::{Domain, OptionSpec};
+
+pub static WINDOW: OptionSpec = OptionSpec {
+    name: "window",
+    summary: "hides the keys that lie so many tokens or more from a query's own",
+    domain: Domain::Integers(1, i64::MAX),
+};
+
 /// The mask of one sequence. Positions are `i32`, and come as a query's and a key's.
 #[derive(Clone, Copy)]
 pub struct Mask<'b> {

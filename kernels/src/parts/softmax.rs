@@ -35,6 +35,11 @@ pub static SCALE: OptionSpec = OptionSpec {
     summary: "multiplies the scores; 1 / sqrt(width) without this",
     domain: Domain::Finite,
 };
+pub static SOFT_CAP: OptionSpec = OptionSpec {
+    name: "soft_cap",
+    summary: "a scaled score s becomes soft_cap * tanh(s / soft_cap)",
+    domain: Domain::NonNegative,
+};
 
 /// For each row, the reference, negated if the scale is negative, and columns that add up to the sum of the weights.
 pub type Totals<'b> = [Value<'b>; 2];

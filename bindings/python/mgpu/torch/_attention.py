@@ -7,7 +7,7 @@ import torch  # type: ignore[import-not-found, unused-ignore]
 
 from mgpu import kernels
 from mgpu._errors import ArgumentError
-from mgpu.torch._modes import Differentiable, lowered, records, refuse_gradient
+from mgpu.torch._modes import Differentiable, as_float, lowered, records, refuse_gradient
 
 
 def scaled_dot_product_attention(
@@ -85,6 +85,7 @@ def _attend(is_packed: bool, q: Any, k: Any, v: Any, bias: Any, arrays: dict[str
     q, k, v = lowered(q), lowered(k), lowered(v)
     if "return_lse" in options:
         raise ArgumentError("attention: `lse` has no gradient, so only `mgpu.kernels` returns it")
+    options = {name: as_float(it) if isinstance(it, float) else it for name, it in options.items()}
     seed = options.pop("seed", None)
     if options.get("dropout") and seed is None:
         # On the device, so that each replay of a graph draws another.
