@@ -49,6 +49,9 @@ NARROW = [
     tile(128, 16, consumers=2),
     tile(64, 64, transposed=0),
 ]
+SPLITS = [*combinations(split_k=[1, 2, 4, 8]), {"stream_k": 0}, {"stream_k": 1}]
+INT4_LEVELS = [float(code - 16 * (code > 7)) for code in range(16)]
+E2M1_LEVELS = [sign * level for sign in (1, -1) for level in (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)]
 PROMOTED = [{"stages": 3}, {"cluster": 1, "band": 16}, tile(128, 192), tile(128, 128), tile(192, 128, consumers=3)]
 
 
@@ -94,6 +97,13 @@ def triton_matmul(a: Tensor, b: Tensor, *rest: Tensor, sizes: tuple[int, int, in
 
 def scaled(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor, fast: bool) -> Tensor:
     return torch._scaled_mm(a, b, scale_a, scale_b, out_dtype=torch.bfloat16, use_fast_accum=fast)
+
+
+def unpacked(x: Tensor, pairs: Tensor, exponents: Tensor, levels: list[float]) -> list[Tensor]:
+    """`x`, and in bf16 the weights that have two codes in each byte."""
+    codes = torch.stack([pairs & 15, pairs >> 4 & 15], 2).flatten(1)
+    scales = exponents.T.bfloat16().exp2().repeat_interleave(codes.shape[1] // len(exponents), 1)
+    return [x, x.new_tensor(levels)[codes.int()] * scales]
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -159,6 +169,72 @@ def rows(bench: Bench) -> Iterator[Row]:
         tolerance=2e-2,
         sweep=[*LONG, tile(128, 128, ping_pong=1), tile(64, 256, ping_pong=1, band=16)],
     )
+
+    def layer(m: int, n: int, k: int) -> list[Tensor]:
+        """As `linear` takes them. Small sizes stay odd, and long enough to be split."""
+        m, n, k = bench.size(m, min(m, 80)), bench.size(n, 64 + n % 2), bench.size(k, 2048 + k % 2 if k > n else 64)
+        return [bench.random(torch.bfloat16, m, k), bench.random(torch.bfloat16, n, k) / k**0.5]
+
+    for kind, m, n, k in [
+        ("split-K", 16, 1024, 8192),
+        ("split-K", 128, 4096, 14336),
+        ("stream-K", 512, 11008, 14336),
+        ("odd pitch", 4096, 50257, 768),
+        ("odd pitch", 4096, 768, 50257),
+        ("odd pitch", 16, 768, 50257),
+    ]:
+        yield product(
+            name=f"linear_{m}x{n}x{k}",
+            title=f"linear, {kind}, bf16, {m}x{n}x{k}",
+            inputs=partial(layer, m, n, k),
+            formula=functional.linear,
+            ours=mgpu.kernels.matmul,
+            arguments=lambda x, weight, out: (x, weight.T, out),
+            part_read=1.0 if m == 16 else None,
+            operations=2 * m * n * k,
+            sweep=[{"repack": 0}, {"repack": 1}] if kind == "odd pitch" else SPLITS,
+        )
+
+    def gated_layer() -> list[Tensor]:
+        return [*layer(2048, 14336, 4096), layer(1, 14336, 4096)[1]]
+
+    yield product(
+        name="linear_swiglu",
+        title="linear with a SiLU gate, bf16, 2048x14336x4096",
+        inputs=gated_layer,
+        formula=lambda x, up, gate: functional.silu(functional.linear(x, gate)) * functional.linear(x, up),
+        ours=partial(mgpu.kernels.matmul, activation="silu"),
+        arguments=lambda x, up, gate, out: (x, up.T, out, None, None, gate.T),
+        # The reference rounds four times.
+        tolerance=2e-2,
+        operations=4 * 2048 * 14336 * 4096,
+    )
+
+    def packed_layer(group_size: int) -> list[Tensor]:
+        """The last is the exponent of each scale."""
+        n, k = bench.size(28672, 96), bench.size(8192, 256)
+        exponents = torch.randint(-9, -6, (k // group_size, n), dtype=torch.int8, device=bench.device)
+        x, pairs = bench.random(torch.bfloat16, 16, k), bench.random(torch.int8, n, k // 2)
+        return [x, pairs, exponents]
+
+    for name, entry, group_size, levels, scales in [
+        ("int4", mgpu.kernels.int4_matmul, 128, INT4_LEVELS, lambda exponents: exponents.bfloat16().exp2()),
+        ("MXFP4", mgpu.kernels.mxfp4_matmul, 32, E2M1_LEVELS, lambda exponents: exponents + 127),
+    ]:
+        unpack = partial(unpacked, levels=levels)
+        yield Row(
+            name=f"linear_{name.lower()}",
+            title=f"linear, {name} weights against cuBLAS in bf16, 16x28672x8192",
+            inputs=partial(packed_layer, group_size),
+            formula=partial(lambda unpack, *inputs: functional.linear(*unpack(*inputs)), unpack),
+            ours=entry,
+            arguments=partial(lambda scales, x, pairs, exponents, out: (x, pairs.T, scales(exponents), out), scales),
+            libraries={"eager": [Library(functional.linear, arrange=unpack)]},
+            against_torch=False,
+            tolerance=1e-2,
+            operations=2 * 16 * 28672 * 8192,
+            sweep=[{"split_k": 1}, {"stream_k": 1}, {"stages": 8}, tile(192, 16, consumers=3)],
+        )
 
     def fp8_factors() -> list[Tensor]:
         a, b = (bench.random(torch.bfloat16, *[bench.size(8192, 96)] * 2).to(FP8) for _ in range(2))

@@ -91,7 +91,7 @@ def test_numbers_as_operands() -> None:
         (lambda: kernels.softmax(X, x=X), "`x` is given by position and by name"),
         (lambda: kernels.copy(X, X.copy(), dtype="f16"), "`dtype` is f16, but `out` holds f32"),
         (lambda: kernels.copy(X, dtype=complex), "`dtype` is <class 'complex'>"),
-        (lambda: kernels.matmul(X[0], X), "`a` has 1 dimensions"),
+        (lambda: kernels.matmul(X[0, 0, ...], X), "`a` has 0 dimensions"),
         (lambda: kernels.reduce(X, op="sum", axis=2), "`axis` is 2"),
     ],
 )

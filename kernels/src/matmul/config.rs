@@ -82,6 +82,7 @@ pub(super) struct Footprint {
     pub promoted: bool,
     /// There are two second factors, each with its own sums.
     pub gated: bool,
+    pub residual: Option<Element>,
 }
 
 impl Footprint {
@@ -230,7 +231,10 @@ impl Config {
     /// As many stages as leave room for two pieces of each consumer's results.
     pub(super) fn most_stages(&self, footprint: Footprint) -> i64 {
         let room = self.shared_bytes() - 2 * self.slot_bytes(footprint);
-        (room / self.stage_bytes(footprint)).clamp(2, 8 * self.residents)
+        let residual = footprint.residual.map_or(0, |it| self.residents * self.tile_m * self.tile_n * bytes(it));
+        let [plain, fewer] = [room, room - residual].map(|room| room / self.stage_bytes(footprint));
+        // The compiler loads a residual ahead wherever that leaves four stages.
+        (if fewer >= 4 * self.resident_blocks() { fewer } else { plain }).clamp(2, 8 * self.residents)
     }
 
     fn consumer_rows(&self) -> i64 {
@@ -276,7 +280,7 @@ impl Config {
 
     /// Of one piece of results for each consumer.
     fn slot_bytes(&self, footprint: Footprint) -> i64 {
-        self.residents * self.consumers * PIECE_ROWS * self.piece_columns() * bytes(footprint.out)
+        self.residents * self.consumers * PIECE_ROWS * (self.piece_columns() * bytes(footprint.out)).min(128)
     }
 
     /// Refuses what the compiler could make only by spilling registers or by dropping stages.

@@ -66,7 +66,7 @@ impl Problem {
         let result_bytes = (rows * columns * bytes(self.footprint.out)) as f64;
         let partial_bytes = (rows * columns * 4 * self.footprint.sums()) as f64;
         // The tensor cores wait while results go to shared memory, or for as long as the lanes store them.
-        let work = |steps: i64, stored: f64| steps as f64 * step + 300.0 + stored / 100.0;
+        let work = |steps: i64, stored: f64| steps as f64 * step + 300.0 + stored / (50 * config.consumers.min(2)) as f64;
         let whole = work(steps, result_bytes * if self.stores_by_tma { 1.0 } else { 4.0 });
         // Nothing hides the stores of a block's last tile.
         let (busy, last_bytes, merge) = match split {
@@ -101,7 +101,10 @@ impl Problem {
         // 64 rows and `tile_n` columns, and each element is written once.
         let traffic = 32.0 * (1.0 / 64.0 + 1.0 / config.tile_n as f64 + 1.0 / rows + 1.0 / columns);
         let reading = 1.0 + 0.6 * (traffic - 1.0).max(0.0);
-        let multiplying = rows * columns * config.tile_k as f64 * slowness * reading / PRODUCTS_PER_NS;
+        // While a warpgroup waits or does arithmetic, only another can multiply.
+        let has_arithmetic = footprint.promoted || self.scales_steps || footprint.factor == Element::F32;
+        let idling = if config.consumers * sharing > 1 { 1.0 } else if has_arithmetic { 1.6 } else { 1.1 };
+        let multiplying = rows * columns * config.tile_k as f64 * slowness * reading * idling / PRODUCTS_PER_NS;
 
         let [down, across] = config.cluster_shape();
         let sharers = config.oriented([across, down]);
@@ -110,11 +113,11 @@ impl Problem {
             let rate = if factor.path == Path::Straddling { STRADDLING_BYTES_PER_NS } else { LOADED_BYTES_PER_NS };
             loading += size / sharers as f64 / rate;
             // The producer's own time. Beside two consumers it has few registers, and so few loads in flight.
-            let crowding = if config.consumers > 1 { 3.0 } else { 1.0 };
+            let crowding = if config.consumers > 1 { 5.0 } else { 1.0 };
             waiting += match factor.path {
                 Path::Direct | Path::Straddling => 0.0,
                 Path::ShortRuns => size / 35.0,
-                Path::Registers => 400.0 + crowding * size / 16.0,
+                Path::Registers => 400.0 + crowding * size / 13.0,
                 Path::Scattered => 400.0 + crowding * size / 4.0,
             };
         }

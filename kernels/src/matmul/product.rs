@@ -18,6 +18,7 @@ use crate::Error;
 use crate::error::require;
 use crate::recipe::Recipe;
 use crate::request::Request;
+use crate::tiling::tiles;
 use crate::view::{ArrayType, View};
 
 /// `operands` are [aligned](super::batch::Shapes::align), and `numbers` are the scales that are no arrays.
@@ -64,13 +65,21 @@ pub(super) fn plan(
 }
 
 fn factor(kind: Kind, view: &View, side: usize) -> Factor {
-    // Weights of four bits go through registers in any case, as f32 does.
-    Factor::of(view, side, view.element.bits() == 8 && kind.group_size().is_none())
+    let along_k = match view.element.bits() {
+        // The tensor cores transpose only 16-bit factors. Weights of four bits go through registers in any case.
+        8 if kind.group_size().is_none() => Some(true),
+        // A product by FMA keeps both factors in row-major order.
+        32 if kind == Kind::Plain => Some(side == 0),
+        _ => None,
+    };
+    Factor::of(view, side, along_k)
 }
 
 fn problem(request: &Request<'_>, kind: Kind, operands: &Operands<View>) -> Problem {
     let (a, out) = (operands[Role::A], operands[Role::Out]);
     let (batch, &[m, n]) = out.extents().split_last_chunk().expect("a matrix");
+    // Only the kernel sees the groups, so they count as a batch of equal ones.
+    let groups = operands.get(Role::Ends).map_or(1, |ends| ends.dim(0).0.clamp(1, m.max(1)));
     let second = factor(kind, &operands[Role::B], 1);
     let second = operands.get(Role::Gate).map_or(second, |gate| second.and(factor(kind, &gate, 1)));
     let follows_k = |role, back| operands.get(role).is_some_and(|scale: View| scale.dim(scale.rank() - back).0 != 1);
@@ -78,10 +87,10 @@ fn problem(request: &Request<'_>, kind: Kind, operands: &Operands<View>) -> Prob
     Problem {
         kind,
         footprint: kind.footprint(&operands.map(|_, view| view.element)),
-        batch: batch.iter().product(),
-        extents: [m, n, a.dim(a.rank() - 1).0],
+        batch: groups * batch.iter().product::<i64>(),
+        extents: [tiles(m, groups), n, a.dim(a.rank() - 1).0],
         factors: [factor(kind, &a, 0), second],
-        stores_by_tma: Factor::of(&out, 0, false).path <= Path::Straddling,
+        stores_by_tma: Factor::of(&out, 0, None).path <= Path::Straddling,
         scales_steps: follows_k(Role::ScaleA, 1) || follows_k(Role::ScaleB, 2),
         loads_in_epilogue: [Role::Bias, Role::Residual, Role::ScaleA, Role::ScaleB].into_iter().any(is_wide),
         multiprocessors: request.multiprocessors(),

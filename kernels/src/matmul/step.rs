@@ -40,6 +40,7 @@ impl Kind {
             group_size: self.group_size(),
             promoted: factor.is_float() && factor.bits() == 8 && !is_fast,
             gated: elements.get(Role::Gate).is_some(),
+            residual: elements.get(Role::Residual),
         }
     }
 

@@ -106,7 +106,10 @@ fn splits(request: &Request<'_>, problem: &Problem, config: &Config) -> Vec<Opti
             let (last, most) = (total % clusters, clusters / (total % clusters).max(1));
             let equal = [2, 3, 4, most / 2, most].map(|parts| Split::equal(total, last, clusters, steps, parts));
             let stream = Split::stream(total, clusters, steps).filter(|_| streams.is_none());
-            [None].into_iter().chain(equal.into_iter().chain([stream]).filter(Option::is_some)).collect()
+            // Beside the widest sums, these kinds have no registers for two ways to end a tile.
+            let may_mix = config.tile_n <= 192 || !matches!(problem.kind, Kind::Tf32 | Kind::Mxfp4);
+            let suits = |split: &Option<Split>| split.is_some_and(|split| may_mix || split.rounds == 0);
+            [None].into_iter().chain(equal.into_iter().chain([stream]).filter(suits)).collect()
         }
     }
 }

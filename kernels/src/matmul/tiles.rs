@@ -55,12 +55,12 @@ impl Problem {
         let mut all = vec![(strip, true), (Config { tile_k: 64, ..strip }, false)];
         all.truncate(if self.footprint.gated { 2 } else { 1 });
         if !is_pinned && large.target.limits().wgmma {
-            // One warpgroup that unpacks weights, or that loads them through its registers, cannot keep up with memory.
+            // One warpgroup that unpacks weights, loads them through its registers or multiplies by FMA cannot keep up with memory.
             let pair = Config { tile_m: 128, consumers: 2, ..strip };
             if self.footprint.is_packed() {
                 all.extend([(pair, true), (Config { residents: 2, ..strip }, true)]);
                 all.extend((tile_n <= 32).then_some((Config { residents: 2, ..pair }, true)));
-            } else if self.factors[1].path > Path::Straddling {
+            } else if self.factors[1].path > Path::Straddling || self.footprint.factor == Element::F32 {
                 all.push((Config { residents: 2, ..strip }, true));
             }
         }
@@ -74,11 +74,9 @@ impl Problem {
             Config { tile_m, tile_n, consumers, transposed, ..large }
         };
         let mut all = Vec::from(USUAL_TILES.map(|shape| (tile(shape, is_packed), true)));
-        if !is_pinned && limits.wgmma && self.footprint.factor != Element::F32 {
-            for transposed in [false, true] {
-                if if transposed { self.kind == Kind::Grouped } else { is_packed } {
-                    continue;
-                }
+        if !is_pinned && limits.wgmma && self.footprint.factor != Element::F32 && self.kind != Kind::Grouped {
+            // Only the first factor of an instruction may be in registers, and a lane has few of its rows to scale.
+            for transposed in [false, true].into_iter().filter(|&it| if it { !self.scales_steps } else { !is_packed }) {
                 // Other widths are whole panels only in a factor that runs along K.
                 let takes_any_width = self.factors[usize::from(!transposed)].runs_along_k;
                 let widths = [16].into_iter().chain((32..=256).step_by(32));
@@ -94,7 +92,8 @@ impl Problem {
         }
         all.retain(|(config, _)| self.leaves_registers(config));
 
-        let shares = self.factors.iter().all(|factor| factor.path <= Path::Straddling) && large.cluster > 1;
+        let is_in_place = self.factors.iter().all(|it| it.path <= Path::Straddling) && self.footprint.factor != Element::F32;
+        let shares = is_in_place && large.cluster > 1;
         let arrangements = |(config, is_usual): Candidate| {
             // The tallest tiles share their larger factor.
             let clustered = if config.tile_m == 256 { Config { side_by_side: true, band: 10, ..config } } else { config };
