@@ -27,19 +27,29 @@ pub(crate) struct Request<'a> {
     launches: Vec<Launch>,
     /// What the entry has asked its workspace to hold. Its views may be of other types.
     scratch_element: Cell<Option<Element>>,
+    /// The least length of scratch space in bytes, whatever the launches touch.
+    reserved_bytes: i64,
     overlaps_checked: bool,
 }
 
 impl<'a> Request<'a> {
     pub fn new(call: &'a Call<'a>) -> Self {
-        Self { call, gpu: call.gpu, options: Settings(call.options), launches: Vec::new(), scratch_element: Cell::new(None), overlaps_checked: false }
+        Self {
+            call,
+            gpu: call.gpu,
+            options: Settings(call.options),
+            launches: Vec::new(),
+            scratch_element: Cell::new(None),
+            reserved_bytes: 0,
+            overlaps_checked: false,
+        }
     }
 
     pub fn finish(self) -> Prepared {
         let unplaced = self.launches.iter().flat_map(|launch| &launch.views).filter(|it| self.view(it.array).is_none());
         let used = unplaced.filter_map(|view| {
             let element = self.scratch_element.get()?;
-            let end = (view.offset + view.as_arg().reach()?.1 + 1) * bytes(view.element);
+            let end = self.reserved_bytes.max((view.offset + view.as_arg().reach()?.1 + 1) * bytes(view.element));
             Some(Scratch { position: view.array, element, length: (end + bytes(element) - 1) / bytes(element) })
         });
         Prepared { scratch: used.max_by_key(|scratch| scratch.length), launches: self.launches }
@@ -107,6 +117,11 @@ impl<'a> Request<'a> {
             return Ok(self.call.has_scratch.then(|| View::of(position, "workspace", &ample)));
         };
         given.require_rank(1, 1).and(given.require_element(&[element])).map(|()| Some(given))
+    }
+
+    /// Counts padding in the scratch space, so that a workspace of that length gives the same plan.
+    pub fn reserve_scratch(&mut self, bytes: i64) {
+        self.reserved_bytes = bytes;
     }
 
     fn setting(&self, option: &OptionSpec) -> Option<Setting<'a>> {

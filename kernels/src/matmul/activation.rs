@@ -9,8 +9,11 @@ use crate::OptionSpec;
 use crate::option::choices;
 use crate::request::Request;
 
-pub(super) static ACTIVATION: OptionSpec =
-    OptionSpec { name: "activation", summary: "applied after the bias, or to the gate; none without this", domain: Function::DOMAIN };
+pub(super) static ACTIVATION: OptionSpec = OptionSpec {
+    name: "activation",
+    summary: "applied after the bias, or to the gate; none without this",
+    domain: Function::DOMAIN,
+};
 
 choices!(Function { None = "none", Relu = "relu", Gelu = "gelu", GeluTanh = "gelu_tanh", Silu = "silu" });
 

@@ -32,11 +32,17 @@ impl Arena {
         self.workspace.map_or(0, |view| (view.dim(0).0 * bytes(view.element) - self.next).max(0))
     }
 
+    /// Whether the caller has passed an empty workspace, to have none used.
+    pub fn is_withheld(&self) -> bool {
+        self.workspace.is_some_and(|view| view.dim(0).0 == 0)
+    }
+
     /// A dense array, whose [`Self::size`] must be within [`Self::room`].
-    pub fn take(&mut self, element: Element, extents: &[i64]) -> View {
+    pub fn take(&mut self, request: &mut Request<'_>, element: Element, extents: &[i64]) -> View {
         let mut view = self.workspace.filter(|_| Self::size(element, extents) <= self.room()).expect("room");
         (view.element, view.offset) = (element, self.next / bytes(element));
         self.next += Self::size(element, extents);
+        request.reserve_scratch(self.next);
         view.with_dims((0..extents.len()).map(|axis| dim(extents[axis], extents[axis + 1..].iter().product())))
     }
 

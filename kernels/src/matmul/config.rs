@@ -82,7 +82,10 @@ pub(super) struct Footprint {
     pub promoted: bool,
     /// There are two second factors, each with its own sums.
     pub gated: bool,
-    pub residual: Option<Element>,
+    /// What the epilogue loads for each row of the result, for each column, and for each element.
+    pub row_bytes: i64,
+    pub column_bytes: i64,
+    pub element_bytes: i64,
 }
 
 impl Footprint {
@@ -230,11 +233,18 @@ impl Config {
 
     /// As many stages as leave room for two pieces of each consumer's results.
     pub(super) fn most_stages(&self, footprint: Footprint) -> i64 {
-        let room = self.shared_bytes() - 2 * self.slot_bytes(footprint);
-        let residual = footprint.residual.map_or(0, |it| self.residents * self.tile_m * self.tile_n * bytes(it));
-        let [plain, fewer] = [room, room - residual].map(|room| room / self.stage_bytes(footprint));
-        // The compiler loads a residual ahead wherever that leaves four stages.
-        (if fewer >= 4 * self.resident_blocks() { fewer } else { plain }).clamp(2, 8 * self.residents)
+        let plain = self.stages_beside(0, footprint);
+        self.stages_beside_residual(footprint).unwrap_or(plain).clamp(2, 8 * self.residents)
+    }
+
+    /// The compiler loads a residual ahead wherever that leaves four stages.
+    pub(super) fn stages_beside_residual(&self, footprint: Footprint) -> Option<i64> {
+        let size = self.resident_blocks() * self.tile_m * self.tile_n * footprint.element_bytes;
+        Some(self.stages_beside(size, footprint)).filter(|&stages| size > 0 && stages >= 4 * self.resident_blocks())
+    }
+
+    fn stages_beside(&self, other_bytes: i64, footprint: Footprint) -> i64 {
+        (self.shared_bytes() - 2 * self.slot_bytes(footprint) - other_bytes) / self.stage_bytes(footprint)
     }
 
     fn consumer_rows(&self) -> i64 {
@@ -255,7 +265,20 @@ impl Config {
 
     /// Whether what the epilogue loads can wait in registers during the products.
     pub(super) fn has_spare_registers(&self, footprint: Footprint) -> bool {
-        self.sum_registers(footprint) + 64 <= self.most_sum_registers()
+        self.sum_registers(footprint) + self.epilogue_registers(footprint).max(64) <= self.most_sum_registers()
+    }
+
+    /// Whether what the epilogue loads fits beside the finished sums, with a margin where those are promoted.
+    pub(super) fn holds_epilogue(&self, footprint: Footprint) -> bool {
+        let sums = self.consumer_rows() * self.tile_n * footprint.sums() / 128;
+        sums + self.epilogue_registers(footprint) + 16 * i64::from(footprint.promoted) <= self.most_sum_registers()
+    }
+
+    /// A lane has two of each 64 rows of an instruction, and a quarter of its columns.
+    fn epilogue_registers(&self, footprint: Footprint) -> i64 {
+        let [rows, columns] = self.oriented([footprint.row_bytes, footprint.column_bytes]);
+        let elements = self.consumer_rows() * self.tile_n / 128 * footprint.element_bytes;
+        (self.consumer_rows() / 32 * rows + self.tile_n / 4 * columns + elements) / 4
     }
 
     fn most_sum_registers(&self) -> i64 {
@@ -275,7 +298,10 @@ impl Config {
     pub(super) fn step_bytes(&self, footprint: Footprint) -> [i64; 2] {
         let ([rows, columns], size) = (self.tile(), bytes(footprint.factor));
         let packed = |group_size: i64| self.tile_k / 2 + size * (self.tile_k / group_size).max(1);
-        [rows * self.tile_k * size, columns * footprint.group_size.map_or(self.tile_k * size, packed) * footprint.sums()]
+        [
+            rows * self.tile_k * size,
+            columns * footprint.group_size.map_or(self.tile_k * size, packed) * footprint.sums(),
+        ]
     }
 
     /// Of one piece of results for each consumer.

@@ -24,8 +24,10 @@ const MERGED_BYTES_PER_NS: f64 = 3500.0;
 /// What one more launch adds, and what it costs to start and end a cluster.
 const LAUNCH_NS: f64 = 2500.0;
 const CLUSTER_NS: f64 = 800.0;
-/// Of int4 weights, by the count of instructions: what one warpgroup unpacks alone, and a multiprocessor with enough of them.
-const UNPACKED_PER_NS: [f64; 2] = [24.0, 41.0];
+/// The launch of a merge whose blocks wait beside those of the product, and of one that starts after them.
+const MERGE_NS: [f64; 2] = [2000.0, 2800.0];
+/// The int4 weights that a multiprocessor would unpack if it issued an instruction in each cycle.
+const UNPACKED_PER_NS: f64 = 51.0;
 
 /// All of a call that decides how it is best done.
 #[derive(Clone, Copy, Debug)]
@@ -39,8 +41,6 @@ pub(super) struct Problem {
     pub stores_by_tma: bool,
     /// A scale changes along K.
     pub scales_steps: bool,
-    /// The epilogue needs registers for more than scalars.
-    pub loads_in_epilogue: bool,
     pub multiprocessors: u32,
 }
 
@@ -62,20 +62,27 @@ impl Problem {
     /// On a grid of so many `blocks`.
     pub fn time(&self, config: &Config, split: Option<&Split>, blocks: i64) -> f64 {
         let ([m, n, _], [rows, columns], steps) = (self.extents, config.tile(), self.steps(config));
-        let step = self.step_time(config, tiles(blocks, self.multiprocessors.into()).clamp(1, config.resident_blocks()));
+        let step =
+            self.step_time(config, tiles(blocks, self.multiprocessors.into()).clamp(1, config.resident_blocks()));
         let result_bytes = (rows * columns * bytes(self.footprint.out)) as f64;
         let partial_bytes = (rows * columns * 4 * self.footprint.sums()) as f64;
         // The tensor cores wait while results go to shared memory, or for as long as the lanes store them.
-        let work = |steps: i64, stored: f64| steps as f64 * step + 300.0 + stored / (50 * config.consumers.min(2)) as f64;
+        let work =
+            |steps: i64, stored: f64| steps as f64 * step + 300.0 + stored / (50 * config.consumers.min(2)) as f64;
         let whole = work(steps, result_bytes * if self.stores_by_tma { 1.0 } else { 4.0 });
         // Nothing hides the stores of a block's last tile.
         let (busy, last_bytes, merge) = match split {
-            None => (tiles(self.cluster_tiles(config) * config.cluster, blocks.max(1)) as f64 * whole, result_bytes, 0.0),
+            None => {
+                (tiles(self.cluster_tiles(config) * config.cluster, blocks.max(1)) as f64 * whole, result_bytes, 0.0)
+            }
             Some(split) => {
-                let [leader, other] = split.shares(steps).map(|(count, steps)| count as f64 * work(steps, partial_bytes));
+                let [leader, other] =
+                    split.shares(steps).map(|(count, steps)| count as f64 * work(steps, partial_bytes));
                 let merged = (split.tiles * split.parts * config.cluster) as f64 * partial_bytes;
                 // A block of the merge loads eight parts at a time.
-                let merge = LAUNCH_NS + merged / MERGED_BYTES_PER_NS + 500.0 * ((split.parts - 1) / 8) as f64;
+                let merge = MERGE_NS[usize::from(config.consumers > 1)]
+                    + merged / MERGED_BYTES_PER_NS
+                    + 500.0 * ((split.parts - 1) / 8) as f64;
                 (split.rounds as f64 * whole + leader.max(other), partial_bytes, merge)
             }
         };
@@ -103,7 +110,13 @@ impl Problem {
         let reading = 1.0 + 0.6 * (traffic - 1.0).max(0.0);
         // While a warpgroup waits or does arithmetic, only another can multiply.
         let has_arithmetic = footprint.promoted || self.scales_steps || footprint.factor == Element::F32;
-        let idling = if config.consumers * sharing > 1 { 1.0 } else if has_arithmetic { 1.6 } else { 1.1 };
+        let idling = if config.consumers * sharing > 1 {
+            1.0
+        } else if has_arithmetic {
+            1.6
+        } else {
+            1.1
+        };
         let multiplying = rows * columns * config.tile_k as f64 * slowness * reading * idling / PRODUCTS_PER_NS;
 
         let [down, across] = config.cluster_shape();
@@ -126,9 +139,10 @@ impl Problem {
         let waiting = waiting.max(REFILL_NS[usize::from(config.cluster > 1)] / ahead as f64);
         let weights = if footprint.is_packed() { columns * config.tile_k as f64 } else { 0.0 };
         let effort = if self.kind == Kind::Mxfp4 { 1.4 } else { 1.0 };
-        let [alone, together] = UNPACKED_PER_NS.map(|rate| weights * effort / rate);
+        // One warpgroup stalls for half of the time, and others fill those gaps.
+        let unpacking = weights * effort / UNPACKED_PER_NS * (1.0 + 1.0 / (config.consumers * sharing) as f64);
         // Multicast saves a little even where the loads keep up.
-        let shared = multiplying.max(loading).max(together) * if config.cluster > 1 { 1.0 } else { 1.02 };
-        (sharing as f64 * shared).max(waiting).max(alone / config.consumers as f64)
+        let shared = multiplying.max(loading).max(unpacking) * if config.cluster > 1 { 1.0 } else { 1.02 };
+        (sharing as f64 * shared).max(waiting)
     }
 }

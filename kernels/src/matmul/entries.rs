@@ -26,9 +26,8 @@ const HALVES: &[Element] = &[F16, BF16];
 const RESULTS: &[Element] = &[F16, BF16, F32];
 const BIAS: ArraySpec = input("bias").or_nothing();
 const RESIDUAL: ArraySpec = replaceable("residual").or_nothing();
-const OUT: ArraySpec = output("out", |inputs| {
-    Ok((inputs.element(0).map(|it| if it == I8 { I32 } else { it })?, result_shape(inputs)?))
-});
+const OUT: ArraySpec =
+    output("out", |inputs| Ok((inputs.element(0).map(|it| if it == I8 { I32 } else { it })?, result_shape(inputs)?)));
 
 static TF32: OptionSpec = OptionSpec {
     name: "tf32",

@@ -77,7 +77,7 @@ impl Factor {
     /// Copies `view`, which this describes, into rows of whole lines, and gives what then stands for it.
     pub fn repack(self, view: View, side: usize, arena: &mut Arena, request: &mut Request<'_>) -> Result<View, Error> {
         let (source, column_major, last) = (distinct(&view), self.copy_runs_along_k == (side == 1), view.rank() - 1);
-        let room = arena.take(view.element, &padded(&source, column_major));
+        let room = arena.take(request, view.element, &padded(&source, column_major));
         let room = if column_major { room.moved(last, last - 1) } else { room };
         let shaped = |like: &View| room.with_dims(like.extents().iter().zip(room.strides()).map(|(&n, &s)| dim(n, s)));
         request.delegate(crate::entry("copy")?, &[source, shaped(&source)])?;

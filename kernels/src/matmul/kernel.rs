@@ -3,6 +3,7 @@
 use mgpu::builder::*;
 
 use super::Config;
+use super::config::Footprint;
 use super::operands::{Matrix, Operands, Role};
 use super::order::{Member, Order, Tile};
 use super::split::Parts;
@@ -40,12 +41,16 @@ impl<'b> Matmul<'b> {
         config: &Config,
         epilogue: impl Fn([Indexer<'b>; 2]) -> F,
     ) -> Result<(), crate::Error> {
-        config.check(self.kind.footprint(&self.operands.map(|_, it| it.element())))?;
+        config.check(self.footprint())?;
         self.write(config, None, |tile| {
             let finish = epilogue(tile.place());
             move |sums: Vec<Value<'b>>| finish(sums[0])
         });
         Ok(())
+    }
+
+    fn footprint(self) -> Footprint {
+        self.kind.footprint(&self.operands.map(|_, matrix| (matrix.element(), matrix.axes)))
     }
 
     /// As [`Self::build`], for a configuration that has been checked. With `parts`, some tiles or all are split along K.
@@ -56,7 +61,7 @@ impl<'b> Matmul<'b> {
         epilogue: impl Fn(&Tile<'b>) -> F,
     ) {
         let (a, out) = (self.operands[Role::A], self.operands[Role::Out]);
-        let (b, footprint) = (a.array.builder(), self.kind.footprint(&self.operands.map(|_, it| it.element())));
+        let (b, footprint) = (a.array.builder(), self.footprint());
         let member = Member::of(b, config);
         let early = |tile: &Tile<'b>| config.has_spare_registers(footprint).then(|| epilogue(tile));
         let depth = || a.extent(1).div_ceil(config.tile_k);

@@ -1,7 +1,7 @@
 //! Plans the launches of a product: copies of its factors, the product itself, and the merge of its parts.
 
-use mgpu::builder::Builder;
 use mgpu::Scalar;
+use mgpu::builder::Builder;
 
 use super::Config;
 use super::activation::Activation;
@@ -29,7 +29,7 @@ pub(super) fn plan(
     numbers: &[Scalar],
 ) -> Result<(), Error> {
     let (problem, mut arena) = (problem(request, kind, &operands), Arena::of(request)?);
-    let Strategy { config, repacks, split, blocks } = Strategy::choose(request, &problem, arena.room())?;
+    let Strategy { config, repacks, split, blocks } = Strategy::choose(request, &problem, &arena)?;
     let tiles = problem.cluster_tiles(&config);
     require!(tiles <= i32::MAX.into(), "`out` has {tiles} tiles; expected fewer than 2^31");
     if tiles == 0 {
@@ -57,7 +57,8 @@ pub(super) fn plan(
     };
     let (finish, finish_views) = arguments(&|role| !matches!(role, Role::A | Role::B | Role::WeightScales));
     let footprint = problem.footprint;
-    let partials = arena.take(footprint.sum(), &split.extents(config.cluster, footprint.sums(), config.tile()));
+    let partials =
+        arena.take(request, footprint.sum(), &split.extents(config.cluster, footprint.sums(), config.tile()));
     views.push(partials);
     let recipe = Product { formula, config, parts: Some((partials.ty(), split.rounds > 0)) };
     request.launch(recipe, [blocks, 1, 1], views, &[numbers, &split.scalars()].concat())?;
@@ -83,16 +84,15 @@ fn problem(request: &Request<'_>, kind: Kind, operands: &Operands<View>) -> Prob
     let second = factor(kind, &operands[Role::B], 1);
     let second = operands.get(Role::Gate).map_or(second, |gate| second.and(factor(kind, &gate, 1)));
     let follows_k = |role, back| operands.get(role).is_some_and(|scale: View| scale.dim(scale.rank() - back).0 != 1);
-    let is_wide = |role| operands.get(role).is_some_and(|view: View| view.strides().last() != Some(&0));
+    let changes = |view: View| [2, 1].map(|back| view.strides().iter().nth_back(back - 1).is_some_and(|&it| it != 0));
     Problem {
         kind,
-        footprint: kind.footprint(&operands.map(|_, view| view.element)),
+        footprint: kind.footprint(&operands.map(|_, view| (view.element, changes(view)))),
         batch: groups * batch.iter().product::<i64>(),
         extents: [tiles(m, groups), n, a.dim(a.rank() - 1).0],
         factors: [factor(kind, &a, 0), second],
         stores_by_tma: Factor::of(&out, 0, None).path <= Path::Straddling,
         scales_steps: follows_k(Role::ScaleA, 1) || follows_k(Role::ScaleB, 2),
-        loads_in_epilogue: [Role::Bias, Role::Residual, Role::ScaleA, Role::ScaleB].into_iter().any(is_wide),
         multiprocessors: request.multiprocessors(),
     }
 }
@@ -114,7 +114,11 @@ impl Recipe for Product {
         let parts = partials.map(|(partials, has_whole_tiles)| Parts::declare(partials, has_whole_tiles));
         // These blocks leave no room beside them, so those of the merge would crowd onto the first free
         // multiprocessors. With the wait alone, it starts when all have ended.
-        if parts.is_some() && self.config.early_launch && self.config.consumers > 1 && self.config.target.limits().sm90_instructions {
+        if parts.is_some()
+            && self.config.early_launch
+            && self.config.consumers > 1
+            && self.config.target.limits().sm90_instructions
+        {
             b.await_previous_kernel();
         }
         product.write(&self.config, parts, |tile| epilogue.begin(tile));

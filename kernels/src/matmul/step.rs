@@ -5,6 +5,7 @@ use mgpu::builder::*;
 use super::config::Footprint;
 use super::operands::{Matrix, Operands, Role, as_column};
 use super::order::Tile;
+use crate::number::bytes;
 
 /// The side of the blocks of fp8 elements that may share a scale.
 pub(super) const SCALE_BLOCK: i64 = 128;
@@ -31,16 +32,24 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub fn footprint(self, elements: &Operands<Element>) -> Footprint {
-        let factor = elements[Role::A];
+    /// Each operand comes as its element, and whether it changes down its rows and along its columns.
+    pub fn footprint(self, operands: &Operands<(Element, [bool; 2])>) -> Footprint {
+        let loaded = |axes: [bool; 2]| {
+            let terms = [Role::Bias, Role::Residual].map(|role| operands.get(role));
+            let scales = [Role::ScaleA, Role::ScaleB].map(|role| operands.get(role).filter(|it| it.1 != [true; 2]));
+            terms.into_iter().chain(scales).flatten().filter(|it| it.1 == axes).map(|it| bytes(it.0)).sum()
+        };
+        let factor = operands[Role::A].0;
         let is_fast = matches!(self, Self::Fp8 { fast_accumulation: true, .. });
         Footprint {
             factor,
-            out: elements[Role::Out],
+            out: operands[Role::Out].0,
             group_size: self.group_size(),
             promoted: factor.is_float() && factor.bits() == 8 && !is_fast,
-            gated: elements.get(Role::Gate).is_some(),
-            residual: elements.get(Role::Residual),
+            gated: operands.get(Role::Gate).is_some(),
+            row_bytes: loaded([true, false]),
+            column_bytes: loaded([false, true]),
+            element_bytes: loaded([true, true]),
         }
     }
 
@@ -72,7 +81,9 @@ impl Kind {
             let bytes = operands[Role::B].transposed().load(&tile.batch, [columns, along(depth / 2)]);
             let scales = group_scales(operands[Role::WeightScales], tile, (step, depth), group_size);
             let weights = match self {
-                Self::Mxfp4 => bytes.bitcast(Element::F4E2M1).scaled_cast(scales.bitcast(Element::F8E8M0), left.element()),
+                Self::Mxfp4 => {
+                    bytes.bitcast(Element::F4E2M1).scaled_cast(scales.bitcast(Element::F8E8M0), left.element())
+                }
                 _ => levels(bytes, left.element()) * scales,
             };
             return vec![left.contract("mk,nk->mn", weights, sums[0])];

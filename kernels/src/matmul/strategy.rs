@@ -45,15 +45,15 @@ pub(super) struct Strategy {
 }
 
 impl Strategy {
-    /// With so many bytes of `room` in the workspace.
-    pub fn choose(request: &Request<'_>, given: &Problem, room: i64) -> Result<Self, Error> {
+    pub fn choose(request: &Request<'_>, given: &Problem, arena: &Arena) -> Result<Self, Error> {
+        let (room, repack) = (arena.room(), if arena.is_withheld() { Some(0) } else { request.integer(&REPACK) });
         let [parts, streams] = [&SPLIT_K, &STREAM_K].map(|option| request.integer(option));
         require!(parts.is_none() || streams != Some(1), "`split_k` and `stream_k=1` are both given; expected one");
         require!(
             !request.is_deterministic() || parts <= Some(1) && streams != Some(1),
             "a split along K makes a row's bits depend on the others; leave it out, or `deterministic`"
         );
-        let choices = |side: usize| match (given.factors[side].path > Path::Straddling, request.integer(&REPACK)) {
+        let choices = |side: usize| match (given.factors[side].path > Path::Straddling, repack) {
             (false, _) | (_, Some(0)) => &[false][..],
             (true, Some(_)) => &[true],
             (true, None) => &[false, true],
@@ -67,7 +67,7 @@ impl Strategy {
                 copy_bytes = copy_bytes.saturating_add(given.factors[side].copy_bytes);
             }
             for (config, is_usual) in problem.candidates(request)? {
-                for split in splits(request, &problem, &config) {
+                for split in if arena.is_withheld() { vec![None] } else { splits(request, &problem, &config) } {
                     let (sum, sums) = (problem.footprint.sum(), problem.footprint.sums());
                     let size = |split: Split| Arena::size(sum, &split.extents(config.cluster, sums, config.tile()));
                     let bytes = copy_bytes.saturating_add(split.map_or(0, size));
@@ -85,7 +85,8 @@ impl Strategy {
                 }
             }
         }
-        let lacking = || format!("these options need a `workspace` of {} elements; found {}", least_bytes / 4, room / 4);
+        let lacking =
+            || format!("these options need a `workspace` of {} elements; found {}", least_bytes / 4, room / 4);
         best.map(|(_, strategy)| strategy).ok_or_else(|| Error::Refused(lacking()))
     }
 }

@@ -26,7 +26,8 @@ impl Problem {
         let mut tile_k = (large.tile_k * 2 / bytes(self.footprint.factor)).max(32);
         let is_narrow = self.kind != Kind::Grouped && self.extents[0] <= PIECE_ROWS;
         // How often fp8 sums move into f32 shows in their bits.
-        if is_narrow && !(self.footprint.promoted && request.is_deterministic()) {
+        let depth_shows = self.footprint.promoted || self.scales_steps;
+        if is_narrow && !(depth_shows && request.is_deterministic()) {
             tile_k = if self.footprint.factor == Element::F32 { 64 } else { 128 };
         }
         if let Some(size) = self.footprint.group_size.filter(|size| size % tile_k != 0 && tile_k % size != 0) {
@@ -90,13 +91,21 @@ impl Problem {
                 }
             }
         }
-        all.retain(|(config, _)| self.leaves_registers(config));
+        // Unless a residual comes through shared memory, transposed sums would have to change their layout.
+        let takes_residual = |config: &Config| {
+            !config.transposed
+                || self.footprint.element_bytes == 0
+                || config.stages_beside_residual(self.footprint).is_some()
+        };
+        all.retain(|(config, _)| self.leaves_registers(config) && takes_residual(config));
 
-        let is_in_place = self.factors.iter().all(|it| it.path <= Path::Straddling) && self.footprint.factor != Element::F32;
+        let is_in_place =
+            self.factors.iter().all(|it| it.path <= Path::Straddling) && self.footprint.factor != Element::F32;
         let shares = is_in_place && large.cluster > 1;
         let arrangements = |(config, is_usual): Candidate| {
             // The tallest tiles share their larger factor.
-            let clustered = if config.tile_m == 256 { Config { side_by_side: true, band: 10, ..config } } else { config };
+            let clustered =
+                if config.tile_m == 256 { Config { side_by_side: true, band: 10, ..config } } else { config };
             let alone = Config { cluster: 1, band: 16, ..config };
             shares.then_some((clustered, is_usual)).into_iter().chain([(alone, is_usual)])
         };
@@ -107,12 +116,25 @@ impl Problem {
     fn leaves_registers(&self, config: &Config) -> bool {
         let (footprint, sums) = (self.footprint, config.tile_m * config.tile_n * self.footprint.sums());
         let has_operands = !config.target.limits().moves_registers || footprint.factor == Element::F32;
-        let is_plain = !footprint.is_packed() && !footprint.promoted && !self.scales_steps && !footprint.gated;
+        let is_plain = !footprint.is_packed() && !footprint.promoted;
+        let loads_nothing = footprint.row_bytes + footprint.column_bytes + footprint.element_bytes == 0;
         match config.tile_m {
+            _ if !config.holds_epilogue(footprint) => false,
             _ if has_operands => config.has_spare_registers(footprint),
             _ if self.scales_steps => sums <= 8192 * config.consumers && config.consumers < 3,
+            _ if footprint.gated => sums <= 16384 * config.consumers && config.tile_m <= 128,
             192 => is_plain && config.tile_n <= 192,
-            256 => is_plain && config.tile_n <= if self.loads_in_epilogue { 160 } else { 192 },
+            256 => {
+                is_plain
+                    && config.tile_n
+                        <= if !self.stores_by_tma {
+                            128
+                        } else if loads_nothing {
+                            192
+                        } else {
+                            160
+                        }
+            }
             _ => true,
         }
     }

@@ -30,7 +30,7 @@ pub static PASS: Pass = Pass {
     run: |editor| {
         for kernel in Function::kernels(editor) {
             let Some(warpgroups) = unstaged_warpgroups(kernel) else { continue };
-            let blocks = Vec::from_iter(kernel.0.with_descendants().into_iter().flat_map(Op::blocks));
+            let blocks = Vec::from_iter(kernel.0.with_descendants().flat_map(Op::blocks));
             let precedence = Precedence::of_kernel(kernel);
             let repeated: Vec<_> = blocks.iter().flat_map(|&block| repeated(block, &precedence, warpgroups)).collect();
             repeated.into_iter().for_each(|(load, first)| editor.replace(load, &[first]));

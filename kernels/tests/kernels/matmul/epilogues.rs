@@ -21,10 +21,14 @@ pub fn a_residual_is_added_last() {
     let sums = product(&numbers(&a), &numbers(&b), size).into_iter().zip(numbers(&bias).into_iter().cycle());
     let activated: Vec<_> = sums.map(|(sum, bias)| (sum + bias).max(0.0)).collect();
     let check = |out: Option<&Array>, residual: &Array, tuning: Options<'_>| {
-        let terms = numbers(residual).into_iter().flat_map(|term| vec![term; (m * n) as usize / residual.count() as usize]);
+        let terms =
+            numbers(residual).into_iter().flat_map(|term| vec![term; (m * n) as usize / residual.count() as usize]);
         let expected: Vec<_> = activated.iter().zip(terms).map(|(sum, term)| sum + term).collect();
         let options = [settings(tuning), vec![("activation", "relu".into())]].concat();
-        assert_exact(&result_of("matmul", &[Some(&a), Some(&b), out, Some(&bias), Some(residual)], &options), &expected);
+        assert_exact(
+            &result_of("matmul", &[Some(&a), Some(&b), out, Some(&bias), Some(residual)], &options),
+            &expected,
+        );
     };
     let stream = small(F16, [m, n], Rows);
     check(Some(&stream), &stream, &[SMALL_TILES, &[("stream_k", 1), ("blocks", 3)]].concat());

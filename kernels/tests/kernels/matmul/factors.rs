@@ -33,7 +33,8 @@ fn check_scales(size @ [m, n, k]: [i64; 3], shapes: [&[i64]; 2], blocks: [[i64; 
     let scales = shapes.map(|shape| filled(F32, shape, |i| (noise(i as i64) % 7 + 1) as f64 / 4.0));
     let [a, b] = [0, 1].map(|side| {
         let (scales, columns, [height, width]) = (numbers(&scales[side]), factors[side].extents()[1], blocks[side]);
-        let scale = |i: i64| scales[(i / columns / height * ((columns + width - 1) / width) + i % columns / width) as usize];
+        let scale =
+            |i: i64| scales[(i / columns / height * ((columns + width - 1) / width) + i % columns / width) as usize];
         numbers(&factors[side]).into_iter().zip(0..).map(|(x, i)| x * scale(i)).collect::<Vec<_>>()
     });
     let out = poisoned(F32, &[m, n]);

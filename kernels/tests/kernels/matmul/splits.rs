@@ -66,10 +66,18 @@ pub fn a_workspace_may_be_given() {
     let size @ [m, n, k] = [9, 40, 259];
     let (a, b) = (small(BF16, [m, k], TightRows), small(BF16, [k, n], Rows));
     let (whole, options) = (filled(F32, &[6001], |_| f64::NAN), settings(&[("repack", 1), ("split_k", 2)]));
-    let arrays = |workspace| [Some(&a), Some(&b), None, None, None, None, Some(workspace)];
-    let (unaligned, short) = (ok(whole.view(1, &[6000], &[1])), zeros(F32, &[100]));
-    let expected = product(&numbers(&a), &numbers(&b), size);
-    assert_exact(&result_of("matmul", &arrays(&unaligned), &options), &expected);
-    assert_exact(&result_of("matmul", &arrays(&short), &[]), &expected);
+    let check = |workspace: &Array, options: &[_]| {
+        let out = result_of("matmul", &[Some(&a), Some(&b), None, None, None, None, Some(workspace)], options);
+        assert_exact(&out, &product(&numbers(&a), &numbers(&b), size));
+    };
+    check(&ok(whole.view(1, &[6000], &[1])), &options);
+    check(&zeros(F32, &[100]), &[]);
+    check(&zeros(F32, &[0]), &options);
+
+    // What a call asks for is enough for it.
+    let (out, repack) = (zeros(BF16, &[m, n]), settings(&[("repack", 1), ("split_k", 1)]));
+    let operands = [&a, &b, &out].map(|array| Some(array.as_arg().into()));
+    let wanted = ok(ok(entry("matmul")).prepare(None, &operands, &repack)).scratch().expect("scratch space");
+    check(&zeros(wanted.element, &[wanted.length]), &repack);
     refused("matmul", &[&a, &b, &zeros(BF16, &[m, n])], &[("split_k", 2)], "need a `workspace` of 4096 elements");
 }
