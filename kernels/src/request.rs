@@ -27,6 +27,8 @@ pub(crate) struct Request<'a> {
     launches: Vec<Launch>,
     /// What the entry has asked its workspace to hold. Its views may be of other types.
     scratch_element: Cell<Option<Element>>,
+    /// The least length of scratch space in bytes, whatever the launches touch.
+    reserved_bytes: i64,
     overlaps_checked: bool,
 }
 
@@ -38,6 +40,7 @@ impl<'a> Request<'a> {
             options: Settings(call.options),
             launches: Vec::new(),
             scratch_element: Cell::new(None),
+            reserved_bytes: 0,
             overlaps_checked: false,
         }
     }
@@ -48,7 +51,11 @@ impl<'a> Request<'a> {
             let element = self.scratch_element.get()?;
             // Even an empty view needs an array to lie in.
             let end = (view.offset + view.as_arg().reach().map_or(0, |reach| reach.1) + 1) * bytes(view.element);
-            Some(Scratch { position: view.array, element, length: (end + bytes(element) - 1) / bytes(element) })
+            Some(Scratch {
+                position: view.array,
+                element,
+                length: (end.max(self.reserved_bytes) + bytes(element) - 1) / bytes(element),
+            })
         });
         Prepared { scratch: used.max_by_key(|scratch| scratch.length), launches: self.launches }
     }
@@ -125,6 +132,11 @@ impl<'a> Request<'a> {
             return Ok(self.call.has_scratch.then(|| View::of(position, "workspace", &ample)));
         };
         given.require_rank(1, 1).and(given.require_element(&[element])).map(|()| Some(given))
+    }
+
+    /// Counts padding in the scratch space, so that a workspace of that length gives the same plan.
+    pub fn reserve_scratch(&mut self, bytes: i64) {
+        self.reserved_bytes = bytes;
     }
 
     fn setting(&self, option: &OptionSpec) -> Option<Setting<'a>> {

@@ -82,6 +82,10 @@ pub(super) struct Footprint {
     pub promoted: bool,
     /// There are two second factors, each with its own sums.
     pub gated: bool,
+    /// What the epilogue loads for each row of the result, for each column, and for each element.
+    pub row_bytes: i64,
+    pub column_bytes: i64,
+    pub element_bytes: i64,
 }
 
 impl Footprint {
@@ -229,8 +233,18 @@ impl Config {
 
     /// As many stages as leave room for two pieces of each consumer's results.
     pub(super) fn most_stages(&self, footprint: Footprint) -> i64 {
-        let room = self.shared_bytes() - 2 * self.slot_bytes(footprint);
-        (room / self.stage_bytes(footprint)).clamp(2, 8 * self.residents)
+        let plain = self.stages_beside(0, footprint);
+        self.stages_beside_residual(footprint).unwrap_or(plain).clamp(2, 8 * self.residents)
+    }
+
+    /// The compiler loads a residual ahead wherever that leaves four stages.
+    pub(super) fn stages_beside_residual(&self, footprint: Footprint) -> Option<i64> {
+        let size = self.resident_blocks() * self.tile_m * self.tile_n * footprint.element_bytes;
+        Some(self.stages_beside(size, footprint)).filter(|&stages| size > 0 && stages >= 4 * self.resident_blocks())
+    }
+
+    fn stages_beside(&self, other_bytes: i64, footprint: Footprint) -> i64 {
+        (self.shared_bytes() - 2 * self.slot_bytes(footprint) - other_bytes) / self.stage_bytes(footprint)
     }
 
     fn consumer_rows(&self) -> i64 {
@@ -251,7 +265,20 @@ impl Config {
 
     /// Whether what the epilogue loads can wait in registers during the products.
     pub(super) fn has_spare_registers(&self, footprint: Footprint) -> bool {
-        self.sum_registers(footprint) + 64 <= self.most_sum_registers()
+        self.sum_registers(footprint) + self.epilogue_registers(footprint).max(64) <= self.most_sum_registers()
+    }
+
+    /// Whether what the epilogue loads fits beside the finished sums, with a margin where those are promoted.
+    pub(super) fn holds_epilogue(&self, footprint: Footprint) -> bool {
+        let sums = self.consumer_rows() * self.tile_n * footprint.sums() / 128;
+        sums + self.epilogue_registers(footprint) + 16 * i64::from(footprint.promoted) <= self.most_sum_registers()
+    }
+
+    /// A lane has two of each 64 rows of an instruction, and a quarter of its columns.
+    fn epilogue_registers(&self, footprint: Footprint) -> i64 {
+        let [rows, columns] = self.oriented([footprint.row_bytes, footprint.column_bytes]);
+        let elements = self.consumer_rows() * self.tile_n / 128 * footprint.element_bytes;
+        (self.consumer_rows() / 32 * rows + self.tile_n / 4 * columns + elements) / 4
     }
 
     fn most_sum_registers(&self) -> i64 {
@@ -279,7 +306,7 @@ impl Config {
 
     /// Of one piece of results for each consumer.
     fn slot_bytes(&self, footprint: Footprint) -> i64 {
-        self.residents * self.consumers * PIECE_ROWS * self.piece_columns() * bytes(footprint.out)
+        self.residents * self.consumers * PIECE_ROWS * (self.piece_columns() * bytes(footprint.out)).min(128)
     }
 
     /// Refuses what the compiler could make only by spilling registers or by dropping stages.

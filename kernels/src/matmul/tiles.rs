@@ -26,7 +26,8 @@ impl Problem {
         let mut tile_k = (large.tile_k * 2 / bytes(self.footprint.factor)).max(32);
         let is_narrow = self.kind != Kind::Grouped && self.extents[0] <= PIECE_ROWS;
         // How often fp8 sums move into f32 shows in their bits.
-        if is_narrow && !(self.footprint.promoted && request.is_deterministic()) {
+        let depth_shows = self.footprint.promoted || self.scales_steps;
+        if is_narrow && !(depth_shows && request.is_deterministic()) {
             tile_k = if self.footprint.factor == Element::F32 { 64 } else { 128 };
         }
         if let Some(size) = self.footprint.group_size.filter(|size| size % tile_k != 0 && tile_k % size != 0) {
@@ -55,12 +56,12 @@ impl Problem {
         let mut all = vec![(strip, true), (Config { tile_k: 64, ..strip }, false)];
         all.truncate(if self.footprint.gated { 2 } else { 1 });
         if !is_pinned && large.target.limits().wgmma {
-            // One warpgroup that unpacks weights, or that loads them through its registers, cannot keep up with memory.
+            // One warpgroup that unpacks weights, loads them through its registers or multiplies by FMA cannot keep up with memory.
             let pair = Config { tile_m: 128, consumers: 2, ..strip };
             if self.footprint.is_packed() {
                 all.extend([(pair, true), (Config { residents: 2, ..strip }, true)]);
                 all.extend((tile_n <= 32).then_some((Config { residents: 2, ..pair }, true)));
-            } else if self.factors[1].path > Path::Straddling {
+            } else if self.factors[1].path > Path::Straddling || self.footprint.factor == Element::F32 {
                 all.push((Config { residents: 2, ..strip }, true));
             }
         }
@@ -74,11 +75,9 @@ impl Problem {
             Config { tile_m, tile_n, consumers, transposed, ..large }
         };
         let mut all = Vec::from(USUAL_TILES.map(|shape| (tile(shape, is_packed), true)));
-        if !is_pinned && limits.wgmma && self.footprint.factor != Element::F32 {
-            for transposed in [false, true] {
-                if if transposed { self.kind == Kind::Grouped } else { is_packed } {
-                    continue;
-                }
+        if !is_pinned && limits.wgmma && self.footprint.factor != Element::F32 && self.kind != Kind::Grouped {
+            // Only the first factor of an instruction may be in registers, and a lane has few of its rows to scale.
+            for transposed in [false, true].into_iter().filter(|&it| if it { !self.scales_steps } else { !is_packed }) {
                 // Other widths are whole panels only in a factor that runs along K.
                 let takes_any_width = self.factors[usize::from(!transposed)].runs_along_k;
                 let widths = [16].into_iter().chain((32..=256).step_by(32));
@@ -92,9 +91,17 @@ impl Problem {
                 }
             }
         }
-        all.retain(|(config, _)| self.leaves_registers(config));
+        // Unless a residual comes through shared memory, transposed sums would have to change their layout.
+        let takes_residual = |config: &Config| {
+            !config.transposed
+                || self.footprint.element_bytes == 0
+                || config.stages_beside_residual(self.footprint).is_some()
+        };
+        all.retain(|(config, _)| self.leaves_registers(config) && takes_residual(config));
 
-        let shares = self.factors.iter().all(|factor| factor.path <= Path::Straddling) && large.cluster > 1;
+        let is_in_place =
+            self.factors.iter().all(|it| it.path <= Path::Straddling) && self.footprint.factor != Element::F32;
+        let shares = is_in_place && large.cluster > 1;
         let arrangements = |(config, is_usual): Candidate| {
             // The tallest tiles share their larger factor.
             let clustered =
@@ -109,12 +116,25 @@ impl Problem {
     fn leaves_registers(&self, config: &Config) -> bool {
         let (footprint, sums) = (self.footprint, config.tile_m * config.tile_n * self.footprint.sums());
         let has_operands = !config.target.limits().moves_registers || footprint.factor == Element::F32;
-        let is_plain = !footprint.is_packed() && !footprint.promoted && !self.scales_steps && !footprint.gated;
+        let is_plain = !footprint.is_packed() && !footprint.promoted;
+        let loads_nothing = footprint.row_bytes + footprint.column_bytes + footprint.element_bytes == 0;
         match config.tile_m {
+            _ if !config.holds_epilogue(footprint) => false,
             _ if has_operands => config.has_spare_registers(footprint),
             _ if self.scales_steps => sums <= 8192 * config.consumers && config.consumers < 3,
+            _ if footprint.gated => sums <= 16384 * config.consumers && config.tile_m <= 128,
             192 => is_plain && config.tile_n <= 192,
-            256 => is_plain && config.tile_n <= if self.loads_in_epilogue { 160 } else { 192 },
+            256 => {
+                is_plain
+                    && config.tile_n
+                        <= if !self.stores_by_tma {
+                            128
+                        } else if loads_nothing {
+                            192
+                        } else {
+                            160
+                        }
+            }
             _ => true,
         }
     }
