@@ -16,6 +16,7 @@
 
 #![warn(missing_docs)]
 
+mod arena;
 mod attention;
 mod call;
 mod clear;

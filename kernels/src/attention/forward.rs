@@ -7,9 +7,9 @@ use super::rules::{Rules, Scoring};
 use super::scores::Scores;
 use super::sequence::{KEYS, QUERIES, rows};
 use super::survey::{self, Walk};
-use super::workspace::Workspace;
 use super::{Arrays, of_heads, shared_head};
 use crate::Error;
+use crate::arena::Arena;
 use crate::parts::softmax::no_keys;
 use crate::recipe::Recipe;
 use crate::request::Request;
@@ -26,7 +26,7 @@ pub(super) fn plan(request: &mut Request<'_>, arrays: &Arrays, scoring: &Scoring
     let size = [is_tall, is_light].map(|is_large| if is_large && is_hopper { 128 } else { 64 });
 
     arrays.check_starts(request)?;
-    let lists = survey::plan(request, (arrays, scoring), &mut Workspace::of(request)?, QUERIES, size)?;
+    let lists = survey::plan(request, (arrays, scoring), &mut Arena::of(request)?, QUERIES, size)?;
     let views = [arrays.q, arrays.k, arrays.v, arrays.out];
     let recipe = Forward {
         arrays: views.map(of_heads),

@@ -9,7 +9,6 @@ mod rules;
 mod scores;
 mod sequence;
 mod survey;
-mod workspace;
 
 use mgpu::Element::{self, F32};
 

@@ -1,14 +1,14 @@
 //! Which tiles a block has to visit. A band gives a range of them. A mask is surveyed first, which gives a list.
 
-use mgpu::Element::{F32, I32, Index};
+use mgpu::Element::{I32, Index};
 use mgpu::builder::*;
 
 use super::Arrays;
 use super::rules::{Rules, Scoring};
 use super::scores::{Patch, Scores};
 use super::sequence::{KEYS, QUERIES, Sequence, position};
-use super::workspace::Workspace;
 use crate::Error;
+use crate::arena::Arena;
 use crate::recipe::Recipe;
 use crate::request::Request;
 use crate::tiling::{block_kernel, tiles};
@@ -23,11 +23,11 @@ const CHUNK: i64 = 128;
 /// Adds the launches that survey the call's mask, if it has one and there is room.
 ///
 /// Gives `[batch, head, tile of side, entry]`. A row has a count, and then for each tile of the other side that is not
-/// hidden twice its number, plus 1 if a part is. These are the bits of `i32`, in the workspace's `f32`.
+/// hidden twice its number, plus 1 if a part is.
 pub(super) fn plan(
     request: &mut Request<'_>,
     (arrays, scoring): (&Arrays, &Scoring),
-    workspace: &mut Workspace,
+    arena: &mut Arena,
     side: usize,
     size: [i64; 2],
 ) -> Result<Option<View>, Error> {
@@ -38,8 +38,11 @@ pub(super) fn plan(
     if !scoring.rules.mask.is_given() || counts[1 - side] < 2 || counts[side] == 0 {
         return Ok(None);
     }
-    let [states, lists] = [0, 1].map(|more| workspace.take(&[batches, heads, counts[side], counts[1 - side] + more]));
-    let (Some(states), Some(lists)) = (states, lists) else { return Ok(None) };
+    let shapes = [0, 1].map(|more| [batches, heads, counts[side], counts[1 - side] + more]);
+    if Arena::size(I32, &shapes[1]) > arena.room() / 2 {
+        return Ok(None);
+    }
+    let [states, lists] = shapes.map(|shape| arena.take(request, I32, &shape));
 
     let views = [arrays.q, arrays.k, if side == QUERIES { states } else { states.moved(3, 2) }];
     let recipe = Classify { arrays: views.each_ref().map(View::ty), rules: scoring.rules.clone(), size };
@@ -69,7 +72,7 @@ impl Recipe for Classify {
         let exists = b.iota(Index, &[self.size[QUERIES], 1], 0).lt(sequence.lengths[QUERIES] - first[QUERIES]);
         let (seen, all) = ((visible & exists).cast(I32).sum(..), self.size[QUERIES] * self.size[KEYS]);
         let state = seen.eq(all).select(FULL, seen.min(PARTIAL));
-        states.view([sequence.number, head, tile[QUERIES], tile[KEYS]].map(at)).store(state.bitcast(F32));
+        states.view([sequence.number, head, tile[QUERIES], tile[KEYS]].map(at)).store(state);
         b
     }
 }
@@ -84,13 +87,13 @@ impl Recipe for List {
         let row = [Axis::Z, Axis::Y, Axis::X].map(|axis| at(b.block_id(axis)));
         let [states, list] = self.0.map(|ty| ty.declare(&b)).map(|array| array.view(row));
         let count = b.fold(states.tiles(0, CHUNK), b.constant(I32, 0), |chunk, count| {
-            let state = states.view([tile(chunk, CHUNK)]).padded(0).load().bitcast(I32);
+            let state = states.view([tile(chunk, CHUNK)]).padded(0).load();
             let (is_listed, number) = (state.ne(0), b.iota(I32, &[CHUNK], 0) + chunk.value().cast(I32) * CHUNK);
             let place = is_listed.select(count + is_listed.cast(I32).scan(Combine::Add, 0), -1);
-            list.view([gather(place)]).clipped().store((number * 2 + state.eq(PARTIAL).cast(I32)).bitcast(F32));
+            list.view([gather(place)]).clipped().store(number * 2 + state.eq(PARTIAL).cast(I32));
             count + is_listed.cast(I32).sum(..)
         });
-        list.view([at(0)]).store(count.bitcast(F32));
+        list.view([at(0)]).store(count);
         b
     }
 }
@@ -119,7 +122,7 @@ impl<'b> Walk<'b, '_> {
     ) -> C {
         let (b, &Self { scores, sequence, side, first, size, .. }) = (head.builder(), self);
         let list = self.lists.map(|it| sequence.plane(it, head).view([at(first.unsigned() / size[side])]));
-        let entry = |list: Ref<'b>, number| position(list.view([at(number)]).padded(0).load().bitcast(I32));
+        let entry = |list: Ref<'b>, number| position(list.view([at(number)]).padded(0).load());
         let [start, end] = match list {
             Some(list) => [b.constant(Index, 1), entry(list, b.constant(Index, 0)) + 1],
             None => scores.reach(&sequence, side, first, size),

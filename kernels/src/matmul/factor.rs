@@ -1,8 +1,8 @@
 //! How a factor lies in memory, and the copy that gives it a better layout.
 
-use super::arena::{Arena, LINE_BYTES};
 use super::operands::is_column_major;
 use crate::Error;
+use crate::arena::{Arena, LINE_BYTES};
 use crate::number::bytes;
 use crate::request::Request;
 use crate::tiling::tiles;

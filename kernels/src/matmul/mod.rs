@@ -16,7 +16,6 @@
 //! ```
 
 mod activation;
-mod arena;
 mod batch;
 mod config;
 mod cost;

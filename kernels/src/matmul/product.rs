@@ -5,7 +5,6 @@ use mgpu::builder::Builder;
 
 use super::Config;
 use super::activation::Activation;
-use super::arena::Arena;
 use super::cost::Problem;
 use super::epilogue::Formula;
 use super::factor::{Factor, Path};
@@ -15,6 +14,7 @@ use super::split::Parts;
 use super::step::Kind;
 use super::strategy::Strategy;
 use crate::Error;
+use crate::arena::Arena;
 use crate::error::require;
 use crate::recipe::Recipe;
 use crate::request::Request;

@@ -1,11 +1,11 @@
 //! Picks the cheapest way to do a product.
 
-use super::arena::Arena;
 use super::config::Config;
 use super::cost::Problem;
 use super::factor::Path;
 use super::split::Split;
 use super::step::Kind;
+use crate::arena::Arena;
 use crate::error::require;
 use crate::request::Request;
 use crate::tiling::tiles;

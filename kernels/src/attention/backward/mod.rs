@@ -9,9 +9,10 @@ use self::kernel::Gradients;
 use self::rows::{Prepare, Round};
 use super::rules::*;
 use super::sequence::{KEYS, PADDING, QUERIES};
-use super::workspace::Workspace;
 use super::{Arrays, BIAS, BIAS_TABLE, MASK, MASK_TABLE, SEED, of_heads, survey};
+use crate::arena::Arena;
 use crate::entry::{WORKSPACE, input, output};
+use crate::error::require;
 use crate::outputs::{Extents, Inputs};
 use crate::parts::mask::WINDOW;
 use crate::parts::softmax::{SCALE, SOFT_CAP, scale_of};
@@ -105,15 +106,14 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     // The sums of wide heads do not fit in registers together.
     let (is_hopper, is_wide) = (request.target().limits().wgmma, widths[0] + widths[1] > 256);
     let adds_dq = !is_wide && !request.is_deterministic();
-    let mut workspace = Workspace::of(request)?;
-    let by_rows = arrays.grid(QUERIES, PADDING);
-    let padded = by_rows[0] * PADDING;
-    let mut line = || workspace.take(&[1, batches, heads, padded]).map(|it| it.with_dims(it.dims().skip(1)));
-    let (offsets, deltas, excess) = (line(), line(), scoring.rules.bias.is_given().then(line).flatten());
-    let sums = adds_dq.then(|| workspace.take(&[batches, heads, padded, widths[0]])).flatten();
-    let (Some(offsets), Some(deltas), true) = (offsets, deltas, workspace.has_sufficed()) else {
-        return Err(Error::Refused(format!("`workspace` must have {} elements or more", workspace.wanted)));
-    };
+    let (mut arena, by_rows) = (Arena::of(request)?, arrays.grid(QUERIES, PADDING));
+    let (shape, has_excess) = ([batches, heads, by_rows[0] * PADDING, widths[0]], scoring.rules.bias.is_given());
+    let lines = Arena::size(F32, &shape[..3]).saturating_mul(2 + i64::from(has_excess));
+    let bytes = lines.saturating_add(if adds_dq { Arena::size(F32, &shape) } else { 0 });
+    require!(arena.exists() && bytes <= arena.room(), "`workspace` must have {} elements or more", bytes / 4 + 4);
+    let mut line = || arena.take(request, F32, &shape[..3]);
+    let (offsets, deltas, excess) = (line(), line(), has_excess.then(line));
+    let sums = adds_dq.then(|| arena.take(request, F32, &shape));
     let starts = arrays.starts.map(|[starts, _]| starts);
 
     arrays.check_starts(request)?;
@@ -144,7 +144,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     for (side, outputs) in excess.map(|_| (QUERIES, [None; 4])).into_iter().chain(passes) {
         let size = if side == QUERIES { [own, other] } else { [other, own] };
         if surveys[side].is_none() && outputs.iter().any(Option::is_some) {
-            surveys[side] = survey::plan(request, (&arrays, &scoring), &mut workspace, side, size)?;
+            surveys[side] = survey::plan(request, (&arrays, &scoring), &mut arena, side, size)?;
         }
         let (inputs, lists) = ([q, k, v, dout, offsets, deltas], surveys[side]);
         let recipe = Gradients {

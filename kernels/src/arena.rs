@@ -9,9 +9,9 @@ use crate::request::Request;
 use crate::view::{View, dim};
 
 /// A line of the cache. Each array takes a multiple of it.
-pub(super) const LINE_BYTES: i64 = 128;
+pub(crate) const LINE_BYTES: i64 = 128;
 
-pub(super) struct Arena {
+pub(crate) struct Arena {
     workspace: Option<View>,
     /// In bytes from the start of the workspace.
     next: i64,
@@ -25,6 +25,10 @@ impl Arena {
         }
         // TMA needs 16 bytes.
         Ok(Self { workspace, next: workspace.map_or(0, |view| (view.array_address.wrapping_neg() % 16) as i64) })
+    }
+
+    pub fn exists(&self) -> bool {
+        self.workspace.is_some()
     }
 
     /// In bytes.
