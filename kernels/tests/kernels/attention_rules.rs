@@ -10,6 +10,7 @@ use crate::harness::{DEVICE, TARGET, noise, ok, zeros};
 tests![
     plain_gradients,
     causal_gradients_of_shared_heads,
+    gradients_of_many_groups,
     gradients_of_every_width,
     windows,
     soft_caps,
@@ -187,6 +188,11 @@ fn causal_gradients_of_shared_heads() {
     Case { element: BF16, sizes: [2, 4, 2, 140, 80, 24, 24], options: &[CAUSAL], bias, ..PLAIN }.check(BOTH_WAYS);
     let (options, bias) = (&[CAUSAL, ("align", "start".into())], &|[_, _, query, key]: [i64; 4]| shown(key <= query));
     Case { sizes: [1, 1, 1, 70, 260, 32, 32], options, bias, ..PLAIN }.check(&[&[]]);
+}
+
+/// So many that a block takes a whole group, where the GPU is simulated.
+fn gradients_of_many_groups() {
+    Case { sizes: [3, 8, 4, 9, 9, 16, 16], ..PLAIN }.check(&[&[]]);
 }
 
 fn gradients_of_every_width() {

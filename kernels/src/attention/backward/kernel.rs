@@ -25,6 +25,7 @@ pub(super) struct Gradients {
     /// `q`, `k`, `v`, `dout`, and the two arrays of [`Prepare`](super::rows::Prepare).
     pub inputs: [ArrayType; 6],
     /// Those of `dq`, `dk`, `dv` and `dbias` that it computes. Beside `dk`, `dq` is the sums in `f32`, still unscaled.
+    /// `dk` and `dv` may have a head for each of `q`.
     pub outputs: [Option<ArrayType>; 4],
     pub excess: Option<ArrayType>,
     pub lists: Option<ArrayType>,
@@ -38,6 +39,9 @@ pub(super) struct Gradients {
 impl Recipe for Gradients {
     fn build(&self) -> Builder {
         let b = Builder::new("attention_backward", Semantics::Block);
+        // Rotation would take away the product that covers the results of `dq` on their way out.
+        let adds_dq = self.side == KEYS && self.outputs[0].is_some();
+        let b = if adds_dq { b.with_plan(Plan::default().with(Choice::Rotate, 0).expect("a valid pin")) } else { b };
         let inputs = self.inputs.map(|ty| ty.declare(&b));
         let outputs = self.outputs.map(|ty| ty.map(|ty| ty.declare(&b)));
         let [excess, lists] = [self.excess, self.lists].map(|ty| ty.map(|ty| ty.declare(&b)));
@@ -112,8 +116,9 @@ impl<'b> Pass<'b, '_> {
 
     fn by_keys(&self) {
         let (b, Walk { scores, first, .. }, [dq, dk, dv, _]) = (self.walk.first.builder(), &self.walk, self.outputs);
-        let (shared, group) = (b.block_id(Axis::Y), self.inputs[0].extent(1).unsigned() / self.inputs[1].extent(1));
-        let own = self.factors(KEYS, shared, *first);
+        let (heads, [q, k, ..]) = (dk.or(dv).expect("one of the two").extent(1), self.inputs);
+        let (shared, group) = (b.block_id(Axis::Y), q.extent(1).unsigned() / heads);
+        let own = self.factors(KEYS, shared_head(shared * group, q, k), *first);
         let zeros = self.widths.map(|width| self.zeros(KEYS, width));
         let sums = b.fold(steps(shared * group, (shared + 1) * group, 1), zeros, |head, sums| {
             self.walk.fold(head, sums, |patch, hide, [of_keys, of_values]| {
@@ -121,9 +126,10 @@ impl<'b> Pass<'b, '_> {
                 let (weights, gradient) = self.weigh((patch, hide), [own, other]);
                 let of_values = dv.map_or(of_values, |_| weights.matmul(dout, of_values));
                 let Some(gradient) = dk.map(|_| gradient()) else { return [of_keys, of_values] };
+                // This product comes first, so that its results leave while the next one runs.
+                let share = dq.map(|_| gradient.contract("km,kn->mn", own[0], self.zeros(QUERIES, self.widths[0])));
                 let of_keys = gradient.matmul(queries, of_keys);
-                if let Some(dq) = dq {
-                    let share = gradient.contract("km,kn->mn", own[0], self.zeros(QUERIES, self.widths[0]));
+                if let Some((dq, share)) = dq.zip(share) {
                     let sums = patch.sequence.of_padded(dq, head, patch.first[QUERIES], patch.size[QUERIES]);
                     sums.clipped().atomic(Atomic::Add, share);
                 }

@@ -6,7 +6,7 @@ mod rows;
 use mgpu::Element::{BF16, F16, F32};
 
 use self::kernel::Gradients;
-use self::rows::{Prepare, Round};
+use self::rows::{Prepare, Round, SumGroups};
 use super::rules::*;
 use super::sequence::{KEYS, PADDING, QUERIES};
 use super::{Arrays, BIAS, BIAS_TABLE, MASK, MASK_TABLE, SEED, of_heads, survey};
@@ -17,8 +17,12 @@ use crate::outputs::{Extents, Inputs};
 use crate::parts::mask::WINDOW;
 use crate::parts::softmax::{SCALE, SOFT_CAP, scale_of};
 use crate::request::Request;
+use crate::tiling::tiles;
 use crate::view::View;
 use crate::{ArraySpec, Domain, Entry, Error, OptionSpec, clear};
+
+/// Up to so many, the last wave and the longest block decide the time.
+const FEW_WAVES: i64 = 3;
 
 static RETURN_DBIAS: OptionSpec = OptionSpec {
     name: "return_dbias",
@@ -128,9 +132,14 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     request.launch(prepare, by_rows, Vec::from_iter(views.into_iter().chain(sums).chain(dbias).chain(starts)), &[])?;
 
     let rules = &scoring.rules;
-    let is_light = widths[0].max(widths[1]) <= 64 && !rules.has_cap && !rules.has_dropout && !rules.bias.is_given();
-    let [own, other] = [is_hopper, is_hopper && is_light].map(|is_large| if is_large { 128 } else { 64 });
-    let other = if widths[0] + widths[1] > 384 { 32 } else { other };
+    let [own, other] = [if is_hopper { 128 } else { 64 }, if widths[0] + widths[1] > 384 { 32 } else { 64 }];
+    // With few blocks, each head of a group gets its own.
+    let is_few = arrays.grid(KEYS, own).iter().product::<i64>() < FEW_WAVES * i64::from(request.multiprocessors());
+    let shapes = widths.map(|width| [batches, heads, pairs[3], width]);
+    let has_room = shapes.iter().all(|shape| Arena::size(F32, shape) <= arena.room() / 2);
+    let ungroups = is_few && heads > k.dim(1).0 && has_room && !request.is_deterministic();
+    let whole = [dk, dv];
+    let [dk, dv] = if ungroups { shapes.map(|shape| arena.take(request, F32, &shape)) } else { whole };
     let passes = match (adds_dq, is_wide) {
         (true, _) => vec![(KEYS, [sums, Some(dk), Some(dv), dbias])],
         (_, false) => vec![(KEYS, [None, Some(dk), Some(dv), None]), (QUERIES, [Some(dq), None, None, dbias])],
@@ -163,15 +172,20 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
             .chain(excess)
             .chain(lists)
             .chain(scoring.views.clone());
-        request.launch(recipe, arrays.grid(side, own), Vec::from_iter(views), &scoring.scalars)?;
+        let ([tiles, ..], heads) = (arrays.grid(side, own), [dq, dk][side].dim(1).0);
+        request.launch(recipe, [tiles, heads, batches], Vec::from_iter(views), &scoring.scalars)?;
     }
 
+    for ((parts, whole), width) in [dk, dv].into_iter().zip(whole).zip(widths).filter(|_| ungroups) {
+        let grid = [tiles(pairs[3], SumGroups::TOKENS), k.dim(1).0, batches];
+        request.launch(SumGroups { arrays: [parts, whole].map(of_heads), width }, grid, [parts, whole], &[])?;
+    }
     if let Some(sums) = sums {
         let scale = scale_of(request, q.dim(3).0)? as f32;
         let round = Round { arrays: [sums, dq].map(of_heads), starts: starts.as_ref().map(View::ty), width: widths[0] };
         request.launch(round, by_rows, Vec::from_iter([sums, dq].into_iter().chain(starts)), &[scale.into()])?;
     }
-    for (gradient, side) in [(dq, QUERIES), (dk, KEYS), (dv, KEYS)] {
+    for (gradient, side) in [(dq, QUERIES), (whole[0], KEYS), (whole[1], KEYS)] {
         let Some(starts) = arrays.starts else { break };
         clear::fill(request, gradient.with_dims([2, 1, 3].map(|dim| gradient.dim(dim))), starts[side], true, false)?;
     }

@@ -1,4 +1,4 @@
-//! The passes over the queries before and after the products. A block has [`PADDING`] queries of one head.
+//! The passes over the tokens before and after the products.
 
 use std::f64::consts::LOG2_E;
 
@@ -7,7 +7,7 @@ use mgpu::builder::*;
 
 use crate::attention::sequence::{PADDING, QUERIES, Sequence, Sequences, rows};
 use crate::recipe::Recipe;
-use crate::tiling::block_kernel;
+use crate::tiling::{block_kernel, block_share};
 use crate::view::ArrayType;
 
 const WARPGROUPS: i64 = 4;
@@ -83,6 +83,31 @@ impl Recipe for Round {
             let sum = sequence.of_padded(sums, head, first, PADDING).padded(0).load() * b.scalar(F32);
             rows(sequence.of(dq, QUERIES, head), first, [PADDING, self.width]).clipped().store(sum.cast(dq.element()));
         });
+        b
+    }
+}
+
+/// Adds up the gradients that the heads of a group have given to their keys or values. Its grid is that of the result.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct SumGroups {
+    pub arrays: [ArrayType; 2],
+    pub width: i64,
+}
+
+impl SumGroups {
+    pub const TOKENS: i64 = 16;
+}
+
+impl Recipe for SumGroups {
+    fn build(&self) -> Builder {
+        let (b, shape) = (block_kernel("sum_groups", 1), [Self::TOKENS, self.width]);
+        let [parts, sums] = self.arrays.map(|ty| ty.declare(&b));
+        let (shared, group) = (b.block_id(Axis::Y), parts.extent(1).unsigned() / sums.extent(1));
+        let place =
+            |head| [at(b.block_id(Axis::Z)), at(head), block_share(&b, Axis::X, shape[0]), slice(0, 1, shape[1])];
+        let heads = steps(shared * group, (shared + 1) * group, 1);
+        let sum = b.fold(heads, b.full(F32, &shape, 0), |head, sum| sum + parts.view(place(head)).padded(0).load());
+        sums.view(place(shared)).clipped().store(sum.cast(sums.element()));
         b
     }
 }
