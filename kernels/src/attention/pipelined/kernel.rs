@@ -24,6 +24,7 @@ pub(super) struct Attention<'b, 'c> {
     pub arrays: [Ref<'b>; 4],
     pub lse: Option<Ref<'b>>,
     pub starts: Option<[Ref<'b>; 2]>,
+    pub order: Option<Ref<'b>>,
     pub softmax: Softmax<'b>,
 }
 
@@ -37,7 +38,7 @@ impl<'b> Attention<'b, '_> {
             Stages::new(config.stages as usize).multicast_buffer(k.element(), &[config.tile_keys, width], Axis::X);
         let [queries, tokens] = [queries, tokens].map(|stages| b.ring(&stages, consumers as usize));
         let sequences = Sequences { tokens: [q.extent(2), k.extent(2)], starts: self.starts };
-        let schedule = Schedule { config, q, sequences };
+        let schedule = Schedule { config, q, sequences, order: self.order };
         // Programmatic dependent launch: the set-up above overlaps the end of the previous kernel.
         b.await_previous_kernel();
         b.admit_next_kernel();

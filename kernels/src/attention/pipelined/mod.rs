@@ -2,6 +2,7 @@
 
 pub(super) mod config;
 mod kernel;
+mod order;
 mod schedule;
 
 use mgpu::builder::{Builder, Semantics};
@@ -33,6 +34,7 @@ pub(super) fn plan(request: &mut Request<'_>, arrays: &Arrays, causal: bool) -> 
     require!(units <= MOST_TOKENS, "`q` has {units} tiles; expected up to 2^30");
     let clusters = units.min((i64::from(request.multiprocessors()) / config.cluster).max(1));
 
+    let order = order::plan(request, arrays, config.unit_rows())?;
     let (scale, scalars) = ScaleKind::of(request, width)?;
     let typed = |view: View| ArrayType { last_extent: (width == config.width).then_some(width), ..view.ty() };
     let recipe = Flash {
@@ -40,9 +42,10 @@ pub(super) fn plan(request: &mut Request<'_>, arrays: &Arrays, causal: bool) -> 
         arrays: views.map(typed),
         lse: lse.as_ref().map(View::ty),
         starts: starts.map(|starts| starts.each_ref().map(View::ty)),
+        order: order.as_ref().map(View::ty),
         scale,
     };
-    let views: Vec<_> = views.into_iter().chain(lse).chain(starts.into_iter().flatten()).collect();
+    let views: Vec<_> = views.into_iter().chain(lse).chain(starts.into_iter().flatten()).chain(order).collect();
     request.launch(recipe, [clusters * config.cluster, 1, 1], views, &scalars)
 }
 
@@ -52,6 +55,7 @@ struct Flash {
     arrays: [ArrayType; 4],
     lse: Option<ArrayType>,
     starts: Option<[ArrayType; 2]>,
+    order: Option<ArrayType>,
     scale: ScaleKind,
 }
 
@@ -62,8 +66,9 @@ impl Recipe for Flash {
         let b = if config.cluster > 1 { b.with_cluster([config.cluster as u8, 1, 1]) } else { b };
         let (arrays, lse) = (self.arrays.map(|ty| ty.declare(&b)), self.lse.map(|ty| ty.declare(&b)));
         let starts = self.starts.map(|starts| starts.map(|ty| ty.declare(&b)));
+        let order = self.order.map(|ty| ty.declare(&b));
         let softmax = Softmax::declare(&b, self.scale, config.softmax);
-        Attention { config, arrays, lse, starts, softmax }.build();
+        Attention { config, arrays, lse, starts, order, softmax }.build();
         b
     }
 }
