@@ -1,7 +1,9 @@
 //! Instructions that the lanes named by a mask run together.
 
+use super::float::Mode;
 use super::{Atomic, Decoded, Op};
 use crate::decode::Decoder;
+use crate::real::Format;
 use crate::registers::{JUNK, Lanes, Reg, Registers, Row, each_lane, first_lane, lanes_where};
 use crate::space::Space;
 use crate::types::Type;
@@ -26,6 +28,7 @@ pub(crate) enum CollectiveKind {
     MatchAny(Type),
     MatchAll(Type),
     Redux(Atomic, Type),
+    FloatRedux { wants_max: bool, of_magnitudes: bool, spreads_nan: bool },
     Elect,
 }
 
@@ -52,7 +55,7 @@ impl CollectiveKind {
             Self::Shuffle(_) => "shfl.sync",
             Self::Vote(_) => "vote.sync",
             Self::MatchAny(_) | Self::MatchAll(_) => "match.sync",
-            Self::Redux(..) => "redux.sync",
+            Self::Redux(..) | Self::FloatRedux { .. } => "redux.sync",
             Self::Elect => "elect.sync",
         }
     }
@@ -99,6 +102,15 @@ impl Collective {
             CollectiveKind::Redux(op, ty) => each_lane(members)
                 .skip(1)
                 .fold(inputs[leader], |all, lane| op.apply(ty, Space::Shared, all, inputs[lane])),
+            CollectiveKind::FloatRedux { wants_max, of_magnitudes, spreads_nan } => {
+                let input = |lane: usize| {
+                    if of_magnitudes { Format::F32.magnitude(inputs[lane]) } else { Type::B32.truncate(inputs[lane]) }
+                };
+                // The leader counts twice, so that a lone NaN becomes the canonical one too.
+                each_lane(members).fold(input(leader), |all, lane| {
+                    Mode::plain(Format::F32).extreme([all, input(lane)], wants_max, spreads_nan)
+                })
+            }
             CollectiveKind::Elect => leader as u64,
             CollectiveKind::MatchAll(_) | CollectiveKind::MatchAny(_) | CollectiveKind::Shuffle(_) => 0,
         };
@@ -137,6 +149,11 @@ pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
         "match" => {
             let ty = d.ty("b32 b64")?;
             (d.one_of(&[("any", Kind::MatchAny(ty)), ("all", Kind::MatchAll(ty))])?, Some(ty), Some(Type::B32))
+        }
+        "redux" if d.flag("f32") => {
+            let wants_max = d.one_of(&[("min", false), ("max", true)])?;
+            let kind = Kind::FloatRedux { wants_max, of_magnitudes: d.flag("abs"), spreads_nan: d.flag("NaN") };
+            (kind, Some(Type::F32), Some(Type::F32))
         }
         "redux" => {
             let (op, allowed) = d.one_of(&[

@@ -198,6 +198,13 @@ pub(super) fn min_max(d: &mut Decoder<'_, '_>) -> Decoded {
     let (ty, format) = float_type(d, FLOATS)?;
     let mode = Mode { ftz: matches!(format, Format::F16 | Format::F32) && d.flag("ftz"), ..Mode::plain(format) };
     let spreads = format != Format::F64 && d.flag("NaN");
+    if format == Format::F32 && d.remaining().len() == 4 {
+        let kept = if d.flag("abs") { !format.sign() } else { u64::MAX };
+        return lanewise(d.destination(ty)?, d.sources([ty; 3])?, move |registers| {
+            let extreme = |a, b| mode.extreme([a & kept, b & kept], wants_max, spreads);
+            ty.each(registers, |[a, b, c]| extreme(extreme(a, b), c))
+        });
+    }
     let xor_sign = format != Format::F64 && d.flag("xorsign");
     if xor_sign {
         d.require("abs")?;

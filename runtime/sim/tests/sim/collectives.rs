@@ -33,6 +33,23 @@ fn votes_matches_and_elections() {
 }
 
 #[test]
+fn float_reductions_order_zeros_and_choose_about_nans() {
+    let from_minus_20 = "sub.s32 %r1, t, 20; cvt.rn.f32.s32 %r1, %r1";
+    let with_nan = &format!("{from_minus_20}; setp.eq.u32 %p0, t, 0; @%p0 mov.b32 %r1, 0xffc00001");
+    for (inputs, form, expected) in [
+        (from_minus_20, "max", 11f32.to_bits()),
+        (from_minus_20, "max.abs", 20f32.to_bits()),
+        (with_nan, "min", (-19f32).to_bits()),
+        (with_nan, "min.NaN", 0x7fff_ffff),
+        ("mov.b32 %r1, 0xffc00001", "max", 0x7fff_ffff),
+        ("shl.b32 %r1, t, 31", "min", 1 << 31),
+        ("shl.b32 %r1, t, 31", "max", 0),
+    ] {
+        each_lane(&format!("{inputs}; redux.sync.{form}.f32 %r0, %r1, -1"), |_| expected);
+    }
+}
+
+#[test]
 fn disjoint_masks_share_an_instruction() {
     each_lane("and.b32 %r1, t, 1; shl.b32 %r1, 0x55555555, %r1; redux.sync.add.u32 %r0, t, %r1", |t| 240 + t % 2 * 16);
 }

@@ -184,6 +184,9 @@ fn worked_examples() {
         cvt.rz.f16.f32 %h0, 1e9 => 7bff
         cvt.rn.satfinite.bf16.f32 %h0, 0fff800000 => ff7f
         cvt.rn.relu.f16.f32 %h0, -1.0 => 0
+        max.f32 %r0, 1.0, 0f7fc00000, 2.0 => 40000000
+        max.NaN.f32 %r0, 1.0, 2.0, 0f7fc00000 => 7fffffff
+        min.abs.f32 %r0, -4.0, -1.0, 2.0 => 3f800000
         cvt.rn.f16.f64 %h0, 0d3ff0020000000001 => 3c01
         cvt.rna.tf32.f32 %r0, 0f3f801000 => 3f802000
         cvt.rn.tf32.f32 %r0, 0f3f801000 => 3f800000
