@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use mgpu::Element;
+use mgpu::{Element, Target};
 
 /// The value given for an option.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,7 +77,9 @@ impl Domain {
             (Self::NonNegative, Setting::Float(number)) => number.is_finite() && number >= 0.0,
             (Self::Finite, Setting::Integer(_)) | (Self::Formula, Setting::Name(_)) => true,
             (Self::Finite, Setting::Float(number)) => number.is_finite(),
-            (Self::Names(names), Setting::Name(name)) => names.contains(&name),
+            (Self::Names(names), Setting::Name(name)) => {
+                names.contains(&name) || self == TARGET.domain && name.parse::<Target>().is_ok()
+            }
             (Self::Elements, Setting::Name(name)) => element_named(name).is_some(),
             _ => false,
         }
@@ -160,11 +162,11 @@ pub(crate) static RESIDENT_BLOCKS: OptionSpec = OptionSpec {
     domain: Domain::Integers(0, 32),
 };
 
-/// Every entry has it. The names stand as in [`mgpu::Target::ALL`].
+/// Every entry has it. It lists [`mgpu::Target::ALL`], and takes the stand-ins for tests too.
 pub(crate) static TARGET: OptionSpec = OptionSpec {
     name: "target",
     summary: "the architecture to plan and compile for; without it, that of the GPU",
-    domain: Domain::Names(&["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"]),
+    domain: Domain::Names(&["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"]),
 };
 
 /// Declares [`Domain::Names`] and an enum together, so that they cannot disagree.

@@ -67,8 +67,8 @@ impl<'a> Request<'a> {
     }
 
     pub fn target(&self) -> Target {
-        let named = self.setting(&TARGET).and_then(|_| self.choice(&TARGET, &Target::ALL).ok());
-        named.or_else(|| Target::for_capability(self.gpu?.capability())).unwrap_or(Target::Sm90a)
+        let named = if let Some(Setting::Name(name)) = self.setting(&TARGET) { name.parse().ok() } else { None };
+        named.or_else(|| Target::for_capability(self.gpu?.capability())).unwrap_or_default()
     }
 
     /// The first `N` operands, none of which is optional or may be a number.

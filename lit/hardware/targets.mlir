@@ -56,3 +56,19 @@ func.func @later(%x: memref<i32>) attributes {mgpu.semantics = "lane", mgpu.targ
   nvvm.wgmma.fence.aligned
   return
 }
+
+// -----
+
+// expected-error @+1 {{a cluster of 16 blocks is not available for `sm_120a`}}
+func.func @large() attributes {mgpu.semantics = "lane", mgpu.target = "sm_120a", mgpu.cluster = array<i32: 4, 4, 1>} {
+  return
+}
+
+// -----
+
+func.func @blackwell() attributes {mgpu.semantics = "lane", mgpu.target = "sm_100a", mgpu.cluster = array<i32: 4, 4, 1>} {
+  llvm.inline_asm has_side_effects "setmaxnreg.dec.sync.aligned.u32 40;", "" : () -> ()
+  // expected-error @+1 {{`nvvm.wgmma.fence.aligned` is not available for `sm_100a`}}
+  nvvm.wgmma.fence.aligned
+  return
+}

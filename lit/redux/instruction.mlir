@@ -68,3 +68,12 @@ func.func @within_inline(%x: i16) attributes {mgpu.semantics = "warpgroup"} {
   }) {arg_layouts = [#mgpu.uniform], result_layouts = [#mgpu.uniform]} : (i16) -> i16
   return
 }
+
+// CHECK-LABEL: @float_form
+// CHECK: nvvm.redux.sync fmax %arg0, %c-1_i32{{.*}} {nan = true} : f32
+// CHECK: nvvm.redux.sync fmin %arg0, %c-1_i32{{[_0-9]*}} : f32
+func.func @float_form(%x: f32) attributes {mgpu.semantics = "lane", mgpu.target = "sm_100a"} {
+  %most = "mgpu.redux"(%x) {kind = #vector.kind<maximumf>} : (f32) -> f32
+  %least = "mgpu.redux"(%x) {kind = #vector.kind<minnumf>} : (f32) -> f32
+  return
+}

@@ -34,6 +34,6 @@ pub use register::{LaneBit, Layout, LayoutError, Registers, flatten, unflatten};
 pub use shared::{Swizzle, wavefronts};
 pub use short_rows::ShortRows;
 pub use staging::Staging;
-pub use target::{Limits, MAX_RANK, MAX_REGISTERS_PER_VALUE, Target};
+pub use target::{Limits, MAX_CLUSTER_SIZE, MAX_RANK, MAX_REGISTERS_PER_VALUE, Target};
 pub use tiling::{MatrixDescriptor, PanelLayout};
 pub use tma::{MAX_BOXES, TMA_UNIT_BYTES, TensorDim, TmaCopy, TmaPlan, box_corners};

@@ -146,7 +146,8 @@ fn create_machine(target: Target, level: c_int) -> sys::Handle {
         LLVMParseCommandLineOptions(FLAGS.len() as i32, FLAGS.map(CStr::as_ptr).as_ptr(), c"".as_ptr());
         LLVMInstallFatalErrorHandler(Some(on_fatal_error));
     });
-    let (cpu, features) = (c_string(target.limits().name), c_string(&format!("+ptx{}", target.limits().ptx_version)));
+    let (cpu, features) =
+        (c_string(target.limits().architecture), c_string(&format!("+ptx{}", target.limits().ptx_version)));
     unsafe {
         sys::LLVMCreateTargetMachine(
             sys::LLVMGetTargetFromName(c"nvptx64".as_ptr()),

@@ -114,7 +114,7 @@ pub fn plan_tma<'m>(
         tiling: &tiling,
         shared: &shared,
         stores,
-        peers,
+        peers: if kernel.target().limits().multicast { peers } else { 1 },
     };
     Ok(Choice { plan: request.plan()?, tensor, tiling })
 }

@@ -113,7 +113,8 @@ impl Program {
                 let entry = module.edit(LaunchInfo::read).expect("the pipeline ends in an entry");
                 let ptx =
                     Phase::Llvm.time(|| ptx::generate(&mut module, target, self.has_assembly(compilation.kernel)))?;
-                let mut variant = Variant::new(compilation.facts.clone(), target.to_string(), entry.name, ptx);
+                let mut variant =
+                    Variant::new(compilation.facts.clone(), target.limits().architecture.into(), entry.name, ptx);
                 variant.geometry = Some(entry.geometry);
                 variant.shared_bytes = entry.shared_bytes;
                 variant.resident_blocks = entry.resident_blocks;

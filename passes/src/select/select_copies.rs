@@ -159,6 +159,11 @@ impl<'m> Selector<'_, 'm> {
         };
         let shape = shape_of(copy.from);
         let (order, multicast) = match plan {
+            TmaPlan::Boxes { order, .. } if copy.multicast.is_some() && !self.kernel.target().limits().multicast => {
+                let message = format!("`{}` has no multicast, so each block loads all of this", self.kernel.target());
+                self.editor.report(copy.op.remark(message));
+                (order, None)
+            }
             TmaPlan::Boxes { order, multicast } => (order, copy.multicast.filter(|_| multicast)),
             TmaPlan::Split { dim, at } => {
                 return [(0, at), (at, shape[dim] - at)].into_iter().try_for_each(|(start, extent)| {

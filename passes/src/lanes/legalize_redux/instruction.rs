@@ -1,4 +1,4 @@
-//! Reductions by `redux.sync`, which takes only 32-bit integers.
+//! Reductions by `redux.sync`, which takes 32-bit integers, and on some targets `f32`.
 
 use mgpu_dialect::{
     Element::{self, I8, I16, I32, I64},
@@ -17,6 +17,18 @@ pub fn can_reduce(kind: Combining, element: Element) -> bool {
 pub fn reduce<'m>(e: &Emitter<'m>, kind: Combining, x: Value<'m>, mask: Value<'m>) -> Value<'m> {
     let lanes = Lanes { e, mask };
     if x.element().is_float() { lanes.float_extreme(kind, x) } else { lanes.integer(kind, x) }
+}
+
+pub fn has_float_form(kind: Combining, element: Element) -> bool {
+    element == Element::F32 && matches!(kind, Minimum | Maximum | MinNumber | MaxNumber)
+}
+
+pub fn reduce_floats<'m>(e: &Emitter<'m>, kind: Combining, x: Value<'m>, mask: Value<'m>) -> Value<'m> {
+    let name = if matches!(kind, Maximum | MaxNumber) { "fmax" } else { "fmin" };
+    let spreads_nan = matches!(kind, Minimum | Maximum);
+    let redux =
+        e.op("nvvm.redux.sync").operands([x, mask]).attribute("nan", e.cx().attribute(&spreads_nan.to_string()));
+    redux.attribute("kind", e.cx().attribute(&format!("#nvvm<redux_kind {name}>"))).value(x.ty())
 }
 
 struct Lanes<'e, 'm> {

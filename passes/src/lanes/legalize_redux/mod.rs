@@ -36,6 +36,9 @@ fn legalize<'m>(redux: Redux<'m>, target: Target) -> Value<'m> {
     }
     let scalars: Vec<_> = e.unpack(value).into_iter().map(|x| from_index(e, x)).collect();
     let reduced = match group.own_mask() {
+        Some(mask) if target.limits().float_redux && instruction::has_float_form(kind, value.element()) => {
+            scalars.into_iter().map(|x| instruction::reduce_floats(e, kind, x, mask)).collect()
+        }
         Some(mask) if target.limits().integer_redux && instruction::can_reduce(kind, value.element()) => {
             scalars.into_iter().map(|x| instruction::reduce(e, kind, x, mask)).collect()
         }

@@ -115,8 +115,9 @@ impl<'m> LaneLowering<'_, 'm> {
                 None => ("", String::new()),
             };
             let (rank, source) = (boxes.rank(), boxes.spelling(2));
+            let scope = if self.kernel.target().limits().multicast { "cluster" } else { "cta" };
             let text = format!(
-                "{ELECT} @elected cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes{suffix} \
+                "{ELECT} @elected cp.async.bulk.tensor.{rank}d.shared::{scope}.global.mbarrier::complete_tx::bytes{suffix} \
                  [$0], {source}, [$1]{last};"
             );
             for corner in &boxes.corners {
