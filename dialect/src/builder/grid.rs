@@ -6,9 +6,7 @@ use crate::{Element, ops};
 impl Builder {
     /// The shape that [`Self::with_cluster`] gave. One that the verifier will refuse still divides.
     pub(super) fn cluster_shape(&self) -> [i64; 3] {
-        self.cluster
-            .unwrap_or([1; 3])
-            .map(|blocks| i64::from(blocks).clamp(1, mgpu_layout::Target::Sm90a.limits().cluster_size))
+        self.cluster.unwrap_or([1; 3]).map(|blocks| i64::from(blocks).clamp(1, mgpu_layout::MAX_CLUSTER_SIZE))
     }
 
     /// This block's position within its cluster, as an `index`.

@@ -113,7 +113,7 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
     }
     if let Some(found) = op.attribute(Function::CLUSTER) {
         // A target that has fewer is for the passes to refuse.
-        let most = Target::Sm90a.limits().cluster_size;
+        let most = mgpu_layout::MAX_CLUSTER_SIZE;
         let fits = |shape: Vec<i64>| {
             shape.len() == 3 && shape.iter().all(|n| (1..=most).contains(n)) && kernel.cluster_size() <= most
         };
