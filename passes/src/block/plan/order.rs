@@ -106,8 +106,12 @@ impl<'m> Planner<'_, 'm> {
         let axes =
             [1, 0].into_iter().filter(|&axis| self.pinned(Choice::ClusterAxis).is_none_or(|it| it == axis as i64));
         let best = axes.filter(|&axis| shared[axis] > 0 && grid.even[axis]).max_by_key(|&axis| shared[axis]);
+        let limits = self.kernel.target().limits();
         let (axis, reason) = match best {
-            _ if self.kernel.target().limits().cluster_size == 1 => (None, "the target has no clusters"),
+            _ if limits.cluster_size == 1 => (None, "the target has no clusters"),
+            _ if !limits.gains_by_multicast() && self.pinned(Choice::Cluster).is_none() => {
+                (None, "the target does not gain by it")
+            }
             _ if !budget.has_producer => (None, "only a producer multicasts"),
             None if shared == [0, 0] => (None, "no two of its blocks load the same tiles for the tensor cores"),
             None => (None, "the grid is not known to be even along an axis on which blocks share tiles"),
