@@ -108,7 +108,7 @@ impl Problem {
     /// Whether the registers beside the sums are enough for all else.
     fn leaves_registers(&self, config: &Config) -> bool {
         let (footprint, sums) = (self.footprint, config.tile_m * config.tile_n * self.footprint.sums());
-        let has_operands = !config.target.limits().moves_registers || footprint.factor == Element::F32;
+        let has_operands = !config.target.limits().wgmma || footprint.factor == Element::F32;
         let is_plain = !footprint.is_packed() && !footprint.promoted && !self.scales_steps && !footprint.gated;
         match config.tile_m {
             _ if has_operands => config.has_spare_registers(footprint),

@@ -97,7 +97,8 @@ fn choose_tiles(request: &Request<'_>, arrays: &Arrays<View>, columns: i64) -> R
     let paging = |tokens| Paging::new(arrays.table.map(|_| cache.dim(1).0), tokens, limits.tma);
     // Several queries have a mask for each score, for which the registers suffice only in a narrower tile.
     let usual = 1 << (TILE_ELEMENTS / columns.max(if arrays.q.rank() == 4 { 2 * PANEL } else { PANEL })).ilog2();
-    let is_short_of_room = !limits.tma || paging(usual).in_registers && columns > 2 * PANEL;
+    // Copies by `cp.async` and the operands of `mma.sync` both take registers.
+    let is_short_of_room = !limits.tma || !limits.wgmma || paging(usual).in_registers && columns > 2 * PANEL;
     let tokens = request.integer(&TILE_TOKENS).unwrap_or(if is_short_of_room { usual / 2 } else { usual });
     require!(tokens.count_ones() == 1, "`tile_tokens` is {tokens}; expected a power of two");
     let column_bytes = 2 * tokens * i64::from(cache.element.stored_bytes());

@@ -87,7 +87,12 @@ impl Config {
             rounds(ROWS * consumers, 1)
                 .saturating_mul(consumers * percent * (1 + i64::from(is_paired(ROWS * consumers))))
         };
-        let fits = |&(consumers, _): &(i64, i64)| consumers == 1 || limits.wgmma && spare(consumers) >= 0;
+        // The operands of `mma.sync` take registers too, which a third consumer does not leave.
+        let most = if limits.moves_registers { 2 + i64::from(limits.wgmma) } else { 1 };
+        let has_room = |consumers| free_rows(target, width, ROWS * consumers, 1) >= 2 * keys(consumers);
+        let fits = |&(consumers, _): &(i64, i64)| {
+            consumers == 1 || consumers <= most && spare(consumers) >= 0 && has_room(consumers)
+        };
         let three = 88 + 6 * (i64::from(causal) + i64::from(width > 64));
         // Varlen sequences need more registers for positions.
         let candidates = [(2, 100), (1, 150), (3, three)].into_iter().take(if packed || width > 96 { 2 } else { 3 });
@@ -100,7 +105,7 @@ impl Config {
         let shares = !causal
             && !packed
             && width > 96
-            && limits.wgmma
+            && limits.gains_by_multicast()
             && (2..=rounds(tile_rows, 1)).contains(&rounds(tile_rows, 2));
         let cluster = given(&CLUSTER, 1 + i64::from(shares));
         require!(cluster <= limits.cluster_size, "`cluster` is {cluster}; expected 1 for `{target}`");
@@ -150,13 +155,17 @@ impl Config {
         1 + i64::from(!self.holds_queries && self.free_rows(2) >= 4 * self.tile_keys)
     }
 
-    /// The rows of keys or values that fit in shared memory beside the queries and the staged results.
     fn free_rows(&self, query_stages: i64) -> i64 {
-        (self.target.limits().shared_bytes - RESERVED_BYTES) / (2 * self.width) - (query_stages + 1) * self.tile_rows()
+        free_rows(self.target, self.width, self.tile_rows(), query_stages)
     }
 
     /// The `setmaxnreg` counts of the producer and of each consumer.
     pub fn registers(&self) -> Option<[usize; 2]> {
         [None, Some(if self.packed { [56, 224] } else { [40, 232] }), Some([32, 160])][self.consumers as usize - 1]
     }
+}
+
+/// The rows of keys or values that fit in shared memory beside the queries and the staged results.
+fn free_rows(target: Target, width: i64, tile_rows: i64, query_stages: i64) -> i64 {
+    (target.limits().shared_bytes - RESERVED_BYTES) / (2 * width) - (query_stages + 1) * tile_rows
 }
