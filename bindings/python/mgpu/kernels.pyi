@@ -17,7 +17,7 @@ class _Copy(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -36,7 +36,7 @@ class _Transpose(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -55,7 +55,7 @@ class _Unary(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -75,7 +75,7 @@ class _Binary(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -94,7 +94,7 @@ class _Swiglu(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -115,7 +115,7 @@ class _SwigluBackward(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -138,7 +138,7 @@ class _Rope(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -161,7 +161,7 @@ class _Reduce(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -183,7 +183,7 @@ class _Argmax(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -204,7 +204,7 @@ class _Cumsum(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -225,7 +225,7 @@ class _Softmax(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -247,7 +247,7 @@ class _SoftmaxBackward(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -270,7 +270,7 @@ class _RmsNorm(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -294,7 +294,7 @@ class _LayerNorm(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -319,7 +319,7 @@ class _AddRmsNorm(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -345,7 +345,7 @@ class _AddLayerNorm(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -368,7 +368,7 @@ class _RmsNormBackward(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -393,7 +393,7 @@ class _LayerNormBackward(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -420,7 +420,7 @@ class _CrossEntropy(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -448,7 +448,7 @@ class _CrossEntropyBackward(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -470,7 +470,7 @@ class _QuantizeFp8(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -509,7 +509,7 @@ class _Matmul(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -549,7 +549,7 @@ class _ScaledMatmul(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -587,7 +587,7 @@ class _Int4Matmul(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -624,7 +624,7 @@ class _Mxfp4Matmul(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -658,7 +658,7 @@ class _GroupedMatmul(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -696,7 +696,7 @@ class _Attention(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -731,7 +731,7 @@ class _PackedAttention(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -770,7 +770,7 @@ class _AttentionBackward(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -803,7 +803,7 @@ class _PackedAttentionBackward(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -834,7 +834,7 @@ class _PagedAttention(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -856,7 +856,7 @@ class _PagedAppend(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
@@ -875,7 +875,7 @@ class _PagedGather(_Entry, Protocol):
         deterministic: bool | Literal[0, 1] | None = None,
         resident_blocks: int | None = None,
         bounds_checks: bool | Literal[0, 1] | None = None,
-        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"] | None = None,
+        target: Literal["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120", "sm_120a"] | None = None,
         stream: _Stream | None = None,
     ) -> Any: ...
 
