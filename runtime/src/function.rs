@@ -8,6 +8,7 @@ use cudarc::driver::sys::{
     CUfunction, CUlaunchAttribute, CUlaunchAttributeID, CUlaunchAttributeValue, CUlaunchConfig, CUtensorMap,
 };
 use mgpu_artifact::{Call, Geometry, Grid, RangeBuffer, Signature, Variant};
+use mgpu_layout::Target;
 use smallvec::SmallVec;
 
 use crate::context::{Current, RelaxedCapture};
@@ -112,8 +113,9 @@ impl Gpu {
     ///
     /// The driver waits for all streams of the context before it loads anything.
     pub fn load(&'static self, signature: &Signature, variant: &Variant) -> Result<&'static Function, Error> {
-        // Code for other targets does not wait for the kernel before it.
-        let early_launch = variant.starts_early(signature) && variant.target == "sm_90a";
+        // Code without `griddepcontrol` does not wait for the kernel before it.
+        let can_wait = || variant.target.parse().is_ok_and(|target: Target| target.limits().sm90_instructions);
+        let early_launch = variant.starts_early(signature) && can_wait();
         let convention = Convention { words: signature.word_count(), early_launch };
         let geometry = variant.geometry(signature);
         let functions = || self.functions.lock().unwrap_or_else(PoisonError::into_inner);
@@ -133,7 +135,7 @@ impl Gpu {
         handles.load(self, &self.enter()?, variant, geometry.cluster)?;
         let (_primary, _relaxed) = (self.primary.enter()?, RelaxedCapture::begin()?);
         let record = self.records.add(&variant.fault_sites)?;
-        let tensor_maps = variant.tensor_maps.iter().map(Encoder::new).collect();
+        let tensor_maps = variant.tensor_maps.iter().map(|recipe| Encoder::new(recipe, self.capability())).collect();
         let (variant, residency) = (variant.clone(), Residency::default());
         let function = Function {
             gpu: self,

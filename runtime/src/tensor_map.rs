@@ -14,9 +14,15 @@ use mgpu_artifact::{Call, Element, TensorMap, TensorMapRecipe};
 use crate::Error;
 use crate::driver::call;
 
+/// Blackwell's drivers set a bit in the map of a tensor with gaps that is wrong below this size, and TMA then reads
+/// past the allocation now and then. NVIDIA's release notes say to clear it.
+const SMALL_TENSOR_BYTES: u64 = 128 << 10;
+const LARGE_TENSOR_BIT: usize = 85;
+
 /// A recipe, with the last map that it gave.
 pub struct Encoder {
     recipe: TensorMapRecipe,
+    mends_small_tensors: bool,
     last: Mutex<Option<Encoded>>,
 }
 
@@ -28,8 +34,9 @@ struct Encoded {
 }
 
 impl Encoder {
-    pub fn new(recipe: &TensorMapRecipe) -> Self {
-        Self { recipe: recipe.clone(), last: Mutex::new(None) }
+    pub fn new(recipe: &TensorMapRecipe, (major, _): (u32, u32)) -> Self {
+        // The layout of a map is not documented, so the bit may mean something else on later GPUs.
+        Self { recipe: recipe.clone(), mends_small_tensors: (10..=12).contains(&major), last: Mutex::new(None) }
     }
 
     /// The GPU's context must be current. The map of an empty tensor points at `spare`, which never changes.
@@ -88,6 +95,15 @@ impl Encoder {
                 CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
             ))
         }?;
+        if self.mends_small_tensors && is_small(map) {
+            encoded.opaque[LARGE_TENSOR_BIT / 64] &= !(1 << (LARGE_TENSOR_BIT % 64));
+        }
         Ok(encoded)
     }
+}
+
+/// By the bytes from its first element to the end of its last, since its allocation may have no more.
+fn is_small(map: &TensorMap) -> bool {
+    let reaches = map.extents.iter().zip(map.strides).map(|(extent, stride)| (extent - 1).saturating_mul(stride));
+    reaches.fold(map.strides[0], u64::saturating_add) < SMALL_TENSOR_BYTES
 }

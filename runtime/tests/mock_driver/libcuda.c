@@ -194,7 +194,8 @@ int cuOccupancyMaxActiveClusters(int *count, Module *function, Config *config) {
   return 0;
 }
 
-// A map holds how many have been encoded, and its innermost extent, in the digits of one number.
+// A map holds how many have been encoded, and its innermost extent, in the digits of one number. Each has
+// the bit of a large tensor.
 int cuTensorMapEncodeTiled(uint64_t *map, int type, unsigned rank, uint64_t address, uint64_t *extents,
                            uint64_t *strides, unsigned *box, unsigned *steps, int interleave, int swizzle,
                            int promotion, int fill) {
@@ -202,6 +203,7 @@ int cuTensorMapEncodeTiled(uint64_t *map, int type, unsigned rank, uint64_t addr
   NEEDS_CONTEXT;
   if ((uintptr_t)map % 64 || address % 16 || !extents[0] || rank != 2 || strides[0] % 16) return INVALID_VALUE;
   *map = 1000 * ++encodings + 10 * extents[0];
+  map[1] = 1 << 21;
   return 0;
 }
 
@@ -221,6 +223,7 @@ int cuLaunchKernelEx(Config *config, Module *function, uint64_t **params, void *
   int64_t *counters = (int64_t *)*params[0];
   Record *record = (Record *)*params[1];
   counters[0] += (int64_t)x * y * z + (function->has_map ? *params[7] : 0);
+  if (function->has_map && !params[7][1]) counters[0] += 500;
   for (Attribute *next = config->attributes; next < config->attributes + config->count; next++) {
     if (next->id == 4 && next->value[0] > 8 && !function->large_clusters) return INVALID_VALUE;
     counters[0] += next->value[0] * (next->id == 4 ? 100 : next->id == 6 ? 1000 : 0);

@@ -4,6 +4,7 @@
 
 mod contexts;
 mod exit;
+mod targets;
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
