@@ -1,7 +1,7 @@
 use mgpu::Array;
 use mgpu::builder::{Element::*, *};
 
-use crate::harness::{array, build, finish, ok, run, values, zeros};
+use crate::harness::{TARGET, array, build, finish, ok, run, values, zeros};
 
 tests![
     copies_run_asynchronously,
@@ -67,6 +67,9 @@ fn a_multicast_spans_several_axes() {
         [([2, 2, 1], &[X, Y]), ([2, 2, 2], &[X, Z]), ([2, 4, 2], &[Y, Z]), ([4, 4, 1], &[X, Y])];
     for (cluster, axes) in cases {
         let blocks = i64::from(cluster.iter().product::<u8>());
+        if blocks > TARGET.limits().cluster_size {
+            continue;
+        }
         let b = Builder::new("test", Semantics::Warpgroup).with_cluster(cluster);
         let (x, y) = (b.strided_array(I32, &[2 * 128, 32], &[DYNAMIC, 1]), b.array(I32, &[blocks, 128, 32]));
         let (buffer, full) = (b.alloc(I32, &[128, 32]), b.barriers(1, 1).at(0));

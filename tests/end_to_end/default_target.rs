@@ -2,6 +2,7 @@
 
 use std::{fs, process::Command};
 
+use mgpu::Target;
 use tempfile::TempDir;
 
 use crate::command::executable;
@@ -9,6 +10,7 @@ use crate::harness::ok;
 
 tests![
     the_first_gpu_with_a_target_decides,
+    blackwell_gets_its_own_targets,
     a_kernel_that_no_gpu_can_take_is_simulated,
     a_driver_that_fails_leaves_sm_90a,
     the_simulator_and_a_named_target_never_start_the_driver,
@@ -77,6 +79,15 @@ fn the_first_gpu_with_a_target_decides() {
     mixed.expect("run small.mlir", "sm_80", "ran on GPU 0");
     mixed.expect("run large.mlir", "sm_90a", "ran on GPU 1");
     mixed.expect("run small.mlir --target sm_90a", "sm_90a", "ran on GPU 1");
+}
+
+fn blackwell_gets_its_own_targets() {
+    Machine::new("MAJOR=10").expect("run large.mlir", "sm_100a", "ran on GPU 0");
+    let geforce = Machine::new("MAJOR=12");
+    geforce.expect("run small.mlir", "sm_120a", "ran on GPU 0");
+    geforce.expect("run small.mlir --target sm_120", "sm_120", "ran on GPU 0");
+    let others = [(10, 3), (10, 7), (12, 1), (13, 0)].map(Target::for_capability);
+    assert_eq!(others, [Target::Sm103a, Target::Sm80, Target::Sm120, Target::Sm120].map(Some));
 }
 
 fn a_kernel_that_no_gpu_can_take_is_simulated() {

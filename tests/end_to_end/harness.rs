@@ -12,25 +12,32 @@ pub struct Test {
     pub path: &'static str,
     pub body: fn(),
     pub needs_gpu: bool,
-    pub needs_hopper: bool,
+    pub suits_target: fn() -> bool,
 }
 
 /// Declares a module's `TESTS`: `tests![a, b]`, or `tests![a, b; gpu: c]` where `c` cannot run in the simulator.
-/// Those after `; hopper:`, which comes before `; gpu:`, are of what only `sm_90a` has.
+/// Before `; gpu:` may come `; hopper:`, for tests that need TMA, clusters or `setmaxnreg`, and then `; if FEATURE:`, for
+/// those that need a field of the target's limits, such as `wgmma`.
 macro_rules! tests {
-    ($($test:ident),* $(,)? $(; hopper: $($hopper_test:ident),* $(,)?)? $(; gpu: $($gpu_test:ident),* $(,)?)?) => {
+    (
+        $($test:ident),* $(,)?
+        $(; hopper: $($hopper_test:ident),* $(,)?)?
+        $(; if $feature:ident: $($feature_test:ident),* $(,)?)?
+        $(; gpu: $($gpu_test:ident),* $(,)?)?
+    ) => {
         pub const TESTS: &[$crate::harness::Test] = &[
-            $(tests!(@one $test false false),)*
-            $($(tests!(@one $hopper_test false true),)*)?
-            $($(tests!(@one $gpu_test true false),)*)?
+            $(tests!(@one $test false || true),)*
+            $($(tests!(@one $hopper_test false $crate::harness::is_like_hopper),)*)?
+            $($(tests!(@one $feature_test false || $crate::harness::TARGET.limits().$feature),)*)?
+            $($(tests!(@one $gpu_test true || true),)*)?
         ];
     };
-    (@one $test:ident $needs_gpu:literal $needs_hopper:literal) => {
+    (@one $test:ident $needs_gpu:literal $suits_target:expr) => {
         $crate::harness::Test {
             path: concat!(module_path!(), "::", stringify!($test)),
             body: $test,
             needs_gpu: $needs_gpu,
-            needs_hopper: $needs_hopper,
+            suits_target: $suits_target,
         }
     };
 }
@@ -56,9 +63,15 @@ pub fn options() -> Options {
     Options::default().with_target(*TARGET)
 }
 
+/// Whether the target has TMA, clusters and `setmaxnreg`. Its products may be by `mma.sync`.
+pub fn is_like_hopper() -> bool {
+    let limits = TARGET.limits();
+    limits.tma && limits.cluster_size > 1 && limits.moves_registers
+}
+
 /// A GPU that is there but fails is no reason to skip.
 fn gpu_is_missing() -> bool {
-    let able = |gpu: &Gpu| gpu.check_target(&TARGET.to_string());
+    let able = |gpu: &Gpu| gpu.check_target(TARGET.limits().architecture);
     if (0..).map_while(|ordinal| Gpu::open(ordinal).ok()).any(|gpu| able(gpu).is_ok()) {
         return false;
     }
@@ -80,7 +93,7 @@ pub fn main(modules: &[&'static [Test]]) -> ExitCode {
             Ok(())
         };
         Trial::test(test.path.trim_start_matches("end_to_end::"), run)
-            .with_ignored_flag(skip_all || test.needs_gpu && !on_gpu || test.needs_hopper && *TARGET != Target::Sm90a)
+            .with_ignored_flag(skip_all || test.needs_gpu && !on_gpu || !(test.suits_target)())
     };
     libtest_mimic::run(&arguments, modules.iter().copied().flatten().map(trial).collect()).exit_code()
 }

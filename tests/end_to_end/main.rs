@@ -135,6 +135,7 @@ fn main() -> std::process::ExitCode {
         strips::TESTS,
         take::TESTS,
         targets::TESTS,
+        targets::blackwell::TESTS,
         tiles::TESTS,
         unaligned::TESTS,
         tuning::TESTS,

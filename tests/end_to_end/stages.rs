@@ -4,7 +4,7 @@ use mgpu::{Element::*, Facts, Kernel, Module, Scalar, Stage};
 
 use crate::harness::{noise, ok, options, run, values, zeros};
 
-tests![each_stage_is_input_again; hopper: what_the_release_printed_after_each_pass_runs];
+tests![each_stage_is_input_again; if wgmma: what_the_release_printed_after_each_pass_runs];
 
 const SOURCE: &str = include_str!("stored/passes/source.mlir");
 

@@ -1,5 +1,7 @@
 //! The simulator runs what the compiler emits for each target.
 
+pub mod blackwell;
+
 use mgpu::Element::{BF16, F16, F32};
 use mgpu::{Array, Device, Error, Facts, Module, Options, Target};
 use mgpu_kernels::{Setting, entry};

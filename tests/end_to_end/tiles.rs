@@ -63,7 +63,7 @@ fn every_pair_of_layouts_converts() {
 
 fn a_conversion_larger_than_the_scratch_takes_rounds() {
     let s = Script::warpgroup();
-    let hog = s.own_buffer(I8, &[220 << 10]);
+    let hog = s.own_buffer(I8, &[crate::harness::TARGET.limits().shared_bytes - (7 << 10)]);
     s.store(s.splat(I8, &[], 1), s.row(hog, s.index(0)), false);
     s.output(s.pin(s.pin(s.input(I32, &[64, 32]), "wgmma"), "strided<1>"));
     s.check();

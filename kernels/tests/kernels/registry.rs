@@ -26,7 +26,7 @@ fn a_named_target_is_planned_for() {
             target.to_string()
         );
         match plan("matmul", &[a, b, out], &[named, ("cluster", 2.into())]) {
-            Ok(_) => assert_eq!(target, Target::Sm90a),
+            Ok(_) => assert!(target.limits().cluster_size > 1, "{target}"),
             Err(error) => assert!(error.to_string().contains(&format!("expected 1 for `{target}`")), "{error}"),
         }
     }

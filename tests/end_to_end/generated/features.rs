@@ -1,8 +1,8 @@
 //! Tells from a kernel's text and PTX what it exercises.
 
-use mgpu::{Choice, Element, Target, artifact::Variant};
+use mgpu::{Choice, Element, artifact::Variant};
 
-use crate::harness::TARGET;
+use crate::harness::is_like_hopper;
 
 /// Each feature, with what shows it in the text.
 const IN_TEXT: &[(&str, &[&str])] = &[
@@ -113,8 +113,7 @@ const IN_ROUTE: &[(&str, &[&str])] = &[
 /// Those that the kernels of the default seeds must all reach.
 pub fn required() -> impl Iterator<Item = String> {
     let names = [IN_TEXT, IN_PTX, IN_ROUTE].into_iter().flatten().map(|(name, _)| name).chain(NOTED);
-    let possible =
-        names.filter(|name| *TARGET == Target::Sm90a || !name.contains("cluster") && !name.contains("budgets"));
+    let possible = names.filter(|name| is_like_hopper() || !name.contains("cluster") && !name.contains("budgets"));
     possible.map(|name| name.to_string()).chain(crate::harness::ordinary_elements().into_iter().map(of_element))
 }
 

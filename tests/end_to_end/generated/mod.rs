@@ -18,10 +18,10 @@ pub mod worker;
 use std::{cell::RefCell, collections::BTreeSet, ops::RangeInclusive};
 
 use fastrand::Rng;
-use mgpu::{Element, Target};
+use mgpu::Element;
 
 use self::accesses::{Place, stored};
-use crate::harness::TARGET;
+use crate::harness::is_like_hopper;
 use crate::script::{Script, Value};
 
 /// Writes the kernel of `seed` into an empty script, and tells what it has that its text does not show.
@@ -51,7 +51,7 @@ fn launch(rng: &mut Rng, s: &mut Script) -> i64 {
         _ => (false, 128, 1),
     };
     s.cluster = 1;
-    if rng.u32(0..10) == 0 && *TARGET == Target::Sm90a {
+    if rng.u32(0..10) == 0 && is_like_hopper() {
         s.threads = s.threads.min(256);
         (s.cluster, s.blocks) = [(2, 2), (2, 2), (2, 2), (2, 2), (3, 3), (2, 4), (4, 4)][rng.usize(..7)];
     }

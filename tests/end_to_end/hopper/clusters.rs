@@ -6,6 +6,7 @@ use super::{
     data::{assert_holds, blank, filled, marks, numbers},
     text::{Id, Key, Text},
 };
+use crate::harness::TARGET;
 
 tests![
     semaphores,
@@ -49,7 +50,11 @@ fn multicast_along_each_axis() {
         k.op("async_load", &[from, buffer, full, zero], &format!("multicast = {axis}"));
         k.op("wait", &[full, zero], "");
         k.store(k.load(buffer), own_part(&k, k.array(&y)));
-        assert_eq!(k.run_fast().ptx.contains("multicast::cluster"), shares, "{cluster:?} {axis}");
+        assert_eq!(
+            k.run_fast().ptx.contains("multicast::cluster"),
+            shares && TARGET.limits().multicast,
+            "{cluster:?} {axis}"
+        );
         let source = numbers(&x);
         let tile = |block: i64| {
             let mut at = [block % gx, block / gx % gy, block / gx / gy];
@@ -75,7 +80,7 @@ fn multicast_in_a_ring() {
         sum
     });
     k.store(sum, k.at(k.array(&y), k.block("x")));
-    assert!(k.run_fast().ptx.contains("multicast::cluster"));
+    assert_eq!(k.run_fast().ptx.contains("multicast::cluster"), TARGET.limits().multicast);
     let source = numbers(&x);
     assert_holds(&y, &Vec::from_iter((0..1024).map(|i| source.iter().skip(i % 512).step_by(512).sum())), "the sums");
 }
@@ -134,7 +139,7 @@ fn early_launch() {
     k.op("await_previous_kernel", &[], "");
     k.store(k.load(k.array(&x)), k.array(&y));
     let outcome = k.run();
-    assert_eq!(outcome.ptx.contains("griddepcontrol.wait"), outcome.has_wgmma());
+    assert_eq!(outcome.ptx.contains("griddepcontrol.wait"), outcome.target.limits().sm90_instructions);
     assert!(!outcome.ptx.contains("ld.global.nc"));
     assert_holds(&y, &numbers(&x), "after the previous kernel");
 }

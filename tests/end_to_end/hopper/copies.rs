@@ -170,11 +170,11 @@ fn check(element: Element, extents: &[i64], chain: &[Link<'_>], setup: Setup, pa
     let mut stored = vec![UNTOUCHED; source.len()];
     places.iter().flatten().for_each(|&place| stored[place] = source[place]);
     assert_holds(&y, &stored, ("store", what));
-    if !outcome.has_wgmma() {
+    if !outcome.target.limits().tma {
         // `cp.async` takes all that TMA does, and more.
         return assert!(matches!(path, Either | Ordinary) || outcome.copies(), "{what:?}: {}", outcome.remarks);
     }
-    let taken = match [".shared::cluster.global", ".global.shared::cta"].map(|text| outcome.ptx.contains(text)) {
+    let taken = match [".global.mbarrier::complete_tx", ".global.shared::cta"].map(|text| outcome.ptx.contains(text)) {
         [true, true] if outcome.remarks.contains("where it passes an edge") => TmaInside,
         [true, true] if !outcome.falls_back() => Tma,
         [true, false] => TmaLoads,

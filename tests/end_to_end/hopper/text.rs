@@ -83,6 +83,7 @@ pub struct Text {
 
 /// What a kernel was compiled to, and how it ended.
 pub struct Outcome {
+    pub target: Target,
     pub ptx: String,
     pub remarks: String,
     pub shared_bytes: u32,
@@ -338,7 +339,7 @@ impl Text {
         };
         let (variant, remarks) = (job.specialization().variant(), job.specialization().remarks());
         let remarks = joined(remarks.iter().map(|remark| &remark.message));
-        Outcome { ptx: variant.ptx.clone(), remarks, shared_bytes: variant.shared_bytes, fault }
+        Outcome { target: *TARGET, ptx: variant.ptx.clone(), remarks, shared_bytes: variant.shared_bytes, fault }
     }
 
     #[track_caller]
@@ -354,7 +355,7 @@ impl Text {
     #[track_caller]
     pub fn run_on(&self, target: Target) -> Outcome {
         let module = ok(Module::load("test.mlir", self.source(), &Options::default().with_target(target)));
-        let outcome = self.run_as(&ok(module.only_kernel()));
+        let outcome = Outcome { target, ..self.run_as(&ok(module.only_kernel())) };
         assert!(outcome.fault.is_none(), "{:?}\n{}", outcome.fault, self.source());
         outcome
     }
@@ -376,12 +377,12 @@ impl Outcome {
     }
 
     pub fn has_wgmma(&self) -> bool {
-        self.ptx.contains(".target sm_90a")
+        self.target.limits().wgmma
     }
 
     /// Whether it loads into shared memory past the registers, in the way of its target.
     pub fn copies(&self) -> bool {
-        self.ptx.contains(if self.has_wgmma() { TMA } else { "cp.async.c" })
+        self.ptx.contains(if self.target.limits().tma { TMA } else { "cp.async.c" })
     }
 
     pub fn falls_back(&self) -> bool {

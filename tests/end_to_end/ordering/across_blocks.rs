@@ -6,7 +6,6 @@ use super::{ALL_FENCES, GLOBAL_FENCE, Omission, Rule, SHARED_FENCE, Stress, WAIT
 
 tests![;
     hopper:
-    read_then_multicast,
     peers_read_then_refill,
     write_to_a_peer_then_read,
     global_write_then_read_by_a_peer,
@@ -14,7 +13,8 @@ tests![;
     write_then_read_by_semaphore,
     write_then_load_by_semaphore,
     store_then_load_by_semaphore,
-    previous_kernel_then_read,
+    previous_kernel_then_read;
+    if multicast: read_then_multicast,
 ];
 
 const RELEASE_SCOPE: Omission = ("the cluster's scope on arrivals", r"arrive\.release\.cluster", "arrive");

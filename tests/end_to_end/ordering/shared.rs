@@ -13,10 +13,11 @@ tests![;
     write_then_store,
     fill_then_read,
     store_then_write,
+    lane_copy_then_store,
+    product_then_write;
+    if wgmma:
     write_then_product,
     lane_copy_then_product,
-    lane_copy_then_store,
-    product_then_write,
     registers_then_product,
 ];
 
