@@ -115,7 +115,7 @@ impl Problem {
     /// Whether the registers beside the sums are enough for all else.
     fn leaves_registers(&self, config: &Config) -> bool {
         let (footprint, sums) = (self.footprint, config.tile_m * config.tile_n * self.footprint.sums());
-        let has_operands = !config.target.limits().moves_registers || footprint.factor == Element::F32;
+        let has_operands = !config.target.limits().wgmma || footprint.factor == Element::F32;
         let is_plain = !footprint.is_packed() && !footprint.promoted;
         let loads_nothing = footprint.row_bytes + footprint.column_bytes + footprint.element_bytes == 0;
         match config.tile_m {

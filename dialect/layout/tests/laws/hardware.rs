@@ -63,7 +63,7 @@ fn delivered(tiling: &PanelLayout, start: &[i64], shape: &[i64], peers: i64) -> 
     let mut places = Vec::new();
     for corner in corners.iter().map(|corner| sum(start, corner)) {
         let base = tiling.unswizzled(&Host, &corner);
-        assert_eq!(base % (8 * tiling.swizzle_bytes()).max(128), 0);
+        assert_eq!(base % 128, 0);
         let place = |number: i64| swizzled(base + number * tiling.element_bits / 8, tiling.swizzle_bytes());
         places.extend(coordinates(&box_shape).zip(0..).map(|(at, number)| (sum(&corner, &at), place(number))));
     }

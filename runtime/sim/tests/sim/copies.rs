@@ -82,10 +82,11 @@ fn load(map: TensorMap, to: &str, start: &str) -> Kernel {
         "{} prefetch.tensormap [map]; cp.async.bulk.prefetch.tensor.{rank}d.L2.global.tile [map, {{{start}}}];
         @%p7 mbarrier.arrive.expect_tx.shared.b64 _, [bar], {};
         @%p7 cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes [{to}], [map, {{{start}}}], [bar];
-        {} {SHOW}",
+        {} add.u32 sh, sh, {}; {SHOW}",
         init(1),
         4 * words,
-        wait("bar", "0")
+        wait("bar", "0"),
+        to.strip_prefix("s+").unwrap_or("0")
     );
     Kernel::with_entry(words, "", vec![map], &body).counting()
 }
@@ -114,7 +115,7 @@ fn swizzles_permute_the_pieces_of_each_line() {
         let words = load(dense(), "s", "0, 0").words();
         assert_eq!(std::array::from_fn(|line| words[512 + 32 * line] / 4), expected);
         // The pattern goes by the address, so a box that starts one line later starts with its second line.
-        assert_eq!(load(dense(), "s+128", "0, 0").words()[512 + 32] / 4, 1);
+        assert_eq!(load(dense(), "s+128", "0, 0").words()[512] / 4, 1);
     }
 }
 
