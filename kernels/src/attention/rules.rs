@@ -121,7 +121,7 @@ impl Scoring {
         scalars.extend(window.map(|window| Scalar::from(window.min(MOST_TOKENS) as i32)));
 
         let (dropout, position) = (request.float(&DROPOUT).unwrap_or(0.0), request.position("seed"));
-        require!(dropout <= 1.0, "`dropout` is {dropout}; expected a probability");
+        require!((0.0..=1.0).contains(&dropout), "`dropout` is {dropout}; expected a probability");
         let (seed, number) = (request.view(position).filter(|_| dropout > 0.0), request.number(position, I64)?);
         if dropout > 0.0 {
             require!(seed.is_some() || number.is_some(), "`dropout` needs a `seed`");
