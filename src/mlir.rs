@@ -32,8 +32,8 @@ use std::sync::PoisonError;
 use mgpu_dialect::ir::foreign::{self, Log};
 /// The version that mgpu is built with. A process can hold only one MLIR.
 pub use mgpu_dialect::ir::melior;
-use mgpu_dialect::{Diagnostics, ir::Editor, merge_remarks, nearest};
-use mgpu_passes::driver::{Driver, Request, Step, forget_stage, import_and_verify, specialise};
+use mgpu_dialect::{Diagnostics, ir::Editor, merge_remarks, suggestion};
+use mgpu_passes::driver::{Driver, Request, Step, forget_stage, import_and_verify, shape_blocks, specialise};
 
 use crate::{Diagnostic, Error, Facts, Module, Options};
 
@@ -69,6 +69,7 @@ impl Backend {
         let (options, default_target) = (self.options.clone(), crate::target::ahead(&self.options));
         Ok(foreign::create_pass(request.pass(), name, self.log.clone(), move |editor| {
             readmit(editor)?;
+            shape_blocks(editor, &options)?;
             specialise(editor, &Facts::default(), &options, default_target);
             Driver::default().plan(request).into_iter().try_for_each(|step| step.run(editor))
         }))
@@ -96,5 +97,5 @@ fn readmit(editor: &Editor<'_>) -> Result<(), Diagnostics> {
 
 /// A name that no pass has.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("unknown pass `{0}`; the nearest known name is `{near}`", near = nearest(.0, Backend::pass_names()).unwrap_or_default())]
+#[error("unknown pass `{0}`{near}", near = suggestion(.0, Backend::pass_names()))]
 pub struct UnknownPass(String);

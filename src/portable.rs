@@ -16,6 +16,8 @@ struct Header {
     allow_conversions: bool,
     allow_copy_fallback: bool,
     plan: Plan,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    block: Option<[u32; 3]>,
     profile: bool,
 }
 
@@ -37,6 +39,7 @@ fn write(name: &str, kernels: &[Kernel]) -> Vec<u8> {
         allow_conversions: options.allow_conversions,
         allow_copy_fallback: options.allow_copy_fallback,
         plan: options.plan,
+        block: options.block,
         profile: options.profile,
     };
     [serde_json::to_vec(&header).expect("it holds only strings, numbers and truths"), vec![b'\n'], contents].concat()
@@ -64,6 +67,7 @@ impl Module {
             .with_conversions(header.allow_conversions)
             .with_copy_fallback(header.allow_copy_fallback)
             .with_plan(header.plan)
+            .with_block(header.block)
             .with_profile(header.profile);
         let module = Self::load(&header.name, contents, &options)?;
         header.kernel.iter().try_fold(module, |module, name| module.with_only(name))

@@ -142,8 +142,18 @@ pub fn merge_remarks(mut said: Vec<Diagnostic>) -> Vec<Diagnostic> {
     said
 }
 
-/// The known name with the fewest edits from `found`.
+/// The known name with the fewest edits from `found`, if it is near: a third of the characters differ, or one starts the other.
 pub fn nearest<'k>(found: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
     let found = &found[..found.floor_char_boundary(64)];
-    known.into_iter().min_by_key(|name| strsim::osa_distance(found, name))
+    let distance = |name: &&str| strsim::osa_distance(found, name);
+    let is_near = |name: &&str| {
+        let (short, long) = if name.len() < found.len() { (*name, found) } else { (found, *name) };
+        distance(name) <= (long.len() / 3).max(1) || short.len() >= 3 && long.starts_with(short)
+    };
+    known.into_iter().filter(is_near).min_by_key(distance)
+}
+
+/// The end of a message about the unknown name `found`; empty if no known one is near.
+pub fn suggestion<'k>(found: &str, known: impl IntoIterator<Item = &'k str>) -> String {
+    nearest(found, known).map(|name| format!("; the nearest known name is `{name}`")).unwrap_or_default()
 }

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     Element,
+    attributes::{Axis, Syntax},
     ir::{Attribute, Block, Cx, Location, Op, OpState, Type, Value},
     ops::{FloatPredicate, IntPredicate},
 };
@@ -172,6 +173,19 @@ impl<'m> Emitter<'m> {
             Some(op) => op.operand(0),
             None => self.op("vector.from_elements").operands(elements.iter().copied()).value(ty),
         }
+    }
+
+    /// An op such as `gpu.block_id`.
+    pub fn along(&self, name: &str, axis: Axis) -> Value<'m> {
+        self.op(name).attribute("dimension", axis.to_attribute(self.cx)).value(self.cx.scalar(Element::Index))
+    }
+
+    /// The thread's number in a block of any shape.
+    pub fn thread_number(&self) -> Value<'m> {
+        [Axis::Y, Axis::X].into_iter().fold(self.along("gpu.thread_id", Axis::Z), |outer, axis| {
+            let before = self.apply("arith.muli", [outer, self.along("gpu.block_dim", axis)]);
+            self.apply("arith.addi", [before, self.along("gpu.thread_id", axis)])
+        })
     }
 
     /// An `scf.if` whose arms yield what the closures return.

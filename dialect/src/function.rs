@@ -14,6 +14,8 @@ use crate::{
 pub const WARP_LANES: i64 = 32;
 /// Lanes in a warpgroup.
 pub const WARPGROUP_LANES: i64 = 128;
+/// Threads in a block, at most.
+pub const MAX_THREADS: i64 = 1024;
 
 /// Who executes one op of a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,6 +50,9 @@ impl<'m> Function<'m> {
     pub const SEMANTICS: &'static str = "mgpu.semantics";
     /// CUDA threads in a block.
     pub const THREADS: &'static str = "mgpu.threads";
+    /// `array<i32: X, Y, Z>`: the threads of a block of lane code, in place of [`Self::THREADS`]. Without a value, the
+    /// launch gives them.
+    pub const BLOCK: &'static str = "mgpu.block";
     /// `#mgpu.facts<...>`: what the passes may assume of the arguments.
     pub const FACTS: &'static str = "mgpu.facts";
     /// A [`Plan`], as a dictionary: the choices that are pinned, and after `mgpu-plan` all that were made.
@@ -136,8 +141,30 @@ impl<'m> Function<'m> {
         self.0.set_attribute(Self::STAGE, stage.to_attribute(editor.cx()));
     }
 
+    /// The threads along x, y and z, which are numbered with x fastest. `None` while they are left to the launch.
+    pub fn block(self) -> Option<[i64; 3]> {
+        let threads = || self.0.attribute(Self::THREADS).and_then(|count| count.as_integer());
+        match self.0.attribute(Self::BLOCK) {
+            Some(shape) => shape.as_integers()?.try_into().ok(),
+            None => Some([threads().unwrap_or(WARPGROUP_LANES), 1, 1]),
+        }
+    }
+
+    /// Whether a thread's number is its `gpu.thread_id x`.
+    pub fn has_linear_block(self) -> bool {
+        self.block().is_some_and(|[_, y, z]| y == 1 && z == 1)
+    }
+
+    /// The most that there can be, while they are left to the launch.
     pub fn threads(self) -> i64 {
-        self.0.attribute(Self::THREADS).and_then(|count| count.as_integer()).unwrap_or(WARPGROUP_LANES)
+        self.block().map_or(MAX_THREADS, |block| block.into_iter().fold(1, i64::saturating_mul))
+    }
+
+    /// The `mgpu.block` of this shape, or why there is none.
+    pub fn check_block(shape: &[i64]) -> Result<[i32; 3], String> {
+        let fits = shape.iter().all(|&n| n > 0) && shape.iter().fold(1, |all: i64, &n| all.saturating_mul(n)) <= MAX_THREADS;
+        let block = <[i64; 3]>::try_from(shape).ok().filter(|_| fits).map(|block| block.map(|n| n as i32));
+        block.ok_or_else(|| format!("a block has 1 to {MAX_THREADS} threads in three dimensions, found {shape:?}"))
     }
 
     /// The most registers that each lane can start with.

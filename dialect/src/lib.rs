@@ -17,11 +17,11 @@ mod source;
 mod stage;
 mod verify;
 
-pub use diagnostic::{Diagnostic, Diagnostics, Severity, merge_remarks, nearest};
+pub use diagnostic::{Diagnostic, Diagnostics, Severity, merge_remarks, nearest, suggestion};
 pub use emit::{Emitter, OpBuilder};
-pub use function::{Function, Semantics, WARP_LANES, WARPGROUP_LANES};
+pub use function::{Function, Semantics, MAX_THREADS, WARP_LANES, WARPGROUP_LANES};
 pub use mgpu_artifact::{Element, SourceLocation};
 pub use phase::Phase;
 pub use source::Source;
 pub use stage::Stage;
-pub use verify::verify;
+pub use verify::{MAX_DEPTH, MAX_OPS, REFUSALS, Refusal, verify};

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, Protocol, Self, SupportsIndex, TypeAlias, final, type_check_only
 
@@ -149,6 +149,7 @@ def compile(
     allow_conversions: bool = True,
     allow_copy_fallback: bool = True,
     plan: Mapping[str, int] | None = None,
+    block: int | Sequence[int] | None = None,
 ) -> Module:
     """Verifies MLIR text or bytecode, or reads an artefact. Each kernel is compiled when it is first called."""
 
@@ -159,6 +160,7 @@ def load(
     allow_conversions: bool = True,
     allow_copy_fallback: bool = True,
     plan: Mapping[str, int] | None = None,
+    block: int | Sequence[int] | None = None,
 ) -> Module:
     """Like `compile`, from a file."""
 

@@ -56,7 +56,7 @@ impl Module {
 
 /// Verifies MLIR text or bytecode, or reads an artefact. Each kernel is compiled when it is first called.
 #[pyfunction]
-#[pyo3(signature = (source, *, name = "<string>", bounds_checks = true, allow_conversions = true, allow_copy_fallback = true, plan = None))]
+#[pyo3(signature = (source, *, name = "<string>", bounds_checks = true, allow_conversions = true, allow_copy_fallback = true, plan = None, block = None))]
 pub fn compile(
     source: &Bound<'_, PyAny>,
     name: &str,
@@ -64,6 +64,7 @@ pub fn compile(
     allow_conversions: bool,
     allow_copy_fallback: bool,
     plan: Option<&Bound<'_, PyMapping>>,
+    block: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<Module> {
     let py = source.py();
     let bytes = match (source.cast::<PyString>(), source.cast::<PyBytes>()) {
@@ -76,7 +77,7 @@ pub fn compile(
             )));
         }
     };
-    let options = options(bounds_checks, allow_conversions, allow_copy_fallback).with_plan(plan::read(plan)?);
+    let options = options(bounds_checks, allow_conversions, allow_copy_fallback).with_plan(plan::read(plan)?).with_block(block.map(read_block).transpose()?);
     warned(py, py.detach(|| mgpu::Module::load(name, bytes, &options)).map_err(|error| error.raise(py))?)
 }
 
@@ -87,6 +88,13 @@ fn options(bounds_checks: bool, allow_conversions: bool, allow_copy_fallback: bo
         .with_copy_fallback(allow_copy_fallback)
 }
 
+fn read_block(block: &Bound<'_, PyAny>) -> PyResult<[u32; 3]> {
+    let extents = block.extract().map(|x| vec![x]).or_else(|_| block.extract::<Vec<u32>>()).ok();
+    let extents = extents.filter(|extents| (1..=3).contains(&extents.len()));
+    let extents = extents.ok_or_else(|| PyTypeError::new_err(format!("`block` is {block}; expected one to three counts")))?;
+    Ok(std::array::from_fn(|axis| extents.get(axis).copied().unwrap_or(1)))
+}
+
 fn warned(py: Python<'_>, module: mgpu::Module) -> PyResult<Module> {
     module.warnings().iter().try_for_each(|warning| error::warn(py, warning))?;
     Ok(Module(module))
@@ -94,7 +102,7 @@ fn warned(py: Python<'_>, module: mgpu::Module) -> PyResult<Module> {
 
 /// Like `compile`, from a file.
 #[pyfunction]
-#[pyo3(signature = (path, *, bounds_checks = true, allow_conversions = true, allow_copy_fallback = true, plan = None))]
+#[pyo3(signature = (path, *, bounds_checks = true, allow_conversions = true, allow_copy_fallback = true, plan = None, block = None))]
 pub fn load(
     py: Python<'_>,
     path: PathBuf,
@@ -102,8 +110,9 @@ pub fn load(
     allow_conversions: bool,
     allow_copy_fallback: bool,
     plan: Option<&Bound<'_, PyMapping>>,
+    block: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<Module> {
-    let options = options(bounds_checks, allow_conversions, allow_copy_fallback).with_plan(plan::read(plan)?);
+    let options = options(bounds_checks, allow_conversions, allow_copy_fallback).with_plan(plan::read(plan)?).with_block(block.map(read_block).transpose()?);
     match py.detach(|| mgpu::Module::open(path, &options)) {
         Ok(module) => warned(py, module),
         // With `errno` and `filename`, as Python's own `open` raises it.

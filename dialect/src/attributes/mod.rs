@@ -27,8 +27,11 @@ impl SyntaxError {
     }
 
     pub(crate) fn unknown<'k>(what: &str, found: &str, known: impl IntoIterator<Item = &'k str>) -> Self {
-        let nearest = crate::nearest(found, known).unwrap_or_default();
-        Self(format!("unknown {what} `{found}`; the nearest known name is `{nearest}`"))
+        let known: Vec<_> = known.into_iter().collect();
+        Self(match crate::nearest(found, known.iter().copied()) {
+            Some(nearest) => format!("unknown {what} `{found}`; the nearest known name is `{nearest}`"),
+            None => format!("unknown {what} `{found}`; the known ones are `{}`", known.join("`, `")),
+        })
     }
 }
 

@@ -158,6 +158,15 @@ impl<'m> Attribute<'m> {
         }
     }
 
+    /// The two names of `@outer::@inner`.
+    pub fn as_nested_symbol(self) -> Option<(String, String)> {
+        unsafe {
+            let is_nested = mlirAttributeIsASymbolRef(self.raw) && mlirSymbolRefAttrGetNumNestedReferences(self.raw) == 1;
+            let names = is_nested.then(|| [mlirSymbolRefAttrGetRootReference(self.raw), mlirSymbolRefAttrGetLeafReference(self.raw)])?;
+            Some(names.map(|name| text::name(name).to_owned()).into())
+        }
+    }
+
     pub fn as_type(self) -> Option<Type<'m>> {
         unsafe { mlirAttributeIsAType(self.raw).then(|| Type::wrap(mlirTypeAttrGetValue(self.raw))) }
     }
@@ -215,6 +224,17 @@ impl<'m> Attribute<'m> {
             let map = mlirAttributeIsAAffineMap(self.raw).then(|| mlirAffineMapAttrGetValue(self.raw))?;
             let results = (0..mlirAffineMapGetNumResults(map)).map(|i| mlirAffineMapGetResult(map, i));
             results.map(|r| mlirAffineExprIsADim(r).then(|| mlirAffineDimExprGetPosition(r) as usize)).collect()
+        }
+    }
+
+    /// The bits of a `dense<...>` tensor of `count` elements of this type, of which there is at least one.
+    pub fn as_tensor(self, element: Element, count: i64) -> Option<Constant> {
+        unsafe {
+            let fits = mlirAttributeIsADenseElements(self.raw)
+                && mlirShapedTypeGetElementType(self.ty().raw).ptr == self.cx().scalar(element).raw.ptr
+                && mlirElementsAttrGetNumElements(self.raw) == count;
+            let flat = || mlirDenseElementsAttrReshapeGet(self.raw, self.cx().vector(&[count], element).raw);
+            Self::wrap(fits.then(flat)?).as_constant()
         }
     }
 

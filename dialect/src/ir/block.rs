@@ -54,10 +54,10 @@ impl<'m> Block<'m> {
         Op::non_null(unsafe { mlirBlockGetParentOperation(self.raw) })
     }
 
-    /// Reorders the blocks of one region.
+    /// Moves it behind `other`, which must not lie within it.
     pub fn move_after(self, other: Self) {
-        let region = self.region();
-        assert!(self != other && region == other.region());
+        let region = other.region();
+        assert!(self != other);
         unsafe {
             mlirBlockDetach(self.raw);
             mlirRegionInsertOwnedBlockAfter(region.raw, other.raw, self.raw);

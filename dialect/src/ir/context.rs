@@ -98,8 +98,10 @@ pub fn prepare(context: &melior::Context) {
     for dialect in dialects {
         unsafe { mlirDialectHandleLoadDialect(dialect(), context.to_raw()) };
     }
-    // Few inputs have it, so it is loaded when the parser first meets it.
-    unsafe { mlirDialectHandleRegisterDialect(mlirGetDialectHandle__affine__(), context.to_raw()) };
+    // Few inputs have these, so they are loaded when the parser first meets them.
+    for dialect in [mlirGetDialectHandle__affine__, mlirGetDialectHandle__index__] {
+        unsafe { mlirDialectHandleRegisterDialect(dialect(), context.to_raw()) };
+    }
 }
 
 pub(super) fn convert(diagnostic: &melior::diagnostic::Diagnostic<'_>) -> Diagnostic {

@@ -11,6 +11,8 @@ printed_by!(Type, mlirTypePrint);
 pub enum Space {
     Global = 1,
     Shared = 3,
+    /// A thread's own.
+    Local = 5,
 }
 
 /// A strided `memref` type as plain data. `None` stands for `?`.
@@ -84,6 +86,7 @@ impl RefType {
 
 const DYNAMIC: i64 = i64::MIN;
 const WORKGROUP: &str = "#gpu.address_space<workgroup>";
+const PRIVATE: &str = "#gpu.address_space<private>";
 const GLOBAL: &str = "#gpu.address_space<global>";
 
 impl<'m> Cx<'m> {
@@ -127,6 +130,7 @@ impl<'m> Cx<'m> {
             let space = match ty.space {
                 Space::Global => mlirAttributeGetNull(),
                 Space::Shared => self.attribute(WORKGROUP).raw,
+                Space::Local => self.attribute(PRIVATE).raw,
             };
             Type::wrap(mlirMemRefTypeGet(self.scalar(ty.element).raw, rank, extents.as_ptr(), layout, space))
         }
@@ -237,7 +241,14 @@ impl<'m> Type<'m> {
             None => Space::Global,
             Some(space) if space == self.cx().attribute(WORKGROUP) => Space::Shared,
             Some(space) if space == self.cx().attribute(GLOBAL) => Space::Global,
-            Some(_) => return None,
+            Some(space) if space == self.cx().attribute(PRIVATE) => Space::Local,
+            // NVVM's numbers, of which 4 is for constants.
+            Some(space) => match space.as_integer()? {
+                1 | 4 => Space::Global,
+                3 => Space::Shared,
+                5 => Space::Local,
+                _ => return None,
+            },
         };
         let known = |n: i64| (n != DYNAMIC).then_some(n);
         let extents: Vec<_> = self.dimensions().into_iter().map(known).collect();
@@ -260,9 +271,9 @@ impl<'m> Type<'m> {
         })
     }
 
-    /// The space of an `!llvm.ptr` into global or shared memory.
+    /// The space of an `!llvm.ptr` into global, shared or local memory.
     pub fn as_pointer(self) -> Option<Space> {
-        [Space::Global, Space::Shared].into_iter().find(|&space| self == self.cx().pointer(space))
+        [Space::Global, Space::Shared, Space::Local].into_iter().find(|&space| self == self.cx().pointer(space))
     }
 
     /// The address space of any `!llvm.ptr`.

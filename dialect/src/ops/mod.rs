@@ -14,6 +14,8 @@ mod exchange;
 mod grid;
 mod index;
 mod inline;
+mod memory;
+mod printf;
 mod random;
 mod range;
 mod reduce;
@@ -40,6 +42,8 @@ pub use exchange::{Convert, KeepFactor, UseScratch};
 pub use grid::{AdmitNextKernel, Await, AwaitPreviousKernel, ClusterBarrier, EnterBlock, LogicalGrid, Peer, Signal};
 pub use index::{Address, Index, IsAligned, Reinterpret, Reshape, Stride, View};
 pub use inline::{Inline, Yield};
+pub use memory::{Local, Table};
+pub use printf::printf_format;
 pub use random::Random;
 pub use range::{BeginRange, EndRange};
 pub use reduce::{Reduce, Redux, Scan};
@@ -105,7 +109,7 @@ macro_rules! table {
 
 table! {
     Index, Reshape, Reinterpret, View, Stride, Address, IsAligned,
-    Load, Store, Atomic, Alloc, Read, Write, Update,
+    Load, Store, Atomic, Alloc, Local, Table, Read, Write, Update,
     Copy, AsyncLoad, AsyncStore, WaitStores, Prefetch, TensorMap, TmaLoad, TmaStore, TmaPrefetch, CommitStores,
     LaneCopy, EndCopies, BeginFallback, EndFallback,
     Wgmma, WgmmaWait,
@@ -142,7 +146,7 @@ impl<'m> Kind<'m> {
                     && !matches!(upstream, self::Upstream::Barrier | self::Upstream::BlockDim)
             }
             Index(_) | Reshape(_) | Reinterpret(_) | View(_) | Stride(_) | Address(_) | IsAligned(_) => true,
-            Load(_) | Store(_) | Atomic(_) | Alloc(_) | Copy(_) | Prefetch(_) => true,
+            Load(_) | Store(_) | Atomic(_) | Alloc(_) | Table(_) | Copy(_) | Prefetch(_) => true,
             Reduce(_) | Yield(_) | Iota(_) | Concat(_) | Take(_) | Pin(_) | Saturate(_) => true,
             Scan(_) | Sort(_) | BitonicSort(_) | Random(_) | ElementwisePtx(_) => true,
             Signal(_) | Await(_) | AwaitPreviousKernel(_) | AdmitNextKernel(_) => true,
@@ -157,6 +161,7 @@ impl<'m> Kind<'m> {
         match self {
             Upstream(upstream) => upstream != self::Upstream::Barrier,
             Index(_) | Reshape(_) | Reinterpret(_) | View(_) | Stride(_) | Address(_) | IsAligned(_) | Peer(_) => true,
+            Table(_) => true,
             Load(_) | Store(_) | Atomic(_) | Saturate(_) | Random(_) | ElementwisePtx(_) | Inline(_) | Yield(_) => true,
             AsyncLoad(_) | AsyncStore(_) | CommitStores(_) | WaitStores(_) | Prefetch(_) => true,
             TensorMap(_) | TmaLoad(_) | TmaStore(_) | TmaPrefetch(_) | BeginFallback(_) | EndFallback(_) => true,

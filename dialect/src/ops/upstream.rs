@@ -51,6 +51,7 @@ upstream! {
     LaneId = "gpu.lane_id",
     Shuffle = "gpu.shuffle",
     Barrier = "gpu.barrier",
+    Printf = "gpu.printf",
 
     Dim = "memref.dim",
     TransposeRef = "memref.transpose",
@@ -83,7 +84,7 @@ upstream! {
 impl Upstream {
     pub fn level(self) -> Level {
         match self {
-            Self::ThreadId | Self::LaneId | Self::Shuffle | Self::Assembly | Self::Llvm => Level::Lane,
+            Self::ThreadId | Self::LaneId | Self::Shuffle | Self::Printf | Self::Assembly | Self::Llvm => Level::Lane,
             _ => Level::Both,
         }
     }
@@ -95,7 +96,7 @@ impl Upstream {
     /// Whether the op may be removed when its results are unused.
     pub fn is_pure(self) -> bool {
         use Upstream::*;
-        !self.is_control_flow() && !matches!(self, Terminator | Call | Assert | Shuffle | Barrier | Assembly)
+        !self.is_control_flow() && !matches!(self, Terminator | Call | Assert | Shuffle | Barrier | Printf | Assembly)
     }
 }
 

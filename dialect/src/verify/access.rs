@@ -9,11 +9,12 @@ use crate::{
     Diagnostic, Element,
     attributes::AtomicKind,
     ir::{Op, Space, Type, Value},
-    ops::{Alloc, Atomic, Copy, Load, Read, Store, Update, Write},
+    ops::{Alloc, Atomic, Copy, Load, Local, Read, Store, Table, Update, Write},
 };
 
 /// Far above any shared memory, whose true limit `allocate-shared` applies, but within 32-bit arithmetic.
 const MAX_SHARED_BYTES: i64 = 1 << 30;
+const LOCAL_ATOMIC: &str = "a thread's own memory has no atomics; load and store it";
 const OVERLAY_ALIGNMENT: usize = 128;
 
 pub(super) fn load(load: Load<'_>) -> Verdict {
@@ -27,13 +28,27 @@ pub(super) fn store(store: Store<'_>) -> Verdict {
 
 pub(super) fn atomic(atomic: Atomic<'_>) -> Verdict {
     fits_view(atomic.0, "the value", atomic.value(), atomic.view())?;
+    require!(atomic.0, ref_type(atomic.view()).space != Space::Local, "{LOCAL_ATOMIC}");
     check_atomic(atomic.0, atomic.kind(), atomic.value(), atomic.expected())
 }
 
 pub(super) fn update(update: Update<'_>) -> Verdict {
     let is_shared = update.base().ty().as_pointer() == Some(Space::Shared);
     require!(update.0, is_shared || !update.peer(), "`peer` needs a pointer into shared memory");
+    require!(update.0, update.base().ty().as_pointer() != Some(Space::Local), "{LOCAL_ATOMIC}");
     check_atomic(update.0, update.kind(), update.value(), update.expected())
+}
+
+pub(super) fn local(local: Local<'_>) -> Verdict {
+    require!(local.0, local.bytes() <= Local::MAX_BYTES,
+        "an array of a thread's own has {} bytes; the limit is {}", local.bytes(), Local::MAX_BYTES; "pass it as an argument");
+    result_is(local.0, local.0.cx().pointer(Space::Local))
+}
+
+pub(super) fn table(table: Table<'_>) -> Verdict {
+    require!(table.0, table.bytes().is_some_and(|bytes| bytes.len() <= Table::MAX_BYTES),
+        "`hex` must have two hexadecimal digits for each of up to {} bytes", Table::MAX_BYTES);
+    result_is(table.0, table.0.cx().pointer(Space::Global))
 }
 
 pub(super) fn alloc(alloc: Alloc<'_>) -> Verdict {

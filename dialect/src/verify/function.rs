@@ -5,7 +5,7 @@ use mgpu_layout::Target;
 
 use super::{Verdict, names};
 use crate::{
-    Element, Function, Semantics, Stage, WARP_LANES, WARPGROUP_LANES,
+    Element, Function, Semantics, MAX_THREADS, Stage, WARPGROUP_LANES,
     ir::{Attribute, Space, Type},
     nearest,
 };
@@ -16,6 +16,7 @@ const MAX_PARAMETER_WORDS: usize = 2000;
 pub(super) const ATTRIBUTES: &[&str] = &[
     Function::SEMANTICS,
     Function::THREADS,
+    Function::BLOCK,
     Function::FACTS,
     Function::PLAN,
     Function::PLANNED,
@@ -42,7 +43,7 @@ pub(super) fn check(function: Function<'_>) -> Verdict {
         let known = [Semantics::Warpgroup, Semantics::Lane, Semantics::Block].map(Semantics::name);
         let text = found.as_string().unwrap_or_default();
         require!(op, known.contains(&&*text), "`mgpu.semantics` must be \"block\", \"warpgroup\" or \"lane\", found {found}";
-            format!("the nearest known name is `{}`", nearest(&text, known).filter(|_| !text.is_empty()).unwrap_or(known[0])));
+            nearest(&text, known).map_or("a frontend of tiles usually wants \"block\"".into(), |name| format!("the nearest known name is `{name}`")));
     }
     if function.is_kernel() {
         return check_kernel(function);
@@ -96,14 +97,20 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
         }
     }
     if let Some(found) = op.attribute(Function::THREADS) {
-        let (unit, most) =
-            if kernel.semantics() == Semantics::Lane { (WARP_LANES, 1024) } else { (WARPGROUP_LANES, 512) };
-        require!(
-            op,
-            found.as_integer().is_some_and(|count| count % unit == 0 && (unit..=most).contains(&count)),
-            "`mgpu.threads` must be a multiple of {unit} up to {most} under {} semantics, found {found}",
-            kernel.semantics().name()
-        );
+        let fits = |unit, most| found.as_integer().is_some_and(|count| count % unit == 0 && (unit..=most).contains(&count));
+        match kernel.semantics() {
+            Semantics::Lane => require!(op, fits(1, MAX_THREADS),
+                "`mgpu.threads` must be 1 to {MAX_THREADS} under lane semantics, found {found}"),
+            semantics => require!(op, fits(WARPGROUP_LANES, 512),
+                "`mgpu.threads` must be a multiple of {WARPGROUP_LANES} up to 512 under {} semantics, found {found}", semantics.name()),
+        }
+    }
+    if let Some(found) = op.attribute(Function::BLOCK) {
+        require!(op, kernel.semantics() == Semantics::Lane && !op.has(Function::THREADS),
+            "`mgpu.block` is for lane semantics, in place of `mgpu.threads`"; "remove one of them");
+        if !found.is_unit() {
+            Function::check_block(&found.as_integers().unwrap_or_default()).map_err(|problem| op.error(problem))?;
+        }
     }
     if let Some(target) = names::read::<String>(op, Function::TARGET)? {
         target.parse::<Target>().map_err(|unknown| op.error(unknown))?;

@@ -98,7 +98,11 @@ fn result_view(op: Op<'_>, element: Option<Element>, space: Space) -> Result<Ref
         result.element == element,
         "the result of `{name}` must keep the element type {element}, found `{ty}`"
     );
-    let memory = if space == Space::Shared { "shared" } else { "global" };
+    let memory = match space {
+ Space::Global => "global",
+ Space::Shared => "shared",
+ Space::Local => "private",
+};
     require!(op, result.space == space, "the result of `{name}` must stay in {memory} memory, found `{ty}`");
     Ok(result)
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use super::{Errors, Verdict, calls::CallGraph, types};
 use crate::{
     Function, Semantics, WARPGROUP_LANES,
-    ir::{Block, Op, Type, Value},
+    ir::{Block, Op, Space, Type, Value},
     ops::{Kind, Level, Upstream},
 };
 
@@ -32,7 +32,7 @@ pub(super) fn check(graph: &CallGraph<'_>, errors: &mut Errors) {
         let kernel = node.function;
         let executor = Executor {
             semantics: kernel.semantics(),
-            whole_warpgroups: kernel.threads() % WARPGROUP_LANES == 0,
+            whole_warpgroups: kernel.block().is_some() && kernel.threads() % WARPGROUP_LANES == 0,
             single_warp: false,
             holders: if kernel.has_block_tiles() { BLOCK_WARPGROUPS } else { 1 },
         };
@@ -112,7 +112,8 @@ impl<'m> Walk<'_, 'm> {
                 continue;
             }
             check_registers(op, ty, count.div_ceil(WARPGROUP_LANES as u64) as i64)?;
-            require!(op, !types::is_llvm(ty) || ty.as_pointer().is_some(), "`{ty}` is a type of lane code";
+            let is_local = ty.as_pointer().or(ty.as_ref().map(|ty| ty.space)) == Some(Space::Local);
+            require!(op, !is_local && (!types::is_llvm(ty) || ty.as_pointer().is_some()), "`{ty}` is a type of lane code";
                 "use it within `mgpu.inline`");
         }
         Ok(())

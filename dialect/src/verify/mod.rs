@@ -20,6 +20,7 @@ mod hopper;
 mod index;
 mod level;
 mod names;
+mod refusals;
 mod ring;
 mod rules;
 mod stage;
@@ -29,15 +30,16 @@ mod types;
 mod upstream;
 
 pub(crate) use names::explain_parse_error;
+pub use refusals::{REFUSALS, Refusal};
 
 use crate::{Diagnostic, Diagnostics, Function, Severity, ir::Editor};
 
 /// The errors that are reported of one module.
 const MAX_ERRORS: usize = 50;
 /// The ops of a module, as it is written and with its helpers inlined.
-const MAX_OPS: usize = 4_000_000;
+pub const MAX_OPS: usize = 4_000_000;
 /// Regions and calls within one another. Passes recurse this deep.
-const MAX_DEPTH: usize = 200;
+pub const MAX_DEPTH: usize = 200;
 
 type Verdict = Result<(), Diagnostic>;
 
@@ -52,8 +54,9 @@ pub fn verify(editor: &Editor<'_>) -> Result<(), Diagnostics> {
     for op in root.body().ops() {
         match op.name() {
             "func.func" => functions.push(Function(op)),
+            _ if let Err(error) = Refusal::check(op) => errors.push(error),
             name => errors.push(
-                op.error(format!("a module holds only `func.func` ops, found `{name}`"))
+                op.error(format!("a module holds only functions, `gpu.module` and `memref.global` ops, found `{name}`"))
                     .help("put ops within a function, and all functions at the top of one module"),
             ),
         }

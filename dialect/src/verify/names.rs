@@ -1,11 +1,11 @@
 //! Names that are not known, and the nearest ones that are.
 
-use super::{Verdict, function};
+use super::{Refusal, Verdict, function};
 use crate::{
     Diagnostic, Emitter, Source,
     attributes::{LayoutName, Syntax, SyntaxError},
     ir::Op,
-    nearest,
+    nearest, suggestion,
     ops::{FAST_ACCUMULATION, FP8, For, Kind, LAYOUT, TABLE, TF32, Upstream},
 };
 
@@ -13,44 +13,25 @@ use crate::{
 const UPSTREAM_ATTRIBUTES: &[&str] =
     &["fastmath", "overflowFlags", "roundingmode", "isExact", "unsignedCmp", "has_side_effects", "upper_bound", "kind"];
 
-/// Upstream ops that have a counterpart of another name.
-const COUNTERPARTS: &[(&[&str], &str)] = &[
-    (&["affine.load", "vector.gather", "vector.expandload"], "mgpu.load"),
-    (&["affine.store", "vector.scatter", "vector.compressstore"], "mgpu.store"),
-    (&["memref.view"], "mgpu.reinterpret"),
-    (&["memref.reinterpret_cast"], "mgpu.index"),
-    (&["memref.reshape"], "mgpu.reshape"),
-    (&["memref.atomic_rmw"], "mgpu.atomic"),
-    (&["gpu.subgroup_reduce", "gpu.all_reduce"], "mgpu.redux"),
-    (&["vector.interleave", "vector.deinterleave"], "mgpu.take"),
-    (&["vector.outerproduct"], "vector.contract"),
-    (&["gpu.printf", "vector.print"], "mgpu.print"),
-    (&["cf.br", "cf.cond_br"], "scf.if"),
-    (&["scf.parallel", "affine.parallel"], "scf.forall"),
-    (&["affine.for"], "scf.for"),
-];
-
 pub(super) fn unknown_op(op: Op<'_>) -> Diagnostic {
     let name = op.name();
-    let message = match op.cx().is_registered(name) {
-        true => format!("a kernel cannot hold `{name}`"),
-        false => format!("unknown op `{name}`"),
-    };
-    op.error(format!("{message}; {}", suggest_op(name)))
+    Refusal::check(op).err().unwrap_or_else(|| match op.cx().is_registered(name) {
+        true if name.starts_with("llvm.") => op
+            .error(format!("a kernel cannot hold `{name}`: of `llvm`, it takes only assembly and what feeds that"))
+            .help("take the IR from before its conversion to LLVM"),
+        true => op.error(format!("`{name}` cannot stand here")),
+        false => op.error(unknown_name(name)),
+    })
 }
 
-fn suggest_op(name: &str) -> String {
-    match COUNTERPARTS.iter().find(|(upstream, _)| upstream.contains(&name)) {
-        Some((_, ours)) => format!("use `{ours}`"),
-        None if ["linalg.", "tensor.", "bufferization."].iter().any(|dialect| name.starts_with(dialect)) => {
-            "tile, vectorize and bufferize it with `mlir-opt` first".into()
-        }
-        None if name.starts_with("transform.") => "leave the schedule out of the output of `mlir-opt`".into(),
-        None => {
-            let known = TABLE.iter().map(|spec| spec.name).chain(Upstream::names()).chain(["func.func"]);
-            format!("the nearest known name is `{}`", nearest(name, known).unwrap_or_default())
-        }
-    }
+fn unknown_name(name: &str) -> String {
+    let advice = match name.split('.').next() {
+        Some("linalg" | "tensor" | "bufferization") => "; tile, vectorize and bufferize it with `mlir-opt` first".into(),
+        Some("transform") => "; leave the schedule out of the output of `mlir-opt`".into(),
+        Some("nvgpu") => "; copies and products are ops of `mgpu`, or `vector.contract` in block semantics".into(),
+        _ => suggestion(name, TABLE.iter().map(|spec| spec.name).chain(Upstream::names()).chain(["func.func"])),
+    };
+    format!("unknown op `{name}`{advice}")
 }
 
 pub(super) fn malformed(op: Op<'_>, attribute: &str, error: &SyntaxError) -> Diagnostic {
@@ -128,7 +109,7 @@ pub(crate) fn explain_parse_error(error: &mut Diagnostic, source: &Source) {
     {
         error.message = match TABLE.iter().any(|spec| spec.name == name) {
             true => format!("`{name}` is written in the generic form: `\"{name}\"(operands) : (types) -> type`"),
-            false => format!("unknown op `{name}`; {}", suggest_op(name)),
+            false => unknown_name(name),
         };
         error.notes = Box::default();
     } else if let Some(callee) = quoted_after("'func.call' op '")

@@ -13,6 +13,8 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         Kind::Index(view) => index::index(view),
         Kind::Reshape(view) => index::reshape(view),
         Kind::Reinterpret(view) => index::reinterpret(view),
+        Kind::Local(local) => access::local(local),
+        Kind::Table(table) => access::table(table),
         Kind::IsAligned(test) => index::is_aligned(test),
         Kind::View(view) => index::view(view),
         Kind::Stride(stride) => index::stride(stride),

@@ -5,13 +5,15 @@ use mgpu_layout::MAX_RANK;
 use super::{Verdict, hopper::MAX_BARRIERS, level::MAX_ELEMENTS_PER_LANE};
 use crate::{
     Element,
-    ir::{Op, RefType, Type, Value},
+    ir::{Op, RefType, Space, Type, Value},
 };
 
 pub(super) fn check(op: Op<'_>, ty: Type<'_>) -> Verdict {
     let rank = match ty.as_ref() {
         Some(memref) => {
             require!(op, !memref.row_major || byte_count(&memref).is_some(), "`{ty}` is larger than any memory");
+            require!(op, memref.space != Space::Local || memref.element.stored_bits() >= 8,
+                "the elements of a thread's own array have 8 bits or more, found `{ty}`"; "widen them, or hold them in a vector");
             memref.rank()
         }
         None if ty.element().is_some() && !ty.is_memref() => ty.shape().len(),
@@ -77,7 +79,7 @@ fn way_out(ty: Type<'_>) -> String {
     } else if spelling.starts_with("vector<") && !ty.is_vector() {
         "vectors have a fixed size; scalable ones are not supported".into()
     } else if ty.is_memref() && ty.element().is_some() {
-        "a memref has a strided layout, and no memory space or `#gpu.address_space<workgroup>`".into()
+        "a memref has a strided layout, and is in global, workgroup or private memory".into()
     } else {
         format!("integers are signless, and the element types are {}", Element::ALL.map(Element::name).join(", "))
     }

@@ -5,8 +5,11 @@ use crate::{
     Function,
     attributes::{Combining, read},
     ir::{Attribute, Op, Value},
-    ops::{OperandKind, Roles, Upstream},
+    ops::{OperandKind, Roles, Upstream, printf_format},
 };
+
+/// CUDA's limit.
+const MAX_PRINTED: usize = 32;
 
 pub(super) fn check(op: Op<'_>, kind: Upstream) -> Verdict {
     use Upstream::*;
@@ -46,6 +49,12 @@ pub(super) fn check(op: Op<'_>, kind: Upstream) -> Verdict {
                     op.operand(0).ty()
                 );
             }
+        }
+        Printf => {
+            require!(op, op.operand_count() <= MAX_PRINTED, "`{name}` takes at most {MAX_PRINTED} values"; "print them in parts");
+            require!(op, op.operands().iter().all(|value| !value.ty().is_vector()), "`{name}` takes only scalars";
+                "print vectors with `mgpu.print`");
+            printf_format(op).map_err(|problem| op.error(format!("in the format of `{name}`, {problem}")))?;
         }
         CastRef => index::cast(op)?,
         Reduction | MultiReduction | Scan | Contract => check_reduction(op)?,

@@ -59,7 +59,7 @@ fn has_assembly(inline: Inline<'_>) -> bool {
     inline.0.descendants().into_iter().any(|op| Kind::of(op) == Kind::Upstream(Upstream::Assembly))
 }
 
-/// Traces refs and pointers back to the kernel arguments and shared buffers that they may lie in.
+/// Traces refs and pointers back to the kernel arguments, buffers and tables that they may lie in.
 pub struct Origins<'m> {
     /// What each ref or pointer is directly made from.
     parents: FxHashMap<Value<'m>, Vec<Value<'m>>>,
@@ -77,7 +77,7 @@ impl<'m> Origins<'m> {
         let mut roots: Vec<_> = kernel.body().arguments().into_iter().filter(is_memory).collect();
         for op in kernel.body().descendants() {
             match Kind::of(op) {
-                Kind::Alloc(_) => roots.push(op.result(0)),
+                Kind::Alloc(_) | Kind::Local(_) | Kind::Table(_) => roots.push(op.result(0)),
                 Kind::RingTake(_) => {
                     let buffers = Ring::used_by(op).into_iter().flat_map(Ring::buffers);
                     parents.extend(op.results().into_iter().zip(buffers.map(|buffer| vec![buffer])))
@@ -105,7 +105,7 @@ impl<'m> Origins<'m> {
         while let Some(value) = pending.pop() {
             match self.parents.get(&value) {
                 _ if !seen.insert(value) => {}
-                None if value.ty().is_memref() => found.push(value),
+                None if value.ty().is_memref() || value.defining_op().is_some() => found.push(value),
                 Some(parents) if !parents.is_empty() => pending.extend(parents),
                 _ => pending.extend(self.roots.iter().filter(|&&root| space_of(root) == space_of(value))),
             }

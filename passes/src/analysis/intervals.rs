@@ -29,7 +29,8 @@ const MAX_WIDENINGS: usize = 32;
 pub struct Intervals<'m> {
     known: FxHashMap<Value<'m>, Known>,
     facts: Facts,
-    threads: i64,
+    /// The threads along each axis.
+    block: [Known; 3],
     warpgroups: Known,
     /// How often the intervals of each loop's carried values have had to be widened.
     widenings: FxHashMap<Op<'m>, usize>,
@@ -97,8 +98,9 @@ impl<'m> Intervals<'m> {
     }
 
     fn among(kernel: Function<'m>, warpgroups: Known) -> Self {
-        let (facts, threads, (known, widenings)) = (kernel.facts(), kernel.threads(), Default::default());
-        let mut intervals = Self { known, facts, threads, warpgroups, widenings, wrong: 0 };
+        let block = kernel.block().map_or([Known::between(1, kernel.threads()); 3], |block| block.map(Known::from));
+        let (facts, (known, widenings)) = (kernel.facts(), Default::default());
+        let mut intervals = Self { known, facts, block, warpgroups, widenings, wrong: 0 };
         for (argument, facts) in kernel.body().arguments().into_iter().zip(intervals.facts.params.clone()) {
             if let (ParamFacts::Scalar(fact), Some(Element::Index)) = (facts, argument.ty().as_scalar()) {
                 intervals.set(argument, refined(Known::ANY, fact));
@@ -220,13 +222,14 @@ impl<'m> Intervals<'m> {
                 || matches!(address.source().defining_op().map(Kind::of), Some(Kind::Alloc(_)));
             return is_root.then(|| self.address(address.source()));
         }
+        if matches!(kind, Kind::Local(_) | Kind::Table(_)) {
+            return Some(Known::ANY.congruent(0, 16));
+        }
         if kind == Kind::Upstream(Upstream::Select) {
             return Some(Abstract.choose(operand(0), operand(1), operand(2)));
         }
         let bits = result.ty().element().filter(|element| !element.is_float())?.bits();
-        let on_x = |value: i64, otherwise: i64| {
-            if Axis::of(op) == Axis::X { value } else { otherwise }
-        };
+        let threads = || self.block[Axis::of(op) as usize];
         let known = match kind {
             Kind::Upstream(Upstream::Constant) => {
                 let known = |raw: u64| Known::from(raw as i64).wrapped(bits);
@@ -247,8 +250,8 @@ impl<'m> Intervals<'m> {
                 let known = Known::between(1, if few { GridFacts::FEW as i64 } else { i32::MAX.into() });
                 if even.get(extent.dim()) == Some(&true) { known.congruent(0, 2) } else { known }
             }
-            Kind::Upstream(Upstream::BlockDim) => on_x(self.threads, 1).into(),
-            Kind::Upstream(Upstream::ThreadId) => Known::between(0, on_x(self.threads - 1, 0)),
+            Kind::Upstream(Upstream::BlockDim) => threads(),
+            Kind::Upstream(Upstream::ThreadId) => Known::between(0, threads().max() - 1),
             Kind::Upstream(Upstream::LaneId) => Known::between(0, WARP_LANES - 1),
             Kind::WarpgroupId(_) => self.warpgroups,
             Kind::Upstream(Upstream::Dim) => {

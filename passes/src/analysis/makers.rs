@@ -21,7 +21,7 @@ pub fn is_expression(op: Op<'_>) -> bool {
     match Kind::of(op) {
         Kind::Upstream(upstream) => upstream.is_pure(),
         Kind::Index(_) | Kind::Reshape(_) | Kind::Reinterpret(_) | Kind::View(_) | Kind::Peer(_) => true,
-        Kind::Stride(_) | Kind::Address(_) | Kind::TensorMap(_) | Kind::WarpgroupId(_) => true,
+        Kind::Stride(_) | Kind::Address(_) | Kind::Table(_) | Kind::TensorMap(_) | Kind::WarpgroupId(_) => true,
         Kind::Iota(_)
         | Kind::Concat(_)
         | Kind::Pin(_)

@@ -12,18 +12,20 @@ use mgpu_artifact::{SharedBuffer, SharedContents};
 use mgpu_dialect::{
     Function, WARPGROUP_LANES,
     ir::{Op, Value},
-    ops::{Alloc, Barriers},
+    ops::{Alloc, Barriers, Local, Table},
 };
 use mgpu_layout::PanelLayout;
 use rustc_hash::FxHashMap;
 
 use super::{Origins, buffers, footprint, is_scratch, private_pitch, touches};
 
-/// The name of a kernel argument, an `mgpu.alloc` or an `mgpu.barriers`.
+/// The name of a kernel argument, or of the memory that an op makes.
 pub fn name_of(root: Value<'_>) -> String {
     match root.defining_op() {
         None => format!("argument {}", root.position()),
         Some(op) if Barriers::of(op).is_some() => format!("the barriers at {}", op.source_location()),
+        Some(op) if Local::of(op).is_some() => format!("the private array at {}", op.source_location()),
+        Some(op) if Table::of(op).is_some() => format!("the constant at {}", op.source_location()),
         Some(op) => format!("the shared buffer at {}", op.source_location()),
     }
 }

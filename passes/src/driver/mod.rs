@@ -5,7 +5,8 @@ mod options;
 mod order;
 mod program;
 
+pub use crate::front::import_upstream::is_imported;
 pub use input::{forget_stage, import_and_verify};
-pub use options::{Options, specialise};
+pub use options::{Options, shape_blocks, specialise};
 pub use order::{Driver, Request, Step};
 pub use program::{Compilation, Compiled, Program};

@@ -1,7 +1,7 @@
 //! What one compilation may assume and must refuse. The passes read it from the kernel's attributes.
 
-use mgpu_artifact::{Facts, Plan};
-use mgpu_dialect::{Function, attributes::Syntax, ir::Editor};
+use mgpu_artifact::{Facts, Plan, Shape};
+use mgpu_dialect::{Diagnostic, Function, Semantics, attributes::Syntax, ir::Editor};
 use mgpu_layout::Target;
 
 /// How kernels are compiled.
@@ -27,6 +27,9 @@ pub struct Options {
     pub allow_copy_fallback: bool,
     /// Choices that the compiler must make in this way, whatever a kernel's own `mgpu.plan` says of them.
     pub plan: Plan,
+    /// The threads of a block along x, y and z, for kernels of lane semantics that do not state them. A kernel that states
+    /// others is refused.
+    pub block: Option<[u32; 3]>,
     /// Whether kernels get the code that times their ranges. A `Profiler` sets it by itself, so
     /// this is for looking at that code. In any other launch it records nothing, and an artefact cannot hold it.
     #[doc(hidden)]
@@ -41,6 +44,7 @@ impl Default for Options {
             allow_conversions: true,
             allow_copy_fallback: true,
             plan: Plan::default(),
+            block: None,
             profile: false,
         }
     }
@@ -77,6 +81,12 @@ impl Options {
         Self { plan, ..self }
     }
 
+    /// Sets [`block`](Self::block).
+    #[must_use]
+    pub fn with_block(self, block: impl Into<Option<[u32; 3]>>) -> Self {
+        Self { block: block.into(), ..self }
+    }
+
     /// Sets [`profile`](Self::profile).
     #[must_use]
     #[doc(hidden)]
@@ -108,4 +118,25 @@ pub fn specialise(editor: &Editor<'_>, facts: &Facts, options: &Options, default
             kernel.0.set_attribute(name, cx.unit());
         }
     }
+}
+
+/// Gives the kernels the block of `options`, if there is one.
+pub fn shape_blocks(editor: &Editor<'_>, options: &Options) -> Result<(), Diagnostic> {
+    let Some(given) = options.block.map(|block| block.map(i64::from)) else { return Ok(()) };
+    for kernel in Function::kernels(editor) {
+        let block = Function::check_block(&given).map_err(|problem| kernel.0.error(problem))?;
+        let is_stated = kernel.semantics() != Semantics::Lane || [Function::THREADS, Function::BLOCK].iter().any(|name| kernel.0.has(name));
+        let stated = match kernel.block().filter(|_| is_stated) {
+            _ if kernel.semantics() == Semantics::Block => "the compiler chooses them under block semantics".into(),
+            Some(stated) if stated != given => format!("it states {}", Shape(&stated)),
+            Some(_) => continue,
+            None => {
+                kernel.0.set_attribute(Function::BLOCK, editor.cx().i32_array(&block));
+                continue;
+            }
+        };
+        let message = format!("`@{}` cannot have blocks of {} threads: {stated}", kernel.name(), Shape(&given));
+        return Err(kernel.0.error(message).help("leave out `--block`, or the option `block`"));
+    }
+    Ok(())
 }

@@ -11,7 +11,7 @@ use mgpu_dialect::{
 use mgpu_layout::Target;
 use rustc_hash::FxHashMap;
 
-use super::{Driver, Options, Request, Step, import_and_verify, specialise};
+use super::{Driver, Options, Request, Step, import_and_verify, shape_blocks, specialise};
 use crate::{
     analysis::{argument_effects, place, shared_buffers},
     nvvm::{lanes_to_nvvm::LaunchInfo, ptx},
@@ -71,12 +71,13 @@ impl Program {
     pub fn new(source: Source) -> Result<Self, Diagnostics> {
         let ((signatures, units), mut warnings) = in_context(&source, String::new, |context| {
             let mut module = Phase::Parsing.time(|| Module::parse(context, &source))?;
+            let is_plain = module.edit(|editor| Function::all(editor).len() == editor.root().body().ops().len());
             Phase::Parsing.time(|| module.edit(import_and_verify))?;
             if module.edit(|editor| Function::kernels(editor).is_empty()) {
                 let error = about_file(&source, "there is no kernel");
-                return Err(error.help("a kernel is a public `func.func` with `mgpu.semantics`").into());
+                return Err(error.help("a kernel is a public `func.func` with `mgpu.semantics`, or a `gpu.func` that is marked `kernel`").into());
             }
-            let units = module.edit(|editor| units(editor, &source));
+            let units = module.edit(|editor| units(editor, &source, is_plain));
             // What comes after these depends on the facts and options of a compilation.
             run(&mut module, Driver::default().plan(Request::of(&separate_trips::PASS)))?;
             let signatures = module.edit(|editor| Function::kernels(editor).into_iter().map(signature).collect());
@@ -173,6 +174,7 @@ impl Program {
             return Err(error.suggest(kernel, names()).into());
         };
         let mut module = Phase::Parsing.time(|| Module::parse(context, &unit.source))?;
+        module.edit(|editor| shape_blocks(editor, options))?;
         module.edit(|editor| specialise(editor, facts, options, default_target));
         let target = module.edit(|editor| Function::kernels(editor)[0].target());
         let is_open = module.edit(|editor| !Function::kernels(editor)[0].0.has(Function::PLANNED));
@@ -210,13 +212,14 @@ fn about_file(source: &Source, message: impl Into<String>) -> Diagnostic {
     Diagnostic::new(Severity::Error, source.locate(0), message)
 }
 
-fn units(editor: &Editor<'_>, whole: &Source) -> FxHashMap<String, Unit> {
+/// `is_plain` says that `whole` holds nothing but functions, so that its kernels are found before any import.
+fn units(editor: &Editor<'_>, whole: &Source, is_plain: bool) -> FxHashMap<String, Unit> {
     let (kernels, by_name) = (Function::kernels(editor), Function::by_name(editor));
     let unit = |kernel| {
         let functions = Function::with_callees(vec![kernel], &by_name);
         let mut ops = functions.iter().flat_map(|function| function.0.descendants());
         let has_assembly = ops.any(|op| matches!(Kind::of(op), Kind::Upstream(Upstream::Assembly | Upstream::Llvm)));
-        let source = if kernels.len() > 1 { editor.excerpt(whole.name(), &functions) } else { whole.clone() };
+        let source = if kernels.len() > 1 || !is_plain { editor.excerpt(whole.name(), &functions) } else { whole.clone() };
         Unit { source, has_assembly }
     };
     kernels.iter().map(|&kernel| (kernel.name(), unit(kernel))).collect()
@@ -265,7 +268,7 @@ fn signature(kernel: Function<'_>) -> Signature {
         }
     });
     let is_block = kernel.semantics() == Semantics::Block;
-    let threads = if is_block { 0 } else { kernel.threads() as u32 };
+    let threads = if is_block || kernel.block().is_none() { 0 } else { kernel.threads() as u32 };
     let mut signature = Signature::new(kernel.name(), kernel.0.source_location(), params.collect(), threads);
     if !kernel.is_persistent() {
         signature.cluster = kernel.cluster().map(|blocks| blocks as u32);

@@ -1,10 +1,11 @@
-//! Copies the body of each helper to where it is called. Upstream's inliner skips a helper that holds an `mgpu` op.
+//! Leaves only kernels, with their helpers inlined.
 
 use mgpu_dialect::{
-    Diagnostics, Emitter, Function,
-    ir::{Block, Editor, Location, Op, Pass, Value},
+    Diagnostics, Function,
+    ir::{Editor, Pass},
 };
-use rustc_hash::FxHashMap;
+
+use super::inlining::inline_calls;
 
 pub static PASS: Pass = Pass {
     name: "mgpu-inline-helpers",
@@ -18,64 +19,8 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
         return Ok(());
     }
     let bodies = helpers.iter().map(|helper| (helper.name(), helper.body())).collect();
-    for call in kernels.iter().flat_map(|kernel| kernel.0.descendants()) {
-        if let Some(callee) = Function::callee(call) {
-            let results = Instance::expand(&bodies, &Emitter::before(call), &callee, call.operands(), call.location());
-            editor.replace(call, &results);
-        }
-    }
+    kernels.into_iter().for_each(|kernel| inline_calls(editor, kernel, &bodies));
     helpers.into_iter().for_each(|helper| editor.erase(helper.0));
     // What was an argument may now be a constant: a step of zero, say.
     mgpu_dialect::verify(editor)
-}
-
-/// One call of a helper. Calls within it expand from their own originals, so that each op is made once.
-struct Instance<'i, 'm> {
-    bodies: &'i FxHashMap<String, Block<'m>>,
-    emitter: &'i Emitter<'m>,
-    caller: Location<'m>,
-    copies: FxHashMap<Value<'m>, Value<'m>>,
-}
-
-impl<'i, 'm> Instance<'i, 'm> {
-    /// Emits the body of `callee`, and gives what it returns.
-    fn expand(
-        bodies: &'i FxHashMap<String, Block<'m>>,
-        emitter: &'i Emitter<'m>,
-        callee: &str,
-        arguments: Vec<Value<'m>>,
-        caller: Location<'m>,
-    ) -> Vec<Value<'m>> {
-        let body = bodies[callee];
-        let mut instance =
-            Self { bodies, emitter, caller, copies: body.arguments().into_iter().zip(arguments).collect() };
-        let mut ops = body.ops();
-        let end = ops.pop().expect("a verified block ends in a terminator");
-        ops.into_iter().for_each(|op| instance.copy(op));
-        instance.operands(end)
-    }
-
-    fn operands(&self, op: Op<'m>) -> Vec<Value<'m>> {
-        op.operands().iter().map(|operand| self.copies[operand]).collect()
-    }
-
-    fn copy(&mut self, op: Op<'m>) {
-        let (emitter, location) = (self.emitter, op.location().called_from(self.caller));
-        if let Some(callee) = Function::callee(op) {
-            let results = Self::expand(self.bodies, emitter, &callee, self.operands(op), location);
-            return self.copies.extend(op.results().into_iter().zip(results));
-        }
-        emitter.set_location(location);
-        let copy = emitter.like(op).operands(self.operands(op)).results(op.result_types()).build();
-        for (region, new_region) in op.regions().into_iter().zip(copy.regions()) {
-            let Some(block) = region.first_block() else { continue };
-            let new_block = new_region.append_block(&[], location);
-            for argument in block.arguments() {
-                let location = argument.location().called_from(self.caller);
-                self.copies.insert(argument, new_block.add_argument(argument.ty(), location));
-            }
-            emitter.within(new_block, || block.ops().into_iter().for_each(|inner| self.copy(inner)));
-        }
-        self.copies.extend(op.results().into_iter().zip(copy.results()));
-    }
 }

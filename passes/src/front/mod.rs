@@ -5,6 +5,7 @@ pub mod expand_sorts;
 pub mod fold_edges;
 pub mod import_upstream;
 pub mod inline_helpers;
+mod inlining;
 pub mod migrate;
 pub mod reset_placement;
 pub mod simplify;

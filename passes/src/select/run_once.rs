@@ -4,6 +4,7 @@
 
 use mgpu_dialect::{
     Element, Emitter, Function, Semantics,
+    attributes::Axis,
     ir::Pass,
     ops::{IntPredicate, WarpgroupId},
 };
@@ -33,16 +34,15 @@ fn branch_on_first(kernel: Function<'_>) {
     let (ops, end) = (kernel.body().ops(), kernel.body().last_op().expect("a terminator"));
     let e = Emitter::before(end);
     let index = e.cx().scalar(Element::Index);
-    let id =
-        |name, axis| e.op(name).attribute("dimension", e.cx().attribute(&format!("#gpu<dim {axis}>"))).value(index);
     let within = match &*unit {
         _ if kernel.semantics() == Semantics::Block => e.index(0),
         "warpgroup" => WarpgroupId::emit(&e).value(index),
-        "thread" => id("gpu.thread_id", "x"),
+        "thread" if kernel.has_linear_block() => e.along("gpu.thread_id", Axis::X),
+        "thread" => e.thread_number(),
         _ => e.index(0),
     };
     let any =
-        ["x", "y", "z"].into_iter().fold(within, |any, axis| e.apply("arith.ori", [any, id("gpu.block_id", axis)]));
+        Axis::ALL.iter().fold(within, |any, &axis| e.apply("arith.ori", [any, e.along("gpu.block_id", axis)]));
     let branch = e.op("scf.if").operand(e.compare(IntPredicate::Eq, any, e.index(0))).regions(2).build();
     let mark = e.within(branch.regions()[0].append_block(&[], e.location()), || e.op("scf.yield").build());
     ops.into_iter().filter(|&op| op != end).for_each(|op| op.move_before(mark));

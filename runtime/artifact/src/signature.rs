@@ -31,7 +31,7 @@ pub struct Signature {
     pub location: SourceLocation,
     /// In the order of a call's arguments.
     pub params: Vec<Param>,
-    /// The CUDA threads in a block that the author asked for, or 0 under block semantics, where the compiler chooses.
+    /// The CUDA threads in a block that the author asked for, or 0 where the compiler or the caller chooses.
     /// [`Variant::geometry`](crate::Variant::geometry) has those of a launch.
     pub threads: u32,
     /// The grid must be a multiple of this on x, y and z: the cluster that the author asked for, unless the kernel is

@@ -2,7 +2,7 @@
 
 use mgpu_dialect::{
     ir::{Pass, UpstreamPass},
-    nearest,
+    suggestion,
 };
 use mgpu_passes::driver::Request;
 
@@ -40,8 +40,7 @@ pub fn find(name: &str) -> Result<Step, String> {
     }
     let upstream = UPSTREAM.iter().find(|known| known.0 == name).map(|&(name, pass, _)| Step::Upstream(name, pass));
     upstream.or_else(|| Request::find(name).map(Step::Ordered)).ok_or_else(|| {
-        let nearest = nearest(name, catalogue().map(|(name, _)| name)).unwrap_or_default();
-        format!("unknown pass `{name}`; the nearest known name is `{nearest}`")
+        format!("unknown pass `{name}`{}", suggestion(name, catalogue().map(|(name, _)| name)))
     })
 }
 

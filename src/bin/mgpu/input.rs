@@ -21,6 +21,9 @@ pub struct Input {
     /// Pin choices of the compiler's plan, as in stages=3,warpgroups=2
     #[arg(long, value_name = "CHOICE=N,...")]
     plan: Option<Plan>,
+    /// The threads of a block, for a kernel of lane semantics that does not state them
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_block)]
+    block: Option<[u32; 3]>,
     /// Show what the compiler chose for each access and conversion, and why
     #[arg(long)]
     remarks: bool,
@@ -49,11 +52,12 @@ impl Input {
         if Artifact::has_magic(&bytes)
             && (self.remarks
                 || self.plan.is_some()
+                || self.block.is_some()
                 || self.no_bounds_checks
                 || self.no_conversions
                 || self.no_copy_fallback)
         {
-            let flags = "--remarks, --plan, --no-bounds-checks, --no-conversions and --no-copy-fallback";
+            let flags = "--remarks, --plan, --block, --no-bounds-checks, --no-conversions and --no-copy-fallback";
             return Err(refuse(format!(
                 "an artefact is already compiled; give {flags} to `mgpu compile` with its source"
             )));
@@ -65,6 +69,7 @@ impl Input {
             .with_profile(profile)
             .with_target(self.target)
             .with_plan(self.plan.clone().unwrap_or_default())
+            .with_block(self.block)
             .with_bounds_checks(!self.no_bounds_checks)
             .with_conversions(!self.no_conversions)
             .with_copy_fallback(!self.no_copy_fallback);
@@ -96,6 +101,11 @@ impl Input {
             mgpu::merge_remarks(all.collect()).iter().for_each(command::say);
         }
     }
+}
+
+fn parse_block(text: &str) -> Result<[u32; 3], &'static str> {
+    let Extents(extents) = Extents::parse(text)?;
+    Ok(std::array::from_fn(|axis| extents.get(axis).map_or(1, |&extent| extent.try_into().unwrap_or(u32::MAX))))
 }
 
 /// The value of `--grid`. One that is too large is refused later, with the kernel's location.

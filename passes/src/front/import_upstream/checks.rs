@@ -7,16 +7,9 @@ use rustc_hash::FxHashSet;
 use super::{Rewritten, registers::gives_void, rewrite_of};
 
 /// `ops` are all those of a function, in order.
-pub(super) fn check<'m>(ops: &[Op<'m>]) -> Rewritten {
-    let mut earlier = FxHashSet::default();
+pub(super) fn check(ops: &[Op<'_>]) -> Rewritten {
+    check_order(ops, |_| true)?;
     for &op in ops {
-        // MLIR allows cycles in the regions of ops that it does not know.
-        let is_later = |maker: Op<'m>| !earlier.contains(&maker) || encloses(maker, op);
-        if let Some(position) = op.operands().iter().position(|operand| operand.defining_op().is_some_and(is_later)) {
-            let error = op.error(format!("operand {position} of `{}` does not dominate this use", op.name()));
-            return Err(error.note(op.operand(position).location().resolve(), "it is defined here"));
-        }
-        earlier.insert(op);
         // The verifier sees all that is left of such assembly.
         if rewrite_of(op).is_some() && !gives_void(op) {
             check_attributes(op)?;
@@ -28,13 +21,35 @@ pub(super) fn check<'m>(ops: &[Op<'m>]) -> Rewritten {
     Ok(())
 }
 
+/// For a function whose blocks may be in any order. MLIR has checked the regions of the ops that it knows.
+pub(super) fn check_own_regions(ops: &[Op<'_>]) -> Rewritten {
+    check_order(ops, |maker| maker.parent().is_some_and(|holder| !holder.cx().is_registered(holder.name())))
+}
+
+/// Each use of what an op that `counts` makes must follow it.
+fn check_order<'m>(ops: &[Op<'m>], counts: impl Fn(Op<'m>) -> bool) -> Rewritten {
+    let mut earlier = FxHashSet::default();
+    for &op in ops {
+        // MLIR allows cycles in the regions of ops that it does not know.
+        let is_later = |maker: Op<'m>| (!earlier.contains(&maker) || encloses(maker, op)) && counts(maker);
+        if let Some(position) = op.operands().iter().position(|operand| operand.defining_op().is_some_and(is_later)) {
+            let error = op.error(format!("operand {position} of `{}` does not dominate this use", op.name()));
+            return Err(error.note(op.operand(position).location().resolve(), "it is defined here"));
+        }
+        earlier.insert(op);
+    }
+    Ok(())
+}
+
 fn encloses<'m>(outer: Op<'m>, op: Op<'m>) -> bool {
     !outer.regions().is_empty() && op.ancestors().any(|around| around == outer)
 }
 
 /// The rewrite would drop a misspelt attribute without a word.
 fn check_attributes(op: Op<'_>) -> Rewritten {
-    let strays = op.discardable_attributes();
+    let mut strays = op.discardable_attributes();
+    // The mapping of parallel loops is only advice until they are converted.
+    strays.retain(|&(name, _)| (op.name(), name) != ("scf.parallel", "mapping"));
     let Some((name, _)) = strays.iter().find(|(name, _)| !name.contains('.') || name.starts_with("mgpu.")) else {
         return Ok(());
     };
@@ -53,8 +68,8 @@ fn check_types(op: Op<'_>) -> Rewritten {
     let help = match ty.to_string().starts_with("tensor<") {
         true => "bufferize first, with `mlir-opt --one-shot-bufferize`".into(),
         false => format!(
-            "use mgpu's element types, in vectors of fixed size and strided memrefs in global or workgroup memory, up \
-             to rank {MAX_RANK}"
+            "use mgpu's element types, in vectors of fixed size and strided memrefs in global, workgroup or private memory, \
+             up to rank {MAX_RANK}"
         ),
     };
     Err(op.error(format!("unsupported type `{ty}` in `{}`", op.name())).help(help))

@@ -1,13 +1,13 @@
 //! `scf.forall`. The outermost one is shared out among however many blocks there are, and the others become loops.
 
 use mgpu_dialect::{
-    Diagnostic, Element, Semantics, WARPGROUP_LANES,
-    attributes::{Axis, Syntax},
+    Diagnostic, Semantics, WARPGROUP_LANES,
+    attributes::Axis,
     ir::{Attribute, Op, Space, Value},
     ops::{Arith, For, IntPredicate, Kind, Upstream},
 };
 
-use super::{Importer, Rewritten, loops::move_body};
+use super::{Importer, Rewritten};
 
 const NO_ORDER: &str =
     "blocks cannot wait for one another: fuse all work into one `scf.forall`, or launch a kernel for each part";
@@ -49,7 +49,7 @@ impl<'m> Importer<'_, 'm> {
             self.nest(&intervals, &[], &|counters, _| {
                 let loops = counters.iter().filter_map(|counter| counter.block()?.parent_op());
                 loops.for_each(|repeat| repeat.set_flag(For::INDEPENDENT, true));
-                self.take_body(op, counters)
+                self.take_block(op.body(), counters)
             });
             return self.replace(op, &[]);
         };
@@ -77,7 +77,7 @@ impl<'m> Importer<'_, 'm> {
             return Ok(());
         }
         let asks_who = |op: Op<'m>| {
-            matches!(Kind::find(op), Some(Kind::WarpgroupId(_) | Kind::Upstream(Upstream::ThreadId | Upstream::LaneId)))
+            matches!(op.name(), "gpu.global_id" | "gpu.subgroup_id") || matches!(Kind::find(op), Some(Kind::WarpgroupId(_) | Kind::Upstream(Upstream::ThreadId | Upstream::LaneId)))
         };
         if over_blocks && self.function.0.descendants().into_iter().any(asks_who) {
             return Ok(());
@@ -92,9 +92,7 @@ impl<'m> Importer<'_, 'm> {
         let (e, zero, one) = (&self.e, self.e.index(0), self.e.index(1));
         let (mut block, mut blocks) = (zero, one);
         for axis in [Axis::Z, Axis::Y, Axis::X] {
-            let dimension = axis.to_attribute(e.cx());
-            let [id, size] = ["gpu.block_id", "gpu.grid_dim"]
-                .map(|name| e.op(name).attribute("dimension", dimension).value(e.cx().scalar(Element::Index)));
+            let [id, size] = ["gpu.block_id", "gpu.grid_dim"].map(|name| e.along(name, axis));
             (block, blocks) = (
                 self.arith(Arith::AddI, self.arith(Arith::MulI, block, size), id),
                 self.arith(Arith::MulI, blocks, size),
@@ -127,17 +125,9 @@ impl<'m> Importer<'_, 'm> {
                 counters[d] = self.arith(Arith::AddI, intervals[d][0], self.arith(Arith::MulI, digit, intervals[d][2]));
                 rest = self.arith(Arith::DivUI, rest, counts[d]);
             }
-            self.take_body(op, &counters)
+            self.take_block(op.body(), &counters)
         });
         made.get().inspect(|repeat| repeat.set_flag(For::INDEPENDENT, true))
-    }
-
-    fn take_body(&self, op: Op<'m>, counters: &[Value<'m>]) -> Vec<Value<'m>> {
-        let mark = self.e.op("scf.yield").build();
-        move_body(op.body(), mark);
-        self.editor.erase(mark);
-        op.body().arguments().into_iter().zip(counters).for_each(|(old, &new)| old.replace_uses_with(new));
-        Vec::new()
     }
 
     /// Every block runs what is outside the loop, at a time of its own. Arguments may alias, so even a read is refused.

@@ -6,7 +6,7 @@ use mgpu_dialect::{
     ops::For,
 };
 
-use super::Importer;
+use super::{Importer, Rewritten};
 
 /// Given the counters and the carried values, it emits one iteration and gives what is carried on.
 type Body<'b, 'm> = &'b dyn Fn(&[Value<'m>], &[Value<'m>]) -> Vec<Value<'m>>;
@@ -29,10 +29,30 @@ impl<'m> Importer<'_, 'm> {
         });
         repeat.0.results()
     }
+
+    /// Moves the ops of `block` here, with these values for its arguments, and gives the operands of its terminator.
+    pub(super) fn take_block(&self, block: Block<'m>, arguments: &[Value<'m>]) -> Vec<Value<'m>> {
+        let mark = self.e.op("scf.yield").build();
+        move_body(block, mark);
+        self.editor.erase(mark);
+        block.arguments().into_iter().zip(arguments).for_each(|(old, &new)| old.replace_uses_with(new));
+        block.last_op().map(Op::operands).unwrap_or_default()
+    }
+
+    /// Whoever reaches an `scf.parallel` runs all of its iterations, in order.
+    pub(super) fn parallel(&self, op: Op<'m>) -> Rewritten {
+        let (rank, end) = (op.body().arguments().len(), op.body().last_op().expect("a terminator"));
+        let intervals: Vec<_> = (0..rank).map(|d| [0, 1, 2].map(|group| op.operand(group * rank + d))).collect();
+        let results = self.nest(&intervals, &op.operands()[3 * rank..], &|counters, so_far| {
+            let pairs = so_far.iter().zip(self.take_block(op.body(), counters));
+            pairs.zip(end.blocks()).map(|((&so_far, own), combiner)| self.take_block(combiner, &[so_far, own])[0]).collect()
+        });
+        self.replace(op, &results)
+    }
 }
 
 /// Moves all of `from` but its terminator in front of `end`.
-pub(super) fn move_body<'m>(from: Block<'m>, end: Op<'m>) {
+fn move_body<'m>(from: Block<'m>, end: Op<'m>) {
     from.ops().into_iter().filter(|op| op.next().is_some()).for_each(|op| op.move_before(end));
 }
 

@@ -72,6 +72,8 @@ impl<'m> Importer<'_, 'm> {
         self.e.move_before(inner);
         match inner.name() {
             "vector.transfer_read" | "vector.transfer_write" => self.transfer(inner, Some(mask), passthru)?,
+            "vector.gather" => self.gather(inner, Some(mask), passthru)?,
+            "vector.outerproduct" => self.outer_product(inner, Some(mask))?,
             "vector.contract" | "vector.multi_reduction" if self.recover_product(inner, Some(mask)) => {}
             "vector.contract" => self.masked_contract(inner, mask)?,
             "vector.reduction" | "vector.multi_reduction" => {
@@ -79,7 +81,7 @@ impl<'m> Importer<'_, 'm> {
             }
             name => {
                 let error = inner.error(format!("`vector.mask` cannot hold `{name}`"));
-                return Err(error.help("it takes transfers, reductions and contractions"));
+                return Err(error.help("it takes transfers, gathers, reductions and products"));
             }
         }
         self.replace(op, &end.operands())

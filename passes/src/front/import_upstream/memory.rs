@@ -2,7 +2,7 @@
 
 use mgpu_dialect::{
     ir::{Op, RefType, Space, Value},
-    ops::{Alloc, Arith, Load, Store, Upstream},
+    ops::{Alloc, Arith, Load, Local, Store, Upstream},
 };
 
 use super::{
@@ -25,12 +25,25 @@ impl<'m> Importer<'_, 'm> {
         let mut operands = op.operands().into_iter();
         let stored = if op.name() == "memref.store" { operands.next() } else { None };
         let source = self.with_proven_type(operands.next().expect("a source"));
-        let element = self.view(source, &operands.map(DimIndex::At).collect::<Vec<_>>());
-        let access = match stored {
-            Some(value) => Store::emit(&self.e, value, element, false),
-            None => Load::emit(&self.e, element, None).result(op.result(0).ty()),
-        };
-        self.replace(op, &access.build().results())
+        let at: Vec<_> = operands.collect();
+        match stored {
+            Some(value) => self.store_at(value, source, &at),
+            None => return self.replace(op, &[self.load_at(source, &at)]),
+        }
+        self.replace(op, &[])
+    }
+
+    /// A view of rank 0.
+    pub(super) fn element(&self, source: Value<'m>, at: &[Value<'m>]) -> Value<'m> {
+        self.view(source, &at.iter().copied().map(DimIndex::At).collect::<Vec<_>>())
+    }
+
+    pub(super) fn load_at(&self, source: Value<'m>, at: &[Value<'m>]) -> Value<'m> {
+        Load::emit(&self.e, self.element(source, at), None).value(self.e.cx().scalar(source.element()))
+    }
+
+    pub(super) fn store_at(&self, value: Value<'m>, target: Value<'m>, at: &[Value<'m>]) {
+        Store::emit(&self.e, value, self.element(target, at), false).build();
     }
 
     /// Bufferisation leaves copies of a view onto itself.
@@ -59,7 +72,7 @@ impl<'m> Importer<'_, 'm> {
         self.replace(op, &[])
     }
 
-    /// A buffer without a memory space belongs to whoever makes it, so each warpgroup gets its own.
+    /// A buffer without a memory space belongs to whoever makes it, so each warpgroup or thread gets its own.
     pub(super) fn alloc(&mut self, op: Op<'m>) -> Rewritten {
         let (name, ty) = (op.name(), ref_type(op.result(0)));
         let mut sizes = op.operands().into_iter();
@@ -71,15 +84,17 @@ impl<'m> Importer<'_, 'm> {
             let found = op.result(0).ty();
             let error =
                 op.error(format!("`{name}` needs no layout, and a constant bound on each extent, found `{found}`"));
-            return Err(error.help("it becomes shared memory; bound the size with `affine.min`, or pass an argument"));
+            return Err(error.help("a kernel has no heap; bound the size with `affine.min`, or pass an argument"));
         }
         let private = ty.space != Space::Shared;
-        if private && self.is_lane_code(op) {
-            let error = op.error(format!("`{name}` cannot give each thread a buffer of its own"));
-            return Err(error.help("hold the values in a vector, or use `#gpu.address_space<workgroup>`"));
-        }
-        let shared = self.e.cx().memref(&RefType::dense(ty.element, Space::Shared, extents));
-        let buffer = Alloc::emit(&self.e, None, private, None, None, None, None).value(shared);
+        let buffer = if private && self.is_lane_code(op) {
+            let bits = extents.iter().flatten().fold(ty.element.stored_bits() as usize, |bits, &n| bits.saturating_mul(n as usize));
+            let address = Local::emit(&self.e, bits.div_ceil(8)).value(self.e.cx().pointer(Space::Local));
+            self.whole_memory(address, &RefType::dense(ty.element, Space::Local, extents))
+        } else {
+            let shared = self.e.cx().memref(&RefType::dense(ty.element, Space::Shared, extents));
+            Alloc::emit(&self.e, None, private, None, None, None, None).value(shared)
+        };
         let used = |size: Option<Value<'m>>| size.map_or(DimIndex::All, |size| self.run_from(self.e.index(0), size));
         // It gets no link, since the padding would break up the rows of a reshape.
         let entries: Vec<_> = sizes.into_iter().map(used).collect();

@@ -1,18 +1,29 @@
-//! Rewrites what upstream's tiling, vectorisation and bufferisation emit into the ops that the verifier accepts.
+//! Rewrites what upstream's pipelines and other frontends emit into the ops that the verifier accepts.
 //!
 //! It runs before the verifier, and so relies only on MLIR's own checks and on those in [`checks`].
 
 mod affine;
+mod atomics;
+mod carried;
 mod checks;
+mod collectives;
 mod contract;
+mod conversions;
 mod forall;
+mod gather;
+mod globals;
+mod helpers;
+mod ids;
+mod index;
 mod loops;
 mod masks;
 mod memory;
+mod modules;
 mod once;
 mod products;
 mod registers;
 mod reshape;
+mod strides;
 mod transfer;
 mod views;
 mod window;
@@ -20,9 +31,9 @@ mod window;
 use std::cell::{LazyCell, RefCell};
 
 use mgpu_dialect::{
-    Diagnostic, Diagnostics, Element, Emitter, Function, Semantics,
+    Diagnostic, Diagnostics, Element, Emitter, Function, Refusal, Semantics,
     ir::{Attribute, Editor, Op, Pass, Value},
-    ops::{Arith, Inline, Load, Store, Upstream},
+    ops::{Arith, Atomic, Copy, Inline, Load, Store, Upstream},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -30,7 +41,7 @@ use super::dead_code::{self, is_unused};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-import-upstream",
-    summary: "Rewrite subviews, transfers, masks, affine maps and scf.forall into mgpu's ops",
+    summary: "Rewrite GPU modules and the ops of stock pipelines into mgpu's ops",
     run: |editor| import(editor).map(drop),
 };
 
@@ -39,27 +50,81 @@ type Rewrite = for<'e, 'm> fn(&mut Importer<'e, 'm>, Op<'m>) -> Rewritten;
 
 /// How an op that the verifier would refuse is rewritten.
 fn rewrite_of(op: Op<'_>) -> Option<Rewrite> {
-    let rewrite: Rewrite = match op.name() {
+    match op.name() {
+        "memref.cast" if views::claims_more(op) => Some(|i, op| i.cast(op)),
+        _ if registers::gives_void(op) => Some(|i, op| i.drop_void(op)),
+        name => rewrite_named(name),
+    }
+}
+
+fn rewrite_named(name: &str) -> Option<Rewrite> {
+    let rewrite: Rewrite = match name {
         "affine.apply" | "affine.min" | "affine.max" => |i, op| i.affine(op),
         "affine.delinearize_index" => |i, op| i.delinearize(op),
         "affine.linearize_index" => |i, op| i.linearize(op),
+        "index.constant" | "index.bool.constant" | "index.cmp" | "index.sizeof" => |i, op| i.index(op),
         "memref.subview" => |i, op| i.subview(op),
-        "memref.cast" if views::claims_more(op) => |i, op| i.cast(op),
         "memref.expand_shape" | "memref.collapse_shape" => |i, op| i.reshape(op),
+        "memref.reshape" => |i, op| i.reshape_by_array(op),
+        "memref.reinterpret_cast" => |i, op| i.reinterpret_cast(op),
+        "memref.extract_strided_metadata" => |i, op| i.strided_metadata(op),
+        "memref.view" => |i, op| i.view_of_bytes(op),
+        "memref.assume_alignment" | "memref.distinct_objects" | "memref.memory_space_cast" => |i, op| i.same_refs(op),
+        "memref.rank" => |i, op| i.replace(op, &[i.e.index(views::ref_type(op.operand(0)).rank() as i64)]),
         "memref.load" | "memref.store" => |i, op| i.element_access(op),
+        "memref.atomic_rmw" => |i, op| i.atomic(op),
+        "memref.generic_atomic_rmw" => |i, op| i.generic_atomic(op),
         "memref.copy" => |i, op| i.copy(op),
         "memref.alloc" | "memref.alloca" => |i, op| i.alloc(op),
-        "memref.dealloc" => |i, op| i.replace(op, &[]),
+        "memref.alloca_scope" => |i, op| i.replace(op, &i.take_block(op.body(), &[])),
+        "memref.get_global" => |i, op| i.get_global(op),
+        "memref.dealloc" | "memref.prefetch" => |i, op| i.replace(op, &[]),
         "vector.transfer_read" | "vector.transfer_write" => |i, op| i.transfer(op, None, None),
         "vector.load" | "vector.store" | "vector.maskedload" | "vector.maskedstore" => |i, op| i.vector_access(op),
+        "vector.gather" | "vector.scatter" | "vector.expandload" | "vector.compressstore" => |i, op| i.gather(op, None, None),
         "vector.create_mask" | "vector.constant_mask" => |i, op| i.create_mask(op),
         "vector.mask" => |i, op| i.masked(op),
         "vector.shuffle" => |i, op| i.shuffle(op),
-        _ if registers::gives_void(op) => |i, op| i.drop_void(op),
+        "vector.outerproduct" => |i, op| i.outer_product(op, None),
+        "vector.interleave" => |i, op| i.interleave(op),
+        "vector.deinterleave" => |i, op| i.deinterleave(op),
         "scf.forall" => |i, op| i.forall(op),
+        "scf.parallel" => |i, op| i.parallel(op),
+        "gpu.global_id" | "gpu.subgroup_id" | "gpu.num_subgroups" | "gpu.subgroup_size" => |i, op| i.thread_position(op),
+        "gpu.cluster_id" | "gpu.cluster_block_id" | "gpu.cluster_dim" | "gpu.cluster_dim_blocks" => |i, op| i.cluster_position(op),
+        "gpu.subgroup_reduce" => |i, op| i.subgroup_reduce(op),
+        "gpu.subgroup_broadcast" => |i, op| i.subgroup_broadcast(op),
+        "gpu.rotate" => |i, op| i.rotate(op),
+        "gpu.all_reduce" => |i, op| i.all_reduce(op),
+        // Those whose size a launch gives are gone by now.
+        "gpu.dynamic_shared_memory" => |_, op| {
+            let error = op.error("`gpu.dynamic_shared_memory` needs to be in a kernel whose `gpu.launch_func` gives it a constant size");
+            Err(error.help("or use a `workgroup` buffer of static size"))
+        },
+        _ if index::counterpart(name).is_some() => |i, op| i.index(op),
         _ => return None,
     };
     Some(rewrite)
+}
+
+/// Ops that hold functions and data, and ops that only end the region of another. They go with what they belong to.
+const PARTS: &[&str] = &[
+    "gpu.module",
+    "gpu.func",
+    "gpu.return",
+    "gpu.yield",
+    "memref.global",
+    "memref.atomic_yield",
+    "memref.alloca_scope.return",
+    "scf.forall.in_parallel",
+    "scf.reduce",
+    "scf.reduce.return",
+    "vector.yield",
+];
+
+/// Whether the import leaves no op of this name.
+pub fn is_imported(name: &str) -> bool {
+    rewrite_named(name).is_some() || conversions::conversion_of(name).is_some() || PARTS.contains(&name)
 }
 
 /// Whether there was anything to rewrite, in which case the result has been verified.
@@ -68,17 +133,32 @@ pub fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
     let is_husk = |op: &Op<'_>| op.name() == "builtin.module" && op.descendants().is_empty();
     let scheduled = editor.root().body().ops().into_iter().filter(|op| op.has("transform.with_named_sequence"));
     scheduled.filter(is_husk).for_each(|op| editor.erase(op));
-    let asks_block = |ops: &[Op<'_>]| ops.iter().any(|op| op.name() == "gpu.block_id");
+    let all = editor.root().descendants();
+    // The function around it would be taken for a kernel, and refused for another reason.
+    all.iter().copied().filter(|op| op.name() == "gpu.launch").try_for_each(Refusal::check)?;
+    let is_upstream = |op: Op<'_>| {
+        rewrite_of(op).is_some() || conversions::conversion_of(op.name()).is_some() || matches!(op.name(), "gpu.module" | "memref.global")
+    };
+    if !all.into_iter().any(is_upstream) {
+        return Ok(false);
+    }
+    let outlined = modules::flatten(editor)?;
+    Function::all(editor).into_iter().try_for_each(|function| conversions::convert(editor, function))?;
+    helpers::inline(editor)?;
+    let globals = editor.root().body().ops().into_iter().filter(|op| op.name() == "memref.global");
+    let globals: FxHashMap<_, _> = globals.map(|global| (modules::name_of(global), global)).collect();
+    let asks_block = |ops: &[Op<'_>]| ops.iter().any(|op| matches!(op.name(), "gpu.block_id" | "gpu.global_id"));
     let helpers_ask_block = LazyCell::new(|| {
         Function::all(editor).into_iter().any(|function| !function.is_kernel() && asks_block(&function.0.descendants()))
     });
-    let (mut changed, mut storing) = (false, FxHashSet::default());
+    let mut storing = FxHashSet::default();
     for function in Function::all(editor) {
         let ops = function.0.descendants();
         if let Some(&first) = ops.iter().find(|&&op| rewrite_of(op).is_some()) {
             checks::check(&ops)?;
-            storing.extend(ops.iter().copied().any(once::stores_to_argument).then_some(function.0));
-            let (proven_refs, links, used_parts, leading, products) = Default::default();
+            let may_run_once = !outlined.contains(&function.name());
+            storing.extend((may_run_once && ops.iter().copied().any(once::stores_to_argument)).then_some(function.0));
+            let (proven_refs, links, used_parts, leading, products, bases, shared_globals) = Default::default();
             let (e, knows_its_block) = (Emitter::before(first), asks_block(&ops) || *helpers_ask_block);
             let is_forall = |op: Op<'_>| op.name() == "scf.forall";
             let inner_foralls =
@@ -92,19 +172,20 @@ pub fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
                 used_parts,
                 leading,
                 products,
+                bases,
+                globals: &globals,
+                shared_globals,
                 knows_its_block,
                 inner_foralls,
                 grid_loop: None,
             }
             .run(&ops)?;
-            changed = true;
         }
     }
-    if changed {
-        mgpu_dialect::verify(editor)?;
-        once::mark(editor, &storing);
-    }
-    Ok(changed)
+    globals.values().for_each(|&global| editor.erase(global));
+    mgpu_dialect::verify(editor)?;
+    once::mark(editor, &storing);
+    Ok(true)
 }
 
 struct Importer<'e, 'm> {
@@ -115,6 +196,12 @@ struct Importer<'e, 'm> {
     proven_refs: FxHashMap<Value<'m>, Value<'m>>,
     /// How each view that was made here follows from its source.
     links: FxHashMap<Value<'m>, views::Link<'m>>,
+    /// The views of a pointer from which offsets count.
+    bases: FxHashSet<Value<'m>>,
+    /// Each `memref.global`, by its name.
+    globals: &'e FxHashMap<String, Op<'m>>,
+    /// The buffer of each that is in workgroup memory.
+    shared_globals: FxHashMap<Op<'m>, Value<'m>>,
     /// For each buffer, what is taken of the padded one.
     used_parts: FxHashMap<Value<'m>, Vec<views::DimIndex<'m>>>,
     /// For a mask that enables the first elements of each dimension, their numbers.
@@ -148,7 +235,9 @@ impl<'m> Importer<'_, 'm> {
                 (None, "vector.multi_reduction" | "vector.contract") => {
                     self.recover_product(op, None);
                 }
-                (None, "memref.dim" | Load::NAME | Store::NAME) => op
+                (None, "memref.transpose") => self.transpose_ref(op)?,
+                (None, "arith.select" | "scf.for" | "scf.while" | "scf.yield" | "scf.condition") => self.carry_refs(op)?,
+                (None, "memref.dim" | "memref.extract_aligned_pointer_as_index" | Load::NAME | Store::NAME | Atomic::NAME | Copy::NAME) => op
                     .operands()
                     .into_iter()
                     .enumerate()
@@ -166,6 +255,7 @@ impl<'m> Importer<'_, 'm> {
             remove_dead_code(self.editor, self.function.body());
         }
         self.drop_batches_of_one(&kept);
+        self.check_constants()?;
         self.check_grid_order()
     }
 

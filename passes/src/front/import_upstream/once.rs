@@ -16,7 +16,7 @@ const MAX_LINKS: usize = 256;
 /// Whether `op` is a store of upstream's that may reach an argument.
 pub(super) fn stores_to_argument(op: Op<'_>) -> bool {
     let target = match op.name() {
-        "vector.maskedstore" => op.operand(0),
+        "vector.maskedstore" | "vector.scatter" | "vector.compressstore" => op.operand(0),
         "memref.store" | "memref.copy" | "vector.store" | "vector.transfer_write" => op.operand(1),
         _ => return false,
     };
@@ -47,7 +47,7 @@ pub(super) fn mark<'m>(editor: &Editor<'m>, storing: &FxHashSet<Op<'m>>) {
             Kind::WarpgroupId(_) | Kind::WarpgroupBarrier(_) | Kind::Barriers(_) | Kind::ClusterBarrier(_) => true,
             Kind::Ring(_) | Kind::Roles(_) | Kind::EachWarp(_) => true,
             Kind::Inline(_) | Kind::Redux(_) | Kind::SetRegisters(_) | Kind::Print(_) => true,
-            _ => matches!(kind, Kind::Upstream(ThreadId | LaneId | Shuffle | Barrier)),
+            _ => matches!(kind, Kind::Upstream(ThreadId | LaneId | Shuffle | Barrier | Printf)),
         };
         let unit = match kernel.semantics() {
             _ if kinds().any(needs_whole_block) => "block",

@@ -1,12 +1,13 @@
-//! What other compilers write in code on registers: `vector.shuffle`, and assembly whose result is `!llvm.void`.
+//! Shuffles, interleavings and outer products of vectors, and assembly whose result is `!llvm.void`.
 
 use mgpu_dialect::{
     Element,
+    attributes::Combining,
     ir::{Op, Value},
-    ops::{Concat, Take},
+    ops::{Arith, Concat, Take},
 };
 
-use super::{Importer, Rewritten, integers};
+use super::{Importer, Rewritten, integers, masks::kind_of};
 
 pub(super) fn gives_void(op: Op<'_>) -> bool {
     op.name() == "llvm.inline_asm" && op.result_types().iter().any(|ty| ty.to_string() == "!llvm.void")
@@ -20,6 +21,42 @@ impl<'m> Importer<'_, 'm> {
         self.e.like(op).operands(op.operands()).build();
         self.editor.erase(op);
         Ok(())
+    }
+
+    pub(super) fn outer_product(&self, op: Op<'m>, mask: Option<Value<'m>>) -> Rewritten {
+        let (e, kind, result) = (&self.e, kind_of(op), op.result(0));
+        let (shape, element) = (result.shape(), result.element());
+        let (a, b) = (self.spread(op.operand(0), &[0], &shape), self.broadcast(op.operand(1), &shape));
+        let multiply = || e.apply(if element.is_float() { Arith::MulF } else { Arith::MulI }, [a, b]);
+        let Some(so_far) = op.get_operand(2) else { return self.replace(op, &[multiply()]) };
+        let combined = match kind.op_name(element) {
+            // Upstream guarantees one rounding.
+            _ if kind == Combining::Add && element.is_float() => e.apply(Arith::VectorFma, [a, b, so_far]),
+            Some(combine) => e.apply(combine, [multiply(), so_far]),
+            None => return Err(op.error(format!("the kind `{}` does not apply to {element}", kind.name()))),
+        };
+        self.replace(op, &[mask.map_or(combined, |mask| e.select(mask, combined, so_far))])
+    }
+
+    pub(super) fn interleave(&self, op: Op<'m>) -> Rewritten {
+        let (count, result) = (op.operand(0).ty().element_count(), op.result(0));
+        let columns = [0, 1].map(|i| self.reshaped("vector.shape_cast", op.operand(i), &[count, 1]));
+        let pairs = Concat::emit(&self.e, &columns, 1).value(self.e.cx().vector(&[count, 2], result.element()));
+        self.replace(op, &[self.reshaped("vector.shape_cast", pairs, &result.shape())])
+    }
+
+    pub(super) fn deinterleave(&self, op: Op<'m>) -> Rewritten {
+        let (cx, count, result) = (self.e.cx(), op.result(0).ty().element_count(), op.result(0));
+        let pairs = self.reshaped("vector.shape_cast", op.operand(0), &[count, 2]);
+        let halves = [0, 1].map(|column| {
+            let numbers = [("offsets", [0, column]), ("sizes", [count, 1]), ("strides", [1, 1])];
+            let slice = numbers.into_iter().fold(self.e.op("vector.extract_strided_slice"), |slice, (name, pair)| {
+                slice.attribute(name, cx.array(&pair.map(|n| cx.i64(n))))
+            });
+            let half = slice.operand(pairs).value(cx.vector(&[count, 1], result.element()));
+            self.reshaped("vector.shape_cast", half, &result.shape())
+        });
+        self.replace(op, &halves)
     }
 
     /// A take at constant positions, which only renames the registers of lane code.

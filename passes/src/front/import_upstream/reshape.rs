@@ -17,7 +17,7 @@ use super::{
 use crate::analysis::is_argument;
 
 /// The extent and the stride of a dimension.
-type Axis<'m> = (Value<'m>, Value<'m>);
+pub(super) type Axis<'m> = (Value<'m>, Value<'m>);
 
 impl<'m> Importer<'_, 'm> {
     pub(super) fn reshape(&mut self, op: Op<'m>) -> Rewritten {
@@ -64,10 +64,9 @@ impl<'m> Importer<'_, 'm> {
         }
         let mut fits = self.conditions_of_lying_inside(source).ok_or_else(|| {
             op.error(format!("`{name}` with `?` extents or strides takes only views of a kernel's own arguments"))
-                .help("reshape in the kernel, before the ref passes through a call, an `scf` op or an `mgpu` op")
+                .help("reshape before the ref passes through an `scf` op or an `mgpu` op")
         })?;
-        let stride = |d| Stride::emit(e, source, d).value(e.cx().scalar(Element::Index));
-        let old: Vec<_> = (0..ref_type(source).rank()).map(|d| (self.extent(source, d), stride(d))).collect();
+        let old = self.axes(source);
         let mut new = Vec::new();
         if name == "memref.expand_shape" {
             let sizes = self.mixed(op, "static_output_shape", &mut op.operands().into_iter().skip(1));
@@ -88,9 +87,29 @@ impl<'m> Importer<'_, 'm> {
             fits.extend(old.iter().map(|&(extent, _)| e.compare(IntPredicate::Sgt, extent, e.index(0))));
             new = vec![(e.index(1), e.index(0)); to.rank()];
         }
+        let address = Address::emit(e, source).value(e.cx().pointer(to.space));
+        Ok(self.view_of_address(address, e.index(0), &new, fits, to))
+    }
+
+    pub(super) fn axes(&self, source: Value<'m>) -> Vec<Axis<'m>> {
+        let ask = |d| Stride::emit(&self.e, source, d).value(self.e.cx().scalar(Element::Index));
+        let strides = ref_type(source).strides.into_iter().enumerate();
+        strides.map(|(d, stride)| (self.extent(source, d), stride.map_or_else(|| ask(d), |n| self.e.index(n)))).collect()
+    }
+
+    /// No element of it is inside unless all of `fits` hold.
+    pub(super) fn view_of_address(
+        &self,
+        address: Value<'m>,
+        start: Value<'m>,
+        axes: &[Axis<'m>],
+        fits: Vec<Value<'m>>,
+        ty: &RefType,
+    ) -> (Value<'m>, Link<'m>) {
+        let e = &self.e;
         let dim =
             |&(extent, step): &Axis<'m>| Dim { axis: 0, extent, step, first: e.index(0), end: extent, positions: None };
-        let mut indexer = Indexer::new(vec![e.index(0)], new.iter().map(dim).collect(), |n| e.index(n));
+        let mut indexer = Indexer::new(vec![start], axes.iter().map(dim).collect(), |n| e.index(n));
         indexer.present = self.all(fits);
         let mut operands = Vec::new();
         let pattern = indexer.map(|value, _| {
@@ -98,8 +117,7 @@ impl<'m> Importer<'_, 'm> {
             operands.extend(constant.is_none().then_some(value));
             constant
         });
-        let address = Address::emit(e, source).value(e.cx().pointer(to.space));
-        Ok((View::emit(e, address, &operands, pattern).value(e.cx().memref(to)), Link::Pointer(indexer.present)))
+        (View::emit(e, address, &operands, pattern).value(e.cx().memref(ty)), Link::Pointer(indexer.present))
     }
 
     fn split(&self, (extent, stride): Axis<'m>, sizes: Vec<Value<'m>>, fits: &mut Vec<Value<'m>>) -> Vec<Axis<'m>> {
@@ -130,7 +148,7 @@ impl<'m> Importer<'_, 'm> {
     }
 
     /// What must hold for no element of `view` to be outside. `None` where its chain cannot be followed to a root.
-    fn conditions_of_lying_inside(&self, mut view: Value<'m>) -> Option<Vec<Value<'m>>> {
+    pub(super) fn conditions_of_lying_inside(&self, mut view: Value<'m>) -> Option<Vec<Value<'m>>> {
         let mut conditions = Vec::new();
         loop {
             view = match self.links.get(&view) {

@@ -1,9 +1,9 @@
 //! `memref.subview` and `memref.cast`, as `mgpu.index`.
 
 use mgpu_dialect::{
-    Element,
+    Element, Emitter,
     attributes::{DimKind, Dims},
-    ir::{Op, RefType, Value},
+    ir::{Op, RefType, Type, Value},
     ops::Index,
 };
 
@@ -51,12 +51,18 @@ pub(super) fn is_between_refs(cast: Op<'_>) -> bool {
 
 /// Whether the result of a `memref.cast` has something static that its source has not.
 pub(super) fn claims_more(cast: Op<'_>) -> bool {
-    is_between_refs(cast) && {
-        let (from, to) = (ref_type(cast.operand(0)), ref_type(cast.result(0)));
-        let numbers = |ty: &RefType| [&ty.extents[..], &ty.strides, &[ty.offset]].concat();
-        to.row_major && !from.row_major
-            || numbers(&from).into_iter().zip(numbers(&to)).any(|(from, to)| from.is_none() && to.is_some())
-    }
+    is_between_refs(cast) && claims_beyond(&ref_type(cast.result(0)), &ref_type(cast.operand(0)))
+}
+
+pub(super) fn claims_beyond(to: &RefType, from: &RefType) -> bool {
+    let numbers = |ty: &RefType| [&ty.extents[..], &ty.strides, &[ty.offset]].concat();
+    to.row_major && !from.row_major || numbers(from).into_iter().zip(numbers(to)).any(|(from, to)| to.is_some() && from != to)
+}
+
+/// The same ref under another type, which the verifier refuses if that claims too much.
+pub(super) fn retyped<'m>(e: &Emitter<'m>, view: Value<'m>, ty: Type<'m>) -> Value<'m> {
+    let dims = Dims(vec![DimKind::All; ref_type(view).rank()]);
+    if ty == view.ty() { view } else { Index::emit(e, view, &[], dims, false).value(ty) }
 }
 
 fn times(a: Option<i64>, b: Option<i64>) -> Option<i64> {
@@ -121,16 +127,32 @@ impl<'m> Importer<'_, 'm> {
         Index::emit(&self.e, source, &operands, Dims(kinds), false).value(self.e.cx().memref(&to))
     }
 
-    /// Users that are rewritten take `view` itself. Others get it with the type that they had, which the verifier
-    /// refuses if that claims too much.
+    /// Users that are rewritten take `view` itself. Others get it with the type that they had.
+    pub(super) fn as_written(&mut self, view: Value<'m>, ty: Type<'m>) -> Value<'m> {
+        let written = retyped(&self.e, view, ty);
+        self.proven_refs.insert(written, view);
+        written
+    }
+
     pub(super) fn replace_ref(&mut self, op: Op<'m>, view: Value<'m>) -> Rewritten {
-        let ty = op.result(0).ty();
-        if ty == view.ty() {
-            return self.replace(op, &[view]);
-        }
-        let retyped = Index::emit(&self.e, view, &[], Dims(vec![DimKind::All; ref_type(view).rank()]), false).value(ty);
-        self.proven_refs.insert(retyped, view);
-        self.replace(op, &[retyped])
+        let written = self.as_written(view, op.result(0).ty());
+        self.replace(op, &[written])
+    }
+
+    /// An op that only makes promises of its operands, which are not relied on.
+    pub(super) fn same_refs(&mut self, op: Op<'m>) -> Rewritten {
+        let pairs = op.operands().into_iter().zip(op.result_types());
+        let results: Vec<_> = pairs.map(|(source, ty)| self.as_written(self.with_proven_type(source), ty)).collect();
+        self.replace(op, &results)
+    }
+
+    pub(super) fn transpose_ref(&mut self, op: Op<'m>) -> Rewritten {
+        let (source, order) = (self.with_proven_type(op.operand(0)), op.attribute("permutation").and_then(|it| it.as_projection()));
+        let Some(order) = order.filter(|_| source != op.operand(0)) else { return Ok(()) };
+        let from = ref_type(source);
+        let [extents, strides] = [&from.extents, &from.strides].map(|numbers| order.iter().map(|&d| numbers[d]).collect());
+        let ty = self.e.cx().memref(&RefType { extents, strides, row_major: false, ..from });
+        self.replace_ref(op, self.e.like(op).operand(source).value(ty))
     }
 
     fn replace_by_view(&mut self, op: Op<'m>, source: Value<'m>, entries: Vec<DimIndex<'m>>) -> Rewritten {

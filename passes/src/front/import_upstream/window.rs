@@ -2,7 +2,7 @@
 
 use mgpu_dialect::{
     Element,
-    attributes::{Combining, Syntax},
+    attributes::Combining,
     ir::{Constant, Value},
     ops::{Arith, IntPredicate, Load, Store},
 };
@@ -130,12 +130,9 @@ impl<'m> Importer<'_, 'm> {
         let (shape, one) = (enabled.shape(), e.index(1));
         let step = e.op("vector.step").value(e.cx().vector(&shape, Element::Index));
         let positions_or = |other| e.select(enabled, step, self.broadcast(e.index(other), &shape));
-        let best = |kind: Combining, positions| {
-            e.op("vector.reduction").operand(positions).attribute("kind", kind.to_attribute(e.cx())).value(one.ty())
-        };
         let positions = positions_or(-1);
-        let firsts = [at, &[best(Combining::MinSigned, positions_or(shape[0]))]].concat();
-        let lasts = [at, &[best(Combining::MaxSigned, positions)]].concat();
+        let firsts = [at, &[self.reduce(Combining::MinSigned, positions_or(shape[0]))]].concat();
+        let lasts = [at, &[self.reduce(Combining::MaxSigned, positions)]].concat();
         self.probe(
             window,
             &firsts,
@@ -166,8 +163,7 @@ impl<'m> Importer<'_, 'm> {
         }
         e.when(self.all(has_elements), || {
             for corner in corners {
-                let element = self.view(window.source, &corner.into_iter().map(DimIndex::At).collect::<Vec<_>>());
-                Load::emit(e, element, None).value(e.cx().scalar(element.element()));
+                self.load_at(window.source, &corner);
             }
         });
     }

@@ -235,7 +235,7 @@ impl<'m> LaneLowering<'_, 'm> {
             Kind::WarpgroupBarrier(_) => none(|| self.wait_for_warpgroup()),
             Kind::Print(print) => self.print(print, frame),
             Kind::BeginRange(_) | Kind::EndRange(_) => self.copy_op(op, frame),
-            Kind::LogicalGrid(_) | Kind::EnterBlock(_) => self.copy_op(op, frame),
+            Kind::LogicalGrid(_) | Kind::EnterBlock(_) | Kind::Local(_) | Kind::Table(_) => self.copy_op(op, frame),
             Kind::Saturate(_) | Kind::Redux(_) | Kind::Read(_) | Kind::Write(_) | Kind::Update(_) | Kind::Fault(_) => {
                 self.copy_op(op, frame)
             }
@@ -274,7 +274,7 @@ impl<'m> LaneLowering<'_, 'm> {
             Kind::Upstream(upstream) => match upstream {
                 Constant => one(self.constant(op, frame)),
                 Poison | Select | Arith(_) | Terminator | BlockId | GridDim | BlockDim | ThreadId | LaneId
-                | Shuffle | Barrier | Dim | Assembly | Llvm => self.copy_op(op, frame),
+                | Shuffle | Barrier | Printf | Dim | Assembly | Llvm => self.copy_op(op, frame),
                 AlignedPointer => one(self.scalar_tile(self.aligned_pointer(op.operand(0)))),
                 Assert => self.assert(op),
                 Step => one(self.iota(op.result(0), 0, frame)),

@@ -1,7 +1,7 @@
 //! The lane's part of a value, and the lane's place in a layout.
 
 use mgpu_dialect::{
-    Element, Semantics, WARPGROUP_LANES,
+    Semantics, WARPGROUP_LANES,
     ir::{Type, Value},
 };
 use mgpu_layout::{Arithmetic, Known, Layout};
@@ -95,8 +95,10 @@ impl<'m> LaneLowering<'_, 'm> {
     }
 
     pub(super) fn find_thread(&self) {
-        let axis = self.e.cx().attribute("#gpu<dim x>");
-        let thread = self.e.op("gpu.thread_id").attribute("dimension", axis).value(self.scalar_type(Element::Index));
+        let thread = match self.kernel.has_linear_block() {
+            true => self.e.along("gpu.thread_id", mgpu_dialect::attributes::Axis::X),
+            false => self.e.thread_number(),
+        };
         self.intervals.borrow_mut().define(thread, Known::between(0, self.kernel.threads() - 1));
         self.thread.set(self.narrow.adopt(Int::Value(thread)));
     }

@@ -34,6 +34,7 @@ impl Location<'_> {
             Space::Global => ("global", "l"),
             Space::Shared if self.peer => ("shared::cluster", "r"),
             Space::Shared => ("shared", "r"),
+            Space::Local => ("local", "r"),
         }
     }
 
@@ -42,7 +43,7 @@ impl Location<'_> {
         match self.space {
             Space::Global => ("device", "gpu"),
             Space::Shared if self.peer => ("cluster", "cluster"),
-            Space::Shared => ("block", "cta"),
+            Space::Shared | Space::Local => ("block", "cta"),
         }
     }
 

@@ -5,8 +5,8 @@ use std::{mem::offset_of, sync::LazyLock};
 use mgpu_artifact::FaultRecord;
 use mgpu_dialect::{
     Diagnostic, Element,
-    ir::Value,
-    ops::{Fault, FormatPiece, Print},
+    ir::{Op, Value},
+    ops::{self, Fault, FormatPiece, Print},
 };
 
 use super::{NvvmLowering, arithmetic, entry::fault_site, not_flat};
@@ -49,9 +49,6 @@ static FAULT_IN_OWN_BLOCK: LazyLock<String> = LazyLock::new(|| {
 /// In a kernel that names its logical blocks. The block's x is one more operand.
 static FAULT_IN_ENTERED_BLOCK: LazyLock<String> =
     LazyLock::new(|| record_fault(["mov.u32 word, $9;", "mov.u32 word, $2;", "mov.u32 word, $3;"]));
-
-/// Every argument of `vprintf` is widened to this size.
-const ARGUMENT_BYTES: i64 = 8;
 
 /// The format of a line of scalars, in the language of `printf`.
 fn printf_format(print: Print<'_>, elements: impl IntoIterator<Item = Element>) -> String {
@@ -102,45 +99,44 @@ impl<'m> NvvmLowering<'_, 'm> {
     }
 
     pub(super) fn print(&mut self, op: Print<'m>) -> Result<(), Diagnostic> {
-        let (cx, values) = (self.e.cx(), op.values());
+        let values = op.values();
         if values.iter().any(|value| value.ty().is_vector()) {
             return Err(not_flat(op.0, "`mgpu.print` of a vector"));
         }
-        let buffer = self.argument_buffer(values.len());
-        for (position, &value) in (0..).zip(&values) {
-            let scalar = self.scalar(value);
-            let widened = self.widen_argument(scalar, value.element());
-            self.store(widened, self.advance_by(buffer, position * ARGUMENT_BYTES), ARGUMENT_BYTES);
-        }
-        let format = self.string_address(&printf_format(op, values.iter().map(|value| value.element())));
-        let format = self.e.op("llvm.addrspacecast").operand(format).value(buffer.ty());
-        let vprintf = cx.symbol(self.vprintf());
-        self.call("llvm.call", &[format, buffer]).attribute("callee", vprintf).value(self.ty(Element::I32));
+        self.call_vprintf(&printf_format(op, values.iter().map(|value| value.element())), &values, Element::I64);
         Ok(())
     }
 
-    /// Only an `alloca` in the entry block is part of the stack frame.
-    fn argument_buffer(&self, count: usize) -> Value<'m> {
-        let (cx, block, location) = (self.e.cx(), self.e.block(), self.e.location());
-        if let Some(first) = self.function.body().first_op() {
-            self.e.move_before(first);
-        }
-        let alloca = self.e.op("llvm.alloca").operand(self.i32(count.max(1) as i64));
-        let buffer = alloca.attribute("elem_type", self.ty(Element::I64).into()).value(cx.ty("!llvm.ptr"));
-        self.e.move_to_end(block);
-        self.e.set_location(location);
-        buffer
+    pub(super) fn printf(&mut self, op: Op<'m>) {
+        self.call_vprintf(&ops::printf_format(op).expect("a verified format"), &op.operands(), Element::I32);
     }
 
-    fn widen_argument(&self, scalar: Value<'m>, element: Element) -> Value<'m> {
+    /// Floats are passed as `f64`, and integers as `narrowest` if they fit. Each is aligned to its size.
+    fn call_vprintf(&mut self, format: &str, values: &[Value<'m>], narrowest: Element) {
+        let (buffer, mut end) = (self.stack_memory(values.len(), Element::I64), 0u64);
+        for &value in values {
+            let (scalar, element) = (self.scalar(value), value.element());
+            let integer = if element.bits() > 32 { Element::I64 } else { narrowest };
+            let widened = self.widen_argument(scalar, element, integer);
+            let bytes = u64::from(widened.element().bits() / 8);
+            end = end.next_multiple_of(bytes) + bytes;
+            self.store(widened, self.advance_by(buffer, (end - bytes) as i64), bytes as i64);
+        }
+        let format = self.constant_address([format.as_bytes(), &[0]].concat(), None);
+        let format = self.e.op("llvm.addrspacecast").operand(format).value(buffer.ty());
+        let vprintf = self.e.cx().symbol(self.vprintf());
+        self.call("llvm.call", &[format, buffer]).attribute("callee", vprintf).value(self.ty(Element::I32));
+    }
+
+    fn widen_argument(&self, scalar: Value<'m>, element: Element, integer: Element) -> Value<'m> {
         match element {
-            Element::I1 => self.resize(scalar, Element::I64),
+            Element::I1 => self.resize(scalar, integer),
             _ if element.is_float() => self.e.cast(
                 "llvm.fpext",
                 arithmetic::widen_float(&self.e, self.kernel.target(), element, scalar),
                 Element::F64,
             ),
-            _ => self.resize_signed(scalar, Element::I64),
+            _ => self.resize_signed(scalar, integer),
         }
     }
 }

@@ -121,7 +121,8 @@ fn entry_name(kernel: &str) -> String {
 pub(super) struct Symbols {
     shared_memory: bool,
     vprintf: bool,
-    strings: FxHashMap<String, String>,
+    /// The name of each constant, by its bytes and its alignment.
+    constants: FxHashMap<(Vec<u8>, Option<i64>), String>,
 }
 
 struct Array<'m> {
@@ -278,18 +279,20 @@ impl<'s, 'm> NvvmLowering<'s, 'm> {
         self.address_of(SHARED_MEMORY, Space::Shared)
     }
 
-    /// The address of `text` in global memory, with a NUL after it.
-    pub(super) fn string_address(&mut self, text: &str) -> Value<'m> {
-        let cx = self.e.cx();
-        if !self.symbols.strings.contains_key(text) {
-            let (name, bytes) = (format!("string_{}", self.symbols.strings.len()), [text.as_bytes(), &[0]].concat());
+    /// The address of `bytes` in global memory. Without an alignment, they are a string.
+    pub(super) fn constant_address(&mut self, bytes: Vec<u8>, alignment: Option<i64>) -> Value<'m> {
+        let (cx, key) = (self.e.cx(), (bytes, alignment));
+        let name = self.symbols.constants.get(&key).cloned().unwrap_or_else(|| {
+            let name = format!("{}_{}", if alignment.is_some() { "table" } else { "string" }, self.symbols.constants.len());
             self.declare("llvm.mlir.global", &name, |op| {
-                let op = byte_array(cx, op, bytes.len(), Space::Global, "internal");
-                op.flag("constant", true).attribute("value", cx.string(bytes))
+                let op = byte_array(cx, op, key.0.len(), Space::Global, "internal");
+                let op = op.flag("constant", true).attribute("value", cx.string(&key.0));
+                alignment.into_iter().fold(op, |op, bytes| op.attribute("alignment", cx.i64(bytes)))
             });
-            self.symbols.strings.insert(text.to_owned(), name);
-        }
-        self.address_of(&self.symbols.strings[text], Space::Global)
+            self.symbols.constants.insert(key, name.clone());
+            name
+        });
+        self.address_of(&name, Space::Global)
     }
 
     pub(super) fn vprintf(&mut self) -> &'static str {

@@ -8,6 +8,7 @@ mod debug;
 mod entry;
 mod instructions;
 mod lines;
+mod memory;
 mod profiler;
 mod registers;
 mod tensor_map;
@@ -39,6 +40,7 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
         if kernel.semantics() != Semantics::Lane {
             return Err(not_flat(kernel.0, "a kernel of warpgroup semantics").into());
         }
+        threads::check_block(kernel)?;
         let mut lowering = NvvmLowering::begin(kernel, &mut symbols);
         lowering.lower_block(kernel.body())?;
         lowering.finish();
@@ -115,6 +117,8 @@ impl<'m> NvvmLowering<'_, 'm> {
             // It is only ever named by `mgpu.address`.
             Kind::Alloc(_) => {}
             Kind::Address(address) => self.address(address)?,
+            Kind::Local(local) => self.local(local),
+            Kind::Table(table) => self.table(table),
             Kind::Stride(stride) => self.stride(stride)?,
             Kind::Read(read) => self.read(read),
             Kind::Write(write) => self.write(write),
@@ -223,6 +227,7 @@ impl<'m> NvvmLowering<'_, 'm> {
             LaneId => self.lane_id(op),
             Shuffle => self.shuffle(op),
             Barrier => self.block_barrier(),
+            Printf => self.printf(op),
             Dim => self.extent(op)?,
             Assembly | Llvm => self.pass_through(op),
             Terminator | Call | Assert | TransposeRef | CastRef | AlignedPointer | Broadcast | ShapeCast

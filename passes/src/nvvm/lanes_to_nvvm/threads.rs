@@ -22,6 +22,23 @@ pub(super) fn needs_warpgroup(kernel: Function<'_>, ops: &[Op<'_>]) -> bool {
     kernel.threads() > WARPGROUP_LANES && ops.iter().any(asks)
 }
 
+/// The hardware's block has one dimension, in which the threads have the order that they have in the kernel's.
+pub(super) fn check_block(kernel: Function<'_>) -> Result<(), Diagnostic> {
+    if kernel.block().is_none() {
+        let error = kernel.0.error(format!("`@{}` does not state the size of its blocks", kernel.name()));
+        return Err(error.help("give it with `--block X,Y,Z` or the option `block`, or in the kernel as `known_block_size`"));
+    }
+    let reads_shape = |op: &Op<'_>| {
+        let text = op.attribute("asm_string").and_then(|text| text.as_string()).unwrap_or_default();
+        ["tid.", "ntid."].iter().any(|name| op.name().contains(&format!("sreg.{name}")) || text.contains(&format!("%{name}")))
+    };
+    let Some(op) = (!kernel.has_linear_block()).then(|| kernel.0.descendants().into_iter().find(reads_shape)).flatten() else {
+        return Ok(());
+    };
+    let error = op.error("`%tid` and `%ntid` do not show the shape of a block of several dimensions");
+    Err(error.help("use `gpu.thread_id` and `gpu.block_dim`"))
+}
+
 impl<'m> NvvmLowering<'_, 'm> {
     /// A special register whose values are below `limit`.
     fn special(&self, name: &str, limit: i64) -> Value<'m> {
@@ -33,7 +50,7 @@ impl<'m> NvvmLowering<'_, 'm> {
         self.special("tid.x", self.kernel.threads())
     }
 
-    /// Blocks have one dimension, and ptxas knows more about this than about `%laneid`.
+    /// The hardware's blocks have one dimension, and ptxas knows more about this than about `%laneid`.
     fn lane(&self) -> Value<'m> {
         self.e.apply("llvm.and", [self.thread(), self.i32(WARP_LANES - 1)])
     }
@@ -91,11 +108,22 @@ impl<'m> NvvmLowering<'_, 'm> {
     }
 
     pub(super) fn block_dim(&mut self, op: Op<'m>) {
-        self.define_known(op, if Axis::of(op) == Axis::X { self.kernel.threads() } else { 1 });
+        self.define_known(op, self.kernel.block().expect("a checked block")[Axis::of(op) as usize]);
     }
 
     pub(super) fn thread_id(&mut self, op: Op<'m>) {
-        if Axis::of(op) == Axis::X { self.define_index(op, self.thread()) } else { self.define_known(op, 0) }
+        let (block, axis) = (self.kernel.block().expect("a checked block"), Axis::of(op) as usize);
+        if axis > 0 && block[axis] == 1 {
+            return self.define_known(op, 0);
+        }
+        let (faster, mut id) = (block[..axis].iter().product::<i64>(), self.thread());
+        if faster > 1 {
+            id = self.e.apply("llvm.udiv", [id, self.i32(faster)]);
+        }
+        if faster * block[axis] < self.kernel.threads() {
+            id = self.e.apply("llvm.urem", [id, self.i32(block[axis])]);
+        }
+        self.define_index(op, id);
     }
 
     pub(super) fn lane_id(&mut self, op: Op<'m>) {

@@ -23,19 +23,32 @@ fn numbers<I: Copy>(indexer: &Indexer<I>) -> Vec<(I, bool)> {
 }
 
 impl<'m> Merger<'_, 'm> {
-    /// The pointer and the travelling numbers of a ref.
-    fn pack(&self, user: Op<'m>, value: Value<'m>) -> Result<(Value<'m>, Vec<Value<'m>>), Diagnostic> {
-        self.refuse_gathered(user, value)?;
-        let merged = self.flattened(self.refs[&value].clone());
+    /// The pointer and the travelling numbers of an operand. The positions of its gathered dimensions come last.
+    fn pack(&self, user: Op<'m>, position: usize) -> Result<(Value<'m>, Vec<Value<'m>>), Diagnostic> {
+        let mut merged = self.flattened(self.refs[&user.operand(position)].clone());
+        let mut positions = Vec::new();
+        for (d, extent) in self.gathered.of_operand(user, position) {
+            let own = merged.chain.indexer.dims[d].positions.take().and_then(Int::as_value);
+            positions.push(own.unwrap_or_else(|| self.e.op("vector.step").value(self.positions_type(extent))));
+        }
+        if merged.chain.indexer.dims.iter().any(|dim| dim.positions.is_some()) {
+            let error = user.error(format!("a gathered dimension needs a static extent to pass through `{}`", user.name()));
+            return Err(error.help("do not cast its extent to `?`"));
+        }
         let travelling = numbers(&pattern(merged.ty)).into_iter().zip(numbers(&merged.chain.indexer));
         let values = travelling
             .filter(|((fixed, _), _)| fixed.is_none())
             .map(|(_, (int, is_condition))| if is_condition { self.ints.condition(int) } else { self.ints.value(int) });
-        Ok((merged.root, values.collect()))
+        Ok((merged.root, values.chain(positions).collect()))
+    }
+
+    fn positions_type(&self, extent: i64) -> Type<'m> {
+        self.e.cx().vector(&[extent], Element::Index)
     }
 
     /// The reverse of [`Self::pack`], taking each number from `next`.
-    fn unpack(&self, ty: Type<'m>, root: Value<'m>, mut next: impl FnMut(Type<'m>) -> Value<'m>) -> Merged<'m> {
+    fn unpack(&self, old: Value<'m>, root: Value<'m>, mut next: impl FnMut(Type<'m>) -> Value<'m>) -> Merged<'m> {
+        let ty = old.ty();
         let mut indexer = pattern(ty).map(|fixed, is_condition| {
             let ty = self.e.cx().scalar(if is_condition { Element::I1 } else { Element::Index });
             fixed.map_or_else(|| Int::Value(next(ty)), Int::Constant)
@@ -43,6 +56,9 @@ impl<'m> Merger<'_, 'm> {
         // Restates what holds anyway, since intervals are not followed around a loop.
         for dim in &mut indexer.dims {
             dim.extent = self.ints.max(dim.extent, 0);
+        }
+        for (d, extent) in self.gathered.of(old) {
+            indexer.dims[d].positions = Some(Int::Value(next(self.positions_type(extent))));
         }
         Merged { ty, root, chain: Chain::resume(indexer) }
     }
@@ -60,8 +76,8 @@ impl<'m> Merger<'_, 'm> {
     /// The operands of `op`, with a pointer in place of each ref and the numbers of all refs at the end.
     pub(super) fn pass_on(&self, op: Op<'m>) -> Result<Vec<Value<'m>>, Diagnostic> {
         let (mut operands, mut numbers) = (op.operands(), Vec::new());
-        for operand in operands.iter_mut().filter(|operand| self.refs.contains_key(operand)) {
-            let (pointer, travelling) = self.pack(op, *operand)?;
+        for (position, operand) in operands.iter_mut().enumerate().filter(|(_, operand)| self.refs.contains_key(operand)) {
+            let (pointer, travelling) = self.pack(op, position)?;
             *operand = pointer;
             numbers.extend(travelling);
         }
@@ -83,6 +99,7 @@ impl<'m> Merger<'_, 'm> {
                     self.e.cx().scalar(if is_condition { Element::I1 } else { Element::Index })
                 }),
             );
+            types.extend(self.gathered.of(result).into_iter().map(|(_, extent)| self.positions_type(extent)));
         }
         let operands = self.pass_on(old)?;
         let new = self.e.like(old).operands(operands).results(types).build();
@@ -91,9 +108,8 @@ impl<'m> Merger<'_, 'm> {
             self.e.move_before(block.first_op().expect("a terminator"));
             let ops = block.ops();
             for argument in block.arguments().into_iter().filter(is_ref) {
-                let ty = argument.ty();
-                argument.set_type(self.pointer_for(ty));
-                let merged = self.unpack(ty, argument, |ty| block.add_argument(ty, argument.location()));
+                let merged = self.unpack(argument, argument, |ty| block.add_argument(ty, argument.location()));
+                argument.set_type(self.pointer_for(merged.ty));
                 self.refs.insert(argument, merged);
             }
             ops.into_iter().try_for_each(|op| self.merge_op(op))?;
@@ -102,7 +118,7 @@ impl<'m> Merger<'_, 'm> {
         let mut numbers = new.results().split_off(old.result_count()).into_iter();
         for (old, new) in old.results().into_iter().zip(new.results()) {
             if is_ref(&old) {
-                let merged = self.unpack(old.ty(), new, |_| numbers.next().expect("a result for each number"));
+                let merged = self.unpack(old, new, |_| numbers.next().expect("a result for each number"));
                 self.refs.insert(old, merged);
             } else {
                 let known = self.intervals.borrow().get(old);
@@ -115,10 +131,10 @@ impl<'m> Merger<'_, 'm> {
     }
 
     pub(super) fn select(&self, op: Op<'m>) -> Result<Merged<'m>, Diagnostic> {
-        let ((yes, yes_numbers), (no, no_numbers)) = (self.pack(op, op.operand(1))?, self.pack(op, op.operand(2))?);
+        let ((yes, yes_numbers), (no, no_numbers)) = (self.pack(op, 1)?, self.pack(op, 2)?);
         let mut numbers =
             yes_numbers.into_iter().zip(no_numbers).map(|(yes, no)| self.e.select(op.operand(0), yes, no));
         let root = self.e.select(op.operand(0), yes, no);
-        Ok(self.unpack(op.result(0).ty(), root, |_| numbers.next().expect("both sides have one type")))
+        Ok(self.unpack(op.result(0), root, |_| numbers.next().expect("both sides have one type")))
     }
 }

@@ -59,7 +59,7 @@ impl<'m> Merger<'_, 'm> {
         Ok(())
     }
 
-    /// Positions are a tile, spread over the lanes, so they cannot travel with a ref.
+    /// Positions are a tile, spread over the lanes, so they cannot go where there are no tiles.
     pub(super) fn refuse_gathered(&self, user: Op<'m>, view: Value<'m>) -> Result<(), Diagnostic> {
         if self.refs[&view].chain.indexer.dims.iter().all(|dim| dim.positions.is_none()) {
             return Ok(());

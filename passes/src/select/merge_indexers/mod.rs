@@ -7,6 +7,7 @@ mod diagnose;
 mod gather;
 mod reinterpret;
 mod reshape;
+mod travelling;
 
 use std::cell::RefCell;
 
@@ -36,8 +37,9 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
         let intervals = RefCell::new(Intervals::of_kernel(kernel));
         let ints = Ints::new(&emitter, &intervals, Element::Index);
         let (refs, views, queries, retired) = Default::default();
+        let gathered = travelling::Gathered::of_kernel(kernel);
         let mut merger =
-            Merger { editor, kernel, e: &emitter, ints, intervals: &intervals, refs, views, queries, retired };
+            Merger { editor, kernel, e: &emitter, ints, intervals: &intervals, refs, views, queries, retired, gathered };
         let ops = kernel.body().ops();
         kernel.body().arguments().into_iter().filter(|v| v.ty().is_memref()).for_each(|root| merger.open_root(root));
         ops.into_iter().try_for_each(|op| merger.merge_op(op))?;
@@ -78,6 +80,7 @@ struct Merger<'e, 'm> {
     queries: Memo<'m, (Value<'m>, Query), Value<'m>>,
     /// Ops that made refs. They go once all their users are rewritten, which an error prevents.
     retired: Vec<Op<'m>>,
+    gathered: travelling::Gathered<'m>,
 }
 
 impl<'m> Merger<'_, 'm> {
