@@ -162,7 +162,8 @@ impl<'m> Function<'m> {
 
     /// The `mgpu.block` of this shape, or why there is none.
     pub fn check_block(shape: &[i64]) -> Result<[i32; 3], String> {
-        let fits = shape.iter().all(|&n| n > 0) && shape.iter().fold(1, |all: i64, &n| all.saturating_mul(n)) <= MAX_THREADS;
+        let fits =
+            shape.iter().all(|&n| n > 0) && shape.iter().fold(1, |all: i64, &n| all.saturating_mul(n)) <= MAX_THREADS;
         let block = <[i64; 3]>::try_from(shape).ok().filter(|_| fits).map(|block| block.map(|n| n as i32));
         block.ok_or_else(|| format!("a block has 1 to {MAX_THREADS} threads in three dimensions, found {shape:?}"))
     }

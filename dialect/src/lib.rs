@@ -19,7 +19,7 @@ mod verify;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, merge_remarks, nearest, suggestion};
 pub use emit::{Emitter, OpBuilder};
-pub use function::{Function, Semantics, MAX_THREADS, WARP_LANES, WARPGROUP_LANES};
+pub use function::{Function, MAX_THREADS, Semantics, WARP_LANES, WARPGROUP_LANES};
 pub use mgpu_artifact::{Element, SourceLocation};
 pub use phase::Phase;
 pub use source::Source;

@@ -36,8 +36,9 @@ func.func @k(%x: memref<20xf32>, %n: index, %any: i1) attributes {mgpu.semantics
 func.func @k(%x: memref<20xf32>, %n: index, %any: i1) attributes {mgpu.semantics = "warpgroup"} {
   %positions = vector.step : vector<8xindex>
   %view = "mgpu.index"(%x, %positions) {dims = #mgpu.dims<gather>} : (memref<20xf32>, vector<8xindex>) -> !eight
-  // expected-error @+1 {{a gathered view cannot pass through `arith.select`}}
-  %either = arith.select %any, %view, %view : !eight
+  %open = memref.cast %view : !eight to memref<?xf32, strided<[?], offset: ?>>
+  // expected-error @+1 {{a gathered dimension needs a static extent to pass through `arith.select`}}
+  %either = arith.select %any, %open, %open : memref<?xf32, strided<[?], offset: ?>>
   return
 }
 

@@ -14,8 +14,12 @@ func.func @vector(%a: vector<4xf32>) attributes {mgpu.semantics = "lane"} { retu
 func.func @shared(%n: i8, %a: memref<4xf32, #gpu.address_space<workgroup>>) attributes {mgpu.semantics = "lane"} { return }
 // expected-error @+1 {{`mgpu.resident_blocks` must be 1 to 32, found 0}}
 func.func @absent() attributes {mgpu.semantics = "lane", mgpu.resident_blocks = 0} { return }
-// expected-error @+1 {{`mgpu.threads` must be a multiple of 32 up to 1024 under lane semantics, found 48}}
-func.func @ragged() attributes {mgpu.semantics = "lane", mgpu.threads = 48} { return }
+// expected-error @+1 {{`mgpu.threads` must be 1 to 1024 under lane semantics, found 1025}}
+func.func @crowded() attributes {mgpu.semantics = "lane", mgpu.threads = 1025} { return }
+// expected-error @+1 {{a block has 1 to 1024 threads in three dimensions, found [4, 0, 1]}}
+func.func @flat() attributes {mgpu.semantics = "lane", mgpu.block = array<i32: 4, 0, 1>} { return }
+// expected-error @+1 {{`mgpu.block` is for lane semantics}}
+func.func @shaped() attributes {mgpu.semantics = "warpgroup", mgpu.block = array<i32: 128, 1, 1>} { return }
 // expected-error @+1 {{must be a multiple of 128 up to 512 under warpgroup semantics, found 640}}
 func.func @many() attributes {mgpu.semantics = "warpgroup", mgpu.threads = 640} { return }
 // expected-error @+1 {{found 0}}
@@ -30,9 +34,7 @@ func.func @bytes() attributes {mgpu.semantics = "lane", mgpu.shared_bytes = 4294
 func.func private @declared()
 // expected-error @+1 {{`mgpu.threads` belongs on a kernel, and `@helper` is a helper}}
 func.func private @helper() attributes {mgpu.threads = 128} { return }
-// expected-error @+1 {{a module holds only `func.func` ops, found `memref.global`}}
-memref.global @table : memref<4xf32>
-// expected-error @+1 {{a module holds only `func.func` ops, found `builtin.module`}}
+// expected-error @+1 {{a module holds only functions, `gpu.module` and `memref.global` ops, found `builtin.module`}}
 module {}
 
 // -----

@@ -88,13 +88,13 @@ func.func private @reshape(%x: !pitched, %dense: memref<?x24xf32>, %empty: memre
 func.func private @cast(%x: memref<4x8xf32>, %spelt: memref<4x8xf32, strided<[8, 1]>>, %open: !open) {
   memref.cast %x : memref<4x8xf32> to memref<?x?xf32, strided<[?, ?], offset: ?>>
   memref.cast %spelt : memref<4x8xf32, strided<[8, 1]>> to memref<?x?xf32>
-  // A claim that only accesses use is imported, so these are passed on.
+  // A claim that only upstream's ops use is imported, so these go to one of ours.
   // expected-error @+1 {{stride 0 of the result of `memref.cast` is known only at run time}}
   %pitched = memref.cast %open : !open to memref<?x?xf32, strided<[8, 1]>>
-  scf.execute_region -> memref<?x?xf32, strided<[8, 1]>> { scf.yield %pitched : memref<?x?xf32, strided<[8, 1]>> }
+  "mgpu.stride"(%pitched) {dim = 0} : (memref<?x?xf32, strided<[8, 1]>>) -> index
   // expected-error @+1 {{`memref<?x?xf32>` has no layout, which says that it is dense}}
   %dense = memref.cast %open : !open to memref<?x?xf32>
-  scf.execute_region -> memref<?x?xf32> { scf.yield %dense : memref<?x?xf32> }
+  "mgpu.stride"(%dense) {dim = 0} : (memref<?x?xf32>) -> index
   return
 }
 

@@ -6,8 +6,8 @@ func.func @ops(%x: memref<f32>, %a: f32) attributes {mgpu.semantics = "lane"} {
   "mgpu.stroe"(%a, %x) : (f32, memref<f32>) -> ()
   // expected-error @+1 {{unknown op `mgup.load`; the nearest known name is `mgpu.load`}}
   "mgup.load"(%x) : (memref<f32>) -> f32
-  // expected-error @+1 {{a kernel cannot hold `affine.load`; use `mgpu.load`}}
-  affine.load %x[] : memref<f32>
+  // expected-error @+1 {{a kernel cannot hold `vector.vscale`: vectors have a fixed size on a GPU; vectorize with fixed sizes}}
+  vector.vscale
   // expected-error @+1 {{unknown attribute `clipp` on `mgpu.store`; the nearest known name is `clip`}}
   "mgpu.store"(%a, %x) {clipp} : (f32, memref<f32>) -> ()
   // expected-error @+1 {{unknown attribute `clipp` on `mgpu.store`; the nearest known name is `clip`}}

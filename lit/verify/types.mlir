@@ -14,8 +14,8 @@ func.func private @scalable(%a: vector<[4]xf32>) { return }
 func.func private @unranked(%a: memref<*xf32>) { return }
 // expected-error @+1 {{a memref has a strided layout}}
 func.func private @layout(%a: memref<8xf32, affine_map<(i) -> (i mod 2)>>) { return }
-// expected-error @+1 {{no memory space or `#gpu.address_space<workgroup>`}}
-func.func private @space(%a: memref<8xf32, 3>) { return }
+// expected-error @+1 {{is in global, workgroup or private memory}}
+func.func private @space(%a: memref<8xf32, 9>) { return }
 // expected-error @+1 {{has rank 9; the limit is 8}}
 func.func private @rank(%a: memref<1x1x1x1x1x1x1x1x1xf32>) { return }
 // expected-error @+1 {{is larger than any memory}}

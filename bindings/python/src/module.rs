@@ -77,7 +77,9 @@ pub fn compile(
             )));
         }
     };
-    let options = options(bounds_checks, allow_conversions, allow_copy_fallback).with_plan(plan::read(plan)?).with_block(block.map(read_block).transpose()?);
+    let options = options(bounds_checks, allow_conversions, allow_copy_fallback)
+        .with_plan(plan::read(plan)?)
+        .with_block(block.map(read_block).transpose()?);
     warned(py, py.detach(|| mgpu::Module::load(name, bytes, &options)).map_err(|error| error.raise(py))?)
 }
 
@@ -91,7 +93,8 @@ fn options(bounds_checks: bool, allow_conversions: bool, allow_copy_fallback: bo
 fn read_block(block: &Bound<'_, PyAny>) -> PyResult<[u32; 3]> {
     let extents = block.extract().map(|x| vec![x]).or_else(|_| block.extract::<Vec<u32>>()).ok();
     let extents = extents.filter(|extents| (1..=3).contains(&extents.len()));
-    let extents = extents.ok_or_else(|| PyTypeError::new_err(format!("`block` is {block}; expected one to three counts")))?;
+    let extents =
+        extents.ok_or_else(|| PyTypeError::new_err(format!("`block` is {block}; expected one to three counts")))?;
     Ok(std::array::from_fn(|axis| extents.get(axis).copied().unwrap_or(1)))
 }
 
@@ -112,7 +115,9 @@ pub fn load(
     plan: Option<&Bound<'_, PyMapping>>,
     block: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<Module> {
-    let options = options(bounds_checks, allow_conversions, allow_copy_fallback).with_plan(plan::read(plan)?).with_block(block.map(read_block).transpose()?);
+    let options = options(bounds_checks, allow_conversions, allow_copy_fallback)
+        .with_plan(plan::read(plan)?)
+        .with_block(block.map(read_block).transpose()?);
     match py.detach(|| mgpu::Module::open(path, &options)) {
         Ok(module) => warned(py, module),
         // With `errno` and `filename`, as Python's own `open` raises it.

@@ -161,8 +161,10 @@ impl<'m> Attribute<'m> {
     /// The two names of `@outer::@inner`.
     pub fn as_nested_symbol(self) -> Option<(String, String)> {
         unsafe {
-            let is_nested = mlirAttributeIsASymbolRef(self.raw) && mlirSymbolRefAttrGetNumNestedReferences(self.raw) == 1;
-            let names = is_nested.then(|| [mlirSymbolRefAttrGetRootReference(self.raw), mlirSymbolRefAttrGetLeafReference(self.raw)])?;
+            let is_nested =
+                mlirAttributeIsASymbolRef(self.raw) && mlirSymbolRefAttrGetNumNestedReferences(self.raw) == 1;
+            let names = is_nested
+                .then(|| [mlirSymbolRefAttrGetRootReference(self.raw), mlirSymbolRefAttrGetLeafReference(self.raw)])?;
             Some(names.map(|name| text::name(name).to_owned()).into())
         }
     }

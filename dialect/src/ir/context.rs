@@ -98,8 +98,8 @@ pub fn prepare(context: &melior::Context) {
     for dialect in dialects {
         unsafe { mlirDialectHandleLoadDialect(dialect(), context.to_raw()) };
     }
-    // Few inputs have these, so they are loaded when the parser first meets them.
-    for dialect in [mlirGetDialectHandle__affine__, mlirGetDialectHandle__index__] {
+    // Few inputs have these, so they are loaded when the parser first meets them. Only a host's code has `async`.
+    for dialect in [mlirGetDialectHandle__affine__, mlirGetDialectHandle__async__, mlirGetDialectHandle__index__] {
         unsafe { mlirDialectHandleRegisterDialect(dialect(), context.to_raw()) };
     }
 }

@@ -15,7 +15,8 @@ pub fn printf_format(op: Op<'_>) -> Result<String, String> {
     while let Some(start) = rest.find('%') {
         text += &rest[..start];
         rest = &rest[start..];
-        let end_of = |from: usize, skipped: &str| rest.len() - rest[from..].trim_start_matches(|c| skipped.contains(c)).len();
+        let end_of =
+            |from: usize, skipped: &str| rest.len() - rest[from..].trim_start_matches(|c| skipped.contains(c)).len();
         let options = end_of(1, "-+ #0123456789.*");
         let length = end_of(options, "hlzjt");
         let conversion = rest[length..].chars().next().ok_or_else(|| format!("it ends within `{rest}`"))?;

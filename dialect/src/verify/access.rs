@@ -46,8 +46,12 @@ pub(super) fn local(local: Local<'_>) -> Verdict {
 }
 
 pub(super) fn table(table: Table<'_>) -> Verdict {
-    require!(table.0, table.bytes().is_some_and(|bytes| bytes.len() <= Table::MAX_BYTES),
-        "`hex` must have two hexadecimal digits for each of up to {} bytes", Table::MAX_BYTES);
+    require!(
+        table.0,
+        table.bytes().is_some_and(|bytes| bytes.len() <= Table::MAX_BYTES),
+        "`hex` must have two hexadecimal digits for each of up to {} bytes",
+        Table::MAX_BYTES
+    );
     result_is(table.0, table.0.cx().pointer(Space::Global))
 }
 

@@ -5,7 +5,7 @@ use mgpu_layout::Target;
 
 use super::{Verdict, names};
 use crate::{
-    Element, Function, Semantics, MAX_THREADS, Stage, WARPGROUP_LANES,
+    Element, Function, MAX_THREADS, Semantics, Stage, WARPGROUP_LANES,
     ir::{Attribute, Space, Type},
     nearest,
 };
@@ -97,12 +97,20 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
         }
     }
     if let Some(found) = op.attribute(Function::THREADS) {
-        let fits = |unit, most| found.as_integer().is_some_and(|count| count % unit == 0 && (unit..=most).contains(&count));
+        let fits =
+            |unit, most| found.as_integer().is_some_and(|count| count % unit == 0 && (unit..=most).contains(&count));
         match kernel.semantics() {
-            Semantics::Lane => require!(op, fits(1, MAX_THREADS),
-                "`mgpu.threads` must be 1 to {MAX_THREADS} under lane semantics, found {found}"),
-            semantics => require!(op, fits(WARPGROUP_LANES, 512),
-                "`mgpu.threads` must be a multiple of {WARPGROUP_LANES} up to 512 under {} semantics, found {found}", semantics.name()),
+            Semantics::Lane => require!(
+                op,
+                fits(1, MAX_THREADS),
+                "`mgpu.threads` must be 1 to {MAX_THREADS} under lane semantics, found {found}"
+            ),
+            semantics => require!(
+                op,
+                fits(WARPGROUP_LANES, 512),
+                "`mgpu.threads` must be a multiple of {WARPGROUP_LANES} up to 512 under {} semantics, found {found}",
+                semantics.name()
+            ),
         }
     }
     if let Some(found) = op.attribute(Function::BLOCK) {

@@ -99,10 +99,10 @@ fn result_view(op: Op<'_>, element: Option<Element>, space: Space) -> Result<Ref
         "the result of `{name}` must keep the element type {element}, found `{ty}`"
     );
     let memory = match space {
- Space::Global => "global",
- Space::Shared => "shared",
- Space::Local => "private",
-};
+        Space::Global => "global",
+        Space::Shared => "shared",
+        Space::Local => "private",
+    };
     require!(op, result.space == space, "the result of `{name}` must stay in {memory} memory, found `{ty}`");
     Ok(result)
 }

@@ -56,8 +56,10 @@ pub fn verify(editor: &Editor<'_>) -> Result<(), Diagnostics> {
             "func.func" => functions.push(Function(op)),
             _ if let Err(error) = Refusal::check(op) => errors.push(error),
             name => errors.push(
-                op.error(format!("a module holds only functions, `gpu.module` and `memref.global` ops, found `{name}`"))
-                    .help("put ops within a function, and all functions at the top of one module"),
+                op.error(format!(
+                    "a module holds only functions, `gpu.module` and `memref.global` ops, found `{name}`"
+                ))
+                .help("put ops within a function, and all functions at the top of one module"),
             ),
         }
     }

@@ -5,8 +5,9 @@ use crate::{
     Diagnostic, Emitter, Source,
     attributes::{LayoutName, Syntax, SyntaxError},
     ir::Op,
-    nearest, suggestion,
+    nearest,
     ops::{FAST_ACCUMULATION, FP8, For, Kind, LAYOUT, TABLE, TF32, Upstream},
+    suggestion,
 };
 
 /// Attributes of upstream's own, for suggestions. MLIR keeps a misspelt one without a word.
@@ -26,7 +27,9 @@ pub(super) fn unknown_op(op: Op<'_>) -> Diagnostic {
 
 fn unknown_name(name: &str) -> String {
     let advice = match name.split('.').next() {
-        Some("linalg" | "tensor" | "bufferization") => "; tile, vectorize and bufferize it with `mlir-opt` first".into(),
+        Some("linalg" | "tensor" | "bufferization") => {
+            "; tile, vectorize and bufferize it with `mlir-opt` first".into()
+        }
         Some("transform") => "; leave the schedule out of the output of `mlir-opt`".into(),
         Some("nvgpu") => "; copies and products are ops of `mgpu`, or `vector.contract` in block semantics".into(),
         _ => suggestion(name, TABLE.iter().map(|spec| spec.name).chain(Upstream::names()).chain(["func.func"])),

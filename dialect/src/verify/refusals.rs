@@ -83,11 +83,7 @@ pub const REFUSALS: &[Refusal] = &[
         reason: "a GPU's copies have no tags",
         way_out: "use `memref.copy`, or `mgpu.async_load` and a barrier",
     },
-    Refusal {
-        ops: &["memref.realloc"],
-        reason: "a kernel has no heap",
-        way_out: "allocate the largest size at once",
-    },
+    Refusal { ops: &["memref.realloc"], reason: "a kernel has no heap", way_out: "allocate the largest size at once" },
     Refusal {
         ops: &["vector.vscale", "vector.scalable.extract", "vector.scalable.insert"],
         reason: "vectors have a fixed size on a GPU",

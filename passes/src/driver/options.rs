@@ -125,7 +125,8 @@ pub fn shape_blocks(editor: &Editor<'_>, options: &Options) -> Result<(), Diagno
     let Some(given) = options.block.map(|block| block.map(i64::from)) else { return Ok(()) };
     for kernel in Function::kernels(editor) {
         let block = Function::check_block(&given).map_err(|problem| kernel.0.error(problem))?;
-        let is_stated = kernel.semantics() != Semantics::Lane || [Function::THREADS, Function::BLOCK].iter().any(|name| kernel.0.has(name));
+        let is_stated = kernel.semantics() != Semantics::Lane
+            || [Function::THREADS, Function::BLOCK].iter().any(|name| kernel.0.has(name));
         let stated = match kernel.block().filter(|_| is_stated) {
             _ if kernel.semantics() == Semantics::Block => "the compiler chooses them under block semantics".into(),
             Some(stated) if stated != given => format!("it states {}", Shape(&stated)),

@@ -219,7 +219,8 @@ fn units(editor: &Editor<'_>, whole: &Source, is_plain: bool) -> FxHashMap<Strin
         let functions = Function::with_callees(vec![kernel], &by_name);
         let mut ops = functions.iter().flat_map(|function| function.0.descendants());
         let has_assembly = ops.any(|op| matches!(Kind::of(op), Kind::Upstream(Upstream::Assembly | Upstream::Llvm)));
-        let source = if kernels.len() > 1 || !is_plain { editor.excerpt(whole.name(), &functions) } else { whole.clone() };
+        let source =
+            if kernels.len() > 1 || !is_plain { editor.excerpt(whole.name(), &functions) } else { whole.clone() };
         Unit { source, has_assembly }
     };
     kernels.iter().map(|&kernel| (kernel.name(), unit(kernel))).collect()

@@ -41,8 +41,7 @@ fn branch_on_first(kernel: Function<'_>) {
         "thread" => e.thread_number(),
         _ => e.index(0),
     };
-    let any =
-        Axis::ALL.iter().fold(within, |any, &axis| e.apply("arith.ori", [any, e.along("gpu.block_id", axis)]));
+    let any = Axis::ALL.iter().fold(within, |any, &axis| e.apply("arith.ori", [any, e.along("gpu.block_id", axis)]));
     let branch = e.op("scf.if").operand(e.compare(IntPredicate::Eq, any, e.index(0))).regions(2).build();
     let mark = e.within(branch.regions()[0].append_block(&[], e.location()), || e.op("scf.yield").build());
     ops.into_iter().filter(|&op| op != end).for_each(|op| op.move_before(mark));

@@ -39,9 +39,9 @@ pub fn find(name: &str) -> Result<Step, String> {
         return Ok(Step::Alone(&symbol_dce::PASS));
     }
     let upstream = UPSTREAM.iter().find(|known| known.0 == name).map(|&(name, pass, _)| Step::Upstream(name, pass));
-    upstream.or_else(|| Request::find(name).map(Step::Ordered)).ok_or_else(|| {
-        format!("unknown pass `{name}`{}", suggestion(name, catalogue().map(|(name, _)| name)))
-    })
+    upstream
+        .or_else(|| Request::find(name).map(Step::Ordered))
+        .ok_or_else(|| format!("unknown pass `{name}`{}", suggestion(name, catalogue().map(|(name, _)| name))))
 }
 
 /// Reads `builtin.module(a, func.func(b, c))`. A module holds nothing but functions, so the nesting flattens.

@@ -1,8 +1,12 @@
 //! What upstream's pipelines emit.
 
 pub mod accumulators;
+pub mod layers;
+pub mod list;
 pub mod once;
 pub mod ops;
+pub mod others;
+pub mod outlined;
 pub mod pipelines;
 
 use mgpu::Kernel;

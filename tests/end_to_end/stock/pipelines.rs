@@ -25,7 +25,7 @@ tests![
     fused_with_a_temporary
 ];
 
-const SCHEDULE: [&str; 2] = ["--transform-interpreter", "--test-transform-dialect-erase-schedule"];
+pub(super) const SCHEDULE: [&str; 2] = ["--transform-interpreter", "--test-transform-dialect-erase-schedule"];
 
 #[derive(Clone, Copy)]
 struct Recipe {
@@ -100,7 +100,7 @@ module attributes {{transform.with_named_sequence}} {{
 }
 
 /// Keeps outputs in the folder `MGPU_TEST_STOCK`, if that is set, for a machine without `mlir-opt`.
-fn kept(file: &str, make: impl FnOnce() -> String) -> String {
+pub(super) fn kept(file: &str, make: impl FnOnce() -> String) -> String {
     let Some(path) = env::var_os("MGPU_TEST_STOCK").map(|folder| Path::new(&folder).join(file)) else { return make() };
     if !path.exists() {
         ok(fs::create_dir_all(path.parent().expect("a folder")));
@@ -109,7 +109,7 @@ fn kept(file: &str, make: impl FnOnce() -> String) -> String {
     ok(fs::read_to_string(path))
 }
 
-fn mlir_opt(input: &str, flags: &[&str]) -> String {
+pub(super) fn mlir_opt(input: &str, flags: &[&str]) -> String {
     let program = PathBuf::from(env!("MLIR_SYS_220_PREFIX")).join("bin/mlir-opt");
     let child = Command::new(&program).args(flags).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
     let mut child = ok(child.map_err(|error| format!("{}: {error}; set MGPU_TEST_STOCK", program.display())));
@@ -124,7 +124,7 @@ fn small(number: i64) -> i8 {
     (noise(number) % 15) as i8 - 7
 }
 
-fn float(number: i64) -> f32 {
+pub(super) fn float(number: i64) -> f32 {
     small(number).into()
 }
 

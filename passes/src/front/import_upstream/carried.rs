@@ -5,6 +5,7 @@ use mgpu_dialect::{
     ir::{Op, RefType, Space, Value},
     ops::{Join, Local, Upstream, joins},
 };
+use rustc_hash::FxHashSet;
 
 use super::{
     Importer, Rewritten,
@@ -27,7 +28,10 @@ impl<'m> Importer<'_, 'm> {
             let is_loop = join.targets.iter().any(|target| target.defining_op().is_none());
             let deciding = &join.sources[..if is_loop { 1 } else { join.sources.len() }];
             if deciding[deciding.len() - 1].0 == op {
-                self.weaken(&join.targets, deciding.iter().map(|&(user, i)| self.with_proven_type(user.operand(i))).collect());
+                self.weaken(
+                    &join.targets,
+                    deciding.iter().map(|&(user, i)| self.with_proven_type(user.operand(i))).collect(),
+                );
             }
             if join.sources[join.sources.len() - 1].0 == op {
                 self.conform(holder, &join, is_loop)?;
@@ -57,8 +61,9 @@ impl<'m> Importer<'_, 'm> {
 
     fn conform(&self, holder: Op<'m>, join: &Join<'m>, is_loop: bool) -> Rewritten {
         let (ty, space) = (join.targets[0].ty(), ref_type(join.targets[0]).space);
-        if is_loop && space == Space::Local && holder.descendants().into_iter().any(|op| Local::of(op).is_some()) {
-            let error = holder.error("a loop that makes an array of a thread's own cannot also carry one");
+        let own_arrays = || made_from(holder.descendants().into_iter().filter(|&op| Local::of(op).is_some()));
+        if is_loop && space == Space::Local && own_arrays().iter().any(|&(made, _)| made == join.targets[0]) {
+            let error = holder.error("a loop cannot carry an array of a thread's own that it makes itself");
             return Err(error.help("all trips get the same memory, so allocate in front of the loop"));
         }
         for &(user, position) in &join.sources {
@@ -68,11 +73,39 @@ impl<'m> Importer<'_, 'm> {
             } else if ref_type(source).space == space {
                 retyped(&e, source, ty)
             } else {
-                let error = holder.error(format!("`{}` chooses between refs in different kinds of memory", holder.name()));
+                let error =
+                    holder.error(format!("`{}` chooses between refs in different kinds of memory", holder.name()));
                 return Err(error.help("a buffer is in shared or private memory; copy the argument into one first"));
             };
             user.set_operand(position, conformed);
         }
         Ok(())
     }
+}
+
+/// The refs and pointers that may lie in the memory of one of `makers`, each with that op.
+pub(super) fn made_from<'m>(makers: impl Iterator<Item = Op<'m>>) -> Vec<(Value<'m>, Op<'m>)> {
+    let (mut found, mut seen): (Vec<_>, _) = (makers.map(|op| (op.result(0), op)).collect(), FxHashSet::default());
+    let mut next = 0;
+    while let Some(&(value, maker)) = found.get(next) {
+        let made = value.uses().into_iter().flat_map(|(user, position)| passed_on(user, position));
+        let is_memory = |made: &Value<'m>| made.ty().is_memref() || made.ty().as_pointer().is_some();
+        found.extend(made.filter(|made| is_memory(made) && seen.insert(*made)).map(|made| (made, maker)));
+        next += 1;
+    }
+    found
+}
+
+/// The values that may be made of this operand.
+fn passed_on(user: Op<'_>, position: usize) -> Vec<Value<'_>> {
+    let holder = match Upstream::find(user.name()) {
+        Some(Upstream::Terminator) => user.parent().expect("a holder"),
+        Some(kind) if kind.is_control_flow() => user,
+        _ => return user.results(),
+    };
+    joins(holder)
+        .into_iter()
+        .filter(|join| join.sources.contains(&(user, position)))
+        .flat_map(|join| join.targets)
+        .collect()
 }

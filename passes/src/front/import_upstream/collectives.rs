@@ -26,7 +26,9 @@ impl<'m> Importer<'_, 'm> {
         let stride = number(op, "cluster_stride").unwrap_or(1);
         let across = number(op, "cluster_size").map_or(WHOLE_WARP, |size| (size - 1) * stride);
         if !(0..=WHOLE_WARP).contains(&across) {
-            return Err(op.error(format!("the clusters of `{}` reach past the {WARP_LANES} lanes of a warp", op.name())));
+            return Err(
+                op.error(format!("the clusters of `{}` reach past the {WARP_LANES} lanes of a warp", op.name()))
+            );
         }
         let lanes = self.lanes_at(op)?;
         self.replace(op, &[self.reduce_lanes(kind_of(op).expect("a kind"), op.operand(0), lanes, across)])
@@ -71,18 +73,24 @@ impl<'m> Importer<'_, 'm> {
 
     fn reduce_by_warps(&self, kind: Combining, value: Value<'m>) -> Value<'m> {
         let (e, element, lanes) = (&self.e, value.element(), self.lanes_of_warp());
-        let (parts, part) = (self.buffer(element, MAX_THREADS / WARP_LANES), self.reduce_lanes(kind, value, lanes, WHOLE_WARP));
+        let (parts, part) =
+            (self.buffer(element, MAX_THREADS / WARP_LANES), self.reduce_lanes(kind, value, lanes, WHOLE_WARP));
         e.when(e.compare(IntPredicate::Eq, self.lane(), e.i32(0)), || self.store_at(part, parts, &[self.warp()]));
         self.barrier();
         let by_lanes = || {
-            let (lane, identity) = (e.cast(Arith::IndexCast, self.lane(), Element::Index), kind.identity(e.cx(), element));
+            let (lane, identity) =
+                (e.cast(Arith::IndexCast, self.lane(), Element::Index), kind.identity(e.cx(), element));
             let has_part = e.compare(IntPredicate::Ult, lane, self.warps());
-            let own = e.branch(has_part, &[value.ty()], || vec![self.load_at(parts, &[lane])], || vec![e.constant(identity)]);
+            let own =
+                e.branch(has_part, &[value.ty()], || vec![self.load_at(parts, &[lane])], || vec![e.constant(identity)]);
             vec![Redux::emit(e, own[0], None, kind, None).value(value.ty())]
         };
         let in_turn = || {
             self.nest(&[[e.index(1), self.warps(), e.index(1)]], &[self.load_at(parts, &[e.index(0)])], &|warp, sum| {
-                vec![e.apply(kind.op_name(element).expect("MLIR has checked the kind"), [sum[0], self.load_at(parts, warp)])]
+                vec![e.apply(
+                    kind.op_name(element).expect("MLIR has checked the kind"),
+                    [sum[0], self.load_at(parts, warp)],
+                )]
             })
         };
         e.branch(self.has_whole_warps(), &[value.ty()], by_lanes, in_turn)[0]
@@ -133,7 +141,8 @@ impl<'m> Importer<'_, 'm> {
     fn lanes_of_warp(&self) -> Value<'m> {
         let (e, full) = (&self.e, self.e.index(WARP_LANES));
         let left = self.arith(Arith::SubI, self.threads(), self.arith(Arith::MulI, self.warp(), full));
-        let missing = e.cast(Arith::IndexCast, self.arith(Arith::SubI, full, self.arith(Arith::MinUI, left, full)), Element::I32);
+        let missing =
+            e.cast(Arith::IndexCast, self.arith(Arith::SubI, full, self.arith(Arith::MinUI, left, full)), Element::I32);
         e.select(self.has_whole_warps(), e.i32(-1), e.apply(Arith::ShrUI, [e.i32(-1), missing]))
     }
 
@@ -141,8 +150,10 @@ impl<'m> Importer<'_, 'm> {
     /// votes in front of each branch around it.
     fn lanes_at(&mut self, op: Op<'m>) -> Result<Value<'m>, Diagnostic> {
         self.require_lane_code(op)?;
-        let is_inside = |op: &Op<'m>| op.parent().and_then(|it| Upstream::find(it.name())).is_some_and(Upstream::is_control_flow);
-        let around: Vec<_> = [op].into_iter().chain(op.ancestors()).take_while(|it| !op.has("uniform") && is_inside(it)).collect();
+        let is_inside =
+            |op: &Op<'m>| op.parent().and_then(|it| Upstream::find(it.name())).is_some_and(Upstream::is_control_flow);
+        let around: Vec<_> =
+            [op].into_iter().chain(op.ancestors()).take_while(|it| !op.has("uniform") && is_inside(it)).collect();
         let mut lanes = None;
         for inner in around.into_iter().rev() {
             self.e = Emitter::before(inner.parent().expect("a holder"));
@@ -173,13 +184,19 @@ impl<'m> Importer<'_, 'm> {
     /// Reduces over those of `lanes` whose numbers differ from this lane's only in the bits `across`.
     fn reduce_lanes(&self, kind: Combining, value: Value<'m>, lanes: Value<'m>, across: i64) -> Value<'m> {
         let (e, ty) = (&self.e, value.ty());
-        let of_all = || vec![Redux::emit(e, value, None, kind, (across != WHOLE_WARP).then_some(across as usize)).value(ty)];
+        let of_all =
+            || vec![Redux::emit(e, value, None, kind, (across != WHOLE_WARP).then_some(across as usize)).value(ty)];
         let of_some = || {
-            let first_group = (0..WARP_LANES).filter(|lane| lane & !across == 0).fold(0u32, |mask, lane| mask | 1 << lane);
+            let first_group =
+                (0..WARP_LANES).filter(|lane| lane & !across == 0).fold(0u32, |mask, lane| mask | 1 << lane);
             let first_lane = e.apply(Arith::AndI, [self.lane(), e.i32(WHOLE_WARP & !across)]);
             let group = e.apply(Arith::ShlI, [e.i32((first_group as i32).into()), first_lane]);
             vec![Redux::emit(e, value, Some(e.apply(Arith::AndI, [lanes, group])), kind, None).value(ty)]
         };
-        if across == 0 { value } else { e.branch(e.compare(IntPredicate::Eq, lanes, e.i32(-1)), &[ty], of_all, of_some)[0] }
+        if across == 0 {
+            value
+        } else {
+            e.branch(e.compare(IntPredicate::Eq, lanes, e.i32(-1)), &[ty], of_all, of_some)[0]
+        }
     }
 }

@@ -11,8 +11,15 @@ use super::checks;
 pub(super) fn conversion_of(name: &str) -> Option<Conversion> {
     match name {
         "cf.br" | "cf.cond_br" | "cf.switch" => Some(Conversion::LiftControlFlow),
-        "affine.for" | "affine.if" | "affine.parallel" | "affine.yield" | "affine.load" | "affine.store"
-        | "affine.vector_load" | "affine.vector_store" | "affine.prefetch" => Some(Conversion::LowerAffine),
+        "affine.for"
+        | "affine.if"
+        | "affine.parallel"
+        | "affine.yield"
+        | "affine.load"
+        | "affine.store"
+        | "affine.vector_load"
+        | "affine.vector_store"
+        | "affine.prefetch" => Some(Conversion::LowerAffine),
         _ => None,
     }
 }
@@ -38,9 +45,9 @@ fn check_branches(op: Op<'_>) -> Result<(), Diagnostic> {
         _ if op.successor_count() > 0 && !is_branch => {
             Err(op.error(format!("`{}` takes no successors", op.name())).help("branch with `cf` or `scf` ops"))
         }
-        holder if is_branch && !matches!(holder, "func.func" | "scf.execute_region") => {
-            Err(op.error(format!("`{holder}` cannot hold `{}`", op.name())).help("wrap the blocks in `scf.execute_region`"))
-        }
+        holder if is_branch && !matches!(holder, "func.func" | "scf.execute_region") => Err(op
+            .error(format!("`{holder}` cannot hold `{}`", op.name()))
+            .help("wrap the blocks in `scf.execute_region`")),
         _ => Ok(()),
     }
 }

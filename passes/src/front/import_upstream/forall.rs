@@ -77,7 +77,11 @@ impl<'m> Importer<'_, 'm> {
             return Ok(());
         }
         let asks_who = |op: Op<'m>| {
-            matches!(op.name(), "gpu.global_id" | "gpu.subgroup_id") || matches!(Kind::find(op), Some(Kind::WarpgroupId(_) | Kind::Upstream(Upstream::ThreadId | Upstream::LaneId)))
+            matches!(op.name(), "gpu.global_id" | "gpu.subgroup_id")
+                || matches!(
+                    Kind::find(op),
+                    Some(Kind::WarpgroupId(_) | Kind::Upstream(Upstream::ThreadId | Upstream::LaneId))
+                )
         };
         if over_blocks && self.function.0.descendants().into_iter().any(asks_who) {
             return Ok(());

@@ -28,7 +28,8 @@ impl<'m> Importer<'_, 'm> {
         let offsets = if rest.len() == 3 { as_line(rest[0]) } else { self.enabled_before(enabled) };
         let (line, start) = self.line_through(source, starts);
         let shape = offsets.shape();
-        let positions = e.apply(Arith::AddI, [e.cast(Arith::IndexCast, offsets, Element::Index), self.broadcast(start, &shape)]);
+        let positions =
+            e.apply(Arith::AddI, [e.cast(Arith::IndexCast, offsets, Element::Index), self.broadcast(start, &shape)]);
         let is_masked = !matches!(self.classify(Some(mask)), Mask::All);
         let or_else = |other| e.select(enabled, positions, self.broadcast(e.index(other), &shape));
         if is_masked {
@@ -57,14 +58,30 @@ impl<'m> Importer<'_, 'm> {
         match starts {
             [start] => (source, *start),
             _ if count != Some(0) && (ty.row_major || is_dense && count.is_some()) => {
-                let line = RefType { offset: ty.offset, row_major: ty.row_major, ..RefType::dense(ty.element, ty.space, vec![count]) };
-                let append = |sum, (d, &start)| self.arith(Arith::AddI, self.arith(Arith::MulI, sum, self.extent(source, d)), start);
-                (Reshape::emit(e, source).value(e.cx().memref(&line)), starts.iter().enumerate().fold(e.index(0), append))
+                let line = RefType {
+                    offset: ty.offset,
+                    row_major: ty.row_major,
+                    ..RefType::dense(ty.element, ty.space, vec![count])
+                };
+                let append = |sum, (d, &start)| {
+                    self.arith(Arith::AddI, self.arith(Arith::MulI, sum, self.extent(source, d)), start)
+                };
+                (
+                    Reshape::emit(e, source).value(e.cx().memref(&line)),
+                    starts.iter().enumerate().fold(e.index(0), append),
+                )
             }
-            [rows @ .., start] => {
-                (self.view(source, &rows.iter().map(|&row| DimIndex::At(row)).chain([DimIndex::All]).collect::<Vec<_>>()), *start)
-            }
-            [] => (Reshape::emit(e, source).value(e.cx().memref(&RefType::strided(ty.element, ty.space, vec![Some(1)]))), e.index(0)),
+            [rows @ .., start] => (
+                self.view(
+                    source,
+                    &rows.iter().map(|&row| DimIndex::At(row)).chain([DimIndex::All]).collect::<Vec<_>>(),
+                ),
+                *start,
+            ),
+            [] => (
+                Reshape::emit(e, source).value(e.cx().memref(&RefType::strided(ty.element, ty.space, vec![Some(1)]))),
+                e.index(0),
+            ),
         }
     }
 

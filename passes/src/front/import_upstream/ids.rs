@@ -15,8 +15,12 @@ impl<'m> Importer<'_, 'm> {
         if self.is_lane_code(op) || !self.function.is_kernel() {
             return Ok(());
         }
-        let error = op.error(format!("`{}` is lane-level, and this is {} code", op.name(), self.function.semantics().name()));
-        Err(error.help(format!("put it in a `gpu.func`, or give the kernel `mgpu.semantics = {:?}`", Semantics::Lane.name())))
+        let error =
+            op.error(format!("`{}` is lane-level, and this is {} code", op.name(), self.function.semantics().name()));
+        Err(error.help(format!(
+            "put it in a `gpu.func`, or give the kernel `mgpu.semantics = {:?}`",
+            Semantics::Lane.name()
+        )))
     }
 
     /// The threads of the block. A constant in the end, but the launch may be the first to tell.

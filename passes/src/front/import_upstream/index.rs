@@ -46,7 +46,11 @@ impl<'m> Importer<'_, 'm> {
             (_, "index.cmp") => {
                 let spelling = op.attribute("pred").as_ref().map(Attribute::to_string).unwrap_or_default();
                 let is_spelt = |it: &IntPredicate| spelling.ends_with(&format!(" {it:?}>").to_lowercase());
-                e.compare(IntPredicate::ALL.into_iter().find(is_spelt).expect("a predicate"), op.operand(0), op.operand(1))
+                e.compare(
+                    IntPredicate::ALL.into_iter().find(is_spelt).expect("a predicate"),
+                    op.operand(0),
+                    op.operand(1),
+                )
             }
             _ => e.constant(op.attribute("value").expect("a constant's value")),
         };

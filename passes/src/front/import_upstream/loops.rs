@@ -45,7 +45,10 @@ impl<'m> Importer<'_, 'm> {
         let intervals: Vec<_> = (0..rank).map(|d| [0, 1, 2].map(|group| op.operand(group * rank + d))).collect();
         let results = self.nest(&intervals, &op.operands()[3 * rank..], &|counters, so_far| {
             let pairs = so_far.iter().zip(self.take_block(op.body(), counters));
-            pairs.zip(end.blocks()).map(|((&so_far, own), combiner)| self.take_block(combiner, &[so_far, own])[0]).collect()
+            pairs
+                .zip(end.blocks())
+                .map(|((&so_far, own), combiner)| self.take_block(combiner, &[so_far, own])[0])
+                .collect()
         });
         self.replace(op, &results)
     }

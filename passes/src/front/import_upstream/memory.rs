@@ -88,7 +88,10 @@ impl<'m> Importer<'_, 'm> {
         }
         let private = ty.space != Space::Shared;
         let buffer = if private && self.is_lane_code(op) {
-            let bits = extents.iter().flatten().fold(ty.element.stored_bits() as usize, |bits, &n| bits.saturating_mul(n as usize));
+            let bits = extents
+                .iter()
+                .flatten()
+                .fold(ty.element.stored_bits() as usize, |bits, &n| bits.saturating_mul(n as usize));
             let address = Local::emit(&self.e, bits.div_ceil(8)).value(self.e.cx().pointer(Space::Local));
             self.whole_memory(address, &RefType::dense(ty.element, Space::Local, extents))
         } else {

@@ -81,7 +81,9 @@ fn rewrite_named(name: &str) -> Option<Rewrite> {
         "memref.dealloc" | "memref.prefetch" => |i, op| i.replace(op, &[]),
         "vector.transfer_read" | "vector.transfer_write" => |i, op| i.transfer(op, None, None),
         "vector.load" | "vector.store" | "vector.maskedload" | "vector.maskedstore" => |i, op| i.vector_access(op),
-        "vector.gather" | "vector.scatter" | "vector.expandload" | "vector.compressstore" => |i, op| i.gather(op, None, None),
+        "vector.gather" | "vector.scatter" | "vector.expandload" | "vector.compressstore" => {
+            |i, op| i.gather(op, None, None)
+        }
         "vector.create_mask" | "vector.constant_mask" => |i, op| i.create_mask(op),
         "vector.mask" => |i, op| i.masked(op),
         "vector.shuffle" => |i, op| i.shuffle(op),
@@ -90,17 +92,23 @@ fn rewrite_named(name: &str) -> Option<Rewrite> {
         "vector.deinterleave" => |i, op| i.deinterleave(op),
         "scf.forall" => |i, op| i.forall(op),
         "scf.parallel" => |i, op| i.parallel(op),
-        "gpu.global_id" | "gpu.subgroup_id" | "gpu.num_subgroups" | "gpu.subgroup_size" => |i, op| i.thread_position(op),
-        "gpu.cluster_id" | "gpu.cluster_block_id" | "gpu.cluster_dim" | "gpu.cluster_dim_blocks" => |i, op| i.cluster_position(op),
+        "gpu.global_id" | "gpu.subgroup_id" | "gpu.num_subgroups" | "gpu.subgroup_size" => {
+            |i, op| i.thread_position(op)
+        }
+        "gpu.cluster_id" | "gpu.cluster_block_id" | "gpu.cluster_dim" | "gpu.cluster_dim_blocks" => {
+            |i, op| i.cluster_position(op)
+        }
         "gpu.subgroup_reduce" => |i, op| i.subgroup_reduce(op),
         "gpu.subgroup_broadcast" => |i, op| i.subgroup_broadcast(op),
         "gpu.rotate" => |i, op| i.rotate(op),
         "gpu.all_reduce" => |i, op| i.all_reduce(op),
         // Those whose size a launch gives are gone by now.
-        "gpu.dynamic_shared_memory" => |_, op| {
-            let error = op.error("`gpu.dynamic_shared_memory` needs to be in a kernel whose `gpu.launch_func` gives it a constant size");
-            Err(error.help("or use a `workgroup` buffer of static size"))
-        },
+        "gpu.dynamic_shared_memory" => {
+            |_, op| {
+                let error = op.error("`gpu.dynamic_shared_memory` needs to be in a kernel whose `gpu.launch_func` gives it a constant size");
+                Err(error.help("or use a `workgroup` buffer of static size"))
+            }
+        }
         _ if index::counterpart(name).is_some() => |i, op| i.index(op),
         _ => return None,
     };
@@ -137,7 +145,9 @@ pub fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
     // The function around it would be taken for a kernel, and refused for another reason.
     all.iter().copied().filter(|op| op.name() == "gpu.launch").try_for_each(Refusal::check)?;
     let is_upstream = |op: Op<'_>| {
-        rewrite_of(op).is_some() || conversions::conversion_of(op.name()).is_some() || matches!(op.name(), "gpu.module" | "memref.global")
+        rewrite_of(op).is_some()
+            || conversions::conversion_of(op.name()).is_some()
+            || matches!(op.name(), "gpu.module" | "memref.global")
     };
     if !all.into_iter().any(is_upstream) {
         return Ok(false);
@@ -236,8 +246,18 @@ impl<'m> Importer<'_, 'm> {
                     self.recover_product(op, None);
                 }
                 (None, "memref.transpose") => self.transpose_ref(op)?,
-                (None, "arith.select" | "scf.for" | "scf.while" | "scf.yield" | "scf.condition") => self.carry_refs(op)?,
-                (None, "memref.dim" | "memref.extract_aligned_pointer_as_index" | Load::NAME | Store::NAME | Atomic::NAME | Copy::NAME) => op
+                (None, "arith.select" | "scf.for" | "scf.while" | "scf.yield" | "scf.condition") => {
+                    self.carry_refs(op)?
+                }
+                (
+                    None,
+                    "memref.dim"
+                    | "memref.extract_aligned_pointer_as_index"
+                    | Load::NAME
+                    | Store::NAME
+                    | Atomic::NAME
+                    | Copy::NAME,
+                ) => op
                     .operands()
                     .into_iter()
                     .enumerate()

@@ -156,16 +156,22 @@ fn describe_kernel<'m>(old: Op<'m>, kernel: Function<'m>, launches: &[Launch]) -
         op.set_attribute(Function::CLUSTER, cluster);
     } else if let Some(launch) = launches.iter().find(|it| !it.cluster.is_empty() && !op.has(Function::CLUSTER)) {
         let shape: Option<Vec<_>> = launch.cluster.iter().map(|&blocks| i32::try_from(blocks?).ok()).collect();
-        let shape = shape.filter(|_| launches.iter().all(|other| other.cluster == launch.cluster)).ok_or_else(|| {
-            let error = old.error(format!("the launches of `@{}` have no single, constant cluster", kernel.name()));
-            error.help("state it in the kernel, as `known_cluster_size`")
-        })?;
+        let shape =
+            shape.filter(|_| launches.iter().all(|other| other.cluster == launch.cluster)).ok_or_else(|| {
+                let error = old.error(format!("the launches of `@{}` have no single, constant cluster", kernel.name()));
+                error.help("state it in the kernel, as `known_cluster_size`")
+            })?;
         op.set_attribute(Function::CLUSTER, cx.i32_array(&shape));
     }
     Ok(())
 }
 
-fn attribution<'m>(e: &Emitter<'m>, function: Op<'m>, old: Value<'m>, is_shared: bool) -> Result<Value<'m>, Diagnostic> {
+fn attribution<'m>(
+    e: &Emitter<'m>,
+    function: Op<'m>,
+    old: Value<'m>,
+    is_shared: bool,
+) -> Result<Value<'m>, Diagnostic> {
     let Some(ty) = old.ty().as_ref().filter(|ty| ty.row_major && ty.static_shape().is_some()) else {
         let error = function.error(format!("unsupported type `{}` among the buffers of this function", old.ty()));
         return Err(error.help("give it scalar elements, a static shape and no layout"));
@@ -181,7 +187,8 @@ fn allocate<'m>(e: &Emitter<'m>, ty: &RefType) -> Value<'m> {
 
 /// All of a kernel's `gpu.dynamic_shared_memory` is one buffer, as large as its launches ask.
 fn share_dynamic_memory<'m>(editor: &Editor<'m>, e: &Emitter<'m>, function: Op<'m>, launches: &[Launch]) {
-    let users: Vec<_> = function.descendants().into_iter().filter(|op| op.name() == "gpu.dynamic_shared_memory").collect();
+    let users: Vec<_> =
+        function.descendants().into_iter().filter(|op| op.name() == "gpu.dynamic_shared_memory").collect();
     let sizes: Option<Vec<_>> = launches.iter().map(|launch| launch.shared_bytes).collect();
     if let (Some(first), Some(bytes @ 1..)) = (users.first(), sizes.and_then(|sizes| sizes.into_iter().max())) {
         e.set_location(first.location());

@@ -94,7 +94,9 @@ impl<'m> Importer<'_, 'm> {
     pub(super) fn axes(&self, source: Value<'m>) -> Vec<Axis<'m>> {
         let ask = |d| Stride::emit(&self.e, source, d).value(self.e.cx().scalar(Element::Index));
         let strides = ref_type(source).strides.into_iter().enumerate();
-        strides.map(|(d, stride)| (self.extent(source, d), stride.map_or_else(|| ask(d), |n| self.e.index(n)))).collect()
+        strides
+            .map(|(d, stride)| (self.extent(source, d), stride.map_or_else(|| ask(d), |n| self.e.index(n))))
+            .collect()
     }
 
     /// No element of it is inside unless all of `fits` hold.

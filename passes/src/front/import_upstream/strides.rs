@@ -56,19 +56,27 @@ impl<'m> Importer<'_, 'm> {
         if may_have_gaps(source) {
             return Err(lost(op));
         }
-        let read = |d: usize| self.e.cast(Arith::IndexCast, self.load_at(shape, &[self.e.index(d as i64)]), Element::Index);
+        let read =
+            |d: usize| self.e.cast(Arith::IndexCast, self.load_at(shape, &[self.e.index(d as i64)]), Element::Index);
         let extents = ref_type(op.result(0)).extents.into_iter().enumerate();
-        let axes = self.dense_axes(extents.map(|(d, extent)| extent.map_or_else(|| read(d), |n| self.e.index(n))).collect());
+        let axes =
+            self.dense_axes(extents.map(|(d, extent)| extent.map_or_else(|| read(d), |n| self.e.index(n))).collect());
         self.rearrange(op, source, self.e.index(0), axes)
     }
 
     /// `memref.view`, of bytes as any other element.
     pub(super) fn view_of_bytes(&mut self, op: Op<'m>) -> Rewritten {
         let (e, source, ty) = (&self.e, self.with_proven_type(op.operand(0)), ref_type(op.result(0)));
-        let (bytes, shift, mut sizes) = (i64::from(ty.element.stored_bits() / 8).max(1), op.operand(1), op.operands().split_off(2).into_iter());
-        let extents = ty.extents.iter().map(|extent| extent.map_or_else(|| sizes.next().expect("a size"), |n| e.index(n)));
-        let (axes, address) = (self.dense_axes(extents.collect()), Address::emit(e, source).value(e.cx().pointer(ref_type(source).space)));
-        let last = self.arith(Arith::SubI, self.arith(Arith::DivUI, self.extent(source, 0), e.index(bytes)), e.index(1));
+        let (bytes, shift, mut sizes) =
+            (i64::from(ty.element.stored_bits() / 8).max(1), op.operand(1), op.operands().split_off(2).into_iter());
+        let extents =
+            ty.extents.iter().map(|extent| extent.map_or_else(|| sizes.next().expect("a size"), |n| e.index(n)));
+        let (axes, address) = (
+            self.dense_axes(extents.collect()),
+            Address::emit(e, source).value(e.cx().pointer(ref_type(source).space)),
+        );
+        let last =
+            self.arith(Arith::SubI, self.arith(Arith::DivUI, self.extent(source, 0), e.index(bytes)), e.index(1));
         let fits = vec![
             IsAligned::emit(e, address, bytes as usize).value(e.cx().scalar(Element::I1)),
             e.compare(IntPredicate::Eq, self.arith(Arith::RemUI, shift, e.index(bytes)), e.index(0)),
@@ -83,7 +91,9 @@ impl<'m> Importer<'_, 'm> {
     /// A dense view of all the memory at `address`, of a static shape.
     pub(super) fn whole_memory(&mut self, address: Value<'m>, ty: &RefType) -> Value<'m> {
         let numbers = ty.extents.iter().zip(&ty.strides);
-        let axes: Vec<_> = numbers.map(|(extent, stride)| (self.e.index(extent.unwrap_or(0)), self.e.index(stride.unwrap_or(0)))).collect();
+        let axes: Vec<_> = numbers
+            .map(|(extent, stride)| (self.e.index(extent.unwrap_or(0)), self.e.index(stride.unwrap_or(0))))
+            .collect();
         let (view, link) = self.view_of_address(address, self.e.index(0), &axes, Vec::new(), ty);
         self.links.insert(view, link);
         self.bases.insert(view);
@@ -94,10 +104,19 @@ impl<'m> Importer<'_, 'm> {
     fn base_of(&self, op: Op<'m>, mut view: Value<'m>) -> Result<Value<'m>, Diagnostic> {
         while !(self.bases.contains(&view) || view.defining_op().and_then(Alloc::of).is_some() || is_argument(view)) {
             // The rows of a padded buffer are further apart than its type says.
-            let is_padded = self.used_parts.get(&view).is_some_and(|parts| parts.iter().skip(1).any(|it| !matches!(it, DimIndex::All)));
+            let is_padded = self
+                .used_parts
+                .get(&view)
+                .is_some_and(|parts| parts.iter().skip(1).any(|it| !matches!(it, DimIndex::All)));
             view = match view.defining_op().filter(|_| !is_padded).and_then(|maker| Some((Kind::find(maker)?, maker))) {
-                Some((Kind::Index(_) | Kind::Reshape(_) | Kind::View(_) | Kind::Address(_) | Kind::Upstream(Upstream::TransposeRef), maker))
-                    if maker.operand_count() > 0 => maker.operand(0),
+                Some((
+                    Kind::Index(_)
+                    | Kind::Reshape(_)
+                    | Kind::View(_)
+                    | Kind::Address(_)
+                    | Kind::Upstream(Upstream::TransposeRef),
+                    maker,
+                )) if maker.operand_count() > 0 => maker.operand(0),
                 _ => return Err(lost(op)),
             };
         }
@@ -143,7 +162,9 @@ impl<'m> Importer<'_, 'm> {
     ) -> Result<Value<'m>, Diagnostic> {
         let (e, written) = (&self.e, ref_type(op.result(0)));
         if written.element.stored_bits() < 8 {
-            return Err(op.error(format!("`{}` takes elements of 8 bits or more", op.name())).help("use `mgpu.reinterpret`"));
+            return Err(op
+                .error(format!("`{}` takes elements of 8 bits or more", op.name()))
+                .help("use `mgpu.reinterpret`"));
         }
         fits.extend(self.conditions_of_lying_inside(source).ok_or_else(|| lost(op))?);
         let span = self.arith(Arith::SubI, high, low);
@@ -174,7 +195,8 @@ impl<'m> Importer<'_, 'm> {
 /// Whether the elements are not known to follow one another, whatever the written type says.
 fn may_have_gaps(source: Value<'_>) -> bool {
     let ty = ref_type(source);
-    !ty.row_major && (ty.strides.contains(&None) || ty.strides != RefType::dense(ty.element, ty.space, ty.extents).strides)
+    !ty.row_major
+        && (ty.strides.contains(&None) || ty.strides != RefType::dense(ty.element, ty.space, ty.extents).strides)
 }
 
 fn lost(op: Op<'_>) -> Diagnostic {

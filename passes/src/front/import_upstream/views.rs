@@ -56,7 +56,8 @@ pub(super) fn claims_more(cast: Op<'_>) -> bool {
 
 pub(super) fn claims_beyond(to: &RefType, from: &RefType) -> bool {
     let numbers = |ty: &RefType| [&ty.extents[..], &ty.strides, &[ty.offset]].concat();
-    to.row_major && !from.row_major || numbers(from).into_iter().zip(numbers(to)).any(|(from, to)| to.is_some() && from != to)
+    to.row_major && !from.row_major
+        || numbers(from).into_iter().zip(numbers(to)).any(|(from, to)| to.is_some() && from != to)
 }
 
 /// The same ref under another type, which the verifier refuses if that claims too much.
@@ -147,10 +148,12 @@ impl<'m> Importer<'_, 'm> {
     }
 
     pub(super) fn transpose_ref(&mut self, op: Op<'m>) -> Rewritten {
-        let (source, order) = (self.with_proven_type(op.operand(0)), op.attribute("permutation").and_then(|it| it.as_projection()));
+        let (source, order) =
+            (self.with_proven_type(op.operand(0)), op.attribute("permutation").and_then(|it| it.as_projection()));
         let Some(order) = order.filter(|_| source != op.operand(0)) else { return Ok(()) };
         let from = ref_type(source);
-        let [extents, strides] = [&from.extents, &from.strides].map(|numbers| order.iter().map(|&d| numbers[d]).collect());
+        let [extents, strides] =
+            [&from.extents, &from.strides].map(|numbers| order.iter().map(|&d| numbers[d]).collect());
         let ty = self.e.cx().memref(&RefType { extents, strides, row_major: false, ..from });
         self.replace_ref(op, self.e.like(op).operand(source).value(ty))
     }

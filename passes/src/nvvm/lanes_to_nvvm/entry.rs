@@ -283,7 +283,8 @@ impl<'s, 'm> NvvmLowering<'s, 'm> {
     pub(super) fn constant_address(&mut self, bytes: Vec<u8>, alignment: Option<i64>) -> Value<'m> {
         let (cx, key) = (self.e.cx(), (bytes, alignment));
         let name = self.symbols.constants.get(&key).cloned().unwrap_or_else(|| {
-            let name = format!("{}_{}", if alignment.is_some() { "table" } else { "string" }, self.symbols.constants.len());
+            let name =
+                format!("{}_{}", if alignment.is_some() { "table" } else { "string" }, self.symbols.constants.len());
             self.declare("llvm.mlir.global", &name, |op| {
                 let op = byte_array(cx, op, key.0.len(), Space::Global, "internal");
                 let op = op.flag("constant", true).attribute("value", cx.string(&key.0));

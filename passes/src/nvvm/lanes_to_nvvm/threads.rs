@@ -26,13 +26,18 @@ pub(super) fn needs_warpgroup(kernel: Function<'_>, ops: &[Op<'_>]) -> bool {
 pub(super) fn check_block(kernel: Function<'_>) -> Result<(), Diagnostic> {
     if kernel.block().is_none() {
         let error = kernel.0.error(format!("`@{}` does not state the size of its blocks", kernel.name()));
-        return Err(error.help("give it with `--block X,Y,Z` or the option `block`, or in the kernel as `known_block_size`"));
+        return Err(
+            error.help("give it with `--block X,Y,Z` or the option `block`, or in the kernel as `known_block_size`")
+        );
     }
     let reads_shape = |op: &Op<'_>| {
         let text = op.attribute("asm_string").and_then(|text| text.as_string()).unwrap_or_default();
-        ["tid.", "ntid."].iter().any(|name| op.name().contains(&format!("sreg.{name}")) || text.contains(&format!("%{name}")))
+        ["tid.", "ntid."]
+            .iter()
+            .any(|name| op.name().contains(&format!("sreg.{name}")) || text.contains(&format!("%{name}")))
     };
-    let Some(op) = (!kernel.has_linear_block()).then(|| kernel.0.descendants().into_iter().find(reads_shape)).flatten() else {
+    let Some(op) = (!kernel.has_linear_block()).then(|| kernel.0.descendants().into_iter().find(reads_shape)).flatten()
+    else {
         return Ok(());
     };
     let error = op.error("`%tid` and `%ntid` do not show the shape of a block of several dimensions");

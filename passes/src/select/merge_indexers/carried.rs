@@ -32,7 +32,8 @@ impl<'m> Merger<'_, 'm> {
             positions.push(own.unwrap_or_else(|| self.e.op("vector.step").value(self.positions_type(extent))));
         }
         if merged.chain.indexer.dims.iter().any(|dim| dim.positions.is_some()) {
-            let error = user.error(format!("a gathered dimension needs a static extent to pass through `{}`", user.name()));
+            let error =
+                user.error(format!("a gathered dimension needs a static extent to pass through `{}`", user.name()));
             return Err(error.help("do not cast its extent to `?`"));
         }
         let travelling = numbers(&pattern(merged.ty)).into_iter().zip(numbers(&merged.chain.indexer));
@@ -76,7 +77,9 @@ impl<'m> Merger<'_, 'm> {
     /// The operands of `op`, with a pointer in place of each ref and the numbers of all refs at the end.
     pub(super) fn pass_on(&self, op: Op<'m>) -> Result<Vec<Value<'m>>, Diagnostic> {
         let (mut operands, mut numbers) = (op.operands(), Vec::new());
-        for (position, operand) in operands.iter_mut().enumerate().filter(|(_, operand)| self.refs.contains_key(operand)) {
+        for (position, operand) in
+            operands.iter_mut().enumerate().filter(|(_, operand)| self.refs.contains_key(operand))
+        {
             let (pointer, travelling) = self.pack(op, position)?;
             *operand = pointer;
             numbers.extend(travelling);

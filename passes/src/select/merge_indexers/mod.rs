@@ -38,8 +38,18 @@ fn run(editor: &Editor<'_>) -> Result<(), Diagnostics> {
         let ints = Ints::new(&emitter, &intervals, Element::Index);
         let (refs, views, queries, retired) = Default::default();
         let gathered = travelling::Gathered::of_kernel(kernel);
-        let mut merger =
-            Merger { editor, kernel, e: &emitter, ints, intervals: &intervals, refs, views, queries, retired, gathered };
+        let mut merger = Merger {
+            editor,
+            kernel,
+            e: &emitter,
+            ints,
+            intervals: &intervals,
+            refs,
+            views,
+            queries,
+            retired,
+            gathered,
+        };
         let ops = kernel.body().ops();
         kernel.body().arguments().into_iter().filter(|v| v.ty().is_memref()).for_each(|root| merger.open_root(root));
         ops.into_iter().try_for_each(|op| merger.merge_op(op))?;

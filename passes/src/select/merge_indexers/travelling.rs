@@ -27,9 +27,11 @@ impl<'m> Gathered<'m> {
             Some(_) => Some(MergedView::of(op.result(0)).gathers().into_iter().fold(0, |dims, (d, _)| dims | 1 << d)),
             None => Index::of(op).map(|index| after_index(index, 0)),
         };
-        let mut pending: Vec<_> = ops.iter().filter_map(|op| Some((gathers(op).filter(|&dims| dims != 0)?, op.result(0)))).collect();
+        let mut pending: Vec<_> =
+            ops.iter().filter_map(|op| Some((gathers(op).filter(|&dims| dims != 0)?, op.result(0)))).collect();
         for &op in ops.iter().filter(|_| !pending.is_empty()) {
-            let select = (Kind::of(op) == Kind::Upstream(Upstream::Select)).then(|| Join { targets: op.results(), sources: vec![(op, 1), (op, 2)] });
+            let select = (Kind::of(op) == Kind::Upstream(Upstream::Select))
+                .then(|| Join { targets: op.results(), sources: vec![(op, 1), (op, 2)] });
             for Join { targets, sources } in joins(op).into_iter().chain(select) {
                 found.targets.extend(sources.into_iter().map(|source| (source, targets.clone())));
             }
@@ -54,7 +56,9 @@ impl<'m> Gathered<'m> {
     pub(super) fn of(&self, target: Value<'m>) -> Vec<(usize, i64)> {
         let Some(dims) = self.dims.get(&target) else { return Vec::new() };
         let extents = target.ty().as_ref().expect("a verified ref").extents.into_iter().enumerate();
-        extents.filter_map(|(d, extent)| Some((d, extent.filter(|&extent| extent > 0 && dims >> d & 1 == 1)?))).collect()
+        extents
+            .filter_map(|(d, extent)| Some((d, extent.filter(|&extent| extent > 0 && dims >> d & 1 == 1)?)))
+            .collect()
     }
 
     /// The same for what an operand becomes.
