@@ -105,6 +105,9 @@ impl<'m> For<'m> {
 }
 
 impl<'m> If<'m> {
+    /// A flag: the first arm is a copy of the second without some of its bounds checks.
+    pub const JOINED_CHECKS: &'static str = "mgpu.joined_checks";
+
     pub fn condition(self) -> Value<'m> {
         self.0.operand(0)
     }

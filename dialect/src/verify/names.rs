@@ -6,7 +6,7 @@ use crate::{
     attributes::{LayoutName, Syntax, SyntaxError},
     ir::Op,
     nearest,
-    ops::{FAST_ACCUMULATION, FP8, For, Kind, LAYOUT, TABLE, TF32, Upstream},
+    ops::{FAST_ACCUMULATION, FP8, For, If, Kind, LAYOUT, TABLE, TF32, Upstream},
     suggestion,
 };
 
@@ -58,6 +58,7 @@ pub(super) fn check_attributes(op: Op<'_>) -> Verdict {
         Some(Kind::Upstream(Upstream::Assembly)) => vec![LAYOUT, Emitter::PURE],
         Some(Kind::Upstream(Upstream::Contract)) => vec![LAYOUT, TF32, FP8, FAST_ACCUMULATION],
         Some(Kind::Upstream(Upstream::For)) => vec![LAYOUT, For::INDEPENDENT],
+        Some(Kind::Upstream(Upstream::If)) => vec![LAYOUT, If::JOINED_CHECKS],
         Some(_) => vec![LAYOUT],
         None if op.name() == "func.func" => function::ATTRIBUTES.to_vec(),
         None => Vec::new(),
@@ -92,6 +93,7 @@ pub(super) fn check_attributes(op: Op<'_>) -> Verdict {
     }
     read::<LayoutName>(op, LAYOUT)?;
     read::<()>(op, For::INDEPENDENT)?;
+    read::<()>(op, If::JOINED_CHECKS)?;
     read::<()>(op, Emitter::PURE).map(drop)
 }
 

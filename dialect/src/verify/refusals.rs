@@ -61,19 +61,6 @@ pub const REFUSALS: &[Refusal] = &[
         way_out: "let the sparsifier generate loops, and not library calls",
     },
     Refusal {
-        ops: &[
-            "gpu.subgroup_mma_compute",
-            "gpu.subgroup_mma_constant_matrix",
-            "gpu.subgroup_mma_elementwise",
-            "gpu.subgroup_mma_extract_thread_local",
-            "gpu.subgroup_mma_insert_thread_local",
-            "gpu.subgroup_mma_load_matrix",
-            "gpu.subgroup_mma_store_matrix",
-        ],
-        reason: "mgpu has no matrix that a single warp holds",
-        way_out: "keep the `vector.contract`, in a kernel of block semantics, where it uses the tensor cores",
-    },
-    Refusal {
         ops: &["gpu.warp_execute_on_lane_0"],
         reason: "its vectors are only half distributed",
         way_out: "finish the distribution, or keep whole vectors in a kernel of block semantics",

@@ -85,6 +85,7 @@ static ORDER: &[Step] = &[
     rewrite(&place::insert_barriers::PASS, Selected, Selected),
     rewrite(&place::choose_arrivals::PASS, Selected, Placed),
     rewrite(&lanes::lower_to_lanes::PASS, Placed, Flat),
+    rewrite(&lanes::join_checks::PASS, Flat, Flat),
     local(&lanes::legalize_redux::PASS, Flat),
     local(&front::simplify::PASS, Flat),
     rewrite(&nvvm::lanes_to_nvvm::PASS, Flat, Nvvm),

@@ -1,7 +1,7 @@
 //! From a lowered module to PTX.
 
 use mgpu_dialect::{
-    Diagnostic, Diagnostics, Severity, SourceLocation, bug,
+    Diagnostic, Diagnostics, Function, Severity, SourceLocation, bug,
     ir::{LlvmModule, Module, NoThread, Op, PassManager, UpstreamPass},
 };
 use mgpu_layout::Target;
@@ -9,17 +9,26 @@ use mgpu_layout::Target;
 /// ptxas does the real optimisation. These three save the code generator about the time that they take, while
 /// `default<O2>` nearly doubles LLVM's time for the same number of machine instructions.
 const LLVM_PASSES: &str = "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
+/// Tiles are unrolled already. Code of single threads has loops over elements, and arrays that only unrolling keeps in
+/// registers.
+const UNROLLING_PASSES: &str = "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,sroa,loop-unroll<O3>,sroa,\
+    early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
+
+fn llvm_passes(module: &mut Module<'_>) -> &'static str {
+    let has_block = module.edit(|editor| editor.root().body().ops().into_iter().any(|op| op.has(Function::BLOCK)));
+    if has_block { UNROLLING_PASSES } else { LLVM_PASSES }
+}
 
 /// The LLVM IR that the code generator would get. `has_assembly` says whether the user wrote any of it.
 pub(crate) fn llvm_text(module: &mut Module<'_>, target: Target, has_assembly: bool) -> Result<String, Diagnostics> {
     let llvm = translate(module, target).map_err(|errors| blame(errors, has_assembly))?;
-    explain(llvm.into_text(LLVM_PASSES), module, has_assembly)
+    explain(llvm.into_text(llvm_passes(module)), module, has_assembly)
 }
 
 pub(crate) fn generate(module: &mut Module<'_>, target: Target, has_assembly: bool) -> Result<String, Diagnostics> {
     let llvm = translate(module, target).map_err(|errors| blame(errors, has_assembly))?;
     let _span = tracing::debug_span!("generate_ptx").entered();
-    explain(llvm.into_ptx(LLVM_PASSES), module, has_assembly)
+    explain(llvm.into_ptx(llvm_passes(module)), module, has_assembly)
 }
 
 fn explain(

@@ -2,7 +2,8 @@
 
 use mgpu::{Array, Kernel, Module, Scalar};
 
-use crate::harness::{array, compile, fault, noise, ok, options, run, values};
+use super::pipelines::float;
+use crate::harness::{array, compile, fault, noise, ok, options, run, try_run, values};
 
 tests![
     blocks_have_three_dimensions,
@@ -12,8 +13,10 @@ tests![
     warps_reduce_what_reaches_the_op,
     clusters_of_lanes_reduce,
     lanes_rotate_and_broadcast,
+    warps_multiply_matrices,
     branches_return_and_break,
     private_arrays_pass_through_helpers_and_loops,
+    checks_in_front_of_loops_miss_no_fault,
     atomics_of_every_kind,
     the_host_is_dropped_and_names_are_kept_apart,
 ];
@@ -147,6 +150,42 @@ fn lanes_rotate_and_broadcast() {
     });
 }
 
+fn warps_multiply_matrices() {
+    for (m, n) in [(16, 16), (32, 8), (8, 32)] {
+        let text = format!(
+            r#"!a = !gpu.mma_matrix<{m}x16xf16, "AOp">
+            !b = !gpu.mma_matrix<16x{n}xf16, "BOp">
+            !c = !gpu.mma_matrix<{m}x{n}xf32, "COp">
+            gpu.module @m {{ gpu.func @k(%x: memref<32x32xf32>, %y: memref<?xf32>) workgroup(%h: memref<32x32xf16, 3>) kernel {{
+              %t = gpu.thread_id x
+              %c0 = index.constant 0
+              %row = vector.load %x[%t, %c0] : memref<32x32xf32>, vector<32xf32>
+              %halves = arith.truncf %row : vector<32xf32> to vector<32xf16>
+              vector.store %halves, %h[%t, %c0] : memref<32x32xf16, 3>, vector<32xf16>
+              gpu.barrier
+              %one = arith.constant 1.0 : f32
+              %ones = gpu.subgroup_mma_constant_matrix %one : !c
+              %sum = affine.for %k = 0 to 32 step 16 iter_args(%c = %ones) -> !c {{
+                %a = gpu.subgroup_mma_load_matrix %h[%c0, %k] {{leadDimension = 32 : index, transpose}} : memref<32x32xf16, 3> -> !a
+                %b = gpu.subgroup_mma_load_matrix %h[%k, %c0] {{leadDimension = 32 : index}} : memref<32x32xf16, 3> -> !b
+                %next = gpu.subgroup_mma_compute %a, %b, %c {{a_transpose}} : !a, !b -> !c
+                affine.yield %next : !c
+              }}
+              %less = gpu.subgroup_mma_elementwise subf %ones, %sum : (!c, !c) -> !c
+              gpu.subgroup_mma_store_matrix %less, %y[%c0] {{leadDimension = {n} : index}} : !c, memref<?xf32>
+              gpu.return
+            }} }}"#
+        );
+        // The first factor is read by columns where they fit.
+        let text = if m == 32 { text.replace(", transpose}", "}") } else { text };
+        let a = |i: i64, k: i64| if m == 32 { float(i * 32 + k) } else { float(k % 16 * 32 + k / 16 * 16 + i) };
+        let y = array(&[m * n], |_| 0f32);
+        run(&with_block(&text, [32, 1, 1]), &[1], args![&array(&[32, 32], float), &y]);
+        let expected = (0..m * n).map(|at| -(0..32).map(|k| a(at / n, k) * float(k * 32 + at % n)).sum::<f32>());
+        assert_eq!(values::<f32>(&y), Vec::from_iter(expected), "{m}x{n}");
+    }
+}
+
 fn branches_return_and_break() {
     // The position of the first earlier value that is greater; the thread returns if there is none.
     let body = "cf.br ^head(%c0 : index)
@@ -205,6 +244,49 @@ fn private_arrays_pass_through_helpers_and_loops() {
     let past = "%a = memref.alloca() : memref<4xi32, 5>\nmemref.store %v, %a[%t] : memref<4xi32, 5>\n%r = arith.addi %v, %v : i32";
     let fault = fault(&with_block(&text(past, ""), [5, 1, 1]), &[1], args![&array(&[5], input), &array(&[5], input)]);
     assert!(fault.to_string().contains("the private array at"), "{fault}");
+}
+
+fn checks_in_front_of_loops_miss_no_fault() {
+    let kernel = with_block(
+        "gpu.module @m { gpu.func @k(%x: memref<?xi32>, %y: memref<2xi32>, %start: index, %end: index, %shift: index) kernel {
+          %t = gpu.thread_id x
+          %zero = arith.constant 0 : i32
+          %c3 = index.constant 3
+          %sum = scf.for %i = %start to %end step %c3 iter_args(%outer = %zero) -> i32 {
+            %inner = affine.for %j = 0 to 2 iter_args(%s = %outer) -> i32 {
+              %at = affine.apply affine_map<(i, j)[s, t] -> (2 * i - j + s + t)>(%i, %j)[%shift, %t]
+              %v = memref.load %x[%at] : memref<?xi32>
+              %next = arith.addi %s, %v : i32
+              affine.yield %next : i32
+            }
+            scf.yield %inner : i32
+          }
+          memref.store %sum, %y[%t] : memref<2xi32>
+          gpu.return
+        } }",
+        [2, 1, 1],
+    );
+    let half = i64::MIN / 2;
+    for [start, end, shift] in
+        [[0, 7, 1], [0, 9, 1], [0, 10, 1], [0, 7, 0], [0, 7, 2], [-3, 4, 7], [5, 5, 99], [half, half + 4, i64::MIN + 1]]
+    {
+        let positions = |t: i64| {
+            (start..end).step_by(3).flat_map(move |i| [0, 1].map(|j| i.wrapping_mul(2).wrapping_add(shift) - j + t))
+        };
+        let y = array(&[2], |_| -9);
+        let ended = try_run(
+            &kernel,
+            &[1],
+            args![&array(&[15], input), &y, Scalar::index(start), Scalar::index(end), Scalar::index(shift)],
+        );
+        let is_inside = |at: &i64| (0..15).contains(at);
+        assert_eq!(
+            ended.is_ok(),
+            (0..2).flat_map(positions).all(|at| is_inside(&at)),
+            "from {start} to {end}, plus {shift}"
+        );
+        assert_eq!(values::<i32>(&y), [0, 1].map(|t| positions(t).filter(is_inside).map(input).sum::<i32>()));
+    }
 }
 
 fn atomics_of_every_kind() {

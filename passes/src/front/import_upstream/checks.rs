@@ -4,7 +4,7 @@ use mgpu_dialect::ir::{Op, Type, Value};
 use mgpu_layout::MAX_RANK;
 use rustc_hash::FxHashSet;
 
-use super::{Rewritten, registers::gives_void, rewrite_of};
+use super::{Rewritten, matrices::is_matrix, registers::gives_void, rewrite_of};
 
 /// `ops` are all those of a function, in order.
 pub(super) fn check(ops: &[Op<'_>]) -> Rewritten {
@@ -63,8 +63,9 @@ pub(super) fn is_supported(ty: Type<'_>) -> bool {
 }
 
 fn check_types(op: Op<'_>) -> Rewritten {
+    let takes_matrices = op.name().starts_with("gpu.subgroup_mma_") || op.name() == "memref.alloca_scope";
     let mut types = op.operands().into_iter().chain(op.results()).map(Value::ty);
-    let Some(ty) = types.find(|&ty| !is_supported(ty)) else { return Ok(()) };
+    let Some(ty) = types.find(|&ty| !is_supported(ty) && !(takes_matrices && is_matrix(ty))) else { return Ok(()) };
     let help = match ty.to_string().starts_with("tensor<") {
         true => "bufferize first, with `mlir-opt --one-shot-bufferize`".into(),
         false => format!(

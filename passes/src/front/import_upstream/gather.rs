@@ -51,7 +51,7 @@ impl<'m> Importer<'_, 'm> {
 
     /// A view of rank 1 with the element at `starts`, and its position there. Upstream's vectoriser counts on from one row
     /// of a dense array into the next.
-    fn line_through(&self, source: Value<'m>, starts: &[Value<'m>]) -> (Value<'m>, Value<'m>) {
+    pub(super) fn line_through(&self, source: Value<'m>, starts: &[Value<'m>]) -> (Value<'m>, Value<'m>) {
         let (e, ty) = (&self.e, ref_type(source));
         let is_dense = ty.strides == RefType::dense(ty.element, ty.space, ty.extents.clone()).strides;
         let count = ty.static_shape().map(|shape| shape.into_iter().fold(1, i64::saturating_mul));

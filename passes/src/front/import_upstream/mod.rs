@@ -17,6 +17,7 @@ mod ids;
 mod index;
 mod loops;
 mod masks;
+mod matrices;
 mod memory;
 mod modules;
 mod once;
@@ -109,6 +110,7 @@ fn rewrite_named(name: &str) -> Option<Rewrite> {
                 Err(error.help("or use a `workgroup` buffer of static size"))
             }
         }
+        _ if name.starts_with("gpu.subgroup_mma_") => |i, op| i.matrix_op(op),
         _ if index::counterpart(name).is_some() => |i, op| i.index(op),
         _ => return None,
     };
@@ -166,6 +168,8 @@ pub fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
         let ops = function.0.descendants();
         if let Some(&first) = ops.iter().find(|&&op| rewrite_of(op).is_some()) {
             checks::check(&ops)?;
+            let has_matrices = ops.iter().any(|op| op.name().starts_with("gpu.subgroup_mma_"));
+            let matrices = if has_matrices { matrices::retype(&ops)? } else { FxHashMap::default() };
             let may_run_once = !outlined.contains(&function.name());
             storing.extend((may_run_once && ops.iter().copied().any(once::stores_to_argument)).then_some(function.0));
             let (proven_refs, links, used_parts, leading, products, bases, shared_globals) = Default::default();
@@ -185,6 +189,7 @@ pub fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
                 bases,
                 globals: &globals,
                 shared_globals,
+                matrices,
                 knows_its_block,
                 inner_foralls,
                 grid_loop: None,
@@ -212,6 +217,8 @@ struct Importer<'e, 'm> {
     globals: &'e FxHashMap<String, Op<'m>>,
     /// The buffer of each that is in workgroup memory.
     shared_globals: FxHashMap<Op<'m>, Value<'m>>,
+    /// What the operands and results of an op were, before they became vectors.
+    matrices: FxHashMap<Op<'m>, Vec<matrices::Matrix>>,
     /// For each buffer, what is taken of the padded one.
     used_parts: FxHashMap<Value<'m>, Vec<views::DimIndex<'m>>>,
     /// For a mask that enables the first elements of each dimension, their numbers.
