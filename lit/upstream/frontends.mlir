@@ -76,7 +76,8 @@ func.func @k(%x: memref<i32>, %v: i32, %any: i1) attributes {mgpu.semantics = "l
 // -----
 
 func.func @k(%x: memref<4xi32>, %any: i1) attributes {mgpu.semantics = "warpgroup"} {
-  %buffer = memref.alloc() : memref<4xi32>
+  %shared = memref.alloc() : memref<4xi32, 3>
+  %buffer = memref.memory_space_cast %shared : memref<4xi32, 3> to memref<4xi32>
   // expected-error @+1 {{`arith.select` chooses between refs in different kinds of memory}}
   %either = arith.select %any, %buffer, %x : memref<4xi32>
   return

@@ -10,6 +10,7 @@ tests![
     parallel_loops_reduce,
     constants_are_tables,
     buffers_pass_through_branches_and_loops,
+    a_ref_is_a_buffer_or_an_argument,
     refs_are_taken_apart_and_put_together,
     gathers_and_scatters,
     compression_and_expansion,
@@ -152,6 +153,24 @@ fn buffers_pass_through_branches_and_loops() {
         %chosen = scf.if %far -> !x { scf.yield %w#2 : !x } else { scf.yield %w#1 : !x }
         %r = vector.load %chosen[%c0, %c0] : !x, !r";
     Case::new(4, body, helper).gives(0, &[0, 1, 2, 3]).gives(1, &[0, 6, 12, 18]).gives(3, &[0, 13, 3, 16]);
+}
+
+fn a_ref_is_a_buffer_or_an_argument() {
+    let body = "%buffer = memref.alloc() : !x
+        %last:2 = scf.for %i = %c0 to %n step %c1 iter_args(%from = %x, %to = %buffer) -> (!x, !x) {
+          %row = memref.subview %from[0, 0] [1, 6] [1, 1] : !x to memref<6xi32, strided<[1]>>
+          %v = vector.load %row[%c0] : memref<6xi32, strided<[1]>>, vector<6xi32>
+          %twice = arith.addi %v, %v : vector<6xi32>
+          memref.copy %from, %to : !x to !x
+          vector.store %twice, %to[%c0, %c0] : !x, vector<6xi32>
+          scf.yield %to, %from : !x, !x
+        }
+        %far = arith.cmpi eq, %n, %c3 : index
+        %either = scf.if %far -> !x { scf.yield %last#1 : !x } else { scf.yield %last#0 : !x }
+        %near = arith.cmpi eq, %n, %c0 : index
+        %chosen = arith.select %near, %x, %either : !x
+        %r = vector.load %chosen[%c0, %c3] : !x, !r";
+    Case::new(2, body, "").gives(0, &[3, 4]).gives(1, &[6, 8]).gives(2, &[12, 16]).gives(3, &[12, 16]);
 }
 
 fn refs_are_taken_apart_and_put_together() {

@@ -61,7 +61,7 @@ impl<'m> Importer<'_, 'm> {
 
     fn conform(&self, holder: Op<'m>, join: &Join<'m>, is_loop: bool) -> Rewritten {
         let (ty, space) = (join.targets[0].ty(), ref_type(join.targets[0]).space);
-        let own_arrays = || made_from(holder.descendants().into_iter().filter(|&op| Local::of(op).is_some()));
+        let own_arrays = || made_from(holder.descendants().into_iter().filter_map(Local::of).map(|it| it.0.result(0)));
         if is_loop && space == Space::Local && own_arrays().iter().any(|&(made, _)| made == join.targets[0]) {
             let error = holder.error("a loop cannot carry an array of a thread's own that it makes itself");
             return Err(error.help("all trips get the same memory, so allocate in front of the loop"));
@@ -75,7 +75,7 @@ impl<'m> Importer<'_, 'm> {
             } else {
                 let error =
                     holder.error(format!("`{}` chooses between refs in different kinds of memory", holder.name()));
-                return Err(error.help("a buffer is in shared or private memory; copy the argument into one first"));
+                return Err(error.help("give both the same memory space, or copy one into the other's"));
             };
             user.set_operand(position, conformed);
         }
@@ -83,14 +83,14 @@ impl<'m> Importer<'_, 'm> {
     }
 }
 
-/// The refs and pointers that may lie in the memory of one of `makers`, each with that op.
-pub(super) fn made_from<'m>(makers: impl Iterator<Item = Op<'m>>) -> Vec<(Value<'m>, Op<'m>)> {
-    let (mut found, mut seen): (Vec<_>, _) = (makers.map(|op| (op.result(0), op)).collect(), FxHashSet::default());
+/// `roots`, and the refs and pointers that may lie in the memory of one of them, each with that root.
+pub(super) fn made_from<'m>(roots: impl Iterator<Item = Value<'m>>) -> Vec<(Value<'m>, Value<'m>)> {
+    let (mut found, mut seen): (Vec<_>, _) = (roots.map(|root| (root, root)).collect(), FxHashSet::default());
     let mut next = 0;
-    while let Some(&(value, maker)) = found.get(next) {
+    while let Some(&(value, root)) = found.get(next) {
         let made = value.uses().into_iter().flat_map(|(user, position)| passed_on(user, position));
         let is_memory = |made: &Value<'m>| made.ty().is_memref() || made.ty().as_pointer().is_some();
-        found.extend(made.filter(|made| is_memory(made) && seen.insert(*made)).map(|made| (made, maker)));
+        found.extend(made.filter(|made| is_memory(made) && seen.insert(*made)).map(|made| (made, root)));
         next += 1;
     }
     found
@@ -101,6 +101,8 @@ fn passed_on(user: Op<'_>, position: usize) -> Vec<Value<'_>> {
     let holder = match Upstream::find(user.name()) {
         Some(Upstream::Terminator) => user.parent().expect("a holder"),
         Some(kind) if kind.is_control_flow() => user,
+        // Its second operand is only read.
+        _ if user.name() == "memref.reshape" && position == 1 => return Vec::new(),
         _ => return user.results(),
     };
     joins(holder)

@@ -59,14 +59,14 @@ impl<'m> Importer<'_, 'm> {
 
     pub(super) fn check_constants(&self) -> Rewritten {
         let tables = self.function.0.descendants().into_iter().filter_map(Table::of);
-        for (value, table) in made_from(tables.map(|table| table.0)) {
+        for (value, table) in made_from(tables.map(|table| table.0.result(0))) {
             let writes = |user: &Op<'m>| {
                 let effects = Kind::find(*user).and_then(Kind::spec).map(|spec| spec.effects(&user.operands()));
                 effects.into_iter().flatten().any(|(through, effect)| through == value && effect.writes)
             };
             if let Some(user) = value.uses().into_iter().map(|(user, _)| user).find(writes) {
                 let error = user.error("this may write to a constant").help("copy it into a buffer first");
-                return Err(error.note(table.source_location(), "the constant is defined here"));
+                return Err(error.note(table.location().resolve(), "the constant is defined here"));
             }
         }
         Ok(())

@@ -4,7 +4,7 @@
 //! `l % 4 * 2`. A second factor is held transposed.
 
 use mgpu_dialect::{
-    Diagnostic, Element,
+    Diagnostic, Element, OpBuilder,
     ir::{Attribute, Block, Op, Type, Value},
     ops::Arith,
 };
@@ -79,10 +79,14 @@ impl<'m> Importer<'_, 'm> {
         let result = match op.name().trim_start_matches("gpu.subgroup_mma_") {
             "store_matrix" => {
                 let (target, positions) = self.matrix_positions(op, 1)?;
+                // The warp stores as one, so each lane's accesses are in order with those of the others.
+                let meet = || self.assembly("bar.warp.sync -1;", "~{memory}").build();
+                meet();
                 e.unpack(operands[0])
                     .into_iter()
                     .zip(positions)
                     .for_each(|(value, at)| self.store_at(value, target, &at));
+                meet();
                 return self.replace(op, &[]);
             }
             "load_matrix" => {
@@ -96,6 +100,11 @@ impl<'m> Importer<'_, 'm> {
             _ => self.matrix_product(op)?,
         };
         self.replace(op, &[result])
+    }
+
+    fn assembly(&self, text: &str, constraints: &str) -> OpBuilder<'_, 'm> {
+        let (cx, op) = (self.e.cx(), self.e.op("llvm.inline_asm").flag("has_side_effects", true));
+        op.attribute("asm_string", cx.string(text)).attribute("constraints", cx.string(constraints))
     }
 
     /// The ref that operand `first` names, or a view of it, and where each element of this lane is in that.
@@ -206,10 +215,7 @@ impl<'m> Importer<'_, 'm> {
         {
             let held: Vec<_> = c.pair(row, column).chain(c.pair(row + 1, column)).collect();
             for k in (0..a.tiles[1]).step_by(2) {
-                let product = e.op("llvm.inline_asm").flag("has_side_effects", true);
-                let product = product
-                    .attribute("asm_string", cx.string(PRODUCT))
-                    .attribute("constraints", cx.string(CONSTRAINTS));
+                let product = self.assembly(PRODUCT, CONSTRAINTS);
                 let product =
                     product.operands([(0, 0), (1, 0), (0, 1), (1, 1)].map(|(i, j)| word(&left, a, row + i, k + j)));
                 let product = product

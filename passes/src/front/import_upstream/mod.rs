@@ -6,6 +6,7 @@ mod affine;
 mod atomics;
 mod carried;
 mod checks;
+mod choices;
 mod collectives;
 mod contract;
 mod conversions;
@@ -166,14 +167,16 @@ pub fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
     let mut storing = FxHashSet::default();
     for function in Function::all(editor) {
         let ops = function.0.descendants();
-        if let Some(&first) = ops.iter().find(|&&op| rewrite_of(op).is_some()) {
+        if ops.iter().any(|&op| rewrite_of(op).is_some()) {
             checks::check(&ops)?;
-            let has_matrices = ops.iter().any(|op| op.name().starts_with("gpu.subgroup_mma_"));
-            let matrices = if has_matrices { matrices::retype(&ops)? } else { FxHashMap::default() };
             let may_run_once = !outlined.contains(&function.name());
             storing.extend((may_run_once && ops.iter().copied().any(once::stores_to_argument)).then_some(function.0));
+            choices::split(editor, function);
+            let ops = function.0.descendants();
+            let has_matrices = ops.iter().any(|op| op.name().starts_with("gpu.subgroup_mma_"));
+            let matrices = if has_matrices { matrices::retype(&ops)? } else { FxHashMap::default() };
             let (proven_refs, links, used_parts, leading, products, bases, shared_globals) = Default::default();
-            let (e, knows_its_block) = (Emitter::before(first), asks_block(&ops) || *helpers_ask_block);
+            let (e, knows_its_block) = (Emitter::before(ops[0]), asks_block(&ops) || *helpers_ask_block);
             let is_forall = |op: Op<'_>| op.name() == "scf.forall";
             let inner_foralls =
                 ops.iter().copied().filter(|&op| is_forall(op) && op.ancestors().any(is_forall)).collect();
