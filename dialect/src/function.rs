@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::{
     Stage,
     attributes::Syntax,
-    ir::{Block, Editor, Op},
+    ir::{Attribute, Block, Editor, Op},
 };
 
 /// Lanes in a warp.
@@ -141,10 +141,16 @@ impl<'m> Function<'m> {
         self.0.set_attribute(Self::STAGE, stage.to_attribute(editor.cx()));
     }
 
+    /// [`Self::BLOCK`], or upstream's attribute for the same on a `func.func` of lane code.
+    pub fn block_attribute(self) -> Option<Attribute<'m>> {
+        let is_open = || !self.0.has(Self::THREADS) && self.semantics() == Semantics::Lane;
+        self.0.attribute(Self::BLOCK).or_else(|| self.0.attribute("gpu.known_block_size").filter(|_| is_open()))
+    }
+
     /// The threads along x, y and z, which are numbered with x fastest. `None` while they are left to the launch.
     pub fn block(self) -> Option<[i64; 3]> {
         let threads = || self.0.attribute(Self::THREADS).and_then(|count| count.as_integer());
-        match self.0.attribute(Self::BLOCK) {
+        match self.block_attribute() {
             Some(shape) => shape.as_integers()?.try_into().ok(),
             None => Some([threads().unwrap_or(WARPGROUP_LANES), 1, 1]),
         }

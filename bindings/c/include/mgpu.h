@@ -92,6 +92,8 @@ typedef struct MgpuOptions {
   MgpuFlags flags;
   // Pins choices of the compiler's plan, such as "stages=3,warpgroups=2"; or NULL.
   const char *plan;
+  // The threads of a block along x, y and z, for kernels of lane semantics that do not state them; or NULL.
+  const uint32_t *block;
 } MgpuOptions;
 
 // One of `MGPU_ERROR` to `MGPU_NOTE`.

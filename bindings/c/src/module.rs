@@ -26,6 +26,8 @@ pub struct MgpuOptions {
     pub flags: MgpuFlags,
     /// Pins choices of the compiler's plan, such as "stages=3,warpgroups=2"; or NULL.
     pub plan: *const c_char,
+    /// The threads of a block along x, y and z, for kernels of lane semantics that do not state them; or NULL.
+    pub block: *const u32,
 }
 
 /// The kernels of one source or artefact.
@@ -39,7 +41,7 @@ unsafe fn read_options(options: *const MgpuOptions) -> Result<Options, Failure> 
         return Ok(Options::default());
     }
     // SAFETY: the header's rules.
-    let MgpuOptions { target, flags, plan, .. } =
+    let MgpuOptions { target, flags, plan, block, .. } =
         unsafe { pointer::sized(options, offset_of!(MgpuOptions, plan), "options") }?;
     let unknown = flags & !(MGPU_NO_BOUNDS_CHECKS | MGPU_NO_CONVERSIONS | MGPU_NO_COPY_FALLBACK);
     if unknown != 0 {
@@ -50,7 +52,10 @@ unsafe fn read_options(options: *const MgpuOptions) -> Result<Options, Failure> 
     let target = target.map(|name| name.parse::<Target>()).transpose().map_err(Failure::Misuse)?;
     // SAFETY: the header's rules.
     let plan = unsafe { pointer::text(plan, "plan") }.unwrap_or_default();
+    // SAFETY: the header's rules.
+    let block = (!block.is_null()).then(|| unsafe { block.cast::<[u32; 3]>().read_unaligned() });
     Ok(Options::default()
+        .with_block(block)
         .with_plan(plan.parse().map_err(|error: PlanError| Failure::Misuse(error.to_string()))?)
         .with_target(target)
         .with_bounds_checks(flags & MGPU_NO_BOUNDS_CHECKS == 0)

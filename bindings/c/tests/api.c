@@ -92,8 +92,8 @@ static size_t ptx_size(MgpuOptions options, const char *expected) {
 }
 
 static void options_count(void) {
-  size_t checked = ptx_size((MgpuOptions){sizeof(MgpuOptions), "sm_80", 0, NULL}, ".target sm_80");
-  CHECK(ptx_size((MgpuOptions){sizeof(MgpuOptions), "sm_80", MGPU_NO_BOUNDS_CHECKS, NULL}, ".entry") < checked);
+  size_t checked = ptx_size((MgpuOptions){sizeof(MgpuOptions), "sm_80", 0, NULL, NULL}, ".target sm_80");
+  CHECK(ptx_size((MgpuOptions){sizeof(MgpuOptions), "sm_80", MGPU_NO_BOUNDS_CHECKS, NULL, NULL}, ".entry") < checked);
 }
 
 static void require_plan(MgpuOptions options, const char *expected) {
@@ -185,7 +185,8 @@ static void misuse_is_refused(MgpuModule *module) {
   mgpu_module_free(NULL);
   mgpu_bytes_free(NULL);
 
-  MgpuOptions unsized = {0}, flagged = {sizeof flagged, NULL, 1 << 20, NULL}, old = {sizeof old, "sm_20", 0, NULL};
+  MgpuOptions unsized = {0}, flagged = {sizeof flagged, NULL, 1 << 20, NULL, NULL};
+  MgpuOptions old = {sizeof old, "sm_20", 0, NULL, NULL};
   FAILS(mgpu_module_load("k", "", 0, &unsized, &other, &report), MGPU_MISUSE, "has the size 0");
   FAILS(mgpu_module_load("k", "", 0, &flagged, &other, &report), MGPU_MISUSE, "flags 0x100000");
   FAILS(mgpu_module_load("k", "", 0, &old, &other, &report), MGPU_MISUSE, "sm_90a");

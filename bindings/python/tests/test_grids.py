@@ -1,6 +1,9 @@
-"""Grids beyond the hardware's limits, which run as several launches."""
+"""Grids beyond the hardware's limits, which run as several launches, and blocks that the caller gives."""
 
 from typing import Any
+
+import numpy as np
+import pytest
 
 import mgpu
 
@@ -24,6 +27,20 @@ LAST_ROW_SIGNALS = """func.func @k(%flag: memref<i32>, %seen: memref<i32>) attri
   }
   return
 }"""
+
+
+def test_an_outlined_kernel_takes_its_block() -> None:
+    source = """gpu.module @m { gpu.func @rows(%y: memref<3x5xindex>) kernel {
+      %column = gpu.thread_id x
+      %row = gpu.thread_id y
+      memref.store %row, %y[%row, %column] : memref<3x5xindex>
+      gpu.return
+    } }"""
+    y = np.full((3, 5), -1)
+    mgpu.compile(source, block=(5, 3)).kernel(y, grid=1)
+    assert (y == np.arange(3)[:, None]).all()
+    with pytest.raises(mgpu.Error, match="does not state the size of its blocks"):
+        mgpu.compile(source).kernel(y, grid=1)
 
 
 def test_a_plane_may_wait_for_the_one_before(torch: Any, device: str) -> None:

@@ -113,7 +113,7 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
             ),
         }
     }
-    if let Some(found) = op.attribute(Function::BLOCK) {
+    if let Some(found) = kernel.block_attribute() {
         require!(op, kernel.semantics() == Semantics::Lane && !op.has(Function::THREADS),
             "`mgpu.block` is for lane semantics, in place of `mgpu.threads`"; "remove one of them");
         if !found.is_unit() {

@@ -126,7 +126,8 @@ pub fn shape_blocks(editor: &Editor<'_>, options: &Options) -> Result<(), Diagno
     for kernel in Function::kernels(editor) {
         let block = Function::check_block(&given).map_err(|problem| kernel.0.error(problem))?;
         let is_stated = kernel.semantics() != Semantics::Lane
-            || [Function::THREADS, Function::BLOCK].iter().any(|name| kernel.0.has(name));
+            || kernel.0.has(Function::THREADS)
+            || kernel.block_attribute().is_some();
         let stated = match kernel.block().filter(|_| is_stated) {
             _ if kernel.semantics() == Semantics::Block => "the compiler chooses them under block semantics".into(),
             Some(stated) if stated != given => format!("it states {}", Shape(&stated)),

@@ -78,7 +78,12 @@ fn a_block_is_stated_or_given() {
     let open = text("%r = arith.addi %v, %v : i32", "");
     let stated = open.replace("kernel {", "kernel attributes {known_block_size = array<i32: 4, 2, 1>} {");
     check(&stated, [4, 2, 1], |t, _| 2 * input(t));
-    let refusal = |kernel: Kernel| kernel.specialize(&Default::default()).err().expect("a refusal").to_string();
+    let plain =
+        stated.replace("gpu.module @m {", "module {").replace("gpu.func", "func.func").replace("gpu.return", "return");
+    check(&plain.replace("kernel attributes {", "attributes {mgpu.semantics = \"lane\", gpu."), [4, 2, 1], |t, _| {
+        2 * input(t)
+    });
+    let refusal = |kernel: Kernel| kernel.specialize(&Default::default()).expect_err("a refusal").to_string();
     assert!(refusal(compile(&open)).contains("does not state the size of its blocks"));
     assert!(refusal(with_block(&stated, [8, 1, 1])).contains("cannot have blocks of 8x1x1 threads: it states 4x2x1"));
     assert!(refusal(with_block(&open, [32, 33, 1])).contains("a block has 1 to 1024 threads"));
@@ -303,7 +308,8 @@ fn atomics_of_every_kind() {
     };
     let rmw = |kind: &str, ty: &str| format!("memref.atomic_rmw {kind} %v, %y[%at] : ({ty}, memref<1x{ty}>) -> {ty}");
     let integer = |t| 2 * input(t) - 999;
-    let integers: [(&str, fn(i32, i32) -> i32); _] = [
+    type Combiner = fn(i32, i32) -> i32;
+    let integers: [(&str, Combiner); _] = [
         ("addi", |a, b| a + b),
         ("muli", i32::wrapping_mul),
         ("andi", |a, b| a & b),

@@ -65,7 +65,7 @@ pub(super) fn is_supported(ty: Type<'_>) -> bool {
 fn check_types(op: Op<'_>) -> Rewritten {
     let takes_matrices = op.name().starts_with("gpu.subgroup_mma_") || op.name() == "memref.alloca_scope";
     let mut types = op.operands().into_iter().chain(op.results()).map(Value::ty);
-    let Some(ty) = types.find(|&ty| !is_supported(ty) && !(takes_matrices && is_matrix(ty))) else { return Ok(()) };
+    let Some(ty) = types.find(|&ty| !(is_supported(ty) || takes_matrices && is_matrix(ty))) else { return Ok(()) };
     let help = match ty.to_string().starts_with("tensor<") {
         true => "bufferize first, with `mlir-opt --one-shot-bufferize`".into(),
         false => format!(

@@ -20,7 +20,7 @@ pub static PASS: Pass = Pass {
     name: "mgpu-join-checks",
     summary: "In a kernel with mgpu.block, make the bounds checks of each loop and run of accesses at once",
     run: |editor| {
-        for kernel in Function::kernels(editor).into_iter().filter(|kernel| kernel.0.has(Function::BLOCK)) {
+        for kernel in Function::kernels(editor).into_iter().filter(|kernel| kernel.block_attribute().is_some()) {
             join_block(editor, kernel.body(), MOST_COPIES);
         }
         Ok(())

@@ -217,7 +217,7 @@ impl<'s, 'm> NvvmLowering<'s, 'm> {
         let sites: Vec<_> = self.fault_sites.iter().map(|site| write_site(cx, site)).collect();
         self.function.set_attribute(FAULT_SITES, cx.array(&sites));
         self.function.set_attribute(Function::SHARED_BYTES, cx.i64(self.kernel.shared_bytes()));
-        if let Some(block) = self.kernel.0.attribute(Function::BLOCK) {
+        if let Some(block) = self.kernel.block_attribute() {
             self.function.set_attribute(Function::BLOCK, block);
         }
         if self.kernel.is_persistent() {

@@ -64,7 +64,7 @@ impl<'m> Merger<'_, 'm> {
             if is_misplaced { indexer.misplaced.witness } else { chain.with_witness(ints).outside };
         let (message, help) = if !is_misplaced {
             let message = format!("index {} is outside the extent {}", show(index), show(extent));
-            (message, "give a load a fill, or a store `clip`, to allow elements outside")
+            (message, "elements outside need a mask, a fill on `mgpu.load` or `clip` on `mgpu.store`")
         } else {
             let (index, extent) = (show(index), show(extent));
             match indexer.misplaced.tile {
