@@ -94,6 +94,14 @@ static size_t ptx_size(MgpuOptions options, const char *expected) {
 static void options_count(void) {
   size_t checked = ptx_size((MgpuOptions){sizeof(MgpuOptions), "sm_80", 0, NULL, NULL}, ".target sm_80");
   CHECK(ptx_size((MgpuOptions){sizeof(MgpuOptions), "sm_80", MGPU_NO_BOUNDS_CHECKS, NULL, NULL}, ".entry") < checked);
+  const uint32_t block[3] = {8, 3, 2};
+  MgpuModule *outlined = load("gpu.module @m { gpu.func @k() kernel { gpu.return } }",
+                              &(MgpuOptions){sizeof(MgpuOptions), "sm_80", 0, NULL, block});
+  MgpuBytes *ptx;
+  OK(mgpu_kernel_ptx(mgpu_module_kernel(outlined, 0), &ptx, &report));
+  CHECK(strstr(mgpu_bytes_data(ptx), ".reqntid 48") != NULL);
+  mgpu_bytes_free(ptx);
+  mgpu_module_free(outlined);
 }
 
 static void require_plan(MgpuOptions options, const char *expected) {

@@ -2,10 +2,9 @@
 
 from typing import Any
 
+import mgpu
 import numpy as np
 import pytest
-
-import mgpu
 
 LAST_ROW_SIGNALS = """func.func @k(%flag: memref<i32>, %seen: memref<i32>) attributes {mgpu.semantics = "warpgroup"} {
   %c1 = arith.constant 1 : index
