@@ -2,7 +2,7 @@
 
 use mgpu_dialect::{
     ir::{Pass, UpstreamPass},
-    nearest,
+    suggestion,
 };
 use mgpu_passes::driver::Request;
 
@@ -39,10 +39,9 @@ pub fn find(name: &str) -> Result<Step, String> {
         return Ok(Step::Alone(&symbol_dce::PASS));
     }
     let upstream = UPSTREAM.iter().find(|known| known.0 == name).map(|&(name, pass, _)| Step::Upstream(name, pass));
-    upstream.or_else(|| Request::find(name).map(Step::Ordered)).ok_or_else(|| {
-        let nearest = nearest(name, catalogue().map(|(name, _)| name)).unwrap_or_default();
-        format!("unknown pass `{name}`; the nearest known name is `{nearest}`")
-    })
+    upstream
+        .or_else(|| Request::find(name).map(Step::Ordered))
+        .ok_or_else(|| format!("unknown pass `{name}`{}", suggestion(name, catalogue().map(|(name, _)| name))))
 }
 
 /// Reads `builtin.module(a, func.func(b, c))`. A module holds nothing but functions, so the nesting flattens.
