@@ -71,6 +71,8 @@ impl<'m> Function<'m> {
     pub const PROFILE: &'static str = "mgpu.profile";
     /// `"block"`, `"warpgroup"` or `"thread"`: of these, only the first of the whole grid runs the kernel.
     pub const ONLY_FIRST: &'static str = "mgpu.only_first";
+    /// `array<i32: ...>`: the arguments that no assembly writes, although it may get their addresses.
+    pub const ONLY_READ: &'static str = "mgpu.only_read";
     /// `array<i32: X, Y, Z>`: the blocks of a cluster.
     pub const CLUSTER: &'static str = "mgpu.cluster";
     /// A flag: the launch has one axis and as many clusters as the GPU holds, and the kernel loops over the logical blocks.

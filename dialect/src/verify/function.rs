@@ -26,6 +26,7 @@ pub(super) const ATTRIBUTES: &[&str] = &[
     Function::NO_COPY_FALLBACK,
     Function::PROFILE,
     Function::ONLY_FIRST,
+    Function::ONLY_READ,
     Function::CLUSTER,
     Function::PERSISTENT,
     Function::RESIDENT_BLOCKS,
@@ -153,6 +154,14 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
     }
     if let Some(count) = names::read::<usize>(op, Function::REGISTERS)? {
         require!(op, (24..=255).contains(&count), "`mgpu.registers` must be 24 to 255, found {count}");
+    }
+    if let Some(found) = op.attribute(Function::ONLY_READ) {
+        let are_arguments = |all: Vec<i64>| all.iter().all(|it| (0..arguments.len() as i64).contains(it));
+        require!(
+            op,
+            found.as_integers().is_some_and(are_arguments),
+            "`mgpu.only_read` must be `array<i32: ...>` with positions of arguments, found {found}"
+        );
     }
     names::read::<Stage>(op, Function::STAGE)?;
     names::read::<()>(op, Function::NO_COPY_FALLBACK)?;

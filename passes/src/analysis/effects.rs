@@ -118,10 +118,15 @@ impl<'m> Origins<'m> {
 pub fn argument_effects(kernel: Function<'_>) -> Vec<Effect> {
     let origins = Origins::of_kernel(kernel);
     let mut effects = vec![Effect::NONE; kernel.body().arguments().len()];
-    for touch in kernel.body().descendants().into_iter().flat_map(touches) {
-        for root in origins.roots(touch.through).into_iter().filter(|&root| is_argument(root)) {
-            effects[root.position()].reads |= touch.effect.reads;
-            effects[root.position()].writes |= touch.effect.writes;
+    let only_read = kernel.0.attribute(Function::ONLY_READ).and_then(|it| it.as_integers()).unwrap_or_default();
+    for op in kernel.body().descendants() {
+        let is_guess = matches!(Kind::of(op), Kind::TensorMap(_) | Kind::Upstream(Upstream::Assembly | Upstream::Llvm));
+        for touch in touches(op) {
+            for root in origins.roots(touch.through).into_iter().filter(|&root| is_argument(root)) {
+                let is_vouched_for = is_guess && only_read.contains(&(root.position() as i64));
+                effects[root.position()].reads |= touch.effect.reads;
+                effects[root.position()].writes |= touch.effect.writes && !is_vouched_for;
+            }
         }
     }
     effects

@@ -68,6 +68,12 @@ fn lower_kernel<'m>(editor: &Editor<'m>, old: Function<'m>) -> Result<(), Diagno
     let cx = editor.cx();
     let new = Function(Emitter::before(old.0).like(old.0).build());
     new.0.set_attribute(Function::SEMANTICS, cx.string(Semantics::Lane.name()));
+    // Copies become assembly, which no longer shows what they do.
+    let effects = argument_effects(old);
+    let only_read = Vec::from_iter((0..).zip(&effects).filter(|(_, it)| it.reads && !it.writes).map(|(at, _)| at));
+    if !only_read.is_empty() {
+        new.0.set_attribute(Function::ONLY_READ, cx.i32_array(&only_read));
+    }
     let body = new.0.regions()[0].append_block(&[], old.0.location());
     let emitter = Emitter::at_end(body, old.0.location());
     let intervals = RefCell::new(Intervals::of_kernel(old));
@@ -78,7 +84,7 @@ fn lower_kernel<'m>(editor: &Editor<'m>, old: Function<'m>) -> Result<(), Diagno
         wide: Ints::new(&emitter, &intervals, Element::Index),
         narrow: Ints::new(&emitter, &intervals, Element::I32),
         intervals: &intervals,
-        effects: argument_effects(old),
+        effects,
         semantics: Cell::new(old.semantics()),
         is_single_warp: Cell::new(false),
         user: Cell::new(old.0),

@@ -81,12 +81,12 @@ fn refusals_name_the_instruction_and_its_line() {
     );
     for (declarations, body, says) in [
         ("", "add.sat.wide.s32 %r0, t, t;", "`.wide` is unknown"),
-        ("", "redux.sync.max.f32 %r0, t, -1;", "expected `.u32` or `.s32`"),
+        ("", "redux.sync.max.b32 %r0, t, -1;", "expected `.u32` or `.s32`"),
         ("", "st.async.b32 [s], t;", "unknown instruction"),
         ("", "setmaxnreg.inc.sync.aligned.u32 100;", "a multiple of 8"),
         ("", "wgmma.mma_async.sync.aligned.m64n40k32.s32.s8.s8;", "N is a multiple of 16"),
         ("", "add.s32 %r0, t;", "too few"),
-        ("", "min.f32 %r0, t, t, t;", "expected 3 operands, found 4"),
+        ("", "min.s32 %r0, t, t, t;", "expected 3 operands, found 4"),
         ("", "add.s64 %d0, g, t;", "`t` holds 32 bits; expected 64 bits"),
         ("", "mov.b32 %r8, 0;", "`%r8` is not declared"),
         ("", "{ inner: } bra inner;", "`inner` is not declared"),
