@@ -5,8 +5,8 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import counters
@@ -20,6 +20,8 @@ HERE = Path(__file__).resolve().parent
 # Each holds a CUDA context and one row's tensors while they all compile.
 MOST_WORKERS = 15
 SWEEP_CALLS = 270
+# JAX keeps all the memory that it has ever used, so its kernels have fewer workers, after the others have ended.
+OF_JAX, MOST_JAX_WORKERS = "(compile_)?shipped_", 6
 BEGAN = time.monotonic()
 
 
@@ -70,7 +72,7 @@ def summary(name: str, result: Result, tune: bool) -> str:
     return "\n    FAILED ".join([f"{name}: {line}", *result["errors"]])
 
 
-def measure(flags: argparse.Namespace, stack: ExitStack) -> Iterator[tuple[str, Result | None]]:
+def measure(flags: argparse.Namespace, rows: str, count: int, stack: ExitStack) -> Iterator[tuple[str, Result | None]]:
     """All workers compile at once. Then one at a time has the GPU, for one row with all its contenders."""
 
     def start(pattern: str, share: int, shares: int) -> Worker:
@@ -81,11 +83,11 @@ def measure(flags: argparse.Namespace, stack: ExitStack) -> Iterator[tuple[str, 
         worker.ask("warm_up")
         return worker
 
-    workers = [start(flags.rows, share, flags.workers) for share in range(flags.workers)]
+    workers = [start(rows, share, count) for share in range(count)]
     shares: list[list[str]] = [worker.answer(flags.patience) for worker in workers]
     queue = [(own[i], worker) for i in range(len(shares[0])) for own, worker in zip(shares, workers) if i < len(own)]
     if not queue:
-        raise WorkerError(f"no row's name matches {flags.rows!r}")
+        return
     say(f"compiling {len(queue)} rows")
     lost, deadline = set(), time.monotonic() + flags.patience
     for worker in workers:
@@ -122,6 +124,19 @@ def measure(flags: argparse.Namespace, stack: ExitStack) -> Iterator[tuple[str, 
         yield name, run(name, worker)
 
 
+def measure_all(flags: argparse.Namespace) -> Generator[tuple[str, Result | None]]:
+    batches = [(f"^(?!{OF_JAX}).*?(?:{flags.rows})", flags.workers)]
+    batches += [] if flags.sweep else [(f"^(?={OF_JAX}).*?(?:{flags.rows})", min(flags.workers, MOST_JAX_WORKERS))]
+    found = False
+    for rows, count in batches:
+        with ExitStack() as stack:
+            for outcome in measure(flags, rows, count, stack):
+                found = True
+                yield outcome
+    if not found:
+        raise WorkerError(f"no row's name matches {flags.rows!r}")
+
+
 def render(flags: argparse.Namespace) -> None:
     results.update(RESULTS, results.read(flags.results))
     report.write(results.read(RESULTS), HERE.parent / "docs")
@@ -139,8 +154,8 @@ def main(flags: argparse.Namespace) -> bool:
     # A part of a sweep must not take the place of a whole one on the page.
     all_well, records = True, not (flags.tune or flags.check or flags.against or (flags.sweep and flags.rows))
     swept: dict[str, Result] = {}
-    with ExitStack() as stack:
-        for name, result in measure(flags, stack):
+    with closing(measure_all(flags)) as outcomes:
+        for name, result in outcomes:
             all_well &= result is not None and not result["errors"]
             if result is not None:
                 say(summary(f"{name}, {result['title']}" if flags.sweep else name, result, flags.tune))

@@ -50,7 +50,7 @@ def rows(bench: Bench) -> Iterator[Run | Compilation]:
     for kernel in kernels(bench):
         yield Run(f"shipped_{kernel.name}", kernel)
         if kernel.name in COMPILED and not bench.small:
-            yield Compilation(f"compile_shipped_{kernel.name}", f"JAX's {kernel.title}", kernel)
+            yield Compilation(f"compile_shipped_{kernel.name}", f"Pallas: {kernel.title}", kernel)
 
 
 def back_end(column: str) -> contextlib.AbstractContextManager[None]:
