@@ -90,7 +90,8 @@ impl Problem {
         let memory = (self.factors[0].bytes as f64 + self.factors[1].bytes as f64 + out_bytes) / MEMORY_BYTES_PER_NS;
         let start = LAUNCH_NS + if config.cluster > 1 { CLUSTER_NS } else { 0.0 };
         // Where the two limits are close, each also holds up the other.
-        start + busy.hypot(memory) + last_bytes / 40.0 + merge
+        // `hypot` would need glibc 2.35.
+        start + (busy * busy + memory * memory).sqrt() + last_bytes / 40.0 + merge
     }
 
     /// Where so many blocks share the multiprocessor.
