@@ -134,6 +134,17 @@ def test_a_row_with_copies_is_broadcast(p):
     assert_array_equal(found, np.broadcast_to(X[0], SHAPE))
 
 
+def test_a_body_prints(p, capfd):
+    def body(x):
+        x.debug_print("{}")
+        return x
+
+    x = np.arange(128, dtype=np.int32) + 1000
+    mapped(p, body, x, x, p.gpu.Layout.WG_STRIDED((128,), vec_size=1))
+    mgpu.synchronize()
+    assert sorted(capfd.readouterr().out.splitlines()) == sorted(f"[{at}]: {at + 1000}" for at in range(128))
+
+
 def test_a_splat_must_be_one(p):
     splat, same = p.gpu.Layout.WG_SPLAT((128,)), np.full(128, 3, np.float32)
     assert_array_equal(mapped(p, lambda x: x + x, same, same, splat), 2 * same)
@@ -239,11 +250,6 @@ def _address(p, _, x, tiles):
     return x
 
 
-def _printing(p, _, x, tiles):
-    x.debug_print("{}")
-    return x
-
-
 @pytest.mark.parametrize(
     ("body", "message"),
     [
@@ -257,7 +263,6 @@ def _printing(p, _, x, tiles):
         (lambda p, _, x, tiles: x._pointwise(lambda it: p.arith.addf(it, it, roundingmode=1)), "a rounding mode"),
         (_raw, "raw contents of a swizzled buffer"),
         (_address, "the address of a ref"),
-        (_printing, "gpu.printf"),
     ],
 )
 def test_refusals_name_the_line(p, body, message):

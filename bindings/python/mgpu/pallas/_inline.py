@@ -81,6 +81,7 @@ def _inline(
         refs.redirect(function)
         text = _body_text.text(function)
 
+    step.kernel.prints |= "gpu.printf" in text
     values = ml.inline_mlir(text, operands, [(() if it.is_splat else it.shape, it.dtype, it.lanes) for it in results])
     return [ml.broadcast_to(value, result.shape) for value, result in zip(values, results, strict=True)]
 
