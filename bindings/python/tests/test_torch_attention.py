@@ -96,6 +96,8 @@ def test_what_is_not_supported_is_refused(torch, ours):
         ours.scaled_dot_product_attention(q, q, q)
     with pytest.raises(mgpu.ArgumentError, match="enable_gqa"):
         ours.scaled_dot_product_attention(q.half(), q[:, :2].half(), q[:, :2].half())
+    with pytest.raises(mgpu.ArgumentError, match="`mask` is a `ndarray`; expected a tensor"):
+        ours.attention(*[q.half()] * 3, mask=torch.eye(3, dtype=torch.bool).numpy())
     with pytest.raises(mgpu.ArgumentError, match="`bias_table` requires grad"):
         ours.attention(*[q.half()] * 3, bias_formula="table[head]", bias_table=torch.ones(4, requires_grad=True))
 

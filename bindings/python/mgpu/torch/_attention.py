@@ -90,8 +90,12 @@ def _attend(is_packed: bool, q: Any, k: Any, v: Any, bias: Any, arrays: dict[str
     if options.get("dropout") and seed is None:
         # On the device, so that each replay of a graph draws another.
         seed = torch.randint(1 << 62, (), device=q.device)
-    arrays = {name: it for name, it in {**arrays, "bias": bias, "seed": seed}.items() if isinstance(it, torch.Tensor)}
-    options = options if seed is None or "seed" in arrays else {**options, "seed": seed}
+    if seed is not None:
+        (arrays if isinstance(seed, torch.Tensor) else options)["seed"] = seed
+    arrays = {name: it for name, it in {**arrays, "bias": bias}.items() if it is not None}
+    for name, array in arrays.items():
+        if not isinstance(array, torch.Tensor):
+            raise ArgumentError(f"attention: `{name}` is a `{type(array).__name__}`; expected a tensor")
     if records(q, k, v, bias):
         return _Attention.apply(is_packed, options, tuple(arrays), q, k, v, *arrays.values())
     return _forward(is_packed, q, k, v, {**arrays, **options})
