@@ -108,9 +108,14 @@ pub(super) fn of_heads(view: View) -> ArrayType {
     ArrayType { last_extent: Some(padded_width(view)).filter(|&width| width == view.dim(3).0), ..view.ty() }
 }
 
-/// GQA: the head of keys and values that a head of queries uses.
+/// GQA: so many consecutive heads of queries share one of keys and values. It is an `i32`.
+pub(super) fn group<'b>(q: Ref<'b>, k: Ref<'b>) -> Value<'b> {
+    q.extent(1).cast(I32).unsigned() / k.extent(1).cast(I32)
+}
+
+/// The head of keys and values that a head of queries uses.
 pub(super) fn shared_head<'b>(head: Value<'b>, q: Ref<'b>, k: Ref<'b>) -> Value<'b> {
-    let group = q.extent(1).cast(I32).unsigned() / k.extent(1).cast(I32);
+    let group = group(q, k);
     super::sequence::position(head.cast(I32).unsigned() / group)
 }
 

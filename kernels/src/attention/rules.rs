@@ -82,19 +82,7 @@ impl Scoring {
         let mut term = |[name, table]: [&str; 2], option: &OptionSpec, elements| {
             let (array, table) = (request.named(name), request.named(table));
             array.map_or(Ok(()), |array| array.require_element(elements))?;
-            let array = array.map(|array| array.broadcast(&pairs)).transpose()?;
-            // A stride of 0 along a longer dimension would keep TMA from every array of the launch.
-            let own = |it: View| {
-                it.with_dims(
-                    [0, 1, 2]
-                        .map(|dim| if it.dim(dim).1 == 0 { UNIT } else { it.dim(dim) })
-                        .into_iter()
-                        .chain([it.dim(3)]),
-                )
-            };
-            let array = array.map(own);
-            let array =
-                array.map(|it| if it.dim(2).1 == 0 { it.with_dims([0, 1, 3].map(|dim| it.dim(dim))) } else { it });
+            let array = array.map(|array| array.broadcast(&pairs)).transpose()?.map(without_repeats);
             let formula = match request.options.get(option) {
                 Some(Setting::Name(text)) => Some(Formula::parse(option.name, text, table.as_ref())?),
                 _ => None,
@@ -149,6 +137,12 @@ impl Scoring {
         };
         Ok(Self { rules, views, scalars, mask_varies })
     }
+}
+
+/// The form of a [`Term::array`]. A stride of 0 along a longer dimension would keep TMA from every array of the launch.
+fn without_repeats(array: View) -> View {
+    let own = |dim| Some(array.dim(dim)).filter(|&(_, stride)| stride != 0);
+    array.with_dims([0, 1].map(|dim| own(dim).unwrap_or(UNIT)).into_iter().chain(own(2)).chain([array.dim(3)]))
 }
 
 impl Rules {

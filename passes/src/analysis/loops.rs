@@ -8,7 +8,7 @@
 //! ```
 
 use mgpu_dialect::ir::{Block, Op, Value};
-use mgpu_dialect::ops::Upstream;
+use mgpu_dialect::ops::{For, Upstream};
 
 pub fn is_loop(op: Op<'_>) -> bool {
     matches!(Upstream::find(op.name()), Some(Upstream::For | Upstream::While))
@@ -23,4 +23,10 @@ pub fn outside_loops<'m>(value: Value<'m>, place: Op<'m>) -> Op<'m> {
 /// The terminator from which `the_loop` goes on to its next trip.
 pub fn end_of_trip(the_loop: Op<'_>) -> Op<'_> {
     the_loop.blocks().pop().and_then(|body| body.last_op()).expect("a terminator")
+}
+
+/// How often the step of a rising loop fits between its bounds, if all three are constants.
+pub fn whole_steps(repeat: For<'_>) -> Option<i64> {
+    let [Some(lower), Some(upper), Some(step @ 1..)] = repeat.bounds().map(|it| it.as_integer()) else { return None };
+    Some(upper.saturating_sub(lower) / step)
 }

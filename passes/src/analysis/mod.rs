@@ -49,7 +49,7 @@ pub use intervals::{BUFFER_ALIGNMENT, Intervals, is_argument};
 pub use launch_formula::{is_launch_constant, launch_formula};
 pub use layouts::{Derived, Relation, Rule, chosen_layout, network_of, reduced_axes, slice_offsets, warpgroup_ops};
 pub use linear::{Atom, Linear, Relations};
-pub use loops::{end_of_trip, is_loop, outside_loops};
+pub use loops::{end_of_trip, is_loop, outside_loops, whole_steps};
 pub use makers::{is_defined_within, is_expression, makers_within};
 pub use matrices::{MATRICES, Matrices, matrix_chunks};
 pub use names::{name_of, shared_buffers};

@@ -15,7 +15,7 @@ use mgpu_dialect::{
 
 use super::gather_loads::{is_streamed, unstaged_warpgroups};
 use crate::{
-    analysis::registers,
+    analysis::{registers, whole_steps},
     rewrite::{Copier, terminator},
 };
 
@@ -44,10 +44,8 @@ fn gains(repeat: For<'_>, warpgroups: i64) -> bool {
     let loads = ops.iter().copied().filter_map(Load::of).filter(|&load| is_streamed(load));
     let loaded: i64 = loads.map(|load| registers(load.0.result(0))).sum();
     let only_reads = ops.iter().all(|&op| op.blocks().is_empty() && (Kind::of(op).is_pure() || Load::of(op).is_some()));
-    let is_long = match repeat.bounds().map(Value::as_integer) {
-        [Some(lower), Some(upper), Some(step @ 1..)] => upper.saturating_sub(lower) / step >= 2 * TRIPS,
-        [_, _, step] => step.is_some_and(|step| step > 0),
-    };
+    let is_long = repeat.step().as_integer().is_some_and(|step| step > 0)
+        && whole_steps(repeat).is_none_or(|count| count >= 2 * TRIPS);
     let is_plain = repeat.counter().element() == Element::Index && !repeat.is_unsigned();
     (1..=MOST_REGISTERS * warpgroups).contains(&loaded) && ops.len() <= MOST_OPS && only_reads && is_long && is_plain
 }

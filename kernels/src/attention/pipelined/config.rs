@@ -62,14 +62,14 @@ pub(super) struct Config {
 }
 
 impl Config {
-    /// For this many `heads`, in all sequences, with about this many `rows` of queries each.
+    /// For this many `heads`, in all sequences, with about this many `rows` of queries each, of a padded `width`.
     pub fn choose(
         request: &Request<'_>,
         [heads, rows, width]: [i64; 3],
         Form { causal, packed, has_lse }: Form,
     ) -> Result<Self, Error> {
         let (target, blocks) = (request.target(), i64::from(request.multiprocessors()));
-        let (limits, width) = (target.limits(), tiles(width, 32) * 32);
+        let limits = target.limits();
         let given = |option, default| request.integer(option).unwrap_or(default);
         let keys = |consumers| {
             let most = if consumers == 3 && width > 64 { 96 } else { 128 };

@@ -9,6 +9,7 @@ use mgpu::builder::*;
 
 use super::config::{Config, ROWS};
 use super::schedule::{QueryTile, Schedule};
+use crate::attention::arrays::group;
 use crate::attention::sequence::{Sequences, position};
 use crate::parts::epilogue::store_rows;
 use crate::parts::mask::Mask;
@@ -54,12 +55,6 @@ impl<'b> Attention<'b, '_> {
         self.arrays[0].builder()
     }
 
-    /// GQA: so many consecutive heads of queries share one of keys and values.
-    fn group(&self) -> Value<'b> {
-        let [q, k, ..] = self.arrays;
-        q.extent(1).cast(I32).unsigned() / k.extent(1).cast(I32)
-    }
-
     /// A place past the end of `array`, for the step before a block's first: loads give zeros, and stores are clipped away.
     fn nowhere(&self, array: Ref<'b>) -> Place<'b> {
         let (zero, end) = (self.builder().constant(I32, 0), array.extent(2).cast(I32));
@@ -74,7 +69,7 @@ impl<'b> Attention<'b, '_> {
 
     fn produce(&self, schedule: &Schedule<'b, '_>, queries: &Ring<'b>, tokens: &Ring<'b>) {
         let (b, config, [q, k, v, _]) = (self.builder(), self.config, self.arrays);
-        let (count, group) = (config.tile_keys, self.group());
+        let (count, group) = (config.tile_keys, group(q, k));
         let landed = self.starts.map(|_| b.barriers(1, 1).at(0));
         let load_values = |slot, place @ [_, _, first, end]: Place<'b>| {
             let source = self.tokens(v, place, count);
@@ -177,7 +172,7 @@ impl<'b> Attention<'b, '_> {
 
     /// Goes through a consumer's rows again, and computes those anew whose results are not finite.
     fn repair(&self, schedule: &Schedule<'b, '_>, number: Value<'b>) {
-        let (b, config, group) = (self.builder(), self.config, self.group());
+        let (b, config, group) = (self.builder(), self.config, group(self.arrays[0], self.arrays[1]));
         b.wait_stores(0);
         schedule.for_each_tile((), |QueryTile { batch, head, first_row, ends, first_key, .. }, ()| {
             let first_row = first_row + number.cast(I32) * ROWS;

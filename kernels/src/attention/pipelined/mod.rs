@@ -9,7 +9,8 @@ use mgpu::builder::{Builder, Semantics};
 
 use self::config::{Config, Form};
 use self::kernel::Attention;
-use super::{Arrays, MOST_TOKENS};
+use super::sequence::QUERIES;
+use super::{Arrays, MOST_TOKENS, of_heads};
 use crate::Error;
 use crate::error::require;
 use crate::parts::softmax::{ScaleKind, Softmax};
@@ -24,22 +25,17 @@ pub(super) fn plan(request: &mut Request<'_>, arrays: &Arrays, causal: bool) -> 
     let sequences = starts.map(|[starts, _]| starts.extents()[0] - 1);
     let count = sequences.unwrap_or(batches).saturating_mul(heads);
     let form = Form { causal, packed: starts.is_some(), has_lse: lse.is_some() };
-    let config = Config::choose(request, [count, tiles(rows, sequences.unwrap_or(1).max(1)), width], form)?;
-    let units = match sequences {
-        Some(0) => 0,
-        Some(sequences) => rows / config.unit_rows() + sequences,
-        None => tiles(rows, config.unit_rows()),
-    };
-    let units = units.saturating_mul(batches * heads);
+    let config =
+        Config::choose(request, [count, tiles(rows, sequences.unwrap_or(1).max(1)), arrays.widths()[0]], form)?;
+    let units = arrays.grid(QUERIES, config.unit_rows())[0].saturating_mul(batches * heads);
     require!(units <= MOST_TOKENS, "`q` has {units} tiles; expected up to 2^30");
     let clusters = units.min((i64::from(request.multiprocessors()) / config.cluster).max(1));
 
     let order = order::plan(request, arrays, config.unit_rows())?;
     let (scale, scalars) = ScaleKind::of(request, width)?;
-    let typed = |view: View| ArrayType { last_extent: (width == config.width).then_some(width), ..view.ty() };
     let recipe = Flash {
         config,
-        arrays: views.map(typed),
+        arrays: views.map(of_heads),
         lse: lse.as_ref().map(View::ty),
         starts: starts.map(|starts| starts.each_ref().map(View::ty)),
         order: order.as_ref().map(View::ty),

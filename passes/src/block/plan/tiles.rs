@@ -1,13 +1,10 @@
 //! The tiles that can be loaded ahead.
 
 use mgpu_artifact::Choice;
-use mgpu_dialect::{
-    ir::{Op, Value},
-    ops::For,
-};
+use mgpu_dialect::{ir::Op, ops::For};
 
 use super::Planner;
-use crate::analysis::{Product, Slice, Tile, producer_registers, repeats};
+use crate::analysis::{Product, Slice, Tile, producer_registers, repeats, whole_steps};
 
 /// Each may need a ring of its own, with its barriers and a register for its step.
 const MOST_TILES: usize = 12;
@@ -76,13 +73,9 @@ impl<'m> Candidate<'m> {
 impl<'m> Planner<'_, 'm> {
     /// Whether `tile` is a small one of a long loop, whose latency no other block on the multiprocessor hides.
     pub(super) fn waits_for(&self, tile: &Tile<'m>) -> bool {
-        let is_long = |repeat: For<'m>| match repeat.bounds().map(Value::as_integer) {
-            [Some(lower), Some(upper), Some(step @ 1..)] => upper.saturating_sub(lower) / step >= LONG_LOOP,
-            _ => false,
-        };
         self.kernel.facts().grid.is_some_and(|grid| grid.few)
             && tile.bytes() < STREAMED_BYTES
-            && tile.op.parent().and_then(For::of).is_some_and(is_long)
+            && tile.op.parent().and_then(For::of).and_then(whole_steps).is_some_and(|count| count >= LONG_LOOP)
     }
 
     /// Whether products are all that read `tile`, and do so in its stage.
