@@ -13,6 +13,7 @@ import launches
 import llama
 import movement
 import normalisation
+import outlined
 import plain_chains
 import plain_products
 import plain_rows
@@ -35,6 +36,7 @@ FAMILIES: list[Callable[[Bench], Iterable[AnyRow]]] = [
     plain_products.rows,
     plain_chains.rows,
     plain_rows.rows,
+    outlined.rows,
     traced.rows,
     shipped.rows,
     attention.rows,

@@ -48,6 +48,11 @@ SECTIONS = {
         "Plain programs: arithmetic between products", "H, S and D are the heads, the tokens and a head's width."
     ),
     "plain_rows": Section("Plain programs: reductions, scans and element-wise work"),
+    "outlined": Section(
+        "Outlined kernels",
+        "These are the [`gpu.func` kernels](upstream.md#outlined-kernels) of `examples/outlined`, in f32 and with bounds checks.\n"
+        "CUDA C++ is the same kernel, statement for statement, with `int` positions, `__restrict__` and no checks, compiled by NVRTC.",
+    ),
     "traced": Section(
         "Kernels written in Python",
         'These are the kernels of `examples/python`. "as text" is the same program in MLIR, from `examples/plain`.',
