@@ -112,3 +112,20 @@ func.func @after_the_grid() attributes {mgpu.semantics = "warpgroup"} {
   "mgpu.print"(%first) {format = "{}"} : (i32) -> ()
   return
 }
+
+// -----
+
+// The threads that have left would never reach its barrier.
+gpu.module @m {
+  gpu.func @uneven(%v: f32, %n: index) kernel {
+    %step = index.constant 64
+    // expected-note @+1 {{this may differ between threads}}
+    %t = gpu.thread_id x
+    scf.for %i = %t to %n step %step {
+      %promised = gpu.all_reduce add %v uniform {} : (f32) -> f32
+      // expected-error @+1 {{`gpu.all_reduce` is under a branch or loop that may differ between threads}}
+      %sum = gpu.all_reduce add %v {} : (f32) -> f32
+    }
+    gpu.return
+  }
+}

@@ -4,6 +4,7 @@ mod bounds;
 mod budget;
 mod cuts;
 mod dataflow;
+mod divergence;
 mod effects;
 mod elements;
 mod exchanges;
@@ -36,6 +37,7 @@ pub use bounds::{checked_view, faults_by_element, may_fault};
 pub use budget::{Budget, RESULT_PIECE_BYTES};
 pub use cuts::{Cut, cuts, part_shape, tile_shape};
 pub use dataflow::{Forward, Lattice, solve};
+pub use divergence::Divergence;
 pub use effects::{Origins, argument_effects, is_fence, touches};
 pub use elements::destinations;
 pub use exchanges::{

@@ -11,11 +11,15 @@ tests![
     blocks_of_any_size_reduce,
     a_combiner_keeps_the_order_of_threads,
     warps_reduce_what_reaches_the_op,
+    warps_reduce_what_is_left_in_each_trip,
+    lanes_leave_reductions_by_breaks_and_returns,
+    a_lane_whose_step_faults_is_not_waited_for,
     clusters_of_lanes_reduce,
     lanes_rotate_and_broadcast,
     warps_multiply_matrices,
     branches_return_and_break,
     private_arrays_pass_through_helpers_and_loops,
+    a_scope_gives_a_buffer_or_an_argument,
     checks_in_front_of_loops_miss_no_fault,
     atomics_of_every_kind,
     the_host_is_dropped_and_names_are_kept_apart,
@@ -134,6 +138,81 @@ fn warps_reduce_what_reaches_the_op() {
     });
 }
 
+/// The threads in the warp of `t`, in a block of `n`.
+fn warp_of(t: i64, n: i64) -> impl Iterator<Item = i64> {
+    t / 32 * 32..n.min(t / 32 * 32 + 32)
+}
+
+fn warps_reduce_what_is_left_in_each_trip() {
+    // The inner counter of some lanes would wrap after their last trip.
+    let body = "%low = arith.trunci %v : i32 to i8
+        %end = arith.constant 127 : i8
+        %step = arith.constant 50 : i8
+        %trips = index.remu %t, %c3
+        %own = scf.for %i = %c0 to %trips step %c1 iter_args(%outer = %v) -> i32 {
+          %inner = scf.for %j = %low to %end step %step iter_args(%s = %outer) -> i32 : i8 {
+            %sum = gpu.subgroup_reduce add %v : (i32) -> i32
+            %next = arith.addi %s, %sum : i32
+            scf.yield %next : i32
+          }
+          %first = gpu.subgroup_broadcast %v, first_active_lane : i32
+          %next = arith.subi %inner, %first : i32
+          scf.yield %next : i32
+        }
+        %most = gpu.subgroup_reduce maxsi %v : (i32) -> i32
+        %r = arith.addi %own, %most : i32";
+    let inner_trips = |t| (input(t) as i8..127).step_by(50).count();
+    check(&text(body, ""), [15, 5, 1], |t, n| {
+        let trip = |i| {
+            let left = || warp_of(t, n).filter(move |other| i < other % 3);
+            let sums = (0..inner_trips(t)).flat_map(|j| left().filter(move |&other| j < inner_trips(other)));
+            sums.map(input).sum::<i32>() - input(left().next().expect("itself"))
+        };
+        input(t) + (0..t % 3).map(trip).sum::<i32>() + warp_of(t, n).map(input).max().expect("itself")
+    });
+}
+
+fn lanes_leave_reductions_by_breaks_and_returns() {
+    // In each trip the least of those that are left leaves: by a return if it is odd, and otherwise by a break.
+    let body = "cf.br ^head(%v : i32)
+        ^head(%s: i32):
+          %least = gpu.subgroup_reduce minsi %v : (i32) -> i32
+          %leaves = arith.cmpi eq, %least, %v : i32
+          cf.cond_br %leaves, ^leave, ^stay
+        ^stay:
+          %sum = gpu.subgroup_reduce add %v : (i32) -> i32
+          %next = arith.addi %s, %sum : i32
+          cf.br ^head(%next : i32)
+        ^leave:
+          %odd = arith.trunci %v : i32 to i1
+          cf.cond_br %odd, ^return, ^after
+        ^return:
+          gpu.return
+        ^after:
+          %all = gpu.subgroup_reduce xor %v : (i32) -> i32
+          %r = arith.addi %s, %all : i32";
+    check(&text(body, ""), [45, 1, 1], |t, n| {
+        let inputs = || warp_of(t, n).map(input);
+        let earlier = std::collections::BTreeSet::from_iter(inputs().filter(|&v| v < input(t)));
+        let sums: i32 = earlier.into_iter().flat_map(|least| inputs().filter(move |&v| v > least)).sum();
+        let all = inputs().filter(|v| v % 2 == 0).fold(0, |a, b| a ^ b);
+        if input(t) % 2 == 0 { input(t) + sums + all } else { -9 }
+    });
+}
+
+fn a_lane_whose_step_faults_is_not_waited_for() {
+    let body = "%r = scf.for %i = %c0 to %c2 step %t iter_args(%s = %v) -> i32 {
+          %sum = gpu.subgroup_reduce add %s : (i32) -> i32
+          scf.yield %sum : i32
+        }
+        %all = gpu.subgroup_reduce add %r : (i32) -> i32
+        memref.store %all, %x[%t] : !v";
+    let (x, y) = (array(&[3], |t| 1 << t), array(&[3], |_| -9));
+    let fault = fault(&with_block(&text(body, ""), [3, 1, 1]), &[1], args![&x, &y]);
+    assert!(fault.to_string().contains("step"), "{fault}");
+    assert_eq!((values::<i32>(&x), values::<i32>(&y)), (vec![13; 3], vec![1, 6, 6]));
+}
+
 fn clusters_of_lanes_reduce() {
     let body = "%r = gpu.subgroup_reduce minsi %v uniform cluster(size = 4, stride = 2) : (i32) -> i32";
     check(&text(body, ""), [45, 1, 1], |t, n| {
@@ -249,6 +328,20 @@ fn private_arrays_pass_through_helpers_and_loops() {
     let past = "%a = memref.alloca() : memref<4xi32, 5>\nmemref.store %v, %a[%t] : memref<4xi32, 5>\n%r = arith.addi %v, %v : i32";
     let fault = fault(&with_block(&text(past, ""), [5, 1, 1]), &[1], args![&array(&[5], input), &array(&[5], input)]);
     assert!(fault.to_string().contains("the private array at"), "{fault}");
+}
+
+fn a_scope_gives_a_buffer_or_an_argument() {
+    let body = "%own = memref.alloca() : memref<8xi32>
+        %twice = arith.addi %v, %v : i32
+        memref.store %twice, %own[%t] : memref<8xi32>
+        %either = memref.alloca_scope -> !v {
+          %odd = arith.trunci %v : i32 to i1
+          %buffer = memref.cast %own : memref<8xi32> to !v
+          %chosen = arith.select %odd, %buffer, %x : !v
+          memref.alloca_scope.return %chosen : !v
+        }
+        %r = memref.load %either[%t] : !v";
+    check(&text(body, ""), [8, 1, 1], |t, _| input(t) * (1 + input(t) % 2));
 }
 
 fn checks_in_front_of_loops_miss_no_fault() {

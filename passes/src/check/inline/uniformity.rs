@@ -3,30 +3,21 @@
 //! A value does if data or control dependences lead to it from one that varies by itself, such as `gpu.thread_id`. A
 //! warp's reduction or shuffle of such a value still does: it may be the same within a warp, but not across all four.
 
-use std::collections::hash_map::Entry;
-
 use mgpu_dialect::{
     Diagnostic,
     attributes::{Axis, LayoutName},
     ir::{Op, Value},
-    ops::{Inline, Kind, Upstream, joins},
+    ops::{Inline, Kind, Upstream},
 };
-use rustc_hash::FxHashMap;
 
 use super::assembly;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Node<'m> {
-    Value(Value<'m>),
-    /// The path that a control-flow op takes.
-    Choice(Op<'m>),
-    /// Whether a lane enters the regions of a control-flow op, and how often: its own choice, and those around it.
-    Entry(Op<'m>),
-}
+use crate::analysis::Divergence;
 
 pub(super) fn check(inline: Inline<'_>) -> Result<(), Diagnostic> {
     let ops = inline.0.descendants();
-    let origins = lane_dependent(inline, &ops);
+    let arguments = inline.0.body().arguments().into_iter().zip(inline.arg_layouts());
+    let parts = arguments.filter(|(_, layout)| !is_uniform(layout)).map(|(value, _)| value);
+    let divergence = Divergence::among(&ops, parts.chain(ops.iter().copied().flat_map(varying_results)).collect());
     let explain = |error: Diagnostic, origin: Value<'_>| {
         let note = match origin.defining_op() {
             Some(op) => format!("this `{}` differs between lanes", op.name()),
@@ -35,14 +26,14 @@ pub(super) fn check(inline: Inline<'_>) -> Result<(), Diagnostic> {
         error.note(origin.location().resolve(), note)
     };
     for &op in ops.iter().filter(|&&op| waits_for_all(op)) {
-        if let Some(&origin) = op.parent().and_then(|parent| origins.get(&Node::Entry(parent))) {
+        if let Some(origin) = divergence.of_arrival(op) {
             let error = op.error("this barrier is under a branch or loop that depends on the lane");
             return Err(explain(error.help("every lane must reach it, so move it out"), origin));
         }
     }
     let end = inline.0.body().last_op().expect("a verified block ends in a terminator");
     for (position, (value, layout)) in end.operands().into_iter().zip(inline.result_layouts()).enumerate() {
-        if let Some(&origin) = origins.get(&Node::Value(value)).filter(|_| is_uniform(&layout)) {
+        if let Some(origin) = divergence.of_value(value).filter(|_| is_uniform(&layout)) {
             let error = inline.0.error(format!("result {position} is declared `{layout}`, but depends on the lane"));
             let help =
                 "yield a tile and reduce it outside; a reduction or a shuffle makes a value uniform only in a warp";
@@ -50,48 +41,6 @@ pub(super) fn check(inline: Inline<'_>) -> Result<(), Diagnostic> {
         }
     }
     Ok(())
-}
-
-/// Each node that depends on the lane, with a value that makes it so.
-fn lane_dependent<'m>(inline: Inline<'m>, ops: &[Op<'m>]) -> FxHashMap<Node<'m>, Value<'m>> {
-    let arguments = inline.0.body().arguments().into_iter().zip(inline.arg_layouts());
-    let mut roots: Vec<_> = arguments.filter(|(_, layout)| !is_uniform(layout)).map(|(value, _)| value).collect();
-    let mut feeds = FxHashMap::<_, Vec<_>>::default();
-    let mut edge = |from, to| feeds.entry(from).or_default().push(to);
-    for &op in ops {
-        roots.extend(varying_results(op));
-        let deciding = match Kind::of(op) {
-            Kind::Upstream(Upstream::For) => op.operands()[..3].to_vec(),
-            Kind::Upstream(Upstream::While) => Vec::from_iter(op.body().last_op().map(|end| end.operand(0))),
-            _ => op.operands(),
-        };
-        // For an op without control flow, its `Choice` just links all its operands to all its results.
-        deciding.into_iter().for_each(|value| edge(Node::Value(value), Node::Choice(op)));
-        op.results().into_iter().for_each(|value| edge(Node::Choice(op), Node::Value(value)));
-        if !matches!(Kind::of(op), Kind::Upstream(upstream) if upstream.is_control_flow()) {
-            // What the combiner of a reduction captures reaches the results too.
-            op.descendants().into_iter().for_each(|inner| edge(Node::Choice(inner), Node::Choice(op)));
-            continue;
-        }
-        edge(Node::Choice(op), Node::Entry(op));
-        op.parent().into_iter().for_each(|parent| edge(Node::Entry(parent), Node::Entry(op)));
-        let arguments = op.blocks().into_iter().flat_map(|block| block.arguments());
-        arguments.for_each(|value| edge(Node::Choice(op), Node::Value(value)));
-        for join in joins(op) {
-            for source in join.source_values() {
-                join.targets.iter().for_each(|&target| edge(Node::Value(source), Node::Value(target)));
-            }
-        }
-    }
-    let mut origins = FxHashMap::default();
-    let mut pending: Vec<_> = roots.into_iter().rev().map(|root| (Node::Value(root), root)).collect();
-    while let Some((node, origin)) = pending.pop() {
-        if let Entry::Vacant(unseen) = origins.entry(node) {
-            unseen.insert(origin);
-            pending.extend(feeds.get(&node).into_iter().flatten().map(|&next| (next, origin)));
-        }
-    }
-    origins
 }
 
 /// Whether all lanes hold the same.

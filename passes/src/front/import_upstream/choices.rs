@@ -10,16 +10,26 @@ use mgpu_dialect::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{carried::made_from, views::ref_type};
-use crate::rewrite::Copier;
+use super::{carried::made_from, loops::move_body, views::ref_type};
+use crate::rewrite::{Copier, terminator};
 
 /// Whether it is the buffer, the buffer, and the other ref.
 type Choice<'m> = [Value<'m>; 3];
 
+/// Whether the op only passes values on. These go first, so that any op but a select or an `scf` op makes its refs from
+/// one source.
+pub(super) fn is_wrapper(name: &str) -> bool {
+    matches!(name, "memref.distinct_objects" | "memref.alloca_scope")
+}
+
 pub(super) fn split<'m>(editor: &Editor<'m>, function: Function<'m>) {
-    // Any other op makes its refs from one source.
-    let promises = function.0.descendants().into_iter().filter(|op| op.name() == "memref.distinct_objects");
-    promises.for_each(|op| editor.replace(op, &op.operands()));
+    for op in function.0.descendants().into_iter().filter(|op| is_wrapper(op.name())) {
+        let end = op.blocks().pop().map_or(op, |body| {
+            move_body(body, op);
+            terminator(body)
+        });
+        editor.replace(op, &end.operands());
+    }
     let (ops, is_plain) =
         (function.0.descendants(), |value: &Value<'m>| value.ty().as_ref().is_some_and(|ty| ty.space == Space::Global));
     let made_by =

@@ -1,16 +1,22 @@
 //! Reductions and broadcasts over a warp or a block, whose last warp may lack some lanes.
 
 use mgpu_dialect::{
-    Diagnostic, Element, Emitter, MAX_THREADS, WARP_LANES,
+    Element, MAX_THREADS, WARP_LANES,
     attributes::{Combining, ShuffleMode, Syntax},
     ir::{Attribute, Op, RefType, Space, Value},
-    ops::{Alloc, Arith, If, IndexSwitch, IntPredicate, Redux, Upstream},
+    ops::{Alloc, Arith, IntPredicate, Redux},
 };
 
 use super::{Importer, Rewritten};
+use crate::analysis::is_loop;
 
 /// The bits of a lane's number.
-const WHOLE_WARP: i64 = WARP_LANES - 1;
+pub(super) const WHOLE_WARP: i64 = WARP_LANES - 1;
+
+/// Whether the rewrite of `op` depends on the threads that reach it.
+pub(super) fn is_collective(op: Op<'_>) -> bool {
+    matches!(op.name(), "gpu.subgroup_reduce" | "gpu.subgroup_broadcast" | "gpu.all_reduce")
+}
 
 fn kind_of(op: Op<'_>) -> Option<Combining> {
     let spelling = op.attribute("op")?.to_string();
@@ -30,12 +36,14 @@ impl<'m> Importer<'_, 'm> {
                 op.error(format!("the clusters of `{}` reach past the {WARP_LANES} lanes of a warp", op.name()))
             );
         }
-        let lanes = self.lanes_at(op)?;
+        self.require_lane_code(op)?;
+        let lanes = self.lanes_at(op);
         self.replace(op, &[self.reduce_lanes(kind_of(op).expect("a kind"), op.operand(0), lanes, across)])
     }
 
     pub(super) fn subgroup_broadcast(&mut self, op: Op<'m>) -> Rewritten {
-        let (lanes, value) = (self.lanes_at(op)?, op.operand(0));
+        self.require_lane_code(op)?;
+        let (lanes, value) = (self.lanes_at(op), op.operand(0));
         if value.ty().is_memref() {
             return Err(op.error(format!("`{}` takes no memref", op.name())).help("broadcast the position in it"));
         }
@@ -65,7 +73,7 @@ impl<'m> Importer<'_, 'm> {
             None => return Err(op.error("the region of `gpu.all_reduce` must have one block")),
         };
         // The next trip writes the same buffer.
-        if op.ancestors().any(|outer| matches!(Upstream::find(outer.name()), Some(Upstream::For | Upstream::While))) {
+        if op.ancestors().any(is_loop) {
             self.barrier();
         }
         self.replace(op, &[result])
@@ -128,7 +136,7 @@ impl<'m> Importer<'_, 'm> {
         self.e.op("gpu.barrier").build();
     }
 
-    fn lane(&self) -> Value<'m> {
+    pub(super) fn lane(&self) -> Value<'m> {
         self.e.cast(Arith::IndexCast, self.e.op("gpu.lane_id").value(self.e.cx().scalar(Element::Index)), Element::I32)
     }
 
@@ -138,7 +146,7 @@ impl<'m> Importer<'_, 'm> {
     }
 
     /// The mask of the lanes that this warp has.
-    fn lanes_of_warp(&self) -> Value<'m> {
+    pub(super) fn lanes_of_warp(&self) -> Value<'m> {
         let (e, full) = (&self.e, self.e.index(WARP_LANES));
         let left = self.arith(Arith::SubI, self.threads(), self.arith(Arith::MulI, self.warp(), full));
         let missing =
@@ -146,43 +154,8 @@ impl<'m> Importer<'_, 'm> {
         e.select(self.has_whole_warps(), e.i32(-1), e.apply(Arith::ShrUI, [e.i32(-1), missing]))
     }
 
-    /// The mask of the lanes that reach `op`. The hardware's own mask may lack lanes that are merely late, so the warp
-    /// votes in front of each branch around it.
-    fn lanes_at(&mut self, op: Op<'m>) -> Result<Value<'m>, Diagnostic> {
-        self.require_lane_code(op)?;
-        let is_inside =
-            |op: &Op<'m>| op.parent().and_then(|it| Upstream::find(it.name())).is_some_and(Upstream::is_control_flow);
-        let around: Vec<_> =
-            [op].into_iter().chain(op.ancestors()).take_while(|it| !op.has("uniform") && is_inside(it)).collect();
-        let mut lanes = None;
-        for inner in around.into_iter().rev() {
-            self.e = Emitter::before(inner.parent().expect("a holder"));
-            if let Some(enters) = self.enters_block_of(inner) {
-                let (e, voters) = (&self.e, lanes.unwrap_or_else(|| self.lanes_of_warp()));
-                let vote = e.select(enters, e.apply(Arith::ShlI, [e.i32(1), self.lane()]), e.i32(0));
-                lanes = Some(self.reduce_lanes(Combining::Or, vote, voters, WHOLE_WARP));
-            }
-        }
-        self.e = Emitter::before(op);
-        Ok(lanes.unwrap_or_else(|| self.lanes_of_warp()))
-    }
-
-    /// The condition of the arm in which `op` stands, if it is in one.
-    fn enters_block_of(&self, op: Op<'m>) -> Option<Value<'m>> {
-        let (e, block, holder) = (&self.e, op.block()?, op.parent()?);
-        if let Some(branch) = If::of(holder) {
-            let wanted = e.integer(Element::I1, (block == branch.then_block()).into());
-            return Some(e.compare(IntPredicate::Eq, branch.condition(), wanted));
-        }
-        let switch = IndexSwitch::of(holder)?;
-        let test = |(value, arm)| {
-            e.compare(if arm == block { IntPredicate::Eq } else { IntPredicate::Ne }, switch.selector(), e.index(value))
-        };
-        Some(self.all(switch.cases().into_iter().map(test)))
-    }
-
     /// Reduces over those of `lanes` whose numbers differ from this lane's only in the bits `across`.
-    fn reduce_lanes(&self, kind: Combining, value: Value<'m>, lanes: Value<'m>, across: i64) -> Value<'m> {
+    pub(super) fn reduce_lanes(&self, kind: Combining, value: Value<'m>, lanes: Value<'m>, across: i64) -> Value<'m> {
         let (e, ty) = (&self.e, value.ty());
         let of_all =
             || vec![Redux::emit(e, value, None, kind, (across != WHOLE_WARP).then_some(across as usize)).value(ty)];

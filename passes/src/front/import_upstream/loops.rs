@@ -55,7 +55,7 @@ impl<'m> Importer<'_, 'm> {
 }
 
 /// Moves all of `from` but its terminator in front of `end`.
-fn move_body<'m>(from: Block<'m>, end: Op<'m>) {
+pub(super) fn move_body<'m>(from: Block<'m>, end: Op<'m>) {
     from.ops().into_iter().filter(|op| op.next().is_some()).for_each(|op| op.move_before(end));
 }
 

@@ -2,6 +2,7 @@
 //!
 //! It runs before the verifier, and so relies only on MLIR's own checks and on those in [`checks`].
 
+mod active;
 mod affine;
 mod atomics;
 mod carried;
@@ -71,14 +72,14 @@ fn rewrite_named(name: &str) -> Option<Rewrite> {
         "memref.reinterpret_cast" => |i, op| i.reinterpret_cast(op),
         "memref.extract_strided_metadata" => |i, op| i.strided_metadata(op),
         "memref.view" => |i, op| i.view_of_bytes(op),
-        "memref.assume_alignment" | "memref.distinct_objects" | "memref.memory_space_cast" => |i, op| i.same_refs(op),
+        "memref.assume_alignment" | "memref.memory_space_cast" => |i, op| i.same_refs(op),
         "memref.rank" => |i, op| i.replace(op, &[i.e.index(views::ref_type(op.operand(0)).rank() as i64)]),
         "memref.load" | "memref.store" => |i, op| i.element_access(op),
         "memref.atomic_rmw" => |i, op| i.atomic(op),
         "memref.generic_atomic_rmw" => |i, op| i.generic_atomic(op),
         "memref.copy" => |i, op| i.copy(op),
         "memref.alloc" | "memref.alloca" => |i, op| i.alloc(op),
-        "memref.alloca_scope" => |i, op| i.replace(op, &i.take_block(op.body(), &[])),
+        _ if choices::is_wrapper(name) => |_, _| unreachable!("`choices::split` has removed it"),
         "memref.get_global" => |i, op| i.get_global(op),
         "memref.dealloc" | "memref.prefetch" => |i, op| i.replace(op, &[]),
         "vector.transfer_read" | "vector.transfer_write" => |i, op| i.transfer(op, None, None),
@@ -196,6 +197,7 @@ pub fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
                 knows_its_block,
                 inner_foralls,
                 grid_loop: None,
+                active: Default::default(),
             }
             .run(&ops)?;
         }
@@ -233,6 +235,7 @@ struct Importer<'e, 'm> {
     inner_foralls: FxHashSet<Op<'m>>,
     /// The loop that shares an `scf.forall` out among the blocks.
     grid_loop: Option<Op<'m>>,
+    active: active::Active<'m>,
 }
 
 impl<'m> Importer<'_, 'm> {
@@ -241,7 +244,9 @@ impl<'m> Importer<'_, 'm> {
         let is_kept = |op: &Op<'m>| op.name().starts_with("mgpu.") || is_unused(*op) && rewrite_of(*op).is_none();
         let kept: FxHashSet<_> = written.iter().copied().filter(is_kept).collect();
         written.iter().rev().for_each(|&op| loops::forward_unchanged_refs(self.editor, op));
-        for op in self.function.0.descendants() {
+        let (collectives, others): (Vec<_>, Vec<_>) =
+            self.function.0.descendants().into_iter().partition(|&op| collectives::is_collective(op));
+        for op in others {
             let Some(block) = op.block() else { continue };
             // Constants are made in the block that uses them, since the regions of our ops capture nothing.
             if block == self.e.block() {
@@ -274,6 +279,14 @@ impl<'m> Importer<'_, 'm> {
                     .for_each(|(i, value)| op.set_operand(i, self.with_proven_type(value))),
                 _ => {}
             }
+        }
+        // These come last, when the loops around them are final and all that steers those is known.
+        if !collectives.is_empty() {
+            self.active = active::Active::of(self.function)?;
+        }
+        for op in collectives.into_iter().filter(|op| op.block().is_some()) {
+            self.e = Emitter::before(op);
+            rewrite_of(op).expect("a rewrite")(&mut self, op)?;
         }
         // The verifier would refuse some of what is now unused, such as the large operand of a recovered product.
         let is_unchecked =
