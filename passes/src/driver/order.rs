@@ -88,6 +88,7 @@ static ORDER: &[Step] = &[
     rewrite(&lanes::join_checks::PASS, Flat, Flat),
     local(&lanes::legalize_redux::PASS, Flat),
     local(&front::simplify::PASS, Flat),
+    rewrite(&lanes::narrow_positions::PASS, Flat, Flat),
     rewrite(&nvvm::lanes_to_nvvm::PASS, Flat, Nvvm),
 ];
 

@@ -3,3 +3,4 @@
 pub mod join_checks;
 pub mod legalize_redux;
 pub mod lower_to_lanes;
+pub mod narrow_positions;

@@ -9,10 +9,10 @@ use mgpu_layout::Target;
 /// ptxas does the real optimisation. These three save the code generator about the time that they take, while
 /// `default<O2>` nearly doubles LLVM's time for the same number of machine instructions.
 const LLVM_PASSES: &str = "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
-/// Tiles are unrolled already. Code of single threads has loops over elements, and arrays that only unrolling keeps in
-/// registers.
-const UNROLLING_PASSES: &str = "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,sroa,loop-unroll<O3>,sroa,\
-    early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
+/// Tiles are unrolled already. Code of single threads has loops over elements, arrays that only unrolling keeps in
+/// registers, and sums that it stores in each trip.
+const UNROLLING_PASSES: &str = "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,sroa,\
+    loop-mssa(licm<no-allowspeculation>),loop-unroll<O3>,sroa,early-cse,dse,instcombine<no-verify-fixpoint>,simplifycfg)";
 
 fn llvm_passes(module: &mut Module<'_>) -> &'static str {
     let has_block = module.edit(|editor| editor.root().body().ops().into_iter().any(|op| op.has(Function::BLOCK)));

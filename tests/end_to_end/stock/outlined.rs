@@ -21,6 +21,8 @@ tests![
     private_arrays_pass_through_helpers_and_loops,
     a_scope_gives_a_buffer_or_an_argument,
     checks_in_front_of_loops_miss_no_fault,
+    positions_of_32_bits_miss_no_fault,
+    threads_at_an_edge_keep_their_tests,
     atomics_of_every_kind,
     the_host_is_dropped_and_names_are_kept_apart,
 ];
@@ -385,6 +387,55 @@ fn checks_in_front_of_loops_miss_no_fault() {
         );
         assert_eq!(values::<i32>(&y), [0, 1].map(|t| positions(t).filter(is_inside).map(input).sum::<i32>()));
     }
+}
+
+fn positions_of_32_bits_miss_no_fault() {
+    for test in ["slt", "ult"] {
+        let text = format!(
+            "!x = memref<?xi32, strided<[?]>>
+            gpu.module @m {{ gpu.func @k(%x: !x, %y: memref<?xi32>, %shift: index) kernel {{
+              %t = gpu.thread_id x
+              %c0 = index.constant 0
+              %i = index.add %t, %shift
+              %n = memref.dim %y, %c0 : memref<?xi32>
+              %inside = index.cmp {test}(%i, %n)
+              scf.if %inside {{
+                %a = memref.load %x[%t] : !x
+                %b = memref.load %x[%i] : !x
+                %c2 = index.constant 2
+                %far = index.add %i, %c2
+                %c = memref.load %x[%far] : !x
+                %ab = arith.addi %a, %b : i32
+                %sum = arith.addi %ab, %c : i32
+                memref.store %sum, %y[%t] : memref<?xi32>
+              }}
+              gpu.return
+            }} }}"
+        );
+        let kernel = with_block(&text, [4, 1, 1]);
+        for (length, shift) in [(6, 0), (5, 0), (6, 1), (5, 2), (6, -1), (6, 1 << 32), (6, -1 << 32)] {
+            let runs = |t: i64| t + shift < 4 && (test == "slt" || t + shift >= 0);
+            let positions = |t: i64| [t, t + shift, t + shift + 2];
+            let is_inside = |at: &i64| (0..length).contains(at);
+            // Every other element, from the end.
+            let x = ok(array(&[12], input).view(11, &[length], &[-2]));
+            let y = array(&[4], |_| -9);
+            let ended = try_run(&kernel, &[1], args![&x, &y, Scalar::index(shift)]);
+            let all_inside = (0..4).filter(|&t| runs(t)).flat_map(positions).all(|at| is_inside(&at));
+            let sum = |t| positions(t).into_iter().filter(is_inside).map(|at| input(11 - 2 * at)).sum();
+            let expected = Vec::from_iter((0..4).map(|t| if runs(t) { sum(t) } else { -9 }));
+            assert_eq!((ended.is_ok(), values::<i32>(&y)), (all_inside, expected), "{test}, {length}, {shift}");
+        }
+    }
+}
+
+fn threads_at_an_edge_keep_their_tests() {
+    let kernel = with_block(include_str!("../../../examples/outlined/transpose.mlir"), [32, 8, 1]);
+    let (x, y) = (array(&[45, 70], |at| at as f32), array(&[70, 45], |_| -9f32));
+    run(&kernel, &[3, 2], args![&x, &y]);
+    assert_eq!(values::<f32>(&y), Vec::from_iter((0..70 * 45).map(|at| (at % 45 * 70 + at / 45) as f32)));
+    let fault = fault(&kernel, &[3, 2], args![&x, &array(&[69, 45], |_| -9f32)]);
+    assert!(fault.to_string().contains("argument 1"), "{fault}");
 }
 
 fn atomics_of_every_kind() {

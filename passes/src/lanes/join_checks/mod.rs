@@ -11,10 +11,13 @@ use mgpu_dialect::{
     ir::{Block, Editor, Op, Pass, Value},
     ops::{For, If, Kind, Upstream},
 };
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::proof::Prover;
-use crate::{analysis::is_expression, rewrite::Copier};
+use crate::{
+    analysis::{Order, is_expression, parts_of},
+    rewrite::Copier,
+};
 
 pub static PASS: Pass = Pass {
     name: "mgpu-join-checks",
@@ -76,6 +79,17 @@ fn passing_value(op: Op<'_>) -> Option<bool> {
     (!op.next().is_some_and(|next| matches!(Kind::of(next), Kind::Fault(_)))).then(|| !faults(branch.then_block()))
 }
 
+/// Whether `op` keeps accesses within the extents of arrays. Only threads at an edge then need the branch.
+fn is_edge_guard(op: Op<'_>) -> bool {
+    let is_extent = |value: Value<'_>| value.defining_op().is_some_and(|maker| maker.name() == "memref.dim");
+    let is_edge = |(part, holds)| Order::of(part, holds).is_some_and(|order| is_extent(order.more));
+    If::of(op).is_some_and(|branch| {
+        !is_check(op)
+            && branch.then_block().ops().into_iter().any(is_check)
+            && parts_of((branch.condition(), true)).into_iter().all(is_edge)
+    })
+}
+
 /// Puts `ops` into one arm of a branch and their copy into the other, if that spares at least `fewest` checks. Gives the
 /// last op of the copy.
 fn join<'m>(editor: &Editor<'m>, ops: &[Op<'m>], fewest: usize) -> Option<Op<'m>> {
@@ -83,26 +97,17 @@ fn join<'m>(editor: &Editor<'m>, ops: &[Op<'m>], fewest: usize) -> Option<Op<'m>
     if checks().count() < fewest || ops.len() > MOST_OPS {
         return None;
     }
-    // What stays in front of the branch needs no copy, and a constant remains one.
-    let (mut inside, mut staying) = (FxHashSet::<Op<'m>>::default(), Vec::new());
-    for &op in ops {
-        let follows =
-            op.operands().iter().any(|operand| operand.defining_op().is_some_and(|maker| inside.contains(&maker)));
-        match staying.first() {
-            _ if follows || !is_expression(op) => {
-                inside.extend(op.with_descendants());
-                staying.push(op);
-            }
-            Some(&first) => op.move_before(first),
-            None => {}
-        }
-    }
+    let staying = move_results_in_front(ops);
+    let inside: FxHashSet<_> = staying.iter().flat_map(|op| op.with_descendants()).collect();
     let e = Emitter::before(*staying.first()?);
     let mut prover = Prover::new(&e, &inside);
-    let proven: Vec<_> = checks().filter(|&(check, passes)| prover.prove(check.operand(0), passes)).collect();
+    let mut proven: FxHashMap<_, _> =
+        checks().filter(|&(check, passes)| prover.prove(check.operand(0), passes)).collect();
     if proven.len() < fewest {
         return None;
     }
+    let guards = staying.iter().flat_map(|op| op.descendants()).filter(|&op| is_edge_guard(op));
+    proven.extend(guards.filter(|guard| prover.prove(guard.operand(0), true)).map(|guard| (guard, true)));
     let is_outside = |(user, _): &(Op<'m>, usize)| !inside.contains(user);
     let results = staying.iter().flat_map(|op| op.results());
     let escaping: Vec<(Value<'m>, Vec<_>)> =
@@ -114,10 +119,9 @@ fn join<'m>(editor: &Editor<'m>, ops: &[Op<'m>], fewest: usize) -> Option<Op<'m>
     let mut copier = Copier::default();
     let copies: Vec<_> = e.within(fast, || staying.iter().map(|&op| copier.copy(&e, op)).collect());
     e.within(fast, || e.op("scf.yield").operands(values.iter().map(|&value| copier.get(value))).build());
-    let proven: FxHashSet<_> = proven.into_iter().map(|(check, _)| check).collect();
     let pairs = staying.iter().zip(&copies).flat_map(|(op, copy)| op.with_descendants().zip(copy.with_descendants()));
-    for (check, copy) in Vec::from_iter(pairs.filter(|(op, _)| proven.contains(op))).into_iter().rev() {
-        take_arm(editor, If(copy), passing_value(check) == Some(true));
+    for (check, copy) in Vec::from_iter(pairs.filter(|(op, _)| proven.contains_key(op))).into_iter().rev() {
+        take_arm(editor, If(copy), proven[&check]);
     }
     staying.iter().for_each(|op| op.move_to_end(slow));
     e.within(slow, || e.op("scf.yield").operands(values).build());
@@ -125,6 +129,27 @@ fn join<'m>(editor: &Editor<'m>, ops: &[Op<'m>], fewest: usize) -> Option<Op<'m>
         uses.into_iter().for_each(|(user, position)| user.set_operand(position, result));
     }
     copies.last().copied()
+}
+
+/// Gives the ops that are left to copy. An expression that later ops use goes in front, where they still see what it
+/// is. The others stay, so that the copy computes nothing for faults, and may rely on the test.
+fn move_results_in_front<'m>(ops: &[Op<'m>]) -> Vec<Op<'m>> {
+    let mut inside: FxHashSet<_> = ops.iter().flat_map(|op| op.with_descendants()).collect();
+    let mut movable = FxHashSet::default();
+    for &op in ops.iter().filter(|&&op| is_expression(op)) {
+        let mut makers = op.operands().into_iter().filter_map(Value::defining_op);
+        if makers.all(|maker| movable.contains(&maker) || !inside.contains(&maker)) {
+            movable.insert(op);
+        }
+    }
+    for op in ops.iter().rev().filter(|op| movable.contains(op)) {
+        if op.results().into_iter().flat_map(Value::uses).any(|(user, _)| !inside.contains(&user)) {
+            inside.remove(op);
+        }
+    }
+    let (staying, moving): (Vec<Op<'m>>, Vec<Op<'m>>) = ops.iter().partition(|op| inside.contains(op));
+    staying.first().into_iter().for_each(|&first| moving.iter().for_each(|op| op.move_before(first)));
+    staying
 }
 
 /// Replaces a branch by one of its arms.

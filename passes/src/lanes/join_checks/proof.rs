@@ -7,7 +7,7 @@ use mgpu_dialect::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::is_expression;
+use crate::analysis::{Order, is_expression};
 
 /// The test requires each term of a sum to be less than this from zero, and the sum of their factors to be at most
 /// [`MOST_WEIGHT`]. So no sum wraps.
@@ -63,7 +63,7 @@ impl<'p, 'm> Prover<'p, 'm> {
     fn derive_verdict(&mut self, condition: Value<'m>, wanted: bool, depth: usize) -> Option<Value<'m>> {
         let e = self.e;
         if let Some(same) = self.invariant(condition, depth) {
-            return Some(e.compare(IntPredicate::Eq, same, e.integer(Element::I1, wanted.into())));
+            return Some(if wanted { same } else { e.apply(Arith::XorI, [same, e.integer(Element::I1, 1)]) });
         }
         let (arith, op) = Arith::defining(condition)?;
         let (a, b) = (op.operand(0), op.get_operand(1)?);
@@ -72,14 +72,9 @@ impl<'p, 'm> Prover<'p, 'm> {
                 Some(e.apply(Arith::AndI, [self.verdict(a, wanted, depth)?, self.verdict(b, wanted, depth)?]))
             }
             (Arith::XorI, _) => self.verdict(a, wanted ^ (b.as_integer()? != 0), depth),
-            (Arith::CmpI, _) if a.element() == Element::Index => {
+            _ => {
                 use IntPredicate::*;
-                let (less, more, is_strict, is_signed) = match IntPredicate::of(op) {
-                    it @ (Slt | Sle | Ult | Ule) => (a, b, matches!(it, Slt | Ult), matches!(it, Slt | Sle)),
-                    it @ (Sgt | Sge | Ugt | Uge) => (b, a, matches!(it, Sgt | Ugt), matches!(it, Sgt | Sge)),
-                    Eq | Ne => return None,
-                };
-                let (less, more, is_strict) = if wanted { (less, more, is_strict) } else { (more, less, !is_strict) };
+                let Order { less, more, is_strict, is_signed } = Order::of(condition, wanted)?;
                 let (less, more) = (self.side(less, depth)?, self.side(more, depth)?);
                 let ordered = e.compare(if is_strict { Slt } else { Sle }, less.high, more.low);
                 Some(if is_signed {
@@ -88,7 +83,6 @@ impl<'p, 'm> Prover<'p, 'm> {
                     e.apply(Arith::AndI, [ordered, e.compare(Sge, less.low, e.index(0))])
                 })
             }
-            _ => None,
         }
     }
 

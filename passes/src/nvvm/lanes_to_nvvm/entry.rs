@@ -7,9 +7,9 @@ use mgpu_dialect::{
     Diagnostic, Element, Emitter, Function, OpBuilder,
     attributes::{FaultName, Syntax},
     ir::{Attribute, Cx, Editor, Op, Space, Type, Value},
-    ops::{Address, Alloc, Stride},
+    ops::{Address, Alloc, Read, Stride},
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     NvvmLowering,
@@ -19,6 +19,7 @@ use super::{
     registers::{Extracted, Piece},
     threads,
 };
+use crate::analysis::argument_effects;
 
 /// A list of `[kind, message or subject, file, line, column]`, on the `llvm.func`.
 const FAULT_SITES: &str = "mgpu.fault_sites";
@@ -207,8 +208,28 @@ impl<'s, 'm> NvvmLowering<'s, 'm> {
         lowering
     }
 
+    /// Tells LLVM which arrays nothing writes, so that a sum in another may stay in a register across their loads. Of an
+    /// array that is written, `noalias` would let it do so across barriers too.
+    fn mark_unwritten_arrays(&self) {
+        let reads = self.kernel.0.descendants().into_iter().filter_map(Read::of).filter(|read| read.invariant());
+        let sources = reads.filter_map(|read| Some(Address::of(read.0.operand(0).defining_op()?)?.source()));
+        // An author's own `invariant` speaks only of one element.
+        let effects = argument_effects(self.kernel);
+        let address = |array: Value<'m>| {
+            Some(self.parameters.arrays.get(&array).filter(|_| !effects[array.position()].writes)?.address)
+        };
+        let unwritten: FxHashSet<_> = sources.filter_map(address).collect();
+        let cx = self.e.cx();
+        let of_parameter = |it| cx.attribute(if unwritten.contains(&it) { "{llvm.noalias}" } else { "{}" });
+        let all = Vec::from_iter(self.function.body().arguments().into_iter().map(of_parameter));
+        self.function.set_attribute("arg_attrs", cx.array(&all));
+    }
+
     pub(super) fn finish(self) {
         let cx = self.e.cx();
+        if self.kernel.block_attribute().is_some() && self.kernel.facts().disjoint {
+            self.mark_unwritten_arrays();
+        }
         self.finish_recording();
         self.e.op("llvm.return").build();
         let types: Vec<_> = self.function.body().arguments().into_iter().map(Value::ty).collect();
