@@ -23,6 +23,7 @@ tests![
     checks_in_front_of_loops_miss_no_fault,
     positions_of_32_bits_miss_no_fault,
     threads_at_an_edge_keep_their_tests,
+    a_failed_assertion_ends_the_loops_of_its_thread,
     atomics_of_every_kind,
     the_host_is_dropped_and_names_are_kept_apart,
 ];
@@ -436,6 +437,25 @@ fn threads_at_an_edge_keep_their_tests() {
     assert_eq!(values::<f32>(&y), Vec::from_iter((0..70 * 45).map(|at| (at % 45 * 70 + at / 45) as f32)));
     let fault = fault(&kernel, &[3, 2], args![&x, &array(&[69, 45], |_| -9f32)]);
     assert!(fault.to_string().contains("argument 1"), "{fault}");
+}
+
+fn a_failed_assertion_ends_the_loops_of_its_thread() {
+    let body = r#"%zero = arith.constant 0 : i32
+        %end = arith.constant 9 : i32
+        %r = scf.while (%i = %zero) : (i32) -> i32 {
+          %more = arith.cmpi slt, %i, %end : i32
+          scf.condition(%more) %i : i32
+        } do {
+        ^bb0(%i: i32):
+          %advances = arith.cmpi sgt, %v, %zero : i32
+          cf.assert %advances, "the step is positive"
+          %next = arith.addi %i, %v : i32
+          scf.yield %next : i32
+        }"#;
+    let y = array(&[3], |_| -9);
+    let fault = fault(&with_block(&text(body, ""), [3, 1, 1]), &[1], args![&array(&[3], |t| 2 * t as i32), &y]);
+    assert!(fault.to_string().contains("the step is positive"), "{fault}");
+    assert_eq!(values::<i32>(&y), [0, 10, 12]);
 }
 
 fn atomics_of_every_kind() {

@@ -116,7 +116,7 @@ impl<'m> NvvmLowering<'_, 'm> {
         self.jump(head, &repeat.initial());
         self.enter(head, &before.arguments());
         self.lower_block(before)?;
-        let (condition, carried) = (self.scalar(repeat.condition()), self.carry(&repeat.forwarded()));
+        let (condition, carried) = (self.goes_on(repeat), self.carry(&repeat.forwarded()));
         self.branch(condition, (body, &carried), (exit, &carried));
         self.arm(after, body, head)?;
         self.enter(exit, &op.results());

@@ -74,6 +74,7 @@ fn printf_format(print: Print<'_>, elements: impl IntoIterator<Item = Element>) 
 
 impl<'m> NvvmLowering<'_, 'm> {
     pub(super) fn fault(&mut self, op: Fault<'m>) {
+        self.note_failure(op.0);
         let site = fault_site(op.0.source_location(), op.kind(), op.message().or(op.subject()).unwrap_or_default());
         let position = *self.site_positions.entry(site).or_insert_with_key(|site| {
             self.fault_sites.push(site.clone());

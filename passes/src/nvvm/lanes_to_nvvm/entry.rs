@@ -195,6 +195,7 @@ impl<'s, 'm> NvvmLowering<'s, 'm> {
             warpgroup: None,
             logical_block: None,
             barriers_are_aligned: threads::barriers_are_aligned(&ops),
+            failure_flag: None,
             fault_sites: Vec::new(),
             site_positions: FxHashMap::default(),
             tensor_maps: Vec::new(),
@@ -204,6 +205,7 @@ impl<'s, 'm> NvvmLowering<'s, 'm> {
         for (argument, bits) in scalars {
             lowering.define(argument, lowering.low_bits_as(bits, argument.element()));
         }
+        lowering.failure_flag = lowering.make_failure_flag(&ops);
         lowering.warpgroup = threads::needs_warpgroup(kernel, &ops).then(|| lowering.read_warpgroup());
         lowering
     }

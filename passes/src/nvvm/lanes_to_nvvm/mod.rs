@@ -3,6 +3,7 @@
 mod access;
 mod arithmetic;
 mod assembly;
+mod assertions;
 mod control;
 mod debug;
 mod entry;
@@ -72,6 +73,8 @@ struct NvvmLowering<'s, 'm> {
     logical_block: Option<[Value<'m>; 3]>,
     /// Whether all threads meet at one and the same `gpu.barrier` each time.
     barriers_are_aligned: bool,
+    /// See [`Self::make_failure_flag`].
+    failure_flag: Option<Value<'m>>,
     fault_sites: Vec<FaultSite>,
     /// The position of each among `fault_sites`.
     site_positions: FxHashMap<FaultSite, usize>,
