@@ -24,4 +24,4 @@ pub use mgpu_artifact::{Element, SourceLocation};
 pub use phase::Phase;
 pub use source::Source;
 pub use stage::Stage;
-pub use verify::{MAX_DEPTH, MAX_OPS, REFUSALS, Refusal, verify};
+pub use verify::{BUFFERIZE, MAX_DEPTH, MAX_OPS, REFUSALS, Refusal, verify};

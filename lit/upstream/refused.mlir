@@ -129,3 +129,29 @@ gpu.module @m {
     gpu.return
   }
 }
+
+// -----
+
+gpu.module @m {
+  gpu.func @decomposed(%x: memref<f32>, %at: index) kernel {
+    // expected-error @+1 {{`memref.reinterpret_cast` reaches beyond an argument of one element}}
+    %e = memref.reinterpret_cast %x to offset: [%at], sizes: [], strides: [] : memref<f32> to memref<f32, strided<[], offset: ?>>
+    gpu.return
+  }
+}
+
+// -----
+
+func.func @complex(%a: f32) attributes {mgpu.semantics = "lane"} {
+  // expected-error @+1 {{compute with the real and imaginary parts, as `mlir-opt --convert-complex-to-standard --canonicalize` does}}
+  %z = complex.create %a, %a : complex<f32>
+  return
+}
+
+// -----
+
+func.func @half_converted(%n: index) attributes {mgpu.semantics = "lane"} {
+  // expected-error @+1 {{it is left from a conversion that is not finished}}
+  %m = builtin.unrealized_conversion_cast %n : index to i64
+  return
+}

@@ -128,6 +128,7 @@ fn main() -> std::process::ExitCode {
         sort::TESTS,
         stock::accumulators::TESTS,
         stock::layers::TESTS,
+        stock::lines::TESTS,
         stock::list::TESTS,
         stock::once::TESTS,
         stock::ops::TESTS,

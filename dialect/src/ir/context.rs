@@ -98,8 +98,15 @@ pub fn prepare(context: &melior::Context) {
     for dialect in dialects {
         unsafe { mlirDialectHandleLoadDialect(dialect(), context.to_raw()) };
     }
-    // Few inputs have these, so they are loaded when the parser first meets them. Only a host's code has `async`.
-    for dialect in [mlirGetDialectHandle__affine__, mlirGetDialectHandle__async__, mlirGetDialectHandle__index__] {
+    // Few inputs have these, so they are loaded when the parser first meets them. All but two are for a host's code.
+    for dialect in [
+        mlirGetDialectHandle__affine__,
+        mlirGetDialectHandle__index__,
+        mlirGetDialectHandle__async__,
+        mlirGetDialectHandle__bufferization__,
+        mlirGetDialectHandle__complex__,
+        mlirGetDialectHandle__tensor__,
+    ] {
         unsafe { mlirDialectHandleRegisterDialect(dialect(), context.to_raw()) };
     }
 }

@@ -72,8 +72,13 @@ fn check_kernel(kernel: Function<'_>) -> Verdict {
         "every public function is a kernel; mark a helper `private`");
     let signature = op.attribute("function_type").and_then(|ty| ty.as_type()?.as_function());
     let (arguments, results) = signature.unwrap_or_default();
-    require!(op, results.is_empty(), "a kernel has no results, and `@{name}` has {}", results.len();
-        "store them through a memref argument, or mark a helper `private`");
+    if !results.is_empty() {
+        let help = match results.iter().any(|ty| ty.is_memref()) {
+            true => "make them arguments, with `mlir-opt --buffer-results-to-out-params=modify-public-functions`",
+            false => "store them through a memref argument, or mark a helper `private`",
+        };
+        return Err(op.error(format!("a kernel has no results, and `@{name}` has {}", results.len())).help(help));
+    }
     for (position, ty) in arguments.iter().enumerate() {
         let fits = ty.as_scalar().is_some() || ty.as_ref().is_some_and(|memref| memref.space == Space::Global);
         require!(

@@ -30,7 +30,7 @@ mod types;
 mod upstream;
 
 pub(crate) use names::explain_parse_error;
-pub use refusals::{REFUSALS, Refusal};
+pub use refusals::{BUFFERIZE, REFUSALS, Refusal};
 
 use crate::{Diagnostic, Diagnostics, Function, Severity, ir::Editor};
 

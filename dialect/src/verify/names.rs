@@ -1,6 +1,6 @@
 //! Names that are not known, and the nearest ones that are.
 
-use super::{Refusal, Verdict, function};
+use super::{BUFFERIZE, Refusal, Verdict, function};
 use crate::{
     Diagnostic, Emitter, Source,
     attributes::{LayoutName, Syntax, SyntaxError},
@@ -20,21 +20,31 @@ pub(super) fn unknown_op(op: Op<'_>) -> Diagnostic {
         true if name.starts_with("llvm.") => op
             .error(format!("a kernel cannot hold `{name}`: of `llvm`, it takes only assembly and what feeds that"))
             .help("take the IR from before its conversion to LLVM"),
-        true => op.error(format!("`{name}` cannot stand here")),
-        false => op.error(unknown_name(name)),
+        true if name == "builtin.unrealized_conversion_cast" => op
+            .error(format!("a kernel cannot hold `{name}`: it is left from a conversion that is not finished"))
+            .help("run `mlir-opt --reconcile-unrealized-casts`, or take the IR from before that conversion"),
+        true if advice_for_dialect(name).is_none() => op.error(format!("`{name}` cannot stand here")),
+        _ => op.error(unknown_name(name)),
+    })
+}
+
+/// For the dialects of which a kernel may hold no op.
+fn advice_for_dialect(name: &str) -> Option<String> {
+    Some(match name.split('.').next()? {
+        "linalg" => "; tile, vectorize and bufferize it with `mlir-opt` first".into(),
+        "tensor" | "bufferization" => format!("; {BUFFERIZE}"),
+        "complex" => "; compute with the real and imaginary parts, as `mlir-opt --convert-complex-to-standard \
+            --canonicalize` does, and keep them in memrefs of floats"
+            .into(),
+        "transform" => "; leave the schedule out of the output of `mlir-opt`".into(),
+        "nvgpu" => "; copies and products are ops of `mgpu`, or `vector.contract` in block semantics".into(),
+        _ => return None,
     })
 }
 
 fn unknown_name(name: &str) -> String {
-    let advice = match name.split('.').next() {
-        Some("linalg" | "tensor" | "bufferization") => {
-            "; tile, vectorize and bufferize it with `mlir-opt` first".into()
-        }
-        Some("transform") => "; leave the schedule out of the output of `mlir-opt`".into(),
-        Some("nvgpu") => "; copies and products are ops of `mgpu`, or `vector.contract` in block semantics".into(),
-        _ => suggestion(name, TABLE.iter().map(|spec| spec.name).chain(Upstream::names()).chain(["func.func"])),
-    };
-    format!("unknown op `{name}`{advice}")
+    let known = TABLE.iter().map(|spec| spec.name).chain(Upstream::names()).chain(["func.func"]);
+    format!("unknown op `{name}`{}", advice_for_dialect(name).unwrap_or_else(|| suggestion(name, known)))
 }
 
 pub(super) fn malformed(op: Op<'_>, attribute: &str, error: &SyntaxError) -> Diagnostic {

@@ -1,5 +1,9 @@
 //! The ops of upstream's dialects that no kernel may hold, each with the reason and a way out.
 
+/// The way out for tensors.
+pub const BUFFERIZE: &str = "bufferize first, with `mlir-opt --one-shot-bufferize=bufferize-function-boundaries \
+    --buffer-results-to-out-params=modify-public-functions`";
+
 /// Why some ops are refused.
 pub struct Refusal {
     pub ops: &'static [&'static str],

@@ -2,7 +2,7 @@
 
 use mgpu_layout::MAX_RANK;
 
-use super::{Verdict, hopper::MAX_BARRIERS, level::MAX_ELEMENTS_PER_LANE};
+use super::{BUFFERIZE, Verdict, hopper::MAX_BARRIERS, level::MAX_ELEMENTS_PER_LANE};
 use crate::{
     Element,
     ir::{Op, RefType, Space, Type, Value},
@@ -71,7 +71,7 @@ pub(super) fn ref_type(operand: Value<'_>) -> RefType {
 fn way_out(ty: Type<'_>) -> String {
     let spelling = ty.to_string();
     if spelling.starts_with("tensor<") {
-        "hold values in a `vector`, and memory in a `memref`".into()
+        format!("hold values in a `vector`, and memory in a `memref`; or {BUFFERIZE}")
     } else if spelling.starts_with("!mgpu.") {
         format!("the types of the dialect are `!mgpu.ring` and `!mgpu.barriers<N>`, with N from 1 to {MAX_BARRIERS}")
     } else if spelling.starts_with("memref<*") {

@@ -2,6 +2,7 @@
 
 pub mod accumulators;
 pub mod layers;
+pub mod lines;
 pub mod list;
 pub mod once;
 pub mod ops;

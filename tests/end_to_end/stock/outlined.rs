@@ -22,8 +22,10 @@ tests![
     a_scope_gives_a_buffer_or_an_argument,
     checks_in_front_of_loops_miss_no_fault,
     positions_of_32_bits_miss_no_fault,
+    loops_start_at_each_thread,
     threads_at_an_edge_keep_their_tests,
     a_failed_assertion_ends_the_loops_of_its_thread,
+    what_is_unreachable_is_a_fault,
     atomics_of_every_kind,
     the_host_is_dropped_and_names_are_kept_apart,
 ];
@@ -430,6 +432,33 @@ fn positions_of_32_bits_miss_no_fault() {
     }
 }
 
+/// Some threads start past the end, and the first ones below zero.
+fn loops_start_at_each_thread() {
+    let body = "%first = index.sub %t, %c4
+        %end = index.constant 41
+        %sum = scf.for %j = %first to %end step %c3 iter_args(%s = %c0) -> index {
+          %next = index.add %s, %j
+          scf.yield %next : index
+        }
+        %r = index.casts %sum : index to i32";
+    check(&text(body, ""), [64, 1, 1], |t, _| (t as i32 - 4..41).step_by(3).sum());
+    // A position that the counter may take past 32 bits.
+    let body = "%n = memref.dim %x, %c0 : !v
+        %r = scf.for %j = %t to %n step %c3 iter_args(%s = %v) -> i32 {
+          %at = affine.linearize_index [%j, %t] by (4) : index
+          %inside = index.cmp slt(%at, %n)
+          %next = scf.if %inside -> i32 {
+            %more = memref.load %x[%at] : !v
+            %sum = arith.addi %s, %more : i32
+            scf.yield %sum : i32
+          } else { scf.yield %s : i32 }
+          scf.yield %next : i32
+        }";
+    check(&text(body, ""), [64, 1, 1], |t, n| {
+        input(t) + (t..n).step_by(3).map(|j| j * 4 + t).filter(|&at| at < n).map(input).sum::<i32>()
+    });
+}
+
 fn threads_at_an_edge_keep_their_tests() {
     let kernel = with_block(include_str!("../../../examples/outlined/transpose.mlir"), [32, 8, 1]);
     let (x, y) = (array(&[45, 70], |at| at as f32), array(&[70, 45], |_| -9f32));
@@ -456,6 +485,22 @@ fn a_failed_assertion_ends_the_loops_of_its_thread() {
     let fault = fault(&with_block(&text(body, ""), [3, 1, 1]), &[1], args![&array(&[3], |t| 2 * t as i32), &y]);
     assert!(fault.to_string().contains("the step is positive"), "{fault}");
     assert_eq!(values::<i32>(&y), [0, 10, 12]);
+}
+
+fn what_is_unreachable_is_a_fault() {
+    for op in ["ub.unreachable", "llvm.unreachable"] {
+        let branch = format!("%low = index.cmp ult(%t, %c4)\ncf.cond_br %low, ^ok, ^never\n^never:\n{op}\n^ok:");
+        let helper = format!("func.func @same(%t: index, %c4: index, %v: i32) -> i32 {{ {branch}\nreturn %v : i32 }}");
+        for text in [
+            text(&format!("{branch}\n%r = arith.ori %v, %v : i32"), ""),
+            text(&format!("%r = scf.execute_region -> i32 {{ {branch}\nscf.yield %v : i32 }}"), ""),
+            text("%r = func.call @same(%t, %c4, %v) : (index, index, i32) -> i32", &helper),
+        ] {
+            check(&text, [4, 1, 1], |t, _| input(t));
+            let fault = fault(&with_block(&text, [5, 1, 1]), &[1], args![&array(&[5], input), &array(&[5], input)]);
+            assert!(fault.to_string().contains(&format!("`{op}` was reached")), "{fault}");
+        }
+    }
 }
 
 fn atomics_of_every_kind() {
@@ -542,6 +587,9 @@ fn the_host_is_dropped_and_names_are_kept_apart() {
     let text = format!(
         "module attributes {{gpu.container_module}} {{ func.func @main(%y: memref<4xi32>) {{
            %c1 = arith.constant 1 : index\n%c2 = arith.constant 2 : index\n%n = arith.constant {cluster} : index
+           %tensor = tensor.empty() : tensor<4xf32>
+           %clone = bufferization.clone %y : memref<4xi32> to memref<4xi32>
+           %complex = complex.constant [1.0 : f32, 0.0 : f32] : complex<f32>
            %size = arith.constant 12 : i32\n{}return }}\n{}\n{} }}",
         names.map(launch).concat(),
         module(names[0], 7),

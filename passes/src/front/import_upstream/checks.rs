@@ -1,6 +1,9 @@
 //! What the rewrites need beyond MLIR's own checks.
 
-use mgpu_dialect::ir::{Op, Type, Value};
+use mgpu_dialect::{
+    BUFFERIZE,
+    ir::{Op, Type, Value},
+};
 use mgpu_layout::MAX_RANK;
 use rustc_hash::FxHashSet;
 
@@ -67,7 +70,7 @@ fn check_types(op: Op<'_>) -> Rewritten {
     let mut types = op.operands().into_iter().chain(op.results()).map(Value::ty);
     let Some(ty) = types.find(|&ty| !(is_supported(ty) || takes_matrices && is_matrix(ty))) else { return Ok(()) };
     let help = match ty.to_string().starts_with("tensor<") {
-        true => "bufferize first, with `mlir-opt --one-shot-bufferize`".into(),
+        true => BUFFERIZE.into(),
         false => format!(
             "use mgpu's element types, in vectors of fixed size and strided memrefs in global, workgroup or private memory, \
              up to rank {MAX_RANK}"

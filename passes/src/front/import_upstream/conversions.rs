@@ -1,7 +1,7 @@
 //! What upstream's own conversions do: unstructured control flow, and the loops and accesses of `affine`.
 
 use mgpu_dialect::{
-    Diagnostic, Function,
+    Diagnostic, Element, Emitter, Function,
     ir::{Conversion, Editor, Op},
 };
 
@@ -25,6 +25,11 @@ pub(super) fn conversion_of(name: &str) -> Option<Conversion> {
 }
 
 pub(super) fn convert<'m>(editor: &Editor<'m>, Function(mut function): Function<'m>) -> Result<(), Diagnostic> {
+    function
+        .descendants()
+        .into_iter()
+        .filter(|&op| is_unreachable(op))
+        .try_for_each(|op| fault_and_leave(editor, op))?;
     for conversion in [Conversion::LiftControlFlow, Conversion::LowerAffine] {
         let ops = function.descendants();
         let Some(&first) = ops.iter().find(|op| conversion_of(op.name()) == Some(conversion)) else { continue };
@@ -35,6 +40,27 @@ pub(super) fn convert<'m>(editor: &Editor<'m>, Function(mut function): Function<
             Conversion::LowerAffine => first.error("MLIR cannot lower the `affine` ops of this function"),
         })?;
     }
+    Ok(())
+}
+
+pub(super) fn is_unreachable(op: Op<'_>) -> bool {
+    matches!(op.name(), "ub.unreachable" | "llvm.unreachable")
+}
+
+/// MLIR structures only branches that all end in the same way.
+fn fault_and_leave<'m>(editor: &Editor<'m>, op: Op<'m>) -> Result<(), Diagnostic> {
+    let (e, holder) = (Emitter::before(op), op.parent().expect("a function"));
+    let signature = holder.attribute("function_type").and_then(|ty| ty.as_type()?.as_function());
+    let (end, types) = match (holder.name(), signature) {
+        ("func.func", Some((_, results))) => ("func.return", results),
+        ("scf.execute_region", _) => ("scf.yield", holder.result_types()),
+        (name, _) => return Err(op.error(format!("`{name}` cannot hold `{}`", op.name())).help("use `cf.assert`")),
+    };
+    let message = e.cx().string(format!("`{}` was reached", op.name()));
+    e.op("cf.assert").operand(e.integer(Element::I1, 0)).attribute("msg", message).build();
+    let results: Vec<_> = types.into_iter().map(|ty| e.op("ub.poison").value(ty)).collect();
+    e.op(end).operands(results).build();
+    editor.erase(op);
     Ok(())
 }
 

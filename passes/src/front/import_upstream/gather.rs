@@ -3,18 +3,16 @@
 use mgpu_dialect::{
     Element,
     attributes::{Combining, Syntax},
-    ir::{Op, RefType, Value},
-    ops::{Arith, Load, Reshape, Store},
+    ir::{Op, Value},
+    ops::{Arith, IntPredicate, Load, Store},
 };
 
 use super::{
     Importer, Rewritten,
+    lines::{FAR, Line, NOWHERE},
     masks::Mask,
     views::{DimIndex, ref_type},
 };
-
-/// A position that is inside no view.
-const NOWHERE: i64 = -1;
 
 impl<'m> Importer<'_, 'm> {
     /// `vector.gather`, `scatter`, `expandload` and `compressstore`. `outer` and `passthru` are those of a `vector.mask`.
@@ -26,63 +24,51 @@ impl<'m> Importer<'_, 'm> {
         let as_line = |value| self.reshaped("vector.shape_cast", value, &[vector.ty().element_count()]);
         let enabled = as_line(mask);
         let offsets = if rest.len() == 3 { as_line(rest[0]) } else { self.enabled_before(enabled) };
-        let (line, start) = self.line_through(source, starts);
-        let shape = offsets.shape();
-        let positions =
-            e.apply(Arith::AddI, [e.cast(Arith::IndexCast, offsets, Element::Index), self.broadcast(start, &shape)]);
         let is_masked = !matches!(self.classify(Some(mask)), Mask::All);
-        let or_else = |other| e.select(enabled, positions, self.broadcast(e.index(other), &shape));
-        if is_masked {
-            // A fill or a clip would hide an enabled position that is outside, so the greatest is checked alone.
-            let furthest = self.reduce(Combining::MaxUnsigned, or_else(0));
-            e.when(self.reduce(Combining::Or, enabled), || _ = self.load_at(line, &[furthest]));
-        }
-        let view = self.view(line, &[DimIndex::Gather(if is_masked { or_else(NOWHERE) } else { positions })]);
-        if op.result_count() == 0 {
-            Store::emit(e, as_line(vector), view, is_masked).build();
-            return self.replace(op, &[]);
-        }
-        let fill = is_masked.then(|| self.zero(e.cx().scalar(vector.element())));
-        let loaded = Load::emit(e, view, fill).value(e.cx().vector(&shape, vector.element()));
+        let loads = Vec::from_iter((op.result_count() > 0).then(|| e.cx().vector(&offsets.shape(), vector.element())));
+        let access = |line: Line<'m>| {
+            let view = self.gathered(source, starts, &line, offsets, is_masked.then_some(enabled));
+            let Some(&ty) = loads.first() else {
+                Store::emit(e, as_line(vector), view, is_masked).build();
+                return Vec::new();
+            };
+            vec![Load::emit(e, view, is_masked.then(|| self.zero(e.cx().scalar(vector.element())))).value(ty)]
+        };
+        let by_type = || access(self.line_through(source, starts));
+        let loaded = match self.line_by_strides(source, starts) {
+            Some((runs_on, line)) => e.branch(runs_on, &loads, || access(line), by_type),
+            None => by_type(),
+        };
+        let Some(&loaded) = loaded.first() else { return self.replace(op, &[]) };
         let loaded = self.reshaped("vector.shape_cast", loaded, &vector.shape());
         let result = if is_masked { e.select(mask, loaded, vector) } else { loaded };
         self.replace(op, &[outer.zip(passthru).map_or(result, |(outer, passthru)| e.select(outer, result, passthru))])
     }
 
-    /// A view of rank 1 with the element at `starts`, and its position there. Upstream's vectoriser counts on from one row
-    /// of a dense array into the next.
-    pub(super) fn line_through(&self, source: Value<'m>, starts: &[Value<'m>]) -> (Value<'m>, Value<'m>) {
-        let (e, ty) = (&self.e, ref_type(source));
-        let is_dense = ty.strides == RefType::dense(ty.element, ty.space, ty.extents.clone()).strides;
-        let count = ty.static_shape().map(|shape| shape.into_iter().fold(1, i64::saturating_mul));
-        match starts {
-            [start] => (source, *start),
-            _ if count != Some(0) && (ty.row_major || is_dense && count.is_some()) => {
-                let line = RefType {
-                    offset: ty.offset,
-                    row_major: ty.row_major,
-                    ..RefType::dense(ty.element, ty.space, vec![count])
-                };
-                let append = |sum, (d, &start)| {
-                    self.arith(Arith::AddI, self.arith(Arith::MulI, sum, self.extent(source, d)), start)
-                };
-                (
-                    Reshape::emit(e, source).value(e.cx().memref(&line)),
-                    starts.iter().enumerate().fold(e.index(0), append),
-                )
-            }
-            [rows @ .., start] => (
-                self.view(
-                    source,
-                    &rows.iter().map(|&row| DimIndex::At(row)).chain([DimIndex::All]).collect::<Vec<_>>(),
-                ),
-                *start,
-            ),
-            [] => (
-                Reshape::emit(e, source).value(e.cx().memref(&RefType::strided(ty.element, ty.space, vec![Some(1)]))),
-                e.index(0),
-            ),
+    /// The view of `line` at `offsets`, in which what is not `enabled` is outside.
+    fn gathered(
+        &self,
+        source: Value<'m>,
+        starts: &[Value<'m>],
+        line: &Line<'m>,
+        offsets: Value<'m>,
+        enabled: Option<Value<'m>>,
+    ) -> Value<'m> {
+        let (e, mut positions) = (&self.e, self.positions_on(line, offsets));
+        let any = enabled.map(|enabled| self.reduce(Combining::Or, enabled));
+        if line.start.as_integer().is_none() && !starts.contains(&line.start) {
+            // This fault names the position that was written, and no offset can make up for it.
+            let is_far = e.compare(IntPredicate::Eq, line.start, e.index(FAR));
+            e.when(self.all(any.into_iter().chain([is_far])), || _ = self.load_at(source, starts));
         }
+        if let Some((enabled, any)) = enabled.zip(any) {
+            let or_else = |other| e.select(enabled, positions, self.broadcast(e.index(other), &offsets.shape()));
+            // A fill or a clip would hide an enabled position that is outside, so the greatest is checked alone.
+            let furthest = self.reduce(Combining::MaxUnsigned, or_else(0));
+            e.when(any, || _ = self.load_at(line.view, &[furthest]));
+            positions = or_else(NOWHERE);
+        }
+        self.view(line.view, &[DimIndex::Gather(positions)])
     }
 
     /// For each element of a mask, how many enabled ones precede it.

@@ -10,7 +10,11 @@ use mgpu_dialect::{
 };
 use rustc_hash::FxHashMap;
 
-use super::{Importer, Rewritten, views::ref_type};
+use super::{
+    Importer, Rewritten,
+    lines::{Line, REACH},
+    views::ref_type,
+};
 
 const TILE: i64 = 8;
 const PRODUCT: &str = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};";
@@ -125,6 +129,9 @@ impl<'m> Importer<'_, 'm> {
                 "the memref needs the matrix's elements, and no layout or `leadDimension` as the stride of its rows",
             ));
         }
+        if !(-REACH..=REACH).contains(&pitch) {
+            return Err(op.error(format!("no array has rows that are {pitch} elements apart")));
+        }
         let line = (!has_rows).then(|| self.line_through(source, &starts));
         let lane = e.op("gpu.lane_id").value(e.cx().scalar(Element::Index));
         let own = [
@@ -140,7 +147,7 @@ impl<'m> Importer<'_, 'm> {
                 at.reverse();
             }
             match line {
-                Some((_, start)) => {
+                Some(Line { start, .. }) => {
                     vec![
                         [self.arith(Arith::MulI, at[0], e.index(pitch)), at[1]]
                             .into_iter()
@@ -157,7 +164,10 @@ impl<'m> Importer<'_, 'm> {
                 }
             }
         };
-        Ok((line.map_or(source, |(line, _)| line), (0..2 * matrix.tiles[0] * matrix.tiles[1]).map(position).collect()))
+        Ok((
+            line.as_ref().map_or(source, |line| line.view),
+            (0..2 * matrix.tiles[0] * matrix.tiles[1]).map(position).collect(),
+        ))
     }
 
     fn matrix_arithmetic(&self, op: Op<'m>) -> Result<Value<'m>, Diagnostic> {

@@ -17,6 +17,7 @@ mod globals;
 mod helpers;
 mod ids;
 mod index;
+mod lines;
 mod loops;
 mod masks;
 mod matrices;
@@ -151,6 +152,7 @@ pub fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
     let is_upstream = |op: Op<'_>| {
         rewrite_of(op).is_some()
             || conversions::conversion_of(op.name()).is_some()
+            || conversions::is_unreachable(op)
             || matches!(op.name(), "gpu.module" | "memref.global")
     };
     if !all.into_iter().any(is_upstream) {
@@ -176,7 +178,8 @@ pub fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
             let ops = function.0.descendants();
             let has_matrices = ops.iter().any(|op| op.name().starts_with("gpu.subgroup_mma_"));
             let matrices = if has_matrices { matrices::retype(&ops)? } else { FxHashMap::default() };
-            let (proven_refs, links, used_parts, leading, products, bases, shared_globals) = Default::default();
+            let (proven_refs, links, used_parts, leading, products, bases, placements, shared_globals) =
+                Default::default();
             let (e, knows_its_block) = (Emitter::before(ops[0]), asks_block(&ops) || *helpers_ask_block);
             let is_forall = |op: Op<'_>| op.name() == "scf.forall";
             let inner_foralls =
@@ -191,6 +194,7 @@ pub fn import(editor: &Editor<'_>) -> Result<bool, Diagnostics> {
                 leading,
                 products,
                 bases,
+                placements,
                 globals: &globals,
                 shared_globals,
                 matrices,
@@ -218,6 +222,8 @@ struct Importer<'e, 'm> {
     links: FxHashMap<Value<'m>, views::Link<'m>>,
     /// The views of a pointer from which offsets count.
     bases: FxHashSet<Value<'m>>,
+    /// Of each view that was put together from numbers.
+    placements: FxHashMap<Value<'m>, strides::Placement<'m>>,
     /// Each `memref.global`, by its name.
     globals: &'e FxHashMap<String, Op<'m>>,
     /// The buffer of each that is in workgroup memory.
@@ -241,7 +247,9 @@ struct Importer<'e, 'm> {
 impl<'m> Importer<'_, 'm> {
     fn run(mut self, written: &[Op<'m>]) -> Rewritten {
         // What the author left unused, and our own ops, stay for the verifier to see.
-        let is_kept = |op: &Op<'m>| op.name().starts_with("mgpu.") || is_unused(*op) && rewrite_of(*op).is_none();
+        let is_rewritten =
+            |op: Op<'m>| rewrite_of(op).is_some() || op.name() == "memref.cast" && views::is_between_refs(op);
+        let is_kept = |op: &Op<'m>| op.name().starts_with("mgpu.") || is_unused(*op) && !is_rewritten(*op);
         let kept: FxHashSet<_> = written.iter().copied().filter(is_kept).collect();
         written.iter().rev().for_each(|&op| loops::forward_unchanged_refs(self.editor, op));
         let (collectives, others): (Vec<_>, Vec<_>) =
@@ -254,6 +262,7 @@ impl<'m> Importer<'_, 'm> {
             } else {
                 self.e = Emitter::before(op);
             }
+            self.blame_empty_view(op);
             match (rewrite_of(op), op.name()) {
                 (Some(rewrite), _) => rewrite(&mut self, op)?,
                 (None, "memref.cast") if views::is_between_refs(op) => self.cast(op)?,

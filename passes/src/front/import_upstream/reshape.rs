@@ -108,18 +108,36 @@ impl<'m> Importer<'_, 'm> {
         fits: Vec<Value<'m>>,
         ty: &RefType,
     ) -> (Value<'m>, Link<'m>) {
+        self.short_view_of_address(address, start, axes, None, fits, ty)
+    }
+
+    /// The same, of which only the positions below `end` of the first dimension are inside.
+    pub(super) fn short_view_of_address(
+        &self,
+        address: Value<'m>,
+        start: Value<'m>,
+        axes: &[Axis<'m>],
+        end: Option<Value<'m>>,
+        fits: Vec<Value<'m>>,
+        ty: &RefType,
+    ) -> (Value<'m>, Link<'m>) {
         let e = &self.e;
         let dim =
             |&(extent, step): &Axis<'m>| Dim { axis: 0, extent, step, first: e.index(0), end: extent, positions: None };
         let mut indexer = Indexer::new(vec![start], axes.iter().map(dim).collect(), |n| e.index(n));
         indexer.present = self.all(fits);
+        let mut is_whole = indexer.present;
+        if let Some(end) = end {
+            indexer.dims[0].end = end;
+            is_whole = self.all([is_whole, e.compare(IntPredicate::Eq, end, axes[0].0)]);
+        }
         let mut operands = Vec::new();
         let pattern = indexer.map(|value, _| {
             let constant = value.as_integer().filter(|_| value != indexer.present);
             operands.extend(constant.is_none().then_some(value));
             constant
         });
-        (View::emit(e, address, &operands, pattern).value(e.cx().memref(ty)), Link::Pointer(indexer.present))
+        (View::emit(e, address, &operands, pattern).value(e.cx().memref(ty)), Link::Pointer(is_whole))
     }
 
     fn split(&self, (extent, stride): Axis<'m>, sizes: Vec<Value<'m>>, fits: &mut Vec<Value<'m>>) -> Vec<Axis<'m>> {

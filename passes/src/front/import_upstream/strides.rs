@@ -1,6 +1,7 @@
 //! The ops that take a ref apart into its base and its numbers, and that put one together from those.
 //!
-//! A view that is put together has no element inside unless all of them lie between the ends of its base.
+//! A view that is put together ends, along its first dimension, where it would leave its base. So one of rank 1 that
+//! `--flatten-memref` has rounded up keeps all that is valid. It is empty if it leaves the base in any other way.
 
 use mgpu_dialect::{
     Diagnostic, Element,
@@ -9,31 +10,45 @@ use mgpu_dialect::{
 };
 
 use super::{
-    Importer, Rewritten,
+    Importer, Rewritten, are_equal,
     reshape::Axis,
     views::{DimIndex, Link, ref_type},
 };
 use crate::analysis::is_argument;
 
+#[derive(Clone, Copy)]
+pub(super) struct Placement<'m> {
+    /// The offset from the address of its source.
+    start: Value<'m>,
+    has_elements: Value<'m>,
+}
+
 impl<'m> Importer<'_, 'm> {
     pub(super) fn strided_metadata(&mut self, op: Op<'m>) -> Rewritten {
         let source = self.with_proven_type(op.operand(0));
         let base = self.base_of(op, source)?;
-        let (mut offset, mut view) = (self.e.index(ref_type(base).offset.unwrap_or(0)), source);
+        let (one, mut view) = (self.e.index(1), source);
+        let mut terms = vec![[self.e.index(ref_type(base).offset.unwrap_or(0)), one]];
         while view != base {
             view = match self.links.get(&view) {
                 Some(Link::Index(source, entries)) => {
                     for (entry, (_, stride)) in entries.iter().zip(self.axes(*source)) {
                         if let DimIndex::At(start) | DimIndex::Slice { start, .. } = *entry {
-                            offset = self.arith(Arith::AddI, offset, self.arith(Arith::MulI, start, stride));
+                            terms.push([start, stride]);
                         }
                     }
                     *source
                 }
                 Some(Link::Reshape(source)) => *source,
-                _ => return Err(lost(op)),
+                Some(Link::Pointer(_)) => {
+                    terms.extend(self.placements.get(&view).map(|placement| [placement.start, one]));
+                    let address = view.defining_op().and_then(|view| Address::of(view.operand(0).defining_op()?));
+                    address.ok_or_else(|| lost(op))?.source()
+                }
+                None => return Err(lost(op)),
             };
         }
+        let offset = self.offset_of(terms);
         let first = self.element(base, &vec![self.e.index(0); ref_type(base).rank()]);
         let (extents, strides): (Vec<_>, Vec<_>) = self.axes(source).into_iter().unzip();
         let results = [vec![self.as_written(first, op.result(0).ty()), offset], extents, strides].concat();
@@ -46,8 +61,36 @@ impl<'m> Importer<'_, 'm> {
         let [offset, sizes, strides] =
             ["static_offsets", "static_sizes", "static_strides"].map(|name| self.mixed(op, name, &mut operands));
         // A launch passes the address of the first element.
-        let start = self.arith(Arith::SubI, offset[0], self.e.index(ref_type(base).offset.unwrap_or(0)));
-        self.rearrange(op, base, start, sizes.into_iter().zip(strides).collect())
+        let first = self.e.index(ref_type(base).offset.unwrap_or(0));
+        let start = self.arith(Arith::SubI, offset[0], first);
+        let axes: Vec<_> = sizes.into_iter().zip(strides).collect();
+        let stays =
+            |(extent, stride): &Axis<'m>| matches!(extent.as_integer(), Some(..=1)) || stride.as_integer() == Some(0);
+        let is_one_element = is_argument(base) && ref_type(base).rank() == 0;
+        if is_one_element && !(are_equal(offset[0], first) && axes.iter().all(stays)) {
+            let error = op.error(format!("`{}` reaches beyond an argument of one element", op.name()));
+            return Err(error.help("bounds are checked, so pass the whole memref: drop `--gpu-decompose-memrefs`"));
+        }
+        self.rearrange(op, base, start, axes)
+    }
+
+    /// If `op` is sure to access a view that is empty because it leaves its base, the fault is at the op that made that.
+    pub(super) fn blame_empty_view(&self, op: Op<'m>) {
+        let target = match op.name() {
+            "memref.load" | "memref.generic_atomic_rmw" | "vector.load" => op.operand(0),
+            "memref.store" | "memref.atomic_rmw" | "vector.store" => op.operand(1),
+            _ => return,
+        };
+        let source = |view: &Value<'m>| match self.links.get(view)? {
+            Link::Index(source, _) | Link::Reshape(source) => Some(*source),
+            Link::Pointer(_) => None,
+        };
+        let Some(view) = std::iter::successors(Some(self.with_proven_type(target)), source).last() else { return };
+        let (e, Some(placement)) = (&self.e, self.placements.get(&view)) else { return };
+        e.set_location(view.location());
+        let is_empty = e.apply(Arith::XorI, [placement.has_elements, self.all([])]);
+        e.when(is_empty, || _ = self.load_at(view, &vec![e.index(0); ref_type(view).rank()]));
+        e.set_location(op.location());
     }
 
     /// `memref.reshape`, whose shape is in memory.
@@ -123,7 +166,7 @@ impl<'m> Importer<'_, 'm> {
         Ok(view)
     }
 
-    fn dense_axes(&self, extents: Vec<Value<'m>>) -> Vec<Axis<'m>> {
+    pub(super) fn dense_axes(&self, extents: Vec<Value<'m>>) -> Vec<Axis<'m>> {
         let (mut stride, mut axes) = (self.e.index(1), Vec::new());
         for extent in extents.into_iter().rev() {
             axes.insert(0, (extent, stride));
@@ -167,28 +210,41 @@ impl<'m> Importer<'_, 'm> {
                 .help("use `mgpu.reinterpret`"));
         }
         fits.extend(self.conditions_of_lying_inside(source).ok_or_else(|| lost(op))?);
-        let span = self.arith(Arith::SubI, high, low);
-        for ((extent, stride), claimed) in axes.iter_mut().zip(&written.extents) {
+        for ((extent, _), claimed) in axes.iter_mut().zip(&written.extents) {
             *extent = claimed.map_or_else(|| self.arith(Arith::MaxSI, *extent, e.index(0)), |n| e.index(n));
-            // With each reach in range, their sums cannot wrap.
-            let factors = [self.arith(Arith::SubI, *extent, e.index(1)), e.apply(Arith::AbsI, [*stride])];
-            let factors = factors.map(|factor| e.cast(Arith::IndexCast, factor, Element::I64));
-            let reach = e.op(Arith::MulUIExtended.name()).operands(factors).results([factors[0].ty(); 2]).build();
-            let [reach, excess] = [0, 1].map(|half| e.cast(Arith::IndexCast, reach.result(half), Element::Index));
-            fits.extend([e.compare(IntPredicate::Eq, excess, e.index(0)), e.compare(IntPredicate::Ule, reach, span)]);
         }
-        for offset in self.ends(start, &axes).into_iter().chain([start]) {
+        let (span, inner) = (self.arith(Arith::SubI, high, low), axes.get(1..).unwrap_or_default());
+        for &(extent, stride) in inner {
+            // With each reach in range, their sums cannot wrap.
+            let factors = [self.arith(Arith::SubI, extent, e.index(1)), e.apply(Arith::AbsI, [stride])];
+            fits.push(self.product_is_at_most(factors, span));
+        }
+        let [lowest, highest] = self.ends(start, inner);
+        for offset in [lowest, highest, start] {
             fits.extend([e.compare(IntPredicate::Sle, low, offset), e.compare(IntPredicate::Sle, offset, high)]);
         }
+        let room = [self.arith(Arith::SubI, lowest, low), self.arith(Arith::SubI, high, highest)];
+        let end = axes.first().map(|&axis| self.end_within(axis, room));
         let mut ty = RefType::strided(written.element, ref_type(source).space, written.extents);
         ty.strides = axes.iter().map(|(_, stride)| stride.as_integer()).collect();
         if written.row_major && op.name() != "memref.reinterpret_cast" {
             ty = RefType::dense(ty.element, ty.space, ty.extents);
         }
         let address = Address::emit(e, source).value(e.cx().pointer(ty.space));
-        let (view, link) = self.view_of_address(address, start, &axes, fits, &ty);
+        let has_elements = self.all(fits);
+        let (view, link) = self.short_view_of_address(address, start, &axes, end, vec![has_elements], &ty);
         self.links.insert(view, link);
+        self.placements.insert(view, Placement { start, has_elements });
         Ok(view)
+    }
+
+    /// How many positions along an axis lie no further than `below` and `above` from the first.
+    fn end_within(&self, (extent, stride): Axis<'m>, [below, above]: [Value<'m>; 2]) -> Value<'m> {
+        let (e, zero, one) = (&self.e, self.e.index(0), self.e.index(1));
+        let room = self.arith(Arith::MaxSI, e.select(e.compare(IntPredicate::Slt, stride, zero), below, above), zero);
+        let steps = self.arith(Arith::DivUI, room, self.arith(Arith::MaxUI, e.apply(Arith::AbsI, [stride]), one));
+        let end = self.arith(Arith::MinUI, extent, self.arith(Arith::AddI, steps, one));
+        e.select(e.compare(IntPredicate::Eq, stride, zero), extent, end)
     }
 }
 

@@ -8,6 +8,7 @@ use crate::analysis::{Claim, Intervals, Order, parts_of};
 
 /// The ops that are followed from a position to those that a branch has bounded.
 const DEPTH: usize = 4;
+const MODEST: i64 = 1 << 61;
 
 pub(super) struct Ranges<'m> {
     pub(super) intervals: Intervals<'m>,
@@ -35,8 +36,30 @@ impl<'m> Ranges<'m> {
         values.into_iter().for_each(|value| _ = self.bounds.entry(value).or_default().pop());
     }
 
-    pub(super) fn is_assumed(&self, order: Order<'m>) -> bool {
-        self.bounds.get(&order.less).into_iter().flatten().any(|&(known, _)| self.implies(known, order))
+    pub(super) fn is_known(&self, order @ Order { less, more, is_strict, is_signed }: Order<'m>) -> bool {
+        let [low, high] = [less, more].map(|value| self.get(value));
+        let is_apart = if is_strict { low.max() < high.min() } else { low.max() <= high.min() };
+        (is_signed || low.min() >= 0) && (is_apart || self.is_taken_from(less, more, is_strict, DEPTH))
+            || self.bounds.get(&less).into_iter().flatten().any(|&(known, _)| self.implies(known, order))
+    }
+
+    /// Whether `value` is `limit` less something, as the last trip of a loop is of its bound.
+    fn is_taken_from(&self, value: Value<'m>, limit: Value<'m>, is_strict: bool, depth: usize) -> bool {
+        let (rest, least) = match (Arith::defining(value), split(value)) {
+            _ if value == limit || depth == 0 => return value == limit && !is_strict,
+            (Some((Arith::SubI, op)), _) if self.is_modest(op.operand(1)) => {
+                (op.operand(0), self.get(op.operand(1)).min())
+            }
+            (_, (rest, offset)) if (-MODEST..0).contains(&offset) => (rest, -offset),
+            _ => return false,
+        };
+        least >= 0 && self.is_modest(rest) && self.is_taken_from(rest, limit, is_strict && least == 0, depth - 1)
+    }
+
+    /// Whether no sum or difference of two such values wraps.
+    pub(super) fn is_modest(&self, value: Value<'m>) -> bool {
+        let known = self.get(value);
+        known.min() >= -MODEST && known.max() <= MODEST
     }
 
     /// Whether `strong` puts the same position, or one a constant further on, below the same limit.
@@ -83,7 +106,7 @@ impl<'m> Ranges<'m> {
 }
 
 /// A position as a value plus a constant.
-fn split(position: Value<'_>) -> (Value<'_>, i64) {
+pub(super) fn split(position: Value<'_>) -> (Value<'_>, i64) {
     let Some((Arith::AddI, sum)) = Arith::defining(position) else { return (position, 0) };
     let with_constant = |i: usize| Some((sum.operand(1 - i), sum.operand(i).as_integer()?));
     with_constant(1).or_else(|| with_constant(0)).unwrap_or((position, 0))
