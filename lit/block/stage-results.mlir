@@ -91,3 +91,31 @@ func.func @unaligned(%a: !m, %b: !m, %c: !m) attributes {mgpu.semantics = "block
   "mgpu.store"(%out, %to) : (vector<128x128xf16>, !c) -> ()
   return
 }
+
+// Among products, all pieces of a tile share one wait, and so one fence.
+// CHECK-LABEL: @in_each_trip
+// CHECK: "mgpu.wait_stores"() {pending = 0 : i64, sources}
+// CHECK-NOT: "mgpu.async_store"
+// CHECK: "mgpu.store"
+// CHECK-NOT: "mgpu.async_store"
+// CHECK: "mgpu.store"
+// CHECK-NOT: "mgpu.wait_stores"
+// CHECK-COUNT-2: "mgpu.async_store"
+func.func @in_each_trip(%a: !m, %b: !m, %c: !m) attributes {mgpu.semantics = "block", mgpu.facts = #facts} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %zeros = arith.constant dense<0.0> : !sum
+  %j = gpu.block_id x
+  %n = memref.dim %a, %c0 : !m
+  %right = "mgpu.index"(%b, %c0, %j) {dims = #mgpu.dims<tile, tile>} : (!m, index, index) -> !b
+  %y = "mgpu.load"(%right) : (!b) -> vector<64x128xf16>
+  scf.for %i = %c0 to %n step %c1 {
+    %left = "mgpu.index"(%a, %i, %c0) {dims = #mgpu.dims<tile, tile>} : (!m, index, index) -> !a
+    %to = "mgpu.index"(%c, %i, %j) {dims = #mgpu.dims<tile, tile>} : (!m, index, index) -> !c
+    %x = "mgpu.load"(%left) : (!a) -> vector<128x64xf16>
+    %sum = vector.contract #ab %x, %y, %zeros : vector<128x64xf16>, vector<64x128xf16> into !sum
+    %out = arith.truncf %sum : !sum to vector<128x128xf16>
+    "mgpu.store"(%out, %to) : (vector<128x128xf16>, !c) -> ()
+  }
+  return
+}

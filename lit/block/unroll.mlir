@@ -6,6 +6,7 @@
 !tile = vector<128xf32>
 
 // CHECK-LABEL: @column_sums
+// CHECK-NOT: resident_blocks
 // CHECK: scf.for
 // CHECK-COUNT-4: mgpu.load
 // CHECK-COUNT-4: arith.addf
@@ -42,11 +43,10 @@ func.func @loads_again(%x: memref<128xf32>) attributes {mgpu.semantics = "block"
   return
 }
 
-// On a small grid, a long loop is staged instead.
-// CHECK-LABEL: @alone
-// CHECK-SAME: stages = 8
-#few = #mgpu.facts<disjoint, small, grid<few>, array<align<16, 0>, extents<?, ?>, strides<?, ?>>, array<align<16, 0>, extents<?>, strides<?>>>
-func.func @alone(%x: memref<64x128xf32>, %out: memref<128xf32>) attributes {mgpu.semantics = "block", mgpu.facts = #few} {
+// A long loop gets the registers for its loads, which ptxas would otherwise start one trip at a time.
+// CHECK-LABEL: @long
+// CHECK-SAME: resident_blocks = 1
+func.func @long(%x: memref<64x128xf32>, %out: memref<128xf32>) attributes {mgpu.semantics = "block"} {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c64 = arith.constant 64 : index

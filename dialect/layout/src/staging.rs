@@ -22,6 +22,20 @@ impl Staging {
         Self::with_innermost(from, from.shape().len().checked_sub(1), &vec![false; from.shape().len()], element_bytes)
     }
 
+    /// With `dim` innermost, for readers of so many `elements` along it. `first` has where the lanes of a warp start.
+    pub fn along(from: &Layout, dim: usize, element_bytes: i64, (elements, first): (i64, &[Vec<i64>])) -> Self {
+        let mut staging = Self::with_innermost(from, Some(dim), &vec![false; from.shape().len()], element_bytes);
+        staging.read = Width { dim, elements, reversed: false, limit: WidthLimit::Layout };
+        let offsets: Vec<_> = first.iter().map(|at| staging.unswizzled(&Host, at)).collect();
+        let passes = |swizzle| {
+            let offsets = offsets.iter().map(|&at| swizzled(&Host, [swizzle, None], at));
+            wavefronts(&Vec::from_iter(offsets), elements * element_bytes)
+        };
+        staging.swizzles[0] =
+            Swizzle::cheapest(elements.max(staging.write.elements) * element_bytes, staging.bytes, passes);
+        staging
+    }
+
     /// The order and swizzle that take the fewest passes through the banks.
     pub fn between(from: &Layout, to: &Layout, mapping: &Mapping, element_bytes: i64) -> Self {
         let rank = from.shape().len();

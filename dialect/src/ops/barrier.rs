@@ -41,6 +41,26 @@ func.func @wait() attributes {mgpu.semantics = "lane", mgpu.threads = 256} {
 }
 
 op! {
+    /// Waits for the first `warpgroups` of the block, which must all reach it, and orders their memory accesses.
+    /// `mgpu-pipeline` puts it in the place of `gpu.barrier`, which would wait for the producer too. It does not order
+    /// their reads of shared memory before the asynchronous copies of another role.
+    ConsumerBarrier = "mgpu.consumer_barrier" {
+        operands {}
+        attributes { warpgroups: Required usize }
+        sync { Meets, Releases }
+        results: Zero,
+        regions: 0,
+        level: Both,
+        pure: false,
+        example: r#"
+func.func @wait() attributes {mgpu.semantics = "warpgroup", mgpu.threads = 256} {
+  "mgpu.consumer_barrier"() {warpgroups = 2} : () -> ()
+  return
+}"#,
+    }
+}
+
+op! {
     /// An array of up to 32 barriers in shared memory, of type `!mgpu.barriers<N>`. It is set up once, when the kernel
     /// starts, wherever the op stands. A barrier completes a phase, and begins the next, after `arrivals` arrivals of
     /// warpgroups and `warp_arrivals` of single warps. With `primed`, the first wait on each barrier passes at once.

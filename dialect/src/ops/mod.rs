@@ -30,7 +30,9 @@ mod wgmma;
 pub use access::{Alloc, Atomic, Load, Read, Store, Update, Write};
 pub use arith::Arith;
 pub use assembly::ElementwisePtx;
-pub use barrier::{Arrive, Barriers, ProxyFence, SetRegisters, TestPhase, Wait, WarpgroupBarrier, WarpgroupId};
+pub use barrier::{
+    Arrive, Barriers, ConsumerBarrier, ProxyFence, SetRegisters, TestPhase, Wait, WarpgroupBarrier, WarpgroupId,
+};
 pub use control::{Join, joins};
 pub use copy::{
     AsyncLoad, AsyncStore, BeginFallback, CommitStores, Copy, EndCopies, EndFallback, LaneCopy, Prefetch, TensorMap,
@@ -119,7 +121,7 @@ table! {
     Convert, KeepFactor, UseScratch,
     Inline, Yield,
     Ring, RingFill, RingAcquire, RingTake, RingRelease, Roles, EachWarp,
-    WarpgroupId, WarpgroupBarrier, Barriers, Arrive, Wait, TestPhase, ProxyFence, SetRegisters,
+    WarpgroupId, WarpgroupBarrier, ConsumerBarrier, Barriers, Arrive, Wait, TestPhase, ProxyFence, SetRegisters,
     ClusterBarrier, Peer, Signal, Await, AwaitPreviousKernel, AdmitNextKernel, LogicalGrid, EnterBlock,
     Print, Fault, BeginRange, EndRange,
 }

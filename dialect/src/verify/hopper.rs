@@ -9,10 +9,10 @@ use super::{
     types::ref_type,
 };
 use crate::{
-    Element,
+    Element, Function, WARPGROUP_LANES,
     attributes::AtomicKind,
     ir::{Op, Space, Value},
-    ops::{Alloc, AsyncLoad, AsyncStore, Barriers, EndCopies, Peer, TensorMap, Wgmma, WgmmaWait},
+    ops::{Alloc, AsyncLoad, AsyncStore, Barriers, ConsumerBarrier, EndCopies, Peer, TensorMap, Wgmma, WgmmaWait},
 };
 
 /// Each warpgroup keeps a bit for the phase of each.
@@ -46,6 +46,15 @@ pub(super) fn register_count(op: Op<'_>, count: usize) -> Verdict {
         (24..=256).contains(&count) && count.is_multiple_of(8),
         "a lane can have 24 to 256 registers, in steps of 8, found {count}"
     );
+    Ok(())
+}
+
+pub(super) fn consumer_barrier(barrier: ConsumerBarrier<'_>) -> Verdict {
+    let (op, count) = (barrier.0, barrier.warpgroups() as i64);
+    let kernel =
+        op.ancestors().find(|op| op.name() == "func.func").map(Function).filter(|function| function.is_kernel());
+    let most = kernel.map_or(0, |kernel| kernel.threads() / WARPGROUP_LANES);
+    require!(op, (1..=most).contains(&count), "`warpgroups` is {count}, and the kernel around it has {most}");
     Ok(())
 }
 

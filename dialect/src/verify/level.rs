@@ -141,9 +141,13 @@ fn check_level(op: Op<'_>, kind: Kind<'_>, executor: Executor) -> Verdict {
 
 fn check_in_warp(op: Op<'_>, kind: Kind<'_>, semantics: Semantics) -> Verdict {
     let suits = match semantics {
-        Semantics::Lane => {
-            !matches!(kind, Kind::WarpgroupBarrier(_) | Kind::ClusterBarrier(_) | Kind::Upstream(Upstream::Barrier))
-        }
+        Semantics::Lane => !matches!(
+            kind,
+            Kind::WarpgroupBarrier(_)
+                | Kind::ConsumerBarrier(_)
+                | Kind::ClusterBarrier(_)
+                | Kind::Upstream(Upstream::Barrier)
+        ),
         _ => {
             if let Some(tile) = op.operands().into_iter().chain(op.results()).find(|value| value.ty().is_vector()) {
                 let message = format!("`{}` has a tile, `{}`, in code that single warps run", op.name(), tile.ty());

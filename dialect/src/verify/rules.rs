@@ -70,6 +70,7 @@ pub(super) fn check<'m>(op: Op<'m>, kind: Kind<'m>) -> Verdict {
         Kind::WgmmaWait(wait) => hopper::wgmma_wait(wait),
         Kind::Barriers(barriers) => hopper::barriers(barriers),
         Kind::SetRegisters(set) => hopper::register_count(op, set.count()),
+        Kind::ConsumerBarrier(barrier) => hopper::consumer_barrier(barrier),
         Kind::Ring(stages) => ring::ring(stages),
         Kind::RingFill(fill) => ring::fill(fill),
         Kind::Roles(roles) => ring::roles(roles),

@@ -55,6 +55,7 @@ const GROUPS: [Group; 4] = [
             ops::KeepFactor::NAME,
             ops::UseScratch::NAME,
             ops::WarpgroupBarrier::NAME,
+            ops::ConsumerBarrier::NAME,
             ops::ProxyFence::NAME,
         ],
     },

@@ -41,6 +41,10 @@ impl Node<'_> {
         self.chosen.map(|position| &self.cuts[position])
     }
 
+    fn is_product(&self) -> bool {
+        self.op.and_then(Product::of).is_some()
+    }
+
     fn size(&self) -> i64 {
         let vectors = self.inputs.iter().chain(&self.outputs).filter(|value| value.ty().is_vector());
         vectors.map(|value| value.ty().element_count()).max().unwrap_or(0)
@@ -56,13 +60,23 @@ pub struct Partition<'m> {
     users: FxHashMap<Value<'m>, Vec<(usize, usize)>>,
     remade: FxHashSet<Op<'m>>,
     intervals: Intervals<'m>,
+    /// A product's cut does not follow from those of its neighbours.
+    products_choose: bool,
 }
 
 impl<'m> Partition<'m> {
     pub fn of_kernel(kernel: Function<'m>, parts: i64) -> Self {
         let (of_op, makers, users, remade) = Default::default();
-        let mut partition =
-            Self { parts, nodes: Vec::new(), of_op, makers, users, remade, intervals: Intervals::of_kernel(kernel) };
+        let mut partition = Self {
+            parts,
+            nodes: Vec::new(),
+            of_op,
+            makers,
+            users,
+            remade,
+            intervals: Intervals::of_kernel(kernel),
+            products_choose: false,
+        };
         let mut loaded = FxHashSet::default();
         for op in kernel.0.descendants() {
             partition.add(op, &mut loaded);
@@ -70,12 +84,25 @@ impl<'m> Partition<'m> {
         let mut seeds: Vec<_> = (0..partition.nodes.len()).filter(|_| parts > 1).collect();
         seeds.sort_by_cached_key(|&node| {
             let node = &partition.nodes[node];
-            Reverse((node.op.and_then(Product::of).is_some(), partition.time(node, None)))
+            Reverse((node.is_product(), partition.time(node, None)))
         });
-        for seed in seeds {
-            partition.decide(seed);
+        seeds.iter().for_each(|&seed| partition.decide(seed));
+        // A product may lose more by following the others than an exchange would cost.
+        if partition.nodes.iter().any(|node| node.is_product() && partition.has_faster_cut(node)) {
+            let (time, first) =
+                (partition.total_time(), Vec::from_iter(partition.nodes.iter().map(|node| node.chosen)));
+            partition.nodes.iter_mut().for_each(|node| (node.chosen, node.is_decided) = (None, false));
+            partition.products_choose = true;
+            seeds.iter().for_each(|&seed| partition.decide(seed));
+            if partition.total_time() >= time || partition.exchange_bytes().is_none() {
+                partition.nodes.iter_mut().zip(first).for_each(|(node, chosen)| node.chosen = chosen);
+            }
         }
         partition
+    }
+
+    fn has_faster_cut(&self, node: &Node<'m>) -> bool {
+        self.parts > 1 && node.cuts.iter().any(|cut| 5 * self.time(node, Some(cut)) < 4 * self.time(node, node.cut()))
     }
 
     /// `loaded` gathers the remade values that come from memory.
@@ -180,7 +207,8 @@ impl<'m> Partition<'m> {
             reached.push(number);
             let (node, cut) = (&self.nodes[number], &self.nodes[number].cuts[position]);
             let suiting = |other: usize, suits: &dyn Fn(&Cut) -> bool| {
-                self.nodes[other].cuts.iter().position(suits).map(|position| (other, position))
+                let follows = !self.products_choose || !self.nodes[other].is_product();
+                self.nodes[other].cuts.iter().position(suits).filter(|_| follows).map(|position| (other, position))
             };
             for (input, dim) in node.inputs.iter().zip(&cut.operands).filter(|(_, dim)| dim.is_some()) {
                 let maker = self.makers.get(input);

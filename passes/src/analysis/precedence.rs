@@ -104,8 +104,11 @@ impl<'m> Precedence<'m> {
             is_disjoint: kernel.facts().disjoint,
             first_writes: FxHashMap::default(),
             // The barriers of block code only keep its program order.
-            first_barrier: first(|kind| kind == Kind::Upstream(Upstream::Barrier) || kind.awaited_barriers().is_some())
-                .filter(|_| !kernel.has_block_tiles()),
+            first_barrier: first(|kind| {
+                matches!(kind, Kind::ConsumerBarrier(_) | Kind::Upstream(Upstream::Barrier))
+                    || kind.awaited_barriers().is_some()
+            })
+            .filter(|_| !kernel.has_block_tiles()),
             first_acquire: first(Kind::acquires),
         };
         for op in ops {

@@ -9,7 +9,7 @@
 //! } {mgpu.independent}
 //! ```
 
-use mgpu_artifact::Choice;
+use mgpu_artifact::{Choice, GridFacts};
 use mgpu_dialect::{
     Element, Emitter, Function, Semantics,
     attributes::{Axis, Syntax},
@@ -36,8 +36,8 @@ pub static PASS: Pass = Pass {
             }
             match chosen(kernel, Choice::EarlyLaunch) {
                 Some(0) => {}
-                Some(_) => launch_early(kernel, true),
-                // The wait alone takes half a microsecond off the launch, and leaves the next kernel where it was. But
+                Some(_) => launch_early(kernel, chosen(kernel, Choice::Stages) > Some(0)),
+                // The wait alone takes half a microsecond off the launch. But
                 // no load after it may be invariant, which in a loop would keep loads behind earlier stores.
                 None if kernel.target().limits().sm90_instructions
                     && !kernel.0.descendants().into_iter().any(is_loop) =>
@@ -55,15 +55,23 @@ pub static PASS: Pass = Pass {
 };
 
 /// The set-up of barriers then overlaps the end of the kernel before. An author who has used these ops has placed them.
-fn launch_early(kernel: Function<'_>, admits_next: bool) {
+///
+/// Blocks that start early land wherever there is room, so unless it `always` does, only a small grid lets the next start.
+fn launch_early(kernel: Function<'_>, always: bool) {
     let is_placed = |op| matches!(Kind::of(op), Kind::AwaitPreviousKernel(_) | Kind::AdmitNextKernel(_));
     if !kernel.0.descendants().into_iter().any(is_placed) {
         let e = Emitter::before(kernel.body().first_op().expect("a terminator"));
         e.set_location(kernel.0.location());
         AwaitPreviousKernel::emit(&e, false).build();
-        if admits_next {
-            AdmitNextKernel::emit(&e).build();
+        let admit = || _ = AdmitNextKernel::emit(&e).build();
+        if always {
+            return admit();
         }
+        let extent = |axis: Axis| {
+            e.op("gpu.grid_dim").attribute("dimension", axis.to_attribute(e.cx())).value(e.cx().scalar(Element::Index))
+        };
+        let blocks = e.apply(MulI, [e.apply(MulI, [extent(Axis::X), extent(Axis::Y)]), extent(Axis::Z)]);
+        e.when(e.compare(IntPredicate::Ule, blocks, e.index(GridFacts::FEW as i64)), admit);
     }
 }
 

@@ -7,13 +7,18 @@
 //!   %v = mgpu.load %small    // scf.for %i = %n / 4 * 4 to %n { ... }
 //! ```
 
+use mgpu_artifact::Choice;
 use mgpu_dialect::{
     Element, Emitter, Function,
     ir::{Editor, Pass, Value},
     ops::{Arith, For, Kind, Load},
 };
 
-use super::gather_loads::{is_streamed, unstaged_warpgroups};
+use super::{
+    chosen,
+    gather_loads::{is_streamed, unstaged_warpgroups},
+    record,
+};
 use crate::{
     analysis::{registers, whole_steps},
     rewrite::{Copier, terminator},
@@ -23,6 +28,8 @@ const TRIPS: i64 = 4;
 /// What a lane loads in one trip of such a loop.
 const MOST_REGISTERS: i64 = 8;
 const MOST_OPS: usize = 150;
+/// With so many trips, the loop's latency matters more than the count of resident blocks.
+const LONG_LOOP: i64 = 64;
 
 pub static PASS: Pass = Pass {
     name: "mgpu-unroll",
@@ -31,7 +38,14 @@ pub static PASS: Pass = Pass {
         for kernel in Function::kernels(editor) {
             let Some(warpgroups) = unstaged_warpgroups(kernel) else { continue };
             let loops = kernel.0.descendants().into_iter().filter_map(For::of);
-            Vec::from_iter(loops.filter(|&it| gains(it, warpgroups))).into_iter().for_each(|it| unroll(editor, it));
+            let loops = Vec::from_iter(loops.filter(|&it| gains(it, warpgroups)));
+            // Unless it is told that one block may have all registers, ptxas saves some by putting each load back in
+            // front of its use. Every trip then waits for memory.
+            let is_long = loops.iter().any(|&it| whole_steps(it).is_some_and(|count| count >= LONG_LOOP));
+            if is_long && chosen(kernel, Choice::ResidentBlocks).is_none() {
+                record(kernel, Choice::ResidentBlocks, 1);
+            }
+            loops.into_iter().for_each(|it| unroll(editor, it));
         }
         Ok(())
     },

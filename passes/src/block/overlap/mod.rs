@@ -9,6 +9,7 @@
 //! ```
 
 mod hoist;
+mod releases;
 mod rotate;
 mod turns;
 mod waits;
@@ -71,6 +72,7 @@ fn overlap<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
             *all = made.max(*all);
         }
     }
+    kernel.0.descendants().into_iter().filter_map(For::of).filter(has_own_products).for_each(releases::join_fences);
     scheduler.place_waits(kernel.body());
     for (op, condition) in guarded {
         e.move_before(op);

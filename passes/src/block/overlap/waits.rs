@@ -42,7 +42,7 @@ fn disturbs(op: Op<'_>) -> bool {
     });
     writes_shared
         || Kind::of(op).publishes()
-        || matches!(Kind::of(op), Kind::Arrive(_) | Kind::Upstream(Upstream::Barrier))
+        || matches!(Kind::of(op), Kind::Arrive(_) | Kind::ConsumerBarrier(_) | Kind::Upstream(Upstream::Barrier))
 }
 
 /// Whether nothing may be in flight across `op`.

@@ -43,7 +43,11 @@ fn pipeline<'m>(editor: &Editor<'m>, kernel: Function<'m>, stages: i64) {
     }
     let (precedence, warpgroups) = (Precedence::of_kernel(kernel), kernel.threads() / WARPGROUP_LANES);
     let counts_threads = |op| match Kind::of(op) {
-        Kind::Roles(_) | Kind::SetRegisters(_) | Kind::Inline(_) | Kind::ClusterBarrier(_) => true,
+        Kind::Roles(_)
+        | Kind::SetRegisters(_)
+        | Kind::Inline(_)
+        | Kind::ClusterBarrier(_)
+        | Kind::ConsumerBarrier(_) => true,
         kind => kind == Kind::Upstream(Upstream::BlockDim),
     };
     let has_producer = chosen(kernel, Choice::Producer) == Some(1)

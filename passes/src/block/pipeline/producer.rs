@@ -4,7 +4,7 @@ use mgpu_dialect::{
     Element, Emitter,
     attributes::Syntax,
     ir::{Editor, Op, Value},
-    ops::{Arrive, Barriers, BeginRange, EndRange, Kind, RingFill, Roles, Upstream, Wait, Wgmma, Yield},
+    ops::{BeginRange, ConsumerBarrier, EndRange, Kind, RingFill, Roles, Upstream, Wgmma, Yield},
 };
 
 use super::{projection::Projection, steps::Deep};
@@ -30,8 +30,11 @@ pub fn split_off<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[Deep<'m>
     if kernel.cluster()[0] > 1 {
         rings.iter().for_each(|(uses, _)| multicast(uses, kernel.cluster()[0], &precedence));
     }
-    let made: Vec<_> =
-        ops.iter().copied().filter(|op| fills.contains(op) || matches!(Kind::of(*op), Kind::EnterBlock(_))).collect();
+    let is_for_both = |op| {
+        matches!(Kind::of(op), Kind::EnterBlock(_))
+            || matches!(Kind::of(op), Kind::AwaitPreviousKernel(_)) && op.parent() == Some(kernel.0)
+    };
+    let made: Vec<_> = ops.iter().copied().filter(|&op| fills.contains(&op) || is_for_both(op)).collect();
     let mut slice = Slice::of(made.iter().flat_map(|op| op.operands()), made.iter().copied(), &precedence)
         .expect("a checked slice");
     slice.ops.extend(made);
@@ -41,9 +44,6 @@ pub fn split_off<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[Deep<'m>
     work.retain(|op| !kept.contains(op));
     slice.ops.retain(|op| !kept.contains(op));
     e.set_location(kernel.0.location());
-    let has_barriers = ops.iter().any(|&op| Kind::of(op) == Kind::Upstream(Upstream::Barrier));
-    let meeting = has_barriers
-        .then(|| Barriers::emit(&e, budget.warpgroups as usize, None, false, false, None).value(cx.barriers(1)));
     let registers = budget.moved_registers().map(|counts| counts.map(|count| count as usize).into());
     let roles = Roles::emit(&e, vec![budget.warpgroups as usize, 1], registers).build();
     let consumer = roles.regions()[0].append_block(&[cx.scalar(Element::Index)], e.location());
@@ -58,21 +58,18 @@ pub fn split_off<'m>(editor: &Editor<'m>, budget: &Budget<'m>, rings: &[Deep<'m>
 
     fills.into_iter().for_each(|fill| editor.erase(fill));
     for op in consumer.descendants().into_iter().rev() {
-        match (Kind::of(op), meeting) {
+        match Kind::of(op) {
             // The producer's copy of a load reports its fault.
-            (kind, _)
-                if slice.ops.contains(&op)
-                    && (kind.is_pure() || matches!(kind, Kind::Load(_)))
-                    && !op.results().into_iter().any(Value::is_used) =>
+            kind if slice.ops.contains(&op)
+                && (kind.is_pure() || matches!(kind, Kind::Load(_)))
+                && !op.results().into_iter().any(Value::is_used) =>
             {
                 editor.erase(op)
             }
-            (Kind::WarpgroupId(_), _) => editor.replace(op, &consumer.arguments()),
-            // `gpu.barrier` would wait for the producer too.
-            (Kind::Upstream(Upstream::Barrier), Some(meeting)) => {
+            Kind::WarpgroupId(_) => editor.replace(op, &consumer.arguments()),
+            Kind::Upstream(Upstream::Barrier) => {
                 e.move_before(op);
-                Arrive::emit(&e, meeting, e.index(0), None, false).build();
-                Wait::emit(&e, meeting, e.index(0)).build();
+                ConsumerBarrier::emit(&e, budget.warpgroups as usize).build();
                 editor.erase(op);
             }
             _ => {}

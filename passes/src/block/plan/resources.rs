@@ -13,7 +13,8 @@ use super::{
     tiles::{Candidate, Candidates},
 };
 use crate::analysis::{
-    Budget, Partition, Pressure, RESULT_PIECE_BYTES, Tile, are_apart, buffers, footprint, is_loop, part_shape, shape_of,
+    Budget, Partition, Pressure, RESULT_PIECE_BYTES, Tile, are_apart, buffers, footprint, is_loop, part_shape, repeats,
+    shape_of,
 };
 
 /// The partition of a larger kernel would take too long to find.
@@ -27,6 +28,9 @@ const AHEAD_BYTES: i64 = 160 << 10;
 const MOST_STAGES: i64 = 8;
 /// With fewer, loads do not keep up with products that follow one another closely.
 const ENOUGH_STAGES: i64 = 3;
+const SMALL_BYTES: i64 = 1024;
+/// Of the room that results take from the stages.
+const MOST_RESULT_BYTES: i64 = 32 << 10;
 const NESTED_PRODUCER_REGISTERS: i64 = 56;
 
 pub struct Resources<'c, 'm> {
@@ -221,7 +225,8 @@ impl<'m> Planner<'_, 'm> {
         let stages = |staged: &[&Candidate<'m>], result_bytes: i64| {
             (spare(staged) - bytes(staged, false) - result_bytes) / bytes(staged, true).max(1)
         };
-        let result_bytes = i64::from(self.kernel.target().limits().tma) * RESULT_PIECE_BYTES * budget.warpgroups;
+        let result_bytes = i64::from(self.kernel.target().limits().tma)
+            * (RESULT_PIECE_BYTES * budget.warpgroups).max(self.bytes_stored_in_each_trip());
         let mut staged: Vec<&Candidate<'m>> = Vec::new();
         for candidate in candidates.0.iter().filter(|_| self.pinned(Choice::Stages) != Some(0)) {
             let more = [&staged[..], &[candidate]].concat();
@@ -232,7 +237,13 @@ impl<'m> Planner<'_, 'm> {
                 // A warpgroup that loads for itself gets ahead only in a loop.
                 None if self.products.is_empty() => stages(&more, 0) >= 2,
                 None if staged.is_empty() || !budget.has_producer && candidate.own_loop().is_none() => false,
-                None => stages(&more, result_bytes) >= stages(&staged, result_bytes).min(ENOUGH_STAGES + 1),
+                None => {
+                    // The wait for a small tile in each trip costs more than a fourth stage gains.
+                    let enough = ENOUGH_STAGES + i64::from(candidate.tile.bytes() > SMALL_BYTES);
+                    let needed =
+                        stages(&staged, result_bytes).min(self.pinned(Choice::Stages).unwrap_or(enough).min(enough));
+                    stages(&more, result_bytes) >= needed
+                }
             };
             if fits {
                 staged = more;
@@ -249,7 +260,6 @@ impl<'m> Planner<'_, 'm> {
         }
         // Loads that run further ahead than their latency needs only hold up the stores.
         let enough = match self.products.is_empty() {
-            true if staged.iter().all(|it| self.waits_for(&it.tile)) => MOST_STAGES,
             true => ENOUGH_STAGES,
             false if !staged.iter().any(|it| it.tile.is_repeated()) => ENOUGH_STAGES + 1,
             false => (AHEAD_BYTES / bytes(&staged, true).max(1)).clamp(ENOUGH_STAGES + 1, MOST_STAGES),
@@ -257,6 +267,16 @@ impl<'m> Planner<'_, 'm> {
         let (most, usual) = (stages(&staged, 0).min(32 / copies), stages(&staged, result_bytes).clamp(2, enough));
         let budget = Budget { producer_registers: self.producer_registers(team, &staged, budget), ..budget };
         equipped(budget, self.pinned(Choice::Stages).unwrap_or(usual).min(most), staged)
+    }
+
+    /// Of the largest tile that a loop stores beside its products. With room for all of it, that takes one fence.
+    fn bytes_stored_in_each_trip(&self) -> i64 {
+        let loops = self.products.iter().filter_map(|product| product.contract.0.parent()).filter(|&it| repeats(it));
+        let stores =
+            loops.flat_map(|it| it.body().ops()).filter(|&op| matches!(Kind::of(op), Kind::Store(_) | Kind::Atomic(_)));
+        let tiles = stores.map(|op| op.operand(0)).filter(|tile| tile.ty().is_vector());
+        let bytes = tiles.map(|tile| tile.ty().element_count() * i64::from(tile.element().bits()) / 8);
+        bytes.filter(|&bytes| bytes <= MOST_RESULT_BYTES).max().unwrap_or(0)
     }
 
     /// A producer whose loads go through its registers, or lie in three loops, gets what the others can spare.

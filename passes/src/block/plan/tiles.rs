@@ -1,17 +1,15 @@
 //! The tiles that can be loaded ahead.
 
 use mgpu_artifact::Choice;
-use mgpu_dialect::{ir::Op, ops::For};
+use mgpu_dialect::ir::Op;
 
 use super::Planner;
-use crate::analysis::{Product, Slice, Tile, producer_registers, repeats, whole_steps};
+use crate::analysis::{Product, Slice, Tile, producer_registers, repeats};
 
 /// Each may need a ring of its own, with its barriers and a register for its step.
 const MOST_TILES: usize = 12;
 /// Without products, only a loop's tiles of this size are worth a ring.
 const STREAMED_BYTES: i64 = 16 << 10;
-/// So many trips repay the set-up of a ring for smaller tiles.
-const LONG_LOOP: i64 = 64;
 
 pub struct Candidate<'m> {
     pub tile: Tile<'m>,
@@ -34,7 +32,6 @@ impl<'m> Candidates<'m> {
         let is_streamed = |tile: &Tile<'m>| {
             planner.pinned(Choice::Stages).is_some()
                 || tile.bytes() >= STREAMED_BYTES && tile.op.parent().is_some_and(repeats)
-                || planner.waits_for(tile)
         };
         let suits_tma =
             |tile: &Tile<'m>| (!planner.products.is_empty() || is_streamed(tile)) && tile.suits_tma(kernel, intervals);
@@ -71,13 +68,6 @@ impl<'m> Candidate<'m> {
 }
 
 impl<'m> Planner<'_, 'm> {
-    /// Whether `tile` is a small one of a long loop, whose latency no other block on the multiprocessor hides.
-    pub(super) fn waits_for(&self, tile: &Tile<'m>) -> bool {
-        self.kernel.facts().grid.is_some_and(|grid| grid.few)
-            && tile.bytes() < STREAMED_BYTES
-            && tile.op.parent().and_then(For::of).and_then(whole_steps).is_some_and(|count| count >= LONG_LOOP)
-    }
-
     /// Whether products are all that read `tile`, and do so in its stage.
     pub(super) fn is_read_in_place(&self, tile: &Tile<'m>) -> bool {
         let reads = |product: &Product<'m>, side: usize| {

@@ -172,7 +172,7 @@ fn followers<'m>(
         Kind::Arrive(arrive) => op
             .next()
             .is_some_and(|next| matches!(Kind::of(next), Kind::Wait(wait) if wait.barriers() == arrive.barriers())),
-        kind => kind == Kind::Upstream(Upstream::Barrier),
+        kind => matches!(kind, Kind::ConsumerBarrier(_) | Kind::Upstream(Upstream::Barrier)),
     };
     if !found.is_empty() || !is_ordered_by_text {
         found.extend(ops.iter().copied().filter(meets));

@@ -3,14 +3,14 @@
 use mgpu_dialect::{
     Element, Emitter, Function, WARPGROUP_LANES,
     ir::{Editor, Op, RefType, Space, Value},
-    ops::{Alloc, Arith, AsyncStore, Store, WaitStores, WarpgroupId},
+    ops::{Alloc, Arith, AsyncStore, Store, WaitStores, WarpgroupId, Wgmma},
 };
 use mgpu_layout::{Host, unflatten};
 use rustc_hash::FxHashMap;
 
 use super::Output;
 use crate::{
-    analysis::{Budget, Intervals, Transfer, footprint, is_column_major, place, plan_tma, shape_of},
+    analysis::{Budget, Intervals, Transfer, footprint, is_column_major, place, plan_tma, repeats, shape_of},
     rewrite::{last_two_exchanged, vector_box, view_at, view_box, view_transposed},
 };
 
@@ -53,10 +53,10 @@ impl<'e, 'm> Outbox<'e, 'm> {
             let most = if is_run && value.element().bits() > 16 { PIECE / 2 } else { PIECE };
             piece[dim] = if shape[dim] % 32 == 0 { (1 << shape[dim].trailing_zeros()).min(most) } else { shape[dim] };
         }
-        // In a product that was transposed, the 64 rows of an instruction are columns.
-        if is_transposed(value) && shape[rank - 1] % PIECE == 0 && piece[rank - 1] < PIECE {
-            (piece[rank - 2], piece[rank - 1]) =
-                (if piece[rank - 2] == PIECE { PIECE / 2 } else { piece[rank - 2] }, PIECE);
+        // A piece has all 64 rows of an instruction. In a product that was transposed, those are columns.
+        let [down, across] = if is_transposed(value) { [rank - 1, rank - 2] } else { [rank - 2, rank - 1] };
+        if shape[down] % PIECE == 0 && piece[down] < PIECE {
+            (piece[down], piece[across]) = (PIECE, if piece[across] == PIECE { PIECE / 2 } else { piece[across] });
         }
         let counts: Vec<_> = shape.iter().zip(&piece).map(|(extent, piece)| extent / piece).collect();
         let (pieces, mut stored) = (counts.iter().product(), piece.clone());
@@ -66,19 +66,28 @@ impl<'e, 'm> Outbox<'e, 'm> {
         e.move_before(op);
         let turned = |view| if is_turned { view_transposed(e, view, &last_two_exchanged(rank)) } else { view };
         let first = e.apply(Arith::MulI, [self.number, e.index(slots)]);
-        let send_piece = |number| {
+        let store_piece = |number| {
             let offsets: Vec<_> =
                 unflatten(&Host, &counts, number).iter().zip(&piece).map(|(n, piece)| n * piece).collect();
             let slot = view_at(e, buffer, e.apply(Arith::AddI, [first, e.index(number % slots)]));
             let starts: Vec<_> =
                 (0..rank).filter(|&dim| counts[dim] > 1).map(|dim| (dim, e.index(offsets[dim]))).collect();
-            let (target, part) =
-                (turned(view_box(e, view, &starts, &piece, !clip)), vector_box(e, value, &offsets, &piece));
-            WaitStores::emit(e, slots as usize - 1, true).build();
-            Store::emit(e, part, turned(slot), false).build();
-            Transfer::of(AsyncStore::emit(e, slot, target, clip, reduce, false).build()).expect("a copy")
+            let target = turned(view_box(e, view, &starts, &piece, !clip));
+            Store::emit(e, vector_box(e, value, &offsets, &piece), turned(slot), false).build();
+            (slot, target)
         };
-        let copies: Vec<_> = (0..pieces).map(send_piece).collect();
+        // Each turn has a fence, which is slow while products read shared memory.
+        let is_among_products =
+            op.parent().is_some_and(|it| repeats(it) && it.body().ops().into_iter().any(|op| Wgmma::of(op).is_some()));
+        let (together, mut copies) = (if is_among_products && slots == pieces { slots } else { 1 }, Vec::new());
+        for turn in 0..pieces / together {
+            WaitStores::emit(e, (slots - together) as usize, true).build();
+            for (slot, target) in Vec::from_iter((turn * together..(turn + 1) * together).map(store_piece)) {
+                copies.push(
+                    Transfer::of(AsyncStore::emit(e, slot, target, clip, reduce, false).build()).expect("a copy"),
+                );
+            }
+        }
         let (first, intervals) = (first.defining_op().expect("an op"), Intervals::of_kernel(self.kernel));
         // Lanes that must do the sums themselves gain nothing by the detour.
         if reduce.is_none() {

@@ -81,7 +81,11 @@ fn waits_for_all(op: Op<'_>) -> bool {
         barriers.iter().any(|barrier| instruction.starts_with(barrier)) && !statement.contains(',')
     };
     match op.name() {
-        "gpu.barrier" | "mgpu.warpgroup_barrier" | "mgpu.cluster_barrier" | "nvvm.barrier0" => true,
+        "gpu.barrier"
+        | "mgpu.warpgroup_barrier"
+        | "mgpu.consumer_barrier"
+        | "mgpu.cluster_barrier"
+        | "nvvm.barrier0" => true,
         "nvvm.barrier" => op
             .attribute("operandSegmentSizes")
             .and_then(|sizes| sizes.as_integers())

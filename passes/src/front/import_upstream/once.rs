@@ -44,7 +44,11 @@ pub(super) fn mark<'m>(editor: &Editor<'m>, storing: &FxHashSet<Op<'m>>) {
             continue;
         }
         let needs_whole_block = |kind| match kind {
-            Kind::WarpgroupId(_) | Kind::WarpgroupBarrier(_) | Kind::Barriers(_) | Kind::ClusterBarrier(_) => true,
+            Kind::WarpgroupId(_)
+            | Kind::WarpgroupBarrier(_)
+            | Kind::ConsumerBarrier(_)
+            | Kind::Barriers(_)
+            | Kind::ClusterBarrier(_) => true,
             Kind::Ring(_) | Kind::Roles(_) | Kind::EachWarp(_) => true,
             Kind::Inline(_) | Kind::Redux(_) | Kind::SetRegisters(_) | Kind::Print(_) => true,
             _ => matches!(kind, Kind::Upstream(ThreadId | LaneId | Shuffle | Barrier | Printf)),

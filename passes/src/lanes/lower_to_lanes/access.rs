@@ -26,6 +26,8 @@ use crate::{
 
 /// Up to this many accesses of a lane, their masks take about as many instructions as the branch that would avoid them.
 const MOST_ALWAYS_MASKED: usize = 4;
+/// A lane can spare a register for each of so many elements of 16 bits.
+const MOST_UNPACKED: i64 = 16;
 
 /// One op's access to a view.
 pub struct Access<'m> {
@@ -284,7 +286,14 @@ impl<'m> LaneLowering<'_, 'm> {
         let is_invariant = view.space == Space::Global && self.is_never_written(view.root);
         // Both sides yield the elements in the order of memory, so that nothing waits for a load inside the branch.
         let chunks = access.chunks(Side::Whole);
-        let loaded = self.checked(&access, &[self.e.cx().vector(&[count], element)], |side, place| {
+        // Packing two halves of a word would wait for them too.
+        let is_by_halves = element.bits() == 16 && chunks.len() as i64 == count && view.space == Space::Global;
+        let stays_apart = is_by_halves && count <= MOST_UNPACKED;
+        let types = match stays_apart {
+            true => vec![self.e.cx().scalar(element); count as usize],
+            false => vec![self.e.cx().vector(&[count], element)],
+        };
+        let loaded = self.checked(&access, &types, |side, place| {
             let own_chunks = access.chunks(side);
             let elements = match (access.matrices(side), access.realigned) {
                 (Some(matrices), _) => self.load_matrices(&access.addressing, layout, matrices, element),
@@ -295,12 +304,11 @@ impl<'m> LaneLowering<'_, 'm> {
                 _ => self.read_chunks(element, &own_chunks, fill.as_deref(), is_invariant, place),
             };
             let registers = in_register_order(&elements, &own_chunks);
-            vec![
-                self.e
-                    .pack(&chunks.iter().flat_map(|chunk| &chunk.registers).map(|&r| registers[r]).collect::<Vec<_>>()),
-            ]
+            let in_order = Vec::from_iter(chunks.iter().flat_map(|chunk| &chunk.registers).map(|&r| registers[r]));
+            if stays_apart { in_order } else { vec![self.e.pack(&in_order)] }
         });
-        let registers = self.e.pack(&in_register_order(&self.e.unpack(loaded[0]), &chunks));
+        let loaded = if stays_apart { loaded } else { self.e.unpack(loaded[0]) };
+        let registers = self.e.pack(&in_register_order(&loaded, &chunks));
         LaneTile { layout: layout.clone(), value: self.restored(registers, view.element) }
     }
 

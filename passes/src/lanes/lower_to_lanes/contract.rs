@@ -15,6 +15,9 @@ use crate::{
     ints::Int,
 };
 
+/// The multiplications of a lane in one trip. Several steps in a trip read the operands in wider runs.
+const MOST_UNROLLED: i64 = 512;
+
 /// Which iterator each dimension of the two operands and the result is.
 struct Iterators {
     maps: Vec<Vec<usize>>,
@@ -32,6 +35,29 @@ impl Iterators {
         summed.dedup();
         let (reduced, extents) = summed.into_iter().unzip();
         Self { maps, reduced, extents }
+    }
+
+    /// The dimension of the result that goes with one of operand `side`.
+    fn kept(&self, side: usize, dim: usize) -> Option<usize> {
+        self.maps[2].iter().position(|iterator| self.maps[side].get(dim) == Some(iterator))
+    }
+
+    /// An operand keeps the order of its registers in shared memory, and lanes that hold results as `frame` says read
+    /// runs of it: along their results, or along the `unroll` steps of a trip.
+    fn staging(&self, side: usize, operand: &LaneTile<'_>, frame: &Layout, unroll: i64) -> Staging {
+        let (layout, bytes) = (&operand.layout, staged_bytes(operand.value.element()));
+        let Some(dim) = (0..layout.shape().len()).max_by_key(|&dim| layout.run(dim).min(16 / bytes)) else {
+            return Staging::plain(layout, bytes);
+        };
+        let run = match self.kept(side, dim) {
+            Some(kept) => frame.run(kept),
+            None if self.reduced.last() == Some(&self.maps[side][dim]) => unroll,
+            None => 1,
+        };
+        let elements = 1 << (run | layout.shape()[dim] | (16 / bytes)).trailing_zeros();
+        let first =
+            Vec::from_iter((0..32).map(|lane| self.coordinate(&Host, side, &frame.lane_origin(&Host, lane), 0)));
+        Staging::along(layout, dim, bytes, (elements, &first))
     }
 
     /// The coordinate in operand `side` for an element of the result, at step `k` of the sum.
@@ -72,23 +98,49 @@ impl<'m> LaneLowering<'_, 'm> {
                 accumulate(total, factors)
             })
         } else {
-            let staged = self.stage_operands(&operands);
-            self.count_up(steps, start, |k, total| {
-                let factors = [0, 1].map(|side| {
-                    let at = |offset: &Vec<i64>| {
-                        iterators.coordinate(&self.narrow, side, &self.coordinate(frame, offset), k)
+            let last = iterators.extents.last().copied().unwrap_or(1);
+            let unroll =
+                (1 << last.trailing_zeros().min(3)).min(1 << (MOST_UNROLLED / offsets.len() as i64).max(1).ilog2());
+            let staged = self
+                .stage_operands(&operands, [0, 1].map(|side| iterators.staging(side, &operands[side], frame, unroll)));
+            self.count_up(steps / unroll, start, |trip, total| {
+                let [left, right] = [0, 1].map(|side| {
+                    let (width, first) = (staged[side].0.read, self.narrow.mul(trip, unroll));
+                    let locate = |(k, offset): (i64, &Vec<i64>)| {
+                        let place = iterators
+                            .coordinate(&Host, side, offset, k)
+                            .get(width.dim)
+                            .map_or(0, |at| at % width.elements);
+                        let (mut offset, mut k) = (offset.clone(), k);
+                        match iterators.kept(side, width.dim) {
+                            Some(dim) => offset[dim] -= place,
+                            None => k -= place,
+                        }
+                        let start = iterators.coordinate(
+                            &self.narrow,
+                            side,
+                            &self.coordinate(frame, &offset),
+                            self.narrow.add(first, k),
+                        );
+                        (start, place as usize)
                     };
-                    self.read_staged(&operands[side], &staged[side], offsets.iter().map(at).collect())
+                    let wanted = (0..unroll).flat_map(|k| offsets.iter().map(move |offset| (k, offset)));
+                    self.read_staged(&operands[side], &staged[side], wanted.map(locate))
                 });
-                accumulate(total, factors)
+                let steps = left.chunks(offsets.len()).zip(right.chunks(offsets.len()));
+                steps.fold(total, |total, (left, right)| {
+                    let factors = [(left, &operands[0]), (right, &operands[1])];
+                    accumulate(
+                        total,
+                        factors.map(|(elements, tile)| self.restored(self.e.pack(elements), tile.value.element())),
+                    )
+                })
             })
         };
         LaneTile { layout: frame.clone(), value: self.resized(total, element) }
     }
 
-    fn stage_operands(&self, operands: &[LaneTile<'m>; 2]) -> [(Staging, Region<'m>); 2] {
-        let [left, right] =
-            operands.each_ref().map(|tile| Staging::plain(&tile.layout, staged_bytes(tile.value.element())));
+    fn stage_operands(&self, operands: &[LaneTile<'m>; 2], [left, right]: [Staging; 2]) -> [(Staging, Region<'m>); 2] {
         let gap = whole_lines(left.bytes);
         let region = self.claim_scratch();
         let staged = [(left, region), (right, Region { start: self.narrow.add(region.start, gap), ..region })];
@@ -104,26 +156,24 @@ impl<'m> LaneLowering<'_, 'm> {
         staged
     }
 
-    /// The staged elements at `coordinates`, reading each distinct one once.
+    /// Each of the `wanted` elements comes as the coordinate of a run, which is read once, and its place in that.
     fn read_staged(
         &self,
         tile: &LaneTile<'m>,
         (staging, region): &(Staging, Region<'m>),
-        coordinates: Vec<Vec<Int<'m>>>,
-    ) -> Value<'m> {
-        let mut read = rustc_hash::FxHashMap::default();
+        wanted: impl Iterator<Item = (Vec<Int<'m>>, usize)>,
+    ) -> Vec<Value<'m>> {
+        let mut runs = rustc_hash::FxHashMap::default();
         let element =
             if tile.value.element().bits() < 8 { Element::I8 } else { Self::stored_element(tile.value.element()) };
-        let mut element_at = |at: Vec<Int<'m>>| {
-            *read.entry(at).or_insert_with_key(|at| {
-                let place = |_: &Chunk| {
-                    self.scratch_place(*region, staging.offset(&self.narrow, at), self.holds(tile.layout.shape(), at))
-                };
-                self.read_chunks(element, &[Chunk { registers: vec![0], offset: Vec::new() }], None, false, place)[0]
-            })
+        let run = [Chunk { registers: (0..staging.read.elements as usize).collect(), offset: Vec::new() }];
+        let read = |at: &Vec<Int<'m>>| {
+            let place = |_: &Chunk| {
+                self.scratch_place(*region, staging.offset(&self.narrow, at), self.holds(tile.layout.shape(), at))
+            };
+            self.read_chunks(element, &run, None, false, place)
         };
-        let elements: Vec<_> = coordinates.into_iter().map(&mut element_at).collect();
-        self.restored(self.e.pack(&elements), tile.value.element())
+        wanted.map(|(at, place)| runs.entry(at).or_insert_with_key(read)[place]).collect()
     }
 
     /// An `scf.for` from 0 to `count` that carries one value.

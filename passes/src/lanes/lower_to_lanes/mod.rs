@@ -276,7 +276,9 @@ impl<'m> LaneLowering<'_, 'm> {
             Kind::AwaitPreviousKernel(_) => instruction("griddepcontrol.wait;"),
             Kind::AdmitNextKernel(_) => instruction("griddepcontrol.launch_dependents;"),
             Kind::Alloc(alloc) => one(self.scalar_tile(self.buffer(alloc))),
-            Kind::TensorMap(_) | Kind::Stride(_) | Kind::WarpgroupId(_) => self.copy_op(op, frame),
+            Kind::TensorMap(_) | Kind::Stride(_) | Kind::WarpgroupId(_) | Kind::ConsumerBarrier(_) => {
+                self.copy_op(op, frame)
+            }
             Kind::Upstream(upstream) => match upstream {
                 Constant => one(self.constant(op, frame)),
                 Poison | Select | Arith(_) | Terminator | BlockId | GridDim | BlockDim | ThreadId | LaneId

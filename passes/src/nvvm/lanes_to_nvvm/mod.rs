@@ -130,6 +130,7 @@ impl<'m> NvvmLowering<'_, 'm> {
             Kind::Saturate(_) => self.elementwise(op),
             Kind::WarpgroupId(_) => self.warpgroup_id(op),
             Kind::WarpgroupBarrier(_) => self.warpgroup_barrier(),
+            Kind::ConsumerBarrier(barrier) => self.consumer_barrier(barrier.warpgroups() as i64),
             Kind::LogicalGrid(extent) => self.logical_grid(op, extent.dim()),
             Kind::EnterBlock(_) => self.enter_block(op),
             Kind::Print(print) => self.print(print)?,

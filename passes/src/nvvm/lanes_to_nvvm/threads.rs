@@ -10,6 +10,9 @@ use mgpu_dialect::{
 
 use super::{NvvmLowering, not_flat, registers::Piece};
 
+/// The last of a block's named barriers. Its warpgroups have those from 1 to 8.
+const CONSUMER_BARRIER: i64 = 15;
+
 /// Whether no `gpu.barrier` is within a branch.
 pub(super) fn barriers_are_aligned(ops: &[Op<'_>]) -> bool {
     let is_branch = |op: Op<'_>| matches!(Upstream::find(op.name()), Some(Upstream::If | Upstream::IndexSwitch));
@@ -154,8 +157,15 @@ impl<'m> NvvmLowering<'_, 'm> {
             self.e.op("nvvm.barrier0").build();
             return;
         };
-        let operands = [self.e.apply("llvm.add", [warpgroup, self.i32(1)]), self.i32(WARPGROUP_LANES)];
-        let sizes = self.e.cx().i32_array(&[1, 1, 0]);
+        self.named_barrier(self.e.apply("llvm.add", [warpgroup, self.i32(1)]), 1);
+    }
+
+    pub(super) fn consumer_barrier(&self, warpgroups: i64) {
+        self.named_barrier(self.i32(CONSUMER_BARRIER), warpgroups);
+    }
+
+    fn named_barrier(&self, number: Value<'m>, warpgroups: i64) {
+        let (operands, sizes) = ([number, self.i32(warpgroups * WARPGROUP_LANES)], self.e.cx().i32_array(&[1, 1, 0]));
         self.e.op("nvvm.barrier").operands(operands).attribute("operandSegmentSizes", sizes).build();
     }
 

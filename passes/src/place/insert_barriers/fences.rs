@@ -12,7 +12,7 @@
 use mgpu_dialect::{
     Emitter, Function,
     ir::{Op, Space, Value},
-    ops::{Kind, ProxyFence, Synchronises, Upstream, WarpgroupBarrier},
+    ops::{ConsumerBarrier, Kind, ProxyFence, Synchronises, Upstream, WarpgroupBarrier},
 };
 use rustc_hash::FxHashMap;
 
@@ -51,6 +51,8 @@ struct Summary<'m> {
     asynchronous: Vec<Use<'m>>,
     /// Afterwards, another warpgroup may start TMA or `wgmma` on what this one has touched.
     releases: bool,
+    /// The same, for the warpgroups of its own role alone. This is all that they start.
+    handed_over: Option<Vec<Use<'m>>>,
 }
 
 /// What goes in front of an op.
@@ -129,7 +131,23 @@ fn summarise<'m>(
     let mut summaries = FxHashMap::<_, Summary<'m>>::default();
     for op in kernel.body().descendants().into_iter().rev() {
         let mut summary = summaries.remove(&op).unwrap_or_default();
-        summary.releases |= releases(op);
+        if ConsumerBarrier::of(op).is_some() {
+            // Each role is an arm of the branches at the top of the kernel.
+            let within = |outer: Op<'m>| [op].into_iter().chain(op.ancestors()).find(|it| it.parent() == Some(outer));
+            let is_apart = |other: &Op<'m>| {
+                let mut pairs = [*other].into_iter().chain(other.ancestors()).zip(other.ancestors());
+                let parts = |(arm, branch): (Op<'m>, Op<'m>)| {
+                    is_branch(branch)
+                        && within(branch).is_some_and(|own| own.block() != arm.block())
+                        && !branch.ancestors().any(is_loop)
+                };
+                pairs.any(parts)
+            };
+            let started = hazards.asynchronous.iter().copied().filter(|op| is_in_async_proxy(*op) && !is_apart(op));
+            summary.handed_over = Some(started.flat_map(|op| uses(hazards, op)).collect());
+        } else {
+            summary.releases |= releases(op);
+        }
         let mut ordinary = Vec::new();
         match Kind::of(op) {
             Kind::Upstream(upstream) if upstream.is_control_flow() => {}
@@ -144,11 +162,16 @@ fn summarise<'m>(
         }
         ordinary.retain(|&access| conflicts(hazards, access, all_asynchronous));
         summary.ordinary.join(&ordinary);
-        if summary.releases || !summary.ordinary.is_empty() || !summary.asynchronous.is_empty() {
+        if summary.releases
+            || summary.handed_over.is_some()
+            || !summary.ordinary.is_empty()
+            || !summary.asynchronous.is_empty()
+        {
             let outer = summaries.entry(op.parent().expect("a kernel")).or_default();
             outer.ordinary.join(&summary.ordinary);
             outer.asynchronous.join(&summary.asynchronous);
             outer.releases |= summary.releases;
+            outer.handed_over = outer.handed_over.take().or_else(|| summary.handed_over.clone());
             summaries.insert(op, summary);
         }
     }
@@ -224,7 +247,12 @@ impl<'m> Placer<'_, 'm> {
     fn need(&self, op: Op<'m>, pending: &[Pending<'m>]) -> Option<Placement> {
         let summary = self.summaries.get(&op)?;
         let barrier = pending.iter().any(|earlier| conflicts(self.hazards, earlier.access, &summary.asynchronous));
-        Some(Placement::after(pending, barrier)).filter(|needed| barrier || needed.fence && summary.releases)
+        let is_handed_over = |&Pending { access, fenced }: &Pending<'m>| {
+            let matters =
+                |started: &Vec<_>| access.writes || access.is_global() || conflicts(self.hazards, access, started);
+            !fenced && (summary.releases || summary.handed_over.as_ref().is_some_and(matters))
+        };
+        (barrier || pending.iter().any(is_handed_over)).then(|| Placement::after(pending, barrier))
     }
 
     fn prepare(&mut self, op: Op<'m>, pending: &mut Vec<Pending<'m>>) {
