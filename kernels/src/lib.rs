@@ -22,6 +22,7 @@ mod call;
 mod clear;
 mod entry;
 mod error;
+mod gelu;
 pub mod matmul;
 mod memo;
 mod number;

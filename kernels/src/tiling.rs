@@ -29,8 +29,14 @@ pub(crate) static TILE_COLUMNS: OptionSpec = OptionSpec {
 /// Its resident blocks hide the latency of loads, and stages in shared memory would only cost time.
 #[track_caller]
 pub(crate) fn block_kernel(name: &str, warpgroups: i64) -> Builder {
+    block_kernel_with(name, warpgroups, &[])
+}
+
+/// The same with more pins.
+#[track_caller]
+pub(crate) fn block_kernel_with(name: &str, warpgroups: i64, more: &[(Choice, i64)]) -> Builder {
     let pins = [(Choice::Warpgroups, warpgroups), (Choice::Band, 0), (Choice::Stages, 0)];
-    let plan = pins.into_iter().try_fold(Plan::default(), |plan, (choice, value)| plan.with(choice, value));
+    let plan = pins.iter().chain(more).try_fold(Plan::default(), |plan, &(choice, value)| plan.with(choice, value));
     Builder::new(name, Semantics::Block).with_plan(plan.expect("a count that the plan takes"))
 }
 
@@ -68,8 +74,12 @@ pub(crate) fn batch_count(view: &View, inner: usize) -> i64 {
 
 /// This block's position in all dimensions of `array` but the last `inner`. See [`batch_count`].
 pub(crate) fn batch_position<'b>(array: Ref<'b>, inner: usize) -> Vec<Indexer<'b>> {
+    position_along(Axis::Z, array, inner)
+}
+
+fn position_along<'b>(batch: Axis, array: Ref<'b>, inner: usize) -> Vec<Indexer<'b>> {
     // The grid's extents fit 32 bits, in which division is far cheaper.
-    let mut rest = array.builder().block_id(Axis::Z).cast(Element::I32);
+    let mut rest = array.builder().block_id(batch).cast(Element::I32);
     let mut position = Vec::new();
     for axis in (0..array.shape().len() - inner).rev() {
         let extent = array.extent(axis).cast(Element::I32);
@@ -84,14 +94,17 @@ pub(crate) fn batch_position<'b>(array: Ref<'b>, inner: usize) -> Vec<Indexer<'b
 pub(crate) struct TileShape {
     rows: i64,
     columns: i64,
+    /// The grid runs through the batch first, and through the tiles of one matrix last.
+    batch_first: bool,
 }
 
 impl TileShape {
     /// Rearranges `views`, which have one shape, and picks their tile. The first is the output.
     ///
     /// Its densest dimension becomes the columns. If an input's densest is another, that becomes the rows and the tile
-    /// is about square, so that both sides move whole lines. Otherwise the tile is as flat as the shape allows.
-    pub fn choose(request: &Request<'_>, views: &mut [View]) -> Self {
+    /// is about square, so that both sides move whole lines. Otherwise the tile is as flat as the shape allows, with
+    /// at most so many elements `in_a_lane`.
+    pub fn choose(request: &Request<'_>, views: &mut [View], in_a_lane: i64) -> Self {
         simplify(views);
         views.iter_mut().for_each(|view| view.raise_rank(2));
         let last = views[0].rank() - 1;
@@ -114,17 +127,29 @@ impl TileShape {
             };
             let rows = rounded_up(height).min(rows_within(side * side, rounded_up(width).min(side)));
             (rows, rounded_up(width).min(rows_within(side * side, rows)))
-        } else if height == 1 {
-            (1, WARPGROUP_LANES * BYTES_PER_LANE / size)
         } else {
-            let elements = WARPGROUP_LANES * BYTES_PER_LANE / size;
-            let columns = rounded_up(width).min(elements);
+            let elements = WARPGROUP_LANES * in_a_lane.min(BYTES_PER_LANE / size);
+            let columns = if height == 1 { elements } else { rounded_up(width).min(elements) };
             (rows_within(elements, columns), columns)
         };
         Self {
             rows: request.integer(&TILE_ROWS).unwrap_or(rows),
             columns: request.integer(&TILE_COLUMNS).unwrap_or(columns),
+            batch_first: false,
         }
+    }
+
+    pub fn elements(self) -> i64 {
+        self.rows * self.columns
+    }
+
+    pub fn with_batch_first(self, batch_first: bool) -> Self {
+        Self { batch_first, ..self }
+    }
+
+    /// Puts what belongs to the columns, the rows and the batch in the order of the grid's axes, and back.
+    fn ordered<T>(self, [columns, rows, batch]: [T; 3]) -> [T; 3] {
+        if self.batch_first { [batch, rows, columns] } else { [columns, rows, batch] }
     }
 
     /// Whether the blocks of these `views`, as [`Self::choose`] left them, go through full runs that nothing reads twice.
@@ -138,13 +163,14 @@ impl TileShape {
 
     pub fn grid(self, out: &View) -> [i64; 3] {
         let [height, width] = [2, 1].map(|back| out.extents()[out.rank() - back]);
-        [tiles(width, self.columns), tiles(height, self.rows), batch_count(out, 2)]
+        self.ordered([tiles(width, self.columns), tiles(height, self.rows), batch_count(out, 2)])
     }
 
     /// The indexers of this block's tile of `out`, which has the last `inner` of the tile's two dimensions.
     pub fn tile_of(self, out: Ref<'_>, inner: usize) -> Vec<Indexer<'_>> {
-        let (b, mut here) = (out.builder(), batch_position(out, inner));
-        let sides = [(Axis::Y, self.rows), (Axis::X, self.columns)];
+        let [across, down, batch] = self.ordered([Axis::X, Axis::Y, Axis::Z]);
+        let (b, mut here) = (out.builder(), position_along(batch, out, inner));
+        let sides = [(down, self.rows), (across, self.columns)];
         here.extend(sides[2 - inner..].iter().map(|&(axis, extent)| block_share(b, axis, extent)));
         here
     }

@@ -4,11 +4,15 @@ use mgpu::artifact::MAX_RANK;
 use mgpu::builder::*;
 
 use crate::entry::{input, output};
+use crate::number::bytes;
 use crate::recipe::Recipe;
 use crate::request::Request;
 use crate::tiling::{TILE_COLUMNS, TILE_ROWS, TileShape, block_kernel};
 use crate::view::{ArrayType, View, simplify};
 use crate::{Entry, Error};
+
+/// Half of an H100's L2, which is what one multiprocessor sees of it.
+const CACHED_BYTES: i64 = 24 << 20;
 
 pub(crate) static PAGED_GATHER: Entry = Entry {
     name: "paged_gather",
@@ -37,7 +41,10 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let mut entries = [out.with_dims(out.dims().take(table.rank())), table];
     simplify(&mut entries);
     let mut pages = [out.with_dims(out.dims().skip(table.rank())), cache.with_dims(cache.dims().skip(1))];
-    let tiling = TileShape::choose(request, &mut pages);
+    let tiling = TileShape::choose(request, &mut pages, i64::MAX);
+    // Where one tile of every page fits in L2, a page that the table names again is not read from memory again.
+    let one_of_each = cache.dim(0).0.saturating_mul(tiling.elements() * bytes(cache.element));
+    let tiling = tiling.with_batch_first(one_of_each <= CACHED_BYTES);
     let joined = |page: &View| entries[0].with_dims(entries[0].dims().chain(page.dims()));
     let grid = tiling.grid(&joined(&pages[0]));
     // The tiling pads a page to two dimensions, for which a table of a high rank leaves no room.

@@ -4,7 +4,7 @@ use mgpu::builder::*;
 use smallvec::SmallVec;
 
 use super::sweep::{AXIS, BLOCKS, Sweep, along_axis, without_axis};
-use super::workspace::Workspace;
+use crate::arena::Arena;
 use crate::entry::{WORKSPACE, output, replaceable};
 use crate::error::require;
 use crate::number::{INTEGERS, NUMBERS, bytes, identity};
@@ -44,12 +44,13 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
         request.launch(recipe, [row_tiles, parts, batch], views, &[])
     };
     let holds_both = if x.element.bits() > 32 { Element::I64 } else { position };
-    let (mut workspace, kept) = (Workspace::of(request, holds_both)?, views[1].extents());
-    let parts = sweep.parts(request, &views[0], workspace.room() / 2);
+    let (mut workspace, kept) = (Arena::holding(request, holds_both)?, views[1].extents());
+    let parts = sweep.parts(request, &views[0], workspace.capacity(2));
     if parts == 1 {
         return launch(request, Stage::Whole, sweep, 1, &views);
     }
-    let [values, positions] = [workspace.take_parts(kept, parts, false)?, workspace.take_parts(kept, parts, false)?];
+    let [values, positions] =
+        [workspace.demand_parts(request, kept, parts, false)?, workspace.demand_parts(request, kept, parts, false)?];
     launch(request, Stage::Parts, sweep, parts, &[views[0], values, positions])?;
     launch(request, Stage::Merge, Sweep::lengthwise(&values, 16), 1, &[values, positions, views[1]])
 }
@@ -97,7 +98,7 @@ impl Recipe for Argmax {
             }
             let (values, offsets) = (x.view(part).padded(lowest).load(), b.iota(position, &[rows, columns], 1));
             let (values, offsets) = if crosswise { (values, offsets) } else { first_largest(values, offsets) };
-            better(best, (values, offsets + (number.value() * columns).cast(position)))
+            or_later(best, (values, offsets + (number.value() * columns).cast(position)))
         };
         let best = match stage {
             Stage::Parts => b.fold(self.sweep.turns(x), start, |number, best| step(b.tile_number(number), best)),
@@ -115,10 +116,17 @@ impl Recipe for Argmax {
     }
 }
 
+fn beats<'b>(x: Value<'b>, y: Value<'b>) -> Value<'b> {
+    if x.element().is_float() { !(x.le(y) | y.is_nan()) } else { x.gt(y) }
+}
+
+/// As [`better`], where the second comes later and so loses a tie.
+fn or_later<'b>((x, i): Candidate<'b>, (y, j): Candidate<'b>) -> Candidate<'b> {
+    let second = beats(y, x);
+    (second.select(y, x), second.select(j, i))
+}
+
 fn better<'b>((x, i): Candidate<'b>, (y, j): Candidate<'b>) -> Candidate<'b> {
-    let beats = |x: Value<'b>, y: Value<'b>| {
-        if x.element().is_float() { x.gt(y) | (x.is_nan() & !y.is_nan()) } else { x.gt(y) }
-    };
     let first = beats(x, y) | (!beats(y, x) & i.lt(j));
     (first.select(x, y), first.select(i, j))
 }

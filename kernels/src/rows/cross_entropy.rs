@@ -13,7 +13,7 @@ use super::parts::Parts;
 use super::row::{Part, Rows, Second};
 use super::row_tiling::{Passes, RowPlan, RowTiling, WARPGROUPS};
 use super::softmax;
-use super::workspace::Workspace;
+use crate::arena::Arena;
 use crate::entry::{WORKSPACE, input, output, replaceable};
 use crate::error::require;
 use crate::number::{FLOATS, widened, working};
@@ -132,13 +132,13 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
         ([0, 1, 3, 4, 5, 6].map(|position| request.array(position)), request.view(2));
     let (loss, scalars) = Loss::check(request, &views, weight)?;
     let (mut workspace, count) =
-        (Workspace::of(request, working(logits.element))?, views[1].extents().iter().product());
+        (Arena::holding(request, working(logits.element))?, views[1].extents().iter().product());
     // With no row there is no scratch space, and any empty array stands for the losses and their weights.
     let mut terms = [total_weight.with_dims([UNIT, (0, 0)]); 2];
     if loss.reduction != Reduction::None && count > 0 {
         for (view, terms) in views[2..4].iter_mut().zip(&mut terms) {
-            *view = workspace.take_like(&logits, logits.rank() - 1)?;
-            *terms = view.with_dims([UNIT, (count, workspace.step())]);
+            *view = workspace.demand_like(request, &logits, logits.rank() - 1)?;
+            *terms = view.with_dims([UNIT, (count, 1)]);
         }
     }
     if count > 0 {

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::lanes::RowLanes;
 use super::sweep::{AXIS, Sweep, along_axis, chosen_axis, pays_to_split};
-use super::workspace::Workspace;
+use crate::arena::Arena;
 use crate::entry::{WORKSPACE, output, replaceable};
 use crate::number::{FLOATS, INTEGERS, NUMBERS, bytes, identity, sum_type, total_type};
 use crate::option::DTYPE;
@@ -49,7 +49,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let crosswise = x.dim(axis).1.abs() > 1 || x.extents()[axis + 1..].iter().max() == Some(&1);
     let mut views = [along_axis(request, &x)?, along_axis(request, &out)?];
     simplify_leading(&mut views, x.rank() - 1);
-    let mut workspace = Workspace::of(request, total_type(x.element, out.element))?;
+    let mut workspace = Arena::holding(request, total_type(x.element, out.element))?;
     let sweep = choose(views, crosswise).tuned(request);
     plan_rows(request, &mut workspace, views, sweep)
 }
@@ -66,12 +66,7 @@ fn choose([x, out]: [View; 2], crosswise: bool) -> Sweep {
     if is_whole { Sweep { columns: rounded_up(width), ..sweep } } else { sweep }
 }
 
-fn plan_rows(
-    request: &mut Request<'_>,
-    workspace: &mut Workspace,
-    views: [View; 2],
-    sweep: Sweep,
-) -> Result<(), Error> {
+fn plan_rows(request: &mut Request<'_>, workspace: &mut Arena, views: [View; 2], sweep: Sweep) -> Result<(), Error> {
     let [x, out] = views;
     let (&width, kept) = x.extents().split_last().expect("an axis");
     let count = tiles(width, sweep.columns);
@@ -84,10 +79,10 @@ fn plan_rows(
     };
     let is_idle = sweep.grid(&x).iter().product::<i64>() <= FEW_BLOCKS && pays_to_split(count, 1);
     let in_turn = count <= MOST_IN_TURN;
-    if !workspace.exists() || !is_idle && (in_turn || !x.element.is_float()) {
+    if !workspace.is_usable() || !is_idle && (in_turn || !x.element.is_float()) {
         return launch(request, Stage::Whole, sweep, 1, &views);
     }
-    let totals = workspace.take_parts(kept, count, sweep.crosswise)?;
+    let totals = workspace.demand_parts(request, kept, count, sweep.crosswise)?;
     // Lanes that have no row take further tiles.
     let together = if sweep.crosswise && !in_turn { rows_within(sweep.rows, kept[kept.len() - 1].max(1)) } else { 1 };
     let sweep = Sweep { rows: sweep.rows / together, ..sweep };

@@ -1,7 +1,5 @@
 //! Copies and element-wise functions, between arrays of any strides.
 
-use std::f64::consts::FRAC_1_SQRT_2;
-
 use mgpu::Scalar;
 use mgpu::artifact::MAX_RANK;
 use mgpu::builder::*;
@@ -10,6 +8,7 @@ use smallvec::SmallVec;
 use super::swiglu;
 use crate::entry::{output, replaceable};
 use crate::error::require;
+use crate::gelu::gelu;
 use crate::number::{FLOATS, NUMBERS, widened, working};
 use crate::option::{DTYPE, choices};
 use crate::outputs::like_first;
@@ -18,6 +17,10 @@ use crate::request::Request;
 use crate::tiling::{TILE_COLUMNS, TILE_ROWS, TileShape, block_kernel};
 use crate::view::{ArrayType, View};
 use crate::{Entry, Error, OptionSpec};
+
+/// A small call takes as long as one lane does, so its lanes get few elements. An H100 holds all of its blocks at once.
+const FEW_ELEMENTS: i64 = 1 << 20;
+const FEW_IN_A_LANE: i64 = 8;
 
 pub(crate) static COPY: Entry = Entry {
     name: "copy",
@@ -141,7 +144,7 @@ impl Function {
                     Unary::Tanh => x.tanh(),
                     Unary::Sigmoid => 1.0 / ((-x).exp() + 1.0),
                     Unary::Silu => x / ((-x).exp() + 1.0),
-                    Unary::Gelu => 0.5 * x * (x * -FRAC_1_SQRT_2).erfc(),
+                    Unary::Gelu => gelu(x),
                 }
             }
             Self::Binary(op) => {
@@ -171,7 +174,8 @@ pub(super) fn plan(
     for view in inputs.iter_mut().filter(|view| view.extents().iter().ne(out.extents())) {
         *view = view.broadcast(out.extents())?;
     }
-    let tiling = TileShape::choose(request, &mut views);
+    let is_small = views[0].extents().iter().product::<i64>() <= FEW_ELEMENTS;
+    let tiling = TileShape::choose(request, &mut views, if is_small { FEW_IN_A_LANE } else { i64::MAX });
     let is_cheap =
         matches!(function, Function::Identity | Function::Binary(_)) && function != Function::Binary(Binary::Div);
     let streams = is_cheap && tiling.streams(&views);

@@ -27,6 +27,11 @@ impl RowLanes {
         Self { run: if is_realigned { widest } else { aligned }, segment: SEGMENT_BYTES / size }
     }
 
+    /// With runs that divide `count`.
+    pub fn within(self, count: i64) -> Self {
+        Self { run: 1 << (count | self.run).trailing_zeros(), ..self }
+    }
+
     /// For a tile of which a warpgroup has `shape`.
     pub fn layout(self, shape: &[i64]) -> Layout {
         Layout::coalesced(shape, self.run, self.segment)

@@ -18,7 +18,6 @@ mod row_tiling;
 mod softmax;
 mod sweep;
 mod swiglu;
-mod workspace;
 
 use crate::Entry;
 

@@ -1,24 +1,25 @@
 //! The gradients of RMSNorm and LayerNorm.
 //!
-//! One kernel measures the rows again, and writes the gradient of `x` and what normalises each row. Another sums the
-//! columns for the gradients of the weight and the bias, as a pairwise tree.
+//! A block measures its rows again and writes the gradient of `x`. For the gradients of the weight and the bias it
+//! takes many rows in turn, and sums their columns on the way. One more launch adds the sums of the blocks.
 
 use mgpu::builder::*;
 use smallvec::SmallVec;
 
 use super::moments::Moments;
 use super::norm::{EPS, eps_and_root};
-use super::pairwise::{self, Tree};
+use super::pairwise;
 use super::parts::Parts;
 use super::row::{Part, Rows, Second};
 use super::row_tiling::{Passes, RowPlan, RowTiling, WARPGROUPS};
-use super::workspace::Workspace;
+use super::sweep::BLOCKS;
+use crate::arena::Arena;
 use crate::entry::{WORKSPACE, input, output};
-use crate::number::{FLOATS, widened, working};
+use crate::number::{FLOATS, working};
 use crate::outputs::{Extents, Inputs, like_first};
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::tiling::block_kernel;
+use crate::tiling::batch_count;
 use crate::view::{ArrayType, UNIT, View};
 use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
 
@@ -50,7 +51,7 @@ pub(crate) static RMS_NORM_BACKWARD: Entry = Entry {
     name: "rms_norm_backward",
     summary: "the gradients of x and weight, where grad is that of rms_norm(x, weight)",
     arrays: &[X, GRAD, WEIGHT, GRAD_X, on_request("grad_weight", &RETURN_GRAD_WEIGHT), WORKSPACE],
-    options: &[&EPS, &RETURN_GRAD_WEIGHT, &WARPGROUPS],
+    options: &[&EPS, &RETURN_GRAD_WEIGHT, &WARPGROUPS, &BLOCKS],
     plan: |request| plan(request, [request.view(4), None], false),
 };
 
@@ -66,66 +67,118 @@ pub(crate) static LAYER_NORM_BACKWARD: Entry = Entry {
         on_request("grad_bias", &RETURN_GRAD_BIAS),
         WORKSPACE,
     ],
-    options: &[&EPS, &RETURN_GRAD_WEIGHT, &RETURN_GRAD_BIAS, &WARPGROUPS],
+    options: &[&EPS, &RETURN_GRAD_WEIGHT, &RETURN_GRAD_BIAS, &WARPGROUPS, &BLOCKS],
     plan: |request| plan(request, [request.view(4), request.view(5)], true),
 };
 
 /// `sums` are the gradients of the weight and the bias, where they are wanted.
 fn plan(request: &mut Request<'_>, sums: [Option<View>; 2], centres: bool) -> Result<(), Error> {
     let (x, weight, mut views) = (request.array(0), request.view(2), Vec::from([0, 1, 3].map(|at| request.array(at))));
-    let mut workspace = Workspace::of(request, RowPlan::check(&x)?)?;
-    let (leading, width) = x.extents().split_at(x.rank() - 1);
+    let workspace = Arena::holding(request, RowPlan::check(&x)?)?;
+    let width = &x.extents()[x.rank() - 1..];
     let check = |view: &View, shape| view.require_shape(shape).and(view.require_element(FLOATS));
     views.iter().try_for_each(|view| check(view, x.extents()))?;
     sums.iter().chain([&weight]).flatten().try_for_each(|vector| check(vector, width))?;
+    let (wanted, sums) = (sums.map(|sum| sum.is_some()), Vec::from_iter(sums.into_iter().flatten()));
     if x.as_arg().is_empty() {
         let nothing = x.with_dims([(width[0], 0), (0, 0)]);
-        return sums.into_iter().flatten().try_for_each(|sum| pairwise::finish(request, nothing, sum));
-    }
-    let kept = if sums[0].is_some() { 2 + usize::from(centres) } else { 0 };
-    for _ in 0..kept {
-        views.push(workspace.take_like(&x, leading.len())?);
+        return sums.into_iter().try_for_each(|sum| pairwise::finish(request, nothing, &[sum]));
     }
     let statistics = (Moments::count(centres) + 1 + usize::from(centres)) as i64;
     let mut plan =
         RowPlan::with_workspace(request, workspace, &mut views, Passes { inputs: 2, statistics, rewrites: true });
+    let turns = if sums.is_empty() { 0 } else { plan.take_turns(request, &views[0]) };
+    let count = turns * batch_count(&views[0], 2);
+    let partial =
+        (count > 1).then(|| plan.workspace.demand(request, &[sums.len() as i64, count, width[0]])).transpose()?;
+    views.extend((0..).zip(&sums).map(|(number, sum)| match partial {
+        Some(mut all) => {
+            all.offset += number * all.dim(0).1;
+            all.with_dims(all.dims().skip(1))
+        }
+        None => sum.with_dims([UNIT, sum.dim(0)]),
+    }));
     views.extend(weight);
-    plan.launch(request, &views, &eps_and_root(request, &x)?[1..], |tiling| {
-        let ty = |(i, view): (usize, &View)| if (3..3 + kept).contains(&i) { view.ty() } else { tiling.ty(view) };
-        GradientOfRows { arrays: views.iter().enumerate().map(ty).collect(), kept, centres, tiling }
+    plan.launch(request, &views, &eps_and_root(request, &x)?[1..], |tiling| Gradients {
+        arrays: views.iter().map(|view| tiling.ty(view)).collect(),
+        wanted,
+        centres,
+        tiling,
     })?;
-    plan_columns(request, &mut plan.workspace, [views[0], views[1]], &views[3..3 + kept], sums)
+    partial.map_or(Ok(()), |partial| pairwise::finish(request, partial.moved(1, 2), &sums))
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct GradientOfRows {
-    /// `x`, `grad`, `grad_x`, so many arrays as are `kept`, and the weight if there is one.
-    arrays: SmallVec<[ArrayType; 7]>,
-    /// How many of each row's unit, scale and centre it writes, for [`GradientOfColumns`].
-    kept: usize,
+struct Gradients {
+    /// `x`, `grad`, `grad_x`, the sums that are `wanted` with a row for each block, and the weight if there is one.
+    arrays: SmallVec<[ArrayType; 6]>,
+    /// Whether it sums the columns for the weight, and for the bias.
+    wanted: [bool; 2],
     centres: bool,
     tiling: RowTiling,
 }
 
-impl Recipe for GradientOfRows {
+impl Recipe for Gradients {
     fn build(&self) -> Builder {
-        let b = self.tiling.builder(if self.centres { "layer_norm_backward" } else { "rms_norm_backward" });
-        self.write(&b);
+        let (tiling, name) = (self.tiling, if self.centres { "layer_norm_backward" } else { "rms_norm_backward" });
+        let count = self.wanted.iter().filter(|&&is_wanted| is_wanted).count();
+        let takes_turns = count > 0 && tiling.split.is_none_or(|split| !split.measures);
+        let b = if takes_turns { tiling.builder_for_turns(name) } else { tiling.builder(name) };
+        let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(&b)).collect();
+        let weight = arrays.get(3 + count).copied();
+        if takes_turns {
+            self.write_in_turns(&arrays[..3 + count], weight);
+        } else {
+            let rows = Rows::new(tiling, arrays[0], Second::Gradient(arrays[1]), 0.0);
+            self.write(&rows, &arrays, |part| weight.map(|weight| part.of(weight)));
+        }
         b
     }
 }
 
-impl GradientOfRows {
-    fn write<'b>(&self, b: &'b Builder) {
-        let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(b)).collect();
-        let (rows, centres) = (Rows::new(self.tiling, arrays[0], Second::Gradient(arrays[1]), 0.0), self.centres);
+impl Gradients {
+    /// `arrays` end in the sums.
+    fn write_in_turns<'b>(&self, arrays: &[Ref<'b>], weight: Option<Ref<'b>>) {
+        let (b, tiling, element) = (arrays[0].builder(), self.tiling, working(arrays[0].element()));
+        let (outs, columns) = (&arrays[3..], slice(tiling.first_column(b), 1, tiling.columns));
+        let weight = weight.map(|weight| weight.view([columns]).padded(0).load());
+        let zeros = vec![b.full(element, &[tiling.rows, tiling.columns], 0); outs.len()];
+        let sums = Rows::fold(tiling, arrays[0], Second::Gradient(arrays[1]), zeros, |rows, mut sums| {
+            let (moments, scale) =
+                self.write(rows, arrays, |_| weight.map(|it| it.cast(element))).expect("it rewrites");
+            let part = rows.resident().expect("a block that takes turns holds its columns");
+            if self.wanted[0] {
+                sums[0] = (moments.deviation(part) * rows.masked(scale)).mul_add(part.gradient(), sums[0]);
+            }
+            if self.wanted[1] {
+                sums[outs.len() - 1] += part.gradient();
+            }
+            sums
+        });
+        let own = at(b.block_id(Axis::Z) * b.grid_dim(tiling.axis_of_rows()) + b.block_id(tiling.axis_of_rows()));
+        // With longer runs in a lane, each store would write halves of sectors.
+        let lanes = tiling.lanes.within(4).layout(&[1, tiling.columns / tiling.warpgroups]);
+        for (out, sum) in outs.iter().zip(sums) {
+            let sum = sum.sum(keep(0)).pin(lanes).reshape(&[tiling.columns]);
+            out.view([own, columns]).clipped().store(sum.cast(out.element()));
+        }
+    }
+
+    /// Writes `grad_x`, and gives the moments with what normalises the deviations, unless this launch only measures.
+    /// It declares the kernel's scalar.
+    fn write<'b>(
+        &self,
+        rows: &Rows<'b>,
+        arrays: &[Ref<'b>],
+        weight: impl Fn(Part<'b>) -> Option<Value<'b>>,
+    ) -> Option<(Moments<'b>, Value<'b>)> {
+        let (b, x, grad_x, centres) = (arrays[0].builder(), arrays[0], arrays[2], self.centres);
         let (root_of_eps, width, first) = (b.scalar(rows.element()), rows.width(), Moments::count(centres));
-        let weight = arrays.get(3 + self.kept);
-        let weighted = |part: Part<'b>| weight.map_or_else(|| part.gradient(), |&it| part.gradient() * part.of(it));
+        let weighted = |part: Part<'b>| weight(part).map_or_else(|| part.gradient(), |it| part.gradient() * it);
 
         // After the moments come the sum of the gradient's products with the deviations, and its own sum.
         let measure = || {
-            let moments = Moments::measure(&rows, arrays[0].element(), centres, root_of_eps);
+            let moments = Moments::measure(rows, x.element(), centres, root_of_eps);
             let product = rows.sum(|part| weighted(part) * moments.deviation(part));
             moments.to_vec().into_iter().chain([product]).chain(centres.then(|| rows.sum(weighted))).collect()
         };
@@ -135,90 +188,17 @@ impl GradientOfRows {
             let products = rebasing.shift.zip(sums).map_or(products, |(shift, sums)| shift.mul_add(sums, products));
             moments.to_vec().into_iter().chain([products].into_iter().chain(sums).map(|it| parts.sum(it))).collect()
         };
-        let Some(found) = rows.statistics(measure, merge) else { return };
+        let found = rows.statistics(measure, merge)?;
         let moments = Moments::from_slice(&found, centres);
         let scale = moments.scale(width, root_of_eps);
         let (slope, mean) = (found[first] * scale / width * scale, centres.then(|| found[first + 1] / width));
         // In a huge constant row, the scaled `eps` has underflowed.
         let is_flat = moments.squares.eq(0);
         let factors = [is_flat.select(b.approximate(|| 1.0 / root_of_eps), scale), is_flat.select(1, moments.unit)];
-        rows.store(arrays[2], |part| {
+        rows.store(grad_x, |part| {
             let centred = mean.map_or_else(|| weighted(part), |mean| weighted(part) - mean);
             moments.deviation(part).mul_add(-slope, centred) * factors[0] * factors[1]
         });
-        let per_row = [moments.unit, scale].into_iter().chain(moments.centre.map(|[pivot, mean]| pivot + mean));
-        arrays[3..3 + self.kept].iter().zip(per_row).for_each(|(&array, value)| rows.store_per_row(array, value));
-    }
-}
-
-/// `matrices` are `x` and `grad` as they have been rearranged, and `kept` is what normalises their rows.
-fn plan_columns(
-    request: &mut Request<'_>,
-    workspace: &mut Workspace,
-    matrices: [View; 2],
-    kept: &[View],
-    sums: [Option<View>; 2],
-) -> Result<(), Error> {
-    let (has_bias, sums) = (sums[1].is_some(), Vec::from_iter(sums.into_iter().flatten()));
-    if sums.is_empty() {
-        return Ok(());
-    }
-    let matrices @ [x, grad] = matrices.map(|view| view.moved(view.rank() - 1, view.rank() - 2));
-    let (batch, width) = (&x.extents()[..x.rank() - 2], x.dim(x.rank() - 2).0);
-    let most = workspace.room() / (batch.iter().product::<i64>() * width * sums.len() as i64);
-    let tree = Tree::choose(&grad, working(x.element), 2).split(request, &x, most);
-    let grid @ [_, parts, count] = tree.grid(&x);
-    let mut partials = Vec::new();
-    for sum in &sums {
-        partials.push(match parts * count {
-            1 => sum.with_dims([sum.dim(0), UNIT]),
-            _ => workspace.take(&[batch, &[parts, width]].concat())?.moved(batch.len() + 1, batch.len()),
-        });
-    }
-    let views = [&matrices, kept, &partials].concat();
-    let recipe = GradientOfColumns { arrays: views.iter().map(View::ty).collect(), kept: kept.len(), has_bias, tree };
-    request.launch(recipe, grid, views, &[])?;
-    partials.iter().zip(sums).filter(|_| parts * count > 1).try_for_each(|(partial, sum)| {
-        pairwise::finish(
-            request,
-            partial.with_dims([partial.dim(batch.len()), (parts * count, workspace.step() * width)]),
-            sum,
-        )
-    })
-}
-
-#[derive(PartialEq, Eq, Hash)]
-struct GradientOfColumns {
-    /// `x` and `grad` transposed, so many arrays as are `kept`, and the sums of the parts.
-    arrays: SmallVec<[ArrayType; 7]>,
-    /// None without a gradient for the weight.
-    kept: usize,
-    has_bias: bool,
-    tree: Tree,
-}
-
-impl Recipe for GradientOfColumns {
-    fn build(&self) -> Builder {
-        let b = block_kernel("norm_backward_sums", 1);
-        let arrays: Vec<_> = self.arrays.iter().map(|ty| ty.declare(&b)).collect();
-        let (here, total) = (self.tree.sweep.rows_of(arrays[0]), working(arrays[0].element()));
-        let (kept, outputs) = arrays[2..].split_at(self.kept);
-        let terms = |positions| {
-            let load = |array| Ref::view(array, here.clone()).view([all(), positions]).padded(0).load();
-            let grad = load(arrays[1]).cast(total);
-            let of_rows =
-                |array: &_| Ref::view(*array, [&here[..here.len() - 1], &[positions]].concat()).padded(0).load();
-            let normed = match Vec::from_iter(kept.iter().map(of_rows))[..] {
-                [unit, scale] => Some(widened(load(arrays[0])) * unit * scale),
-                [unit, scale, centre] => Some(widened(load(arrays[0])).mul_add(unit, -centre) * scale),
-                _ => None,
-            };
-            normed.map(|normed| normed * grad).into_iter().chain(self.has_bias.then_some(grad)).collect()
-        };
-        let sums = self.tree.sums(arrays[0].extent(here.len()), (outputs.len(), total), &terms);
-        for (out, sum) in outputs.iter().zip(sums) {
-            out.view(here.clone()).view([all(), at(b.block_id(Axis::Y))]).clipped().store(sum.cast(out.element()));
-        }
-        b
+        Some((moments, scale))
     }
 }

@@ -4,7 +4,7 @@ use mgpu::builder::*;
 
 use super::pairwise;
 use super::sweep::{AXIS, BLOCKS, LOADS, Sweep, along_axis, without_axis};
-use super::workspace::Workspace;
+use crate::arena::Arena;
 use crate::entry::{WORKSPACE, output, replaceable};
 use crate::error::require;
 use crate::number::{FLOATS, INTEGERS, NUMBERS, bytes, identity, sum_type, total_type};
@@ -53,7 +53,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     };
     let mut views = [x, out];
     simplify_leading(&mut views, x.rank() - 1);
-    let mut workspace = Workspace::of(request, total)?;
+    let mut workspace = Arena::holding(request, total)?;
     if op == Op::Sum && total.is_float() {
         return pairwise::plan(request, &mut workspace, views, total);
     }
@@ -68,10 +68,10 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     // Bytes that are summed along a row are never widened one by one.
     let sweep = Sweep::choose(&x, bytes(total));
     let sweep = if sweep.crosswise || x.element != Element::I8 { sweep } else { Sweep::choose(&x, 1) }.tuned(request);
-    match sweep.parts(request, &x, workspace.room()) {
+    match sweep.parts(request, &x, workspace.capacity(1)) {
         1 => launch(request, sweep, x, out),
         parts => {
-            let partial = workspace.take_parts(views[1].extents(), parts, parts < results)?;
+            let partial = workspace.demand_parts(request, views[1].extents(), parts, parts < results)?;
             launch(request, sweep, x, partial)?;
             launch(request, Sweep::choose(&partial, bytes(total)), partial, out)
         }

@@ -5,7 +5,7 @@ use mgpu::builder::*;
 use super::parts::Parts;
 use super::row_tiling::{Fit, RowTiling, Split};
 use crate::number::{identity, working};
-use crate::tiling::{batch_position, block_share, tiles};
+use crate::tiling::{batch_position, tiles};
 
 /// An array of the shape of `x` that is read along with it.
 #[derive(Clone, Copy)]
@@ -32,9 +32,13 @@ pub(super) struct Rows<'b> {
     second: Second<'b>,
     fill: f64,
     here: Vec<Indexer<'b>>,
+    /// The rows of the array from the first of these on.
+    left: Value<'b>,
     /// The first column of this block's share.
     start: Value<'b>,
     resident: Option<Part<'b>>,
+    /// Its first column, if that has been loaded ahead.
+    first: Option<Value<'b>>,
     /// The statistics of the row's parts.
     found: Option<Ref<'b>>,
 }
@@ -72,21 +76,73 @@ impl<'b> Part<'b> {
     }
 }
 
+fn declare_found(tiling: RowTiling, b: &Builder) -> Option<Ref<'_>> {
+    tiling.split?.found.map(|ty| ty.declare(b))
+}
+
 impl<'b> Rows<'b> {
     /// This block's rows of `x`. Past their end they read as `fill`. It declares the kernel's last array, if it has
     /// one for statistics.
     pub fn new(tiling: RowTiling, x: Ref<'b>, second: Second<'b>, fill: f64) -> Self {
-        let (b, mut here) = (x.builder(), batch_position(x, 2));
-        here.push(match tiling.split {
-            None => block_share(b, Axis::X, tiling.rows),
-            Some(Split { measures: true, .. }) => block_share(b, Axis::Y, 1),
+        let b = x.builder();
+        let number = match tiling.split {
+            None => b.block_id(Axis::X),
+            Some(Split { measures: true, .. }) => b.block_id(Axis::Y),
             // The cache may still have the rows that were measured last.
-            Some(_) => slice(b.grid_dim(Axis::Y) - 1 - b.block_id(Axis::Y), 1, 1),
+            Some(_) => b.grid_dim(Axis::Y) - 1 - b.block_id(Axis::Y),
+        };
+        Self::of_tile(tiling, x, second, fill, declare_found(tiling, b), number)
+    }
+
+    /// As [`Self::new`] with a `fill` of 0, where blocks take turns at the tiles of rows. `body` carries values from
+    /// each of this block's tiles to the next.
+    pub fn fold(
+        tiling: RowTiling,
+        x: Ref<'b>,
+        second: Second<'b>,
+        start: Vec<Value<'b>>,
+        body: impl FnOnce(&Self, Vec<Value<'b>>) -> Vec<Value<'b>>,
+    ) -> Vec<Value<'b>> {
+        let (b, height) = (x.builder(), x.extent(x.shape().len() - 2));
+        let (found, count) = (declare_found(tiling, b), (height + (tiling.rows - 1)).unsigned() / tiling.rows);
+        let (first, step) = (b.block_id(tiling.axis_of_rows()), b.grid_dim(tiling.axis_of_rows()));
+        let of_turn = |turn: Value<'b>| {
+            let number = if tiling.split.is_some() { count - 1 - turn } else { turn };
+            Self::of_tile(tiling, x, second, 0.0, found, number)
+        };
+        let turns = steps(first, count, step);
+        if x.element().bits() > 16 || !tiling.has_room_for_next() {
+            return b.fold(turns, start, |turn, carried| body(&of_turn(turn), carried));
+        }
+        // Few blocks are resident, and narrow tiles have few bytes in flight, so each is loaded a turn ahead. Loads
+        // return in order, so `body` should make none: it would wait for the next turn's.
+        let tiles_of = |turn| {
+            let rows = of_turn(turn);
+            let part = rows.resident.expect("a block that takes turns holds its columns");
+            Vec::from_iter([rows.first_column(), part.x].into_iter().chain(part.gradient))
+        };
+        let (_, sums) = b.fold(turns, (tiles_of(first), start), |turn, (loaded, carried)| {
+            let (next, mut rows) = (tiles_of(turn + step), of_turn(turn));
+            rows.first = Some(loaded[0]);
+            rows.resident = rows.resident.map(|part| Part { x: loaded[1], gradient: loaded.get(2).copied(), ..part });
+            (next, body(&rows, carried))
         });
-        let found = tiling.split.and_then(|split| split.found).map(|ty| ty.declare(b).view(here.clone()));
-        let (x, second) = (x.view(here.clone()), second.view(&here));
-        let start = tiling.split.map_or_else(|| b.constant(Element::Index, 0), |it| b.block_id(Axis::X) * it.length);
-        let mut rows = Self { tiling, x, second, fill, here, start, resident: None, found };
+        sums
+    }
+
+    fn of_tile(
+        tiling: RowTiling,
+        x: Ref<'b>,
+        second: Second<'b>,
+        fill: f64,
+        found: Option<Ref<'b>>,
+        number: Value<'b>,
+    ) -> Self {
+        let (mut here, first_row) = (batch_position(x, 2), number * tiling.rows);
+        here.push(slice(first_row, 1, tiling.rows));
+        let (found, left) = (found.map(|found| found.view(here.clone())), x.extent(here.len() - 1) - first_row);
+        let (x, second, start) = (x.view(here.clone()), second.view(&here), tiling.first_column(x.builder()));
+        let mut rows = Self { tiling, x, second, fill, here, left, start, resident: None, first: None, found };
         rows.resident = (tiling.fit != Fit::Longer).then(|| rows.load(start));
         rows
     }
@@ -99,6 +155,17 @@ impl<'b> Rows<'b> {
     /// The length of a row, in the working type.
     pub fn width(&self) -> Value<'b> {
         self.x.extent(1).cast(self.element())
+    }
+
+    /// The columns of this block's share, if it holds them all at once.
+    pub fn resident(&self) -> Option<Part<'b>> {
+        self.resident
+    }
+
+    /// One column, with zeros past the last row of the array.
+    pub fn masked(&self, per_row: Value<'b>) -> Value<'b> {
+        let row = || self.x.builder().iota(Element::Index, &[self.tiling.rows, 1], 0);
+        if self.tiling.rows == 1 { per_row } else { row().lt(self.left).select(per_row, 0) }
     }
 
     /// Whether other blocks have parts of the same rows.
@@ -161,7 +228,7 @@ impl<'b> Rows<'b> {
 
     /// Of this block's share.
     pub fn first_column(&self) -> Value<'b> {
-        self.read(slice(self.start, 1, 1))
+        self.first.unwrap_or_else(|| self.read(slice(self.start, 1, 1)))
     }
 
     /// The element of each row at its position in `columns`, which lie within the rows.

@@ -9,13 +9,15 @@ use mgpu::artifact::MAX_RANK;
 use mgpu::builder::*;
 
 use super::lanes::RowLanes;
-use super::workspace::Workspace;
+use super::sweep::BLOCKS;
+use crate::arena::Arena;
 use crate::number::{FLOATS, bytes, working};
 use crate::option::DTYPE;
 use crate::recipe::Recipe;
 use crate::request::Request;
 use crate::tiling::{
-    TILE_COLUMNS, TILE_ROWS, WARPGROUP_LANES, batch_count, block_kernel, power_of_two, rounded_up, rows_within, tiles,
+    TILE_COLUMNS, TILE_ROWS, WARPGROUP_LANES, batch_count, block_kernel_with, power_of_two, rounded_up, rows_within,
+    tiles,
 };
 use crate::view::{ArrayType, View, simplify_leading};
 use crate::{Domain, Error, OptionSpec};
@@ -24,6 +26,8 @@ const MOST_WARPGROUPS: i64 = 4;
 /// Of a lane's registers, in the working type: what a row takes for preference, and at most.
 const USUAL_BYTES: i64 = 128;
 const MOST_BYTES: i64 = 256;
+/// Elements of a lane, with 128 registers.
+const MOST_UNPACKED_AHEAD: i64 = 12;
 /// Of one row. Each block reads what all of them have found.
 const MOST_PARTS: i64 = 512;
 /// One warp merges so many parts without a barrier.
@@ -83,14 +87,18 @@ pub(super) struct Passes {
 pub(super) struct RowPlan {
     whole: RowTiling,
     part: Option<i64>,
+    /// The columns that a warpgroup takes for preference.
+    usual: i64,
+    /// So many blocks take turns at rewriting the tiles of rows. Without it, each tile has its own.
+    turns: Option<i64>,
     passes: Passes,
-    pub workspace: Workspace,
+    pub workspace: Arena,
 }
 
 impl RowPlan {
     /// Rearranges the leading dimensions of `views`, which they share with the first, `x`, and picks the tile.
     pub fn choose(request: &Request<'_>, views: &mut [View], passes: Passes) -> Result<Self, Error> {
-        let workspace = Workspace::of(request, Self::check(&views[0])?)?;
+        let workspace = Arena::holding(request, Self::check(&views[0])?)?;
         Ok(Self::with_workspace(request, workspace, views, passes))
     }
 
@@ -101,7 +109,7 @@ impl RowPlan {
     }
 
     /// As [`Self::choose`], for an `x` that has passed [`Self::check`].
-    pub fn with_workspace(request: &Request<'_>, workspace: Workspace, views: &mut [View], passes: Passes) -> Self {
+    pub fn with_workspace(request: &Request<'_>, workspace: Arena, views: &mut [View], passes: Passes) -> Self {
         let x = views[0];
         let size = views.iter().filter(|view| view.rank() == x.rank()).map(|view| bytes(view.element)).max();
         simplify_leading(views, x.rank() - 1);
@@ -118,10 +126,28 @@ impl RowPlan {
         };
         let (rows, lanes) = (request.integer(&TILE_ROWS).unwrap_or(rows), RowLanes::of(width, size.unwrap_or(1)));
         // With nothing to measure, sharing a row costs no second launch.
-        let pays = if passes.statistics == 0 { width > usual } else { fit == Fit::Longer && workspace.exists() };
+        let pays = if passes.statistics == 0 { width > usual } else { fit == Fit::Longer && workspace.is_usable() };
         let part =
             (pays && request.integer(&WARPGROUPS).is_none()).then(|| request.integer(&TILE_COLUMNS).unwrap_or(usual));
-        Self { whole: RowTiling { rows, columns, warpgroups, fit, lanes, split: None }, part, passes, workspace }
+        let whole = RowTiling { rows, columns, warpgroups, fit, lanes, split: None };
+        Self { whole, part, usual, turns: None, passes, workspace }
+    }
+
+    /// Lets blocks that are all resident at once take turns at rewriting the rows of `x`, as it was rearranged. Each
+    /// keeps to one tile's columns, and has registers to spare for their sums. Gives how many have the same columns of
+    /// one matrix.
+    pub fn take_turns(&mut self, request: &Request<'_>, x: &View) -> i64 {
+        if self.whole.columns > self.usual * self.whole.warpgroups || self.whole.fit == Fit::Longer {
+            self.part = Some(self.usual);
+        }
+        let [height, width] = [2, 1].map(|back| x.extents()[x.rank() - back]);
+        let (count, across, warpgroups) = match self.part {
+            Some(columns) => (height, tiles(width, columns), 1),
+            None => (tiles(height, self.whole.rows), 1, self.whole.warpgroups),
+        };
+        let resident = i64::from(request.multiprocessors()) * resident_in_turns(warpgroups);
+        let most = (request.integer(&BLOCKS).unwrap_or(resident) / (across * batch_count(x, 2))).max(1);
+        *self.turns.insert(tiles(count, tiles(count, most)))
     }
 
     /// Adds the launches of the kernel that `recipe` gives for a tiling. `views` start with `x`, as it was rearranged.
@@ -134,19 +160,26 @@ impl RowPlan {
     ) -> Result<(), Error> {
         let (&width, leading) = views[0].extents().split_last().expect("a row");
         let (height, batch) = (leading[leading.len() - 1], batch_count(&views[0], 2));
+        // The compiler realigns no rows in a loop.
+        let in_turns = RowTiling { lanes: self.whole.lanes.within(width), ..self.whole };
         let Some(columns) = self.part else {
-            return request.launch(recipe(self.whole), [tiles(height, self.whole.rows), 1, batch], views, scalars);
+            let (tiling, blocks) = self.turns.map_or((self.whole, tiles(height, self.whole.rows)), |it| (in_turns, it));
+            return request.launch(recipe(tiling), [blocks, 1, batch], views, scalars);
         };
         let length = columns * power_of_two(tiles(width, columns * MOST_PARTS));
         let (parts, Passes { statistics, rewrites, .. }) = (tiles(width, length), self.passes);
-        let found =
-            (statistics > 0).then(|| self.workspace.take_parts(leading, statistics * parts, false)).transpose()?;
+        let found = (statistics > 0)
+            .then(|| self.workspace.demand_parts(request, leading, statistics * parts, false))
+            .transpose()?;
         let (most_parts, views) = (power_of_two(parts).max(FEW_PARTS), [views, found.as_slice()].concat());
-        let fit = if length > columns { Fit::Longer } else { Fit::Shorter };
         for measures in [true, false].into_iter().filter(|&measures| !measures || statistics > 0) {
             let split = Some(Split { length, most_parts, found: found.map(|found| found.ty()), measures });
-            let tiling = RowTiling { rows: 1, columns, warpgroups: 1, fit, split, ..self.whole };
-            let grid = [if measures || rewrites { parts } else { 1 }, height, batch];
+            let (grid, share, like) = match self.turns.filter(|_| !measures) {
+                Some(turns) => ([tiles(width, columns), turns, batch], columns, in_turns),
+                None => ([if measures || rewrites { parts } else { 1 }, height, batch], length, self.whole),
+            };
+            let fit = if share > columns { Fit::Longer } else { Fit::Shorter };
+            let tiling = RowTiling { rows: 1, columns, warpgroups: 1, fit, split, ..like };
             request.launch(recipe(tiling), grid, views.clone(), scalars)?;
         }
         Ok(())
@@ -167,6 +200,36 @@ impl RowTiling {
 
     #[track_caller]
     pub fn builder(self, name: &str) -> Builder {
-        block_kernel(name, self.warpgroups)
+        // A row that fits has loops only where it overflows, so it loses nothing by an early launch.
+        let pin = (self.fit != Fit::Longer).then_some((Choice::EarlyLaunch, 1));
+        block_kernel_with(name, self.warpgroups, pin.as_slice())
     }
+
+    /// The same for [`RowPlan::take_turns`].
+    #[track_caller]
+    pub fn builder_for_turns(self, name: &str) -> Builder {
+        block_kernel_with(name, self.warpgroups, &[(Choice::ResidentBlocks, resident_in_turns(self.warpgroups))])
+    }
+
+    /// Whether a block that takes turns can hold its next tiles of 16 bits too. Elements that are loaded one by one
+    /// take a register each.
+    pub fn has_room_for_next(self) -> bool {
+        let in_a_lane = self.rows * self.columns / (self.warpgroups * WARPGROUP_LANES);
+        self.lanes.within(1) != self.lanes || in_a_lane <= MOST_UNPACKED_AHEAD || self.warpgroups == 3
+    }
+
+    pub fn axis_of_rows(self) -> Axis {
+        if self.split.is_some() { Axis::Y } else { Axis::X }
+    }
+
+    /// Of this block's share.
+    pub fn first_column(self, b: &Builder) -> Value<'_> {
+        let share = |split: Split| if self.fit == Fit::Longer { split.length } else { self.columns };
+        self.split.map_or_else(|| b.constant(Element::Index, 0), |split| b.block_id(Axis::X) * share(split))
+    }
+}
+
+/// On one multiprocessor. That leaves a lane 128 registers, and with three warpgroups 168.
+fn resident_in_turns(warpgroups: i64) -> i64 {
+    MOST_WARPGROUPS / warpgroups
 }

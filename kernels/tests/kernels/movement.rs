@@ -12,6 +12,7 @@ tests![
     transposes_are_exact,
     binary_functions_broadcast,
     unary_functions_work_in_place,
+    gelu_keeps_its_digits_in_the_tail,
     rope_rotates_pairs,
     rope_looks_positions_up_and_undoes_itself,
     paged_gather_follows_its_table,
@@ -92,6 +93,22 @@ fn unary_functions_work_in_place() {
     });
 }
 
+fn gelu_keeps_its_digits_in_the_tail() {
+    let cases = [
+        (-12.0, -2.131778534493e-32),
+        (-6.0, -5.919525870226e-9),
+        (-1.0, -0.158655253931),
+        (1e-20, 5e-21),
+        (-1e30, 0.0),
+        (f64::NEG_INFINITY, 0.0),
+        (f64::INFINITY, f64::INFINITY),
+        (f64::NAN, f64::NAN),
+    ];
+    let x = filled(F32, &[cases.len() as i64], |i| cases[i as usize].0);
+    call("unary", &[&x, &x], &[("op", "gelu".into())]);
+    assert_close(&x, &cases.map(|(_, expected)| expected), 0.0);
+}
+
 fn rope_rotates_pairs() {
     for (element, shape) in [(BF16, &[2, 5, 3, 128][..]), (F32, &[3, 21, 90]), (F32, &[2, 2, 1100])] {
         let &[.., tokens, heads, width] = shape else { panic!("{shape:?}") };
@@ -142,6 +159,12 @@ fn paged_gather_follows_its_table() {
             |entry: i32| usize::try_from(entry).map_or(vec![0.0; size], |page| all[page * size..][..size].to_vec());
         assert_eq!(numbers(&out), entries.map(page).concat());
     }
+
+    // So many pages that the grid runs through the tiles of each before it goes on to the next.
+    let cache = ok(random(F32, &[9000]).view(0, &[7000, 1100], &[1, 1]));
+    let (table, out) = (ok(Array::from_slice(&[2], &[6999, 3])), poisoned(F32, &[2, 1100]));
+    call("paged_gather", &[&cache, &table, &out], &[]);
+    assert_eq!(numbers(&out), [6999, 3].map(|page| numbers(&ok(cache.view(page, &[1100], &[1])))).concat());
 
     let (cache, table) = (random(F32, &[5, 8]), ok(Array::from_slice(&[1], &[5])));
     let ended = ok(mgpu_kernels::entry("paged_gather")).run(*DEVICE, &[&cache, &table, &poisoned(F32, &[1, 8])], &[]);

@@ -8,6 +8,7 @@ tests![
     sums_keep_the_sign_of_zero,
     rows_of_any_width_reduce,
     columns_reduce,
+    columns_reduce_at_any_pitch,
     a_workspace_lets_blocks_share_the_axis,
     a_call_finds_its_output_and_its_scratch,
     an_empty_sum_is_zero,
@@ -54,6 +55,23 @@ fn columns_reduce() {
         let (x, out) = (random(from, &[2, 75, 136]), poisoned(to, &[2, 136]));
         call("reduce", &[&x, &out], &[("op", op.into()), ("axis", (-2).into())]);
         assert_close(&out, &by_row(&permuted(&x, &[0, 2, 1]), reference(op)), 1e-4);
+    }
+}
+
+fn columns_reduce_at_any_pitch() {
+    for (element, width) in
+        [(BF16, 3), (BF16, 33), (BF16, 50), (BF16, 601), (F16, 130), (F32, 447), (F64, 75), (I8, 101)]
+    {
+        let x = random(element, &[70, width]);
+        let columns = permuted(&x, &[1, 0]);
+        let [sums, largest] = [if element.is_float() { F32 } else { I64 }, element].map(|to| poisoned(to, &[width]));
+        for (op, out) in [("sum", sums), ("max", largest)] {
+            call("reduce", &[&x, &out], &[("op", op.into()), ("axis", 0.into())]);
+            assert_close(&out, &by_row(&columns, reference(op)), 1e-4);
+        }
+        let positions = poisoned(I64, &[width]);
+        call("argmax", &[&x, &positions], &[("axis", 0.into())]);
+        assert_close(&positions, &by_row(&columns, first_largest), 0.0);
     }
 }
 
