@@ -11,7 +11,7 @@ use crate::error::require;
 use crate::outputs::{Extents, Inputs};
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::tiling::{block_kernel, tiles};
+use crate::tiling::{block_kernel, power_of_two, tiles};
 use crate::view::{ArrayType, UNIT, View};
 use crate::{Entry, Error};
 
@@ -59,7 +59,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let by_token =
         |new: View| if new.rank() == 4 { new } else { new.with_dims([new.dim(0), UNIT, new.dim(1), new.dim(2)]) };
     let views = [by_token(k), by_token(v), k_cache, v_cache, table, positions];
-    let columns = width.cast_unsigned().next_power_of_two() as i64;
+    let columns = power_of_two(width);
     let recipe = Append {
         arrays: views.each_ref().map(View::ty),
         scales: scales.map(|scale| scale.map(|view| view.ty())),

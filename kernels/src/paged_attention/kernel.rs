@@ -4,7 +4,7 @@ use mgpu::builder::*;
 
 use super::cache::Loader;
 use super::entry::FP8;
-use super::rows::{ROWS, RowTiling, Rows};
+use super::rows::{FEW_ROWS, ROWS, RowTiling, Rows};
 use super::schedule::{Cursor, OwnParts, Schedule, Span};
 use super::scores::HeadScores;
 use super::split::Split;
@@ -23,6 +23,8 @@ pub struct Decode {
     pub kind: TaskKind,
     pub rows: RowTiling,
     pub stages: i64,
+    /// No more than the first [`FEW_ROWS`] are in use.
+    pub has_few_rows: bool,
 }
 
 impl Recipe for Decode {
@@ -44,6 +46,7 @@ impl Recipe for Decode {
             b: &b,
             task,
             stages: self.stages,
+            has_few_rows: self.has_few_rows,
             rows: self.rows.of_block(q),
             heads: self.rows.heads(),
             scores: task.scores.of_head(b.block_id(Axis::X)),
@@ -61,6 +64,7 @@ struct Block<'b> {
     b: &'b Builder,
     task: Task<'b>,
     stages: i64,
+    has_few_rows: bool,
     rows: Rows<'b>,
     /// Of each query in the rows.
     heads: i64,
@@ -176,25 +180,57 @@ impl<'b> Block<'b> {
         self.b.fold(tiles, (progress, nothing), |tile, ((cursor, counter), so_far)| {
             let stage = counter.unsigned() % self.stages;
             let (cursor, result) = self.refill(cursor, stage, || {
-                let (buffers, mask) = (self.ring.take(stage), self.mask(length, tile.cast(Element::I32)));
-                self.b.range("attend", || self.step([buffers[0], buffers[1]], mask, so_far))
+                let (buffers, hide) =
+                    (self.ring.take(stage), |scores| self.hide(scores, length, tile.cast(Element::I32)));
+                self.b.range("attend", || self.step([buffers[0], buffers[1]], hide, so_far))
             });
             ((cursor, stage + 1), result)
         })
     }
 
-    /// Which scores of a tile count.
-    fn mask(&self, length: Value<'b>, tile: Value<'b>) -> Value<'b> {
-        let (lengths, paging) = (self.task.lengths, self.task.kind.paging);
-        let first = lengths.first_token(length, tile);
-        if lengths.sight.is_whole() {
-            return paging.mask(length - first);
+    /// A lane holds two rows, [`FEW_ROWS`] apart. Where the second is always padding, the softmax leaves it out.
+    fn needed(&self, tile: Value<'b>) -> Value<'b> {
+        let &[ROWS, columns] = &tile.shape()[..] else { return tile };
+        let (warps, by_warp) = (ROWS / FEW_ROWS / 2, |half: Value<'b>| half.reshape(&[ROWS / 2, columns]));
+        match self.has_few_rows {
+            true => {
+                by_warp(tile.reshape(&[warps, 2, FEW_ROWS, columns]).slice(&[0; 4], &[warps, 1, FEW_ROWS, columns]))
+            }
+            false => tile,
         }
-        let [begin, end] = lengths.sight.range(length, self.rows.queries());
-        paging.mask(length - first) & (paging.offsets(length - first) - (begin - first)).unsigned().lt(end - begin)
     }
 
-    fn step(&self, buffers: [Ref<'b>; 2], mask: Value<'b>, ([old, totals], sum): Partial<'b>) -> Partial<'b> {
+    /// The reverse of [`Self::needed`]: the second row repeats the first.
+    fn whole(&self, tile: Value<'b>) -> Value<'b> {
+        let (warps, columns) = (ROWS / FEW_ROWS / 2, tile.shape()[1]);
+        match self.has_few_rows {
+            true => tile
+                .reshape(&[warps, 1, FEW_ROWS, columns])
+                .broadcast(&[warps, 2, FEW_ROWS, columns])
+                .reshape(&[ROWS, columns]),
+            false => tile,
+        }
+    }
+
+    /// Hides the [needed](Self::needed) scores of a tile that do not count.
+    fn hide(&self, scores: Value<'b>, length: Value<'b>, tile: Value<'b>) -> Value<'b> {
+        let (lengths, paging, hidden) = (self.task.lengths, self.task.kind.paging, self.task.softmax.hidden());
+        let first = lengths.first_token(length, tile);
+        if lengths.sight.is_whole() {
+            let left = length - first;
+            return self.b.if_else(left.lt(paging.tokens), || paging.mask(left).select(scores, hidden), || scores);
+        }
+        let [begin, end] = lengths.sight.range(length, self.needed(self.rows.queries()));
+        let is_seen = (paging.offsets(length - first) - (begin - first)).unsigned().lt(end - begin);
+        (paging.mask(length - first) & is_seen).select(scores, hidden)
+    }
+
+    fn step(
+        &self,
+        buffers: [Ref<'b>; 2],
+        hide: impl FnOnce(Value<'b>) -> Value<'b>,
+        ([old, totals], sum): Partial<'b>,
+    ) -> Partial<'b> {
         let softmax = self.task.softmax;
         let factor = |cache: usize| {
             let Some(wide) = self.widened.map(|widened| widened[cache]) else { return buffers[cache] };
@@ -205,9 +241,11 @@ impl<'b> Block<'b> {
         let products = zeros.wgmma(self.queries, factor(0).transpose(&[1, 0]));
         // They are widened while the tensor cores work on the keys.
         let values = factor(1);
-        let scores = mask.select(self.scores.adjust(products.wait(0)), softmax.hidden());
-        let (weights, [reference, added], rescale) = softmax.weigh(old, scores);
-        let sum = Accumulator::new(softmax.rescaled(sum, rescale)).wgmma(weights.cast(values.element()), values);
+        let scores = hide(self.scores.adjust(self.needed(products.wait(0))));
+        let (weights, [reference, added], rescale) = softmax.weigh(self.needed(old), scores);
+        let [weights, reference, added, rescale] =
+            [weights.cast(values.element()), reference, added, rescale].map(|it| self.whole(it));
+        let sum = Accumulator::new(softmax.rescaled(sum, rescale)).wgmma(weights, values);
         ([reference, totals.mul_add(rescale, added)], sum.wait(0))
     }
 }

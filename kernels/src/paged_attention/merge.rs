@@ -3,22 +3,21 @@
 use mgpu::builder::*;
 
 use super::schedule::{OwnParts, Schedule};
-use super::split::{FIXED_PARTS, MERGED_AT_ONCE, Split};
+use super::split::{FIXED_PARTS, Split};
 use super::task::{Arrays, Task, TaskKind};
 use crate::parts::overflow::is_finite;
 use crate::parts::softmax::NO_SCORE;
 use crate::recipe::Recipe;
-use crate::tiling::tiles;
+use crate::tiling::{WARPGROUP_LANES, block_share, power_of_two, rows_within, tiles};
 use crate::view::ArrayType;
 
-/// The parts and the heads that a block loads at a time, where sequences are few and so each is in many parts.
-const DEEP: [i64; 2] = [MERGED_AT_ONCE, 1];
-/// The same, where sequences are many.
-const WIDE: [i64; 2] = [4, 8];
-/// The same, where the order of the sums must not depend on that.
-const FIXED: [i64; 2] = [FIXED_PARTS, 1];
-/// Up to this many blocks, each has one head.
-const FEW_BLOCKS: i64 = 512;
+/// The lanes of a block each take a run of this many results, in as many heads as that gives.
+const RUN: i64 = 4;
+/// The most parts that a lane loads at a time. With more, a block has one head, and its lanes share the parts.
+const LANE_PARTS: i64 = 8;
+const BLOCK_PARTS: i64 = 32;
+/// Up to this many blocks, each has one head in any case.
+const FEW_BLOCKS: i64 = 128;
 
 /// The grid runs through tiles of heads, the keys of [spans](super::schedule::Span) or else the sequences, and the queries.
 #[derive(PartialEq, Eq, Hash)]
@@ -26,16 +25,25 @@ pub struct Merge {
     /// `q`, the caches and the table are read only if a result overflows.
     arrays: Arrays<ArrayType>,
     kind: TaskKind,
+    /// The parts and the heads that a block loads at a time.
     shape: [i64; 2],
 }
 
 impl Merge {
-    /// With its grid.
-    pub fn new(arrays: Arrays<ArrayType>, kind: TaskKind, [heads, keys, queries]: [i64; 3]) -> (Self, [i64; 3]) {
-        let shape = match kind.split {
-            Split::Fixed => FIXED,
-            _ if heads * keys * queries <= FEW_BLOCKS => DEEP,
-            _ => WIDE,
+    /// With its grid. `parts` is the usual number for a sequence.
+    pub fn new(
+        arrays: Arrays<ArrayType>,
+        kind: TaskKind,
+        [heads, keys, queries]: [i64; 3],
+        parts: i64,
+    ) -> (Self, [i64; 3]) {
+        let shape = match power_of_two(parts) {
+            // The order of the sums must not depend on the batch.
+            _ if kind.split == Split::Fixed => [FIXED_PARTS, 1],
+            depth @ ..=LANE_PARTS if heads * keys * queries > FEW_BLOCKS => {
+                [depth.max(4), rows_within(WARPGROUP_LANES * RUN, kind.columns)]
+            }
+            depth => [depth.clamp(LANE_PARTS, BLOCK_PARTS), 1],
         };
         (Self { arrays, kind, shape }, [tiles(heads, shape[1]), keys, queries])
     }
@@ -49,7 +57,7 @@ impl Recipe for Merge {
         let (query, key) = (b.block_id(Axis::Z), b.block_id(Axis::Y).cast(Element::I32));
         let of_query = |array| if self.arrays.q.rank == 4 { Ref::view(array, [all(), at(query)]) } else { array };
         let Arrays { q, out, lse, partials, .. } = task.arrays.map_rows(of_query);
-        let ([references, totals, sums], heads) = (partials.expect("a split call"), tile(b.block_tile(Axis::X), rows));
+        let ([references, totals, sums], heads) = (partials.expect("a split call"), block_share(&b, Axis::X, rows));
 
         // Programmatic dependent launch: the lengths can be read before the wait, because the decode kernel lets this one
         // start only after its own wait for whatever wrote them.
@@ -65,20 +73,29 @@ impl Recipe for Merge {
             let span = OwnParts::new(lengths.tiles(length), parts, self.kind.split).span(key);
             (key, length, span, span.is_cut())
         };
-        b.await_previous_kernel_after_reads();
-        b.admit_next_kernel();
+        let wait = || {
+            b.await_previous_kernel_after_reads();
+            b.admit_next_kernel();
+        };
 
-        b.when(is_own, || {
+        let merge = || {
             let count = span.last_part - span.first_part + 1;
             let own = [slice(span.slot(span.first_part), 1, count)];
             let pieces = [(references, 1, NO_SCORE), (totals, 1, 0.0), (sums, columns, 0.0)];
             let [reference, total, sum] = pieces.map(|(_, columns, fill)| b.full(Element::F32, &[rows, columns], fill));
             let merged = b.fold(b.tiles(count, depth), ([reference, total], sum), |some, so_far| {
+                // Here and not before the loop, so that the addresses are computed while it waits.
+                wait();
                 let [references, totals, sums] = pieces.map(|(array, columns, fill)| {
-                    array.view(own).view([tile(some, depth), heads, slice(0, 1, columns)]).padded(fill).load()
+                    array
+                        .view(own)
+                        .view([slice(some.value() * depth, 1, depth), heads, slice(0, 1, columns)])
+                        .padded(fill)
+                        .load()
                 });
                 softmax.merge(so_far, ([references, totals], sums))
             });
+            b.await_previous_kernel_after_reads();
             let (result, logarithms) = softmax.finish(merged);
             let (result, first) = (result.cast(out.element()), b.block_id(Axis::X) * rows);
             let store = || out.view([at(sequence), heads, slice(0, 1, columns)]).clipped().store(result);
@@ -90,7 +107,8 @@ impl Recipe for Merge {
             };
             b.if_else(is_finite(result), store, repair);
             lse.inspect(|lse| lse.view([at(sequence), heads]).clipped().store(logarithms));
-        });
+        };
+        b.if_else(is_own, merge, wait);
         b
     }
 }

@@ -7,13 +7,13 @@ use super::merge::Merge;
 use super::rows::{ROWS, RowTiling};
 use super::schedule::MOST_COUNT;
 use super::scores::cap_factors;
-use super::split::{Load, Split};
+use super::split::{Load, Split, tile_time};
 use super::task::{Arrays, Numbers, TaskKind};
 use crate::error::require;
 use crate::parts::mask::WINDOW;
 use crate::parts::softmax::ScaleKind;
 use crate::request::Request;
-use crate::tiling::tiles;
+use crate::tiling::{WARPGROUP_LANES, tiles};
 use crate::view::{View, dim};
 use crate::{Domain, Error, OptionSpec};
 
@@ -21,8 +21,10 @@ use crate::{Domain, Error, OptionSpec};
 const PANEL: i64 = 64;
 /// The elements of a tile of keys, unless shared memory or registers are scarce.
 const TILE_ELEMENTS: i64 = 8192;
-/// While one block of a multiprocessor starts on a sequence, the other keeps the memory busy. Registers allow no more.
-const RESIDENT_BLOCKS: i64 = 2;
+/// While one block of a multiprocessor starts on a sequence, the others keep the memory busy.
+const MOST_RESIDENT: i64 = 4;
+/// Of a lane, beside its scores and sums.
+const OTHER_REGISTERS: i64 = 44;
 /// The shared memory that a block needs for barriers and reductions.
 const RESERVED_BYTES: i64 = 1024;
 /// What the driver adds to each block's shared memory.
@@ -50,22 +52,31 @@ pub fn plan(request: &mut Request<'_>, arrays: Arrays<View>, causal: bool) -> Re
         unreachable!("the arrays have been checked")
     };
     let (group, columns) = (heads / kv_heads, tiles(width, PANEL) * PANEL);
-    let (paging, stages, resident) = choose_tiles(request, &arrays, columns)?;
     let (scale, softmax) = ScaleKind::of(request, width)?;
     let (window, cap) = (request.integer(&WINDOW).map(|window| window.min(MOST_COUNT)), cap_factors(request, width)?);
 
     let capacity = arrays.table.map_or(1, |table| table.dim(1).0) * page_size;
-    let seen = window.map_or(capacity, |window| capacity.min(window + queries - 1 + paging.run() - 1));
-    let rows = RowTiling::new(queries, group);
-    let across = rows.count(queries, group);
-    let load = Load {
-        batch,
-        tiles: tiles(seen, paging.tokens),
-        blocks_of_part: kv_heads.saturating_mul(across),
-        is_uniform: arrays.lengths.is_none() || batch == 1,
-        resident,
+    let (rows, element_bytes) = (RowTiling::new(queries, group), i64::from(arrays.caches[0].element.stored_bytes()));
+    let (across, has_few_rows) = (rows.count(queries, group), rows.are_few(queries, group));
+    let load = |&Tiles { paging, resident, .. }: &Tiles| {
+        let seen = window.map_or(capacity, |window| capacity.min(window + queries - 1 + paging.run() - 1));
+        Load {
+            batch,
+            tiles: tiles(seen, paging.tokens),
+            blocks_of_part: kv_heads.saturating_mul(across),
+            is_uniform: arrays.lengths.is_none() || batch == 1,
+            resident,
+            tile_time: tile_time(paging, columns, has_few_rows),
+            bytes: 2.0 * [batch, kv_heads, seen, width, element_bytes].iter().map(|&it| it as f64).product::<f64>(),
+        }
     };
-    let (split, parts, partials) = Split::choose(request, load, &arrays.q)?;
+    // Smaller tiles let more blocks share a multiprocessor, and a sequence be cut finer.
+    let usual = choose_tiles(request, &arrays, columns, false)?;
+    let may_halve = usual.paging.tokens >= 64 && request.integer(&TILE_TOKENS).is_none() && !request.is_deterministic();
+    let half = if may_halve { choose_tiles(request, &arrays, columns, true).ok() } else { None };
+    let time = |tiles: &Tiles| Split::wanted(request, load(tiles)).time;
+    let chosen @ Tiles { paging, stages, .. } = half.filter(|half| time(half) < time(&usual)).unwrap_or(usual);
+    let (split, parts, partials) = Split::choose(request, load(&chosen), &arrays.q)?;
 
     let (is_staggered, has_window, has_cap) = (causal && queries > 1, window.is_some(), cap.is_some());
     let kind = TaskKind { paging, columns, scale, split, is_staggered, has_window, has_cap };
@@ -83,30 +94,48 @@ pub fn plan(request: &mut Request<'_>, arrays: Arrays<View>, causal: bool) -> Re
         view.with_dims(dims.chain(rest))
     });
     let grid = [kv_heads, across, if split == Split::Even { parts } else { batch * parts }];
-    request.launch(Decode { arrays: by_group.types(), kind, rows, stages }, grid, by_group.views(), &scalars)?;
+    request.launch(
+        Decode { arrays: by_group.types(), kind, rows, stages, has_few_rows },
+        grid,
+        by_group.views(),
+        &scalars,
+    )?;
     if split == Split::Whole {
         return Ok(());
     }
     let keys = if split == Split::Even { batch.min(parts) } else { batch };
-    let (recipe, grid) = Merge::new(arrays.types(), kind, [heads, keys, queries]);
+    let (recipe, grid) = Merge::new(
+        arrays.types(),
+        kind,
+        [heads, keys, queries],
+        if split == Split::Even { tiles(parts, batch) + 1 } else { parts },
+    );
     request.launch(recipe, grid, arrays.views(), &scalars)
 }
 
-/// The tiles, their stages, and the blocks that a multiprocessor then holds.
-fn choose_tiles(request: &Request<'_>, arrays: &Arrays<View>, columns: i64) -> Result<(Paging, i64, i64), Error> {
+#[derive(Clone, Copy)]
+struct Tiles {
+    paging: Paging,
+    stages: i64,
+    /// The blocks that a multiprocessor holds.
+    resident: i64,
+}
+
+fn choose_tiles(request: &Request<'_>, arrays: &Arrays<View>, columns: i64, halves: bool) -> Result<Tiles, Error> {
     let (limits, cache) = (request.target().limits(), arrays.caches[0]);
     let paging = |tokens| Paging::new(arrays.table.map(|_| cache.dim(1).0), tokens, limits.tma);
     // Several queries have a mask for each score, for which the registers suffice only in a narrower tile.
     let usual = 1 << (TILE_ELEMENTS / columns.max(if arrays.q.rank() == 4 { 2 * PANEL } else { PANEL })).ilog2();
     // Copies by `cp.async` and the operands of `mma.sync` both take registers.
     let is_short_of_room = !limits.tma || !limits.wgmma || paging(usual).in_registers && columns > 2 * PANEL;
-    let tokens = request.integer(&TILE_TOKENS).unwrap_or(if is_short_of_room { usual / 2 } else { usual });
+    let tokens = request.integer(&TILE_TOKENS).unwrap_or(usual >> (u8::from(is_short_of_room) + u8::from(halves)));
     require!(tokens.count_ones() == 1, "`tile_tokens` is {tokens}; expected a power of two");
     let column_bytes = 2 * tokens * i64::from(cache.element.stored_bytes());
     let wide_rows = ROWS + if FP8.contains(&cache.element) { 2 * tokens } else { 0 };
     let bytes = |stages: i64| (2 * wide_rows + stages * column_bytes) * columns + RESERVED_BYTES;
-    let resident =
-        |stages| ((limits.shared_bytes + DRIVER_BYTES) / (bytes(stages) + DRIVER_BYTES)).min(RESIDENT_BLOCKS);
+    let registers = if limits.wgmma { OTHER_REGISTERS + (columns + tokens) * 5 / 8 } else { limits.registers_per_lane };
+    let most = (limits.registers_per_block / WARPGROUP_LANES / registers).clamp(2, MOST_RESIDENT);
+    let resident = |stages| ((limits.shared_bytes + DRIVER_BYTES) / (bytes(stages) + DRIVER_BYTES)).min(most);
     // The padding of a head is not loaded, so a narrow one takes more stages to keep the memory as busy.
     let enough = tiles(BYTES_IN_FLIGHT, column_bytes * cache.dim(3).0).clamp(2, MOST_STAGES);
     let deepest = (2..=if limits.tma { enough } else { MOST_STAGES }).rfind(|&stages| resident(stages) == resident(2));
@@ -118,5 +147,5 @@ fn choose_tiles(request: &Request<'_>, arrays: &Arrays<View>, columns: i64) -> R
         limits.name,
         limits.shared_bytes
     );
-    Ok((paging(tokens), stages, resident(stages)))
+    Ok(Tiles { paging: paging(tokens), stages, resident: resident(stages) })
 }

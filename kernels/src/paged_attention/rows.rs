@@ -3,10 +3,12 @@
 use mgpu::builder::*;
 
 use crate::parts::epilogue::store_rows;
-use crate::tiling::tiles;
+use crate::tiling::{power_of_two, tiles};
 
 /// Most are usually padding, which is free, as the kernel is memory-bound.
 pub const ROWS: i64 = 64;
+/// Each lane of the first warp holds one of so many.
+pub const FEW_ROWS: i64 = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum RowTiling {
@@ -18,16 +20,16 @@ pub enum RowTiling {
 
 impl RowTiling {
     pub fn new(queries: i64, group: i64) -> Self {
-        if queries == 1 {
-            Self::Heads
-        } else {
-            Self::Queries(group.clamp(1, ROWS).cast_unsigned().next_power_of_two() as i64)
-        }
+        if queries == 1 { Self::Heads } else { Self::Queries(power_of_two(group.min(ROWS))) }
     }
 
     /// The heads of a tile.
     pub fn heads(self) -> i64 {
         if let Self::Queries(heads) = self { heads } else { ROWS }
+    }
+
+    pub fn are_few(self, queries: i64, group: i64) -> bool {
+        if self == Self::Heads { group <= FEW_ROWS } else { queries.saturating_mul(self.heads()) <= FEW_ROWS }
     }
 
     /// The tiles for each KV head.

@@ -2,6 +2,7 @@
 
 use mgpu::Element::F32;
 
+use super::cache::Paging;
 use super::schedule::{LEAST_SHARE, MOST_COUNT};
 use crate::error::require;
 use crate::request::Request;
@@ -11,10 +12,14 @@ use crate::{Domain, Error, OptionSpec};
 
 /// Keeps the facts of the workspace, and so the kernel's variant, the same for any number of parts.
 const SLOT_MULTIPLE: i64 = 4;
-/// The parts of one sequence that the merge loads at a time, where sequences are few.
-pub const MERGED_AT_ONCE: i64 = 48;
-/// A merge takes about as long as this many tiles.
-const MERGE_TILES: i64 = 2;
+/// The estimates are in µs of an H100: for a block to start and end a sequence; for a merge, and each part in it; and to
+/// find even shares.
+const SEQUENCE_TIME: f64 = 2.5;
+const MERGE_TIME: [f64; 2] = [3.0, 0.05];
+const SCHEDULE_TIME: f64 = 4.0;
+const BYTES_PER_MICROSECOND: f64 = 2.9e6;
+/// Where lengths may differ, one block takes no longer than this over its part of a sequence. Beyond, shares are even.
+const LONGEST_PART: f64 = 20.0;
 /// In a part of up to this many tiles, waiting for the first takes much of the time.
 const SHORT_SHARE: i64 = 4;
 /// The most parts of a sequence under [`Split::Fixed`].
@@ -50,6 +55,25 @@ pub struct Load {
     pub is_uniform: bool,
     /// The blocks that a multiprocessor holds.
     pub resident: i64,
+    /// What [`tile_time`] gives.
+    pub tile_time: f64,
+    /// The most of all keys and values.
+    pub bytes: f64,
+}
+
+/// A split with an ample workspace, and an estimate of its time.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    split: Split,
+    parts: i64,
+    pub time: f64,
+}
+
+/// For one block that memory does not hold up.
+pub fn tile_time(paging: Paging, columns: i64, has_few_rows: bool) -> f64 {
+    let of_token = if has_few_rows { 0.0015 } else { 0.004 };
+    0.4 + paging.tokens as f64 * (of_token + columns as f64 * 3.3e-5)
+        + (paging.tokens / paging.run()).min(16) as f64 * 0.1
 }
 
 impl Split {
@@ -61,7 +85,7 @@ impl Split {
     /// With the number of parts, and the arrays of their results, which have the rows of `q` for each slot.
     pub fn choose(request: &Request<'_>, load: Load, q: &View) -> Result<(Self, i64, Option<[View; 3]>), Error> {
         let (workspace, batch) = (request.workspace(F32)?.filter(|workspace| workspace.dim(0).1 != 0), load.batch);
-        let (split, wanted) = Self::wanted(request, load);
+        let Wanted { split, parts: wanted, .. } = Self::wanted(request, load);
         let Some(workspace) = workspace.filter(|_| batch > 0 && wanted > 1) else { return Ok((Self::Whole, 1, None)) };
         let &[_, ref leading @ .., width] = q.extents() else { unreachable!() };
         let (rows, (room, stride)) = (leading.iter().product::<i64>(), workspace.dim(0));
@@ -91,26 +115,40 @@ impl Split {
         Ok((split, parts, Some([piece(width, 1), piece(width + 1, 1), piece(0, width)])))
     }
 
-    /// With an ample workspace.
-    fn wanted(
-        request: &Request<'_>,
-        Load { batch, tiles: most, blocks_of_part, is_uniform, resident }: Load,
-    ) -> (Self, i64) {
+    pub fn wanted(request: &Request<'_>, load: Load) -> Wanted {
+        let Load { batch, tiles: most, blocks_of_part, is_uniform, resident, tile_time, bytes } = load;
         if request.is_deterministic() {
             // Where there are fewer parts than `FIXED_PARTS`, each has the least share, as it would with more.
-            return (Self::Fixed, tiles(most, SHORT_SHARE).min(FIXED_PARTS));
+            return Wanted { split: Self::Fixed, parts: tiles(most, SHORT_SHARE).min(FIXED_PARTS), time: 0.0 };
         }
-        let blocks = request.integer(&BLOCKS).unwrap_or(resident * i64::from(request.multiprocessors()));
-        let (parts, units) = (blocks / blocks_of_part.max(1), batch.saturating_mul(most + 1));
-        // Past this root, more parts lengthen the merge by more than they shorten the rest.
-        let each = (parts / batch.max(1)).min((MERGED_AT_ONCE * most).isqrt());
-        let share = tiles(most, each.max(1));
-        match each > 0 && (is_uniform || share <= SHORT_SHARE) {
-            _ if most <= MERGE_TILES => (Self::Whole, 1),
-            true if most - share <= MERGE_TILES => (Self::Whole, 1),
-            true => (Self::Each, tiles(most, share)),
-            false if units > MOST_COUNT => (Self::Whole, 1),
-            false => (Self::Even, parts.min(units / LEAST_SHARE)),
-        }
+        let (pinned, multiprocessors) = (request.integer(&BLOCKS), i64::from(request.multiprocessors()));
+        let (slots, memory) = (pinned.unwrap_or(resident * multiprocessors), bytes / BYTES_PER_MICROSECOND);
+        let (blocks, units) = (batch.saturating_mul(blocks_of_part).max(1), batch.saturating_mul(most + 1));
+        let merge = |parts: i64| MERGE_TIME[0] + MERGE_TIME[1] * parts as f64;
+        // Blocks that share a multiprocessor slow one another, and so does a memory that is nearly as busy as they are.
+        let together = |count: i64, own: f64, memory: f64| {
+            let busy = tiles(count, slots) as f64
+                * own
+                * (1.0 + 0.15 * (tiles(count.min(slots) * resident, slots) - 1) as f64);
+            busy.max(SEQUENCE_TIME + memory) + 0.15 * busy.min(memory)
+        };
+        let each = |parts: i64| {
+            let share = tiles(most, parts).max(1);
+            let (parts, own) = (tiles(most, share).max(1), SEQUENCE_TIME + share as f64 * tile_time);
+            let count = blocks.saturating_mul(parts);
+            // A last wave leaves the memory idle.
+            let time = together(count, own, memory + if count > slots { own / 2.0 } else { 0.0 });
+            let (split, time) = if parts > 1 { (Self::Each, time + merge(parts)) } else { (Self::Whole, time) };
+            let suits = (is_uniform || own <= LONGEST_PART) && (pinned.is_none() || count <= slots);
+            (suits || units > MOST_COUNT).then_some(Wanted { split, parts, time })
+        };
+        // More than two blocks on a multiprocessor only add parts to merge.
+        let parts =
+            (pinned.unwrap_or(slots.min(2 * multiprocessors)) / blocks_of_part.max(1)).min(units / LEAST_SHARE).max(1);
+        let busy = SEQUENCE_TIME + tiles(units, parts) as f64 * tile_time;
+        let time = together(parts * blocks_of_part, busy, memory) + SCHEDULE_TIME + merge(parts / batch.max(1));
+        let even = (units <= MOST_COUNT).then_some(Wanted { split: Self::Even, parts, time });
+        let all = (1..=(slots / blocks).min(most).max(1)).filter_map(each).chain(even);
+        all.min_by(|a, b| a.time.total_cmp(&b.time)).expect("one of the two")
     }
 }

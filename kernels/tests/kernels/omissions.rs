@@ -234,15 +234,16 @@ fn paged(page_size: i64) -> (usize, Vec<String>) {
     omit_each("paged_attention", &arrays, &[("tile_tokens", 16), ("blocks", 2)])
 }
 
-/// They order the stores of the second pass, which no result needs here.
-const AFTER_REPAIR: [&str; 3] = ["fence.proxy.async.shared::cta", "fence.proxy.async.global", "bar.sync"];
+/// They order the stores of the second pass, which no result needs here. The last guards the merge's scratch space
+/// against a second trip, which so few parts do not take.
+const AFTER_REPAIR: [&str; 4] = ["fence.proxy.async.shared::cta", "fence.proxy.async.global", "bar.sync", "bar.sync"];
 
 fn paged_attention() {
-    assert_missed(paged(16), 34, &AFTER_REPAIR);
+    assert_missed(paged(16), 32, &AFTER_REPAIR);
 }
 
 fn paged_attention_that_gathers() {
-    assert_missed(paged(4), 32, &[["bar.sync"; 3], AFTER_REPAIR].concat());
+    assert_missed(paged(4), 30, &[&["bar.sync"; 3][..], &AFTER_REPAIR].concat());
 }
 
 fn softmax(element: Element, width: i64, options: Settings<'_>) -> (usize, Vec<String>) {

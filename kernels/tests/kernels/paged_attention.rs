@@ -180,7 +180,7 @@ fn sequences_are_cut_anywhere() {
     let ([out, lse], room) = (&inputs.outputs(), 4 * 8 * 130);
     for (room, launches, last_axis) in [(room, 2, 2), (room - 1, 1, 7)] {
         let workspace = zeros(F32, &[room]);
-        let plan = ok(plan(&inputs.with(&[out, lse, &workspace]), &[]));
+        let plan = ok(plan(&inputs.with(&[out, lse, &workspace]), &[("blocks", 8.into())]));
         assert_eq!((plan.launches().len(), plan.launches()[0].grid().extents()), (launches, [2, 1, last_axis]));
     }
 }

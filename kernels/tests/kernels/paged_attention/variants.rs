@@ -134,8 +134,8 @@ pub fn deterministic_results_ignore_the_batch() {
 }
 
 pub fn small_batches_fill_the_blocks() {
-    // Two tiles need no merge. Otherwise the tiles of each sequence go to as many blocks as there are.
-    for (batch, tokens, launches, parts) in [(1, 128, 1, 1), (1, 1024, 2, 16), (4, 1024, 2, 32), (1, 32768, 2, 32)] {
+    // Two tiles need no merge. Otherwise the tiles of each sequence go to as many blocks as pay for their merge.
+    for (batch, tokens, launches, parts) in [(1, 128, 1, 1), (1, 1024, 2, 16), (4, 1024, 2, 16), (1, 32768, 2, 32)] {
         let [q, out] = &[(); 2].map(|()| zeros(BF16, &[batch, 32, 128]));
         let (cache, table, lengths) =
             (&zeros(BF16, &[1, 16, 8, 128]), &zeros(I32, &[batch, tokens / 16]), &zeros(I32, &[batch]));
