@@ -21,48 +21,30 @@ pub(crate) static CLEAR_LSE: OptionSpec = OptionSpec {
     domain: Domain::Integers(0, 1),
 };
 
-/// Fills `array[row, :, :]` for the rows from the last of `bounds` on, and for those before the first if the bounds
-/// are `starts`. The filling is 0, or -inf for a `logarithm`.
-#[derive(PartialEq, Eq, Hash)]
-struct Clear {
-    arrays: [ArrayType; 2],
+/// The filling of `array[row, :, :]` for the rows from the last of some bounds on, and for those before the first if
+/// the bounds are `starts`. It is 0, or -inf for a `logarithm`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Filling {
+    array: ArrayType,
     starts: bool,
     logarithm: bool,
     columns: i64,
 }
 
-/// Adds the launch that `option` asks for, if it does. `array` has rank 3.
-pub(crate) fn plan(
-    request: &mut Request<'_>,
-    option: &OptionSpec,
-    array: View,
-    bounds: View,
-    starts: bool,
-) -> Result<(), Error> {
-    let is_asked = request.integer(option) == Some(1);
-    if is_asked { fill(request, array, bounds, starts, option.name == CLEAR_LSE.name) } else { Ok(()) }
-}
-
-pub(crate) fn fill(
-    request: &mut Request<'_>,
-    array: View,
-    bounds: View,
-    starts: bool,
-    logarithm: bool,
-) -> Result<(), Error> {
-    if array.as_arg().is_empty() {
-        return Ok(());
+impl Filling {
+    /// `array` has rank 3.
+    pub fn of(array: &View, starts: bool, logarithm: bool) -> Self {
+        Self { array: array.ty(), starts, logarithm, columns: rounded_up(array.dim(2).0).min(TILE_ELEMENTS) }
     }
-    let columns = rounded_up(array.dim(2).0).min(TILE_ELEMENTS);
-    let blocks = array.dim(0).0.min(4 * i64::from(request.multiprocessors()));
-    let recipe = Clear { arrays: [array.ty(), bounds.ty()], starts, logarithm, columns };
-    request.launch(recipe, [blocks, 1, 1], [array, bounds], &[])
-}
 
-impl Recipe for Clear {
-    fn build(&self) -> Builder {
-        let b = block_kernel("clear", 1);
-        let [array, bounds] = self.arrays.map(|ty| ty.declare(&b));
+    /// The grid along x for so many rows. Any other is right too.
+    pub fn blocks(request: &Request<'_>, rows: i64) -> i64 {
+        rows.min(4 * i64::from(request.multiprocessors()))
+    }
+
+    /// Declares the array.
+    pub fn write(&self, bounds: Ref<'_>) {
+        let (b, array) = (bounds.builder(), self.array.declare(bounds.builder()));
         let (rows, zero) = (array.extent(0), b.constant(Element::Index, 0));
         let bound = |position| bounds.view([at(position)]).padded(0).load().cast(Element::Index);
         let first = if self.starts { bound(zero).clamp(0, rows) } else { zero };
@@ -77,6 +59,25 @@ impl Recipe for Clear {
                 });
             });
         });
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Clear(ArrayType, Filling);
+
+/// Adds the launch that [`CLEAR_OUT`] asks for, if it does, for groups of rows with these `ends`.
+pub(crate) fn plan(request: &mut Request<'_>, array: View, ends: View) -> Result<(), Error> {
+    if request.integer(&CLEAR_OUT) != Some(1) || array.as_arg().is_empty() {
+        return Ok(());
+    }
+    let recipe = Clear(ends.ty(), Filling::of(&array, false, false));
+    request.launch(recipe, [Filling::blocks(request, array.dim(0).0), 1, 1], [ends, array], &[])
+}
+
+impl Recipe for Clear {
+    fn build(&self) -> Builder {
+        let b = block_kernel("clear", 1);
+        self.1.write(self.0.declare(&b));
         b
     }
 }

@@ -98,7 +98,11 @@ pub(crate) type Rule = fn(&Inputs<'_>) -> Result<(Element, Extents), Error>;
 
 /// The rule of most entries.
 pub(crate) fn like_first(inputs: &Inputs<'_>) -> Result<(Element, Extents), Error> {
-    Ok((inputs.element(0)?, inputs.shape(0)))
+    like::<0>(inputs)
+}
+
+pub(crate) fn like<const ARRAY: usize>(inputs: &Inputs<'_>) -> Result<(Element, Extents), Error> {
+    Ok((inputs.element(ARRAY)?, inputs.shape(ARRAY)))
 }
 
 /// A call, as a [`Rule`] sees it. No input that the entry needs is missing.

@@ -1,15 +1,13 @@
 //! The arrays that both passes take, checked, and arranged alike for batches and for packed sequences.
 
 use mgpu::Element::{BF16, F16, F32, I32, I64};
-use mgpu::builder::{Builder, Ref, Value};
+use mgpu::builder::{Ref, Value};
 
-use super::sequence::Sequences;
 use super::{MOST_TOKENS, MOST_WIDTH};
 use crate::Error;
 use crate::error::require;
-use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::tiling::{block_kernel, tiles};
+use crate::tiling::tiles;
 use crate::view::{ArrayType, View};
 
 /// They are `[batch, head, token, width]`, and `lse` lacks the width. Packed sequences are one batch.
@@ -57,12 +55,18 @@ impl Arrays {
         [self.q.dim(0).0, self.q.dim(1).0, self.q.dim(2).0, self.k.dim(2).0]
     }
 
+    /// The queries and the keys of a sequence, on average.
+    pub fn usual_lengths(&self) -> [i64; 2] {
+        let sequences = self.starts.map_or(1, |[starts, _]| starts.dim(0).0 - 1).max(1);
+        [self.q, self.k].map(|view| tiles(view.dim(2).0, sequences))
+    }
+
     /// Of the tiles of keys and of values.
     pub fn widths(&self) -> [i64; 2] {
         [self.k, self.v].map(padded_width)
     }
 
-    /// The grid that [`Sequences::of_block`] expects, with the heads of that side along y.
+    /// The grid that [`Sequences::of_block`](super::sequence::Sequences::of_block) expects, with the heads of that side along y.
     pub fn grid(&self, side: usize, size: i64) -> [i64; 3] {
         let [batches, heads, tokens] = [0, 1, 2].map(|dim| [self.q, self.k][side].dim(dim).0);
         let count = match self.starts.map(|[starts, _]| starts.dim(0).0 - 1) {
@@ -71,13 +75,6 @@ impl Arrays {
             None => tiles(tokens, size),
         };
         [count, heads, batches]
-    }
-
-    /// Adds the launch that checks the starts of packed sequences.
-    pub fn check_starts(&self, request: &mut Request<'_>) -> Result<(), Error> {
-        let Some([q_starts, k_starts]) = self.starts else { return Ok(()) };
-        let (views, blocks) = ([self.q, self.k, q_starts, k_starts], tiles(q_starts.dim(0).0, 1024));
-        request.launch(CheckStarts(views.each_ref().map(View::ty)), [blocks, 1, 1], views, &[])
     }
 }
 
@@ -117,16 +114,4 @@ pub(super) fn group<'b>(q: Ref<'b>, k: Ref<'b>) -> Value<'b> {
 pub(super) fn shared_head<'b>(head: Value<'b>, q: Ref<'b>, k: Ref<'b>) -> Value<'b> {
     let group = group(q, k);
     super::sequence::position(head.cast(I32).unsigned() / group)
-}
-
-#[derive(PartialEq, Eq, Hash)]
-struct CheckStarts([ArrayType; 4]);
-
-impl Recipe for CheckStarts {
-    fn build(&self) -> Builder {
-        let b = block_kernel("check_starts", 1);
-        let [q, k, q_starts, k_starts] = self.0.map(|ty| ty.declare(&b));
-        Sequences { tokens: [q.extent(2), k.extent(2)], starts: Some([q_starts, k_starts]) }.check_starts();
-        b
-    }
 }

@@ -17,15 +17,35 @@ use crate::view::{ArrayType, View};
 
 const LARGEST_F16: f64 = 65504.0;
 
+/// Up to so many tokens in a usual sequence, a pipeline is never full, and small blocks are faster. But for the shortest,
+/// a persistent grid wins again from so many tiles of queries for each multiprocessor.
+const SHORT: i64 = 144;
+const SHORT_IF_PACKED: i64 = 256;
+const SHORTEST: i64 = 32;
+const MANY_TILES: i64 = 16;
+
+pub(super) fn are_short(request: &Request<'_>, arrays: &Arrays) -> bool {
+    let (count, [queries, keys]) =
+        (arrays.grid(QUERIES, 64).into_iter().fold(1, i64::saturating_mul), arrays.usual_lengths());
+    let most = if count <= MANY_TILES * i64::from(request.multiprocessors()) {
+        if arrays.starts.is_some() { SHORT_IF_PACKED } else { SHORT }
+    } else {
+        SHORTEST
+    };
+    !request.is_deterministic() && queries.max(keys) <= most
+}
+
 pub(super) fn plan(request: &mut Request<'_>, arrays: &Arrays, scoring: &Scoring) -> Result<(), Error> {
     let (rules, widths) = (&scoring.rules, arrays.widths());
     let is_hopper = request.target().limits().wgmma;
     // The hash, the bias and wide heads each take registers or shared memory from the scores.
     let is_light = !rules.has_dropout && !rules.bias.is_given() && widths[0] + widths[1] <= 256 && widths[1] <= 128;
     let is_tall = arrays.pairs()[2] > 64 || request.is_deterministic();
-    let size = [is_tall, is_light].map(|is_large| if is_large && is_hopper { 128 } else { 64 });
+    let size = match are_short(request, arrays) {
+        true => [64, if arrays.usual_lengths()[KEYS] <= SHORTEST { 32 } else { 64 }],
+        false => [is_tall, is_light].map(|is_large| if is_large && is_hopper { 128 } else { 64 }),
+    };
 
-    arrays.check_starts(request)?;
     let lists = survey::plan(request, (arrays, scoring), &mut Arena::of(request)?, QUERIES, size)?;
     let views = [arrays.q, arrays.k, arrays.v, arrays.out];
     let recipe = Forward {

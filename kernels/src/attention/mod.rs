@@ -4,6 +4,7 @@ mod arrays;
 mod backward;
 mod formula;
 mod forward;
+mod gaps;
 mod pipelined;
 mod rules;
 mod scores;
@@ -15,7 +16,8 @@ use mgpu::Element::{self, F32};
 use self::arrays::{Arrays, of_heads, shared_head};
 use self::pipelined::config::{CLUSTER, CONSUMERS, STAGES, TILE_KEYS};
 use self::rules::*;
-use crate::clear::{self, CLEAR_LSE, CLEAR_OUT};
+use self::sequence::QUERIES;
+use crate::clear::{CLEAR_LSE, CLEAR_OUT};
 use crate::entry::{WORKSPACE, input, lse, output};
 use crate::error::require;
 use crate::option::RETURN_LSE;
@@ -24,7 +26,6 @@ use crate::paged_attention::plan_dense;
 use crate::parts::mask::WINDOW;
 use crate::parts::softmax::{SCALE, SOFT_CAP};
 use crate::request::Request;
-use crate::view::UNIT;
 use crate::{ArraySpec, Entry, Error};
 
 pub(crate) const ENTRIES: &[&Entry] =
@@ -72,7 +73,7 @@ static ATTENTION: Entry = Entry {
         &STAGES,
         &CLUSTER,
     ],
-    plan: |request| plan(request).map(drop),
+    plan,
 };
 
 static PACKED_ATTENTION: Entry = Entry {
@@ -108,12 +109,7 @@ static PACKED_ATTENTION: Entry = Entry {
         &CONSUMERS,
         &STAGES,
     ],
-    plan: |request| {
-        let Arrays { out, lse, starts: Some([starts, _]), .. } = plan(request)? else { unreachable!("it has starts") };
-        clear::plan(request, &CLEAR_OUT, request.array(out.array), starts, true)?;
-        let by_token = lse.map(|lse| lse.with_dims([lse.dim(2), UNIT, lse.dim(1)]));
-        by_token.map_or(Ok(()), |lse| clear::plan(request, &CLEAR_LSE, lse, starts, true))
-    },
+    plan,
 };
 
 /// With the width of the values.
@@ -123,20 +119,31 @@ fn like_queries<const RANK: usize>(inputs: &Inputs<'_>) -> Result<(Element, Exte
     Ok((inputs.element(0)?, shape))
 }
 
-fn plan(request: &mut Request<'_>) -> Result<Arrays, Error> {
+fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let arrays = Arrays::of(request)?;
     let scoring = Scoring::of(request, &arrays)?;
     let (rules, Arrays { q, k, v, out, lse, starts }) = (&scoring.rules, arrays);
     let pinned = [&TILE_KEYS, &CONSUMERS, &STAGES, &CLUSTER].into_iter().find(|it| request.integer(it).is_some());
     let may_decode = rules.suit_decoding() && starts.is_none() && pinned.is_none();
     if may_decode && plan_dense(request, [q, k, v, out], lse, rules.causal)? {
-        return Ok(arrays);
+        return Ok(());
     }
-    if rules.suit_decoding() && !rules.has_window && !rules.has_cap && k.dim(3).0 == v.dim(3).0 {
-        pipelined::plan(request, &arrays, rules.causal)?;
+    let is_plain = rules.suit_decoding() && !rules.has_window && !rules.has_cap && k.dim(3).0 == v.dim(3).0;
+    require!(
+        is_plain || pinned.is_none(),
+        "`{}` tunes only plain attention, and causal attention with the usual `align`",
+        pinned.map_or("", |it| it.name)
+    );
+    let is_pipelined = is_plain && (pinned.is_some() || !forward::are_short(request, &arrays));
+    let asked = [(Some(out), &CLEAR_OUT), (lse, &CLEAR_LSE)].into_iter().filter(|it| request.integer(it.1) == Some(1));
+    let cleared = Vec::from_iter(asked.filter_map(|(view, _)| Some((view?, QUERIES))));
+    // The pipelined kernel checks the starts by itself.
+    if !is_pipelined || !cleared.is_empty() {
+        gaps::plan(request, &arrays, &cleared)?;
+    }
+    if is_pipelined {
+        pipelined::plan(request, &arrays, rules.causal)
     } else {
-        require!(pinned.is_none(), "`{}` tunes only plain and causal attention", pinned.map_or("", |it| it.name));
-        forward::plan(request, &arrays, &scoring)?;
+        forward::plan(request, &arrays, &scoring)
     }
-    Ok(arrays)
 }

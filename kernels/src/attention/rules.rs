@@ -150,4 +150,9 @@ impl Rules {
     pub fn suit_decoding(&self) -> bool {
         !(self.aligns_starts || self.has_dropout || self.mask.is_given() || self.bias.is_given())
     }
+
+    /// Whether they take no registers beside the scores.
+    pub fn is_light(&self) -> bool {
+        !(self.has_dropout || self.has_cap || self.mask.is_given() || self.bias.is_given())
+    }
 }

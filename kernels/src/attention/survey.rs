@@ -113,6 +113,26 @@ pub(super) struct Walk<'b, 's> {
 pub(super) type Hide<'b, 'h> = &'h dyn Fn(Value<'b>, f64) -> Value<'b>;
 
 impl<'b> Walk<'b, '_> {
+    fn list(&self, head: Value<'b>) -> Option<Ref<'b>> {
+        self.lists.map(|it| self.sequence.plane(it, head).view([at(self.first.unsigned() / self.size[self.side])]))
+    }
+
+    /// The first of a head's steps, and their end.
+    pub fn steps(&self, head: Value<'b>) -> [Value<'b>; 2] {
+        let [zero, one] = [0, 1].map(|it| head.builder().constant(Index, it));
+        let reach = || self.scores.reach(&self.sequence, self.side, self.first, self.size);
+        self.entry(head, zero).map_or_else(reach, |count| [one, count + 1])
+    }
+
+    fn entry(&self, head: Value<'b>, step: Value<'b>) -> Option<Value<'b>> {
+        self.list(head).map(|list| position(list.view([at(step)]).padded(0).load()))
+    }
+
+    /// The first token of the other side in a step. That may be past the last step.
+    pub fn token(&self, head: Value<'b>, step: Value<'b>) -> Value<'b> {
+        self.entry(head, step).map_or(step, |entry| entry.unsigned() / 2) * self.size[1 - self.side]
+    }
+
     /// Visits the tiles of one head of queries that are not all hidden.
     pub fn fold<C: Carried<'b>>(
         &self,
@@ -121,15 +141,10 @@ impl<'b> Walk<'b, '_> {
         body: impl FnOnce(&Patch<'b>, Hide<'b, '_>, C) -> C,
     ) -> C {
         let (b, &Self { scores, sequence, side, first, size, .. }) = (head.builder(), self);
-        let list = self.lists.map(|it| sequence.plane(it, head).view([at(first.unsigned() / size[side])]));
-        let entry = |list: Ref<'b>, number| position(list.view([at(number)]).padded(0).load());
-        let [start, end] = match list {
-            Some(list) => [b.constant(Index, 1), entry(list, b.constant(Index, 0)) + 1],
-            None => scores.reach(&sequence, side, first, size),
-        };
+        let [start, end] = self.steps(head);
         b.fold(steps(start, end, 1), initial, |step, carried| {
-            let (entry, mut corner) = (list.map(|list| entry(list, step)), [first; 2]);
-            corner[1 - side] = entry.map_or(step, |entry| entry.unsigned() / 2) * size[1 - side];
+            let (entry, mut corner) = (self.entry(head, step), [first; 2]);
+            corner[1 - side] = self.token(head, step);
             let patch = Patch { sequence, head, first: corner, size, rows: side };
             let hide = |tile: Value<'b>, hidden: f64| {
                 let hide = || scores.visible(&patch).select(tile, hidden);

@@ -42,7 +42,7 @@ impl Activation {
         match self.0 {
             Function::None => x,
             Function::Relu => x.max(0),
-            Function::Gelu if out == Element::F32 => 0.5 * x * (x * -FRAC_1_SQRT_2).erfc(),
+            Function::Gelu if out == Element::F32 => crate::gelu::gelu(x),
             Function::Gelu => {
                 let distance = x.abs().min(TAIL_END);
                 let first = distance.mul_add(LOG2_TAIL[0], LOG2_TAIL[1]);

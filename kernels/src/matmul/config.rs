@@ -48,6 +48,8 @@ pub struct Config {
     pub target: Target,
     /// The blocks on a multiprocessor without `ping_pong`. Several hide one another's waits, and divide the stages.
     pub(super) residents: i64,
+    /// The steps whose weights a block brings into L2 before the previous kernel has ended.
+    pub(super) prefetched: i64,
 }
 
 impl Default for Config {
@@ -67,6 +69,7 @@ impl Default for Config {
             early_launch: true,
             target: Target::Sm90a,
             residents: 1,
+            prefetched: 0,
         }
     }
 }
@@ -170,6 +173,7 @@ impl Config {
             (Choice::Warpgroups, if self.ping_pong { 1 } else { self.consumers }),
             (Choice::ResidentBlocks, self.resident_blocks()),
             (Choice::Stages, (self.stages / self.resident_blocks()).max(2)),
+            (Choice::Producer, 1),
             (Choice::EarlyLaunch, self.early_launch.into()),
             (Choice::Cluster, self.cluster),
             (Choice::ClusterAxis, 0),
@@ -244,7 +248,9 @@ impl Config {
     }
 
     fn stages_beside(&self, other_bytes: i64, footprint: Footprint) -> i64 {
-        (self.shared_bytes() - 2 * self.slot_bytes(footprint) - other_bytes) / self.stage_bytes(footprint)
+        // A tile whose columns are no multiple of 32 leaves in one piece.
+        let slots = if self.tile_n % 32 == 0 { 2 } else { (self.tile_n / self.piece_columns()).max(2) };
+        (self.shared_bytes() - slots * self.slot_bytes(footprint) - other_bytes) / self.stage_bytes(footprint)
     }
 
     fn consumer_rows(&self) -> i64 {

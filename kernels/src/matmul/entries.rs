@@ -59,7 +59,8 @@ pub(crate) static MATMUL: Entry = Entry {
     options: options![TF32, TRANSPOSED, SPLIT_K, STREAM_K],
     plan: |request| {
         let ([a, b], gate, is_tf32) = (request.views(), request.view(5), request.integer(&TF32) == Some(1));
-        a.require_element(if is_tf32 { &[F32] } else { &[F16, BF16, F32, I8] }).and(b.require_element(&[a.element]))?;
+        require!(!is_tf32 || a.element == F32, "`tf32` is for factors of f32, and `a` holds {}", a.element);
+        a.require_element(&[F16, BF16, F32, I8]).and(b.require_element(&[a.element]))?;
         let shapes = Shapes::of(&a, &b)?;
         let mut operands = operands(request, &shapes, [a, shapes.second(&b, shapes.k)?], 2)?;
         if let Some(gate) = gate {
@@ -152,7 +153,7 @@ pub(crate) static GROUPED_MATMUL: Entry = Entry {
         ends.require_element(&[I32, I64]).and(ends.require_rank(1, 1))?;
         b.require_element(&[a.element]).and(b.require_shape(&[ends.extents()[0], k, n]))?;
         product::plan(request, Kind::Grouped, Operands::new(a, b, out).with(Role::Ends, Some(ends)), &[])?;
-        clear::plan(request, &CLEAR_OUT, out.with_dims([out.dim(0), UNIT, out.dim(1)]), ends, false)
+        clear::plan(request, out.with_dims([out.dim(0), UNIT, out.dim(1)]), ends)
     },
 };
 

@@ -1,5 +1,6 @@
 //! What the registry's products do with their sums.
 
+use mgpu::Scalar;
 use mgpu::builder::*;
 
 use super::Matmul;
@@ -7,6 +8,8 @@ use super::activation::Activation;
 use super::operands::{Operands, Role, Stored, as_column};
 use super::order::Tile;
 use super::step::Kind;
+use crate::request::Request;
+use crate::view::View;
 
 /// A product as both of its launches know it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,6 +28,23 @@ pub(super) struct Epilogue<'b> {
 }
 
 impl Formula {
+    /// With the views to pass, of the operands that a launch uses.
+    pub fn of(
+        request: &Request<'_>,
+        kind: Kind,
+        operands: &Operands<View>,
+        numbers: &[Scalar],
+        is_used: impl Fn(Role) -> bool,
+    ) -> (Self, Vec<View>) {
+        let batch = operands[Role::Out].rank() - 2;
+        let stored = operands.filter_map(|role, view| is_used(role).then(|| Stored::of(role, view, batch)));
+        let (operands, activation) = (stored.map(|_, (stored, _)| stored), Activation::of(request));
+        (
+            Self { kind, operands, numbers: numbers.len(), activation },
+            stored.iter().map(|(_, (_, view))| view).collect(),
+        )
+    }
+
     pub fn declare_arrays<'b>(&self, b: &'b Builder) -> Matmul<'b> {
         Matmul { operands: self.operands.map(|_, stored| stored.declare(b)), kind: self.kind }
     }
@@ -46,8 +66,9 @@ impl<'b> Epilogue<'b> {
         if scales.len() == 2 && scales.iter().any(|scale| scale.shape().is_empty()) {
             scales = vec![scales[0] * scales[1]];
         }
+        let place = |role, it| if role == Role::Bias { tile.place() } else { tile.place_in(it, operands[Role::Out]) };
         let [bias, residual] = [Role::Bias, Role::Residual].map(|role| {
-            let (matrix, values) = operands.get(role).map(|it| (it, it.load(&tile.batch, tile.place())))?;
+            let (matrix, values) = operands.get(role).map(|it| (it, it.load(&tile.batch, place(role, it))))?;
             Some(if matrix.axes[1] { values } else { as_column(values) })
         });
         let out = operands[Role::Out].element();

@@ -38,8 +38,8 @@ pub(super) struct Factor {
 }
 
 impl Factor {
-    /// `side` is 0 for `a` and 1 for `b`. `along_k` says how it should run, if only one way is fast.
-    pub fn of(view: &View, side: usize, along_k: Option<bool>) -> Self {
+    /// `side` is 0 for `a` and 1 for `b`. With `along_k`, it is fast only if it runs along K.
+    pub fn of(view: &View, side: usize, along_k: bool) -> Self {
         let (run, size) = (view.rank() - 1 - usize::from(is_column_major(view)), bytes(view.element));
         let runs_along_k = is_column_major(view) == (side == 1);
         let pitches = || (0..view.rank()).filter(|&axis| axis != run).map(|axis| view.strides()[axis] * size);
@@ -47,12 +47,12 @@ impl Factor {
         let path = match view.dim(run) {
             _ if view.as_arg().is_empty() => Path::Direct,
             (2.., step) if step != 1 => Path::Scattered,
-            _ if offsets % 4 != 0 || along_k == Some(!runs_along_k) => Path::Registers,
+            _ if offsets % 4 != 0 || along_k && !runs_along_k => Path::Registers,
             _ if offsets % 16 != 0 || pitches().any(|pitch| pitch < 0) => Path::ShortRuns,
             _ if pitches().any(|pitch| pitch % SECTOR_BYTES != 0) => Path::Straddling,
             _ => Path::Direct,
         };
-        let copy_runs_along_k = along_k.unwrap_or(runs_along_k);
+        let copy_runs_along_k = along_k || runs_along_k;
         let extents = padded(&distinct(view), copy_runs_along_k == (side == 1));
         let bytes = Arena::size(view.element, distinct(view).extents());
         Self { path, runs_along_k, bytes, copy_bytes: Arena::size(view.element, &extents), copy_runs_along_k }

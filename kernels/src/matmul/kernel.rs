@@ -5,7 +5,7 @@ use mgpu::builder::*;
 use super::Config;
 use super::config::Footprint;
 use super::operands::{Matrix, Operands, Role};
-use super::order::{Member, Order, Tile};
+use super::order::{Member, Order, Tile, divided};
 use super::split::Parts;
 use super::step::Kind;
 
@@ -86,17 +86,44 @@ impl<'b> Matmul<'b> {
             return self.for_each_group(ends.array, config, member, visit);
         }
         let order = Order::of(out, config);
-        let Some(parts) = parts else { return visit(self, &order, member.cluster) };
-        parts.for_each(member, order.count(), depth(), |work| {
+        let Some(parts) = parts else {
+            self.prefetch(config, || {
+                (order.tile(member.cluster, member.rank), [b.constant(Element::Index, 0), depth()])
+            });
+            return visit(self, &order, member.cluster);
+        };
+        let (count, work) = parts.works(member, order.count(), depth());
+        self.prefetch(config, || {
+            let first = work(b.constant(Element::Index, 0));
+            (order.tile(first.tile, member.rank), first.steps)
+        });
+        b.for_each(steps(0, count, 1).independent(), |round| {
+            let work = work(round);
             let tile = order.tile(work.tile, member.rank);
             let early = work.is_whole.and_then(|_| early(&tile));
-            let sums = multiply(&self, &tile, work.steps);
+            let sums = multiply(&self, &tile, steps(work.steps[0], work.steps[1], 1));
             let save = || parts.store(work.part * config.cluster + member.rank, &sums);
             match work.is_whole {
                 Some(is_whole) => b.if_else(is_whole, || finish(&self, &tile, early, sums.clone()), save),
                 None => save(),
             }
         });
+    }
+
+    /// Brings the first weights of a block's `first` tile and steps into L2, while the kernel before still runs.
+    fn prefetch(self, config: &Config, first: impl FnOnce() -> (Tile<'b>, [Value<'b>; 2])) {
+        if config.prefetched == 0 {
+            return;
+        }
+        let (tile, [start, end]) = first();
+        let (b, depth) = (start.builder(), config.tile_k / if self.footprint().is_packed() { 2 } else { 1 });
+        b.for_each(steps(start, end.min(start + config.prefetched), 1), |step| {
+            for weights in [Role::B, Role::Gate].into_iter().filter_map(|role| self.operands.get(role)) {
+                weights.prefetch(&tile.batch, [slice(step * depth, 1, depth), tile.place()[1]]);
+            }
+        });
+        b.await_previous_kernel();
+        b.admit_next_kernel();
     }
 
     /// Calls `visit` with each group's product, its tiles, and the first of them that this cluster takes.
@@ -119,7 +146,8 @@ impl<'b> Matmul<'b> {
             product.operands[Role::Out].array = out.array.view([slice(0, 1, end)]);
             visit(product, &order, next);
             // The clusters go on taking tiles in turn, from one group into the next.
-            (end, (next + clusters - order.count() % clusters) % clusters)
+            let later = || divided(next + clusters - divided(order.count(), clusters).1, clusters).1;
+            (end, b.if_else(next.lt(order.count()), later, || next - order.count()))
         });
     }
 }

@@ -10,6 +10,7 @@ use super::split::Split;
 use crate::Error;
 use crate::recipe::Recipe;
 use crate::request::Request;
+use crate::tiling::block_kernel;
 use crate::view::{ArrayType, View, dim};
 
 /// The sums that a block loads at once. Its time is that of a load, so all of them should be in flight.
@@ -47,9 +48,9 @@ pub(super) fn plan(
 
 impl Recipe for Merge {
     fn build(&self) -> Builder {
-        let pins = [(Choice::Warpgroups, 1), (Choice::Band, 0), (Choice::Stages, 0), (Choice::EarlyLaunch, 1)];
-        let plan = pins.into_iter().try_fold(Plan::default(), |plan, (choice, value)| plan.with(choice, value));
-        let b = Builder::new("merge_parts", Semantics::Block).with_plan(plan.expect("values that the plan takes"));
+        let b = block_kernel("merge_parts", 1);
+        b.await_previous_kernel();
+        b.admit_next_kernel();
         self.write(&b);
         b
     }
@@ -65,19 +66,23 @@ impl Merge {
         let offsets = [b.block_id(Axis::Y) * self.piece[0], b.block_id(Axis::X) * self.piece[1]];
         let piece = Tile { batch, corner: [0, 1].map(|axis| corner[axis] + offsets[axis]), shape: self.piece };
 
-        let finish = epilogue.begin(&piece);
-        let [rows, columns] = [0, 1].map(|axis| slice(offsets[axis], 1, self.piece[axis]));
-        let count = 1 + usize::from(product.operands.get(Role::Gate).is_some());
-        let zeros = vec![b.full(partials.element(), &self.piece, 0); count];
-        let sums = b.fold(steps(0, partials.extent(0), self.unroll), zeros, |first, sums: Vec<_>| {
-            let add = |(which, sum): (usize, Value<'b>)| {
-                let parts = [slice(first, 1, self.unroll), at(block), at(which), rows, columns];
-                let parts = partials.view(parts).padded(0).load();
-                let part = |part| parts.slice(&[part, 0, 0], &[1, self.piece[0], self.piece[1]]).reshape(&self.piece);
-                (0..self.unroll).map(part).fold(sum, |sum, part| sum + part)
-            };
-            sums.into_iter().enumerate().map(add).collect()
+        let is_inside = piece.corner[0].lt(out.extent(0)) & piece.corner[1].lt(out.extent(1));
+        b.when(is_inside, || {
+            let finish = epilogue.begin(&piece);
+            let [rows, columns] = [0, 1].map(|axis| slice(offsets[axis], 1, self.piece[axis]));
+            let count = 1 + usize::from(product.operands.get(Role::Gate).is_some());
+            let zeros = vec![b.full(partials.element(), &self.piece, 0); count];
+            let sums = b.fold(steps(0, partials.extent(0), self.unroll), zeros, |first, sums: Vec<_>| {
+                let add = |(which, sum): (usize, Value<'b>)| {
+                    let parts = [slice(first, 1, self.unroll), at(block), at(which), rows, columns];
+                    let parts = partials.view(parts).padded(0).load();
+                    let part =
+                        |part| parts.slice(&[part, 0, 0], &[1, self.piece[0], self.piece[1]]).reshape(&self.piece);
+                    (0..self.unroll).map(part).fold(sum, |sum, part| sum + part)
+                };
+                sums.into_iter().enumerate().map(add).collect()
+            });
+            piece.store(out, finish(sums));
         });
-        piece.store(out, finish(sums));
     }
 }

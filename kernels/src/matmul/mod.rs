@@ -22,6 +22,7 @@ mod cost;
 pub(crate) mod entries;
 mod epilogue;
 mod factor;
+mod few_rows;
 mod kernel;
 mod merge;
 mod operands;

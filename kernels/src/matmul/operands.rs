@@ -111,7 +111,7 @@ impl Stored {
 
     #[track_caller]
     pub fn declare(self, b: &Builder) -> Matrix<'_> {
-        let matrix = Matrix { array: self.ty.declare(b), batch: self.batch, axes: self.axes };
+        let matrix = Matrix { array: self.ty.declare(b), batch: self.batch, axes: self.axes, is_transposed: false };
         if self.column_major { matrix.transposed() } else { matrix }
     }
 }
@@ -127,12 +127,13 @@ pub struct Matrix<'b> {
     pub(super) array: Ref<'b>,
     batch: u8,
     pub(super) axes: [bool; 2],
+    is_transposed: bool,
 }
 
 impl<'b> Matrix<'b> {
     /// The matrix whose rows are those of `view`.
     pub fn row_major(view: Ref<'b>) -> Self {
-        Self { array: view, batch: 0, axes: [true; 2] }
+        Self { array: view, batch: 0, axes: [true; 2], is_transposed: false }
     }
 
     /// The transpose.
@@ -140,11 +141,15 @@ impl<'b> Matrix<'b> {
     pub fn transposed(self) -> Self {
         let rank = self.array.shape().len().max(2);
         let order: Vec<_> = (0..rank - 2).chain([rank - 1, rank - 2]).collect();
-        Self { array: self.array.transpose(&order), ..self }
+        Self { array: self.array.transpose(&order), is_transposed: !self.is_transposed, ..self }
     }
 
     pub(super) fn element(self) -> Element {
         self.array.element()
+    }
+
+    pub(super) fn batch_extents(self) -> Vec<Value<'b>> {
+        (0..self.batch_rank()).map(|axis| self.array.extent(axis)).collect()
     }
 
     pub(super) fn batch_rank(self) -> usize {
@@ -167,6 +172,25 @@ impl<'b> Matrix<'b> {
     #[track_caller]
     pub(super) fn load(self, batch: &[Value<'b>], place: [Indexer<'b>; 2]) -> Value<'b> {
         if self.array.shape().is_empty() { self.array.load() } else { self.view(batch, place).padded(0).load() }
+    }
+
+    #[track_caller]
+    pub(super) fn prefetch(self, batch: &[Value<'b>], [rows, columns]: [Indexer<'b>; 2]) {
+        if self.is_transposed {
+            self.transposed().view(batch, [columns, rows])
+        } else {
+            self.view(batch, [rows, columns])
+        }
+        .prefetch();
+    }
+
+    /// As [`Self::load`], for a factor. One that the tensor cores do not take is loaded ahead only in the order of its memory.
+    #[track_caller]
+    pub(super) fn load_factor(self, batch: &[Value<'b>], [rows, columns]: [Indexer<'b>; 2], by_fma: bool) -> Value<'b> {
+        match by_fma && self.is_transposed {
+            true => self.transposed().load(batch, [columns, rows]).transpose(&[1, 0]),
+            false => self.load(batch, [rows, columns]),
+        }
     }
 }
 

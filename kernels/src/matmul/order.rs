@@ -19,6 +19,16 @@ impl<'b> Tile<'b> {
         [0, 1].map(|axis| slice(self.corner[axis], 1, self.shape[axis]))
     }
 
+    /// Its place in a `matrix` that is broadcast to `out`. A tile that lies outside `out` has nothing of that, since it
+    /// may be the memory of `out`, which another block writes.
+    pub fn place_in(&self, matrix: Matrix<'b>, out: Matrix<'b>) -> [Indexer<'b>; 2] {
+        [0, 1].map(|axis| {
+            let other = 1 - axis;
+            let moved = || self.corner[other].lt(out.extent(other)).select(self.corner[axis], out.extent(axis));
+            slice(if matrix.axes[other] { self.corner[axis] } else { moved() }, 1, self.shape[axis])
+        })
+    }
+
     /// Rounds `values` to the type of `out`.
     #[track_caller]
     pub fn store(&self, out: Matrix<'b>, values: Value<'b>) {
@@ -54,8 +64,10 @@ pub(super) struct Order<'b> {
 impl<'b> Order<'b> {
     pub fn of(out: Matrix<'b>, config: &Config) -> Self {
         let [rows, columns] = config.oriented([out.extent(0), out.extent(1)]);
-        let batch = (0..out.batch_rank()).map(|axis| out.array.extent(axis)).collect();
-        Self { batch, ..Self::of_rows(rows.builder().constant(Element::Index, 0), [rows, columns], config) }
+        Self {
+            batch: out.batch_extents(),
+            ..Self::of_rows(rows.builder().constant(Element::Index, 0), [rows, columns], config)
+        }
     }
 
     /// For a part of one matrix.
@@ -72,22 +84,25 @@ impl<'b> Order<'b> {
     /// That of the block with this `rank` in its cluster.
     pub fn tile(&self, number: Value<'b>, rank: Value<'b>) -> Tile<'b> {
         let (b, config @ Config { tile_m, tile_n, side_by_side, band, .. }) = (number.builder(), self.config);
-        let (mut rest, mut batch) = (number, Vec::new());
-        let mut within = number;
-        if let Some((&outermost, inner)) = self.batch.split_first() {
-            (rest, within) = divided(rest, self.counts[0] * self.counts[1]);
-            for &extent in inner.iter().rev() {
-                let (quotient, position) = divided(rest, extent);
-                batch.insert(0, position);
-                rest = quotient;
-            }
-            batch.insert(0, rest.min(outermost - 1).max(0));
-        }
+        let (batch, within) = position(&self.batch, number, self.counts[0] * self.counts[1]);
         let ([row, column], [height, width]) = (b.banded_tile(within, self.counts, band as u16), config.cluster_tile());
         let (row, column) = (self.first_row + row.value() * height, column.value() * width);
         let corner = if side_by_side { [row, column + rank * tile_n] } else { [row + rank * tile_m, column] };
         Tile { batch, corner: config.oriented(corner), shape: config.tile() }
     }
+}
+
+/// The position in a batch of these `extents`, and the tile within its matrix, where each has `count` tiles.
+pub(super) fn position<'b>(extents: &[Value<'b>], number: Value<'b>, count: Value<'b>) -> (Vec<Value<'b>>, Value<'b>) {
+    let Some((&outermost, inner)) = extents.split_first() else { return (Vec::new(), number) };
+    let ((mut rest, within), mut batch) = (divided(number, count), Vec::new());
+    for &extent in inner.iter().rev() {
+        let (quotient, position) = divided(rest, extent);
+        batch.insert(0, position);
+        rest = quotient;
+    }
+    batch.insert(0, rest.min(outermost - 1).max(0));
+    (batch, within)
 }
 
 /// The quotient and remainder of two `index` values below 2^31. A division of 64 bits takes several times as long.

@@ -4,15 +4,14 @@ use mgpu::Scalar;
 use mgpu::builder::Builder;
 
 use super::Config;
-use super::activation::Activation;
 use super::cost::Problem;
 use super::epilogue::Formula;
 use super::factor::{Factor, Path};
-use super::merge;
-use super::operands::{Operands, Role, Stored};
+use super::operands::{Operands, Role};
 use super::split::Parts;
 use super::step::Kind;
 use super::strategy::Strategy;
+use super::{few_rows, merge};
 use crate::Error;
 use crate::arena::Arena;
 use crate::error::require;
@@ -29,13 +28,16 @@ pub(super) fn plan(
     numbers: &[Scalar],
 ) -> Result<(), Error> {
     let (problem, mut arena) = (problem(request, kind, &operands), Arena::of(request)?);
+    request.check_overlaps(&Vec::from_iter(operands.iter().map(|(_, view)| view)))?;
+    if few_rows::suits(request, &problem) {
+        return few_rows::plan(request, &problem, &operands);
+    }
     let Strategy { config, repacks, split, blocks } = Strategy::choose(request, &problem, &arena)?;
     let tiles = problem.cluster_tiles(&config);
     require!(tiles <= i32::MAX.into(), "`out` has {tiles} tiles; expected fewer than 2^31");
     if tiles == 0 {
         return Ok(());
     }
-    request.check_overlaps(&Vec::from_iter(operands.iter().map(|(_, view)| view)))?;
     for (role, side) in [(Role::A, 0), (Role::B, 1), (Role::Gate, 1)] {
         let Some(view) = operands.get(role).filter(|_| repacks[side]) else { continue };
         let factor = factor(kind, &view, side);
@@ -44,18 +46,12 @@ pub(super) fn plan(
         }
     }
 
-    let batch = operands[Role::Out].rank() - 2;
-    let arguments = |is_used: &dyn Fn(Role) -> bool| {
-        let stored = operands.filter_map(|role, view| is_used(role).then(|| Stored::of(role, view, batch)));
-        let (operands, activation) = (stored.map(|_, (stored, _)| stored), Activation::of(request));
-        let views: Vec<_> = stored.iter().map(|(_, (_, view))| view).collect();
-        (Formula { kind, operands, numbers: numbers.len(), activation }, views)
-    };
-    let (formula, mut views) = arguments(&|_| true);
+    let (formula, mut views) = Formula::of(request, kind, &operands, numbers, |_| true);
     let Some(split) = split else {
         return request.launch(Product { formula, config, parts: None }, [blocks, 1, 1], views, numbers);
     };
-    let (finish, finish_views) = arguments(&|role| !matches!(role, Role::A | Role::B | Role::WeightScales));
+    let is_late = |role| !matches!(role, Role::A | Role::B | Role::WeightScales);
+    let (finish, finish_views) = Formula::of(request, kind, &operands, numbers, is_late);
     let footprint = problem.footprint;
     let partials =
         arena.take(request, footprint.sum(), &split.extents(config.cluster, footprint.sums(), config.tile()));
@@ -66,14 +62,8 @@ pub(super) fn plan(
 }
 
 fn factor(kind: Kind, view: &View, side: usize) -> Factor {
-    let along_k = match view.element.bits() {
-        // The tensor cores transpose only 16-bit factors. Weights of four bits go through registers in any case.
-        8 if kind.group_size().is_none() => Some(true),
-        // A product by FMA keeps both factors in row-major order.
-        32 if kind == Kind::Plain => Some(side == 0),
-        _ => None,
-    };
-    Factor::of(view, side, along_k)
+    // The tensor cores transpose only 16-bit factors. Weights of four bits go through registers in any case.
+    Factor::of(view, side, view.element.bits() == 8 && kind.group_size().is_none())
 }
 
 fn problem(request: &Request<'_>, kind: Kind, operands: &Operands<View>) -> Problem {
@@ -91,7 +81,7 @@ fn problem(request: &Request<'_>, kind: Kind, operands: &Operands<View>) -> Prob
         batch: groups * batch.iter().product::<i64>(),
         extents: [tiles(m, groups), n, a.dim(a.rank() - 1).0],
         factors: [factor(kind, &a, 0), second],
-        stores_by_tma: Factor::of(&out, 0, None).path <= Path::Straddling,
+        stores_by_tma: Factor::of(&out, 0, false).path <= Path::Straddling,
         scales_steps: follows_k(Role::ScaleA, 1) || follows_k(Role::ScaleB, 2),
         multiprocessors: request.multiprocessors(),
     }

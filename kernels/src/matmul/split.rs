@@ -79,7 +79,8 @@ pub(super) struct Parts<'b> {
 /// A whole tile, or a part of one.
 pub(super) struct Work<'b> {
     pub tile: Value<'b>,
-    pub steps: Steps<'b>,
+    /// The first, and their end.
+    pub steps: [Value<'b>; 2],
     /// `None` if it never is.
     pub is_whole: Option<Value<'b>>,
     /// Its number among all parts.
@@ -93,22 +94,28 @@ impl<'b> Parts<'b> {
         Self { partials, scalars, has_whole_tiles }
     }
 
-    /// Goes through a cluster's work, in a product of `total` tiles and `depth` steps.
-    pub fn for_each(self, member: Member<'b>, total: Value<'b>, depth: Value<'b>, body: impl FnOnce(Work<'b>)) {
+    /// How much work a cluster has in a product of `total` tiles and `depth` steps, and a function that gives each.
+    pub fn works(
+        self,
+        member: Member<'b>,
+        total: Value<'b>,
+        depth: Value<'b>,
+    ) -> (Value<'b>, impl Fn(Value<'b>) -> Work<'b>) {
         let (b, Member { cluster, clusters, .. }) = (total.builder(), member);
         let [tiles, parts, length, leaders] = self.scalars.map(|scalar| scalar.max(0).cast(Element::Index));
         let (whole, followers) = ((total - tiles).max(0), (clusters - leaders).max(1));
         let rounds = if self.has_whole_tiles { divided(whole, clusters).0 } else { b.constant(Element::Index, 0) };
         let share = cluster.lt(leaders).select(1, divided(tiles * parts - cluster + followers - 1, followers).0);
-        b.for_each(steps(0, rounds + share, 1).independent(), |round| {
+        let work = move |round: Value<'b>| {
             let is_whole = self.has_whole_tiles.then(|| round.lt(rounds));
             let pick = |of_whole, of_part| is_whole.map_or(of_part, |it| it.select(of_whole, of_part));
             let part = cluster + (round - rounds).max(0) * followers;
             let (position, tile) = divided(part, tiles);
             let first = (position * length).min(depth);
-            let steps = steps(pick(b.constant(Element::Index, 0), first), pick(depth, (first + length).min(depth)), 1);
-            body(Work { tile: pick(cluster + round * clusters, whole + tile), steps, is_whole, part });
-        });
+            let steps = [pick(b.constant(Element::Index, 0), first), pick(depth, (first + length).min(depth))];
+            Work { tile: pick(cluster + round * clusters, whole + tile), steps, is_whole, part }
+        };
+        (rounds + share, work)
     }
 
     pub fn store(self, slot: Value<'b>, sums: &[Value<'b>]) {

@@ -76,7 +76,8 @@ impl Kind {
     ) -> Vec<Value<'b>> {
         let (b, [rows, columns]) = (step.builder(), tile.place());
         let along = |depth| slice(step * depth, 1, depth);
-        let left = operands[Role::A].load(&tile.batch, [rows, along(depth)]);
+        let by_fma = self == Self::Plain && operands[Role::A].element() == Element::F32;
+        let left = operands[Role::A].load_factor(&tile.batch, [rows, along(depth)], by_fma);
         if let Some(group_size) = self.group_size() {
             let bytes = operands[Role::B].transposed().load(&tile.batch, [columns, along(depth / 2)]);
             let scales = group_scales(operands[Role::WeightScales], tile, (step, depth), group_size);
@@ -89,7 +90,8 @@ impl Kind {
             return vec![left.contract("mk,nk->mn", weights, sums[0])];
         }
         let seconds = [Role::B, Role::Gate].into_iter().filter_map(|role| operands.get(role));
-        let rights: Vec<_> = seconds.map(|right| right.load(&tile.batch, [along(depth), columns])).collect();
+        let rights: Vec<_> =
+            seconds.map(|right| right.load_factor(&tile.batch, [along(depth), columns], by_fma)).collect();
         let scales = self.scales(operands, tile, Some((step, depth)));
         let multiply = |right, sum| match self {
             Self::Tf32 => b.with_tf32(|| left.matmul(right, sum)),

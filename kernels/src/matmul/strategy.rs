@@ -11,8 +11,9 @@ use crate::request::Request;
 use crate::tiling::tiles;
 use crate::{Domain, Error, OptionSpec};
 
-/// What an unusual tile must save, and a split. That is about the error of the estimates.
-const MARGIN: f64 = 1.03;
+/// What an unusual tile must save. A split of the last of many rounds must save twice that: power limits a long product,
+/// so idle multiprocessors are no loss to it.
+const MARGIN: f64 = 1.02;
 
 pub(super) static BLOCKS: OptionSpec = OptionSpec {
     name: "blocks",
@@ -76,7 +77,8 @@ impl Strategy {
                         (None, Some(blocks)) => tiles(blocks, config.cluster) * config.cluster,
                         (None, None) => problem.blocks(&config),
                     };
-                    let margin = MARGIN.powi(i32::from(!is_usual) + i32::from(split.is_some()));
+                    let margin =
+                        MARGIN.powi(i32::from(!is_usual) + 2 * i32::from(split.is_some_and(|it| it.rounds > 1)));
                     let time = copy_time + problem.time(&config, split.as_ref(), blocks) * margin;
                     least_bytes = least_bytes.min(bytes);
                     if bytes <= room && best.is_none_or(|(least, _)| time < least) {

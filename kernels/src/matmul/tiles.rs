@@ -10,11 +10,17 @@ use crate::Error;
 use crate::error::require;
 use crate::number::bytes;
 use crate::request::Request;
+use crate::tiling::{power_of_two, tiles};
 
 /// These serve most products, which then share few kernels.
 const USUAL_TILES: [(i64, i64); 5] = [(128, 256), (128, 192), (128, 128), (64, 128), (64, 64)];
 /// Of the second factor, in flight for each block of a narrow product.
 const STREAMED_BYTES: i64 = 80 << 10;
+
+/// Of the same, on their way into L2 when the previous kernel ends.
+const PREFETCHED_BYTES: i64 = 48 << 10;
+/// Of a matrix that stays in L2 while another streams through it.
+const KEPT_BYTES: i64 = 16 << 20;
 
 /// A configuration, and whether it is a usual one.
 pub(super) type Candidate = (Config, bool);
@@ -41,6 +47,17 @@ impl Problem {
         for (config, is_usual) in all {
             let config = config.overridden(request);
             let config = Config { stages: self.usual_stages(&config, request), ..config }.overridden(request);
+            let prefetches = is_narrow
+                && config.early_launch
+                && config.target.limits().tma
+                && self.factors[1].path <= Path::Straddling
+                && config.consumers == 1;
+            let config = Config {
+                prefetched: i64::from(prefetches) * PREFETCHED_BYTES
+                    / config.residents
+                    / config.step_bytes(self.footprint)[1].max(1),
+                ..config
+            };
             match self.check(&config) {
                 Ok(()) => fitting.push((config, is_usual)),
                 Err(error) => refusal = refusal.or(Some(error)),
@@ -51,11 +68,19 @@ impl Problem {
 
     /// Reading the second factor is all the work, so the transpose is computed, and each block streams a narrow strip.
     fn narrow(&self, large: Config, is_pinned: bool) -> Vec<Candidate> {
-        let tile_n = (self.extents[0] as u64).next_power_of_two().max(16) as i64;
+        // The lanes' own products pay for each row.
+        let tile_n = if self.footprint.factor == Element::F32 {
+            tiles(self.extents[0], 16) * 16
+        } else {
+            power_of_two(self.extents[0])
+        }
+        .max(16);
         let strip = Config { tile_m: 64, tile_n, consumers: 1, cluster: 1, transposed: true, ..large };
         let mut all = vec![(strip, true), (Config { tile_k: 64, ..strip }, false)];
         all.truncate(if self.footprint.gated { 2 } else { 1 });
         if !is_pinned && large.target.limits().wgmma {
+            // Two strips of half the rows may fill the GPU without a split.
+            all.extend((tile_n % 32 == 0).then_some((Config { tile_n: tile_n / 2, ..strip }, false)));
             // One warpgroup that unpacks weights, loads them through its registers or multiplies by FMA cannot keep up with memory.
             let pair = Config { tile_m: 128, consumers: 2, ..strip };
             if self.footprint.is_packed() {
@@ -80,13 +105,15 @@ impl Problem {
             for transposed in [false, true].into_iter().filter(|&it| if it { !self.scales_steps } else { !is_packed }) {
                 // Other widths are whole panels only in a factor that runs along K.
                 let takes_any_width = self.factors[usize::from(!transposed)].runs_along_k;
-                let widths = [16].into_iter().chain((32..=256).step_by(32));
-                let widths = widths.filter(|width| takes_any_width || width % 64 == 0 || *width < 64);
+                let widths = (16..=256).step_by(8).filter(|width| width % 32 == 0 || *width < 128);
+                let widths = widths.filter(|width| takes_any_width || width % 64 == 0 || 32 % width == 0);
                 let shapes = widths.flat_map(|width| [64, 128, 192, 256].map(|height| (height, width)));
                 for shape @ (height, width) in shapes {
                     // The stages of a small tile need longer steps to hold as much.
                     let is_small = height + width <= 160 && self.footprint.factor.bits() == 16 && !is_packed;
-                    let depths = [large.tile_k].into_iter().chain(is_small.then_some(2 * large.tile_k));
+                    let depths = [large.tile_k]
+                        .into_iter()
+                        .chain((is_small || is_packed && width <= 128).then_some(2 * large.tile_k));
                     all.extend(depths.map(|tile_k| (Config { tile_k, ..tile(shape, transposed) }, false)));
                 }
             }
@@ -103,10 +130,13 @@ impl Problem {
             self.factors.iter().all(|it| it.path <= Path::Straddling) && self.footprint.factor != Element::F32;
         let shares = is_in_place && large.cluster > 1;
         let arrangements = |(config, is_usual): Candidate| {
-            // The tallest tiles share their larger factor.
-            let clustered =
-                if config.tile_m == 256 { Config { side_by_side: true, band: 10, ..config } } else { config };
-            let alone = Config { cluster: 1, band: 16, ..config };
+            // Neighbouring blocks share the larger matrix, so that it comes from memory once, if L2 keeps the other. The
+            // tallest tiles share their larger factor in any case.
+            let [first, second] = config.oriented(self.factors.map(|factor| factor.bytes));
+            let goes_across = first > second && second <= KEPT_BYTES;
+            let band = if config.tile_m == 256 { 10 } else { config.band };
+            let clustered = Config { side_by_side: goes_across || config.tile_m == 256, band, ..config };
+            let alone = Config { cluster: 1, band: if goes_across { 2 } else { 16 }, ..config };
             shares.then_some((clustered, is_usual)).into_iter().chain([(alone, is_usual)])
         };
         all.into_iter().flat_map(arrangements).collect()
@@ -126,6 +156,7 @@ impl Problem {
             192 => is_plain && config.tile_n <= 192,
             256 => {
                 is_plain
+                    && self.factors.iter().all(|factor| factor.path <= Path::ShortRuns)
                     && config.tile_n
                         <= if !self.stores_by_tma {
                             128

@@ -10,6 +10,8 @@ use crate::harness::{DEVICE, TARGET, noise, ok, zeros};
 tests![
     every_width,
     ragged_lengths,
+    causal_tiles_are_paired_and_dealt,
+    a_deterministic_head_ignores_the_others,
     rows_without_keys_are_zeros,
     every_arrangement,
     any_strides,
@@ -83,9 +85,19 @@ fn assert_attends(out: &Array, lse: &Array, (results, logarithms): &(Vec<f64>, V
 
 #[track_caller]
 fn check_arrays(arrays @ [q, k, v, out]: [&Array; 4], options: Options<'_>) {
-    let lse = poisoned(F32, &q.extents()[..3]);
-    call("attention", &[&arrays[..], &[&lse]].concat(), options);
-    assert_attends(out, &lse, &expected([q, k, v], options));
+    let expected = expected([q, k, v], options);
+    for options in both_kernels(options) {
+        let lse = poisoned(F32, &q.extents()[..3]);
+        call("attention", &[&arrays[..], &[&lse]].concat(), &options);
+        assert_attends(out, &lse, &expected);
+    }
+}
+
+/// Short sequences go to a block program, unless an option of the pipelined kernel is given.
+fn both_kernels<'o>(options: Options<'o>) -> Vec<Vec<(&'o str, Setting<'o>)>> {
+    let is_pinned = options.iter().any(|option| ["tile_keys", "consumers", "stages"].contains(&option.0));
+    let pinned = (!is_pinned).then(|| [options, &[("stages", 2.into())]].concat());
+    [options.to_vec()].into_iter().chain(pinned).collect()
 }
 
 /// The [`reference`] of every head.
@@ -125,6 +137,24 @@ fn ragged_lengths() {
     check(BF16, [1, 2, 390, 64], [1, 390], &[CAUSAL]);
     check(BF16, [2, 4, 1, 64], [2, 129], &[CAUSAL]);
     check(BF16, [1, 5, 129, 64], [5, 1], &[CAUSAL]);
+}
+
+/// On four multiprocessors these have rounds of pairs with a gap, and then dealt rounds. With three consumers, the first
+/// tile of a head starts before its first row.
+fn causal_tiles_are_paired_and_dealt() {
+    for (heads, tokens, consumers) in [(7, 290, 1), (9, 250, 3), (3, 450, 3)] {
+        check(BF16, [1, heads, tokens, 32], [1, tokens], &[CAUSAL, ("consumers", consumers.into())]);
+    }
+}
+
+fn a_deterministic_head_ignores_the_others() {
+    let first_head = |heads| {
+        let [q, k, v] = [(heads, 1), (1, 2), (1, 3)].map(|(heads, seed)| random(F16, &[1, heads, 190, 32], seed));
+        let out = poisoned(F16, q.extents());
+        call("attention", &[&q, &k, &v, &out], &[("deterministic", 1.into())]);
+        numbers(&out)[..190 * 32].to_vec()
+    };
+    assert_eq!(first_head(1), first_head(4));
 }
 
 fn rows_without_keys_are_zeros() {
@@ -307,10 +337,8 @@ fn check_packed(index: Element, starts: [&[i64]; 2], spoilt: usize, options: Opt
             _ => f64::NAN,
         })
     });
-    let (out, lse) = (poisoned(BF16, q.extents()), poisoned(F32, &[2, tokens[0]]));
     let [q_starts, k_starts] =
         starts.map(|starts| filled(index, &[starts.len() as i64], |i| starts[i as usize] as f64));
-    call("packed_attention", &[&q, &k, &v, &q_starts, &k_starts, &out, &lse], options);
 
     let [queries, keys, values] = [&q, &k, &v].map(|array| numbers(&permuted(array, &[1, 0, 2])));
     let mut expected = (vec![320.0; queries.len()], vec![320.0; queries.len() / WIDTH]);
@@ -325,7 +353,11 @@ fn check_packed(index: Element, starts: [&[i64]; 2], spoilt: usize, options: Opt
         expected.0[elements(rows.clone())].copy_from_slice(&results);
         expected.1[rows].copy_from_slice(&logarithms);
     }
-    assert_attends(&permuted(&out, &[1, 0, 2]), &lse, &expected);
+    for options in both_kernels(options) {
+        let (out, lse) = (poisoned(BF16, q.extents()), poisoned(F32, &[2, tokens[0]]));
+        call("packed_attention", &[&q, &k, &v, &q_starts, &k_starts, &out, &lse], &options);
+        assert_attends(&permuted(&out, &[1, 0, 2]), &lse, &expected);
+    }
 }
 
 fn packed_sequences() {
@@ -409,7 +441,7 @@ fn attention_that_does_not_fit_is_refused() {
     refused("attention", &[wide, wide, wide, wide_out], &[], "264 wide; expected 1 to 256");
     refused("attention", &[x, x, x, out], &[("scale", 4e38.into())], "`scale` is 4e38; expected one that f32 holds");
     refused("attention", &[x, x, x, out], &[("tile_keys", 24.into())], "expected a multiple of 16");
-    refused("attention", &[x, x, x, out], &[("tile_keys", 256.into())], "use fewer keys");
+    refused("attention", &[x, x, x, out], &[("tile_keys", 256.into())], "lower `tile_keys`");
     let ([x, out], none) = (&[(); 2].map(|()| zeros(F16, &[8, 1, 32])), &zeros(I32, &[0]));
     refused("packed_attention", &[x, x, x, none, none, out], &[], "`q_starts` is empty");
 }

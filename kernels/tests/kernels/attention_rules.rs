@@ -15,6 +15,7 @@ tests![
     windows,
     soft_caps,
     masks_in_arrays,
+    masks_on_wide_heads,
     biases_in_arrays,
     rows_that_a_bias_hides_wholly,
     huge_scores_fault_where_they_have_a_gradient,
@@ -199,6 +200,9 @@ fn gradients_of_every_width() {
     for [width, value_width] in [[128, 128], [72, 40], [192, 128], [256, 256]] {
         Case { element: BF16, sizes: [1, 1, 1, 66, 40, width, value_width], ..PLAIN }.check(&[&[]]);
     }
+    // Enough blocks that each takes 128 keys, and few enough that a group is cut into parts.
+    Case { element: BF16, sizes: [9, 1, 1, 40, 20, 256, 256], ..PLAIN }.check(&[&[]]);
+    Case { sizes: [1, 6, 1, 200, 20, 72, 72], ..PLAIN }.check(&[&[]]);
 }
 
 fn windows() {
@@ -226,6 +230,13 @@ fn masks_in_arrays() {
     let bias = &|[batch, _, query, key]: [i64; 4]| shown(key >= batch * 9 && key <= query);
     let arrays = &[("mask", &padding)];
     Case { sizes: [2, 1, 1, 40, 40, 16, 16], arrays, options: &[CAUSAL], bias, ..PLAIN }.check(&[&[]]);
+}
+
+/// Their passes have tiles of several sizes, and each needs a list of its own tiles.
+fn masks_on_wide_heads() {
+    let (options, bias) =
+        (&[("mask_formula", "key <= query".into())], &|[_, _, query, key]: [i64; 4]| shown(key <= query));
+    Case { sizes: [1, 1, 1, 140, 140, 256, 256], options, bias, ..PLAIN }.check(BOTH_WAYS);
 }
 
 fn biases_in_arrays() {
@@ -410,7 +421,7 @@ fn rules_that_do_not_fit_are_refused() {
     refused(&[("bias_table", table)], &[], "`bias_table` needs a `bias_formula`");
     refused(&[], &[("soft_cap", 0.into())], "`soft_cap` is 0e0; expected a positive f32");
     refused(&[], &[("dropout", 1.5.into())], "expected a probability");
-    refused(&[], &[("window", 2.into()), ("stages", 2.into())], "`stages` tunes only plain and causal attention");
+    refused(&[], &[("window", 2.into()), ("stages", 2.into())], "`stages` tunes only plain attention");
     let long = "(".repeat(300);
     for (formula, expected) in [
         ("key <= qeury", "has \"qeury\" where a number of 32 bits, `table`, a variable (batch, "),

@@ -49,6 +49,8 @@ tests![
     rows_that_share_a_factor_are_one_matrix,
     a_gate_multiplies,
     a_residual_is_added_last,
+    a_single_row_or_column_is_added_in_place,
+    f32_in_every_order,
     f32_keeps_its_bits_unless_tf32,
     i8_sums_are_exact,
     fp8_scales_by_row_and_column,
@@ -381,8 +383,8 @@ fn instruction_widths([m, n, k]: [i64; 3], options: Options<'_>) -> BTreeSet<i64
 }
 
 fn factors_that_straddle_sectors_get_the_frugal_tile() {
-    assert_eq!(instruction_widths([1280, 1024, 64], &[]), [256].into());
-    assert_eq!(instruction_widths([1280, 1016, 72], &[]), [160].into());
+    assert_eq!(instruction_widths([2048, 1024, 2048], &[]), [256].into());
+    assert_eq!(instruction_widths([2048, 1016, 2056], &[]), [192].into());
     // An odd pitch goes by ordinary loads, whose producer needs the registers.
     assert_eq!(instruction_widths([1280, 1016, 71], &[]), [256].into());
 }

@@ -25,7 +25,7 @@ pub(super) struct Gradients {
     /// `q`, `k`, `v`, `dout`, and the two arrays of [`Prepare`](super::rows::Prepare).
     pub inputs: [ArrayType; 6],
     /// Those of `dq`, `dk`, `dv` and `dbias` that it computes. Beside `dk`, `dq` is the sums in `f32`, still unscaled.
-    /// `dk` and `dv` may have a head for each of `q`.
+    /// `dk` and `dv` may have a head for each part of a group.
     pub outputs: [Option<ArrayType>; 4],
     pub excess: Option<ArrayType>,
     pub lists: Option<ArrayType>,
@@ -34,21 +34,35 @@ pub(super) struct Gradients {
     pub side: usize,
     pub size: [i64; 2],
     pub widths: [i64; 2],
+    /// See [`is_uneven`](super::shares::is_uneven).
+    pub is_uneven: bool,
 }
 
 impl Recipe for Gradients {
     fn build(&self) -> Builder {
-        let b = Builder::new("attention_backward", Semantics::Block);
-        // Rotation would take away the product that covers the results of `dq` on their way out.
         let adds_dq = self.side == KEYS && self.outputs[0].is_some();
-        let b = if adds_dq { b.with_plan(Plan::default().with(Choice::Rotate, 0).expect("a valid pin")) } else { b };
+        let is_full =
+            adds_dq && self.outputs[2].is_some() && self.size[QUERIES] * self.widths.iter().sum::<i64>() > 192 * 64;
+        let pins = [
+            // Rotation would take away the product that covers the results of `dq` on their way out.
+            (Choice::Rotate, 0, adds_dq),
+            (Choice::Persistent, 0, self.is_uneven),
+            // Two sums and two tiles of scores need all the registers that there are.
+            (Choice::ProducerRegisters, 24, is_full),
+        ];
+        let plan = pins
+            .into_iter()
+            .filter(|pin| pin.2)
+            .try_fold(Plan::default(), |plan, (choice, value, _)| plan.with(choice, value));
+        let b = Builder::new("attention_backward", Semantics::Block).with_plan(plan.expect("valid pins"));
         let inputs = self.inputs.map(|ty| ty.declare(&b));
         let outputs = self.outputs.map(|ty| ty.map(|ty| ty.declare(&b)));
         let [excess, lists] = [self.excess, self.lists].map(|ty| ty.map(|ty| ty.declare(&b)));
         let scores = Scores::declare(&self.rules, inputs[0], inputs[1]);
         let (sequence, first) = scores.sequences.of_block(self.side, self.size[self.side]);
         let walk = Walk { scores: &scores, lists, sequence, side: self.side, first, size: self.size };
-        let pass = Pass { walk, inputs, outputs, excess, widths: self.widths };
+        let loads_ahead = is_full && self.size[QUERIES] == 64 && self.rules.is_light();
+        let pass = Pass { walk, inputs, outputs, excess, widths: self.widths, loads_ahead };
         match (self.side, outputs[0]) {
             (KEYS, _) => pass.by_keys(),
             (_, Some(dq)) => pass.by_queries(dq),
@@ -64,6 +78,8 @@ struct Pass<'b, 's> {
     outputs: [Option<Ref<'b>>; 4],
     excess: Option<Ref<'b>>,
     widths: [i64; 2],
+    /// Each step loads the offsets of the next, so that its products need not wait for them.
+    loads_ahead: bool,
 }
 
 impl<'b> Pass<'b, '_> {
@@ -87,24 +103,34 @@ impl<'b> Pass<'b, '_> {
     }
 
     /// The weights that dropout keeps, and a function that gives the gradient of the products, but for the scale.
+    /// `ahead` has the offsets, if they are loaded already.
     fn weigh<'p>(
         &'p self,
         (patch, hide): (&'p Patch<'b>, Hide<'b, '_>),
         [own, other]: [[Value<'b>; 2]; 2],
+        ahead: Option<Value<'b>>,
     ) -> (Value<'b>, impl FnOnce() -> Value<'b> + 'p) {
         let (b, scores, element) = (patch.head.builder(), self.walk.scores, own[0].element());
         let first = patch.first[QUERIES];
-        let [products, spread] =
-            [0, 1].map(|it| own[it].contract("mk,nk->mn", other[it], b.full(F32, &patch.shape(), 0)));
-        // These are loaded as late as they can be, since they take many registers.
         let line = move |array| self.line(array, patch.head, first).reshape(&patch.line(QUERIES));
+        // Loads from shared memory are slow under a product, so they come first where there are registers for them. The
+        // deltas then start the sum of their product.
+        let has_room = patch.shape()[1] <= 64 || patch.rows == QUERIES;
+        let (early, zeros) = (ahead.or_else(|| has_room.then(|| line(self.inputs[4]))), b.full(F32, &patch.shape(), 0));
+        let start = (has_room && scores.gain().is_none()).then(|| line(self.inputs[5]).broadcast(&patch.shape()));
+        let multiply = |it: usize, start| own[it].contract("mk,nk->mn", other[it], start);
+        // Where registers are short, ptxas spills less in the other order.
+        let products = has_room.then(|| multiply(0, zeros));
+        let spread = multiply(1, start.unwrap_or(zeros));
+        let products = products.unwrap_or_else(|| multiply(0, zeros));
         let (logits, slope) = scores.logits(products, patch);
-        let (weights, kept) =
-            (hide(scores.weights(logits, line(self.inputs[4]), self.excess.map(&line)), 0.0), scores.kept(patch));
+        let offset = early.unwrap_or_else(|| line(self.inputs[4]));
+        let (weights, kept) = (hide(scores.weights(logits, offset, self.excess.map(&line)), 0.0), scores.kept(patch));
         let gradient = move || {
             let spread = match kept.zip(scores.gain()) {
-                Some((kept, gain)) => kept.select(spread, 0).mul_add(gain, -line(self.inputs[5])),
-                None => spread - line(self.inputs[5]),
+                Some((kept, gain)) => kept.select(spread, 0).mul_add(gain, line(self.inputs[5])),
+                None if start.is_some() => spread,
+                None => spread + line(self.inputs[5]),
             };
             if let Some(dbias) = self.outputs[3] {
                 patch.of(dbias).clipped().store(patch.turned(weights * spread).cast(dbias.element()));
@@ -119,22 +145,43 @@ impl<'b> Pass<'b, '_> {
         let (heads, [q, k, ..]) = (dk.or(dv).expect("one of the two").extent(1), self.inputs);
         let (shared, group) = (b.block_id(Axis::Y), q.extent(1).unsigned() / heads);
         let own = self.factors(KEYS, shared_head(shared * group, q, k), *first);
-        let zeros = self.widths.map(|width| self.zeros(KEYS, width));
+        // A sum that is not wanted would still count against the registers.
+        let zeros = [(dk, 0), (dv, 1)]
+            .map(|(array, it)| array.map_or(b.constant(F32, 0), |_| self.zeros(KEYS, self.widths[it])));
         let sums = b.fold(steps(shared * group, (shared + 1) * group, 1), zeros, |head, sums| {
-            self.walk.fold(head, sums, |patch, hide, [of_keys, of_values]| {
-                let other @ [queries, dout] = self.factors(QUERIES, head, patch.first[QUERIES]);
-                let (weights, gradient) = self.weigh((patch, hide), [own, other]);
-                let of_values = dv.map_or(of_values, |_| weights.matmul(dout, of_values));
-                let Some(gradient) = dk.map(|_| gradient()) else { return [of_keys, of_values] };
-                // This product comes first, so that its results leave while the next one runs.
-                let share = dq.map(|_| gradient.contract("km,kn->mn", own[0], self.zeros(QUERIES, self.widths[0])));
-                let of_keys = gradient.matmul(queries, of_keys);
-                if let Some((dq, share)) = dq.zip(share) {
-                    let sums = patch.sequence.of_padded(dq, head, patch.first[QUERIES], patch.size[QUERIES]);
-                    sums.clipped().atomic(Atomic::Add, share);
-                }
-                [of_keys, of_values]
-            })
+            let [start, _] = self.walk.steps(head);
+            let line = |step| {
+                self.line(self.inputs[4], head, self.walk.token(head, step)).reshape(&[1, self.walk.size[QUERIES]])
+            };
+            let ahead = |step| Vec::from_iter(self.loads_ahead.then(|| line(step)));
+            let (sums, ..) = self.walk.fold(
+                head,
+                (sums, start, ahead(start)),
+                |patch, hide, ([of_keys, of_values], step, offsets)| {
+                    let other @ [queries, dout] = self.factors(QUERIES, head, patch.first[QUERIES]);
+                    let (weights, gradient) = self.weigh((patch, hide), [own, other], offsets.first().copied());
+                    let add_values = || dv.map_or(of_values, |_| weights.matmul(dout, of_values));
+                    // While both are in `f32`, a larger tile's weights and gradient leave no room for the weights' product.
+                    let early = (patch.size[QUERIES] <= 64).then(add_values);
+                    let gradient = dk.map(|_| gradient());
+                    // Here they share the fence of the gradient's exchange.
+                    let offsets = ahead(step + 1);
+                    let of_values = early.unwrap_or_else(add_values);
+                    let of_keys = gradient.map_or(of_keys, |gradient| {
+                        // This product comes first, so that its results leave while the next one runs.
+                        let share =
+                            dq.map(|_| gradient.contract("km,kn->mn", own[0], self.zeros(QUERIES, self.widths[0])));
+                        let of_keys = gradient.matmul(queries, of_keys);
+                        if let Some((dq, share)) = dq.zip(share) {
+                            let sums = patch.sequence.of_padded(dq, head, patch.first[QUERIES], patch.size[QUERIES]);
+                            sums.clipped().atomic(Atomic::Add, share);
+                        }
+                        of_keys
+                    });
+                    ([of_keys, of_values], step + 1, offsets)
+                },
+            );
+            sums
         });
         for (it, (array, factor)) in [(dk, Some(scores.scale)), (dv, scores.gain())].into_iter().enumerate() {
             let Some(array) = array else { continue };
@@ -169,7 +216,7 @@ impl<'b> Pass<'b, '_> {
         let own = self.factors(QUERIES, head, *first);
         let sum = self.walk.fold(head, self.zeros(QUERIES, self.widths[0]), |patch, hide, sum| {
             let other = self.factors(KEYS, shared_head(head, self.inputs[0], self.inputs[1]), patch.first[KEYS]);
-            self.weigh((patch, hide), [own, other]).1().matmul(other[0], sum)
+            self.weigh((patch, hide), [own, other], None).1().matmul(other[0], sum)
         });
         self.tile(dq, QUERIES, head, *first, self.widths[0]).clipped().store((sum * scores.scale).cast(dq.element()));
     }

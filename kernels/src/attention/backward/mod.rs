@@ -2,37 +2,32 @@
 
 mod kernel;
 mod rows;
+mod shares;
 
 use mgpu::Element::{BF16, F16, F32};
 
 use self::kernel::Gradients;
 use self::rows::{Prepare, Round, SumGroups};
+use self::shares::Tiling;
 use super::rules::*;
 use super::sequence::{KEYS, PADDING, QUERIES};
-use super::{Arrays, BIAS, BIAS_TABLE, MASK, MASK_TABLE, SEED, of_heads, survey};
+use super::{Arrays, BIAS, BIAS_TABLE, MASK, MASK_TABLE, SEED, gaps, of_heads, survey};
 use crate::arena::Arena;
 use crate::entry::{WORKSPACE, input, output};
 use crate::error::require;
-use crate::outputs::{Extents, Inputs};
+use crate::outputs::{Extents, like};
 use crate::parts::mask::WINDOW;
 use crate::parts::softmax::{SCALE, SOFT_CAP, scale_of};
 use crate::request::Request;
 use crate::tiling::tiles;
 use crate::view::View;
-use crate::{ArraySpec, Domain, Entry, Error, OptionSpec, clear};
-
-/// Up to so many, the last wave and the longest block decide the time.
-const FEW_WAVES: i64 = 3;
+use crate::{ArraySpec, Domain, Entry, Error, OptionSpec};
 
 static RETURN_DBIAS: OptionSpec = OptionSpec {
     name: "return_dbias",
     summary: "1 allocates and returns dbias, where that is left out",
     domain: Domain::Integers(0, 1),
 };
-
-fn like<const ARRAY: usize>(inputs: &Inputs<'_>) -> Result<(mgpu::Element, Extents), Error> {
-    Ok((inputs.element(ARRAY)?, inputs.shape(ARRAY)))
-}
 
 const DQ: ArraySpec = output("dq", like::<0>);
 const DK: ArraySpec = output("dk", like::<1>);
@@ -105,13 +100,13 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let [dout, dq, dk, dv] = [like("dout", out)?, like("dq", q)?, like("dk", k)?, like("dv", v)?];
     let (dbias, pairs @ [batches, heads, ..]) = (request.named("dbias"), arrays.pairs());
     dbias.map_or(Ok(()), |it| it.require_element(&[F16, BF16, F32]).and(it.require_shape(&pairs)))?;
-    let (scoring, widths) = (Scoring::of(request, &arrays)?, arrays.widths());
-
-    // The sums of wide heads do not fit in registers together.
-    let (is_hopper, is_wide) = (request.target().limits().wgmma, widths[0] + widths[1] > 256);
-    let adds_dq = !is_wide && !request.is_deterministic();
+    let scoring = Scoring::of(request, &arrays)?;
+    let (rules, widths) = (&scoring.rules, arrays.widths());
+    let tiling @ Tiling { own, is_wide, adds_dq, .. } =
+        Tiling::choose(request, &arrays, rules.is_light() && dbias.is_none());
     let (mut arena, by_rows) = (Arena::of(request)?, arrays.grid(QUERIES, PADDING));
-    let (shape, has_excess) = ([batches, heads, by_rows[0] * PADDING, widths[0]], scoring.rules.bias.is_given());
+    let rows = if arrays.starts.is_some() { by_rows[0] * PADDING } else { tiles(pairs[2], 16) * 16 };
+    let (shape, has_excess) = ([batches, heads, rows, widths[0]], scoring.rules.bias.is_given());
     let lines = Arena::size(F32, &shape[..3]).saturating_mul(2 + i64::from(has_excess));
     let bytes = lines.saturating_add(if adds_dq { Arena::size(F32, &shape) } else { 0 });
     require!(arena.exists() && bytes <= arena.room(), "`workspace` must have {} elements or more", bytes / 4 + 4);
@@ -120,7 +115,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let sums = adds_dq.then(|| arena.take(request, F32, &shape));
     let starts = arrays.starts.map(|[starts, _]| starts);
 
-    arrays.check_starts(request)?;
+    gaps::plan(request, &arrays, &[(dq, QUERIES), (dk, KEYS), (dv, KEYS)])?;
     let views = [out, dout, arrays.lse.expect("the entry needs it"), offsets, deltas];
     let prepare = Prepare {
         arrays: std::array::from_fn(|it| if it < 2 { of_heads(views[it]) } else { views[it].ty() }),
@@ -131,16 +126,16 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     };
     request.launch(prepare, by_rows, Vec::from_iter(views.into_iter().chain(sums).chain(dbias).chain(starts)), &[])?;
 
-    let rules = &scoring.rules;
-    let [own, other] = [if is_hopper { 128 } else { 64 }, if widths[0] + widths[1] > 384 { 32 } else { 64 }];
-    // With few blocks, each head of a group gets its own.
-    let is_few = arrays.grid(KEYS, own).iter().product::<i64>() < FEW_WAVES * i64::from(request.multiprocessors());
-    let shapes = widths.map(|width| [batches, heads, pairs[3], width]);
-    let has_room = shapes.iter().all(|shape| Arena::size(F32, shape) <= arena.room() / 2);
-    let ungroups = is_few && heads > k.dim(1).0 && has_room && !request.is_deterministic();
+    let shapes_of = |parts: i64| widths.map(|width| [batches, k.dim(1).0 * parts, pairs[3], width]);
+    let bytes_of = |parts| shapes_of(parts).map(|shape| Arena::size(F32, &shape));
+    let parts = shares::parts_of_groups(request, (&arrays, rules.causal), own, |parts| {
+        Some(bytes_of(parts)).filter(|sizes| sizes.iter().all(|&size| size <= arena.room() / 2)).map(|[dk, dv]| dk + dv)
+    });
+    let (ungroups, shapes) = (parts > 1, shapes_of(parts));
     let whole = [dk, dv];
     let [dk, dv] = if ungroups { shapes.map(|shape| arena.take(request, F32, &shape)) } else { whole };
     let passes = match (adds_dq, is_wide) {
+        (true, true) => vec![(KEYS, [sums, Some(dk), None, dbias]), (KEYS, [None, None, Some(dv), None])],
         (true, _) => vec![(KEYS, [sums, Some(dk), Some(dv), dbias])],
         (_, false) => vec![(KEYS, [None, Some(dk), Some(dv), None]), (QUERIES, [Some(dq), None, None, dbias])],
         (_, true) => vec![
@@ -149,13 +144,14 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
             (QUERIES, [Some(dq), None, None, dbias]),
         ],
     };
-    let mut surveys = [None; 2];
+    let mut surveys = [([0; 2], None); 2];
     for (side, outputs) in excess.map(|_| (QUERIES, [None; 4])).into_iter().chain(passes) {
-        let size = if side == QUERIES { [own, other] } else { [other, own] };
-        if surveys[side].is_none() && outputs.iter().any(Option::is_some) {
-            surveys[side] = survey::plan(request, (&arrays, &scoring), &mut arena, side, size)?;
+        let size = tiling.size(request, side, side == KEYS && outputs[1].is_none());
+        if surveys[side].0 != size && outputs.iter().any(Option::is_some) {
+            surveys[side] = (size, survey::plan(request, (&arrays, &scoring), &mut arena, side, size)?);
         }
-        let (inputs, lists) = ([q, k, v, dout, offsets, deltas], surveys[side]);
+        let grid = [arrays.grid(side, own)[0], [dq, dk][side].dim(1).0, batches];
+        let (inputs, lists) = ([q, k, v, dout, offsets, deltas], surveys[side].1);
         let recipe = Gradients {
             inputs: std::array::from_fn(|it| if it < 4 { of_heads(inputs[it]) } else { inputs[it].ty() }),
             outputs: std::array::from_fn(|it| outputs[it].map(|view| if it < 3 { of_heads(view) } else { view.ty() })),
@@ -165,6 +161,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
             side,
             size,
             widths,
+            is_uneven: shares::is_uneven(request, rules, grid),
         };
         let views = inputs
             .into_iter()
@@ -172,22 +169,23 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
             .chain(excess)
             .chain(lists)
             .chain(scoring.views.clone());
-        let ([tiles, ..], heads) = (arrays.grid(side, own), [dq, dk][side].dim(1).0);
-        request.launch(recipe, [tiles, heads, batches], Vec::from_iter(views), &scoring.scalars)?;
+        request.launch(recipe, grid, Vec::from_iter(views), &scoring.scalars)?;
     }
 
-    for ((parts, whole), width) in [dk, dv].into_iter().zip(whole).zip(widths).filter(|_| ungroups) {
-        let grid = [tiles(pairs[3], SumGroups::TOKENS), k.dim(1).0, batches];
-        request.launch(SumGroups { arrays: [parts, whole].map(of_heads), width }, grid, [parts, whole], &[])?;
+    if ungroups {
+        let (grid, views) =
+            ([tiles(pairs[3], SumGroups::TOKENS), k.dim(1).0, batches], [[dk, whole[0]], [dv, whole[1]]]);
+        request.launch(
+            SumGroups { arrays: views.map(|pair| pair.map(of_heads)), widths },
+            grid,
+            views.concat(),
+            &[],
+        )?;
     }
     if let Some(sums) = sums {
         let scale = scale_of(request, q.dim(3).0)? as f32;
         let round = Round { arrays: [sums, dq].map(of_heads), starts: starts.as_ref().map(View::ty), width: widths[0] };
         request.launch(round, by_rows, Vec::from_iter([sums, dq].into_iter().chain(starts)), &[scale.into()])?;
-    }
-    for (gradient, side) in [(dq, QUERIES), (whole[0], KEYS), (whole[1], KEYS)] {
-        let Some(starts) = arrays.starts else { break };
-        clear::fill(request, gradient.with_dims([2, 1, 3].map(|dim| gradient.dim(dim))), starts[side], true, false)?;
     }
     Ok(())
 }

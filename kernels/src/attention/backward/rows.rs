@@ -5,6 +5,7 @@ use std::f64::consts::LOG2_E;
 use mgpu::Element::F32;
 use mgpu::builder::*;
 
+use crate::attention::arrays::group;
 use crate::attention::sequence::{PADDING, QUERIES, Sequence, Sequences, rows};
 use crate::recipe::Recipe;
 use crate::tiling::{block_kernel, block_share};
@@ -22,7 +23,7 @@ fn with_queries<'b>(like: Ref<'b>, starts: Option<ArrayType>, body: impl FnOnce(
     b.when(first.lt(sequence.lengths[QUERIES]), || body(sequence, b.block_id(Axis::Y), first));
 }
 
-/// Gives each query the offset of its weights and its delta, `sum(out * dout)`, and clears what will be added to.
+/// Gives each query the offset of its weights and its delta, `-sum(out * dout)`, and clears what will be added to.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Prepare {
     /// `out`, `dout`, `lse`, the offsets and the deltas.
@@ -45,7 +46,7 @@ impl Recipe for Prepare {
                 (|it| sequence.of(it, QUERIES, head), |it| sequence.of_padded(it, head, first, PADDING));
             let [out, dout] = [out, dout].map(|it| rows(own(it), first, [PADDING, self.widths[1]]).padded(0).load());
             let lse = own(lse).view([slice(first, 1, PADDING)]).padded(0).load();
-            padded(deltas).clipped().store((out.cast(F32) * dout.cast(F32)).sum(1));
+            padded(deltas).clipped().store(-(out.cast(F32) * dout.cast(F32)).sum(1));
             let (mut offset, mut is_idle) = (lse, lse.eq(f64::NEG_INFINITY));
             if self.is_binary {
                 let (is_huge, has_gradient) = (lse.abs().gt(HUGE) & !is_idle, dout.abs().reduce_max(1).ne(0));
@@ -87,27 +88,38 @@ impl Recipe for Round {
     }
 }
 
-/// Adds up the gradients that the heads of a group have given to their keys or values. Its grid is that of the result.
+/// Adds up the gradients that the parts of a group have given to their keys and values. Its grid is that of the results.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct SumGroups {
-    pub arrays: [ArrayType; 2],
-    pub width: i64,
+    /// The parts and the sums of `dk`, and those of `dv`.
+    pub arrays: [[ArrayType; 2]; 2],
+    pub widths: [i64; 2],
 }
 
 impl SumGroups {
-    pub const TOKENS: i64 = 16;
+    pub const TOKENS: i64 = 8;
+    /// The parts that a block loads at once.
+    const DEPTH: i64 = 4;
 }
 
 impl Recipe for SumGroups {
     fn build(&self) -> Builder {
-        let (b, shape) = (block_kernel("sum_groups", 1), [Self::TOKENS, self.width]);
-        let [parts, sums] = self.arrays.map(|ty| ty.declare(&b));
-        let (shared, group) = (b.block_id(Axis::Y), parts.extent(1).unsigned() / sums.extent(1));
-        let place =
-            |head| [at(b.block_id(Axis::Z)), at(head), block_share(&b, Axis::X, shape[0]), slice(0, 1, shape[1])];
-        let heads = steps(shared * group, (shared + 1) * group, 1);
-        let sum = b.fold(heads, b.full(F32, &shape, 0), |head, sum| sum + parts.view(place(head)).padded(0).load());
-        sums.view(place(shared)).clipped().store(sum.cast(sums.element()));
+        let b = block_kernel("sum_groups", 1);
+        let arrays @ [[parts, sums], _] = self.arrays.map(|pair| pair.map(|ty| ty.declare(&b)));
+        let (batch, shared) = (at(b.block_id(Axis::Z)), b.block_id(Axis::Y));
+        let (count, tokens) = (group(parts, sums).cast(Element::Index), block_share(&b, Axis::X, Self::TOKENS));
+        let zeros = self.widths.map(|width| b.full(F32, &[Self::TOKENS, width], 0));
+        let totals = b.fold(steps(0, count, Self::DEPTH), zeros, |first, totals| {
+            [0, 1].map(|it| {
+                let own = arrays[it][0].view([batch, slice(shared * count, 1, count)]);
+                let part =
+                    |next: i64| own.view([at(first + next), tokens, slice(0, 1, self.widths[it])]).padded(0).load();
+                (0..Self::DEPTH).map(part).fold(totals[it], |total, part| total + part)
+            })
+        });
+        for (([_, sums], total), width) in arrays.into_iter().zip(totals).zip(self.widths) {
+            sums.view([batch, at(shared), tokens, slice(0, 1, width)]).clipped().store(total.cast(sums.element()));
+        }
         b
     }
 }

@@ -10,6 +10,8 @@ use crate::{Domain, Error, OptionSpec};
 
 /// The rows of queries that a consumer takes.
 pub(super) const ROWS: i64 = 64;
+/// What it costs to start and end a tile of queries, in keys.
+const TILE_OVERHEAD: i64 = 96;
 /// Left for barriers and alignment.
 const RESERVED_BYTES: i64 = 2048;
 /// The registers of a thread that queries, scores and sums may take, with 1, 2 and 3 consumers.
@@ -62,18 +64,22 @@ pub(super) struct Config {
 }
 
 impl Config {
-    /// For this many `heads`, in all sequences, with about this many `rows` of queries each, of a padded `width`.
+    /// For this many `heads`, in all sequences, with about this many `rows` of queries and `length` of keys each, of a
+    /// padded `width`.
     pub fn choose(
         request: &Request<'_>,
-        [heads, rows, width]: [i64; 3],
+        [heads, rows, length, width]: [i64; 4],
         Form { causal, packed, has_lse }: Form,
     ) -> Result<Self, Error> {
         let (target, blocks) = (request.target(), i64::from(request.multiprocessors()));
         let limits = target.limits();
         let given = |option, default| request.integer(option).unwrap_or(default);
+        // The keys of a step and the consumers show in a row's bits, so they depend on the batch only where they may.
+        let is_free = !request.is_deterministic();
+        let is_short = is_free && rows.max(length) <= ROWS && limits.wgmma;
         let keys = |consumers| {
-            let most = if consumers == 3 && width > 64 { 96 } else { 128 };
-            given(&TILE_KEYS, most >> (u8::from(width > 128) + u8::from(!limits.wgmma)))
+            let most = if consumers == 3 && width > 64 { 128 - (width.min(128) - 64) } else { 128 };
+            given(&TILE_KEYS, most >> (u8::from(width > 128 || is_short) + u8::from(!limits.wgmma)))
         };
         let spare = |consumers: i64| TILE_REGISTERS[consumers as usize - 1] - width / 2 - keys(consumers) * 3 / 4;
         let is_paired = |tile_rows| causal && heads * tiles(rows, tile_rows) > blocks;
@@ -84,8 +90,13 @@ impl Config {
 
         // Each candidate is a number of consumers and its time for a row of queries, in percent of that with two.
         let time = |&(consumers, percent): &(i64, i64)| {
-            rounds(ROWS * consumers, 1)
-                .saturating_mul(consumers * percent * (1 + i64::from(is_paired(ROWS * consumers))))
+            let (tile_rows, longest) = (ROWS * consumers, length + TILE_OVERHEAD);
+            let count = heads.saturating_mul(tiles(rows, tile_rows));
+            let shortest = if causal { (length - rows).max(0) + tile_rows + TILE_OVERHEAD } else { longest };
+            let dealt =
+                (count.saturating_mul((longest + shortest) / 2) / blocks).saturating_add(shortest / 2).max(longest);
+            let whole = tiles(count, blocks).saturating_mul(longest);
+            if causal { dealt.min(whole) } else { whole }.saturating_mul(consumers * percent)
         };
         // The operands of `mma.sync` take registers too, which a third consumer does not leave.
         let most = if limits.moves_registers { 2 + i64::from(limits.wgmma) } else { 1 };
@@ -96,10 +107,13 @@ impl Config {
         let three = 88 + 6 * (i64::from(causal) + i64::from(width > 64));
         // Varlen sequences need more registers for positions.
         let candidates = [(2, 100), (1, 150), (3, three)].into_iter().take(if packed || width > 96 { 2 } else { 3 });
-        let consumers = given(&CONSUMERS, candidates.filter(fits).min_by_key(time).expect("a candidate").0);
+        let consumers = given(
+            &CONSUMERS,
+            candidates.filter(fits).min_by_key(|it| if is_free { time(it) } else { 0 }).expect("a candidate").0,
+        );
         let (tile_rows, tile_keys, spare) = (ROWS * consumers, keys(consumers), spare(consumers));
         require!(tile_keys % 16 == 0, "`tile_keys` is {tile_keys}; expected a multiple of 16");
-        require!(spare >= 0, "the tiles take {} registers too many; use fewer keys or consumers", -spare);
+        require!(spare >= 0, "the tiles take {} registers too many; lower `tile_keys` or `consumers`", -spare);
 
         // Under a causal mask, one block of a cluster would step through keys that only the other needs.
         let shares = !causal

@@ -63,8 +63,8 @@ impl<'b> Attention<'b, '_> {
 
     /// With varlen, the view may reach into the next sequence, because TMA clips only at the edge of an array.
     fn tokens(&self, array: Ref<'b>, place: Place<'b>, count: i64) -> Ref<'b> {
-        let [batch, head, first, _] = place.map(position);
-        array.view([at(batch), at(head), slice(first, 1, count), slice(0, 1, self.config.width)])
+        let [batch, head, first, _] = place;
+        array.view([at(position(batch)), at(position(head)), slice(first, 1, count), slice(0, 1, self.config.width)])
     }
 
     fn produce(&self, schedule: &Schedule<'b, '_>, queries: &Ring<'b>, tokens: &Ring<'b>) {
@@ -165,7 +165,7 @@ impl<'b> Attention<'b, '_> {
             if !config.holds_queries {
                 queries.release(query_slot);
             }
-            (query_slot, [tile.batch, tile.head, first_row, tile.ends[0]], sums)
+            (query_slot, [tile.batch, tile.head, first_row.lt(0).select(tile.ends[0], first_row), tile.ends[0]], sums)
         });
         b.when(overflowed.load().ne(0), || self.repair(schedule, number));
     }
@@ -176,7 +176,8 @@ impl<'b> Attention<'b, '_> {
         b.wait_stores(0);
         schedule.for_each_tile((), |QueryTile { batch, head, first_row, ends, first_key, .. }, ()| {
             let first_row = first_row + number.cast(I32) * ROWS;
-            let count = position(batch).lt(self.arrays[0].extent(0)).select((ends[0] - first_row).clamp(0, ROWS), 0);
+            let count = (position(batch).lt(self.arrays[0].extent(0)) & first_row.ge(0))
+                .select((ends[0] - first_row).clamp(0, ROWS), 0);
             let token = |array: Ref<'b>, head, token| array.view([batch, head, token].map(|i| at(position(i))));
             for_each_row(position(count), self.arrays, |row, [q, k, v, out]| {
                 let query = first_row + row.cast(I32);

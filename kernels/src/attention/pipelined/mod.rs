@@ -16,17 +16,16 @@ use crate::error::require;
 use crate::parts::softmax::{ScaleKind, Softmax};
 use crate::recipe::Recipe;
 use crate::request::Request;
-use crate::tiling::tiles;
 use crate::view::{ArrayType, View};
 
 pub(super) fn plan(request: &mut Request<'_>, arrays: &Arrays, causal: bool) -> Result<(), Error> {
     let &Arrays { q, k, v, out, lse, starts } = arrays;
-    let (views, [batches, heads, rows, width]) = ([q, k, v, out], [0, 1, 2, 3].map(|dim| q.extents()[dim]));
+    let (views, [batches, heads, width]) = ([q, k, v, out], [0, 1, 3].map(|dim| q.extents()[dim]));
     let sequences = starts.map(|[starts, _]| starts.extents()[0] - 1);
     let count = sequences.unwrap_or(batches).saturating_mul(heads);
     let form = Form { causal, packed: starts.is_some(), has_lse: lse.is_some() };
-    let config =
-        Config::choose(request, [count, tiles(rows, sequences.unwrap_or(1).max(1)), arrays.widths()[0]], form)?;
+    let [rows, keys] = arrays.usual_lengths();
+    let config = Config::choose(request, [count, rows, keys, arrays.widths()[0]], form)?;
     let units = arrays.grid(QUERIES, config.unit_rows())[0].saturating_mul(batches * heads);
     require!(units <= MOST_TOKENS, "`q` has {units} tiles; expected up to 2^30");
     let clusters = units.min((i64::from(request.multiprocessors()) / config.cluster).max(1));

@@ -34,3 +34,26 @@ pub fn a_residual_is_added_last() {
     check(Some(&stream), &stream, &[SMALL_TILES, &[("stream_k", 1), ("blocks", 3)]].concat());
     check(None, &small(F32, [m, 1], Rows), &[]);
 }
+
+/// Such a residual counts as broadcast, and the blocks whose tiles lie outside `out` must still not read it.
+pub fn a_single_row_or_column_is_added_in_place() {
+    let cases: [(_, _, _, Options<'_>); 5] = [
+        (F32, [1, 70, 520], Rows, &[("split_k", 3)]),
+        (F32, [1, 70, 520], Columns, &[]),
+        (F32, [3, 1, 260], Columns, &[]),
+        (F16, [100, 1, 520], Columns, &[("split_k", 2)]),
+        (
+            F16,
+            [70, 1, 72],
+            Rows,
+            &[("tile_m", 64), ("consumers", 1), ("side_by_side", 1), ("cluster", TARGET.limits().cluster_size.min(2))],
+        ),
+    ];
+    for (element, size @ [m, n, k], order, options) in cases {
+        let (a, b, stream) = (small(element, [m, k], Rows), small(element, [k, n], order), small(F32, [m, n], Rows));
+        let sums = product(&numbers(&a), &numbers(&b), size).into_iter().zip(numbers(&stream));
+        let expected = Vec::from_iter(sums.map(|(sum, term)| sum + term));
+        result_of("matmul", &[Some(&a), Some(&b), Some(&stream), None, Some(&stream)], &settings(options));
+        assert_exact(&stream, &expected);
+    }
+}

@@ -17,6 +17,15 @@ pub fn f32_keeps_its_bits_unless_tf32() {
     }
 }
 
+/// Up to four rows by columns have a kernel of their own.
+pub fn f32_in_every_order() {
+    for m in [1, 3, 20, 70] {
+        for orders in [[Rows, Columns, Rows], [Columns, Rows, Rows], [TightRows, Columns, Columns]] {
+            check(F32, [m, 22, if m < 5 { 1101 } else { 70 }], orders, &[]);
+        }
+    }
+}
+
 pub fn i8_sums_are_exact() {
     for (size @ [m, n, k], options) in [([70, 40, 75], &[][..]), ([9, 72, 300], &[("split_k", 2), ("repack", 1)])] {
         let (a, b, bias) = (random(I8, &[m, k]), random(I8, &[k, n]), filled(I32, &[n], |_| f64::from(1 << 30)));
@@ -91,7 +100,7 @@ pub fn new_operands_that_do_not_fit_are_refused() {
     refused("matmul", &[x, x, y, bias, two], &[], "`residual` has shape 2x8x8, which does not broadcast to 256x256");
     refused("matmul", &[x, x, y, bias, &permuted(y, &[1, 0])], &[], "`out` overlaps `residual`");
     refused("matmul", &[x, x, y, bias, x, x], &[], "`gate` and `bias` are both given");
-    refused("matmul", &[x, x, y], &[("tf32", 1)], "`a` holds bf16; expected f32");
+    refused("matmul", &[x, x, y], &[("tf32", 1)], "`tf32` is for factors of f32, and `a` holds bf16");
     refused("matmul", &[x, x, y], &[("split_k", 2), ("deterministic", 1)], "a split along K");
     let [bytes, fp8] = &[I8, F8E4M3].map(|element| zeros(element, &[256, 256]));
     refused("matmul", &[bytes, bytes, y], &[], "`out` holds bf16; expected i32");
