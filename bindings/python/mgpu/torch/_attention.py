@@ -30,6 +30,8 @@ def scaled_dot_product_attention(
     if not is_ready or not (enable_gqa or query.shape[1] == key.shape[1]):
         batch, tensors, attn_mask = _as_batches(tensors, attn_mask, enable_gqa)
     is_mask = attn_mask is not None and attn_mask.dtype == torch.bool
+    if attn_mask is not None and not (is_mask or attn_mask.is_floating_point()):
+        raise ArgumentError(f"scaled_dot_product_attention: `attn_mask` is {attn_mask.dtype}; expected bool or floats")
     mask, bias = (attn_mask, None) if is_mask else (None, attn_mask if attn_mask is None else lowered(attn_mask))
     out = attention(*tensors, mask=mask, bias=bias, dropout=dropout_p, causal=is_causal, align="start", scale=scale)
     return out if rank == 4 else out.reshape((*batch, *out.shape[1:])[-rank:])

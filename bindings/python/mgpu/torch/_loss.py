@@ -25,6 +25,7 @@ def cross_entropy(
     if target.is_floating_point():
         raise ArgumentError("cross_entropy: `target` holds probabilities, which are not supported; expected classes")
     refuse_gradient("cross_entropy", "weight", weight)
+    target = target.long() if target.dtype == torch.uint8 else target
     logits = input.movedim(1, -1) if input.ndim > 2 else input
     call = _CrossEntropy.apply if records(input) else _loss
     dtype = raised_dtype("nll_loss", input)
