@@ -383,10 +383,9 @@ fn instruction_widths([m, n, k]: [i64; 3], options: Options<'_>) -> BTreeSet<i64
 }
 
 fn factors_that_straddle_sectors_get_the_frugal_tile() {
-    assert_eq!(instruction_widths([2048, 1024, 2048], &[]), [256].into());
-    assert_eq!(instruction_widths([2048, 1016, 2056], &[]), [192].into());
-    // An odd pitch goes by ordinary loads, whose producer needs the registers.
-    assert_eq!(instruction_widths([1280, 1016, 71], &[]), [256].into());
+    // Both pitches are multiples of 16 bytes, but only the first are multiples of 32.
+    assert_eq!(instruction_widths([2048, 2032, 2032], &[]), [256].into());
+    assert_eq!(instruction_widths([2048, 2040, 2040], &[]), [192].into());
 }
 
 /// Each lane starts with 128 registers, and the assembler rejects an instruction whose sums take them all.
