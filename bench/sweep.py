@@ -21,14 +21,14 @@ from results import EAGER, OURS, Result
 from torch import Tensor
 from trial import as_tensors, compare
 
-# Launches rotate through sets of inputs of about so many bytes in all, which the L2 cache cannot hold, or through MOST_SETS.
+# Launches rotate through sets of inputs of about this many bytes in all, which the L2 cache cannot hold, or through MOST_SETS.
 ROTATED_BYTES = 128 << 20
 MOST_SETS = 8
-# A burst takes about so many microseconds, unless it has MOST_LAUNCHES.
+# A burst takes about this many microseconds, unless it has MOST_LAUNCHES.
 BURST = 1000
 MOST_LAUNCHES = 24
 ROUNDS = 5
-# A launch of so many microseconds needs no graph, and is not worth repeating.
+# A launch of this many microseconds needs no graph, and is not worth repeating.
 TOO_LONG = 20_000
 
 

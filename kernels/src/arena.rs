@@ -70,7 +70,7 @@ impl Arena {
         self.exists() && !self.is_withheld()
     }
 
-    /// The most elements that each of so many more `arrays` can have.
+    /// The most elements that each of this many more `arrays` can have.
     pub fn capacity(&self, arrays: i64) -> i64 {
         self.workspace.map_or(0, |view| self.room() / arrays / LINE_BYTES * LINE_BYTES / bytes(view.element))
     }

@@ -37,7 +37,7 @@ impl Filling {
         Self { array: array.ty(), starts, logarithm, columns: rounded_up(array.dim(2).0).min(TILE_ELEMENTS) }
     }
 
-    /// The grid along x for so many rows. Any other is right too.
+    /// The grid along x for this many rows. Any other is right too.
     pub fn blocks(request: &Request<'_>, rows: i64) -> i64 {
         rows.min(4 * i64::from(request.multiprocessors()))
     }

@@ -103,7 +103,7 @@ impl TileShape {
     ///
     /// Its densest dimension becomes the columns. If an input's densest is another, that becomes the rows and the tile
     /// is about square, so that both sides move whole lines. Otherwise the tile is as flat as the shape allows, with
-    /// at most so many elements `in_a_lane`.
+    /// at most this many elements `in_a_lane`.
     pub fn choose(request: &Request<'_>, views: &mut [View], in_a_lane: i64) -> Self {
         simplify(views);
         views.iter_mut().for_each(|view| view.raise_rank(2));

@@ -33,7 +33,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--jax", type=Path, required=True, help="a checkout of JAX, for its tests' helpers")
     parser.addoption("--freeze", type=Path, help="run no kernel, and list the cases that count in this file")
     parser.addoption("--cases", type=Path, help="run only the cases of such a list")
-    parser.addoption("--sample", type=int, help="and only so many of them")
+    parser.addoption("--sample", type=int, help="and only this many of them")
     parser.addoption("--seed", type=int, default=0, help="of the sample")
     parser.addoption("--outcomes", type=Path, help="append each case's outcome to this file")
 

@@ -14,7 +14,7 @@ const MOST_IN_A_BURST: u32 = 200;
 /// That of a [`Buffer`]. A copy keeps its original's place within this, and so its facts.
 const ALIGNMENT: u64 = 256;
 
-/// Runs `burst`, which gives the time of one of so many launches, until the GPU is warm. Gives the count for a sample.
+/// Runs `burst`, which gives the time of one of this many launches, until the GPU is warm. Gives the count for a sample.
 pub(crate) fn warm_up(burst: impl Fn(u32) -> Result<Duration, Error>) -> Result<u32, Error> {
     // The first launch may have to load its variant.
     burst(1)?;

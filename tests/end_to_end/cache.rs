@@ -106,7 +106,7 @@ impl Folder {
         files(&self.path("cache"))
     }
 
-    /// Compiles a kernel of this name, in a cache of so many blocks.
+    /// Compiles a kernel of this name, in a cache of this many blocks.
     fn compile(&self, name: &str, blocks: u64) -> Command {
         let file = format!("{name}.mlir");
         self.write(&file, &empty_kernel(name));

@@ -159,7 +159,7 @@ fn the_first_few_of_long_lines() {
     }
 }
 
-/// The positions of the `count` greatest of so many keys.
+/// The positions of the `count` greatest of this many keys.
 fn greatest(extent: i64, count: usize, key: impl Fn(i64) -> f32) -> Vec<i32> {
     let mut positions = Vec::from_iter(0..extent as i32);
     positions.sort_by(|&i, &j| key(j.into()).total_cmp(&key(i.into())));

@@ -56,7 +56,7 @@ struct History<I> {
 }
 
 impl<I> History<I> {
-    /// The dimension after so many links.
+    /// The dimension after this many links.
     fn after(&self, links: usize) -> FaultDimension {
         if links == 0 { self.origin } else { self.origin.sliced() }
     }

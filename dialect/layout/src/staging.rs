@@ -22,7 +22,7 @@ impl Staging {
         Self::with_innermost(from, from.shape().len().checked_sub(1), &vec![false; from.shape().len()], element_bytes)
     }
 
-    /// With `dim` innermost, for readers of so many `elements` along it. `first` has where the lanes of a warp start.
+    /// With `dim` innermost, for readers of this many `elements` along it. `first` has where the lanes of a warp start.
     pub fn along(from: &Layout, dim: usize, element_bytes: i64, (elements, first): (i64, &[Vec<i64>])) -> Self {
         let mut staging = Self::with_innermost(from, Some(dim), &vec![false; from.shape().len()], element_bytes);
         staging.read = Width { dim, elements, reversed: false, limit: WidthLimit::Layout };

@@ -62,7 +62,7 @@ impl PanelLayout {
         self.panel * 8 / self.element_bits
     }
 
-    /// The whole bytes of so many elements.
+    /// The whole bytes of this many elements.
     pub fn bytes<A: Arithmetic>(&self, a: &A, elements: A::Int) -> A::Int {
         if self.element_bits < 8 {
             a.div(elements, 8 / self.element_bits)

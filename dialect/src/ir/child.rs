@@ -20,7 +20,7 @@ use super::{crash, system};
 use crate::bug;
 
 const POLL: Duration = Duration::from_micros(500);
-/// A child that is found asleep so many times in a row waits for a lock.
+/// A child that is found asleep this many times in a row waits for a lock.
 const MOST_POLLS_ASLEEP: u32 = 20;
 const MOST_ATTEMPTS: u32 = 200;
 /// Where `/proc` shows no child, a limit on the clock's time ends one that sleeps. It leaves room for a very busy machine.

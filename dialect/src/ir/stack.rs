@@ -47,7 +47,7 @@ impl NoThread {
     }
 }
 
-/// Whether the limits on memory let so many compilations run side by side.
+/// Whether the limits on memory let this many compilations run side by side.
 pub fn has_room_for(compilations: u64) -> bool {
     system::memory_left().is_none_or(|left| left >= compilations * THREADS_OF_A_COMPILATION * THREAD_BYTES)
 }

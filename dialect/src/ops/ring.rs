@@ -9,7 +9,7 @@ op! {
     /// `consumers` warpgroups of each block release each step. Without `consumers`, one warpgroup fills and takes, and
     /// its program order says when a stage is free. A fill is complete after `arrivals` arrivals, by default one for each
     /// buffer. `multicast` has a list for each buffer, which is empty or names an axis of the cluster: the blocks along
-    /// it fill that buffer together. With `turns`, so many groups of `consumers` take turns, and each fill and take says
+    /// it fill that buffer together. With `turns`, this many groups of `consumers` take turns, and each fill and take says
     /// whose turn it is; stages times turns are at most 32.
     ///
     /// The ring may be passed to helpers, but not through `scf` ops or selects.

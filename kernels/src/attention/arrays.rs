@@ -105,7 +105,7 @@ pub(super) fn of_heads(view: View) -> ArrayType {
     ArrayType { last_extent: Some(padded_width(view)).filter(|&width| width == view.dim(3).0), ..view.ty() }
 }
 
-/// GQA: so many consecutive heads of queries share one of keys and values. It is an `i32`.
+/// GQA: this many consecutive heads of queries share one of keys and values. It is an `i32`.
 pub(super) fn group<'b>(q: Ref<'b>, k: Ref<'b>) -> Value<'b> {
     q.extent(1).cast(I32).unsigned() / k.extent(1).cast(I32)
 }

@@ -17,8 +17,8 @@ use crate::view::{ArrayType, View};
 
 const LARGEST_F16: f64 = 65504.0;
 
-/// Up to so many tokens in a usual sequence, a pipeline is never full, and small blocks are faster. But for the shortest,
-/// a persistent grid wins again from so many tiles of queries for each multiprocessor.
+/// Up to this many tokens in a usual sequence, a pipeline is never full, and small blocks are faster. But for the shortest,
+/// a persistent grid wins again from this many tiles of queries for each multiprocessor.
 const SHORT: i64 = 144;
 const SHORT_IF_PACKED: i64 = 256;
 const SHORTEST: i64 = 32;

@@ -105,7 +105,7 @@ impl<'b> Sequence<'b> {
         }
     }
 
-    /// So many of its queries, in an array in which each packed sequence has whole tiles of [`PADDING`] queries.
+    /// This many of its queries, in an array in which each packed sequence has whole tiles of [`PADDING`] queries.
     pub fn of_padded(&self, array: Ref<'b>, head: Value<'b>, first: Value<'b>, count: i64) -> Ref<'b> {
         let Some([start, _]) = self.starts else {
             return array.view([at(self.number), at(head), slice(first, 1, count)]);

@@ -46,7 +46,7 @@ impl Shapes {
         Ok(Self { batch, m, n, k, vectors })
     }
 
-    /// A second factor, which must have so many `rows`, as matrices.
+    /// A second factor, which must have this many `rows`, as matrices.
     pub fn second(&self, b: &View, rows: i64) -> Result<View, Error> {
         let mut expected = b.extents().to_vec();
         expected[b.rank().saturating_sub(2)] = rows;

@@ -64,7 +64,7 @@ impl Problem {
         LAUNCH_NS + 2.0 * self.factors[side].bytes as f64 / MEMORY_BYTES_PER_NS
     }
 
-    /// On a grid of so many `blocks`.
+    /// On a grid of this many `blocks`.
     pub fn time(&self, config: &Config, split: Option<&Split>, blocks: i64) -> f64 {
         let ([m, n, _], [rows, columns], steps) = (self.extents, config.tile(), self.steps(config));
         let sharing = tiles(blocks, self.multiprocessors.into()).clamp(1, config.resident_blocks());
@@ -100,7 +100,7 @@ impl Problem {
         start + 0.6 * (busy * busy + memory * memory).sqrt() + 0.4 * busy.max(memory) + last_bytes / 48.0 + merge
     }
 
-    /// Where `sharing` blocks are on each of the `active` multiprocessors, and take so many `rounds` of tiles.
+    /// Where `sharing` blocks are on each of the `active` multiprocessors, and take this many `rounds` of tiles.
     fn step_time(&self, config: &Config, [sharing, active, rounds]: [i64; 3]) -> f64 {
         let (footprint, loads) = (self.footprint, config.step_bytes(self.footprint).map(|bytes| bytes as f64));
         let [rows, columns] = [config.tile()[0] as f64, (config.tile()[1] * footprint.sums()) as f64];

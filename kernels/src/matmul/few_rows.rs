@@ -22,7 +22,7 @@ const MOST_ROWS: i64 = 4;
 const COLUMNS: i64 = 4;
 /// The elements of the widest access.
 const RUN: i64 = 4;
-/// Where blocks are few, a split along K is faster than so many steps.
+/// Where blocks are few, a split along K is faster than this many steps.
 const MOST_STEPS: i64 = 16;
 
 #[derive(PartialEq, Eq, Hash)]

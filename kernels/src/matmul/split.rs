@@ -15,7 +15,7 @@ use crate::tiling::tiles;
 pub(super) struct Split {
     /// Of the grid.
     pub clusters: i64,
-    /// Each cluster first takes so many whole tiles.
+    /// Each cluster first takes this many whole tiles.
     pub rounds: i64,
     /// The tiles after those. Part `p` of the `t`th of them has the number `p * tiles + t`.
     pub tiles: i64,
@@ -27,7 +27,7 @@ pub(super) struct Split {
 }
 
 impl Split {
-    /// Cuts the last `count` of `total` tiles into up to so many equal `parts`. The others fill whole rounds.
+    /// Cuts the last `count` of `total` tiles into up to this many equal `parts`. The others fill whole rounds.
     pub fn equal(total: i64, count: i64, clusters: i64, steps: i64, parts: i64) -> Option<Self> {
         let length = tiles(steps, parts.max(1)).max(1);
         let (parts, rounds) = (tiles(steps, length), (total - count) / clusters);

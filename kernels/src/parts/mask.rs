@@ -7,7 +7,7 @@ use crate::{Domain, OptionSpec};
 
 pub static WINDOW: OptionSpec = OptionSpec {
     name: "window",
-    summary: "hides the keys that lie so many tokens or more from a query's own",
+    summary: "hides the keys that lie this many tokens or more from a query's own",
     domain: Domain::Integers(1, i64::MAX),
 };
 

@@ -24,9 +24,9 @@ const WHOLE_ROW: i64 = 4096;
 /// The length of a tile that one lane has to itself. Each position takes registers for its addresses.
 const IN_A_LANE: i64 = 16;
 const MOST_IN_TURN: i64 = 64;
-/// Of those totals, so many are loaded at once.
+/// Of those totals, this many are loaded at once.
 const TOTALS_AT_ONCE: i64 = 32;
-/// Each block sums so many totals in less time than another launch would take.
+/// Each block sums this many totals in less time than another launch would take.
 const MOST_IN_A_TILE: i64 = 512;
 /// More blocks keep memory so busy that reading the rows twice would not pay.
 const FEW_BLOCKS: i64 = 256;

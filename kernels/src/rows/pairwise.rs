@@ -19,14 +19,14 @@ use crate::view::{ArrayType, UNIT, View};
 
 /// Of 16 bytes, by each lane in each trip across the rows of memory.
 const LOADS: i64 = 8;
-/// Where the pitch is not aligned, each element is an access with a register of its own. A lane takes up to so many in
-/// a load, and so many in a trip. It keeps to one line, since each has bounds to check.
+/// Where the pitch is not aligned, each element is an access with a register of its own. A lane takes up to this many in
+/// a load, and this many in a trip. It keeps to one line, since each has bounds to check.
 const UNALIGNED_IN_A_LOAD: i64 = 4;
 const UNALIGNED_IN_A_TRIP: i64 = 32;
 /// Each doubling of a block's trips costs registers, and long blocks leave a long last wave. Wide loads across the
 /// rows of memory get half as many.
 const MOST_TRIPS: i64 = 16;
-/// The registers of a multiprocessor are divided among so many blocks that go across the rows of memory. Left to itself,
+/// The registers of a multiprocessor are divided among this many blocks that go across the rows of memory. Left to itself,
 /// ptxas saves registers by waiting for half of a trip's loads before it starts the others. Unaligned loads
 /// have fewer bytes in flight, and get one block more.
 const RESIDENT_BLOCKS: i64 = 3;

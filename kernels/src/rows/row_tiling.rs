@@ -30,7 +30,7 @@ const MOST_BYTES: i64 = 256;
 const MOST_UNPACKED_AHEAD: i64 = 12;
 /// Of one row. Each block reads what all of them have found.
 const MOST_PARTS: i64 = 512;
-/// One warp merges so many parts without a barrier.
+/// One warp merges this many parts without a barrier.
 const FEW_PARTS: i64 = 32;
 
 pub(super) static WARPGROUPS: OptionSpec = OptionSpec {
@@ -41,7 +41,7 @@ pub(super) static WARPGROUPS: OptionSpec = OptionSpec {
 
 pub(super) static ROW_OPTIONS: &[&OptionSpec] = &[&DTYPE, &TILE_ROWS, &TILE_COLUMNS, &WARPGROUPS];
 
-/// A block of so many warpgroups takes `rows` rows, `columns` at a time.
+/// A block of this many warpgroups takes `rows` rows, `columns` at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct RowTiling {
     pub rows: i64,
@@ -89,7 +89,7 @@ pub(super) struct RowPlan {
     part: Option<i64>,
     /// The columns that a warpgroup takes for preference.
     usual: i64,
-    /// So many blocks take turns at rewriting the tiles of rows. Without it, each tile has its own.
+    /// This many blocks take turns at rewriting the tiles of rows. Without it, each tile has its own.
     turns: Option<i64>,
     passes: Passes,
     pub workspace: Arena,

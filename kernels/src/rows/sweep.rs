@@ -24,7 +24,7 @@ const SEGMENT_BYTES: i64 = 256;
 
 /// About as many as are resident on an H100 at once.
 pub(crate) const USUAL_BLOCKS: i64 = 1024;
-/// A second launch takes about as long as a block does for so many tiles.
+/// A second launch takes about as long as a block does for this many tiles.
 const TILES_IN_A_LAUNCH: i64 = 4;
 
 pub(crate) static BLOCKS: OptionSpec = OptionSpec {
@@ -93,13 +93,13 @@ impl Sweep {
         Self { rows: rows_within(elements, columns), columns, crosswise: false }
     }
 
-    /// Of a tile, with at most so many in a lane.
+    /// Of a tile, with at most this many in a lane.
     fn elements(x: &View, most: i64) -> i64 {
         WARPGROUP_LANES * (BYTES_PER_LANE / bytes(x.element)).min(most)
     }
 
     /// How many blocks take turns at the tiles of each row of `x`, for a result that has no order. There is `room` for
-    /// so many results of parts.
+    /// this many results of parts.
     pub fn parts(self, request: &Request<'_>, x: &View, room: i64) -> i64 {
         let (&width, kept) = x.extents().split_last().expect("an axis");
         let wanted = request.integer(&BLOCKS).unwrap_or(USUAL_BLOCKS) / self.grid(x).iter().product::<i64>().max(1);

@@ -160,7 +160,7 @@ fn paged_gather_follows_its_table() {
         assert_eq!(numbers(&out), entries.map(page).concat());
     }
 
-    // So many pages that the grid runs through the tiles of each before it goes on to the next.
+    // This many pages that the grid runs through the tiles of each before it goes on to the next.
     let cache = ok(random(F32, &[9000]).view(0, &[7000, 1100], &[1, 1]));
     let (table, out) = (ok(Array::from_slice(&[2], &[6999, 3])), poisoned(F32, &[2, 1100]));
     call("paged_gather", &[&cache, &table, &out], &[]);

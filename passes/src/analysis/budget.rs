@@ -76,7 +76,7 @@ impl<'m> Budget<'m> {
         self.moved_registers().map_or(self.equal_share(), |[own, _]| own) - WORKING_REGISTERS
     }
 
-    /// What a block's buffers may take, beside the barriers of so many rings and the scratch space of exchanges.
+    /// What a block's buffers may take, beside the barriers of this many rings and the scratch space of exchanges.
     pub fn shared_bytes(&self, rings: usize) -> i64 {
         let (mut pool, limit) = (TIGHT_POOL_BYTES, self.kernel.target().limits().shared_bytes);
         for op in self.kernel.0.descendants() {

@@ -42,7 +42,7 @@ pub fn part_shape(value: Value<'_>, dim: Option<usize>, parts: i64) -> Vec<i64> 
     shape
 }
 
-/// Every cut of `op` into so many parts, from the outermost dimension inwards. Control flow has none.
+/// Every cut of `op` into this many parts, from the outermost dimension inwards. Control flow has none.
 pub fn cuts(op: Op<'_>, parts: i64) -> Vec<Cut> {
     let (operands, results) = (op.operands(), op.results());
     let divides = |values: &[Value<'_>], dims: &[Option<usize>]| {

@@ -84,7 +84,7 @@ impl Fallback {
         }
     }
 
-    /// How many elements a warpgroup can have in flight in so many registers of each lane.
+    /// How many elements a warpgroup can have in flight in this many registers of each lane.
     pub fn elements_in(self, registers: i64) -> i64 {
         registers * self.bits_per_register * WARPGROUP_LANES / self.element_bits
     }

@@ -109,7 +109,7 @@ pub fn steering(op: Op<'_>) -> Vec<Value<'_>> {
     }
 }
 
-/// Whether `op` takes `gpu.block_id` along `axis`. With `cluster`, a quotient that is the same for so many neighbours does
+/// Whether `op` takes `gpu.block_id` along `axis`. With `cluster`, a quotient that is the same for this many neighbours does
 /// not count.
 pub fn uses_block_id(op: Op<'_>, axis: usize, cluster: Option<i64>) -> bool {
     let is_id = |id: Op<'_>| Kind::of(id) == Kind::Upstream(Upstream::BlockId) && Axis::of(id) as usize == axis;

@@ -28,7 +28,7 @@ const TRIPS: i64 = 4;
 /// What a lane loads in one trip of such a loop.
 const MOST_REGISTERS: i64 = 8;
 const MOST_OPS: usize = 150;
-/// With so many trips, the loop's latency matters more than the count of resident blocks.
+/// With this many trips, the loop's latency matters more than the count of resident blocks.
 const LONG_LOOP: i64 = 64;
 
 pub static PASS: Pass = Pass {

@@ -25,7 +25,7 @@ pub enum SharedContents {
         extents: Vec<u32>,
         /// The size of an element.
         element_bits: u32,
-        /// If not zero, the last two dimensions are stored as panels of so many columns.
+        /// If not zero, the last two dimensions are stored as panels of this many columns.
         panel_columns: u32,
         /// A shift and a mask: the byte at `offset` is kept at `offset ^ (offset >> shift & mask)`.
         swizzle: [u32; 2],

@@ -16,7 +16,7 @@ pub struct RingPlan {
     pub tiles: Vec<(Element, Vec<i64>)>,
     /// Without them, one warpgroup fills and takes, and nothing waits for a release.
     pub consumers: Option<i64>,
-    /// Of a ring of ops: so many groups of `consumers` take the steps in turn.
+    /// Of a ring of ops: this many groups of `consumers` take the steps in turn.
     pub turns: Option<i64>,
     /// Of the last buffer, to all blocks of the cluster.
     pub multicast: bool,

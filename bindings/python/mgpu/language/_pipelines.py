@@ -103,7 +103,7 @@ class Ring:
 
 @dataclass(frozen=True)
 class Role:
-    """So many warpgroups run `body`, which gets each one's number among them, with so many registers in each lane."""
+    """Runs `body` on `warpgroups` of its own, with `registers` in each lane. It gets the number of each."""
 
     warpgroups: int
     body: Callable[[Value], None]

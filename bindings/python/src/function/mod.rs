@@ -21,7 +21,7 @@ use crate::{dtype, jax, tracers};
 use case::Case;
 pub use guards::Guards;
 
-/// Past so many, the oldest trace is forgotten.
+/// Past this many, the oldest trace is forgotten.
 const MOST_CASES: usize = 256;
 
 /// The arguments of one call.

@@ -51,7 +51,7 @@ impl Tiling {
     }
 }
 
-/// With GQA, a block of so many `keys` goes through all heads of a group. Where that leaves multiprocessors idle, the
+/// With GQA, a block of this many `keys` goes through all heads of a group. Where that leaves multiprocessors idle, the
 /// groups are cut into parts, whose gradients another launch adds up.
 ///
 /// `bytes` gives the size of the partial gradients, or `None` if there is no room.

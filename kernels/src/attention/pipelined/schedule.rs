@@ -6,7 +6,7 @@ use mgpu::builder::*;
 use super::config::{Config, ROWS};
 use crate::attention::sequence::{KEYS, QUERIES, Sequences, position};
 
-/// So many rounds of pairs, and any last one that is not full, are dealt as single tiles.
+/// This many rounds of pairs, and any last one that is not full, are dealt as single tiles.
 const DEALT_ROUNDS: i64 = 2;
 
 /// A block's rows of one head. All are `i32`, and positions count from the start of the arrays.
@@ -75,7 +75,7 @@ impl<'b> Deal<'b> {
     }
 }
 
-/// With every other round of so many `blocks` reversed.
+/// With every other round of this many `blocks` reversed.
 fn snaked<'b>(number: Value<'b>, blocks: Value<'b>) -> Value<'b> {
     let round = number.unsigned() / blocks;
     (round & 1).eq(1).select((2 * round + 1) * blocks - 1 - number, number)

@@ -15,7 +15,7 @@ use crate::{
 /// The uses of a ring, with its stages.
 pub type Deep<'m> = (Vec<PlainRing<'m>>, i64);
 
-/// A ring with up to so many stages always uses them all.
+/// A ring with up to this many stages always uses them all.
 const ALWAYS_USED: i64 = 4;
 
 /// The stage after `stage`, as an `i32`, in a ring that uses those up to `last`.

@@ -19,7 +19,7 @@ use crate::analysis::{
 
 /// The partition of a larger kernel would take too long to find.
 const MOST_OPS: usize = 20_000;
-/// Without products, a lane is fastest with so many registers of its largest tile: enough loads in flight, and enough warps.
+/// Without products, a lane is fastest with this many registers of its largest tile: enough loads in flight, and enough warps.
 const USUAL_REGISTERS: i64 = 32;
 /// ptxas may refuse a product in a kernel that starts with fewer.
 const LEAST_REGISTERS: i64 = 80;
@@ -110,7 +110,7 @@ impl<'m> Planner<'_, 'm> {
         vec![best]
     }
 
-    /// `None` where the block cannot hold what so many warpgroups exchange.
+    /// `None` where the block cannot hold what this many warpgroups exchange.
     fn team(&self, parts: i64, candidates: &Candidates<'m>) -> Option<Team<'m>> {
         let (kernel, ops) = (self.kernel, self.kernel.0.descendants());
         if parts > 1 && ops.len() > MOST_OPS {

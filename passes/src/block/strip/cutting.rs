@@ -32,7 +32,7 @@ pub(super) struct Cutting<'m> {
     pub cuts: FxHashMap<Op<'m>, Cut>,
     /// The ops of the block itself that are cut, or hold one that is.
     pub members: FxHashSet<Op<'m>>,
-    /// Every dimension that is cut has a multiple of so many elements.
+    /// Every dimension that is cut has a multiple of this many elements.
     pub units: i64,
     /// The values whose strips are put together again.
     pub gathered: FxHashSet<Value<'m>>,

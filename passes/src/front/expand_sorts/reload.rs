@@ -29,7 +29,7 @@ const MOST_PASSED: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub enum Places<'m> {
-    /// So many from the start of each line.
+    /// This many from the start of each line.
     First(i64),
     /// Integers in the shape of the result, which has only one line.
     At(Value<'m>),

@@ -17,7 +17,7 @@ use crate::parts::reduce_along;
 
 /// The barriers and trips through shared memory that grouping adds, as stages on one register.
 const GROUPING_STAGES: i64 = 48;
-/// A long line has a multiple of so many groups, which strips and warpgroups can share evenly.
+/// A long line has a multiple of this many groups, which strips and warpgroups can share evenly.
 const GROUPS_OF_LONG_LINES: i64 = 256;
 
 #[derive(Clone, Copy)]
@@ -30,7 +30,7 @@ pub fn power_of_two(least: i64) -> i64 {
     (least as u64).next_power_of_two() as i64
 }
 
-/// The cheapest way to find `count` of `extent` keys in each of so many lines: its cost, and the size of its groups.
+/// The cheapest way to find `count` of `extent` keys in each of this many lines: its cost, and the size of its groups.
 fn plan(lines: i64, extent: i64, count: i64) -> (i64, Option<i64>) {
     let bits = i64::from(count.ilog2());
     let network = |extent| (lines * power_of_two(extent)).max(WARPGROUP_LANES) * (bits * (bits + 3) / 2 + 2);

@@ -11,7 +11,7 @@ use super::{Importer, Rewritten, integers};
 
 pub(super) enum Mask<'m> {
     All,
-    /// The first so many of each dimension. A count may be negative, or more than there are.
+    /// The first this many of each dimension. A count may be negative, or more than there are.
     Leading(Vec<Value<'m>>),
     Any(Value<'m>),
 }
@@ -40,7 +40,7 @@ impl<'m> Importer<'_, 'm> {
         self.replace(op, &[mask])
     }
 
-    /// Enables so many elements of each of the given dimensions, of which there is at least one, and all of the others.
+    /// Enables this many elements of each of the given dimensions, of which there is at least one, and all of the others.
     pub(super) fn leading_mask(&self, shape: &[i64], counts: impl Iterator<Item = (usize, Value<'m>)>) -> Value<'m> {
         let e = &self.e;
         self.all(counts.map(|(dim, count)| {

@@ -12,11 +12,11 @@ use crate::analysis::{destinations, is_made_in};
 
 #[derive(Default)]
 pub(super) struct Products<'m> {
-    /// Loaded values that are zero past so many elements of each dimension.
+    /// Loaded values that are zero past this many elements of each dimension.
     pub zero_past: FxHashMap<Value<'m>, Vec<Value<'m>>>,
-    /// Stores that skip all past so many elements of each dimension.
+    /// Stores that skip all past this many elements of each dimension.
     pub skipped_past: FxHashMap<Op<'m>, Vec<Value<'m>>>,
-    /// Selects that keep the old sum past so many elements of some dimensions.
+    /// Selects that keep the old sum past this many elements of some dimensions.
     pub masked_sums: Vec<(Op<'m>, Vec<(usize, Value<'m>)>)>,
     /// Casts that drop or add dimensions of extent 1, with a flag for each dimension that says which.
     batches: Vec<(Op<'m>, Vec<bool>)>,

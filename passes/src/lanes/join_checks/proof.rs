@@ -21,7 +21,7 @@ const DEPTH: usize = 32;
 struct Range<'m> {
     low: Value<'m>,
     high: Value<'m>,
-    /// Both are less than so many times [`TERM_LIMIT`] from zero.
+    /// Both are less than this many times [`TERM_LIMIT`] from zero.
     weight: u64,
 }
 

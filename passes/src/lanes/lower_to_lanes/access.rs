@@ -26,7 +26,7 @@ use crate::{
 
 /// Up to this many accesses of a lane, their masks take about as many instructions as the branch that would avoid them.
 const MOST_ALWAYS_MASKED: usize = 4;
-/// A lane can spare a register for each of so many elements of 16 bits.
+/// A lane can spare a register for each of this many elements of 16 bits.
 const MOST_UNPACKED: i64 = 16;
 
 /// One op's access to a view.

@@ -16,7 +16,7 @@ use crate::{
     rewrite::{view_at, view_transposed},
 };
 
-/// So many ops may stand between a load and its product.
+/// This many ops may stand between a load and its product.
 const MOST_BETWEEN: usize = 2000;
 
 /// A load, and the ops that make a factor of it.

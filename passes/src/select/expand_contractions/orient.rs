@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Selector, in_place::view_of};
 use crate::analysis::{Product, exchange_time, repeats};
 
-/// Up to so many products, every combination is weighed. Beyond, each is weighed alone.
+/// Up to this many products, every combination is weighed. Beyond, each is weighed alone.
 const MOST_TOGETHER: usize = 8;
 /// Of an element that only pads a carried sum, in the unit of a product's time.
 const IDLE_COST: i64 = 8;

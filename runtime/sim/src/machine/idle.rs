@@ -6,7 +6,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::Turn;
 
-/// So many spins with no write between are more than all resident clusters make in one round.
+/// This many spins with no write between are more than all resident clusters make in one round.
 const PATIENCE: u64 = 1 << 14;
 /// What each further one takes from the budget, in a cluster that is idle.
 const IDLE_STEPS: u32 = 1 << 15;

@@ -23,9 +23,9 @@ use crate::space::Space;
 /// Of arrivals, and of bytes either way.
 const MAX_COUNT: i64 = (1 << 20) - 1;
 const MARK: [u8; 8] = *b"mbarrier";
-/// After so many failed waits with nothing else between, a warp sleeps at each further one.
+/// After this many failed waits with nothing else between, a warp sleeps at each further one.
 const WAITS_BEFORE_SLEEP: u32 = 2;
-/// After so many, it is taken to wait for ever.
+/// After this many, it is taken to wait for ever.
 const WAITS_BEFORE_DEADLOCK: u32 = 1024;
 /// More signals than these do not queue at one barrier.
 const MAX_SIGNALS: usize = 4096;

@@ -135,7 +135,7 @@ impl Data {
         }
     }
 
-    /// So many bytes of the sum, of A and of B.
+    /// This many bytes of the sum, of A and of B.
     fn fill(self, kinds: &[Kind], sizes: [usize; 3], random: &mut Random) -> Vec<u8> {
         let mut buffer = Vec::new();
         for (role, bytes) in sizes.into_iter().enumerate() {

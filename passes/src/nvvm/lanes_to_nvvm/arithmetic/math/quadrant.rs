@@ -14,7 +14,7 @@ use super::{
 /// Up to here three multiply-adds reduce an angle. In f32 the multiple may be off by 0.03, which the polynomials allow.
 const MODERATE: f64 = power_of_two(20);
 
-/// So many angles share one test for a huge one, and one copy of the code for it.
+/// This many angles share one test for a huge one, and one copy of the code for it.
 const GROUP: usize = 8;
 
 /// `quadrant * π/2 + rest`, modulo 2π.
