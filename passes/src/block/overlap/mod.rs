@@ -74,9 +74,9 @@ fn overlap<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     }
     kernel.0.descendants().into_iter().filter_map(For::of).filter(has_own_products).for_each(releases::join_fences);
     scheduler.place_waits(kernel.body());
-    for (op, condition) in guarded {
+    for (op, product) in guarded {
         e.move_before(op);
-        e.when(condition, || op.move_to_end(e.block()));
+        e.when(product.predicate().expect("it is in a tail"), || op.move_to_end(e.block()));
     }
     let pinned = |choice| chosen(kernel, choice).map(|_| false);
     let made: Vec<_> = done.into_iter().filter_map(|(choice, made)| Some((choice, made.or(pinned(choice))?))).collect();

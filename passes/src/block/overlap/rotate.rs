@@ -33,8 +33,9 @@ pub struct Tail<'m> {
     inputs: Vec<Value<'m>>,
 }
 
-/// A take or release that has no trip to belong to at first, with the condition under which it runs.
-pub type Guarded<'m> = (Op<'m>, Value<'m>);
+/// A take or release that has no trip to belong to at first, with a product whose predicate says whether it runs. The
+/// predicate itself may be replaced while waits are placed.
+pub type Guarded<'m> = (Op<'m>, Wgmma<'m>);
 
 impl<'m> Tail<'m> {
     /// `None` if no product ends the trip, or there is no arithmetic to overlap it.
@@ -232,7 +233,7 @@ impl<'m> Scheduler<'_, 'm> {
         let (e, mut copier) = (self.e, Copier::default());
         copier.set(&tail.inputs, &state[sums.len()..]);
         let (takes, rest): (Vec<Op<'m>>, Vec<_>) = tail.ops.iter().partition(|&&op| RingTake::of(op).is_some());
-        guarded.extend(takes.iter().map(|&take| (copier.copy(e, take), predicate)));
+        let mut conditional = Vec::from_iter(takes.iter().map(|&take| copier.copy(e, take)));
         // A take under a condition has no views to give.
         for take in tail.shared.iter().copied().chain(takes.into_iter().map(RingTake)) {
             let (ring, step) = (Ring::used_by(take.0).expect("a ring"), copier.get(take.step()));
@@ -245,7 +246,7 @@ impl<'m> Scheduler<'_, 'm> {
         tail.views.iter().for_each(|&op| _ = copier.copy(e, op));
         for op in rest {
             if Wgmma::of(op).is_none() {
-                guarded.push((copier.copy(e, op), predicate));
+                conditional.push(copier.copy(e, op));
                 continue;
             }
             let mut operands = copier.all(&op.operands());
@@ -256,6 +257,8 @@ impl<'m> Scheduler<'_, 'm> {
             let product = e.like(op).operands(operands).operand(predicate).value(op.result(0).ty());
             copier.set(&op.results(), &[product]);
         }
+        let product = Wgmma(copier.get(sums[0]).defining_op().expect("a product"));
+        guarded.extend(conditional.into_iter().map(|op| (op, product)));
         copier.all(sums)
     }
 }
