@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Errors, Verdict, calls::CallGraph, types};
 use crate::{
-    Function, Semantics, WARPGROUP_LANES,
+    Element, Function, Semantics, WARPGROUP_LANES,
     ir::{Block, Op, Space, Type, Value},
     ops::{Kind, Level, Upstream},
 };
@@ -166,7 +166,9 @@ fn check_in_warp(op: Op<'_>, kind: Kind<'_>, semantics: Semantics) -> Verdict {
 /// Refuses a vector of which each lane would hold `elements`, if they are too many.
 pub(super) fn check_registers(op: Op<'_>, ty: Type<'_>, elements: i64) -> Verdict {
     let Some(element) = ty.element().filter(|_| ty.is_vector()) else { return Ok(()) };
-    let registers = (elements as u128 * u128::from(element.bits())).div_ceil(32);
+    // The positions of a take or a gather have the shape of its result, and so must fit whenever that does.
+    let bits = if element == Element::Index { 32 } else { element.bits() };
+    let registers = (elements as u128 * u128::from(bits)).div_ceil(32);
     let at_least = if ty.element_count() == i64::MAX { "over " } else { "" };
     require!(op, registers <= MAX_REGISTERS_PER_VALUE as u128 && elements <= MAX_ELEMENTS_PER_LANE,
         "`{ty}` is too large for the registers: each lane would hold {at_least}{elements} elements in {registers} \

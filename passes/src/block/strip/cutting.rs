@@ -61,7 +61,13 @@ fn cuts_of(op: Op<'_>) -> Vec<Cut> {
 }
 
 impl<'m> Cutting<'m> {
-    pub fn from(survey: &Survey<'m>, block: Block<'m>, seed: Value<'m>, dim: usize) -> Result<Self, Reason> {
+    /// `with_others` also cuts the other large values of each loop or branch that is cut, which every strip would else repeat.
+    pub fn from(
+        survey: &Survey<'m>,
+        block: Block<'m>,
+        (seed, dim): (Value<'m>, usize),
+        with_others: bool,
+    ) -> Result<Self, Reason> {
         let (cuts, members, gathered, held, joined) = Default::default();
         let mut cutting = Self { block, cuts, members, units: 0, gathered, held, joined };
         let (mut pending, mut seen) = (VecDeque::from([(seed, dim)]), FxHashSet::default());
@@ -79,7 +85,15 @@ impl<'m> Cutting<'m> {
                 }
             }
         }
-        while let Some((value, dim)) = pending.pop_front() {
+        let mut others = FxHashSet::default();
+        let mut other = |cutting: &Self| {
+            let tops = block.ops().into_iter().filter(|top| with_others && cutting.members.contains(top));
+            let is_large = |value: Value<'m>| value.ty().is_vector() && bytes(value) > SMALL_BYTES;
+            let mut results = tops.filter(|&top| is_control_flow(top)).flat_map(Op::results);
+            let value = results.find(|&it| is_large(it) && cutting.held(it).is_none() && others.insert(it))?;
+            Some((value, dim.min(value.shape().len() - 1)))
+        };
+        while let Some((value, dim)) = pending.pop_front().or_else(|| other(&cutting)) {
             if value.ty().is_vector() && !survey.remade.contains(value, block) {
                 cutting.cut_maker(value, dim, &mut pending);
                 if cutting.held(value) == Some(dim) && seen.insert(value) {

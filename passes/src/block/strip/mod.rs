@@ -197,12 +197,13 @@ impl<'m> Survey<'m> {
     /// The cheapest way to cut `seed`, or else why its longest dimension cannot be.
     fn choose(&self, block: Block<'m>, seed: Value<'m>) -> Result<Strips<'m>, Reason> {
         let shape = seed.shape();
-        let attempt = |dim| {
-            let cutting = Cutting::from(self, block, seed, dim)?;
+        let attempt = |dim, with_others| {
+            let cutting = Cutting::from(self, block, (seed, dim), with_others)?;
             let (length, schedule) = (self.length(&cutting)?, Schedule::of(self, &cutting)?);
             Ok(Strips { cutting, schedule, length })
         };
-        let attempts: Vec<Result<_, Reason>> = (0..shape.len()).map(attempt).collect();
+        let attempts: Vec<Result<_, Reason>> =
+            (0..shape.len()).map(|dim| attempt(dim, true).or_else(|_| attempt(dim, false))).collect();
         let rank = |(dim, attempt): &(usize, Result<Strips<'m>, Reason>)| match attempt {
             Ok(strips) => (false, strips.cost(&self.remade)),
             Err(_) => (true, -shape[*dim]),

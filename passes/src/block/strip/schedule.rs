@@ -180,7 +180,7 @@ impl<'m> Scheduler<'_, 'm> {
         }
         let may_fault = faults(self.survey, op);
         let is_late = |&earlier: &Op<'m>| !is_moved || faults_by_element(earlier);
-        let needs_due = |(maker, is_beside): (Op<'m>, bool)| !is_beside && self.due.contains(&maker);
+        let needs_due = |(maker, is_beside): (Op<'m>, bool)| !(is_beside && is_moved) && self.due.contains(&maker);
         if may_fault && self.unchecked.iter().any(is_late) || self.inputs(op).into_iter().any(needs_due) {
             self.close(op, !self.delays_stores);
         }
