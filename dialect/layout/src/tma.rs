@@ -11,6 +11,8 @@ use crate::{Abstract, Arithmetic, Host, Indexer, Known, PanelLayout, unflatten};
 const BOX_ALIGNMENT: i64 = 128;
 const MAX_RANK: usize = 5;
 const MAX_BOX_EXTENT: i64 = 256;
+/// A box must fit in any target's shared memory, even that of a prefetch, which has no buffer.
+const MAX_BOX_BYTES: i64 = 64 << 10;
 /// Of the tensor's start, its outer strides, and the start and length of a box's rows.
 pub const TMA_UNIT_BYTES: i64 = 16;
 const MAX_STRIDE_BYTES: i64 = (1 << 40) - 1;
@@ -81,7 +83,9 @@ impl TmaCopy<'_> {
         for (depth, &d) in inward.iter().enumerate() {
             let (extent, axis) = (self.shape[d], dims[d].axis);
             let is_panel = depth == 0 && self.tiling.panel != 0;
-            box_shape[d] = if is_panel { self.tiling.panel_columns() } else { extent.min(MAX_BOX_EXTENT) };
+            let room = MAX_BOX_BYTES * 8 / self.tiling.element_bits / box_shape.iter().product::<i64>();
+            let most = MAX_BOX_EXTENT.min(if extent <= room { room } else { 1 << room.ilog2() });
+            box_shape[d] = if is_panel { self.tiling.panel_columns() } else { extent.min(most) };
             match extent % box_shape[d] {
                 0 => {}
                 _ if is_panel => return Err("its rows are no whole number of the buffer's panels"),

@@ -34,6 +34,7 @@ tests![
     random_chains,
     reducing_stores,
     prefetches,
+    a_prefetch_larger_than_shared_memory,
     general_variant,
 ];
 
@@ -442,6 +443,13 @@ fn prefetches() {
     k.store(k.load(whole), k.array(&y));
     assert_eq!(k.run().ptx.contains("cp.async.bulk.prefetch"), TARGET.limits().tma);
     assert_holds(&y, &numbers(&x), "after prefetches");
+}
+
+fn a_prefetch_larger_than_shared_memory() {
+    let (x, k) = (blank(F32, &[256, 256]), Text::default());
+    k.op("prefetch", &[k.array(&x)], "");
+    let outcome = k.run();
+    assert_eq!((outcome.ptx.contains("cp.async.bulk.prefetch"), outcome.fault.is_some()), (TARGET.limits().tma, false));
 }
 
 /// An artefact copies by TMA for usual arrays, and has a variant for all others.
