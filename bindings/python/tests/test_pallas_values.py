@@ -208,6 +208,13 @@ def test_mapped_loops():
     agree(jax.vmap(jax.vmap(lambda n: lax.fori_loop(0, n % 7, lambda i, it: it * 3 + i, n))), sample("int32", 3, 5))
 
 
+def test_updates_of_long_stepped_slices():
+    def written(x):
+        return x.at[:, 1::2].add(x[:, :150]), x.at[:, 5:290:3].set(7), x.T.at[::4].max(x.T[:75] + 1)
+
+    agree(written, sample("int32", 3, 300))
+
+
 def test_mapped_scatters():
     def written(x, picks):
         box = lax.dynamic_update_slice(x, x[:2, :3] + 1, (picks[0], picks[1]))

@@ -211,6 +211,25 @@ def _scatter_in_each_batch(
     return ml.where(covered, _SCATTERS[step.equation.primitive.name](x, pick(parts, positions, x.shape)), x)
 
 
+def _scatter_in_steps(step: Step, x: Value, indices: Value, parts: Value) -> Value | None:
+    """All places at once, if they are a stepped slice of one axis."""
+    numbers, form = step.equation.params["dimension_numbers"], step.facts.linear(indices)
+    axes, first = tuple(numbers.scatter_dims_to_operand_dims), form.first.known
+    if indices.shape[1:] != (1,) or axes != tuple(numbers.inserted_window_dims) or numbers.operand_batching_dims:
+        return None
+    [axis], order = axes, list(numbers.update_window_dims)
+    order.insert(axis, next(dim for dim in range(parts.ndim) if dim not in order))
+    parts, along = parts.transpose(order), [extent if dim == axis else 1 for dim, extent in enumerate(x.shape)]
+    is_inside = 0 <= form.low(indices.shape) and form.high(indices.shape) < x.shape[axis]
+    is_whole = all(dim == axis or extent == x.shape[dim] for dim, extent in enumerate(parts.shape))
+    if first is None or not (form.steps and is_inside and is_whole):
+        return None
+    number, rest = divmod(ml.iota(along, axis) - first, form.steps[0])
+    covered = (rest == 0) & (number >= 0) & (number < parts.shape[axis])
+    new = _SCATTERS[step.equation.primitive.name](x, ml.take_along_axis(parts, number, axis, fill=0))
+    return ml.where(covered, new, x)
+
+
 @rule(*_SCATTERS)
 def _scatter(
     step: Step, x: Value, indices: Value, parts: Value | None, *, dimension_numbers: Any, **params: Any
@@ -221,7 +240,10 @@ def _scatter(
     name, numbers, batch = step.equation.primitive.name, dimension_numbers, step.equation.invars[1].aval.shape[:-1]
     # Batches, which `vmap` makes, go at once.
     batch = [1 if dim in numbers.scatter_indices_batching_dims else extent for dim, extent in enumerate(batch)]
-    if math.prod(batch) > _MOST_SCATTERED or (name == "scatter" and params["update_jaxpr"]):
+    has_function = name == "scatter" and params["update_jaxpr"]
+    if not has_function and (stepped := _scatter_in_steps(step, x, indices, parts)) is not None:
+        return stepped
+    if math.prod(batch) > _MOST_SCATTERED or has_function:
         unsupported(f"`{name}` with a function, or to over {_MOST_SCATTERED} places in a value", "store into a ref")
     extents = (parts.shape[dim] for dim in numbers.update_window_dims)
     dropped = (*numbers.inserted_window_dims, *numbers.operand_batching_dims)
