@@ -150,6 +150,7 @@ def compile(
     allow_copy_fallback: bool = True,
     plan: Mapping[str, int] | None = None,
     block: int | Sequence[int] | None = None,
+    target: str | None = None,
 ) -> Module:
     """Verifies MLIR text or bytecode, or reads an artefact. Each kernel is compiled when it is first called."""
 
@@ -161,6 +162,7 @@ def load(
     allow_copy_fallback: bool = True,
     plan: Mapping[str, int] | None = None,
     block: int | Sequence[int] | None = None,
+    target: str | None = None,
 ) -> Module:
     """Like `compile`, from a file."""
 

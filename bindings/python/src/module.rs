@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
-use mgpu::{Options, Phase};
-use pyo3::exceptions::{PyKeyError, PyOSError, PyTypeError};
+use mgpu::{Options, Phase, Target};
+use pyo3::exceptions::{PyKeyError, PyOSError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyMapping, PyString, PyTuple, PyType};
 
@@ -56,7 +56,8 @@ impl Module {
 
 /// Verifies MLIR text or bytecode, or reads an artefact. Each kernel is compiled when it is first called.
 #[pyfunction]
-#[pyo3(signature = (source, *, name = "<string>", bounds_checks = true, allow_conversions = true, allow_copy_fallback = true, plan = None, block = None))]
+#[pyo3(signature = (source, *, name = "<string>", bounds_checks = true, allow_conversions = true, allow_copy_fallback = true, plan = None, block = None, target = None))]
+#[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
 pub fn compile(
     source: &Bound<'_, PyAny>,
     name: &str,
@@ -65,6 +66,7 @@ pub fn compile(
     allow_copy_fallback: bool,
     plan: Option<&Bound<'_, PyMapping>>,
     block: Option<&Bound<'_, PyAny>>,
+    target: Option<&str>,
 ) -> PyResult<Module> {
     let py = source.py();
     let bytes = match (source.cast::<PyString>(), source.cast::<PyBytes>()) {
@@ -77,17 +79,23 @@ pub fn compile(
             )));
         }
     };
-    let options = options(bounds_checks, allow_conversions, allow_copy_fallback)
-        .with_plan(plan::read(plan)?)
-        .with_block(block.map(read_block).transpose()?);
+    let options = options([bounds_checks, allow_conversions, allow_copy_fallback], plan, block, target)?;
     warned(py, py.detach(|| mgpu::Module::load(name, bytes, &options)).map_err(|error| error.raise(py))?)
 }
 
-fn options(bounds_checks: bool, allow_conversions: bool, allow_copy_fallback: bool) -> Options {
-    Options::default()
+fn options(
+    [bounds_checks, allow_conversions, allow_copy_fallback]: [bool; 3],
+    plan: Option<&Bound<'_, PyMapping>>,
+    block: Option<&Bound<'_, PyAny>>,
+    target: Option<&str>,
+) -> PyResult<Options> {
+    Ok(Options::default()
         .with_bounds_checks(bounds_checks)
         .with_conversions(allow_conversions)
         .with_copy_fallback(allow_copy_fallback)
+        .with_plan(plan::read(plan)?)
+        .with_block(block.map(read_block).transpose()?)
+        .with_target(target.map(str::parse::<Target>).transpose().map_err(PyValueError::new_err)?))
 }
 
 fn read_block(block: &Bound<'_, PyAny>) -> PyResult<[u32; 3]> {
@@ -105,7 +113,8 @@ fn warned(py: Python<'_>, module: mgpu::Module) -> PyResult<Module> {
 
 /// Like `compile`, from a file.
 #[pyfunction]
-#[pyo3(signature = (path, *, bounds_checks = true, allow_conversions = true, allow_copy_fallback = true, plan = None, block = None))]
+#[pyo3(signature = (path, *, bounds_checks = true, allow_conversions = true, allow_copy_fallback = true, plan = None, block = None, target = None))]
+#[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
 pub fn load(
     py: Python<'_>,
     path: PathBuf,
@@ -114,10 +123,9 @@ pub fn load(
     allow_copy_fallback: bool,
     plan: Option<&Bound<'_, PyMapping>>,
     block: Option<&Bound<'_, PyAny>>,
+    target: Option<&str>,
 ) -> PyResult<Module> {
-    let options = options(bounds_checks, allow_conversions, allow_copy_fallback)
-        .with_plan(plan::read(plan)?)
-        .with_block(block.map(read_block).transpose()?);
+    let options = options([bounds_checks, allow_conversions, allow_copy_fallback], plan, block, target)?;
     match py.detach(|| mgpu::Module::open(path, &options)) {
         Ok(module) => warned(py, module),
         // With `errno` and `filename`, as Python's own `open` raises it.

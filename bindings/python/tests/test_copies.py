@@ -51,6 +51,13 @@ def test_a_pickle_keeps_the_name_and_the_options() -> None:
     )
 
 
+def test_a_pickle_keeps_the_target() -> None:
+    y, module = np.zeros(4, np.float32), mgpu.compile(TWO, target="sm_80")
+    assert ".target sm_80" in again(module["ones"]).ptx(y)
+    with pytest.raises(ValueError, match="unknown target `sm_7`"):
+        mgpu.compile(TWO, target="sm_7")
+
+
 def test_a_pickle_needs_no_file(tmp_path: Path) -> None:
     mgpu.compile(TWO).save(file := tmp_path / "two.mgpu")
     module = mgpu.load(file)

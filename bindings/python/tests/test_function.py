@@ -264,6 +264,10 @@ def test_copies_and_pickles(monkeypatch):
     assert pickle.loads(pickle.dumps(mgpu.kernel(scale, approximate=True)))(X)[0] == 3
 
 
+def test_the_decorator_takes_a_target():
+    assert ".target sm_120a" in mgpu.kernel(scale.__wrapped__, target="sm_120a").ptx(X)
+
+
 def test_threads_trace_at_once():
     fresh = mgpu.kernel(scale.__wrapped__)
     with ThreadPoolExecutor(4) as pool:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _OF_PYTHON: dict[type, DType] = {bool: bool_, int: index, float: float64}
 _OF_THE_CALL = ("grid", "stream")
-_OF_THE_COMPILER = ("bounds_checks", "allow_conversions", "allow_copy_fallback")
+_OF_THE_COMPILER = ("bounds_checks", "allow_conversions", "allow_copy_fallback", "target")
 
 
 @dataclass
@@ -61,7 +61,7 @@ class _Slot(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
-def _compiled(mlir: str, name: str, options: tuple[tuple[str, bool], ...]) -> Kernel:
+def _compiled(mlir: str, name: str, options: tuple[tuple[str, object], ...]) -> Kernel:
     """A trace that gives the same text again keeps its compiled variants."""
     return _native.compile(mlir, name=f"<{name}>", **dict(options)).kernel  # type: ignore[arg-type]
 
@@ -294,6 +294,7 @@ def kernel(  # type: ignore[misc]
     bounds_checks: bool = True,
     allow_conversions: bool = True,
     allow_copy_fallback: bool = True,
+    target: str | None = None,
 ) -> Function | Callable[[Callable[..., Any]], Function]:
     """Makes a kernel of a function that is written with `mgpu.language`.
 
