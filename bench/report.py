@@ -125,7 +125,7 @@ def table(results: list[Result], unit: float, copy_rate: float | None) -> str:
     failed = [error.split(":")[0] for result in results for error in result["errors"]]
     timed = [column for result in results for column in result["microseconds"]]
     columns: dict[str, Callable[[Result], str]] = {
-        "work": lambda result: escape(result["title"]).replace("|", "\\|"),
+        "work": lambda result: escape(result["title"], quote=False).replace("|", "\\|"),
         **{column: contender(column) for column in [OURS, UNCHECKED, *timed, *failed]},
         "ceiling": lambda result: time(result.get("ceiling")),
         "speed": lambda result: number(speedup(result), 2, "x"),

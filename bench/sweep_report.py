@@ -37,7 +37,7 @@ def summary(calls: dict[str, Result]) -> str:
     def described(name: str) -> list[str]:
         result, speed = calls[name], speedup(calls[name])
         times = [f"{result['microseconds'][column]:.1f}" if speed else "" for column in (OURS, EAGER)]
-        return [f"`{name}`", escape(result["title"]), *times, f"{speed:.2f}x" if speed else "failed"]
+        return [f"`{name}`", escape(result["title"], quote=False), *times, f"{speed:.2f}x" if speed else "failed"]
 
     ranked = sorted(calls, key=lambda name: speedup(calls[name]) or 0)
     worst = ranked[: WORST + sum(bool(result["errors"]) for result in results)]

@@ -92,7 +92,7 @@ def test_packed_sequences(torch, device, ours):
 
 def test_what_is_not_supported_is_refused(torch, ours):
     q = torch.zeros(1, 4, 3, 16)
-    with pytest.raises(mgpu.ArgumentError, match="`q` holds f32; expected f16 or bf16"):
+    with pytest.raises(mgpu.ArgumentError, match="`query` is torch.float32; expected float16 or bfloat16"):
         ours.scaled_dot_product_attention(q, q, q)
     with pytest.raises(mgpu.ArgumentError, match="enable_gqa"):
         ours.scaled_dot_product_attention(q.half(), q[:, :2].half(), q[:, :2].half())

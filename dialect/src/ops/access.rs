@@ -78,7 +78,7 @@ func.func @histogram(%x: memref<256xi32>, %bins: memref<16xi32>) attributes {mgp
 op! {
     /// A buffer in the block's shared memory, of static shape and without a layout. With `private`, each warpgroup
     /// has a buffer of its own, whose memory is reused by liveness however many warpgroups there are. In a loop, each
-    /// trip gets a new buffer in the same memory, and a kernel that could tell is refused.
+    /// iteration gets a new buffer in the same memory, and a kernel that could tell is refused.
     ///
     /// With `over`, another buffer, it starts where that one does, or `at` bytes further: a multiple of 128. If both have
     /// the `tiling` 0, each reads the bytes that the other wrote. Otherwise a write to either leaves the other undefined,

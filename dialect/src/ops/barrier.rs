@@ -64,7 +64,7 @@ op! {
     /// An array of up to 32 barriers in shared memory, of type `!mgpu.barriers<N>`. It is set up once, when the kernel
     /// starts, wherever the op stands. A barrier completes a phase, and begins the next, after `arrivals` arrivals of
     /// warpgroups and `warp_arrivals` of single warps. With `primed`, the first wait on each barrier passes at once.
-    /// `ring` marks those of an `mgpu.ring`, whose phases go on from one trip of a loop into the next.
+    /// `ring` marks those of an `mgpu.ring`, whose phases go on from one iteration of a loop into the next.
     ///
     /// The array may be passed to helpers, but not through `scf` ops or selects.
     Barriers = "mgpu.barriers" {
@@ -180,7 +180,7 @@ func.func @fence() attributes {mgpu.semantics = "lane"} {
 
 op! {
     /// Lets each lane of this warpgroup use `count` registers from here on: 24 to 256, in steps of 8. Each warpgroup
-    /// has one count, which it may set again, as in each trip of a loop. Budgets that the block cannot meet, and that
+    /// has one count, which it may set again, as in each iteration of a loop. Budgets that the block cannot meet, and that
     /// would therefore hang, are refused. A request can count on what other warpgroups give up within the same loops and
     /// branches, which all must then enter alike, or outside them. Branches on the warpgroup's number are no obstacle.
     SetRegisters = "mgpu.set_registers" {

@@ -151,8 +151,8 @@ knobs! {
     CONSUMERS = consumers, 1..=3, "warpgroups that multiply";
     CLUSTER = cluster, 1..=4, "blocks that share their loads of the second factor";
     SIDE_BY_SIDE = side_by_side, 0..=1, "1 has them share the first factor instead";
-    BAND = band, 1..=1024, "clusters' rows in a band of the tile order";
-    PING_PONG = ping_pong, 0..=1, "1 gives each consumer whole tiles, in a block of its own";
+    BAND = band, 1..=1024, "how many rows of clusters run side by side, so that they share tiles in L2 (Triton's GROUP_M)";
+    PING_PONG = ping_pong, 0..=1, "1 runs a block of one warpgroup for each consumer, so that one stores while another multiplies";
     TRANSPOSED = transposed, 0..=1, "1 lays tile_m along N and tile_n along M";
     EARLY_LAUNCH = early_launch, 0..=1, "programmatic dependent launch; 0 turns it off";
 }
@@ -342,7 +342,7 @@ impl Config {
         let (needed, most) = (stages * self.stage_bytes(footprint) + self.slot_bytes(footprint), self.shared_bytes());
         require!(
             needed <= most,
-            "{stages} stages take {needed} bytes of shared memory, and {most} are free; use fewer"
+            "{stages} stages take {needed} bytes of shared memory, and {most} are free; use fewer, or a smaller tile"
         );
         Ok(())
     }

@@ -25,6 +25,11 @@ def scaled_dot_product_attention(
     tensors, rank = [query, key, value], max(query.ndim, key.ndim, value.ndim)
     if min(query.ndim, key.ndim, value.ndim) < (3 if enable_gqa else 2):
         raise ArgumentError("scaled_dot_product_attention: expected tensors of (..., heads, tokens, width)")
+    tensors = [lowered(tensor) for tensor in tensors]
+    if tensors[0].dtype not in (torch.float16, torch.bfloat16):
+        raise ArgumentError(
+            f"scaled_dot_product_attention: `query` is {query.dtype}; expected float16 or bfloat16, as under autocast"
+        )
     is_ready = query.ndim == key.ndim == 4 and key.shape[:2] == value.shape[:-2] and query.shape[0] == key.shape[0]
     batch: Sequence[int] = ()
     if not is_ready or not (enable_gqa or query.shape[1] == key.shape[1]):
