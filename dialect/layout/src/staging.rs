@@ -111,13 +111,27 @@ impl Staging {
         Self { strides, bytes, swizzles: [None; 2], write, read: Width::SINGLE }
     }
 
-    fn unswizzled<A: Arithmetic>(&self, a: &A, source: &[A::Int]) -> A::Int {
+    /// The byte offset of a coordinate before the swizzle.
+    pub fn unswizzled<A: Arithmetic>(&self, a: &A, source: &[A::Int]) -> A::Int {
         source.iter().zip(&self.strides).fold(0.into(), |sum, (&c, &stride)| a.add(sum, a.mul(c, stride)))
     }
 
     /// The byte offset of the source element at a coordinate.
     pub fn offset<A: Arithmetic>(&self, a: &A, source: &[A::Int]) -> A::Int {
         swizzled(a, self.swizzles, self.unswizzled(a, source))
+    }
+
+    /// The [offset](Self::offset) of `first + rest`, as a sum of two. `bits` has all that may be set in the
+    /// [unswizzled](Self::unswizzled) offset of `first`. A swizzle distributes over bits that do not overlap, so that
+    /// many accesses then share the first term, and the second is an immediate.
+    pub fn offset_from<A: Arithmetic>(&self, a: &A, (first, bits): (&[A::Int], i64), rest: &[i64]) -> (A::Int, i64) {
+        let (start, further) = (self.unswizzled(a, first), self.unswizzled(&Host, rest));
+        if further & bits != 0 {
+            return (swizzled(a, self.swizzles, a.add(start, further)), 0);
+        }
+        let changed = self.swizzles.into_iter().flatten().fold(0, |mask, swizzle| mask | swizzle.mask());
+        let further = swizzled(&Host, self.swizzles, further);
+        (a.xor(swizzled(a, self.swizzles, start), further & changed), further & !changed)
     }
 }
 

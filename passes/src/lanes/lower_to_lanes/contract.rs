@@ -60,6 +60,16 @@ impl Iterators {
         Staging::along(layout, dim, bytes, (elements, &first))
     }
 
+    /// All bits that may be set in the unswizzled offset at which a lane starts one of its trips.
+    fn start_bits(&self, side: usize, staging: &Staging, frame: &Layout, unroll: i64) -> i64 {
+        let offset =
+            |lane, k| staging.unswizzled(&Host, &self.coordinate(&Host, side, &frame.lane_origin(&Host, lane), k));
+        let of_lanes = (0..frame.lanes()).fold(0, |bits, lane| bits | offset(lane, 0));
+        let trips = 0..self.extents.iter().product::<i64>() / unroll;
+        let of_trips = trips.fold(0, |bits, trip| bits | offset(0, trip * unroll));
+        if of_lanes & of_trips == 0 { of_lanes | of_trips } else { -1 }
+    }
+
     /// The coordinate in operand `side` for an element of the result, at step `k` of the sum.
     fn coordinate<A: Arithmetic>(&self, a: &A, side: usize, result: &[A::Int], k: A::Int) -> Vec<A::Int> {
         let summed = unflatten(a, &self.extents, k);
@@ -105,7 +115,9 @@ impl<'m> LaneLowering<'_, 'm> {
                 .stage_operands(&operands, [0, 1].map(|side| iterators.staging(side, &operands[side], frame, unroll)));
             self.count_up(steps / unroll, start, |trip, total| {
                 let [left, right] = [0, 1].map(|side| {
-                    let (width, first) = (staged[side].0.read, self.narrow.mul(trip, unroll));
+                    let (staging, origin) = (&staged[side].0, frame.lane_origin(&self.narrow, self.lane(frame)));
+                    let first = iterators.coordinate(&self.narrow, side, &origin, self.narrow.mul(trip, unroll));
+                    let (width, bits) = (staging.read, iterators.start_bits(side, staging, frame, unroll));
                     let locate = |(k, offset): (i64, &Vec<i64>)| {
                         let place = iterators
                             .coordinate(&Host, side, offset, k)
@@ -116,16 +128,10 @@ impl<'m> LaneLowering<'_, 'm> {
                             Some(dim) => offset[dim] -= place,
                             None => k -= place,
                         }
-                        let start = iterators.coordinate(
-                            &self.narrow,
-                            side,
-                            &self.coordinate(frame, &offset),
-                            self.narrow.add(first, k),
-                        );
-                        (start, place as usize)
+                        (iterators.coordinate(&Host, side, &offset, k), place as usize)
                     };
                     let wanted = (0..unroll).flat_map(|k| offsets.iter().map(move |offset| (k, offset)));
-                    self.read_staged(&operands[side], &staged[side], wanted.map(locate))
+                    self.read_staged(&operands[side], &staged[side], (&first, bits), wanted.map(locate))
                 });
                 let steps = left.chunks(offsets.len()).zip(right.chunks(offsets.len()));
                 steps.fold(total, |total, (left, right)| {
@@ -156,21 +162,23 @@ impl<'m> LaneLowering<'_, 'm> {
         staged
     }
 
-    /// Each of the `wanted` elements comes as the coordinate of a run, which is read once, and its place in that.
+    /// Each of the `wanted` elements comes as the coordinate of a run from `first`, which is read once, and its place in that.
     fn read_staged(
         &self,
         tile: &LaneTile<'m>,
         (staging, region): &(Staging, Region<'m>),
-        wanted: impl Iterator<Item = (Vec<Int<'m>>, usize)>,
+        (first, bits): (&[Int<'m>], i64),
+        wanted: impl Iterator<Item = (Vec<i64>, usize)>,
     ) -> Vec<Value<'m>> {
         let mut runs = rustc_hash::FxHashMap::default();
         let element =
             if tile.value.element().bits() < 8 { Element::I8 } else { Self::stored_element(tile.value.element()) };
         let run = [Chunk { registers: (0..staging.read.elements as usize).collect(), offset: Vec::new() }];
-        let read = |at: &Vec<Int<'m>>| {
-            let place = |_: &Chunk| {
-                self.scratch_place(*region, staging.offset(&self.narrow, at), self.holds(tile.layout.shape(), at))
-            };
+        let read = |rest: &Vec<i64>| {
+            let at = Vec::from_iter(first.iter().zip(rest).map(|(&first, &rest)| self.narrow.add(first, rest)));
+            let (shared, immediate) = staging.offset_from(&self.narrow, (first, bits), rest);
+            let region = Region { start: self.narrow.add(region.start, shared), ..*region };
+            let place = |_: &Chunk| self.scratch_place(region, immediate.into(), self.holds(tile.layout.shape(), &at));
             self.read_chunks(element, &run, None, false, place)
         };
         wanted.map(|(at, place)| runs.entry(at).or_insert_with_key(read)[place]).collect()
