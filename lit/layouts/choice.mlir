@@ -58,3 +58,21 @@ func.func @a_pinned_tile_is_reduced_where_it_is(%x: memref<1x4xf32>, %y: memref<
   "mgpu.store"(%sums, %y) : (vector<1xf32>, memref<1xf32>) -> ()
   return
 }
+
+// With a row for each warp, each would hold all the weights, and their registers would cost resident blocks.
+// CHECK-LABEL: @warps_share_a_row_with_long_weights
+// CHECK: vector.multi_reduction {{.*}}#mgpu.lanes<d1<8>, d1<16>, d1<32>, d1<64>, d1<128>, d1<256>, d1<512>>
+func.func @warps_share_a_row_with_long_weights(%x: memref<4x1024xbf16>, %w: memref<1024xbf16>, %y: memref<4xf32>)
+    attributes {mgpu.semantics = "warpgroup", mgpu.facts = #mgpu.facts<array<align<16, 0>, extents<?, ?>, strides<?, ?>>,
+      array<align<16, 0>, extents<?>, strides<?>>, array<align<16, 0>, extents<?>, strides<?>>>} {
+  %zeros = arith.constant dense<0.0> : vector<4xf32>
+  %narrow_rows = "mgpu.load"(%x) : (memref<4x1024xbf16>) -> vector<4x1024xbf16>
+  %narrow_row = "mgpu.load"(%w) : (memref<1024xbf16>) -> vector<1024xbf16>
+  %rows = arith.extf %narrow_rows : vector<4x1024xbf16> to vector<4x1024xf32>
+  %row = arith.extf %narrow_row : vector<1024xbf16> to vector<1024xf32>
+  %weights = vector.broadcast %row : vector<1024xf32> to vector<4x1024xf32>
+  %products = arith.mulf %rows, %weights : vector<4x1024xf32>
+  %sums = vector.multi_reduction <add>, %products, %zeros [1] : vector<4x1024xf32> to vector<4xf32>
+  "mgpu.store"(%sums, %y) : (vector<4xf32>, memref<4xf32>) -> ()
+  return
+}

@@ -44,6 +44,16 @@ impl Relation {
         }
     }
 
+    /// As [`Self::invert`], but a layout that uses all lanes also gives a frame with more dimensions, which go to registers.
+    pub fn widen(&self, layout: &Layout, frame: &[i64]) -> Option<Layout> {
+        match self {
+            Self::Moved(place) if layout.copy_mask() == 0 => {
+                Some(layout.moved(frame, |dim| place.iter().position(|&place| place == Some(dim))))
+            }
+            _ => self.invert(layout, frame),
+        }
+    }
+
     /// The frame from which `layout` follows, if `layout` determines it.
     pub fn invert(&self, layout: &Layout, frame: &[i64]) -> Option<Layout> {
         match self {

@@ -19,6 +19,11 @@ use crate::analysis::{
 /// The cost of scratch space in a kernel whose buffers leave none, which outweighs any number of narrow accesses.
 const NO_ROOM: i64 = 1 << 30;
 
+/// The cost of a register that a load fills with what another lane has too, beyond the first few. Without products,
+/// registers decide how many blocks a multiprocessor holds, and so how many loads are in flight.
+const COPY: i64 = 4;
+const FREE_COPIES: i64 = 8;
+
 pub type Graph<'m> = DiGraph<Node<'m>, Use>;
 
 pub enum Site<'m> {
@@ -52,6 +57,8 @@ pub struct Node<'m> {
     pub frequency: i64,
     /// The extra cost of a conversion that needs scratch space.
     pub scratch: i64,
+    /// [`COPY`], or 0 in a kernel with products.
+    pub copy: i64,
 }
 
 /// From the node that makes a vector to one that uses it.
@@ -105,11 +112,24 @@ impl Node<'_> {
         count > 128 && count > 2 * self.shape.iter().product::<i64>() / layout.lanes()
     }
 
+    /// The cost of the registers that a load fills with what other lanes have too.
+    pub fn copies(&self, layout: &Layout) -> i64 {
+        let count = layout.register_count();
+        match self.work {
+            Work::Access { global: true, stores: false, .. } => {
+                self.copy * (count - (count >> layout.copy_mask().count_ones()).max(count.min(FREE_COPIES)))
+            }
+            _ => 0,
+        }
+    }
+
     pub fn cost(&self, layout: &Layout) -> i64 {
         let registers = layout.register_count();
         self.frequency
             * match &self.work {
-                Work::Access { geometry, global, stores } => geometry.cost(layout, *global, *stores),
+                Work::Access { geometry, global, stores } => {
+                    geometry.cost(layout, *global, *stores) + self.copies(layout)
+                }
                 Work::Reduction { axes } => {
                     let crossed = layout.lane_mask(|bit| bit.is_some_and(|bit| axes.contains(&bit.dim)));
                     let kept = layout.registers();
@@ -150,6 +170,7 @@ pub fn build<'m>(kernel: Function<'m>) -> Graph<'m> {
     let scratch = if free < LEAST_POOL_BYTES { NO_ROOM } else { 0 };
     let (intervals, derived) = (Intervals::of_kernel(kernel), Derived::among(&ops));
     let flying: FxHashSet<_> = accumulators(kernel).into_iter().map(|(value, _)| value).collect();
+    let copy = if flying.is_empty() { COPY } else { 0 };
     let mut graph = Graph::new();
     let mut makers: FxHashMap<Value<'m>, (NodeIndex, Relation)> = FxHashMap::default();
     let mut uses = Vec::new();
@@ -170,6 +191,7 @@ pub fn build<'m>(kernel: Function<'m>) -> Graph<'m> {
                         work: Work::Other,
                         frequency: frequency(op),
                         scratch,
+                        copy,
                     };
                     let node = graph.add_node(node);
                     makers.extend(join.targets.iter().map(|&target| (target, (node, relation.clone()))));
@@ -186,8 +208,14 @@ pub fn build<'m>(kernel: Function<'m>) -> Graph<'m> {
                     continue;
                 }
                 let frequency = frequency(op);
-                let node =
-                    graph.add_node(Node { site: Site::Op(op), shape, work: work(op, &intervals), frequency, scratch });
+                let node = graph.add_node(Node {
+                    site: Site::Op(op),
+                    shape,
+                    work: work(op, &intervals),
+                    frequency,
+                    scratch,
+                    copy,
+                });
                 makers
                     .extend(op.results().into_iter().zip(outputs).map(|(result, relation)| (result, (node, relation))));
                 uses.extend(inputs.into_iter().map(|(input, relation)| (input, node, relation, frequency)));

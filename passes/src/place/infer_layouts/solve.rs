@@ -55,18 +55,22 @@ impl Component<'_, '_> {
             let elements: i64 = graph[node].shape.iter().product();
             Reverse((pinned(node), elements, graph[node].frequency, accesses(node)))
         });
-        let mut proposals = vec![self.spread(&seeds)];
+        let mut proposals = vec![self.spread(&seeds, false)];
         for &seed in seeds.iter().filter(|&&node| has_preference(node) || pinned(node)) {
             if proposals.len() == MAX_PROPOSALS {
                 break;
             }
             let preferred = graph[seed].preferred();
             if pinned(seed) || proposals.iter().all(|labels| labels[&seed] != preferred) {
-                let proposal = self.spread(&[&[seed], seeds.as_slice()].concat());
+                let proposal = self.spread(&[&[seed], seeds.as_slice()].concat(), false);
                 if !proposals.contains(&proposal) {
                     proposals.push(proposal);
                 }
             }
+        }
+        // A row that is loaded and broadcast may decide for the whole tile, so that no two lanes hold the same part.
+        if let Some(&seed) = seeds.iter().find(|&&node| graph[node].copies(&proposals[0][&node]) > 0) {
+            proposals.push(self.spread(&[&[seed], seeds.as_slice()].concat(), true));
         }
         if proposals.len() > 1 {
             proposals.sort_by_cached_key(|labels| self.cost(labels));
@@ -75,7 +79,8 @@ impl Component<'_, '_> {
     }
 
     /// Gives each seed that has no layout yet the one it prefers, and propagates that to each node that it determines.
-    fn spread(&self, seeds: &[NodeIndex]) -> Labels {
+    fn spread(&self, seeds: &[NodeIndex], widens: bool) -> Labels {
+        let invert = if widens { Relation::widen } else { Relation::invert };
         let (graph, mut labels) = (self.graph, Labels::default());
         for &seed in seeds {
             let mut queue = VecDeque::new();
@@ -90,7 +95,7 @@ impl Component<'_, '_> {
                     let (near, far) = if forwards { (&edge.made, &edge.needed) } else { (&edge.needed, &edge.made) };
                     if !labels.contains_key(&other)
                         && let Some(layout) = near.apply(&labels[&node], &edge.shape)
-                        && let Some(layout) = far.invert(&layout, &graph[other].shape)
+                        && let Some(layout) = invert(far, &layout, &graph[other].shape)
                         && !graph[other].rejects(&layout)
                     {
                         labels.insert(other, layout);
