@@ -78,12 +78,15 @@ impl Recipe for Forward {
         let scores = Scores::declare(&self.rules, q, k);
         let (softmax, height) = (scores.softmax, size[QUERIES]);
         let ((sequence, first), head) = (scores.sequences.of_block(QUERIES, height), b.block_id(Axis::Y));
+        if scores.sequences.starts.is_some() {
+            b.when(head.eq(0), || scores.sequences.check_starts());
+        }
         let queries = rows(sequence.of(q, QUERIES, head), first, [height, width]).padded(0).load();
         let [k, v] = [k, v].map(|array| sequence.of(array, KEYS, shared_head(head, q, k)));
         let shrink = (q.element() == BF16).then(|| shrinkage(sequence.lengths[KEYS]));
 
         let start = (no_keys(&b, height), b.full(F32, &[height, value_width], 0));
-        let walk = Walk { scores: &scores, lists, sequence, side: QUERIES, first, size };
+        let walk = Walk { scores: &scores, lists, sequence, side: QUERIES, first, size, is_reversed: false };
         let partial = walk.fold(head, start, |patch, hide, ([old, total], sum)| {
             let tile = |array, width| rows(array, patch.first[KEYS], [size[KEYS], width]).padded(0).load();
             let products = queries.contract("mk,nk->mn", tile(k, width), b.full(F32, &size, 0));

@@ -137,8 +137,8 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     let is_pipelined = is_plain && (pinned.is_some() || !forward::are_short(request, &arrays));
     let asked = [(Some(out), &CLEAR_OUT), (lse, &CLEAR_LSE)].into_iter().filter(|it| request.integer(it.1) == Some(1));
     let cleared = Vec::from_iter(asked.filter_map(|(view, _)| Some((view?, QUERIES))));
-    // The pipelined kernel checks the starts by itself.
-    if !is_pipelined || !cleared.is_empty() {
+    // Both kernels check the starts by themselves.
+    if !cleared.is_empty() {
         gaps::plan(request, &arrays, &cleared)?;
     }
     if is_pipelined {

@@ -107,6 +107,8 @@ pub(super) struct Walk<'b, 's> {
     pub side: usize,
     pub first: Value<'b>,
     pub size: [i64; 2],
+    /// It starts with the last tile of the other side. Lists are always read forwards.
+    pub is_reversed: bool,
 }
 
 /// Puts its second argument in the place of the hidden elements of a tile.
@@ -120,8 +122,11 @@ impl<'b> Walk<'b, '_> {
     /// The first of a head's steps, and their end.
     pub fn steps(&self, head: Value<'b>) -> [Value<'b>; 2] {
         let [zero, one] = [0, 1].map(|it| head.builder().constant(Index, it));
-        let reach = || self.scores.reach(&self.sequence, self.side, self.first, self.size);
-        self.entry(head, zero).map_or_else(reach, |count| [one, count + 1])
+        self.entry(head, zero).map_or_else(|| self.reach(), |count| [one, count + 1])
+    }
+
+    fn reach(&self) -> [Value<'b>; 2] {
+        self.scores.reach(&self.sequence, self.side, self.first, self.size)
     }
 
     fn entry(&self, head: Value<'b>, step: Value<'b>) -> Option<Value<'b>> {
@@ -130,7 +135,15 @@ impl<'b> Walk<'b, '_> {
 
     /// The first token of the other side in a step. That may be past the last step.
     pub fn token(&self, head: Value<'b>, step: Value<'b>) -> Value<'b> {
-        self.entry(head, step).map_or(step, |entry| entry.unsigned() / 2) * self.size[1 - self.side]
+        let tile = match self.entry(head, step) {
+            Some(entry) => entry.unsigned() / 2,
+            None if self.is_reversed => {
+                let [start, end] = self.reach().map(|tile| tile.cast(I32));
+                position((start + end - 1 - step.cast(I32)).max(0))
+            }
+            None => step,
+        };
+        tile * self.size[1 - self.side]
     }
 
     /// Visits the tiles of one head of queries that are not all hidden.

@@ -36,6 +36,8 @@ pub(super) struct Gradients {
     pub widths: [i64; 2],
     /// See [`is_uneven`](super::shares::is_uneven).
     pub is_uneven: bool,
+    /// See [`is_reversed`](super::shares::is_reversed).
+    pub is_reversed: bool,
 }
 
 impl Recipe for Gradients {
@@ -60,7 +62,15 @@ impl Recipe for Gradients {
         let [excess, lists] = [self.excess, self.lists].map(|ty| ty.map(|ty| ty.declare(&b)));
         let scores = Scores::declare(&self.rules, inputs[0], inputs[1]);
         let (sequence, first) = scores.sequences.of_block(self.side, self.size[self.side]);
-        let walk = Walk { scores: &scores, lists, sequence, side: self.side, first, size: self.size };
+        let walk = Walk {
+            scores: &scores,
+            lists,
+            sequence,
+            side: self.side,
+            first,
+            size: self.size,
+            is_reversed: self.is_reversed,
+        };
         let loads_ahead = is_full && self.size[QUERIES] == 64 && self.rules.is_light();
         let pass = Pass { walk, inputs, outputs, excess, widths: self.widths, loads_ahead };
         match (self.side, outputs[0]) {

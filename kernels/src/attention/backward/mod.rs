@@ -162,6 +162,7 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
             size,
             widths,
             is_uneven: shares::is_uneven(request, rules, grid),
+            is_reversed: shares::is_reversed(&arrays, rules, side),
         };
         let views = inputs
             .into_iter()

@@ -85,3 +85,9 @@ pub(super) fn is_uneven(request: &Request<'_>, rules: &Rules, [count, heads, bat
     let rounds = (tiles(count, 2) * heads) as f64 * batches as f64 / f64::from(request.multiprocessors());
     rules.has_window || rules.causal && (count <= 3 || rounds.ceil() > UNEVEN * rounds)
 }
+
+/// Under a causal mask the tiles of keys have only their last queries in common. Blocks that start there read the same
+/// queries at once, and so from L2. Those that go through a group of heads drift apart in any order.
+pub(super) fn is_reversed(arrays: &Arrays, rules: &Rules, side: usize) -> bool {
+    side == KEYS && (rules.causal || rules.has_window) && arrays.q.dim(1).0 == arrays.k.dim(1).0
+}
