@@ -166,7 +166,9 @@ impl<'b> Block<'b> {
     /// hides that latency.
     fn refill<R>(&self, cursor: Cursor<'b>, stage: Value<'b>, work: impl FnOnce() -> R) -> (Cursor<'b>, R) {
         let lengths = self.task.lengths;
-        let [sequence, length, tile, left] = lengths.seek(cursor);
+        // Other parts stay in one sequence, so they read its table without waiting for its length.
+        let [sequence, length, tile, left] =
+            if self.task.kind.split == Split::Even { lengths.seek(cursor) } else { cursor };
         let next = self.loader.look_up(sequence, left.gt(0).select(length, 0), lengths.first_token(length, tile));
         let result = work();
         let load = || self.ring.fill(stage, |buffers, full| self.loader.load(next, buffers, full));
