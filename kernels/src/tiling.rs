@@ -102,8 +102,8 @@ impl TileShape {
     /// Rearranges `views`, which have one shape, and picks their tile. The first is the output.
     ///
     /// Its densest dimension becomes the columns. If an input's densest is another, that becomes the rows and the tile
-    /// is about square, so that both sides move whole lines. Otherwise the tile is as flat as the shape allows, with
-    /// at most this many elements `in_a_lane`.
+    /// is about square, so that both sides move whole lines. Otherwise the tile is as flat as the shape allows. Either
+    /// has at most this many elements `in_a_lane`.
     pub fn choose(request: &Request<'_>, views: &mut [View], in_a_lane: i64) -> Self {
         simplify(views);
         views.iter_mut().for_each(|view| view.raise_rank(2));
@@ -124,7 +124,8 @@ impl TileShape {
                 ..=2 => 128,
                 4 => 64,
                 _ => 32,
-            };
+            }
+            .min(WARPGROUP_LANES.saturating_mul(in_a_lane).isqrt());
             let rows = rounded_up(height).min(rows_within(side * side, rounded_up(width).min(side)));
             (rows, rounded_up(width).min(rows_within(side * side, rows)))
         } else {

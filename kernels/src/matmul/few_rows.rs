@@ -1,7 +1,8 @@
-//! A product in `f32` of a few rows, by weights that run along K. Its results are too few to share among the lanes, so
-//! those share K, and each weight goes straight from memory into the one lane that needs it.
+//! A product of a few rows by weights that run along K, where the tensor cores cannot take those: they are `f32`, or TMA
+//! cannot load them. Its results are too few to share among the lanes, so those share K, and each weight goes straight from
+//! memory into the one lane that needs it.
 
-use mgpu::Element::F32;
+use mgpu::Element::{BF16, F16, F32};
 use mgpu::builder::*;
 
 use super::config::{CONSUMERS, TILE_K, TILE_M, TILE_N};
@@ -11,7 +12,7 @@ use super::factor::Path;
 use super::operands::{Operands, Role};
 use super::order::{Tile, position};
 use super::step::Kind;
-use super::strategy::{BLOCKS, SPLIT_K, STREAM_K};
+use super::strategy::{BLOCKS, REPACK, SPLIT_K, STREAM_K};
 use crate::Error;
 use crate::recipe::Recipe;
 use crate::request::Request;
@@ -19,8 +20,10 @@ use crate::tiling::{WARPGROUP_LANES, block_kernel, power_of_two, tiles};
 use crate::view::View;
 
 const MOST_ROWS: i64 = 4;
+/// With more rows of 16 bits, it pays to copy the weights for the tensor cores.
+const MOST_NARROW_ROWS: i64 = 2;
 const COLUMNS: i64 = 4;
-/// The elements of the widest access.
+/// The elements of the widest access to `f32`.
 const RUN: i64 = 4;
 /// Where blocks are few, a split along K is faster than this many steps.
 const MOST_STEPS: i64 = 16;
@@ -37,11 +40,16 @@ struct FewRows {
 pub(super) fn suits(request: &Request<'_>, problem: &Problem) -> bool {
     let ([m, n, k], [_, weights]) = (problem.extents, problem.factors);
     let blocks = tiles(n, COLUMNS).saturating_mul(problem.batch);
-    let is_pinned = [&TILE_M, &TILE_N, &TILE_K, &CONSUMERS, &BLOCKS, &SPLIT_K, &STREAM_K]
+    let is_pinned = [&TILE_M, &TILE_N, &TILE_K, &CONSUMERS, &BLOCKS, &REPACK, &SPLIT_K, &STREAM_K]
         .iter()
         .any(|it| request.integer(it).is_some());
-    (problem.kind, problem.footprint.factor) == (Kind::Plain, F32)
-        && (1..=MOST_ROWS).contains(&m)
+    let most_rows = match problem.footprint.factor {
+        F32 => MOST_ROWS,
+        F16 | BF16 if weights.path > Path::Straddling => MOST_NARROW_ROWS,
+        _ => 0,
+    };
+    problem.kind == Kind::Plain
+        && (1..=most_rows).contains(&m)
         && weights.runs_along_k
         && weights.path < Path::Scattered
         && k >= WARPGROUP_LANES
@@ -77,9 +85,9 @@ impl Recipe for FewRows {
         let sums = b.fold(steps(0, a.extent(1), self.runs * depth), zeros, |first, mut sums: Vec<_>| {
             for along in (0..self.runs).map(|run| slice(first + run * depth, 1, depth)) {
                 for (second, sums) in seconds.iter().zip(sums.chunks_mut(rows as usize)) {
-                    let weights = second.transposed().load(&tile.batch, [tile.place()[1], along]);
+                    let weights = second.transposed().load(&tile.batch, [tile.place()[1], along]).cast(F32);
                     for (row, sum) in (0i64..).zip(sums) {
-                        *sum = weights.mul_add(a.load(&tile.batch, [at(row), along]), *sum);
+                        *sum = weights.mul_add(a.load(&tile.batch, [at(row), along]).cast(F32), *sum);
                     }
                 }
             }

@@ -34,6 +34,7 @@ tests![
     a_configuration_pins_the_plan,
     a_product_runs_on_any_grid_of_whole_clusters,
     factors_that_straddle_sectors_get_the_frugal_tile,
+    a_few_rows_read_weights_of_an_odd_pitch_in_place,
     instructions_fit_the_registers_of_four_warpgroups,
     products_that_do_not_fit_are_refused,
     the_tuner_remembers_the_fastest,
@@ -386,6 +387,20 @@ fn factors_that_straddle_sectors_get_the_frugal_tile() {
     // Both pitches are multiples of 16 bytes, but only the first are multiples of 32.
     assert_eq!(instruction_widths([2048, 2032, 2032], &[]), [256].into());
     assert_eq!(instruction_widths([2048, 2040, 2040], &[]), [192].into());
+}
+
+fn a_few_rows_read_weights_of_an_odd_pitch_in_place() {
+    for (element, size @ [m, n, k]) in [(BF16, [1, 37, 1117]), (F16, [2, 18, 130])] {
+        let (a, out) = (small(element, [m, k], TightRows), poisoned(element, &[m, n]));
+        let b = ok(small(element, [n, k], TightRows).view(0, &[k, n], &[1, k]));
+        let plan = ok(plan("matmul", &[&a, &b, &out], &[]));
+        assert_eq!(
+            Vec::from_iter(plan.launches().iter().map(|it| &it.kernel().signature().name[..])),
+            ["matmul_of_few_rows"]
+        );
+        call("matmul", &[&a, &b, &out], &[]);
+        assert_exact(&out, &product(&numbers(&a), &numbers(&b), size));
+    }
 }
 
 /// Each lane starts with 128 registers, and the assembler rejects an instruction whose sums take them all.

@@ -83,7 +83,7 @@ fn dense_kernels_use_the_fast_instructions() {
     };
     let sum = ptx("reduce", &[&zeros(I8, &[16, 4096]), &zeros(I64, &[16])], &[("op", "sum".into())]);
     assert!(sum.contains("dp4a") && sum.contains("redux.sync.add"), "{sum}");
-    let transpose = ptx("transpose", &[&zeros(BF16, &[128, 256]), &zeros(BF16, &[256, 128])], &[]);
+    let transpose = ptx("transpose", &[&zeros(BF16, &[1024, 2048]), &zeros(BF16, &[2048, 1024])], &[]);
     let mut accesses = transpose.lines().filter(|line| line.contains("ld.global")).peekable();
     assert!(accesses.peek().is_some() && accesses.all(|line| line.contains(".v4.")), "{transpose}");
 }
