@@ -178,7 +178,7 @@ def test_softmax_casts_first(torch: Any, ours: Any, device: str) -> None:
 def test_what_is_not_supported_is_refused(torch: Any, ours: Any) -> None:
     x, target = torch.randn(4, 8, requires_grad=True), torch.zeros(4, dtype=torch.long)
     calls: dict[str, Call] = {
-        "`attn_mask` is torch.int64": lambda: ours.scaled_dot_product_attention(x, x, x, target),
+        "`attn_mask` is torch.int64": lambda: ours.scaled_dot_product_attention(*[x.half()] * 3, target),
         "probabilities": lambda: ours.cross_entropy(x, x.detach()),
         "`weight` requires grad": lambda: ours.cross_entropy(x, target, x[0]),
         "`reduction` is": lambda: ours.cross_entropy(x, target, reduction="avg"),
