@@ -1,12 +1,13 @@
 //! Block code gives the same values and faults under every plan.
 
 use mgpu::builder::*;
-use mgpu::{Array, Element::*, Kernel, Plan, Scalar};
+use mgpu::{Array, Device, Element::*, Grid, Kernel, Plan, Scalar, SimOptions};
 
 use crate::harness::{array, fault, finish, noise, ok, run, values, zeros};
 
 tests![
     every_order_runs_each_block_once,
+    pairs_take_the_same_time_where_the_count_is_odd,
     a_held_factor_survives_the_other_product,
     a_computed_factor_is_loaded_transposed,
     loops_that_follow_one_another_share_their_stages,
@@ -35,6 +36,20 @@ fn halves(extents: &[i64], seed: i64) -> Array {
     let array = zeros(F16, extents);
     ok(array.fill(|n| Scalar::rounded(F16, small(n as i64 + seed).into())));
     array
+}
+
+fn pairs_take_the_same_time_where_the_count_is_odd() {
+    let kernel = planned("persistent=1, paired=1, band=0", |b| {
+        let (x, next, order) = (b.array(F16, &[64, 16]), b.array(I32, &[]), b.array(F32, &[20]));
+        let zero = x.load().contract("mk,nk->mn", x.load(), b.constant(F32, 0)).sum(..);
+        order.view([at(next.atomic(Atomic::Add, 1))]).store(zero + b.block_id(Axis::X).cast(F32));
+    });
+    let (x, next, order) = (zeros(F16, &[64, 16]), zeros(I32, &[]), zeros(F32, &[20]));
+    let mut one_at_a_time = SimOptions::default();
+    one_at_a_time.resident_clusters = 1;
+    let args = args![&x, &next, &order];
+    ok(ok(kernel.prepare(Device::Sim, args)).with_sim_options(one_at_a_time).run(ok(Grid::new(&[5, 1, 4]))));
+    assert_eq!(values::<f32>(&order), [4.0, 0.0, 3.0, 1.0, 2.0, 2.0, 4.0, 0.0, 3.0, 1.0].repeat(2));
 }
 
 fn every_order_runs_each_block_once() {

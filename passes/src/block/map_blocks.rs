@@ -16,7 +16,7 @@ use mgpu_dialect::{
     ir::{Editor, Op, Pass, Value},
     ops::{
         AdmitNextKernel,
-        Arith::{AddI, DivUI, IndexCast, IndexCastUI, MaxSI, MinUI, MulI, RemUI, SubI},
+        Arith::{AddI, AndI, DivUI, IndexCast, IndexCastUI, MaxSI, MinUI, MulI, RemUI, SubI},
         AwaitPreviousKernel, EnterBlock, For, IntPredicate, Kind, LogicalGrid, Upstream,
     },
 };
@@ -136,10 +136,7 @@ fn make_persistent<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
     }
     let mut place = unit_at(&e, number, units, if cluster_axis == 0 { (band + cluster - 1) / cluster } else { band });
     if is_paired {
-        // Neighbours in the order come from the two ends of x.
-        let (half, side) = divide(&e, place[0], e.i32(2));
-        let mirrored = e.apply(SubI, [e.apply(SubI, [units[0], e.i32(1)]), half]);
-        place[0] = e.select(e.compare(IntPredicate::Eq, side, e.i32(0)), mirrored, half);
+        place[0] = from_both_ends(&e, place, units);
     }
     let unit = e.cast(IndexCastUI, place[cluster_axis], Element::Index);
     if cluster > 1 {
@@ -181,6 +178,16 @@ fn in_pairs<'m>(e: &Emitter<'m>, number: Value<'m>, clusters: Value<'m>, total: 
         .apply(MinUI, [clusters, e.apply(DivUI, [e.apply(AddI, [e.apply(SubI, [total, first]), e.i32(1)]), e.i32(2)])]);
     let second = e.apply(AddI, [twice(e.apply(SubI, [within, pairs])), e.i32(1)]);
     e.apply(AddI, [first, e.select(e.compare(IntPredicate::Ult, within, pairs), twice(within), second)])
+}
+
+/// An order along x in which each pair has one unit from either end, the last first. Where the count is odd, the middle
+/// units of two rows make a pair, so that all pairs still take the same time.
+fn from_both_ends<'m>(e: &Emitter<'m>, [x, y, z]: [Value<'m>; 3], [across, down, _]: [Value<'m>; 3]) -> Value<'m> {
+    let row = e.apply(AddI, [e.apply(MulI, [z, down]), y]);
+    let (is_late, last) = (e.apply(AndI, [e.apply(AndI, [row, across]), e.i32(1)]), e.apply(SubI, [across, e.i32(1)]));
+    // Below 0, the unsigned difference is past the last.
+    let (half, side) = divide(e, e.apply(MinUI, [e.apply(SubI, [x, is_late]), last]), e.i32(2));
+    e.select(e.compare(IntPredicate::Eq, side, e.i32(0)), e.apply(SubI, [last, half]), half)
 }
 
 /// The coordinates of unit `number`. Bands of `band` along x each run through all of y, with x fastest.
