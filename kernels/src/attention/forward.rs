@@ -6,7 +6,7 @@ use mgpu::builder::*;
 use super::rules::{Rules, Scoring};
 use super::scores::Scores;
 use super::sequence::{KEYS, QUERIES, rows};
-use super::survey::{self, Walk};
+use super::survey::{self, Route, Walk};
 use super::{Arrays, of_heads, shared_head};
 use crate::Error;
 use crate::arena::Arena;
@@ -86,7 +86,7 @@ impl Recipe for Forward {
         let shrink = (q.element() == BF16).then(|| shrinkage(sequence.lengths[KEYS]));
 
         let start = (no_keys(&b, height), b.full(F32, &[height, value_width], 0));
-        let walk = Walk { scores: &scores, lists, sequence, side: QUERIES, first, size, is_reversed: false };
+        let walk = Walk { scores: &scores, lists, sequence, side: QUERIES, first, size, route: Route::default() };
         let partial = walk.fold(head, start, |patch, hide, ([old, total], sum)| {
             let tile = |array, width| rows(array, patch.first[KEYS], [size[KEYS], width]).padded(0).load();
             let products = queries.contract("mk,nk->mn", tile(k, width), b.full(F32, &size, 0));

@@ -107,8 +107,30 @@ pub(super) struct Walk<'b, 's> {
     pub side: usize,
     pub first: Value<'b>,
     pub size: [i64; 2],
-    /// It starts with the last tile of the other side. Lists are always read forwards.
-    pub is_reversed: bool,
+    /// With lists, it is the default.
+    pub route: Route,
+}
+
+/// The order in which a block visits the tiles of the other side.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Route {
+    pub direction: Direction,
+    /// It visits a tile in this many consecutive heads before it moves on.
+    pub heads: i64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Direction {
+    Forwards,
+    Backwards,
+    /// Backwards if the block's own tile lies in the later half of its sequence.
+    ByHalf,
+}
+
+impl Default for Route {
+    fn default() -> Self {
+        Self { direction: Direction::Forwards, heads: 1 }
+    }
 }
 
 /// Puts its second argument in the place of the hidden elements of a tile.
@@ -119,10 +141,11 @@ impl<'b> Walk<'b, '_> {
         self.lists.map(|it| self.sequence.plane(it, head).view([at(self.first.unsigned() / self.size[self.side])]))
     }
 
-    /// The first of a head's steps, and their end.
+    /// The first of the steps that start at `head`, and their end.
     pub fn steps(&self, head: Value<'b>) -> [Value<'b>; 2] {
         let [zero, one] = [0, 1].map(|it| head.builder().constant(Index, it));
-        self.entry(head, zero).map_or_else(|| self.reach(), |count| [one, count + 1])
+        self.entry(head, zero)
+            .map_or_else(|| self.reach().map(|tile| tile * self.route.heads), |count| [one, count + 1])
     }
 
     fn reach(&self) -> [Value<'b>; 2] {
@@ -133,20 +156,28 @@ impl<'b> Walk<'b, '_> {
         self.list(head).map(|list| position(list.view([at(step)]).padded(0).load()))
     }
 
-    /// The first token of the other side in a step. That may be past the last step.
-    pub fn token(&self, head: Value<'b>, step: Value<'b>) -> Value<'b> {
-        let tile = match self.entry(head, step) {
-            Some(entry) => entry.unsigned() / 2,
-            None if self.is_reversed => {
-                let [start, end] = self.reach().map(|tile| tile.cast(I32));
-                position((start + end - 1 - step.cast(I32)).max(0))
-            }
-            None => step,
+    /// The head of queries and the first token of the other side in a step. That may be past the last step.
+    pub fn place(&self, head: Value<'b>, step: Value<'b>) -> [Value<'b>; 2] {
+        let (Route { direction, heads }, size) = (self.route, self.size[1 - self.side]);
+        if let Some(entry) = self.entry(head, step) {
+            return [head, entry.unsigned() / 2 * size];
+        }
+        let narrow = step.cast(I32).unsigned();
+        let [head, tile] =
+            if heads == 1 { [head, step] } else { [head + position(narrow % heads), position(narrow / heads)] };
+        let mirrored = || {
+            let [start, end] = self.reach().map(|tile| tile.cast(I32));
+            position((start + end - 1 - tile.cast(I32)).max(0))
         };
-        tile * self.size[1 - self.side]
+        let tile = match direction {
+            Direction::Forwards => tile,
+            Direction::Backwards => mirrored(),
+            Direction::ByHalf => (self.first * 2).lt(self.sequence.lengths[self.side]).select(tile, mirrored()),
+        };
+        [head, tile * size]
     }
 
-    /// Visits the tiles of one head of queries that are not all hidden.
+    /// Visits the tiles that are not all hidden, in the route's heads of queries from `head` on.
     pub fn fold<C: Carried<'b>>(
         &self,
         head: Value<'b>,
@@ -156,8 +187,8 @@ impl<'b> Walk<'b, '_> {
         let (b, &Self { scores, sequence, side, first, size, .. }) = (head.builder(), self);
         let [start, end] = self.steps(head);
         b.fold(steps(start, end, 1), initial, |step, carried| {
-            let (entry, mut corner) = (self.entry(head, step), [first; 2]);
-            corner[1 - side] = self.token(head, step);
+            let (entry, [head, token], mut corner) = (self.entry(head, step), self.place(head, step), [first; 2]);
+            corner[1 - side] = token;
             let patch = Patch { sequence, head, first: corner, size, rows: side };
             let hide = |tile: Value<'b>, hidden: f64| {
                 let hide = || scores.visible(&patch).select(tile, hidden);

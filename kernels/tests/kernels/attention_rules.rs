@@ -10,6 +10,7 @@ use crate::harness::{DEVICE, TARGET, noise, ok, zeros};
 tests![
     plain_gradients,
     causal_gradients_of_shared_heads,
+    causal_gradients_on_every_route,
     gradients_of_many_groups,
     gradients_of_every_width,
     windows,
@@ -189,6 +190,14 @@ fn causal_gradients_of_shared_heads() {
     Case { element: BF16, sizes: [2, 4, 2, 140, 80, 24, 24], options: &[CAUSAL], bias, ..PLAIN }.check(BOTH_WAYS);
     let (options, bias) = (&[CAUSAL, ("align", "start".into())], &|[_, _, query, key]: [i64; 4]| shown(key <= query));
     Case { sizes: [1, 1, 1, 70, 260, 32, 32], options, bias, ..PLAIN }.check(&[&[]]);
+}
+
+/// A block takes a whole group, and there are tiles of keys in both halves.
+fn causal_gradients_on_every_route() {
+    let bias = &|[_, _, query, key]: [i64; 4]| shown(key <= query + 70);
+    Case { sizes: [2, 6, 2, 330, 400, 16, 16], options: &[CAUSAL], bias, ..PLAIN }.check(BOTH_WAYS);
+    let bias = &|[_, _, query, key]: [i64; 4]| shown(key <= query);
+    Case { sizes: [2, 9, 3, 130, 130, 16, 16], options: &[CAUSAL], bias, ..PLAIN }.check(&[&[]]);
 }
 
 /// So many that a block takes a whole group, where the GPU is simulated.

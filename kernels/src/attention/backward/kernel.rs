@@ -13,7 +13,7 @@ use crate::attention::rules::Rules;
 use crate::attention::scores::{Patch, Scores};
 use crate::attention::sequence::{KEYS, QUERIES, rows};
 use crate::attention::shared_head;
-use crate::attention::survey::{Hide, Walk};
+use crate::attention::survey::{Hide, Route, Walk};
 use crate::recipe::Recipe;
 use crate::view::ArrayType;
 
@@ -36,8 +36,7 @@ pub(super) struct Gradients {
     pub widths: [i64; 2],
     /// See [`is_uneven`](super::shares::is_uneven).
     pub is_uneven: bool,
-    /// See [`is_reversed`](super::shares::is_reversed).
-    pub is_reversed: bool,
+    pub route: Route,
 }
 
 impl Recipe for Gradients {
@@ -62,15 +61,8 @@ impl Recipe for Gradients {
         let [excess, lists] = [self.excess, self.lists].map(|ty| ty.map(|ty| ty.declare(&b)));
         let scores = Scores::declare(&self.rules, inputs[0], inputs[1]);
         let (sequence, first) = scores.sequences.of_block(self.side, self.size[self.side]);
-        let walk = Walk {
-            scores: &scores,
-            lists,
-            sequence,
-            side: self.side,
-            first,
-            size: self.size,
-            is_reversed: self.is_reversed,
-        };
+        let walk =
+            Walk { scores: &scores, lists, sequence, side: self.side, first, size: self.size, route: self.route };
         let loads_ahead = is_full && self.size[QUERIES] == 64 && self.rules.is_light();
         let pass = Pass { walk, inputs, outputs, excess, widths: self.widths, loads_ahead };
         match (self.side, outputs[0]) {
@@ -151,24 +143,26 @@ impl<'b> Pass<'b, '_> {
     }
 
     fn by_keys(&self) {
-        let (b, Walk { scores, first, .. }, [dq, dk, dv, _]) = (self.walk.first.builder(), &self.walk, self.outputs);
+        let (b, Walk { scores, first, route, .. }, [dq, dk, dv, _]) =
+            (self.walk.first.builder(), &self.walk, self.outputs);
         let (heads, [q, k, ..]) = (dk.or(dv).expect("one of the two").extent(1), self.inputs);
         let (shared, group) = (b.block_id(Axis::Y), q.extent(1).unsigned() / heads);
         let own = self.factors(KEYS, shared_head(shared * group, q, k), *first);
         // A sum that is not wanted would still count against the registers.
         let zeros = [(dk, 0), (dv, 1)]
             .map(|(array, it)| array.map_or(b.constant(F32, 0), |_| self.zeros(KEYS, self.widths[it])));
-        let sums = b.fold(steps(shared * group, (shared + 1) * group, 1), zeros, |head, sums| {
+        let sums = b.fold(steps(shared * group, (shared + 1) * group, route.heads), zeros, |head, sums| {
             let [start, _] = self.walk.steps(head);
             let line = |step| {
-                self.line(self.inputs[4], head, self.walk.token(head, step)).reshape(&[1, self.walk.size[QUERIES]])
+                let [head, token] = self.walk.place(head, step);
+                self.line(self.inputs[4], head, token).reshape(&[1, self.walk.size[QUERIES]])
             };
             let ahead = |step| Vec::from_iter(self.loads_ahead.then(|| line(step)));
             let (sums, ..) = self.walk.fold(
                 head,
                 (sums, start, ahead(start)),
                 |patch, hide, ([of_keys, of_values], step, offsets)| {
-                    let other @ [queries, dout] = self.factors(QUERIES, head, patch.first[QUERIES]);
+                    let other @ [queries, dout] = self.factors(QUERIES, patch.head, patch.first[QUERIES]);
                     let (weights, gradient) = self.weigh((patch, hide), [own, other], offsets.first().copied());
                     let add_values = || dv.map_or(of_values, |_| weights.matmul(dout, of_values));
                     // While both are in `f32`, a larger tile's weights and gradient leave no room for the weights' product.
@@ -183,7 +177,8 @@ impl<'b> Pass<'b, '_> {
                             dq.map(|_| gradient.contract("km,kn->mn", own[0], self.zeros(QUERIES, self.widths[0])));
                         let of_keys = gradient.matmul(queries, of_keys);
                         if let Some((dq, share)) = dq.zip(share) {
-                            let sums = patch.sequence.of_padded(dq, head, patch.first[QUERIES], patch.size[QUERIES]);
+                            let sums =
+                                patch.sequence.of_padded(dq, patch.head, patch.first[QUERIES], patch.size[QUERIES]);
                             sums.clipped().atomic(Atomic::Add, share);
                         }
                         of_keys

@@ -11,6 +11,7 @@ use self::rows::{Prepare, Round, SumGroups};
 use self::shares::Tiling;
 use super::rules::*;
 use super::sequence::{KEYS, PADDING, QUERIES};
+use super::survey::Route;
 use super::{Arrays, BIAS, BIAS_TABLE, MASK, MASK_TABLE, SEED, gaps, of_heads, survey};
 use crate::arena::Arena;
 use crate::entry::{WORKSPACE, input, output};
@@ -152,6 +153,11 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
         }
         let grid = [arrays.grid(side, own)[0], [dq, dk][side].dim(1).0, batches];
         let (inputs, lists) = ([q, k, v, dout, offsets, deltas], surveys[side].1);
+        let is_uneven = shares::is_uneven(request, rules, grid);
+        let route = match (side, lists) {
+            (KEYS, None) => shares::route(request, (&arrays, rules), heads / grid[1].max(1), is_uneven),
+            _ => Route::default(),
+        };
         let recipe = Gradients {
             inputs: std::array::from_fn(|it| if it < 4 { of_heads(inputs[it]) } else { inputs[it].ty() }),
             outputs: std::array::from_fn(|it| outputs[it].map(|view| if it < 3 { of_heads(view) } else { view.ty() })),
@@ -161,8 +167,8 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
             side,
             size,
             widths,
-            is_uneven: shares::is_uneven(request, rules, grid),
-            is_reversed: shares::is_reversed(&arrays, rules, side),
+            is_uneven,
+            route,
         };
         let views = inputs
             .into_iter()

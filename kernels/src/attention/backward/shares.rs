@@ -3,6 +3,7 @@
 use crate::attention::Arrays;
 use crate::attention::rules::Rules;
 use crate::attention::sequence::{KEYS, QUERIES};
+use crate::attention::survey::{Direction, Route};
 use crate::request::Request;
 use crate::tiling::tiles;
 
@@ -82,12 +83,21 @@ pub(super) fn parts_of_groups(
 
 /// Whether a persistent grid would end unevenly. Under a causal mask it takes its tiles in pairs of a long and a short one.
 pub(super) fn is_uneven(request: &Request<'_>, rules: &Rules, [count, heads, batches]: [i64; 3]) -> bool {
-    let rounds = (tiles(count, 2) * heads) as f64 * batches as f64 / f64::from(request.multiprocessors());
+    let rounds = (count * heads) as f64 * batches as f64 / f64::from(2 * request.multiprocessors());
     rules.has_window || rules.causal && (count <= 3 || rounds.ceil() > UNEVEN * rounds)
 }
 
-/// Under a causal mask the tiles of keys have only their last queries in common. Blocks that start there read the same
-/// queries at once, and so from L2. Those that go through a group of heads drift apart in any order.
-pub(super) fn is_reversed(arrays: &Arrays, rules: &Rules, side: usize) -> bool {
-    side == KEYS && (rules.causal || rules.has_window) && arrays.q.dim(1).0 == arrays.k.dim(1).0
+/// The route of a block that owns keys and serves this many `heads`. Blocks find their queries and the sums of `dq` in L2
+/// only if they come to them at the same time.
+///
+/// Under a causal mask, the tiles of keys have only their last queries in common. So blocks that start together go
+/// backwards from there, and blocks that end together go forwards. A persistent grid has both kinds: each pair starts with
+/// a short tile, and ends with a long one.
+pub(super) fn route(request: &Request<'_>, (arrays, rules): (&Arrays, &Rules), heads: i64, is_uneven: bool) -> Route {
+    if !rules.causal || rules.has_window {
+        return Route::default();
+    }
+    // The order of a deterministic sum must not depend on the size of the grid.
+    let is_paired = arrays.starts.is_none() && (request.is_deterministic() || !is_uneven);
+    Route { direction: if is_paired { Direction::ByHalf } else { Direction::Backwards }, heads: heads.max(1) }
 }
