@@ -4,8 +4,9 @@ use mgpu::builder::*;
 
 use super::Config;
 use super::config::Footprint;
+use super::groups::for_each_group;
 use super::operands::{Matrix, Operands, Role};
-use super::order::{Member, Order, Tile, divided};
+use super::order::{Member, Order, Tile};
 use super::split::Parts;
 use super::step::Kind;
 
@@ -83,7 +84,13 @@ impl<'b> Matmul<'b> {
             });
         };
         if let Some(ends) = self.operands.get(Role::Ends) {
-            return self.for_each_group(ends.array, config, member, visit);
+            let extents = [out.extent(0), out.extent(1)];
+            return for_each_group(ends.array, extents, (config, member), |[group, end], order, first| {
+                let mut product = self;
+                product.operands[Role::B].array = self.operands[Role::B].array.view([at(group)]);
+                product.operands[Role::Out].array = out.array.view([slice(0, 1, end)]);
+                visit(product, order, first);
+            });
         }
         let order = Order::of(out, config);
         let Some(parts) = parts else {
@@ -124,30 +131,5 @@ impl<'b> Matmul<'b> {
         });
         b.await_previous_kernel();
         b.admit_next_kernel();
-    }
-
-    /// Calls `visit` with each group's product, its tiles, and the first of them that this cluster takes.
-    fn for_each_group(
-        self,
-        ends: Ref<'b>,
-        config: &Config,
-        Member { cluster, clusters, .. }: Member<'b>,
-        visit: impl FnOnce(Self, &Order<'b>, Value<'b>),
-    ) {
-        let (b, out) = (ends.builder(), self.operands[Role::Out]);
-        let [m, n] = [out.extent(0), out.extent(1)];
-        let first = (b.constant(Element::Index, 0), cluster);
-        b.fold(steps(0, ends.extent(0), 1).independent(), first, |group, (start, next)| {
-            let given = ends.view([at(group)]).load().cast(Element::Index);
-            let end = given.clamp(start, m).max(0);
-            b.assert(given.eq(end), "the ends of the groups must not fall, nor pass the last row");
-            let (mut product, order) = (self, Order::of_rows(start.clamp(0, m), [end - start, n], config));
-            product.operands[Role::B].array = self.operands[Role::B].array.view([at(group)]);
-            product.operands[Role::Out].array = out.array.view([slice(0, 1, end)]);
-            visit(product, &order, next);
-            // The clusters go on taking tiles in turn, from one group into the next.
-            let later = || divided(next + clusters - divided(order.count(), clusters).1, clusters).1;
-            (end, b.if_else(next.lt(order.count()), later, || next - order.count()))
-        });
     }
 }

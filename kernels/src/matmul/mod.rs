@@ -23,6 +23,7 @@ pub(crate) mod entries;
 mod epilogue;
 mod factor;
 mod few_rows;
+mod groups;
 mod kernel;
 mod merge;
 mod operands;

@@ -313,8 +313,14 @@ fn groups_may_be_empty() {
     let ping_pong = [("tile_m", 64), ("tile_n", 64), ("consumers", 2), ("cluster", 1), ("ping_pong", 1), ("blocks", 3)];
     check_groups([200, 72, 67], &[70, 70, 71, 200], &ping_pong);
 
+    // A block passes over most groups, or has several tiles in one.
+    let ends = Vec::from_iter((1..=40).map(|group| group * group / 6));
+    for blocks in [1, 3, 29] {
+        check_groups([270, 72, 16], &ends, &[("tile_m", 64), ("tile_n", 64), ("cluster", 1), ("blocks", blocks)]);
+    }
+
     let (a, b, out) = (zeros(BF16, &[200, 64]), zeros(BF16, &[2, 64, 64]), zeros(BF16, &[200, 64]));
-    for ends in [[9, 8], [9, 201]] {
+    for ends in [[9, 8], [9, 201], [-1, 8], [9, 1i64 << 32]] {
         let ends = ok(Array::from_slice(&[2], &ends));
         let error = ok(entry("grouped_matmul")).run(*DEVICE, &[&a, &b, &ends, &out], &[]).expect_err("a fault");
         assert!(error.to_string().contains("the ends of the groups"), "{error}");
