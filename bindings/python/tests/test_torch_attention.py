@@ -15,15 +15,15 @@ def ours(torch):
     return importlib.import_module("mgpu.torch.functional")
 
 
-def compare(torch, function, reference, tensors):
-    """Results and gradients, against those in float32."""
-    wide = [it.detach().float().requires_grad_() for it in tensors]
+def compare(torch, function, reference, tensors, tolerance=4e-3):
+    """Results and gradients, against those in twice the bits."""
+    wide = [it.detach().to(torch.float64 if it.itemsize == 4 else torch.float32).requires_grad_() for it in tensors]
     found, expected = function(*[it.requires_grad_() for it in tensors]), reference(*wide)
-    assert (found.shape, found.dtype) == (expected.shape, torch.float16)
+    assert (found.shape, found.dtype) == (expected.shape, tensors[0].dtype)
     grad = torch.randn_like(found)
-    gradients = zip(torch.autograd.grad(found, tensors, grad), torch.autograd.grad(expected, wide, grad.float()))
+    gradients = zip(torch.autograd.grad(found, tensors, grad), torch.autograd.grad(expected, wide, grad.to(expected)))
     for own, other in [(found, expected), *gradients]:
-        torch.testing.assert_close(own.float(), other, rtol=0, atol=4e-3 * other.abs().max().item())
+        torch.testing.assert_close(own.to(other), other, rtol=0, atol=tolerance * other.abs().max().item())
 
 
 def draw(torch, device, shapes):
@@ -46,6 +46,13 @@ def test_the_signature_of_pytorch(torch, device, ours, shapes, options):
     plain = torch.nn.functional
     functions = [lambda *it, f=f: f.scaled_dot_product_attention(*it, **options) for f in (ours, plain)]
     compare(torch, *functions, draw(torch, device, shapes))
+
+
+def test_float32_keeps_its_digits(torch, device, ours):
+    tensors = [torch.randn(2, heads, 9, 24, device=device) for heads in (4, 2, 2)]
+    plain, options = torch.nn.functional, {"is_causal": True, "enable_gqa": True}
+    functions = [lambda *it, f=f: f.scaled_dot_product_attention(*it, **options) for f in (ours, plain)]
+    compare(torch, *functions, tensors, 4e-6)
 
 
 def test_a_mask_that_hides_a_whole_row(torch, device, ours):
@@ -92,8 +99,8 @@ def test_packed_sequences(torch, device, ours):
 
 def test_what_is_not_supported_is_refused(torch, ours):
     q = torch.zeros(1, 4, 3, 16)
-    with pytest.raises(mgpu.ArgumentError, match="`query` is torch.float32; expected float16 or bfloat16"):
-        ours.scaled_dot_product_attention(q, q, q)
+    with pytest.raises(mgpu.ArgumentError, match="`query` is torch.float64; expected float16, bfloat16 or float32"):
+        ours.scaled_dot_product_attention(*[q.double()] * 3)
     with pytest.raises(mgpu.ArgumentError, match="enable_gqa"):
         ours.scaled_dot_product_attention(q.half(), q[:, :2].half(), q[:, :2].half())
     with pytest.raises(mgpu.ArgumentError, match="`mask` is a `ndarray`; expected a tensor"):

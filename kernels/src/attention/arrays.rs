@@ -50,6 +50,11 @@ impl Arrays {
         if self.starts.is_some() { view.moved(1, 0).with_rank_at_least(4) } else { view }
     }
 
+    /// The tensor cores would round `f32`, so the lanes multiply it by themselves.
+    pub fn is_by_fma(&self) -> bool {
+        self.q.element == F32
+    }
+
     /// The shape of the scores.
     pub fn pairs(&self) -> [i64; 4] {
         [self.q.dim(0).0, self.q.dim(1).0, self.q.dim(2).0, self.k.dim(2).0]
@@ -81,7 +86,7 @@ impl Arrays {
 /// `k` and `v` differ from `q` in their tokens and in their heads, which are dimension 1 at either rank.
 fn check([q, k, v, out]: [View; 4], rank: usize) -> Result<(), Error> {
     [q, k, v].iter().try_for_each(|view| view.require_rank(rank, rank))?;
-    q.require_element(&[F16, BF16])?;
+    q.require_element(&[F16, BF16, F32])?;
     [k, v, out].iter().try_for_each(|view| view.require_element(&[q.element]))?;
     let (last, mut shape) = (rank - 1, k.extents().to_vec());
     shape[..rank - 3].copy_from_slice(&q.extents()[..rank - 3]);

@@ -1,6 +1,6 @@
 //! The forward pass under any rules, as a block program.
 
-use mgpu::Element::{BF16, F16, F32, I32};
+use mgpu::Element::{F16, F32, I32};
 use mgpu::builder::*;
 
 use super::rules::{Rules, Scoring};
@@ -42,6 +42,11 @@ pub(super) fn plan(request: &mut Request<'_>, arrays: &Arrays, scoring: &Scoring
     let is_light = !rules.has_dropout && !rules.bias.is_given() && widths[0] + widths[1] <= 256 && widths[1] <= 128;
     let is_tall = arrays.pairs()[2] > 64 || request.is_deterministic();
     let size = match are_short(request, arrays) {
+        _ if arrays.is_by_fma() => {
+            // Without the tensor cores, each row of padding costs as much as a query.
+            let is_tall = arrays.pairs()[2] > 16 || request.is_deterministic();
+            [if is_tall { 64 } else { 16 }, if widths[0] + widths[1] <= 256 { 64 } else { 32 }]
+        }
         true => [64, if arrays.usual_lengths()[KEYS] <= SHORTEST { 32 } else { 64 }],
         false => [is_tall, is_light].map(|is_large| if is_large && is_hopper { 128 } else { 64 }),
     };
@@ -83,7 +88,7 @@ impl Recipe for Forward {
         }
         let queries = rows(sequence.of(q, QUERIES, head), first, [height, width]).padded(0).load();
         let [k, v] = [k, v].map(|array| sequence.of(array, KEYS, shared_head(head, q, k)));
-        let shrink = (q.element() == BF16).then(|| shrinkage(sequence.lengths[KEYS]));
+        let shrink = (q.element() != F16).then(|| shrinkage(sequence.lengths[KEYS]));
 
         let start = (no_keys(&b, height), b.full(F32, &[height, value_width], 0));
         let walk = Walk { scores: &scores, lists, sequence, side: QUERIES, first, size, route: Route::default() };
@@ -93,7 +98,7 @@ impl Recipe for Forward {
             let logits = hide(scores.logits(products, patch).0, softmax.hidden());
             let (weights, [reference, parts], rescale) = softmax.weigh(old, logits);
             let weights = scores.kept(patch).map_or(weights, |kept| kept.select(weights, 0)).cast(q.element());
-            let weights = shrink.map_or(weights, |shrink| weights * shrink.cast(BF16));
+            let weights = shrink.map_or(weights, |shrink| weights * shrink.cast(q.element()));
             ([reference, total.mul_add(rescale, parts)], weights.matmul(tile(v, value_width), sum * rescale))
         });
 
@@ -113,7 +118,7 @@ impl Recipe for Forward {
     }
 }
 
-/// A power of two below `1 / keys`. Weights of bf16 are multiplied by it, so that no sum of finite values overflows.
+/// A power of two below `1 / keys`. Weights of bf16 and f32 are multiplied by it, so that no sum of finite values overflows.
 fn shrinkage(keys: Value<'_>) -> Value<'_> {
     let exponent = keys.cast(I32).max(1).cast(F32).bitcast(I32) & 0x7f80_0000;
     (keys.builder().constant(I32, 253 << 23) - exponent).bitcast(F32)

@@ -43,8 +43,8 @@ const SEED: ArraySpec = input("seed").or_number().or_nothing();
 
 static ATTENTION: Entry = Entry {
     name: "attention",
-    summary: "out = softmax(scale * q @ k.T + bias) @ v, for f16 or bf16 as [batch, head, token, width]; k and v may have \
-              fewer heads (GQA), mask is false for hidden keys, and lse[batch, head, token] is the log-sum-exp of the scores",
+    summary: "out = softmax(scale * q @ k.T + bias) @ v, for f16, bf16 or f32 as [batch, head, token, width]; k and v may \
+              have fewer heads (GQA), mask is false for hidden keys, and lse[batch, head, token] is the log-sum-exp of the scores",
     arrays: &[
         input("q"),
         input("k"),
@@ -128,10 +128,11 @@ fn plan(request: &mut Request<'_>) -> Result<(), Error> {
     if may_decode && plan_dense(request, [q, k, v, out], lse, rules.causal)? {
         return Ok(());
     }
-    let is_plain = rules.suit_decoding() && !rules.has_window && !rules.has_cap && k.dim(3).0 == v.dim(3).0;
+    let is_plain =
+        rules.suit_decoding() && !rules.has_window && !rules.has_cap && k.dim(3).0 == v.dim(3).0 && !arrays.is_by_fma();
     require!(
         is_plain || pinned.is_none(),
-        "`{}` tunes only plain attention, and causal attention with the usual `align`",
+        "`{}` tunes only attention in 16 bits that is plain, or causal with the usual `align`",
         pinned.map_or("", |it| it.name)
     );
     let is_pipelined = is_plain && (pinned.is_some() || !forward::are_short(request, &arrays));

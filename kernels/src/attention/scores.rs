@@ -77,6 +77,8 @@ pub(super) struct Scores<'b, 'r> {
     /// The scale over the cap.
     inner: Value<'b>,
     cap: Value<'b>,
+    /// The inputs are `f32`.
+    is_f32: bool,
     window: Option<Value<'b>>,
     dropout: Option<Dropout<'b>>,
 }
@@ -97,7 +99,7 @@ impl<'b, 'r> Scores<'b, 'r> {
             seed: seed.map_or_else(|| b.scalar(I64), |seed| seed.load().cast(I64)),
         });
         let sequences = Sequences { tokens: [q.extent(2), k.extent(2)], starts };
-        Self { rules, sequences, mask, bias, softmax, scale, inner, cap, window, dropout }
+        Self { rules, sequences, mask, bias, softmax, scale, inner, cap, is_f32: q.element() == F32, window, dropout }
     }
 
     pub fn has_mask(&self) -> bool {
@@ -168,7 +170,9 @@ impl<'b, 'r> Scores<'b, 'r> {
 
     /// The scores but for the factor that the softmax applies, and under a soft cap their slope.
     pub fn logits(&self, products: Value<'b>, patch: &Patch<'b>) -> (Value<'b>, Option<Value<'b>>) {
-        let capped = self.rules.has_cap.then(|| products.builder().approximate(|| (products * self.inner).tanh()));
+        let cap = || (products * self.inner).tanh();
+        // The approximation has only the digits of a 16-bit float.
+        let capped = self.rules.has_cap.then(|| if self.is_f32 { cap() } else { products.builder().approximate(cap) });
         let (unscaled, factor) = capped.map_or((products, self.scale), |capped| (capped, self.cap));
         let bias = self.terms(&self.rules.bias, self.bias, patch).map(|it| it.cast(F32)).reduce(|sum, it| sum + it);
         (bias.map_or(unscaled, |bias| unscaled.mul_add(factor, bias)), capped.map(|it| it.mul_add(-it, 1.0)))

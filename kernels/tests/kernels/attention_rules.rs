@@ -13,6 +13,7 @@ tests![
     causal_gradients_on_every_route,
     gradients_of_many_groups,
     gradients_of_every_width,
+    f32_keeps_its_digits,
     windows,
     soft_caps,
     masks_in_arrays,
@@ -159,23 +160,31 @@ impl Case<'_> {
         let arrays =
             [&[("q", q), ("k", k), ("v", v), ("out", out), ("lse", lse), ("dout", dout)], self.arrays].concat();
         ok(run("attention", &arrays, self.options));
-        assert_near(out, &expected[0]);
+        assert_near(out, &expected[0], self.element);
         assert_close(lse, &expected[1], 2e-3);
         for way in ways {
             let [dq, dk, dv] = &[q, k, v].map(|like| poisoned(self.element, like.extents()));
             let arrays = [&arrays[..], &[("dq", dq), ("dk", dk), ("dv", dv)]].concat();
             let gradients = ok(run("attention_backward", &arrays, &[self.options, way].concat()));
             assert_eq!(gradients.len(), 3 + usize::from(way.contains(&("return_dbias", 1.into()))));
-            gradients.iter().zip(&expected[2..]).for_each(|(found, expected)| assert_near(found, expected));
+            gradients
+                .iter()
+                .zip(&expected[2..])
+                .for_each(|(found, expected)| assert_near(found, expected, self.element));
         }
     }
 }
 
-/// Within a few roundings of the largest element.
+/// Within a few roundings of the largest element, to the `element` of the inputs.
 #[track_caller]
-fn assert_near(found: &Array, expected: &[f64]) {
+fn assert_near(found: &Array, expected: &[f64], element: Element) {
     let largest = expected.iter().fold(0.1, |largest: f64, it| largest.max(it.abs()));
-    assert_close(found, expected, largest * if found.element() == F16 { 2e-3 } else { 1e-2 });
+    let tolerance = match element {
+        F32 => 2e-5,
+        F16 => 2e-3,
+        _ => 1e-2,
+    };
+    assert_close(found, expected, largest * tolerance);
 }
 
 const BOTH_WAYS: &[Options<'_>] = &[&[], &[DETERMINISTIC]];
@@ -212,6 +221,30 @@ fn gradients_of_every_width() {
     // Enough blocks that each takes 128 keys, and few enough that a group is cut into parts.
     Case { element: BF16, sizes: [9, 1, 1, 40, 20, 256, 256], ..PLAIN }.check(&[&[]]);
     Case { sizes: [1, 6, 1, 200, 20, 72, 72], ..PLAIN }.check(&[&[]]);
+}
+
+fn f32_keeps_its_digits() {
+    let case = |sizes| Case { element: F32, sizes, ..PLAIN };
+    for [width, value_width] in [[7, 7], [128, 72], [256, 256]] {
+        case([1, 1, 1, 66, 40, width, value_width]).check(&[&[]]);
+    }
+    // One query, and enough of them for the pipelined kernel.
+    case([2, 4, 2, 1, 70, 32, 32]).check(&[&[]]);
+    let bias = &|[_, _, query, key]: [i64; 4]| shown(key <= query - 10);
+    Case { options: &[CAUSAL], bias, ..case([1, 4, 1, 170, 160, 16, 16]) }.check(BOTH_WAYS);
+
+    let mask = filled(I1, &[1, 1, 70, 100], |i| f64::from(i % 100 < 30 || i % 100 > 64 && i % 3 == 0));
+    let added = random(F32, &[1, 1, 70, 100], 9);
+    let (shows, values) = (numbers(&mask), numbers(&added));
+    let bias = &|[_, _, query, key]: [i64; 4]| {
+        let place = (query * 100 + key) as usize;
+        values[place] + shown(shows[place] != 0.0)
+    };
+    let (arrays, options) = (&[("mask", &mask), ("bias", &added)], &[("soft_cap", 30.0.into())]);
+    for width in [16, 160] {
+        Case { arrays, options, bias, ..case([1, 1, 1, 70, 100, width, width]) }
+            .check(&[&[("return_dbias", 1.into())]]);
+    }
 }
 
 fn windows() {
@@ -355,16 +388,19 @@ fn dropout_has_its_rate_and_no_pattern() {
 
 /// The tokens outside the sequences hold NaN.
 fn packed_gradients() {
+    [F16, F32].into_iter().for_each(check_packed);
+}
+
+fn check_packed(element: Element) {
     let starts = [[2, 132, 132, 140, 145], [1, 71, 80, 80, 215]];
     let [q_starts, k_starts] = &starts.map(|starts| filled(I32, &[5], |i| starts[i as usize] as f64));
-    let inputs @ [q, k, v, dout] =
-        &[(0, 2, 1), (1, 1, 2), (1, 1, 3), (0, 2, 4)].map(|(side, heads, seed)| {
-            let (shape, [first, .., end]) = ([starts[side][4] + 3, heads, 32], starts[side]);
-            let values = numbers(&random(F16, &shape, seed));
-            filled(F16, &shape, |i| {
-                if (first..end).contains(&(i as i64 / 32 / heads)) { values[i as usize] } else { f64::NAN }
-            })
-        });
+    let inputs @ [q, k, v, dout] = &[(0, 2, 1), (1, 1, 2), (1, 1, 3), (0, 2, 4)].map(|(side, heads, seed)| {
+        let (shape, [first, .., end]) = ([starts[side][4] + 3, heads, 32], starts[side]);
+        let values = numbers(&random(element, &shape, seed));
+        filled(element, &shape, |i| {
+            if (first..end).contains(&(i as i64 / 32 / heads)) { values[i as usize] } else { f64::NAN }
+        })
+    });
     let part = |array: &Array, side: usize, sequence: usize| {
         let ([first, end], heads) = ([0, 1].map(|it| starts[side][sequence + it]), array.extents()[1]);
         permuted(
@@ -376,7 +412,7 @@ fn packed_gradients() {
     let arrays = [("q", q), ("k", k), ("v", v), ("q_starts", q_starts), ("k_starts", k_starts), ("dout", dout)];
     let results = ok(run("packed_attention", &arrays, &[&options[..], &[("return_lse", 1.into())]].concat()));
     for way in BOTH_WAYS {
-        let [dq, dk, dv] = &[q, k, v].map(|like| poisoned(F16, like.extents()));
+        let [dq, dk, dv] = &[q, k, v].map(|like| poisoned(element, like.extents()));
         let more = [("out", &results[0]), ("lse", &results[1]), ("dq", dq), ("dk", dk), ("dv", dv)];
         ok(run("packed_attention_backward", &[&arrays[..], &more].concat(), &[&options, *way].concat()));
         for sequence in 0..4 {
@@ -385,7 +421,7 @@ fn packed_gradients() {
             let parts: [_; 4] = std::array::from_fn(|it| part(&inputs[it], [0, 1, 1, 0][it], sequence));
             let expected = Case { sizes: [1, 2, 1, queries, keys, 32, 32], bias, ..PLAIN }.expected(parts.each_ref());
             for (found, side, it) in [(&results[0], 0, 0), (dq, 0, 2), (dk, 1, 3), (dv, 1, 4)] {
-                assert_near(&part(found, side, sequence), &expected[it]);
+                assert_near(&part(found, side, sequence), &expected[it], element);
             }
         }
         for gradient in [dq, dk, dv].map(numbers) {
@@ -395,7 +431,9 @@ fn packed_gradients() {
 }
 
 fn any_finite_value_under_a_window() {
-    for (element, values) in [(BF16, [3e38, -1e37, 1.0, 1e-35]), (F16, [65504.0, -65504.0, 1.0, 1e-4])] {
+    for (element, values) in
+        [(BF16, [3e38, -1e37, 1.0, 1e-35]), (F32, [3e38, -1e37, 1.0, 1e-35]), (F16, [65504.0, -65504.0, 1.0, 1e-4])]
+    {
         let (q, k) = (&random(element, &[1, 1, 30, 4], 1), &random(element, &[1, 1, 300, 4], 2));
         let v = &filled(element, k.extents(), |i| values[i as usize % 4]);
         let out = ok(run("attention", &[("q", q), ("k", k), ("v", v)], &[("window", 290.into())]));
@@ -430,7 +468,7 @@ fn rules_that_do_not_fit_are_refused() {
     refused(&[("bias_table", table)], &[], "`bias_table` needs a `bias_formula`");
     refused(&[], &[("soft_cap", 0.into())], "`soft_cap` is 0e0; expected a positive f32");
     refused(&[], &[("dropout", 1.5.into())], "expected a probability");
-    refused(&[], &[("window", 2.into()), ("stages", 2.into())], "`stages` tunes only plain attention");
+    refused(&[], &[("window", 2.into()), ("stages", 2.into())], "`stages` tunes only attention in 16 bits");
     let long = "(".repeat(300);
     for (formula, expected) in [
         ("key <= qeury", "has \"qeury\" where a number of 32 bits, `table`, a variable (batch, "),

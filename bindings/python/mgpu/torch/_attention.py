@@ -21,14 +21,14 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> torch.Tensor:
-    """As `torch.nn.functional.scaled_dot_product_attention` has it, for float16 and bfloat16."""
+    """As `torch.nn.functional.scaled_dot_product_attention` has it."""
     tensors, rank = [query, key, value], max(query.ndim, key.ndim, value.ndim)
     if min(query.ndim, key.ndim, value.ndim) < (3 if enable_gqa else 2):
         raise ArgumentError("scaled_dot_product_attention: expected tensors of (..., heads, tokens, width)")
     tensors = [lowered(tensor) for tensor in tensors]
-    if tensors[0].dtype not in (torch.float16, torch.bfloat16):
+    if tensors[0].dtype not in (torch.float16, torch.bfloat16, torch.float32):
         raise ArgumentError(
-            f"scaled_dot_product_attention: `query` is {query.dtype}; expected float16 or bfloat16, as under autocast"
+            f"scaled_dot_product_attention: `query` is {query.dtype}; expected float16, bfloat16 or float32"
         )
     is_ready = query.ndim == key.ndim == 4 and key.shape[:2] == value.shape[:-2] and query.shape[0] == key.shape[0]
     batch: Sequence[int] = ()

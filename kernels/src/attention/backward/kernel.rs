@@ -50,6 +50,8 @@ impl Recipe for Gradients {
             (Choice::Persistent, 0, self.is_uneven),
             // Two sums and two tiles of scores need all the registers that there are.
             (Choice::ProducerRegisters, 24, is_full),
+            // Each lane of four warpgroups would have too few registers for a product by FMA.
+            (Choice::Warpgroups, 2, self.inputs[0].element == F32),
         ];
         let plan = pins
             .into_iter()

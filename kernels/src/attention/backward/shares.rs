@@ -34,6 +34,10 @@ impl Tiling {
         let (widths, [batches, heads, ..], is_free) = (arrays.widths(), arrays.pairs(), !request.is_deterministic());
         let (width, blocks) = (widths[0] + widths[1], arrays.grid(KEYS, 128)[0].saturating_mul(batches * heads));
         let (is_wide, is_few) = (width > 256, is_free && blocks <= 2 * i64::from(request.multiprocessors()));
+        if arrays.is_by_fma() {
+            // Adding to `dq` would take as many instructions as a pass of its own, and more registers than there are.
+            return Self { own: if is_wide { 32 } else { 64 }, other: 32, is_wide, adds_dq: false };
+        }
         let own = if request.target().limits().wgmma && !(is_wide && is_few) { 128 } else { 64 };
         let adds_dq = is_free && (!is_wide || own == 128 && widths == [256; 2]);
         let other = match width {
@@ -47,7 +51,8 @@ impl Tiling {
     /// The queries and the keys of a step, for blocks that own tokens of `side`. A pass that sums `dv` alone loads no
     /// values, which leaves room for more queries where shared memory is large.
     pub fn size(self, request: &Request<'_>, side: usize, only_dv: bool) -> [i64; 2] {
-        let other = if only_dv && request.target().limits().wgmma { self.other.max(64) } else { self.other };
+        let other =
+            if only_dv && self.own >= 64 && request.target().limits().wgmma { self.other.max(64) } else { self.other };
         if side == QUERIES { [self.own, other] } else { [other, self.own] }
     }
 }
