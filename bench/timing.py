@@ -37,7 +37,8 @@ def capture(launches: Launches, repeats: int) -> Burst:
     """The current stream must not be the default one."""
     graph = torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
-    graph.capture_begin()
+    # JAX's threads may call the driver meanwhile, which would end a capture in the global mode.
+    graph.capture_begin(capture_error_mode="thread_local")
     try:
         for _ in range(repeats):
             # While results are alive they cannot share memory, so those that a contender allocates rotate too.

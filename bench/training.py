@@ -6,6 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 import attention
+import flash4
 import mgpu
 import torch
 from row import Bench, Library, Row
@@ -71,6 +72,10 @@ def row(bench: Bench, name: str, width: int, is_backward: bool, libraries: dict[
     def with_results(q: Tensor, k: Tensor, v: Tensor, *others: Tensor) -> Sequence[Tensor]:
         return q, k, v, *mgpu.kernels.attention(q, k, v, return_lse=True, **options), *others
 
+    if flash4.is_installed():
+        # Its window counts the keys to the left and to the right of a query's own.
+        limits = {"window_size": (WINDOW - 1, 0), "softcap": CAP} if "window" in options else {}
+        libraries = libraries | {flash4.COLUMN: partial(flash4.attend, causal=options["causal"], **limits)}
     pairs = sum(min(query + 1, options.get("window", tokens)) for query in range(tokens))
     kind = "causal, window 1024, cap 30, " if "window" in options else "causal, " * options["causal"]
     return Row(
