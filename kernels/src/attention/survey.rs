@@ -156,12 +156,9 @@ impl<'b> Walk<'b, '_> {
         self.list(head).map(|list| position(list.view([at(step)]).padded(0).load()))
     }
 
-    /// The head of queries and the first token of the other side in a step. That may be past the last step.
+    /// The head of queries and the first token of the other side in a step of the route, which may be past the last.
     pub fn place(&self, head: Value<'b>, step: Value<'b>) -> [Value<'b>; 2] {
         let (Route { direction, heads }, size) = (self.route, self.size[1 - self.side]);
-        if let Some(entry) = self.entry(head, step) {
-            return [head, entry.unsigned() / 2 * size];
-        }
         let narrow = step.cast(I32).unsigned();
         let [head, tile] =
             if heads == 1 { [head, step] } else { [head + position(narrow % heads), position(narrow / heads)] };
@@ -187,7 +184,11 @@ impl<'b> Walk<'b, '_> {
         let (b, &Self { scores, sequence, side, first, size, .. }) = (head.builder(), self);
         let [start, end] = self.steps(head);
         b.fold(steps(start, end, 1), initial, |step, carried| {
-            let (entry, [head, token], mut corner) = (self.entry(head, step), self.place(head, step), [first; 2]);
+            let (entry, mut corner) = (self.entry(head, step), [first; 2]);
+            let [head, token] = match entry {
+                Some(entry) => [head, entry.unsigned() / 2 * size[1 - side]],
+                None => self.place(head, step),
+            };
             corner[1 - side] = token;
             let patch = Patch { sequence, head, first: corner, size, rows: side };
             let hide = |tile: Value<'b>, hidden: f64| {
