@@ -135,6 +135,7 @@ fn main() -> std::process::ExitCode {
         stock::others::TESTS,
         stock::outlined::TESTS,
         stock::pipelines::TESTS,
+        stock::positions::TESTS,
         stages::TESTS,
         stored::TESTS,
         strips::TESTS,

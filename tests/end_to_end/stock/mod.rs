@@ -9,6 +9,7 @@ pub mod ops;
 pub mod others;
 pub mod outlined;
 pub mod pipelines;
+pub mod positions;
 
 use mgpu::Kernel;
 
