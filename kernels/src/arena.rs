@@ -12,6 +12,8 @@ use crate::view::{View, dim};
 
 /// A line of the cache. Each array takes a multiple of it.
 pub(crate) const LINE_BYTES: i64 = 128;
+/// The least that the cache reads.
+pub(crate) const SECTOR_BYTES: i64 = 32;
 
 pub(crate) struct Arena {
     workspace: Option<View>,

@@ -36,8 +36,14 @@ pub(crate) fn block_kernel(name: &str, warpgroups: i64) -> Builder {
 #[track_caller]
 pub(crate) fn block_kernel_with(name: &str, warpgroups: i64, more: &[(Choice, i64)]) -> Builder {
     let pins = [(Choice::Warpgroups, warpgroups), (Choice::Band, 0), (Choice::Stages, 0)];
-    let plan = pins.iter().chain(more).try_fold(Plan::default(), |plan, &(choice, value)| plan.with(choice, value));
-    Builder::new(name, Semantics::Block).with_plan(plan.expect("a count that the plan takes"))
+    pinned_kernel(name, pins.iter().chain(more).copied())
+}
+
+/// A kernel of block semantics, whose other choices are the compiler's.
+#[track_caller]
+pub(crate) fn pinned_kernel(name: &str, pins: impl IntoIterator<Item = (Choice, i64)>) -> Builder {
+    let plan = pins.into_iter().try_fold(Plan::default(), |plan, (choice, value)| plan.with(choice, value));
+    Builder::new(name, Semantics::Block).with_plan(plan.expect("values that the plan takes"))
 }
 
 /// Rounds up to three significant bits, so that few kernels serve all extents: 96, 768 and 5120 stay as they are.

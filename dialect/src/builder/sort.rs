@@ -19,7 +19,7 @@ pub enum SortOrder {
 
 impl Builder {
     /// Sorts the first of `values` along `axis`, and moves the elements of the others with it, after broadcasting all to
-    /// one shape. With a `count`, only the first this many are given, which is far cheaper than a whole sort.
+    /// one shape. With a `count`, only that many are given, which is far cheaper than a whole sort.
     ///
     /// ```
     /// # use mgpu_dialect::builder::*;

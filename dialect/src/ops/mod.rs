@@ -177,6 +177,11 @@ impl<'m> Kind<'m> {
         matches!(self, Self::BeginRange(_) | Self::EndRange(_))
     }
 
+    /// Whether it is `gpu.barrier`, or what stands for that beside a producer.
+    pub fn is_block_barrier(self) -> bool {
+        matches!(self, Self::ConsumerBarrier(_) | Self::Upstream(Upstream::Barrier))
+    }
+
     /// Of the op itself, apart from those in its regions.
     pub fn sync(self) -> &'static [Synchronises] {
         match self {

@@ -7,7 +7,7 @@ use super::{Errors, Verdict, calls::CallGraph, types};
 use crate::{
     Element, Function, Semantics, WARPGROUP_LANES,
     ir::{Block, Op, Space, Type, Value},
-    ops::{Kind, Level, Upstream},
+    ops::{Kind, Level},
 };
 
 /// Narrow elements may be unpacked, each into a register of its own.
@@ -141,13 +141,9 @@ fn check_level(op: Op<'_>, kind: Kind<'_>, executor: Executor) -> Verdict {
 
 fn check_in_warp(op: Op<'_>, kind: Kind<'_>, semantics: Semantics) -> Verdict {
     let suits = match semantics {
-        Semantics::Lane => !matches!(
-            kind,
-            Kind::WarpgroupBarrier(_)
-                | Kind::ConsumerBarrier(_)
-                | Kind::ClusterBarrier(_)
-                | Kind::Upstream(Upstream::Barrier)
-        ),
+        Semantics::Lane => {
+            !kind.is_block_barrier() && !matches!(kind, Kind::WarpgroupBarrier(_) | Kind::ClusterBarrier(_))
+        }
         _ => {
             if let Some(tile) = op.operands().into_iter().chain(op.results()).find(|value| value.ty().is_vector()) {
                 let message = format!("`{}` has a tile, `{}`, in code that single warps run", op.name(), tile.ty());

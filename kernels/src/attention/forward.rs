@@ -40,15 +40,14 @@ pub(super) fn plan(request: &mut Request<'_>, arrays: &Arrays, scoring: &Scoring
     let is_hopper = request.target().limits().wgmma;
     // The hash, the bias and wide heads each take registers or shared memory from the scores.
     let is_light = !rules.has_dropout && !rules.bias.is_given() && widths[0] + widths[1] <= 256 && widths[1] <= 128;
-    let is_tall = arrays.pairs()[2] > 64 || request.is_deterministic();
-    let size = match are_short(request, arrays) {
-        _ if arrays.is_by_fma() => {
-            // Without the tensor cores, each row of padding costs as much as a query.
-            let is_tall = arrays.pairs()[2] > 16 || request.is_deterministic();
-            [if is_tall { 64 } else { 16 }, if widths[0] + widths[1] <= 256 { 64 } else { 32 }]
-        }
-        true => [64, if arrays.usual_lengths()[KEYS] <= SHORTEST { 32 } else { 64 }],
-        false => [is_tall, is_light].map(|is_large| if is_large && is_hopper { 128 } else { 64 }),
+    let has_over = |queries| arrays.pairs()[2] > queries || request.is_deterministic();
+    let size = if arrays.is_by_fma() {
+        // Without the tensor cores, each row of padding costs as much as a query.
+        [if has_over(16) { 64 } else { 16 }, if widths[0] + widths[1] <= 256 { 64 } else { 32 }]
+    } else if are_short(request, arrays) {
+        [64, if arrays.usual_lengths()[KEYS] <= SHORTEST { 32 } else { 64 }]
+    } else {
+        [has_over(64), is_light].map(|is_large| if is_large && is_hopper { 128 } else { 64 })
     };
 
     let lists = survey::plan(request, (arrays, scoring), &mut Arena::of(request)?, QUERIES, size)?;

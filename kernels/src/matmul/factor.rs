@@ -2,14 +2,11 @@
 
 use super::operands::is_column_major;
 use crate::Error;
-use crate::arena::{Arena, LINE_BYTES};
+use crate::arena::{Arena, LINE_BYTES, SECTOR_BYTES};
 use crate::number::bytes;
 use crate::request::Request;
 use crate::tiling::tiles;
 use crate::view::{View, dim};
-
-/// Of the L2 cache.
-const SECTOR_BYTES: i64 = 32;
 
 /// How a factor's tiles reach the tensor cores, from the fastest way to the slowest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

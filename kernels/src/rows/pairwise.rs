@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::sweep::{BLOCKS, Sweep, USUAL_BLOCKS, pays_to_split};
 use crate::Error;
-use crate::arena::Arena;
+use crate::arena::{Arena, SECTOR_BYTES};
 use crate::number::{bytes, working};
 use crate::recipe::Recipe;
 use crate::request::Request;
@@ -30,8 +30,6 @@ const MOST_TRIPS: i64 = 16;
 /// ptxas saves registers by waiting for half of a trip's loads before it starts the others. Unaligned loads
 /// have fewer bytes in flight, and get one block more.
 const RESIDENT_BLOCKS: i64 = 3;
-/// The least that the cache reads.
-const SECTOR_BYTES: i64 = 32;
 
 /// A block sums one part of the axis for its rows. That part is `lines` runs, which it goes along side by side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

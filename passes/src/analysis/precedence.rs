@@ -12,7 +12,7 @@
 use mgpu_dialect::{
     Function,
     ir::{Op, Space, Value},
-    ops::{Arith, For, Kind, Upstream},
+    ops::{Arith, For, Kind},
 };
 use mgpu_layout::Step;
 use rustc_hash::FxHashMap;
@@ -104,11 +104,8 @@ impl<'m> Precedence<'m> {
             is_disjoint: kernel.facts().disjoint,
             first_writes: FxHashMap::default(),
             // The barriers of block code only keep its program order.
-            first_barrier: first(|kind| {
-                matches!(kind, Kind::ConsumerBarrier(_) | Kind::Upstream(Upstream::Barrier))
-                    || kind.awaited_barriers().is_some()
-            })
-            .filter(|_| !kernel.has_block_tiles()),
+            first_barrier: first(|kind| kind.is_block_barrier() || kind.awaited_barriers().is_some())
+                .filter(|_| !kernel.has_block_tiles()),
             first_acquire: first(Kind::acquires),
         };
         for op in ops {

@@ -12,7 +12,7 @@
 use mgpu_artifact::{Choice, GridFacts};
 use mgpu_dialect::{
     Element, Emitter, Function, Semantics,
-    attributes::{Axis, Syntax},
+    attributes::Axis,
     ir::{Editor, Op, Pass, Value},
     ops::{
         AdmitNextKernel,
@@ -37,8 +37,8 @@ pub static PASS: Pass = Pass {
             match chosen(kernel, Choice::EarlyLaunch) {
                 Some(0) => {}
                 Some(_) => launch_early(kernel, chosen(kernel, Choice::Stages) > Some(0)),
-                // The wait alone takes half a microsecond off the launch. But
-                // no load after it may be invariant, which in a loop would keep loads behind earlier stores.
+                // The wait alone takes half a microsecond off the launch. But no load after it may be invariant,
+                // which in a loop would keep loads behind earlier stores.
                 None if kernel.target().limits().sm90_instructions
                     && !kernel.0.descendants().into_iter().any(is_loop) =>
                 {
@@ -67,9 +67,7 @@ fn launch_early(kernel: Function<'_>, always: bool) {
         if always {
             return admit();
         }
-        let extent = |axis: Axis| {
-            e.op("gpu.grid_dim").attribute("dimension", axis.to_attribute(e.cx())).value(e.cx().scalar(Element::Index))
-        };
+        let extent = |axis| e.along("gpu.grid_dim", axis);
         let blocks = e.apply(MulI, [e.apply(MulI, [extent(Axis::X), extent(Axis::Y)]), extent(Axis::Z)]);
         e.when(e.compare(IntPredicate::Ule, blocks, e.index(GridFacts::FEW as i64)), admit);
     }
@@ -77,13 +75,11 @@ fn launch_early(kernel: Function<'_>, always: bool) {
 
 /// The hardware starts blocks with x fastest. Within each whole band of y, they are renumbered so that y is.
 fn run_in_bands<'m>(editor: &Editor<'m>, kernel: Function<'m>, band: i64) {
-    let (cx, old) = (editor.cx(), kernel.0.descendants());
+    let old = kernel.0.descendants();
     let e = Emitter::before(kernel.body().first_op().expect("a terminator"));
     e.set_location(kernel.0.location());
-    let read =
-        |name, axis: Axis| e.op(name).attribute("dimension", axis.to_attribute(cx)).value(cx.scalar(Element::Index));
-    let [x, y, z] = [Axis::X, Axis::Y, Axis::Z].map(|axis| read("gpu.block_id", axis));
-    let [across, down] = [Axis::X, Axis::Y].map(|axis| read("gpu.grid_dim", axis));
+    let [x, y, z] = [Axis::X, Axis::Y, Axis::Z].map(|axis| e.along("gpu.block_id", axis));
+    let [across, down] = [Axis::X, Axis::Y].map(|axis| e.along("gpu.grid_dim", axis));
     let (band, row) = (e.index(band), e.apply(RemUI, [y, e.index(band)]));
     let first = e.apply(SubI, [y, row]);
     let (new_x, new_row) = divide(&e, e.apply(AddI, [e.apply(MulI, [row, across]), x]), band);
@@ -117,11 +113,10 @@ fn make_persistent<'m>(editor: &Editor<'m>, kernel: Function<'m>) {
 
     // The grid has fewer than 2^31 blocks, and division is far cheaper in 32 bits.
     let (index, narrow) = (cx.scalar(Element::Index), |value| e.cast(IndexCast, value, Element::I32));
-    let hardware = |name| e.op(name).attribute("dimension", Axis::X.to_attribute(cx)).value(index);
     let grid = [0, 1, 2].map(|dim| LogicalGrid::emit(&e, dim).value(index));
     let mut units = grid.map(narrow);
     units[cluster_axis] = e.apply(DivUI, [units[cluster_axis], e.i32(cluster)]);
-    let (own, all) = (hardware("gpu.block_id"), hardware("gpu.grid_dim"));
+    let [own, all] = ["gpu.block_id", "gpu.grid_dim"].map(|name| e.along(name, Axis::X));
     let clusters = e.apply(MaxSI, [e.apply(DivUI, [all, e.index(cluster)]), e.index(1)]);
     let total = e.cast(IndexCastUI, e.apply(MulI, [e.apply(MulI, [units[0], units[1]]), units[2]]), Element::Index);
     let repeat = For::emit(&e, [e.apply(DivUI, [own, e.index(cluster)]), total, clusters], &[]);

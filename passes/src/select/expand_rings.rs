@@ -13,7 +13,7 @@
 
 use mgpu_dialect::{
     Diagnostics, Element, Emitter, Function,
-    attributes::{Axis, ClusterAxes, DimKind, Dims, Syntax},
+    attributes::{Axis, ClusterAxes, DimKind, Dims},
     ir::{Editor, Op, Pass, Type, Value},
     ops::{
         Arith::{AddI, IndexCast, MaxSI, MinSI, MulI, RemUI, SubI},
@@ -226,8 +226,7 @@ fn writers<'m>(e: &Emitter<'m>, cluster: [i64; 3], multicast: &[Option<usize>]) 
         if multicast.contains(&Some(axis)) {
             offsets = (0..blocks).flat_map(|along| offsets.iter().map(move |offset| offset + along * stride)).collect();
         } else {
-            let dimension = [Axis::X, Axis::Y, Axis::Z][axis].to_attribute(e.cx());
-            let id = e.op("gpu.block_id").attribute("dimension", dimension).value(e.cx().scalar(Element::Index));
+            let id = e.along("gpu.block_id", Axis::ALL[axis]);
             let own = e.apply(MulI, [e.apply(RemUI, [id, e.index(blocks)]), e.index(stride)]);
             first = Some(first.map_or(own, |first| e.apply(AddI, [first, own])));
         }

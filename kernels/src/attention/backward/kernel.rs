@@ -15,6 +15,7 @@ use crate::attention::sequence::{KEYS, QUERIES, rows};
 use crate::attention::shared_head;
 use crate::attention::survey::{Hide, Route, Walk};
 use crate::recipe::Recipe;
+use crate::tiling::pinned_kernel;
 use crate::view::ArrayType;
 
 /// A log-sum-exp up to this gives weights to 1 part in 2^13.
@@ -53,11 +54,7 @@ impl Recipe for Gradients {
             // Each lane of four warpgroups would have too few registers for a product by FMA.
             (Choice::Warpgroups, 2, self.inputs[0].element == F32),
         ];
-        let plan = pins
-            .into_iter()
-            .filter(|pin| pin.2)
-            .try_fold(Plan::default(), |plan, (choice, value, _)| plan.with(choice, value));
-        let b = Builder::new("attention_backward", Semantics::Block).with_plan(plan.expect("valid pins"));
+        let b = pinned_kernel("attention_backward", pins.into_iter().filter(|pin| pin.2).map(|pin| (pin.0, pin.1)));
         let inputs = self.inputs.map(|ty| ty.declare(&b));
         let outputs = self.outputs.map(|ty| ty.map(|ty| ty.declare(&b)));
         let [excess, lists] = [self.excess, self.lists].map(|ty| ty.map(|ty| ty.declare(&b)));

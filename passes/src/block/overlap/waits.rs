@@ -42,7 +42,8 @@ fn disturbs(op: Op<'_>) -> bool {
     });
     writes_shared
         || Kind::of(op).publishes()
-        || matches!(Kind::of(op), Kind::Arrive(_) | Kind::ConsumerBarrier(_) | Kind::Upstream(Upstream::Barrier))
+        || Kind::of(op).is_block_barrier()
+        || matches!(Kind::of(op), Kind::Arrive(_))
 }
 
 /// Whether nothing may be in flight across `op`.

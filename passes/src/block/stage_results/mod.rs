@@ -16,7 +16,7 @@ use mgpu_dialect::{
     Emitter, Function, WARPGROUP_LANES,
     attributes::AtomicKind,
     ir::{Editor, Op, Pass, Space, Value},
-    ops::{Kind, Upstream, WaitStores},
+    ops::{Kind, WaitStores},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -172,7 +172,7 @@ fn followers<'m>(
         Kind::Arrive(arrive) => op
             .next()
             .is_some_and(|next| matches!(Kind::of(next), Kind::Wait(wait) if wait.barriers() == arrive.barriers())),
-        kind => matches!(kind, Kind::ConsumerBarrier(_) | Kind::Upstream(Upstream::Barrier)),
+        kind => kind.is_block_barrier(),
     };
     if !found.is_empty() || !is_ordered_by_text {
         found.extend(ops.iter().copied().filter(meets));

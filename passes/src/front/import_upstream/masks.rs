@@ -11,7 +11,7 @@ use super::{Importer, Rewritten, integers};
 
 pub(super) enum Mask<'m> {
     All,
-    /// The first this many of each dimension. A count may be negative, or more than there are.
+    /// This many from the start of each dimension. A count may be negative, or more than there are.
     Leading(Vec<Value<'m>>),
     Any(Value<'m>),
 }

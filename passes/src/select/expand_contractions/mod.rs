@@ -9,7 +9,7 @@ mod orient;
 use mgpu_artifact::Choice;
 use mgpu_dialect::{
     Element, WARPGROUP_LANES,
-    attributes::{Axis, Syntax},
+    attributes::Axis,
     ir::{Constant, Op, Pass, Space, Value},
     ops::{Alloc, Arith, Concat, Contract, IntPredicate, Kind, Load, Ring, Store, TF32, Upstream, Wgmma, WgmmaWait},
 };
@@ -229,10 +229,8 @@ impl<'m> Selector<'_, 'm> {
 
     /// A condition that always holds, and that neither LLVM nor ptxas folds.
     fn opaque_truth(&self) -> Value<'m> {
-        let (e, cx) = (self.e, self.e.cx());
-        let along_x =
-            |name| e.op(name).attribute("dimension", Axis::X.to_attribute(cx)).value(cx.scalar(Element::Index));
-        e.compare(IntPredicate::Ult, along_x("gpu.block_id"), along_x("gpu.grid_dim"))
+        let [own, all] = ["gpu.block_id", "gpu.grid_dim"].map(|name| self.e.along(name, Axis::X));
+        self.e.compare(IntPredicate::Ult, own, all)
     }
 
     fn as_matrix(&self, factor: Factor<'m>) -> Value<'m> {

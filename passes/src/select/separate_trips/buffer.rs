@@ -98,9 +98,7 @@ impl<'a, 'm> Buffer<'a, 'm> {
                 has_roles || !is_single || content_users(barriers).any(|user| matches!(Kind::of(user), Kind::Arrive(_)))
             }
             (Kind::WarpgroupBarrier(_), _) => semantics == Semantics::Lane,
-            (kind, _) => {
-                matches!(kind, Kind::ConsumerBarrier(_) | Kind::ClusterBarrier(_) | Kind::Upstream(Upstream::Barrier))
-            }
+            (kind, _) => kind.is_block_barrier() || matches!(kind, Kind::ClusterBarrier(_)),
         };
         let may_wait =
             |op| hands_over(&op) || Kind::of(op).acquires() || Kind::of(op) == Kind::Upstream(Upstream::Assembly);
